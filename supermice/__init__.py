@@ -1,0 +1,1 @@
+"""Multiple imputation for statsmodels."""

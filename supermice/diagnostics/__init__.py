@@ -1,0 +1,1 @@
+"""Patterns, convergence, plausibility and sensitivity: numbers apart from their plots."""

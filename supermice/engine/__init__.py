@@ -1,0 +1,1 @@
+"""Settings become a validated plan; the plan runs as chains; the chains become Imputations."""

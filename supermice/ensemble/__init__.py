@@ -1,0 +1,1 @@
+"""Learners, screeners, cross-validation and stacking. Nothing here knows of missing data."""

@@ -1,0 +1,72 @@
+"""The package's errors and warnings."""
+
+import difflib
+import warnings
+from collections import Counter
+from collections.abc import Iterable, Iterator
+from contextlib import contextmanager
+from contextvars import ContextVar
+
+
+class SupermiceError(Exception):
+    """Base class of the package's errors."""
+
+
+class DataError(SupermiceError, ValueError):
+    """The frame cannot be read without a guess, or is past a stated limit."""
+
+
+class SettingError(SupermiceError, ValueError):
+    """A column, method, option or formula is not valid."""
+
+
+class ImputationError(SupermiceError, RuntimeError):
+    """A column could not be imputed."""
+
+
+class PoolingError(SupermiceError, ValueError):
+    """Fits cannot be pooled, or a quantity has no pooled meaning."""
+
+
+class SupermiceWarning(UserWarning):
+    """Base class of the package's warnings."""
+
+
+class FallbackWarning(SupermiceWarning):
+    """A learner or a fit failed and something simpler took its place."""
+
+
+def unknown(what: str, given: object, valid: Iterable[object]) -> SettingError:
+    """Build the error for a misspelt name: what came, the nearest match and all that is valid."""
+    choices = list(valid)
+    near = difflib.get_close_matches(str(given), [str(choice) for choice in choices], n=1)
+    hint = f" Did you mean {near[0]!r}?" if near else ""
+    listed = ", ".join(map(repr, choices)) or "none"
+    return SettingError(f"Unknown {what} {given!r}.{hint} Valid: {listed}.")
+
+
+_fallbacks: ContextVar[Counter[str] | None] = ContextVar("fallbacks", default=None)
+
+
+def report_fallback(message: str) -> None:
+    """Record that something failed and was replaced.
+
+    Inside a chain, equal messages are counted and told in one warning at the end of the run, so
+    a message should hold no figure that changes from call to call. Elsewhere this warns at once.
+    """
+    counts = _fallbacks.get()
+    if counts is None:
+        warnings.warn(message, FallbackWarning, stacklevel=2)
+    else:
+        counts[message] += 1
+
+
+@contextmanager
+def counting_fallbacks() -> Iterator[Counter[str]]:
+    """Collect what `report_fallback` is told in this thread."""
+    counts: Counter[str] = Counter()
+    token = _fallbacks.set(counts)
+    try:
+        yield counts
+    finally:
+        _fallbacks.reset(token)

@@ -1,0 +1,1 @@
+"""Imputation methods, one family a file, and their registry."""

@@ -1,0 +1,137 @@
+"""The contract between the engine and an imputation method."""
+
+from abc import ABC, abstractmethod
+from collections.abc import Mapping
+from dataclasses import dataclass
+from typing import Any, ClassVar, Literal
+
+import numpy as np
+from numpy.random import Generator
+
+from supermice.arrays import Floats
+from supermice.columns import Kind
+
+
+@dataclass(frozen=True)
+class Target:
+    """What is known of a column before any chain runs.
+
+    Attributes
+    ----------
+    kind : str
+        The kind as which the column is imputed.
+    n_observed : int
+        The number of rows to learn from.
+    n_levels : int
+        The number of observed levels; 0 for a numeric column.
+    sources : tuple of int
+        One entry for each column of ``X``. Indicators of one categorical predictor share a number.
+    """
+
+    kind: Kind
+    n_observed: int
+    n_levels: int = 0
+    sources: tuple[int, ...] = ()
+
+
+class Fit(ABC):
+    """One draw of a method's parameters, from which any number of values can be drawn."""
+
+    @abstractmethod
+    def draw(self, X: Floats, rng: Generator, *args: Any, **inputs: Any) -> Floats:
+        """Draw one value for each row of `X`, without drawing the parameters again."""
+
+    def draw_many(self, X: Floats, rng: Generator, size: int, **inputs: Any) -> Floats:
+        """Draw `size` values for each row, as ``(rows, size)``. Override this to predict once."""
+        return np.column_stack([self.draw(X, rng, **inputs) for _ in range(size)])
+
+    def learners(self) -> Mapping[str, tuple[float, float]]:
+        """Give each learner's weight and cross-validated risk, if this is an ensemble."""
+        return {}
+
+
+class ClassFit(Fit):
+    """A fit that gives each class a probability."""
+
+    @abstractmethod
+    def probabilities(self, X: Floats, *args: Any, **inputs: Any) -> Floats:
+        """Give the probability of each class code, as ``(rows, classes)``."""
+
+    def draw(self, X: Floats, rng: Generator, **inputs: Any) -> Floats:
+        return self.draw_many(X, rng, 1, **inputs)[:, 0]
+
+    def draw_many(self, X: Floats, rng: Generator, size: int, **inputs: Any) -> Floats:
+        return draw_classes(self.probabilities(X, **inputs), rng, size)
+
+
+def draw_classes(weights: Floats, rng: Generator, size: int = 1) -> Floats:
+    """Draw `size` column numbers for each row, in proportion to the row's `weights`."""
+    cumulative = np.cumsum(weights, axis=1)
+    uniform = rng.random((len(weights), size)) * cumulative[:, -1:]
+    return (uniform[:, :, None] >= cumulative[:, None, :-1]).sum(axis=2).astype(float)
+
+
+@dataclass(frozen=True)
+class Method(ABC):
+    """An imputation method: a frozen dataclass whose fields are its options.
+
+    Attributes
+    ----------
+    kinds : tuple of str
+        The kinds of column it accepts: "numeric", "binary", "nominal" or "ordered".
+    proper : bool
+        False if it understates uncertainty. Summaries then say so.
+    draws_observed : bool
+        True if every draw is an observed value. A numeric method can then also be set for a
+        binary or ordered column.
+    start : {"sample", "mean"}
+        How a chain first fills the column.
+    uses_bounds : bool
+        True if `fit` and ``draw`` take the keywords ``low`` and ``high`` (one limit a row,
+        infinite for none) and keep to them. Otherwise the engine redraws what is out of bounds.
+    learns_from_missing : bool
+        True if `fit` should also get the rows to be imputed, with NaN in `y`.
+    """
+
+    kinds: ClassVar[tuple[Kind, ...]] = ("numeric",)
+    proper: ClassVar[bool] = True
+    draws_observed: ClassVar[bool] = False
+    start: ClassVar[Literal["sample", "mean"]] = "sample"
+    uses_bounds: ClassVar[bool] = False
+    learns_from_missing: ClassVar[bool] = False
+
+    @abstractmethod
+    def fit(self, y: Floats, X: Floats, rng: Generator, *args: Any, **inputs: Any) -> Fit:
+        """Fit the observed rows and draw the parameters.
+
+        Parameters
+        ----------
+        y : ndarray
+            Numbers in the column's own units, or class codes 0, 1, ... as floats, each of which
+            occurs. It has at least two distinct values. Do not write to it.
+        X : ndarray
+            The predictors, finite, roughly centred and scaled, with categories as indicators and
+            no intercept. Columns may be constant or collinear, and there may be none, or more
+            than there are rows. Do not write to it.
+        rng : Generator
+            The only source of randomness.
+        **inputs
+            The columns asked for by `inputs`, for the same rows.
+        """
+
+    def adapt(self, target: Target, observed: Floats) -> "Method":
+        """Give the method that will run on this column; called once, with the `y` of `fit`.
+
+        Return a copy that knows the column's kind, or a simpler method (the plan then says so).
+        Raise `SettingError` if the observed values rule the method out.
+        """
+        return self
+
+    def inputs(self) -> Mapping[str, Any]:
+        """Name other columns that `fit` and ``draw`` take as keywords, such as the clusters.
+
+        The result maps a keyword to a column name, or to a list of them for a matrix. Values
+        arrive as floats: numbers in their own units, labels as codes 0, 1, ... The column given
+        as ``groups`` always arrives as codes, and is not among the default predictors.
+        """
+        return {}

@@ -1,0 +1,79 @@
+"""Methods by name."""
+
+import dataclasses
+from collections.abc import Callable
+from typing import Any, TypeVar, overload
+
+from supermice.columns import KINDS, Kind
+from supermice.exceptions import SettingError, unknown
+from supermice.methods.base import Method
+
+M = TypeVar("M", bound=type[Method])
+
+CLASSIC: dict[Kind, str] = {
+    "numeric": "pmm",
+    "binary": "logreg",
+    "nominal": "polyreg",
+    "ordered": "polr",
+}
+
+_methods: dict[str, type[Method]] = {}
+
+
+@overload
+def register_method(name: str) -> Callable[[M], M]: ...
+@overload
+def register_method(name: str, method: M) -> M: ...
+def register_method(name: str, method: M | None = None) -> M | Callable[[M], M]:
+    """Add an imputation method under a name. Without `method`, this is a class decorator.
+
+    Parameters
+    ----------
+    name : str
+        The name for ``method=``, in any letter case. A built-in name cannot be taken.
+    method : type
+        A frozen dataclass that subclasses `Method`. Its fields become options of ``set_imputer``.
+    """
+    if method is None:
+        return lambda cls: register_method(name, cls)
+    if not (isinstance(method, type) and issubclass(method, Method)):
+        raise SettingError(f"Method {name!r} must be a subclass of supermice.Method: {method!r}.")
+    for kind in method.kinds:
+        if kind not in KINDS:
+            raise unknown("column kind", kind, KINDS)
+    taken = _methods.get(name.lower())
+    if taken is not None and taken.__module__.startswith("supermice."):
+        raise SettingError(f"{name!r} is a built-in method; choose another name.")
+    _methods[name.lower()] = method
+    return method
+
+
+def method_names() -> list[str]:
+    """List the registered names."""
+    return sorted(_methods)
+
+
+def name_of(method: Method) -> str:
+    """Give the name under which a method's class is registered, or else the class's own."""
+    cls = type(method)
+    return next((name for name, known in _methods.items() if known is cls), cls.__name__)
+
+
+def options_of(method: Method | type[Method]) -> list[str]:
+    """List a method's options. Fields that begin with an underscore are its own state."""
+    return [f.name for f in dataclasses.fields(method) if f.init and not f.name.startswith("_")]
+
+
+def get_method(method: str | Method, **options: Any) -> Method:
+    """Build a method from its name, or copy a method object, with `options` set."""
+    if isinstance(method, Method):
+        cls = type(method)
+    elif isinstance(method, str) and method.lower() in _methods:
+        cls = _methods[method.lower()]
+    else:
+        raise unknown("method", method, method_names())
+    for option in options:
+        if option not in options_of(cls):
+            label = method if isinstance(method, str) else name_of(method)
+            raise unknown(f"{label} option", option, options_of(cls))
+    return dataclasses.replace(method, **options) if isinstance(method, Method) else cls(**options)

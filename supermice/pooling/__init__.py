@@ -1,0 +1,1 @@
+"""Rubin's rules, tests of pooled estimates and the results class."""
