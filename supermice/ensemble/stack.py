@@ -1,0 +1,126 @@
+"""The Super Learner: cross-validate a library and combine it with the weights of least risk."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass
+
+import numpy as np
+from numpy.random import Generator
+
+from supermice.arrays import Floats, Ints
+from supermice.ensemble.learner import Learner, Predictor, Task
+from supermice.ensemble.simplex import least_squares_weights, log_loss_weights
+from supermice.exceptions import ImputationError, SettingError, report_fallback
+
+#: The least probability that log loss counts, so that one surprise cannot make a risk infinite.
+LEAST_PROBABILITY = 1e-6
+
+
+@dataclass(frozen=True)
+class Stack:
+    """A fitted ensemble.
+
+    Attributes
+    ----------
+    predictors : mapping
+        The fitted learners that have a positive weight, by label.
+    weights, risks : mapping
+        Each learner's weight and cross-validated risk (mean squared error or log loss).
+    held_out : ndarray
+        The ensemble's prediction for each row, from learners that did not see the row.
+    """
+
+    predictors: Mapping[str, Predictor]
+    weights: Mapping[str, float]
+    risks: Mapping[str, float]
+    held_out: Floats
+
+    def predict(self, X: Floats) -> Floats:
+        """Give means, ``(rows,)``, or class probabilities, ``(rows, classes)``."""
+        parts = [self.weights[label] * predict(X) for label, predict in self.predictors.items()]
+        return np.sum(parts, axis=0)
+
+    def table(self) -> dict[str, tuple[float, float]]:
+        """Give each learner's weight and risk."""
+        return {label: (weight, self.risks[label]) for label, weight in self.weights.items()}
+
+
+def make_folds(task: Task, n_folds: int, rng: Generator, groups: Ints | None = None) -> Ints:
+    """Deal the rows into at most `n_folds` folds: by cluster, or else evenly within each class."""
+    if groups is not None:
+        clusters, codes = np.unique(groups, return_inverse=True)
+        return (rng.permutation(len(clusters)) % n_folds)[codes]
+    order = rng.permutation(len(task.y))
+    if task.n_classes:
+        # Classes are taken in order of their first shuffled row, so their labels do not matter.
+        _, first, codes = np.unique(task.y[order], return_index=True, return_inverse=True)
+        order = order[np.argsort(first[codes], kind="stable")]
+    folds = np.empty(len(order), dtype=np.intp)
+    folds[order] = np.arange(len(order)) % n_folds
+    return folds
+
+
+def fit_stack(
+    task: Task,
+    learners: Mapping[str, Learner],
+    rng: Generator,
+    *,
+    n_folds: int = 10,
+    discrete: bool = False,
+    groups: Ints | None = None,
+) -> Stack:
+    """Cross-validate the learners that suit `task`, and combine them.
+
+    Parameters
+    ----------
+    task : Task
+    learners : mapping
+        Learners by label. One that fails or predicts a non-finite value is dropped and reported.
+    rng : Generator
+    n_folds : int
+    discrete : bool
+        Give all the weight to the learner of least risk.
+    groups : ndarray, optional
+        Cluster codes. A cluster's rows share a fold.
+    """
+    suited = {label: learner for label, learner in learners.items() if learner.suits(task)}
+    if not suited:
+        raise SettingError(f"No learner in the library suits this column: {', '.join(learners)}.")
+    folds = make_folds(task, n_folds, rng, groups)
+    fits = {}
+    failure = None
+    for label, learner in suited.items():
+        try:
+            predictor, held_out = learner.cross_fit(task, folds, rng)
+            if not np.isfinite(held_out).all():
+                raise FloatingPointError("it predicted a value that is not finite")
+        except Exception as error:  # A user's estimator may raise anything.
+            failure = error
+            report_fallback(f"Learner {label!r} failed ({type(error).__name__}) and was left out.")
+        else:
+            fits[label] = predictor, held_out
+    if not fits:
+        raise ImputationError(f"Every learner failed; the last said: {failure}") from failure
+    return combine(task, fits, discrete=discrete)
+
+
+def combine(
+    task: Task, fits: Mapping[str, tuple[Predictor, Floats]], *, discrete: bool = False
+) -> Stack:
+    """Weigh fitted learners, each given with its held-out predictions, by cross-validated loss."""
+    held_out = np.stack([predictions for _, predictions in fits.values()])
+    if task.n_classes:
+        own_class = held_out[:, np.arange(len(task.y)), task.y.astype(np.intp)]
+        evidence = np.maximum(own_class.T, LEAST_PROBABILITY)
+        losses, solve = -np.log(evidence), log_loss_weights
+    else:
+        evidence = (held_out - task.y).T
+        losses, solve = evidence**2, least_squares_weights
+    risks = task.weights @ losses / task.weights.sum()
+    shares = np.eye(len(fits))[risks.argmin()] if discrete else solve(evidence, task.weights)
+    weights = dict(zip(fits, shares.tolist(), strict=True))
+    return Stack(
+        predictors={label: fit[0] for label, fit in fits.items() if weights[label] > 0},
+        weights=weights,
+        risks=dict(zip(fits, risks.tolist(), strict=True)),
+        held_out=np.tensordot(shares, held_out, axes=1),
+    )
