@@ -1,0 +1,198 @@
+"""Weighted multinomial logistic regression with a ridge penalty, by Newton's method.
+
+Coefficients act on orthogonal contrasts of the classes, so no class is the reference and
+relabelling changes nothing. With two classes they are the usual log odds ratios of class 1.
+"""
+
+from dataclasses import dataclass, field, replace
+from functools import cache, cached_property
+
+import numpy as np
+from numpy.random import Generator
+from scipy.linalg import cho_solve, helmert, solve_triangular
+from scipy.sparse.linalg import LinearOperator, cg
+
+from supermice.arrays import Floats
+
+#: Keeps the intercept of an absent class finite, and is negligible otherwise.
+INTERCEPT_PENALTY = 1e-4
+#: With several classes and more coefficients than this, the Hessian is never formed.
+DENSE_LIMIT = 150
+_CHUNK = 8192
+
+
+@cache
+def _contrasts(n_classes: int) -> Floats:
+    return -helmert(n_classes) / np.sqrt(2)
+
+
+def _softmax(scores: Floats) -> Floats:
+    """Turn scores on the contrasts, ``(rows, classes - 1)``, into probabilities."""
+    # Classes go down the first axis, where NumPy reduces several times as fast.
+    odds = _contrasts(scores.shape[1] + 1).T @ scores.T
+    odds = np.exp(odds - odds.max(axis=0))
+    return (odds / odds.sum(axis=0)).T
+
+
+@dataclass(frozen=True)
+class Hessian:
+    """The penalised information at given probabilities, for coefficients raveled by rows."""
+
+    design: Floats
+    weights: Floats
+    fitted: Floats
+    penalty: Floats
+
+    @property
+    def _contrasts(self) -> Floats:
+        return _contrasts(self.fitted.shape[1])
+
+    @property
+    def _dense(self) -> bool:
+        free = len(self._contrasts)
+        return free == 1 or free * len(self.penalty) <= DENSE_LIMIT
+
+    @cached_property
+    def factor(self) -> Floats:
+        """The lower Cholesky factor."""
+        contrasts, width = self._contrasts, len(self.penalty)
+        free = len(contrasts)
+        matrix = np.diag(np.repeat(self.penalty, free))
+        for first in range(0, len(self.design), _CHUNK):
+            rows = slice(first, first + _CHUNK)
+            design, fitted = self.design[rows], self.fitted[rows]
+            if free == 1:
+                root = design * np.sqrt(self.weights[rows] * fitted[:, 0] * fitted[:, 1])[:, None]
+                matrix += root.T @ root
+                continue
+            design = design * np.sqrt(self.weights[rows, None])
+            by_class = np.stack([(design.T * share) @ design for share in fitted.T], axis=2)
+            blocks = np.tensordot(by_class, contrasts[:, None] * contrasts, (2, 2))
+            root = (design[:, :, None] * (fitted @ contrasts.T)[:, None]).reshape(len(design), -1)
+            matrix += blocks.transpose(0, 2, 1, 3).reshape(width * free, -1) - root.T @ root
+        return np.linalg.cholesky(matrix)
+
+    def solve(self, right: Floats, tolerance: float = 1e-2) -> Floats:
+        """Multiply by the inverse: exactly if small, or else by conjugate gradients."""
+        if self._dense:
+            flat = cho_solve((self.factor, True), right.ravel(), check_finite=False)
+            return flat.reshape(right.shape)
+        contrasts, fitted = self._contrasts, self.fitted
+        weighted = fitted * self.weights[:, None]
+
+        def times(flat: Floats) -> Floats:
+            step = flat.reshape(right.shape)
+            change = self.design @ step @ contrasts
+            change -= np.einsum("ik,ik->i", change, fitted)[:, None]
+            moved = self.design.T @ (weighted * change) @ contrasts.T
+            return (moved + self.penalty[:, None] * step).ravel()
+
+        # Were every row's probabilities alike, the Hessian would be a Kronecker product.
+        spread = contrasts @ (np.diag(weighted.sum(axis=0)) - weighted.T @ fitted) @ contrasts.T
+        class_sizes, class_axes = np.linalg.eigh(spread / self.weights.sum())
+        scale = self.penalty[:, None] ** -0.5
+        root = self.design * np.sqrt(self.weights[:, None]) * scale.T
+        _, sizes, axes = np.linalg.svd(root.T @ root, hermitian=True)
+        axes = axes.T * scale
+        divisor = 1 + np.outer(sizes, class_sizes.clip(0))
+
+        def approximate(flat: Floats) -> Floats:
+            rotated = axes.T @ flat.reshape(right.shape) @ class_axes
+            return (axes @ (rotated / divisor) @ class_axes.T).ravel()
+
+        shape = (right.size, right.size)
+        flat, _ = cg(
+            LinearOperator(shape, times, dtype=float),
+            right.ravel(),
+            rtol=tolerance,
+            M=LinearOperator(shape, approximate, dtype=float),
+        )
+        return flat.reshape(right.shape)
+
+    def noise(self, rng: Generator) -> Floats:
+        """Draw from the normal distribution whose covariance is the inverse."""
+        normal = rng.standard_normal((len(self.penalty), len(self._contrasts)))
+        if self._dense:
+            return solve_triangular(self.factor.T, normal.ravel()).reshape(normal.shape)
+        # A simulated score has covariance H, so solving for it leaves the inverse of H.
+        score = np.sqrt(self.fitted) * rng.standard_normal(self.fitted.shape)
+        score -= self.fitted * score.sum(axis=1, keepdims=True)
+        score = self.design.T @ (np.sqrt(self.weights[:, None]) * score) @ self._contrasts.T
+        return self.solve(score + np.sqrt(self.penalty[:, None]) * normal, 1e-4)
+
+
+@dataclass(frozen=True)
+class Logistic:
+    """A fitted model. `coef` is ``(1 + predictors, classes - 1)``, with the intercepts first."""
+
+    coef: Floats
+    hessian: Hessian = field(repr=False)
+
+    def probabilities(self, X: Floats) -> Floats:
+        """Give each class's probability, as ``(rows, classes)``."""
+        return _softmax(self.coef[0] + X @ self.coef[1:])
+
+    def draw(self, rng: Generator) -> "Logistic":
+        """Draw the coefficients from the normal approximation to their posterior."""
+        return replace(self, coef=self.coef + self.hessian.noise(rng))
+
+
+def fit_logistic(
+    y: Floats,
+    X: Floats,
+    n_classes: int,
+    weights: Floats | None = None,
+    *,
+    penalty: float | Floats = 1e-2,
+    start: Floats | None = None,
+    tolerance: float = 1e-4,
+) -> Logistic:
+    """Minimise the weighted negative log likelihood plus ``penalty * coef**2 / 2``.
+
+    Parameters
+    ----------
+    y : ndarray
+        Class codes. A class may be absent.
+    X : ndarray
+        Predictors with no intercept; they may be constant, collinear or separating.
+    n_classes : int
+        At least 2.
+    weights : ndarray, optional
+        Case weights, which may be zero.
+    penalty : float or ndarray
+        Positive: the precision of a normal prior on the slopes, for all or for each predictor.
+    start : ndarray, optional
+        The `coef` of a similar fit.
+    tolerance : float
+        The last step is the one that gains less than this in log likelihood.
+    """
+    weights = np.ones(len(y)) if weights is None else weights
+    design = np.column_stack([np.ones(len(y)), X])
+    ridge = np.append(INTERCEPT_PENALTY, np.broadcast_to(penalty, X.shape[1]))
+    contrasts, codes, rows = _contrasts(n_classes), y.astype(np.intp), np.arange(len(y))
+    observed = design.T @ (weights[:, None] * contrasts.T[codes])
+
+    def evaluate(coef: Floats) -> tuple[float, Floats]:
+        fitted = _softmax(design @ coef)
+        likelihood = weights @ np.log(np.maximum(fitted[rows, codes], 1e-300))
+        return (ridge @ coef**2).sum() / 2 - likelihood, fitted
+
+    if start is None:
+        start = np.zeros_like(observed)
+        start[0] = 2 * contrasts @ np.log(np.bincount(codes, weights, n_classes) + 0.01)
+    coef = start
+    loss, fitted = evaluate(coef)
+    for _ in range(100):
+        hessian = Hessian(design, weights, fitted, ridge)
+        expected = design.T @ (weights[:, None] * (fitted @ contrasts.T))
+        score = observed - expected - ridge[:, None] * coef
+        step = hessian.solve(score)
+        if np.vdot(score, step) < 2 * tolerance:
+            return Logistic(coef + step, hessian)
+        for _ in range(40):
+            trial, fitted = evaluate(coef + step)
+            if trial <= loss:
+                break
+            step /= 2
+        coef, loss = coef + step, trial
+    return Logistic(coef, hessian)
