@@ -1,0 +1,51 @@
+"""Random draws that several families share."""
+
+from abc import abstractmethod
+from typing import Any
+
+import numpy as np
+from numpy.random import Generator
+from scipy.stats import truncnorm
+
+from supermice.arrays import Floats
+from supermice.methods.base import Fit
+
+
+class ManyFit(Fit):
+    """A fit that predicts once, however many values are drawn."""
+
+    @abstractmethod
+    def draw_many(self, X: Floats, rng: Generator, size: int, *args: Any, **inputs: Any) -> Floats:
+        """Draw `size` values for each row, as ``(rows, size)``."""
+
+    def draw(self, X: Floats, rng: Generator, **inputs: Any) -> Floats:
+        return self.draw_many(X, rng, 1, **inputs)[:, 0]
+
+
+def bootstrap_weights(n: int, rng: Generator) -> Floats:
+    """Draw Bayesian-bootstrap weights with mean 1. Unlike resampling, they lose no rare level."""
+    weights = rng.standard_exponential(n)
+    return weights / weights.mean()
+
+
+def draw_normal(
+    mean: Floats,
+    sigma: float,
+    rng: Generator,
+    size: int,
+    low: Floats | None = None,
+    high: Floats | None = None,
+) -> Floats:
+    """Draw `size` normal values for each mean, exactly truncated to each row's limits."""
+    mean = mean[:, None]
+    values = mean + sigma * rng.standard_normal((len(mean), size))
+    if low is None or high is None:
+        return values
+    # A draw that fell inside already has the truncated distribution.
+    rows, columns = np.nonzero((values < low[:, None]) | (values > high[:, None]))
+    centre, low, high = mean[rows, 0], low[rows], high[rows]
+    with np.errstate(all="ignore"):
+        unit = truncnorm.ppf(rng.random(len(rows)), (low - centre) / sigma, (high - centre) / sigma)
+    # Equal limits, or no spread, leave only the nearest allowed value.
+    values[rows, columns] = np.clip(centre + sigma * np.nan_to_num(unit), low, high)
+    return values

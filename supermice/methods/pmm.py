@@ -1,0 +1,108 @@
+"""Predictive mean matching."""
+
+from dataclasses import dataclass
+
+import numpy as np
+from numpy.random import Generator
+
+from supermice.arrays import Floats, Ints
+from supermice.methods.base import Method
+from supermice.methods.draws import ManyFit
+from supermice.methods.options import check_count
+from supermice.methods.registry import register_method
+from supermice.methods.regression import Line, regress
+
+
+class Blocks:
+    """Runs of consecutive positions, within which draws follow Bayesian-bootstrap weights.
+
+    The donors of one run are only a sample of such rows. Equal chances would treat their
+    distribution as known, and understate the variance between imputations.
+
+    Parameters
+    ----------
+    labels : ndarray
+        Sorted: equal labels make a run.
+    """
+
+    def __init__(self, labels: Ints, rng: Generator) -> None:
+        starts = np.append(True, labels[1:] != labels[:-1])
+        self._run = np.cumsum(starts) - 1
+        self._edges = np.append(np.flatnonzero(starts), len(labels))
+        self._cumulative = np.append(0, np.cumsum(rng.standard_exponential(len(labels))))
+
+    def redraw(self, positions: Ints, rng: Generator) -> Ints:
+        """Replace each position by one drawn from its run."""
+        run = self._run[positions]
+        first, stop = self._edges[run], self._edges[run + 1]
+        tied = stop - first > 1
+        point = rng.uniform(self._cumulative[first[tied]], self._cumulative[stop[tied]])
+        first[tied] = np.searchsorted(self._cumulative[1:-1], point, side="right")
+        return first
+
+
+class Donors:
+    """Donors sorted by their predictions, ready to be matched to any recipients."""
+
+    def __init__(self, predictions: Floats, k: int, rng: Generator) -> None:
+        self._k = k = min(k, len(predictions))
+        # Predictions go on a fine grid, so that those that differ by rounding alone tie. Packing
+        # the row number below them gives a stable order from a plain sort, which is fastest.
+        bits = len(predictions).bit_length()
+        self._origin = predictions.min()
+        self._step = (predictions.max() - self._origin) / 2.0 ** min(40, 62 - bits) or 1.0
+        keys = ((predictions - self._origin) / self._step + 0.5).astype(np.int64) << bits
+        keys |= np.arange(len(keys))
+        keys.sort()
+        self._rows, grid = keys & (2**bits - 1), keys >> bits
+        # The k nearest donors are consecutive. Their window moves up by one at each midpoint.
+        self._midpoints = (grid[:-k] + grid[k:]) / 2
+        self._ties = Blocks(grid, rng) if (grid[1:] == grid[:-1]).any() else None
+
+    def match(self, predictions: Floats, rng: Generator, size: int = 1) -> Ints:
+        """Draw `size` donors for each recipient, as ``(recipients, size)``."""
+        first = np.searchsorted(self._midpoints, (predictions - self._origin) / self._step)
+        positions = first[:, None] + rng.integers(self._k, size=(len(first), size))
+        return self._rows[positions if self._ties is None else self._ties.redraw(positions, rng)]
+
+
+def match(donor_predictions: Floats, recipient_predictions: Floats, k: int, rng: Generator) -> Ints:
+    """Give each recipient the index of one of its `k` nearest donors, with ties drawn afresh."""
+    return Donors(donor_predictions, k, rng).match(recipient_predictions, rng)[:, 0]
+
+
+@dataclass(frozen=True)
+class MatchingFit(ManyFit):
+    """The observed values, their donors, and the line that predicts the recipients."""
+
+    values: Floats
+    donors: Donors
+    line: Line
+
+    def draw_many(self, X: Floats, rng: Generator, size: int) -> Floats:
+        return self.values[self.donors.match(self.line(X), rng, size)]
+
+
+@register_method("pmm")
+@dataclass(frozen=True)
+class PMM(Method):
+    """Predictive mean matching of type 1.
+
+    Donors are predicted from the least-squares estimate and recipients from a posterior draw.
+
+    Parameters
+    ----------
+    k_pmm : int
+        The number of nearest donors, one of which gives its value.
+    """
+
+    k_pmm: int = 5
+
+    draws_observed = True
+
+    def __post_init__(self) -> None:
+        check_count("k_pmm", self.k_pmm)
+
+    def fit(self, y: Floats, X: Floats, rng: Generator) -> MatchingFit:
+        regression = regress(y, X, rng)
+        return MatchingFit(y, Donors(regression.estimate(X), self.k_pmm, rng), regression.drawn)

@@ -1,0 +1,119 @@
+"""The posterior of a linear regression, from one Gram matrix."""
+
+from dataclasses import dataclass
+
+import numpy as np
+from numpy.random import Generator
+from scipy.linalg import lapack
+
+from supermice.arrays import Floats
+
+#: A column, or a combination of columns, with less than this share of variance is constant.
+SINGULAR = 1e-10
+# The grid of signal-to-noise ratios R2 / (1 - R2), with the log of a uniform prior on R2.
+_RATIOS = np.logspace(-3, 8, 89)
+_LOG_PRIOR = np.log(_RATIOS) - 2 * np.log1p(_RATIOS)
+
+
+@dataclass(frozen=True)
+class Line:
+    """An intercept and slopes."""
+
+    intercept: float
+    slopes: Floats
+
+    def __call__(self, X: Floats) -> Floats:
+        return self.intercept + X @ self.slopes
+
+
+@dataclass(frozen=True)
+class Regression:
+    """The estimate of a line and of the residual standard deviation, and one posterior draw."""
+
+    estimate: Line
+    sigma: float
+    drawn: Line
+    drawn_sigma: float
+
+
+def regress(y: Floats, X: Floats, rng: Generator, weights: Floats | None = None) -> Regression:
+    """Fit least squares and draw the parameters.
+
+    The prior is flat (Rubin 1987): ``sigma**2 = RSS / chi2(df)``, and the coefficients are normal
+    with covariance ``sigma**2 * inv(X'X)``. Combinations of predictors that never vary get no
+    effect. If too few degrees of freedom remain, the prior is that of `_shrink`.
+
+    Parameters
+    ----------
+    weights : ndarray, optional
+        Bootstrap weights with mean 1.
+    """
+    n = len(y)
+    case = np.ones(n) if weights is None else weights
+    x_mean, y_mean = case @ X / n, case @ y / n
+    centred = y - y_mean
+    weighted = centred if weights is None else centred * weights
+    root = X if weights is None else X * np.sqrt(weights)[:, None]
+    gram = root.T @ root
+    floor = SINGULAR * gram.diagonal()
+    gram -= (n * x_mean)[:, None] * x_mean
+    varies = gram.diagonal() > floor
+    if not varies.all():
+        gram = gram[np.ix_(varies, varies)]
+    scale = gram.diagonal() ** -0.5
+    gram *= scale[:, None] * scale
+    cross = (weighted @ X - weighted.sum() * x_mean)[varies] * scale
+    total = weighted @ centred
+
+    def line(coef: Floats, shift: float = 0.0) -> Line:
+        slopes = np.zeros(len(varies))
+        slopes[varies] = coef * scale
+        return Line(y_mean + shift - x_mean @ slopes, slopes)
+
+    normal = rng.standard_normal(len(cross))
+    coef, noise, rank = _solve(gram, cross, normal)
+    df = n - 1 - rank
+    rss = total - coef @ cross
+    if rank and df < 3 + rank / 4:
+        coef, noise, rss = _shrink(gram, cross, total, n, normal, rng)
+        df = n - 1
+    elif rss < 1e-6 * total:
+        # The subtraction has cancelled most digits.
+        rss = case @ (y - line(coef)(X)) ** 2
+    df = max(df, 1)
+    sigma = (rss / rng.chisquare(df)) ** 0.5
+    drawn = line(coef + sigma * noise, sigma * rng.standard_normal() / n**0.5)
+    return Regression(line(coef), (rss / df) ** 0.5, drawn, sigma)
+
+
+def _solve(gram: Floats, cross: Floats, normal: Floats) -> tuple[Floats, Floats, int]:
+    """Give the shortest solution, noise with covariance ``pinv(gram)``, and the rank."""
+    if not len(cross):
+        return cross, normal, 0
+    factor, failed = lapack.dpotrf(gram)
+    if not failed and factor.diagonal().min() ** 2 > 100 * SINGULAR:
+        return lapack.dpotrs(factor, cross)[0], lapack.dtrtrs(factor, normal)[0], len(cross)
+    sizes, axes = np.linalg.eigh(gram)
+    sizes, axes = sizes[sizes > SINGULAR], axes[:, sizes > SINGULAR]
+    # The symmetric root does not depend on the arbitrary signs of the eigenvectors.
+    return axes @ (cross @ axes / sizes), axes @ (normal @ axes / np.sqrt(sizes)), len(sizes)
+
+
+def _shrink(
+    gram: Floats, cross: Floats, total: float, n: int, normal: Floats, rng: Generator
+) -> tuple[Floats, Floats, float]:
+    """Give the ridge solution, its noise and its penalised RSS, at a drawn penalty.
+
+    Standardised slopes are independent and normal, with a variance that makes the expected R2
+    uniform. The penalty is drawn from its marginal posterior, so the spread allows for not
+    knowing it, and directions that the rows do not span keep their prior variance.
+    """
+    sizes, axes = np.linalg.eigh(gram)
+    sizes = np.where(sizes > SINGULAR, sizes, 0)
+    rotated = np.where(sizes > 0, cross @ axes, 0)
+    penalties = len(cross) / (n * _RATIOS[:, None])
+    rss = np.maximum(total - (rotated**2 / (sizes + penalties)).sum(axis=1), 1e-14 * total + 1e-300)
+    evidence = -np.log1p(sizes / penalties).sum(axis=1) / 2 - (n - 1) / 2 * np.log(rss)
+    chosen = np.argmax(evidence + _LOG_PRIOR + rng.gumbel(size=len(rss)))
+    sizes = sizes + penalties[chosen]
+    return axes @ (rotated / sizes), axes @ (normal @ axes / np.sqrt(sizes)), rss[chosen]
