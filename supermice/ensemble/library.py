@@ -4,10 +4,15 @@ from collections.abc import Iterable
 from typing import Any
 
 from supermice.ensemble.learner import Learner
-from supermice.ensemble.linear import GLM, Mean
+from supermice.ensemble.gam import GAM
+from supermice.ensemble.linear import GLM, LDA, Mean
+from supermice.ensemble.loess import Loess
+from supermice.ensemble.network import Network
 from supermice.exceptions import unknown
 
-LEARNERS: dict[str, type[Learner]] = {cls.name: cls for cls in (Mean, GLM)}
+LEARNERS: dict[str, type[Learner]] = {
+    cls.name: cls for cls in (Mean, GLM, Loess, GAM, Network, LDA)
+}
 
 
 def get_learners(library: Iterable[Any]) -> dict[str, Learner]:

@@ -1,44 +1,146 @@
-"""The mean and the generalised linear model."""
+"""The mean, the generalised linear model and linear discriminant analysis."""
 
+from abc import abstractmethod
+from collections.abc import Callable
 from dataclasses import dataclass
 from functools import partial
 
 import numpy as np
 from numpy.random import Generator
+from scipy.special import expit, softmax
 
-from supermice.arrays import Floats
+from supermice.arrays import Floats, Ints
 from supermice.ensemble.learner import Learner, Predictor, Task
-from supermice.ensemble.logistic import fit_logistic
+from supermice.ensemble.logistic import INTERCEPT_PENALTY, fit_logistic, to_probabilities
+from supermice.ensemble.sharing import (
+    Scaler,
+    no_folds,
+    solve_grams,
+    targets,
+    training_grams,
+    training_weights,
+)
+
+Basis = Callable[[Floats], Floats]
+
+
+@dataclass(frozen=True)
+class AllFoldsAtOnce(Learner):
+    """A learner for which a plain fit is a cross-fit that holds nothing out."""
+
+    def fit(self, task: Task, rng: Generator) -> Predictor:
+        return self.cross_fit(task, no_folds(task), rng)[0]
+
+    @abstractmethod
+    def cross_fit(self, task: Task, folds: Ints, rng: Generator) -> tuple[Predictor, Floats]:
+        """Fit each training set and the whole together."""
 
 
 def _constant(value: Floats, X: Floats) -> Floats:
     return np.full((len(X), *np.shape(value)), value)
 
 
-def _linear(coef: Floats, X: Floats) -> Floats:
-    return coef[0] + X @ coef[1:]
+def predict_linear(basis: Basis, coef: Floats, X: Floats) -> Floats:
+    """Give means if `coef` is a vector, or probabilities if it is a `Logistic` model's matrix."""
+    scores = coef[0] + basis(X) @ coef[1:]
+    return scores if coef.ndim == 1 else to_probabilities(scores)
+
+
+def slight_penalty(task: Task) -> float:
+    """Give a ridge just large enough to settle collinear, or separating, standardised columns."""
+    return 1e-2 if task.n_classes else 1e-10 * task.weights.sum()
+
+
+def cross_fit_basis(
+    task: Task, folds: Ints, basis: Basis, penalty: float | Floats
+) -> tuple[Predictor, Floats]:
+    """Cross-fit penalised least squares, or logistic regression, on ``basis(X)``."""
+    design = np.column_stack([np.ones(len(task.y)), basis(task.X)])
+    if task.n_classes:
+        coefs = _logistic_coefs(task, folds, design, penalty)
+        scores = np.empty((len(design), task.n_classes - 1))
+        for fold in np.unique(folds):
+            scores[folds == fold] = design[folds == fold] @ coefs[fold]
+        return partial(predict_linear, basis, coefs[-1]), to_probabilities(scores)
+    centre = task.y.mean()
+    grams = training_grams(np.column_stack([design, task.y - centre]), task.weights, folds)
+    coefs = solve_grams(grams, penalty)
+    coefs[:, 0] += centre
+    return partial(predict_linear, basis, coefs[-1]), np.einsum("ij,ij->i", design, coefs[folds])
+
+
+def _logistic_coefs(task: Task, folds: Ints, design: Floats, penalty: float | Floats) -> Floats:
+    """Fit each training set to convergence, starting from the fit to the whole."""
+    fit = partial(fit_logistic, task.y, design[:, 1:], task.n_classes, penalty=penalty)
+    whole, weights = fit(task.weights), training_weights(task, folds)
+    coefs = np.repeat(whole.coef[None], len(weights), axis=0)
+    unsettled = np.ones(len(weights), dtype=bool)
+    if task.n_classes == 2:
+        # The curvature hardly moves, so one Hessian for each set usually serves all its steps.
+        ridge = np.append(INTERCEPT_PENALTY, np.broadcast_to(penalty, design.shape[1] - 1))
+        curvature = task.weights * whole.hessian.fitted.prod(axis=1)
+        inverses = np.linalg.inv(training_grams(design, curvature, folds) + np.diag(ridge))
+        for _ in range(8):
+            slopes = coefs[:, :, 0]
+            score = (weights * (task.y - expit(slopes @ design.T))) @ design - ridge * slopes
+            step = inverses @ score[:, :, None]
+            unsettled = np.einsum("ij,ij->i", score, step[:, :, 0]) > 1e-4
+            coefs += step
+            if not unsettled.any():
+                break
+    coefs[-1] = whole.coef
+    for fold in np.flatnonzero(unsettled[:-1]):
+        coefs[fold] = fit(weights[fold], start=whole.coef).coef
+    return coefs
 
 
 @dataclass(frozen=True)
-class Mean(Learner):
+class Mean(AllFoldsAtOnce):
     """The weighted mean, or each class's share."""
 
     name = "mean"
 
-    def fit(self, task: Task, rng: Generator) -> Predictor:
-        y = np.eye(task.n_classes)[task.y.astype(int)] if task.n_classes else task.y
-        return partial(_constant, task.weights @ y / task.weights.sum())
+    def cross_fit(self, task: Task, folds: Ints, rng: Generator) -> tuple[Predictor, Floats]:
+        weights = training_weights(task, folds)
+        means = weights / weights.sum(axis=1, keepdims=True) @ targets(task)
+        return partial(_constant, means[-1]), means[folds]
 
 
 @dataclass(frozen=True)
-class GLM(Learner):
-    """Least squares, or logistic regression, on main effects."""
+class GLM(AllFoldsAtOnce):
+    """Least squares, or (multinomial) logistic regression, on main effects."""
 
     name = "glm"
 
-    def fit(self, task: Task, rng: Generator) -> Predictor:
-        if task.n_classes:
-            return fit_logistic(task.y, task.X, task.n_classes, task.weights).probabilities
-        root = np.sqrt(task.weights)
-        design = np.column_stack([root, task.X * root[:, None]])
-        return partial(_linear, np.linalg.lstsq(design, task.y * root, rcond=1e-8)[0])
+    def cross_fit(self, task: Task, folds: Ints, rng: Generator) -> tuple[Predictor, Floats]:
+        return cross_fit_basis(task, folds, Scaler.of(task.X), slight_penalty(task))
+
+
+def _discriminate(scaler: Scaler, intercepts: Floats, slopes: Floats, X: Floats) -> Floats:
+    return softmax(intercepts + scaler(X) @ slopes, axis=1)
+
+
+@dataclass(frozen=True)
+class LDA(AllFoldsAtOnce):
+    """Linear discriminant analysis: normal classes with one covariance, by maximum likelihood."""
+
+    name = "lda"
+
+    def suits(self, task: Task) -> bool:
+        return task.n_classes > 0
+
+    def cross_fit(self, task: Task, folds: Ints, rng: Generator) -> tuple[Predictor, Floats]:
+        scaler, k = Scaler.of(task.X), task.n_classes
+        X = scaler(task.X)
+        grams = training_grams(np.column_stack([targets(task), X]), task.weights, folds)
+        counts = np.maximum(np.einsum("sii->si", grams[:, :k, :k]), 1e-12)
+        sums = grams[:, k:, :k]
+        means = sums / counts[:, None]
+        within = (grams[:, k:, k:] - means @ sums.swapaxes(1, 2)) / counts.sum(1)[:, None, None]
+        slopes = np.linalg.solve(within + 1e-6 * np.eye(X.shape[1]), means)
+        intercepts = np.log(counts) - (means * slopes).sum(axis=1) / 2
+        intercepts[counts <= 1e-12] = -np.inf
+        scores = intercepts[folds]
+        for fold in np.unique(folds):
+            scores[folds == fold] += X[folds == fold] @ slopes[fold]
+        return partial(_discriminate, scaler, intercepts[-1], slopes[-1]), softmax(scores, axis=1)

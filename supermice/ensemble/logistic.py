@@ -26,7 +26,7 @@ def _contrasts(n_classes: int) -> Floats:
     return -helmert(n_classes) / np.sqrt(2)
 
 
-def _softmax(scores: Floats) -> Floats:
+def to_probabilities(scores: Floats) -> Floats:
     """Turn scores on the contrasts, ``(rows, classes - 1)``, into probabilities."""
     # Classes go down the first axis, where NumPy reduces several times as fast.
     odds = _contrasts(scores.shape[1] + 1).T @ scores.T
@@ -130,7 +130,7 @@ class Logistic:
 
     def probabilities(self, X: Floats) -> Floats:
         """Give each class's probability, as ``(rows, classes)``."""
-        return _softmax(self.coef[0] + X @ self.coef[1:])
+        return to_probabilities(self.coef[0] + X @ self.coef[1:])
 
     def draw(self, rng: Generator) -> "Logistic":
         """Draw the coefficients from the normal approximation to their posterior."""
@@ -173,7 +173,7 @@ def fit_logistic(
     observed = design.T @ (weights[:, None] * contrasts.T[codes])
 
     def evaluate(coef: Floats) -> tuple[float, Floats]:
-        fitted = _softmax(design @ coef)
+        fitted = to_probabilities(design @ coef)
         likelihood = weights @ np.log(np.maximum(fitted[rows, codes], 1e-300))
         return (ridge @ coef**2).sum() / 2 - likelihood, fitted
 

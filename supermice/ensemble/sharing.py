@@ -1,0 +1,82 @@
+"""Work that the named learners share, among themselves and between the folds.
+
+Whatever depends on the predictors alone (scales, knots, neighbourhoods) is settled once, on all
+the rows. A held-out row's target never reaches the fit that predicts it.
+"""
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from supermice.arrays import Floats, Ints
+from supermice.ensemble.learner import Task
+
+#: The most cells that a temporary array should hold.
+CELLS = 2**21
+
+
+@dataclass(frozen=True)
+class Scaler:
+    """Standardises the columns that vary, and drops the others."""
+
+    columns: Ints
+    centre: Floats
+    scale: Floats
+
+    @classmethod
+    def of(cls, X: Floats) -> "Scaler":
+        """Measure the columns of `X`."""
+        by_column = np.ascontiguousarray(X.T)
+        centre, scale = by_column.mean(axis=1), by_column.std(axis=1)
+        columns = np.flatnonzero(scale > 1e-12 * np.abs(centre))
+        return cls(columns, centre[columns], scale[columns])
+
+    def __call__(self, X: Floats) -> Floats:
+        return (X[:, self.columns] - self.centre) / self.scale
+
+
+def targets(task: Task) -> Floats:
+    """Give the numbers to be averaged: the target, or an indicator of each class."""
+    return np.eye(task.n_classes)[task.y.astype(np.intp)] if task.n_classes else task.y
+
+
+def information(task: Task) -> float:
+    """Give a row's mean information about a log odds ratio: p (1 - p), if there are two classes."""
+    shares = np.bincount(task.y.astype(np.intp), task.weights) / task.weights.sum()
+    return max(1 - shares @ shares, 1e-3) / (2 * (task.n_classes - 1))
+
+
+def no_folds(task: Task) -> Ints:
+    """Give folds that hold no row out, for code that fits each training set and then the whole."""
+    return np.full(len(task.y), -1)
+
+
+def training_weights(task: Task, folds: Ints) -> Floats:
+    """Give the rows' weights in each training set and, last, in the whole: ``(sets, rows)``."""
+    return task.weights * (folds != np.arange(folds.max() + 2)[:, None])
+
+
+def training_grams(design: Floats, weights: Floats, folds: Ints) -> Floats:
+    """Give ``design' diag(weights) design`` for each training set and, last, for the whole.
+
+    Each row is visited once. `weights` may have leading axes, which follow the axis of the sets.
+    """
+    width, n_sets = design.shape[1], folds.max() + 2
+    parts = np.zeros((n_sets, *weights.shape[:-1], width, width))
+    step = max(1, CELLS * len(design) // (weights.size * width))
+    for fold in range(n_sets - 1) or [-1]:
+        inside = np.flatnonzero(folds == fold)
+        for first in range(0, len(inside), step):
+            rows = inside[first : first + step]
+            block = design[rows]
+            parts[fold] += (block.T * weights[..., None, rows]) @ block
+    grams = parts.sum(axis=0) - parts
+    grams[-1] += parts[-1]
+    return grams
+
+
+def solve_grams(grams: Floats, penalty: float | Floats) -> Floats:
+    """Regress the last column on the others, with a ridge on all but the first: the intercept."""
+    width = grams.shape[-1] - 1
+    ridge = np.diag(np.append(0, np.broadcast_to(penalty, width - 1)))
+    return np.linalg.solve(grams[..., :-1, :-1] + ridge, grams[..., :-1, -1:])[..., 0]
