@@ -82,13 +82,22 @@ def fit_stack(
     groups : ndarray, optional
         Cluster codes. A cluster's rows share a fold.
     """
-    suited = {label: learner for label, learner in learners.items() if learner.suits(task)}
-    if not suited:
+    if not any(learner.suits(task) for learner in learners.values()):
         raise SettingError(f"No learner in the library suits this column: {', '.join(learners)}.")
-    folds = make_folds(task, n_folds, rng, groups)
+    fits = cross_fit(task, learners, make_folds(task, n_folds, rng, groups), rng, needed=True)
+    weights, risks, held_out = weigh(task, {k: fit[1] for k, fit in fits.items()}, discrete)
+    return Stack({k: fit[0] for k, fit in fits.items() if weights[k] > 0}, weights, risks, held_out)
+
+
+def cross_fit(
+    task: Task, learners: Mapping[str, Learner], folds: Ints, rng: Generator, *, needed: bool
+) -> dict[str, tuple[Predictor, Floats]]:
+    """Give the fit and held-out predictions of each learner that works; one must, if `needed`."""
     fits = {}
     failure = None
-    for label, learner in suited.items():
+    for label, learner in learners.items():
+        if not learner.suits(task):
+            continue
         try:
             predictor, held_out = learner.cross_fit(task, folds, rng)
             if not np.isfinite(held_out).all():
@@ -98,16 +107,16 @@ def fit_stack(
             report_fallback(f"Learner {label!r} failed ({type(error).__name__}) and was left out.")
         else:
             fits[label] = predictor, held_out
-    if not fits:
+    if needed and not fits:
         raise ImputationError(f"Every learner failed; the last said: {failure}") from failure
-    return combine(task, fits, discrete=discrete)
+    return fits
 
 
-def combine(
-    task: Task, fits: Mapping[str, tuple[Predictor, Floats]], *, discrete: bool = False
-) -> Stack:
-    """Weigh fitted learners, each given with its held-out predictions, by cross-validated loss."""
-    held_out = np.stack([predictions for _, predictions in fits.values()])
+def weigh(
+    task: Task, predictions: Mapping[str, Floats], discrete: bool, barred: tuple[str, ...] = ()
+) -> tuple[dict[str, float], dict[str, float], Floats]:
+    """From held-out predictions, give the learners' weights and risks, and their weighted mean."""
+    held_out = np.stack(list(predictions.values()))
     if task.n_classes:
         own_class = held_out[:, np.arange(len(task.y)), task.y.astype(np.intp)]
         evidence = np.maximum(own_class.T, LEAST_PROBABILITY)
@@ -116,11 +125,15 @@ def combine(
         evidence = (held_out - task.y).T
         losses, solve = evidence**2, least_squares_weights
     risks = task.weights @ losses / task.weights.sum()
-    shares = np.eye(len(fits))[risks.argmin()] if discrete else solve(evidence, task.weights)
-    weights = dict(zip(fits, shares.tolist(), strict=True))
-    return Stack(
-        predictors={label: fit[0] for label, fit in fits.items() if weights[label] > 0},
-        weights=weights,
-        risks=dict(zip(fits, risks.tolist(), strict=True)),
-        held_out=np.tensordot(shares, held_out, axes=1),
+    shares = np.zeros(len(risks))
+    if discrete:
+        shares[risks.argmin()] = 1
+    else:
+        # Of learners that agree exactly, the first takes the weight.
+        distinct = [j for j, risk in enumerate(risks) if (abs(risks[:j] - risk) > 1e-12 * risk).all() and list(predictions)[j] not in barred] or [0]
+        shares[distinct] = solve(evidence[:, distinct], task.weights)
+    return (
+        dict(zip(predictions, shares.tolist(), strict=True)),
+        dict(zip(predictions, risks.tolist(), strict=True)),
+        np.tensordot(shares, held_out, axes=1),
     )
