@@ -3,6 +3,19 @@
 Importing a family registers its methods.
 """
 
-from supermice.methods import logistic, norm, pmm, polr
-
-__all__ = ["logistic", "norm", "pmm", "polr"]
+from supermice.methods import (  # noqa: F401
+    baselines,
+    cluster_level,
+    counts,
+    intervals,
+    lda,
+    logistic,
+    multilevel,
+    norm,
+    paper,
+    pmm,
+    polr,
+    superlearner,
+    trees,
+    twopart,
+)

@@ -3,6 +3,7 @@
 from collections.abc import Callable
 
 import numpy as np
+from numpy.random import Generator
 from scipy.linalg import cho_factor, cho_solve
 
 from supermice.arrays import Floats
@@ -27,8 +28,20 @@ def slope_precision(X: Floats) -> Floats:
     return np.where(varies, unit * (1 / 25 + varies.sum() / len(X)), 1e8)
 
 
-def maximise(objective: Objective, start: Floats) -> tuple[Floats, Floats]:
-    """Give the mode of a concave objective and the upper Cholesky factor of its information."""
+def draw_prior(X: Floats, rng: Generator, *columns: int) -> tuple[Floats, Floats]:
+    """Give the precision of the slopes' prior, and slopes drawn from it.
+
+    With its centre moved to this draw, and the rows under Bayesian-bootstrap weights, the mode
+    of the posterior is an approximate draw from it: the weights vary what the rows determine, and
+    the centre what they leave open. A normal draw around the mode would instead give a rare class,
+    or an empty cell, far more than its share.
+    """
+    precision = slope_precision(X)
+    return precision, (rng.standard_normal((*columns, len(precision))) / np.sqrt(precision)).T
+
+
+def maximise(objective: Objective, start: Floats) -> Floats:
+    """Give the mode of a concave objective."""
     point = start
     value, derivatives = objective(point)
     for _ in range(100):
@@ -49,4 +62,4 @@ def maximise(objective: Objective, start: Floats) -> tuple[Floats, Floats]:
         point, value = point + step, trial
     else:
         report_fallback("a likelihood fit did not converge and its last step was used")
-    return point, np.triu(factor[0])
+    return point

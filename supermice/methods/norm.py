@@ -6,7 +6,7 @@ from numpy.random import Generator
 
 from supermice.arrays import Floats
 from supermice.methods.base import Method
-from supermice.methods.draws import ManyFit, draw_normal
+from supermice.methods.draws import ManyFit, bootstrap_weights, draw_normal
 from supermice.methods.registry import register_method
 from supermice.methods.regression import Line, regress
 
@@ -39,3 +39,44 @@ class Norm(Method):
     def fit(self, y: Floats, X: Floats, rng: Generator, **bounds: Floats) -> NormalFit:
         regression = regress(y, X, rng)
         return NormalFit(regression.drawn, regression.drawn_sigma)
+
+
+@register_method("norm.boot")
+@dataclass(frozen=True)
+class NormBoot(Method):
+    """Least squares under Bayesian-bootstrap weights, then normal noise."""
+
+    uses_bounds = True
+
+    def fit(self, y: Floats, X: Floats, rng: Generator, **bounds: Floats) -> NormalFit:
+        regression = regress(y, X, rng, bootstrap_weights(len(y), rng))
+        if regression.shrunk:
+            # Reweighting cannot move a line in the directions that the rows do not span.
+            return NormalFit(regression.drawn, regression.drawn_sigma)
+        # The weights cost the residuals each coefficient's degree of freedom a second time.
+        return NormalFit(regression.estimate, regression.sigma * (len(y) / regression.df) ** 0.5)
+
+
+@register_method("norm.nob")
+@dataclass(frozen=True)
+class NormNob(Method):
+    """Normal noise around the least-squares line, which is taken as known."""
+
+    proper = False
+    uses_bounds = True
+
+    def fit(self, y: Floats, X: Floats, rng: Generator, **bounds: Floats) -> NormalFit:
+        regression = regress(y, X, rng)
+        return NormalFit(regression.estimate, regression.sigma)
+
+
+@register_method("norm.predict")
+@dataclass(frozen=True)
+class NormPredict(Method):
+    """The least-squares prediction, with no noise."""
+
+    proper = False
+    uses_bounds = True
+
+    def fit(self, y: Floats, X: Floats, rng: Generator, **bounds: Floats) -> NormalFit:
+        return NormalFit(regress(y, X, rng).estimate, 0.0)

@@ -7,29 +7,28 @@ from numpy.random import Generator
 
 from supermice.arrays import Floats, Ints
 from supermice.methods.base import Method
-from supermice.methods.draws import ManyFit
+from supermice.methods.draws import ManyFit, bootstrap_weights
 from supermice.methods.options import check_count
 from supermice.methods.registry import register_method
 from supermice.methods.regression import Line, regress
 
 
 class Blocks:
-    """Runs of consecutive positions, within which draws follow Bayesian-bootstrap weights.
-
-    The donors of one run are only a sample of such rows. Equal chances would treat their
-    distribution as known, and understate the variance between imputations.
+    """Runs of consecutive positions, within which draws follow given weights.
 
     Parameters
     ----------
     labels : ndarray
         Sorted: equal labels make a run.
+    weights : ndarray
+        Positive, one for each position.
     """
 
-    def __init__(self, labels: Ints, rng: Generator) -> None:
+    def __init__(self, labels: Ints, weights: Floats) -> None:
         starts = np.append(True, labels[1:] != labels[:-1])
         self._run = np.cumsum(starts) - 1
         self._edges = np.append(np.flatnonzero(starts), len(labels))
-        self._cumulative = np.append(0, np.cumsum(rng.standard_exponential(len(labels))))
+        self._cumulative = np.append(0, np.cumsum(weights))
 
     def redraw(self, positions: Ints, rng: Generator) -> Ints:
         """Replace each position by one drawn from its run."""
@@ -57,7 +56,10 @@ class Donors:
         self._rows, grid = keys & (2**bits - 1), keys >> bits
         # The k nearest donors are consecutive. Their window moves up by one at each midpoint.
         self._midpoints = (grid[:-k] + grid[k:]) / 2
-        self._ties = Blocks(grid, rng) if (grid[1:] == grid[:-1]).any() else None
+        # Tied donors are only a sample of such rows. Equal chances would treat their distribution
+        # as known, and understate the variance between imputations.
+        tied = (grid[1:] == grid[:-1]).any()
+        self._ties = Blocks(grid, bootstrap_weights(len(grid), rng)) if tied else None
 
     def match(self, predictions: Floats, rng: Generator, size: int = 1) -> Ints:
         """Draw `size` donors for each recipient, as ``(recipients, size)``."""

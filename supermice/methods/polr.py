@@ -11,7 +11,7 @@ from scipy.special import expit, log_expit, logit
 from supermice.arrays import Floats
 from supermice.methods.base import ClassFit, Method
 from supermice.methods.draws import bootstrap_weights
-from supermice.methods.likelihood import maximise, slope_precision
+from supermice.methods.likelihood import draw_prior, maximise
 from supermice.methods.registry import register_method
 
 
@@ -61,7 +61,7 @@ def fit_ordered(
         return value - precision @ (slopes - centre) ** 2 / 2, derivatives
 
     start = np.r_[logit(np.cumsum(totals)[:-1] / totals.sum()), np.zeros(X.shape[1])]
-    mode, _ = maximise(objective, start)
+    mode = maximise(objective, start)
     return OrderedFit(mode[:n_cuts], mode[n_cuts:])
 
 
@@ -73,6 +73,4 @@ class Polr(Method):
     kinds = ("binary", "ordered")
 
     def fit(self, y: Floats, X: Floats, rng: Generator) -> OrderedFit:
-        precision = slope_precision(X)
-        centre = rng.standard_normal(len(precision)) / np.sqrt(precision)
-        return fit_ordered(y, X, bootstrap_weights(len(y), rng), precision, centre)
+        return fit_ordered(y, X, bootstrap_weights(len(y), rng), *draw_prior(X, rng))

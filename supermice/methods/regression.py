@@ -28,12 +28,22 @@ class Line:
 
 @dataclass(frozen=True)
 class Regression:
-    """The estimate of a line and of the residual standard deviation, and one posterior draw."""
+    """The estimate of a line and of the residual standard deviation, and one posterior draw.
+
+    Attributes
+    ----------
+    df : int
+        The degrees of freedom of `sigma`.
+    shrunk : bool
+        True if the rows were too few for least squares.
+    """
 
     estimate: Line
     sigma: float
     drawn: Line
     drawn_sigma: float
+    df: int
+    shrunk: bool
 
 
 def regress(y: Floats, X: Floats, rng: Generator, weights: Floats | None = None) -> Regression:
@@ -74,7 +84,8 @@ def regress(y: Floats, X: Floats, rng: Generator, weights: Floats | None = None)
     coef, noise, rank = _solve(gram, cross, normal)
     df = n - 1 - rank
     rss = total - coef @ cross
-    if rank and df < 3 + rank / 4:
+    shrunk = rank > 0 and df < 3 + rank / 4
+    if shrunk:
         coef, noise, rss = _shrink(gram, cross, total, n, normal, rng)
         df = n - 1
     elif rss < 1e-6 * total:
@@ -83,7 +94,26 @@ def regress(y: Floats, X: Floats, rng: Generator, weights: Floats | None = None)
     df = max(df, 1)
     sigma = (rss / rng.chisquare(df)) ** 0.5
     drawn = line(coef + sigma * noise, sigma * rng.standard_normal() / n**0.5)
-    return Regression(line(coef), (rss / df) ** 0.5, drawn, sigma)
+    return Regression(line(coef), (rss / df) ** 0.5, drawn, sigma, df, shrunk)
+
+
+def whiten(X: Floats) -> tuple[Floats, Floats]:
+    """Give `mean` and `axes` such that ``(X - mean) @ axes`` has the identity as covariance.
+
+    Constant and collinear directions are left out, so `axes` may have fewer columns than `X`.
+    """
+    mean, spread = X.mean(axis=0), X.std(axis=0)
+    scale = 1 / np.where(spread**2 > SINGULAR * mean**2, spread, np.inf)
+    standard = (X - mean) * scale
+    correlation = standard.T @ standard / len(X)
+    # Pivoting would let rounding choose the basis, and seeded draws would then depend on units.
+    factor = np.zeros_like(correlation)
+    for j in range(len(factor)):
+        rest = correlation[j:, j] - factor[j:, :j] @ factor[j, :j]
+        if rest[0] > 100 * SINGULAR:
+            factor[j:, j] = rest / np.sqrt(rest[0])
+    kept = factor[:, factor.diagonal() > 0]
+    return mean, scale[:, None] * np.linalg.pinv(kept).T
 
 
 def _solve(gram: Floats, cross: Floats, normal: Floats) -> tuple[Floats, Floats, int]:

@@ -1,0 +1,113 @@
+"""Poisson and negative binomial regression."""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+
+import numpy as np
+from numpy.random import Generator
+from scipy.optimize import minimize_scalar
+from scipy.special import gammaln
+
+from supermice.arrays import Floats
+from supermice.exceptions import SettingError
+from supermice.methods.base import Method, Target
+from supermice.methods.draws import ManyFit, bootstrap_weights
+from supermice.methods.likelihood import draw_prior, maximise
+from supermice.methods.registry import name_of, register_method
+
+#: No mean exceeds this multiple of the largest count: a log link extrapolates explosively.
+MEAN_LIMIT = 10
+
+
+@dataclass(frozen=True)
+class CountFit(ManyFit):
+    """Counts with a log-linear mean and variance ``mean + dispersion * mean**2``."""
+
+    coef: Floats
+    dispersion: float
+    largest: float
+
+    def mean(self, X: Floats) -> Floats:
+        """Give the expected count of each row."""
+        log_mean = self.coef[0] + X @ self.coef[1:]
+        return np.exp(np.minimum(log_mean, np.log(MEAN_LIMIT * self.largest)))
+
+    def draw_many(self, X: Floats, rng: Generator, size: int) -> Floats:
+        mean, shape = self.mean(X)[:, None], (len(X), size)
+        if self.dispersion:
+            mean = mean * rng.gamma(1 / self.dispersion, self.dispersion, shape)
+        return rng.poisson(mean, shape).astype(float)
+
+
+class CountModel:
+    """A posterior whose weights and prior mean are drawn, so that its mode is a random draw."""
+
+    def __init__(self, y: Floats, X: Floats, rng: Generator) -> None:
+        self._y, self._design = y, np.column_stack([np.ones(len(y)), X])
+        self._weights = bootstrap_weights(len(y), rng)
+        precision, centre = draw_prior(X, rng)
+        # Effects on a log mean are smaller than those on log odds: a third of the spread.
+        self._precision, self._centre = np.append(0, 9 * precision), np.append(0, centre / 3)
+
+    def mode(self, dispersion: float = 0.0, start: CountFit | None = None) -> CountFit:
+        """Find the coefficients at a given dispersion."""
+        y, design, weights = self._y, self._design, self._weights
+
+        def objective(coef: Floats) -> tuple[float, Callable[[], tuple[Floats, Floats]]]:
+            log_mean, offset = design @ coef, coef - self._centre
+            mean = np.exp(log_mean)
+            cost = (y + 1 / dispersion) * np.log1p(dispersion * mean) if dispersion else mean
+
+            def derivatives() -> tuple[Floats, Floats]:
+                damping = 1 + dispersion * mean
+                gradient = (weights * (y - mean) / damping) @ design - self._precision * offset
+                root = design * (np.sqrt(weights * mean * (1 + dispersion * y)) / damping)[:, None]
+                return gradient, root.T @ root + np.diag(self._precision)
+
+            return weights @ (y * log_mean - cost) - self._precision @ offset**2 / 2, derivatives
+
+        flat = np.append(np.log(weights @ y / len(y)), np.zeros(design.shape[1] - 1))
+        return CountFit(maximise(objective, start.coef if start else flat), dispersion, y.max())
+
+    def dispersion(self, mean: Floats) -> float:
+        """Find the dispersion at given means."""
+        y = self._y
+
+        def loss(log_dispersion: float) -> float:
+            shape = np.exp(-log_dispersion)
+            choose = gammaln(y + shape) - gammaln(shape) + y * log_dispersion
+            return -self._weights @ (choose - (y + shape) * np.log1p(mean / shape))
+
+        return np.exp(minimize_scalar(loss, bounds=(-14, 7), options={"xatol": 1e-3}).x)
+
+
+@register_method("poisson")
+@dataclass(frozen=True)
+class Poisson(Method):
+    """Poisson regression, with coefficients drawn by a weighted bootstrap."""
+
+    def adapt(self, target: Target, observed: Floats) -> Method:
+        wrong = observed[(observed < 0) | (observed % 1 != 0) | (observed > 1e12)]
+        if len(wrong):
+            raise SettingError(
+                f"Method {name_of(self)!r} is for counts, whole numbers from 0 to 1e12, and "
+                f"{wrong[0]:g} is not one. Use 'pmm' or 'twopart' instead."
+            )
+        return self
+
+    def fit(self, y: Floats, X: Floats, rng: Generator) -> CountFit:
+        return CountModel(y, X, rng).mode()
+
+
+@register_method("negbin")
+@dataclass(frozen=True)
+class NegativeBinomial(Poisson):
+    """Negative binomial regression, with coefficients and dispersion from a weighted bootstrap."""
+
+    def fit(self, y: Floats, X: Floats, rng: Generator) -> CountFit:
+        model = CountModel(y, X, rng)
+        fit = model.mode(1.0)
+        # The two kinds of parameter are orthogonal, so taking turns converges at once.
+        for _ in range(2):
+            fit = model.mode(model.dispersion(fit.mean(X)), fit)
+        return fit

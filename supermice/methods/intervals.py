@@ -1,0 +1,139 @@
+"""Normal regression for truncated, censored and rounded values."""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+
+import numpy as np
+from numpy.random import Generator
+from scipy.optimize import minimize
+from scipy.special import log_ndtr
+
+from supermice.arrays import Floats
+from supermice.exceptions import DataError, report_fallback
+from supermice.methods.base import Method
+from supermice.methods.draws import bootstrap_weights
+from supermice.methods.norm import NormalFit
+from supermice.methods.registry import register_method
+from supermice.methods.regression import Line, regress, whiten
+
+#: Standard deviations of normal priors around the least-squares fit, on the whitened coefficients
+#: in residual units and on the log of sigma. They keep the mode finite.
+COEFFICIENT_PRIOR, LOG_SIGMA_PRIOR = 10.0, 2.0
+# In residual units, a limit this far away is as good as infinite, and keeps 0 * inf out of sums.
+_FAR = 1e12
+
+
+def _log_chance(low: Floats, high: Floats, mean: Floats, sigma: float) -> Floats:
+    """Give each interval's log probability, and its derivatives by the mean and by log sigma.
+
+    An interval of no width counts by its density, up to a constant.
+    """
+    a, b = (low - mean) / sigma, (high - mean) / sigma
+    terms = np.array([-(a**2) / 2 - np.log(sigma), a / sigma, a**2 - 1])
+    wide = high - low > 1e-6
+    a, b = a[wide], b[wide]
+    # Mirror into the lower tail, where the distribution function keeps its digits.
+    upper, lower = log_ndtr(np.minimum(b, -a)), log_ndtr(np.minimum(a, -b))
+    log_mass = upper + np.log(-np.expm1(np.minimum(lower - upper, -1e-300)))
+    at_a, at_b = np.exp(np.minimum(-(np.array([a, b]) ** 2) / 2 - log_mass, 50)) / np.sqrt(
+        2 * np.pi
+    )
+    terms[:, wide] = log_mass, (at_a - at_b) / sigma, a * at_a - b * at_b
+    return terms
+
+
+def fit_intervals(
+    known: tuple[Floats, Floats],
+    support: tuple[Floats, Floats] | None,
+    X: Floats,
+    rng: Generator,
+) -> NormalFit:
+    """Maximise a normal likelihood under Bayesian-bootstrap weights.
+
+    Parameters
+    ----------
+    known : pair of ndarray
+        The interval in which each value lies. At least one of its ends is finite.
+    support : pair of ndarray, optional
+        The interval to which each row's distribution is truncated.
+    """
+    ends = np.where(np.isfinite(known), known, known[::-1])
+    rough = regress(ends.mean(axis=0), X, rng)
+    unit = np.sqrt(rough.sigma**2 + np.mean((ends[1] - ends[0]) ** 2) / 12)
+    if rough.shrunk or unit <= 1e-10 * ends.std():
+        return NormalFit(rough.drawn, rough.drawn_sigma)
+    n, fitted = len(X), rough.estimate(X)
+    centre, axes = whiten(X)
+    design = np.column_stack([np.ones(n), (X - centre) @ axes])
+    weights = bootstrap_weights(n, rng)
+    precision = np.append(np.full(design.shape[1], COEFFICIENT_PRIOR), LOG_SIGMA_PRIOR) ** -2
+    pairs = [known] if support is None else [known, support]
+    limits = [np.clip((np.array(pair) - fitted) / unit, -_FAR, _FAR) for pair in pairs]
+
+    def loss(point: Floats) -> tuple[float, Floats]:
+        mean, sigma = design @ point[:-1], np.exp(point[-1])
+        terms, *truncation = (_log_chance(low, high, mean, sigma) for low, high in limits)
+        value, by_mean, by_sigma = weights * (terms - sum(truncation))
+        gradient = precision * point - np.append(by_mean @ design, by_sigma.sum())
+        return (precision @ point**2 / 2 - value.sum()) / n, gradient / n
+
+    mode = _minimise(loss, len(precision))
+    slopes = unit * axes @ mode[1:-1]
+    intercept = rough.estimate.intercept + unit * mode[0] - centre @ slopes
+    # Each coefficient costs the variance a degree of freedom, and the weights cost it another.
+    sigma = unit * np.exp(mode[-1]) * n / rough.df
+    return NormalFit(Line(intercept, rough.estimate.slopes + slopes), sigma)
+
+
+def _minimise(loss: Callable[[Floats], tuple[float, Floats]], size: int) -> Floats:
+    box = [(None, None)] * (size - 1) + [(-8, 8)]
+    options = {"ftol": 1e-12, "gtol": 1e-6, "maxiter": 500}
+    result = minimize(loss, np.zeros(size), jac=True, bounds=box, options=options)
+    if result.nit >= options["maxiter"]:
+        report_fallback("a likelihood fit did not converge and its last step was used")
+    return result.x
+
+
+@register_method("truncreg")
+@dataclass(frozen=True)
+class TruncatedRegression(Method):
+    """Normal regression for a column whose values, observed or not, all lie within ``bounds``.
+
+    Unlike "norm" with bounds, it allows for the truncation when it fits the observed rows.
+    """
+
+    uses_bounds = True
+    needs_bounds = True
+
+    def fit(self, y: Floats, X: Floats, rng: Generator, low: Floats, high: Floats) -> NormalFit:
+        outside = y[(y < low) | (y > high)]
+        if len(outside):
+            raise DataError(
+                f"Method 'truncreg' needs every value within the bounds, and {outside[0]:g} is "
+                "outside. Use 'norm' to bound the imputed values alone."
+            )
+        return fit_intervals((y, y), (low, high), X, rng)
+
+
+@register_method("intreg")
+@dataclass(frozen=True)
+class IntervalRegression(Method):
+    """Normal regression for values of which only an interval is known, given by ``bounds``.
+
+    It learns from the exact values and from the intervals of the missing ones.
+    """
+
+    uses_bounds = True
+    needs_bounds = True
+    learns_from_missing = True
+
+    def fit(self, y: Floats, X: Floats, rng: Generator, low: Floats, high: Floats) -> NormalFit:
+        known = np.where(np.isnan(y), [low, high], y)
+        finite = np.isfinite(known)
+        if len(np.unique(known[finite])) < 2:
+            raise DataError(
+                "Method 'intreg' needs at least two distinct numbers among the exact values and "
+                "the limits, or else the scale is unknown."
+            )
+        rows = finite.any(axis=0)
+        return fit_intervals((known[0, rows], known[1, rows]), None, X[rows], rng)

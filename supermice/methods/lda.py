@@ -1,0 +1,50 @@
+"""Linear discriminant analysis."""
+
+from dataclasses import dataclass
+
+import numpy as np
+from numpy.random import Generator
+from scipy.sparse import csr_array
+from scipy.special import softmax
+
+from supermice.arrays import Floats
+from supermice.methods.base import ClassFit, Method
+from supermice.methods.draws import bootstrap_weights
+from supermice.methods.registry import register_method
+
+
+@dataclass(frozen=True)
+class DiscriminantFit(ClassFit):
+    """One linear score for each class."""
+
+    intercepts: Floats
+    slopes: Floats
+
+    def probabilities(self, X: Floats) -> Floats:
+        return softmax(self.intercepts + X @ self.slopes, axis=1)
+
+
+@register_method("lda")
+@dataclass(frozen=True)
+class LDA(Method):
+    """Bayes' rule for predictors that are normal in each class, with one covariance matrix.
+
+    Class shares, means and the covariance are estimated under Bayesian-bootstrap weights, which
+    scikit-learn's estimator does not take.
+    """
+
+    kinds = ("binary", "nominal", "ordered")
+
+    def fit(self, y: Floats, X: Floats, rng: Generator) -> DiscriminantFit:
+        (n, width), codes = X.shape, y.astype(np.intp)
+        weights = bootstrap_weights(n, rng)
+        totals = np.bincount(codes, weights)
+        means = csr_array((weights, (codes, np.arange(n)))) @ X / totals[:, None]
+        centre = totals @ means / n
+        root = (X - means[codes]) * np.sqrt(weights)[:, None]
+        df = max(n - len(totals), 1)
+        # Keeps wide and separated fits finite, and vanishes quickly as rows are added.
+        ridge = ((width / df) ** 2 + 1e-8) * X.var(axis=0) + 1e-12
+        means -= centre
+        slopes = np.linalg.solve(root.T @ root / df + np.diag(ridge), means.T)
+        return DiscriminantFit(np.log(totals) - ((centre + means / 2) * slopes.T).sum(1), slopes)

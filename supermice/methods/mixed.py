@@ -1,0 +1,90 @@
+"""A Gibbs sampler for the linear mixed model, on each cluster's cross-products."""
+
+import numpy as np
+from numpy.random import Generator
+from scipy.linalg import cho_solve, solve_triangular
+from scipy.sparse import csr_array
+
+from supermice.arrays import Floats, Ints
+
+#: The prior standard deviation of the scale of each random effect, in the units of ``y``.
+SCALE_PRIOR = 2.0
+
+
+def _draw_normal(precision: Floats, score: Floats, rng: Generator) -> Floats:
+    """Draw with mean ``inv(precision) @ score`` and covariance ``inv(precision)``."""
+    factor = np.linalg.cholesky(precision)
+    noise = solve_triangular(factor.T, rng.standard_normal(len(score)), check_finite=False)
+    return cho_solve((factor, True), score, check_finite=False) + noise
+
+
+class MixedSampler:
+    """Draws of ``y = X @ fixed + Z @ effects[cluster] + noise``, given the noise's variance.
+
+    Effects are ``scale * u``, with a normal prior on ``scale`` and an inverse Wishart prior on
+    the covariance of ``u``. The redundant scale makes the prior of each standard deviation
+    weak and heavy-tailed, and lets the chain leave zero quickly. The fixed effects are drawn with
+    the random ones integrated out, so neither holds the other back.
+
+    Parameters
+    ----------
+    X, Z : ndarray
+        The designs, of about unit variance, with their intercepts. `X` has full rank.
+    cluster : ndarray
+        Codes 0, 1, ..., each of which occurs.
+    precision : float
+        Of a normal prior on each fixed effect.
+    """
+
+    def __init__(self, X: Floats, Z: Floats, cluster: Ints, precision: float) -> None:
+        self._X, self._Z, self._cluster, self._precision = X, Z, cluster, precision
+        n, q = Z.shape
+        # Row g * q + j of this matrix is column j of Z within cluster g.
+        places = ((cluster[:, None] * q + np.arange(q)).ravel(), np.repeat(np.arange(n), q))
+        self._by_cluster = csr_array((Z.ravel(), places))
+        self._xx = X.T @ X
+        self._zx = (self._by_cluster @ X).reshape(-1, q, X.shape[1])
+        self._zz = (self._by_cluster @ Z).reshape(-1, q, q)
+        self._scale, self._u_precision = np.full(q, 0.5), np.eye(q)
+        self.fixed, self.effects = np.zeros(X.shape[1]), np.zeros(self._zz.shape[:2])
+
+    def observe(self, y: Floats) -> None:
+        """Set the response."""
+        self._xy, self._yy = y @ self._X, y @ y
+        self._zy = (self._by_cluster @ y).reshape(self.effects.shape)
+
+    def step(self, variance: float, rng: Generator) -> float:
+        """Draw all effects and their covariance once. Give the residual sum of squares."""
+        scale, (n_clusters, q) = self._scale, self.effects.shape
+        u_precision = self._zz * np.outer(scale, scale) / variance + self._u_precision
+        root = np.linalg.inv(np.linalg.cholesky(u_precision))
+        loading = root * scale / variance
+        x_part = (loading @ self._zx).reshape(n_clusters * q, -1)
+        y_part = np.einsum("gij,gj->gi", loading, self._zy).ravel()
+        # The first term outweighs the rounding error of the subtraction.
+        ridge = 1e-12 * len(self._X) / variance + self._precision
+        precision = self._xx / variance - x_part.T @ x_part + ridge * np.eye(len(self.fixed))
+        self.fixed = fixed = _draw_normal(precision, self._xy / variance - y_part @ x_part, rng)
+
+        standard = y_part - x_part @ fixed + rng.standard_normal(len(y_part))
+        u = np.einsum("gji,gj->gi", root, standard.reshape(n_clusters, q))
+        # A Wishart draw, as the cross-product of normal rows.
+        rows = rng.standard_normal((n_clusters + q + 1, q))
+        rows = rows @ np.linalg.inv(np.linalg.cholesky(np.eye(q) + u.T @ u))
+        self._u_precision = rows.T @ rows
+
+        information = np.einsum("gi,gij,gj->ij", u, self._zz, u)
+        score = (u * (self._zy - self._zx @ fixed)).sum(axis=0)
+        precision = information / variance + np.eye(q) / SCALE_PRIOR**2
+        self._scale = scale = _draw_normal(precision, score / variance, rng)
+        self.effects = u * scale
+        rss = self._yy + fixed @ (self._xx @ fixed - 2 * self._xy)
+        return float(rss + scale @ (information @ scale - 2 * score))
+
+    def fitted(self) -> Floats:
+        """Give each row's mean under the current draw."""
+        return self._X @ self.fixed + self.effects.ravel() @ self._by_cluster
+
+    def effects_root(self) -> Floats:
+        """Give the matrix that turns a row of standard normals into a new cluster's effects."""
+        return np.linalg.inv(np.linalg.cholesky(self._u_precision)) * self._scale

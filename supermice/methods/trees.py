@@ -1,0 +1,138 @@
+"""Donors from the leaves of a tree or a forest."""
+
+from dataclasses import dataclass, replace
+from numbers import Real
+
+import numpy as np
+from numpy.random import Generator
+from sklearn.tree import DecisionTreeRegressor
+
+from supermice.arrays import Floats, Ints
+from supermice.columns import KINDS
+from supermice.exceptions import SettingError
+from supermice.methods.base import Method, Target
+from supermice.methods.draws import ManyFit, bootstrap_weights
+from supermice.methods.options import check_count
+from supermice.methods.pmm import Blocks
+from supermice.methods.registry import register_method
+
+
+def _features(X: Floats) -> np.ndarray:
+    """Give scikit-learn its own float type, and a constant column if there is no predictor."""
+    return np.ascontiguousarray(X if X.shape[1] else np.zeros((len(X), 1)), dtype=np.float32)
+
+
+class Leaves:
+    """The observed rows in each leaf of a fitted tree."""
+
+    def __init__(self, tree: DecisionTreeRegressor, features: np.ndarray, weights: Floats) -> None:
+        leaves = tree.apply(features, check_input=False)
+        self._tree, self._rows = tree, np.argsort(leaves, kind="stable")
+        self._leaves = leaves[self._rows]
+        self._blocks = Blocks(self._leaves, weights[self._rows])
+
+    def match(self, features: np.ndarray, rng: Generator) -> Ints:
+        """Draw a donor from the leaf of each row."""
+        first = np.searchsorted(self._leaves, self._tree.apply(features, check_input=False))
+        return self._rows[self._blocks.redraw(first, rng)]
+
+
+@dataclass(frozen=True)
+class TreeFit(ManyFit):
+    """The observed values, and trees of which each draw picks one."""
+
+    values: Floats
+    trees: list[Leaves]
+
+    def draw_many(self, X: Floats, rng: Generator, size: int) -> Floats:
+        features, values = _features(X), np.empty((len(X), size))
+        picked = rng.integers(len(self.trees), size=values.shape)
+        for number, tree in enumerate(self.trees):
+            rows, columns = np.nonzero(picked == number)
+            values[rows, columns] = self.values[tree.match(features[rows], rng)]
+        return values
+
+
+@register_method("cart")
+@dataclass(frozen=True)
+class Cart(Method):
+    """A donor from the same leaf of a tree.
+
+    Bayesian-bootstrap weights enter both the splits and the choice of the donor.
+
+    Parameters
+    ----------
+    min_samples_leaf : int
+        The least number of donors in a leaf.
+    """
+
+    min_samples_leaf: int = 5
+    _nominal: bool = False
+
+    kinds = KINDS
+    draws_observed = True
+
+    def __post_init__(self) -> None:
+        check_count("min_samples_leaf", self.min_samples_leaf)
+
+    def adapt(self, target: Target, observed: Floats) -> Method:
+        return replace(self, _nominal=target.kind == "nominal")
+
+    def fit(self, y: Floats, X: Floats, rng: Generator) -> TreeFit:
+        # Squared error on the indicators is the Gini index. Rounding the standardised numbers
+        # keeps the last digits, which depend on the units, from deciding between equal splits.
+        standard = np.round((y - y.mean()) / y.std(), 6)
+        target = np.eye(int(y.max()) + 1)[y.astype(np.intp)] if self._nominal else standard
+        features, weights = _features(X), bootstrap_weights(len(y), rng)
+        trees = self._grow(features, target, weights, rng)
+        return TreeFit(y, [Leaves(tree, features, weights) for tree in trees])
+
+    def _tree(self, rng: Generator, max_features: float = 1.0) -> DecisionTreeRegressor:
+        return DecisionTreeRegressor(
+            min_samples_leaf=self.min_samples_leaf,
+            max_features=float(max_features),
+            random_state=rng.integers(2**31),
+        )
+
+    def _grow(
+        self, features: np.ndarray, target: Floats, weights: Floats, rng: Generator
+    ) -> list[DecisionTreeRegressor]:
+        return [self._tree(rng).fit(features, target, weights)]
+
+
+@register_method("rf")
+@dataclass(frozen=True)
+class Forest(Cart):
+    """A donor from the same leaf of one tree of a random forest.
+
+    The forest as a whole is grown under one set of Bayesian-bootstrap weights. The trees' own
+    resampling averages out, and so does not stand for the uncertainty of the forest.
+
+    Parameters
+    ----------
+    min_samples_leaf : int
+        The least number of resampled rows in a leaf.
+    n_estimators : int
+        The number of trees.
+    max_features : float
+        The share of the predictors tried at each split. Less than all is faster, but weakens
+        the relations in the imputed values.
+    """
+
+    min_samples_leaf: int = 3
+    n_estimators: int = 10
+    max_features: float = 1.0
+
+    def __post_init__(self) -> None:
+        super().__post_init__()
+        check_count("n_estimators", self.n_estimators)
+        if not (isinstance(self.max_features, Real) and 0 < self.max_features <= 1):
+            raise SettingError(
+                f"max_features must be a share above 0 and at most 1, not {self.max_features!r}."
+            )
+
+    def _grow(
+        self, features: np.ndarray, target: Floats, weights: Floats, rng: Generator
+    ) -> list[DecisionTreeRegressor]:
+        counts = rng.multinomial(len(weights), weights / weights.sum(), self.n_estimators)
+        return [self._tree(rng, self.max_features).fit(features, target, c) for c in counts]

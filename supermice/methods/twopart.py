@@ -1,0 +1,87 @@
+"""Semi-continuous columns: zero in some rows and a positive amount in the others."""
+
+from dataclasses import dataclass
+
+import numpy as np
+from numpy.random import Generator
+
+from supermice.arrays import Floats
+from supermice.exceptions import SettingError, unknown
+from supermice.methods.base import Fit, Method, Target
+from supermice.methods.draws import ManyFit
+from supermice.methods.logistic import Logreg
+from supermice.methods.norm import Norm
+from supermice.methods.options import check_count
+from supermice.methods.pmm import Donors, MatchingFit
+from supermice.methods.registry import register_method
+from supermice.methods.regression import regress
+
+AMOUNTS = ("pmm", "lognormal")
+#: No lognormal amount exceeds this multiple of the largest: one could derail the other columns.
+AMOUNT_LIMIT = 100
+
+
+@dataclass(frozen=True)
+class LognormalFit(ManyFit):
+    """The exponential of a normal draw, truncated far above the observed values."""
+
+    logs: Fit
+    limit: float
+
+    def draw_many(self, X: Floats, rng: Generator, size: int) -> Floats:
+        low, high = np.full(len(X), -np.inf), np.full(len(X), np.log(self.limit))
+        return np.exp(self.logs.draw_many(X, rng, size, low=low, high=high))
+
+
+@dataclass(frozen=True)
+class TwoPartFit(ManyFit):
+    """The product of an indicator and an amount."""
+
+    positive: Fit
+    amount: Fit
+
+    def draw_many(self, X: Floats, rng: Generator, size: int) -> Floats:
+        return self.positive.draw_many(X, rng, size) * self.amount.draw_many(X, rng, size)
+
+
+@register_method("twopart")
+@dataclass(frozen=True)
+class TwoPart(Method):
+    """Logistic regression for zero or not, then a linear model for the log of the amount.
+
+    Parameters
+    ----------
+    amount : {"pmm", "lognormal"}
+        Take an observed amount by matching on that model, or draw from the model itself.
+    k_pmm : int
+        The number of nearest donors.
+    """
+
+    amount: str = "pmm"
+    k_pmm: int = 5
+
+    def __post_init__(self) -> None:
+        check_count("k_pmm", self.k_pmm)
+        if self.amount not in AMOUNTS:
+            raise unknown("amount", self.amount, AMOUNTS)
+
+    def adapt(self, target: Target, observed: Floats) -> Method:
+        if (observed < 0).any():
+            raise SettingError(
+                "Method 'twopart' is for zeros and positive amounts, and "
+                f"{observed.min():g} is negative. Use 'pmm' instead."
+            )
+        return self
+
+    def fit(self, y: Floats, X: Floats, rng: Generator) -> Fit:
+        positive = y > 0
+        amount = self._fit_amount(y[positive], X[positive], rng)
+        if positive.all():
+            return amount
+        return TwoPartFit(Logreg().fit(positive.astype(float), X, rng), amount)
+
+    def _fit_amount(self, y: Floats, X: Floats, rng: Generator) -> Fit:
+        if self.amount == "lognormal":
+            return LognormalFit(Norm().fit(np.log(y), X, rng), AMOUNT_LIMIT * y.max())
+        regression = regress(np.log(y), X, rng)
+        return MatchingFit(y, Donors(regression.estimate(X), self.k_pmm, rng), regression.drawn)
