@@ -40,8 +40,8 @@ class _Splines:
 class GAM(AllFoldsAtOnce):
     """An additive model of smoothing splines, with a logistic link for classes.
 
-    A spline is ``a + b x + sum(d |x - knot|³)`` with ``sum(d) = sum(d knot) = 0``, which is straight
-    beyond the outer knots. Its penalty is the integral of its squared second derivative.
+    A spline is ``a + b x + sum(d |x - knot|³)`` with ``sum(d) = sum(d knot) = 0``, which is
+    straight beyond the outer knots. Its penalty is the integral of its squared second derivative.
 
     Parameters
     ----------
@@ -87,7 +87,7 @@ class GAM(AllFoldsAtOnce):
         gram = (design * weights) @ design.swapaxes(1, 2)
         explained = gram[:, 2:, :2] @ np.linalg.solve(gram[:, :2, :2], gram[:, :2, 2:])
         sizes = np.linalg.eigvalsh(gram[:, 2:, 2:] - explained)
-        sizes = np.maximum(sizes, 1e-10 * sizes[:, -1:])
+        sizes = np.maximum(sizes, 1e-10 * np.einsum("pii->p", gram[:, 2:, 2:])[:, None])
         penalty = sizes[:, -int(self.df), None]
         for _ in range(6):
             kept = sizes / (sizes + penalty)

@@ -46,6 +46,11 @@ def predict_linear(basis: Basis, coef: Floats, X: Floats) -> Floats:
     return scores if coef.ndim == 1 else to_probabilities(scores)
 
 
+def predict_classes(basis: Basis, coef: Floats, X: Floats) -> Floats:
+    """Give probabilities from a column of coefficients for each class."""
+    return softmax(coef[0] + basis(X) @ coef[1:], axis=1)
+
+
 def slight_penalty(task: Task) -> float:
     """Give a ridge just large enough to settle collinear, or separating, standardised columns."""
     return 1e-2 if task.n_classes else 1e-10 * task.weights.sum()
@@ -116,10 +121,6 @@ class GLM(AllFoldsAtOnce):
         return cross_fit_basis(task, folds, Scaler.of(task.X), slight_penalty(task))
 
 
-def _discriminate(scaler: Scaler, intercepts: Floats, slopes: Floats, X: Floats) -> Floats:
-    return softmax(intercepts + scaler(X) @ slopes, axis=1)
-
-
 @dataclass(frozen=True)
 class LDA(AllFoldsAtOnce):
     """Linear discriminant analysis: normal classes with one covariance, by maximum likelihood."""
@@ -143,4 +144,5 @@ class LDA(AllFoldsAtOnce):
         scores = intercepts[folds]
         for fold in np.unique(folds):
             scores[folds == fold] += X[folds == fold] @ slopes[fold]
-        return partial(_discriminate, scaler, intercepts[-1], slopes[-1]), softmax(scores, axis=1)
+        coef = np.vstack([intercepts[-1], slopes[-1]])
+        return partial(predict_classes, scaler, coef), softmax(scores, axis=1)

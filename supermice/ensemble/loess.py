@@ -38,7 +38,7 @@ class _Surface:
         return np.vstack([np.ones(len(X)), x, *products])
 
     def reach(self, X: Floats) -> Floats:
-        """Give squared distances from the vertices in units of their radii, ``(vertices, rows)``."""
+        """Give squared distances from the vertices, in their radii, as ``(vertices, rows)``."""
         inside = X.clip(self.low, self.high)
         return cdist(self.vertices, inside, "sqeuclidean") / self.squared_radii[:, None]
 
@@ -66,7 +66,8 @@ def _vertices(X: Floats, n_neighbours: int, most: int) -> tuple[Floats, Floats]:
     columns = np.ascontiguousarray(X.T)
     gap = np.full(len(X), np.inf)
     row = int(np.einsum("ji,ji->i", columns, columns).argmin())
-    rows, radii = [], []
+    rows: list[int] = []
+    radii = []
     while gap[row] > SPACING**2 and len(rows) < most:
         offset = columns - columns[:, row, None]
         distance = np.einsum("ji,ji->i", offset, offset)

@@ -9,7 +9,7 @@ from functools import cache, cached_property
 
 import numpy as np
 from numpy.random import Generator
-from scipy.linalg import cho_solve, helmert, solve_triangular
+from scipy.linalg import cho_solve, cholesky, helmert, solve_triangular
 from scipy.sparse.linalg import LinearOperator, cg
 
 from supermice.arrays import Floats
@@ -70,7 +70,7 @@ class Hessian:
             blocks = np.tensordot(by_class, contrasts[:, None] * contrasts, (2, 2))
             root = (design[:, :, None] * (fitted @ contrasts.T)[:, None]).reshape(len(design), -1)
             matrix += blocks.transpose(0, 2, 1, 3).reshape(width * free, -1) - root.T @ root
-        return np.linalg.cholesky(matrix)
+        return cholesky(matrix, lower=True, check_finite=False)
 
     def solve(self, right: Floats, tolerance: float = 1e-2) -> Floats:
         """Multiply by the inverse: exactly if small, or else by conjugate gradients."""
@@ -144,10 +144,11 @@ def fit_logistic(
     weights: Floats | None = None,
     *,
     penalty: float | Floats = 1e-2,
+    centre: Floats | None = None,
     start: Floats | None = None,
     tolerance: float = 1e-4,
 ) -> Logistic:
-    """Minimise the weighted negative log likelihood plus ``penalty * coef**2 / 2``.
+    """Minimise the weighted negative log likelihood plus ``penalty * (coef - centre)**2 / 2``.
 
     Parameters
     ----------
@@ -161,6 +162,8 @@ def fit_logistic(
         Case weights, which may be zero.
     penalty : float or ndarray
         Positive: the precision of a normal prior on the slopes, for all or for each predictor.
+    centre : ndarray, optional
+        The prior's mean, ``(predictors, classes - 1)``; zero by default.
     start : ndarray, optional
         The `coef` of a similar fit.
     tolerance : float
@@ -171,11 +174,14 @@ def fit_logistic(
     ridge = np.append(INTERCEPT_PENALTY, np.broadcast_to(penalty, X.shape[1]))
     contrasts, codes, rows = _contrasts(n_classes), y.astype(np.intp), np.arange(len(y))
     observed = design.T @ (weights[:, None] * contrasts.T[codes])
+    prior = np.zeros_like(observed)
+    if centre is not None:
+        prior[1:] = centre
 
     def evaluate(coef: Floats) -> tuple[float, Floats]:
         fitted = to_probabilities(design @ coef)
         likelihood = weights @ np.log(np.maximum(fitted[rows, codes], 1e-300))
-        return (ridge @ coef**2).sum() / 2 - likelihood, fitted
+        return (ridge @ (coef - prior) ** 2).sum() / 2 - likelihood, fitted
 
     if start is None:
         start = np.zeros_like(observed)
@@ -185,7 +191,7 @@ def fit_logistic(
     for _ in range(100):
         hessian = Hessian(design, weights, fitted, ridge)
         expected = design.T @ (weights[:, None] * (fitted @ contrasts.T))
-        score = observed - expected - ridge[:, None] * coef
+        score = observed - expected - ridge[:, None] * (coef - prior)
         step = hessian.solve(score)
         if np.vdot(score, step) < 2 * tolerance:
             return Logistic(coef + step, hessian)

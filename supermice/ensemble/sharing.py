@@ -40,6 +40,13 @@ def targets(task: Task) -> Floats:
     return np.eye(task.n_classes)[task.y.astype(np.intp)] if task.n_classes else task.y
 
 
+def standardise(y: Floats) -> tuple[Floats, float, float]:
+    """Give the standardised target, with its centre and scale."""
+    centre, scale = y.mean(), y.std() or 1.0
+    # Rounding keeps the last bits, which change with the units, from breaking a tree's ties.
+    return np.round((y - centre) / scale * 2**30) / 2**30, centre, scale
+
+
 def information(task: Task) -> float:
     """Give a row's mean information about a log odds ratio: p (1 - p), if there are two classes."""
     shares = np.bincount(task.y.astype(np.intp), task.weights) / task.weights.sum()
@@ -79,4 +86,5 @@ def solve_grams(grams: Floats, penalty: float | Floats) -> Floats:
     """Regress the last column on the others, with a ridge on all but the first: the intercept."""
     width = grams.shape[-1] - 1
     ridge = np.diag(np.append(0, np.broadcast_to(penalty, width - 1)))
-    return np.linalg.solve(grams[..., :-1, :-1] + ridge, grams[..., :-1, -1:])[..., 0]
+    coefs = np.linalg.solve(grams[..., :-1, :-1] + ridge, grams[..., :-1, -1:])
+    return np.asarray(coefs[..., 0], dtype=float)

@@ -79,7 +79,7 @@ class LocalVariance:
         at, squares = self.predictions[rows], (self.values - self.predictions)[rows] ** 2
         counts = 2 ** np.arange(1, max(2, int(np.log2(n - 1)) + 1))
         losses = []
-        for count in counts:
+        for count in counts.tolist():
             variance = self._variance(at, self.capturing(at, min(count + 1, n)), without=rows)
             variance += 1e-12 * self.values.var()
             losses.append(np.sum(np.log(variance) + squares / variance))

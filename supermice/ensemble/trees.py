@@ -1,0 +1,133 @@
+"""A pruned tree, a random forest and gradient boosting, on scikit-learn's trees."""
+
+from collections.abc import Iterable, Iterator
+from dataclasses import dataclass
+from functools import reduce
+
+import numpy as np
+from numpy.random import Generator
+from sklearn.ensemble import GradientBoostingClassifier, GradientBoostingRegressor
+from sklearn.tree import DecisionTreeClassifier, DecisionTreeRegressor
+
+from supermice.arrays import Floats, Ints
+from supermice.ensemble.estimator import Estimator
+from supermice.ensemble.learner import Learner, Predictor, Task
+from supermice.ensemble.linear import Mean
+from supermice.ensemble.sharing import standardise, targets
+
+#: With fewer folds, resampling them gives too few different samples to grow a forest on.
+FEWEST_FOLDS = 5
+
+
+@dataclass(frozen=True)
+class Cart(Learner):
+    """A classification or regression tree with cost-complexity pruning.
+
+    Parameters
+    ----------
+    min_leaf : int
+        The fewest rows in a leaf.
+    complexity : float
+        What a leaf costs: a share of a numeric target's variance, or an amount of Gini impurity.
+    """
+
+    name = "cart"
+    min_leaf: int = 5
+    complexity: float = 0.002
+
+    def fit(self, task: Task, rng: Generator) -> Predictor:
+        tree = DecisionTreeClassifier if task.n_classes else DecisionTreeRegressor
+        model = tree(min_samples_leaf=self.min_leaf, ccp_alpha=self.complexity)
+        return Estimator(model).fit(task, rng)
+
+
+@dataclass(frozen=True)
+class Boosting(Learner):
+    """Gradient-boosted trees, each grown on half the rows, under squared error or log loss.
+
+    Parameters
+    ----------
+    n_trees, depth, min_leaf : int
+    rate : float
+        The share of each tree's correction that is taken.
+    """
+
+    name = "boosting"
+    n_trees: int = 60
+    depth: int = 3
+    min_leaf: int = 5
+    rate: float = 0.1
+
+    def fit(self, task: Task, rng: Generator) -> Predictor:
+        model = GradientBoostingClassifier if task.n_classes else GradientBoostingRegressor
+        options = {"max_depth": self.depth, "min_samples_leaf": self.min_leaf, "subsample": 0.5}
+        boosted = model(n_estimators=self.n_trees, learning_rate=self.rate, **options)
+        return Estimator(boosted).fit(task, rng)
+
+
+@dataclass(frozen=True)
+class _Trees:
+    trees: list[DecisionTreeRegressor]
+    centre: float
+    scale: float
+
+    def __call__(self, X: Floats) -> Floats:
+        single = X.astype(np.float32)
+        total = reduce(np.add, (tree.predict(single, check_input=False) for tree in self.trees))
+        return self.centre + self.scale * total / len(self.trees)
+
+
+@dataclass(frozen=True)
+class Forest(Learner):
+    """A random forest. For classes its trees split on Gini impurity and average their shares.
+
+    When cross-validating, each tree is grown on a bootstrap sample of whole folds. A row's
+    out-of-bag prediction then comes from trees that saw nothing of its fold, or of its cluster.
+
+    Parameters
+    ----------
+    n_trees, min_leaf : int
+    share : float
+        The share of the predictors that each split may try, rounded up.
+    """
+
+    name = "rf"
+    n_trees: int = 100
+    min_leaf: int = 5
+    share: float = 0.5
+
+    def fit(self, task: Task, rng: Generator) -> Predictor:
+        if not task.X.shape[1]:
+            return Mean().fit(task, rng)
+        rows = np.arange(len(task.y))
+        return self._grow(task, rows, self._bags(len(rows), rng), rng)
+
+    def cross_fit(self, task: Task, folds: Ints, rng: Generator) -> tuple[Predictor, Floats]:
+        bags = list(self._bags(folds.max() + 1, rng))
+        n_out = (np.array(bags) == 0).sum(axis=0)
+        if len(n_out) < FEWEST_FOLDS or not n_out.all() or not task.X.shape[1]:
+            return super().cross_fit(task, folds, rng)
+        forest = self._grow(task, folds, bags, rng)
+        total, X = np.zeros_like(targets(task)), task.X.astype(np.float32)
+        for tree, bag in zip(forest.trees, bags, strict=True):
+            if (out := bag[folds] == 0).any():
+                total[out] += tree.predict(X[out], check_input=False)
+        return forest, forest.centre + forest.scale * (total.T / n_out[folds]).T
+
+    def _grow(self, task: Task, units: Ints, bags: Iterable[Ints], rng: Generator) -> _Trees:
+        # Squared error on the indicators of the classes is their Gini impurity.
+        y, centre, scale = (targets(task), 0.0, 1.0) if task.n_classes else standardise(task.y)
+        X, tried = task.X.astype(np.float32), int(np.ceil(self.share * task.X.shape[1]))
+        trees = [
+            DecisionTreeRegressor(
+                min_samples_leaf=self.min_leaf,
+                max_features=tried,
+                random_state=int(rng.integers(2**31)),
+            ).fit(X, y, task.weights * bag[units], check_input=False)
+            for bag in bags
+        ]
+        return _Trees(trees, centre, scale)
+
+    def _bags(self, n: int, rng: Generator) -> Iterator[Ints]:
+        """Give how often each of `n` units is in each tree's sample."""
+        return (np.bincount(rng.integers(n, size=n), minlength=n) for _ in range(self.n_trees))
