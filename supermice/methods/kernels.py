@@ -8,6 +8,9 @@ import numpy as np
 
 from supermice.arrays import Floats, Ints
 
+#: Beyond this many pairs of a missing and an observed row, the variance is interpolated.
+EXACT_PAIRS = 25_000_000
+
 
 def _gaussian(u: Floats) -> Floats:
     # Weights are relative to the nearest row's, or they would all underflow far from the data.
@@ -66,7 +69,15 @@ class LocalVariance:
         if self.kernel != "gaussian":
             empty = self.distance(at, 2) >= bandwidths
             bandwidths = np.where(empty, self.capturing(at, 2), bandwidths)
-        return self._variance(at, bandwidths)
+        if len(at) * len(self.values) <= EXACT_PAIRS:
+            return self._variance(at, bandwidths)
+        # Nodes 1/20 of a bandwidth apart make the time linear in the rows, not quadratic.
+        order = np.argsort(at)
+        widths = np.minimum(bandwidths[order][1:], bandwidths[order][:-1])
+        travelled = np.cumsum(np.minimum(np.diff(at[order]) / widths, 1))
+        jumps = np.flatnonzero(np.diff(np.floor(20 * travelled), prepend=0))
+        nodes = order[np.unique(np.concatenate([[0, len(at) - 1], jumps, jumps + 1]))]
+        return np.interp(at, at[nodes], self._variance(at[nodes], bandwidths[nodes]))
 
     def jackknife_count(self) -> int:
         """Choose how many rows the bandwidth should capture, leaving out one row at a time.

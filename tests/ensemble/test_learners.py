@@ -129,11 +129,12 @@ def test_logistic_lasso_is_statsmodels():
 @pytest.mark.parametrize("n_classes", [0, 2])
 @pytest.mark.parametrize("learner", [Lasso(), Ridge()])
 def test_a_tuned_penalty_beats_none_and_the_mean(learner, n_classes):
-    both = sample(n=1120, p=40, n_classes=n_classes, signal=lambda X: X[:, :4].sum(axis=1))
-    train, test = both.rows(np.arange(120)), both.rows(np.arange(120, 1120))
+    both = sample(n=1200, p=40, n_classes=n_classes, signal=lambda X: X[:, :4].sum(axis=1))
+    # Weighted cross-validation on 100 rows is noisy, so the error is over five samples.
+    *trains, test = map(both.rows, np.split(np.arange(1200), [100, 200, 300, 400, 500]))
 
     def error(learner):
-        return rms(fitted(learner, train, test.X).reshape(1000, -1)[:, -1] - test.y)
+        return rms([fitted(learner, t, test.X).reshape(700, -1)[:, -1] - test.y for t in trains])
 
     assert error(learner) < 0.97 * min(error(GLM()), error(Mean()))
 

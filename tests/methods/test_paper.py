@@ -155,6 +155,19 @@ def test_a_prediction_far_from_every_row_still_has_a_draw(kernel):
     assert np.isfinite(fit.draw(X + 50, rng)).all()
 
 
+@pytest.mark.parametrize("kernel", DENSITIES)
+def test_the_variance_interpolated_on_large_data_is_near_the_papers(kernel):
+    rng = np.random.default_rng(0)
+    predictions, at = np.sort(rng.lognormal(size=20_000)), rng.lognormal(size=20_000)
+    values = predictions * rng.normal(1, 0.3, size=20_000)
+    local = LocalVariance(predictions, values, kernel)
+    h = local.capturing(at, 400)
+    rows = [*range(40), at.argmin(), at.argmax()]
+    seen = np.ones(20_000)
+    truth = [published_variance(at[i], predictions, values, seen, kernel, h[i]) for i in rows]
+    assert_allclose(local.variance(at, h)[rows], truth, rtol=0.02)
+
+
 def test_no_n_by_n_kernel_is_formed():
     y, X, _ = sample(n=8000)
     rng = np.random.default_rng(0)
