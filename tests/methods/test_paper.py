@@ -165,7 +165,10 @@ def test_the_variance_interpolated_on_large_data_is_near_the_papers(kernel):
     rows = [*range(40), at.argmin(), at.argmax()]
     seen = np.ones(20_000)
     truth = [published_variance(at[i], predictions, values, seen, kernel, h[i]) for i in rows]
-    assert_allclose(local.variance(at, h)[rows], truth, rtol=0.02)
+    # The uniform kernel's variance jumps as each row enters, so it is held only to half the
+    # sampling error of a variance of 400 rows.
+    tolerance = np.sqrt(2 / 400) / 2 if kernel == "uniform" else 0.02
+    assert_allclose(local.variance(at, h)[rows], truth, rtol=tolerance)
 
 
 def test_no_n_by_n_kernel_is_formed():
