@@ -42,6 +42,18 @@ def _log_chance(low: Floats, high: Floats, mean: Floats, sigma: float) -> Floats
     return terms
 
 
+def _narrow(known: Floats) -> Floats:
+    """Cut long intervals down to their part near the bulk of the values, for a first fit.
+
+    A limit such as 1e9 stands for none, and its interval's midpoint says nothing.
+    """
+    finite = np.unique(known[np.isfinite(known)])
+    centre = np.median(known.clip(finite[0], finite[-1]))
+    reach = np.quantile(np.abs(finite[finite != centre] - centre), 0.5, method="lower")
+    nearest = np.clip(centre, *known)
+    return known.clip(nearest - reach, nearest + reach)
+
+
 def fit_intervals(
     known: tuple[Floats, Floats],
     support: tuple[Floats, Floats] | None,
@@ -57,7 +69,7 @@ def fit_intervals(
     support : pair of ndarray, optional
         The interval to which each row's distribution is truncated.
     """
-    ends = np.where(np.isfinite(known), known, known[::-1])
+    ends = _narrow(np.array(known))
     rough = regress(ends.mean(axis=0), X, rng)
     unit = np.sqrt(rough.sigma**2 + np.mean((ends[1] - ends[0]) ** 2) / 12)
     if rough.shrunk or unit <= 1e-10 * ends.std():

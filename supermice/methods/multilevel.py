@@ -208,17 +208,20 @@ class TwoLevelPMM(TwoLevel):
     ----------
     groups, random, n_gibbs
         As for "2l.norm".
-    k_pmm : int
-        The number of nearest donors.
+    k_pmm : int, optional
+        The number of nearest donors; by default the square root of the number observed. Rows of
+        one cluster have close predictions: with few donors they would copy the same values, and
+        the intraclass correlation would grow.
     """
 
-    k_pmm: int = 5
+    k_pmm: int | None = None
 
     draws_observed = True
 
     def __post_init__(self) -> None:
         super().__post_init__()
-        check_count("k_pmm", self.k_pmm)
+        if self.k_pmm is not None:
+            check_count("k_pmm", self.k_pmm)
 
     def fit(
         self, y: Floats, X: Floats, rng: Generator, groups: Floats, random: Floats | None = None
@@ -229,7 +232,8 @@ class TwoLevelPMM(TwoLevel):
         # own residual, and matching on them would exaggerate the differences between clusters.
         drawn = surface(X, groups, random)[seen]
         predictions = drawn + regress(y[seen] - drawn, X[seen], rng).estimate(X[seen])
-        return TwoLevelMatchingFit(y[seen], Donors(predictions, self.k_pmm, rng), surface)
+        k = self.k_pmm or max(round(len(drawn) ** 0.5), 5)
+        return TwoLevelMatchingFit(y[seen], Donors(predictions, k, rng), surface)
 
 
 @register_method("2l.bin")
