@@ -1,6 +1,7 @@
 """What a patsy formula or a Python expression refers to: columns, and the caller's own names."""
 
 import ast
+import builtins
 import sys
 from collections.abc import Collection, Hashable, Iterable, Iterator
 from typing import Any
@@ -8,8 +9,9 @@ from typing import Any
 import cloudpickle
 import numpy as np
 import patsy
+import patsy.builtins
 
-from supermice.exceptions import SettingError
+from supermice.exceptions import SettingError, unknown
 
 
 class Namespace(dict[str, Any]):
@@ -107,3 +109,14 @@ def caller_names(codes: Iterable[str], columns: Collection[Hashable]) -> Namespa
     visible = {"np": np, **frame.f_globals, **frame.f_locals}
     used = {name_in(node) for code in codes for node in ast.walk(syntax(code))}
     return Namespace({n: v for n, v in visible.items() if n in used and n not in columns})
+
+
+def check_known(codes: list[str], columns: Collection[Hashable]) -> None:
+    """Refuse a name that is neither a column nor known to the caller, Python or patsy."""
+    known = {*caller_names(codes, columns), *dir(builtins), *patsy.builtins.__all__}
+    for code in codes:
+        tree = syntax(code)
+        bound = {node.arg for node in ast.walk(tree) if isinstance(node, ast.arg)}
+        for name in _names(tree):
+            if name not in columns and name not in known | bound:
+                raise unknown("column", name, columns)

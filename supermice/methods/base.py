@@ -89,6 +89,10 @@ class Method(ABC):
     uses_bounds : bool
         True if `fit` and ``draw`` take the keywords ``low`` and ``high`` (one limit a row,
         infinite for none) and keep to them. Otherwise the engine redraws what is out of bounds.
+    needs_bounds : bool
+        True if the method means nothing without ``bounds=``.
+    one_per_cluster : bool
+        True if all the rows of a cluster get one value, so that they must be drawn in one call.
     learns_from_missing : bool
         True if `fit` should also get the rows to be imputed, with NaN in `y`.
     """
@@ -98,6 +102,8 @@ class Method(ABC):
     draws_observed: ClassVar[bool] = False
     start: ClassVar[Literal["sample", "mean"]] = "sample"
     uses_bounds: ClassVar[bool] = False
+    needs_bounds: ClassVar[bool] = False
+    one_per_cluster: ClassVar[bool] = False
     learns_from_missing: ClassVar[bool] = False
 
     @abstractmethod
@@ -126,6 +132,10 @@ class Method(ABC):
         Raise `SettingError` if the observed values rule the method out.
         """
         return self
+
+    def display_name(self) -> str:
+        """Give the name for plans and summaries, if the method is not registered."""
+        return type(self).__name__
 
     def inputs(self) -> Mapping[str, Any]:
         """Name other columns that `fit` and ``draw`` take as keywords, such as the clusters.

@@ -54,9 +54,9 @@ def method_names() -> list[str]:
 
 
 def name_of(method: Method) -> str:
-    """Give the name under which a method's class is registered, or else the class's own."""
-    cls = type(method)
-    return next((name for name, known in _methods.items() if known is cls), cls.__name__)
+    """Give the name under which a method's class is registered, or else its own."""
+    names = (name for name, known in _methods.items() if known is type(method))
+    return next(names, None) or method.display_name()
 
 
 def options_of(method: Method | type[Method]) -> list[str]:

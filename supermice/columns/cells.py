@@ -1,0 +1,34 @@
+"""Put values into, and take them out of, some rows of a column without changing its dtype."""
+
+import numpy as np
+import pandas as pd
+
+from supermice.arrays import Ints
+
+_COPY_ON_WRITE = int(pd.__version__.split(".")[0]) >= 3
+
+
+def copy_frame(frame: pd.DataFrame) -> pd.DataFrame:
+    """Give a frame that can be changed freely. From pandas 3, that costs no memory until it is."""
+    return frame.copy(deep=not _COPY_ON_WRITE)
+
+
+def fill(series: pd.Series, rows: Ints, cells: pd.Series) -> pd.Series:
+    """Give a copy of `series` with `cells`, of the same dtype, at the positions `rows`."""
+    if isinstance(series.dtype, np.dtype):
+        values = series.to_numpy(copy=True)
+        values[rows] = cells.to_numpy()
+    else:  # Not every extension array can be assigned to, but all can be joined and taken from.
+        source = np.arange(len(series))
+        source[rows] = len(series) + np.arange(len(rows))
+        values = pd.concat([series, cells], ignore_index=True).array.take(source)
+    return pd.Series(values, index=series.index, dtype=series.dtype, name=series.name, copy=False)
+
+
+def blank(series: pd.Series, rows: Ints) -> pd.Series:
+    """Give a copy of `series` that is missing at the positions `rows`."""
+    source = np.arange(len(series))
+    source[rows] = -1
+    values = series.array.take(source, allow_fill=True)
+    dtype = object if series.dtype == object else None
+    return pd.Series(values, index=series.index, dtype=dtype, name=series.name, copy=False)

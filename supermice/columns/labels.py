@@ -1,0 +1,99 @@
+"""Columns that count as categories."""
+
+from collections.abc import Hashable
+from dataclasses import dataclass, replace
+from functools import cached_property
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from supermice.arrays import Floats
+from supermice.columns.kinds import Kind
+from supermice.columns.numbers import Numbers
+from supermice.exceptions import SettingError, unknown
+
+
+@dataclass(frozen=True, eq=False)
+class Labels:
+    """A column of categories, and the way to codes 0, 1, ... and back to its dtype.
+
+    Attributes
+    ----------
+    levels : Series
+        The value of each code, in the column's dtype.
+    ordered : bool
+        Whether the codes follow an order of the values. If not, the most frequent comes first,
+        so that nothing depends on what the labels are.
+    numbers : Numbers, optional
+        The same column as numbers, if it is stored as such.
+    """
+
+    name: Hashable
+    levels: pd.Series
+    ordered: bool
+    numbers: Numbers | None = None
+
+    @property
+    def kind(self) -> Kind:
+        if len(self.levels) <= 2:
+            return "binary"
+        return "ordered" if self.ordered else "nominal"
+
+    @cached_property
+    def _codes(self) -> dict[Any, float]:
+        return {level: float(code) for code, level in enumerate(self.levels)}
+
+    def encode(self, series: pd.Series) -> Floats:
+        """Give codes as floats: NaN where missing, and -1 for a value that is not a level."""
+        positions, values = pd.factorize(series)
+        codes = [self._codes.get(value, -1.0) if value == value else np.nan for value in values]
+        return np.array([*codes, np.nan])[positions]
+
+    def code(self, level: Any) -> int:
+        """Give the code of a level that a user named."""
+        if level not in self._codes:
+            raise unknown(f"level of {self.name!r}:", level, self._codes)
+        return int(self._codes[level])
+
+    def with_level(self, level: Any) -> "Labels":
+        """Add a level that was never observed, such as "not applicable"."""
+        if level in self._codes:
+            return self
+        dtype = self.levels.dtype
+        if isinstance(dtype, pd.CategoricalDtype) and level not in dtype.categories:
+            raise unknown(f"category of {self.name!r}:", level, dtype.categories)
+        try:
+            levels = pd.Series([*self.levels, level], dtype=dtype)
+        except (TypeError, ValueError) as error:
+            raise SettingError(f"Column {self.name!r} ({dtype}) cannot hold {level!r}.") from error
+        return replace(self, levels=levels)
+
+    def snap(self, values: Floats) -> Floats:
+        """Give the codes as they are: every code can be held."""
+        return values
+
+    def decode(self, values: Floats) -> pd.Series:
+        """Give the levels of the codes, in the column's dtype."""
+        return pd.Series(self.levels.array.take(values.astype(np.intp)), dtype=self.levels.dtype)
+
+    def view(self, values: Floats) -> pd.Series:
+        """Give the values as an expression sees them: numbers, booleans or a categorical."""
+        codes = values.astype(np.intp)
+        if self.numbers is not None:
+            return self.numbers.view(self.numbers.encode(self.levels)[codes])
+        if pd.api.types.infer_dtype(self.levels) == "boolean":
+            return pd.Series(self.levels.to_numpy(dtype=bool)[codes])
+        if isinstance(self.levels.dtype, pd.CategoricalDtype):
+            return pd.Series(self.levels.array.remove_unused_categories().take(codes))
+        return pd.Series(pd.Categorical.from_codes(codes, list(self.levels)))
+
+
+def read_labels(
+    name: Hashable, observed: pd.Series, ordered: bool, numbers: Numbers | None = None
+) -> Labels:
+    """Describe a column of categories from its observed values."""
+    codes, values = pd.factorize(observed, sort=ordered)
+    _, first, counts = np.unique(codes, return_index=True, return_counts=True)
+    order = np.arange(len(values)) if ordered else np.argsort(-counts, kind="stable")
+    return Labels(name, observed.iloc[first[order]].reset_index(drop=True), ordered, numbers)

@@ -1,0 +1,131 @@
+"""Columns that count as numbers: numbers proper, dates, durations and periods."""
+
+from collections.abc import Hashable
+from dataclasses import dataclass
+from decimal import Decimal
+from typing import Any, ClassVar
+
+import numpy as np
+import pandas as pd
+
+from supermice.arrays import Floats
+from supermice.columns.kinds import Kind
+
+_EPOCH = pd.Timestamp(0).as_unit("s")
+
+
+@dataclass(frozen=True, eq=False)
+class Numbers:
+    """A column of numbers, and the way to floats and back to its dtype."""
+
+    name: Hashable
+    dtype: Any
+    kind: ClassVar[Kind] = "numeric"
+
+    @property
+    def whole(self) -> bool:
+        """Whether the dtype can hold only whole numbers."""
+        return self.dtype.kind in "iu"
+
+    def encode(self, series: pd.Series) -> Floats:
+        """Give floats, NaN where missing. They may share memory with `series`."""
+        if isinstance(series.dtype, np.dtype) and series.dtype.kind != "O":
+            return series.to_numpy(dtype=float)
+        return series.to_numpy(dtype=float, na_value=np.nan)
+
+    def snap(self, values: Floats) -> Floats:
+        """Move each value to the nearest that the dtype can hold."""
+        storage = getattr(self.dtype, "numpy_dtype", self.dtype)
+        if self.whole:
+            limits = np.iinfo(storage)
+            return np.clip(np.round(values), limits.min, limits.max)
+        if storage in (np.float32, np.float16):
+            return values.astype(storage).astype(float)
+        return values
+
+    def decode(self, values: Floats) -> pd.Series:
+        """Give snapped values in the column's dtype."""
+        return pd.Series(values, copy=False).astype(self.dtype)
+
+    def view(self, values: Floats) -> pd.Series:
+        """Give the values as an expression sees them."""
+        return pd.Series(values, copy=False)
+
+
+@dataclass(frozen=True, eq=False)
+class Decimals(Numbers):
+    """Decimal numbers, as databases and Parquet files give them."""
+
+    places: int
+
+    def snap(self, values: Floats) -> Floats:
+        return np.round(values, self.places)
+
+    def decode(self, values: Floats) -> pd.Series:
+        return pd.Series([Decimal(f"{v:.{self.places}f}") for v in values], dtype=self.dtype)
+
+
+@dataclass(frozen=True, eq=False)
+class Periods(Numbers):
+    """Months, quarters and other periods, counted from 1970."""
+
+    whole: ClassVar[bool] = True
+
+    def encode(self, series: pd.Series) -> Floats:
+        return np.where(series.isna(), np.nan, series.array.asi8)
+
+    def snap(self, values: Floats) -> Floats:
+        return np.round(values)
+
+    def decode(self, values: Floats) -> pd.Series:
+        return pd.Series(pd.PeriodIndex.from_ordinals(values.astype("int64"), freq=self.dtype.freq))
+
+    def view(self, values: Floats) -> pd.Series:
+        return self.decode(values)
+
+
+@dataclass(frozen=True, eq=False)
+class Times(Periods):
+    """Durations, or dates as the local clock's time since 1970, in whole units.
+
+    The unit is the coarsest that the observed values keep to, so dates stay at midnight.
+    """
+
+    unit: str
+    dates: bool
+    zone: Any = None
+    date_objects: bool = False
+
+    def encode(self, series: pd.Series) -> Floats:
+        return (elapsed(series, self.dates) / pd.Timedelta(1, self.unit)).to_numpy(dtype=float)
+
+    def decode(self, values: Floats) -> pd.Series:
+        times = self.view(values)
+        return (times.dt.date if self.date_objects else times).astype(self.dtype)
+
+    def view(self, values: Floats) -> pd.Series:
+        spans = pd.Series(values.astype("int64").astype(f"timedelta64[{self.unit}]"))
+        if not self.dates:
+            return spans
+        standard_time = np.zeros(len(spans), dtype=bool)
+        return (_EPOCH + spans).dt.tz_localize(
+            self.zone, ambiguous=standard_time, nonexistent="shift_forward"
+        )
+
+
+def _timestamps(series: pd.Series) -> pd.DatetimeIndex:
+    return pd.DatetimeIndex(series if series.dtype.kind == "M" else series.astype(object))
+
+
+def elapsed(series: pd.Series, dates: bool) -> pd.TimedeltaIndex:
+    """Give durations as they are, and dates as the local time since 1970."""
+    return _timestamps(series).tz_localize(None) - _EPOCH if dates else pd.TimedeltaIndex(series)
+
+
+def read_times(name: Hashable, observed: pd.Series, inferred: str) -> Times:
+    """Describe a column of dates or durations from its observed values."""
+    dates = not inferred.startswith("timedelta")
+    spans = elapsed(observed, dates)
+    unit = next((u for u in ("D", "s", "ms") if (spans.floor(u) == spans).all()), "us")
+    zone = _timestamps(observed).tz if dates else None
+    return Times(name, observed.dtype, unit, dates, zone, date_objects=inferred == "date")

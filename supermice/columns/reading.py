@@ -1,0 +1,110 @@
+"""Decide from a column's dtype and values what kind it is."""
+
+from collections.abc import Hashable
+
+import numpy as np
+import pandas as pd
+
+from supermice.arrays import Bools, Floats
+from supermice.columns.kinds import Kind
+from supermice.columns.labels import Labels, read_labels
+from supermice.columns.numbers import Decimals, Numbers, Periods, read_times
+from supermice.columns.text import check_text, is_identifier
+from supermice.exceptions import DataError
+
+Column = Numbers | Labels
+
+_REAL = {"floating", "integer", "mixed-integer-float"}
+_TIMES = {"datetime64", "datetime", "date", "timedelta64", "timedelta"}
+
+
+def read_numbers(series: pd.Series) -> Numbers | None:
+    """Describe a column that is stored as numbers, dates or durations."""
+    name, dtype = series.name, series.dtype
+    if isinstance(dtype, pd.CategoricalDtype):
+        return None
+    if dtype.kind in "fiu":
+        return Numbers(name, dtype)
+    if isinstance(dtype, pd.PeriodDtype):
+        return Periods(name, dtype)
+    observed = series.dropna()
+    inferred = pd.api.types.infer_dtype(observed)
+    if inferred in _REAL or observed.empty:
+        return Numbers(name, dtype)
+    if inferred == "decimal":
+        return Decimals(name, dtype, max(0, *(-v.as_tuple().exponent for v in observed)))
+    if inferred in _TIMES:
+        return read_times(name, observed, inferred)
+    if inferred == "complex":
+        raise DataError(f"Column {name!r} holds complex numbers. List it in passthrough=.")
+    return None
+
+
+def read_column(
+    series: pd.Series, *, codes: Kind | None = None, learn: Bools | None = None
+) -> tuple[Column, Floats]:
+    """Describe a column and give its values as floats, NaN where missing.
+
+    Parameters
+    ----------
+    codes : {"nominal", "ordered"}, optional
+        Take numbers as codes of such categories. Numbers with two distinct values always are.
+    learn : array of bool, optional
+        The rows whose frequencies decide the order of the codes. Others only add levels.
+    """
+    numbers = read_numbers(series)
+    if numbers is None:
+        present = series.notna().to_numpy()
+        ordered = getattr(series.dtype, "ordered", False) or (
+            pd.api.types.infer_dtype(series[present]) == "boolean"
+        )
+    else:
+        values = numbers.encode(series)
+        ordered = codes == "ordered" or _has_two_values(values)
+        if not (ordered or codes):
+            return numbers, values
+        present = ~np.isnan(values)
+    observed = series[present]
+    if learn is not None:
+        observed = pd.concat([series[present & learn], series[present & ~learn].drop_duplicates()])
+    labels = read_labels(series.name, observed, ordered, numbers)
+    return labels, labels.encode(series)
+
+
+def _has_two_values(values: Floats) -> bool:
+    head = values[:50]
+    if len(set(head[~np.isnan(head)].tolist())) > 2:
+        return False
+    return len(np.unique(values[~np.isnan(values)])) == 2
+
+
+def is_usable(series: pd.Series) -> bool:
+    """Say whether a column can enter a model, which an identifier cannot.
+
+    Raises
+    ------
+    DataError
+        If the values are ambiguous, or if an identifier is incomplete.
+    """
+    name: Hashable = series.name
+    if read_numbers(series) is not None:
+        return True
+    try:
+        codes, distinct = pd.factorize(series)
+    except (TypeError, NotImplementedError) as error:
+        raise DataError(
+            f"Column {name!r} holds lists or other compound values. List it in passthrough=."
+        ) from error
+    counts = pd.Series(np.bincount(codes[codes >= 0]), index=pd.Index(list(distinct), dtype=object))
+    declared = isinstance(series.dtype, pd.CategoricalDtype)
+    if not declared:
+        check_text(name, counts)
+    incomplete = bool((codes < 0).any())
+    if not is_identifier(counts) or (declared and incomplete):
+        return True
+    if incomplete:
+        raise DataError(
+            f"Column {name!r} is incomplete text that differs in most rows, like an identifier, "
+            f"so it cannot be imputed. Use passthrough=[{name!r}] to carry it along as it is."
+        )
+    return False

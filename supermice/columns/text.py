@@ -1,0 +1,80 @@
+"""Tell labels from identifiers, and from numbers, dates and gaps that were read as text."""
+
+import re
+import unicodedata
+from collections import defaultdict
+from collections.abc import Hashable, Iterable
+
+import pandas as pd
+
+from supermice.exceptions import DataError
+
+_NUMBER = re.compile(
+    r"[<>(]?\s*[-+\u2212]?\s*[$€£¥]?\s*-?[.,]?\d[\d.,'\s]*(e[-+]?\d+)?\s*[%$€£¥)]?", re.IGNORECASE
+)
+_DATE = re.compile(r"\d{1,4}[-/.]\d{1,2}[-/.]\d{1,4}([ T]\d.*)?")
+_GAPS = {"", ".", "..", "?", "-", "--", "na", "n/a", "n.a.", "#n/a", "<na>", "nan", "nat", "null"}
+_AS_LABELS = 'To keep the values as they are, give the column the dtype "category".'
+
+
+def _show(values: Iterable[object], most: int = 6) -> str:
+    listed = [repr(value) for value in values]
+    more = f" and {len(listed) - most} more" if len(listed) > most else ""
+    return ", ".join(listed[:most]) + more
+
+
+def _plain(value: object) -> str:
+    return " ".join(unicodedata.normalize("NFKC", str(value)).casefold().split())
+
+
+def is_identifier(counts: pd.Series) -> bool:
+    """Say whether most rows hold a value that no other row has."""
+    return len(counts) > 5 and (counts == 1).sum() > counts.sum() / 2
+
+
+def check_text(name: Hashable, counts: pd.Series) -> None:
+    """Refuse a text column that is not plainly labels or identifiers.
+
+    `counts` holds the number of rows with each distinct value.
+    """
+    values = list(counts.index)
+    _refuse_numbers(name, values, all_distinct=counts.max() == 1)
+    if is_identifier(counts):
+        return
+    spellings = defaultdict(list)
+    for value in values:
+        spellings[_plain(value)].append(value)
+    clashes = [value for group in spellings.values() if len(group) > 1 for value in group]
+    gaps = [value for plain in spellings if plain in _GAPS for value in spellings[plain]]
+    faults = []
+    if clashes:
+        faults.append(f"spellings that differ only in case or spacing: {_show(clashes, 12)}")
+    if gaps:
+        faults.append(f"text that may stand for a missing value: {_show(gaps)}")
+    if faults:
+        raise DataError(
+            f"Column {name!r} has {'; and '.join(faults)}. Use one spelling for each label and "
+            f"NaN for a missing value. {_AS_LABELS}"
+        )
+    if len(values) > 12 and all(_DATE.fullmatch(plain) for plain in spellings):
+        raise DataError(
+            f"Column {name!r} holds dates as text: {_show(values, 3)}. Convert it with "
+            f"pandas.to_datetime. {_AS_LABELS}"
+        )
+
+
+def _refuse_numbers(name: Hashable, values: list[object], all_distinct: bool) -> None:
+    texts = [str(value).strip() for value in values]
+    numbers = [bool(_NUMBER.fullmatch(text)) and not _DATE.fullmatch(text) for text in texts]
+    if len(values) <= 2 or sum(numbers) <= len(values) / 2:
+        return
+    if all_distinct and all(isinstance(v, str) and v.isdigit() for v in values):
+        return  # serial numbers
+    unread = pd.to_numeric(pd.Series(texts), errors="coerce").isna()
+    offending = [value for value, bad in zip(values, unread, strict=True) if bad]
+    shown = _show(offending or (value for value in values if isinstance(value, str)))
+    cause = f"text that is not a number: {shown}" if offending else f"numbers as text: {shown}"
+    raise DataError(
+        f"Column {name!r} looks numeric but has {cause}. Convert it with pandas.to_numeric, or "
+        f"read the file with decimal=, thousands= or na_values=. {_AS_LABELS}"
+    )

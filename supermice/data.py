@@ -1,0 +1,304 @@
+"""``MICEData``: statsmodels' interface to the imputation engine."""
+
+from collections.abc import Callable, Hashable, Mapping
+from typing import Any
+
+import numpy as np
+import pandas as pd
+from numpy.random import RandomState
+from statsmodels.imputation import mice
+
+from supermice.columns import copy_frame
+from supermice.engine.imputations import Imputations
+from supermice.engine.planning import arguments
+from supermice.engine.planning.arguments import Names, read_names
+from supermice.engine.planning.derivation import read_composition
+from supermice.engine.sampling.run import Run
+from supermice.engine.spec.expressions import read_expression
+from supermice.engine.spec.plan import Plan
+from supermice.engine.spec.settings import Settings
+from supermice.engine.spec.table import check_frame
+from supermice.engine.substantive import Substantive
+from supermice.engine.workspace import Workspace
+from supermice.exceptions import SettingError
+from supermice.inherited import Inherited, imputer_arguments, incomplete_frame
+from supermice.methods.base import Method
+from supermice.methods.model_matching import ModelMatching
+from supermice.methods.options import check_count
+
+
+class MICEData(Inherited):
+    """An incomplete frame, and how each of its columns is imputed.
+
+    Parameters
+    ----------
+    data : DataFrame
+        It is copied. Its rows, index, dtypes and observed cells never change.
+    perturbation_method : {"gaussian", "boot"}, optional
+        How matching draws its parameters. Without `method`, this asks for matching.
+    k_pmm : int, optional
+        The number of donors in matching, by default 5. Without `method`, this asks for matching.
+    history_callback : callable, optional
+        Called with this object after each `update_all`, and on each set of `generate`. What it
+        returns is appended to `history`.
+    rng : int, Generator or RandomState, optional
+        The seed, or the source of seeds.
+    method : str, Method or mapping, optional
+        By default "superlearner". One method applies to each column that it suits; the others get
+        pmm, logreg, polyreg or polr by their kind. A mapping gives methods by column.
+    passthrough : list, optional
+        Columns that are carried along, neither imputed nor used as predictors.
+    exclude : list, optional
+        Columns that are imputed if need be, but are not among the default predictors.
+    predictors : DataFrame or mapping, optional
+        A matrix of 0 and 1 with a row for each target, as `quickpred` returns, or lists by column.
+    order : list, optional
+        The order of the updates. By default, the columns with the fewest missing values go first.
+    ignore : array of bool or str, optional
+        Rows that are imputed but never learnt from, or a condition that picks them.
+
+    Attributes
+    ----------
+    data : DataFrame
+        The current completed frame. Edits to it are taken up by the next call.
+
+    Examples
+    --------
+    >>> data = MICEData(df, rng=1)                              # doctest: +SKIP
+    >>> data.set_imputer("x1", method="pmm", k_pmm=10)          # doctest: +SKIP
+    >>> sets = data.generate(n_imputations=20)                  # doctest: +SKIP
+    """
+
+    def __init__(
+        self,
+        data: pd.DataFrame,
+        perturbation_method: str | None = None,
+        k_pmm: int | None = None,
+        history_callback: Callable[["MICEData"], Any] | None = None,
+        rng: Any = None,
+        *,
+        method: str | Method | Mapping[Hashable, str | Method] | None = None,
+        passthrough: Names | None = None,
+        exclude: Names | None = None,
+        predictors: pd.DataFrame | Mapping[Hashable, Names] | None = None,
+        order: Names | None = None,
+        ignore: Any = None,
+    ) -> None:
+        # The base constructor is not called: it drops rows, resets the index and refuses text.
+        check_frame(data)
+        columns = data.columns
+        ModelMatching(
+            k_pmm=5 if k_pmm is None else k_pmm,
+            perturbation_method=perturbation_method or "gaussian",
+        )
+        settings = Settings(
+            *arguments.read_methods(method, columns),
+            arguments.read_predictors(predictors, columns),
+            k_pmm,
+            perturbation_method,
+            read_names(exclude, columns),
+            read_names(order, columns),
+        )
+        learn = ~arguments.read_ignored(ignore, data)
+        self._space = Workspace(data, read_names(passthrough, columns), learn, settings)
+        self.rng = rng if isinstance(rng, RandomState) else np.random.default_rng(rng)
+        self.history_callback = history_callback
+        self.history: list[Any] = []
+        self.data = self._space.start(np.random.default_rng(self._seed()))
+
+    @classmethod
+    def from_statsmodels(cls, theirs: mice.MICEData) -> "MICEData":
+        """Take over the data, the imputers and the random source of statsmodels' ``MICEData``."""
+        ours = cls(
+            incomplete_frame(theirs), None, theirs.k_pmm, theirs.history_callback, theirs.rng
+        )
+        ours.history = theirs.history
+        for name, rows in theirs.ix_miss.items():
+            if len(rows):
+                ours.set_imputer(name, **imputer_arguments(theirs, name))
+        return ours
+
+    def __repr__(self) -> str:
+        rows, columns = self.data.shape
+        cells = sum(int(missing.sum()) for missing in self._space.table.missing.values())
+        return f"<MICEData: {rows} x {columns}, {cells} cells to impute; print(data.plan) says how>"
+
+    @property
+    def plan(self) -> Plan:
+        """Each column's kind, missing count, method and predictors, and what was set aside."""
+        return self._space.plan(self.data)
+
+    def set_imputer(
+        self,
+        endog_name: Hashable,
+        formula: str | None = None,
+        model_class: Any = None,
+        init_kwds: Mapping[str, Any] | None = None,
+        fit_kwds: Mapping[str, Any] | None = None,
+        predict_kwds: Mapping[str, Any] | None = None,
+        k_pmm: int | None = None,
+        perturbation_method: str | None = None,
+        regularized: bool = False,
+        *,
+        method: str | Method | None = None,
+        predictors: Names | None = None,
+        bounds: tuple[Any, Any] | None = None,
+        where: str | None = None,
+        otherwise: Any = None,
+        by: Names | None = None,
+        post: Callable[..., Any] | None = None,
+        delta: float | Mapping[Any, float] | None = None,
+        **options: Any,
+    ) -> None:
+        """Say how one column is imputed. A second call for the column replaces the first.
+
+        Parameters
+        ----------
+        endog_name : column name
+        formula : str, optional
+            The predictors, as the right-hand side of a patsy formula. By default, all columns.
+        model_class, init_kwds, fit_kwds, predict_kwds, k_pmm, perturbation_method, regularized
+            As in statsmodels: matching on that model.
+        method : str or Method, optional
+            By default, the constructor's.
+        predictors : list, optional
+            The predictors as a list of columns, in place of a formula.
+        bounds : tuple, optional
+            The lowest and highest value to draw: each a number, a column, an expression or None.
+        where : str, optional
+            A condition, judged again in each cycle. Only the rows where it holds are learnt from
+            and imputed. The other missing cells get the value `otherwise`.
+        otherwise : scalar, optional
+        by : column name or list, optional
+            Impute each group of rows from its own model.
+        post : callable, optional
+            Takes the Series of new draws and returns the values to keep. If it takes two
+            arguments, the second is the frame of their rows.
+        delta : float or mapping, optional
+            A shift of each draw, for sensitivity analysis. For categories it shifts log odds: by
+            level with a mapping, and with a number by that much for each step up the order.
+        **options
+            The method's own, such as ``library=`` or ``groups=``.
+        """
+        theirs = {
+            "model_class": model_class,
+            "init_kwds": init_kwds,
+            "fit_kwds": fit_kwds,
+            "predict_kwds": predict_kwds,
+            "k_pmm": k_pmm,
+            "perturbation_method": perturbation_method,
+            "regularized": regularized or None,
+        }
+        self._notice_columns()
+        imputer = arguments.read_imputer(
+            endog_name,
+            self.data.columns,
+            method=method,
+            options=options | {key: value for key, value in theirs.items() if value is not None},
+            formula=formula,
+            predictors=predictors,
+            bounds=bounds,
+            where=where,
+            otherwise=otherwise,
+            by=by,
+            post=post,
+            delta=delta,
+        )
+        self._space.set_imputer(endog_name, imputer)
+
+    def _notice_columns(self) -> None:
+        """Take up new columns or dtypes, without the cost of comparing every cell."""
+        if not self.data.dtypes.equals(self._space.original.dtypes):
+            self._space.take_edits(self.data)
+
+    def set_derived(self, column: Hashable, expression: str) -> None:
+        """Compute a column from others whenever they are imputed (passive imputation).
+
+        The column does not predict those from which it follows, so there is no feedback.
+
+        Parameters
+        ----------
+        column : column name
+            A new column is added. An existing one keeps its observed cells.
+        expression : str
+            Python in the columns' names, row by row, such as ``"wgt / (hgt / 100) ** 2"``.
+        """
+        self._space.take_edits(self.data)
+        self._space.set_derived(self.data, column, read_expression(expression, self.data.columns))
+
+    def set_composition(self, parts: Names, total: float | str) -> None:
+        """Impute columns that are never negative so that each row adds up to its total.
+
+        Parameters
+        ----------
+        parts : list of column names
+        total : float or str
+            A number, or the column that holds each row's total.
+        """
+        space = self._space
+        space.take_edits(self.data)
+        names = read_names(parts, self.data.columns)
+        composition = read_composition(space.table, space.settings, names, total)
+        space.change(compositions=(*space.settings.compositions, composition))
+
+    def generate(
+        self,
+        n_imputations: int = 20,
+        n_iter: int | None = None,
+        *,
+        n_jobs: int | None = None,
+        progress: bool | None = None,
+        analysis: Substantive | None = None,
+    ) -> Imputations:
+        """Run independent chains and keep the last set of each. `data` becomes the last of them.
+
+        Parameters
+        ----------
+        n_imputations : int
+        n_iter : int, optional
+            The number of cycles. By default 10, and up to 50 if the chains have plainly not mixed.
+            Where one pass is exact, only one is run.
+        n_jobs : int, optional
+            The number of processes, as in joblib. The result does not depend on it.
+        progress : bool, optional
+            Whether to show a bar. By default it appears on long runs in a terminal or notebook.
+        analysis : Substantive, optional
+            The model that the sets are for. `MICE.generate` supplies it.
+        """
+        check_count("n_imputations", n_imputations)
+        if n_iter is not None:
+            check_count("n_iter", n_iter)
+        space = self._space
+        run = Run(space.plan(self.data, analysis), self._seed(), n_iter)
+        cells, record = run(range(n_imputations), n_jobs, progress)
+        rows = {name: np.flatnonzero(space.table.missing[name]) for name in cells}
+        sets = Imputations(space.original, rows, cells, n_imputations, record, run)
+        space.fits = {}
+        for i in range(n_imputations) if self.history_callback else [-1]:
+            for name in cells:
+                self.data.isetitem(self.data.columns.get_loc(name), sets.column(name, i))
+            if self.history_callback is not None:
+                self.history.append(self.history_callback(self))
+                if not self.data.equals(sets[i]):
+                    raise SettingError(
+                        "history_callback changed the data, which independent chains cannot take "
+                        "up. Use set_derived or post= for changes during imputation."
+                    )
+        return sets
+
+    def update_all(self, n_iter: int = 1, *, analysis: Substantive | None = None) -> None:
+        """Run `n_iter` more cycles of the one chain whose current set is `data`."""
+        if n_iter:
+            check_count("n_iter", n_iter)
+        with self._running(analysis) as (chain, rng):
+            for step in chain.plan.steps * (min(n_iter, 1) if chain.plan.one_pass else n_iter):
+                with chain.working_on(step.name):
+                    self._space.fits[step.name] = chain.fit(step, rng)
+                    chain.draw(step, self._space.fits[step.name], rng)
+        if self.history_callback is not None:
+            self.history.append(self.history_callback(self))
+
+    def next_sample(self) -> pd.DataFrame:
+        """Run one more cycle, and give a copy of the completed frame."""
+        self.update_all(1)
+        return copy_frame(self.data)

@@ -1,0 +1,1 @@
+"""From a user's arguments to a plan, refusing what cannot work."""

@@ -1,0 +1,166 @@
+"""Read a user's arguments into settings, naming at once whatever is misspelt."""
+
+import datetime
+from collections.abc import Callable, Collection, Hashable, Iterable, Mapping
+from numbers import Real
+from typing import Any
+
+import numpy as np
+import pandas as pd
+from statsmodels.imputation.mice import PatsyFormula
+
+from supermice.arrays import Bools
+from supermice.engine.spec.expressions import read_expression
+from supermice.engine.spec.settings import Imputer, Limit
+from supermice.exceptions import SettingError, unknown
+from supermice.formulas import (
+    caller_names,
+    check_known,
+    columns_in,
+    factor_codes,
+    name_in,
+    parse,
+    syntax,
+)
+from supermice.methods.base import Method
+from supermice.methods.registry import get_method
+
+Names = Hashable | Iterable[Hashable]
+
+
+def read_names(names: Names | None, columns: Collection[Hashable]) -> tuple[Hashable, ...]:
+    """Read one column's name, or several."""
+    if names is None:
+        return ()
+    several = pd.api.types.is_list_like(names) and not (
+        isinstance(names, tuple) and names in columns
+    )
+    listed = list(names) if several else [names]  # type: ignore[arg-type]
+    for name in listed:
+        if name not in columns:
+            raise unknown("column", name, columns)
+    return tuple(dict.fromkeys(listed))
+
+
+def read_methods(
+    method: str | Method | Mapping[Hashable, str | Method] | None, columns: Collection[Hashable]
+) -> tuple[str | Method | None, dict[Hashable, str | Method]]:
+    """Split ``method=`` into the default and the choices by column."""
+    default, by_column = (
+        ("superlearner", dict(method)) if isinstance(method, Mapping) else (method, {})
+    )
+    read_names(list(by_column), columns)
+    for each in (default, *by_column.values()):
+        if each is not None:
+            get_method(each)
+    return default, by_column
+
+
+def read_predictors(
+    predictors: pd.DataFrame | Mapping[Hashable, Names] | None, columns: Collection[Hashable]
+) -> dict[Hashable, tuple[Hashable, ...]]:
+    """Read a predictor matrix, whose rows are the targets, or a mapping to lists of columns."""
+    if predictors is None:
+        return {}
+    if isinstance(predictors, pd.DataFrame):
+        read_names(predictors.columns, columns)
+        if not predictors.isin([0, 1]).all(axis=None):
+            raise SettingError("A predictor matrix holds only 0 and 1. Name clusters in groups=.")
+        predictors = {name: row.index[row == 1] for name, row in predictors.iterrows()}
+    if not isinstance(predictors, Mapping):
+        raise SettingError(
+            "predictors= takes a frame of 0 and 1, as quickpred returns, or {column: [columns]}."
+        )
+    read_names(list(predictors), columns)
+    return {name: read_names(chosen, columns) for name, chosen in predictors.items()}
+
+
+def read_ignored(ignore: Any, frame: pd.DataFrame) -> Bools:
+    """Read ``ignore=``: a boolean for each row, or an expression that gives one."""
+    if ignore is None:
+        return np.zeros(len(frame), dtype=bool)
+    if isinstance(ignore, str):
+        ignore = read_expression(ignore, frame.columns)(frame.__getitem__)
+    if isinstance(ignore, pd.Series) and not ignore.index.equals(frame.index):
+        raise SettingError("ignore= is a Series whose index is not that of the frame.")
+    flags = pd.Series(ignore)
+    if len(flags) != len(frame) or not flags.isin([0, 1]).all():
+        raise SettingError(f"ignore= must be true or false for each of the {len(frame)} rows.")
+    return flags.to_numpy(dtype=bool, copy=True)
+
+
+def read_formula(name: Hashable, formula: object, columns: Collection[Hashable]) -> str:
+    """Give the right-hand side of a column's imputation formula."""
+    if not isinstance(formula, str):
+        raise SettingError(f"A formula is text, not {formula!r}. Give a list as predictors=.")
+    left = [factor.code for term in parse(formula).lhs_termlist for factor in term.factors]
+    if left:
+        if [name_in(syntax(code)) for code in left] != [name]:
+            raise SettingError(f"The formula of {name!r} must give only predictors: {formula!r}.")
+        formula = formula.split("~", 1)[1].strip()
+    codes = factor_codes(formula)
+    if name in columns_in(codes, columns):
+        raise SettingError(f"Column {name!r} cannot predict itself: {formula!r}.")
+    check_known(codes, columns)
+    return formula
+
+
+def _read_limit(limit: Any, columns: Collection[Hashable]) -> Limit:
+    if isinstance(limit, str):
+        return read_expression(limit, columns)
+    if limit is None or isinstance(limit, Real | datetime.date | datetime.timedelta):
+        return limit  # type: ignore[return-value]
+    raise SettingError(f"A bound is a number, a column, an expression or None, not {limit!r}.")
+
+
+def read_imputer(
+    name: Hashable,
+    columns: Collection[Hashable],
+    *,
+    method: str | Method | None,
+    options: Mapping[str, Any],
+    formula: str | None,
+    predictors: Names | None,
+    bounds: tuple[Any, Any] | None,
+    where: str | None,
+    otherwise: Any,
+    by: Names | None,
+    post: Callable[..., Any] | None,
+    delta: float | Mapping[Any, float] | None,
+) -> Imputer:
+    """Read the arguments of ``set_imputer``."""
+    if formula is not None and predictors is not None:
+        raise SettingError(f"Give {name!r} a formula or predictors=, not both.")
+    if (where is None) != (otherwise is None):
+        raise SettingError(
+            "where= and otherwise= go together: otherwise= is the value of the missing cells in "
+            "which the condition is false."
+        )
+    if bounds is not None and not (isinstance(bounds, tuple | list) and len(bounds) == 2):
+        raise SettingError(f"bounds= takes (low, high), with None for no limit, not {bounds!r}.")
+    if post is not None and not callable(post):
+        raise SettingError(f"post= takes a function of the imputed values, not {post!r}.")
+    shifts = delta.values() if isinstance(delta, Mapping) else [0 if delta is None else delta]
+    if not all(isinstance(shift, Real) and np.isfinite(float(shift)) for shift in shifts):
+        raise SettingError(f"delta= takes a finite number, or one for each level, not {delta!r}.")
+    if formula is not None:
+        formula = read_formula(name, formula, columns)
+    options = {key: dict(v) if isinstance(v, dict) else v for key, v in options.items()}
+    keywords = (v for group in options.values() if isinstance(group, dict) for v in group.values())
+    formulas = [formula, *(v.formula for v in keywords if isinstance(v, PatsyFormula))]
+    imputer = Imputer(
+        method,
+        options,
+        formula,
+        caller_names([code for each in formulas if each for code in factor_codes(each)], columns),
+        None if predictors is None else read_names(predictors, columns),
+        bounds and (_read_limit(bounds[0], columns), _read_limit(bounds[1], columns)),
+        None if where is None else read_expression(where, columns),
+        otherwise,
+        read_names(by, columns),
+        post,
+        dict(delta) if isinstance(delta, Mapping) else delta,
+    )
+    if name in (*imputer.condition_columns, *imputer.limit_columns, *(imputer.predictors or ())):
+        raise SettingError(f"The settings of {name!r} cannot depend on {name!r} itself.")
+    return imputer

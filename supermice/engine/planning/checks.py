@@ -1,0 +1,74 @@
+"""Refuse, before any chain runs, a step that the data rule out."""
+
+from collections.abc import Mapping
+from typing import Any
+
+import numpy as np
+
+from supermice.columns import Labels
+from supermice.engine.sampling.constraints import crossed, holds, limits
+from supermice.engine.sampling.drawing import log_odds_shifts
+from supermice.engine.sampling.fitting import group_codes
+from supermice.engine.sampling.state import State
+from supermice.engine.spec.plan import Step
+from supermice.engine.spec.table import Table
+from supermice.exceptions import SettingError
+from supermice.methods.registry import name_of
+
+
+def check_step(state: State, step: Step) -> None:
+    """Check a step against a state in which every cell has some value."""
+    _check_bounds(state, step)
+    _check_inputs(state.table, step)
+    _check_groups(state.table, step)
+    column, imputer = state.table.columns[step.name], step.imputer
+    if imputer.where is not None and not holds(state, imputer.where).any():
+        raise SettingError(f"The condition {imputer.where.code!r} of {step.name!r} is never true.")
+    if isinstance(column, Labels) and imputer.delta is not None:
+        log_odds_shifts(column, imputer.delta)
+    elif isinstance(imputer.delta, Mapping):
+        raise SettingError(f"Column {step.name!r} is numeric, so its delta must be a number.")
+
+
+def _check_bounds(state: State, step: Step) -> None:
+    name, imputer, rows = step.name, step.imputer, step.rows
+    if imputer.bounds is None:
+        if step.method.needs_bounds:
+            raise SettingError(f"Method {name_of(step.method)!r} of {name!r} needs bounds=.")
+        return
+    if state.table.columns[name].kind != "numeric":
+        raise SettingError(f"bounds= is for numbers, and {name!r} is imputed as categories.")
+    if step.method.one_per_cluster:
+        raise SettingError(f"Column {name!r} gets one value a cluster, so it cannot have bounds=.")
+    for other in imputer.limit_columns:
+        if other in state.table.missing:
+            rows = rows[~state.table.missing[other][rows]]
+    low, high = limits(state, name, imputer, rows)
+    if (low > high).any():
+        raise crossed(state, name, rows[low > high])
+
+
+def _check_inputs(table: Table, step: Step) -> None:
+    for key, source in step.inputs.items():
+        for name in source if isinstance(source, list) else ():
+            if table.columns[name].kind == "nominal":
+                raise SettingError(
+                    f"{key}= of {step.name!r} takes numbers, and {name!r} is nominal."
+                )
+    cluster: Any = step.inputs.get("groups")
+    if "groups" in step.inputs and cluster in table.missing:
+        raise SettingError(f"Column {cluster!r}, the groups of {step.name!r}, has missing values.")
+
+
+def _check_groups(table: Table, step: Step) -> None:
+    by = step.imputer.by
+    if not by or step.imputer.where or any(name in table.missing for name in by):
+        return
+    codes = group_codes([table.values[name] for name in by])
+    alone = step.rows[~np.isin(codes[step.rows], codes[step.main.donors])][:1]
+    if len(alone):
+        group = {n: table.columns[n].decode(table.values[n][alone]).tolist()[0] for n in by}
+        raise SettingError(
+            f"Column {step.name!r} has no observed value in the group {group}, so it cannot be "
+            "imputed by group. Use groups= to borrow from the other groups."
+        )

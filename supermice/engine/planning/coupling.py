@@ -1,0 +1,64 @@
+"""Find incomplete columns that nearly determine each other.
+
+Where two such columns are both missing, each would be imputed from the other's current value and
+neither would ever leave its start. The planner draws them as a block instead.
+"""
+
+from collections.abc import Hashable, Sequence
+
+import numpy as np
+from scipy.stats import rankdata
+
+from supermice.arrays import Bools, Floats
+from supermice.engine.spec.table import Table
+
+_ROWS = 600
+_EXPLAINED = 0.93
+_INFLATION = 500
+
+
+def determines(table: Table, names: Sequence[Hashable]) -> Bools:
+    """Say for each pair (j, k) of `names` whether k is nearly a function of j.
+
+    The function may be any curve of j alone, or a sum or product of j and other columns.
+    """
+    rows = np.flatnonzero(table.learn)
+    # A fixed shuffle: the plan must not depend on the seed, nor ties on the order of the rows.
+    rows = np.random.default_rng(0).choice(rows, min(len(rows), 5 * _ROWS), replace=False)
+    others = [n for n in table.in_use if n not in names and table.columns[n].kind != "nominal"]
+    values = np.column_stack([table.values[name][rows] for name in (*names, *others)])
+    found = _curves(values[:, : len(names)])
+    complete = values[~np.isnan(values).any(axis=1)]
+    if len(complete) >= 2 * values.shape[1] + 10:
+        logs = np.log(complete, out=complete.copy(), where=(complete > 0).all(axis=0))
+        for matrix in (complete, logs):
+            found |= _collinear(matrix)[: len(names), : len(names)]
+    np.fill_diagonal(found, False)
+    return found
+
+
+def _curves(values: Floats) -> Bools:
+    """Sort by j: the ranks of k then move in small steps if k is a function of j."""
+    ranks = rankdata(values, axis=0, nan_policy="omit")
+    found = np.zeros((values.shape[1],) * 2, dtype=bool)
+    for j, own in enumerate(ranks.T):
+        rows = np.flatnonzero(~np.isnan(own))[:_ROWS]
+        ordered = ranks[rows[np.argsort(own[rows], kind="stable")]]
+        steps = np.diff(ordered, axis=0)
+        seen = ~np.isnan(steps)
+        count = np.maximum(seen.sum(axis=0), 1)
+        level = np.where(seen, ordered[1:], 0)
+        spread = (level**2).sum(axis=0) - level.sum(axis=0) ** 2 / count
+        found[j] = (count >= 10) & (np.nansum(steps**2, axis=0) < 2 * (1 - _EXPLAINED) * spread)
+    return found
+
+
+def _collinear(values: Floats) -> Bools:
+    """Find the pairs that take part in one almost exact linear relation."""
+    centred = values - values.mean(axis=0)
+    varies = np.ptp(values, axis=0) > 0
+    unit = np.divide(centred, np.linalg.norm(centred, axis=0), out=0 * centred, where=varies)
+    precision = np.linalg.inv(unit.T @ unit + np.diag(np.where(varies, 1e-7, 1)))
+    inflation = np.diag(precision)
+    partial = np.abs(precision) / np.sqrt(np.outer(inflation, inflation))
+    return (partial > 0.3) & np.outer(inflation > _INFLATION, inflation > _INFLATION)

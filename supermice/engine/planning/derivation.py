@@ -1,0 +1,97 @@
+"""Check a new derived column, or a composition, against the data."""
+
+from collections.abc import Hashable
+from numbers import Real
+
+import numpy as np
+import pandas as pd
+
+from supermice.columns import Labels, Numbers, blank, read_column
+from supermice.engine.spec.expressions import Expression, read_expression
+from supermice.engine.spec.settings import Composition, Settings
+from supermice.engine.spec.table import Table
+from supermice.exceptions import SettingError
+
+
+def derived_column(frame: pd.DataFrame, name: Hashable, expression: Expression) -> pd.Series:
+    """Give a derived column before imputation: the frame's own, or else the expression's values.
+
+    These are missing wherever one of the expression's columns is.
+    """
+    sources = {other: read_column(frame[other]) for other in expression.columns}
+    rows = np.flatnonzero(~np.any([np.isnan(values) for _, values in sources.values()], axis=0))
+
+    def evaluate(some: np.ndarray) -> pd.Series:
+        with np.errstate(all="ignore"):
+            return expression(lambda n: sources[n][0].view(sources[n][1][some]))
+
+    if not len(rows):
+        raise SettingError(f"No row has all of {list(expression.columns)}, so {name!r} is empty.")
+    result = evaluate(rows)
+    if len(result) != len(rows) or not _agree(evaluate(rows[::2]), result.iloc[::2], 1e-9):
+        raise SettingError(
+            f"The expression {expression.code!r} must compute each row from that row alone. "
+            "Compute anything else afterwards, with Imputations.transform."
+        )
+    undefined = result.isna() | result.isin([np.inf, -np.inf])
+    if undefined.any():
+        raise SettingError(
+            f"The expression {expression.code!r} is NaN or infinite in {undefined.sum()} observed "
+            f"rows, first at index {frame.index[rows[undefined.argmax()]]!r}."
+        )
+    if name in frame.columns:
+        if not _agree(frame[name].iloc[rows], result, 0.05):
+            raise SettingError(
+                f"The observed values of {name!r} do not agree with {expression.code!r}. Mend the "
+                "expression, or drop the column to have it computed afresh."
+            )
+        return frame[name]
+    if result.dtype.kind in "biu":
+        result = result.astype(float)
+    source = np.zeros(len(frame), dtype=np.intp)
+    source[rows] = np.arange(len(rows))
+    full = result.iloc[source].set_axis(frame.index).rename(name)
+    return blank(full, np.setdiff1d(np.arange(len(frame)), rows))
+
+
+def _agree(own: pd.Series, computed: pd.Series, tolerance: float) -> bool:
+    """Say whether nine rows in ten agree, to within a share of the spread or a rounding."""
+    seen = own.notna().to_numpy() & computed.notna().to_numpy()
+    if not seen.any():
+        return True
+    column, values = read_column(own[seen])
+    if isinstance(column, Labels) and column.numbers is not None:
+        column, values = column.numbers, column.numbers.encode(own[seen])
+    slack = 0.0
+    if isinstance(column, Numbers):
+        with np.errstate(invalid="ignore"):
+            rounding = 0.5 if tolerance > 0.01 and not (values % 1).any() else 0
+            slack = max(tolerance * values.std(), rounding, 1e-9 * np.abs(values).max())
+    with np.errstate(invalid="ignore"):
+        return bool(np.mean(np.abs(column.encode(computed[seen]) - values) > slack) <= 0.1)
+
+
+def read_composition(
+    table: Table, settings: Settings, parts: tuple[Hashable, ...], total: float | str
+) -> Composition:
+    """Read the arguments of ``set_composition``."""
+    if len(parts) < 2:
+        raise SettingError("A composition has at least two parts.")
+    taken = {*settings.derived, *(name for other in settings.compositions for name in other.parts)}
+    for name in parts:
+        column = table.columns[name] if name in table.in_use and name not in taken else None
+        if not isinstance(getattr(column, "numbers", column), Numbers):
+            raise SettingError(
+                f"Column {name!r} cannot be a part: it must be numeric, and not set aside, "
+                "derived or in another composition."
+            )
+    if isinstance(total, Real):
+        return Composition(parts, float(total))
+    expression = read_expression(total, table.in_use)
+    for name in expression.columns:
+        if name in table.missing and name not in settings.derived:
+            raise SettingError(
+                f"The total {name!r} has missing values. First make it the sum of the parts with "
+                "set_derived; the rows that have a total will keep it."
+            )
+    return Composition(parts, expression)

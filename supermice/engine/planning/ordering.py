@@ -1,0 +1,116 @@
+"""The order of the updates in a cycle, and the blocks of columns that are drawn together.
+
+In a block each column is drawn without the later ones, in the rows where those are missing too.
+That is one Gibbs step for the whole block, so its columns cannot hold each other in place.
+"""
+
+from collections.abc import Collection, Hashable, Mapping, Sequence
+from dataclasses import dataclass
+from itertools import groupby, pairwise
+
+import numpy as np
+from scipy.sparse.csgraph import connected_components
+
+from supermice.arrays import Bools, Ints
+from supermice.engine.planning.coupling import determines
+from supermice.engine.spec.settings import Settings
+from supermice.engine.spec.table import Table
+
+#: Each missing-data pattern of a block costs a fit, so larger blocks are not worth their price.
+_MAX_PATTERNS = 15
+
+
+@dataclass(frozen=True)
+class Schedule:
+    """The order of the updates.
+
+    Attributes
+    ----------
+    blocks : list of list
+        The columns in order, split into blocks. Most blocks have one column.
+    coupled : set of tuple
+        The pairs, both ways round, of which one nearly determines the other.
+    """
+
+    blocks: list[list[Hashable]]
+    coupled: set[tuple[Hashable, Hashable]]
+
+    @property
+    def order(self) -> list[Hashable]:
+        return [name for block in self.blocks for name in block]
+
+
+def schedule(
+    table: Table,
+    names: Sequence[Hashable],
+    settings: Settings,
+    needs: Mapping[Hashable, Collection[Hashable]],
+) -> Schedule:
+    """Order the incomplete columns `names`, each after those that it `needs`.
+
+    Unless the user gave an order, the columns with the fewest missing values come first.
+    """
+    if len(names) < 2:
+        return Schedule([[name] for name in names], set())
+    missing = np.array([table.missing[name] for name in names])
+    packed = np.packbits(missing, axis=1)
+    overlap = np.array([(row & packed).any(axis=1) for row in packed])
+    same = np.array([(row == packed).all(axis=1) for row in packed])
+    function = determines(table, names) & overlap
+    for composition in settings.compositions:
+        member = np.array([name in composition.parts for name in names])
+        function |= np.outer(member, member)
+    counts = missing.sum(axis=1)
+    # x goes before its square, which cannot tell the sign of x.
+    depth = (function & ~function.T).sum(axis=0)
+    order = np.lexsort((depth, counts))
+    block = _blocks(function, same, missing)
+    if not _is_monotone(missing[order]):
+        first = {label: at for at, label in reversed(list(enumerate(block[order])))}
+        order = np.lexsort((counts, depth, [first[label] for label in block]))
+    position = {name: j for j, name in enumerate(names)}
+    asked = [name for name in settings.order if name in position]
+    visits = _after_needs(list(dict.fromkeys([*asked, *(names[j] for j in order)])), needs)
+    if _is_monotone(missing[[position[name] for name in visits]]):
+        block = np.zeros_like(block)
+    return Schedule(
+        [list(run) for _, run in groupby(visits, lambda name: block[position[name]])],
+        {(names[j], names[k]) for j, k in zip(*np.nonzero(function | function.T), strict=True)},
+    )
+
+
+def _is_monotone(missing: Bools) -> bool:
+    return all((earlier <= later).all() for earlier, later in pairwise(missing))
+
+
+def _blocks(function: Bools, same: Bools, missing: Bools) -> Ints:
+    """Label the columns that are missing together or that determine each other."""
+    links = function | same
+    _, labels = connected_components(links, directed=False)
+    for label in np.flatnonzero(np.bincount(labels) > 4):
+        members = labels == label
+        if len(patterns(missing[members])[0]) - 1 > _MAX_PATTERNS:
+            links[members] = same[members]
+    return connected_components(links, directed=False)[1]
+
+
+def patterns(missing: Bools) -> tuple[Bools, Ints]:
+    """Give the distinct columns of a matrix, as rows, and the number of each column's pattern."""
+    packed = np.ascontiguousarray(np.packbits(missing, axis=0).T)
+    keys = packed.view(f"V{packed.shape[1]}").ravel()
+    _, first, which = np.unique(keys, return_index=True, return_inverse=True)
+    return missing[:, first].T, which
+
+
+def _after_needs(
+    order: list[Hashable], needs: Mapping[Hashable, Collection[Hashable]]
+) -> list[Hashable]:
+    """Delay each column until what it needs has been drawn. A circle keeps its order."""
+    waiting, done = dict.fromkeys(order), []
+    while waiting:
+        ready = (
+            name for name in waiting if not any(n in waiting for n in needs[name] if n != name)
+        )
+        done.append(next(ready, next(iter(waiting))))
+        del waiting[done[-1]]
+    return done

@@ -1,0 +1,165 @@
+"""Which columns predict which, and in which rows."""
+
+from collections.abc import Hashable, Iterator, Mapping
+from dataclasses import dataclass
+from functools import cached_property
+
+import numpy as np
+from statsmodels.imputation.mice import PatsyFormula
+
+from supermice.arrays import Ints
+from supermice.engine.planning.ordering import Schedule, patterns
+from supermice.engine.sampling.passive import ancestors, descendants
+from supermice.engine.spec.plan import Predictors
+from supermice.engine.spec.settings import Imputer, Settings
+from supermice.engine.spec.table import Table
+from supermice.exceptions import DataError
+from supermice.formulas import columns_in, factor_codes
+from supermice.methods.base import Method
+from supermice.methods.model_matching import ModelMatching
+
+MAX_WIDTH = 2000
+
+Input = Hashable | list[Hashable] | Predictors
+
+
+def inputs_of(method: Method, imputer: Imputer, names: tuple[Hashable, ...]) -> dict[str, Input]:
+    """Give what a method takes as keywords, with statsmodels' formulas as `Predictors`."""
+    inputs = dict(method.inputs())
+    for key, value in inputs.items():
+        if isinstance(value, PatsyFormula):
+            columns = tuple(columns_in(factor_codes(value.formula), names))
+            inputs[key] = Predictors(columns, value.formula, imputer.names, raw=True)
+    return inputs
+
+
+def columns_of(inputs: Mapping[str, Input]) -> Iterator[Hashable]:
+    """Yield the columns that a method's keywords read."""
+    for value in inputs.values():
+        if isinstance(value, Predictors):
+            yield from value.columns
+        else:
+            yield from value if isinstance(value, list) else [value]
+
+
+def chosen_predictors(
+    name: Hashable, settings: Settings, names: tuple[Hashable, ...]
+) -> list[Hashable] | None:
+    """Give the columns that the user chose to predict `name`, if any."""
+    imputer = settings.imputer(name)
+    if imputer.formula is not None:
+        return columns_in(factor_codes(imputer.formula), names)
+    chosen = settings.predictors.get(name) if imputer.predictors is None else imputer.predictors
+    return None if chosen is None else list(chosen)
+
+
+def check_width(table: Table, names: list[Hashable]) -> None:
+    """Refuse more predictors than a fit can take in reasonable time."""
+    width = sum(map(table.width, names))
+    if width > MAX_WIDTH:
+        widest = sorted(names, key=table.width, reverse=True)[:3]
+        raise DataError(
+            f"The predictors take {width:,} columns, counting one for each level, and the limit "
+            f"is {MAX_WIDTH:,}. The widest are {widest}. Use exclude= or passthrough=."
+        )
+
+
+@dataclass(frozen=True, eq=False)
+class Links:
+    """The predictors of each imputed column, with every loop that could trap a chain broken."""
+
+    table: Table
+    settings: Settings
+    methods: Mapping[Hashable, Method]
+    schedule: Schedule
+    names: tuple[Hashable, ...]
+
+    @cached_property
+    def constant(self) -> set[Hashable]:
+        """The columns that never vary."""
+        table = self.table
+        plain = (n for n in table.in_use if n not in table.missing or not self._is_set_by_rule(n))
+        return {n for n in plain if len(seen := table.observed(n)) and seen.min() == seen.max()}
+
+    def _is_set_by_rule(self, name: Hashable) -> bool:
+        imputer = self.settings.imputer(name)
+        return bool(name in self.settings.derived or imputer.where or imputer.bounds)
+
+    @cached_property
+    def follow_ups(self) -> dict[Hashable, list[Hashable]]:
+        """For each column, those whose ``where`` depends on it."""
+        found: dict[Hashable, list[Hashable]] = {name: [] for name in self.methods}
+        for name in self.methods:
+            where = self.settings.imputer(name).where
+            for source in ancestors(where.columns, self.settings.derived) if where else ():
+                found.get(source, []).append(name)
+        return found
+
+    @cached_property
+    def wanted(self) -> dict[Hashable, list[Hashable]]:
+        """The predictors of each column, before any is left out for some rows."""
+        return {name: self._wanted(name) for name in self.methods}
+
+    def _wanted(self, name: Hashable) -> list[Hashable]:
+        settings, imputer = self.settings, self.settings.imputer(name)
+        chosen = chosen_predictors(name, settings, self.names)
+        if imputer.formula is not None:
+            return chosen or []
+        # A follow-up that is set to `otherwise` gives the condition away, and would freeze it.
+        follow_ups = self.follow_ups[name]
+        barred = {name, *self.table.set_aside, *self.constant, *imputer.by, *follow_ups}
+        barred.update(descendants(follow_ups, settings.derived))
+        if chosen is None:
+            chosen = self.table.in_use
+            barred.update([*settings.exclude, self.methods[name].inputs().get("groups", name)])
+            if self.methods[name].needs_bounds:
+                barred.update(imputer.limit_columns)
+        return [other for other in chosen if other not in barred]
+
+    def mates(self, name: Hashable) -> tuple[list[Hashable], list[Hashable]]:
+        """Give the earlier columns of the block, and the later ones that `name` can do without.
+
+        It can if the later column is then drawn given `name` and all else that predicts `name`,
+        since no association is lost.
+        """
+        block = next(block for block in self.schedule.blocks if name in block)
+        at, wanted = block.index(name), set(self.wanted[name])
+        later = []
+        for other in block[at + 1 :]:
+            theirs = {other, *self.wanted[other]}
+            covers = self.settings.imputer(name).formula is None and wanted <= theirs
+            if name in theirs and (covers or (name, other) in self.schedule.coupled):
+                later.append(other)
+        return block[:at], [other for other in later if other in wanted]
+
+    def parts(self, name: Hashable) -> list[tuple[Ints, Ints, Predictors]]:
+        """Split the missing rows of `name`, largest part first: rows, donors and predictors."""
+        table, imputer, wanted = self.table, self.settings.imputer(name), self.wanted[name]
+        rows = np.flatnonzero(table.missing[name])
+        learnable = table.learn & ~table.missing[name]
+        earlier, later = self.mates(name)
+        echoes = descendants([name, *later], self.settings.derived)
+        avoided = later + [n for n in echoes if n in wanted and n in table.missing]
+        splits: list[tuple[Ints, tuple[Hashable, ...]]] = [(rows, ())]
+        if self.methods[name].one_per_cluster:
+            splits = [(rows, tuple(n for n in avoided if table.missing[n][rows].all()))]
+        elif avoided:
+            gaps, which = patterns(np.array([table.missing[n][rows] for n in avoided]))
+            splits = [
+                (rows[which == i], tuple(n for n, gone in zip(avoided, gap, strict=True) if gone))
+                for i, gap in enumerate(gaps)
+            ]
+        parts = []
+        for some, without in sorted(splits, key=lambda split: -len(split[0])):
+            donors = learnable
+            used = [table.missing[n] for n in later if n not in without]
+            if earlier and used:
+                # There an earlier column has moved on, and the later one has yet to follow.
+                stale = np.any([table.missing[n] for n in earlier], axis=0) & np.any(used, axis=0)
+                donors = donors & ~stale if (donors & stale).sum() < donors.sum() / 2 else donors
+            columns = [other for other in wanted if other not in without]
+            check_width(table, columns)
+            raw = isinstance(self.methods[name], ModelMatching)
+            predictors = Predictors(tuple(columns), imputer.formula, imputer.names, without, raw)
+            parts.append((some, np.flatnonzero(donors), predictors))
+        return parts

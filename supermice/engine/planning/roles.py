@@ -1,0 +1,119 @@
+"""Read columns again for the roles that the settings give them."""
+
+from collections.abc import Hashable, Iterable, Mapping
+from dataclasses import replace
+
+import numpy as np
+import pandas as pd
+
+from supermice.columns import Kind, Labels, read_column
+from supermice.engine.planning.choice import choose_method
+from supermice.engine.spec.settings import Settings
+from supermice.engine.spec.table import Table, check_column
+from supermice.exceptions import DataError, SettingError
+from supermice.formulas import categorised, factor_codes
+from supermice.methods.base import Method
+
+
+def assign_roles(
+    frame: pd.DataFrame, table: Table, settings: Settings, formulas: Iterable[str]
+) -> tuple[Table, dict[Hashable, Method]]:
+    """Give the table as the settings need it, and the method of each column to be imputed."""
+    for formula in formulas:
+        for name in map(categorised, factor_codes(formula)):
+            if name in table.in_use and table.columns[name].kind == "numeric":
+                table = _as_codes(frame, table, name, "nominal")
+    for name in (*settings.derived, *(n for c in settings.compositions for n in c.parts)):
+        table = as_numbers(frame, table, name)
+    table = _set_limits_aside(frame, table, settings)
+    methods = {}
+    for name in table.missing:
+        if name not in settings.derived:
+            methods[name], kind = choose_method(table, name, settings)
+            if kind == "numeric":
+                table = as_numbers(frame, table, name)
+            elif kind != table.columns[name].kind:
+                table = _as_codes(frame, table, name, kind)
+            table = _with_otherwise(table, name, settings)
+            check_observed(table, name, methods[name])
+    return table, methods
+
+
+def _as_codes(frame: pd.DataFrame, table: Table, name: Hashable, kind: Kind) -> Table:
+    column, values = read_column(frame[name], codes=kind, learn=table.learn)
+    check_column(column, values)
+    return table.with_column(column, values)
+
+
+def check_observed(table: Table, name: Hashable, method: Method) -> None:
+    """Refuse a column with nothing to learn from."""
+    if not len(table.observed(name)) and not (method.learns_from_missing and method.needs_bounds):
+        rows = "" if table.learn.all() else " outside the ignored rows"
+        raise DataError(
+            f"Column {name!r} is empty: it has no observed values{rows}. Drop it, or carry it "
+            f"along with passthrough=[{name!r}]."
+        )
+
+
+def as_numbers(frame: pd.DataFrame, table: Table, name: Hashable) -> Table:
+    """Take a column that is stored as numbers as such, though it has few values."""
+    column = table.columns.get(name)
+    if isinstance(column, Labels) and column.numbers is not None:
+        return table.with_column(column.numbers, column.numbers.encode(frame[name]))
+    return table
+
+
+def _with_otherwise(table: Table, name: Hashable, settings: Settings) -> Table:
+    column, imputer = table.columns[name], settings.imputer(name)
+    if imputer.where is not None and isinstance(column, Labels):
+        return table.with_column(column.with_level(imputer.otherwise), table.values[name])
+    return table
+
+
+def _set_limits_aside(frame: pd.DataFrame, table: Table, settings: Settings) -> Table:
+    """Set aside a limit that says nothing but which interval a missing value lies in.
+
+    Where the value is observed, such a limit is empty or repeats it, so no model can use it.
+    """
+    for name, imputer in settings.imputers.items():
+        for limit in imputer.limit_columns:
+            table = as_numbers(frame, read_aside(frame, table, [limit]), limit)
+            if name in table.missing and limit in table.in_use:
+                seen = ~table.missing[name]
+                own, other = table.values[name][seen], table.values[limit][seen]
+                if (np.isnan(other) | (other == own)).all():
+                    table = table.without(limit, f"a limit of the interval of {name!r}")
+    return table
+
+
+def read_aside(frame: pd.DataFrame, table: Table, names: Iterable[Hashable]) -> Table:
+    """Read those of `names` that were set aside unread, since a setting names them."""
+    for name in names:
+        if name not in table.columns:
+            table = table.with_column(*read_column(frame[name]))
+    return table
+
+
+def read_named(
+    frame: pd.DataFrame, table: Table, named: Mapping[Hashable, Iterable[Hashable]]
+) -> Table:
+    """Read the columns that each column's settings name, which must be imputed or complete."""
+    for user, names in named.items():
+        for name in names:
+            table = read_aside(frame, table, [name])
+            if name in table.set_aside and not np.isfinite(table.values[name]).all():
+                raise SettingError(
+                    f"The settings of {user!r} use column {name!r}, which has missing or infinite "
+                    f"values and is not imputed ({table.set_aside[name]})."
+                )
+    return table
+
+
+def with_default_bounds(settings: Settings) -> Settings:
+    """Keep the parts of a composition from being negative."""
+    imputers = dict(settings.imputers)
+    for composition in settings.compositions:
+        for name in composition.parts:
+            imputer = settings.imputer(name)
+            imputers[name] = replace(imputer, bounds=imputer.bounds or (0.0, None))
+    return replace(settings, imputers=imputers)

@@ -1,0 +1,129 @@
+"""One chain of updates."""
+
+from collections import Counter
+from collections.abc import Hashable, Iterator, Mapping
+from contextlib import contextmanager
+from dataclasses import dataclass
+
+import numpy as np
+from numpy.random import Generator
+
+from supermice.arrays import Floats
+from supermice.engine.sampling.design import Designs
+from supermice.engine.sampling.drawing import draw_column
+from supermice.engine.sampling.fitting import Fitted, fit_column
+from supermice.engine.sampling.passive import close, derive
+from supermice.engine.sampling.state import State, starting_cells
+from supermice.engine.spec.plan import Plan, Step
+from supermice.exceptions import ImputationError, counting_fallbacks
+
+Cells = Mapping[Hashable, Floats]
+Events = Counter[tuple[Hashable, str]]
+
+
+class Chain:
+    """The current values under a plan, and the updates that move them.
+
+    Parameters
+    ----------
+    cells : mapping
+        Values for the missing cells. Columns that have none get their method's start.
+
+    Attributes
+    ----------
+    events : Counter
+        The fallbacks so far, by column and message.
+    """
+
+    def __init__(self, plan: Plan, cells: Cells, rng: Generator) -> None:
+        table = plan.table
+        starts = {
+            step.name: starting_cells(table, step.name, step.method.start, rng)
+            for step in plan.steps
+            if step.name not in cells
+        }
+        self.plan = plan
+        self.state = State(table, {**cells, **starts})
+        self.designs = Designs(self.state, plan.scaling)
+        self.events: Events = Counter()
+        for name, expression in plan.derived.items():
+            if name in table.missing:
+                derive(self.state, name, expression)
+
+    @contextmanager
+    def working_on(self, name: Hashable, place: str = "") -> Iterator[None]:
+        """Count a column's fallbacks, and add the column and the `place` to any error."""
+        try:
+            with counting_fallbacks() as counts:
+                yield
+        except Exception as error:
+            cause = f"{type(error).__name__}: {error}"
+            raise ImputationError(f"Could not impute column {name!r}{place}. {cause}") from error
+        for message, count in counts.items():
+            self.events[name, message] += count
+
+    def fit(self, step: Step, rng: Generator) -> list[Fitted]:
+        """Fit a column's models and draw their parameters."""
+        return fit_column(self.state, self.designs, step, rng)
+
+    def draw(self, step: Step, fits: list[Fitted], rng: Generator) -> None:
+        """Draw a column's missing cells, and bring up to date what follows from them."""
+        draw_column(self.state, self.designs, step, fits, rng)
+        for composition in step.compositions:
+            close(self.state, composition)
+        for name in step.derived:
+            derive(self.state, name, self.plan.derived[name])
+
+    def cells(self) -> dict[Hashable, Floats]:
+        """Give the current values of all the missing cells."""
+        return {name: self.state.cells(name) for name in self.plan.table.missing}
+
+
+@dataclass(frozen=True)
+class Outcome:
+    """What is kept of a chain.
+
+    Attributes
+    ----------
+    trace : ndarray
+        The mean and standard deviation of the imputed cells, as ``(cycles, steps, 2)``.
+    learners : list of tuple
+        Column, learner, weight and risk, from the last cycle.
+    """
+
+    cells: Cells
+    trace: Floats
+    events: Events
+    learners: list[tuple[Hashable, str, float, float]]
+
+
+def run_chain(plan: Plan, seed: int, number: int, cycles: range, cells: Cells) -> Outcome:
+    """Run some cycles of chain `number`.
+
+    Each update has a random stream of its own. So a chain can stop and go on anywhere, and a
+    changed setting does not shift the random numbers of the other updates.
+    """
+
+    def stream(*place: int) -> Generator:
+        return np.random.default_rng(np.random.SeedSequence(seed, spawn_key=(number, *place)))
+
+    chain = Chain(plan, cells, stream())
+    trace = np.empty((len(cycles), len(plan.steps), 2))
+    learners = []
+    for cycle, moments in zip(cycles, trace, strict=True):
+        place = f" in cycle {cycle + 1} of imputation {number + 1}"
+        for j, step in enumerate(plan.steps):
+            rng = stream(cycle, j)
+            with chain.working_on(step.name, place):
+                fits = chain.fit(step, rng)
+                chain.draw(step, fits, rng)
+            values = chain.state.values[step.name][step.rows]
+            mean = values.sum() / len(values)
+            values -= mean
+            moments[j] = mean, np.sqrt(values @ values / max(len(values) - 1, 1))
+            if cycle == cycles[-1] and fits:
+                largest = max(fits, key=lambda fitted: len(fitted.rows)).fit
+                report = getattr(largest, "learners", dict)()
+                learners += [(step.name, label, *figures) for label, figures in report.items()]
+            del fits  # Two columns' fits need not be in memory at once.
+    return Outcome(chain.cells(), trace, chain.events, learners)

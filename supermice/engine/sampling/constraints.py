@@ -1,0 +1,117 @@
+"""Which values a missing cell may take: its bounds, and what its follow-up questions show."""
+
+from collections.abc import Hashable
+
+import numpy as np
+import pandas as pd
+from numpy.random import Generator
+from scipy import stats
+
+from supermice.arrays import Bools, Floats, Ints
+from supermice.engine.sampling.state import State
+from supermice.engine.spec.expressions import Expression
+from supermice.engine.spec.plan import Skip, Step
+from supermice.engine.spec.settings import Imputer, Limit
+from supermice.exceptions import SettingError, report_fallback
+
+
+def limits(state: State, name: Hashable, imputer: Imputer, rows: Ints) -> tuple[Floats, Floats]:
+    """Give the lowest and the highest value allowed in each row. A missing limit is none."""
+    column = state.table.columns[name]
+
+    def evaluate(limit: Limit, none: float) -> Floats:
+        if limit is None:
+            return np.full(len(rows), none)
+        if isinstance(limit, Expression):
+            values = column.encode(state.evaluate(limit, rows))
+        else:
+            values = np.repeat(column.encode(pd.Series([limit])), len(rows))
+        return np.where(np.isnan(values), none, values)
+
+    low, high = imputer.bounds or (None, None)
+    return evaluate(low, -np.inf), evaluate(high, np.inf)
+
+
+def crossed(state: State, name: Hashable, rows: Ints) -> SettingError:
+    """Build the error for rows whose bounds allow nothing."""
+    return SettingError(
+        f"The bounds of {name!r} leave no possible value in {len(rows)} rows, first at index "
+        f"{state.table.index[rows[0]]!r}."
+    )
+
+
+def holds(state: State, condition: Expression, rows: Ints | slice = slice(None)) -> Bools:
+    """Say in which rows a condition is true."""
+    result = state.evaluate(condition, rows)
+    if not result.isin([0, 1]).all():
+        raise SettingError(f"The condition {condition.code!r} must be true or false in each row.")
+    return result.to_numpy(dtype=bool)
+
+
+def read_skip(state: State, name: Hashable, condition: Expression, otherwise: float) -> Skip:
+    """Find what the observed answers to the follow-up `name` show about its condition.
+
+    An answer shows it only if the rows where the condition is observed never contradict that.
+    """
+    table = state.table
+    gaps = [table.missing[n] for n in (name, *condition.columns) if n in table.missing]
+    evidence = table.learn & ~np.any(gaps, axis=0)
+    true, answered = holds(state, condition), ~table.missing[name]
+    skipped = table.values[name] == otherwise
+    known = np.zeros(table.n_rows, dtype=bool)
+    if true[evidence & ~skipped].all():
+        known |= answered & ~skipped
+    if not true[evidence & skipped].any():
+        known |= skipped
+    return Skip(condition, known, ~skipped)
+
+
+def allowed(state: State, step: Step, rows: Ints, candidates: Floats) -> Bools:
+    """Say which of the candidates, ``(rows, size)``, their rows may take."""
+    low, high = limits(state, step.name, step.imputer, rows)
+    fine = (low[:, None] <= candidates) & (candidates <= high[:, None])
+    for skip in step.skips:
+        known = skip.known[rows]
+        if known.any():
+            outcome = state.evaluate_with(skip.condition, step.name, rows[known], candidates[known])
+            fine[known] &= outcome.astype(bool) == skip.holds[rows[known], None]
+    return fine
+
+
+def draw_in_tail(
+    state: State, step: Step, rows: Ints, rejected: Floats, matching: bool, rng: Generator
+) -> Floats:
+    """Draw for rows in which the method hardly ever gives an allowed value.
+
+    Matching takes one of the five nearest observed values that are allowed. Otherwise, and where
+    there is none, the draw is from the tail of a normal with the moments of the `rejected` draws.
+    """
+    column, observed = state.table.columns[step.name], state.table.observed(step.name)
+    centre, spread = rejected.mean(axis=1), rejected.std(axis=1)
+    values = np.full(len(rows), np.nan)
+    if len(observed) and (matching or step.skips):
+        pool = observed if len(observed) <= 1000 else rng.choice(observed, 1000, replace=False)
+        fine = allowed(state, step, rows, np.tile(pool, (len(rows), 1)))
+        nearest = np.argsort(np.where(fine, np.abs(pool - centre[:, None]), np.inf), axis=1)
+        pick = rng.integers(np.clip(fine.sum(axis=1), 1, 5))
+        values = np.where(fine.any(axis=1), pool[nearest[np.arange(len(rows)), pick]], np.nan)
+    rest = np.isnan(values)
+    if step.imputer.bounds is None:
+        if rest.any():
+            report_fallback("no observed value agreed with a follow-up answer")
+        return np.where(rest, rejected[:, 0], values)
+    low, high = limits(state, step.name, step.imputer, rows[rest])
+    if (low > high).any():
+        raise crossed(state, step.name, rows[rest][low > high])
+    centre, spread = centre[rest], spread[rest]
+    tail = np.clip(centre, low, high)
+    room = (spread > 0) & (low < high)
+    a, b = ((limit[room] - centre[room]) / spread[room] for limit in (low, high))
+    tail[room] = stats.truncnorm.ppf(rng.random(room.sum()), a, b, centre[room], spread[room])
+    whole = getattr(column, "whole", False)
+    if whole and (np.ceil(low) > high).any():
+        raise crossed(state, step.name, rows[rest][np.ceil(low) > high])
+    on_integers = (rejected[rest] % 1 == 0).all(axis=1) & (np.ceil(low) <= high)
+    rounded = np.clip(np.round(tail), np.ceil(low), np.floor(high))
+    values[rest] = column.snap(np.where(on_integers, rounded, np.clip(tail, low, high)))
+    return values

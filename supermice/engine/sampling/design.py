@@ -1,0 +1,158 @@
+"""Predictor matrices from the current values, with as little formula evaluation as possible."""
+
+from collections.abc import Hashable, Mapping
+from typing import Any
+
+import numpy as np
+import patsy
+
+from supermice.arrays import Floats, Ints
+from supermice.columns import Labels
+from supermice.engine.sampling.state import State
+from supermice.engine.spec.plan import Predictors
+from supermice.engine.spec.table import Table
+from supermice.exceptions import SettingError
+from supermice.formulas import Namespace, columns_in, parse
+
+Scaling = Mapping[Hashable, tuple[Floats, Floats]]
+
+_KEEP_ROWS = patsy.NAAction(NA_types=[])
+
+
+def scaling_of(table: Table, name: Hashable) -> tuple[Floats, Floats]:
+    """Give the centre and the factor of each column of ``X`` that a predictor takes.
+
+    Indicators are doubled, not standardised: a rare level would otherwise escape every penalty.
+    """
+    observed, column = table.observed(name), table.columns[name]
+    if isinstance(column, Labels):
+        counts = np.bincount(observed.astype(np.intp), minlength=len(column.levels))
+        return counts[1:] / max(len(observed), 1), np.full(len(counts) - 1, 2.0)
+    if not len(observed):
+        return np.zeros(1), np.ones(1)
+    return np.array([observed.mean()]), np.array([1 / (observed.std() or 1)])
+
+
+class MainEffects:
+    """Columns taken by position, with categories as indicators."""
+
+    def __init__(self, predictors: Predictors, state: State, scaling: Scaling) -> None:
+        table = state.table
+        self._state, self._raw = state, predictors.raw
+        self._columns = [table.columns[name] for name in predictors.columns]
+        widths = [table.width(name) for name in predictors.columns]
+        self.sources = tuple(i for i, width in enumerate(widths) for _ in range(width))
+        pairs = [scaling[name] for name in predictors.columns] or [(np.empty(0), np.empty(0))]
+        self._centre, self._factor = (
+            np.concatenate(side)[:, None] for side in zip(*pairs, strict=True)
+        )
+
+    def matrix(self, rows: Ints) -> Floats:
+        """Give the matrix for some rows."""
+        # Built transposed, so that every copy and every pass runs along memory.
+        out = np.empty((self._raw + len(self.sources), len(rows)))
+        at = int(self._raw)
+        for column in self._columns:
+            values = self._state.values[column.name]
+            if isinstance(column, Labels) and len(column.levels) != 2:
+                levels = np.arange(1, len(column.levels))[:, None]
+                np.equal(levels, values[rows], out=out[at : at + len(levels)])
+                at += len(levels)
+            else:
+                values.take(rows, out=out[at], mode="clip")
+                at += 1
+        if self._raw:
+            out[0] = 1
+        else:
+            out -= self._centre
+            out *= self._factor
+        return out.T
+
+
+class FormulaTerms:
+    """A patsy formula, compiled once. A term is evaluated again only when its columns change."""
+
+    def __init__(self, predictors: Predictors, state: State) -> None:
+        self._predictors, self._state = predictors, state
+        self._compile()
+
+    def _data(self, names: tuple[Hashable, ...] | list[Hashable]) -> dict[Hashable, Any]:
+        state = self._state
+        numeric = {name for name in names if state.table.columns[name].kind == "numeric"}
+        return {n: state.values[n] if n in numeric else state.view(n) for n in names}
+
+    def _reads(self, term: patsy.Term) -> list[Hashable]:
+        return columns_in([factor.code for factor in term.factors], self._state.table.columns)
+
+    def _compile(self) -> None:
+        predictors, table = self._predictors, self._state.table
+        terms = [
+            term
+            for term in parse(predictors.formula or "1").rhs_termlist
+            if not set(self._reads(term)) & set(predictors.without)
+        ]
+        data = self._data(predictors.columns)
+        environment = (predictors.names or Namespace()).environment()
+        try:
+            with np.errstate(all="ignore"):
+                (self._info,) = patsy.design_matrix_builders(
+                    [terms], lambda: iter([data]), environment, _KEEP_ROWS
+                )
+        except patsy.PatsyError as error:
+            raise SettingError(f"Cannot use the formula {predictors.formula!r}: {error}") from error
+        self._terms = {term: self._reads(term) for term in terms if term.factors}
+        self._seen: dict[patsy.Term, list[int]] = {}
+        self._matrix = np.ones((table.n_rows, len(self._info.column_names)), order="F")
+        self._first = int(patsy.INTERCEPT in terms and not predictors.raw)
+        spans = self._info.term_slices.values()
+        sources = [i for i, span in enumerate(spans) for _ in range(span.start, span.stop)]
+        self.sources = tuple(sources[self._first :])
+
+    def _refresh(self) -> None:
+        versions = self._state.versions
+        now = {term: [versions[name] for name in reads] for term, reads in self._terms.items()}
+        stale = [t for t in self._info.terms if t in now and now[t] != self._seen.get(t)]
+        if not stale:
+            return
+        info = self._info.subset(stale)
+        data = self._data(list({name for term in stale for name in self._terms[term]}))
+        with np.errstate(all="ignore"):
+            (built,) = patsy.build_design_matrices([info], data, NA_action=_KEEP_ROWS)
+        for term in stale:
+            values = np.asarray(built)[:, info.term_slices[term]]
+            if not np.isfinite(values).all():
+                raise SettingError(
+                    f"The term {term.name()} of the formula {self._predictors.formula!r} is NaN "
+                    "or infinite in some rows. Keep its columns in range with bounds=, or impute "
+                    'them with method="pmm".'
+                )
+            if not self._predictors.raw:
+                learnt = values[self._state.table.learn]
+                varies = np.ptp(learnt, axis=0) > 0
+                values = (values - learnt.mean(axis=0)) / np.where(varies, learnt.std(axis=0), 1)
+            self._matrix[:, self._info.term_slices[term]] = values
+        self._seen = now
+
+    def matrix(self, rows: Ints) -> Floats:
+        """Give the matrix for some rows."""
+        try:
+            self._refresh()
+        except patsy.PatsyError:
+            # An imputed value has left a spline's range, or made a new level.
+            self._compile()
+            self._refresh()
+        return self._matrix.T[self._first :].take(rows, axis=1).T
+
+
+class Designs(dict[Predictors, MainEffects | FormulaTerms]):
+    """The designs of one chain, each made when it is first needed."""
+
+    def __init__(self, state: State, scaling: Scaling) -> None:
+        self._state, self._scaling = state, scaling
+
+    def __missing__(self, predictors: Predictors) -> MainEffects | FormulaTerms:
+        if predictors.formula is None:
+            self[predictors] = MainEffects(predictors, self._state, self._scaling)
+        else:
+            self[predictors] = FormulaTerms(predictors, self._state)
+        return self[predictors]

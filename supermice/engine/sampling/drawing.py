@@ -1,0 +1,164 @@
+"""Draw a column's missing cells from its fits: the second half of an update."""
+
+import inspect
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+import pandas as pd
+from numpy.random import Generator
+
+from supermice.arrays import Floats, Ints
+from supermice.columns import Column, Labels
+from supermice.engine.sampling.constraints import allowed, draw_in_tail
+from supermice.engine.sampling.design import Designs
+from supermice.engine.sampling.fitting import Fitted, keywords
+from supermice.engine.sampling.passive import encode_result
+from supermice.engine.sampling.state import State
+from supermice.engine.spec.plan import Step
+from supermice.exceptions import ImputationError, SettingError
+from supermice.methods.base import ClassFit, Fit, draw_classes
+from supermice.methods.registry import name_of
+
+#: The numbers of candidates in the successive rounds of rejection sampling.
+_ROUNDS = (4, 32, 256)
+_CHUNK = 2000
+
+
+def log_odds_shifts(column: Labels, delta: float | Mapping[Any, float]) -> Floats:
+    """Give what `delta` adds to the log odds of each level."""
+    if isinstance(delta, Mapping):
+        shifts = np.zeros(len(column.levels))
+        shifts[[column.code(level) for level in delta]] = list(delta.values())
+        return shifts
+    if not column.ordered:
+        raise SettingError(
+            f"The levels of {column.name!r} have no order, so delta must name them, as in "
+            f"delta={{{column.levels.tolist()[0]!r}: {delta}}}."
+        )
+    return delta * np.arange(len(column.levels), dtype=float)
+
+
+@dataclass(frozen=True, eq=False)
+class Sampler:
+    """Draws from one fit as the column holds them: shifted by delta, and in its dtype's steps."""
+
+    state: State
+    designs: Designs
+    step: Step
+    fitted: Fitted
+
+    @property
+    def column(self) -> Column:
+        return self.state.table.columns[self.step.name]
+
+    def candidates(self, rows: Ints, rng: Generator, size: int) -> Floats:
+        """Draw `size` values for each row, whether or not they are allowed."""
+        fitted, column, delta = self.fitted, self.column, self.step.imputer.delta
+        X = self.designs[fitted.predictors].matrix(rows)
+        inputs = keywords(self.state, self.designs, self.step, fitted.method, rows)
+        if isinstance(column, Labels):
+            assert fitted.classes is not None
+            if delta is None:
+                return fitted.classes[self._classes(X, rng, size, inputs)]
+            shifts = log_odds_shifts(column, delta)[fitted.classes.astype(np.intp)]
+            weights = self._probabilities(X, rng, inputs) * np.exp(shifts - shifts.max())
+            return fitted.classes[draw_classes(weights, rng, size).astype(np.intp)]
+        if delta is None:
+            return column.snap(self._draw(X, rng, size, inputs))
+        assert not isinstance(delta, Mapping)
+        inputs |= {key: inputs[key] - delta for key in ("low", "high") if key in inputs}
+        values = self._draw(X, rng, size, inputs)
+        # Rounding would lose a fraction of a unit; a random share of whole units keeps the mean.
+        return column.snap(
+            values + (np.floor(delta + rng.random(values.shape)) if column.whole else delta)
+        )
+
+    def _draw(self, X: Floats, rng: Generator, size: int, inputs: dict[str, Floats]) -> Floats:
+        fit = self.fitted.fit
+        if size == 1:
+            drawn = fit.draw(X, rng, **inputs)
+        else:  # A user's fit need have no more than `draw`.
+            drawn = getattr(type(fit), "draw_many", Fit.draw_many)(fit, X, rng, size, **inputs)
+        values = np.asarray(drawn, dtype=float)
+        if values.size != len(X) * size or not np.isfinite(values).all():
+            raise ImputationError(
+                f"Method {name_of(self.fitted.method)!r} must draw one finite value for each row."
+            )
+        return values.reshape(len(X), size)
+
+    def _classes(self, X: Floats, rng: Generator, size: int, inputs: dict[str, Floats]) -> Ints:
+        assert self.fitted.classes is not None
+        values = self._draw(X, rng, size, inputs)
+        codes = values.astype(np.intp)
+        if (codes != values).any() or codes.min() < 0 or codes.max() >= len(self.fitted.classes):
+            raise ImputationError(
+                f"Method {name_of(self.fitted.method)!r} drew a value that is not a class code."
+            )
+        return codes
+
+    def _probabilities(self, X: Floats, rng: Generator, inputs: dict[str, Floats]) -> Floats:
+        fit, classes = self.fitted.fit, self.fitted.classes
+        assert classes is not None
+        if isinstance(fit, ClassFit):
+            return fit.probabilities(X, **inputs)
+        codes = self._classes(X, rng, _ROUNDS[-1], inputs)
+        return np.column_stack([(codes == code).mean(axis=1) for code in range(len(classes))])
+
+    def draw(self, rows: Ints, rng: Generator) -> Floats:
+        """Draw one allowed value for each row. Rejection leaves no pile at a limit."""
+        values = self.candidates(rows, rng, 1)
+        if self.step.imputer.bounds is not None or self.step.skips:
+            refused = np.flatnonzero(~allowed(self.state, self.step, rows, values))
+            for start in range(0, len(refused), _CHUNK):
+                some = refused[start : start + _CHUNK]
+                values[some, 0] = self._redraw(rows[some], rng)
+        return values[:, 0]
+
+    def _redraw(self, rows: Ints, rng: Generator) -> Floats:
+        values, todo = np.empty(len(rows)), np.arange(len(rows))
+        for size in _ROUNDS:
+            tried = self.candidates(rows[todo], rng, size)
+            fine = allowed(self.state, self.step, rows[todo], tried)
+            values[todo] = tried[np.arange(len(todo)), fine.argmax(axis=1)]
+            left = ~fine.any(axis=1)
+            todo, tried = todo[left], tried[left]
+            if not len(todo):
+                return values
+        matching = self.fitted.method.draws_observed
+        values[todo] = draw_in_tail(self.state, self.step, rows[todo], tried, matching, rng)
+        return values
+
+
+def draw_column(
+    state: State, designs: Designs, step: Step, fits: list[Fitted], rng: Generator
+) -> None:
+    """Draw the missing cells of a column and write them to `state`."""
+    drawn = [Sampler(state, designs, step, fitted).draw(fitted.rows, rng) for fitted in fits]
+    if step.imputer.where is not None:
+        state.write(step.name, step.rows, np.full(len(step.rows), step.otherwise))
+    for fitted, values in zip(fits, drawn, strict=True):
+        state.write(step.name, fitted.rows, values)
+    if step.imputer.post is not None and fits:
+        rows = np.sort(np.concatenate([fitted.rows for fitted in fits]))
+        state.write(step.name, rows, _post(state, step, step.imputer.post, rows))
+
+
+def _post(state: State, step: Step, post: Callable[..., Any], rows: Ints) -> Floats:
+    table = state.table
+    arguments = [state.view(step.name, rows).set_axis(table.index[rows])]
+    if _takes_rows(post):
+        frame = pd.DataFrame({name: state.view(name, rows) for name in table.in_use})
+        arguments.append(frame.set_axis(table.index[rows]))
+    result = post(*arguments)
+    if np.shape(result) != rows.shape:
+        raise ImputationError("The post function must return one value for each that it is given.")
+    return encode_result(table.columns[step.name], pd.Series(result), "The post function")
+
+
+def _takes_rows(post: Callable[..., Any]) -> bool:
+    if isinstance(post, np.ufunc):
+        return False
+    parameters = inspect.signature(post).parameters.values()
+    return sum(p.default is p.empty and p.kind <= p.POSITIONAL_OR_KEYWORD for p in parameters) == 2

@@ -1,0 +1,153 @@
+"""Fit a column's method to the current values: the first half of an update."""
+
+from collections.abc import Hashable, Iterator
+from dataclasses import dataclass
+
+import numpy as np
+from numpy.linalg import LinAlgError
+from numpy.random import Generator
+from statsmodels.tools.sm_exceptions import PerfectSeparationError
+
+from supermice.arrays import Floats, Ints
+from supermice.columns import Column, Labels
+from supermice.engine.sampling.constraints import holds, limits
+from supermice.engine.sampling.design import Designs
+from supermice.engine.sampling.state import State
+from supermice.engine.spec.plan import Part, Predictors, Step
+from supermice.exceptions import ImputationError, report_fallback
+from supermice.methods.base import Fit, Method, Target
+from supermice.methods.constant import Constant
+from supermice.methods.registry import CLASSIC, get_method, name_of
+
+#: Failures that come from the numbers. Any other error is a fault in code, and stops the run.
+NUMERICAL = (LinAlgError, FloatingPointError, OverflowError, PerfectSeparationError)
+
+
+@dataclass(frozen=True, eq=False)
+class Fitted:
+    """A method's fit, and the missing rows that it serves.
+
+    Attributes
+    ----------
+    classes : array, optional
+        The column's code for each class of the fit, if the column is categorical.
+    """
+
+    rows: Ints
+    predictors: Predictors
+    method: Method
+    fit: Fit
+    classes: Floats | None
+
+
+def _recode(column: Column, y: Floats) -> tuple[Floats, Floats | None]:
+    """Number the classes that occur 0, 1, ..., so that no other can be drawn."""
+    if not isinstance(column, Labels):
+        return y, None
+    classes = np.flatnonzero(np.bincount(y[~np.isnan(y)].astype(np.intp))).astype(float)
+    if len(classes) < len(column.levels):
+        y = np.where(np.isnan(y), np.nan, np.searchsorted(classes, y))
+    return y, classes
+
+
+def adapted(method: Method, column: Column, y: Floats, sources: tuple[int, ...]) -> Method:
+    """Give the method that will learn `y`."""
+    y, classes = _recode(column, y)
+    if len(y) and y.min() == y.max() and not (method.learns_from_missing and method.uses_bounds):
+        return Constant()
+    n_levels = 0 if classes is None else len(classes)
+    kind = "binary" if n_levels == 2 and "binary" in method.kinds else column.kind
+    return method.adapt(Target(kind, len(y), n_levels, sources), y)
+
+
+def group_codes(values: list[Floats]) -> Ints:
+    """Number the combinations of values that occur."""
+    codes = np.zeros(len(values[0]), dtype=np.intp)
+    for column in values:
+        distinct, own = np.unique(column, return_inverse=True)
+        codes = np.unique(codes * len(distinct) + own, return_inverse=True)[1]
+    return codes
+
+
+def keywords(
+    state: State, designs: Designs, step: Step, method: Method, rows: Ints
+) -> dict[str, Floats]:
+    """Give the keywords that a method's ``fit`` or ``draw`` takes for some rows."""
+
+    def numbers(name: Hashable) -> Floats:
+        column, values = state.table.columns[name], state.values[name][rows]
+        if isinstance(column, Labels) and column.numbers is not None:
+            return column.numbers.encode(column.levels)[values.astype(np.intp)]
+        return values
+
+    found = {}
+    for key in method.inputs():
+        source = step.inputs[key]
+        if isinstance(source, Predictors):
+            matrix = designs[source].matrix(rows)
+            found[key] = matrix[:, 0] if matrix.shape[1] == 1 else matrix
+        elif isinstance(source, list):
+            found[key] = np.reshape([numbers(name) for name in source], (-1, len(rows))).T
+        elif key == "groups":
+            found[key] = state.table.cluster_codes(source)[rows]
+        else:
+            found[key] = numbers(source)
+    if method.uses_bounds and step.imputer.bounds is not None:
+        found["low"], found["high"] = limits(state, step.name, step.imputer, rows)
+    return found
+
+
+def fit_column(state: State, designs: Designs, step: Step, rng: Generator) -> list[Fitted]:
+    """Fit a model for each part and each group of a column's missing rows."""
+    pieces = (piece for part in step.parts for piece in _split(state, designs, step, part))
+    return [fit_part(state, designs, step, piece, rng) for piece in pieces]
+
+
+def _split(state: State, designs: Designs, step: Step, part: Part) -> Iterator[Part]:
+    """Keep the rows where the condition holds now, and split them by group."""
+    imputer, rows, donors = step.imputer, part.rows, part.donors
+    if imputer.where is None and not imputer.by:
+        yield part
+        return
+    if imputer.where is not None:
+        true = holds(state, imputer.where)
+        rows, donors = rows[true[rows]], donors[true[donors]]
+        if len(rows) and not len(donors):
+            raise ImputationError(f"No observed value has {imputer.where.code}.")
+    codes = group_codes([state.values[n] for n in imputer.by] or [np.zeros(state.table.n_rows)])
+    column, sources = state.table.columns[step.name], designs[part.predictors].sources
+    for code in np.unique(codes[rows]):
+        own = donors[codes[donors] == code]
+        if not len(own):
+            report_fallback("a group had no observed value, and borrowed from all groups")
+            own = donors
+        method = adapted(step.method, column, state.values[step.name][own], sources)
+        yield Part(rows[codes[rows] == code], own, part.predictors, method)
+
+
+def fit_part(state: State, designs: Designs, step: Step, part: Part, rng: Generator) -> Fitted:
+    """Fit one model. If its numbers fail, the classic method for the column's kind steps in."""
+    try:
+        return _fit(state, designs, step, part, part.method, rng)
+    except NUMERICAL as error:
+        column = state.table.columns[step.name]
+        classic = get_method(CLASSIC[column.kind])
+        if type(classic) is type(part.method) or not len(part.donors):
+            raise
+        failed = f"{name_of(part.method)} failed ({type(error).__name__})"
+        report_fallback(f"{failed}, and {name_of(classic)} took its place")
+        y, sources = state.values[step.name][part.donors], designs[part.predictors].sources
+        return _fit(state, designs, step, part, adapted(classic, column, y, sources), rng)
+
+
+def _fit(
+    state: State, designs: Designs, step: Step, part: Part, method: Method, rng: Generator
+) -> Fitted:
+    table, donors = state.table, part.donors
+    if method.learns_from_missing:
+        donors = np.union1d(donors, part.rows[table.learn[part.rows]])
+    source = table.values if method.learns_from_missing else state.values
+    y, classes = _recode(table.columns[step.name], source[step.name][donors])
+    X = designs[part.predictors].matrix(donors)
+    fit = method.fit(y, X, rng, **keywords(state, designs, step, method, donors))
+    return Fitted(part.rows, part.predictors, method, fit, classes)

@@ -1,0 +1,107 @@
+"""Columns that follow from others: derived variables, and parts of a fixed total."""
+
+from collections.abc import Collection, Hashable, Mapping
+from graphlib import CycleError, TopologicalSorter
+
+import numpy as np
+import pandas as pd
+
+from supermice.arrays import Floats
+from supermice.columns import Column, Labels
+from supermice.engine.sampling.state import State
+from supermice.engine.spec.expressions import Expression
+from supermice.engine.spec.settings import Composition
+from supermice.engine.spec.table import Table
+from supermice.exceptions import ImputationError, SettingError
+
+
+def in_order(derived: Mapping[Hashable, Expression]) -> dict[Hashable, Expression]:
+    """Put each derived column after those that it reads."""
+    try:
+        order = list(TopologicalSorter({k: v.columns for k, v in derived.items()}).static_order())
+    except CycleError as error:
+        circle = " -> ".join(map(repr, error.args[1]))
+        raise SettingError(f"Derived columns form a cycle: {circle}.") from None
+    return {name: derived[name] for name in order if name in derived}
+
+
+def descendants(
+    names: Collection[Hashable], derived: Mapping[Hashable, Expression]
+) -> list[Hashable]:
+    """List, in order, the derived columns that change with any of `names`."""
+    found: list[Hashable] = []
+    for name, expression in derived.items():
+        if any(source in names or source in found for source in expression.columns):
+            found.append(name)
+    return found
+
+
+def ancestors(names: Collection[Hashable], derived: Mapping[Hashable, Expression]) -> set[Hashable]:
+    """Give `names` and all the columns from which they are derived."""
+    found = set(names)
+    for name, expression in reversed(list(derived.items())):
+        if name in found:
+            found.update(expression.columns)
+    return found
+
+
+def encode_result(column: Column, result: pd.Series, source: str) -> Floats:
+    """Give the numbers or codes of what a user's expression or function returned."""
+    values = column.encode(result)
+    bad = ~np.isfinite(values) | (isinstance(column, Labels) & (values < 0))
+    if bad.any():
+        raise ImputationError(
+            f"{source} gave {result[bad].tolist()[0]!r}, which column {column.name!r} cannot hold."
+        )
+    return column.snap(values)
+
+
+def derive(state: State, name: Hashable, expression: Expression) -> None:
+    """Compute the missing cells of a derived column."""
+    rows = np.flatnonzero(state.table.missing[name])
+    with np.errstate(all="ignore"):
+        result = state.evaluate(expression, rows)
+    source = f"The expression {expression.code!r}"
+    state.write(name, rows, encode_result(state.table.columns[name], result, source))
+
+
+def _remainders(table: Table, composition: Composition) -> tuple[Floats, Floats, Floats]:
+    """Give the observed parts, the total and what is left of it, in the rows that have a total."""
+    total = composition.total
+    parts = np.column_stack([table.values[name] for name in composition.parts])
+    if isinstance(total, Expression):
+        totals = total(lambda name: pd.Series(table.values[name])).to_numpy(dtype=float)
+    else:
+        totals = np.full(len(parts), float(total))
+    return parts, totals, totals - np.nansum(parts, axis=1)
+
+
+def check_composition(table: Table, composition: Composition) -> None:
+    """Refuse observed parts that are negative or that contradict their total."""
+    parts, totals, left = _remainders(table, composition)
+    slack = 0.02 * np.abs(totals)  # Published shares are rounded.
+    wrong = (left < -slack) | ((left > slack) & ~np.isnan(parts).any(axis=1))
+    wrong |= (parts < 0).any(axis=1)
+    if wrong.any():
+        raise SettingError(
+            f"The observed values of {list(composition.parts)} are negative or do not fit their "
+            f"total in {wrong.sum()} rows, first at index {table.index[wrong.argmax()]!r}."
+        )
+
+
+def close(state: State, composition: Composition) -> None:
+    """Scale the imputed parts of each row so that the row adds up to its total."""
+    parts, _, left = _remainders(state.table, composition)
+    rows = np.flatnonzero(np.isnan(parts).any(axis=1) & ~np.isnan(left))
+    missing = np.isnan(parts[rows])
+    drawn = np.column_stack([state.values[name][rows] for name in composition.parts])
+    shares = np.maximum(drawn, 0) * missing
+    shares = np.where(shares.any(axis=1, keepdims=True), shares, missing)
+    running = np.cumsum(shares, axis=1)
+    running *= np.maximum(left[rows], 0)[:, None] / running[:, -1:]
+    if not np.nansum(parts % 1) and not np.nansum(left % 1):
+        running = np.round(running)
+    amounts = np.diff(running, axis=1, prepend=0)
+    for name, amount, gap in zip(composition.parts, amounts.T, missing.T, strict=True):
+        if gap.any():
+            state.write(name, rows[gap], state.table.columns[name].snap(amount[gap]))

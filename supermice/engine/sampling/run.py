@@ -1,0 +1,149 @@
+"""Run independent chains, in one process or many, to the same result."""
+
+import sys
+from collections import defaultdict
+from collections.abc import Hashable, Iterator
+from dataclasses import dataclass, replace
+from functools import cache
+from importlib.metadata import version
+
+import numpy as np
+import pandas as pd
+from joblib import Parallel, delayed
+from threadpoolctl import ThreadpoolController
+from tqdm import tqdm
+
+from supermice.arrays import Floats
+from supermice.engine.record import Record, warn_of
+from supermice.engine.sampling.chain import Cells, Outcome, run_chain
+from supermice.engine.sampling.mixing import unmixed
+from supermice.engine.spec.plan import Plan
+from supermice.methods.constant import Constant
+from supermice.methods.registry import name_of
+
+DEFAULT_CYCLES = 10
+MAX_CYCLES = 50
+
+
+@cache
+def thread_pools() -> ThreadpoolController:
+    """Find the BLAS and OpenMP libraries, which takes too long to repeat for every chain."""
+    return ThreadpoolController()
+
+
+@cache
+def _version() -> str:
+    return version("supermice")
+
+
+def _run_chain(plan: Plan, seed: int, number: int, cycles: range, cells: Cells) -> Outcome:
+    # The rounding of a product depends on the number of threads, and so would the draws.
+    with thread_pools().limit(limits=1):
+        return run_chain(plan, seed, number, cycles, cells)
+
+
+@dataclass(frozen=True, eq=False)
+class Run:
+    """A plan and a seed: all that is needed to make any number of imputations.
+
+    Attributes
+    ----------
+    n_iter : int, optional
+        The number of cycles. If None, chains that have plainly not mixed run on.
+    """
+
+    plan: Plan
+    seed: int
+    n_iter: int | None
+
+    def __call__(
+        self, numbers: range, n_jobs: int | None, progress: bool | None
+    ) -> tuple[dict[Hashable, pd.Series], Record]:
+        """Run the chains `numbers`, and give their imputed cells, set after set, and the record."""
+        plan = self.plan
+        cells = {n: np.empty((len(numbers), gaps.sum())) for n, gaps in plan.table.missing.items()}
+        cycles = range(1 if plan.one_pass else self.n_iter or DEFAULT_CYCLES)
+        traces = np.empty((len(numbers), 0, len(plan.steps), 2))
+        events = []
+        while True:
+            pieces, learners = [], []
+            for i, outcome in enumerate(self._chains(numbers, cycles, cells, n_jobs, progress)):
+                for name, values in outcome.cells.items():
+                    cells[name][i] = values
+                pieces.append(outcome.trace)
+                learners += [(numbers[i], *row) for row in outcome.learners]
+                events += [(numbers[i], *key, count) for key, count in outcome.events.items()]
+            traces = np.concatenate([traces, np.array(pieces)], axis=1)
+            slow = [step.name for step, bad in zip(plan.steps, unmixed(traces), strict=True) if bad]
+            if not slow or self.n_iter is not None or cycles.stop >= MAX_CYCLES:
+                break
+            cycles = range(cycles.stop, min(2 * cycles.stop, MAX_CYCLES))
+        record = replace(self._record(traces, slow), learners=learners, events=events)
+        warn_of(record.fallbacks())
+        return {n: plan.table.columns[n].decode(v.ravel()) for n, v in cells.items()}, record
+
+    def _chains(
+        self, numbers: range, cycles: range, cells: Cells, n_jobs: int | None, progress: bool | None
+    ) -> Iterator[Outcome]:
+        tasks = (
+            delayed(_run_chain)(
+                self.plan,
+                self.seed,
+                number,
+                cycles,
+                {name: values[i] for name, values in cells.items()} if cycles.start else {},
+            )
+            for i, number in enumerate(numbers)
+        )
+        outcomes = Parallel(n_jobs=n_jobs, return_as="generator")(tasks)
+        if progress or (progress is None and _is_interactive()):
+            label = f"Imputing, cycles {cycles.start + 1}-{cycles.stop}"
+            delay = 0 if progress else 2
+            return iter(tqdm(outcomes, label, len(numbers), leave=False, unit="set", delay=delay))
+        return iter(outcomes)
+
+    def _record(self, traces: Floats, slow: list[Hashable]) -> Record:
+        plan = self.plan
+        return Record(
+            methods=plan.methods,
+            plan=plan.rows(),
+            traced=tuple(step.name for step in plan.steps),
+            traces=traces,
+            one_pass=plan.one_pass,
+            notes=[*_method_notes(plan), *self._mixing_notes(traces.shape[1], slow)],
+            seed=str(self.seed),
+            version=_version(),
+        )
+
+    def _mixing_notes(self, cycles: int, slow: list[Hashable]) -> Iterator[str]:
+        if slow:
+            yield (
+                f"The chains had not mixed after {cycles} cycles, for {_listed(slow)}. Run more "
+                "cycles, or look for columns that nearly determine each other."
+            )
+        elif self.n_iter is None and cycles > DEFAULT_CYCLES:
+            yield f"The chains had not mixed after {DEFAULT_CYCLES} cycles, and ran on to {cycles}."
+
+
+def _is_interactive() -> bool:
+    return "ipykernel" in sys.modules or bool(sys.stderr and sys.stderr.isatty())
+
+
+def _listed(names: list[Hashable]) -> str:
+    return ", ".join(map(str, names))
+
+
+def _method_notes(plan: Plan) -> Iterator[str]:
+    improper = defaultdict(list)
+    for step in plan.steps:
+        if not step.main.method.proper:
+            improper[name_of(step.main.method)].append(step.name)
+        if isinstance(step.main.method, Constant):
+            yield f"{step.name} has one observed value, which filled its missing cells."
+        if step.imputer.delta:
+            yield f"The imputations of {step.name} were shifted by delta={step.imputer.delta}."
+    for method, names in improper.items():
+        yield (
+            f"Method {method} ({_listed(names)}) understates uncertainty, "
+            "so intervals may be too narrow."
+        )

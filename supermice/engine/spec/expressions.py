@@ -1,0 +1,81 @@
+"""Python expressions in a frame's columns: conditions, limits and derived variables."""
+
+import ast
+from collections.abc import Callable, Collection, Hashable
+from dataclasses import dataclass
+from functools import cache, reduce
+from types import CodeType
+
+import pandas as pd
+
+from supermice.exceptions import SettingError, unknown
+from supermice.formulas import Namespace, caller_names, check_known, columns_in, quote, syntax
+
+
+class _Elementwise(ast.NodeTransformer):
+    """Make ``and``, ``or``, ``not``, ``in`` and ``a < b < c`` work row by row."""
+
+    def visit_BoolOp(self, node: ast.BoolOp) -> ast.expr:
+        operator = ast.BitAnd() if isinstance(node.op, ast.And) else ast.BitOr()
+        values = [_as_bool(self.visit(value)) for value in node.values]
+        return reduce(lambda a, b: ast.BinOp(a, operator, b), values)
+
+    def visit_UnaryOp(self, node: ast.UnaryOp) -> ast.expr:
+        operand = self.visit(node.operand)
+        if isinstance(node.op, ast.Not):
+            return ast.UnaryOp(ast.Invert(), _as_bool(operand))
+        return ast.UnaryOp(node.op, operand)
+
+    def visit_Compare(self, node: ast.Compare) -> ast.expr:
+        sides = [self.visit(side) for side in (node.left, *node.comparators)]
+        links: list[ast.expr] = []
+        for left, operator, right in zip(sides, node.ops, sides[1:], strict=False):
+            if isinstance(operator, ast.In | ast.NotIn):
+                isin = ast.Call(ast.Attribute(left, "isin", ast.Load()), [right], [])
+                links.append(
+                    isin if isinstance(operator, ast.In) else ast.UnaryOp(ast.Invert(), isin)
+                )
+            else:
+                links.append(ast.Compare(left, [operator], [right]))
+        return reduce(lambda a, b: ast.BinOp(a, ast.BitAnd(), b), links)
+
+
+def _as_bool(node: ast.expr) -> ast.expr:
+    return ast.Compare(node, [ast.NotEq()], [ast.Constant(0)])
+
+
+@cache
+def _compiled(code: str) -> CodeType:
+    tree = ast.Expression(_Elementwise().visit(syntax(code)))
+    return compile(ast.fix_missing_locations(tree), "<expression>", "eval")
+
+
+@dataclass(frozen=True)
+class Expression:
+    """A user's expression, the columns it reads and the caller's names it uses."""
+
+    code: str
+    columns: tuple[Hashable, ...]
+    names: Namespace
+
+    def __call__(self, view: Callable[[Hashable], pd.Series]) -> pd.Series:
+        """Evaluate on the Series that `view` gives for each column."""
+        data = {name: view(name) for name in self.columns}
+        scope = {"I": lambda x: x, "Q": data.__getitem__, **self.names, **data}
+        try:
+            return pd.Series(eval(_compiled(self.code), scope))
+        except Exception as error:
+            raise SettingError(f"Cannot evaluate {self.code!r}: {error}") from error
+
+
+def read_expression(code: Hashable, columns: Collection[Hashable]) -> Expression:
+    """Check an expression, or a column's name, against the frame's columns."""
+    if code in columns:
+        code = quote(code)
+    if not isinstance(code, str):
+        raise unknown("column", code, columns)
+    check_known([code], columns)
+    used = columns_in([code], columns)
+    if not used:
+        raise SettingError(f"The expression {code!r} uses no column.")
+    return Expression(code, tuple(used), caller_names([code], columns))

@@ -1,0 +1,189 @@
+"""The frozen, validated description of what a chain does."""
+
+from collections.abc import Hashable, Mapping
+from dataclasses import dataclass
+
+import pandas as pd
+
+from supermice.arrays import Bools, Floats, Ints
+from supermice.columns import Labels
+from supermice.engine.record import PLAN_FIELDS, as_frame
+from supermice.engine.spec.expressions import Expression
+from supermice.engine.spec.settings import Composition, Imputer
+from supermice.engine.spec.table import Table
+from supermice.exceptions import unknown
+from supermice.formulas import Namespace
+from supermice.methods.base import Method
+from supermice.methods.registry import name_of
+
+
+@dataclass(frozen=True, eq=False)
+class Predictors:
+    """The right-hand side of an imputation model.
+
+    Attributes
+    ----------
+    columns : tuple
+        The columns it reads. Without a formula, these are its main effects.
+    formula : str, optional
+        A patsy right-hand side, whose terms in the columns `without` are left out.
+    raw : bool
+        Keep the units and the intercept, as a statsmodels model expects.
+    """
+
+    columns: tuple[Hashable, ...]
+    formula: str | None = None
+    names: Namespace | None = None
+    without: tuple[Hashable, ...] = ()
+    raw: bool = False
+
+
+@dataclass(frozen=True, eq=False)
+class Part:
+    """Missing rows of one column that share an imputation model.
+
+    Most columns have one part. There are more where a predictor is left out of the model for the
+    rows in which it is missing too.
+    """
+
+    rows: Ints
+    donors: Ints
+    predictors: Predictors
+    method: Method
+
+
+@dataclass(frozen=True, eq=False)
+class Skip:
+    """Rows in which a follow-up answer shows whether its condition holds."""
+
+    condition: Expression
+    known: Bools
+    holds: Bools
+
+
+@dataclass(frozen=True, eq=False)
+class Step:
+    """The update of one column.
+
+    Attributes
+    ----------
+    rows : array of int
+        The missing rows.
+    method : Method
+        As it was asked for. Each part holds it adapted to its rows and predictors.
+    inputs : mapping
+        The other columns or formulas that the method takes as keywords.
+    otherwise : float
+        The number or code of rows in which ``imputer.where`` is false.
+    derived, compositions : tuple
+        What to bring up to date after the draw, in order.
+    """
+
+    name: Hashable
+    rows: Ints
+    method: Method
+    imputer: Imputer
+    parts: tuple[Part, ...]
+    inputs: Mapping[str, Hashable | list[Hashable] | Predictors]
+    otherwise: float
+    skips: tuple[Skip, ...]
+    derived: tuple[Hashable, ...]
+    compositions: tuple[Composition, ...]
+
+    @property
+    def main(self) -> Part:
+        """The part with the most rows."""
+        return self.parts[0]
+
+    @property
+    def predictors(self) -> list[Hashable]:
+        """The columns that any part uses."""
+        return list(dict.fromkeys(name for p in self.parts for name in p.predictors.columns))
+
+
+@dataclass(frozen=True, eq=False)
+class Plan:
+    """What will be imputed, how and from what. Print it, or take `to_frame`.
+
+    Attributes
+    ----------
+    steps : tuple
+        The column updates of one cycle, in order.
+    one_pass : bool
+        True if no update depends on a later one, so that a single cycle is exact.
+    remarks : mapping
+        By column, what was decided without being asked for, and why.
+    """
+
+    table: Table
+    names: tuple[Hashable, ...]
+    steps: tuple[Step, ...]
+    derived: Mapping[Hashable, Expression]
+    scaling: Mapping[Hashable, tuple[Floats, Floats]]
+    one_pass: bool
+    remarks: Mapping[Hashable, list[str]]
+
+    @property
+    def methods(self) -> dict[Hashable, str]:
+        """The method's name for each column that is filled in, in the frame's order."""
+        names = {step.name: name_of(step.main.method) for step in self.steps}
+        names |= {name: "derived" for name in self.derived if name in self.table.missing}
+        return {name: names[name] for name in self.names if name in names}
+
+    def step(self, name: Hashable) -> Step:
+        """Give the update of a column."""
+        steps = {step.name: step for step in self.steps}
+        if name not in steps:
+            raise unknown("imputed column", name, steps)
+        return steps[name]
+
+    def rows(self) -> list[tuple[Hashable, str, int, str, str, str]]:
+        """Give the rows of `to_frame` as plain values."""
+        table, methods = self.table, self.methods
+        steps = {step.name: step for step in self.steps}
+        rows = []
+        for name in self.names:
+            if name in table.set_aside:
+                rows.append((name, "", 0, "", "", f"set aside: {table.set_aside[name]}"))
+                continue
+            column = table.columns[name]
+            kind = str(column.kind)
+            if isinstance(column, Labels) and kind != "binary":
+                kind += f" ({len(column.levels)})"
+            predictors = self.derived[name].code if name in self.derived else ""
+            if name in steps:
+                step = steps[name]
+                predictors = step.imputer.formula or ", ".join(map(str, step.predictors))
+            missing = int(table.missing[name].sum()) if name in table.missing else 0
+            remarks = "; ".join(self.remarks.get(name, ()))
+            rows.append((name, kind, missing, methods.get(name, ""), predictors, remarks))
+        return rows
+
+    def to_frame(self) -> pd.DataFrame:
+        """Give each column's kind, missing count, method, predictors and remarks."""
+        return as_frame(self.rows(), PLAN_FIELDS).set_index("column")
+
+    def __repr__(self) -> str:
+        return describe(self.to_frame(), [step.name for step in self.steps], self.one_pass)
+
+    def _repr_html_(self) -> str:
+        return str(self.to_frame().to_html())
+
+
+def describe(frame: pd.DataFrame, order: list[Hashable], one_pass: bool) -> str:
+    """Lay out the table of a plan as text."""
+    width = max(len("column"), *(len(str(name)) for name in frame.index))
+    method_width = max(len("method"), *(len(method) for method in frame["method"]))
+
+    def line(name: object, kind: str, missing: object, method: str, rest: str) -> str:
+        return f"{name!s:<{width}}  {kind:<13} {missing!s:>7}  {method:<{method_width}}  {rest}"
+
+    lines = [line("column", "kind", "missing", "method", "predictors")]
+    for name, kind, missing, method, predictors, _ in frame.itertuples():
+        lines.append(line(name, kind or "set aside", missing if kind else "", method, predictors))
+    lines.append("")
+    if order:
+        passes = " One pass is exact." if one_pass else ""
+        lines.append(f"Order: {', '.join(map(str, order))}.{passes}")
+    lines += [f"{name}: {remarks}." for name, remarks in frame["remarks"].items() if remarks]
+    return "\n".join(text.rstrip() for text in lines).rstrip()

@@ -1,0 +1,86 @@
+"""What the user asked for, before it is checked against the data."""
+
+from collections.abc import Callable, Hashable, Mapping
+from dataclasses import dataclass, field
+from typing import Any
+
+from supermice.engine.spec.expressions import Expression
+from supermice.formulas import Namespace
+from supermice.methods.base import Method
+
+Limit = float | Expression | None
+
+
+@dataclass(frozen=True)
+class Imputer:
+    """The settings of one column. ``MICEData.set_imputer`` describes them."""
+
+    method: str | Method | None = None
+    options: Mapping[str, Any] = field(default_factory=dict)
+    formula: str | None = None
+    names: Namespace = field(default_factory=Namespace)
+    predictors: tuple[Hashable, ...] | None = None
+    bounds: tuple[Limit, Limit] | None = None
+    where: Expression | None = None
+    otherwise: Any = None
+    by: tuple[Hashable, ...] = ()
+    post: Callable[..., Any] | None = None
+    delta: float | Mapping[Any, float] | None = None
+
+    @property
+    def condition_columns(self) -> list[Hashable]:
+        """The columns that decide which model, if any, a row gets."""
+        return [*self.by, *(self.where.columns if self.where else ())]
+
+    @property
+    def limit_columns(self) -> list[Hashable]:
+        """The columns that the bounds read."""
+        limits = [limit for limit in self.bounds or () if isinstance(limit, Expression)]
+        return [name for limit in limits for name in limit.columns]
+
+
+@dataclass(frozen=True)
+class Composition:
+    """Columns that are never negative and add up to a number or a column."""
+
+    parts: tuple[Hashable, ...]
+    total: float | Expression
+
+
+@dataclass(frozen=True)
+class Settings:
+    """The settings of a whole frame.
+
+    Attributes
+    ----------
+    method : str or Method, optional
+        For each column that it suits and that has none of its own.
+    methods, predictors : mapping
+        The constructor's choices by column. An imputer's own choice wins.
+    k_pmm, perturbation_method
+        The constructor's values of statsmodels' arguments.
+    """
+
+    method: str | Method | None = None
+    methods: Mapping[Hashable, str | Method] = field(default_factory=dict)
+    predictors: Mapping[Hashable, tuple[Hashable, ...]] = field(default_factory=dict)
+    k_pmm: int | None = None
+    perturbation_method: str | None = None
+    exclude: tuple[Hashable, ...] = ()
+    order: tuple[Hashable, ...] = ()
+    imputers: Mapping[Hashable, Imputer] = field(default_factory=dict)
+    derived: Mapping[Hashable, Expression] = field(default_factory=dict)
+    compositions: tuple[Composition, ...] = ()
+
+    @property
+    def default_method(self) -> str | Method:
+        """The method for columns that have none. statsmodels' arguments ask for matching."""
+        matching = self.k_pmm is not None or self.perturbation_method is not None
+        return self.method or ("pmm" if matching else "superlearner")
+
+    def imputer(self, name: Hashable) -> Imputer:
+        """Give a column's settings."""
+        return self.imputers.get(name, _DEFAULT)
+
+
+_DEFAULT = Imputer()

@@ -1,0 +1,130 @@
+"""The user's frame, checked and read as numbers."""
+
+from collections.abc import Collection, Hashable, Mapping
+from dataclasses import dataclass, replace
+from functools import cached_property
+
+import numpy as np
+import pandas as pd
+
+from supermice.arrays import Bools, Floats
+from supermice.columns import Column, Labels, is_usable, read_column
+from supermice.exceptions import DataError
+
+MAX_COLUMNS = 1000
+MAX_PREDICTOR_LEVELS = 1000
+MAX_TARGET_LEVELS = 100
+
+
+@dataclass(frozen=True, eq=False)
+class Table:
+    """An incomplete frame as floats.
+
+    Attributes
+    ----------
+    columns, values : mapping
+        The description of each column that was read, and its numbers or codes, NaN where missing.
+    set_aside : mapping
+        The reason for each column that is neither imputed nor a predictor.
+    learn : array of bool
+        False for rows that are imputed but never learnt from.
+    """
+
+    columns: Mapping[Hashable, Column]
+    values: Mapping[Hashable, Floats]
+    set_aside: Mapping[Hashable, str]
+    learn: Bools
+    index: pd.Index
+
+    @property
+    def n_rows(self) -> int:
+        return len(self.learn)
+
+    @cached_property
+    def missing(self) -> dict[Hashable, Bools]:
+        """Where each incomplete column that is in use is missing."""
+        masks = ((name, np.isnan(self.values[name])) for name in self.in_use)
+        return {name: mask for name, mask in masks if mask.any()}
+
+    @cached_property
+    def in_use(self) -> list[Hashable]:
+        """The columns that may be imputed or be predictors, in the frame's order."""
+        return [name for name in self.columns if name not in self.set_aside]
+
+    def observed(self, name: Hashable) -> Floats:
+        """Give the values of a column that may be learnt from."""
+        values = self.values[name]
+        return values[self.learn & ~np.isnan(values)]
+
+    def cluster_codes(self, name: Hashable) -> Floats:
+        """Number the distinct values of a complete column in order of appearance."""
+        return pd.factorize(self.values[name])[0].astype(float)
+
+    def width(self, name: Hashable) -> int:
+        """Count the columns of ``X`` that a predictor takes."""
+        column = self.columns[name]
+        return len(column.levels) - 1 if isinstance(column, Labels) else 1
+
+    def with_column(self, column: Column, values: Floats) -> "Table":
+        """Add a column, or read one in another way."""
+        columns = {**self.columns, column.name: column}
+        return replace(self, columns=columns, values={**self.values, column.name: values})
+
+    def without(self, name: Hashable, reason: str) -> "Table":
+        """Set a column aside."""
+        return replace(self, set_aside={**self.set_aside, name: reason})
+
+
+def check_frame(frame: pd.DataFrame) -> None:
+    """Refuse anything but a frame with rows, and columns of distinct names."""
+    if not isinstance(frame, pd.DataFrame):
+        raise DataError(f"The data must be a pandas DataFrame, not a {type(frame).__name__}.")
+    if frame.empty:
+        raise DataError(f"The frame has no {'columns' if len(frame) else 'rows'}.")
+    repeated = list(frame.columns[frame.columns.duplicated()].unique())
+    if repeated:
+        raise DataError(f"Column names must be unique; these are duplicated: {repeated}.")
+
+
+def read_table(frame: pd.DataFrame, passthrough: Collection[Hashable], learn: Bools) -> Table:
+    """Read every column that is not passed through, refusing what is ambiguous or too large."""
+    names = [name for name in frame.columns if name not in passthrough]
+    if len(names) > MAX_COLUMNS:
+        raise DataError(
+            f"The frame has {len(names):,} columns and the limit is {MAX_COLUMNS:,}. Select the "
+            "columns that matter, or list the others in passthrough=."
+        )
+    columns, values = {}, {}
+    set_aside = {name: "listed in passthrough" for name in frame.columns if name in passthrough}
+    for name in names:
+        series = frame[name]
+        if series.isna().all() or is_usable(series):
+            columns[name], values[name] = read_column(series, learn=learn)
+            check_column(columns[name], values[name])
+        else:
+            set_aside[name] = "an identifier: its value differs in most rows"
+    return Table(columns, values, set_aside, learn, frame.index)
+
+
+def check_column(column: Column, values: Floats) -> None:
+    """Refuse infinite values and too many levels."""
+    way_out = f"or carry it along with passthrough=[{column.name!r}]"
+    labels = isinstance(column, Labels)
+    numbers = values
+    if isinstance(column, Labels) and column.numbers is not None:
+        numbers = column.numbers.encode(column.levels)
+    if np.isinf(numbers).any():
+        raise DataError(
+            f"Column {column.name!r} has infinite values (inf). Replace them with NaN to have "
+            f"them imputed, {way_out}."
+        )
+    if labels:
+        incomplete = np.isnan(values).any()
+        count = int(np.nanmax(values)) + 1
+        limit = MAX_TARGET_LEVELS if incomplete else MAX_PREDICTOR_LEVELS
+        if count > limit:
+            role = "an incomplete column" if incomplete else "a predictor"
+            raise DataError(
+                f"Column {column.name!r} has {count:,} levels and the limit for {role} is "
+                f"{limit:,}. Merge levels, {way_out}: it can then still serve as groups= or by=."
+            )

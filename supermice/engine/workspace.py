@@ -1,0 +1,188 @@
+"""An incomplete frame with its settings, kept in step with a filled copy that the user may edit."""
+
+from collections.abc import Hashable, Mapping
+from dataclasses import replace
+from typing import Any
+
+import numpy as np
+import pandas as pd
+from numpy.random import Generator
+
+from supermice.arrays import Bools, Floats
+from supermice.columns import Column, Labels, blank, copy_frame, fill
+from supermice.engine.planning.arguments import read_names
+from supermice.engine.planning.choice import choose_method
+from supermice.engine.planning.derivation import derived_column
+from supermice.engine.planning.planner import make_plan
+from supermice.engine.planning.predictors import (
+    check_width,
+    chosen_predictors,
+    columns_of,
+    inputs_of,
+)
+from supermice.engine.planning.roles import check_observed
+from supermice.engine.sampling.chain import Chain
+from supermice.engine.sampling.fitting import Fitted
+from supermice.engine.sampling.passive import in_order
+from supermice.engine.sampling.state import starting_cells
+from supermice.engine.spec.expressions import Expression
+from supermice.engine.spec.plan import Plan
+from supermice.engine.spec.settings import Imputer, Settings
+from supermice.engine.spec.table import Table, check_frame, read_table
+from supermice.engine.substantive import Substantive
+from supermice.exceptions import DataError, SettingError
+
+
+class Workspace:
+    """The incomplete frame, its settings, and the plan and chain that follow from them.
+
+    Every method that takes `data`, the filled frame, takes up the user's edits to it.
+    """
+
+    def __init__(
+        self,
+        frame: pd.DataFrame,
+        passthrough: tuple[Hashable, ...],
+        learn: Bools,
+        settings: Settings,
+    ) -> None:
+        self._passthrough, self._learn, self.settings = passthrough, learn, settings
+        self._read(frame.copy())
+        if not settings.predictors:
+            check_width(self.table, [n for n in self.table.in_use if n not in settings.exclude])
+
+    def __getstate__(self) -> dict[str, Any]:
+        return {**self.__dict__, "_chain": None, "fits": {}}  # Both come back on demand.
+
+    def _read(self, frame: pd.DataFrame) -> None:
+        self.table: Table = read_table(frame, self._passthrough, self._learn)
+        self.original = frame
+        self._forget()
+
+    def _forget(self) -> None:
+        self._plan: tuple[Substantive | None, Plan] | None = None
+        self._chain: Chain | None = None
+        self.fits: dict[Hashable, list[Fitted]] = {}
+
+    def start(self, rng: Generator) -> pd.DataFrame:
+        """Give a copy of the frame with starting values in its missing cells."""
+        data, table, cells = copy_frame(self.original), self.table, {}
+        for name in table.missing:
+            method, _ = choose_method(table, name, self.settings)
+            check_observed(table, name, method)
+            if len(table.observed(name)):
+                cells[name] = starting_cells(table, name, method.start, rng)
+        self.write(data, table.columns, cells)
+        return data
+
+    def write(
+        self,
+        data: pd.DataFrame,
+        columns: Mapping[Hashable, Column],
+        cells: Mapping[Hashable, Floats],
+    ) -> None:
+        """Put imputed cells into the filled frame."""
+        for name, values in cells.items():
+            rows = np.flatnonzero(self.table.missing[name])
+            filled = fill(self.original[name], rows, columns[name].decode(values))
+            data.isetitem(data.columns.get_loc(name), filled)
+
+    def change(self, **settings: Any) -> None:
+        """Replace some of the settings."""
+        self.settings = replace(self.settings, **settings)
+        self._forget()
+
+    def set_imputer(self, name: Hashable, imputer: Imputer) -> None:
+        """Check and keep the settings of one column."""
+        self._check_in_use(name)
+        if name in self.settings.derived:
+            raise SettingError(f"Column {name!r} is derived, so it has no imputer.")
+        imputers = {**self.settings.imputers, name: imputer}
+        settings, names = replace(self.settings, imputers=imputers), tuple(self.original.columns)
+        method, _ = choose_method(self.table, name, settings)
+        read_names(list(columns_of(inputs_of(method, imputer, names))), names)
+        for other in chosen_predictors(name, replace(settings, predictors={}), names) or ():
+            self._check_in_use(other)
+        self.change(imputers=imputers)
+
+    def _check_in_use(self, name: Hashable) -> None:
+        read_names([name], self.original.columns)
+        if name in self.table.set_aside:
+            raise SettingError(f"Column {name!r} is set aside: {self.table.set_aside[name]}.")
+
+    def set_derived(self, data: pd.DataFrame, name: Hashable, expression: Expression) -> None:
+        """Check and keep a derived column, adding it to both frames if it is new."""
+        derived = in_order({**self.settings.derived, name: expression})
+        column = derived_column(self.original, name, expression)
+        if name in self.original.columns:
+            self._check_in_use(name)
+        else:
+            frame = copy_frame(self.original)
+            frame[name] = column
+            self._read(frame)
+            data[name] = column
+        self.change(derived=derived)
+
+    def take_edits(self, data: pd.DataFrame) -> bool:
+        """Read `data` afresh if more than its imputed cells has changed, and say whether it had."""
+        if self._is_unedited(data):
+            return False
+        check_frame(data)
+        lost = [name for name in self.original.columns if name not in data.columns]
+        if lost or not data.index.equals(self.original.index):
+            raise DataError(
+                "Rows or columns of MICEData.data were dropped or moved, so its missing cells are "
+                "no longer known. Make a new MICEData from the changed frame."
+            )
+        frame = data.copy()
+        for name, missing in self.table.missing.items():
+            frame.isetitem(frame.columns.get_loc(name), blank(frame[name], np.flatnonzero(missing)))
+        self._read(frame)
+        return True
+
+    def _is_unedited(self, data: pd.DataFrame) -> bool:
+        original, table = self.original, self.table
+        if not (data.columns.equals(original.columns) and data.index.equals(original.index)):
+            return False
+        for name, series in data.items():
+            if name not in table.columns:
+                if not series.equals(original[name]):
+                    return False
+                continue
+            column, known = table.columns[name], table.values[name]
+            dtype = column.levels.dtype if isinstance(column, Labels) else column.dtype
+            if (
+                series.dtype != dtype
+                or not ((column.encode(series) == known) | np.isnan(known)).all()
+            ):
+                return False
+        return True
+
+    def plan(self, data: pd.DataFrame, analysis: Substantive | None = None) -> Plan:
+        """Give the plan, made for `analysis` if that is known."""
+        self.take_edits(data)
+        if self._plan is None or self._plan[0] is not analysis:
+            plan = make_plan(self.original, self.table, self.settings, analysis)
+            self._forget()
+            self._plan = (analysis, plan)
+            for name in self.table.missing.keys() - plan.table.missing.keys():
+                data.isetitem(data.columns.get_loc(name), self.original[name].copy())
+        return self._plan[1]
+
+    def chain(
+        self, data: pd.DataFrame, rng: Generator, analysis: Substantive | None = None
+    ) -> Chain:
+        """Give the chain whose current values are those of `data`."""
+        plan, cells = self.plan(data, analysis), {}
+        for name, missing in plan.table.missing.items():
+            column = plan.table.columns[name]
+            values = column.encode(data[name])[missing]
+            if np.isfinite(values).all() and not (isinstance(column, Labels) and values.min() < 0):
+                cells[name] = values
+        current = self._chain.cells() if self._chain else {}
+        unmoved = all(
+            np.array_equal(values, cells.get(name, ())) for name, values in current.items()
+        )
+        if self._chain is None or not unmoved:
+            self._chain = Chain(plan, cells, rng)
+        return self._chain

@@ -1,0 +1,295 @@
+"""statsmodels' ``MICEData`` attributes and plots, as views of our settings and fits."""
+
+import copy
+from collections import Counter
+from collections.abc import Callable, Collection, Hashable, Iterator, Mapping, MutableMapping
+from contextlib import contextmanager
+from dataclasses import replace
+from types import MappingProxyType, SimpleNamespace
+from typing import Any
+
+import numpy as np
+import pandas as pd
+from numpy.random import Generator
+from statsmodels.imputation import mice
+from statsmodels.regression.linear_model import OLS
+
+from supermice.arrays import Bools, Floats
+from supermice.columns import Labels, blank, read_column
+from supermice.engine.planning.arguments import read_formula, read_names
+from supermice.engine.record import warn_of
+from supermice.engine.sampling.chain import Chain
+from supermice.engine.sampling.drawing import Sampler
+from supermice.engine.sampling.fitting import Fitted
+from supermice.engine.sampling.run import thread_pools
+from supermice.engine.substantive import Substantive
+from supermice.engine.workspace import Workspace
+from supermice.formulas import Namespace, caller_names, factor_codes, quote
+from supermice.methods.model_matching import KEYWORD_GROUPS, ModelFit
+from supermice.methods.pmm import PMM
+
+
+class ByColumn(MutableMapping[Hashable, Any]):
+    """A dictionary whose values are worked out when read, and passed on when set."""
+
+    def __init__(
+        self,
+        names: Collection[Hashable],
+        read: Callable[[Hashable], Any],
+        write: Callable[[Hashable, Any], None] | None = None,
+    ) -> None:
+        self._names, self._read, self._write = names, read, write
+
+    def __getitem__(self, name: Hashable) -> Any:
+        if name not in self._names:
+            raise KeyError(name)
+        return self._read(name)
+
+    def __setitem__(self, name: Hashable, value: Any) -> None:
+        if self._write is None:
+            raise TypeError("This attribute follows from the data and cannot be set.")
+        self._write(name, value)
+
+    def __delitem__(self, name: Hashable) -> None:
+        self[name] = None
+
+    def __iter__(self) -> Iterator[Hashable]:
+        return iter(self._names)
+
+    def __len__(self) -> int:
+        return len(self._names)
+
+    def __repr__(self) -> str:
+        return repr(dict(self))
+
+
+def _option(key: str, default: Callable[["Inherited"], Any]) -> property:
+    """Make the attribute that holds one of ``set_imputer``'s arguments for each column."""
+
+    def view(self: "Inherited") -> ByColumn:
+        def read(name: Hashable) -> Any:
+            return self._space.settings.imputer(name).options.get(key, default(self))
+
+        def write(name: Hashable, value: Any) -> None:
+            imputer = self._space.settings.imputer(name)
+            options = {k: v for k, v in {**imputer.options, key: value}.items() if v is not None}
+            self._space.set_imputer(name, replace(imputer, options=options))
+
+        return ByColumn(self.data.columns, read, write)
+
+    return property(view, doc=f"``{key}`` of ``set_imputer``, by column.")
+
+
+class Inherited(mice.MICEData):
+    """The part of ``MICEData`` that exists because statsmodels has it."""
+
+    data: pd.DataFrame
+    _space: Workspace
+
+    model_class = _option("model_class", lambda self: OLS)
+    init_kwds = _option("init_kwds", lambda self: MappingProxyType({}))
+    fit_kwds = _option("fit_kwds", lambda self: MappingProxyType({}))
+    predict_kwds = _option("predict_kwds", lambda self: MappingProxyType({}))
+    regularized = _option("regularized", lambda self: False)
+    perturbation_method = _option(
+        "perturbation_method", lambda self: self._space.settings.perturbation_method or "gaussian"
+    )
+
+    def _seed(self) -> int:
+        return int.from_bytes(self.rng.bytes(16), "little")
+
+    @property
+    def k_pmm(self) -> int:
+        """The number of donors for the columns that have no number of their own."""
+        return self._space.settings.k_pmm or PMM.k_pmm
+
+    @k_pmm.setter
+    def k_pmm(self, value: int) -> None:
+        self._space.change(k_pmm=PMM(value).k_pmm)
+
+    def _is_missing(self, name: Hashable) -> Bools:
+        missing = self._space.table.missing.get(name)
+        return self.data[name].isna().to_numpy() if missing is None else missing
+
+    @property
+    def ix_miss(self) -> ByColumn:
+        """The positions of each column's missing cells."""
+        return ByColumn(self.data.columns, lambda name: np.flatnonzero(self._is_missing(name)))
+
+    @property
+    def ix_obs(self) -> ByColumn:
+        """The positions of each column's observed cells."""
+        return ByColumn(self.data.columns, lambda name: np.flatnonzero(~self._is_missing(name)))
+
+    @property
+    def _cycle_order(self) -> list[Hashable]:
+        return [step.name for step in self._space.plan(self.data).steps]
+
+    @property
+    def conditional_formula(self) -> ByColumn:
+        """Each column's imputation model, written as a formula."""
+        space = self._space
+
+        def read(name: Hashable) -> str:
+            plan = space.plan(self.data)
+            used = (step.predictors for step in plan.steps if step.name == name)
+            columns = next(used, [other for other in plan.table.in_use if other != name])
+            right = space.settings.imputer(name).formula or " + ".join(map(quote, columns))
+            return f"{quote(name)} ~ {right or 1}"
+
+        def write(name: Hashable, formula: str) -> None:
+            right = read_formula(name, formula, self.data.columns)
+            imputer = space.settings.imputer(name)
+            names = Namespace(imputer.names | caller_names(factor_codes(right), self.data.columns))
+            space.set_imputer(name, replace(imputer, formula=right, names=names, predictors=None))
+
+        return ByColumn(self.data.columns, read, write)
+
+    def _last_fit(self, part: Callable[[Fitted, Any], Any]) -> ByColumn:
+        def read(name: Hashable) -> Any:
+            fitted = max(self._fits_of(name), key=lambda fitted: len(fitted.rows))
+            theirs = isinstance(fitted.fit, ModelFit) and fitted.fit.method.model_class
+            return part(fitted, getattr(fitted.fit, "results") if theirs else None)  # noqa: B009
+
+        return ByColumn(self._cycle_order, read)
+
+    @property
+    def models(self) -> ByColumn:
+        """Each column's statsmodels model if it has a ``model_class``, or else its method."""
+        return self._last_fit(lambda ours, theirs: theirs.model if theirs else ours.method)
+
+    @property
+    def results(self) -> ByColumn:
+        """Each column's last statsmodels results if it has a ``model_class``, or else its fit."""
+        return self._last_fit(lambda ours, theirs: theirs or ours.fit)
+
+    @property
+    def params(self) -> ByColumn:
+        """Each column's last draw of its statsmodels parameters, or else the fit that holds it."""
+        return self._last_fit(lambda ours, _: getattr(ours.fit, "params", ours.fit))
+
+    def _fits_of(self, name: Hashable) -> list[Fitted]:
+        """Give a column's last fits. Without any, fit it now, leaving the random stream alone."""
+        rng = np.random.default_rng(0)
+        chain = self._space.chain(self.data, rng)
+        if name not in self._space.fits:
+            self._space.fits[name] = chain.fit(chain.plan.step(name), rng)
+        return self._space.fits[name]
+
+    @contextmanager
+    def _running(self, analysis: Substantive | None = None) -> Iterator[tuple[Chain, Generator]]:
+        """Take `data` up as a chain, and write the chain back to it."""
+        rng = np.random.default_rng(self._seed())
+        chain = self._space.chain(self.data, rng, analysis)
+        with thread_pools().limit(limits=1):
+            yield chain, rng
+        self._space.write(self.data, chain.plan.table.columns, chain.cells())
+        events, chain.events = chain.events, Counter()
+        warn_of(events)
+
+    def _update(self, name: Hashable, *, fit: bool, draw: bool, matching: bool = False) -> None:
+        read_names([name], self.data.columns)
+        if name not in self._cycle_order:
+            return
+        with self._running() as (chain, rng), chain.working_on(name):
+            step = chain.plan.step(name)
+            if matching and not step.method.draws_observed:
+                parts = tuple(replace(part, method=PMM(self.k_pmm)) for part in step.parts)
+                step, fit = replace(step, method=PMM(self.k_pmm), parts=parts), True
+            if fit or name not in self._space.fits:
+                self._space.fits[name] = chain.fit(step, rng)
+            if draw:
+                chain.draw(step, self._space.fits[name], rng)
+
+    def perturb_params(self, vname: Hashable) -> None:
+        """Fit a column's imputation model and draw its parameters."""
+        self._update(vname, fit=True, draw=False)
+
+    def impute(self, vname: Hashable) -> None:
+        """Draw a column's missing cells from its last fit."""
+        self._update(vname, fit=False, draw=True)
+
+    def impute_pmm(self, vname: Hashable) -> None:
+        """Draw a column's missing cells by matching, whatever its method."""
+        self._update(vname, fit=False, draw=True, matching=True)
+
+    def update(self, vname: Hashable) -> None:
+        """Fit a column's imputation model, and draw its missing cells."""
+        self._update(vname, fit=True, draw=True)
+
+    def _stand_in(self, *names: Hashable, fitted: Floats | None = None) -> mice.MICEData:
+        chosen = list(read_names(names, self.data.columns))
+        return stand_in(self.data[chosen], self.ix_miss, fitted)
+
+    def plot_bivariate(
+        self, col1_name: Hashable, col2_name: Hashable, *args: Any, **kwargs: Any
+    ) -> Any:
+        """Plot two columns, observed and imputed, with the arguments of statsmodels' method."""
+        other = self._stand_in(col1_name, col2_name)
+        return other.plot_bivariate(str(col1_name), str(col2_name), *args, **kwargs)
+
+    def plot_imputed_hist(self, col_name: Hashable, *args: Any, **kwargs: Any) -> Any:
+        """Plot a column's histograms, with the arguments of statsmodels' method."""
+        own = {key: dict(v) if isinstance(v, dict) else v for key, v in kwargs.items()}
+        return self._stand_in(col_name).plot_imputed_hist(str(col_name), *args, **own)
+
+    def plot_fit_obs(self, col_name: Hashable, *args: Any, **kwargs: Any) -> Any:
+        """Plot a column against its fitted mean, with the arguments of statsmodels' method."""
+        rng = np.random.default_rng(0)
+        chain = self._space.chain(self.data, rng)
+        step, column = chain.plan.step(col_name), chain.plan.table.columns[col_name]
+        fitted = max(self._fits_of(col_name), key=lambda fitted: len(fitted.rows))
+        sampler = Sampler(chain.state, chain.designs, step, fitted)
+        draws = sampler.candidates(np.arange(len(self.data)), rng, 50)
+        if isinstance(column, Labels) and column.numbers is not None:
+            draws = column.numbers.encode(column.levels)[draws.astype(np.intp)]
+        other = self._stand_in(col_name, fitted=draws.mean(axis=1))
+        return other.plot_fit_obs(str(col_name), *args, **kwargs)
+
+
+def incomplete_frame(theirs: mice.MICEData) -> pd.DataFrame:
+    """Give the frame of statsmodels' ``MICEData`` with its missing cells empty again."""
+    frame = theirs.data.copy()
+    for name, rows in theirs.ix_miss.items():
+        frame[name] = blank(frame[name], rows)
+    return frame
+
+
+def imputer_arguments(theirs: mice.MICEData, name: str) -> dict[str, Any]:
+    """Give the arguments of ``set_imputer`` that repeat a column's settings in statsmodels."""
+    formula = theirs.conditional_formula[name].removeprefix(f"{name} ~ ")
+    main_effects = " + ".join(other for other in theirs.ix_miss if other != name)
+    return {
+        "formula": None if formula == main_effects else formula,
+        "model_class": None if theirs.model_class[name] is OLS else theirs.model_class[name],
+        "perturbation_method": theirs.perturbation_method[name],
+        "regularized": theirs.regularized[name],
+        **{group: getattr(theirs, group).get(name) or None for group in KEYWORD_GROUPS},
+    }
+
+
+def stand_in(
+    data: pd.DataFrame, ix_miss: Mapping[Hashable, Any], fitted: Floats | None = None
+) -> mice.MICEData:
+    """Give a statsmodels ``MICEData`` for its plots to draw.
+
+    They need numbers and text names, write their jitter into the data and use the random stream,
+    so they get copies. Categories are drawn at their codes.
+    """
+    other = mice.MICEData.__new__(mice.MICEData)
+    other.rng = np.random.default_rng(0)
+    other.data = pd.DataFrame({str(name): _as_numbers(series) for name, series in data.items()})
+    other.ix_miss = {str(name): ix_miss[name] for name in data}
+    everything = np.arange(len(data))
+    other.ix_obs = {name: np.setdiff1d(everything, rows) for name, rows in other.ix_miss.items()}
+    other.conditional_formula = {name: f"{quote(name)} ~ 1" for name in other.data}
+    predictor = SimpleNamespace(predict=lambda exog: copy.copy(fitted))
+    other.results = dict.fromkeys(other.data, predictor)
+    return other
+
+
+def _as_numbers(series: pd.Series) -> Floats:
+    column, values = read_column(series)
+    if isinstance(column, Labels) and column.numbers is not None:
+        return column.numbers.encode(series).copy()
+    return values.copy()

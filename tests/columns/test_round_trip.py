@@ -1,0 +1,38 @@
+import numpy as np
+import pandas as pd
+import pytest
+
+from supermice.columns import blank, fill, is_usable, read_column
+from tests.columns.dtypes import EXAMPLES
+
+
+@pytest.mark.parametrize("name", EXAMPLES)
+def test_values_come_back_in_their_dtype(name):
+    series = EXAMPLES[name]
+    assert is_usable(series)
+    column, values = read_column(series)
+    seen = np.flatnonzero(series.notna())
+    assert np.array_equal(np.flatnonzero(~np.isnan(values)), seen)
+    emptied = blank(series, seen[:20])
+    assert emptied.dtype == series.dtype
+    assert emptied.isna().sum() == series.isna().sum() + 20
+    refilled = fill(emptied, seen[:20], column.decode(values[seen[:20]]))
+    pd.testing.assert_series_equal(refilled.iloc[seen], series.iloc[seen], check_exact=True)
+
+
+@pytest.mark.parametrize(
+    ("kind", "names"),
+    [
+        ("numeric", ["float32", "Int64", "object_numbers", "decimal", "zoned", "arrow_date"]),
+        ("binary", ["zero_one", "boolean", "object_bool", "arrow_bool"]),
+        ("nominal", ["object_text", "category", "number_category", "arrow_dictionary"]),
+        ("ordered", ["ordered", "intervals"]),
+    ],
+)
+def test_kinds(kind, names):
+    assert {read_column(EXAMPLES[name])[0].kind for name in names} == {kind}
+
+
+def test_ordered_codes_follow_the_categories_and_skip_unobserved_ones():
+    column, _ = read_column(EXAMPLES["ordered"])
+    assert list(column.levels) == ["red", "green", "blue"]
