@@ -1,8 +1,11 @@
 """Binary and multinomial logistic regression."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
+import numpy as np
 from numpy.random import Generator
+from scipy.optimize import brentq
+from scipy.special import expit, logit
 
 from supermice.arrays import Floats
 from supermice.ensemble.logistic import Logistic, fit_logistic
@@ -10,6 +13,9 @@ from supermice.methods.base import ClassFit, Method
 from supermice.methods.draws import bootstrap_weights
 from supermice.methods.likelihood import draw_prior, slope_precision
 from supermice.methods.registry import register_method
+
+#: The most weight that "logreg" gives its added rows. More would swamp a rare class.
+MOST_ADDED = 4
 
 
 @dataclass(frozen=True)
@@ -38,12 +44,28 @@ class Polyreg(Method):
 @register_method("logreg")
 @dataclass(frozen=True)
 class Logreg(Method):
-    """Logistic regression with drawn coefficients."""
+    """Logistic regression, with slopes drawn from their normal approximation.
+
+    One row of each class is added at the predictors' means. As in White, Daniel and Royston
+    (2010), they weigh as much as there are coefficients, but here only up to `MOST_ADDED`.
+
+    The intercept is drawn given the slopes. Left to the approximation, it would not make up
+    for their noise, and a rare class would be drawn several times too often.
+    """
 
     kinds = ("binary",)
 
     def fit(self, y: Floats, X: Floats, rng: Generator) -> LogisticFit:
-        return LogisticFit(fit_logistic(y, X, 2, penalty=slope_precision(X)).draw(rng))
+        penalty, added = slope_precision(X), min(X.shape[1] + 1, MOST_ADDED) / 2
+        counts = np.append(np.ones(len(y)), [added, added])
+        y, X = np.append(y, [0, 1]), np.vstack([X, np.tile(X.mean(axis=0), (2, 1))])
+        model = fit_logistic(y, X, 2, counts, penalty=penalty).draw(rng)
+        score, weights = X @ model.coef[1:, 0], rng.gamma(counts)
+        total, events = weights.sum(), weights @ y
+        # At one limit every row's chance is below the share of events, and at the other above.
+        limits = logit(events / total) - np.array([score.max() + 1, score.min() - 1])
+        intercept = brentq(lambda a: weights @ expit(a + score) - events, *limits, xtol=1e-6)
+        return LogisticFit(replace(model, coef=np.vstack([[intercept], model.coef[1:]])))
 
 
 @register_method("logreg.boot")

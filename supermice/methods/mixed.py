@@ -3,9 +3,13 @@
 import numpy as np
 from numpy.random import Generator
 from scipy.linalg import cho_solve, solve_triangular
+from scipy.optimize import minimize_scalar
 from scipy.sparse import csr_array
+from scipy.special import log_ndtr, logsumexp, ndtri
 
 from supermice.arrays import Floats, Ints
+from supermice.ensemble.logistic import fit_logistic
+from supermice.methods.likelihood import slope_precision
 
 #: The prior standard deviation of the scale of each random effect, in the units of ``y``.
 SCALE_PRIOR = 2.0
@@ -45,7 +49,7 @@ class MixedSampler:
         self._xx = X.T @ X
         self._zx = (self._by_cluster @ X).reshape(-1, q, X.shape[1])
         self._zz = (self._by_cluster @ Z).reshape(-1, q, q)
-        self._scale, self._u_precision = np.full(q, 0.5), np.eye(q)
+        self.scale, self._u_precision = np.full(q, 0.5), np.eye(q)
         self.fixed, self.effects = np.zeros(X.shape[1]), np.zeros(self._zz.shape[:2])
 
     def observe(self, y: Floats) -> None:
@@ -55,7 +59,7 @@ class MixedSampler:
 
     def step(self, variance: float, rng: Generator) -> float:
         """Draw all effects and their covariance once. Give the residual sum of squares."""
-        scale, (n_clusters, q) = self._scale, self.effects.shape
+        scale, (n_clusters, q) = self.scale, self.effects.shape
         u_precision = self._zz * np.outer(scale, scale) / variance + self._u_precision
         root = np.linalg.inv(np.linalg.cholesky(u_precision))
         loading = root * scale / variance
@@ -76,7 +80,7 @@ class MixedSampler:
         information = np.einsum("gi,gij,gj->ij", u, self._zz, u)
         score = (u * (self._zy - self._zx @ fixed)).sum(axis=0)
         precision = information / variance + np.eye(q) / SCALE_PRIOR**2
-        self._scale = scale = _draw_normal(precision, score / variance, rng)
+        self.scale = scale = _draw_normal(precision, score / variance, rng)
         self.effects = u * scale
         rss = self._yy + fixed @ (self._xx @ fixed - 2 * self._xy)
         return float(rss + scale @ (information @ scale - 2 * score))
@@ -87,4 +91,30 @@ class MixedSampler:
 
     def effects_root(self) -> Floats:
         """Give the matrix that turns a row of standard normals into a new cluster's effects."""
-        return np.linalg.inv(np.linalg.cholesky(self._u_precision)) * self._scale
+        return np.linalg.inv(np.linalg.cholesky(self._u_precision)) * self.scale
+
+
+def probit_start(y: Floats, X: Floats, cluster: Ints, rng: Generator) -> tuple[Floats, float]:
+    """Give each row's latent mean and the spread of the intercepts, near the posterior.
+
+    A chain of latent values takes hundreds of steps to find a large variance by itself. Here the
+    marginal probabilities are held fixed, and the variance is found by quadrature.
+    """
+    chances = fit_logistic(y, X, 2, penalty=slope_precision(X)).probabilities(X)[:, 1]
+    marginal, sign = ndtri(chances.clip(1e-9, 1 - 1e-9)), 2 * y - 1
+    nodes = np.linspace(-3.5, 3.5, 15)
+
+    def log_joint(spread: float) -> Floats:
+        means = marginal * np.hypot(1, spread) + spread * nodes[:, None]
+        return (
+            np.transpose([np.bincount(cluster, row) for row in log_ndtr(sign * means)])
+            - nodes**2 / 2
+        )
+
+    def loss(spread: float) -> float:
+        return (spread / SCALE_PRIOR) ** 2 / 2 - logsumexp(log_joint(spread), axis=1).sum()
+
+    spread = minimize_scalar(loss, bounds=(0, 6), options={"xatol": 0.1}).x
+    joint = log_joint(spread)
+    effects = nodes[np.argmax(joint + rng.gumbel(size=joint.shape), axis=1)]
+    return marginal * np.hypot(1, spread) + spread * effects[cluster], spread

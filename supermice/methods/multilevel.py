@@ -7,15 +7,14 @@ from typing import Any
 import numpy as np
 from numpy.random import Generator
 from pandas.api.types import is_list_like
-from scipy.special import log_ndtr, ndtr, ndtri, ndtri_exp
+from scipy.special import log_ndtr, ndtr, ndtri_exp
 
 from supermice.arrays import Floats
 from supermice.exceptions import SettingError
 from supermice.methods.base import ClassFit
 from supermice.methods.clusters import Clustered, cluster_means, look_up
 from supermice.methods.draws import ManyFit, draw_normal
-from supermice.methods.logistic import Logreg
-from supermice.methods.mixed import MixedSampler
+from supermice.methods.mixed import MixedSampler, probit_start
 from supermice.methods.options import check_count
 from supermice.methods.pmm import Donors
 from supermice.methods.registry import register_method
@@ -247,7 +246,7 @@ class TwoLevelBinary(TwoLevel):
         As for "2l.norm". The chain is longer, since it also draws the latent values.
     """
 
-    n_gibbs: int = 100
+    n_gibbs: int = 60
 
     kinds = ("binary",)
 
@@ -258,7 +257,7 @@ class TwoLevelBinary(TwoLevel):
         y, (fixed, varying) = y[layout.seen], layout.observed(X, groups, random)
         chain = Chain(layout, fixed, varying, precision=0.1 + 3 * fixed.shape[1] / len(y))
         sign = 2 * y - 1
-        mean = ndtri(Logreg().fit(y, fixed, rng).probabilities(fixed)[:, 1].clip(1e-9, 1 - 1e-9))
+        mean, chain.scale[0] = probit_start(y, fixed, layout.cluster, rng)
         for _ in range(self.n_gibbs):
             # Inversion on the log scale: the latent value has the sign that was observed.
             tail = ndtri_exp(log_ndtr(sign * mean) - rng.standard_exponential(len(y)))
