@@ -48,7 +48,10 @@ def _read_csv(kind, name):
         column: "float" if dtype == "float" else pd.CategoricalDtype(**dtype)
         for column, dtype in _read_json(folder / "data" / "dtypes.json")[name].items()
     }
-    return pd.read_csv(folder / kind / f"{name}.csv", dtype=dtypes, float_precision="round_trip")
+    # Python's own parser gives back exactly the number that R wrote.
+    exact = {c: lambda text: float(text or "nan") for c in dtypes if dtypes[c] == "float"}
+    categories = {column: dtypes[column] for column in dtypes.keys() - exact}
+    return pd.read_csv(folder / kind / f"{name}.csv", dtype=categories, converters=exact)
 
 
 def incomplete(name):

@@ -1,0 +1,238 @@
+"""MICE: impute, fit the analysis model to each completed set, and pool."""
+
+import copy
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import replace
+from typing import Any, Literal
+
+import pandas as pd
+from statsmodels.imputation import mice
+
+from supermice.data import MICEData
+from supermice.engine.imputations import Imputations
+from supermice.exceptions import PoolingError, SettingError
+from supermice.formulas import Namespace
+from supermice.pooling.analysis import Analysis
+from supermice.pooling.estimates import label
+from supermice.pooling.matching import stack_pieces
+from supermice.pooling.results import MICEResults, pool
+from supermice.pooling.rules import check_count, check_dfcom
+from supermice.pooling.sets import Frames, Sets
+from supermice.pooling.specification import Function, Specification, names_for
+
+_DEFAULT_IMPUTATIONS = 20
+
+
+class MICE(mice.MICE):
+    """An analysis of incomplete data by multiple imputation.
+
+    Parameters
+    ----------
+    model_formula : str or callable
+        The analysis model's formula. Or a function from a completed frame to a fit, or to a pair
+        of estimates and their covariance; there is then no `model_class`.
+    model_class : type
+        A model class of statsmodels or linearmodels, such as ``OLS``.
+    data : DataFrame, MICEData, Imputations or sequence of DataFrames
+        The incomplete data, or completed sets. statsmodels' own ``MICEData`` is accepted.
+    n_skip : int
+        The cycles skipped between the samples of `next_sample`.
+    init_kwds, fit_kwds : mapping, optional
+        Arguments for the model and for its ``fit``. Weights, offsets, exposure, status, groups
+        and clusters may be column names, which are read from each completed set.
+        ``init_kwds={"subset": "age > 30"}`` analyses some of the rows.
+    rng : int or Generator, optional
+        The seed, where `data` is a DataFrame.
+    dfcom : float, optional
+        The degrees of freedom that complete data would have. By default they come from the fit.
+    compatible : "auto" or bool
+        Whether to impute covariates compatibly with the formula's interactions and curves.
+
+    Examples
+    --------
+    ``MICE("y ~ x1 + x2", OLS, frame, rng=1).fit().summary()``
+    """
+
+    def __init__(
+        self,
+        model_formula: str | Callable[[pd.DataFrame], Any],
+        model_class: Any = None,
+        data: Any = None,
+        n_skip: int = 3,
+        init_kwds: Mapping[str, Any] | None = None,
+        fit_kwds: Mapping[str, Any] | None = None,
+        *,
+        rng: Any = None,
+        dfcom: float | None = None,
+        compatible: Literal["auto"] | bool = "auto",
+    ) -> None:
+        if callable(model_formula):
+            if model_class is not None or init_kwds or fit_kwds:
+                raise SettingError(
+                    "A function does the whole fit, and takes no model_class, init_kwds or "
+                    "fit_kwds. Write MICE(function, data=data)."
+                )
+            model_formula = Function(model_formula)
+        else:
+            # The functions of statsmodels.formula.api are the classes' from_formula.
+            model_class = getattr(model_class, "__self__", model_class)
+            if not isinstance(model_formula, str) or not hasattr(model_class, "from_formula"):
+                raise SettingError(
+                    'Give a formula and a model class, as in MICE("y ~ x", OLS, data), or a '
+                    "function from a frame to a fit, as in MICE(function, data=data)."
+                )
+        if compatible not in ("auto", True, False):
+            raise SettingError(f'compatible must be "auto", True or False, not {compatible!r}.')
+        check_dfcom(dfcom)
+        init_kwds, fit_kwds = dict(init_kwds or {}), dict(fit_kwds or {})
+        super().__init__(model_formula, model_class, _read(data, rng), n_skip, init_kwds, fit_kwds)
+        self.dfcom, self.compatible = dfcom, compatible
+        self._names = Namespace()
+        self._specify()
+
+    def _specify(self) -> Specification:
+        """Freeze the present settings, so that later changes do not reach old results."""
+        made = isinstance(self.data, MICEData)
+        frame = self.data.data if made else Sets.of(self.data).template
+        kwds = copy.deepcopy((self.init_kwds, self.fit_kwds))
+        spec = Specification(self.model_formula, self.model_class, *kwds, Namespace())
+        self._names = Namespace(names_for(spec, frame) | self._names)
+        spec = replace(spec, names=self._names)
+        spec.check(frame)
+        return spec
+
+    def generate(
+        self,
+        n_imputations: int = _DEFAULT_IMPUTATIONS,
+        n_iter: int | None = None,
+        *,
+        n_jobs: int = 1,
+        progress: bool | None = None,
+    ) -> Imputations:
+        """Impute for this analysis without fitting it. See ``MICEData.generate``."""
+        analysis = self._specify().substantive(self.compatible)
+        return self._imputer().generate(
+            n_imputations, n_iter, n_jobs=n_jobs, progress=progress, analysis=analysis
+        )
+
+    def _imputer(self) -> MICEData:
+        if not isinstance(self.data, MICEData):
+            raise SettingError(
+                "The data are already imputed. Call fit(); its results_list has each set's fit."
+            )
+        return self.data
+
+    def next_sample(self) -> Any:
+        """Continue the data's own chain for ``n_skip + 1`` cycles, and fit the model to it."""
+        spec, data = self._specify(), self._imputer()
+        data.update_all(self.n_skip + 1, analysis=spec.substantive(self.compatible))
+        return Analysis(spec, Sets.of([data.data]))[0]
+
+    def fit(
+        self,
+        n_burnin: int | None = None,
+        n_imputations: int | Literal["auto"] | None = None,
+        *,
+        n_jobs: int = 1,
+        progress: bool | None = None,
+        cv: float = 0.05,
+    ) -> MICEResults:
+        """Impute in independent chains, fit the model to each completed set, and pool.
+
+        Parameters
+        ----------
+        n_burnin : int, optional
+            Each chain runs ``max(n_burnin, n_skip + 1)`` cycles. By default it runs 10, and more
+            if the chains have not mixed.
+        n_imputations : int or "auto", optional
+            By default 20, or all the sets where the data are already imputed. With "auto", sets
+            are added until the standard errors would replicate (von Hippel 2020).
+        n_jobs : int
+            The processes that impute. The result does not depend on it.
+        progress : bool, optional
+            Whether to show a progress bar; by default on long interactive runs.
+        cv : float
+            For "auto": the coefficient of variation that the standard errors may have.
+        """
+        auto = n_imputations == "auto"
+        count = None if auto else n_imputations
+        if count is not None:
+            if isinstance(count, bool) or not pd.api.types.is_integer(count):
+                raise SettingError(
+                    f'n_imputations must be a whole number or "auto", not {count!r}.'
+                )
+            check_count(int(count))
+        if not 0 < cv < 1:
+            raise SettingError(f"cv must lie between 0 and 1, not {cv}.")
+        spec, source = self._specify(), self.data
+        substantive = spec.substantive(self.compatible)
+        if isinstance(source, MICEData):
+            if n_burnin is None:
+                n_iter = self.n_skip + 1 if self.n_skip >= 10 else None
+            else:
+                n_iter = max(n_burnin, self.n_skip + 1)
+            source = source.generate(
+                int(count or _DEFAULT_IMPUTATIONS),
+                n_iter,
+                n_jobs=n_jobs,
+                progress=progress,
+                analysis=substantive,
+            )
+
+        wanted, notes = int(count or len(source)), []
+        check_count(wanted)
+        while True:
+            if wanted > len(source):
+                source = _extended(source, wanted, n_jobs, progress)
+            fits = Analysis(spec, Sets(source, wanted))
+            pieces = fits.pieces()
+            needed = stack_pieces(pieces, self.dfcom).rubin.imputations_needed(cv) if auto else 0
+            if needed <= wanted:
+                break
+            wanted = needed
+        if isinstance(source, Imputations):
+            notes = source.notes(substantive)
+
+        self.results_list = fits
+        self.endog_names, self.exog_names = pieces[0].outcome, list(map(label, pieces[0].names))
+        return MICEResults(
+            copy.copy(self), None, None, pieces=pieces, dfcom=self.dfcom, fits=fits, notes=notes
+        )
+
+    def combine(self) -> MICEResults:
+        """Pool the fits in `results_list`, which `fit` sets."""
+        if not self.results_list:
+            raise PoolingError("There are no fits to combine. Call fit() first.")
+        results = pool(self.results_list, self.dfcom)
+        if results.imputations is not None:
+            results.notes += results.imputations.notes(self._specify().substantive(self.compatible))
+        self.endog_names, self.exog_names = results.endog_names, results.exog_names
+        results.model = copy.copy(self)
+        return results
+
+
+def _read(data: Any, rng: Any) -> MICEData | Imputations | Frames:
+    if isinstance(data, pd.DataFrame):
+        return MICEData(data, rng=rng)
+    if rng is not None:
+        raise SettingError("rng seeds the imputation of a DataFrame. Give it to MICEData instead.")
+    if isinstance(data, MICEData | Imputations):
+        return data
+    if isinstance(data, mice.MICEData):
+        return MICEData.from_statsmodels(data)
+    if not isinstance(data, Sequence) or isinstance(data, str):
+        raise SettingError(
+            "data must be a DataFrame, a MICEData, Imputations or a list of completed frames, "
+            f"not {type(data).__name__}."
+        )
+    return Frames(data)
+
+
+def _extended(source: Any, wanted: int, n_jobs: int, progress: bool | None) -> Imputations:
+    shortfall = f"The analysis needs {wanted} imputations, and there are {len(source)}."
+    if not isinstance(source, Imputations):
+        raise SettingError(shortfall)
+    try:
+        return source.extend(wanted - len(source), n_jobs=n_jobs, progress=progress)
+    except SettingError as error:
+        raise SettingError(f"{shortfall} {error}") from error

@@ -1,0 +1,281 @@
+"""Fit the analysis to each completed set, keeping no set and no model."""
+
+import ast
+import copy
+import inspect
+import warnings
+from collections.abc import Sequence
+from dataclasses import replace
+from functools import cache, cached_property
+from typing import Any
+
+import numpy as np
+import pandas as pd
+from statsmodels.base.model import Model
+from statsmodels.discrete.discrete_model import MNLogit
+from statsmodels.genmod.generalized_linear_model import GLM
+from statsmodels.miscmodels.ordinal_model import OrderedModel
+from statsmodels.regression.linear_model import OLS
+from statsmodels.regression.mixed_linear_model import MixedLM
+from statsmodels.tools.sm_exceptions import ConvergenceWarning, IterationLimitWarning, ModelWarning
+
+from supermice.exceptions import PoolingError, SettingError, SupermiceError
+from supermice.formulas import columns_in, syntax
+from supermice.pooling.adapters import Piece, from_linearmodels, read
+from supermice.pooling.design import Design, FixedFormula
+from supermice.pooling.least_squares import least_squares
+from supermice.pooling.sets import Sets
+from supermice.pooling.specification import Specification, resolve
+
+_NOT_FOR_THE_MODEL = ("subset", "missing", "eval_env", "index")
+# The models that have their own reading of an outcome with levels.
+_READ_LEVELS = (GLM, MNLogit, OrderedModel)
+_STATEFUL = {"bs", "cr", "cs", "cc", "poly", "center", "scale", "standardize"}
+
+
+class Analysis(Sequence[Any]):
+    """The fits of one specification to some sets. Each is made when it is asked for.
+
+    Parameters
+    ----------
+    spec : Specification
+    sets : Sets
+    basis : Sets, optional
+        The sets that stateful transforms learn from, if not `sets`.
+    """
+
+    def __init__(self, spec: Specification, sets: Sets, basis: Sets | None = None) -> None:
+        self.spec = spec
+        self.sets = sets if sets.rows else spec.restrict(sets)
+        self.basis = basis or self.sets
+
+    def __len__(self) -> int:
+        return self.sets.count
+
+    def __repr__(self) -> str:
+        return f"<{len(self)} fits, each made again when it is asked for>"
+
+    def __getitem__(self, i: Any) -> Any:
+        if isinstance(i, slice):
+            return [self[j] for j in range(len(self))[i]]
+        i = range(len(self))[i]
+        fit = self.fit(i)
+        if self._direct:
+            # statsmodels rebuilds a pickled model's design from this.
+            fit.model.data.frame = self.sets.frame(self.sets.template.columns, i)
+        return fit
+
+    @cached_property
+    def design(self) -> Design:
+        own = issubclass(self.spec.model_class, _READ_LEVELS)
+        return Design(self.spec.patsy_formula, self.spec.names, self.sets, self.basis, not own)
+
+    @cached_property
+    def _direct(self) -> bool:
+        """Whether ``from_formula`` would only build the matrices and call the constructor."""
+        build = getattr(self.spec.model_class, "from_formula", None)
+        return (
+            getattr(build, "__func__", None) is Model.from_formula.__func__
+            and "drop_cols" not in self.spec.init_kwds
+            and (len(self.design.infos[0].column_names) == 1 or self._multinomial)
+            and bool(self.design.infos[1].column_names)
+        )
+
+    @property
+    def _multinomial(self) -> bool:
+        return issubclass(self.spec.model_class, MNLogit)
+
+    def pieces(self) -> list[Piece]:
+        """Fit every set. Each distinct warning is given once."""
+        spec, sets = self.spec, self.sets
+        same = isinstance(spec.formula, str) and not any(
+            name in sets.changing for name in spec.columns(sets.template)
+        )
+        pieces, distinct = [], {}
+        for i in range(1 if same else len(self)):
+            with warnings.catch_warnings(record=True) as caught:
+                warnings.simplefilter("always")
+                piece = self._piece(i)
+            distinct.update({(w.category, str(w.message)): None for w in caught})
+            pieces.append(_with_warnings(piece, caught) if caught else piece)
+        for category, message in distinct:
+            warnings.warn(message, category, stacklevel=3)
+        return pieces * len(self) if same else pieces
+
+    def _piece(self, i: int) -> Piece:
+        spec = self.spec
+        bare = not spec.fit_kwds and all(key in _NOT_FOR_THE_MODEL for key in spec.init_kwds)
+        if spec.model_class is OLS and bare and self._direct:
+            piece = least_squares(self.design, i)
+            if piece is not None:
+                return piece
+        return read(self.fit(i))
+
+    def fit(self, i: int) -> Any:
+        """Fit set `i`."""
+        try:
+            if not isinstance(self.spec.formula, str):
+                frame = self.sets.source[i]
+                return self.spec.formula(self.sets.take(frame, i))
+            if from_linearmodels(self.spec.model_class):
+                return self._fit_linearmodels(i)
+            return self._fit_statsmodels(i)
+        except SupermiceError:
+            raise
+        except Exception as error:
+            raise PoolingError(
+                f"The analysis failed on imputation {i + 1}. {type(error).__name__}: {error}"
+            ) from error
+
+    def _arguments(self, i: int) -> tuple[dict[str, Any], dict[str, Any]]:
+        init = {k: v for k, v in self.spec.init_kwds.items() if k not in _NOT_FOR_THE_MODEL}
+        init = resolve(init, self.sets, i)
+        if "cov_struct" in init:
+            # GEE keeps its working correlation there, and would start from the last set's.
+            init["cov_struct"] = copy.deepcopy(init["cov_struct"])
+        return init, resolve(self.spec.fit_kwds, self.sets, i)
+
+    def _fit_statsmodels(self, i: int) -> Any:
+        model_class, design = self.spec.model_class, self.design
+        init, fit = self._arguments(i)
+        init = {key: _unlabelled(key, value) for key, value in init.items()}
+        fit = {key: _unlabelled(key, value) for key, value in fit.items()}
+        formula, index = FixedFormula.of(design), self.sets.index(i)
+        outcome, predictors = design.infos
+        factor, *others = outcome.factor_infos
+        levels = None if others else factor.levels
+        if levels is not None and not issubclass(model_class, _READ_LEVELS):
+            raise SettingError(
+                f"{model_class.__name__} needs a numeric outcome, and {factor.name()} has the "
+                f"levels {list(levels)}. Say which is 1, as in I({factor.name()} == {list(levels)[-1]!r})."
+            )
+        if self._direct:
+            matrix, k = design.matrix(i), len(predictors.column_names)
+            exog = pd.DataFrame(matrix[:, :k], index, predictors.column_names, copy=False)
+            if levels is not None and self._multinomial:
+                endog = pd.Series(factor.value(i), index, name=factor.name())
+            else:
+                endog = pd.DataFrame(matrix[:, k:], index, outcome.column_names, copy=False)
+            model = model_class(endog, exog, formula=formula, model_spec=predictors, **init)
+            model.formula = formula
+        else:
+            design.check(i)
+            frame = self.sets.frame(self.sets.template.columns, i)
+            if not index.is_unique:
+                frame = frame.reset_index(drop=True)
+            groups = self.spec.init_kwds.get("groups")
+            if issubclass(model_class, MixedLM) and isinstance(groups, str) and groups in frame:
+                init["groups"] = groups  # Its variance is named after it.
+            if issubclass(model_class, OrderedModel):
+                # It takes the text left of the tilde for a column's name.
+                frame[formula.split("~")[0].strip()] = factor.value(i)
+            model = model_class.from_formula(formula, data=frame, eval_env=design.names, **init)
+        if len(model.data.orig_endog) < len(index):
+            raise PoolingError(f"{model_class.__name__} dropped rows of imputation {i + 1}.")
+        return model.fit(**_quiet(model_class) | fit)
+
+    def _fit_linearmodels(self, i: int) -> Any:
+        spec, sets = self.spec, self.sets
+        self._refuse_stateful()
+        frame = sets.frame(spec.columns(sets.template), i)
+        if frame.isna().any(axis=None):
+            raise PoolingError(
+                f"The columns {list(frame.columns[frame.isna().any()])} have missing values that "
+                "were not imputed, and rows are never dropped."
+            )
+        frame.index = self.linearmodels_index(i)
+        init, fit = (
+            {
+                key: value.set_axis(frame.index) if hasattr(value, "set_axis") else value
+                for key, value in kwds.items()
+            }
+            for kwds in self._arguments(i)
+        )
+        if "clusters" in fit:
+            fit["clusters"] = pd.DataFrame(fit["clusters"]).apply(lambda c: pd.factorize(c)[0])
+        model = self.with_names(spec.model_class.from_formula, spec.formula, frame, **init)
+        if not np.all(model.not_null if hasattr(model, "not_null") else model.notnull):
+            dropped = getattr(model, "not_null", None)
+            if dropped is None or _panel_rows_lost(model, frame, init):
+                raise PoolingError(
+                    f"The formula gives missing values in imputation {i + 1}, and rows are never "
+                    "dropped. Impute the transformed column, or keep it in range with bounds=."
+                )
+        return model.fit(**fit)
+
+    def with_names(self, function: Any, *args: Any, **kwargs: Any) -> Any:
+        """Call from a frame that holds the user's names, where linearmodels looks for them."""
+        scope = {**self.spec.names, "_call": (function, args, kwargs)}
+        return eval("_call[0](*_call[1], **_call[2])", scope)
+
+    def linearmodels_index(self, i: int) -> pd.Index:
+        """Give the entity and time of each row for a panel model, and otherwise row numbers."""
+        index = self.sets.index(i)
+        if not any(".panel." in cls.__module__ for cls in self.spec.model_class.__mro__):
+            return pd.RangeIndex(len(index))
+        if "index" in self.spec.init_kwds:
+            index = pd.MultiIndex.from_frame(self.sets.frame(self.spec.init_kwds["index"], i))
+        if index.nlevels != 2:
+            raise SettingError(
+                f"{self.spec.model_class.__name__} needs each row's entity and time. Index the "
+                'data by them, or give init_kwds={"index": ["entity", "time"]}.'
+            )
+        return index
+
+    def _refuse_stateful(self) -> None:
+        for code in self.spec.codes():
+            calls = [node for node in ast.walk(syntax(code)) if isinstance(node, ast.Call)]
+            for call in calls:
+                stateful = getattr(call.func, "id", None) in _STATEFUL - set(self.spec.names)
+                if stateful and columns_in([ast.unparse(call)], self.sets.changing):
+                    raise SettingError(
+                        f"linearmodels would learn {ast.unparse(call)} anew in each set, so its "
+                        "coefficients could not be pooled. Write the term with fixed numbers, "
+                        "as in I(x - 10)."
+                    )
+
+    def listwise(self) -> Any:
+        """Fit the rows that are complete in the columns that the analysis reads."""
+        original = getattr(self.sets.source, "original", None)
+        if original is None:
+            raise PoolingError("Completed frames do not tell which cells were missing.")
+        used = self.spec.columns(original) if isinstance(self.spec.formula, str) else []
+        complete = original[used or list(self.sets.source.methods)].notna().all(axis=1).to_numpy()
+        rows = self.sets.rows[0] if self.sets.rows else np.arange(len(original))
+        rows = rows[complete[rows]]
+        if not len(rows):
+            raise PoolingError("No row is complete in the columns that the analysis uses.")
+        return Analysis(self.spec, Sets(self.sets.source, 1, [rows]), self.basis)[0]
+
+
+def _panel_rows_lost(model: Any, frame: pd.DataFrame, init: dict[str, Any]) -> bool:
+    """Tell lost rows from the gaps of an unbalanced panel, which linearmodels also marks."""
+    return np.count_nonzero(model.not_null) < len(frame) and init.get("singletons", True)
+
+
+def _unlabelled(key: str, value: Any) -> Any:
+    """Strip a vector of its index. A matrix of predictors keeps its columns' names."""
+    if key.startswith("exog_") and isinstance(value, pd.Series | pd.DataFrame):
+        return pd.DataFrame(value).astype(float)
+    return np.asarray(value) if isinstance(value, pd.Series | pd.DataFrame) else value
+
+
+@cache
+def _quiet(model_class: type) -> dict[str, Any]:
+    """Give the arguments that keep an optimiser from printing a line for each set."""
+    parameters = inspect.signature(getattr(model_class, "fit")).parameters  # noqa: B009
+    return {"disp": False} if "disp" in parameters else {}
+
+
+def _with_warnings(piece: Piece, caught: list[warnings.WarningMessage]) -> Piece:
+    """Keep statsmodels' warnings for the summary. Some fits have no other sign of failure."""
+    failure = (ConvergenceWarning, IterationLimitWarning)
+    if piece.converged is None and any(issubclass(w.category, failure) for w in caught):
+        piece = replace(piece, converged=False)
+    told = piece.converged is not None and not piece.converged
+    messages = [
+        " ".join(str(w.message).split())
+        for w in caught
+        if issubclass(w.category, ModelWarning) and not (told and issubclass(w.category, failure))
+    ]
+    return replace(piece, warnings=(*piece.warnings, *dict.fromkeys(messages)))

@@ -1,0 +1,115 @@
+"""Pooled tests of several parameters at once: D1, D2 and D3."""
+
+from typing import NamedTuple
+
+import numpy as np
+from scipy import stats
+
+from supermice.arrays import Floats
+from supermice.exceptions import PoolingError
+from supermice.pooling.rules import Stack, observed_df
+
+
+class PooledTest(NamedTuple):
+    """An F test pooled over imputations. `riv` is the average relative increase in variance."""
+
+    statistic: float
+    df_num: int
+    df_denom: float
+    pvalue: float
+    riv: float
+
+
+def f_test(statistic: float, k: int, df: float, riv: float) -> PooledTest:
+    """Refer a statistic to the F distribution, whose `df` may be infinite."""
+    pvalue = stats.chi2.sf(k * statistic, k) if df > 1e12 else stats.f.sf(statistic, k, df)
+    return PooledTest(float(statistic), k, float(df), float(pvalue), float(riv))
+
+
+def _large_sample_df(k: int, m: int, riv: float) -> float:
+    """Give the denominator df of Li, Raghunathan and Rubin (1991)."""
+    v = k * (m - 1)
+    if riv < 1e-100:
+        return np.inf
+    if v > 4:
+        return 4 + (v - 4) * (1 + (1 - 2 / v) / riv) ** 2
+    return v * (1 + 1 / k) * (1 + 1 / riv) ** 2 / 2
+
+
+def _small_sample_df(k: int, m: int, riv: float, dfcom: float) -> float:
+    """Give the denominator df of Reiter (2007).
+
+    That formula needs ``k (m - 1) > 4`` and more than about ``4 (1 + riv)`` complete-data df.
+    Elsewhere the large-sample df is combined with the observed-data df as Barnard and Rubin (1999)
+    combine them, which for one parameter is their formula.
+    """
+    large = _large_sample_df(k, m, riv)
+    if np.isinf(dfcom):
+        return large
+    v = k * (m - 1)
+    s = float(observed_df(dfcom, 0.0))
+    if v > 4:
+        a = riv * v / (v - 2)
+        c1, c2 = s - 2 * (1 + a), s - 4 * (1 + a)
+        if c2 > 0:
+            w = (
+                c1 / ((1 + a) ** 2 * c2)
+                + 8 * c1 / ((1 + a) * c2**2)
+                + 4 / ((1 + a) * c2)
+                + 4 / (c1 * c2)
+                + 16 * c1 / c2**3
+                + 8 / c2**2
+            )
+            return 4 + 1 / (1 / c2 + a**2 * w / (v - 4))
+    return 1 / (1 / large + (1 + riv) / s)
+
+
+def _whitener(covariance: Floats) -> Floats:
+    """Give W with ``W @ covariance @ W.T`` the identity, whatever the quantities' units."""
+    if np.isnan(covariance).any():
+        raise PoolingError("A joint test needs covariances, and the fits did not give them all.")
+    scale = np.sqrt(np.diag(covariance))
+    scale[scale == 0] = 1
+    values, vectors = np.linalg.eigh(covariance / np.outer(scale, scale))
+    rank = int((values > 1e-12 * values[-1]).sum())
+    if rank < len(values):
+        raise PoolingError(
+            f"The covariance of the {len(values)} tested quantities has rank {rank}: the terms are "
+            "collinear, or there are too few clusters for a test of so many. Test fewer."
+        )
+    return (vectors / np.sqrt(values)).T / scale
+
+
+def d1(tested: Stack) -> PooledTest:
+    """Test that all the quantities are zero, by the pooled Wald statistic."""
+    m, k = tested.estimates.shape
+    whitener = _whitener(tested.within)
+    riv = max((1 + 1 / m) * np.trace(whitener @ tested.between @ whitener.T) / k, 0.0)
+    statistic = ((whitener @ tested.rubin.estimate) ** 2).sum() / (k * (1 + riv))
+    return f_test(statistic, k, _small_sample_df(k, m, riv, tested.dfcom.min()), riv)
+
+
+def wald_statistics(tested: Stack) -> Floats:
+    """Give each set's own chi-square for the hypothesis that all the quantities are zero."""
+    pairs = zip(tested.estimates, tested.covariances, strict=True)
+    return np.array([((_whitener(u) @ q) ** 2).sum() for q, u in pairs])
+
+
+def d2(chi_squares: Floats, k: int) -> PooledTest:
+    """Pool the sets' chi-squares on `k` df (Li, Meng, Raghunathan and Rubin 1991)."""
+    m = len(chi_squares)
+    riv = (1 + 1 / m) * np.sqrt(np.maximum(chi_squares, 0)).var(ddof=1)
+    statistic = (chi_squares.mean() / k - riv * (m + 1) / (m - 1)) / (1 + riv)
+    df = k ** (-3 / m) * (m - 1) * (1 + 1 / riv) ** 2 if riv > 1e-100 else np.inf
+    return f_test(max(statistic, 0.0), k, df, riv)
+
+
+def d3(own: Floats, pooled: Floats, k: int) -> PooledTest:
+    """Pool likelihood-ratio statistics (Meng and Rubin 1992).
+
+    `own` holds each set's statistic at its own estimates, and `pooled` at the pooled ones. The
+    estimate of `riv` can come out negative, which would inflate the statistic; it is then zero.
+    """
+    m = len(own)
+    riv = max((m + 1) * (own.mean() - pooled.mean()) / (k * (m - 1)), 0.0)
+    return f_test(max(pooled.mean(), 0.0) / (k * (1 + riv)), k, _large_sample_df(k, m, riv), riv)

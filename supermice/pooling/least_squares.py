@@ -1,0 +1,51 @@
+"""Plain OLS from one QR factorisation, in place.
+
+statsmodels takes two singular value decompositions and several copies of the design for each fit.
+This gives the same figures from a single copy, which bounds the memory of a large analysis.
+"""
+
+import numpy as np
+import patsy
+from scipy.linalg import lapack
+from statsmodels.regression.linear_model import OLS
+
+from supermice.pooling.adapters import Piece, describe_design
+from supermice.pooling.design import Design
+
+
+def least_squares(design: Design, i: int) -> Piece | None:
+    """Fit set `i`; or give None where statsmodels' own conventions matter.
+
+    That is without an intercept, with collinear columns, or with an exact fit.
+    """
+    outcome, predictors = design.infos
+    if predictors.terms[0] != patsy.INTERCEPT:
+        return None
+    matrix = design.matrix(i)
+    n, k = len(matrix), len(predictors.column_names)
+    if n <= k:
+        return None
+    triangle = np.triu(lapack.dgeqrf(matrix, overwrite_a=True)[0][: k + 1])
+    inverse, singular = lapack.dtrtri(triangle[:k, :k])
+    condition = np.abs(triangle[:k, :k]).sum(axis=0).max() * np.abs(inverse).sum(axis=0).max()
+    residual, total = triangle[k, k] ** 2, (triangle[1:, k] ** 2).sum()
+    if singular or not condition * max(n, 1e5) < 1e15 or not residual > 1e-20 * total:
+        return None
+    scale = residual / (n - k)
+    return Piece(
+        predictors.column_names,
+        inverse @ triangle[:k, k],
+        scale * (inverse @ inverse.T),
+        dfcom=float(n - k),
+        dfcom_rule="residual",
+        **describe_design(predictors),
+        model_class=OLS,
+        outcome=outcome.column_names[0],
+        cov_type="nonrobust",
+        nobs=float(n),
+        df_model=k - 1.0,
+        df_resid=float(n - k),
+        scale=scale,
+        rsquared=1 - residual / total,
+        rsquared_adj=1 - scale / (total / (n - 1)),
+    )

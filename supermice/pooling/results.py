@@ -1,0 +1,361 @@
+"""The pooled result of a model."""
+
+import warnings
+from collections.abc import Hashable, Iterable, Sequence
+from functools import cached_property
+from types import SimpleNamespace
+from typing import Any
+
+import numpy as np
+import pandas as pd
+from statsmodels.imputation import mice
+from statsmodels.stats.contrast import WaldTestResults
+
+from supermice.exceptions import PoolingError, SupermiceWarning
+from supermice.pooling import comparison, margins, prediction, terms
+from supermice.pooling.adapters import Piece, read
+from supermice.pooling.analysis import Analysis
+from supermice.pooling.describe import RSquared, pool_r_squared
+from supermice.pooling.estimates import Estimates, label
+from supermice.pooling.hypotheses import PooledTest
+from supermice.pooling.matching import notes_on, stack_pieces
+from supermice.pooling.rules import check_count
+from supermice.pooling.summary import Summary
+
+
+class NotPooledError(PoolingError, AttributeError):
+    """An attribute of ordinary results that pooled results do not have."""
+
+
+def _not_pooled(name: str, why: str) -> Any:
+    def refuse(self: object) -> None:
+        raise NotPooledError(f"{name} has no pooled meaning: {why}.")
+
+    return property(refuse, doc=f"Not available: {why}.")
+
+
+_NO_LIKELIHOOD = "each completed set has its own likelihood. Test nested models with compare()"
+_NO_RESIDUALS = "each completed set has its own residuals. Take them from a fit in results_list"
+
+
+class MICEResults(Estimates, mice.MICEResults):
+    """The fits to the completed sets, pooled by Rubin's rules.
+
+    `MICE.fit` and `pool` make it. Made by hand from `params` and their covariance, as in
+    statsmodels, it describes a large sample with no missing information.
+
+    Attributes
+    ----------
+    params, bse, tvalues, pvalues, df, riv, lambda_, fmi, mc_error : Series
+        By term, or by (level, term) for a multinomial model.
+    dfcom : float
+        The degrees of freedom that complete data would have.
+    nobs, df_model, df_resid, scale : float
+        Their means over the sets.
+    notes : list of str
+        What the summary says below the table.
+    imputations : Imputations or None
+        The completed sets, where `MICE` made or was given them.
+    """
+
+    def __init__(
+        self,
+        model: Any,
+        params: Any,
+        normalized_cov_params: Any,
+        *,
+        pieces: Sequence[Piece] = (),
+        dfcom: float | None = None,
+        fits: Sequence[Any] | None = None,
+        notes: Sequence[str] = (),
+    ) -> None:
+        self._pieces = list(pieces) or [read((params, normalized_cov_params))] * 2
+        self._fits, first = fits, self._pieces[0]
+        stack = stack_pieces(self._pieces, dfcom)
+        title = "Results: multiple imputation"
+        Estimates.__init__(self, first.names, stack, title, {}, [*notes_on(self._pieces), *notes])
+        self.scale = self._mean("scale")
+        self.cov_params_default = stack.total
+        # A perfect fit has no scale to divide by.
+        normalized = self.cov_params_default / (self.scale or 1.0)
+        self.model, self.normalized_cov_params = model, normalized
+        self.dfcom = float(first.dfcom if dfcom is None else dfcom)
+        self._dfcom_rule = first.dfcom_rule if dfcom is None else "as given"
+        self.nobs, self.df_model, self.df_resid = map(self._mean, ["nobs", "df_model", "df_resid"])
+        self.model_class, self.cov_type = first.model_class, first.cov_type
+        self.endog_names, self.exog_names = first.outcome, list(map(label, first.names))
+        self.converged = all(piece.converged is None or piece.converged for piece in self._pieces)
+        source = fits.sets.source if isinstance(fits, Analysis) else None
+        self.imputations = source if hasattr(source, "methods") else None
+        if not self.converged:
+            warnings.warn(self.notes[0], SupermiceWarning, stacklevel=3)
+
+    def _mean(self, field: str) -> float:
+        return sum(getattr(piece, field) for piece in self._pieces) / len(self._pieces)
+
+    frac_miss_info = Estimates.fmi
+    llf = _not_pooled("llf", _NO_LIKELIHOOD)
+    llnull = _not_pooled("llnull", _NO_LIKELIHOOD)
+    llr = _not_pooled("llr", _NO_LIKELIHOOD)
+    llr_pvalue = _not_pooled("llr_pvalue", _NO_LIKELIHOOD)
+    deviance = _not_pooled("deviance", _NO_LIKELIHOOD)
+    aic = _not_pooled("aic", _NO_LIKELIHOOD)
+    bic = _not_pooled("bic", _NO_LIKELIHOOD)
+    resid = _not_pooled("resid", _NO_RESIDUALS)
+    ssr = _not_pooled("ssr", _NO_RESIDUALS)
+    get_influence = _not_pooled("get_influence", _NO_RESIDUALS)
+    compare_f_test = _not_pooled("compare_f_test", "it needs one sum of squares. Use compare()")
+    compare_lr_test = _not_pooled("compare_lr_test", _NO_LIKELIHOOD)
+    get_robustcov_results = _not_pooled(
+        "get_robustcov_results",
+        'each set needs its own covariance. Give fit_kwds={"cov_type": ...} to MICE',
+    )
+
+    def initialize(self, model: Any, params: Any, **kwargs: Any) -> None:
+        """Refuse: pooled estimates cannot be replaced without their variances."""
+        raise PoolingError("Pooled results cannot take new estimates. Make new ones with pool().")
+
+    @property
+    def use_t(self) -> bool:
+        """Always true: pooled inference uses the t distribution."""
+        return True
+
+    @use_t.setter
+    def use_t(self, value: bool) -> None:
+        if not value:
+            raise PoolingError("Pooled inference uses t. For a large sample give dfcom=numpy.inf.")
+
+    @property
+    def results_list(self) -> Sequence[Any]:
+        """The fit to each set. Those of `MICE` are made again on each access, not stored."""
+        if self._fits is None:
+            raise NotPooledError(
+                "This needs the fits to the sets, which these results do not have."
+            )
+        return self._fits
+
+    def remove_data(self) -> None:
+        """Forget the data and the fits. Tables and tests of the coefficients still work."""
+        self._methods  # noqa: B018
+        self._fits = self.imputations = None
+        self.model = SimpleNamespace(endog_names=self.endog_names, exog_names=self.exog_names)
+
+    def cov_params(
+        self,
+        r_matrix: Any = None,
+        column: Any = None,
+        scale: float | None = None,
+        cov_p: Any = None,
+        other: Any = None,
+    ) -> Any:
+        """Give the total covariance, labelled; or a part or transform of it, as in statsmodels."""
+        if all(argument is None for argument in (r_matrix, column, cov_p, other)):
+            return Estimates.cov_params(self)
+        if column is not None and np.asarray(column).dtype.kind in "OU":
+            return Estimates.cov_params(self).loc[column, column]
+        return mice.MICEResults.cov_params(self, r_matrix, column, scale, cov_p, other)
+
+    @cached_property
+    def _methods(self) -> dict[Hashable, str]:
+        return {} if self.imputations is None else self.imputations.methods
+
+    def _describe(self) -> dict[str, str]:
+        first = self._pieces[0]
+        name = getattr(first.model_class, "__name__", None)
+        outcome = first.outcome
+        facts = {
+            "Model:": f"{name} ({first.family})" if first.family else name,
+            "Dependent variable:": ", ".join(outcome) if isinstance(outcome, list) else outcome,
+            "Sample size:": None if np.isnan(self.nobs) else f"{self.nobs:.0f}",
+            "Num. imputations:": self.n_imputations,
+            "Covariance type:": self.cov_type,
+            "Complete-data df:": f"{self.dfcom:.10g} ({self._dfcom_rule})",
+            "R-squared:": f"{self.rsquared:.3f}" if hasattr(self, "rsquared") else None,
+            "Scale:": None if self.scale == 1 else f"{self.scale:.5g}",
+        }
+        return {key: str(value) for key, value in facts.items() if value is not None}
+
+    def summary(self, title: str | None = None, alpha: float = 0.05) -> Summary:
+        """Give the table for print, with ``as_text``, ``as_html`` and ``as_latex``."""
+        summary, first, remarks = Estimates.summary(self, title, alpha), self._pieces[0], []
+        by_method: dict[str, list[str]] = {}
+        for column, method in self._methods.items():
+            by_method.setdefault(method, []).append(str(column))
+        if by_method:
+            listed = [f"{method} ({', '.join(columns)})" for method, columns in by_method.items()]
+            remarks.append(f"Imputed by {'; '.join(listed)}.")
+        fewer = self._stack.dfcom < self.dfcom
+        if fewer.any():
+            remarks.append(
+                f"Complete-data df are {self._stack.dfcom.min():g}, from the number of groups, "
+                f"for {', '.join(np.array(self.exog_names)[fewer])}."
+            )
+        if first.variance_terms:
+            summary.tables[1].loc[list(first.variance_terms), ["t", "P>|t|"]] = np.nan
+        summary.extra_txt[:0] = remarks
+        return summary
+
+    def r_squared(self, adjusted: bool = False, alpha: float = 0.05) -> RSquared:
+        """Pool R-squared on Fisher's z scale, giving its estimate, interval and fmi."""
+        field = "rsquared_adj" if adjusted else "rsquared"
+        values = np.array([getattr(piece, field) for piece in self._pieces])
+        if np.isnan(values).any():
+            raise NotPooledError(f"These fits have no {field}. A discrete model has prsquared.")
+        return pool_r_squared(values, self.nobs, alpha, adjusted)
+
+    @property
+    def rsquared(self) -> float:
+        """R-squared, pooled on Fisher's z scale."""
+        return self.r_squared().estimate
+
+    @property
+    def rsquared_adj(self) -> float:
+        """Adjusted R-squared, pooled on Fisher's z scale."""
+        return self.r_squared(adjusted=True).estimate
+
+    @cached_property
+    def prsquared(self) -> float:
+        """The mean of the sets' pseudo R-squared."""
+        return float(np.mean([fit.prsquared for fit in self.results_list]))
+
+    @property
+    def fvalue(self) -> float:
+        """The pooled F statistic for all coefficients of the formula but the intercept."""
+        return self.wald_test(terms.slopes(self._pieces[0])).statistic
+
+    @property
+    def f_pvalue(self) -> float:
+        """The p-value of `fvalue`."""
+        return float(self.wald_test(terms.slopes(self._pieces[0])).pvalue)
+
+    def wald_test_terms(
+        self,
+        skip_single: bool = False,
+        extra_constraints: Sequence[tuple[str, Any]] | None = None,
+        combine_terms: Sequence[str] | None = None,
+        scalar: bool = True,
+    ) -> WaldTestResults:
+        """Test each term of the formula by `wald_test`, all of its columns at once."""
+        constraints = terms.constraints(self._pieces[0], skip_single, combine_terms or [])
+        tests = {
+            name: self.wald_test(constraint)
+            for name, constraint in [*constraints, *(extra_constraints or [])]
+        }
+        rows = [[t.statistic, float(t.pvalue), t.df_num, t.df_denom] for t in tests.values()]
+        table = pd.DataFrame(
+            rows, list(tests), ["statistic", "pvalue", "df_constraint", "df_denom"]
+        )
+        return WaldTestResults(None, "F", None, table=table)
+
+    def t_test_pairwise(
+        self,
+        term_name: str,
+        method: str | list[str] = "hs",
+        alpha: float = 0.05,
+        factor_labels: Sequence[str] | None = None,
+    ) -> Any:
+        """Compare all pairs of a factor's levels, with p-values corrected by `method`."""
+        first = self.results_list[0]
+        return terms.pairwise(self, first, term_name, method, alpha, factor_labels)
+
+    def compare(
+        self, smaller: "MICEResults | str", method: str = "D1", *, use: str = "wald"
+    ) -> PooledTest:
+        """Test this model against a smaller one that is nested in it.
+
+        Parameters
+        ----------
+        smaller : MICEResults or str
+            Its results, or its formula.
+        method : {"D1", "D2", "D3"}
+            The pooled Wald test; the pooled chi-squares; or the pooled likelihood ratio.
+        use : {"wald", "likelihood"}
+            The chi-squares that D2 pools.
+
+        Returns
+        -------
+        PooledTest
+            ``statistic``, ``df_num``, ``df_denom``, ``pvalue`` and ``riv``.
+        """
+        other = smaller if isinstance(smaller, str) else self._as_model(smaller)
+        return comparison.compare(self._as_model(self), other, self._stack, method, use)
+
+    @staticmethod
+    def _as_model(results: "MICEResults") -> comparison.Fitted:
+        if not isinstance(results, MICEResults):
+            raise PoolingError(
+                "compare() takes the pooled results or the formula of a smaller model."
+            )
+        return comparison.Fitted(results._pieces[0], results._fits)
+
+    def get_prediction(
+        self, exog: Any = None, transform: bool = True, *, average: bool = False, **kwargs: Any
+    ) -> prediction.Prediction:
+        """Pool predictions, with their standard errors and intervals.
+
+        Parameters
+        ----------
+        exog : DataFrame, optional
+            The rows to predict; by default each set's own.
+        transform : bool
+            Whether `exog` is to pass through the formula.
+        average : bool
+            Whether to give the mean prediction over the rows.
+        **kwargs
+            For the model's ``predict``, such as ``which="linear"``.
+        """
+        predictors = prediction.predictors(self.results_list, exog, transform, average, kwargs)
+        return prediction.pool_predictions(predictors, self._stack.dfcom.min(), self.scale)
+
+    def predict(self, exog: Any = None, transform: bool = True, **kwargs: Any) -> Any:
+        """Give the mean of the sets' predictions, for `exog` or for each set's own rows."""
+        predictors = prediction.predictors(self.results_list, exog, transform, False, kwargs)
+        return prediction.mean_prediction(predictors)
+
+    @property
+    def fittedvalues(self) -> Any:
+        """The mean of the sets' fitted values."""
+        total = sum(
+            fit.fittedvalues if hasattr(fit, "fittedvalues") else fit.fitted_values
+            for fit in self.results_list
+        )
+        return total / self.n_imputations
+
+    def get_margeff(
+        self,
+        at: str = "overall",
+        method: str = "dydx",
+        atexog: Any = None,
+        dummy: bool = False,
+        count: bool = False,
+    ) -> margins.Margins:
+        """Pool each set's marginal effects. The arguments are those of statsmodels."""
+        options = {"at": at, "method": method, "atexog": atexog, "dummy": dummy, "count": count}
+        return margins.pool_margins(self.results_list, options, self.dfcom, self.notes)
+
+    def listwise(self) -> Any:
+        """Fit the same model to the rows that are complete in the columns that it uses."""
+        if not isinstance(self.results_list, Analysis):
+            raise PoolingError(
+                "Fits made elsewhere do not tell which cells were missing. Use MICE."
+            )
+        return self.results_list.listwise()
+
+
+def pool(fits: Iterable[Any], dfcom: float | None = None) -> MICEResults:
+    """Pool the fits to the completed sets by Rubin's rules.
+
+    Parameters
+    ----------
+    fits : iterable
+        One for each set: results of statsmodels or linearmodels, or pairs of estimates and their
+        covariance matrix. Terms are matched by name.
+    dfcom : float, optional
+        The degrees of freedom that complete data would have. By default they come from the fit.
+    """
+    fits = fits if isinstance(fits, Analysis) else list(fits)
+    pieces = fits.pieces() if isinstance(fits, Analysis) else [read(fit) for fit in fits]
+    check_count(len(pieces))
+    results = MICEResults(None, None, None, pieces=pieces, dfcom=dfcom, fits=fits)
+    results.model = SimpleNamespace(endog_names=results.endog_names, exog_names=results.exog_names)
+    return results

@@ -1,0 +1,199 @@
+"""Rubin's rules on arrays."""
+
+from dataclasses import dataclass
+from functools import cached_property
+
+import numpy as np
+from scipy import special
+
+from supermice.arrays import Floats
+from supermice.exceptions import PoolingError, SettingError
+
+
+def check_count(m: int) -> None:
+    """Refuse to pool fewer than two imputations."""
+    if m < 2:
+        raise PoolingError(
+            f"Pooling needs n_imputations of 2 or more, not {m}: the variance between "
+            "imputations cannot be estimated from fewer."
+        )
+
+
+def check_dfcom(dfcom: float | None) -> None:
+    """Refuse degrees of freedom that are not positive."""
+    if dfcom is not None and not dfcom > 0:
+        raise SettingError(f"dfcom must be positive (numpy.inf for a large sample), not {dfcom}.")
+
+
+def observed_df(dfcom: Floats | float, lambda_: Floats | float) -> Floats:
+    """Give the degrees of freedom of the observed data (Barnard and Rubin 1999)."""
+    with np.errstate(invalid="ignore"):
+        finite = (1 - np.asarray(lambda_)) * dfcom * (dfcom + 1) / (dfcom + 3)
+    return np.where(np.isinf(dfcom), np.inf, finite)
+
+
+@dataclass(frozen=True, eq=False)
+class Rubin:
+    """Rubin's (1987) rules for each of several quantities, with Barnard and Rubin's (1999) df.
+
+    Attributes
+    ----------
+    estimates, variances : ndarray
+        One row for each imputation and one column for each quantity.
+    dfcom : float or ndarray
+        The degrees of freedom that complete data would have.
+    """
+
+    estimates: Floats
+    variances: Floats
+    dfcom: Floats | float
+
+    @property
+    def m(self) -> int:
+        return len(self.estimates)
+
+    @cached_property
+    def estimate(self) -> Floats:
+        # Taken about the first row, so that equal estimates give that estimate and b = 0 exactly.
+        return self.estimates[0] + (self.estimates - self.estimates[0]).mean(axis=0)
+
+    @cached_property
+    def ubar(self) -> Floats:
+        return self.variances.mean(axis=0)
+
+    @cached_property
+    def b(self) -> Floats:
+        return ((self.estimates - self.estimate) ** 2).sum(axis=0) / (self.m - 1)
+
+    @cached_property
+    def t(self) -> Floats:
+        return self.ubar + (1 + 1 / self.m) * self.b
+
+    @cached_property
+    def std_error(self) -> Floats:
+        return np.sqrt(self.t)
+
+    @property
+    def riv(self) -> Floats:
+        return self._added_variance_over(self.ubar)
+
+    @cached_property
+    def lambda_(self) -> Floats:
+        return self._added_variance_over(self.t)
+
+    def _added_variance_over(self, variance: Floats) -> Floats:
+        with np.errstate(divide="ignore", invalid="ignore"):
+            return np.where(self.b == 0, 0.0, (1 + 1 / self.m) * self.b / variance)
+
+    @cached_property
+    def df(self) -> Floats:
+        with np.errstate(divide="ignore"):
+            return 1 / (self.lambda_**2 / (self.m - 1) + 1 / observed_df(self.dfcom, self.lambda_))
+
+    @property
+    def fmi(self) -> Floats:
+        # Equal to (riv + 2 / (df + 3)) / (riv + 1), and defined when riv is infinite.
+        return self.lambda_ + (1 - self.lambda_) * 2 / (self.df + 3)
+
+    @property
+    def mc_error(self) -> Floats:
+        return np.sqrt(self.b / self.m)
+
+    @cached_property
+    def statistic(self) -> Floats:
+        with np.errstate(divide="ignore", invalid="ignore"):
+            return self.estimate / self.std_error
+
+    @property
+    def p_value(self) -> Floats:
+        return np.where(self.df == 0, 1.0, 2 * special.stdtr(self.df, -np.abs(self.statistic)))
+
+    def interval(self, alpha: float) -> tuple[Floats, Floats]:
+        """Give the limits of the t interval at level ``1 - alpha``."""
+        if not 0 < alpha < 1:
+            raise SettingError(f"alpha must lie between 0 and 1, not {alpha}.")
+        # Below 0.01 df the quantile passes 1e100 and SciPy's search no longer finds it.
+        quantile = np.where(self.df < 0.01, np.inf, special.stdtrit(self.df, 1 - alpha / 2))
+        return self.estimate - quantile * self.std_error, self.estimate + quantile * self.std_error
+
+    def table(self, alpha: float) -> dict[str, Floats]:
+        """Give the columns of ``summary_frame``."""
+        low, high = self.interval(alpha)
+        return {
+            "estimate": self.estimate,
+            "std_error": self.std_error,
+            "statistic": self.statistic,
+            "df": self.df,
+            "p_value": self.p_value,
+            "conf_low": low,
+            "conf_high": high,
+            "ubar": self.ubar,
+            "b": self.b,
+            "t": self.t,
+            "riv": self.riv,
+            "lambda": self.lambda_,
+            "fmi": self.fmi,
+            "mc_error": self.mc_error,
+        }
+
+    def imputations_needed(self, cv: float) -> int:
+        """Count the imputations after which every standard error varies by about `cv`.
+
+        The quadratic rule of von Hippel (2020), ``1 + (lambda / cv)**2 / 2``, at the upper 95%
+        limit of the largest lambda, whose logit has variance ``2 / m``.
+        """
+        logit = special.logit(np.nanmax(self.lambda_))
+        upper = special.expit(logit + special.ndtri(0.975) * np.sqrt(2 / self.m))
+        return int(np.ceil(1 + (upper / cv) ** 2 / 2))
+
+
+@dataclass(frozen=True, eq=False)
+class Stack:
+    """The estimates of k quantities in each of m completed sets, with their covariances.
+
+    Attributes
+    ----------
+    estimates : ndarray, shape (m, k)
+    covariances : ndarray, shape (m, k, k)
+        NaN where a covariance is not known.
+    dfcom : ndarray, shape (k,)
+    """
+
+    estimates: Floats
+    covariances: Floats
+    dfcom: Floats
+
+    @cached_property
+    def rubin(self) -> Rubin:
+        return Rubin(self.estimates, np.diagonal(self.covariances, axis1=1, axis2=2), self.dfcom)
+
+    @property
+    def within(self) -> Floats:
+        return self.covariances.mean(axis=0)
+
+    @property
+    def between(self) -> Floats:
+        deviations = self.estimates - self.rubin.estimate
+        return deviations.T @ deviations / (self.rubin.m - 1)
+
+    @property
+    def total(self) -> Floats:
+        return self.within + (1 + 1 / self.rubin.m) * self.between
+
+    def mapped(self, values: Floats, jacobians: Floats) -> "Stack":
+        """Give the stack of functions of the estimates, by the delta method.
+
+        `values` is (m, j); `jacobians` is (m, j, k), or (j, k) if all sets share it. A function
+        gets the smallest dfcom among the quantities that it depends on.
+        """
+        used = (jacobians != 0).reshape(-1, *jacobians.shape[-2:]).any(axis=0)
+        unknown = np.isnan(self.covariances)
+        covariances = (
+            jacobians @ np.where(unknown, 0, self.covariances) @ jacobians.swapaxes(-1, -2)
+        )
+        covariances[:, used @ unknown.any(axis=0) @ used.T] = np.nan
+        return Stack(values, covariances, np.where(used, self.dfcom, self.dfcom.max()).min(axis=1))
+
+    def linear(self, matrix: Floats, constants: Floats | float = 0.0) -> "Stack":
+        """Give the stack of ``matrix @ estimates - constants``."""
+        return self.mapped(self.estimates @ matrix.T - constants, matrix)

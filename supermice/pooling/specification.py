@@ -1,0 +1,192 @@
+"""The analysis that the user asked for, and the arguments of it that name columns."""
+
+import re
+from collections.abc import Callable, Hashable, Iterator, Mapping
+from dataclasses import dataclass
+from typing import Any, Literal
+
+import numpy as np
+import pandas as pd
+import patsy
+
+from supermice.engine.substantive import Substantive
+from supermice.exceptions import PoolingError, SettingError, unknown
+from supermice.formulas import Namespace, caller_names, columns_in, factor_codes, name_in, syntax
+from supermice.pooling.adapters import from_linearmodels
+from supermice.pooling.sets import Sets, plain
+
+# The arguments of models, fits and covariance estimators that have a value for each row.
+_PER_ROW = {
+    *["weights", "freq_weights", "var_weights", "offset", "exposure", "status", "entry", "strata"],
+    *["groups", "time", "clusters", "other_effects", "exog_infl", "exog_re", "exog_precision"],
+}
+_PANEL_EFFECTS = re.compile(r"\b(Entity|Time|Fixed)Effects\b")
+
+
+class Function:
+    """A user's function, in a form that pickles even if it is a lambda."""
+
+    def __init__(self, function: Callable[[pd.DataFrame], Any]) -> None:
+        self._holder = Namespace(function=function)
+
+    def __call__(self, frame: pd.DataFrame) -> Any:
+        return self._holder["function"](frame)
+
+
+@dataclass(frozen=True, eq=False)
+class Specification:
+    """A formula with its model class and arguments, or a function from a frame to a fit."""
+
+    formula: str | Function
+    model_class: Any
+    init_kwds: Mapping[str, Any]
+    fit_kwds: Mapping[str, Any]
+    names: Namespace
+
+    @property
+    def patsy_formula(self) -> str:
+        """The formula; for linearmodels, one in patsy's syntax that has the same variables."""
+        if not isinstance(self.formula, str):
+            return ""
+        if not from_linearmodels(self.model_class):
+            return self.formula
+        formula = re.sub(r"`([^`]*)`", lambda name: f"Q({name[1]!r})", self.formula)
+        formula = re.sub(r"\{([^{}:]*)\}", r"I(\1)", formula)
+        formula = re.sub(r"(?<=[+~])\s*\[([^~]*)~(.*)\](?=\s*(\+|$))", r" \1 + \2", formula)
+        return _PANEL_EFFECTS.sub("1", formula)
+
+    def substantive(self, compatible: Literal["auto"] | bool) -> Substantive:
+        """Describe the analysis to the imputation engine."""
+        return Substantive(
+            self.patsy_formula, self.model_class, self.init_kwds, self.names, compatible
+        )
+
+    def codes(self) -> list[str]:
+        """List the Python expressions of the formula and of those among the arguments."""
+        keys = ["re_formula", "dep_data", "exog_precision_formula"]
+        formulas = [self.patsy_formula, *map(self.init_kwds.get, keys)]
+        formulas += (self.init_kwds.get("vc_formula") or {}).values()
+        codes = [code for f in formulas if f and isinstance(f, str) for code in factor_codes(f)]
+        subset = self.init_kwds.get("subset")
+        return [*codes, subset] if isinstance(subset, str) else codes
+
+    def columns(self, frame: pd.DataFrame) -> list[Hashable]:
+        """List the columns that the analysis reads."""
+        named = [name for _, name in self._named(frame) if name in frame.columns]
+        return list(dict.fromkeys(columns_in(self.codes(), frame.columns) + named))
+
+    def _named(self, frame: pd.DataFrame) -> Iterator[tuple[str, Hashable]]:
+        for kwds in self.init_kwds, self.fit_kwds, self.fit_kwds.get("cov_kwds") or {}:
+            for key, value in kwds.items():
+                if key in _PER_ROW or key == "index":
+                    yield from ((key, name) for name in _names_in(value, frame))
+
+    def check(self, frame: pd.DataFrame) -> None:
+        """Refuse misspelt columns, before any time is spent on imputing."""
+        for code in self.codes():
+            name = name_in(syntax(code))
+            if name is not None and name not in frame.columns and name not in self.names:
+                raise unknown("column in the formula", name, frame.columns)
+        for key, name in self._named(frame):
+            if name not in frame.columns and name not in frame.index.names:
+                raise unknown(f"column for {key}", name, frame.columns)
+
+    def restrict(self, sets: Sets) -> Sets:
+        """Keep the rows that ``subset`` selects: a condition, a mask or labels."""
+        subset = self.init_kwds.get("subset")
+        if subset is None:
+            return sets
+        if isinstance(subset, str):
+            used = columns_in([subset], sets.template.columns)
+            environment = self.names.environment().with_outer_namespace(vars(patsy.builtins))
+            try:
+                count = sets.count if any(name in sets.changing for name in used) else 1
+                masks = [
+                    environment.eval(subset, inner_namespace=sets.columns(used, i))
+                    for i in range(count)
+                ]
+            except (NameError, ValueError, TypeError) as error:
+                raise SettingError(
+                    f"Cannot evaluate the subset {subset!r}: {error}. "
+                    'Join conditions as in "(a > 0) & (b == 1)".'
+                ) from error
+        else:
+            mask = np.asarray(subset).dtype == bool
+            masks = [_aligned("subset", subset, sets) if mask else sets.template.index.isin(subset)]
+        masks = [np.asarray(mask) for mask in masks]
+        if not all(m.shape == (len(sets.template),) and m.dtype == bool and m.any() for m in masks):
+            raise SettingError("subset must be true or false for each row, and true for some.")
+        return sets.restricted(
+            [np.flatnonzero(mask) for mask in masks] * (sets.count // len(masks))
+        )
+
+
+def names_for(spec: Specification, frame: pd.DataFrame) -> Namespace:
+    """Capture the caller's names that the formulas use."""
+    names = caller_names(spec.codes(), frame.columns)
+    if isinstance(spec.init_kwds.get("eval_env"), Mapping):
+        names.update(spec.init_kwds["eval_env"])
+    return names
+
+
+def _names_in(value: Any, frame: pd.DataFrame) -> list[Hashable]:
+    """List the columns that an argument names; none if it holds values."""
+    items = value if isinstance(value, list | tuple) else [value]
+    if len(items) != len(frame) and all(
+        isinstance(item, str) or (isinstance(item, int) and item in frame.columns) for item in items
+    ):
+        return list(items)
+    return []
+
+
+def _aligned(key: str, value: Any, sets: Sets) -> Any:
+    index = sets.template.index
+    if len(value) != len(index):
+        raise SettingError(
+            f"{key} has {len(value)} values for {len(index)} rows. No row is dropped, so give one "
+            "for each, or the name of a column."
+        )
+    if not isinstance(value, pd.Series | pd.DataFrame):
+        return np.asarray(value)
+    if not value.index.equals(index) and value.index.isin(index).all():
+        raise SettingError(f"{key} has the data's rows in another order. Give a column's name.")
+    return value
+
+
+def resolve(kwds: Mapping[str, Any], sets: Sets, i: int) -> dict[str, Any]:
+    """Replace each per-row argument by its values in set `i`, as a Series or DataFrame."""
+    resolved = dict(kwds)
+    for key, value in kwds.items():
+        if key == "cov_kwds" and value:
+            resolved[key] = {k: _for_covariance(k, v) for k, v in resolve(value, sets, i).items()}
+        if key not in _PER_ROW or value is None:
+            continue
+        if names := _names_in(value, sets.template):
+            values = sets.frame(names, i) if len(names) > 1 else sets.column(names[0], i)
+        elif isinstance(value, list | tuple) and np.ndim(value) == 2 and len(value) == 2:
+            columns = [resolve({key: column}, sets, i)[key] for column in value]
+            values = pd.DataFrame({j: c.array for j, c in enumerate(columns)}, sets.index(i))
+        elif np.ndim(value):
+            values = sets.take(_aligned(key, value, sets), i)
+            values = pd.Series(values) if values.ndim == 1 else pd.DataFrame(values)
+            values = values.set_axis(sets.index(i))
+            values = plain(values) if values.ndim == 1 else values.apply(plain)
+        else:
+            continue
+        if values.isna().any(axis=None):
+            raise PoolingError(
+                f"{key} has missing values, and rows are never dropped. Give the name of a column "
+                "that is complete or imputed."
+            )
+        resolved[key] = values
+    return resolved
+
+
+def _for_covariance(key: str, value: Any) -> Any:
+    """Number the clusters, as statsmodels' sandwich estimators need them."""
+    if not isinstance(value, pd.Series | pd.DataFrame):
+        return value
+    if key != "groups":
+        return value.to_numpy()
+    codes = [pd.factorize(column)[0] for _, column in pd.DataFrame(value).items()]
+    return codes[0] if len(codes) == 1 else np.column_stack(codes)
