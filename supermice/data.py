@@ -10,6 +10,7 @@ from statsmodels.imputation import mice
 
 from supermice.columns import copy_frame
 from supermice.engine.imputations import Imputations
+from supermice.engine.keeping.store import Store
 from supermice.engine.planning import arguments
 from supermice.engine.planning.arguments import Names, read_names
 from supermice.engine.planning.derivation import read_composition
@@ -272,7 +273,7 @@ class MICEData(Inherited):
         run = Run(space.plan(self.data, analysis), self._seed(), n_iter)
         cells, record = run(range(n_imputations), n_jobs, progress)
         rows = {name: np.flatnonzero(space.table.missing[name]) for name in cells}
-        sets = Imputations(space.original, rows, cells, n_imputations, record, run)
+        sets = Imputations(Store(space.original, rows, cells, n_imputations), record, run)
         space.fits = {}
         for i in range(n_imputations) if self.history_callback else [-1]:
             for name in cells:

@@ -29,7 +29,7 @@ def read_numbers(series: pd.Series) -> Numbers | None:
         return Periods(name, dtype)
     observed = series.dropna()
     inferred = pd.api.types.infer_dtype(observed)
-    if inferred in _REAL or observed.empty:
+    if inferred in _REAL:
         return Numbers(name, dtype)
     if inferred == "decimal":
         return Decimals(name, dtype, max(0, *(-v.as_tuple().exponent for v in observed)))

@@ -1,14 +1,15 @@
 """Completed data sets, stored as their imputed cells."""
 
-from collections.abc import Hashable, Iterator, Mapping, Sequence
+import os
+from collections.abc import Callable, Hashable, Iterator, Sequence
 from dataclasses import replace
 from typing import overload
 
 import numpy as np
 import pandas as pd
 
-from supermice.arrays import Ints
-from supermice.columns import copy_frame, fill
+from supermice.engine.keeping import archive, long
+from supermice.engine.keeping.store import Store, store_frames
 from supermice.engine.record import (
     EVENT_FIELDS,
     LEARNER_FIELDS,
@@ -18,6 +19,7 @@ from supermice.engine.record import (
     tell,
 )
 from supermice.engine.sampling.run import Run
+from supermice.engine.spec.table import check_frame
 from supermice.engine.substantive import Substantive
 from supermice.exceptions import SettingError, unknown
 from supermice.methods.options import check_count
@@ -35,20 +37,11 @@ class Imputations(Sequence[pd.DataFrame]):
         How the imputations were made.
     """
 
-    def __init__(
-        self,
-        original: pd.DataFrame,
-        rows: Mapping[Hashable, Ints],
-        cells: Mapping[Hashable, pd.Series],
-        count: int,
-        record: Record,
-        run: Run | None = None,
-    ) -> None:
-        self._original, self._rows, self._cells, self._count = original, rows, cells, count
-        self.record, self._run = record, run
+    def __init__(self, store: Store, record: Record, run: Run | None = None) -> None:
+        self._store, self.record, self._run = store, record, run
 
     def __len__(self) -> int:
-        return self._count
+        return self._store.count
 
     @overload
     def __getitem__(self, i: int) -> pd.DataFrame: ...
@@ -57,17 +50,13 @@ class Imputations(Sequence[pd.DataFrame]):
     def __getitem__(self, i: int | slice) -> pd.DataFrame | list[pd.DataFrame]:
         if isinstance(i, slice):
             return [self[j] for j in range(len(self))[i]]
-        i = range(len(self))[i]
-        frame = self.original
-        for name in self._cells:
-            frame.isetitem(frame.columns.get_loc(name), self.column(name, i))
-        return frame
+        return self._store.frame(range(len(self))[i])
 
     def __iter__(self) -> Iterator[pd.DataFrame]:
         return (self[i] for i in range(len(self)))
 
     def __repr__(self) -> str:
-        rows, columns = self._original.shape
+        rows, columns = self._store.base.shape
         methods = ", ".join(f"{name} ({method})" for name, method in self.methods.items())
         return (
             f"<Imputations: {len(self)} sets of {rows} x {columns}; imputed: {methods or 'none'}>"
@@ -76,7 +65,7 @@ class Imputations(Sequence[pd.DataFrame]):
     @property
     def original(self) -> pd.DataFrame:
         """The incomplete frame."""
-        return copy_frame(self._original)
+        return self._store.original()
 
     @property
     def methods(self) -> dict[Hashable, str]:
@@ -85,19 +74,20 @@ class Imputations(Sequence[pd.DataFrame]):
 
     def column(self, name: Hashable, i: int) -> pd.Series:
         """Give one column of set `i`, without building the frame."""
-        if name not in self._cells:
-            return self._original[name].copy()
-        rows = self._rows[name]
-        start = range(len(self))[i] * len(rows)
-        return fill(self._original[name], rows, self._cells[name].iloc[start : start + len(rows)])
+        return self._store.column(name, i)
 
     def imputed(self, name: Hashable) -> pd.DataFrame:
         """Give the imputed cells of a column: a row for each cell, and a column for each set."""
-        if name not in self._cells:
-            raise unknown("imputed column", name, self._cells)
-        rows = self._rows[name]
-        sets = {i: self.column(name, i).iloc[rows] for i in range(len(self))}
-        return pd.DataFrame(sets).rename_axis(columns="imputation")
+        store = self._store
+        if name not in store.cells:
+            raise unknown("imputed column", name, store.cells)
+        cells, size = store.cells[name], len(store.rows[name])
+        sets = {
+            i: cells.iloc[i * size : (i + 1) * size].reset_index(drop=True)
+            for i in range(len(self))
+        }
+        index = store.base.index[store.rows[name]]
+        return pd.DataFrame(sets).set_axis(index).rename_axis(columns="imputation")
 
     @property
     def plan(self) -> pd.DataFrame:
@@ -137,23 +127,90 @@ class Imputations(Sequence[pd.DataFrame]):
         return [*self.record.notes, *([tell(fallbacks)] if fallbacks else [])]
 
     def extend(
-        self, n_imputations: int, *, n_jobs: int | None = None, progress: bool | None = None
+        self, more: "int | Imputations", *, n_jobs: int | None = None, progress: bool | None = None
     ) -> "Imputations":
-        """Give these sets and `n_imputations` more, from new chains of the same length."""
-        check_count("n_imputations", n_imputations)
-        if self._run is None:
+        """Give these sets followed by more.
+
+        Parameters
+        ----------
+        more : int or Imputations
+            How many new chains to run, each as long as the others. Or other imputations of the
+            same frame, by the same methods: the way to extend sets that were loaded from a file.
+        """
+        if isinstance(more, Imputations):
+            self._check_joinable(more)
+            cells, count, record, run = more._store.cells, len(more), more.record, None
+        elif self._run is None:
             raise SettingError(
-                "These imputations were loaded or transformed, so their models are not at hand. "
-                "Generate more from a MICEData, and add them with join()."
+                "These imputations were loaded, joined or transformed, so their models are not at "
+                "hand. Generate more from a MICEData with another rng, and pass those to extend."
             )
-        run = replace(self._run, n_iter=self.record.traces.shape[1])
-        cells, record = run(range(len(self), len(self) + n_imputations), n_jobs, progress)
-        joined = replace(
-            self.record,
-            learners=self.record.learners + record.learners,
-            events=self.record.events + record.events,
-            traces=np.concatenate([self.record.traces, record.traces]),
-        )
-        cells = {n: pd.concat([self._cells[n], cells[n]], ignore_index=True) for n in cells}
-        count = len(self) + n_imputations
-        return Imputations(self._original, self._rows, cells, count, joined, self._run)
+        else:
+            check_count("The number of imputations", more)
+            count, run = more, replace(self._run, n_iter=self.record.traces.shape[1])
+            cells, record = run(range(len(self), len(self) + more), n_jobs, progress)
+        store = self._store.followed_by(cells, count)
+        return Imputations(store, self.record.followed_by(record, len(self)), run)
+
+    def _check_joinable(self, other: "Imputations") -> None:
+        ours, theirs = self.record, other.record
+        if not self.original.equals(other.original):
+            raise SettingError("Imputations can be joined only if they are of the same frame.")
+        if self.methods != other.methods or ours.compatible_with != theirs.compatible_with:
+            raise SettingError(
+                f"Imputations by different methods cannot be joined: {self.methods} and "
+                f"{other.methods}, or they were made for different analysis formulas."
+            )
+        if self is other or set(ours.seeds) & set(theirs.seeds):
+            raise SettingError("These imputations come from the same seed, so they would repeat.")
+
+    def transform(self, function: Callable[[pd.DataFrame], pd.DataFrame]) -> "Imputations":
+        """Apply a function to every set, to derive columns or select rows after imputation.
+
+        It takes a frame and returns one. Every set must end up with the same rows and columns.
+        """
+
+        def apply(frame: pd.DataFrame) -> pd.DataFrame:
+            result = function(frame)
+            check_frame(result)
+            return result
+
+        try:
+            # Only to learn which cells of new columns rest on missing values.
+            with np.errstate(all="ignore"):
+                original = apply(self.original)
+        except Exception:
+            original = self.original
+        store = store_frames(map(apply, self), original)
+        methods = {name: self.methods.get(name, "derived") for name in store.cells}
+        return Imputations(store, replace(self.record, methods=methods))
+
+    def to_long(self, include_original: bool = False) -> pd.DataFrame:
+        """Stack the sets as R does: ``.imp`` numbers them, and ``.id`` their rows, both from 1.
+
+        With `include_original`, the incomplete frame comes first as ``.imp == 0``.
+        """
+        return long.to_long(self._store, include_original)
+
+    @classmethod
+    def from_long(cls, frame: pd.DataFrame) -> "Imputations":
+        """Read the long form, whatever made it.
+
+        Without the incomplete data as ``.imp == 0``, only cells that vary count as imputed.
+        """
+        store, had_original = long.from_long(frame)
+        notes = ["The incomplete data were not given: cells that never vary count as observed."]
+        methods = dict.fromkeys(store.cells, "unknown")
+        return cls(store, Record(methods, notes=[] if had_original else notes))
+
+    def save(self, path: str | os.PathLike[str]) -> None:
+        """Write the sets and their record to one file, which holds no pickle.
+
+        A failed write leaves any earlier file as it was.
+        """
+        archive.save(self._store, self.record, path)
+
+    @classmethod
+    def load(cls, path: str | os.PathLike[str]) -> "Imputations":
+        """Read a file that `save` wrote, in this or any earlier release."""
+        return cls(*archive.load(path))

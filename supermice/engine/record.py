@@ -3,7 +3,7 @@
 import warnings
 from collections import Counter
 from collections.abc import Hashable, Mapping
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 
 import numpy as np
 import pandas as pd
@@ -35,8 +35,8 @@ class Record:
         The analysis formula that the imputations were made compatible with, if any.
     notes : list of str
         What a summary must say of the run.
-    seed : str
-        The number from which all the chains' random streams came.
+    seeds : list of int
+        For each run, the number from which all its chains' random streams came.
     version : str
         The release of supermice that ran the chains.
     """
@@ -50,8 +50,22 @@ class Record:
     one_pass: bool = False
     compatible_with: str = ""
     notes: list[str] = field(default_factory=list)
-    seed: str = ""
+    seeds: list[int] = field(default_factory=list)
     version: str = ""
+
+    def followed_by(self, other: "Record", count: int) -> "Record":
+        """Add the record of more sets to this one of `count`. Traces keep the shorter length."""
+        cycles = min(self.traces.shape[1], other.traces.shape[1])
+        alike = self.traced == other.traced
+        traces = [self.traces[:, :cycles], other.traces[:, :cycles]]
+        return replace(
+            self,
+            learners=self.learners + [(row[0] + count, *row[1:]) for row in other.learners],
+            events=self.events + [(row[0] + count, *row[1:]) for row in other.events],
+            traces=np.concatenate(traces) if alike else self.traces,
+            notes=list(dict.fromkeys(self.notes + other.notes)),
+            seeds=list(dict.fromkeys(self.seeds + other.seeds)),
+        )
 
     def fallbacks(self) -> Counter[tuple[Hashable, str]]:
         """Count the fallbacks of all the chains, by column and message."""

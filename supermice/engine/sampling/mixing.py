@@ -1,22 +1,143 @@
-"""Whether chains have forgotten their starts."""
+"""Whether chains have forgotten their starts.
+
+Traces have the shape ``(chains, cycles, ...)``. R-hat has no threshold that serves for two chains
+and for a hundred, and it is blind to a drift that all chains share. So the rule by which chains
+run on is made of tests, each of whose null hypotheses allows a harmless amount of the fault.
+"""
 
 import numpy as np
+from scipy import special, stats
 
 from supermice.arrays import Bools, Floats
 
+#: The fewest cycles from which anything can be told.
+MIN_CYCLES = 4
+#: The correlation of a chain with itself, a tenth of the run earlier, that is harmless. Under 2%
+#: of the start is then left at the end.
+_MEMORY = 0.65
+#: The harmless drift over the last third of the run, in standard deviations between chains.
+_DRIFT = 0.5
+#: The chance of a false alarm in a run whose every trace is at those limits.
+_LEVEL = 0.01
+#: Movements below this share of the imputed values' spread are of no account.
+_NEGLIGIBLE = 1e-3
+
 
 def rhat(traces: Floats) -> Floats:
-    """Give the potential scale reduction of traces, ``(chains, cycles, ...)``."""
-    n = traces.shape[1]
-    within = traces.var(axis=1, ddof=1).mean(axis=0)
-    between = traces.mean(axis=1).var(axis=0, ddof=1)
-    with np.errstate(divide="ignore", invalid="ignore"):
-        return np.sqrt((n - 1) / n + between / within)
+    """Give Gelman and Rubin's (1992) potential scale reduction, from the second half of the run."""
+    late = traces[:, traces.shape[1] // 2 :]
+    late = late - late[:1, :1]  # A constant trace becomes exactly zero.
+    n = late.shape[1]
+    within = late.var(axis=1, ddof=1).mean(axis=0)
+    between = late.mean(axis=1).var(axis=0, ddof=1)
+    return np.sqrt((n - 1) / n + _ratio(between, within))
+
+
+def autocorrelation(traces: Floats, lag: int = 1) -> Floats:
+    """Give the correlation of the chains' positions with those `lag` cycles earlier.
+
+    Positions are measured from the cycle's mean over the chains. A chain's own mean, which is
+    usual for long chains, would bias the figure far downwards in ten cycles.
+    """
+    apart = _apart(traces)
+    now, before = apart[:, lag:], apart[:, :-lag]
+    return _ratio(_dot(now, before), np.sqrt(_dot(now, now) * _dot(before, before)))
+
+
+def drift(traces: Floats) -> Floats:
+    """Give the chains' shared movement in the last third of the run, in SDs between chains."""
+    span = traces.shape[1] // 3
+    moved = (traces[:, -1] - traces[:, -1 - span]).mean(axis=0)
+    return _ratio(moved, _between(traces))
 
 
 def unmixed(traces: Floats) -> Bools:
-    """Say which columns have plainly not mixed, from ``(chains, cycles, columns, 2)``."""
-    chains, cycles, columns, _ = traces.shape
-    if chains < 5 or cycles < 6:
-        return np.zeros(columns, dtype=bool)
-    return (rhat(traces[:, cycles // 2 :]) > 2.2).any(axis=1)
+    """Say which columns have plainly not mixed, from ``(chains, cycles, columns, statistics)``."""
+    return np.asarray(failing(traces).any(axis=1))
+
+
+def failing(traces: Floats) -> Bools:
+    """Say which traces, ``(columns, statistics)``, mix slowly or still drift.
+
+    The first two statistics are the mean and standard deviation. Any other is a correlation.
+    """
+    chains, cycles, columns, statistics = traces.shape
+    if chains < 2 or cycles < MIN_CYCLES or not columns:
+        return np.zeros((columns, statistics), dtype=bool)
+    level = _LEVEL / (3 * columns * statistics)  # three tests of each trace
+    late = traces[:, cycles // 2 :]
+    spread = np.where(np.arange(statistics) < 2, late[..., 1:2].mean(axis=(0, 1)), 1)
+    floor = _NEGLIGIBLE * spread + 1e-12 * np.abs(late).max(axis=(0, 1))
+    scores = _normal_scores(_apart(traces))
+    slow = _creeping(scores, level) | _parted(scores, level)
+    return (slow & (_between(traces) > floor)) | _drifting(traces, floor, level)
+
+
+def _ratio(top: Floats, bottom: Floats) -> Floats:
+    with np.errstate(divide="ignore", invalid="ignore"):
+        return top / bottom
+
+
+def _dot(a: Floats, b: Floats) -> Floats:
+    return (a * b).sum(axis=(0, 1))
+
+
+def _apart(traces: Floats) -> Floats:
+    """Take away what the chains share in each cycle."""
+    relative = traces - traces[:1]  # Equal chains become exactly zero.
+    return relative - relative.mean(axis=0)
+
+
+def _between(traces: Floats) -> Floats:
+    """Give the standard deviation between chains in the second half of the run."""
+    return np.sqrt(_apart(traces[:, traces.shape[1] // 2 :]).var(axis=0, ddof=1).mean(axis=0))
+
+
+def _normal_scores(apart: Floats) -> Floats:
+    """Replace values by the normal quantiles of their ranks, so that no outlier decides a test."""
+    ranks = stats.rankdata(apart.reshape(-1, *apart.shape[2:]), axis=0)
+    return _apart(special.ndtri(ranks / (len(ranks) + 1)).reshape(apart.shape))
+
+
+def _slope_exceeds(y: Floats, x: Floats, limit: float, level: float) -> Bools:
+    """Test the slope of `y` on `x`, both centred over the chains, against an upper limit."""
+    df = (x.shape[0] - 1) * x.shape[1] - 1
+    if df < 1:
+        return np.zeros(x.shape[2:], dtype=bool)
+    slope = _ratio(_dot(x, y), _dot(x, x))
+    residuals = y - slope * x
+    error = np.sqrt(_ratio(_dot(residuals, residuals), df * _dot(x, x)))
+    return slope - limit > special.stdtrit(df, 1 - level) * error
+
+
+def _creeping(apart: Floats, level: float) -> Bools:
+    """Test whether each position follows too closely from that a tenth of the run earlier."""
+    kept = apart[:, :: -max(apart.shape[1] // 10, 1)]
+    return _slope_exceeds(kept[:, :-1], kept[:, 1:], _MEMORY, level)
+
+
+def _parted(apart: Floats, level: float) -> Bools:
+    """Test whether the chains lie at the end of the run as they lay in its first half.
+
+    This finds a few cells that are stuck among many that move, whose noise hides them from
+    `_creeping`. The limit is the slope that an AR(1) process with the harmless memory has.
+    """
+    cycles = apart.shape[1]
+    span = cycles // 3
+    early, late = np.arange(cycles // 2 - span, cycles // 2), np.arange(cycles - span, cycles)
+    rho = _MEMORY ** (1 / max(cycles // 10, 1))
+    limit = (rho ** (late[:, None] - early)).sum() / (rho ** np.abs(early[:, None] - early)).sum()
+    y, x = (apart[:, block].mean(axis=1, keepdims=True) for block in (late, early))
+    return _slope_exceeds(y, x, limit, level)
+
+
+def _drifting(traces: Floats, floor: Floats, level: float) -> Bools:
+    """Test whether the chains still moved together in the last third of the run."""
+    chains, cycles = traces.shape[:2]
+    span = cycles // 3
+    # Every stretch of that length shows how much is chance. As they overlap, half are counted.
+    moves = traces[:, span:] - traces[:, :-span]
+    df = (chains - 1) * moves.shape[1] / 2
+    error = np.sqrt(moves.var(axis=0, ddof=1).mean(axis=0) / chains)
+    excess = np.abs(moves[:, -1].mean(axis=0)) - _DRIFT * _between(traces) - floor
+    return excess > special.stdtrit(df, 1 - level / 2) * error

@@ -71,8 +71,8 @@ class Run:
                 for name, values in outcome.cells.items():
                     cells[name][i] = values
                 pieces.append(outcome.trace)
-                learners += [(numbers[i], *row) for row in outcome.learners]
-                events += [(numbers[i], *key, count) for key, count in outcome.events.items()]
+                learners += [(i, *row) for row in outcome.learners]
+                events += [(i, *key, count) for key, count in outcome.events.items()]
             traces = np.concatenate([traces, np.array(pieces)], axis=1)
             slow = [step.name for step, bad in zip(plan.steps, unmixed(traces), strict=True) if bad]
             if not slow or self.n_iter is not None or cycles.stop >= MAX_CYCLES:
@@ -111,7 +111,7 @@ class Run:
             traces=traces,
             one_pass=plan.one_pass,
             notes=[*_method_notes(plan), *self._mixing_notes(traces.shape[1], slow)],
-            seed=str(self.seed),
+            seeds=[self.seed],
             version=_version(),
         )
 

@@ -8,7 +8,7 @@ import numpy as np
 import pandas as pd
 
 from supermice.arrays import Bools, Floats
-from supermice.columns import Column, Labels, is_usable, read_column
+from supermice.columns import Column, Labels, Numbers, is_usable, read_column
 from supermice.exceptions import DataError
 
 MAX_COLUMNS = 1000
@@ -98,7 +98,9 @@ def read_table(frame: pd.DataFrame, passthrough: Collection[Hashable], learn: Bo
     set_aside = {name: "listed in passthrough" for name in frame.columns if name in passthrough}
     for name in names:
         series = frame[name]
-        if series.isna().all() or is_usable(series):
+        if series.isna().all():
+            columns[name], values[name] = Numbers(name, series.dtype), np.full(len(frame), np.nan)
+        elif is_usable(series):
             columns[name], values[name] = read_column(series, learn=learn)
             check_column(columns[name], values[name])
         else:

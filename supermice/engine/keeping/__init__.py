@@ -1,0 +1,1 @@
+"""Keeping completed sets: in memory, in long form and in a file."""

@@ -1,0 +1,50 @@
+"""What is noted of a column's imputed cells after each update."""
+
+from collections.abc import Hashable
+
+import numpy as np
+
+from supermice.engine.sampling.state import State
+from supermice.engine.spec.plan import Plan, Step
+
+_ROWS = 5000
+
+
+def partners(plan: Plan) -> dict[Hashable, Hashable]:
+    """Give each column the imputed predictor with which it is least often seen together.
+
+    The data say least about that pair's association, so it is the slowest to settle. It can take
+    dozens of cycles while both columns' means and spreads look steady.
+    """
+    table = plan.table
+    place = {step.name: j for j, step in enumerate(plan.steps)}
+    if len(place) < 2:
+        return {}
+    # Evenly spread rows, at a step that no periodic pattern of missing values shares.
+    rows = np.arange(table.n_rows)
+    if table.n_rows > _ROWS:
+        rows = (rows[:_ROWS] * 0.5 * (5**0.5 - 1) % 1 * table.n_rows).astype(np.intp)
+    seen = np.array([~table.missing[name][rows] for name in place], dtype=np.float32)
+    both = seen @ seen.T
+    overlap = both / np.maximum(both.diagonal()[:, None] + both.diagonal() - both, 1)
+    found = {}
+    for step, shares in zip(plan.steps, overlap, strict=True):
+        others = [name for name in step.predictors if name in place]
+        if others:
+            found[step.name] = others[shares[[place[name] for name in others]].argmin()]
+    return found
+
+
+def trace_of(state: State, step: Step, partner: dict[Hashable, Hashable]) -> tuple[float, ...]:
+    """Give the imputed cells' mean, standard deviation and correlation with the partner (or 0)."""
+    values = state.values[step.name][step.rows]
+    mean = values.sum() / len(values)
+    values -= mean
+    squares, correlation = values @ values, 0.0
+    if step.name in partner and len(values) > 2:
+        other = state.values[partner[step.name]][step.rows]
+        other -= other[0]  # Equal values become exactly zero.
+        other -= other.sum() / len(other)
+        scale = np.sqrt(squares) * np.sqrt(other @ other)
+        correlation = values @ other / scale if scale else 0.0
+    return mean, np.sqrt(squares / max(len(values) - 1, 1)), correlation

@@ -1,0 +1,175 @@
+"""Predictors, order, bounds, skip patterns, groups, hooks, shifts and ignored rows."""
+
+import numpy as np
+import pandas as pd
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+from scipy import stats
+from scipy.special import logit
+
+from supermice import MICEData
+from supermice.exceptions import ImputationError, SettingError
+from tests.engine.frames import draws, hide, simple, tangled
+
+METHODS = ["superlearner", "pmm", "norm"]
+
+
+def imputed(frame, name="y", m=5, **settings):
+    data = MICEData(frame, rng=1)
+    data.set_imputer(name, **settings)
+    return draws(data.generate(m), name)
+
+
+def test_predictors_by_list_matrix_and_exclusion_agree():
+    frame = simple(noise=0.1)
+    matrix = pd.DataFrame([[0, 1, 1]], index=["y"], columns=["x", "z", "y"])
+    expected = draws(MICEData(frame[["z", "y"]], rng=1, method="norm").generate(5), "y")
+    np.testing.assert_array_equal(imputed(frame, method="norm", predictors=["z"]), expected)
+    for settings in ({"predictors": matrix}, {"predictors": {"y": "z"}}, {"exclude": "x"}):
+        sets = MICEData(frame, rng=1, method="norm", **settings).generate(5)
+        np.testing.assert_array_equal(draws(sets, "y"), expected)
+
+
+def test_the_visiting_order():
+    frame = tangled()
+    fewest_first = list(frame.isna().sum().sort_values(kind="stable").index)
+    assert [step.name for step in MICEData(frame).plan.steps] == fewest_first
+    asked = fewest_first[::-1]
+    assert [step.name for step in MICEData(frame, order=asked).plan.steps] == asked
+
+
+@pytest.mark.parametrize("method", ["norm", "norm.nob", "norm.boot"])
+@pytest.mark.parametrize("low", [0.5, 4.0])
+def test_bounds_give_the_truncated_distribution(method, low):
+    y = np.random.default_rng(0).normal(size=40_000)
+    frame = pd.DataFrame({"y": np.append((y - y.mean()) / y.std(), [np.nan] * 500)})
+    values = imputed(frame, m=2, method=method, bounds=(low, None)).ravel()
+    assert stats.kstest(values, stats.truncnorm(low, np.inf).cdf).pvalue > 0.001
+
+
+@pytest.mark.parametrize("method", METHODS)
+@given(low=st.floats(-6, 6), width=st.floats(0.01, 3))
+def test_draws_keep_within_any_bounds_with_no_pile_at_a_limit(method, low, width):
+    values = imputed(simple(), m=1, method=method, bounds=(low, low + width))
+    assert ((low < values) & (values < low + width)).all()
+
+
+@pytest.mark.parametrize("method", METHODS)
+def test_bounds_follow_imputed_columns(method):
+    rng = np.random.default_rng(0)
+    age = rng.uniform(20, 60, 200).round()
+    frame = pd.DataFrame({"years": (age - 15) * rng.random(200) // 1, "age": age}).astype("Int64")
+    data = MICEData(hide(frame, {"years": 0.2, "age": 0.4}), rng=1, method=method)
+    data.set_imputer("years", bounds=(0, "age - 15"))
+    data.set_imputer("age", bounds=("years + 15", None))
+    for filled in data.generate(2, 4):
+        assert filled["years"].between(0, filled["age"] - 15).all()
+
+
+def test_the_limits_of_an_interval_are_neither_imputed_nor_used():
+    frame = simple()
+    frame["lo"] = np.where(frame["y"].isna(), np.linspace(-1, 1, 100), np.nan)
+    frame["hi"] = (frame["lo"] + 0.5).mask(frame.index < 5).fillna(frame["y"])
+    data = MICEData(frame, rng=1)
+    data.set_imputer("y", bounds=("lo", "hi"))
+    for filled in (data.generate(1)[0], data.next_sample()):
+        assert filled[["lo", "hi"]].equals(frame[["lo", "hi"]])
+        assert filled["y"][:20].between(frame["lo"][:20], frame["hi"][:20].fillna(np.inf)).all()
+    assert data.plan.step("y").predictors == ["x", "z"]
+
+
+def test_impossible_bounds_are_refused():
+    with pytest.raises(SettingError, match="'y' leave no possible value in 20 rows"):
+        imputed(simple(), bounds=(1, 0))
+
+
+def survey(n=600):
+    rng = np.random.default_rng(0)
+    x = rng.normal(size=n)
+    works = (x + rng.logistic(size=n) > 0).astype(float)
+    hours = np.where(works, 38 + 3 * x + rng.normal(size=n), 0)
+    sector = np.where(works, rng.choice(["public", "private"], n), None)
+    return pd.DataFrame({"x": x, "works": works, "hours": hours, "sector": sector})
+
+
+@pytest.mark.parametrize("method", METHODS)
+def test_a_skip_pattern_is_judged_again_each_cycle(method):
+    full = survey()
+    frame = hide(full, {"works": 0.3, "hours": 0.4, "sector": 0.3})
+    data = MICEData(frame, rng=1, method=method)
+    data.set_imputer("hours", where="works == 1", otherwise=0)
+    data.set_imputer("sector", where="works == 1 and not x > 99", otherwise="no job")
+    sets = data.generate(3, 3)
+    for filled in sets:
+        working = filled["works"] == 1
+        assert (filled["hours"][~working] == 0).all()
+        assert filled["hours"][working].min() > 25
+        assert ((filled["sector"] == "no job") == ~working).all()
+    unknown = frame[["works", "hours", "sector"]].isna().all(axis=1)
+    assert np.ptp([filled["works"][unknown] for filled in sets], axis=0).mean() > 0.3
+
+
+def test_groups_are_imputed_from_their_own_models():
+    frame = simple(400, 0, noise=0.1).assign(g=["a", "b"] * 200)
+    frame["y"] *= np.where(frame["g"] == "a", 1, -1)
+    truth = frame["y"][:80].to_numpy(copy=True)[:, None]
+    frame.loc[:79, "y"] = np.nan
+    assert (imputed(frame, method="norm", by="g") - truth).std() < 0.2
+    frame.loc[:3, "g"] = "c"
+    with pytest.raises(SettingError, match="no observed value in the group {'g': 'c'}"):
+        imputed(frame, by="g")
+
+
+def test_a_group_never_gets_a_level_it_does_not_have():
+    frame = simple(300, 0).assign(g=np.repeat([0, 1, 2], 100))
+    frame["v"] = ["a", "b"] * 50 + ["b", "c"] * 50 + ["a"] * 100
+    data = MICEData(hide(frame, {"v": 0.3}), rng=1)
+    data.set_imputer("v", by="g")
+    levels = data.next_sample().groupby("g")["v"].agg(set)
+    assert list(levels) == [{"a", "b"}, {"b", "c"}, {"a"}]
+
+
+def test_post_changes_each_draw():
+    frame = simple()
+    plain = imputed(frame, method="norm")
+    np.testing.assert_array_equal(imputed(frame, method="norm", post=np.round), plain.round())
+    capped = imputed(frame, method="norm", post=lambda y, rows: np.minimum(y, rows["z"]))
+    np.testing.assert_array_equal(capped, np.minimum(plain, frame[["z"]].to_numpy()[:20]))
+    with pytest.raises(ImputationError, match="post function gave nan"):
+        imputed(frame, post=lambda y: y * np.nan)
+
+
+@pytest.mark.parametrize("method", METHODS)
+def test_delta_shifts_the_same_draws(method):
+    plain, shifted = (imputed(simple(), method=method, delta=delta) for delta in (None, 2.5))
+    np.testing.assert_allclose(shifted, plain + 2.5)
+
+
+def test_a_fractional_delta_moves_the_mean_of_whole_numbers():
+    frame = (10 * simple(2000, 1000)).round().astype("Int64")
+    plain, shifted = (imputed(frame, method="pmm", delta=delta) for delta in (None, 0.3))
+    assert (shifted - plain).mean() == pytest.approx(0.3, abs=0.03)
+
+
+@pytest.mark.parametrize("method", ["logreg", "superlearner"])
+def test_delta_shifts_log_odds(method):
+    frame = pd.DataFrame({"y": [0.0, 0, 0, 1] * 1000 + [np.nan] * 4000})
+    for delta in (1.0, {0: -1.0}):
+        share = imputed(frame, method=method, delta=delta).mean()
+        assert logit(share) == pytest.approx(logit(0.25) + 1, abs=0.07)
+    with pytest.raises(SettingError, match="no order"):
+        imputed(frame.assign(y=frame["y"].map({0: "no", 1: "yes"})), delta=1.0)
+
+
+@pytest.mark.parametrize("method", METHODS)
+def test_ignored_rows_are_imputed_but_teach_nothing(method):
+    frame = tangled()
+    test = np.arange(120) >= 90
+    other = frame.copy()
+    other[test] = other[test] * 50 + 7
+    first, second = (
+        MICEData(f, rng=1, method=method, ignore=test).generate(1, 3)[0] for f in (frame, other)
+    )
+    np.testing.assert_allclose(first[~test], second[~test])
+    assert not second.isna().any(axis=None)

@@ -1,0 +1,122 @@
+"""Passive imputation and compositions."""
+
+import numpy as np
+import pandas as pd
+import pytest
+
+from supermice import MICEData
+from supermice.exceptions import SettingError
+from tests.engine.frames import draws, hide, tangled
+
+
+def body(n=300):
+    rng = np.random.default_rng(0)
+    age = rng.uniform(5, 18, n)
+    hgt = 80 + 5.5 * age + rng.normal(0, 5, n)
+    return pd.DataFrame({"age": age, "hgt": hgt, "wgt": 0.4 * hgt - 15 + rng.normal(0, 3, n)})
+
+
+@pytest.mark.parametrize(
+    "expression", ["a / (10 + b)", "a + b + c", "a ** 2", "I(a * b)", "np.exp(a)", "a > b"]
+)
+def test_a_derived_column_holds_in_every_row(expression):
+    data = MICEData(tangled(), rng=1, method="norm")
+    data.set_derived("new", expression)
+    for filled in (*data.generate(2, 2), data.next_sample()):
+        np.testing.assert_allclose(
+            filled["new"], eval(expression, {"np": np, "I": np.asarray, **filled})
+        )
+
+
+def test_dependencies_are_followed_in_any_order_and_cycles_refused():
+    frame = hide(body(), {"hgt": 0.2, "wgt": 0.2})
+    frame = frame.assign(m=frame["hgt"] / 100, bmi=frame["wgt"] / (frame["hgt"] / 100) ** 2)
+    data = MICEData(frame, rng=1, method="pmm")
+    data.set_derived("bmi", "wgt / m ** 2")
+    data.set_derived("m", "hgt / 100")
+    data.set_derived("size", "pd.cut(bmi, [0, 20, 99], labels=['light', 'heavy'])")
+    filled = data.generate(1, 3)[0]
+    np.testing.assert_allclose(filled["bmi"], filled["wgt"] / (filled["hgt"] / 100) ** 2)
+    assert list(filled["size"] == "heavy") == list(filled["bmi"] > 20)
+    with pytest.raises(SettingError, match="cycle"):
+        data.set_derived("hgt", "np.sqrt(wgt / bmi) * 100")
+
+
+@pytest.mark.parametrize("formula", [None, "age + hgt + whr"])
+def test_a_derived_column_does_not_feed_back(formula):
+    full = body()
+    data = MICEData(hide(full, {"wgt": 0.3}), rng=1, method="norm")
+    data.set_derived("whr", "wgt / (hgt / 100)")
+    data.set_imputer("wgt", formula)
+    sets = data.generate(5, 5)
+    errors = draws(sets, "wgt") - full[["wgt"]].to_numpy()[data.ix_miss["wgt"]]
+    assert errors.std() == pytest.approx(3 * np.sqrt(2), rel=0.15)
+
+
+def test_an_observed_derived_cell_stays_and_informs_its_inputs():
+    full = body().assign(total=lambda d: d["hgt"] + d["wgt"])
+    frame = hide(full, {"wgt": 0.3, "total": 0.5})
+    data = MICEData(frame, rng=1, method="norm")
+    data.set_derived("total", "hgt + wgt")
+    filled = data.generate(1, 3)[0]
+    seen = frame["total"].notna()
+    assert filled["total"][seen].equals(full["total"][seen])
+    np.testing.assert_allclose(filled["wgt"][seen], full["wgt"][seen], atol=0.05)
+
+
+def test_a_derived_interaction_predicts_other_columns():
+    frame = tangled(300).drop(columns="c")
+    frame["y"] = (2 * frame["a"] * frame["b"]).mask(frame.index % 4 == 0)
+    data = MICEData(frame, rng=1, method="norm")
+    data.set_derived("ab", "a * b")
+    filled = data.generate(1, 2)[0]
+    np.testing.assert_allclose(filled["y"], 2 * filled["ab"], atol=0.05)
+
+
+@pytest.mark.parametrize(
+    ("name", "expression", "message"),
+    [
+        ("new", "hgt - hgt.mean()", "that row alone"),
+        ("new", "np.log(age - 10)", "NaN or infinite"),
+        ("new", "hgtt * 2", "Did you mean 'hgt'"),
+        ("wgt", "hgt * 2", "do not agree"),
+    ],
+)
+def test_a_wrong_expression_is_refused(name, expression, message):
+    with pytest.raises(SettingError, match=message):
+        MICEData(hide(body(), {"hgt": 0.2})).set_derived(name, expression)
+
+
+@pytest.mark.parametrize("method", ["superlearner", "pmm", "norm"])
+@pytest.mark.parametrize("counts", [False, True])
+def test_a_composition_adds_up(method, counts):
+    rng = np.random.default_rng(0)
+    shares = rng.dirichlet([2, 4, 6], 300)
+    full = pd.DataFrame(rng.multinomial(40, shares) if counts else 40 * shares, columns=[*"abc"])
+    frame = hide(full, dict.fromkeys("abc", 0.3))
+    data = MICEData(frame, rng=1, method=method)
+    data.set_composition(["a", "b", "c"], 40)
+    filled = data.generate(1, 3)[0]
+    np.testing.assert_allclose(filled.sum(axis=1), 40)
+    assert (filled >= 0).all(axis=None)
+    assert (filled % 1 == 0).all(axis=None) == counts
+    np.testing.assert_allclose(filled.mean(), full.mean(), atol=0.6)
+    np.testing.assert_allclose(filled.std(), full.std(), rtol=0.12)
+
+
+def test_a_composition_with_a_total_that_is_sometimes_missing():
+    full = np.exp(tangled(600).dropna() / 3).assign(total=lambda d: d.sum(axis=1))
+    data = MICEData(hide(full, dict.fromkeys(full, 0.2)), rng=1, method="pmm")
+    with pytest.raises(SettingError, match="set_derived"):
+        data.set_composition(["a", "b", "c"], "total")
+    data.set_derived("total", "a + b + c")
+    data.set_composition(["a", "b", "c"], "total")
+    filled = data.generate(1, 3)[0]
+    np.testing.assert_allclose(filled[["a", "b", "c"]].sum(axis=1), filled["total"])
+
+
+def test_parts_that_contradict_their_total_are_refused():
+    data = MICEData(np.exp(tangled()))
+    data.set_composition(["a", "b", "c"], 3)
+    with pytest.raises(SettingError, match="do not fit their total"):
+        data.generate(1)
