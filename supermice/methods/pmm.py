@@ -63,7 +63,11 @@ class Donors:
 
     def match(self, predictions: Floats, rng: Generator, size: int = 1) -> Ints:
         """Draw `size` donors for each recipient, as ``(recipients, size)``."""
-        first = np.searchsorted(self._midpoints, (predictions - self._origin) / self._step)
+        # Searches in rising order stay in the cache, which more than pays for the sort.
+        order, first = np.argsort(predictions), np.empty(len(predictions), dtype=np.intp)
+        first[order] = self._midpoints.searchsorted(
+            (predictions[order] - self._origin) / self._step
+        )
         positions = first[:, None] + rng.integers(self._k, size=(len(first), size))
         return self._rows[positions if self._ties is None else self._ties.redraw(positions, rng)]
 

@@ -58,7 +58,9 @@ class Problem:
         """Two normal predictors, the first plus noise as the column, and every fifth missing."""
         rng = np.random.default_rng(seed)
         X = rng.normal(size=(n, 2))
-        return cls.of(name, kind, X[:, 0] + noise * rng.normal(size=n), X, rng.permutation(n) < n / 5)
+        return cls.of(
+            name, kind, X[:, 0] + noise * rng.normal(size=n), X, rng.permutation(n) < n / 5
+        )
 
     def but(self, **changes):
         return replace(self, **changes)

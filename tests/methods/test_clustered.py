@@ -40,11 +40,15 @@ def test_the_posterior_agrees_with_reml(rng):
     fits = [method.fit(y, x, rng, groups=groups, random=x) for _ in range(50)]
     # At x = 0 and 1 in 2,000 new clusters, whose effects are then their only difference.
     at = np.tile([[-1.0], [1.0]], (2000, 1))
-    lines = np.array([f.surface(at, 80.0 + np.arange(4000) // 2, at) for f in fits]).reshape(50, -1, 2)
+    lines = np.array([f.surface(at, 80.0 + np.arange(4000) // 2, at) for f in fits]).reshape(
+        50, -1, 2
+    )
     lines = lines @ [[0.5, -0.5], [0.5, 0.5]]
     np.testing.assert_allclose(lines.mean(axis=(0, 1)), exact.fe_params, atol=0.06)
     np.testing.assert_allclose(lines.mean(axis=1).std(axis=0), exact.bse_fe, rtol=0.3)
-    np.testing.assert_allclose(np.mean([np.cov(b.T) for b in lines], axis=0), exact.cov_re, atol=0.1)
+    np.testing.assert_allclose(
+        np.mean([np.cov(b.T) for b in lines], axis=0), exact.cov_re, atol=0.1
+    )
     assert np.mean([fit.sigma**2 for fit in fits]) == pytest.approx(exact.scale, rel=0.04)
 
 
@@ -84,7 +88,9 @@ def test_each_cluster_keeps_its_slope(rng, name):
     x, slopes = rng.normal(size=(30, 40)), rng.normal(size=(30, 1))
     y = slopes * x + 0.3 * rng.normal(size=x.shape)
     hidden = np.where(np.arange(40) < 20, np.nan, y)
-    frame = pd.DataFrame({"y": hidden.ravel(), "x": 1e6 + 1e3 * x.ravel(), "g": np.arange(1200) // 40})
+    frame = pd.DataFrame(
+        {"y": hidden.ravel(), "x": 1e6 + 1e3 * x.ravel(), "g": np.arange(1200) // 40}
+    )
     drawn = impute(frame, name, groups="g", random="x")["y"].to_numpy().reshape(x.shape)
     assert np.std((drawn - slopes * x)[:, :20]) < 0.45
 

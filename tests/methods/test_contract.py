@@ -108,7 +108,9 @@ def test_wide_data_give_honest_spread(name, kind):
 @pytest.mark.parametrize("n_observed", [2, 3, 6])
 def test_very_few_observed_values(name, kind, n_observed):
     problem = Problem.usual(name, kind, n=10)
-    problem = Problem.of(name, kind, np.sin(np.arange(10.0)), problem.X, np.arange(10) >= n_observed)
+    problem = Problem.of(
+        name, kind, np.sin(np.arange(10.0)), problem.X, np.arange(10) >= n_observed
+    )
     assert np.isfinite(problem.draws(fits=2)).all()
 
 

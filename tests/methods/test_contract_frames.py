@@ -41,7 +41,9 @@ def test_an_awkward_frame_comes_back_whole(name, kind):
 def test_the_units_of_a_predictor_change_nothing(name, kind):
     problem = Problem.usual(name, kind)
     moved = problem.but(X=problem.X * [1e-6, 1e6] + [0, 1e7])
-    pd.testing.assert_series_equal(sample(moved.data())["y"], sample(problem.data())["y"], atol=1e-4)
+    pd.testing.assert_series_equal(
+        sample(moved.data())["y"], sample(problem.data())["y"], atol=1e-4
+    )
 
 
 @every_method
@@ -79,7 +81,9 @@ def test_ties_do_not_depend_on_the_order_of_the_rows(name):
     x = rng.integers(2, size=500)
     latent = x + rng.normal(size=500)
     order = np.argsort(latent)
-    problem = Problem.of(name, "numeric", latent[order], 1.0 * x[order, None], rng.random(500) < 0.3)
+    problem = Problem.of(
+        name, "numeric", latent[order], 1.0 * x[order, None], rng.random(500) < 0.3
+    )
     drawn, hidden = sample(problem.data())["y"][problem.missing], problem.y[problem.missing]
     assert abs(drawn.mean() - hidden.mean()) < 0.35 * hidden.std()
     assert drawn.nunique() > 10

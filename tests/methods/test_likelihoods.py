@@ -99,7 +99,9 @@ def test_twopart_keeps_the_zeros_and_the_amounts(rng, amount):
     positive = draws > 0
     logit = sm.Logit(positive, sm.add_constant(X)).fit(disp=0)
     np.testing.assert_allclose(logit.params, [0, -1], atol=0.2)
-    np.testing.assert_allclose(np.polyfit(X[positive, 0], np.log(draws[positive]), 1), [1, 3], atol=0.15)
+    np.testing.assert_allclose(
+        np.polyfit(X[positive, 0], np.log(draws[positive]), 1), [1, 3], atol=0.15
+    )
     assert np.isin(draws, y).all() == (amount == "pmm")
 
 
@@ -108,7 +110,9 @@ def test_trees_find_an_interaction_among_nominal_classes(rng, name):
     X = rng.normal(size=(1000, 3))
     y = np.where(X[:, 0] > 0, np.where(X[:, 1] > 0, "a", "c"), "b")
     frame = pd.DataFrame(X).assign(y=np.where(np.arange(1000) < 200, None, y))
-    assert (supermice.MICEData(frame, method=name, rng=0).next_sample()["y"] == y)[:200].mean() > 0.93
+    assert (supermice.MICEData(frame, method=name, rng=0).next_sample()["y"] == y)[
+        :200
+    ].mean() > 0.93
 
 
 def assert_normal_model(fit, intercept, slope, sigma):
@@ -132,7 +136,9 @@ def test_truncreg_survives_a_tail_heavier_than_any_truncated_normal(rng):
     assert draws.mean() == pytest.approx(y.mean(), rel=0.15)
 
 
-@pytest.mark.parametrize("coarsening", ["top-coded", "bands", "one threshold each", "some unknown", "far limit"])
+@pytest.mark.parametrize(
+    "coarsening", ["top-coded", "bands", "one threshold each", "some unknown", "far limit"]
+)
 def test_intreg_recovers_the_line(rng, coarsening):
     x = rng.normal(size=6000)
     y = 1 + 2 * x + 1.5 * rng.normal(size=6000)
@@ -142,7 +148,11 @@ def test_intreg_recovers_the_line(rng, coarsening):
         "top-coded": (y > 0, 0 * y, np.inf + y),
         "far limit": (y > 0, 0 * y, 1e9 + 0 * y),
         "bands": (True, edges[band - 1], edges[band]),
-        "one threshold each": (True, np.where(y > cut, cut, -np.inf), np.where(y > cut, np.inf, cut)),
+        "one threshold each": (
+            True,
+            np.where(y > cut, cut, -np.inf),
+            np.where(y > cut, np.inf, cut),
+        ),
         "some unknown": ((y > 2) | (x < 0), np.where(x < 0, -np.inf, 2), np.inf + y),
     }[coarsening]
     (fit,) = fits("intreg", np.where(hidden, np.nan, y), x[:, None], rng, 1, low=low, high=high)
@@ -153,7 +163,9 @@ def test_intreg_imputes_a_column_with_no_exact_value(rng):
     x = rng.normal(size=2000)
     y = x + rng.normal(size=2000)
     low = 2 * np.floor(y / 2)
-    frame = pd.DataFrame({"x": x, "y": np.nan, "lo": low, "hi": np.where(low >= 2, np.nan, low + 2)})
+    frame = pd.DataFrame(
+        {"x": x, "y": np.nan, "lo": low, "hi": np.where(low >= 2, np.nan, low + 2)}
+    )
     data = supermice.MICEData(frame, method={"y": "intreg"}, rng=0)
     data.set_imputer("y", method="intreg", bounds=("lo", "hi"))
     drawn = data.next_sample()["y"]
