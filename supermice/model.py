@@ -12,15 +12,28 @@ from supermice.data import MICEData
 from supermice.engine.imputations import Imputations
 from supermice.exceptions import PoolingError, SettingError
 from supermice.formulas import Namespace
+from supermice.pooling.adapters import Piece
 from supermice.pooling.analysis import Analysis
 from supermice.pooling.estimates import label
 from supermice.pooling.matching import stack_pieces
-from supermice.pooling.results import MICEResults, pool
+from supermice.pooling.results import MICEResults, pieces_of
 from supermice.pooling.rules import check_count, check_dfcom
 from supermice.pooling.sets import Frames, Sets
 from supermice.pooling.specification import Function, Specification, names_for
 
 _DEFAULT_IMPUTATIONS = 20
+
+
+class AnalysisResults(MICEResults):
+    """The `MICEResults` of `MICE.fit`, which know their analysis and so can repeat it."""
+
+    def refit(self, imputations: Sequence[pd.DataFrame]) -> "AnalysisResults":
+        """Run the same analysis on other completed sets."""
+        if not isinstance(self.model, MICE):
+            raise PoolingError("The analysis was removed with the data.")
+        model = copy.copy(self.model)
+        model.data = _read(imputations, None)
+        return model.fit()
 
 
 class MICE(mice.MICE):
@@ -106,7 +119,7 @@ class MICE(mice.MICE):
         n_imputations: int = _DEFAULT_IMPUTATIONS,
         n_iter: int | None = None,
         *,
-        n_jobs: int = 1,
+        n_jobs: int | None = None,
         progress: bool | None = None,
     ) -> Imputations:
         """Impute for this analysis without fitting it. See ``MICEData.generate``."""
@@ -133,10 +146,10 @@ class MICE(mice.MICE):
         n_burnin: int | None = None,
         n_imputations: int | Literal["auto"] | None = None,
         *,
-        n_jobs: int = 1,
+        n_jobs: int | None = None,
         progress: bool | None = None,
         cv: float = 0.05,
-    ) -> MICEResults:
+    ) -> AnalysisResults:
         """Impute in independent chains, fit the model to each completed set, and pool.
 
         Parameters
@@ -147,7 +160,7 @@ class MICE(mice.MICE):
         n_imputations : int or "auto", optional
             By default 20, or all the sets where the data are already imputed. With "auto", sets
             are added until the standard errors would replicate (von Hippel 2020).
-        n_jobs : int
+        n_jobs : int, optional
             The processes that impute. The result does not depend on it.
         progress : bool, optional
             Whether to show a progress bar; by default on long interactive runs.
@@ -165,7 +178,6 @@ class MICE(mice.MICE):
         if not 0 < cv < 1:
             raise SettingError(f"cv must lie between 0 and 1, not {cv}.")
         spec, source = self._specify(), self.data
-        substantive = spec.substantive(self.compatible)
         if isinstance(source, MICEData):
             if n_burnin is None:
                 n_iter = self.n_skip + 1 if self.n_skip >= 10 else None
@@ -176,39 +188,39 @@ class MICE(mice.MICE):
                 n_iter,
                 n_jobs=n_jobs,
                 progress=progress,
-                analysis=substantive,
+                analysis=spec.substantive(self.compatible),
             )
 
-        wanted, notes = int(count or len(source)), []
+        wanted = int(count or len(source))
         check_count(wanted)
         while True:
             if wanted > len(source):
                 source = _extended(source, wanted, n_jobs, progress)
-            fits = Analysis(spec, Sets(source, wanted))
-            pieces = fits.pieces()
+            self.results_list = Analysis(spec, Sets(source, wanted))
+            pieces = self.results_list.pieces()
             needed = stack_pieces(pieces, self.dfcom).rubin.imputations_needed(cv) if auto else 0
             if needed <= wanted:
-                break
+                return self._pooled(pieces)
             wanted = needed
-        if isinstance(source, Imputations):
-            notes = source.notes(substantive)
 
-        self.results_list = fits
-        self.endog_names, self.exog_names = pieces[0].outcome, list(map(label, pieces[0].names))
-        return MICEResults(
-            copy.copy(self), None, None, pieces=pieces, dfcom=self.dfcom, fits=fits, notes=notes
-        )
-
-    def combine(self) -> MICEResults:
+    def combine(self) -> AnalysisResults:
         """Pool the fits in `results_list`, which `fit` sets."""
         if not self.results_list:
             raise PoolingError("There are no fits to combine. Call fit() first.")
-        results = pool(self.results_list, self.dfcom)
-        if results.imputations is not None:
-            results.notes += results.imputations.notes(self._specify().substantive(self.compatible))
-        self.endog_names, self.exog_names = results.endog_names, results.exog_names
-        results.model = copy.copy(self)
-        return results
+        return self._pooled(pieces_of(self.results_list))
+
+    def _pooled(self, pieces: Sequence[Piece]) -> AnalysisResults:
+        self.endog_names, self.exog_names = pieces[0].outcome, list(map(label, pieces[0].names))
+        # The results keep the model as it is now, whatever is changed or refitted later.
+        frozen, fits, notes = copy.copy(self), self.results_list, []
+        frozen.init_kwds, frozen.fit_kwds = copy.deepcopy((self.init_kwds, self.fit_kwds))
+        if not isinstance(fits, Analysis):
+            frozen.results_list = fits = list(fits)
+        elif isinstance(fits.sets.source, Imputations):
+            notes = fits.sets.source.notes(fits.spec.substantive(self.compatible))
+        return AnalysisResults(
+            frozen, None, None, pieces=pieces, dfcom=self.dfcom, fits=fits, notes=notes
+        )
 
 
 def _read(data: Any, rng: Any) -> MICEData | Imputations | Frames:
@@ -228,7 +240,7 @@ def _read(data: Any, rng: Any) -> MICEData | Imputations | Frames:
     return Frames(data)
 
 
-def _extended(source: Any, wanted: int, n_jobs: int, progress: bool | None) -> Imputations:
+def _extended(source: Any, wanted: int, n_jobs: int | None, progress: bool | None) -> Imputations:
     shortfall = f"The analysis needs {wanted} imputations, and there are {len(source)}."
     if not isinstance(source, Imputations):
         raise SettingError(shortfall)

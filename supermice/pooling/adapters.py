@@ -1,7 +1,8 @@
 """What pooling needs from a fit, read by one adapter for each family of results."""
 
+import pickle
 import re
-from collections.abc import Hashable, Mapping
+from collections.abc import Hashable, Iterator, Mapping
 from dataclasses import dataclass, field, replace
 from typing import Any
 
@@ -11,6 +12,7 @@ from statsmodels.base.model import Results
 from statsmodels.discrete.discrete_model import MNLogit
 from statsmodels.duration.hazard_regression import PHReg
 from statsmodels.genmod.generalized_estimating_equations import GEE
+from statsmodels.genmod.generalized_linear_model import GLM
 from statsmodels.regression.linear_model import RegressionModel
 from statsmodels.regression.mixed_linear_model import MixedLM, MixedLMParams
 from statsmodels.regression.quantile_regression import QuantReg
@@ -37,6 +39,8 @@ class Piece:
     # The columns of each term of the formula, and each categorical factor's levels.
     terms: Mapping[str, list[str]] = field(default_factory=dict)
     levels: Mapping[str, tuple[Hashable, ...]] = field(default_factory=dict)
+    # What each stateful transform has learnt, as bytes that are equal when the bases are.
+    bases: Mapping[str, bytes] = field(default_factory=dict)
     model_class: type | None = None
     family: str = ""
     outcome: Any = None
@@ -68,7 +72,9 @@ def read(fit: Any) -> Piece:
             f"Cannot pool a {type(fit).__name__}. Give the result of a model's fit(), with params "
             "and cov_params(), or a pair of estimates and their covariance."
         )
-    if not issubclass(getattr(fit, "_results", fit).__class__, Results):
+    # Inside its wrapper, a fit gives arrays and spends no time on labels.
+    fit = getattr(fit, "_results", fit)
+    if not isinstance(fit, Results):
         piece = _read_pair(fit.params, fit.cov_params())
         return replace(piece, **_residual_df(fit), nobs=getattr(fit, "nobs", np.nan))
     piece = _read_statsmodels(fit)
@@ -120,6 +126,11 @@ def describe_design(design: Any) -> dict[str, Any]:
     return {
         "terms": {term: names[columns] for term, columns in design.term_name_slices.items()},
         "levels": {factor.name(): info.categories for factor, info in factors if info.categories},
+        "bases": {
+            factor.name(): pickle.dumps(list(map(vars, info.state["transforms"].values())))
+            for factor, info in factors
+            if info.state.get("transforms")
+        },
     }
 
 
@@ -133,7 +144,7 @@ def _read_statsmodels(fit: Any) -> Piece:
             f"A {type(model).__name__} fit has no covariance matrix: its Hessian could not be "
             "inverted, or it was penalised. Rescale the predictors or simplify the model."
         ) from error
-    names = list(fit.params.index if isinstance(fit.params, pd.Series) else model.exog_names)
+    names = list(model.data.param_names)
     linear = isinstance(model, RegressionModel) and not isinstance(model, QuantReg)
     family = getattr(model, "family", None) if hasattr(fit, "family") else None
     return Piece(
@@ -152,10 +163,21 @@ def _read_statsmodels(fit: Any) -> Piece:
         scale=float(getattr(fit, "scale", 1.0)),
         rsquared=fit.rsquared if linear else np.nan,
         rsquared_adj=fit.rsquared_adj if linear else np.nan,
+        warnings=tuple(_cautions(model)),
         converged=(getattr(fit, "mle_retvals", None) or {}).get(
             "converged", getattr(fit, "converged", None)
         ),
     )
+
+
+def _cautions(model: Any) -> Iterator[str]:
+    """Say what statsmodels passes over, although it changes how the table must be read."""
+    if isinstance(model, RegressionModel | GLM):
+        rank = model.df_model + 1 if isinstance(model, GLM) else model.rank
+        if rank < model.exog.shape[1]:
+            yield "The terms are collinear, so some coefficients are not identified."
+    if isinstance(model, GLM) and isinstance(model.endog_names, list):
+        yield f"The model is for the probability of {model.endog_names[0]}."
 
 
 def outcome_level(label: Hashable, outcome: Any) -> str:
@@ -284,4 +306,5 @@ def _clusters(fit: Any) -> int | None:
     else:
         # A panel fit has no public trace of its clusters, only the estimator behind its `cov`.
         clusters = getattr(getattr(fit._deferred_cov, "__self__", None), "_clusters", None)
-    return None if clusters is None else int(pd.DataFrame(np.asarray(clusters)).nunique().min())
+    count = 0 if clusters is None else int(pd.DataFrame(np.asarray(clusters)).nunique().min())
+    return count if 0 < count < fit.nobs else None

@@ -1,7 +1,5 @@
 """Fit the analysis to each completed set, keeping no set and no model."""
 
-import ast
-import copy
 import inspect
 import warnings
 from collections.abc import Sequence
@@ -20,17 +18,15 @@ from statsmodels.regression.mixed_linear_model import MixedLM
 from statsmodels.tools.sm_exceptions import ConvergenceWarning, IterationLimitWarning, ModelWarning
 
 from supermice.exceptions import PoolingError, SettingError, SupermiceError
-from supermice.formulas import columns_in, syntax
+from supermice.pooling import panel_iv
 from supermice.pooling.adapters import Piece, from_linearmodels, read
 from supermice.pooling.design import Design, FixedFormula
 from supermice.pooling.least_squares import least_squares
 from supermice.pooling.sets import Sets
-from supermice.pooling.specification import Specification, resolve
+from supermice.pooling.specification import Specification
 
-_NOT_FOR_THE_MODEL = ("subset", "missing", "eval_env", "index")
 # The models that have their own reading of an outcome with levels.
 _READ_LEVELS = (GLM, MNLogit, OrderedModel)
-_STATEFUL = {"bs", "cr", "cs", "cc", "poly", "center", "scale", "standardize"}
 
 
 class Analysis(Sequence[Any]):
@@ -104,8 +100,7 @@ class Analysis(Sequence[Any]):
 
     def _piece(self, i: int) -> Piece:
         spec = self.spec
-        bare = not spec.fit_kwds and all(key in _NOT_FOR_THE_MODEL for key in spec.init_kwds)
-        if spec.model_class is OLS and bare and self._direct:
+        if spec.model_class is OLS and self._direct and not any(spec.arguments(self.sets, i)):
             piece = least_squares(self.design, i)
             if piece is not None:
                 return piece
@@ -118,7 +113,7 @@ class Analysis(Sequence[Any]):
                 frame = self.sets.source[i]
                 return self.spec.formula(self.sets.take(frame, i))
             if from_linearmodels(self.spec.model_class):
-                return self._fit_linearmodels(i)
+                return panel_iv.fit(self.spec, self.sets, i)
             return self._fit_statsmodels(i)
         except SupermiceError:
             raise
@@ -127,17 +122,9 @@ class Analysis(Sequence[Any]):
                 f"The analysis failed on imputation {i + 1}. {type(error).__name__}: {error}"
             ) from error
 
-    def _arguments(self, i: int) -> tuple[dict[str, Any], dict[str, Any]]:
-        init = {k: v for k, v in self.spec.init_kwds.items() if k not in _NOT_FOR_THE_MODEL}
-        init = resolve(init, self.sets, i)
-        if "cov_struct" in init:
-            # GEE keeps its working correlation there, and would start from the last set's.
-            init["cov_struct"] = copy.deepcopy(init["cov_struct"])
-        return init, resolve(self.spec.fit_kwds, self.sets, i)
-
     def _fit_statsmodels(self, i: int) -> Any:
         model_class, design = self.spec.model_class, self.design
-        init, fit = self._arguments(i)
+        init, fit = self.spec.arguments(self.sets, i)
         init = {key: _unlabelled(key, value) for key, value in init.items()}
         fit = {key: _unlabelled(key, value) for key, value in fit.items()}
         formula, index = FixedFormula.of(design), self.sets.index(i)
@@ -147,7 +134,8 @@ class Analysis(Sequence[Any]):
         if levels is not None and not issubclass(model_class, _READ_LEVELS):
             raise SettingError(
                 f"{model_class.__name__} needs a numeric outcome, and {factor.name()} has the "
-                f"levels {list(levels)}. Say which is 1, as in I({factor.name()} == {list(levels)[-1]!r})."
+                f"levels {list(levels)}. Say which is 1, as in "
+                f"I({factor.name()} == {list(levels)[-1]!r})."
             )
         if self._direct:
             matrix, k = design.matrix(i), len(predictors.column_names)
@@ -174,66 +162,6 @@ class Analysis(Sequence[Any]):
             raise PoolingError(f"{model_class.__name__} dropped rows of imputation {i + 1}.")
         return model.fit(**_quiet(model_class) | fit)
 
-    def _fit_linearmodels(self, i: int) -> Any:
-        spec, sets = self.spec, self.sets
-        self._refuse_stateful()
-        frame = sets.frame(spec.columns(sets.template), i)
-        if frame.isna().any(axis=None):
-            raise PoolingError(
-                f"The columns {list(frame.columns[frame.isna().any()])} have missing values that "
-                "were not imputed, and rows are never dropped."
-            )
-        frame.index = self.linearmodels_index(i)
-        init, fit = (
-            {
-                key: value.set_axis(frame.index) if hasattr(value, "set_axis") else value
-                for key, value in kwds.items()
-            }
-            for kwds in self._arguments(i)
-        )
-        if "clusters" in fit:
-            fit["clusters"] = pd.DataFrame(fit["clusters"]).apply(lambda c: pd.factorize(c)[0])
-        model = self.with_names(spec.model_class.from_formula, spec.formula, frame, **init)
-        if not np.all(model.not_null if hasattr(model, "not_null") else model.notnull):
-            dropped = getattr(model, "not_null", None)
-            if dropped is None or _panel_rows_lost(model, frame, init):
-                raise PoolingError(
-                    f"The formula gives missing values in imputation {i + 1}, and rows are never "
-                    "dropped. Impute the transformed column, or keep it in range with bounds=."
-                )
-        return model.fit(**fit)
-
-    def with_names(self, function: Any, *args: Any, **kwargs: Any) -> Any:
-        """Call from a frame that holds the user's names, where linearmodels looks for them."""
-        scope = {**self.spec.names, "_call": (function, args, kwargs)}
-        return eval("_call[0](*_call[1], **_call[2])", scope)
-
-    def linearmodels_index(self, i: int) -> pd.Index:
-        """Give the entity and time of each row for a panel model, and otherwise row numbers."""
-        index = self.sets.index(i)
-        if not any(".panel." in cls.__module__ for cls in self.spec.model_class.__mro__):
-            return pd.RangeIndex(len(index))
-        if "index" in self.spec.init_kwds:
-            index = pd.MultiIndex.from_frame(self.sets.frame(self.spec.init_kwds["index"], i))
-        if index.nlevels != 2:
-            raise SettingError(
-                f"{self.spec.model_class.__name__} needs each row's entity and time. Index the "
-                'data by them, or give init_kwds={"index": ["entity", "time"]}.'
-            )
-        return index
-
-    def _refuse_stateful(self) -> None:
-        for code in self.spec.codes():
-            calls = [node for node in ast.walk(syntax(code)) if isinstance(node, ast.Call)]
-            for call in calls:
-                stateful = getattr(call.func, "id", None) in _STATEFUL - set(self.spec.names)
-                if stateful and columns_in([ast.unparse(call)], self.sets.changing):
-                    raise SettingError(
-                        f"linearmodels would learn {ast.unparse(call)} anew in each set, so its "
-                        "coefficients could not be pooled. Write the term with fixed numbers, "
-                        "as in I(x - 10)."
-                    )
-
     def listwise(self) -> Any:
         """Fit the rows that are complete in the columns that the analysis reads."""
         original = getattr(self.sets.source, "original", None)
@@ -248,11 +176,6 @@ class Analysis(Sequence[Any]):
         return Analysis(self.spec, Sets(self.sets.source, 1, [rows]), self.basis)[0]
 
 
-def _panel_rows_lost(model: Any, frame: pd.DataFrame, init: dict[str, Any]) -> bool:
-    """Tell lost rows from the gaps of an unbalanced panel, which linearmodels also marks."""
-    return np.count_nonzero(model.not_null) < len(frame) and init.get("singletons", True)
-
-
 def _unlabelled(key: str, value: Any) -> Any:
     """Strip a vector of its index. A matrix of predictors keeps its columns' names."""
     if key.startswith("exog_") and isinstance(value, pd.Series | pd.DataFrame):
@@ -261,9 +184,9 @@ def _unlabelled(key: str, value: Any) -> Any:
 
 
 @cache
-def _quiet(model_class: type) -> dict[str, Any]:
+def _quiet(model_class: Any) -> dict[str, Any]:
     """Give the arguments that keep an optimiser from printing a line for each set."""
-    parameters = inspect.signature(getattr(model_class, "fit")).parameters  # noqa: B009
+    parameters = inspect.signature(model_class.fit).parameters
     return {"disp": False} if "disp" in parameters else {}
 
 

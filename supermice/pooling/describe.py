@@ -94,14 +94,7 @@ def _chosen(sets: Sets, columns: Any, numeric: bool) -> list[Hashable]:
 
 
 def _complete(sets: Sets, names: Sequence[Hashable]) -> Iterator[pd.DataFrame]:
-    for i in range(sets.count):
-        frame = sets.frame(names, i)
-        if frame.isna().any(axis=None):
-            raise PoolingError(
-                f"The columns {list(frame.columns[frame.isna().any()])} have missing values that "
-                "were not imputed, and rows are never dropped."
-            )
-        yield frame
+    return (sets.complete(names, i) for i in range(sets.count))
 
 
 def pool_means(imputations: Sequence[pd.DataFrame], columns: Any = None) -> Estimates:

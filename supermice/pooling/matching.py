@@ -105,6 +105,18 @@ def notes_on(pieces: Sequence[Piece]) -> list[str]:
             f"The analysis model did not converge in {failed} of {m} imputations; "
             "the pooled figures include those fits and may be wrong."
         )
+    unlike = [
+        name
+        for name, basis in pieces[0].bases.items()
+        if any(piece.bases.get(name) != basis for piece in pieces)
+    ]
+    if unlike:
+        notes.append(
+            f"Each fit learnt its own centre or knots for {', '.join(unlike)}, so the coefficients "
+            "differ in meaning between the fits. MICE uses one basis for all."
+        )
     counts = Counter(message for piece in pieces for message in piece.warnings)
-    notes += [f"In {count} of {m} fits: {message}" for message, count in counts.items()]
+    notes += [
+        text if count == m else f"In {count} of {m} fits: {text}" for text, count in counts.items()
+    ]
     return notes

@@ -15,6 +15,7 @@ from statsmodels.regression.linear_model import OLS
 
 from supermice.arrays import Floats
 from supermice.exceptions import PoolingError, SettingError
+from supermice.pooling import panel_iv
 from supermice.pooling.adapters import from_linearmodels, outcome_level
 from supermice.pooling.analysis import Analysis
 from supermice.pooling.estimates import jacobian
@@ -49,7 +50,7 @@ def predictors(
         if not hasattr(fit, "model"):
             raise PoolingError("Estimates without a model cannot predict.")
         if from_linearmodels(fit):
-            function, index = _linearmodels(fit, exog, fits)
+            function, index = _linearmodels(fit, exog, transform, fits)
             params, cov = fit.params.to_numpy(), fit.cov.to_numpy()
         else:
             function, index = _statsmodels(fit, exog, transform, options)
@@ -97,12 +98,14 @@ def _statsmodels(
                 raise SettingError(
                     "Give the rows as a DataFrame, or a matrix with transform=False."
                 )
-            keep_missing = patsy.NAAction(NA_types=[])
-            matrix = np.asarray(patsy.build_design_matrices([design], exog, keep_missing)[0])
+            matrix = np.asarray(patsy.build_design_matrices([design], exog)[0])
         else:
             matrix = np.array(exog, dtype=float, ndmin=2)
-        if not np.isfinite(matrix).all():
-            raise SettingError(_INCOMPLETE)
+        if not np.isfinite(matrix).all() or len(matrix) < len(np.atleast_2d(exog)):
+            raise SettingError(
+                "The rows to predict have missing or infinite predictors. Complete them, or give "
+                "no rows, to predict the imputed data."
+            )
         index = exog.index if isinstance(exog, pd.DataFrame) else pd.RangeIndex(len(matrix))
     if isinstance(model, PHReg):
         if options.get("pred_type", "lhr") not in ("lhr", "hr"):
@@ -119,29 +122,23 @@ def _statsmodels(
     return function, index
 
 
-_INCOMPLETE = (
-    "The rows to predict have missing or infinite predictors. Complete them, or call predict() "
-    "with no rows for the imputed data."
-)
-
-
 def _linearmodels(
-    fit: Any, exog: Any, fits: Sequence[Any]
+    fit: Any, exog: Any, transform: bool, fits: Sequence[Any]
 ) -> tuple[Callable[[Floats], Floats], pd.Index]:
     """Give the linear index, without panel effects, as linearmodels' own predict does."""
-    model = fit.model
-    if exog is not None:
-        raise PoolingError(
-            "linearmodels codes new rows without regard to the fitted levels and bases, so they "
-            'cannot be predicted safely. Use t_test(), as in "Intercept + 2 * x".'
-        )
-    if hasattr(model, "endog"):
-        matrix = pd.concat([model.exog.pandas, model.endog.pandas], axis=1)
-        if isinstance(fits, Analysis) and isinstance(fits.spec.formula, str):
-            matrix.index = fits.sets.index(0) if not fits.sets.rows_change else matrix.index
+    ours = fits if isinstance(fits, Analysis) and isinstance(fits.spec.formula, str) else None
+    if exog is None:
+        matrix = panel_iv.regressors(fit.model)
+        if ours and matrix.index.nlevels == 1 and not ours.sets.rows_change:
+            matrix.index = ours.sets.index(0)
+    elif ours and transform and isinstance(exog, pd.DataFrame):
+        matrix = panel_iv.new_regressors(ours.spec, ours.sets, exog)
     else:
-        matrix = model.exog.dataframe
-    values = matrix[fit.params.index].to_numpy()
+        matrix = pd.DataFrame(exog, columns=None if hasattr(exog, "columns") else fit.params.index)
+    lacking = [term for term in fit.params.index if term not in matrix]
+    if lacking:
+        raise SettingError(f"The rows to predict need a column for each term, and lack {lacking}.")
+    values = matrix[fit.params.index].to_numpy(dtype=float)
     return lambda params: values @ params, matrix.index
 
 

@@ -1,7 +1,7 @@
 """The pooled result of a model."""
 
 import warnings
-from collections.abc import Hashable, Iterable, Sequence
+from collections.abc import Iterable, Sequence
 from functools import cached_property
 from types import SimpleNamespace
 from typing import Any
@@ -49,7 +49,7 @@ class MICEResults(Estimates, mice.MICEResults):
     params, bse, tvalues, pvalues, df, riv, lambda_, fmi, mc_error : Series
         By term, or by (level, term) for a multinomial model.
     dfcom : float
-        The degrees of freedom that complete data would have.
+        The degrees of freedom that complete data would have; `dfcom_rule` says whence.
     nobs, df_model, df_resid, scale : float
         Their means over the sets.
     notes : list of str
@@ -80,13 +80,14 @@ class MICEResults(Estimates, mice.MICEResults):
         normalized = self.cov_params_default / (self.scale or 1.0)
         self.model, self.normalized_cov_params = model, normalized
         self.dfcom = float(first.dfcom if dfcom is None else dfcom)
-        self._dfcom_rule = first.dfcom_rule if dfcom is None else "as given"
+        self.dfcom_rule = first.dfcom_rule if dfcom is None else "as given"
         self.nobs, self.df_model, self.df_resid = map(self._mean, ["nobs", "df_model", "df_resid"])
         self.model_class, self.cov_type = first.model_class, first.cov_type
         self.endog_names, self.exog_names = first.outcome, list(map(label, first.names))
         self.converged = all(piece.converged is None or piece.converged for piece in self._pieces)
         source = fits.sets.source if isinstance(fits, Analysis) else None
         self.imputations = source if hasattr(source, "methods") else None
+        self._methods = {} if self.imputations is None else self.imputations.methods
         if not self.converged:
             warnings.warn(self.notes[0], SupermiceWarning, stacklevel=3)
 
@@ -136,7 +137,6 @@ class MICEResults(Estimates, mice.MICEResults):
 
     def remove_data(self) -> None:
         """Forget the data and the fits. Tables and tests of the coefficients still work."""
-        self._methods  # noqa: B018
         self._fits = self.imputations = None
         self.model = SimpleNamespace(endog_names=self.endog_names, exog_names=self.exog_names)
 
@@ -155,10 +155,6 @@ class MICEResults(Estimates, mice.MICEResults):
             return Estimates.cov_params(self).loc[column, column]
         return mice.MICEResults.cov_params(self, r_matrix, column, scale, cov_p, other)
 
-    @cached_property
-    def _methods(self) -> dict[Hashable, str]:
-        return {} if self.imputations is None else self.imputations.methods
-
     def _describe(self) -> dict[str, str]:
         first = self._pieces[0]
         name = getattr(first.model_class, "__name__", None)
@@ -169,7 +165,7 @@ class MICEResults(Estimates, mice.MICEResults):
             "Sample size:": None if np.isnan(self.nobs) else f"{self.nobs:.0f}",
             "Num. imputations:": self.n_imputations,
             "Covariance type:": self.cov_type,
-            "Complete-data df:": f"{self.dfcom:.10g} ({self._dfcom_rule})",
+            "Complete-data df:": f"{self.dfcom:.10g} ({self.dfcom_rule})",
             "R-squared:": f"{self.rsquared:.3f}" if hasattr(self, "rsquared") else None,
             "Scale:": None if self.scale == 1 else f"{self.scale:.5g}",
         }
@@ -342,6 +338,11 @@ class MICEResults(Estimates, mice.MICEResults):
         return self.results_list.listwise()
 
 
+def pieces_of(fits: Sequence[Any]) -> list[Piece]:
+    """Read what pooling needs from each fit."""
+    return fits.pieces() if isinstance(fits, Analysis) else [read(fit) for fit in fits]
+
+
 def pool(fits: Iterable[Any], dfcom: float | None = None) -> MICEResults:
     """Pool the fits to the completed sets by Rubin's rules.
 
@@ -354,8 +355,7 @@ def pool(fits: Iterable[Any], dfcom: float | None = None) -> MICEResults:
         The degrees of freedom that complete data would have. By default they come from the fit.
     """
     fits = fits if isinstance(fits, Analysis) else list(fits)
-    pieces = fits.pieces() if isinstance(fits, Analysis) else [read(fit) for fit in fits]
-    check_count(len(pieces))
-    results = MICEResults(None, None, None, pieces=pieces, dfcom=dfcom, fits=fits)
+    check_count(len(fits))
+    results = MICEResults(None, None, None, pieces=pieces_of(fits), dfcom=dfcom, fits=fits)
     results.model = SimpleNamespace(endog_names=results.endog_names, exog_names=results.exog_names)
     return results

@@ -95,6 +95,9 @@ class Sets:
     count: int
     rows: Sequence[Ints] | None = None
 
+    def __reduce__(self) -> tuple[Any, ...]:
+        return Sets, (self.source, self.count, self.rows)
+
     @classmethod
     def of(cls, data: Any) -> "Sets":
         """Wrap `Imputations`, or any sequence of completed frames."""
@@ -144,3 +147,13 @@ class Sets:
     def frame(self, names: Iterable[Hashable], i: int) -> pd.DataFrame:
         arrays = {name: column.array for name, column in self.columns(names, i).items()}
         return pd.DataFrame(arrays, index=self.index(i))
+
+    def complete(self, names: Iterable[Hashable], i: int) -> pd.DataFrame:
+        """Give some columns of set `i`, or refuse if cells of them were left missing."""
+        frame = self.frame(names, i)
+        if frame.isna().any(axis=None):
+            raise PoolingError(
+                f"The columns {list(frame.columns[frame.isna().any()])} have missing values that "
+                "were not imputed, and rows are never dropped."
+            )
+        return frame

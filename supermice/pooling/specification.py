@@ -1,14 +1,16 @@
 """The analysis that the user asked for, and the arguments of it that name columns."""
 
+import copy
 import re
 from collections.abc import Callable, Hashable, Iterator, Mapping
 from dataclasses import dataclass
+from functools import lru_cache, partial
 from typing import Any, Literal
 
 import numpy as np
 import pandas as pd
-import patsy
 
+from supermice.engine.spec.expressions import Expression
 from supermice.engine.substantive import Substantive
 from supermice.exceptions import PoolingError, SettingError, unknown
 from supermice.formulas import Namespace, caller_names, columns_in, factor_codes, name_in, syntax
@@ -20,7 +22,13 @@ _PER_ROW = {
     *["weights", "freq_weights", "var_weights", "offset", "exposure", "status", "entry", "strata"],
     *["groups", "time", "clusters", "other_effects", "exog_infl", "exog_re", "exog_precision"],
 }
-_PANEL_EFFECTS = re.compile(r"\b(Entity|Time|Fixed)Effects\b")
+# What init_kwds may hold for MICE itself. No row is ever missing, so `missing` has no use.
+_OURS = ("subset", "missing", "eval_env", "index")
+# linearmodels' additions to the formula language.
+PANEL_EFFECTS = re.compile(r"\+?\s*\b(Entity|Time|Fixed)Effects\b")
+INSTRUMENTS = re.compile(r"(?<=[+~])\s*\[([^~]*)~(.*)\](?=\s*(\+|$))")
+
+_factor_codes = lru_cache(factor_codes)
 
 
 class Function:
@@ -52,8 +60,7 @@ class Specification:
             return self.formula
         formula = re.sub(r"`([^`]*)`", lambda name: f"Q({name[1]!r})", self.formula)
         formula = re.sub(r"\{([^{}:]*)\}", r"I(\1)", formula)
-        formula = re.sub(r"(?<=[+~])\s*\[([^~]*)~(.*)\](?=\s*(\+|$))", r" \1 + \2", formula)
-        return _PANEL_EFFECTS.sub("1", formula)
+        return PANEL_EFFECTS.sub("", INSTRUMENTS.sub(r" \1 + \2", formula))
 
     def substantive(self, compatible: Literal["auto"] | bool) -> Substantive:
         """Describe the analysis to the imputation engine."""
@@ -66,7 +73,7 @@ class Specification:
         keys = ["re_formula", "dep_data", "exog_precision_formula"]
         formulas = [self.patsy_formula, *map(self.init_kwds.get, keys)]
         formulas += (self.init_kwds.get("vc_formula") or {}).values()
-        codes = [code for f in formulas if f and isinstance(f, str) for code in factor_codes(f)]
+        codes = [code for f in formulas if f and isinstance(f, str) for code in _factor_codes(f)]
         subset = self.init_kwds.get("subset")
         return [*codes, subset] if isinstance(subset, str) else codes
 
@@ -91,6 +98,14 @@ class Specification:
             if name not in frame.columns and name not in frame.index.names:
                 raise unknown(f"column for {key}", name, frame.columns)
 
+    def arguments(self, sets: Sets, i: int) -> tuple[dict[str, Any], dict[str, Any]]:
+        """Give the arguments of the model and of its fit in set `i`."""
+        init = _resolve({k: v for k, v in self.init_kwds.items() if k not in _OURS}, sets, i)
+        if "cov_struct" in init:
+            # GEE keeps its working correlation there, and would start from the last set's.
+            init["cov_struct"] = copy.deepcopy(init["cov_struct"])
+        return init, _resolve(self.fit_kwds, sets, i)
+
     def restrict(self, sets: Sets) -> Sets:
         """Keep the rows that ``subset`` selects: a condition, a mask or labels."""
         subset = self.init_kwds.get("subset")
@@ -98,23 +113,14 @@ class Specification:
             return sets
         if isinstance(subset, str):
             used = columns_in([subset], sets.template.columns)
-            environment = self.names.environment().with_outer_namespace(vars(patsy.builtins))
-            try:
-                count = sets.count if any(name in sets.changing for name in used) else 1
-                masks = [
-                    environment.eval(subset, inner_namespace=sets.columns(used, i))
-                    for i in range(count)
-                ]
-            except (NameError, ValueError, TypeError) as error:
-                raise SettingError(
-                    f"Cannot evaluate the subset {subset!r}: {error}. "
-                    'Join conditions as in "(a > 0) & (b == 1)".'
-                ) from error
+            condition = Expression(subset, tuple(used), self.names)
+            count = sets.count if any(name in sets.changing for name in used) else 1
+            masks = [condition(partial(sets.column, i=i)) for i in range(count)]
         else:
             mask = np.asarray(subset).dtype == bool
             masks = [_aligned("subset", subset, sets) if mask else sets.template.index.isin(subset)]
-        masks = [np.asarray(mask) for mask in masks]
-        if not all(m.shape == (len(sets.template),) and m.dtype == bool and m.any() for m in masks):
+        masks = [plain(pd.Series(mask)).to_numpy() for mask in masks]
+        if not all(len(m) == len(sets.template) and set(m) in ({1}, {0, 1}) for m in masks):
             raise SettingError("subset must be true or false for each row, and true for some.")
         return sets.restricted(
             [np.flatnonzero(mask) for mask in masks] * (sets.count // len(masks))
@@ -153,18 +159,18 @@ def _aligned(key: str, value: Any, sets: Sets) -> Any:
     return value
 
 
-def resolve(kwds: Mapping[str, Any], sets: Sets, i: int) -> dict[str, Any]:
+def _resolve(kwds: Mapping[str, Any], sets: Sets, i: int) -> dict[str, Any]:
     """Replace each per-row argument by its values in set `i`, as a Series or DataFrame."""
     resolved = dict(kwds)
     for key, value in kwds.items():
         if key == "cov_kwds" and value:
-            resolved[key] = {k: _for_covariance(k, v) for k, v in resolve(value, sets, i).items()}
+            resolved[key] = {k: _for_covariance(k, v) for k, v in _resolve(value, sets, i).items()}
         if key not in _PER_ROW or value is None:
             continue
         if names := _names_in(value, sets.template):
             values = sets.frame(names, i) if len(names) > 1 else sets.column(names[0], i)
         elif isinstance(value, list | tuple) and np.ndim(value) == 2 and len(value) == 2:
-            columns = [resolve({key: column}, sets, i)[key] for column in value]
+            columns = [_resolve({key: column}, sets, i)[key] for column in value]
             values = pd.DataFrame({j: c.array for j, c in enumerate(columns)}, sets.index(i))
         elif np.ndim(value):
             values = sets.take(_aligned(key, value, sets), i)
