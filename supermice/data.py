@@ -10,7 +10,6 @@ from statsmodels.imputation import mice
 
 from supermice.columns import copy_frame
 from supermice.engine.imputations import Imputations
-from supermice.engine.keeping.store import Store
 from supermice.engine.planning import arguments
 from supermice.engine.planning.arguments import Names, read_names
 from supermice.engine.planning.derivation import read_composition
@@ -97,11 +96,12 @@ class MICEData(Inherited):
             arguments.read_predictors(predictors, columns),
             k_pmm,
             perturbation_method,
+            read_names(passthrough, columns),
             read_names(exclude, columns),
             read_names(order, columns),
         )
         learn = ~arguments.read_ignored(ignore, data)
-        self._space = Workspace(data, read_names(passthrough, columns), learn, settings)
+        self._space = Workspace(data, learn, settings)
         self.rng = rng if isinstance(rng, RandomState) else np.random.default_rng(rng)
         self.history_callback = history_callback
         self.history: list[Any] = []
@@ -266,17 +266,14 @@ class MICEData(Inherited):
         analysis : Substantive, optional
             The model that the sets are for. `MICE.generate` supplies it.
         """
-        check_count("n_imputations", n_imputations)
         if n_iter is not None:
             check_count("n_iter", n_iter)
         space = self._space
         run = Run(space.plan(self.data, analysis), self._seed(), n_iter)
-        cells, record = run(range(n_imputations), n_jobs, progress)
-        rows = {name: np.flatnonzero(space.table.missing[name]) for name in cells}
-        sets = Imputations(Store(space.original, rows, cells, n_imputations), record, run)
+        sets = Imputations.of_run(run, space.original, n_imputations, n_jobs, progress)
         space.fits = {}
         for i in range(n_imputations) if self.history_callback else [-1]:
-            for name in cells:
+            for name in sets.methods:
                 self.data.isetitem(self.data.columns.get_loc(name), sets.column(name, i))
             if self.history_callback is not None:
                 self.history.append(self.history_callback(self))
@@ -292,10 +289,12 @@ class MICEData(Inherited):
         if n_iter:
             check_count("n_iter", n_iter)
         with self._running(analysis) as (chain, rng):
-            for step in chain.plan.steps * (min(n_iter, 1) if chain.plan.one_pass else n_iter):
-                with chain.working_on(step.name):
-                    self._space.fits[step.name] = chain.fit(step, rng)
-                    chain.draw(step, self._space.fits[step.name], rng)
+            fits, plan = self._space.fits, chain.plan
+            for cycle in range(min(n_iter, 1) if plan.one_pass else n_iter + len(plan.opening)):
+                for step in plan.cycle(cycle):
+                    with chain.working_on(step.name):
+                        fits[step.name] = chain.fit(step, rng)
+                        chain.draw(step, fits[step.name], rng)
         if self.history_callback is not None:
             self.history.append(self.history_callback(self))
 

@@ -1,15 +1,17 @@
 """Completed data sets, stored as their imputed cells."""
 
 import os
-from collections.abc import Callable, Hashable, Iterator, Sequence
+from collections.abc import Callable, Hashable, Iterator, Mapping, Sequence
 from dataclasses import replace
-from typing import overload
+from typing import Any, overload
 
 import numpy as np
 import pandas as pd
 
 from supermice.engine.keeping import archive, long
 from supermice.engine.keeping.store import Store, store_frames
+from supermice.engine.planning.arguments import read_delta
+from supermice.engine.planning.planner import make_plan
 from supermice.engine.record import (
     EVENT_FIELDS,
     LEARNER_FIELDS,
@@ -19,7 +21,8 @@ from supermice.engine.record import (
     tell,
 )
 from supermice.engine.sampling.run import Run
-from supermice.engine.spec.table import check_frame
+from supermice.engine.spec.settings import Settings
+from supermice.engine.spec.table import check_frame, read_table
 from supermice.engine.substantive import Substantive
 from supermice.exceptions import SettingError, unknown
 from supermice.methods.options import check_count
@@ -123,8 +126,61 @@ class Imputations(Sequence[pd.DataFrame]):
 
     def notes(self, analysis: Substantive | None = None) -> list[str]:
         """Give what a summary of `analysis` must say about these imputations."""
-        fallbacks = self.record.fallbacks()
-        return [*self.record.notes, *([tell(fallbacks)] if fallbacks else [])]
+        notes, fallbacks = list(self.record.notes), self.record.fallbacks()
+        if analysis is not None and analysis.formula:
+            notes += self.record.doubts(analysis, self._store.base.columns)
+        return [*notes, tell(fallbacks)] if fallbacks else notes
+
+    @property
+    def settings(self) -> Settings | None:
+        """The settings that made these sets, unless they were loaded, joined or transformed."""
+        return self._run and self._run.plan.settings
+
+    def _own_run(self, way_out: str) -> Run:
+        if self._run is None:
+            raise SettingError(
+                "These imputations were loaded, joined or transformed, so their models are not at "
+                f"hand. {way_out}"
+            )
+        return self._run
+
+    def rerun(
+        self,
+        frame: pd.DataFrame | None = None,
+        *,
+        deltas: Mapping[Hashable, Any] | None = None,
+        n_imputations: int | None = None,
+        n_jobs: int | None = None,
+    ) -> "Imputations":
+        """Impute again with the same settings, seed and number of cycles.
+
+        Parameters
+        ----------
+        frame : DataFrame, optional
+            The incomplete frame with other cells missing.
+        deltas : mapping
+            Takes the place of these columns' ``delta``.
+        """
+        run = self._own_run("Generate them again from a MICEData.")
+        frame, plan = self.original if frame is None else frame.copy(), run.plan
+        imputers = dict(plan.settings.imputers)
+        for name, delta in (deltas or {}).items():
+            imputers[name] = replace(plan.step(name).imputer, delta=read_delta(delta))
+        settings = replace(plan.settings, imputers=imputers)
+        table = read_table(frame, settings.passthrough, plan.table.learn)
+        n_iter = run.n_iter if plan.one_pass else self.record.traces.shape[1]
+        again = Run(make_plan(frame, table, settings, plan.analysis), run.seed, n_iter)
+        return Imputations.of_run(again, frame, n_imputations or len(self), n_jobs, None)
+
+    @classmethod
+    def of_run(
+        cls, run: Run, frame: pd.DataFrame, count: int, n_jobs: int | None, progress: bool | None
+    ) -> "Imputations":
+        """Run `count` chains on the frame that the plan was made for."""
+        check_count("n_imputations", count)
+        cells, record = run(range(count), n_jobs, progress)
+        rows = {name: np.flatnonzero(run.plan.table.missing[name]) for name in cells}
+        return cls(Store(frame, rows, cells, count), record, run)
 
     def extend(
         self, more: "int | Imputations", *, n_jobs: int | None = None, progress: bool | None = None
@@ -140,14 +196,10 @@ class Imputations(Sequence[pd.DataFrame]):
         if isinstance(more, Imputations):
             self._check_joinable(more)
             cells, count, record, run = more._store.cells, len(more), more.record, None
-        elif self._run is None:
-            raise SettingError(
-                "These imputations were loaded, joined or transformed, so their models are not at "
-                "hand. Generate more from a MICEData with another rng, and pass those to extend."
-            )
         else:
+            run = self._own_run("Generate more with another rng, and pass those to extend.")
             check_count("The number of imputations", more)
-            count, run = more, replace(self._run, n_iter=self.record.traces.shape[1])
+            count, run = more, replace(run, n_iter=self.record.traces.shape[1])
             cells, record = run(range(len(self), len(self) + more), n_jobs, progress)
         store = self._store.followed_by(cells, count)
         return Imputations(store, self.record.followed_by(record, len(self)), run)

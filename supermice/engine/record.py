@@ -2,13 +2,14 @@
 
 import warnings
 from collections import Counter
-from collections.abc import Hashable, Mapping
+from collections.abc import Collection, Hashable, Iterator, Mapping
 from dataclasses import dataclass, field, replace
 
 import numpy as np
 import pandas as pd
 
 from supermice.arrays import Floats
+from supermice.engine.substantive import Substantive
 from supermice.exceptions import FallbackWarning
 
 LEARNER_FIELDS = ["imputation", "column", "learner", "weight", "risk"]
@@ -24,6 +25,8 @@ class Record:
     ----------
     methods : mapping
         The method of each column that differs between the sets.
+    options : mapping
+        The options of each column's method, as text.
     plan, learners, events : list of tuple
         Rows with the fields of `PLAN_FIELDS`, `LEARNER_FIELDS` and `EVENT_FIELDS`.
     traced, traces
@@ -31,8 +34,8 @@ class Record:
         imputed cells as ``(imputations, cycles, columns, 2)``.
     one_pass : bool
         True if one cycle was exact, so that no more were run.
-    compatible_with : str
-        The analysis formula that the imputations were made compatible with, if any.
+    compatible, compatible_with
+        The columns that were drawn compatibly with an analysis, and its formula.
     notes : list of str
         What a summary must say of the run.
     seeds : list of int
@@ -42,12 +45,14 @@ class Record:
     """
 
     methods: Mapping[Hashable, str]
+    options: Mapping[Hashable, str] = field(default_factory=dict)
     plan: list[tuple[Hashable, str, int, str, str, str]] = field(default_factory=list)
     learners: list[tuple[int, Hashable, str, float, float]] = field(default_factory=list)
     events: list[tuple[int, Hashable, str, int]] = field(default_factory=list)
     traced: tuple[Hashable, ...] = ()
     traces: Floats = field(default_factory=lambda: np.empty((0, 0, 0, 2)))
     one_pass: bool = False
+    compatible: tuple[Hashable, ...] = ()
     compatible_with: str = ""
     notes: list[str] = field(default_factory=list)
     seeds: list[int] = field(default_factory=list)
@@ -66,6 +71,29 @@ class Record:
             notes=list(dict.fromkeys(self.notes + other.notes)),
             seeds=list(dict.fromkeys(self.seeds + other.seeds)),
         )
+
+    def doubts(self, analysis: Substantive, columns: Collection[Hashable]) -> Iterator[str]:
+        """Yield a warning of the terms of an analysis that these imputations were not made for."""
+        derived = {row[0]: row[4] for row in self.plan if row[3] == "derived"}
+        made_for = Substantive(self.compatible_with or "1", None)
+        covered = [{*codes} for codes in made_for.terms.values()]
+        same_outcome = made_for.response == analysis.response
+        terms = [
+            term
+            for term, names in analysis.curved(columns, derived).items()
+            if (imputed := self.methods.keys() & names)
+            and not (
+                same_outcome
+                and {*analysis.terms[term]} in covered
+                and imputed <= {*self.compatible}
+            )
+        ]
+        if terms:
+            yield (
+                f"These terms may be biased, most likely towards zero: {', '.join(terms)}. Their "
+                "columns were not imputed compatibly with this model, as MICE(formula, model, "
+                "data).generate() does where it can."
+            )
 
     def fallbacks(self) -> Counter[tuple[Hashable, str]]:
         """Count the fallbacks of all the chains, by column and message."""

@@ -39,14 +39,8 @@ class Workspace:
     Every method that takes `data`, the filled frame, takes up the user's edits to it.
     """
 
-    def __init__(
-        self,
-        frame: pd.DataFrame,
-        passthrough: tuple[Hashable, ...],
-        learn: Bools,
-        settings: Settings,
-    ) -> None:
-        self._passthrough, self._learn, self.settings = passthrough, learn, settings
+    def __init__(self, frame: pd.DataFrame, learn: Bools, settings: Settings) -> None:
+        self._learn, self.settings = learn, settings
         self._read(frame.copy())
         if not settings.predictors:
             check_width(self.table, [n for n in self.table.in_use if n not in settings.exclude])
@@ -55,12 +49,12 @@ class Workspace:
         return {**self.__dict__, "_chain": None, "fits": {}}  # Both come back on demand.
 
     def _read(self, frame: pd.DataFrame) -> None:
-        self.table: Table = read_table(frame, self._passthrough, self._learn)
+        self.table: Table = read_table(frame, self.settings.passthrough, self._learn)
         self.original = frame
         self._forget()
 
     def _forget(self) -> None:
-        self._plan: tuple[Substantive | None, Plan] | None = None
+        self._plan: Plan | None = None
         self._chain: Chain | None = None
         self.fits: dict[Hashable, list[Fitted]] = {}
 
@@ -100,7 +94,8 @@ class Workspace:
         imputers = {**self.settings.imputers, name: imputer}
         settings, names = replace(self.settings, imputers=imputers), tuple(self.original.columns)
         method, _ = choose_method(self.table, name, settings)
-        read_names(list(columns_of(inputs_of(method, imputer, names))), names)
+        if name in read_names(list(columns_of(inputs_of(method, imputer, names))), names):
+            raise SettingError(f"The settings of {name!r} cannot depend on {name!r} itself.")
         for other in chosen_predictors(name, replace(settings, predictors={}), names) or ():
             self._check_in_use(other)
         self.change(imputers=imputers)
@@ -161,13 +156,13 @@ class Workspace:
     def plan(self, data: pd.DataFrame, analysis: Substantive | None = None) -> Plan:
         """Give the plan, made for `analysis` if that is known."""
         self.take_edits(data)
-        if self._plan is None or self._plan[0] is not analysis:
+        if self._plan is None or self._plan.analysis is not analysis:
             plan = make_plan(self.original, self.table, self.settings, analysis)
             self._forget()
-            self._plan = (analysis, plan)
+            self._plan = plan
             for name in self.table.missing.keys() - plan.table.missing.keys():
                 data.isetitem(data.columns.get_loc(name), self.original[name].copy())
-        return self._plan[1]
+        return self._plan
 
     def chain(
         self, data: pd.DataFrame, rng: Generator, analysis: Substantive | None = None

@@ -117,7 +117,7 @@ def test_groups_are_imputed_from_their_own_models():
     frame.loc[:79, "y"] = np.nan
     assert (imputed(frame, method="norm", by="g") - truth).std() < 0.2
     frame.loc[:3, "g"] = "c"
-    with pytest.raises(SettingError, match="no observed value in the group {'g': 'c'}"):
+    with pytest.raises(SettingError, match=r"no observed value in the group \{'g': 'c'\}"):
         imputed(frame, by="g")
 
 

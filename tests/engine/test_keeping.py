@@ -162,5 +162,5 @@ def test_a_newer_file_asks_for_an_upgrade(tmp_path):
     with zipfile.ZipFile(tmp_path / "sets", "w") as archive:
         manifest = {"format": "supermice.imputations", "version": 2}
         archive.writestr("manifest.json", json.dumps(manifest))
-    with pytest.raises(DataError, match="version 2.*Upgrade"):
+    with pytest.raises(DataError, match=r"version 2.*Upgrade"):
         Imputations.load(tmp_path / "sets")

@@ -113,6 +113,14 @@ def _read_limit(limit: Any, columns: Collection[Hashable]) -> Limit:
     raise SettingError(f"A bound is a number, a column, an expression or None, not {limit!r}.")
 
 
+def read_delta(delta: Any) -> float | dict[Any, float] | None:
+    """Read ``delta=``."""
+    shifts = delta.values() if isinstance(delta, Mapping) else [0 if delta is None else delta]
+    if not all(isinstance(shift, Real) and np.isfinite(float(shift)) for shift in shifts):
+        raise SettingError(f"delta= takes a finite number, or one for each level, not {delta!r}.")
+    return dict(delta) if isinstance(delta, Mapping) else delta
+
+
 def read_imputer(
     name: Hashable,
     columns: Collection[Hashable],
@@ -140,9 +148,6 @@ def read_imputer(
         raise SettingError(f"bounds= takes (low, high), with None for no limit, not {bounds!r}.")
     if post is not None and not callable(post):
         raise SettingError(f"post= takes a function of the imputed values, not {post!r}.")
-    shifts = delta.values() if isinstance(delta, Mapping) else [0 if delta is None else delta]
-    if not all(isinstance(shift, Real) and np.isfinite(float(shift)) for shift in shifts):
-        raise SettingError(f"delta= takes a finite number, or one for each level, not {delta!r}.")
     if formula is not None:
         formula = read_formula(name, formula, columns)
     options = {key: dict(v) if isinstance(v, dict) else v for key, v in options.items()}
@@ -159,7 +164,7 @@ def read_imputer(
         otherwise,
         read_names(by, columns),
         post,
-        dict(delta) if isinstance(delta, Mapping) else delta,
+        read_delta(delta),
     )
     if name in (*imputer.condition_columns, *imputer.limit_columns, *(imputer.predictors or ())):
         raise SettingError(f"The settings of {name!r} cannot depend on {name!r} itself.")

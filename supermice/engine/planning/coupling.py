@@ -13,8 +13,15 @@ from supermice.arrays import Bools, Floats
 from supermice.engine.spec.table import Table
 
 _ROWS = 600
-_EXPLAINED = 0.93
 _INFLATION = 500
+
+
+def sample_rows(table: Table, names: Sequence[Hashable]) -> Floats:
+    """Give enough rows of some columns to see how they are related."""
+    rows = np.flatnonzero(table.learn)
+    # A fixed shuffle: the plan must not depend on the seed, nor ties on the order of the rows.
+    rows = np.random.default_rng(0).choice(rows, min(len(rows), 5 * _ROWS), replace=False)
+    return np.column_stack([table.values[name][rows] for name in names])
 
 
 def determines(table: Table, names: Sequence[Hashable]) -> Bools:
@@ -22,12 +29,9 @@ def determines(table: Table, names: Sequence[Hashable]) -> Bools:
 
     The function may be any curve of j alone, or a sum or product of j and other columns.
     """
-    rows = np.flatnonzero(table.learn)
-    # A fixed shuffle: the plan must not depend on the seed, nor ties on the order of the rows.
-    rows = np.random.default_rng(0).choice(rows, min(len(rows), 5 * _ROWS), replace=False)
     others = [n for n in table.in_use if n not in names and table.columns[n].kind != "nominal"]
-    values = np.column_stack([table.values[name][rows] for name in (*names, *others)])
-    found = _curves(values[:, : len(names)])
+    values = sample_rows(table, [*names, *others])
+    found = curves(values[:, : len(names)], range(len(names)))
     complete = values[~np.isnan(values).any(axis=1)]
     if len(complete) >= 2 * values.shape[1] + 10:
         logs = np.log(complete, out=complete.copy(), where=(complete > 0).all(axis=0))
@@ -37,11 +41,15 @@ def determines(table: Table, names: Sequence[Hashable]) -> Bools:
     return found
 
 
-def _curves(values: Floats) -> Bools:
-    """Sort by j: the ranks of k then move in small steps if k is a function of j."""
+def curves(values: Floats, sources: range, explained: float = 0.93) -> Bools:
+    """Say for each of the columns `sources`, j, which columns k of `values` are functions of it.
+
+    With the rows sorted by j, the ranks of such a column move in small steps.
+    """
     ranks = rankdata(values, axis=0, nan_policy="omit")
-    found = np.zeros((values.shape[1],) * 2, dtype=bool)
-    for j, own in enumerate(ranks.T):
+    found = np.zeros((len(sources), values.shape[1]), dtype=bool)
+    for j in sources:
+        own = ranks[:, j]
         rows = np.flatnonzero(~np.isnan(own))[:_ROWS]
         ordered = ranks[rows[np.argsort(own[rows], kind="stable")]]
         steps = np.diff(ordered, axis=0)
@@ -49,7 +57,7 @@ def _curves(values: Floats) -> Bools:
         count = np.maximum(seen.sum(axis=0), 1)
         level = np.where(seen, ordered[1:], 0)
         spread = (level**2).sum(axis=0) - level.sum(axis=0) ** 2 / count
-        found[j] = (count >= 10) & (np.nansum(steps**2, axis=0) < 2 * (1 - _EXPLAINED) * spread)
+        found[j] = (count >= 10) & (np.nansum(steps**2, axis=0) < 2 * (1 - explained) * spread)
     return found
 
 

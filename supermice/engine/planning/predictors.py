@@ -1,13 +1,14 @@
 """Which columns predict which, and in which rows."""
 
 from collections.abc import Hashable, Iterator, Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 
 import numpy as np
 from statsmodels.imputation.mice import PatsyFormula
 
 from supermice.arrays import Ints
+from supermice.engine.planning.analysis import Demands
 from supermice.engine.planning.ordering import Schedule, patterns
 from supermice.engine.sampling.passive import ancestors, descendants
 from supermice.engine.spec.plan import Predictors
@@ -73,6 +74,7 @@ class Links:
     methods: Mapping[Hashable, Method]
     schedule: Schedule
     names: tuple[Hashable, ...]
+    demands: Demands | None
 
     @cached_property
     def constant(self) -> set[Hashable]:
@@ -116,11 +118,12 @@ class Links:
                 barred.update(imputer.limit_columns)
         return [other for other in chosen if other not in barred]
 
-    def mates(self, name: Hashable) -> tuple[list[Hashable], list[Hashable]]:
+    def mates(self, name: Hashable, compatible: bool) -> tuple[list[Hashable], list[Hashable]]:
         """Give the earlier columns of the block, and the later ones that `name` can do without.
 
         It can if the later column is then drawn given `name` and all else that predicts `name`,
-        since no association is lost.
+        since no association is lost. A `compatible` draw starts from the current value and reads
+        the whole analysis formula, so in such cycles only a near copy outside it is left out.
         """
         block = next(block for block in self.schedule.blocks if name in block)
         at, wanted = block.index(name), set(self.wanted[name])
@@ -128,16 +131,28 @@ class Links:
         for other in block[at + 1 :]:
             theirs = {other, *self.wanted[other]}
             covers = self.settings.imputer(name).formula is None and wanted <= theirs
+            if compatible and self.demands:
+                covers = False
+                theirs = set() if other in self.demands.covariates else theirs
             if name in theirs and (covers or (name, other) in self.schedule.coupled):
                 later.append(other)
         return block[:at], [other for other in later if other in wanted]
 
-    def parts(self, name: Hashable) -> list[tuple[Ints, Ints, Predictors]]:
-        """Split the missing rows of `name`, largest part first: rows, donors and predictors."""
+    def parts(self, name: Hashable, compatible: bool) -> list[tuple[Ints, Ints, Predictors]]:
+        """Split the missing rows of `name`, largest part first: rows, donors and predictors.
+
+        In `compatible` cycles, a covariate learns from all the rows but not from the outcome.
+        """
         table, imputer, wanted = self.table, self.settings.imputer(name), self.wanted[name]
         rows = np.flatnonzero(table.missing[name])
         learnable = table.learn & ~table.missing[name]
-        earlier, later = self.mates(name)
+        earlier, later = self.mates(name, compatible)
+        barred: list[Hashable] = []
+        added = None
+        if compatible and self.demands and name in self.demands.compatible:
+            learnable, barred = table.learn, self.demands.outcome_echoes
+        elif self.demands and chosen_predictors(name, self.settings, self.names) is None:
+            added = self.demands.added_terms(name)
         echoes = descendants([name, *later], self.settings.derived)
         avoided = later + [n for n in echoes if n in wanted and n in table.missing]
         splits: list[tuple[Ints, tuple[Hashable, ...]]] = [(rows, ())]
@@ -157,9 +172,17 @@ class Links:
                 # There an earlier column has moved on, and the later one has yet to follow.
                 stale = np.any([table.missing[n] for n in earlier], axis=0) & np.any(used, axis=0)
                 donors = donors & ~stale if (donors & stale).sum() < donors.sum() / 2 else donors
-            columns = [other for other in wanted if other not in without]
+            columns = [other for other in wanted if other not in (*without, *barred)]
             check_width(table, columns)
             raw = isinstance(self.methods[name], ModelMatching)
-            predictors = Predictors(tuple(columns), imputer.formula, imputer.names, without, raw)
+            terms = added and replace(added, without=without)
+            predictors = Predictors(
+                tuple(columns),
+                imputer.formula,
+                imputer.names,
+                (*without, *barred),
+                raw,
+                added=terms,
+            )
             parts.append((some, np.flatnonzero(donors), predictors))
         return parts

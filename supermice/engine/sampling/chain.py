@@ -6,16 +6,18 @@ from contextlib import contextmanager
 from dataclasses import dataclass
 
 import numpy as np
+from numpy.linalg import LinAlgError
 from numpy.random import Generator
 
 from supermice.arrays import Floats
+from supermice.engine.sampling.compatible import Compatible
 from supermice.engine.sampling.design import Designs
 from supermice.engine.sampling.drawing import draw_column
 from supermice.engine.sampling.fitting import Fitted, fit_column
 from supermice.engine.sampling.passive import close, derive
 from supermice.engine.sampling.state import State, starting_cells
 from supermice.engine.spec.plan import Plan, Step
-from supermice.exceptions import ImputationError, counting_fallbacks
+from supermice.exceptions import ImputationError, counting_fallbacks, report_fallback
 
 Cells = Mapping[Hashable, Floats]
 Events = Counter[tuple[Hashable, str]]
@@ -46,6 +48,8 @@ class Chain:
         self.state = State(table, {**cells, **starts})
         self.designs = Designs(self.state, plan.scaling)
         self.events: Events = Counter()
+        outcome = plan.outcome
+        self._compatible = outcome and Compatible(plan, outcome, self.state, self.designs)
         for name, expression in plan.derived.items():
             if name in table.missing:
                 derive(self.state, name, expression)
@@ -64,11 +68,25 @@ class Chain:
 
     def fit(self, step: Step, rng: Generator) -> list[Fitted]:
         """Fit a column's models and draw their parameters."""
+        if self._compatible and step.name in self._compatible.unshifted:
+            self.state.write(step.name, step.rows, self._compatible.unshifted.pop(step.name))
+            self._follow(step)
         return fit_column(self.state, self.designs, step, rng)
 
     def draw(self, step: Step, fits: list[Fitted], rng: Generator) -> None:
         """Draw a column's missing cells, and bring up to date what follows from them."""
-        draw_column(self.state, self.designs, step, fits, rng)
+        if self._compatible and step.auxiliaries is not None:
+            try:
+                self._compatible.draw(step, fits, rng)
+            except LinAlgError:
+                report_fallback("the outcome model failed, and an ordinary draw took its place")
+                step = next(other for other in self.plan.opening[0] if other.name == step.name)
+                draw_column(self.state, self.designs, step, self.fit(step, rng), rng)
+        else:
+            draw_column(self.state, self.designs, step, fits, rng)
+        self._follow(step)
+
+    def _follow(self, step: Step) -> None:
         for composition in step.compositions:
             close(self.state, composition)
         for name in step.derived:
@@ -80,7 +98,7 @@ class Chain:
 
 
 @dataclass(frozen=True)
-class Outcome:
+class Ending:
     """What is kept of a chain.
 
     Attributes
@@ -97,7 +115,7 @@ class Outcome:
     learners: list[tuple[Hashable, str, float, float]]
 
 
-def run_chain(plan: Plan, seed: int, number: int, cycles: range, cells: Cells) -> Outcome:
+def run_chain(plan: Plan, seed: int, number: int, cycles: range, cells: Cells) -> Ending:
     """Run some cycles of chain `number`.
 
     Each update has a random stream of its own. So a chain can stop and go on anywhere, and a
@@ -112,7 +130,7 @@ def run_chain(plan: Plan, seed: int, number: int, cycles: range, cells: Cells) -
     learners = []
     for cycle, moments in zip(cycles, trace, strict=True):
         place = f" in cycle {cycle + 1} of imputation {number + 1}"
-        for j, step in enumerate(plan.steps):
+        for j, step in enumerate(plan.cycle(cycle)):
             rng = stream(cycle, j)
             with chain.working_on(step.name, place):
                 fits = chain.fit(step, rng)
@@ -126,4 +144,4 @@ def run_chain(plan: Plan, seed: int, number: int, cycles: range, cells: Cells) -
                 report = getattr(largest, "learners", dict)()
                 learners += [(step.name, label, *figures) for label, figures in report.items()]
             del fits  # Two columns' fits need not be in memory at once.
-    return Outcome(chain.cells(), trace, chain.events, learners)
+    return Ending(chain.cells(), trace, chain.events, learners)

@@ -1,9 +1,10 @@
 """Predictor matrices from the current values, with as little formula evaluation as possible."""
 
-from collections.abc import Hashable, Mapping
+from collections.abc import Callable, Hashable, Mapping
 from typing import Any
 
 import numpy as np
+import pandas as pd
 import patsy
 
 from supermice.arrays import Floats, Ints
@@ -12,11 +13,11 @@ from supermice.engine.sampling.state import State
 from supermice.engine.spec.plan import Predictors
 from supermice.engine.spec.table import Table
 from supermice.exceptions import SettingError
-from supermice.formulas import Namespace, columns_in, parse
+from supermice.formulas import Namespace, categorised, columns_in, parse
 
 Scaling = Mapping[Hashable, tuple[Floats, Floats]]
 
-_KEEP_ROWS = patsy.NAAction(NA_types=[])
+KEEP_ROWS = patsy.NAAction(NA_types=[])
 
 
 def scaling_of(table: Table, name: Hashable) -> tuple[Floats, Floats]:
@@ -69,38 +70,69 @@ class MainEffects:
         return out.T
 
 
+class FormulaData:
+    """Hands patsy the columns that some terms read, from numbers and codes.
+
+    Attributes
+    ----------
+    reads : dict
+        The columns of each term.
+    """
+
+    def __init__(self, table: Table, terms: list[patsy.Term]) -> None:
+        self._table = table
+        codes = {term: [factor.code for factor in term.factors] for term in terms}
+        self.reads = {term: columns_in(codes[term], table.columns) for term in terms}
+        self.columns = list(dict.fromkeys(name for term in terms for name in self.reads[term]))
+        as_values = [code for term in terms for code in codes[term] if categorised(code) is None]
+        self._as_values = columns_in(as_values, table.columns)
+
+    def __call__(
+        self, values: Callable[[Hashable], Floats], terms: list[patsy.Term] | None = None
+    ) -> dict[Hashable, Any]:
+        names = self.columns if terms is None else {n for term in terms for n in self.reads[term]}
+        return {name: self._view(name, values(name)) for name in names}
+
+    def _view(self, name: Hashable, values: Floats) -> Any:
+        column = self._table.columns[name]
+        if not isinstance(column, Labels):
+            return values
+        if column.numbers is None or name in self._as_values:
+            return column.view(values)
+        # patsy reads a categorical at once, and anything else value by value.
+        levels = pd.Categorical(column.numbers.encode(column.levels))
+        return levels.take(values.astype(np.intp))
+
+
+def compile_terms(
+    terms: list[patsy.Term], data: Mapping[Hashable, Any], names: Namespace
+) -> patsy.DesignInfo:
+    """Fix the levels, knots and centres of some terms."""
+    try:
+        with np.errstate(all="ignore"):
+            return patsy.design_matrix_builders(
+                [terms], lambda: iter([data]), names.environment(), KEEP_ROWS
+            )[0]
+    except patsy.PatsyError as error:
+        raise SettingError(f"Cannot use the formula. {error}") from error
+
+
 class FormulaTerms:
     """A patsy formula, compiled once. A term is evaluated again only when its columns change."""
 
     def __init__(self, predictors: Predictors, state: State) -> None:
         self._predictors, self._state = predictors, state
+        terms = parse(predictors.formula or "1").rhs_termlist
+        reads = FormulaData(state.table, terms).reads
+        self._kept = [term for term in terms if not set(reads[term]) & set(predictors.without)]
+        self._data = FormulaData(state.table, self._kept)
         self._compile()
 
-    def _data(self, names: tuple[Hashable, ...] | list[Hashable]) -> dict[Hashable, Any]:
-        state = self._state
-        numeric = {name for name in names if state.table.columns[name].kind == "numeric"}
-        return {n: state.values[n] if n in numeric else state.view(n) for n in names}
-
-    def _reads(self, term: patsy.Term) -> list[Hashable]:
-        return columns_in([factor.code for factor in term.factors], self._state.table.columns)
-
     def _compile(self) -> None:
-        predictors, table = self._predictors, self._state.table
-        terms = [
-            term
-            for term in parse(predictors.formula or "1").rhs_termlist
-            if not set(self._reads(term)) & set(predictors.without)
-        ]
-        data = self._data(predictors.columns)
-        environment = (predictors.names or Namespace()).environment()
-        try:
-            with np.errstate(all="ignore"):
-                (self._info,) = patsy.design_matrix_builders(
-                    [terms], lambda: iter([data]), environment, _KEEP_ROWS
-                )
-        except patsy.PatsyError as error:
-            raise SettingError(f"Cannot use the formula {predictors.formula!r}: {error}") from error
-        self._terms = {term: self._reads(term) for term in terms if term.factors}
+        predictors, table, terms = self._predictors, self._state.table, self._kept
+        data = self._data(self._state.values.__getitem__)
+        self._info = compile_terms(terms, data, predictors.names or Namespace())
+        self._terms = {term: self._data.reads[term] for term in terms if term.factors}
         self._seen: dict[patsy.Term, list[int]] = {}
         self._matrix = np.ones((table.n_rows, len(self._info.column_names)), order="F")
         self._first = int(patsy.INTERCEPT in terms and not predictors.raw)
@@ -115,12 +147,14 @@ class FormulaTerms:
         if not stale:
             return
         info = self._info.subset(stale)
-        data = self._data(list({name for term in stale for name in self._terms[term]}))
+        data = self._data(self._state.values.__getitem__, stale)
         with np.errstate(all="ignore"):
-            (built,) = patsy.build_design_matrices([info], data, NA_action=_KEEP_ROWS)
+            (built,) = patsy.build_design_matrices([info], data, NA_action=KEEP_ROWS)
         for term in stale:
             values = np.asarray(built)[:, info.term_slices[term]]
-            if not np.isfinite(values).all():
+            if self._predictors.lenient:
+                values = np.where(np.isfinite(values), values, 0)
+            elif not np.isfinite(values).all():
                 raise SettingError(
                     f"The term {term.name()} of the formula {self._predictors.formula!r} is NaN "
                     "or infinite in some rows. Keep its columns in range with bounds=, or impute "
@@ -144,15 +178,32 @@ class FormulaTerms:
         return self._matrix.T[self._first :].take(rows, axis=1).T
 
 
-class Designs(dict[Predictors, MainEffects | FormulaTerms]):
+class Joined:
+    """Main effects followed by formula terms."""
+
+    def __init__(self, main: MainEffects, added: FormulaTerms) -> None:
+        self._main, self._added = main, added
+
+    @property
+    def sources(self) -> tuple[int, ...]:
+        first = len(self._main.sources)
+        return (*self._main.sources, *(first + source for source in self._added.sources))
+
+    def matrix(self, rows: Ints) -> Floats:
+        """Give the matrix for some rows."""
+        return np.vstack([self._main.matrix(rows).T, self._added.matrix(rows).T]).T
+
+
+class Designs(dict[Predictors, MainEffects | FormulaTerms | Joined]):
     """The designs of one chain, each made when it is first needed."""
 
     def __init__(self, state: State, scaling: Scaling) -> None:
-        self._state, self._scaling = state, scaling
+        self.state, self._scaling = state, scaling
 
-    def __missing__(self, predictors: Predictors) -> MainEffects | FormulaTerms:
-        if predictors.formula is None:
-            self[predictors] = MainEffects(predictors, self._state, self._scaling)
-        else:
-            self[predictors] = FormulaTerms(predictors, self._state)
+    def __missing__(self, predictors: Predictors) -> MainEffects | FormulaTerms | Joined:
+        if predictors.formula is not None:
+            self[predictors] = FormulaTerms(predictors, self.state)
+            return self[predictors]
+        main, added = MainEffects(predictors, self.state, self._scaling), predictors.added
+        self[predictors] = main if added is None else Joined(main, FormulaTerms(added, self.state))
         return self[predictors]

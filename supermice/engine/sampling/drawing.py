@@ -10,7 +10,7 @@ import pandas as pd
 from numpy.random import Generator
 
 from supermice.arrays import Floats, Ints
-from supermice.columns import Column, Labels
+from supermice.columns import Column, Labels, Numbers
 from supermice.engine.sampling.constraints import allowed, draw_in_tail
 from supermice.engine.sampling.design import Designs
 from supermice.engine.sampling.fitting import Fitted, keywords
@@ -40,6 +40,13 @@ def log_odds_shifts(column: Labels, delta: float | Mapping[Any, float]) -> Float
     return delta * np.arange(len(column.levels), dtype=float)
 
 
+def shifted(column: Numbers, values: Floats, delta: Any, rng: Generator) -> Floats:
+    """Add `delta`. For whole numbers, its fraction is the chance of one unit more."""
+    return column.snap(
+        values + (np.floor(delta + rng.random(values.shape)) if column.whole else delta)
+    )
+
+
 @dataclass(frozen=True, eq=False)
 class Sampler:
     """Draws from one fit as the column holds them: shifted by delta, and in its dtype's steps."""
@@ -53,27 +60,36 @@ class Sampler:
     def column(self) -> Column:
         return self.state.table.columns[self.step.name]
 
+    def _arguments(self, rows: Ints) -> tuple[Floats, dict[str, Floats]]:
+        X = self.designs[self.fitted.predictors].matrix(rows)
+        return X, keywords(self.state, self.designs, self.step, self.fitted.method, rows)
+
     def candidates(self, rows: Ints, rng: Generator, size: int) -> Floats:
         """Draw `size` values for each row, whether or not they are allowed."""
-        fitted, column, delta = self.fitted, self.column, self.step.imputer.delta
-        X = self.designs[fitted.predictors].matrix(rows)
-        inputs = keywords(self.state, self.designs, self.step, fitted.method, rows)
+        column, delta = self.column, self.step.imputer.delta
+        if isinstance(column, Labels) and delta is not None:
+            shifts = log_odds_shifts(column, delta)
+            weights = self.probabilities(rows, rng) * np.exp(shifts - shifts.max())
+            return draw_classes(weights, rng, size)
+        X, inputs = self._arguments(rows)
         if isinstance(column, Labels):
-            assert fitted.classes is not None
-            if delta is None:
-                return fitted.classes[self._classes(X, rng, size, inputs)]
-            shifts = log_odds_shifts(column, delta)[fitted.classes.astype(np.intp)]
-            weights = self._probabilities(X, rng, inputs) * np.exp(shifts - shifts.max())
-            return fitted.classes[draw_classes(weights, rng, size).astype(np.intp)]
+            return self._classes(X, rng, size, inputs)
         if delta is None:
             return column.snap(self._draw(X, rng, size, inputs))
-        assert not isinstance(delta, Mapping)
         inputs |= {key: inputs[key] - delta for key in ("low", "high") if key in inputs}
-        values = self._draw(X, rng, size, inputs)
-        # Rounding would lose a fraction of a unit; a random share of whole units keeps the mean.
-        return column.snap(
-            values + (np.floor(delta + rng.random(values.shape)) if column.whole else delta)
-        )
+        return shifted(column, self._draw(X, rng, size, inputs), delta, rng)
+
+    def probabilities(self, rows: Ints, rng: Generator) -> Floats:
+        """Give the probability of each of a categorical column's levels, before any delta."""
+        fit, classes, column = self.fitted.fit, self.fitted.classes, self.column
+        assert classes is not None and isinstance(column, Labels)
+        X, inputs = self._arguments(rows)
+        if isinstance(fit, ClassFit):
+            shares = np.zeros((len(rows), len(column.levels)))
+            shares[:, classes.astype(np.intp)] = fit.probabilities(X, **inputs)
+            return shares
+        codes = self._classes(X, rng, _ROUNDS[-1], inputs)
+        return np.column_stack([(codes == code).mean(axis=1) for code in range(len(column.levels))])
 
     def _draw(self, X: Floats, rng: Generator, size: int, inputs: dict[str, Floats]) -> Floats:
         fit = self.fitted.fit
@@ -88,7 +104,7 @@ class Sampler:
             )
         return values.reshape(len(X), size)
 
-    def _classes(self, X: Floats, rng: Generator, size: int, inputs: dict[str, Floats]) -> Ints:
+    def _classes(self, X: Floats, rng: Generator, size: int, inputs: dict[str, Floats]) -> Floats:
         assert self.fitted.classes is not None
         values = self._draw(X, rng, size, inputs)
         codes = values.astype(np.intp)
@@ -96,15 +112,7 @@ class Sampler:
             raise ImputationError(
                 f"Method {name_of(self.fitted.method)!r} drew a value that is not a class code."
             )
-        return codes
-
-    def _probabilities(self, X: Floats, rng: Generator, inputs: dict[str, Floats]) -> Floats:
-        fit, classes = self.fitted.fit, self.fitted.classes
-        assert classes is not None
-        if isinstance(fit, ClassFit):
-            return fit.probabilities(X, **inputs)
-        codes = self._classes(X, rng, _ROUNDS[-1], inputs)
-        return np.column_stack([(codes == code).mean(axis=1) for code in range(len(classes))])
+        return self.fitted.classes[codes]
 
     def draw(self, rows: Ints, rng: Generator) -> Floats:
         """Draw one allowed value for each row. Rejection leaves no pile at a limit."""

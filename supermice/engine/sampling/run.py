@@ -1,7 +1,6 @@
 """Run independent chains, in one process or many, to the same result."""
 
 import sys
-from collections import defaultdict
 from collections.abc import Hashable, Iterator
 from dataclasses import dataclass, replace
 from functools import cache
@@ -15,13 +14,14 @@ from tqdm import tqdm
 
 from supermice.arrays import Floats
 from supermice.engine.record import Record, warn_of
-from supermice.engine.sampling.chain import Cells, Outcome, run_chain
+from supermice.engine.sampling.chain import Cells, Ending, run_chain
 from supermice.engine.sampling.mixing import unmixed
 from supermice.engine.spec.plan import Plan
-from supermice.methods.constant import Constant
-from supermice.methods.registry import name_of
+from supermice.methods.base import Method
+from supermice.methods.registry import options_of
 
 DEFAULT_CYCLES = 10
+COMPATIBLE_CYCLES = 3
 MAX_CYCLES = 50
 
 
@@ -36,7 +36,7 @@ def _version() -> str:
     return version("supermice")
 
 
-def _run_chain(plan: Plan, seed: int, number: int, cycles: range, cells: Cells) -> Outcome:
+def _run_chain(plan: Plan, seed: int, number: int, cycles: range, cells: Cells) -> Ending:
     # The rounding of a product depends on the number of threads, and so would the draws.
     with thread_pools().limit(limits=1):
         return run_chain(plan, seed, number, cycles, cells)
@@ -62,17 +62,17 @@ class Run:
         """Run the chains `numbers`, and give their imputed cells, set after set, and the record."""
         plan = self.plan
         cells = {n: np.empty((len(numbers), gaps.sum())) for n, gaps in plan.table.missing.items()}
-        cycles = range(1 if plan.one_pass else self.n_iter or DEFAULT_CYCLES)
+        cycles = range(self._first_cycles())
         traces = np.empty((len(numbers), 0, len(plan.steps), 2))
         events = []
         while True:
             pieces, learners = [], []
-            for i, outcome in enumerate(self._chains(numbers, cycles, cells, n_jobs, progress)):
-                for name, values in outcome.cells.items():
+            for i, ending in enumerate(self._chains(numbers, cycles, cells, n_jobs, progress)):
+                for name, values in ending.cells.items():
                     cells[name][i] = values
-                pieces.append(outcome.trace)
-                learners += [(i, *row) for row in outcome.learners]
-                events += [(i, *key, count) for key, count in outcome.events.items()]
+                pieces.append(ending.trace)
+                learners += [(i, *row) for row in ending.learners]
+                events += [(i, *key, count) for key, count in ending.events.items()]
             traces = np.concatenate([traces, np.array(pieces)], axis=1)
             slow = [step.name for step, bad in zip(plan.steps, unmixed(traces), strict=True) if bad]
             if not slow or self.n_iter is not None or cycles.stop >= MAX_CYCLES:
@@ -82,9 +82,17 @@ class Run:
         warn_of(record.fallbacks())
         return {n: plan.table.columns[n].decode(v.ravel()) for n, v in cells.items()}, record
 
+    def _first_cycles(self) -> int:
+        plan = self.plan
+        if plan.one_pass:
+            return 1
+        # After one exact ordinary pass, compatible steps have only a short way to go.
+        default = 1 + COMPATIBLE_CYCLES if len(plan.opening) == 1 else DEFAULT_CYCLES
+        return max(self.n_iter or default, len(plan.opening) + 1)
+
     def _chains(
         self, numbers: range, cycles: range, cells: Cells, n_jobs: int | None, progress: bool | None
-    ) -> Iterator[Outcome]:
+    ) -> Iterator[Ending]:
         tasks = (
             delayed(_run_chain)(
                 self.plan,
@@ -95,12 +103,12 @@ class Run:
             )
             for i, number in enumerate(numbers)
         )
-        outcomes = Parallel(n_jobs=n_jobs, return_as="generator")(tasks)
+        endings = Parallel(n_jobs=n_jobs, return_as="generator")(tasks)
         if progress or (progress is None and _is_interactive()):
             label = f"Imputing, cycles {cycles.start + 1}-{cycles.stop}"
             delay = 0 if progress else 2
-            return iter(tqdm(outcomes, label, len(numbers), leave=False, unit="set", delay=delay))
-        return iter(outcomes)
+            return iter(tqdm(endings, label, len(numbers), leave=False, unit="set", delay=delay))
+        return iter(endings)
 
     def _record(self, traces: Floats, slow: list[Hashable]) -> Record:
         plan = self.plan
@@ -110,7 +118,10 @@ class Run:
             traced=tuple(step.name for step in plan.steps),
             traces=traces,
             one_pass=plan.one_pass,
-            notes=[*_method_notes(plan), *self._mixing_notes(traces.shape[1], slow)],
+            options={step.name: _options(step.main.method) for step in plan.steps},
+            compatible=tuple(step.name for step in plan.steps if step.auxiliaries),
+            compatible_with=plan.outcome.analysis.formula if plan.outcome else "",
+            notes=[*plan.notes, *self._mixing_notes(traces.shape[1], slow)],
             seeds=[self.seed],
             version=_version(),
         )
@@ -133,17 +144,5 @@ def _listed(names: list[Hashable]) -> str:
     return ", ".join(map(str, names))
 
 
-def _method_notes(plan: Plan) -> Iterator[str]:
-    improper = defaultdict(list)
-    for step in plan.steps:
-        if not step.main.method.proper:
-            improper[name_of(step.main.method)].append(step.name)
-        if isinstance(step.main.method, Constant):
-            yield f"{step.name} has one observed value, which filled its missing cells."
-        if step.imputer.delta:
-            yield f"The imputations of {step.name} were shifted by delta={step.imputer.delta}."
-    for method, names in improper.items():
-        yield (
-            f"Method {method} ({_listed(names)}) understates uncertainty, "
-            "so intervals may be too narrow."
-        )
+def _options(method: Method) -> str:
+    return ", ".join(f"{option}={getattr(method, option)!r}" for option in options_of(method))

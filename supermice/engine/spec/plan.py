@@ -1,7 +1,8 @@
 """The frozen, validated description of what a chain does."""
 
 from collections.abc import Hashable, Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, field
+from typing import Any
 
 import pandas as pd
 
@@ -9,8 +10,9 @@ from supermice.arrays import Bools, Floats, Ints
 from supermice.columns import Labels
 from supermice.engine.record import PLAN_FIELDS, as_frame
 from supermice.engine.spec.expressions import Expression
-from supermice.engine.spec.settings import Composition, Imputer
+from supermice.engine.spec.settings import Composition, Imputer, Settings
 from supermice.engine.spec.table import Table
+from supermice.engine.substantive import Substantive
 from supermice.exceptions import unknown
 from supermice.formulas import Namespace
 from supermice.methods.base import Method
@@ -29,6 +31,10 @@ class Predictors:
         A patsy right-hand side, whose terms in the columns `without` are left out.
     raw : bool
         Keep the units and the intercept, as a statsmodels model expects.
+    lenient : bool
+        Take a term that is not finite as 0. The user did not ask for it, so it must not fail.
+    added : Predictors, optional
+        Terms that follow the main effects.
     """
 
     columns: tuple[Hashable, ...]
@@ -36,6 +42,8 @@ class Predictors:
     names: Namespace | None = None
     without: tuple[Hashable, ...] = ()
     raw: bool = False
+    lenient: bool = False
+    added: "Predictors | None" = None
 
 
 @dataclass(frozen=True, eq=False)
@@ -77,6 +85,9 @@ class Step:
         The number or code of rows in which ``imputer.where`` is false.
     derived, compositions : tuple
         What to bring up to date after the draw, in order.
+    auxiliaries : Predictors, optional
+        Only in a compatible step, whose parts model the column without the outcome: the columns
+        that enter the outcome model though they are not in the analysis.
     """
 
     name: Hashable
@@ -89,6 +100,7 @@ class Step:
     skips: tuple[Skip, ...]
     derived: tuple[Hashable, ...]
     compositions: tuple[Composition, ...]
+    auxiliaries: Predictors | None = None
 
     @property
     def main(self) -> Part:
@@ -99,6 +111,37 @@ class Step:
     def predictors(self) -> list[Hashable]:
         """The columns that any part uses."""
         return list(dict.fromkeys(name for p in self.parts for name in p.predictors.columns))
+
+
+@dataclass(frozen=True, eq=False)
+class Outcome:
+    """The outcome model of compatible steps.
+
+    Attributes
+    ----------
+    family : "linear", "cox" or a GLM family
+    response : mapping
+        The outcome and the model's other row-wise arguments: values, or terms where these change.
+    known, rows
+        Where the outcome is observed, and the positions of such rows that may be learnt from.
+    size : int
+        About how many continuous outcomes would hold as much information as those rows.
+    """
+
+    analysis: Substantive
+    family: Any
+    response: Mapping[str, Floats | Predictors]
+    known: Bools
+    rows: Ints
+    size: int
+    covariates: tuple[Hashable, ...]
+
+
+class Cache(dict[Any, Any]):
+    """What one process has compiled from a plan. It is left behind when the plan is pickled."""
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return Cache, ()
 
 
 @dataclass(frozen=True, eq=False)
@@ -113,15 +156,33 @@ class Plan:
         True if no update depends on a later one, so that a single cycle is exact.
     remarks : mapping
         By column, what was decided without being asked for, and why.
+    notes : list of str
+        What a summary must say of the plan.
+    opening : tuple
+        Where some steps are compatible, the ordinary cycles that give them their start.
     """
 
     table: Table
     names: tuple[Hashable, ...]
     steps: tuple[Step, ...]
-    derived: Mapping[Hashable, Expression]
+    settings: Settings
+    analysis: Substantive | None
     scaling: Mapping[Hashable, tuple[Floats, Floats]]
     one_pass: bool
     remarks: Mapping[Hashable, list[str]]
+    notes: list[str]
+    outcome: Outcome | None = None
+    opening: tuple[tuple[Step, ...], ...] = ()
+    cache: Cache = field(default_factory=Cache)
+
+    @property
+    def derived(self) -> Mapping[Hashable, Expression]:
+        """The expression of each derived column, after those that it reads."""
+        return self.settings.derived
+
+    def cycle(self, number: int) -> tuple[Step, ...]:
+        """Give the steps of a cycle, counted from 0."""
+        return self.opening[number] if number < len(self.opening) else self.steps
 
     @property
     def methods(self) -> dict[Hashable, str]:

@@ -66,6 +66,7 @@ class Settings:
     predictors: Mapping[Hashable, tuple[Hashable, ...]] = field(default_factory=dict)
     k_pmm: int | None = None
     perturbation_method: str | None = None
+    passthrough: tuple[Hashable, ...] = ()
     exclude: tuple[Hashable, ...] = ()
     order: tuple[Hashable, ...] = ()
     imputers: Mapping[Hashable, Imputer] = field(default_factory=dict)
