@@ -1,7 +1,7 @@
 """MICE: impute, fit the analysis model to each completed set, and pool."""
 
 import copy
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Hashable, Iterable, Mapping, Sequence
 from dataclasses import replace
 from typing import Any, Literal
 
@@ -9,6 +9,9 @@ import pandas as pd
 from statsmodels.imputation import mice
 
 from supermice.data import MICEData
+from supermice.diagnostics.holdout import Calibration
+from supermice.diagnostics.reporting.page import Report, report
+from supermice.diagnostics.sensitivity import TippingPoint, tipping_point
 from supermice.engine.imputations import Imputations
 from supermice.exceptions import PoolingError, SettingError
 from supermice.formulas import Namespace
@@ -34,6 +37,65 @@ class AnalysisResults(MICEResults):
         model = copy.copy(self.model)
         model.data = _read(imputations, None)
         return model.fit()
+
+    def tipping_point(
+        self,
+        column: Hashable,
+        deltas: Iterable[float] | None = None,
+        *,
+        level: Any = None,
+        terms: Any = None,
+        alpha: float = 0.05,
+        null: float = 0.0,
+        n_jobs: int | None = None,
+    ) -> TippingPoint:
+        """Find how far from missing at random a column must be for a conclusion to change.
+
+        For each delta the data are imputed again, with the same settings and random numbers and
+        that ``delta`` for the column, and the analysis is repeated.
+
+        Parameters
+        ----------
+        column : column name
+        deltas : list of float, optional
+            Shifts in the column's units, or in log odds for categories; 0 is always among them.
+            By default nine, over about one standard deviation, or 2 in log odds, each way.
+        level : optional
+            The level whose log odds shift. By default, each step up an ordered or binary column.
+        terms : list, optional
+            By default, all but the intercept.
+        alpha, null : float
+            A conclusion is whether the ``1 - alpha`` interval lies above, below or about `null`.
+        n_jobs : int, optional
+        """
+        return tipping_point(self, column, deltas, level, terms, alpha, null, n_jobs)
+
+    def report(
+        self,
+        *,
+        sensitivity: TippingPoint | Sequence[TippingPoint] | None = None,
+        calibration: Calibration | None = None,
+        alpha: float = 0.05,
+        title: str = "Missing data report",
+    ) -> Report:
+        """Write a methods paragraph and an HTML page on the missing data and their treatment.
+
+        Parameters
+        ----------
+        sensitivity : TippingPoint or list, optional
+            What `tipping_point` returned.
+        calibration : Calibration, optional
+            What `supermice.calibration` returned.
+        alpha : float
+            The intervals have level ``1 - alpha``.
+        title : str
+
+        Returns
+        -------
+        Report
+            It has ``text``, ``html`` and ``save(path)``.
+        """
+        return report(self, sensitivity, calibration, alpha, title)
 
 
 class MICE(mice.MICE):

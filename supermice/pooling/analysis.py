@@ -15,7 +15,12 @@ from statsmodels.genmod.generalized_linear_model import GLM
 from statsmodels.miscmodels.ordinal_model import OrderedModel
 from statsmodels.regression.linear_model import OLS
 from statsmodels.regression.mixed_linear_model import MixedLM
-from statsmodels.tools.sm_exceptions import ConvergenceWarning, IterationLimitWarning, ModelWarning
+from statsmodels.tools.sm_exceptions import (
+    ConvergenceWarning,
+    IterationLimitWarning,
+    ModelWarning,
+    SingularMatrixWarning,
+)
 
 from supermice.exceptions import PoolingError, SettingError, SupermiceError
 from supermice.pooling import panel_iv
@@ -87,7 +92,8 @@ class Analysis(Sequence[Any]):
         same = isinstance(spec.formula, str) and not any(
             name in sets.changing for name in spec.columns(sets.template)
         )
-        pieces, distinct = [], {}
+        pieces = []
+        distinct: dict[tuple[type[Warning], str], None] = {}
         for i in range(1 if same else len(self)):
             with warnings.catch_warnings(record=True) as caught:
                 warnings.simplefilter("always")
@@ -195,10 +201,12 @@ def _with_warnings(piece: Piece, caught: list[warnings.WarningMessage]) -> Piece
     failure = (ConvergenceWarning, IterationLimitWarning)
     if piece.converged is None and any(issubclass(w.category, failure) for w in caught):
         piece = replace(piece, converged=False)
-    told = piece.converged is not None and not piece.converged
+    told: tuple[type, ...] = (SingularMatrixWarning,)
+    if piece.converged is not None and not piece.converged:
+        told += failure
     messages = [
         " ".join(str(w.message).split())
         for w in caught
-        if issubclass(w.category, ModelWarning) and not (told and issubclass(w.category, failure))
+        if issubclass(w.category, ModelWarning) and not issubclass(w.category, told)
     ]
     return replace(piece, warnings=(*piece.warnings, *dict.fromkeys(messages)))

@@ -16,7 +16,7 @@ from statsmodels.regression.linear_model import OLS
 from supermice.arrays import Floats
 from supermice.exceptions import PoolingError, SettingError
 from supermice.pooling import panel_iv
-from supermice.pooling.adapters import from_linearmodels, outcome_level
+from supermice.pooling.adapters import from_linearmodels
 from supermice.pooling.analysis import Analysis
 from supermice.pooling.estimates import jacobian
 from supermice.pooling.rules import Rubin
@@ -147,10 +147,9 @@ def _levels(model: Any) -> Sequence[Any] | None:
         return list(model.labels)
     if isinstance(model, MNLogit):
         endog = model.data.orig_endog
-        labels = endog.columns if np.ndim(endog) == 2 and endog.shape[1] > 1 else np.unique(endog)
-        return [
-            outcome_level(label, model.endog_names) for label in getattr(labels, "array", labels)
-        ]
+        if np.ndim(endog) == 2 and np.shape(endog)[1] > 1:
+            return None
+        return list(pd.Categorical(pd.DataFrame(endog).iloc[:, 0]).categories)
     return None
 
 
@@ -235,7 +234,7 @@ class Prediction:
         return repr(self.summary_frame())
 
 
-def pool_predictions(predictors: Iterable[Predictor], dfcom: float, scale: float) -> Prediction:
+def pool_predictions(predictors: Iterable[Predictor], dfcom: Floats, scale: float) -> Prediction:
     """Pool the sets' predictions, each with its delta-method variance."""
     predicted, variances = [], []
     for last in _same_rows(predictors):
@@ -245,6 +244,8 @@ def pool_predictions(predictors: Iterable[Predictor], dfcom: float, scale: float
         slopes, cov = slopes[:, used], last.cov[np.ix_(used, used)]
         predicted.append(values.ravel())
         variances.append(np.maximum(((slopes @ cov) * slopes).sum(axis=1), 0))
+    # As in a constraint, the df are the fewest among the terms that enter.
+    dfcom = np.where(slopes != 0, dfcom[used], dfcom.max()).min(axis=1, initial=dfcom.max())
     response, link = Rubin(np.array(predicted), np.array(variances), dfcom), last.link
     slopes = link.deriv(response.estimates)
     linked = Rubin(link(response.estimates), response.variances * slopes**2, dfcom)

@@ -301,7 +301,7 @@ class MICEResults(Estimates, mice.MICEResults):
             For the model's ``predict``, such as ``which="linear"``.
         """
         predictors = prediction.predictors(self.results_list, exog, transform, average, kwargs)
-        return prediction.pool_predictions(predictors, self._stack.dfcom.min(), self.scale)
+        return prediction.pool_predictions(predictors, self._stack.dfcom, self.scale)
 
     def predict(self, exog: Any = None, transform: bool = True, **kwargs: Any) -> Any:
         """Give the mean of the sets' predictions, for `exog` or for each set's own rows."""

@@ -1,0 +1,323 @@
+"""Tests, predictions and tables after pooling.
+
+With identical sets each must be the ordinary fit's; with differing sets, the ordinary fits'
+figures pooled by hand.
+"""
+
+import numpy as np
+import pandas as pd
+import pytest
+import statsmodels.api as sm
+import statsmodels.formula.api as smf
+from numpy.testing import assert_allclose
+from scipy import special, stats
+from statsmodels.imputation import mice
+from statsmodels.iolib.summary2 import summary_col
+from statsmodels.miscmodels.ordinal_model import OrderedModel
+
+from supermice import MICE, MICEResults, pool, pool_correlations, pool_means, pool_proportions
+from supermice.exceptions import PoolingError, SettingError
+from tests.pooling.helpers import assert_pooled, by_hand, make_sets
+
+SETS = make_sets(m=4)
+FRAME, N = SETS[0], len(SETS[0])
+NEW = pd.DataFrame({"x": [-1, 2.5], "z": [0, 1], "g": ["c", "b"], "w": [1, 2]}, ["p", "q"])
+FORMULA = "y ~ x + z + g"
+
+
+@pytest.fixture(scope="module")
+def ols():
+    return MICE(FORMULA, sm.OLS, SETS).fit()
+
+
+@pytest.fixture(scope="module")
+def fits():
+    return [smf.ols(FORMULA, frame).fit() for frame in SETS]
+
+
+class TestConstraints:
+    def test_a_combination_is_the_coefficient_of_a_recoded_model(self, ols):
+        recoded = MICE("y ~ x + I(z - x) + g", sm.OLS, SETS).fit().summary_frame().loc["x"]
+        test = ols.t_test("x + z = 0")
+        found = [test.effect[0], test.sd[0], test.df_denom, test.pvalue]
+        assert_allclose(found, recoded[["estimate", "std_error", "df", "p_value"]])
+        assert ols.t_test("x = 1").tvalue == pytest.approx((ols.params["x"] - 1) / ols.bse["x"])
+        assert "c1" in str(ols.t_test("x = 0, z = 1"))
+
+    def test_identical_sets_give_the_ordinary_statistics(self, fits):
+        results, fit = MICE(FORMULA, sm.OLS, [FRAME] * 3).fit(), fits[0]
+        for constraint in ["x = z, g[T.b] = 1", (np.eye(5)[1:3], np.ones(2))]:
+            assert results.f_test(constraint).fvalue == pytest.approx(fit.f_test(constraint).fvalue)
+        options = {"combine_terms": ["x"], "extra_constraints": [("both", np.eye(5)[3:])]}
+        ours, theirs = (r.wald_test_terms(True, **options).table for r in (results, fit))
+        assert list(ours.index) == list(theirs.index)
+        assert_allclose(ours.statistic, theirs.statistic)
+        ours, theirs = (r.t_test_pairwise("g").result_frame for r in (results, fit))
+        assert_allclose(ours[["coef", "t"]], theirs[["coef", "t"]])
+        for name in ["fvalue", "rsquared", "rsquared_adj", "scale", "df_resid", "fittedvalues"]:
+            assert_allclose(getattr(results, name), getattr(fit, name))
+
+    def test_a_terms_test_is_the_comparison_of_models(self, ols):
+        row, test = ols.wald_test_terms().table.loc["g"], ols.compare("y ~ x + z")
+        assert_allclose(row, [test.statistic, test.pvalue, test.df_num, test.df_denom])
+
+    def test_redundant_constraints_count_once(self, ols):
+        assert ols.f_test("x = 0, z = 0, x = z").pvalue == ols.f_test("x = 0, z = 0").pvalue
+        with pytest.raises(SettingError, match="contradict"):
+            ols.f_test("x = 0, x = 1")
+
+    def test_refusals(self, ols):
+        with pytest.raises(SettingError, match="Terms: "):
+            ols.t_test("nothing = 0")
+        with pytest.raises(PoolingError, match="cov_p has no pooled meaning"):
+            ols.wald_test("x = 0", cov_p=np.eye(5))
+        fit_kwds = {"cov_type": "cluster", "cov_kwds": {"groups": "treated"}}
+        with pytest.raises(PoolingError, match="too few clusters"):
+            MICE(FORMULA, sm.OLS, [FRAME] * 2, fit_kwds=fit_kwds).fit().f_test("x = 0, z = 0")
+
+
+class TestCompare:
+    @pytest.mark.parametrize(
+        ("outcome", "model_class", "init_kwds", "fit_kwds"),
+        [
+            ("y", sm.WLS, {"weights": "w"}, {}),
+            ("y", sm.GLM, {}, {}),
+            ("count", sm.GLM, {"family": sm.families.Poisson()}, {}),
+            ("count", sm.NegativeBinomial, {}, {}),
+            ("grade", sm.MNLogit, {}, {}),
+            ("time", sm.PHReg, {"status": "b"}, {}),
+            ("y", sm.MixedLM, {"groups": "school"}, {"reml": False}),
+        ],
+    )
+    def test_identical_sets_give_the_likelihood_ratio(
+        self, outcome, model_class, init_kwds, fit_kwds
+    ):
+        larger, smaller = (
+            MICE(f"{outcome} ~ {terms}", model_class, [FRAME] * 2, 3, init_kwds, fit_kwds).fit()
+            for terms in ["x + z", "x"]
+        )
+        ratio = 2 * (larger.results_list[0].llf - smaller.results_list[0].llf)
+        test = larger.compare(smaller, "D3")
+        assert test.statistic * test.df_num == pytest.approx(ratio)
+        assert test.pvalue == pytest.approx(stats.chi2.sf(ratio, test.df_num))
+
+    def test_fits_made_elsewhere_must_share_their_sets(self, ols, fits):
+        smaller = [smf.ols("y ~ x", frame).fit() for frame in SETS]
+        assert_allclose(pool(fits).compare(pool(smaller), "D3"), ols.compare("y ~ x", "D3"))
+        with pytest.raises(PoolingError, match="same imputations"):
+            pool(fits).compare(pool(smaller[::-1]), "D3")
+
+    def test_refusals(self, ols):
+        for smaller in ["y ~ w", "b ~ x"]:
+            with pytest.raises(PoolingError, match="not nested"):
+                ols.compare(smaller)
+        with pytest.raises(SettingError, match="'D1', 'D2', 'D3'"):
+            ols.compare("y ~ x", "D4")
+        with pytest.raises(PoolingError, match="ignores the HC1"):
+            MICE(FORMULA, sm.OLS, SETS, fit_kwds={"cov_type": "HC1"}).fit().compare("y ~ x", "D3")
+
+
+class TestPrediction:
+    def test_linear(self, ols, fits):
+        each = [fit.get_prediction(NEW) for fit in fits]
+        expected = by_hand([p.predicted for p in each], [np.diag(p.se**2) for p in each], N - 5)
+        table = ols.get_prediction(NEW).summary_frame()
+        assert list(table.index) == list(ols.predict(NEW).index) == ["p", "q"]
+        assert_allclose(ols.predict(NEW), expected["estimate"])
+        half = stats.t.ppf(0.975, expected["df"]) * expected["std_error"]
+        assert_allclose(table["mean_ci_upper"], expected["estimate"] + half)
+        assert_allclose(pool(fits).get_prediction(NEW).summary_frame(), table)
+        assert_allclose(ols.predict(), np.mean([fit.predict() for fit in fits], axis=0))
+
+    def test_new_rows_in_other_forms(self, ols):
+        expected = ols.predict(NEW)["p"]
+        assert ols.predict({"x": -1, "z": 0, "g": "c"}).item() == pytest.approx(expected)
+        assert ols.predict(NEW.loc["p"]).item() == pytest.approx(expected)
+        assert ols.predict([1, 0, 1, -1, 0], transform=False).item() == pytest.approx(expected)
+        with pytest.raises(SettingError, match="missing or infinite"):
+            ols.predict(NEW.assign(x=[np.nan, 1]))
+        with pytest.raises(SettingError, match=r"lack \['x'\]"):
+            ols.predict(NEW.drop(columns="x"))
+        with pytest.raises(PoolingError, match=r"\['d'\] of g"):
+            ols.predict(NEW.assign(g="d"))
+
+    @pytest.mark.parametrize(
+        ("formula", "model_class", "init_kwds"),
+        [
+            ("y ~ x + g", sm.OLS, {}),
+            ("b ~ x + g", sm.Probit, {}),
+            ("count ~ x", sm.GLM, {"family": sm.families.Poisson(), "exposure": "w"}),
+        ],
+    )
+    def test_identical_sets_give_the_ordinary_intervals(self, formula, model_class, init_kwds):
+        results = MICE(formula, model_class, [FRAME] * 2, 3, init_kwds, dfcom=np.inf).fit()
+        fit = results.results_list[0]
+        fit._results.use_t = False
+        options = {"exposure": NEW.w.to_numpy()} if init_kwds else {}
+        expected = fit.get_prediction(NEW, **options).summary_frame().to_numpy()
+        table = results.get_prediction(NEW).summary_frame()
+        assert_allclose(table.iloc[:, : expected.shape[1]], expected, rtol=1e-6)
+
+    def test_probabilities_are_averaged_and_their_limits_pooled_on_the_link(self):
+        results = MICE("b ~ x", sm.Logit, SETS).fit()
+        each = [smf.logit("b ~ x", frame).fit(disp=0).predict(NEW) for frame in SETS]
+        prediction = results.get_prediction(NEW)
+        assert_allclose(prediction.predicted, np.mean(each, axis=0))
+        limits = results.t_test([[1, -1], [1, 2.5]]).conf_int()
+        assert_allclose(prediction.conf_int(), special.expit(limits), rtol=1e-6)
+
+    def test_an_average_prediction(self):
+        each = [smf.logit("b ~ x", d).fit(disp=0).get_prediction(average=True) for d in SETS]
+        expected = by_hand(
+            [np.ravel(p.predicted) for p in each],
+            [np.diag(np.ravel(p.se) ** 2) for p in each],
+            N - 2,
+        )
+        prediction = MICE("b ~ x", sm.Logit, SETS).fit().get_prediction(average=True)
+        assert_allclose(prediction.predicted, expected["estimate"])
+        assert_allclose(prediction.se, expected["std_error"], rtol=1e-5)
+
+    @pytest.mark.parametrize("model_class", [sm.MNLogit, OrderedModel])
+    def test_a_probability_for_each_level(self, model_class):
+        results = MICE("grade ~ x", model_class, SETS[:2], fit_kwds={"method": "bfgs"}).fit()
+        predicted = results.predict(NEW)
+        assert list(predicted.columns) == ["low", "mid", "high"]
+        assert_allclose(predicted, np.mean([f.predict(NEW) for f in results.results_list], axis=0))
+        row = results.get_prediction(NEW).summary_frame().loc["q", "low"]
+        assert 0 < row["mean_ci_lower"] < row["mean"] == predicted.loc["q", "low"]
+
+    @pytest.mark.parametrize(
+        ("formula", "model_class", "init_kwds", "row"),
+        [
+            ("time ~ x", sm.PHReg, {"status": "b"}, [-1]),
+            ("y ~ x", sm.MixedLM, {"groups": "school"}, [1, -1, 0]),
+            ("y ~ x", sm.GEE, {"groups": "school"}, [1, -1]),
+            ("y ~ x", sm.QuantReg, {}, [1, -1]),
+            ("y ~ x", sm.RLM, {}, [1, -1]),
+        ],
+    )
+    def test_a_linear_index_is_a_constraint(self, formula, model_class, init_kwds, row):
+        results = MICE(formula, model_class, SETS[:2], init_kwds=init_kwds).fit()
+        expected = results.t_test(row).conf_int()
+        assert_allclose(results.get_prediction(NEW[:1]).conf_int(), expected, rtol=1e-6)
+
+
+class TestEffects:
+    @pytest.mark.parametrize(
+        ("formula", "model_class", "options"),
+        [
+            ("b ~ x + g", sm.Probit, {"dummy": True}),
+            ("count ~ x", sm.NegativeBinomial, {"at": "mean"}),
+            ("year % 3 ~ x + z", sm.MNLogit, {}),
+        ],
+    )
+    def test_marginal_effects(self, formula, model_class, options):
+        results = MICE(formula, model_class, SETS).fit()
+        each = [
+            model_class.from_formula(formula, d).fit(disp=0).get_margeff(**options) for d in SETS
+        ]
+        effects = results.get_margeff(**options)
+        estimates = [np.ravel(e.margeff, order="F") for e in each]
+        assert_pooled(effects, estimates, [e.margeff_cov for e in each], results.dfcom)
+        assert_allclose(effects.margeff, np.mean([e.margeff for e in each], axis=0))
+        assert "Intercept" not in str(effects.summary())
+
+    def test_a_nonlinear_function(self, ols, fits):
+        estimates, variances = [], []
+        for fit in fits:
+            x, z = fit.params[["x", "z"]]
+            gradient = np.array([0, 0, 0, 1 / z, -x / z**2])
+            estimates.append([x / z])
+            variances.append([[gradient @ fit.cov_params() @ gradient]])
+        ratio = ols.nonlinear(lambda b: {"ratio": b["x"] / b["z"]})
+        assert_pooled(ratio, estimates, variances, N - 5)
+        assert list(ratio.params.index) == ["ratio"]
+
+    def test_ratios(self):
+        results = MICE("b ~ x", sm.Logit, SETS).fit()
+        expected = np.exp(np.column_stack([results.params, results.conf_int(0.1)]))
+        assert_allclose(results.exponentiated(0.1)[["ratio", "conf_low", "conf_high"]], expected)
+        each = [smf.logit("b ~ x", frame).fit(disp=0).prsquared for frame in SETS]
+        assert results.prsquared == pytest.approx(np.mean(each))
+
+
+class TestDescriptives:
+    def test_a_mean_is_a_regression_on_a_constant(self):
+        means = pool_means(SETS, ["x", "w"])
+        assert_allclose(
+            means.summary_frame()[:1], MICE("x ~ 1", sm.OLS, SETS).fit().summary_frame()
+        )
+        paired = MICE("I(x - w) ~ 1", sm.OLS, SETS).fit()
+        assert means.t_test("x = w").pvalue == pytest.approx(paired.pvalues.item())
+        assert "g" not in pool_means(SETS).params
+        with pytest.raises(PoolingError, match="not numeric"):
+            pool_means(SETS, "g")
+
+    def test_proportions(self):
+        table = pool_proportions(SETS, "g")
+        p = np.array([[(frame.g == level).mean() for level in "abc"] for frame in SETS])
+        expected = by_hand(p, [np.diag(row * (1 - row) / N) for row in p], N - 1)
+        assert list(table.index) == ["a", "b", "c"]
+        assert_allclose(
+            table[["estimate", "std_error"]].T, [expected["estimate"], expected["std_error"]]
+        )
+        rare = pd.DataFrame({"ill": np.arange(5000) < 2})
+        limits = pool_proportions([rare] * 2, "ill").loc[True, ["conf_low", "conf_high"]]
+        assert_allclose(limits, sm.stats.proportion_confint(2, 5000, method="wilson"), rtol=1e-3)
+
+    def test_correlations(self):
+        row = pool_correlations([FRAME] * 2, ["x", "y", "z"]).loc["x", "y"]
+        expected = stats.pearsonr(FRAME.x, FRAME.y)
+        assert_allclose(row[:3], [expected.statistic, *expected.confidence_interval()])
+        z = np.mean([np.arctanh(frame.x.corr(frame.y)) for frame in SETS])
+        assert pool_correlations(SETS, ["x", "y"]).estimate.item() == pytest.approx(np.tanh(z))
+
+
+def test_summary_col_sets_pooled_fits_beside_ordinary_ones(ols, fits):
+    others = [MICE("b ~ x", sm.Logit, SETS).fit(), MICE("grade ~ x", sm.MNLogit, SETS).fit()]
+    info = {"N": lambda results: f"{results.nobs:.0f}"}
+    table = summary_col([fits[0], ols, pool(fits), *others], info_dict=info).tables[0]
+    assert list(table.loc["N"]) == [str(N)] * 5
+    assert list(table.loc["x"][1:3]) == [f"{ols.params['x']:.4f}"] * 2
+    assert list(table.loc["R-squared"][1:]) == [f"{ols.rsquared:.4f}"] * 2 + ["", ""]
+
+
+class TestInherited:
+    def test_every_attribute_works_or_says_what_to_use(self, ols):
+        inherited = {name for name in dir(mice.MICEResults) if not name.startswith("_")}
+        tested_elsewhere = {"t_test", "f_test", "wald_test", "wald_test_terms", "t_test_pairwise"}
+        tested_elsewhere |= {"predict", "summary", "save", "load", "remove_data"}
+        working = {
+            "bse",
+            "tvalues",
+            "pvalues",
+            "conf_int",
+            "cov_params",
+            "normalized_cov_params",
+            "use_t",
+        }
+        assert inherited == tested_elsewhere | working | {"llf", "initialize"}
+        assert_allclose(ols.normalized_cov_params * ols.scale, ols.cov_params())
+        assert_allclose(ols.tvalues, ols.params / ols.bse)
+        assert ols.cov_params(column="x") == ols.cov_params(column=3) == pytest.approx(ols.bse.x**2)
+        assert_allclose(ols.cov_params(np.ones((1, 5))), ols.cov_params().sum().sum())
+        assert_allclose(ols.frac_miss_info, ols.fmi)
+        for name in ["llf", "aic", "resid", "get_robustcov_results"]:
+            with pytest.raises(PoolingError, match=f"{name} has no pooled meaning"):
+                getattr(ols, name)
+        with pytest.raises(PoolingError, match="pool"):
+            ols.initialize(None, ols.params)
+        with pytest.raises(PoolingError, match="dfcom"):
+            ols.use_t = False
+
+    def test_saving_without_the_data(self, ols, tmp_path):
+        MICE(FORMULA, sm.OLS, SETS).fit().save(tmp_path / "fit", remove_data=True)
+        loaded = MICEResults.load(tmp_path / "fit")
+        assert (tmp_path / "fit").stat().st_size < 8000
+        assert str(loaded.summary()) == str(ols.summary())
+        with pytest.raises(PoolingError, match="needs the fits"):
+            loaded.predict(NEW)
+
+    def test_statsmodels_constructor(self):
+        results = MICEResults(None, np.array([2.0]), np.array([[4.0]]))
+        assert results.pvalues.item() == pytest.approx(2 * stats.norm.sf(1))

@@ -1,0 +1,245 @@
+"""Formulas, names, dtypes and fits that break other tools."""
+
+import pickle
+
+import numpy as np
+import pandas as pd
+import patsy
+import pytest
+import statsmodels.api as sm
+import statsmodels.formula.api as smf
+from hypothesis import given
+from hypothesis import strategies as st
+from numpy.testing import assert_allclose
+
+from supermice import MICE, pool
+from supermice.exceptions import PoolingError, SettingError, SupermiceWarning
+from tests.pooling.helpers import assert_pools_fits, make_sets
+
+SETS = make_sets(n=96)
+FRAME, N = SETS[0], len(SETS[0])
+
+
+def table(formula, sets, model_class=sm.OLS, **options):
+    return MICE(formula, model_class, sets, **options).fit().summary_frame()
+
+
+class TestFormulas:
+    factors = st.sampled_from(["x", "z", "g", "C(grade, Sum)", "I(x > 0)", "C(b)", "bs(z, df=3)"])
+    terms = st.lists(factors, min_size=1, max_size=2, unique=True).map(":".join)
+
+    @given(st.lists(terms, min_size=1, max_size=3), st.sampled_from(["", "0 + "]))
+    def test_the_design_is_patsys(self, terms, intercept):
+        formula = "y ~ " + intercept + " + ".join(terms)
+        fits = MICE(formula, sm.OLS, SETS[:2]).fit().results_list
+        pd.testing.assert_frame_equal(
+            fits[1].model.data.orig_exog,
+            patsy.dmatrices(formula, SETS[1], return_type="dataframe")[1],
+        )
+
+    def test_the_callers_names_resolve_and_pickle(self):
+        power, outside = 3, np.arange(N) % 5
+
+        def curve(values):
+            return values**power
+
+        results = MICE("y ~ curve(x) + I(z * power) + outside", sm.OLS, SETS).fit()
+        expected = [smf.ols("y ~ I(x**3) + I(z * 3) + o", d.assign(o=outside)).fit() for d in SETS]
+        again = pickle.loads(pickle.dumps(results))
+        assert_pools_fits(again, expected, N - 4)
+        assert_allclose(again.results_list[1].params, expected[1].params)
+
+    @pytest.mark.parametrize(
+        ("model_class", "init_kwds"),
+        [
+            (sm.OLS, {}),
+            (sm.GLM, {}),
+            (sm.GEE, {"groups": "school"}),
+            (sm.MixedLM, {"groups": "school"}),
+        ],
+    )
+    def test_one_basis_serves_all_sets(self, model_class, init_kwds):
+        formula = "y ~ bs(x, df=4) + center(w)"
+        results = MICE(formula, model_class, SETS, init_kwds=init_kwds).fit()
+        stacked = np.split(np.asarray(patsy.dmatrix(formula[3:], pd.concat(SETS))), len(SETS))
+        for fit, expected in zip(results.results_list, stacked, strict=True):
+            assert_allclose(fit.model.exog, expected, atol=1e-12)
+        rows = slice(N // 2, N // 2 + 2)
+        assert_allclose(results.predict(FRAME[rows]), stacked[0][rows] @ results.params[:6])
+
+    def test_fits_made_elsewhere_are_told_of_their_bases(self):
+        assert "center(x)" in pool(smf.ols("y ~ center(x)", d).fit() for d in SETS).notes[0]
+        assert not pool(smf.ols("y ~ center(z) + x", d).fit() for d in SETS).notes
+
+    @pytest.mark.parametrize(
+        ("model_class", "init_kwds"),
+        [(sm.OLS, {"missing": "drop"}), (sm.PHReg, {}), (sm.GEE, {"groups": "school"})],
+    )
+    def test_rows_are_never_dropped(self, model_class, init_kwds):
+        sets = [FRAME, FRAME.assign(w=FRAME.w.where(FRAME.index != 7, -1))]
+        with pytest.raises(PoolingError, match=r"np.log\(w\).* 1 rows of imputation 2.*\[7\]"):
+            table("time ~ np.log(w)", sets, model_class, init_kwds=init_kwds)
+
+    def test_nor_through_weights_or_groups(self):
+        sets = [frame.assign(gap=frame.school.where(frame.index > 0)) for frame in SETS]
+        with pytest.raises(PoolingError, match=r"\['gap'\] were not imputed"):
+            table("y ~ C(gap)", sets)
+        with pytest.raises(PoolingError, match="weights has missing values"):
+            table("y ~ x", sets, sm.WLS, init_kwds={"weights": "gap", "missing": "drop"})
+        with pytest.raises(PoolingError, match="groups has missing values"):
+            table(
+                "y ~ x", sets, fit_kwds={"cov_type": "cluster", "cov_kwds": {"groups": sets[0].gap}}
+            )
+        with pytest.raises(SettingError, match="another order"):
+            table("y ~ x", SETS, sm.WLS, init_kwds={"weights": FRAME.w[::-1]})
+
+    @pytest.mark.parametrize("subset", ["z > 0 and b == 1", "x > 0", FRAME.z > 0])
+    def test_a_subset(self, subset):
+        init_kwds = {"subset": subset, "weights": FRAME.w}
+        results = MICE("y ~ x", sm.WLS, SETS, init_kwds=init_kwds).fit()
+        masks = [d.eval(subset) if isinstance(subset, str) else subset for d in SETS]
+        fits = [
+            smf.wls("y ~ x", d[k], weights=FRAME.w[k]).fit()
+            for d, k in zip(SETS, masks, strict=True)
+        ]
+        assert_pools_fits(results, fits, fits[0].df_resid)
+
+    def test_an_outcome_with_two_levels(self):
+        assert_allclose(table("I(b == 1) ~ x", SETS, sm.Logit), table("b ~ x", SETS, sm.Logit))
+        with pytest.raises(SettingError, match=r"I\(g == 'c'\)"):
+            table("g ~ x", SETS, sm.Logit)
+        init_kwds = {"family": sm.families.Binomial()}
+        results = MICE("I(b == 1) ~ x", sm.GLM, SETS, init_kwds=init_kwds).fit()
+        assert results.notes == ["The model is for the probability of I(b == 1)[False]."]
+
+    def test_mistakes_are_named_at_once(self):
+        with pytest.raises(SettingError, match="Did you mean 'grade'"):
+            MICE("y ~ grad", sm.OLS, SETS)
+        with pytest.raises(SettingError, match="column for weights 'ww'"):
+            MICE("y ~ x", sm.WLS, SETS, init_kwds={"weights": "ww"})
+        with pytest.raises(SettingError, match="no outcome"):
+            table("x + z", SETS)
+
+
+class TestNames:
+    @pytest.mark.parametrize("name", ["body mass", "a.b", "class", "x-z", 0, "C", "1 / 0"])
+    def test_any_name_works(self, name):
+        sets = [frame.rename(columns={"w": name}) for frame in SETS]
+        ours = table(f"y ~ Q({name!r}) + C(g)", sets, sm.WLS, init_kwds={"weights": name})
+        assert_allclose(ours, table("y ~ w + C(g)", SETS, sm.WLS, init_kwds={"weights": "w"}))
+
+    def test_labels_stay_text(self):
+        levels = {"a": "a", "b": "<b>R&D</b>", "c": r"50%_{\x}^~$#"}
+        sets = [
+            frame.assign(g=pd.Categorical(frame.g.map(levels), levels.values())) for frame in SETS
+        ]
+        summary = MICE("y ~ g", sm.OLS, sets).fit().summary(title="<i> & 5%")
+        assert "g[T.<b>R&D</b>]" in summary.as_text()
+        assert "g[T.&lt;b&gt;R&amp;D&lt;/b&gt;]" in summary.as_html()
+        assert "<i>" not in summary.as_html()
+        latex = summary.as_latex()
+        assert r"50\%\_\{\textbackslash{}x\}\textasciicircum{}\textasciitilde{}\$\#" in latex
+        assert r"\caption{$<$i$>$ \& 5\%}" in latex
+
+    def test_small_units_keep_their_digits(self):
+        results = MICE("y ~ I(x * 1e8)", sm.OLS, SETS).fit()
+        assert f"{results.params.iloc[1]:.3e}" in results.summary().as_text()
+        assert_allclose(results.tvalues, table("y ~ x", SETS).statistic)
+
+
+DRESSED = {
+    "nullable": lambda d: d.convert_dtypes(),
+    "pyarrow": lambda d: d.convert_dtypes(dtype_backend="pyarrow"),
+    "objects": lambda d: d.astype(object),
+    "small integers": lambda d: d.astype({"year": "int8", "school": "uint8"}),
+    "unused levels": lambda d: d.assign(
+        g=pd.Categorical(d.g, ["_", "a", "b", "bb", "c"]),
+        school=pd.Categorical(d.school, range(-1, 14)),
+    ),
+    "text clusters": lambda d: d.assign(school=d.school.map("s{:02}".format)),
+    "text index": lambda d: d.set_axis([f"r{j}" for j in range(N)]),
+    "repeated index": lambda d: d.set_axis(np.arange(N) % 7),
+    "multi-index": lambda d: d.set_axis(pd.MultiIndex.from_product([range(N // 2), ["a", "b"]])),
+}
+
+
+@pytest.mark.parametrize(
+    ("model_class", "options"),
+    [
+        (
+            "WLS",
+            {
+                "init_kwds": {"weights": "w"},
+                "fit_kwds": {"cov_type": "cluster", "cov_kwds": {"groups": "school"}},
+            },
+        ),
+        ("GEE", {"init_kwds": {"groups": "school"}}),
+        (
+            "IV2SLS",
+            {
+                "init_kwds": {"weights": "w"},
+                "fit_kwds": {"cov_type": "clustered", "clusters": "school"},
+            },
+        ),
+    ],
+)
+def test_dtypes_and_indexes_change_nothing(model_class, options):
+    model_class = getattr(sm, model_class, None) or pytest.importorskip("linearmodels").IV2SLS
+    sets = [frame.assign(flag=frame.z > 0) for frame in SETS[:2]]
+    formula = "y ~ 1 + x + g + flag + C(b) + I(year * 20)"
+    expected = table(formula, sets, model_class, **options)
+    for name, dress in DRESSED.items():
+        found = table(formula, [dress(frame) for frame in sets], model_class, **options)
+        pd.testing.assert_frame_equal(found, expected, obj=name)
+
+
+@pytest.mark.filterwarnings("ignore:The design matrix is rank-deficient")
+class TestUnequalFits:
+    without_c = FRAME.assign(g=FRAME.g.replace("c", "b"))
+
+    def test_terms_match_by_name(self):
+        fits = [smf.ols("y ~ x + z", frame).fit() for frame in SETS]
+        shuffled = [*fits[:2], smf.ols("y ~ z + x", SETS[2]).fit()]
+        assert_pools_fits(pool(shuffled), fits, N - 3)
+
+    @pytest.mark.parametrize("order", [1, -1])
+    def test_a_level_absent_from_one_set(self, order):
+        sets = [FRAME, self.without_c][::order]
+        with pytest.raises(PoolingError, match=r"\['c'\] of g"):
+            table("y ~ g", sets)
+        with pytest.raises(PoolingError, match=r"Only in fit \d: \['g\[T.c\]'\]"):
+            pool(smf.ols("y ~ g", frame).fit() for frame in sets)
+
+    def test_an_empty_column_or_cell(self):
+        sets = [d.assign(g=pd.Categorical(d.g, list("abc"))) for d in (FRAME, self.without_c)]
+        with pytest.raises(PoolingError, match=r"\['g\[T.c\]'\] in fits \[2\]"):
+            pool(smf.ols("y ~ g", frame).fit() for frame in sets)
+        no_reference = FRAME.assign(g=FRAME.g.where((FRAME.g != "a") | (FRAME.b == 0), "b"))
+        with pytest.raises(PoolingError, match=r"collinear in fits \[2\]"):
+            table("y ~ g * b", [FRAME, no_reference])
+
+    def test_a_different_reference_level(self):
+        backwards = FRAME.assign(g=pd.Categorical(FRAME.g, list("cba")))
+        with pytest.raises(PoolingError, match="different terms"):
+            pool(smf.ols("y ~ g", frame).fit() for frame in (FRAME, backwards))
+        assert_allclose(table("y ~ g", [FRAME, backwards]).b, 0)
+        renamed = FRAME.assign(g=FRAME.g.replace("a", "_"))
+        with pytest.raises(PoolingError, match="levels of g differ"):
+            pool(smf.ols("y ~ g", frame).fit() for frame in (FRAME, renamed))
+
+    def test_different_models(self):
+        with pytest.raises(PoolingError, match="different models"):
+            pool([smf.ols("y ~ x", FRAME).fit(), smf.ols("z ~ x", FRAME).fit()])
+
+    @pytest.mark.filterwarnings("ignore::statsmodels.tools.sm_exceptions.ConvergenceWarning")
+    @pytest.mark.parametrize(
+        ("formula", "model_class"), [("b ~ x", sm.Logit), ("time ~ x", sm.PHReg)]
+    )
+    def test_non_convergence_shows_in_the_summary(self, formula, model_class):
+        with pytest.warns(SupermiceWarning, match="did not converge in 3 of 3"):
+            results = MICE(formula, model_class, SETS, fit_kwds={"maxiter": 1}).fit()
+        assert "did not converge in 3 of 3" in str(results.summary())
+        assert not results.converged
+
+    def test_collinear_terms_show_in_the_summary(self):
+        assert "collinear" in str(MICE("y ~ x + I(2 * x)", sm.OLS, SETS).fit().summary())
