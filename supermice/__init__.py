@@ -3,6 +3,19 @@
 from statsmodels.imputation.mice import PatsyFormula
 
 from supermice.data import MICEData
+from supermice.diagnostics import (
+    ampute,
+    calibration,
+    compare_fits,
+    compare_imputed,
+    compare_incomplete,
+    convergence,
+    flux,
+    md_pairs,
+    md_pattern,
+    plots,
+    quickpred,
+)
 from supermice.engine.imputations import Imputations
 from supermice.methods.base import ClassFit, Fit, Method
 from supermice.methods.registry import get_method, method_names, register_method
@@ -27,12 +40,23 @@ __all__ = [
     "MICEResults",
     "Method",
     "PatsyFormula",
+    "ampute",
+    "calibration",
+    "compare_fits",
+    "compare_imputed",
+    "compare_incomplete",
+    "convergence",
+    "flux",
     "get_method",
+    "md_pairs",
+    "md_pattern",
     "method_names",
+    "plots",
     "pool",
     "pool_correlations",
     "pool_means",
     "pool_proportions",
     "pool_scalar",
+    "quickpred",
     "register_method",
 ]

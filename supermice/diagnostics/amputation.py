@@ -1,0 +1,111 @@
+"""Make values missing by a known mechanism, for simulations."""
+
+from collections.abc import Hashable, Iterable, Mapping
+from typing import Any
+
+import numpy as np
+import pandas as pd
+from scipy import optimize, special
+
+from supermice.arrays import Floats
+from supermice.columns import blank, copy_frame
+from supermice.diagnostics.selection import standardised
+from supermice.diagnostics.variables import read_variables
+from supermice.engine.planning.arguments import Names, read_names
+from supermice.exceptions import SettingError, unknown
+
+_MECHANISMS = ("MCAR", "MAR", "MNAR")
+_TAILS = {
+    "right": lambda score: score,
+    "left": lambda score: -score,
+    "middle": lambda score: -np.abs(score),
+    "both": np.abs,
+}
+
+
+def ampute(
+    data: pd.DataFrame,
+    rate: float = 0.5,
+    mechanism: str = "MAR",
+    *,
+    patterns: Iterable[Names] | Hashable | None = None,
+    weights: Mapping[Hashable, float] | None = None,
+    tail: str = "right",
+    rng: Any = None,
+) -> pd.DataFrame:
+    """Give a copy of the data with values missing by a chosen mechanism.
+
+    Each row is dealt one of the patterns at random. Its log odds of losing that pattern's columns
+    are a standardised, weighted sum of its standardised values, plus a constant that gives `rate`.
+
+    Parameters
+    ----------
+    data : DataFrame
+        Categories count as their codes, and cells that are already missing as the column's mean.
+    rate : float
+        The expected share of rows that lose values.
+    mechanism : {"MAR", "MCAR", "MNAR"}
+        What the sum is of: the columns that the row keeps, nothing, or those that it loses.
+    patterns : list, optional
+        Each entry is a column, or a list of columns that go missing together. By default, every
+        column on its own, identifiers aside.
+    weights : mapping, optional
+        The columns of the sum and their weights, in place of the mechanism's. Under MAR, a
+        pattern's own columns are left out of its sum.
+    tail : {"right", "left", "middle", "both"}
+        Where in the sum's distribution values go missing most.
+    rng : int or Generator, optional
+
+    Returns
+    -------
+    DataFrame
+        NumPy integer and boolean columns that lose values become float and object.
+    """
+    if not 0 < rate < 1:
+        raise SettingError(f"rate must lie between 0 and 1, not {rate!r}.")
+    if str(mechanism).upper() not in _MECHANISMS:
+        raise unknown("mechanism", mechanism, _MECHANISMS)
+    if tail not in _TAILS:
+        raise unknown("tail", tail, _TAILS)
+    mechanism, rng = mechanism.upper(), np.random.default_rng(rng)
+    scores = {name: np.nan_to_num(standardised(v)) for name, v in read_variables(data).items()}
+    if weights is not None and mechanism == "MCAR":
+        raise SettingError("Under MCAR no column decides what is missing, so it takes no weights.")
+    read_names(list(weights or ()), scores)
+    listed = _read_patterns(list(scores) if patterns is None else patterns, data.columns)
+    dealt, chance = rng.integers(len(listed), size=len(data)), np.full(len(data), rate)
+    for i, pattern in enumerate(listed if mechanism != "MCAR" else ()):
+        drivers = dict.fromkeys(scores if mechanism == "MAR" else pattern, 1.0)
+        total = np.zeros(len(data))
+        for name, weight in (drivers if weights is None else weights).items():
+            if name in scores and not (mechanism == "MAR" and name in pattern):
+                total += weight * scores[name]
+        if not total.std() > 1e-8:
+            raise SettingError(
+                f"Under {mechanism}, no column that varies is left to decide where {list(pattern)} "
+                "is missing. Change patterns= or weights=, or use MCAR."
+            )
+        chance[dealt == i] = _chances(_TAILS[tail](total / total.std()), rate)[dealt == i]
+    hit, result = rng.random(len(data)) < chance, copy_frame(data)
+    for j, name in enumerate(data.columns):
+        rows = np.flatnonzero(hit & np.array([name in pattern for pattern in listed])[dealt])
+        if len(rows):
+            result.isetitem(j, blank(data[name], rows))
+    return result
+
+
+def _read_patterns(patterns: Any, columns: pd.Index) -> list[tuple[Hashable, ...]]:
+    several = pd.api.types.is_list_like(patterns) and not (
+        isinstance(patterns, tuple) and patterns in columns
+    )
+    listed = [read_names(each, columns) for each in (patterns if several else [patterns])]
+    if not listed or not all(listed):
+        raise SettingError("patterns= must list columns, or lists of columns, to make missing.")
+    return listed
+
+
+def _chances(log_odds: Floats, rate: float) -> Floats:
+    """Shift the log odds until the chances average `rate`."""
+    reach = np.abs(log_odds).max() + abs(special.logit(rate)) + 1
+    shift = optimize.brentq(lambda s: special.expit(log_odds + s).mean() - rate, -reach, reach)
+    return special.expit(log_odds + shift)

@@ -1,0 +1,72 @@
+"""The coefficients of several fits, side by side."""
+
+from collections.abc import Hashable, Iterable, Mapping
+from typing import Any
+
+import numpy as np
+import pandas as pd
+from scipy import special
+
+from supermice.diagnostics.variables import as_table
+from supermice.engine.planning.arguments import Names
+from supermice.exceptions import SettingError, unknown
+from supermice.pooling.adapters import read
+from supermice.pooling.estimates import Estimates
+from supermice.pooling.results import MICEResults
+
+FIELDS = ["estimate", "std_error", "conf_low", "conf_high"]
+
+
+def compare_fits(fits: MICEResults | Mapping[Hashable, Any], alpha: float = 0.05) -> pd.DataFrame:
+    """Set the coefficients of several fits side by side.
+
+    Parameters
+    ----------
+    fits : MICEResults or mapping
+        Pooled or ordinary fits by name. One pooled fit is compared with listwise deletion.
+    alpha : float
+        The intervals have level ``1 - alpha``.
+
+    Returns
+    -------
+    DataFrame
+        ``estimate``, ``std_error``, ``conf_low`` and ``conf_high``, by term and fit.
+    """
+    if isinstance(fits, MICEResults):
+        fits = {"Multiple imputation": fits, "Listwise deletion": fits.listwise()}
+    if not isinstance(fits, Mapping) or not fits:
+        raise SettingError('Give pooled results, or fits by name, as in {"pmm": results}.')
+    if not 0 < alpha < 1:
+        raise SettingError(f"alpha must lie between 0 and 1, not {alpha}.")
+    found = {name: _figures(fit, alpha) for name, fit in fits.items()}
+    terms = dict.fromkeys(term for figures in found.values() for term in figures)
+    rows = [
+        (t, name, *figures[t]) for t in terms for name, figures in found.items() if t in figures
+    ]
+    return as_table(rows, ["term", "fit"], FIELDS)
+
+
+def _figures(fit: Any, alpha: float) -> dict[Hashable, Any]:
+    if isinstance(fit, Estimates):
+        table = fit.summary_frame(alpha)[FIELDS]
+        return dict(zip(table.index, table.to_numpy(), strict=True))
+    piece = read(fit)  # It names the terms of every family as pooled results do.
+    uses_t = getattr(fit, "use_t", getattr(fit, "debiased", False))
+    error = np.sqrt(np.diag(piece.cov))
+    half = special.stdtrit(piece.dfcom if uses_t else np.inf, 1 - alpha / 2) * error
+    figures = np.column_stack([piece.params, error, piece.params - half, piece.params + half])
+    return dict(zip(piece.names, figures, strict=True))
+
+
+def read_terms(terms: Names | None, known: Iterable[Hashable]) -> list[Hashable]:
+    """Give the chosen terms; by default all but the intercepts, if there are others."""
+    known = list(dict.fromkeys(known))
+    if terms is None:
+        last = [term[-1] if isinstance(term, tuple) else term for term in known]
+        return [t for t, name in zip(known, last, strict=True) if name != "Intercept"] or known
+    one = not pd.api.types.is_list_like(terms) or (isinstance(terms, tuple) and terms in known)
+    chosen: list[Any] = [terms] if one else list(terms)  # type: ignore[arg-type]
+    for term in chosen:
+        if term not in known:
+            raise unknown("term", term, known)
+    return chosen

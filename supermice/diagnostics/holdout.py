@@ -1,0 +1,229 @@
+"""Hide observed cells, impute them, and see whether the draws bracket the truth."""
+
+from collections.abc import Hashable
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+import pandas as pd
+from numpy.random import Generator
+
+from supermice.arrays import Bools, Floats, Ints
+from supermice.columns import blank, copy_frame
+from supermice.diagnostics.variables import (
+    Variable,
+    as_table,
+    imputations_of,
+    imputed_names,
+    missing_cells,
+    read_filled,
+    settings_of,
+)
+from supermice.engine.imputations import Imputations
+from supermice.engine.planning.arguments import Names
+from supermice.engine.sampling.passive import descendants
+from supermice.exceptions import SettingError
+from supermice.methods.options import check_count
+
+#: Rounds of hiding go on until each column has this many cells, or has had all of them hidden.
+_ENOUGH = 200
+
+
+@dataclass(frozen=True, eq=False)
+class Hidden:
+    """The hidden cells of one column.
+
+    Attributes
+    ----------
+    truth : Variable
+    draws : ndarray, shape (sets, cells)
+    ranks : ndarray
+        Each true value's place among its draws, from 0 to 1, with ties and steps spread at
+        random. If the truth is like one more draw, these are uniform.
+    """
+
+    truth: Variable
+    draws: Floats
+    ranks: Floats
+
+    def indicators(self) -> tuple[Floats, Floats]:
+        """Give the truth as ``(cells, k)`` and the draws as ``(sets, cells, k)``.
+
+        k is 1 for numbers. Each level of categories is a column of 0 and 1.
+        """
+        truth, draws = self.truth.values[..., None], self.draws[..., None]
+        if not self.truth.levels:
+            return truth, draws
+        codes = np.arange(len(self.truth.levels))
+        return (truth == codes).astype(np.float32), (draws == codes).astype(np.float32)
+
+    def reliability(self, bins: int = 6) -> pd.DataFrame:
+        """Give how often a level is drawn and is true, in groups of (cell, level) by its chance.
+
+        Half of the sets form the groups and the rest give the share drawn. Using the same for
+        both would turn their noise into an apparent overconfidence.
+        """
+        truth, draws = self.indicators()
+        if truth.shape[1] == 2:
+            truth, draws = truth[:, 1:], draws[..., 1:]
+        group = np.minimum(draws[::2].mean(axis=0) * bins, bins - 1).astype(int).ravel()
+        cells = pd.DataFrame({"drawn": draws[1::2].mean(axis=0).ravel(), "true": truth.ravel()})
+        return cells.groupby(group).mean().assign(count=cells.groupby(group).size())
+
+
+@dataclass(frozen=True, eq=False)
+class Calibration:
+    """What came of hiding observed cells and imputing them.
+
+    Attributes
+    ----------
+    hidden : dict
+        Each column's true values, draws and ranks.
+    """
+
+    hidden: dict[Hashable, Hidden]
+
+    @property
+    def table(self) -> pd.DataFrame:
+        """A row for each column.
+
+        hidden
+            The number of cells.
+        coverage_50, coverage_90
+            The share of true values in the middle 50% and 90% of their draws.
+        mc_error
+            The standard error of ``coverage_90`` if it is truly 0.9.
+        bias
+            The mean draw less the mean truth, in standard deviations of the truth (numbers only).
+        r_squared
+            The share of the truth's variance that the mean of endless draws would explain; for
+            categories, the Brier skill. Draws that ignore all predictors cover well, and have 0.
+        """
+        rows = []
+        for name, hidden in self.hidden.items():
+            truth, draws = hidden.indicators()
+            errors, variance = draws.mean(axis=0) - truth, truth.var(axis=0).sum() or np.nan
+            noise = draws.var(axis=0, ddof=1).mean(axis=0).sum() / len(draws)
+            bias = np.nan if hidden.truth.levels else errors.mean() / np.sqrt(variance)
+            skill = 1 - ((errors**2).mean(axis=0).sum() - noise) / variance
+            covered = [np.mean(np.abs(hidden.ranks - 0.5) < level / 2) for level in (0.5, 0.9)]
+            rows.append((name, len(truth), *covered, np.sqrt(0.09 / len(truth)), bias, skill))
+        fields = ["hidden", "coverage_50", "coverage_90", "mc_error", "bias", "r_squared"]
+        return as_table(rows, ["column"], fields)
+
+    def __repr__(self) -> str:
+        return str(self.table.round(3).to_string())
+
+
+def calibration(
+    imputations: Any,
+    columns: Names | None = None,
+    *,
+    n_folds: int = 5,
+    n_imputations: int = 20,
+    n_jobs: int | None = None,
+    rng: Any = 0,
+) -> Calibration:
+    """Hide observed cells, impute them with the same settings, and compare with the truth.
+
+    This checks the models where there are data. It cannot show that the missing values are like
+    the observed ones. Any ``delta`` is left out.
+
+    Parameters
+    ----------
+    imputations : Imputations or MICEResults
+    columns : list, optional
+        By default, all that were imputed and are not derived.
+    n_folds : int
+        One run hides one in `n_folds` of each column's observed cells. Small data get up to that
+        many runs, until every column has had 200 cells hidden.
+    n_imputations : int
+    n_jobs : int, optional
+    rng : int or Generator
+        It picks the cells.
+    """
+    sets, rng = imputations_of(imputations), np.random.default_rng(rng)
+    for what, count in {"n_folds": n_folds, "n_imputations": n_imputations}.items():
+        check_count(what, count)
+        if count < 2:
+            raise SettingError(f"{what} must be at least 2.")
+    settings, original = settings_of(sets), sets.original
+    names = [name for name in imputed_names(sets, columns) if name not in settings.derived]
+    missing = dict(zip(original.columns, missing_cells(original).T, strict=True))
+    truth = {filled.original.name: filled.original for filled in read_filled(sets, names)}
+    folds = _folds(sets, truth, missing, n_folds, rng)
+    if not folds:
+        raise SettingError("No imputed column has observed values that could be hidden.")
+    shifted = dict.fromkeys(n for n, own in settings.imputers.items() if own.delta is not None)
+    rows: dict[Hashable, list[Ints]] = {name: [] for name in folds}
+    draws: dict[Hashable, list[Floats]] = {name: [] for name in folds}
+    for fold in range(n_folds):
+        hide = {
+            name: np.flatnonzero(own == fold)
+            for name, own in folds.items()
+            if sum(map(len, rows[name])) < _ENOUGH and (own == fold).any()
+        }
+        if not hide:
+            break
+        frame = _without(original, hide, sets)
+        again = sets.rerun(frame, deltas=shifted, n_imputations=n_imputations, n_jobs=n_jobs)
+        for filled in read_filled(again, hide):
+            name = filled.original.name
+            values = filled.imputed.values[:, np.searchsorted(filled.rows, hide[name])]
+            rows[name].append(hide[name])
+            draws[name].append(_as_in(truth[name], filled.imputed, values))
+    hidden = {}
+    for name in folds:
+        true, drawn = truth[name].take(np.concatenate(rows[name])), np.hstack(draws[name])
+        below, tied = (drawn < true.values).sum(axis=0), (drawn == true.values).sum(axis=0)
+        ranks = (below + rng.random(len(below)) * (tied + 1)) / (n_imputations + 1)
+        hidden[name] = Hidden(true, drawn, ranks)
+    return Calibration(hidden)
+
+
+def _folds(
+    sets: Imputations,
+    truth: dict[Hashable, Variable],
+    missing: dict[Hashable, Bools],
+    n_folds: int,
+    rng: Generator,
+) -> dict[Hashable, Ints]:
+    """Deal each column's observed cells into folds; -1 marks those that are never hidden."""
+    orders: dict[bytes, Ints] = {}
+    first, folds = sets[0], {}
+    for name, variable in truth.items():
+        # Columns that go missing together are hidden together, or one would give the other away.
+        seen = np.flatnonzero(~missing[name])
+        order = orders.setdefault(missing[name].tobytes(), rng.permutation(seen))
+        fold = np.full(len(first), -1)
+        fold[order] = np.arange(len(order)) % n_folds
+        imputer = settings_of(sets).imputer(name)
+        if imputer.where is not None:
+            fold[~imputer.where(first.__getitem__).to_numpy(dtype=bool)] = -1
+        # A level or a group that lies wholly in one fold could not be learnt without it.
+        groups = [first[by].to_numpy() for by in imputer.by]
+        for keys in groups, [variable.values] if variable.levels else [np.zeros(len(fold))]:
+            if keys:
+                some = pd.Series(fold[seen]).groupby([key[seen] for key in keys])
+                fold[seen[some.transform("nunique").to_numpy() == 1]] = -1
+        if (fold >= 0).any():
+            folds[name] = fold
+    return folds
+
+
+def _without(original: pd.DataFrame, hide: dict[Hashable, Ints], sets: Imputations) -> pd.DataFrame:
+    """Blank the cells, and those derived from them."""
+    frame = copy_frame(original)
+    for name, rows in hide.items():
+        for each in [name, *descendants([name], settings_of(sets).derived)]:
+            frame.isetitem(frame.columns.get_loc(each), blank(frame[each], rows))
+    return frame
+
+
+def _as_in(target: Variable, source: Variable, values: Floats) -> Floats:
+    """Put values that were read as `source` on the scale of `target`."""
+    if not source.levels:
+        return values
+    levels = source.levels
+    meanings = [target.levels.index(v) for v in levels] if target.levels else map(float, levels)
+    return np.array(list(meanings), dtype=float)[values.astype(np.intp)]

@@ -1,0 +1,90 @@
+"""Everything that a report tells, computed once for its text and its page."""
+
+from collections.abc import Hashable
+from dataclasses import dataclass
+from functools import cached_property
+from typing import Any
+
+import pandas as pd
+
+from supermice.arrays import Bools
+from supermice.diagnostics.chains import convergence, why_unjudged
+from supermice.diagnostics.comparison import compare_imputed, compare_incomplete
+from supermice.diagnostics.holdout import Calibration
+from supermice.diagnostics.sensitivity import TippingPoint
+from supermice.diagnostics.variables import imputations_of, missing_cells
+from supermice.engine.imputations import Imputations
+from supermice.exceptions import PoolingError
+
+
+@dataclass(frozen=True, eq=False)
+class Facts:
+    """The results of ``MICE.fit``, and the further checks that the user ran."""
+
+    results: Any
+    sensitivity: list[TippingPoint]
+    calibration: Calibration | None
+    alpha: float
+
+    @cached_property
+    def sets(self) -> Imputations:
+        return imputations_of(self.results)
+
+    @cached_property
+    def formula(self) -> str:
+        """The analysis formula; empty if the analysis is a function."""
+        formula = self.results.results_list.spec.formula
+        return formula if isinstance(formula, str) else ""
+
+    @cached_property
+    def analysed(self) -> list[Hashable]:
+        """The columns that the analysis reads. A function may read any that was imputed."""
+        spec = self.results.results_list.spec
+        return list(spec.columns(self.sets.original) if self.formula else self.sets.methods)
+
+    @cached_property
+    def data(self) -> pd.DataFrame:
+        """The incomplete frame, without columns that were only carried along."""
+        original, kinds = self.sets.original, self.sets.plan["kind"].to_dict()
+        used = [kinds.get(name) != "" or name in self.analysed for name in original.columns]
+        return original.loc[:, used]
+
+    @cached_property
+    def gaps(self) -> pd.Series:
+        """The number of missing values of each incomplete column, most first."""
+        counts = pd.Series(missing_cells(self.data).sum(axis=0), self.data.columns)
+        return counts[counts > 0].sort_values(ascending=False, kind="stable")
+
+    def incomplete(self, names: list[Hashable]) -> Bools:
+        """Say which rows lack one of these columns."""
+        return missing_cells(self.data)[:, [name in names for name in self.data.columns]].any(
+            axis=1
+        )
+
+    @cached_property
+    def differences(self) -> pd.DataFrame | None:
+        """Rows that are complete for the analysis against the rest, if there are both."""
+        lacking = self.incomplete(self.analysed)
+        if lacking.all() or not lacking.any():
+            return None
+        return compare_incomplete(self.data, self.analysed)
+
+    @cached_property
+    def imputed(self) -> pd.DataFrame:
+        return compare_imputed(self.sets)
+
+    @cached_property
+    def mixing(self) -> pd.DataFrame | None:
+        return None if why_unjudged(self.sets) else convergence(self.sets)
+
+    @cached_property
+    def listwise(self) -> Any:
+        """The fit to the complete rows, or as text the reason why there is none."""
+        try:
+            return self.results.listwise()
+        except PoolingError as error:
+            return str(error)
+
+    @cached_property
+    def fits(self) -> dict[Hashable, Any]:
+        return {"Multiple imputation": self.results, "Listwise deletion": self.listwise}

@@ -1,0 +1,245 @@
+"""The report as one HTML page that needs no other file, and as plain text."""
+
+import base64
+import io
+import os
+from collections.abc import Callable, Iterator
+from dataclasses import dataclass
+from html import escape
+from importlib.util import find_spec
+from pathlib import Path
+from typing import Any
+
+import pandas as pd
+
+from supermice.diagnostics import plots
+from supermice.diagnostics.fits import compare_fits
+from supermice.diagnostics.holdout import Calibration
+from supermice.diagnostics.patterns import flux
+from supermice.diagnostics.plots.canvas import pyplot
+from supermice.diagnostics.reporting.facts import Facts
+from supermice.diagnostics.reporting.prose import GUIDELINES, Told
+from supermice.diagnostics.sensitivity import TippingPoint
+from supermice.exceptions import SettingError
+from supermice.pooling.estimates import label
+
+_STYLE = """
+body { font: 16px/1.55 system-ui, sans-serif; color: #1a1a1a; background: #fff;
+       max-width: 62rem; margin: 2rem auto; padding: 0 1rem; overflow-wrap: break-word }
+h2 { font-size: 1.25rem; margin: 2.2rem 0 .6rem; border-bottom: 1px solid #ddd }
+mark { background: #fdf0b0; padding: 0 .2em }
+figure { margin: 1.2rem 0 }
+figcaption { font-size: .85rem; font-weight: 600; color: #444; margin-bottom: .3rem }
+img { max-width: 100%; height: auto }
+.scroll { overflow: auto; max-height: 36rem }
+table { border-collapse: collapse; font-size: .85rem; font-variant-numeric: tabular-nums }
+th, td { padding: .15rem .7rem; text-align: left; vertical-align: top;
+         border-bottom: 1px solid #eee }
+thead th { position: sticky; top: 0; background: #f3f3f3 }
+tbody th { font-weight: 500 }
+.number { text-align: right; white-space: nowrap }
+@media print { .scroll { overflow: visible; max-height: none } img { break-inside: avoid } }
+"""
+_DPI = 130
+
+
+@dataclass(frozen=True, eq=False)
+class Report:
+    """A report of the missing data and of what was done about them. Print it for the paragraph.
+
+    Attributes
+    ----------
+    text : str
+        A methods paragraph. What only the author knows is asked for in ``[AUTHOR: ...]``.
+    html : str
+        A page with the paragraph, tables and figures, which needs no other file.
+    """
+
+    text: str
+    html: str
+
+    def save(self, path: str | os.PathLike[str]) -> None:
+        """Write the page, or the paragraph if the name ends in ``.txt``."""
+        content = self.text + "\n" if Path(path).suffix.lower() == ".txt" else self.html
+        Path(path).write_text(content, encoding="utf-8")
+
+    def __repr__(self) -> str:
+        return self.text
+
+    def _repr_html_(self) -> str:
+        # In a frame, so that the page's styles do not reach the notebook.
+        style = "width: 100%; height: 40rem; border: 0"
+        return f'<iframe sandbox style="{style}" srcdoc="{escape(self.html)}"></iframe>'
+
+
+def report(results: Any, sensitivity: Any, calibration: Any, alpha: float, title: str) -> Report:
+    """Write the report. The method of the results describes this."""
+    analyses = sensitivity if isinstance(sensitivity, list | tuple) else [sensitivity]
+    analyses = [] if sensitivity is None else list(analyses)
+    if not all(isinstance(each, TippingPoint) for each in analyses):
+        raise SettingError("sensitivity= takes what results.tipping_point() returns, or a list.")
+    if not isinstance(calibration, Calibration | None):
+        raise SettingError("calibration= takes what supermice.calibration() returns.")
+    facts = Facts(results, analyses, calibration, alpha)
+    told = {heading: tell(facts) for heading, tell in GUIDELINES.items()}
+    body = [f"<h1>{escape(title)}</h1>"]
+    body += [
+        "<h2>Methods paragraph</h2>",
+        f"<p>{' '.join(map(_marked, told.values()))}</p>",
+        *([] if find_spec("matplotlib") else ["<p>Install matplotlib to get the figures.</p>"]),
+    ]
+    for number, (heading, words) in enumerate(told.items(), 1):
+        body += [f"<h2>{number}. {heading}</h2>", f"<p>{_marked(words)}</p>"]
+        body += _EXHIBITS[number](facts) if number in _EXHIBITS else []
+    html = (
+        '<!DOCTYPE html>\n<html lang="en">\n<head>\n<meta charset="utf-8">\n'
+        '<meta name="viewport" content="width=device-width, initial-scale=1">\n'
+        f"<title>{escape(title)}</title>\n<style>{_STYLE}</style>\n</head>\n<body>\n"
+        + "\n".join(filter(None, body))
+        + "\n</body>\n</html>\n"
+    )
+    sentences = (part for words in told.values() for part in (words.text, _request(words)) if part)
+    return Report(" ".join(sentences), html)
+
+
+def _request(told: Told) -> str:
+    return told.ask and f"[AUTHOR: {told.ask}.]"
+
+
+def _marked(told: Told) -> str:
+    return f"{escape(told.text)} {told.ask and f'<mark>{escape(_request(told))}</mark>'}".strip()
+
+
+def _cell(value: object, heading: str) -> str:
+    if pd.api.types.is_bool(value):
+        return "<td>yes</td>" if value else "<td><strong>no</strong></td>"
+    if not isinstance(value, int | float):
+        return f"<td>{escape(label(value))}</td>"
+    if pd.isna(value):
+        return "<td></td>"
+    if isinstance(value, int) or 1e4 <= abs(value) < 1e15:
+        text = f"{value:,.0f}"
+    elif heading == "p_value":
+        text = "&lt;0.001" if value < 0.001 else f"{value:.3f}"
+    elif heading in _UNITLESS:
+        text = f"{value:.2f}"
+    else:
+        text = f"{value:.1f}" if 100 <= abs(value) < 1e4 else f"{value:#.4g}"
+    return f'<td class="number">{text}</td>'
+
+
+_UNITLESS = {
+    *["share", "influx", "outflux", "std_difference", "rhat", "autocorrelation", "drift", "fmi"],
+    *["lambda", "coverage_50", "coverage_90", "bias", "r_squared", "statistic"],
+}
+
+
+def _table(table: pd.DataFrame, caption: str) -> str:
+    """Lay out a table. pandas' own HTML cuts long text, and gives a column one number format."""
+    if table.empty:
+        return ""
+    depth = table.index.nlevels
+    heads = [f"<th>{escape(str(name or ''))}</th>" for name in table.index.names]
+    for name, dtype in table.dtypes.items():
+        kind = ' class="number"' if dtype.kind in "fi" else ""
+        heads.append(f"<th{kind}>{escape(str(name).replace('_', ' '))}</th>")
+    rows, last = [], ""
+    for key, *values in table.itertuples():
+        names = [escape(label(each)) for each in (key if depth > 1 else [key])]
+        repeated, last = depth > 1 and names[0] == last, names[0]
+        cells = [f"<th>{name}</th>" for name in ([""] + names[1:] if repeated else names)]  # noqa: RUF005
+        rows.append(f"<tr>{''.join([*cells, *map(_cell, values, table.columns)])}</tr>")
+    return (
+        f'<figure><figcaption>{escape(caption)}</figcaption><div class="scroll"><table>\n'
+        f"<thead><tr>{''.join(heads)}</tr></thead>\n<tbody>\n" + "\n".join(rows) + "\n</tbody>"
+        "</table></div></figure>"
+    )
+
+
+def _figure(caption: str, plot: Callable[..., Any], *args: Any, **kwargs: Any) -> str:
+    if not find_spec("matplotlib"):
+        return ""
+    plt, image = pyplot(), io.BytesIO()
+    with plt.ioff(), plt.style.context("default"):
+        figure = plot(*args, **kwargs)
+        try:
+            figure.savefig(image, format="png", dpi=_DPI, metadata={"Software": None})
+        finally:
+            plt.close(figure)
+    return (
+        f'<figure><figcaption>{escape(caption)}</figcaption><img alt="{escape(caption)}" '
+        f'width="{96 * figure.get_figwidth():.0f}" '
+        f'src="data:image/png;base64,{base64.b64encode(image.getvalue()).decode()}"></figure>'
+    )
+
+
+def _amount(facts: Facts) -> Iterator[str]:
+    if len(facts.gaps):
+        table = pd.DataFrame({"missing": facts.gaps, "share": facts.gaps / len(facts.data)})
+        table = table.join(flux(facts.data)[["influx", "outflux"]])
+        yield _table(table, "Missing values by variable")
+        yield _figure("Patterns of missing values", plots.md_pattern, facts.data)
+
+
+def _differences(facts: Facts) -> Iterator[str]:
+    if facts.differences is not None:
+        table = facts.differences.drop(columns=["sd_complete", "sd_incomplete"])
+        yield _table(table, "Means and shares in complete and incomplete rows")
+
+
+def _models(facts: Facts) -> Iterator[str]:
+    sets = facts.sets
+    plan = sets.plan.assign(options=[sets.record.options.get(n, "") for n in sets.plan.index])
+    plan = plan[(plan["method"] != "") | (plan["remarks"] != "")]
+    yield _table(plan.loc[:, (plan != "").any()], "The imputation models")
+    if sets.record.learners:
+        yield _figure("Weights of the learners", plots.learner_weights, sets)
+
+
+def _diagnostics(facts: Facts) -> Iterator[str]:
+    sets = facts.sets
+    if facts.mixing is not None:
+        yield _table(facts.mixing.dropna(subset="rhat"), "Mixing of the chains")
+        yield _figure("Traces of the imputed values", plots.traces, sets)
+    yield _table(facts.imputed, "Means and shares of observed and imputed values")
+    levels = facts.imputed.index.get_level_values("level")
+    if (levels == "").any():
+        yield _figure("Densities of observed and imputed values", plots.densityplot, sets)
+    if (levels != "").any():
+        yield _figure("Shares of observed and imputed categories", plots.shares, sets)
+    if facts.calibration is not None:
+        yield _table(facts.calibration.table, "Observed values that were hidden and imputed")
+        yield _figure("Calibration on the hidden values", plots.calibration, facts.calibration)
+
+
+def _pooled(facts: Facts) -> Iterator[str]:
+    fields = ["estimate", "std_error", "conf_low", "conf_high", "df", "p_value", "fmi", "mc_error"]
+    caption = f"Pooled estimates, with {100 - 100 * facts.alpha:g}% intervals"
+    yield _table(facts.results.summary_frame(facts.alpha)[fields], caption)
+
+
+def _listwise(facts: Facts) -> Iterator[str]:
+    if not isinstance(facts.listwise, str) and facts.incomplete(facts.analysed).any():
+        caption = "Multiple imputation and listwise deletion"
+        yield _figure(caption, plots.coefficients, facts.fits, alpha=facts.alpha)
+        yield _table(compare_fits(facts.fits, facts.alpha), caption)
+
+
+def _sensitivity(facts: Facts) -> Iterator[str]:
+    for analysis in facts.sensitivity:
+        name = label(analysis.column)
+        caption = f"The nearest shifts of {name}, below and above 0, that change a conclusion"
+        yield _table(analysis.points, caption)
+        yield _figure(f"Estimates under shifts of {name}", plots.tipping_point, analysis)
+
+
+#: The tables and figures that go with a guideline, by its number.
+_EXHIBITS = {
+    1: _amount,
+    3: _differences,
+    7: _models,
+    9: _diagnostics,
+    10: _pooled,
+    11: _listwise,
+    12: _sensitivity,
+}

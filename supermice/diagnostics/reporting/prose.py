@@ -1,0 +1,288 @@
+"""Sentences for the twelve reporting guidelines of van Buuren's course on MICE (2017).
+
+Each says only what the record shows. What only the author knows is asked for.
+"""
+
+from collections import defaultdict
+from collections.abc import Callable, Iterable
+from importlib.metadata import version
+from typing import NamedTuple
+
+import numpy as np
+import pandas as pd
+
+from supermice.diagnostics.chains import why_unjudged
+from supermice.diagnostics.fits import compare_fits, read_terms
+from supermice.diagnostics.reporting.facts import Facts
+from supermice.pooling.adapters import read
+from supermice.pooling.estimates import label
+
+_METHODS = {
+    "superlearner": "a Super Learner ensemble with a Bayesian bootstrap",
+    "superlearner.paper": "the SuperMICE algorithm of Laqueur, Shev and Kagawa (2022)",
+    "pmm": "predictive mean matching",
+    "norm": "Bayesian linear regression",
+    "logreg": "logistic regression",
+    "polyreg": "multinomial logistic regression",
+    "polr": "a proportional odds model",
+}
+
+
+class Told(NamedTuple):
+    """What the record says on one guideline, and what is left for the author."""
+
+    text: str
+    ask: str = ""
+
+
+def _listed(items: Iterable[object], most: int = 10) -> str:
+    words = [label(item) for item in items]
+    if len(words) > most + 1:
+        words[most:] = [f"{len(words) - most} others"]
+    return " and ".join(filter(None, [", ".join(words[:-1]), *words[-1:]]))
+
+
+def _count(n: float, total: int) -> str:
+    # Rounding must not turn a few into none, or most into all.
+    share = f"{100 * n / total:.1f}"
+    share = {"0.0": "<0.1", "100.0": ">99.9"}.get(share, share) if 0 < n < total else share
+    return f"{n:,.0f} ({share}%)"
+
+
+def _largest(table: pd.DataFrame, count: int) -> str:
+    """Name the columns with the largest standardised differences."""
+    found: dict[object, str] = {}
+    differences = table["std_difference"].dropna().round(10).iloc[::-1]
+    for (name, level), d in differences.sort_values(key=lambda d: -d.abs(), kind="stable").items():
+        found.setdefault(name, f"{label(name)}{f' = {level}' if level else ''} ({d:+.2f})")
+    return _listed(list(found.values())[:count])
+
+
+def _amount(facts: Facts) -> Told:
+    n, width = facts.data.shape
+    if facts.gaps.empty:
+        return Told(f"The data had {n:,} rows, and no missing values.")
+    counts = _listed(f"{_count(count, n)} for {label(name)}" for name, count in facts.gaps.items())
+    text = (
+        f"Of {n:,} rows, {_count(facts.incomplete(list(facts.data)).sum(), n)} lacked at least "
+        f"one of the {width} variables"
+    )
+    if facts.formula and len(facts.analysed) < width:
+        lacking = _count(facts.incomplete(facts.analysed).sum(), n)
+        text += f", and {lacking} lacked one that the analysis uses"
+    return Told(f"{text}. The numbers missing were {counts}.")
+
+
+def _reasons(facts: Facts) -> Told:
+    return Told("", "give the reasons why values are missing, as far as they are known")
+
+
+def _differences(facts: Facts) -> Told:
+    if facts.differences is None:
+        which = "No row was" if facts.incomplete(facts.analysed).all() else "Every row was"
+        return Told(f"{which} complete for the analysis, so there are no two groups to compare.")
+    largest = _largest(facts.differences, 3)
+    if not largest:
+        return Told("No variable could be compared between complete and incomplete rows.")
+    return Told(
+        "The largest standardised differences of the rows that were incomplete for the analysis "
+        f"from the complete ones were in {largest}."
+    )
+
+
+def _method(facts: Facts) -> Told:
+    record = facts.sets.record
+    if not record.plan:
+        return Told(
+            "Missing values were handled by multiple imputation, with imputations made elsewhere.",
+            "name the imputation algorithm and what it assumes of the missing values",
+        )
+    if not record.methods:
+        return Told("Nothing was imputed.")
+    shifted = [name for name, *_, remarks in record.plan if "delta=" in remarks]
+    return Told(
+        "Missing values were handled by multiple imputation by chained equations, assuming that "
+        "they are missing at random given the variables in the imputation models"
+        + (f", apart from a deliberate shift in {_listed(shifted)}." if shifted else "."),
+        "say why that assumption is plausible here",
+    )
+
+
+def _software(facts: Facts) -> Told:
+    ours, imputer = version("supermice"), facts.sets.record.version
+    packages = ["statsmodels"]
+    if getattr(facts.results.model_class, "__module__", "").startswith("linearmodels."):
+        packages.append("linearmodels")
+    tools = _listed([f"supermice {ours}", *(f"{name} {version(name)}" for name in packages)])
+    if imputer == ours:
+        return Told(f"Imputation and analysis used the Python packages {tools}.")
+    text = f"The analysis used the Python packages {tools}."
+    if imputer:
+        return Told(f"{text} The imputations were made with supermice {imputer}.")
+    return Told(text, "name the software that made the imputations")
+
+
+def _number(facts: Facts) -> Told:
+    results, record = facts.results, facts.sets.record
+    text = f"We analysed {results.n_imputations} imputed data sets"
+    if record.traces.size and record.one_pass:
+        text += ", each from one pass, which is exact for this pattern of missing values"
+    elif record.traces.size:
+        text += f", each from its own chain of {record.traces.shape[1]} cycle(s)".replace(
+            "(s)", "s" * (record.traces.shape[1] > 1)
+        )
+    error = (results.mc_error / results.bse).max()
+    return Told(
+        f"{text}. The largest fraction of missing information was {results.fmi.max():.2f}, and "
+        f"Monte Carlo errors were at most {error:.0%} of the standard errors."
+    )
+
+
+def _model(facts: Facts) -> Told:
+    record = facts.sets.record
+    if not record.plan:
+        return Told("", "describe the imputation models and their predictors")
+    imputed = [row for row in record.plan if row[3] not in ("", "derived")]
+    if not imputed:
+        return Told("No imputation model was needed.")
+    by_method = defaultdict(list)
+    for name, _, _, method, _, _ in imputed:
+        options = record.options.get(name)
+        words = _METHODS.get(method, f"the method {method}") + (f" ({options})" if options else "")
+        by_method[words].append(name)
+    text = "We imputed " + "; ".join(f"{_listed(v)} by {k}" for k, v in by_method.items()) + "."
+    used = {word for row in imputed for word in row[4].split(", ")}
+    pool = [str(row[0]) for row in record.plan if str(row[0]) in used]
+    if pool and all(row[4] == ", ".join(n for n in pool if n != str(row[0])) for row in imputed):
+        others = "" if len(imputed) == 1 else "the others among "
+        text += f" The predictors{' of each' * bool(others)} were {others}{_listed(pool, 30)}."
+    elif len(imputed) <= 8:
+        own = (f"for {label(row[0])}, {row[4] or 'none'}" for row in imputed)
+        text += f" The predictors were: {'; '.join(own)}."
+    else:
+        text += " Each variable had its own predictors, which the full report lists."
+    if record.compatible:
+        text += (
+            f" The imputations of {_listed(record.compatible)} were made compatible with the "
+            f"model {record.compatible_with}."
+        )
+    remarks = [f"{label(row[0])} ({row[5]})" for row in imputed if row[5]]
+    return Told(text + (f" Special rules applied to {_listed(remarks)}." if remarks else ""))
+
+
+def _derived(facts: Facts) -> Told:
+    record = facts.sets.record
+    passive = {row[0]: row[4] for row in record.plan if row[3] == "derived"}
+    later = [n for n, method in record.methods.items() if method == "derived" and n not in passive]
+    sentences = []
+    if passive:
+        formulas = _listed(f"{label(name)} = {code}" for name, code in passive.items())
+        sentences.append(f"We recomputed {formulas} in every cycle (passive imputation).")
+    if later:
+        sentences.append(f"We computed {_listed(later)} in each data set after imputation.")
+    if "(" in facts.formula or ":" in facts.formula or "*" in facts.formula:
+        sentences.append("The terms of the analysis formula were computed in each data set.")
+    return Told(
+        " ".join(sentences) or "No variable was declared as derived.",
+        "name any variable that was computed from others before imputation",
+    )
+
+
+def _diagnostics(facts: Facts) -> Told:
+    sentences = [why_unjudged(facts.sets)]
+    if facts.mixing is not None:
+        failed = dict.fromkeys(name for name, _ in facts.mixing.index[~facts.mixing["mixed"]])
+        rhat = facts.mixing["rhat"].max()
+        found = f"showed that they had not mixed for {_listed(failed)}"
+        found = found if failed else "found no failure to mix"
+        sentences.append(
+            f"Tests of the chains' autocorrelation and drift {found}"
+            + ("." if np.isnan(rhat) else f" (largest R-hat {rhat:.2f}).")
+        )
+    if largest := _largest(facts.imputed, 3):
+        sentences.append(
+            "The largest standardised differences of imputed from observed values were in "
+            f"{largest}."
+        )
+    if facts.calibration is not None:
+        table = facts.calibration.table
+        covered = dict.fromkeys(f"{v:.0%}" for v in table["coverage_90"].agg(["min", "max"]))
+        sentences.append(
+            f"When {table['hidden'].sum():,} observed values were hidden and imputed, the middle "
+            f"90% of the draws held the truth for {' to '.join(covered)} of a variable's values."
+        )
+    return Told(
+        " ".join(filter(None, [*sentences, *facts.results.notes])),
+        "say whether the imputed values are plausible for your subject" * bool(facts.sets.methods),
+    )
+
+
+def _pooling(facts: Facts) -> Told:
+    results = facts.results
+    piece = read(results.results_list[0])
+    model = getattr(results.model_class, "__name__", "") + (
+        f" ({piece.family})" * bool(piece.family)
+    )
+    analysis = f"The model {facts.formula}" if facts.formula else "The analysis"
+    rows = "" if np.isnan(results.nobs) else f" to {results.nobs:,.0f} rows"
+    dfcom = "infinite" if np.isinf(results.dfcom) else f"{results.dfcom:,.10g}"
+    return Told(
+        f"{analysis} was fitted{f' by {model}' * bool(model)}{rows} in each data set (covariance "
+        f"type: {results.cov_type}). Estimates were pooled by Rubin's rules, with Barnard and "
+        f"Rubin's degrees of freedom ({dfcom} for complete data).",
+        "" if facts.formula else "describe the analysis, which was given as a function",
+    )
+
+
+def _listwise(facts: Facts) -> Told:
+    if isinstance(facts.listwise, str):
+        return Told(f"A listwise-deletion fit was not possible: {facts.listwise}")
+    if not facts.incomplete(facts.analysed).any():
+        return Told("Listwise deletion would drop no row.")
+    table = compare_fits(facts.fits, facts.alpha)
+    figures = dict(zip(table.index, table.itertuples(index=False), strict=True))
+    moves, changed = {}, []
+    for term in read_terms(None, facts.results.params.index):
+        ours, theirs = (figures.get((term, name)) for name in facts.fits)
+        if ours and theirs and ours.std_error > 0:
+            moves[term] = abs(theirs.estimate - ours.estimate) / ours.std_error
+            if len({(fit.conf_low > 0, fit.conf_high < 0) for fit in (ours, theirs)}) > 1:
+                changed.append(term)
+    rows = read(facts.listwise).nobs
+    text = "Listwise deletion" + ("" if np.isnan(rows) else f" kept {rows:,.0f} rows, and")
+    if not moves:
+        return Told(f"{text} gave no estimate that can be compared.")
+    most = max(moves, key=moves.__getitem__)
+    return Told(
+        f"{text} moved estimates by up to {moves[most]:.1f} pooled standard errors "
+        f"({label(most)}). At the {100 * facts.alpha:g}% level its conclusion differed for "
+        f"{_listed(changed) or 'no term'}."
+    )
+
+
+def _sensitivity(facts: Facts) -> Told:
+    if not facts.sensitivity:
+        return Told(
+            "This report holds no analysis of departures from missing at random.",
+            "add a sensitivity analysis, or say why none is needed",
+        )
+    return Told(
+        " ".join(analysis.describe() for analysis in facts.sensitivity),
+        "say which of these shifts are plausible",
+    )
+
+
+GUIDELINES: dict[str, Callable[[Facts], Told]] = {
+    "Amount of missing data": _amount,
+    "Reasons for missingness": _reasons,
+    "Differences between complete and incomplete rows": _differences,
+    "Method used to account for missing data": _method,
+    "Software": _software,
+    "Number of imputed data sets": _number,
+    "Imputation model": _model,
+    "Derived variables": _derived,
+    "Diagnostics": _diagnostics,
+    "Pooling": _pooling,
+    "Listwise deletion": _listwise,
+    "Sensitivity analysis": _sensitivity,
+}

@@ -1,0 +1,92 @@
+"""A quick choice of predictors for wide data."""
+
+import numpy as np
+import pandas as pd
+
+from supermice.arrays import Floats
+from supermice.diagnostics.patterns import pair_counts
+from supermice.diagnostics.variables import Variable, missing_cells, read_variables
+from supermice.engine.planning.arguments import Names, read_names
+from supermice.exceptions import SettingError
+
+
+def quickpred(
+    data: pd.DataFrame,
+    mincor: float = 0.1,
+    minpuc: float = 0.0,
+    *,
+    include: Names | None = None,
+    exclude: Names | None = None,
+) -> pd.DataFrame:
+    """Choose each incomplete column's predictors by their correlations.
+
+    Only straight-line relations are seen, and categories count as their codes (text in sorted
+    order). So list every variable of the analysis model, the outcome too, in `include`.
+
+    Parameters
+    ----------
+    data : DataFrame
+    mincor : float
+        A predictor's absolute correlation with the target, or with the target's being missing,
+        must exceed this.
+    minpuc : float
+        It must be observed in at least this share of the rows where the target is missing.
+    include, exclude : list, optional
+        Columns that predict every incomplete column, and that predict none.
+
+    Returns
+    -------
+    DataFrame
+        0 and 1, with a row for each target, for ``MICEData(data, predictors=...)``. Complete
+        columns get no predictors. Identifiers and free text neither get nor are any.
+    """
+    for name, value in {"mincor": mincor, "minpuc": minpuc}.items():
+        if np.ndim(value) or not 0 <= value <= 1:
+            raise SettingError(f"{name} must be a number from 0 to 1, not {value!r}.")
+    variables = read_variables(data)
+    included, excluded = (read_names(names, data.columns) for names in (include, exclude))
+    if both := [name for name in included if name in excluded]:
+        raise SettingError(f"The columns {both} are in both include= and exclude=.")
+    if unusable := [name for name in included if name not in variables]:
+        raise SettingError(f"The columns {unusable} are identifiers or text that cannot predict.")
+    missing = missing_cells(data)
+    values = np.full(data.shape, np.nan, order="F")
+    for j, name in enumerate(data.columns):
+        if name in variables:
+            values[:, j] = standardised(variables[name])
+
+    def among(names: object) -> np.ndarray:
+        return np.array([name in names for name in data.columns])  # type: ignore[operator]
+
+    targets = np.flatnonzero(missing.any(axis=0) & among(variables))
+    strength = np.maximum(
+        _correlations(values[:, targets], values), _correlations(missing[:, targets] * 1.0, values)
+    )
+    usable = pair_counts(missing)["mr"][targets] / missing.sum(axis=0)[targets, None]
+    matrix = np.zeros((data.shape[1],) * 2, dtype=int)
+    matrix[targets] = (strength > mincor) & (usable >= minpuc) & ~among(excluded) | among(included)
+    np.fill_diagonal(matrix, 0)
+    return pd.DataFrame(matrix, data.columns, data.columns)
+
+
+def standardised(variable: Variable) -> Floats:
+    """Give the values or codes with mean 0 and variance 1; zeros if they never vary."""
+    seen = variable.present
+    if not len(seen) or seen.min() == seen.max():
+        return variable.values * 0
+    return (variable.values - seen.mean()) / seen.std()
+
+
+def _correlations(a: Floats, b: Floats) -> Floats:
+    """Give absolute correlations over the rows where both are seen; 0 where either is constant.
+
+    ``DataFrame.corr`` loops over the pairs, which is dozens of times slower on wide data.
+    """
+    in_a, in_b = (np.isfinite(x).astype(float) for x in (a, b))
+    a, b = np.nan_to_num(a), np.nan_to_num(b)
+    n = np.maximum(in_a.T @ in_b, 1)
+    mean_a, mean_b = a.T @ in_b / n, in_a.T @ b / n
+    var_a, var_b = (a**2).T @ in_b / n - mean_a**2, in_a.T @ b**2 / n - mean_b**2
+    varying = (var_a > 1e-12) & (var_b > 1e-12)
+    scale = np.sqrt(np.where(varying, var_a * var_b, np.inf))
+    return np.minimum(np.abs(a.T @ b / n - mean_a * mean_b) / scale, 1)

@@ -1,0 +1,173 @@
+"""Columns of any dtype as the numbers and level names that tables and plots need."""
+
+from collections.abc import Hashable, Iterable, Iterator
+from dataclasses import dataclass, replace
+from typing import Any, Literal
+
+import numpy as np
+import pandas as pd
+
+from supermice.arrays import Bools, Floats, Ints
+from supermice.columns import Labels, is_usable, read_column, read_numbers
+from supermice.columns.numbers import Periods, Times, elapsed
+from supermice.engine.imputations import Imputations
+from supermice.engine.planning.arguments import Names, read_names
+from supermice.engine.spec.settings import Settings
+from supermice.engine.spec.table import check_frame
+from supermice.exceptions import DataError, SettingError, unknown
+
+
+@dataclass(frozen=True, eq=False)
+class Variable:
+    """A column as floats, NaN where missing.
+
+    Attributes
+    ----------
+    levels : list of str
+        The name of each code, in the column's own order or else sorted. Empty for numbers.
+    unit : {"", "date", "days"}
+        Dates are days since 1970, and durations are days.
+    """
+
+    name: Hashable
+    values: Floats
+    levels: list[str]
+    unit: Literal["", "date", "days"] = ""
+
+    @property
+    def present(self) -> Floats:
+        """The values that are not missing."""
+        return self.values[np.isfinite(self.values)]
+
+    def shares(self) -> Floats:
+        """Give each level's share of the values that are not missing."""
+        codes = self.present.astype(np.intp)
+        counts = np.bincount(codes, minlength=len(self.levels))
+        return counts / (len(codes) or np.nan)
+
+    def take(self, rows: Any) -> "Variable":
+        return replace(self, values=self.values[rows])
+
+
+def read_variable(series: pd.Series, categorical: bool = False) -> Variable:
+    """Read a column. With `categorical`, numbers are taken as codes."""
+    column, values = read_column(series, codes="ordered" if categorical else None)
+    if isinstance(column, Labels):
+        return _in_order(column, values)
+    if isinstance(column, Periods):
+        dates = not isinstance(column, Times) or column.dates
+        times = series if isinstance(column, Times) else series.dt.start_time
+        days = (elapsed(times, dates) / pd.Timedelta(1, "D")).to_numpy(dtype=float)
+        return Variable(series.name, days, [], "date" if dates else "days")
+    return Variable(series.name, np.where(np.isfinite(values), values, np.nan), [])
+
+
+def _in_order(column: Labels, codes: Floats) -> Variable:
+    levels = column.levels
+    names = [f"{v:.15g}" if isinstance(v, float) else str(v) for v in levels.tolist()]
+    if isinstance(levels.dtype, pd.CategoricalDtype):
+        order = np.argsort(levels.cat.codes.to_numpy())
+    else:
+        order = np.arange(len(names)) if column.ordered else np.argsort(names)
+    recoded = np.append(np.argsort(order), np.nan)[np.nan_to_num(codes, nan=-1).astype(np.intp)]
+    return Variable(column.name, recoded, [names[j] for j in order])
+
+
+def read_variables(frame: pd.DataFrame) -> dict[Hashable, Variable]:
+    """Read the columns that can enter a model: not identifiers, free text or lists."""
+    check_frame(frame)
+    found = {}
+    for name, series in frame.items():
+        try:
+            if is_usable(series):
+                found[name] = read_variable(series)
+        except DataError:
+            continue  # MICEData refuses these, with the cause, unless they are passed through.
+    return found
+
+
+def missing_cells(frame: pd.DataFrame) -> Bools:
+    """Say which cells are missing, as the engine sees it: NaN in a nullable column is too."""
+    check_frame(frame)
+    missing = np.empty(frame.shape, dtype=bool, order="F")
+    for j, (_, series) in enumerate(frame.items()):
+        numbers = read_numbers(series) if series.dtype.kind == "f" else None
+        missing[:, j] = np.isnan(numbers.encode(series)) if numbers else series.isna()
+    return missing
+
+
+def as_index(names: Any, name: str | None = None) -> pd.Index:
+    """Give names as an index, with tuples and mixed types as they are."""
+    return pd.Index(list(names), dtype=object, name=name, tupleize_cols=False)
+
+
+def as_table(rows: list[tuple], keys: list[str], fields: list[str]) -> pd.DataFrame:
+    """Give rows as a frame, indexed by their first entries in the order in which they come."""
+    table = pd.DataFrame([row[len(keys) :] for row in rows], columns=fields)
+    labels = [as_index((row[j] for row in rows), key) for j, key in enumerate(keys)]
+    if len(keys) == 1:
+        return table.set_axis(labels[0])
+    codes, levels = zip(*(each.factorize() for each in labels), strict=True)
+    return table.set_axis(pd.MultiIndex(levels, codes, names=keys))
+
+
+def imputations_of(source: Any) -> Imputations:
+    """Give the imputations themselves, or those behind a pooled fit."""
+    sets = getattr(source, "imputations", source)
+    if not isinstance(sets, Imputations):
+        raise SettingError(
+            "This needs Imputations, from MICEData.generate() or Imputations.from_long(), or the "
+            f"results of MICE.fit() on such. It got a {type(source).__name__} without them."
+        )
+    return sets
+
+
+def settings_of(sets: Imputations) -> Settings:
+    """Give the settings of imputations that can be made again."""
+    if sets.settings is None:
+        raise SettingError(
+            "This imputes again, and the models of loaded, joined or transformed imputations are "
+            "not at hand. Generate them from a MICEData; derive columns with set_derived."
+        )
+    return sets.settings
+
+
+def imputed_names(sets: Imputations, columns: Names | None) -> list[Hashable]:
+    """Give the chosen columns, by default all, of those that were imputed."""
+    imputed = list(sets.methods)
+    if columns is None:
+        return imputed
+    chosen = read_names(columns, sets.original.columns)
+    for name in chosen:
+        if name not in imputed:
+            raise unknown("imputed column", name, imputed)
+    return list(chosen)
+
+
+@dataclass(frozen=True, eq=False)
+class Filled:
+    """A column of the incomplete frame, and its imputed cells as ``(sets, rows)``."""
+
+    original: Variable
+    imputed: Variable
+    rows: Ints
+
+    def completed(self, i: int) -> Floats:
+        """Give the whole column in set `i`."""
+        values = self.original.values.copy()
+        values[self.rows] = self.imputed.values[i]
+        return values
+
+
+def read_filled(sets: Imputations, names: Iterable[Hashable]) -> Iterator[Filled]:
+    """Read each column's observed and imputed values on one scale."""
+    original, kinds = sets.original, sets.plan["kind"].to_dict()
+    for name in names:
+        series = original[name]
+        missing = missing_cells(series.to_frame())[:, 0]
+        rows = np.flatnonzero(missing & (name in sets.methods))
+        cells = [sets.column(name, i).iloc[rows] for i in range(len(sets))] if len(rows) else []
+        stacked = pd.concat([series, *cells], ignore_index=True)
+        both = read_variable(stacked, kinds.get(name, "").startswith(("nominal", "ordered")))
+        imputed = both.values[len(series) :].reshape(len(sets), len(rows))
+        yield Filled(both.take(slice(len(series))), replace(both, values=imputed), rows)
