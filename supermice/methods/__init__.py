@@ -8,6 +8,7 @@ from supermice.methods import (  # noqa: F401
     cluster_level,
     counts,
     intervals,
+    joint,
     lda,
     logistic,
     multilevel,

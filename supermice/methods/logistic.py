@@ -1,6 +1,7 @@
 """Binary and multinomial logistic regression."""
 
 from dataclasses import dataclass, replace
+from typing import ClassVar
 
 import numpy as np
 from numpy.random import Generator
@@ -8,6 +9,7 @@ from scipy.optimize import brentq
 from scipy.special import expit, logit
 
 from supermice.arrays import Floats
+from supermice.columns import Kind
 from supermice.ensemble.logistic import Logistic, fit_logistic
 from supermice.methods.base import ClassFit, Method
 from supermice.methods.draws import bootstrap_weights
@@ -33,7 +35,7 @@ class LogisticFit(ClassFit):
 class Polyreg(Method):
     """Multinomial logistic regression with coefficients drawn by a weighted bootstrap."""
 
-    kinds = ("binary", "nominal", "ordered")
+    kinds: ClassVar[tuple[Kind, ...]] = ("binary", "nominal", "ordered")
 
     def fit(self, y: Floats, X: Floats, rng: Generator) -> LogisticFit:
         n_classes, weights = int(y.max()) + 1, bootstrap_weights(len(y), rng)

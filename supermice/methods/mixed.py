@@ -2,7 +2,7 @@
 
 import numpy as np
 from numpy.random import Generator
-from scipy.linalg import cho_solve, solve_triangular
+from scipy.linalg import lapack
 from scipy.optimize import minimize_scalar
 from scipy.sparse import csr_array
 from scipy.special import log_ndtr, logsumexp, ndtri
@@ -17,9 +17,9 @@ SCALE_PRIOR = 2.0
 
 def _draw_normal(precision: Floats, score: Floats, rng: Generator) -> Floats:
     """Draw with mean ``inv(precision) @ score`` and covariance ``inv(precision)``."""
-    factor = np.linalg.cholesky(precision)
-    noise = solve_triangular(factor.T, rng.standard_normal(len(score)), check_finite=False)
-    return cho_solve((factor, True), score, check_finite=False) + noise
+    factor = np.linalg.cholesky(precision).T
+    standard = lapack.dtrtrs(factor, score, trans=1)[0] + rng.standard_normal(len(score))
+    return lapack.dtrtrs(factor, standard)[0]
 
 
 class MixedSampler:
@@ -41,11 +41,12 @@ class MixedSampler:
     """
 
     def __init__(self, X: Floats, Z: Floats, cluster: Ints, precision: float) -> None:
-        self._X, self._Z, self._cluster, self._precision = X, Z, cluster, precision
+        self._X, self._precision = X, precision
         n, q = Z.shape
         # Row g * q + j of this matrix is column j of Z within cluster g.
         places = ((cluster[:, None] * q + np.arange(q)).ravel(), np.repeat(np.arange(n), q))
         self._by_cluster = csr_array((Z.ravel(), places))
+        self._by_row = self._by_cluster.T
         self._xx = X.T @ X
         self._zx = (self._by_cluster @ X).reshape(-1, q, X.shape[1])
         self._zz = (self._by_cluster @ Z).reshape(-1, q, q)
@@ -87,7 +88,7 @@ class MixedSampler:
 
     def fitted(self) -> Floats:
         """Give each row's mean under the current draw."""
-        return self._X @ self.fixed + self.effects.ravel() @ self._by_cluster
+        return self._X @ self.fixed + self._by_row @ self.effects.ravel()
 
     def effects_root(self) -> Floats:
         """Give the matrix that turns a row of standard normals into a new cluster's effects."""

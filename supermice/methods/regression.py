@@ -60,7 +60,7 @@ def regress(y: Floats, X: Floats, rng: Generator, weights: Floats | None = None)
     """
     n = len(y)
     case = np.ones(n) if weights is None else weights
-    x_mean, y_mean = case @ X / n, case @ y / n
+    x_mean, y_mean = case @ X / n, float(case @ y) / n
     centred = y - y_mean
     weighted = centred if weights is None else centred * weights
     root = X if weights is None else X * np.sqrt(weights)[:, None]
@@ -73,12 +73,12 @@ def regress(y: Floats, X: Floats, rng: Generator, weights: Floats | None = None)
     scale = gram.diagonal() ** -0.5
     gram *= scale[:, None] * scale
     cross = (weighted @ X - weighted.sum() * x_mean)[varies] * scale
-    total = weighted @ centred
+    total = float(weighted @ centred)
 
     def line(coef: Floats, shift: float = 0.0) -> Line:
         slopes = np.zeros(len(varies))
         slopes[varies] = coef * scale
-        return Line(y_mean + shift - x_mean @ slopes, slopes)
+        return Line(y_mean + shift - float(x_mean @ slopes), slopes)
 
     normal = rng.standard_normal(len(cross))
     coef, noise, rank = _solve(gram, cross, normal)

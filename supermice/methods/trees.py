@@ -15,11 +15,15 @@ from supermice.methods.draws import ManyFit, bootstrap_weights
 from supermice.methods.options import check_count
 from supermice.methods.pmm import Blocks
 from supermice.methods.registry import register_method
+from supermice.methods.regression import Line, regress
 
 
-def _features(X: Floats) -> np.ndarray:
-    """Give scikit-learn its own float type, and a constant column if there is no predictor."""
-    return np.ascontiguousarray(X if X.shape[1] else np.zeros((len(X), 1)), dtype=np.float32)
+def _features(X: Floats, line: Line) -> np.ndarray:
+    """Add a linear prediction to the predictors, in scikit-learn's own float type.
+
+    Splits on one predictor at a time follow a slanting plane so coarsely that slopes are biased.
+    """
+    return np.ascontiguousarray(np.column_stack([X, line(X)]), dtype=np.float32)
 
 
 class Leaves:
@@ -39,13 +43,14 @@ class Leaves:
 
 @dataclass(frozen=True)
 class TreeFit(ManyFit):
-    """The observed values, and trees of which each draw picks one."""
+    """The observed values, the recipients' line, and trees of which each draw picks one."""
 
     values: Floats
+    line: Line
     trees: list[Leaves]
 
     def draw_many(self, X: Floats, rng: Generator, size: int) -> Floats:
-        features, values = _features(X), np.empty((len(X), size))
+        features, values = _features(X, self.line), np.empty((len(X), size))
         picked = rng.integers(len(self.trees), size=values.shape)
         for number, tree in enumerate(self.trees):
             rows, columns = np.nonzero(picked == number)
@@ -83,9 +88,11 @@ class Cart(Method):
         # keeps the last digits, which depend on the units, from deciding between equal splits.
         standard = np.round((y - y.mean()) / y.std(), 6)
         target = np.eye(int(y.max()) + 1)[y.astype(np.intp)] if self._nominal else standard
-        features, weights = _features(X), bootstrap_weights(len(y), rng)
+        # The codes of a nominal column have no order, and get a flat line.
+        linear = regress(0 * y if self._nominal else standard, X, rng)
+        features, weights = _features(X, linear.estimate), bootstrap_weights(len(y), rng)
         trees = self._grow(features, target, weights, rng)
-        return TreeFit(y, [Leaves(tree, features, weights) for tree in trees])
+        return TreeFit(y, linear.drawn, [Leaves(tree, features, weights) for tree in trees])
 
     def _tree(self, rng: Generator, max_features: float = 1.0) -> DecisionTreeRegressor:
         return DecisionTreeRegressor(
