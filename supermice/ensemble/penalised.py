@@ -5,56 +5,72 @@ marginal likelihood, so a strong term is hardly shrunk and an idle one costs lit
 """
 
 from dataclasses import dataclass
-from typing import Literal
+from itertools import pairwise
+from typing import NamedTuple
 
 import numpy as np
+from numpy.random import Generator
 from scipy.linalg import lapack
-from scipy.special import expit
 
 from supermice.arrays import Floats, Ints
+from supermice.ensemble.families import Family
 
-#: A mean with the identity link, a probability with the logit link, or a spread with the log link.
-Family = Literal["mean", "probability", "spread"]
+#: The penalty that predicts best biases an analysis, which averages over many predictions and so
+#: gains little from their lower variance. A clearly active block gets this share of it.
+_UNDERSMOOTHING = 1 / 3
+#: Penalties, over the dispersion, that any block may have and that every block has. They keep
+#: coefficients finite where terms are collinear or classes are separated.
+_WEAK, _LEAST = 0.7, 0.01
 
-#: The least penalty on a log odds: it keeps coefficients finite when the classes are separated.
-_LEAST_LOGIT_PENALTY = 0.01
-T=dict(cut=6,bbw=0,rounds=4,hc=1.0,floor=1.0,gamma=1.0,idx=1,top=3,lo=0.01,sfloor=0.1,sgamma=2.0,prior=1.0,win=4.0)
+
+class Prior(NamedTuple):
+    """How readily a block of terms takes a part in the fit.
+
+    Attributes
+    ----------
+    ceiling : float
+        The greatest penalty, as a multiple of the information in the rows. However idle it looks,
+        a term keeps ``1 / (1 + ceiling)`` of its freedom, and so adds to the uncertainty.
+    hurdle : float
+        The squared t statistic from which the penalty falls below the ceiling.
+    caution : float
+        What the hurdle gains for each unit of effect. It stops a term that the observed rows
+        hardly determine from taking a huge coefficient by chance.
+    """
+
+    ceiling: float
+    hurdle: float
+    caution: float
 
 
 @dataclass(frozen=True)
 class Design:
-    """Terms evaluated on the rows, and their priors.
+    """Terms evaluated on the rows.
 
     Attributes
     ----------
     values : ndarray
-        ``(terms, rows)``, each of about unit variance.
+        ``(terms, rows)``. Each block has about unit variance.
     blocks : ndarray
         For each term, its block: 0, 1, ...
-    ceilings : ndarray
-        For each block, the greatest penalty, as a multiple of the information in the rows.
-        However idle it looks, a block keeps ``1 / (1 + ceiling)`` of its freedom.
-    hurdles : ndarray
-        For each block, the squared t statistic from which its penalty falls below the ceiling.
+    priors : tuple of Prior
+        One for each block.
     """
 
     values: Floats
     blocks: Ints
-    ceilings: Floats
-    hurdles: Floats
+    priors: tuple[Prior, ...]
 
     @classmethod
-    def of(cls, values: Floats, blocks: Ints, ceiling: float, hurdle: float) -> "Design":
-        """Give all the blocks one prior."""
-        ones = np.ones(blocks.max(initial=-1) + 1)
-        return cls(values, blocks, ceiling * ones, hurdle * ones)
+    def of(cls, values: Floats, prior: Prior) -> "Design":
+        """Make each term a block of its own."""
+        return cls(values, np.arange(len(values)), (prior,) * len(values))
 
     def __add__(self, other: "Design") -> "Design":
         return Design(
             np.concatenate([self.values, other.values]),
-            np.concatenate([self.blocks, other.blocks + len(self.ceilings)]),
-            np.concatenate([self.ceilings, other.ceilings]),
-            np.concatenate([self.hurdles, other.hurdles]),
+            np.concatenate([self.blocks, other.blocks + len(self.priors)]),
+            self.priors + other.priors,
         )
 
 
@@ -67,20 +83,24 @@ class Response:
     edges: Ints
     offset: Floats | float = 0.0
 
-    def working(self, link: Floats) -> tuple[Floats | None, Floats]:
-        """Give the rows' Fisher weights (None if all are 1) and scores."""
-        if self.family == "mean":
-            return None, self.y - link
-        if self.family == "spread":
-            return None, self.y * np.exp(-np.clip(link, -30, 30)) - 1
-        probability = expit(link)
-        return probability * (1 - probability) + 1e-10, self.y - probability
 
-    def deviance(self, link: Floats) -> float:
-        """Give minus twice the log likelihood of a probability or a spread, up to a constant."""
-        if self.family == "spread":
-            return 2 * float((self.y * np.exp(-np.clip(link, -30, 30)) + link).sum())
-        return 2 * float((np.log1p(np.exp(-np.abs(link))) + np.maximum(link, 0)).sum() - self.y @ link)
+class Noise(NamedTuple):
+    """The random numbers of one draw: two for each row and one for each term."""
+
+    bootstrap: Floats
+    model: Floats
+    prior: Floats
+
+    @classmethod
+    def of(cls, weights: Floats, n_terms: int, rng: Generator, *, pure: bool) -> "Noise":
+        """Take the rows' noise from bootstrap `weights`: all of it if `pure`, or else half.
+
+        The bootstrap is right under unequal variances, but sees no noise in a sparse region whose
+        few residuals happen to be small. The other half has the variance that the model expects.
+        """
+        share = 1.0 if pure else 0.5
+        model = np.sqrt(1 - share) * rng.standard_normal(len(weights))
+        return cls(np.sqrt(share) * (weights - 1), model, rng.standard_normal(n_terms))
 
 
 @dataclass(frozen=True)
@@ -93,6 +113,8 @@ class Smooth:
         One for each term, and one for each block.
     link, held_out : ndarray
         The linear predictor from all rows, and from the rows outside each row's fold.
+    weights, scores : ndarray
+        The rows' Fisher weights (None if all are 1) and scores at `link`.
     root : ndarray
         ``root.T @ root`` is the inverse of the penalised information.
     dispersion : float
@@ -105,118 +127,150 @@ class Smooth:
     penalties: Floats
     link: Floats
     held_out: Floats
+    weights: Floats | None
+    scores: Floats
     root: Floats
     dispersion: float
 
-    def draw(self, bootstrap: Floats, normals: Floats) -> Floats:
+    def draw(self, noise: Noise) -> Floats:
         """Draw the coefficients, by one Newton step on a randomly perturbed problem.
 
-        The rows' scores are reweighted by `bootstrap` (mean 1, variance 1), which gives the
-        sandwich variance; the prior's centre moves by `normals`, which gives uncertainty where
-        there are no rows. If the model is right, the two add up to the posterior variance.
+        Perturbing the rows' scores gives the sampling variance. Moving the prior's centre gives
+        uncertainty where there are no rows. Together they make the posterior variance.
         """
-        inside = self.response.working(self.link)[1]
-        outside = self.response.working(self.held_out)[1]
-        scores = inside + T["hc"]/2*(outside-inside)
-        prior = np.sqrt(self.dispersion * self.penalties[self.design.blocks])*T["prior"]
-        push = self.design.values @ (scores * (bootstrap - 1)) + prior * normals[: len(prior)]
-        return self.coefficients + self.root.T @ (self.root @ push)
+        residuals = self.response.y - self.response.family.mean(self.held_out)
+        scores = self.scores if self.held_out is self.link else residuals
+        variances = self.dispersion * (1 if self.weights is None else self.weights)
+        push = self.design.values @ (scores * noise.bootstrap + np.sqrt(variances) * noise.model)
+        push += (
+            np.sqrt(self.dispersion * self.penalties[self.design.blocks]) * noise.prior[: len(push)]
+        )
+        return self.coefficients + (self.root @ push) @ self.root
 
     def evidence(self, candidates: Floats) -> Floats:
         """Give the squared score statistic for adding each row of `candidates` as a term."""
-        weights, scores = self.response.working(self.link)
-        weighted = candidates if weights is None else candidates * weights
-        explained = self.root @ (self.design.values @ weighted.T)
-        new = candidates - (self.root.T @ explained).T @ self.design.values
-        squares = new**2
+        weights = np.ones(len(self.link)) if self.weights is None else self.weights
+        explained = (candidates * weights) @ self.design.values.T @ self.root.T @ self.root
+        squares = explained @ self.design.values
+        squares -= candidates
+        squares *= squares
         # The larger of the model's and the sandwich variance: each alone is fooled by outliers.
-        model = self.dispersion * (squares.sum(axis=1) if weights is None else squares @ weights)
-        return (candidates @ scores) ** 2 / (np.maximum(model, squares @ scores**2) + 1e-9)
+        variance = np.maximum(self.dispersion * (squares @ weights), squares @ self.scores**2)
+        return (candidates @ self.scores) ** 2 / (variance + 1e-9)
 
 
 def fit_smooth(design: Design, response: Response, start: Smooth | None = None) -> Smooth:
     """Fit by penalised Fisher scoring. `start` is a fit of the design's leading terms."""
-    values, blocks = design.values, design.blocks
+    values, blocks, family, y = design.values, design.blocks, response.family, response.y
+    priors = np.array(design.priors).T
     coefficients = np.zeros(len(values))
-    penalties = np.maximum(design.ceilings * len(response.y) / 30, 1e-3)
-    link = np.zeros(len(response.y)) + response.offset
+    penalties = np.maximum(priors[0] * len(y) / 30, 1e-3)
+    link = np.zeros(len(y)) + response.offset
     if start is not None:
         coefficients[: len(start.coefficients)] = start.coefficients
         penalties[: len(start.penalties)] = start.penalties
         link = start.link
-    folds = [slice(*pair) for pair in zip(response.edges[:-1], response.edges[1:], strict=True)]
-    linear = response.family == "mean"
-    deviance = 0.0 if linear else response.deviance(link)
+    folds = [slice(*pair) for pair in pairwise(response.edges.tolist())]
+    grams = np.empty((len(folds), len(values), len(values)))
+    deviance = None
     for step in range(30):
-        weights, scores = response.working(link)
+        weights, scores = family.working(y, link)
         if weights is not None or step == 0:
-            scaled = values if weights is None else values * np.sqrt(weights)
-            grams = np.array([scaled[:, fold] @ scaled[:, fold].T for fold in folds])
+            for fold, own in zip(folds, grams, strict=True):
+                scaled = (
+                    values[:, fold] if weights is None else values[:, fold] * np.sqrt(weights[fold])
+                )
+                np.matmul(scaled, scaled.T, out=own)
             gram = grams.sum(axis=0)
         working = scores + (link - response.offset) * (1 if weights is None else weights)
-        penalties, root, solution, dispersion = _tune(
-            design, gram, working, weights, penalties, rounds=T["rounds"] if linear else 2
-        )
+        moments = values @ working
+        mass = len(y) if weights is None else weights.sum()
+        total = scores @ scores * len(y) / mass + coefficients @ (2 * moments - gram @ coefficients)
+        problem = _LeastSquares(gram, moments, total, mass, len(y), family)
+        penalties, root, solution, dispersion = problem.tune(blocks, priors, penalties)
         change = solution - coefficients
-        link = solution @ values + response.offset
-        if linear or change @ gram @ change < dispersion * (1 + len(values) / 10):
+        previous, link = link, solution @ values + response.offset
+        if family.linear or change @ gram @ change < dispersion * (2 + len(values) / 5):
             break
+        if deviance is None:
+            deviance = family.deviance(y, previous)
         before = deviance + penalties[blocks] @ coefficients**2
         for _ in range(20):
-            deviance = response.deviance(link)
+            deviance = family.deviance(y, link)
             if deviance + penalties[blocks] @ solution**2 <= before:
                 break
-            solution = (solution + coefficients) / 2
-            link = solution @ values + response.offset
+            solution, link = (solution + coefficients) / 2, (link + previous) / 2
         coefficients = solution
 
     held_out = link
     if len(folds) > 1:
-        moments = np.array([values[:, fold] @ working[fold] for fold in folds])
-        others = gram + np.diag(penalties[blocks]) - grams
-        without = np.linalg.solve(others, (moments.sum(axis=0) - moments)[:, :, None])[:, :, 0]
-        parts = [beta @ values[:, fold] for beta, fold in zip(without, folds, strict=True)]
-        held_out = np.concatenate(parts) + response.offset
-    return Smooth(design, response, solution, penalties, link, held_out, root, dispersion)
+        # A fold's own sums are taken from the totals. The penalties and weights stay as they are.
+        held_out, information = np.empty(len(y)), gram + np.diag(penalties[blocks])
+        for fold, own in zip(folds, grams, strict=True):
+            rest = moments - values[:, fold] @ working[fold]
+            without = lapack.dpotrs(_cholesky(information - own), rest, lower=True)[0]
+            held_out[fold] = without @ values[:, fold]
+        held_out += response.offset
+    return Smooth(
+        design,
+        response,
+        solution,
+        penalties,
+        link,
+        held_out,
+        *family.working(y, link),
+        root,
+        dispersion,
+    )
 
 
-def _tune(
-    design: Design,
-    gram: Floats,
-    working: Floats,
-    weights: Floats | None,
-    penalties: Floats,
-    rounds: int,
-) -> tuple[Floats, Floats, Floats, float]:
-    """Move the penalties towards the greatest marginal likelihood, and solve under them.
+def _cholesky(information: Floats) -> Floats:
+    """Factor in place. SciPy's checked wrapper costs more than the work at these sizes."""
+    factor, failed = lapack.dpotrf(information.T, lower=True, overwrite_a=True)
+    if failed:
+        raise np.linalg.LinAlgError("The penalised information is not positive definite.")
+    return factor
 
-    At the optimum, a block's penalty is the dispersion times its effective number of parameters
-    over its sum of squared coefficients.
-    """
-    blocks, n = design.blocks, len(working)
-    moments, total = design.values @ working, working @ working
-    least = 1e-10 * n if weights is None else _LEAST_LOGIT_PENALTY
-    if weights is None:
-        most = np.maximum(design.ceilings * n, least)
-    else:
-        most = np.maximum(design.ceilings * weights.sum(), 0.4)
-    dispersion = 1.0
-    for remaining in range(rounds, -1, -1):
-        diagonal = penalties[blocks]
-        information = gram.copy()
-        information.flat[:: len(gram) + 1] += diagonal
-        factor, failed = lapack.dpotrf(information.T, lower=True, overwrite_a=True)
-        if failed:
-            raise np.linalg.LinAlgError("The penalised information is not positive definite.")
-        root = lapack.dtrtri(factor, lower=True, overwrite_c=True)[0]
-        solution = (root @ moments) @ root
-        freedom = 1 - diagonal * np.einsum("ij,ij->j", root, root)
-        squares = solution**2
-        if weights is None:
-            residual = total - solution @ moments - diagonal @ squares
-            dispersion = max(residual, 1e-12 * n) / max(n - freedom.sum(), 1)
-        if remaining:
-            used = np.bincount(blocks, freedom) + 1e-9
-            wanted = design.hurdles * dispersion * used / (np.bincount(blocks, squares) + 1e-30)
-            penalties = np.minimum(np.maximum(wanted, least), most)
-    return penalties, root, solution, dispersion
+
+class _LeastSquares(NamedTuple):
+    """One scoring step's sums: X'WX, X'Wz, z'Wz, the weights and the rows."""
+
+    gram: Floats
+    moments: Floats
+    total: float
+    mass: float
+    n: int
+    family: Family
+
+    def tune(
+        self, blocks: Ints, priors: Floats, penalties: Floats
+    ) -> tuple[Floats, Floats, Floats, float]:
+        """Move the penalties towards the greatest marginal likelihood, and solve under them.
+
+        At that optimum, a block's penalty is the dispersion times its effective number of
+        parameters, over its sum of squared coefficients.
+        """
+        ceilings, hurdles, cautions = priors
+        dispersion = 1.0
+        for remaining in range(4 if self.family.linear else 2, -1, -1):
+            diagonal = penalties[blocks]
+            information = self.gram.copy()
+            information.reshape(-1)[:: len(blocks) + 1] += diagonal
+            root = lapack.dtrtri(_cholesky(information), lower=True, overwrite_c=True)[0]
+            solution = (root @ self.moments) @ root
+            freedom = 1 - diagonal * np.einsum("ij,ij->j", root, root)
+            squares = solution**2
+            if not self.family.unit_dispersion:
+                residual = self.total - solution @ self.moments - diagonal @ squares
+                dispersion = max(residual, 1e-12 * self.n) / max(self.n - freedom.sum(), 1)
+            if not remaining:
+                break
+            used = np.maximum(np.bincount(blocks, freedom), 1e-9)
+            variance = np.bincount(blocks, squares) / used + 1e-30
+            effect = np.sqrt(variance) / self.family.unit / np.maximum(used, 1)
+            most = np.maximum(ceilings * self.mass, _WEAK * dispersion)
+            penalties = np.minimum(dispersion * (hurdles + cautions * effect) / variance, most)
+            if remaining == 1:
+                penalties *= np.maximum(penalties / most, _UNDERSMOOTHING)
+            penalties = np.maximum(penalties, _LEAST * dispersion + 1e-10 * self.n)
+        return penalties, root, solution, dispersion

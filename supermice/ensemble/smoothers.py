@@ -1,166 +1,141 @@
 """Four nested smoothers of one number or one yes-or-no outcome, each drawn from its posterior."""
 
 from collections.abc import Callable, Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 from numpy.random import Generator
 
-from supermice.arrays import Floats, Ints
-from supermice.ensemble.penalised import Design, Response, Smooth, fit_smooth, T
-from supermice.ensemble.search import curvature, find_products, find_rules, strongest
+from supermice.arrays import Floats
+from supermice.ensemble.families import Limited, Probability
+from supermice.ensemble.penalised import Design, Noise, Prior, Response, Smooth, fit_smooth
+from supermice.ensemble.predictors import Predictors
+from supermice.ensemble.search import find_curves, find_products, find_rules, strongest
 from supermice.ensemble.terms import Curves, Factors, quantiles
 
 NAMES = ("linear", "splines", "interactions", "thresholds")
+UNLIMITED = (-np.inf, np.inf)
+
+_FREE = Prior(ceiling=0, hurdle=1, caution=0)
+_PARABOLA = Prior(ceiling=0.5, hurdle=2, caution=6)
+_WIGGLE = Prior(ceiling=0.5, hurdle=0.8, caution=6)
+_INDEX = Prior(ceiling=2, hurdle=2, caution=6)
+_PRODUCT = Prior(ceiling=2, hurdle=3, caution=6)
+_RULE = Prior(ceiling=1, hurdle=1, caution=6)
 
 Terms = Callable[[Floats], Floats]
 
 
 @dataclass(frozen=True)
-class Standardiser:
-    """Turns ``(rows, predictors)`` into inputs: a row of ones, then a row for each predictor."""
-
-    mean: Floats
-    scale: Floats
-
-    def __call__(self, X: Floats) -> Floats:
-        inputs = np.empty((X.shape[1] + 1, len(X)))
-        inputs[0], inputs[1:] = 1, X.T
-        inputs[1:] -= self.mean[:, None]
-        inputs[1:] *= self.scale[:, None]
-        return inputs
-
-
-@dataclass(frozen=True)
-class Predictors:
-    """What is known of the predictors from all rows, those to be predicted included.
-
-    Attributes
-    ----------
-    inputs : ndarray
-        ``(1 + predictors, rows)``: a row of ones, then the standardised predictors.
-    grid : ndarray
-        Their `quantiles`.
-    blocks : ndarray
-        The indicators of one categorical predictor share a number.
-    curved : ndarray
-        The inputs with more than two values.
-    """
-
-    standardise: Standardiser
-    inputs: Floats
-    grid: Floats
-    blocks: Ints
-    curved: Ints
-
-    @classmethod
-    def of(cls, X: Floats, sources: tuple[int, ...] = ()) -> "Predictors":
-        """Describe `X`, whose columns come from the predictors numbered in `sources`."""
-        inputs = np.empty((X.shape[1] + 1, len(X)))
-        inputs[0], inputs[1:] = 1, X.T
-        x = inputs[1:]
-        low, high = x.min(axis=1), x.max(axis=1)
-        curved = ((x > low[:, None]) & (x < high[:, None])).any(axis=1)
-        mean = x.mean(axis=1)
-        x -= mean[:, None]
-        # An indicator is scaled by its range, so that a rare level gets no larger a prior.
-        spread = np.where(curved, np.sqrt(np.einsum("ij,ij->i", x, x) / len(X)), (high - low) / 2)
-        scale = np.divide(1, spread, out=np.zeros(len(x)), where=spread > 1e-10)
-        x *= scale[:, None]
-        blocks = np.arange(len(inputs))
-        if len(sources) == len(x) > 0:
-            blocks[1:] = 1 + np.unique(sources, return_inverse=True)[1]
-        return cls(Standardiser(mean, scale), inputs, quantiles(inputs), blocks, 1 + np.flatnonzero(curved))
-
-
-@dataclass(frozen=True)
 class Basis:
-    """The terms of the largest smoother. Each smaller one uses the leading terms.
+    """The terms of a smoother. Each smaller smoother uses the leading ones.
 
     Attributes
     ----------
-    curves : Curves, optional
+    additive, later : tuple of callable
+        The terms that follow the inputs themselves.
     index : ndarray, optional
         Coefficients of the additive fit, whose prediction is one more input to `later` terms.
     """
 
-    curves: Curves | None = None
+    additive: tuple[Terms, ...] = ()
     index: Floats | None = None
     later: tuple[Terms, ...] = ()
 
-    def __call__(self, inputs: Floats) -> Floats:
-        values = inputs if self.curves is None else np.concatenate([inputs, self.curves(inputs)])
-        if self.index is None:
-            return values
-        inputs = np.vstack([inputs, self.index @ values])
-        return np.concatenate([values, *(terms(inputs) for terms in self.later)])
+    def predict(self, coefficients: Floats, inputs: Floats) -> Floats:
+        """Give the linear predictor for each row of `coefficients`."""
+        values = np.concatenate([inputs, *(terms(inputs) for terms in self.additive)])
+        links = coefficients[:, : len(values)] @ values
+        if self.index is not None and self.later:
+            inputs = np.vstack([inputs, self.index @ values])
+            later = np.concatenate([terms(inputs) for terms in self.later])
+            links += coefficients[:, len(values) :] @ later
+        return links
 
 
 def grow(
-    predictors: Predictors, inputs: Floats, response: Response
+    predictors: Predictors,
+    inputs: Floats,
+    response: Response,
+    limits: tuple[float, float] = UNLIMITED,
 ) -> Iterator[tuple[Basis, Smooth]]:
     """Fit the smoothers in the order of `NAMES`, as far as the rows at `inputs` allow.
 
     A smoother that finds no terms to add is the one before it.
     """
     n, p = len(response.y), len(inputs) - 1
-    if response.family == "probability":
+    if isinstance(response.family, Probability):
         n = min(n, 3 * int(min(response.y.sum(), n - response.y.sum())))
-
-    # Shrinking a slope biases the analysis, so it starts only as the predictors crowd the rows.
-    crowding = (5 * p / n) ** 2
-    design = Design.of(inputs, predictors.blocks, crowding, 1 + 2 * np.log(p + 1) * crowding / (1 + crowding))
-    design.ceilings[0] = 0
-    linear = fit_smooth(design, response)
+    linear = _fit_linear(predictors, inputs, response, limits, n)
     yield Basis(), linear
     if n < 20 or p == 0:
         return
 
-    importance = linear.coefficients**2 / (linear.root**2).sum(axis=0) / linear.dispersion
-    columns, room = predictors.curved, int(np.clip(n // 12, 2, 20))
-    if len(columns) > min(room, 4):
-        scores = response.working(linear.link)[1]
-        bend = curvature(inputs, predictors.grid, columns, scores)
-        importance[columns] += bend
-        leading = np.zeros(len(columns), dtype=bool)
-        leading[strongest(importance[columns], 4 if n < 10_000 else room)] = True
-        wanted = leading | (bend > 2 + 2 * np.log(len(columns)))
-        columns = columns[wanted][strongest((bend + np.sqrt(importance[columns]))[wanted], room)]
-    n_intervals = int(np.clip(2.2 * n**0.2, 4, 12))
+    # The last bound keeps the terms of a very long table to about half a gigabyte.
+    room = max(2, min(n // 12, 12 if n < 10_000 else 20, 4_000_000 // len(response.y)))
+    n_intervals = max(4, min(int(2.2 * n**0.2), 8 if n < 10_000 else 12))
+    columns, importance = find_curves(linear, predictors.grid, predictors.curved, room)
     curves = Curves.on(predictors.grid, columns, n_intervals)
     additive = linear
     if len(curves.columns):
-        design += Design.of(curves(inputs), curves.blocks, max(len(columns),2)/2/T["floor"], T["gamma"])
-        additive = fit_smooth(design, response, linear)
-    yield Basis(curves), additive
-    if p == 1 and not len(columns):
-        return
+        # The curves share one allowance of idle freedom, however many there are.
+        share = max(len(columns), 2)
+        priors = [_WIGGLE if size > 1 else _PARABOLA for size in np.bincount(curves.blocks)]
+        priors = [prior._replace(ceiling=share * prior.ceiling) for prior in priors]
+        additive = _extend(linear, Design(curves(inputs), curves.blocks, tuple(priors)))
+    basis = Basis((curves,))
+    yield basis, additive
 
-    # Curves in the additive prediction itself let effects multiply, or level off at a limit.
-    additive_part = additive.coefficients @ design.values
-    index = additive.coefficients / (additive_part.std() + 1e-9)
-    inputs = np.vstack([inputs, index @ design.values])
-    grid = np.vstack([predictors.grid, quantiles(inputs[-1:])])
+    index = additive.coefficients / ((additive.link - response.offset).std() + 1e-9)
+    inputs = np.vstack([inputs, index @ additive.design.values])
+    basis = replace(basis, index=index)
     ranked = 1 + strongest(importance[1:], 30)
-    later: tuple[Terms, ...] = ()
     joint = additive
     if p > 1:
-        link = Curves.on(grid, np.array([p + 1]*T["idx"],dtype=int), n_intervals)
-        n_squares = int(np.isin(ranked[:4], predictors.curved).cumprod().sum())
-        products = find_products(additive, inputs, Factors.on(grid, ranked, n_squares), room)
-        later = (link, products)
-        design += Design.of(link(inputs), link.blocks, 1/T["floor"], T["gamma"]) + Design.of(
-            products(inputs), np.arange(len(products.first)), 1/T["floor"], T["gamma"]
+        # Curves in the additive prediction itself let effects multiply, or level off.
+        link = Curves.on(
+            np.vstack([predictors.grid, quantiles(inputs[-1:])]), np.array([p + 1]), n_intervals
         )
-        joint = fit_smooth(design, response, additive)
-    yield Basis(curves, index, later), joint
+        n_squares = int(np.isin(ranked[:4], predictors.curved).cumprod().sum())
+        products = find_products(
+            additive, inputs, Factors.on(predictors.grid, ranked, n_squares), room
+        )
+        bends = Design(link(inputs), link.blocks, (_INDEX,) * len(set(link.blocks)))
+        joint = _extend(additive, bends + Design.of(products(inputs), _PRODUCT))
+        basis = replace(basis, later=(link, products))
+    yield basis, joint
     if n < 40:
         return
 
-    rules = find_rules(additive, inputs, grid, ranked[:5])
+    rules = find_rules(additive, inputs, predictors.grid, ranked[:5])
     if len(rules.cuts):
-        design += Design.of(rules(inputs), np.arange(len(rules.cuts)), 1, 1)
-        yield Basis(curves, index, (*later, rules)), fit_smooth(design, response, joint)
+        basis = replace(basis, later=(*basis.later, rules))
+        yield basis, _extend(joint, Design.of(rules(inputs), _RULE))
+
+
+def _extend(fit: Smooth, more: Design) -> Smooth:
+    return fit_smooth(fit.design + more, fit.response, fit)
+
+
+def _fit_linear(
+    predictors: Predictors, inputs: Floats, response: Response, limits: tuple[float, float], n: int
+) -> Smooth:
+    """Fit the main effects, under a link that respects the `limits` if predictions near them."""
+    # Shrinking a slope biases the analysis, so it starts only as the predictors crowd the rows.
+    crowding = (5 * (len(inputs) - 1) / n) ** 2
+    slopes = Prior(crowding, 1 + 2 * np.log(len(inputs)) * crowding / (1 + crowding), 0)
+    design = Design(inputs, predictors.blocks, (_FREE, *[slopes] * predictors.blocks.max()))
+    fit = fit_smooth(design, response)
+    if limits == UNLIMITED:
+        return fit
+    # A mean can arrive at a limit that the values take, but only draws near one that they do not.
+    low, high = limits
+    taken = min(response.y.min() - low, high - response.y.max()) < 1e-8
+    softness = min((0.1 if taken else 1.1) * np.sqrt(fit.dispersion), (high - low) / 8)
+    family, reach = Limited(low, high, softness), fit.coefficients @ predictors.inputs
+    if np.abs(family.mean(reach) - reach).mean() < 0.01 * np.sqrt(fit.dispersion):
+        return fit
+    return fit_smooth(design, replace(response, family=family), fit)
 
 
 @dataclass(frozen=True)
@@ -171,21 +146,21 @@ class Drawn:
     coefficients: Floats
 
     def __call__(self, inputs: Floats) -> Floats:
-        return self.coefficients @ self.basis(inputs)
+        return self.basis.predict(self.coefficients, inputs)
 
 
 def draw_smoothers(
-    stages: list[tuple[Basis, Smooth]], bootstrap: Floats, rng: Generator
+    stages: list[tuple[Basis, Smooth]], bootstrap: Floats, rng: Generator, *, pure: bool
 ) -> tuple[Drawn, Floats]:
     """Draw the smoothers, and give their held-out linear predictors as ``(learners, rows)``.
 
-    They share the random numbers: an average of independent draws would vary too little.
+    They share one `Noise`: an average of independent draws would vary too little.
     """
     basis, largest = stages[-1]
-    normals = rng.standard_normal(len(largest.coefficients))
-    coefficients = np.zeros((len(NAMES), len(normals)))
+    noise = Noise.of(bootstrap, len(largest.coefficients), rng, pure=pure)
+    coefficients = np.zeros((len(NAMES), len(largest.coefficients)))
     held_out = np.empty((len(NAMES), len(bootstrap)))
     for row, (_, fit) in enumerate(stages):
-        coefficients[row:, : len(fit.coefficients)] = fit.draw(bootstrap, normals)
+        coefficients[row:, : len(fit.coefficients)] = fit.draw(noise)
         held_out[row:] = fit.held_out
     return Drawn(basis, coefficients), held_out

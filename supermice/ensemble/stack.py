@@ -1,6 +1,6 @@
 """The Super Learner: cross-validate a library and combine it with the weights of least risk."""
 
-from collections.abc import Mapping
+from collections.abc import Collection, Mapping
 from dataclasses import dataclass
 
 import numpy as np
@@ -112,28 +112,40 @@ def cross_fit(
     return fits
 
 
+def losses(task: Task, held_out: Floats) -> tuple[Floats, Floats]:
+    """Give what the weights are chosen from, and the loss, each as ``(rows, learners)``.
+
+    The first is the error of a number, or the probability given to the row's own class.
+    """
+    if not task.n_classes:
+        errors = (held_out - task.y).T
+        return errors, errors**2
+    own_class = held_out[:, np.arange(len(task.y)), task.y.astype(np.intp)]
+    likelihoods = np.maximum(own_class.T, LEAST_PROBABILITY)
+    return likelihoods, -np.log(likelihoods)
+
+
 def weigh(
-    task: Task, predictions: Mapping[str, Floats], discrete: bool, barred: tuple[str, ...] = ()
+    task: Task, predictions: Mapping[str, Floats], discrete: bool, barred: Collection[str] = ()
 ) -> tuple[dict[str, float], dict[str, float], Floats]:
     """From held-out predictions, give the learners' weights and risks, and their weighted mean."""
     held_out = np.stack(list(predictions.values()))
-    if task.n_classes:
-        own_class = held_out[:, np.arange(len(task.y)), task.y.astype(np.intp)]
-        evidence = np.maximum(own_class.T, LEAST_PROBABILITY)
-        losses, solve = -np.log(evidence), log_loss_weights
-    else:
-        evidence = (held_out - task.y).T
-        losses, solve = evidence**2, least_squares_weights
-    risks = task.weights @ losses / task.weights.sum()
+    evidence, loss = losses(task, held_out)
+    risks = task.weights @ loss / task.weights.sum()
+    # Of learners that agree exactly, the first takes the weight.
+    eligible = [
+        j
+        for j, label in enumerate(predictions)
+        if label not in barred and (abs(risks[:j] - risks[j]) > 1e-12 * risks[j]).all()
+    ]
     shares = np.zeros(len(risks))
-    if discrete:
-        shares[risks.argmin()] = 1
+    if discrete or len(eligible) == 1:
+        shares[eligible[risks[eligible].argmin()]] = 1
     else:
-        # Of learners that agree exactly, the first takes the weight.
-        distinct = [j for j, risk in enumerate(risks) if (abs(risks[:j] - risk) > 1e-12 * risk).all() and list(predictions)[j] not in barred] or [0]
-        shares[distinct] = solve(evidence[:, distinct], task.weights)
+        solve = log_loss_weights if task.n_classes else least_squares_weights
+        shares[eligible] = solve(evidence[:, eligible], task.weights)
     return (
         dict(zip(predictions, shares.tolist(), strict=True)),
         dict(zip(predictions, risks.tolist(), strict=True)),
-        np.tensordot(shares, held_out, axes=1),
+        np.einsum("l,l...->...", shares, held_out),
     )

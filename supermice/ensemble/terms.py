@@ -1,4 +1,4 @@
-"""Curves, products and threshold rules. Each maps ``(predictors, rows)`` to ``(terms, rows)``.
+"""Curves, products and threshold rules. Each maps ``(inputs, rows)`` to ``(terms, rows)``.
 
 Beyond the bulk of the data a curve is a straight line and the others are flat, so no term grows
 faster than linearly.
@@ -10,25 +10,37 @@ from itertools import pairwise
 import numpy as np
 
 from supermice.arrays import Floats, Ints
-from supermice.ensemble.penalised import T
 
-_GRID = 64
+_LEVELS = np.linspace(0, 1, 64)
 
 
 def quantiles(inputs: Floats) -> Floats:
-    """Summarise each row of `inputs` by evenly spaced order statistics, without the extremes."""
+    """Summarise the bulk of each row of `inputs` by evenly spaced order statistics.
+
+    The bulk omits the outer hundredths. In a long tail it ends sooner: one interquartile range
+    beyond the quartile, or with ten rows to go.
+    """
     n = inputs.shape[1]
-    outer = min(max(T["lo"] * n, 2), (n - 1) / 4)
-    return np.sort(inputs, axis=1)[:, np.rint(np.linspace(outer, n - 1 - outer, _GRID)).astype(int)]
+    outer, deep = min(max(0.01 * n, 2), (n - 1) / 4), min(10, n // 4)
+    ordered = np.sort(inputs, axis=1)
+    grid = ordered[:, np.rint(outer + _LEVELS * (n - 1 - 2 * outer)).astype(np.intp)]
+    lower, upper = ordered[:, n // 4], ordered[:, -1 - n // 4]
+    low = np.minimum(2 * lower - upper, ordered[:, deep])
+    high = np.maximum(2 * upper - lower, ordered[:, -1 - deep])
+    return np.minimum(np.maximum(grid, low[:, None]), high[:, None])
+
+
+def _row_means(values: Floats) -> Floats:
+    return values.sum(axis=1, keepdims=True) / values.shape[1]
 
 
 @dataclass(frozen=True)
 class Curves:
     """Quadratic splines. A term's slope rises evenly over one interval and is constant outside.
 
-    A predictor has two blocks: a parabola over its whole range, and one term for each interval
-    between quantiles. Equal priors on those make the slope a random walk in the predictor's
-    *rank*, so a long thin tail is nearly straight.
+    An input has two blocks: a parabola over its whole bulk, and one term for each interval between
+    quantiles. Equal priors on those make the slope a random walk in the input's *rank*, so a long
+    thin tail is nearly straight.
     """
 
     columns: Ints
@@ -41,11 +53,11 @@ class Curves:
 
     @classmethod
     def on(cls, grid: Floats, columns: Ints, n_intervals: int) -> "Curves":
-        """Place curves on some rows of `grid`, the predictors' `quantiles`."""
-        at = np.rint(np.linspace(0, _GRID - 1, n_intervals + 1)).astype(int)
+        """Place curves on some rows of `grid`, the inputs' `quantiles`."""
+        at = [round(j * (len(_LEVELS) - 1) / n_intervals) for j in range(n_intervals + 1)]
         terms: list[tuple[int, int, float, float]] = []
         block = 0
-        for column in columns:
+        for column in columns.tolist():
             knots = grid[column, at].tolist()
             spans = [(a, b - a) for a, b in pairwise(knots) if b - a > 1e-6]
             for group in ([(knots[0], knots[-1] - knots[0])], spans)[: len(spans)]:
@@ -57,31 +69,31 @@ class Curves:
         raw = cls(index, blocks, table[:, 2:3], table[:, 3:], zeros + 1, zeros, zeros)
         # Take out each term's straight part, and give each block unit variance.
         values, x = raw(grid), grid[index] - raw.left
-        centred = x - x.mean(axis=1, keepdims=True)
-        slope = ((values * centred).sum(axis=1) / (centred**2).sum(axis=1))[:, None]
+        centred = x - _row_means(x)
+        slope = _row_means(values * centred) / _row_means(centred**2)
         values -= slope * x
-        level = values.mean(axis=1, keepdims=True)
-        variance = np.bincount(blocks, ((values - level) ** 2).mean(axis=1))[blocks, None]
-        scale = np.where(variance > 1e-12, 1 / np.sqrt(variance + 1e-12), 0)
+        level = _row_means(values)
+        variance = np.bincount(blocks, _row_means((values - level) ** 2)[:, 0])[blocks, None]
+        scale = (variance > 1e-12) / np.sqrt(variance + 1e-12)
         return replace(raw, scale=scale, slope=slope, level=level)
 
     def __call__(self, inputs: Floats) -> Floats:
         x = inputs[self.columns]
         x -= self.left
-        inside = np.minimum(np.maximum(x, 0), self.width)
-        values = inside * -0.5
-        values += x
-        values *= inside
-        x *= self.slope * self.width
-        values -= x
-        values *= self.scale / self.width
-        values -= self.level * self.scale
-        return values
+        inside = np.clip(x, 0, self.width)
+        # In place, this is scale * (inside * (x - inside / 2) / width - slope * x - level).
+        x *= inside - self.slope * self.width
+        inside *= inside
+        x += x
+        x -= inside
+        x *= self.scale / self.width / 2
+        x -= self.level * self.scale
+        return x
 
 
 @dataclass(frozen=True)
 class Factors:
-    """Bounded, standardised copies of some predictors, and the squares of the first few."""
+    """Standardised copies of some inputs, held to their bulk, and the squares of the first few."""
 
     columns: Ints
     low: Floats
@@ -92,17 +104,20 @@ class Factors:
 
     @classmethod
     def on(cls, grid: Floats, columns: Ints, n_squares: int) -> "Factors":
-        """Take the bounds and scales from `grid`, the predictors' `quantiles`."""
+        """Take the bounds and scales from `grid`, the inputs' `quantiles`."""
         grid = grid[columns]
-        spread = grid.std(axis=1, keepdims=True)
-        scale = np.where(spread > 1e-6, 1 / (spread + 1e-12), 0)
-        return cls(columns, grid[:, :1], grid[:, -1:], grid.mean(axis=1)[:, None], scale, n_squares)
+        mean = _row_means(grid)
+        variance = _row_means((grid - mean) ** 2)
+        scale = (variance > 1e-12) / np.sqrt(variance + 1e-12)
+        return cls(columns, grid[:, :1], grid[:, -1:], mean, scale, n_squares)
 
     def __call__(self, inputs: Floats) -> Floats:
-        z = np.minimum(np.maximum(inputs[self.columns], self.low), self.high)
+        values = np.empty((len(self.columns) + self.n_squares, inputs.shape[1]))
+        z = np.clip(inputs[self.columns], self.low, self.high, out=values[: len(self.columns)])
         z -= self.mean
         z *= self.scale
-        return np.concatenate([z, z[: self.n_squares] ** 2 - 1])
+        values[len(z) :] = z[: self.n_squares] ** 2 - 1
+        return values
 
 
 @dataclass(frozen=True)
@@ -120,7 +135,7 @@ class Products:
 
 @dataclass(frozen=True)
 class Rules:
-    """Indicators that two predictors both pass their cuts; ``(terms, 2)`` columns and cuts."""
+    """Indicators that two inputs both pass their cuts; `columns` and `cuts` are ``(terms, 2)``."""
 
     columns: Ints
     cuts: Floats

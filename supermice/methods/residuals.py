@@ -6,9 +6,9 @@ import numpy as np
 from numpy.random import Generator
 
 from supermice.arrays import Floats
-from supermice.ensemble.penalised import T
 from supermice.methods.base import draw_classes
 from supermice.methods.support import Listed, Range
+from supermice.methods.tilting import tilt
 
 #: The fewest candidates from which a row's distribution is built.
 _CANDIDATES = 24
@@ -24,44 +24,41 @@ class Residuals:
         The sorted predictions, with ties broken at random by noise of size `jitter`.
     errors : ndarray
         Each row's standardised residual.
-    window : int
-        The number of neighbours that speak for a row.
     """
 
     keys: Floats
     errors: Floats
     jitter: float
-    window: int
     support: Listed | Range
 
     @classmethod
     def sample(
-        cls, y: Floats, predictions: Floats, errors: Floats, support: Listed | Range, rng: Generator
+        cls, predictions: Floats, errors: Floats, support: Listed | Range, rng: Generator
     ) -> "Residuals":
         """Resample the rows, so that the residuals' own uncertainty is drawn."""
-        n, jitter = len(y), 1e-7 * y.std()
+        n, jitter = len(errors), 1e-7 * (predictions + errors).std()
         rows = rng.integers(n, size=n)
         keys = (predictions + jitter * rng.standard_normal(n))[rows]
         order = np.argsort(keys)
-        window = min(n, max(30, int(T["win"] * np.sqrt(n))))
-        return cls(keys[order], errors[rows[order]], jitter, window, support)
+        return cls(keys[order], errors[rows[order]], jitter, support)
 
     def draw(self, mean: Floats, spread: Floats, rng: Generator, size: int) -> Floats:
         """Draw `size` values for each row, with its `mean` and its neighbours' scaled variance."""
-        n, k = len(self.keys), self.window
+        n = len(self.keys)
+        k = min(n, max(30, int(4 * np.sqrt(n))))
         place = np.searchsorted(self.keys, mean + self.jitter * rng.standard_normal(len(mean)))
         start = np.clip(place - k // 2, 0, n - k)
-        # Resampling and centring on the window each cost one degree of freedom.
+        # Resampling and centring on the neighbours each cost one degree of freedom.
         spread = spread * np.sqrt(k / max(k - 2, 1))
         if isinstance(self.support, Listed):
             sums = np.zeros((2, n + 1))
             np.cumsum([self.errors, self.errors**2], axis=1, out=sums[:, 1:])
             first, second = (sums[:, start + k] - sums[:, start]) / k
-            chances = self.support.probabilities(mean, spread**2 * (second - first**2))
-            return self.support.values[draw_classes(chances, rng, size).astype(np.intp)]
+            values, variance = self.support.values, spread**2 * (second - first**2)
+            chances = tilt(values, self.support.frequencies, mean, variance)
+            return values[draw_classes(chances, rng, size).astype(np.intp)]
         count = max(size, _CANDIDATES)
-        donors = start[:, None] + rng.integers(k, size=(len(mean), count))
-        noise = self.errors[donors]
+        noise = self.errors[start[:, None] + rng.integers(k, size=(len(mean), count))]
         noise -= noise.mean(axis=1, keepdims=True)
         noise *= spread[:, None] * np.sqrt(count / (count - 1))
         return self.support.place(mean, noise)[:, :size]

@@ -1,32 +1,16 @@
-"""The values that a column can take, and draws that keep to them without moving their mean.
+"""The values that a column can take, judged from those observed. Units play no part."""
 
-Rounding or clipping a draw moves its mean, and that biases slopes. Nothing here depends on the
-column's units.
-"""
-
+import math
 from dataclasses import dataclass
 
 import numpy as np
 
-from supermice.arrays import Floats
+from supermice.arrays import Floats, Ints
 
 #: A column with at most this many values, each seen twice on average, takes no others.
 _FEW = 12
-#: With at most this many, each value gets a probability of its own.
+#: On a lattice with at most this many, each value gets a probability of its own.
 _LISTED = 48
-
-
-def lattice_step(values: Floats) -> float:
-    """Give the greatest step that divides every gap between sorted `values`, or 0 if none does."""
-    gaps = np.diff(values)
-    step, span = gaps.min(), values[-1] - values[0]
-    while step > 1e-7 * span:
-        remainders = np.abs(gaps - np.rint(gaps / step) * step)
-        misfits = np.flatnonzero(remainders > 1e-4 * step)
-        if not len(misfits):
-            return float(span / np.rint(gaps / step).sum())
-        step = remainders[misfits[gaps[misfits].argmin()]]
-    return float((values == np.rint(values)).all())
 
 
 @dataclass(frozen=True)
@@ -36,52 +20,10 @@ class Listed:
     values: Floats
     frequencies: Floats
 
-    def probabilities(self, mean: Floats, variance: Floats) -> Floats:
-        """Tilt the frequencies to each row's mean and variance, as ``(rows, values)``.
-
-        The result is proportional to ``frequency * exp(a * value + b * value ** 2)``. Of all
-        distributions with those moments it is the nearest to the column's own, so heaps and
-        excess zeros survive. Newton's method finds `a` and `b`.
-        """
-        shares = self.frequencies / self.frequencies.sum()
-        centre = shares @ self.values
-        scale = np.sqrt(shares @ (self.values - centre) ** 2)
-        v = (self.values - centre) / scale
-        margin = 1e-3 * np.diff(v).min()
-        mean = np.clip((mean - centre) / scale, v[0] + margin, v[-1] - margin)
-        above = np.searchsorted(v, mean)
-        least = (mean - v[above - 1]) * (v[above] - mean)
-        most = (mean - v[0]) * (v[-1] - mean)
-        variance = np.maximum(np.minimum(variance / scale**2, 0.9 * most), 1.02 * least + 1e3 * margin**2)
-
-        powers = v ** np.arange(5)[:, None]
-        terms = np.array([powers[1], powers[2], np.log(shares)]).T
-        # Start from a normal curve no narrower than the local spacing of the values.
-        precision = 1 / np.maximum(variance, 0.2 * (v[above] - v[above - 1]) ** 2)
-        tilt = np.array([mean * precision, np.minimum(1 - precision, 0) / 2, np.ones(len(mean))])
-        second = variance + mean**2
-        result = np.empty((len(v), len(mean)))
-        active = np.arange(len(mean))
-        for _ in range(60):
-            odds = terms @ tilt
-            odds -= odds.max(axis=0)
-            np.exp(np.maximum(odds, -60, out=odds), out=odds)
-            moments = powers @ odds
-            m1, m2, m3, m4 = moments[1:] / moments[0]
-            h11, h12, h22 = m2 - m1**2 + 1e-9, m3 - m1 * m2, m4 - m2**2 + 1e-5
-            g1, g2 = mean - m1, second - m2
-            step = np.array([h22 * g1 - h12 * g2, h11 * g2 - h12 * g1]) / (h11 * h22 - h12**2)
-            distance = np.abs(step[0] * g1 + step[1] * g2)
-            result[:, active] = odds / moments[0]
-            going = distance > 1e-4
-            if not going.any():
-                break
-            # No value's log odds may jump far, unless it stays negligible.
-            moves = terms[:, :2] @ step - (step[0] * m1 + step[1] * m2)
-            reach = (moves / (2 - np.log(odds / moments[0]))).max(axis=0)
-            tilt[:2] += step / np.maximum(np.maximum(reach, np.sqrt(distance)), 1)
-            active, tilt, mean, second = active[going], tilt[:, going], mean[going], second[going]
-        return result.T
+    @property
+    def limits(self) -> tuple[float, float]:
+        """The least and greatest values."""
+        return self.values[0], self.values[-1]
 
 
 @dataclass(frozen=True)
@@ -90,101 +32,136 @@ class Range:
 
     Attributes
     ----------
-    low, high : float
-        The limits, which may be infinite.
+    limits : pair of float
+        They may be infinite.
     soft : float
-        If positive, a limit of zero is never reached: values nearer than this are compressed.
+        If not 0, the limit of zero on this side is never reached: nearer values are compressed.
     origin, step : float
         The lattice; `step` is 0 if there is none.
     """
 
-    low: float
-    high: float
+    limits: tuple[float, float]
     soft: float
     origin: float
     step: float
 
     def _confine(self, values: Floats) -> Floats:
         if self.soft:
-            sign = 1 if self.low == 0 else -1
-            size = sign * values
-            near = size < self.soft
-            size[near] = self.soft**2 / (2 * self.soft - size[near])
-            values = sign * size
-        return np.clip(values, self.low, self.high)
+            ratio = np.minimum(values / self.soft, 1)
+            values = np.where(ratio < 1, self.soft / (2 - ratio), values)
+        return np.clip(values, *self.limits)
 
     def place(self, mean: Floats, noise: Floats) -> Floats:
         """Turn each row of ``mean + noise`` into possible values with that `mean`.
 
-        Where a limit cuts some of a row's candidates, all are shifted until the mean is right again.
+        Clipping alone would move the mean, and that biases slopes. So where a limit cuts some of a
+        row's candidates, all are shifted until the mean is right again.
         """
         values = mean[:, None] + noise
-        confined = self._confine(values)
-        rows = np.flatnonzero((confined != values).any(axis=1))
+        placed = self._confine(values)
+        rows = np.flatnonzero((placed != values).any(axis=1))
         if len(rows):
-            target, free = self._confine(mean[rows]), values[rows]
-            current = confined[rows]
+            target, free, current = self._confine(mean[rows]), values[rows], placed[rows]
             for _ in range(4):
-                moving = ((current > self.low + self.soft) & (current < self.high - self.soft)).mean(axis=1)
-                free += ((target - current.mean(axis=1)) / np.maximum(moving, 0.2))[:, None]
+                moving = np.maximum((current == free).mean(axis=1), 0.2)
+                free += ((target - current.mean(axis=1)) / moving)[:, None]
                 current = self._confine(free)
-            confined[rows] = current
+            placed[rows] = current
         if not self.step:
-            return confined
-        return np.clip(self.origin + self.step * np.rint((confined - self.origin) / self.step), self.low, self.high)
-
-
-def find_support(y: Floats, bootstrap: Floats, noise: float) -> Listed | Range:
-    """Infer a column's possible values from the observed ones.
-
-    Parameters
-    ----------
-    y : ndarray
-    bootstrap : ndarray
-        The rows' weights, for the frequencies.
-    noise : float
-        The residual standard deviation. An end that is much sharper than this is a limit.
-    """
-    values, codes, counts = np.unique(y, return_inverse=True, return_counts=True)
-    frequencies = np.bincount(codes, bootstrap)
-    repeated = len(y) >= 2 * len(values)
-    step = lattice_step(values)
-    # A count that trails off into a lone value has values yet unseen; a rating scale has none.
-    trailing = step and len(values) > 5 and counts[-1] == 1 and np.ptp(values) > 6.5 * step
-    if repeated and len(values) <= _FEW and not trailing:
-        return Listed(values, frequencies)
-
-    ordered = np.repeat(values, counts)
-    low, high = _lower_limit(ordered, step, noise), -_lower_limit(-ordered[::-1], step, noise)
-    if repeated and step and len(values) <= _LISTED:
-        beyond = step * np.unique(np.ceil(np.linspace(0, 1, 9)[1:] ** 2 * np.ptp(values) / step / 2 - 1e-6))
-        below, above = (values[0] - beyond)[::-1], values[-1] + beyond
-        below, above = below[below > low - step / 2], above[above < high + step / 2]
-        return Listed(
-            np.concatenate([np.maximum(below, low), values, np.minimum(above, high)]),
-            np.concatenate([np.full(len(below), 0.05), frequencies, np.full(len(above), 0.05)]),
+            return placed
+        return np.clip(
+            self.origin + self.step * np.rint((placed - self.origin) / self.step), *self.limits
         )
-    nearest = np.abs(values).min()
-    return Range(low, high, nearest / 2 if 0 in (low, high) else 0.0, values[0], step)
 
 
-def find_piles(y: Floats) -> list[float]:
-    """Give the ends at which an otherwise spread-out column piles up, as earnings do at zero."""
-    values, counts = np.unique(y, return_counts=True)
-    enough = max(0.05 * len(y), 5)
-    piles = [end for end in (0, -1) if counts[end] >= max(enough, 3 * counts[1:-1][:: 1 + 2 * end][:3].max(initial=0))]
-    if len(values) <= _FEW or (len(values) <= _LISTED and len(y) >= 2 * len(values) and lattice_step(values)):
-        return []
-    return values[piles].tolist()
+def lattice_step(values: Floats) -> float:
+    """Give the greatest step that divides every gap between sorted `values`, or 0 if none does."""
+    gaps = np.diff(values)
+    step, span = gaps.min(), values[-1] - values[0]
+    finest = 1e-7 * span
+    while step > finest:
+        multiples = np.rint(gaps / step)
+        misfits = gaps[np.abs(gaps - multiples * step) > 1e-4 * step]
+        if not len(misfits):
+            return float(span / multiples.sum())
+        # Euclid's algorithm. Its rounding errors grow, so the result is measured off the gap again.
+        gap = larger = misfits.min()
+        while step > finest and (rest := abs(math.remainder(larger, step))) > 1e-4 * step:
+            larger, step = step, rest
+        step = gap / np.rint(gap / step)
+    return float((values == np.rint(values)).all())
 
 
-def _lower_limit(ordered: Floats, step: float, noise: float) -> float:
+@dataclass(frozen=True)
+class Tally:
+    """A column's distinct observed values, with their counts and bootstrap weights."""
+
+    values: Floats
+    counts: Ints
+    frequencies: Floats
+    step: float
+
+    @classmethod
+    def of(cls, y: Floats, bootstrap: Floats) -> "Tally":
+        """Count `y`, which has at least two distinct values."""
+        values, codes, counts = np.unique(y, return_inverse=True, return_counts=True)
+        return cls(values, counts, np.bincount(codes, bootstrap), lattice_step(values))
+
+    @property
+    def _listed(self) -> bool:
+        most = _LISTED if self.step else _FEW
+        return len(self.values) <= min(most, self.counts.sum() / 2)
+
+    def piles(self) -> list[float]:
+        """Give the ends at which an otherwise spread-out column piles up, as earnings do at 0."""
+        if self._listed or len(self.values) < 5:
+            return []
+        enough = max(0.05 * self.counts.sum(), 5)
+        ends = ((0, self.counts[1:4]), (-1, self.counts[-4:-1]))
+        return [
+            self.values[end]
+            for end, near in ends
+            if self.counts[end] >= max(enough, 3 * near.max())
+        ]
+
+    def support(self, noise: float) -> Listed | Range:
+        """Infer the possible values. An end much sharper than the residual `noise` is a limit."""
+        values, step = self.values, self.step
+        span = values[-1] - values[0]
+        # A count that trails off has values yet unseen; a rating scale has none.
+        like_count = step and len(values) > 5 and (values[0] == 0 or span > 9.5 * step)
+        if self._listed and len(values) <= _FEW and not (like_count and self.counts[-1] <= 2):
+            return Listed(values, self.frequencies)
+        low = _lower_limit(values, self.counts, step, noise)
+        high = -_lower_limit(-values[::-1], self.counts[::-1], step, noise)
+        if not self._listed:
+            soft = values[0] / 2 if low == 0 else values[-1] / 2 if high == 0 else 0.0
+            return Range((low, high), soft, values[0], step)
+
+        # Unseen lattice points, in gaps and beyond the ends, are possible but rare.
+        size = round(span / step)
+        inside = np.setdiff1d(
+            np.rint(np.linspace(0, size, _LISTED)), np.rint((values - values[0]) / step)
+        )
+        beyond = np.unique(np.ceil(2 * size * (np.arange(1, 13) / 12) ** 2))
+        rarity = 0.2 * 0.4 ** np.arange(len(beyond))
+        unseen = values[0] + step * np.concatenate([inside, -beyond, size + beyond])
+        chances = np.concatenate([np.full(len(inside), 0.2), rarity, rarity])
+        possible = (unseen > low - step / 2) & (unseen < high + step / 2)
+        values = np.concatenate([values, np.clip(unseen[possible], low, high)])
+        order = np.argsort(values)
+        return Listed(values[order], np.concatenate([self.frequencies, chances[possible]])[order])
+
+
+def _lower_limit(values: Floats, counts: Ints, step: float, noise: float) -> float:
     """Give the least possible value: the least observed at a pile or a sharp end, or else zero."""
-    least = ordered[0]
-    if ordered[min(max(len(ordered) // 50, 2), 8)] == least:
+    least, n = values[0], counts.sum()
+    if counts[0] > min(max(n // 50, 2), 8):
         return least
-    if len(ordered) > 30 and ordered[8] - least < 0.1 * noise and not 0 < least < 0.1 * noise:
-        return least
+    if n > 30 and not 0 < least < 0.1 * noise:
+        ninth = values[np.searchsorted(np.cumsum(counts[:9]), 9)]
+        if ninth - least < 0.1 * noise:
+            return least
     if least < 0:
         return -np.inf
     return least - step * max(np.ceil(least / step - 1 - 1e-6), 0) if step else 0.0

@@ -1,0 +1,105 @@
+"""The penalised fit against closed forms and statsmodels, and what the default library finds."""
+
+import numpy as np
+import pytest
+import statsmodels.api as sm
+from scipy.special import expit
+
+from supermice.ensemble.default import fit_default_stack
+from supermice.ensemble.families import Family, Limited, Probability, Variance
+from supermice.ensemble.learner import Task
+from supermice.ensemble.penalised import Design, Noise, Prior, Response, fit_smooth
+from supermice.ensemble.predictors import Predictors
+
+FLAT = Prior(ceiling=0, hurdle=1, caution=0)
+
+
+def problem(n=2000, seed=0):
+    rng = np.random.default_rng(seed)
+    X = sm.add_constant(rng.normal(size=(n, 3)))
+    return rng, X, X @ [0.3, 1, -0.5, 0.1]
+
+
+def smooth(X, y, family=None, prior=FLAT):
+    edges = np.linspace(0, len(y), 6).astype(int)
+    return fit_smooth(Design.of(X.T.copy(), prior), Response(y, family or Family(), edges))
+
+
+def drawn(fit, rng, pure):
+    noises = (Noise.of(rng.exponential(size=len(fit.link)), 4, rng, pure=pure) for _ in range(1500))
+    return np.array([fit.draw(noise) for noise in noises])
+
+
+def test_held_out_predictions_are_those_of_real_refits():
+    rng, X, signal = problem(50)
+    y = signal + rng.normal(size=50)
+    fit = smooth(X, y, prior=Prior(1, 1, 0))
+    for fold in np.arange(50).reshape(5, 10):
+        rest = np.delete(X, fold, axis=0)
+        ridge = np.linalg.solve(rest.T @ rest + np.diag(fit.penalties), rest.T @ np.delete(y, fold))
+        np.testing.assert_allclose(fit.held_out[fold], X[fold] @ ridge)
+
+
+def test_a_logit_is_drawn_around_the_estimate_with_its_standard_errors():
+    rng, X, signal = problem()
+    y = 1.0 * (rng.random(2000) < expit(signal))
+    reference = sm.Logit(y, X).fit(disp=False)
+    coefficients = drawn(smooth(X, y, Probability()), rng, pure=False)
+    assert (np.abs(coefficients.mean(axis=0) - reference.params) < 0.15 * reference.bse).all()
+    np.testing.assert_allclose(coefficients.std(axis=0), reference.bse, rtol=0.07)
+
+
+def test_the_bootstrap_gives_the_sandwich_variance():
+    rng, X, signal = problem()
+    y = signal + X[:, 1] * rng.normal(size=2000)
+    reference = sm.OLS(y, X).fit(cov_type="HC3")
+    np.testing.assert_allclose(
+        drawn(smooth(X, y), rng, pure=True).std(axis=0), reference.bse, rtol=0.07
+    )
+
+
+def test_the_variance_family_is_a_gamma_model():
+    rng, X, signal = problem()
+    y = np.exp(signal / 2) * rng.chisquare(1, 2000)
+    reference = sm.GLM(y, X, sm.families.Gamma(sm.families.links.Log())).fit()
+    assert (np.abs(smooth(X, y, Variance()).coefficients - reference.params) < reference.bse).all()
+
+
+@pytest.mark.parametrize(
+    "family", [Family(), Probability(), Variance(), Limited(0, 2, 0.3), Limited(0, np.inf, 1)]
+)
+def test_the_score_is_the_slope_of_the_deviance(family):
+    y = np.array([1.0])
+    for link in np.linspace(-3, 3, 12)[:, None]:
+        slope = (family.deviance(y, link + 1e-5) - family.deviance(y, link - 1e-5)) / 2e-5
+        assert -slope / 2 == pytest.approx(family.working(y, link)[1][0], abs=0.005)
+
+
+SHAPES = {
+    "linear": lambda X: X[:, 0] - X[:, 1],
+    "splines": lambda X: 2 * np.sin(2 * X[:, 0]) + X[:, 7] ** 2,
+    "interactions": lambda X: X[:, 3] * X[:, 8] + X[:, 0],
+    "thresholds": lambda X: 3.0 * ((X[:, 2] > 0.3) & (X[:, 5] < -0.2)),
+}
+
+
+@pytest.mark.parametrize("name", SHAPES)
+def test_the_library_finds_each_shape_among_idle_predictors(name):
+    rng = np.random.default_rng(0)
+    X, new = rng.uniform(-2, 2, (2, 2000, 10))
+    task = Task(SHAPES[name](X) + rng.normal(size=2000), X, np.ones(2000))
+    stack = fit_default_stack(task, {}, rng, predictors=Predictors.of(X))
+    assert np.mean((stack.predict(new) - SHAPES[name](new)) ** 2) < 0.07
+    order = list(stack.weights)
+    assert not any(stack.weights[simpler] for simpler in order[: order.index(name)])
+
+
+def test_draws_vary_more_where_nothing_is_observed():
+    rng = np.random.default_rng(0)
+    X = rng.uniform(-3, 3, (600, 1))
+    seen = X[X[:, 0] < 1]
+    y = np.sin(2 * seen[:, 0]) + 0.5 * rng.normal(size=len(seen))
+    tasks = (Task(y, seen, rng.exponential(size=len(y))) for _ in range(30))
+    stacks = (fit_default_stack(task, {}, rng, predictors=Predictors.of(X)) for task in tasks)
+    near, far = np.std([stack.predict(np.array([[-1.0], [2.8]])) for stack in stacks], axis=0)
+    assert far > 5 * near
