@@ -1,6 +1,6 @@
 """Make values missing by a known mechanism, for simulations."""
 
-from collections.abc import Hashable, Iterable, Mapping
+from collections.abc import Callable, Hashable, Iterable, Mapping
 from typing import Any
 
 import numpy as np
@@ -15,7 +15,7 @@ from supermice.engine.planning.arguments import Names, read_names
 from supermice.exceptions import SettingError, unknown
 
 _MECHANISMS = ("MCAR", "MAR", "MNAR")
-_TAILS = {
+_TAILS: dict[str, Callable[[Floats], Floats]] = {
     "right": lambda score: score,
     "left": lambda score: -score,
     "middle": lambda score: -np.abs(score),

@@ -58,6 +58,12 @@ def _figures(fit: Any, alpha: float) -> dict[Hashable, Any]:
     return dict(zip(piece.names, figures, strict=True))
 
 
+def conclusive_terms(results: MICEResults) -> list[Hashable]:
+    """Give the terms that a conclusion can be about: zero is on the boundary of a variance."""
+    variances = read(results.results_list[0]).variance_terms
+    return read_terms(None, (term for term in results.params.index if term not in variances))
+
+
 def read_terms(terms: Names | None, known: Iterable[Hashable]) -> list[Hashable]:
     """Give the chosen terms; by default all but the intercepts, if there are others."""
     known = list(dict.fromkeys(known))

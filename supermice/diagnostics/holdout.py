@@ -105,7 +105,7 @@ class Calibration:
             errors, variance = draws.mean(axis=0) - truth, truth.var(axis=0).sum() or np.nan
             noise = draws.var(axis=0, ddof=1).mean(axis=0).sum() / len(draws)
             bias = np.nan if hidden.truth.levels else errors.mean() / np.sqrt(variance)
-            skill = 1 - ((errors**2).mean(axis=0).sum() - noise) / variance
+            skill = 1 - max((errors**2).mean(axis=0).sum() - noise, 0) / variance
             covered = [np.mean(np.abs(hidden.ranks - 0.5) < level / 2) for level in (0.5, 0.9)]
             rows.append((name, len(truth), *covered, np.sqrt(0.09 / len(truth)), bias, skill))
         fields = ["hidden", "coverage_50", "coverage_90", "mc_error", "bias", "r_squared"]
@@ -198,6 +198,11 @@ def _folds(
         fold = np.full(len(first), -1)
         fold[order] = np.arange(len(order)) % n_folds
         imputer = settings_of(sets).imputer(name)
+        if (cluster := imputer.options.get("groups")) is not None:
+            codes = pd.factorize(first[cluster])[0][seen]
+            if pd.Series(variable.values[seen]).groupby(codes).nunique().max() == 1:
+                # A value that belongs to its cluster would be read off the cluster's other rows.
+                fold[seen] = rng.permutation(codes.max() + 1)[codes] % n_folds
         if imputer.where is not None:
             fold[~imputer.where(first.__getitem__).to_numpy(dtype=bool)] = -1
         # A level or a group that lies wholly in one fold could not be learnt without it.

@@ -1,9 +1,11 @@
 """A quick choice of predictors for wide data."""
 
+from collections.abc import Container, Hashable
+
 import numpy as np
 import pandas as pd
 
-from supermice.arrays import Floats
+from supermice.arrays import Bools, Floats
 from supermice.diagnostics.patterns import pair_counts
 from supermice.diagnostics.variables import Variable, missing_cells, read_variables
 from supermice.engine.planning.arguments import Names, read_names
@@ -55,12 +57,13 @@ def quickpred(
         if name in variables:
             values[:, j] = standardised(variables[name])
 
-    def among(names: object) -> np.ndarray:
-        return np.array([name in names for name in data.columns])  # type: ignore[operator]
+    def among(names: Container[Hashable]) -> Bools:
+        return np.array([name in names for name in data.columns])
 
     targets = np.flatnonzero(missing.any(axis=0) & among(variables))
     strength = np.maximum(
-        _correlations(values[:, targets], values), _correlations(missing[:, targets] * 1.0, values)
+        _correlations(values[:, targets], values),
+        _correlations(missing[:, targets].astype(float), values),
     )
     usable = pair_counts(missing)["mr"][targets] / missing.sum(axis=0)[targets, None]
     matrix = np.zeros((data.shape[1],) * 2, dtype=int)
@@ -80,7 +83,7 @@ def standardised(variable: Variable) -> Floats:
 def _correlations(a: Floats, b: Floats) -> Floats:
     """Give absolute correlations over the rows where both are seen; 0 where either is constant.
 
-    ``DataFrame.corr`` loops over the pairs, which is dozens of times slower on wide data.
+    ``DataFrame.corr`` loops over the pairs, which is far slower on wide data.
     """
     in_a, in_b = (np.isfinite(x).astype(float) for x in (a, b))
     a, b = np.nan_to_num(a), np.nan_to_num(b)

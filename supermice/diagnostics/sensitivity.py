@@ -10,8 +10,14 @@ import pandas as pd
 
 from supermice.arrays import Floats
 from supermice.columns import read_column
-from supermice.diagnostics.fits import FIELDS, read_terms
-from supermice.diagnostics.variables import as_table, imputations_of, imputed_names, settings_of
+from supermice.diagnostics.fits import FIELDS, conclusive_terms, read_terms
+from supermice.diagnostics.variables import (
+    as_table,
+    imputations_of,
+    imputed_names,
+    listed,
+    settings_of,
+)
 from supermice.engine.imputations import Imputations
 from supermice.engine.planning.arguments import Names
 from supermice.exceptions import PoolingError, SettingError, SupermiceWarning
@@ -82,20 +88,15 @@ class TippingPoint:
             f"The imputations were repeated with a shift of {self.deltas[0]:g} to "
             f"{self.deltas[-1]:g} in {self.scale}."
         )
-        tipped = [
-            f"{label(term)} at {' and '.join(f'{d:.3g}' for d in tips if not np.isnan(d))}"
-            for term, *tips in self.points[["below", "above"]].itertuples()
-            if not np.isnan(tips).all()
-        ]
-        level, held = f"{100 * self.alpha:g}%", len(self.points) - len(tipped)
-        if tipped:
-            rest = f"; for the other {held} it did not" if held else ""
-            text += f" At the {level} level the conclusion changed for {', '.join(tipped)}{rest}."
-        else:
-            terms = (
-                ", ".join(map(label, self.points.index)) if held <= 5 else f"any of {held} terms"
-            )
-            text += f" At the {level} level the conclusion did not change for {terms}."
+        tipped, held = [], []
+        for term, *tips in self.points[["below", "above"]].itertuples():
+            if where := " or ".join(f"{delta:.3g}" for delta in tips if not np.isnan(delta)):
+                tipped.append(f"{label(term)} at a shift of about {where}")
+            else:
+                held.append(term)
+        verdicts = [f"changed for {listed(tipped, len(tipped))}"] if tipped else []
+        verdicts += [f"held throughout for {listed(held, 5)}"] if held else []
+        text += f" At the {100 * self.alpha:g}% level the conclusion {', and '.join(verdicts)}."
         return " ".join([text, *self.notes])
 
     def __repr__(self) -> str:
@@ -133,7 +134,8 @@ def tipping_point(
     imputed_names(sets, [column])
     if column in settings_of(sets).derived:
         raise SettingError(f"Column {column!r} is derived. Shift a column that it follows from.")
-    chosen, scale = read_terms(terms, results.params.index), _scale(sets, column, level)
+    chosen = conclusive_terms(results) if terms is None else read_terms(terms, results.params.index)
+    scale = _scale(sets, column, level)
     results.conf_int(alpha)  # It refuses a wrong alpha before any time is spent.
     m, tables, notes = results.n_imputations, {}, []
     for delta in _grid(sets, column, deltas):

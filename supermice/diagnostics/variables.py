@@ -15,6 +15,7 @@ from supermice.engine.planning.arguments import Names, read_names
 from supermice.engine.spec.settings import Settings
 from supermice.engine.spec.table import check_frame
 from supermice.exceptions import DataError, SettingError, unknown
+from supermice.pooling.estimates import label
 
 
 @dataclass(frozen=True, eq=False)
@@ -109,6 +110,14 @@ def as_table(rows: list[tuple], keys: list[str], fields: list[str]) -> pd.DataFr
         return table.set_axis(labels[0])
     codes, levels = zip(*(each.factorize() for each in labels), strict=True)
     return table.set_axis(pd.MultiIndex(levels, codes, names=keys))
+
+
+def listed(items: Iterable[object], most: int = 10) -> str:
+    """Join names as a sentence does, counting those past `most`."""
+    words = [label(item) for item in items]
+    if len(words) > most + 1:
+        words[most:] = [f"{len(words) - most} others"]
+    return " and ".join(filter(None, [", ".join(words[:-1]), *words[-1:]]))
 
 
 def imputations_of(source: Any) -> Imputations:

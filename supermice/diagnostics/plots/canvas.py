@@ -99,7 +99,7 @@ def finish(
             ax.set_xlabel(f"{ax.get_xlabel()}\n{textwrap.fill(note, 60)}".strip(), fontsize=8)
         return figure
     if key:
-        place = "outside upper right"
+        place: Any = "outside upper right"
         figure.legend(handles, list(key), loc=place, ncols=len(key), frameon=False, fontsize=9)
     if note:
         width = int(15 * figure.get_figwidth())

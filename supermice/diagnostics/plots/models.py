@@ -51,7 +51,7 @@ def traces(imputations: Any, columns: Names | None = None) -> Figure:
     figure, axes = panels(len(used) * len(kept), None, (3.1, 1.55), len(used), sharex=True)
     cycles, names = np.arange(1, values.shape[1] + 1), sets.traces.columns
     cells = [(j, k) for j in places if j in kept for k in used]
-    dots = {"marker": "."} if len(cycles) == 1 else {}
+    dots: Any = {"marker": "."} if len(cycles) == 1 else {}
     for panel, (j, k) in zip(axes, cells, strict=True):
         chains = values[:, :, j, k]
         panel.plot(cycles, chains[:_MAX_CHAINS].T, color=IMPUTED, linewidth=0.7, alpha=0.55, **dots)
@@ -96,7 +96,7 @@ def learner_weights(
             j + 0.5, i + 0.5, f"{grid[i, j]:.2f}", size=8, c=colour, ha="center", va="center"
         )
     panel.set_yticks(np.arange(len(names)) + 0.5, labels)
-    slanted = {"rotation": 35, "ha": "left", "rotation_mode": "anchor"}
+    slanted: Any = {"rotation": 35, "ha": "left", "rotation_mode": "anchor"}
     panel.xaxis.tick_top()
     panel.set_xticks(np.arange(len(learners)) + 0.5, [text(each) for each in learners], **slanted)
     panel.set_ylim(len(names), 0)
@@ -132,14 +132,14 @@ def calibration(check: Any, columns: Names | None = None, *, ax: Axes | None = N
         hidden = check.hidden[name]
         (_reliability if hidden.truth.levels else _ranks)(panel, hidden)
         title(panel, name)
-    return finish(figure, ax, ["Grey: where right imputations fall 95% of the time.", note])
+    return finish(figure, ax, ["Grey: where right imputations mostly fall.", note])
 
 
 def _ranks(panel: Axes, hidden: holdout.Hidden) -> None:
     count = len(hidden.ranks)
     bins = 10 if count >= 100 else 5
     panel.axhspan(*stats.binom.interval(0.95, count, 1 / bins), color=GREY, alpha=0.25, linewidth=0)
-    panel.hist(hidden.ranks, bins, (0, 1), histtype="step", color=IMPUTED, linewidth=1.8)
+    panel.hist(hidden.ranks, bins, range=(0, 1), histtype="step", color=IMPUTED, linewidth=1.8)
     panel.set_xlim(-0.01, 1.01)
     panel.set_xlabel("Rank of the truth among its draws", fontsize=8)
     panel.set_ylabel("Hidden cells", fontsize=8)

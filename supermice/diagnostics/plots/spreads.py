@@ -52,7 +52,9 @@ def bwplot(
                 far = np.unique(box["fliers"])
                 kept = np.linspace(0, len(far) - 1, min(len(far), _MAX_OUTLIERS))
                 box["fliers"] = far[kept.astype(int)]
-            lines = {f"{part}props": {"color": colour} for part in ("box", "whisker", "median")}
+            lines: Any = {
+                f"{part}props": {"color": colour} for part in ("box", "whisker", "median")
+            }
             dots = {"marker": ".", "markersize": 3, "mfc": colour, "mec": "none"}
             places = range(start, start + len(boxes))
             panel.bxp(boxes, places, widths=0.6, showcaps=False, flierprops=dots, **lines)

@@ -5,6 +5,7 @@ from dataclasses import dataclass
 from functools import cached_property
 from typing import Any
 
+import numpy as np
 import pandas as pd
 
 from supermice.arrays import Bools
@@ -15,6 +16,7 @@ from supermice.diagnostics.sensitivity import TippingPoint
 from supermice.diagnostics.variables import imputations_of, missing_cells
 from supermice.engine.imputations import Imputations
 from supermice.exceptions import PoolingError
+from supermice.pooling.adapters import Piece, read
 
 
 @dataclass(frozen=True, eq=False)
@@ -29,6 +31,11 @@ class Facts:
     @cached_property
     def sets(self) -> Imputations:
         return imputations_of(self.results)
+
+    @cached_property
+    def piece(self) -> Piece:
+        """What the fit to the first set says of the model."""
+        return read(self.results.results_list[0])
 
     @cached_property
     def formula(self) -> str:
@@ -57,9 +64,8 @@ class Facts:
 
     def incomplete(self, names: list[Hashable]) -> Bools:
         """Say which rows lack one of these columns."""
-        return missing_cells(self.data)[:, [name in names for name in self.data.columns]].any(
-            axis=1
-        )
+        chosen = [name in names for name in self.data.columns]
+        return np.asarray(missing_cells(self.data)[:, chosen].any(axis=1))
 
     @cached_property
     def differences(self) -> pd.DataFrame | None:
@@ -81,9 +87,13 @@ class Facts:
     def listwise(self) -> Any:
         """The fit to the complete rows, or as text the reason why there is none."""
         try:
-            return self.results.listwise()
+            fit = self.results.listwise()
+            piece = read(fit)
         except PoolingError as error:
             return str(error)
+        if not piece.dfcom > 0:
+            return f"{piece.nobs:.0f} complete rows are too few for this model."
+        return fit
 
     @cached_property
     def fits(self) -> dict[Hashable, Any]:

@@ -1,10 +1,11 @@
 """The report as one HTML page that needs no other file, and as plain text."""
 
 import base64
+import copy
 import io
 import os
 from collections.abc import Callable, Iterator
-from dataclasses import dataclass
+from functools import cached_property
 from html import escape
 from importlib.util import find_spec
 from pathlib import Path
@@ -20,6 +21,7 @@ from supermice.diagnostics.plots.canvas import pyplot
 from supermice.diagnostics.reporting.facts import Facts
 from supermice.diagnostics.reporting.prose import GUIDELINES, Told
 from supermice.diagnostics.sensitivity import TippingPoint
+from supermice.diagnostics.variables import imputations_of
 from supermice.exceptions import SettingError
 from supermice.pooling.estimates import label
 
@@ -31,7 +33,7 @@ mark { background: #fdf0b0; padding: 0 .2em }
 figure { margin: 1.2rem 0 }
 figcaption { font-size: .85rem; font-weight: 600; color: #444; margin-bottom: .3rem }
 img { max-width: 100%; height: auto }
-.scroll { overflow: auto; max-height: 36rem }
+.scroll { overflow: auto; max-height: 75rem }
 table { border-collapse: collapse; font-size: .85rem; font-variant-numeric: tabular-nums }
 th, td { padding: .15rem .7rem; text-align: left; vertical-align: top;
          border-bottom: 1px solid #eee }
@@ -43,20 +45,43 @@ tbody th { font-weight: 500 }
 _DPI = 130
 
 
-@dataclass(frozen=True, eq=False)
 class Report:
     """A report of the missing data and of what was done about them. Print it for the paragraph.
+
+    ``results.report()`` makes it.
 
     Attributes
     ----------
     text : str
         A methods paragraph. What only the author knows is asked for in ``[AUTHOR: ...]``.
-    html : str
-        A page with the paragraph, tables and figures, which needs no other file.
     """
 
-    text: str
-    html: str
+    def __init__(self, facts: Facts, title: str) -> None:
+        self._facts, self._title = facts, title
+        self._told = {heading: tell(facts) for heading, tell in GUIDELINES.items()}
+        parts = (part for told in self._told.values() for part in (told.text, _request(told)))
+        self.text = " ".join(filter(None, parts))
+
+    @cached_property
+    def html(self) -> str:
+        """A page with the paragraph, tables and figures, which needs no other file."""
+        title = escape(self._title)
+        body = [
+            f"<h1>{title}</h1>",
+            "" if find_spec("matplotlib") else "<p>Install matplotlib to get the figures.</p>",
+            "<h2>Methods paragraph</h2>",
+            f"<p>{' '.join(map(_marked, self._told.values()))}</p>",
+        ]
+        for number, (heading, told) in enumerate(self._told.items(), 1):
+            body += [f"<h2>{number}. {heading}</h2>", f"<p>{_marked(told)}</p>"]
+            body += _EXHIBITS[number](self._facts) if number in _EXHIBITS else []
+        return (
+            '<!DOCTYPE html>\n<html lang="en">\n<head>\n<meta charset="utf-8">\n'
+            '<meta name="viewport" content="width=device-width, initial-scale=1">\n'
+            f"<title>{title}</title>\n<style>{_STYLE}</style>\n</head>\n<body>\n"
+            + "\n".join(filter(None, body))
+            + "\n</body>\n</html>\n"
+        )
 
     def save(self, path: str | os.PathLike[str]) -> None:
         """Write the page, or the paragraph if the name ends in ``.txt``."""
@@ -73,33 +98,16 @@ class Report:
 
 
 def report(results: Any, sensitivity: Any, calibration: Any, alpha: float, title: str) -> Report:
-    """Write the report. The method of the results describes this."""
+    """Check the arguments of ``results.report``, which describes them, and write the report."""
     analyses = sensitivity if isinstance(sensitivity, list | tuple) else [sensitivity]
     analyses = [] if sensitivity is None else list(analyses)
     if not all(isinstance(each, TippingPoint) for each in analyses):
         raise SettingError("sensitivity= takes what results.tipping_point() returns, or a list.")
     if not isinstance(calibration, Calibration | None):
         raise SettingError("calibration= takes what supermice.calibration() returns.")
-    facts = Facts(results, analyses, calibration, alpha)
-    told = {heading: tell(facts) for heading, tell in GUIDELINES.items()}
-    body = [f"<h1>{escape(title)}</h1>"]
-    body += [
-        "<h2>Methods paragraph</h2>",
-        f"<p>{' '.join(map(_marked, told.values()))}</p>",
-        *([] if find_spec("matplotlib") else ["<p>Install matplotlib to get the figures.</p>"]),
-    ]
-    for number, (heading, words) in enumerate(told.items(), 1):
-        body += [f"<h2>{number}. {heading}</h2>", f"<p>{_marked(words)}</p>"]
-        body += _EXHIBITS[number](facts) if number in _EXHIBITS else []
-    html = (
-        '<!DOCTYPE html>\n<html lang="en">\n<head>\n<meta charset="utf-8">\n'
-        '<meta name="viewport" content="width=device-width, initial-scale=1">\n'
-        f"<title>{escape(title)}</title>\n<style>{_STYLE}</style>\n</head>\n<body>\n"
-        + "\n".join(filter(None, body))
-        + "\n</body>\n</html>\n"
-    )
-    sentences = (part for words in told.values() for part in (words.text, _request(words)) if part)
-    return Report(" ".join(sentences), html)
+    imputations_of(results)
+    results.conf_int(alpha)  # It refuses a wrong alpha.
+    return Report(Facts(copy.copy(results), analyses, calibration, alpha), title)
 
 
 def _request(told: Told) -> str:
@@ -147,7 +155,7 @@ def _table(table: pd.DataFrame, caption: str) -> str:
     for key, *values in table.itertuples():
         names = [escape(label(each)) for each in (key if depth > 1 else [key])]
         repeated, last = depth > 1 and names[0] == last, names[0]
-        cells = [f"<th>{name}</th>" for name in ([""] + names[1:] if repeated else names)]  # noqa: RUF005
+        cells = [f"<th>{name}</th>" for name in (["", *names[1:]] if repeated else names)]
         rows.append(f"<tr>{''.join([*cells, *map(_cell, values, table.columns)])}</tr>")
     return (
         f'<figure><figcaption>{escape(caption)}</figcaption><div class="scroll"><table>\n'
@@ -215,7 +223,9 @@ def _diagnostics(facts: Facts) -> Iterator[str]:
 def _pooled(facts: Facts) -> Iterator[str]:
     fields = ["estimate", "std_error", "conf_low", "conf_high", "df", "p_value", "fmi", "mc_error"]
     caption = f"Pooled estimates, with {100 - 100 * facts.alpha:g}% intervals"
-    yield _table(facts.results.summary_frame(facts.alpha)[fields], caption)
+    table = facts.results.summary_frame(facts.alpha)[fields]
+    tested = [term not in facts.piece.variance_terms for term in table.index]
+    yield _table(table.assign(p_value=table["p_value"].where(tested)), caption)
 
 
 def _listwise(facts: Facts) -> Iterator[str]:

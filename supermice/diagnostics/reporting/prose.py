@@ -4,7 +4,7 @@ Each says only what the record shows. What only the author knows is asked for.
 """
 
 from collections import defaultdict
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Hashable
 from importlib.metadata import version
 from typing import NamedTuple
 
@@ -12,8 +12,9 @@ import numpy as np
 import pandas as pd
 
 from supermice.diagnostics.chains import why_unjudged
-from supermice.diagnostics.fits import compare_fits, read_terms
+from supermice.diagnostics.fits import compare_fits, conclusive_terms
 from supermice.diagnostics.reporting.facts import Facts
+from supermice.diagnostics.variables import listed
 from supermice.pooling.adapters import read
 from supermice.pooling.estimates import label
 
@@ -35,13 +36,6 @@ class Told(NamedTuple):
     ask: str = ""
 
 
-def _listed(items: Iterable[object], most: int = 10) -> str:
-    words = [label(item) for item in items]
-    if len(words) > most + 1:
-        words[most:] = [f"{len(words) - most} others"]
-    return " and ".join(filter(None, [", ".join(words[:-1]), *words[-1:]]))
-
-
 def _count(n: float, total: int) -> str:
     # Rounding must not turn a few into none, or most into all.
     share = f"{100 * n / total:.1f}"
@@ -55,14 +49,14 @@ def _largest(table: pd.DataFrame, count: int) -> str:
     differences = table["std_difference"].dropna().round(10).iloc[::-1]
     for (name, level), d in differences.sort_values(key=lambda d: -d.abs(), kind="stable").items():
         found.setdefault(name, f"{label(name)}{f' = {level}' if level else ''} ({d:+.2f})")
-    return _listed(list(found.values())[:count])
+    return listed(list(found.values())[:count])
 
 
 def _amount(facts: Facts) -> Told:
     n, width = facts.data.shape
     if facts.gaps.empty:
         return Told(f"The data had {n:,} rows, and no missing values.")
-    counts = _listed(f"{_count(count, n)} for {label(name)}" for name, count in facts.gaps.items())
+    counts = listed(f"{_count(count, n)} for {label(name)}" for name, count in facts.gaps.items())
     text = (
         f"Of {n:,} rows, {_count(facts.incomplete(list(facts.data)).sum(), n)} lacked at least "
         f"one of the {width} variables"
@@ -103,7 +97,7 @@ def _method(facts: Facts) -> Told:
     return Told(
         "Missing values were handled by multiple imputation by chained equations, assuming that "
         "they are missing at random given the variables in the imputation models"
-        + (f", apart from a deliberate shift in {_listed(shifted)}." if shifted else "."),
+        + (f", apart from a deliberate shift in {listed(shifted)}." if shifted else "."),
         "say why that assumption is plausible here",
     )
 
@@ -113,7 +107,7 @@ def _software(facts: Facts) -> Told:
     packages = ["statsmodels"]
     if getattr(facts.results.model_class, "__module__", "").startswith("linearmodels."):
         packages.append("linearmodels")
-    tools = _listed([f"supermice {ours}", *(f"{name} {version(name)}" for name in packages)])
+    tools = listed([f"supermice {ours}", *(f"{name} {version(name)}" for name in packages)])
     if imputer == ours:
         return Told(f"Imputation and analysis used the Python packages {tools}.")
     text = f"The analysis used the Python packages {tools}."
@@ -128,9 +122,8 @@ def _number(facts: Facts) -> Told:
     if record.traces.size and record.one_pass:
         text += ", each from one pass, which is exact for this pattern of missing values"
     elif record.traces.size:
-        text += f", each from its own chain of {record.traces.shape[1]} cycle(s)".replace(
-            "(s)", "s" * (record.traces.shape[1] > 1)
-        )
+        cycles = record.traces.shape[1]
+        text += f", each from its own chain of {cycles} cycle{'s' * (cycles > 1)}"
     error = (results.mc_error / results.bse).max()
     return Told(
         f"{text}. The largest fraction of missing information was {results.fmi.max():.2f}, and "
@@ -146,28 +139,36 @@ def _model(facts: Facts) -> Told:
     if not imputed:
         return Told("No imputation model was needed.")
     by_method = defaultdict(list)
+    learners: dict[Hashable, dict[str, None]] = defaultdict(dict)
+    for _, name, learner, *_ in record.learners:
+        learners[name][learner] = None
     for name, _, _, method, _, _ in imputed:
-        options = record.options.get(name)
-        words = _METHODS.get(method, f"the method {method}") + (f" ({options})" if options else "")
+        detail = record.options.get(name)
+        if name in learners:
+            detail = f"learners: {', '.join(learners[name])}"
+        words = _METHODS.get(method, f"the method {method}") + (f" ({detail})" if detail else "")
         by_method[words].append(name)
-    text = "We imputed " + "; ".join(f"{_listed(v)} by {k}" for k, v in by_method.items()) + "."
-    used = {word for row in imputed for word in row[4].split(", ")}
-    pool = [str(row[0]) for row in record.plan if str(row[0]) in used]
-    if pool and all(row[4] == ", ".join(n for n in pool if n != str(row[0])) for row in imputed):
-        others = "" if len(imputed) == 1 else "the others among "
-        text += f" The predictors{' of each' * bool(others)} were {others}{_listed(pool, 30)}."
-    elif len(imputed) <= 8:
-        own = (f"for {label(row[0])}, {row[4] or 'none'}" for row in imputed)
-        text += f" The predictors were: {'; '.join(own)}."
-    else:
-        text += " Each variable had its own predictors, which the full report lists."
-    if record.compatible:
-        text += (
-            f" The imputations of {_listed(record.compatible)} were made compatible with the "
-            f"model {record.compatible_with}."
-        )
+    text = "We imputed " + "; ".join(f"{listed(v)} by {k}" for k, v in by_method.items())
+    text += f". {_predictors({row[0]: row[4] for row in imputed}, list(facts.data))}"
     remarks = [f"{label(row[0])} ({row[5]})" for row in imputed if row[5]]
-    return Told(text + (f" Special rules applied to {_listed(remarks)}." if remarks else ""))
+    return Told(text + (f" Special rules applied to {listed(remarks)}." if remarks else ""))
+
+
+def _predictors(chosen: dict[Hashable, str], columns: list[Hashable]) -> str:
+    """Tell each column's predictors, which the plan has as text, as briefly as is exact."""
+    lists = {name: set(text.split(", ")) - {""} for name, text in chosen.items()}
+    used = set().union(*lists.values())
+    pool = [str(name) for name in columns if str(name) in used]
+    lacking = {n: [p for p in pool if p not in {*own, str(n)}] for n, own in lists.items()}
+    plain = len(chosen) > 1 and pool and len(pool) == len(used)
+    if plain and sum(map(len, lacking.values())) <= 6:
+        but = [f"{label(n)} without {listed(others)}" for n, others in lacking.items() if others]
+        exceptions = f" ({'; '.join(but)})" if but else ""
+        return f"Each was predicted from the others among {listed(pool, 30)}{exceptions}."
+    if sum(map(len, lists.values())) > 60:
+        return "The full report lists the predictors of each."
+    own = "; ".join(f"{text or 'none'} for {label(name)}" for name, text in chosen.items())
+    return f"The predictors were {own}."
 
 
 def _derived(facts: Facts) -> Told:
@@ -176,10 +177,10 @@ def _derived(facts: Facts) -> Told:
     later = [n for n, method in record.methods.items() if method == "derived" and n not in passive]
     sentences = []
     if passive:
-        formulas = _listed(f"{label(name)} = {code}" for name, code in passive.items())
+        formulas = listed(f"{label(name)} = {code}" for name, code in passive.items())
         sentences.append(f"We recomputed {formulas} in every cycle (passive imputation).")
     if later:
-        sentences.append(f"We computed {_listed(later)} in each data set after imputation.")
+        sentences.append(f"We computed {listed(later)} in each data set after imputation.")
     if "(" in facts.formula or ":" in facts.formula or "*" in facts.formula:
         sentences.append("The terms of the analysis formula were computed in each data set.")
     return Told(
@@ -193,7 +194,7 @@ def _diagnostics(facts: Facts) -> Told:
     if facts.mixing is not None:
         failed = dict.fromkeys(name for name, _ in facts.mixing.index[~facts.mixing["mixed"]])
         rhat = facts.mixing["rhat"].max()
-        found = f"showed that they had not mixed for {_listed(failed)}"
+        found = f"showed that they had not mixed for {listed(failed)}"
         found = found if failed else "found no failure to mix"
         sentences.append(
             f"Tests of the chains' autocorrelation and drift {found}"
@@ -219,7 +220,7 @@ def _diagnostics(facts: Facts) -> Told:
 
 def _pooling(facts: Facts) -> Told:
     results = facts.results
-    piece = read(results.results_list[0])
+    piece = facts.piece
     model = getattr(results.model_class, "__name__", "") + (
         f" ({piece.family})" * bool(piece.family)
     )
@@ -242,7 +243,7 @@ def _listwise(facts: Facts) -> Told:
     table = compare_fits(facts.fits, facts.alpha)
     figures = dict(zip(table.index, table.itertuples(index=False), strict=True))
     moves, changed = {}, []
-    for term in read_terms(None, facts.results.params.index):
+    for term in conclusive_terms(facts.results):
         ours, theirs = (figures.get((term, name)) for name in facts.fits)
         if ours and theirs and ours.std_error > 0:
             moves[term] = abs(theirs.estimate - ours.estimate) / ours.std_error
@@ -253,10 +254,10 @@ def _listwise(facts: Facts) -> Told:
     if not moves:
         return Told(f"{text} gave no estimate that can be compared.")
     most = max(moves, key=moves.__getitem__)
+    verdict = f"differed for {listed(changed)}" if changed else "were the same"
     return Told(
         f"{text} moved estimates by up to {moves[most]:.1f} pooled standard errors "
-        f"({label(most)}). At the {100 * facts.alpha:g}% level its conclusion differed for "
-        f"{_listed(changed) or 'no term'}."
+        f"({label(most)}). At the {100 * facts.alpha:g}% level its conclusions {verdict}."
     )
 
 

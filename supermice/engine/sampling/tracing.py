@@ -47,4 +47,4 @@ def trace_of(state: State, step: Step, partner: dict[Hashable, Hashable]) -> tup
         other -= other.sum() / len(other)
         scale = np.sqrt(squares) * np.sqrt(other @ other)
         correlation = values @ other / scale if scale else 0.0
-    return mean, np.sqrt(squares / max(len(values) - 1, 1)), correlation
+    return mean, float(np.sqrt(squares / max(len(values) - 1, 1))), correlation
