@@ -1,11 +1,13 @@
 """The package's errors and warnings."""
 
 import difflib
+import sys
 import warnings
 from collections import Counter
 from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
 from contextvars import ContextVar
+from types import FrameType
 
 
 class SupermiceError(Exception):
@@ -45,6 +47,15 @@ def unknown(what: str, given: object, valid: Iterable[object]) -> SettingError:
     return SettingError(f"Unknown {what} {given!r}.{hint} Valid: {listed}.")
 
 
+def user_frame() -> tuple[FrameType, int]:
+    """Give the nearest caller outside this package, and its stack level for the one who asks."""
+    frame, level = sys._getframe(1), 1
+    inside = ("supermice", "contextlib")
+    while frame.f_back and frame.f_globals.get("__name__", "").split(".")[0] in inside:
+        frame, level = frame.f_back, level + 1
+    return frame, level
+
+
 _fallbacks: ContextVar[Counter[str] | None] = ContextVar("fallbacks", default=None)
 
 
@@ -56,7 +67,7 @@ def report_fallback(message: str) -> None:
     """
     counts = _fallbacks.get()
     if counts is None:
-        warnings.warn(message, FallbackWarning, stacklevel=2)
+        warnings.warn(message, FallbackWarning, stacklevel=user_frame()[1])
     else:
         counts[message] += 1
 

@@ -2,7 +2,6 @@
 
 import ast
 import builtins
-import sys
 from collections.abc import Collection, Hashable, Iterable, Iterator
 from typing import Any
 
@@ -11,7 +10,7 @@ import numpy as np
 import patsy
 import patsy.builtins
 
-from supermice.exceptions import SettingError, unknown
+from supermice.exceptions import SettingError, unknown, user_frame
 
 
 class Namespace(dict[str, Any]):
@@ -103,9 +102,7 @@ def caller_names(codes: Iterable[str], columns: Collection[Hashable]) -> Namespa
 
     ``np`` is always there. Columns win over the caller's names, as in patsy.
     """
-    frame = sys._getframe(1)
-    while frame.f_back and frame.f_globals.get("__name__", "").split(".")[0] == "supermice":
-        frame = frame.f_back
+    frame, _ = user_frame()
     visible = {"np": np, **frame.f_globals, **frame.f_locals}
     used = {name_in(node) for code in codes for node in ast.walk(syntax(code))}
     return Namespace({n: v for n, v in visible.items() if n in used and n not in columns})

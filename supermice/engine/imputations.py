@@ -104,8 +104,10 @@ class Imputations(Sequence[pd.DataFrame]):
 
     @property
     def traces(self) -> pd.DataFrame:
-        """The mean and standard deviation of the imputed cells, by imputation, cycle and column.
+        """Statistics of the imputed cells, by imputation, cycle and column.
 
+        They are the mean, the standard deviation, and the correlation with the incomplete predictor
+        that is least often observed with the column.
         Those of a categorical column are of its codes.
         """
         traces = self.record.traces
@@ -114,7 +116,7 @@ class Imputations(Sequence[pd.DataFrame]):
             [range(traces.shape[0]), range(1, traces.shape[1] + 1), traced],
             names=["imputation", "cycle", "column"],
         )
-        return pd.DataFrame(traces.reshape(-1, 2), index, ["mean", "sd"], copy=True)
+        return pd.DataFrame(traces.reshape(-1, 3), index, ["mean", "sd", "correlation"], copy=True)
 
     def learner_weights(self) -> pd.DataFrame:
         """Give each learner's weight and cross-validated risk, averaged over the imputations.
@@ -134,7 +136,7 @@ class Imputations(Sequence[pd.DataFrame]):
     @property
     def settings(self) -> Settings | None:
         """The settings that made these sets, unless they were loaded, joined or transformed."""
-        return self._run and self._run.plan.settings
+        return self._run.plan.settings if self._run else None
 
     def _own_run(self, way_out: str) -> Run:
         if self._run is None:

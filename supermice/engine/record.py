@@ -10,7 +10,7 @@ import pandas as pd
 
 from supermice.arrays import Floats
 from supermice.engine.substantive import Substantive
-from supermice.exceptions import FallbackWarning
+from supermice.exceptions import FallbackWarning, user_frame
 
 LEARNER_FIELDS = ["imputation", "column", "learner", "weight", "risk"]
 EVENT_FIELDS = ["imputation", "column", "message", "count"]
@@ -30,8 +30,8 @@ class Record:
     plan, learners, events : list of tuple
         Rows with the fields of `PLAN_FIELDS`, `LEARNER_FIELDS` and `EVENT_FIELDS`.
     traced, traces
-        The columns in the order of their updates, and the mean and standard deviation of their
-        imputed cells as ``(imputations, cycles, columns, 2)``.
+        The columns in the order of their updates, and the statistics (see `Imputations.traces`) of
+        their imputed cells as ``(imputations, cycles, columns, 3)``.
     one_pass : bool
         True if one cycle was exact, so that no more were run.
     compatible, compatible_with
@@ -50,7 +50,7 @@ class Record:
     learners: list[tuple[int, Hashable, str, float, float]] = field(default_factory=list)
     events: list[tuple[int, Hashable, str, int]] = field(default_factory=list)
     traced: tuple[Hashable, ...] = ()
-    traces: Floats = field(default_factory=lambda: np.empty((0, 0, 0, 2)))
+    traces: Floats = field(default_factory=lambda: np.empty((0, 0, 0, 3)))
     one_pass: bool = False
     compatible: tuple[Hashable, ...] = ()
     compatible_with: str = ""
@@ -123,4 +123,4 @@ def tell(counts: Mapping[tuple[Hashable, str], int]) -> str:
 def warn_of(counts: Mapping[tuple[Hashable, str], int]) -> None:
     """Give one warning for all the fallbacks of a run."""
     if counts:
-        warnings.warn(tell(counts), FallbackWarning, stacklevel=4)
+        warnings.warn(tell(counts), FallbackWarning, stacklevel=user_frame()[1])

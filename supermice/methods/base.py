@@ -41,7 +41,7 @@ class Fit(ABC):
     def draw(self, X: Floats, rng: Generator, *args: Any, **inputs: Any) -> Floats:
         """Draw one value for each row of `X`, without drawing the parameters again."""
 
-    def draw_many(self, X: Floats, rng: Generator, size: int, **inputs: Any) -> Floats:
+    def draw_many(self, X: Floats, rng: Generator, size: int, *args: Any, **inputs: Any) -> Floats:
         """Draw `size` values for each row, as ``(rows, size)``. Override this to predict once."""
         return np.column_stack([self.draw(X, rng, **inputs) for _ in range(size)])
 

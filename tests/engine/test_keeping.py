@@ -137,7 +137,7 @@ def test_format_1_opens_whole():
     assert_frame_equal(sets.original, original, **loose)
     assert list(sets.original["size"].cat.categories) == ["S", "M", "L"]
     assert sets.methods == {"x": "pmm", 0: "pmm", "size": "polr"}
-    assert sets.traces.shape == (2 * 3 * 3, 2)
+    assert sets.traces.shape == (2 * 3 * 3, 3)
     for i, frame in enumerate(sets):
         assert_frame_equal(frame.mask(original.isna()), original, **loose)
         assert frame.loc["bo", "x"] == sets.traces.loc[(i, 3, "x"), "mean"]

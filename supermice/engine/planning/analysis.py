@@ -133,7 +133,7 @@ class Demands:
     def _why_not(self, name: Hashable) -> str:
         """Why a covariate cannot be drawn compatibly, if it cannot."""
         method, imputer, settings = self.methods[name], self.settings.imputer(name), self.settings
-        if not method.proper or method.one_per_cluster or method.learns_from_missing:
+        if not method.proper or method.one_per_cluster or method.needs_bounds:
             return f"method {name_of(method)} cannot propose candidates"
         conditions = [each.where.columns for each in settings.imputers.values() if each.where]
         if imputer.where or any(name in ancestors(used, settings.derived) for used in conditions):
@@ -145,6 +145,9 @@ class Demands:
     @cached_property
     def _asked(self) -> bool:
         if self.analysis.compatible == "auto":
+            if self._family == "cox":
+                # Even with plain terms, the hazard as a predictor is only an approximation.
+                return True
             return any(set(columns) & set(self._incomplete) for columns in self._curved.values())
         return bool(self.analysis.compatible)
 
@@ -162,8 +165,8 @@ class Demands:
         own = ancestors(self.outcomes, derived) - set(self.covariates) | set(self.outcomes)
         others = [n for n in table.in_use if n not in own and n not in self.covariates]
         values = sample_rows(table, [*own, *others])
-        copies = curves(values, range(len(own)), explained=0.985)[:, len(own) :].any(axis=0)
-        echoes = [*own, *(name for name, copy in zip(others, copies, strict=True) if copy)]
+        copies = curves(values, range(len(own)), explained=0.985)[:, len(own) :]
+        echoes = [*own, *(others[j] for j in np.flatnonzero(copies.any(axis=0)))]
         return [*echoes, *descendants(echoes, derived)]
 
     def added_terms(self, name: Hashable) -> Predictors | None:
@@ -189,12 +192,8 @@ class Demands:
         gaps = [table.missing.get(name, np.zeros(table.n_rows, bool)) for name in self.outcomes]
         known = ~np.all(gaps, axis=0) if gaps else np.ones(table.n_rows, bool)
         codes = dict(codes)
-        offsets = [
-            codes.pop("offset", ""),
-            "exposure" in codes and f"_log({codes.pop('exposure')})",
-        ]
-        if any(offsets):
-            codes["offset"] = " + ".join(filter(None, offsets))
+        if "exposure" in codes:
+            codes["offset"] = f"{codes.get('offset', 0)} + _log({codes.pop('exposure')})"
         response: dict[str, Floats | Predictors] = {}
         for key, code in codes.items():
             columns = tuple(self._columns([code]))
@@ -215,7 +214,10 @@ class Demands:
             size = 4 * min(high[rows].sum(), (~high[rows]).sum())
             if family == "linear":  # Two values have no density, but their log odds are smooth.
                 family, response = families.Binomial(), {"y": high.astype(float)}
-        return Outcome(self.analysis, family, response, known, rows, size, tuple(self.covariates))
+        complete = ~np.any([table.missing[name] for name in self._incomplete], axis=0)
+        return Outcome(
+            self.analysis, family, response, known, rows, complete, size, tuple(self.covariates)
+        )
 
     def notes(self) -> Iterator[str]:
         """Yield what a summary must say of compatibility."""

@@ -35,7 +35,7 @@ def read_names(names: Names | None, columns: Collection[Hashable]) -> tuple[Hash
     several = pd.api.types.is_list_like(names) and not (
         isinstance(names, tuple) and names in columns
     )
-    listed = list(names) if several else [names]  # type: ignore[arg-type]
+    listed: list[Any] = list(names) if several else [names]  # type: ignore[arg-type]
     for name in listed:
         if name not in columns:
             raise unknown("column", name, columns)

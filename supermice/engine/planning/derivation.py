@@ -61,7 +61,8 @@ def _agree(own: pd.Series, computed: pd.Series, tolerance: float) -> bool:
         return True
     column, values = read_column(own[seen])
     if isinstance(column, Labels) and column.numbers is not None:
-        column, values = column.numbers, column.numbers.encode(own[seen])
+        column = column.numbers
+        values = column.encode(own[seen])
     slack = 0.0
     if isinstance(column, Numbers):
         with np.errstate(invalid="ignore"):

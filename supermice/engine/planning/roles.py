@@ -47,7 +47,7 @@ def _as_codes(frame: pd.DataFrame, table: Table, name: Hashable, kind: Kind) -> 
 
 def check_observed(table: Table, name: Hashable, method: Method) -> None:
     """Refuse a column with nothing to learn from."""
-    if not len(table.observed(name)) and not (method.learns_from_missing and method.needs_bounds):
+    if not len(table.observed(name)) and not method.needs_bounds:
         rows = "" if table.learn.all() else " outside the ignored rows"
         raise DataError(
             f"Column {name!r} is empty: it has no observed values{rows}. Drop it, or carry it "

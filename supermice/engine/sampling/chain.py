@@ -4,6 +4,7 @@ from collections import Counter
 from collections.abc import Hashable, Iterator, Mapping
 from contextlib import contextmanager
 from dataclasses import dataclass
+from typing import Any
 
 import numpy as np
 from numpy.linalg import LinAlgError
@@ -16,6 +17,7 @@ from supermice.engine.sampling.drawing import draw_column
 from supermice.engine.sampling.fitting import Fitted, fit_column
 from supermice.engine.sampling.passive import close, derive
 from supermice.engine.sampling.state import State, starting_cells
+from supermice.engine.sampling.tracing import partners, trace_of
 from supermice.engine.spec.plan import Plan, Step
 from supermice.exceptions import ImputationError, counting_fallbacks, report_fallback
 
@@ -49,7 +51,7 @@ class Chain:
         self.designs = Designs(self.state, plan.scaling)
         self.events: Events = Counter()
         outcome = plan.outcome
-        self._compatible = outcome and Compatible(plan, outcome, self.state, self.designs)
+        self._compatible = outcome and Compatible(plan, outcome, self.designs)
         for name, expression in plan.derived.items():
             if name in table.missing:
                 derive(self.state, name, expression)
@@ -84,6 +86,8 @@ class Chain:
                 draw_column(self.state, self.designs, step, self.fit(step, rng), rng)
         else:
             draw_column(self.state, self.designs, step, fits, rng)
+            if self._compatible and step in self.plan.opening[0]:
+                self._compatible.fresh = True
         self._follow(step)
 
     def _follow(self, step: Step) -> None:
@@ -104,7 +108,7 @@ class Ending:
     Attributes
     ----------
     trace : ndarray
-        The mean and standard deviation of the imputed cells, as ``(cycles, steps, 2)``.
+        The statistics of the imputed cells, as ``(cycles, steps, 3)``.
     learners : list of tuple
         Column, learner, weight and risk, from the last cycle.
     """
@@ -126,7 +130,7 @@ def run_chain(plan: Plan, seed: int, number: int, cycles: range, cells: Cells) -
         return np.random.default_rng(np.random.SeedSequence(seed, spawn_key=(number, *place)))
 
     chain = Chain(plan, cells, stream())
-    trace = np.empty((len(cycles), len(plan.steps), 2))
+    trace, partner = np.empty((len(cycles), len(plan.steps), 3)), partners(plan)
     learners = []
     for cycle, moments in zip(cycles, trace, strict=True):
         place = f" in cycle {cycle + 1} of imputation {number + 1}"
@@ -135,13 +139,10 @@ def run_chain(plan: Plan, seed: int, number: int, cycles: range, cells: Cells) -
             with chain.working_on(step.name, place):
                 fits = chain.fit(step, rng)
                 chain.draw(step, fits, rng)
-            values = chain.state.values[step.name][step.rows]
-            mean = values.sum() / len(values)
-            values -= mean
-            moments[j] = mean, np.sqrt(values @ values / max(len(values) - 1, 1))
+            moments[j] = trace_of(chain.state, step, partner)
             if cycle == cycles[-1] and fits:
                 largest = max(fits, key=lambda fitted: len(fitted.rows)).fit
-                report = getattr(largest, "learners", dict)()
+                report: Any = getattr(largest, "learners", dict)()
                 learners += [(step.name, label, *figures) for label, figures in report.items()]
             del fits  # Two columns' fits need not be in memory at once.
     return Ending(chain.cells(), trace, chain.events, learners)

@@ -76,6 +76,7 @@ class Sampler:
             return self._classes(X, rng, size, inputs)
         if delta is None:
             return column.snap(self._draw(X, rng, size, inputs))
+        assert not isinstance(delta, Mapping)
         inputs |= {key: inputs[key] - delta for key in ("low", "high") if key in inputs}
         return shifted(column, self._draw(X, rng, size, inputs), delta, rng)
 

@@ -53,7 +53,7 @@ def _recode(column: Column, y: Floats) -> tuple[Floats, Floats | None]:
 def adapted(method: Method, column: Column, y: Floats, sources: tuple[int, ...]) -> Method:
     """Give the method that will learn `y`."""
     y, classes = _recode(column, y)
-    if len(y) and y.min() == y.max() and not (method.learns_from_missing and method.uses_bounds):
+    if len(y) and y.min() == y.max() and not method.needs_bounds:
         return Constant()
     n_levels = 0 if classes is None else len(classes)
     kind = "binary" if n_levels == 2 and "binary" in method.kinds else column.kind
@@ -144,10 +144,14 @@ def _fit(
     state: State, designs: Designs, step: Step, part: Part, method: Method, rng: Generator
 ) -> Fitted:
     table, donors = state.table, part.donors
+    y = state.values[step.name][donors]
     if method.learns_from_missing:
-        donors = np.union1d(donors, part.rows[table.learn[part.rows]])
-    source = table.values if method.learns_from_missing else state.values
-    y, classes = _recode(table.columns[step.name], source[step.name][donors])
+        everyone, seen = np.full(table.n_rows, np.nan), np.zeros(table.n_rows, dtype=bool)
+        everyone[donors], seen[donors] = y, True
+        seen[part.rows] = table.learn[part.rows]
+        donors = np.flatnonzero(seen)
+        y = everyone[donors]
+    y, classes = _recode(table.columns[step.name], y)
     X = designs[part.predictors].matrix(donors)
     fit = method.fit(y, X, rng, **keywords(state, designs, step, method, donors))
     return Fitted(part.rows, part.predictors, method, fit, classes)

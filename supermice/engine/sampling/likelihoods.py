@@ -19,8 +19,31 @@ from supermice.arrays import Floats, Ints
 #: "y", and where there are any "offset", "status", "entry" and "strata", one value a row.
 Response = Mapping[str, Floats]
 
-#: The p-value below which unequal variance, or errors that are not normal, are modelled.
-_EVIDENCE = 0.02
+#: The p-value below which a curve, unequal variance or errors that are not normal are modelled.
+#: To model them always would be valid too, but chains then take far longer to settle.
+_EVIDENCE = 0.01
+
+
+@dataclass(frozen=True)
+class Terms:
+    """How to treat the columns of a design.
+
+    Attributes
+    ----------
+    penalty : ndarray
+        The ridge penalty of each column.
+    curves : list of ndarray
+        Groups of columns that stay out of the model unless the data ask for them.
+    n_modelled : int
+        The first so many columns may predict the variance.
+    plain : bool
+        Keep to the analysis model, whatever the data say.
+    """
+
+    penalty: Floats
+    curves: list[Ints]
+    n_modelled: int
+    plain: bool
 
 
 @dataclass(frozen=True)
@@ -45,7 +68,7 @@ class Likelihood:
 
 def _factor(D: Floats, weights: Floats | None, penalty: Floats) -> Floats:
     gram = D.T @ D if weights is None else (D.T * weights) @ D
-    return np.linalg.cholesky(gram + np.diag(penalty))
+    return np.asarray(np.linalg.cholesky(gram + np.diag(penalty)), dtype=float)
 
 
 def _solve(root: Floats, right: Floats) -> Floats:
@@ -57,16 +80,29 @@ def _noise(root: Floats, rng: Generator) -> Floats:
     return _solve(root, root @ rng.standard_normal(len(root)))
 
 
-def linear(
-    response: Response, D: Floats, penalty: Floats, n_modelled: int, rng: Generator
-) -> Likelihood:
-    """Draw a linear model whose log variance may follow the first `n_modelled` columns of `D`."""
-    y = response["y"] - response.get("offset", 0)
+def _draw(beta: Floats, root: Floats, scale: float, terms: Terms, rng: Generator) -> Floats:
+    """Draw normal coefficients, given that the curves which fail Wald's test are zero."""
+    drawn = beta + scale * _noise(root, rng)
+    if not terms.curves:
+        return drawn
+    cov = scale**2 * _solve(root, np.eye(len(beta)))
+
+    def is_needed(c: Ints) -> bool:
+        return special.chdtrc(len(c), beta[c] @ np.linalg.solve(cov[c][:, c], beta[c])) < _EVIDENCE
+
+    out = [j for curve in terms.curves if terms.plain or not is_needed(curve) for j in curve]
+    return drawn - cov[:, out] @ np.linalg.solve(cov[out][:, out], drawn[out])
+
+
+def linear(response: Response, D: Floats, terms: Terms, rng: Generator) -> Likelihood:
+    """Draw a linear model, with the variance and the shape of its errors as the data show them."""
+    y, penalty = response["y"] - response.get("offset", 0), terms.penalty
     root = _factor(D, None, penalty)
     beta = _solve(root, D.T @ y)
     residuals = y - D @ beta
     gamma = np.zeros(len(beta))
-    gamma[:n_modelled] = _log_variance(residuals, D[:, :n_modelled], rng)
+    if not terms.plain:
+        gamma[: terms.n_modelled] = _log_variance(residuals, D[:, : terms.n_modelled], rng)
     unequal = bool(gamma.any())
     log_variance = D @ gamma
     least, most = log_variance.min(), log_variance.max()
@@ -77,8 +113,8 @@ def linear(
         residuals = (y - D @ beta) * np.sqrt(weights)
     squares = residuals @ residuals + 1e-12 * y.var()
     sigma = np.sqrt(squares / rng.chisquare(max(len(y) - len(beta), len(y) / 2)))
-    beta = beta + sigma * _noise(root, rng)
-    density = _log_density(residuals / np.sqrt(squares / len(y)))
+    beta = _draw(beta, root, sigma, terms, rng)
+    density = _normal if terms.plain else _log_density(residuals / np.sqrt(squares / len(y)))
 
     def log(response: Response, eta: Floats) -> Floats:
         errors = (response["y"] - response.get("offset", 0) - eta[0]) / sigma
@@ -104,12 +140,16 @@ def _log_variance(residuals: Floats, D: Floats, rng: Generator) -> Floats:
     return gamma + excess.std() * _noise(root, rng)
 
 
+def _normal(errors: Floats) -> Floats:
+    return -0.5 * errors**2
+
+
 def _log_density(errors: Floats) -> Callable[[Floats], Floats]:
     """Give the normal log density, or a kernel estimate if Jarque and Bera's test rejects that."""
     n, squares = len(errors), errors**2
     statistic = n * (np.mean(squares * errors) ** 2 / 6 + (np.mean(squares**2) - 3) ** 2 / 24)
     if n < 50 or special.chdtrc(2, statistic) > _EVIDENCE:
-        return lambda e: -0.5 * e**2
+        return _normal
     spread = np.subtract(*np.quantile(errors, [0.75, 0.25])) / 1.34
     width = 0.9 * np.clip(spread, 0.2, 1) * n**-0.2
     reach, step = 2 * np.abs(errors).max() + 5, width / 8
@@ -127,36 +167,31 @@ def _log_density(errors: Floats) -> Callable[[Floats], Floats]:
 
 
 def glm(
-    family: Any,
-    response: Response,
-    D: Floats,
-    penalty: Floats,
-    start: Floats | None,
-    rng: Generator,
+    family: Any, response: Response, D: Floats, terms: Terms, start: Floats | None, rng: Generator
 ) -> Likelihood:
     """Draw a generalised linear model. Counts may be overdispersed, as a negative binomial."""
     y, offset, link = response["y"], response.get("offset", 0), family.link
     eta = link(family.starting_mu(y)) - offset if start is None else D @ start
     counts = isinstance(family, families.Poisson | families.NegativeBinomial)
-    variance, alpha = family.variance, 0.0
+    binary = np.isin(y, (0, 1)).all()
+    # Log odds and log rates have no units, so their values and steps can be capped.
+    cap = 25 if isinstance(link, families.links.Logit | families.links.Log) else np.inf
+    alpha = 0.0
     for iteration in range(50):
-        mu = link.inverse(eta + offset)
-        slope = link.inverse_deriv(eta + offset)
+        capped = np.clip(eta + offset, -cap, np.inf if counts else cap)
+        mu, slope = link.inverse(capped), link.inverse_deriv(capped)
         if counts and (iteration or start is not None):
-            alpha = max(np.sum(((y - mu) ** 2 - mu) / (1 + alpha * mu) ** 2), 0) / np.sum(
-                (mu / (1 + alpha * mu)) ** 2
-            )
-        spread = mu * (1 + alpha * mu) if counts else variance(mu)
-        weights = slope**2 / spread
-        scale = 1.0 if counts or np.isin(y, (0, 1)).all() else np.mean((y - mu) ** 2 / spread)
-        root = _factor(D, weights / scale, penalty)
-        beta = _solve(root, D.T @ (weights * eta + slope * (y - mu) / spread) / scale)
+            damping = (1 + alpha * mu) ** -2
+            alpha = max(damping @ ((y - mu) ** 2 - mu), 0) / (damping @ mu**2)
+        spread = mu * (1 + alpha * mu) if counts else family.variance(mu)
+        scale = 1.0 if counts or binary else np.mean((y - mu) ** 2 / spread)
+        weights = slope**2 / spread / scale
+        root = _factor(D, weights, terms.penalty)
+        beta = _solve(root, D.T @ (weights * eta + slope * (y - mu) / spread / scale))
         change = D @ beta - eta
-        eta = eta + change
-        if weights @ change**2 < scale * len(
-            beta
-        ):  # A step this small leaves no error to speak of.
+        if iteration and weights @ change**2 < 1:  # The next step would be of no account.
             break
+        eta = eta + change / max(1, 8 * np.abs(change).max() / cap)
     if not np.isfinite(beta).all():
         raise LinAlgError("the outcome model diverged")
     if counts:
@@ -166,7 +201,7 @@ def glm(
         mu = link.inverse(eta[0] + response.get("offset", 0))
         return -(family.resid_dev(np.broadcast_to(response["y"], mu.shape), mu) ** 2) / (2 * scale)
 
-    return Likelihood((beta + _noise(root, rng))[None], log, beta)
+    return Likelihood(_draw(beta, root, 1, terms, rng)[None], log, beta)
 
 
 class _RiskSets:
@@ -211,13 +246,13 @@ def cumulative_hazard(time: Floats, status: Floats) -> Floats:
 
 
 def cox(
-    response: Response, D: Floats, penalty: Floats, start: Floats | None, rng: Generator
+    response: Response, D: Floats, terms: Terms, start: Floats | None, rng: Generator
 ) -> Likelihood:
     """Draw a proportional hazards model, with Breslow's baseline at the drawn coefficients."""
     sets, events = _RiskSets(response), response["status"] > 0
     offset = response.get("offset", 0)
     beta = np.zeros(D.shape[1]) if start is None else start
-    penalty = np.r_[1, penalty[1:]]  # The baseline absorbs the intercept.
+    penalty = np.r_[1, terms.penalty[1:]]  # The baseline absorbs the intercept.
     for _ in range(50):
         risk = np.exp(D @ beta + offset)
         totals, cumulative = sets.hazard(risk)
@@ -230,7 +265,7 @@ def cox(
         beta = beta + step / max(1, np.abs(D @ step).max() / 3)
         if step @ score < len(beta):
             break
-    drawn = beta + _noise(root, rng)
+    drawn = _draw(beta, root, 1, terms, rng)
     cumulative = sets.hazard(np.exp(D @ drawn + offset))[1]
 
     def log(response: Response, eta: Floats) -> Floats:

@@ -21,7 +21,7 @@ from supermice.methods.base import Method
 from supermice.methods.registry import options_of
 
 DEFAULT_CYCLES = 10
-COMPATIBLE_CYCLES = 3
+COMPATIBLE_CYCLES = 4
 MAX_CYCLES = 50
 
 
@@ -63,7 +63,7 @@ class Run:
         plan = self.plan
         cells = {n: np.empty((len(numbers), gaps.sum())) for n, gaps in plan.table.missing.items()}
         cycles = range(self._first_cycles())
-        traces = np.empty((len(numbers), 0, len(plan.steps), 2))
+        traces = np.empty((len(numbers), 0, len(plan.steps), 3))
         events = []
         while True:
             pieces, learners = [], []

@@ -5,6 +5,7 @@ from collections.abc import Callable, Collection, Hashable
 from dataclasses import dataclass
 from functools import cache, reduce
 from types import CodeType
+from typing import Any
 
 import pandas as pd
 
@@ -61,7 +62,7 @@ class Expression:
     def __call__(self, view: Callable[[Hashable], pd.Series]) -> pd.Series:
         """Evaluate on the Series that `view` gives for each column."""
         data = {name: view(name) for name in self.columns}
-        scope = {"I": lambda x: x, "Q": data.__getitem__, **self.names, **data}
+        scope: dict[Any, Any] = {"I": lambda x: x, "Q": data.__getitem__, **self.names, **data}
         try:
             return pd.Series(eval(_compiled(self.code), scope))
         except Exception as error:

@@ -124,6 +124,8 @@ class Outcome:
         The outcome and the model's other row-wise arguments: values, or terms where these change.
     known, rows
         Where the outcome is observed, and the positions of such rows that may be learnt from.
+    complete : array of bool
+        Where every covariate is observed.
     size : int
         About how many continuous outcomes would hold as much information as those rows.
     """
@@ -133,6 +135,7 @@ class Outcome:
     response: Mapping[str, Floats | Predictors]
     known: Bools
     rows: Ints
+    complete: Bools
     size: int
     covariates: tuple[Hashable, ...]
 

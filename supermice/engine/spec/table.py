@@ -94,7 +94,8 @@ def read_table(frame: pd.DataFrame, passthrough: Collection[Hashable], learn: Bo
             f"The frame has {len(names):,} columns and the limit is {MAX_COLUMNS:,}. Select the "
             "columns that matter, or list the others in passthrough=."
         )
-    columns, values = {}, {}
+    columns: dict[Hashable, Column] = {}
+    values = {}
     set_aside = {name: "listed in passthrough" for name in frame.columns if name in passthrough}
     for name in names:
         series = frame[name]
@@ -111,7 +112,6 @@ def read_table(frame: pd.DataFrame, passthrough: Collection[Hashable], learn: Bo
 def check_column(column: Column, values: Floats) -> None:
     """Refuse infinite values and too many levels."""
     way_out = f"or carry it along with passthrough=[{column.name!r}]"
-    labels = isinstance(column, Labels)
     numbers = values
     if isinstance(column, Labels) and column.numbers is not None:
         numbers = column.numbers.encode(column.levels)
@@ -120,7 +120,7 @@ def check_column(column: Column, values: Floats) -> None:
             f"Column {column.name!r} has infinite values (inf). Replace them with NaN to have "
             f"them imputed, {way_out}."
         )
-    if labels:
+    if isinstance(column, Labels):
         incomplete = np.isnan(values).any()
         count = int(np.nanmax(values)) + 1
         limit = MAX_TARGET_LEVELS if incomplete else MAX_PREDICTOR_LEVELS

@@ -1,0 +1,206 @@
+"""Imputation that is compatible with the analysis model. Coverage is in tests/validation."""
+
+import numpy as np
+import pandas as pd
+import pytest
+from scipy import stats
+from scipy.special import expit
+from statsmodels.api import GLM, OLS, WLS, Logit, MNLogit, PHReg, Poisson, Probit, families
+from statsmodels.duration.survfunc import SurvfuncRight
+
+from supermice import MICE, MICEData
+from supermice.engine.sampling import likelihoods
+from supermice.engine.substantive import Substantive
+from tests.engine.frames import draws, hide
+
+QUIET = {"fit_kwds": {"disp": 0}}
+
+
+def covariates(n=3000, seed=0):
+    rng = np.random.default_rng(seed)
+    a = rng.normal(size=n)
+    frame = pd.DataFrame({"a": a, "b": 0.5 * a + rng.normal(size=n)})
+    return frame.assign(g=rng.choice(["p", "q", "r"], n), w=rng.uniform(1, 2, n)), rng
+
+
+def product(n=3000):
+    frame, rng = covariates(n)
+    return frame.assign(y=frame["a"] + frame["b"] * (1 + frame["a"]) + rng.normal(size=n))
+
+
+def errors(full, gaps, formula, model=OLS, method="norm", **options):
+    """How far the pooled estimates are from those of the full data, in standard errors."""
+    pooled = MICE(formula, model, MICEData(hide(full, gaps, 1), method=method, rng=1), **options)
+    options.pop("compatible", None)
+    reference = MICE(formula, model, [full, full], **options).fit()
+    distances = (pooled.fit(None, 3).params - reference.params) / reference.bse
+    # A spline's knots differ between the two, and so do its coefficients and the intercept.
+    return distances.filter(regex=r"^(?!bs|Intercept)").abs().max()
+
+
+@pytest.mark.parametrize("method", ["superlearner", "pmm", "norm"])
+def test_an_interaction_comes_out_right_only_when_compatible(method):
+    assert errors(product(), {"b": 0.4}, "y ~ a * b", method=method) < 3
+    if method != "superlearner":
+        assert errors(product(), {"b": 0.4}, "y ~ a * b", method=method, compatible=False) > 6
+
+
+@pytest.mark.parametrize(
+    ("formula", "gaps"),
+    [
+        ("y ~ a + b + I(b ** 2) + b:C(g)", {"b": 0.3, "g": 0.3}),
+        ("y ~ a + bs(b, df=4) + I(b * (g == 'p')) + I(b * (g == 'r'))", {"b": 0.3}),
+        ("y ~ a + center(b) * g + np.square(b)", {"a": 0.2, "b": 0.2, "y": 0.2}),
+    ],
+)
+def test_curves_categories_and_several_incomplete_columns(formula, gaps):
+    frame, rng = covariates()
+    slope = frame["g"].map({"p": -1, "q": 0, "r": 1}).astype(float)
+    frame["y"] = frame["a"] + frame["b"] * (slope + 0.6 * frame["b"]) + rng.normal(size=3000)
+    assert errors(frame, gaps, formula) < 3.5
+
+
+@pytest.mark.parametrize(
+    ("draw", "model", "options"),
+    [
+        (lambda eta, w, rng: rng.random(len(w)) < expit(2 * eta), Logit, QUIET),
+        (lambda eta, w, rng: rng.normal(size=len(w)) < eta, Probit, QUIET),
+        (
+            lambda eta, w, rng: rng.poisson(w * np.exp(eta / 2)),
+            Poisson,
+            {"init_kwds": {"exposure": "w"}, **QUIET},
+        ),
+        (
+            lambda eta, w, rng: rng.gamma(4, np.exp(eta / 2) / 4),
+            GLM,
+            {"init_kwds": {"family": families.Gamma(families.links.Log())}},
+        ),
+        (lambda eta, w, rng: rng.normal(eta, w**-0.5), WLS, {"init_kwds": {"weights": "w"}}),
+    ],
+)
+def test_other_families(draw, model, options):
+    frame, rng = covariates()
+    eta = 0.3 * frame["b"] - 0.7 * frame["a"] * frame["b"]
+    frame["y"] = 1.0 * draw(eta, frame["w"], rng)
+    assert errors(frame, {"b": 0.4}, "y ~ a * b", model, **options) < 3
+    assert errors(frame, {"b": 0.4}, "y ~ a * b", model, compatible=False, **options) > 5
+
+
+def survival(n=2000):
+    frame, rng = covariates(n)
+    event = rng.exponential(size=n) * np.exp(-0.7 * frame["b"] - 0.7 * frame["a"] * frame["b"])
+    censoring = rng.uniform(0, 3, n)
+    time = np.ceil(10 * np.minimum(event, censoring))
+    return frame.assign(time=time, died=1.0 * (event < censoring))
+
+
+def test_cox():
+    options = {"init_kwds": {"status": "died", "strata": "g"}}
+    assert errors(survival(), {"b": 0.4}, "time ~ a * b", PHReg, **options) < 3
+
+
+def test_an_ordinary_imputation_for_cox_uses_the_cumulative_hazard():
+    frame = survival(400)
+    curve = SurvfuncRight(frame["time"], frame["died"])
+    steps = np.r_[0, np.cumsum(curve.n_events / curve.n_risk)]
+    hazard = steps[np.searchsorted(curve.surv_times, frame["time"], "right")]
+    gaps = hide(frame.assign(b=hazard), {"b": 0.3})
+    model = MICE(
+        "time ~ a + b",
+        PHReg,
+        MICEData(gaps, method="norm", rng=1),
+        init_kwds={"status": "died"},
+        compatible=False,
+    )
+    np.testing.assert_allclose(model.generate(1)[0]["b"], hazard, atol=0.01)
+
+
+def test_the_working_cox_model_is_statsmodels():
+    frame = survival(500).assign(entry=lambda d: np.floor(d["time"] * (d["w"] - 1)))
+    strata = pd.factorize(frame["g"])[0].astype(float)
+    columns = {"y": "time", "status": "died", "entry": "entry"}
+    response = {key: frame[name].to_numpy() for key, name in columns.items()}
+    expected = PHReg(frame["time"], frame[["a", "b"]], frame["died"], frame["entry"], strata).fit()
+    D = np.column_stack([np.ones(500), frame[["a", "b"]]])
+    terms, mode = likelihoods.Terms(np.zeros(3), [], 3, True), None
+    for _ in range(3):
+        rng = np.random.default_rng(0)
+        mode = likelihoods.cox({**response, "strata": strata}, D, terms, mode, rng).mode
+    np.testing.assert_allclose(mode[1:], expected.params, atol=1e-5)
+
+
+def test_the_draws_follow_the_closed_form_posterior():
+    """With b ~ N(a / 2, 1) and y ~ N(a + (1 + a) b, 1), b given a and y is normal."""
+    frame = hide(product(8000), {"b": 0.2})
+    sets = MICE("y ~ a * b", OLS, MICEData(frame, method="norm", rng=1)).generate(1)
+    rows = frame[frame["b"].isna()]
+    slope = 1 + rows["a"]
+    precision = 1 + slope**2
+    mean = (rows["a"] / 2 + slope * (rows["y"] - rows["a"])) / precision
+    assert stats.kstest((draws(sets, "b")[:, 0] - mean) * np.sqrt(precision), "norm").pvalue > 0.01
+
+
+def test_a_derived_square_counts_as_one():
+    frame, rng = covariates()
+    full = frame.assign(y=frame["b"] ** 2 + rng.normal(size=3000))
+    data = MICEData(hide(full, {"b": 0.4}), method="norm", rng=1)
+    data.set_derived("b2", "b ** 2")
+    assert MICE("y ~ b + b2", OLS, data).fit(None, 3).params["b2"] == pytest.approx(1, abs=0.07)
+    assert "b2" in " ".join(MICE("y ~ b + b2", OLS, data.generate(2)).fit().notes)
+
+
+def test_a_copy_of_the_outcome_does_not_undo_it():
+    full = product().assign(wage=lambda d: np.exp(d["y"] / 5))
+    assert errors(full, {"b": 0.4}, "y ~ a * b") < 3
+
+
+def test_an_incomplete_outcome_is_imputed_with_the_formulas_terms():
+    assert errors(product(), {"y": 0.4}, "y ~ a * b") < 3
+
+
+def test_bounds_hold_and_delta_does_not_accumulate():
+    frame, sets = hide(product(1500), {"b": 0.4}), []
+    for settings in ({}, {"delta": 1.0}, {"bounds": (0, None)}):
+        data = MICEData(frame, rng=1)
+        data.set_imputer("b", method="norm", **settings)
+        sets.append(draws(MICE("y ~ a * b", OLS, data).generate(2, 8), "b"))
+    assert (sets[1] - sets[0]).mean() == pytest.approx(1, abs=0.08)
+    assert sets[2].min() > 0
+
+
+def test_the_summary_says_what_was_done_and_the_settings_stay():
+    data = MICEData(hide(product(300), {"b": 0.3}), method="norm", rng=1)
+    plan = repr(data.plan)
+
+    def told(formula, source=data, model=OLS, **options):
+        return " ".join(MICE(formula, model, source, **options).fit(None, 2).notes)
+
+    assert told("y ~ a * b") == "Imputed compatibly with the model y ~ a * b: b."
+    assert repr(data.plan) == plan
+    assert told("y ~ a + b") == told("y ~ a * w + b") == ""
+    assert "Imputed compatibly" in told("y ~ a + b", compatible=True)
+    doubt = "may be biased, most likely towards zero: a:b."
+    assert doubt in told("y ~ a * b", compatible=False)
+    assert doubt in told("y ~ a * b", data.generate(2))
+    assert doubt in told("g ~ a * b", model=MNLogit, **QUIET)
+    made = MICE("y ~ b * a", OLS, data).generate(2)
+    assert "may be biased" not in told("y ~ a * b", made)
+    assert "zero: b:w." in told("y ~ a * b + b:w", made)
+    assert "zero: a:b." in told("w ~ a * b", made)
+
+
+@pytest.mark.parametrize(
+    ("right", "curved"),
+    [
+        ("x + C(g) + center(z)", []),
+        ("I(x / 100 - 2 * z) + Q('a b')", []),
+        ("np.log(x + 1) + z", []),
+        ("np.log(x) + x", ["np.log(x)"]),
+        ("x * g", ["x:g"]),
+        ("I(x * z) + I(1 / z) + I(x > 2)", ["I(x * z)", "I(1 / z)", "I(x > 2)"]),
+        ("cr(x, df=3) + np.power(z, 2)", ["cr(x, df=3)", "np.power(z, 2)"]),
+    ],
+)
+def test_which_terms_are_curved(right, curved):
+    analysis = Substantive(f"y ~ {right}", OLS)
+    assert list(analysis.curved(["y", "x", "z", "g", "a b"], {})) == curved

@@ -1,0 +1,152 @@
+"""A script written for statsmodels runs with only its import changed."""
+
+from types import SimpleNamespace
+
+import matplotlib.pyplot as plt
+import numpy as np
+import pytest
+from pandas.testing import assert_frame_equal
+from statsmodels.api import GLM, OLS, families
+from statsmodels.imputation import mice
+from statsmodels.imputation.tests import test_mice as theirs
+
+from supermice import MICE, MICEData, PatsyFormula
+from supermice.exceptions import SettingError
+from tests.columns.dtypes import EXAMPLES
+from tests.engine.frames import draws, hide, simple, tangled
+
+#: The tests that assert what we do differently on purpose, and the start of the line that fails.
+DEPARTURES = {
+    "test_next_sample": "assert all_x[0] is all_x[1]",  # Samples are copies.
+    "test_phreg": "assert all(val == (299, 4)",  # A wholly missing row stays.
+    "test_set_imputer": 'assert_equal(isinstance(imp_data.models[f"x{j:d}"], sm.OLS)',
+}
+THEIR_TESTS = {
+    name: getattr(owner, name)
+    for owner in (theirs, theirs.TestMICEData(), theirs.TestMICE())
+    for name in dir(owner)
+    if name.startswith("test_")
+}
+
+
+@pytest.fixture(autouse=True)
+def close_figures():
+    yield lambda: plt.close("all")
+    plt.close("all")
+
+
+class Matching(MICEData):
+    def __init__(self, *args, **kwargs):
+        super().__init__(*args, **kwargs, method="pmm")
+
+
+@pytest.mark.parametrize("name", THEIR_TESTS)
+def test_statsmodels_own_test(name, monkeypatch, close_figures):
+    ours = {"MICEData": Matching, "MICE": MICE}
+    monkeypatch.setattr(theirs, "mice", SimpleNamespace(**{**vars(mice), **ours}))
+    test = THEIR_TESTS[name]
+    arguments = [close_figures] * ("close_figures" in test.__code__.co_varnames)
+    if name not in DEPARTURES:
+        test(*arguments)
+        return
+    with pytest.raises(AssertionError) as failure:
+        test(*arguments)
+    (entry,) = (entry for entry in failure.traceback if entry.name == name)
+    assert str(entry.statement).strip().startswith(DEPARTURES[name])
+
+
+def test_it_is_a_subclass_and_their_arguments_ask_for_matching():
+    assert isinstance(MICEData(simple()), mice.MICEData)
+    assert MICEData(simple(), "gaussian").plan.methods == {"y": "pmm"}
+    assert MICEData(simple(), "boot", 7).plan.step("y").method.k_pmm == 7
+    data = MICEData(simple())
+    data.set_imputer("y", "x", OLS)
+    assert data.plan.methods == {"y": "pmm on OLS"}
+
+
+def test_a_model_class_is_fitted_as_statsmodels_would():
+    frame = simple(300).assign(t=np.linspace(1, 2, 300))
+    frame["y"] = np.round(frame["t"] * np.exp(frame["y"] / 2))
+    data = MICEData(frame, rng=1)
+    offset = {"offset": PatsyFormula("np.log(t)")}
+    family = families.Poisson()
+    data.set_imputer("y", "x + I(z ** 2)", GLM, {"family": family, **offset}, predict_kwds=offset)
+    data.update_all()
+    seen = frame.dropna()
+    expected = GLM.from_formula("y ~ x + I(z ** 2)", seen, family=family, offset=np.log(seen["t"]))
+    np.testing.assert_allclose(data.results["y"].params, expected.fit().params)
+    assert data.models["y"].family is family
+    assert not np.allclose(data.params["y"], data.results["y"].params)
+
+
+def test_a_regularized_fit_is_used():
+    data = MICEData(simple(noise=0.1), rng=1)
+    data.set_imputer("y", model_class=OLS, fit_kwds={"alpha": 0.2}, regularized=True)
+    data.update_all()
+    assert data.params["y"][2] == 0
+    assert 0.5 < data.params["y"][1] < 0.95
+
+
+@pytest.mark.parametrize("perturbation", ["gaussian", "boot"])
+def test_the_drawn_parameters_have_the_sampling_variance(perturbation):
+    data = MICEData(simple(400), rng=1)
+    data.set_imputer("y", model_class=OLS, perturbation_method=perturbation)
+    drawn = []
+    for _ in range(150):
+        data.perturb_params("y")
+        drawn.append(data.params["y"])
+    np.testing.assert_allclose(np.std(drawn, axis=0), data.results["y"].bse, rtol=0.25)
+
+
+def test_their_attributes_can_be_set():
+    data = MICEData(simple(noise=0.01), rng=1)
+    data.k_pmm = 1
+    data.conditional_formula["y"] = "y ~ z"
+    data.model_class["y"] = GLM
+    step = data.plan.step("y")
+    assert (step.method.k_pmm, step.method.model_class, step.predictors) == (1, GLM, ["z"])
+    with pytest.raises(TypeError):
+        data.ix_miss["y"] = [0]
+
+
+def test_the_steps_of_an_update_can_be_taken_apart():
+    data = MICEData(tangled(), rng=1)
+    before = data.data.copy()
+    data.perturb_params("a")
+    assert_frame_equal(data.data, before)
+    data.impute("a")
+    assert list((data.data != before).any()) == [True, False, False]
+    data.impute_pmm("a")
+    assert set(data.data["a"]) == set(tangled()["a"].dropna())
+
+
+def test_the_history_callback_sees_each_set():
+    data = MICEData(tangled(), history_callback=lambda d: d.data["a"].mean(), rng=1, method="pmm")
+    data.update_all(2)
+    sets = data.generate(3, 2)
+    assert data.history[1:] == [frame["a"].mean() for frame in sets]
+    data.history_callback = lambda d: d.data.insert(0, "new", 1)
+    with pytest.raises(SettingError, match="set_derived"):
+        data.generate(1, 1)
+
+
+def test_their_data_object_is_taken_over_with_its_settings():
+    original = mice.MICEData(simple(noise=0.05), rng=1)
+    original.set_imputer("y", "z", k_pmm=3)
+    original.update_all()
+    sets = MICEData.from_statsmodels(original).generate(5)
+    assert_frame_equal(sets.original, simple(noise=0.05))
+    assert abs(np.corrcoef(draws(sets, "y").mean(axis=1), simple()["x"][:20])[0, 1]) < 0.6
+
+
+def test_plots_touch_neither_the_data_nor_the_random_stream():
+    frame = hide(simple(60).assign(g=EXAMPLES["category"]), {"x": 0.2}).rename(columns={"x": "a b"})
+    data, twin = (MICEData(frame, rng=1) for _ in range(2))
+    figures = [
+        data.plot_bivariate("a b", "g", jitter=0.1),
+        data.plot_fit_obs("a b", jitter=0.1),
+        data.plot_imputed_hist("g"),
+        data.plot_missing_pattern(),
+    ]
+    assert sum(len(line.get_xdata()) for line in figures[0].axes[0].lines[:4]) == 60
+    assert_frame_equal(data.next_sample(), twin.next_sample())
