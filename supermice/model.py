@@ -15,11 +15,11 @@ from supermice.diagnostics.sensitivity import TippingPoint, tipping_point
 from supermice.engine.imputations import Imputations
 from supermice.exceptions import PoolingError, SettingError
 from supermice.formulas import Namespace
-from supermice.pooling.adapters import Piece
+from supermice.pooling.adapters import Piece, read
 from supermice.pooling.analysis import Analysis
 from supermice.pooling.estimates import label
 from supermice.pooling.matching import stack_pieces
-from supermice.pooling.results import MICEResults, pieces_of
+from supermice.pooling.results import MICEResults
 from supermice.pooling.rules import check_count, check_dfcom
 from supermice.pooling.sets import Frames, Sets
 from supermice.pooling.specification import Function, Specification, names_for
@@ -269,7 +269,8 @@ class MICE(mice.MICE):
         """Pool the fits in `results_list`, which `fit` sets."""
         if not self.results_list:
             raise PoolingError("There are no fits to combine. Call fit() first.")
-        return self._pooled(pieces_of(self.results_list))
+        fits = self.results_list
+        return self._pooled(fits.pieces() if isinstance(fits, Analysis) else list(map(read, fits)))
 
     def _pooled(self, pieces: Sequence[Piece]) -> AnalysisResults:
         self.endog_names, self.exog_names = pieces[0].outcome, list(map(label, pieces[0].names))

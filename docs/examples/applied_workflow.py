@@ -18,7 +18,7 @@ card["married"] = card["married"].eq(1).astype(float).where(card["married"].notn
 # The imputations must know every variable of every model, the instrument included.
 background = ["black", "IQ", "KWW", "fatheduc", "motheduc"]
 controls = ["exper", "expersq", "south", "smsa", "married", *background]
-sets = MICEData(card[["lwage", "educ", "nearc4", "region", *controls]], rng=1).generate(20)
+sets = MICEData(card[["lwage", "educ", "nearc4", "region", *controls]], rng=1).generate(20, 5)
 
 print("OLS, with errors clustered by the region of 1966")
 clustered = {"cov_type": "cluster", "cov_kwds": {"groups": "region"}, "use_t": True}

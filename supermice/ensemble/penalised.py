@@ -156,6 +156,8 @@ class Smooth:
         squares *= squares
         # The larger of the model's and the sandwich variance: each alone is fooled by outliers.
         variance = np.maximum(self.dispersion * (squares @ weights), squares @ self.scores**2)
+        # What shrinkage has left in the residuals is no evidence for a new term.
+        variance += self.dispersion * (explained**2 @ self.penalties[self.design.blocks])
         return (candidates @ self.scores) ** 2 / (variance + 1e-9)
 
 

@@ -13,7 +13,7 @@ from supermice.ensemble.terms import Factors, Products, Rules
 #: residuals say. A doubt that the observed rows cannot settle is then drawn, not ignored.
 _LEADING_CURVES, _LEADING_PRODUCTS = 4, 3
 #: The squared t statistic that a threshold needs, since every cut was tried.
-_RULE_HURDLE = 14.0
+_RULE_HURDLE = 18.0
 
 
 def strongest(evidence: Floats, count: int) -> Ints:
@@ -51,7 +51,7 @@ def find_products(fit: Smooth, inputs: Floats, factors: Factors, most: int) -> P
     leading = np.maximum(first, second) < min(_LEADING_PRODUCTS, n_plain)
     if leading.all():
         return Products(factors, first[:most], second[:most])
-    hurdle = 2 * np.log(len(first) + 1)
+    hurdle = 2 + 2 * np.log(len(first))
     weighted = z * fit.scores
     rough = (weighted @ z.T) ** 2 / (weighted**2 @ (z**2).T + 1e-9)
     shortlist = strongest(rough[first, second] + 1e6 * leading, most + 6)

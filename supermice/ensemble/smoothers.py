@@ -117,14 +117,24 @@ def _extend(fit: Smooth, more: Design) -> Smooth:
     return fit_smooth(fit.design + more, fit.response, fit)
 
 
+def _slope_priors(predictors: Predictors, n: int) -> tuple[Prior, ...]:
+    """Shrinking a slope biases the analysis, so it starts only as the predictors crowd the rows.
+
+    A predictor with many levels is shrunk as a random effect, and so hardly crowds the others.
+    """
+    sizes = np.bincount(predictors.blocks)[1:]
+    squares = np.einsum("ij,ij->i", predictors.inputs, predictors.inputs)
+    variances = np.bincount(predictors.blocks, squares / predictors.inputs.shape[1])[1:] / sizes
+    crowding = (5 * np.maximum(np.minimum(sizes, 10).sum(), 2 * sizes * (sizes > 10)) / n) ** 2
+    hurdles = 1 + 2 * np.log(len(sizes) + 1) * crowding / (1 + crowding) / sizes
+    return (_FREE, *(Prior(*pair, 0) for pair in zip(crowding * variances, hurdles, strict=True)))
+
+
 def _fit_linear(
     predictors: Predictors, inputs: Floats, response: Response, limits: tuple[float, float], n: int
 ) -> Smooth:
     """Fit the main effects, under a link that respects the `limits` if predictions near them."""
-    # Shrinking a slope biases the analysis, so it starts only as the predictors crowd the rows.
-    crowding = (5 * (len(inputs) - 1) / n) ** 2
-    slopes = Prior(crowding, 1 + 2 * np.log(len(inputs)) * crowding / (1 + crowding), 0)
-    design = Design(inputs, predictors.blocks, (_FREE, *[slopes] * predictors.blocks.max()))
+    design = Design(inputs, predictors.blocks, _slope_priors(predictors, n))
     fit = fit_smooth(design, response)
     if limits == UNLIMITED:
         return fit

@@ -20,8 +20,8 @@ class JointNormal(Method):
     The means have a flat prior. The covariance of the ``d`` standardised columns is inverse
     Wishart, with ``c`` degrees of freedom and scale ``c * I``, where ``c = d * (d / rows)**2``.
     The regression of one column on the others is then independent of their own distribution, with
-    ``sigma**2 ~ c / chi2(c)`` and ``slopes ~ N(0, sigma**2 / c)``. So drawing it from the rows where
-    the column is observed, and then the missing values, leaves the joint posterior unchanged.
+    ``sigma**2 ~ c / chi2(c)`` and ``slopes ~ N(0, sigma**2 / c)``. So drawing it from the rows
+    where the column is observed, and then the missing values, leaves the joint posterior unchanged.
     """
 
     uses_bounds = True

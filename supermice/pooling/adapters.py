@@ -48,6 +48,7 @@ class Piece:
     nobs: float = np.nan
     df_model: float = np.nan
     df_resid: float = np.nan
+    k_constant: int = 0
     scale: float = 1.0
     rsquared: float = np.nan
     rsquared_adj: float = np.nan
@@ -160,6 +161,7 @@ def _read_statsmodels(fit: Any) -> Piece:
         nobs=float(fit.nobs if hasattr(fit, "nobs") else len(model.endog)),
         df_model=float(getattr(fit, "df_model", np.nan)),
         df_resid=float(getattr(fit, "df_resid", np.nan)),
+        k_constant=getattr(model, "k_constant", 0),
         scale=float(getattr(fit, "scale", 1.0)),
         rsquared=fit.rsquared if linear else np.nan,
         rsquared_adj=fit.rsquared_adj if linear else np.nan,
@@ -293,6 +295,7 @@ def _read_linearmodels(fit: Any) -> Piece:
         nobs=float(fit.nobs),
         df_model=float(fit.df_model),
         df_resid=float(fit.df_resid),
+        k_constant=int(fit.model.has_constant),
         scale=float(fit.s2),
         rsquared=float(fit.rsquared),
         rsquared_adj=float(getattr(fit, "rsquared_adj", np.nan)),

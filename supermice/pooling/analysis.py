@@ -63,7 +63,7 @@ class Analysis(Sequence[Any]):
         fit = self.fit(i)
         if self._direct:
             # statsmodels rebuilds a pickled model's design from this.
-            fit.model.data.frame = self.sets.frame(self.sets.template.columns, i)
+            fit.model.data.frame = self.sets.frame(self.sets.variables, i)
         return fit
 
     @cached_property
@@ -98,6 +98,7 @@ class Analysis(Sequence[Any]):
             with warnings.catch_warnings(record=True) as caught:
                 warnings.simplefilter("always")
                 piece = self._piece(i)
+            _refuse_ignored(spec, caught)
             distinct.update({(w.category, str(w.message)): None for w in caught})
             pieces.append(_with_warnings(piece, caught) if caught else piece)
         for category, message in distinct:
@@ -154,7 +155,7 @@ class Analysis(Sequence[Any]):
             model.formula = formula
         else:
             design.check(i)
-            frame = self.sets.frame(self.sets.template.columns, i)
+            frame = self.sets.frame(self.sets.variables, i)
             if not index.is_unique:
                 frame = frame.reset_index(drop=True)
             groups = self.spec.init_kwds.get("groups")
@@ -166,7 +167,13 @@ class Analysis(Sequence[Any]):
             model = model_class.from_formula(formula, data=frame, eval_env=design.names, **init)
         if len(model.data.orig_endog) < len(index):
             raise PoolingError(f"{model_class.__name__} dropped rows of imputation {i + 1}.")
-        return model.fit(**_quiet(model_class) | fit)
+        result = model.fit(**_quiet(model_class) | fit)
+        asked = fit.get("cov_type", "nonrobust")
+        if asked != "nonrobust" and getattr(result, "cov_type", "nonrobust") == "nonrobust":
+            raise SettingError(
+                f"{model_class.__name__} ignores cov_type={asked!r}. See the options of its fit()."
+            )
+        return result
 
     def listwise(self) -> Any:
         """Fit the rows that are complete in the columns that the analysis reads."""
@@ -174,7 +181,8 @@ class Analysis(Sequence[Any]):
         if original is None:
             raise PoolingError("Completed frames do not tell which cells were missing.")
         used = self.spec.columns(original) if isinstance(self.spec.formula, str) else []
-        complete = original[used or list(self.sets.source.methods)].notna().all(axis=1).to_numpy()
+        used = [name for name in used or self.sets.source.methods if name in original]
+        complete = original[used].notna().all(axis=1).to_numpy()
         rows = self.sets.rows[0] if self.sets.rows else np.arange(len(original))
         rows = rows[complete[rows]]
         if not len(rows):
@@ -194,6 +202,17 @@ def _quiet(model_class: Any) -> dict[str, Any]:
     """Give the arguments that keep an optimiser from printing a line for each set."""
     parameters = inspect.signature(model_class.fit).parameters
     return {"disp": False} if "disp" in parameters else {}
+
+
+def _refuse_ignored(spec: Specification, caught: list[warnings.WarningMessage]) -> None:
+    """Stop where a model only warns that it ignores an argument, such as weights."""
+    texts = [str(w.message) for w in caught if str(w.message).startswith("unknown kwargs")]
+    ignored = [key for key in spec.init_kwds if any(repr(key) in text for text in texts)]
+    if ignored:
+        raise SettingError(
+            f"{spec.model_class.__name__} ignores {ignored} in init_kwds. Weights need WLS, or "
+            "GLM's var_weights or freq_weights; cov_type belongs in fit_kwds."
+        )
 
 
 def _with_warnings(piece: Piece, caught: list[warnings.WarningMessage]) -> Piece:

@@ -1,6 +1,7 @@
 """Compare nested models."""
 
-from collections.abc import Sequence
+import re
+from collections.abc import Hashable, Sequence
 from dataclasses import replace
 from typing import Any, NamedTuple
 
@@ -58,6 +59,13 @@ def compare(
     return d3(2 * (own - own_0), 2 * (pooled - pooled_0), k)
 
 
+def _factors(name: Hashable) -> Hashable:
+    """Give a name in which ``a:b`` and ``b:a`` are equal."""
+    if isinstance(name, tuple):
+        return tuple(map(_factors, name))
+    return frozenset(re.split(r":(?![^(\[]*[)\]])", str(name)))
+
+
 def _extra_terms(larger: Piece, smaller: Piece) -> np.ndarray:
     for what in ["model_class", "family", "outcome", "nobs"]:
         ours, theirs = getattr(larger, what), getattr(smaller, what)
@@ -65,13 +73,14 @@ def _extra_terms(larger: Piece, smaller: Piece) -> np.ndarray:
             raise PoolingError(
                 f"The models are not nested: their {what.replace('_', ' ')} is {ours} and {theirs}."
             )
-    foreign = [name for name in smaller.names if name not in larger.names]
+    in_larger, in_smaller = (set(map(_factors, piece.names)) for piece in (larger, smaller))
+    foreign = [name for name in smaller.names if _factors(name) not in in_larger]
     if foreign:
         raise PoolingError(
             f"The models are not nested: only the smaller one has {foreign}. "
             "Call compare() on the larger model, and write shared terms alike."
         )
-    extra = np.array([name not in smaller.names for name in larger.names])
+    extra = np.array([_factors(name) not in in_smaller for name in larger.names])
     if not extra.any():
         raise PoolingError("The two models have the same terms.")
     return extra

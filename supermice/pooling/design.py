@@ -24,7 +24,7 @@ class Factor:
     def __init__(self, code: str, design: "Design", is_outcome: bool) -> None:
         self._inner = patsy.EvalFactor(code)
         self._sets = design.sets
-        self._columns = columns_in([code], self._sets.template.columns)
+        self._columns = columns_in([code], self._sets.variables)
         self._bool_as_number = is_outcome and design.bool_outcome_as_number
         self.changes = any(name in self._sets.changing for name in self._columns)
         self._state: dict[str, Any] = {}
@@ -49,7 +49,8 @@ class Factor:
         except (patsy.PatsyError, ValueError, NotImplementedError) as error:
             cause = error.__cause__ or error
             if isinstance(cause, NameError) and cause.name:
-                raise unknown("name in the formula", cause.name, self._sets.template) from error
+                known = self._sets.variables + [f"np.{cause.name}"] * hasattr(np, cause.name)
+                raise unknown("name in the formula", cause.name, known) from error
             raise SettingError(f"Cannot evaluate {self.name()} in the formula: {cause}") from error
 
     def name(self) -> str:
@@ -62,6 +63,9 @@ class Factor:
         """Evaluate on any rows: floats, or a Categorical with the levels of the first set."""
         if data is None:
             return self._first
+        if isinstance(data, pd.DataFrame):
+            levels = [n for n in self._columns if n not in data and n in data.index.names]
+            data = data.assign(**{str(n): data.index.get_level_values(n) for n in levels})
         missing = [name for name in self._columns if name not in data]
         if missing:
             raise SettingError(f"The data lack {missing}, which {self.name()} needs.")

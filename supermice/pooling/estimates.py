@@ -205,7 +205,8 @@ class Estimates:
         """
 
         def evaluate(params: Floats) -> pd.Series:
-            return pd.Series(function(self._series(params)), dtype=float)
+            value = function(self._series(params))
+            return pd.Series({"value": value} if np.isscalar(value) else value, dtype=float)
 
         stack = self._stack
         values = [evaluate(params) for params in stack.estimates]

@@ -45,6 +45,7 @@ def least_squares(design: Design, i: int) -> Piece | None:
         nobs=float(n),
         df_model=k - 1.0,
         df_resid=float(n - k),
+        k_constant=1,
         scale=scale,
         rsquared=1 - residual / total,
         rsquared_adj=1 - scale / (total / (n - 1)),

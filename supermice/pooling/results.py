@@ -11,6 +11,7 @@ import pandas as pd
 from statsmodels.imputation import mice
 from statsmodels.stats.contrast import WaldTestResults
 
+from supermice.engine.imputations import Imputations
 from supermice.exceptions import PoolingError, SupermiceWarning
 from supermice.pooling import comparison, margins, prediction, terms
 from supermice.pooling.adapters import Piece, read
@@ -83,10 +84,11 @@ class MICEResults(Estimates, mice.MICEResults):
         self.dfcom_rule = first.dfcom_rule if dfcom is None else "as given"
         self.nobs, self.df_model, self.df_resid = map(self._mean, ["nobs", "df_model", "df_resid"])
         self.model_class, self.cov_type = first.model_class, first.cov_type
+        self.k_constant = first.k_constant
         self.endog_names, self.exog_names = first.outcome, list(map(label, first.names))
         self.converged = all(piece.converged is None or piece.converged for piece in self._pieces)
         source = fits.sets.source if isinstance(fits, Analysis) else None
-        self.imputations = source if hasattr(source, "methods") else None
+        self.imputations = source if isinstance(source, Imputations) else None
         self._methods = {} if self.imputations is None else self.imputations.methods
         if not self.converged:
             warnings.warn(self.notes[0], SupermiceWarning, stacklevel=3)
@@ -233,13 +235,17 @@ class MICEResults(Estimates, mice.MICEResults):
     ) -> WaldTestResults:
         """Test each term of the formula by `wald_test`, all of its columns at once."""
         constraints = terms.constraints(self._pieces[0], skip_single, combine_terms or [])
-        tests = {
-            name: self.wald_test(constraint)
-            for name, constraint in [*constraints, *(extra_constraints or [])]
-        }
-        rows = [[t.statistic, float(t.pvalue), t.df_num, t.df_denom] for t in tests.values()]
+        rows = {}
+        for name, constraint in [*constraints, *(extra_constraints or [])]:
+            try:
+                test = self.wald_test(constraint)
+                rows[name] = [test.statistic, float(test.pvalue), test.df_num, test.df_denom]
+            except PoolingError as error:
+                # Dummies for the clusters themselves must not cost the other terms their tests.
+                warnings.warn(f"{name} cannot be tested. {error}", SupermiceWarning, stacklevel=2)
+                rows[name] = [np.nan] * 4
         table = pd.DataFrame(
-            rows, list(tests), ["statistic", "pvalue", "df_constraint", "df_denom"]
+            list(rows.values()), list(rows), ["statistic", "pvalue", "df_constraint", "df_denom"]
         )
         return WaldTestResults(None, "F", None, table=table)
 
@@ -338,11 +344,6 @@ class MICEResults(Estimates, mice.MICEResults):
         return self.results_list.listwise()
 
 
-def pieces_of(fits: Sequence[Any]) -> list[Piece]:
-    """Read what pooling needs from each fit."""
-    return fits.pieces() if isinstance(fits, Analysis) else [read(fit) for fit in fits]
-
-
 def pool(fits: Iterable[Any], dfcom: float | None = None) -> MICEResults:
     """Pool the fits to the completed sets by Rubin's rules.
 
@@ -354,8 +355,14 @@ def pool(fits: Iterable[Any], dfcom: float | None = None) -> MICEResults:
     dfcom : float, optional
         The degrees of freedom that complete data would have. By default they come from the fit.
     """
-    fits = fits if isinstance(fits, Analysis) else list(fits)
-    check_count(len(fits))
-    results = MICEResults(None, None, None, pieces=pieces_of(fits), dfcom=dfcom, fits=fits)
+    kept: Sequence[Any]
+    if isinstance(fits, Analysis):
+        kept, pieces = fits, fits.pieces()
+    else:
+        # Each is read as it comes, so that a wrong iterable fails at its first item.
+        pairs = [(fit, read(fit)) for fit in fits]
+        kept, pieces = [fit for fit, _ in pairs], [piece for _, piece in pairs]
+    check_count(len(pieces))
+    results = MICEResults(None, None, None, pieces=pieces, dfcom=dfcom, fits=kept)
     results.model = SimpleNamespace(endog_names=results.endog_names, exog_names=results.exog_names)
     return results

@@ -10,6 +10,7 @@ import pandas as pd
 from pandas.api import types
 
 from supermice.arrays import Ints
+from supermice.engine.imputations import Imputations
 from supermice.exceptions import PoolingError
 
 
@@ -40,13 +41,21 @@ def plain(column: pd.Series) -> pd.Series:
     return pd.Series(values, column.index, dtype=dtype, name=column.name)
 
 
+def variables(frame: pd.DataFrame) -> list[Hashable]:
+    """List what an analysis can name: the columns, and the named levels of the index."""
+    return list(dict.fromkeys([*frame.columns, *(n for n in frame.index.names if n is not None)]))
+
+
 class Frames(Sequence[pd.DataFrame]):
     """Completed frames made anywhere, kept as one frame and the columns that differ."""
 
-    def __init__(self, frames: Iterable[pd.DataFrame]) -> None:
-        frames = list(frames)
-        if not frames or not all(isinstance(frame, pd.DataFrame) for frame in frames):
-            raise PoolingError("The completed sets must be a non-empty sequence of DataFrames.")
+    def __init__(self, frames: Sequence[pd.DataFrame]) -> None:
+        # Not any iterable: a MICEData yields samples without end.
+        listed = isinstance(frames, Sequence) and len(frames) > 0
+        if not listed or not all(isinstance(frame, pd.DataFrame) for frame in frames):
+            raise PoolingError(
+                "Give the completed sets: what MICEData.generate() returns, or a list of frames."
+            )
         self.first = frames[0].copy()
         if self.first.columns.has_duplicates:
             repeated = list(self.first.columns[self.first.columns.duplicated()])
@@ -101,13 +110,17 @@ class Sets:
     @classmethod
     def of(cls, data: Any) -> "Sets":
         """Wrap `Imputations`, or any sequence of completed frames."""
-        source = data if hasattr(data, "column") else Frames(data)
+        source = data if isinstance(data, Imputations | Frames) else Frames(data)
         return cls(source, len(source))
 
     @cached_property
     def template(self) -> pd.DataFrame:
         """A frame with the sets' index and columns."""
         return self.source.first if isinstance(self.source, Frames) else self.source.original
+
+    @cached_property
+    def variables(self) -> list[Hashable]:
+        return variables(self.template)
 
     @cached_property
     def rows_change(self) -> bool:
@@ -118,7 +131,7 @@ class Sets:
     def changing(self) -> Collection[Hashable]:
         """The columns that differ between sets."""
         if self.rows_change:
-            return set(self.template.columns)
+            return set(self.variables)
         return set(
             self.source.differing if isinstance(self.source, Frames) else self.source.methods
         )
@@ -139,7 +152,7 @@ class Sets:
         if name in self.template.columns:
             return plain(self.take(self.source.column(name, i), i))
         index = self.index(i)
-        return plain(pd.Series(index.get_level_values(name), index))
+        return plain(pd.Series(index.get_level_values(name), index, name=name))
 
     def columns(self, names: Iterable[Hashable], i: int) -> dict[Hashable, pd.Series]:
         return {name: self.column(name, i) for name in names}

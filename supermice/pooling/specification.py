@@ -1,6 +1,7 @@
 """The analysis that the user asked for, and the arguments of it that name columns."""
 
 import copy
+import difflib
 import re
 from collections.abc import Callable, Hashable, Iterator, Mapping
 from dataclasses import dataclass
@@ -15,7 +16,7 @@ from supermice.engine.substantive import Substantive
 from supermice.exceptions import PoolingError, SettingError, unknown
 from supermice.formulas import Namespace, caller_names, columns_in, factor_codes, name_in, syntax
 from supermice.pooling.adapters import from_linearmodels
-from supermice.pooling.sets import Sets, plain
+from supermice.pooling.sets import Sets, plain, variables
 
 # The arguments of models, fits and covariance estimators that have a value for each row.
 _PER_ROW = {
@@ -24,6 +25,7 @@ _PER_ROW = {
 }
 # What init_kwds may hold for MICE itself. No row is ever missing, so `missing` has no use.
 _OURS = ("subset", "missing", "eval_env", "index")
+_COVARIANCE = ("cov_type", "cov_kwds")
 # linearmodels' additions to the formula language.
 PANEL_EFFECTS = re.compile(r"\+?\s*\b(Entity|Time|Fixed)Effects\b")
 INSTRUMENTS = re.compile(r"(?<=[+~])\s*\[([^~]*)~(.*)\](?=\s*(\+|$))")
@@ -78,9 +80,9 @@ class Specification:
         return [*codes, subset] if isinstance(subset, str) else codes
 
     def columns(self, frame: pd.DataFrame) -> list[Hashable]:
-        """List the columns that the analysis reads."""
-        named = [name for _, name in self._named(frame) if name in frame.columns]
-        return list(dict.fromkeys(columns_in(self.codes(), frame.columns) + named))
+        """List the columns, and levels of the index, that the analysis reads."""
+        named = [name for _, name in self._named(frame)]
+        return list(dict.fromkeys(columns_in(self.codes(), variables(frame)) + named))
 
     def _named(self, frame: pd.DataFrame) -> Iterator[tuple[str, Hashable]]:
         for kwds in self.init_kwds, self.fit_kwds, self.fit_kwds.get("cov_kwds") or {}:
@@ -89,13 +91,19 @@ class Specification:
                     yield from ((key, name) for name in _names_in(value, frame))
 
     def check(self, frame: pd.DataFrame) -> None:
-        """Refuse misspelt columns, before any time is spent on imputing."""
+        """Refuse misspelt columns and options, before any time is spent on imputing."""
         for code in self.codes():
             name = name_in(syntax(code))
-            if name is not None and name not in frame.columns and name not in self.names:
+            if name is not None and name not in variables(frame) and name not in self.names:
                 raise unknown("column in the formula", name, frame.columns)
+        # statsmodels' fit methods pass over arguments that they do not know.
+        for key in self.fit_kwds.keys() - _COVARIANCE:
+            if difflib.get_close_matches(key, _COVARIANCE, cutoff=0.85):
+                raise unknown("argument of fit", key, _COVARIANCE)
+        if self.fit_kwds.get("cov_kwds") and "cov_type" not in self.fit_kwds:
+            raise SettingError('cov_kwds has no effect without a cov_type, such as "cluster".')
         for key, name in self._named(frame):
-            if name not in frame.columns and name not in frame.index.names:
+            if name not in variables(frame):
                 raise unknown(f"column for {key}", name, frame.columns)
 
     def arguments(self, sets: Sets, i: int) -> tuple[dict[str, Any], dict[str, Any]]:
@@ -112,7 +120,7 @@ class Specification:
         if subset is None:
             return sets
         if isinstance(subset, str):
-            used = columns_in([subset], sets.template.columns)
+            used = columns_in([subset], sets.variables)
             condition = Expression(subset, tuple(used), self.names)
             count = sets.count if any(name in sets.changing for name in used) else 1
             masks = [condition(partial(sets.column, i=i)) for i in range(count)]
@@ -129,7 +137,7 @@ class Specification:
 
 def names_for(spec: Specification, frame: pd.DataFrame) -> Namespace:
     """Capture the caller's names that the formulas use."""
-    names = caller_names(spec.codes(), frame.columns)
+    names = caller_names(spec.codes(), variables(frame))
     if isinstance(spec.init_kwds.get("eval_env"), Mapping):
         names.update(spec.init_kwds["eval_env"])
     return names

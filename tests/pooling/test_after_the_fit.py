@@ -16,7 +16,7 @@ from statsmodels.iolib.summary2 import summary_col
 from statsmodels.miscmodels.ordinal_model import OrderedModel
 
 from supermice import MICE, MICEResults, pool, pool_correlations, pool_means, pool_proportions
-from supermice.exceptions import PoolingError, SettingError
+from supermice.exceptions import PoolingError, SettingError, SupermiceWarning
 from tests.pooling.helpers import assert_pooled, by_hand, make_sets
 
 SETS = make_sets(m=4)
@@ -60,6 +60,20 @@ class TestConstraints:
     def test_a_terms_test_is_the_comparison_of_models(self, ols):
         row, test = ols.wald_test_terms().table.loc["g"], ols.compare("y ~ x + z")
         assert_allclose(row, [test.statistic, test.pvalue, test.df_num, test.df_denom])
+
+    def test_a_term_that_cannot_be_tested_spares_the_others(self):
+        fit_kwds = {"cov_type": "cluster", "cov_kwds": {"groups": "school"}}
+        results = MICE("y ~ x + C(school)", sm.OLS, SETS, fit_kwds=fit_kwds).fit()
+        with pytest.warns(SupermiceWarning, match="too few clusters"):
+            pvalues = results.wald_test_terms().table.pvalue
+        assert np.isnan(pvalues["C(school)"])
+        assert pvalues["x"] == pytest.approx(results.pvalues["x"])
+
+    def test_an_interaction_may_be_written_either_way(self):
+        results = MICE("y ~ x * g + z + w", sm.OLS, SETS).fit()
+        assert results.compare("y ~ g * x") == results.compare("y ~ x * g")
+        results = MICE("y ~ x * w + z", sm.OLS, SETS).fit()
+        assert results.compare("y ~ w * x") == results.compare("y ~ x * w")
 
     def test_redundant_constraints_count_once(self, ols):
         assert ols.f_test("x = 0, z = 0, x = z").pvalue == ols.f_test("x = 0, z = 0").pvalue

@@ -112,6 +112,27 @@ class TestFormulas:
         results = MICE("I(b == 1) ~ x", sm.GLM, SETS, init_kwds=init_kwds).fit()
         assert results.notes == ["The model is for the probability of I(b == 1)[False]."]
 
+    def test_a_level_of_the_index_is_a_variable(self):
+        indexed = [frame.set_index(["school", "year"]) for frame in SETS]
+        results = MICE("y ~ x + C(year)", sm.GEE, indexed, init_kwds={"groups": "school"}).fit()
+        expected = MICE("y ~ x + C(year)", sm.GEE, SETS, init_kwds={"groups": "school"}).fit()
+        pd.testing.assert_frame_equal(results.summary_frame(), expected.summary_frame())
+        assert_allclose(results.predict(indexed[0]), expected.predict(FRAME))
+
+    @pytest.mark.parametrize(
+        ("model_class", "options", "message"),
+        [
+            (sm.OLS, {"init_kwds": {"weights": "w"}}, "ignores .'weights'"),
+            (sm.GLM, {"init_kwds": {"cov_type": "HC1"}}, "belongs in fit_kwds"),
+            (sm.QuantReg, {"fit_kwds": {"cov_type": "HC1"}}, "ignores cov_type"),
+            (sm.OLS, {"fit_kwds": {"covtype": "HC1"}}, "Did you mean 'cov_type'"),
+            (sm.OLS, {"fit_kwds": {"cov_kwds": {"groups": "school"}}}, "without a cov_type"),
+        ],
+    )
+    def test_an_option_that_statsmodels_would_ignore(self, model_class, options, message):
+        with pytest.raises(SettingError, match=message):
+            table("y ~ x", SETS, model_class, **options)
+
     def test_mistakes_are_named_at_once(self):
         with pytest.raises(SettingError, match="Did you mean 'grade'"):
             MICE("y ~ grad", sm.OLS, SETS)

@@ -12,7 +12,7 @@ from numpy.testing import assert_allclose
 from scipy import special
 from statsmodels.imputation import mice
 
-from supermice import MICE, MICEData, MICEResults, pool
+from supermice import MICE, MICEData, MICEResults, pool, pool_means
 from supermice.exceptions import PoolingError, SettingError
 from tests.pooling.helpers import assert_pools_fits, make_incomplete
 
@@ -103,6 +103,13 @@ def test_one_imputation_is_refused_before_imputing():
     assert not calls
     with pytest.raises(PoolingError, match="2 or more"):
         pool([smf.ols("y ~ x", FRAME).fit()])
+
+
+def test_an_endless_chain_is_not_taken_for_the_sets():
+    with pytest.raises(PoolingError, match="generate"):
+        pool_means(data())
+    with pytest.raises(PoolingError, match="Cannot pool a DataFrame"):
+        pool(data())
 
 
 def test_listwise_deletion():

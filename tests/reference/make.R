@@ -41,11 +41,12 @@ fit_each <- function(imp, model, formula) {
   as.mira(lapply(complete(imp, "all"), \(d) {
     f <- as.formula(formula)
     # do.call puts the data in the call, where the tests that refit a model look for it.
-    switch(model,
-      logit = do.call("glm", list(f, binomial, d, control = exact)),
-      poisson = do.call("glm", list(f, poisson, d, control = exact)),
-      do.call("lm", list(f, d))
-    )
+    if (model %in% c("ols", "ols_hc1")) {
+      return(do.call("lm", list(f, d)))
+    }
+    # glm's covariance lags its estimates by one step, so start again from the solution.
+    arguments <- list(f, if (model == "logit") binomial else poisson, d, control = exact)
+    do.call("glm", c(arguments, list(mustart = fitted(do.call("glm", arguments)))))
   }))
 }
 

@@ -150,7 +150,9 @@ RIGHT = [
     scenario("logistic", logistic, [0.5, 0.5, 1], model_class=Logit, **QUIET),
     scenario("poisson", counts, [0.25, 0.25, -0.25], model_class=Poisson, **QUIET),
     scenario("cox", survival, [0.5, 0.5, 0.5], model_class=PHReg, **COX),
-    scenario("plain cox", partial(survival, interaction=0), [0.5, 0.5], "y ~ x1 + x2", PHReg, **COX),
+    scenario(
+        "plain cox", partial(survival, interaction=0), [0.5, 0.5], "y ~ x1 + x2", PHReg, **COX
+    ),
     scenario("curved covariate", curved_covariate, [1, 1, 1]),
     scenario("auxiliary", auxiliary, [1, 1, 1]),
     scenario("proxy", proxy, [1, 1, 1]),

@@ -3,6 +3,7 @@
 ``python -m tests.validation.toolbox`` runs the study; see `tests.validation.runner`.
 """
 
+from dataclasses import replace
 from functools import partial
 
 import numpy as np
@@ -178,6 +179,10 @@ SINGLE_LEVEL = [
     (of_outcome(poisson), ["poisson"]),
     (of_outcome(overdispersed), ["negbin"]),
     (of_outcome(semicontinuous), ["twopart"]),
+    (
+        replace(of_outcome(semicontinuous, amount="lognormal"), name="lognormal_amounts"),
+        ["twopart"],
+    ),
     (of_outcome(truncated, bounds=(0, None)), ["truncreg"]),
     (
         Scenario(

@@ -21,7 +21,7 @@ from supermice.methods.base import Method
 from supermice.methods.registry import options_of
 
 DEFAULT_CYCLES = 10
-COMPATIBLE_CYCLES = 4
+COMPATIBLE_CYCLES = 3
 MAX_CYCLES = 50
 
 

@@ -1,0 +1,108 @@
+import pickle
+import sys
+from html.parser import HTMLParser
+
+import matplotlib.pyplot as plt
+import numpy as np
+import pytest
+from statsmodels.api import OLS
+
+from supermice import MICE, Imputations, MICEData, calibration
+from supermice.exceptions import SettingError
+from tests.diagnostics.chains import little_overlap
+from tests.diagnostics.frames import AWKWARD, linear, survey
+
+
+class Page(HTMLParser):
+    def __init__(self, html):
+        super().__init__()
+        self.tags, self.sources, self.text = [], [], ""
+        self.feed(html)
+
+    def handle_starttag(self, tag, attributes):
+        self.tags.append(tag)
+        self.sources += [value for key, value in attributes if key in ("src", "href")]
+
+    def handle_data(self, data):
+        self.text += data
+
+
+@pytest.fixture
+def no_matplotlib(monkeypatch):
+    monkeypatch.setitem(sys.modules, "matplotlib", None)
+
+
+def fit(data, formula="y ~ x + z"):
+    if not isinstance(data, MICEData | Imputations):
+        data = MICEData(data, method="norm", rng=0)
+    return MICE(formula, OLS, data).fit(n_imputations=3)
+
+
+def test_the_page_is_whole_self_contained_and_escaped(tmp_path):
+    data = MICEData(survey().drop(columns=0), method="pmm", rng=0)
+    results = fit(data, f"y ~ x + Q({AWKWARD!r})")
+    sensitivity = results.tipping_point(AWKWARD, [1], level="<b>", terms="x")
+    check = calibration(results, "x", n_folds=2, n_imputations=2)
+    report = results.report(sensitivity=sensitivity, calibration=check, title="<u>é</u>")
+    report.save(tmp_path / "report.html")
+    page = Page((tmp_path / "report.html").read_text(encoding="utf-8"))
+    assert page.tags.count("h2") == 13 and not {"i", "b", "u", "script", "link"} & set(page.tags)
+    assert len(page.sources) == 7 and all(s.startswith("data:image/png") for s in page.sources)
+    assert report.text in page.text and AWKWARD in page.text and "<u>é</u>" in page.text
+    assert "person" not in page.text
+    assert Page(report._repr_html_()).tags == ["iframe"]
+    assert not plt.get_fignums()
+
+
+def test_the_paragraph_tells_what_was_run(tmp_path):
+    frame = linear().assign(secret=np.nan)
+    data = MICEData(frame, rng=0, passthrough=["secret"])
+    data.set_imputer("x", "y + z", method="pmm", k_pmm=7, delta=0.5)
+    data.set_derived("square", "x ** 2")
+    report, lacking = fit(data).report(), frame["x"].isna().sum()
+    for fact in [
+        f"Of 300 rows, {lacking} ({lacking / 3:.1f}%)",
+        "x by predictive mean matching (k_pmm=7)",
+        "The predictors were y + z for x",
+        "deliberate shift in x",
+        "square = x ** 2",
+        "3 imputed data sets, each from one pass",
+        "y ~ x + z was fitted by OLS to 300 rows",
+        f"Listwise deletion kept {300 - lacking} rows",
+        "[AUTHOR: give the reasons",
+        "[AUTHOR: add a sensitivity analysis",
+    ]:
+        assert fact in report.text
+    assert "secret" not in report.text and "hidden" not in report.text
+    pickle.loads(pickle.dumps(report)).save(tmp_path / "methods.txt")
+    assert (tmp_path / "methods.txt").read_text(encoding="utf-8").strip() == str(report)
+
+
+def test_chains_that_did_not_mix_are_not_passed_off():
+    data = MICEData(little_overlap(np.random.default_rng(0)), method="norm", rng=0)
+    text = MICE("x1 ~ x2", OLS, data).fit(10).report().text
+    assert "had not mixed" in text and "no failure" not in text
+
+
+def test_nothing_is_invented_for_imputations_made_elsewhere(no_matplotlib):
+    report = fit(Imputations.from_long(fit(linear()).imputations.to_long(True))).report()
+    assert "chained" not in report.text and "at random given" not in report.text
+    assert "[AUTHOR: describe the imputation models" in report.text
+    assert "Install matplotlib" in report.html and "<img" not in report.html
+
+
+def test_nothing_missing_and_no_complete_row(no_matplotlib):
+    assert "no missing values" in fit(linear().dropna()).report().html
+    data = linear()
+    data.loc[data["x"].notna(), "z"] = np.nan
+    assert "listwise-deletion fit was not possible" in fit(data).report().html
+
+
+def test_a_function_as_the_analysis(no_matplotlib):
+    def mean(frame):
+        return frame[["x"]].mean(), frame[["x"]].var() / len(frame)
+
+    results = MICE(mean, data=MICEData(linear(), method="norm", rng=0)).fit(n_imputations=3)
+    assert "[AUTHOR: describe the analysis" in results.report().html
+    with pytest.raises(SettingError, match="tipping_point"):
+        results.report(sensitivity="x")
