@@ -56,6 +56,9 @@ class MICEData(Inherited):
         The order of the updates. By default, the columns with the fewest missing values go first.
     ignore : array of bool or str, optional
         Rows that are imputed but never learnt from, or a condition that picks them.
+    literal : list, optional
+        Columns in which numbers such as -99 or 999 are real values. Elsewhere, such a number that
+        stands apart is refused as a likely code for a missing value.
 
     Attributes
     ----------
@@ -83,6 +86,7 @@ class MICEData(Inherited):
         predictors: pd.DataFrame | Mapping[Hashable, Names] | None = None,
         order: Names | None = None,
         ignore: Any = None,
+        literal: Names | None = None,
     ) -> None:
         # The base constructor is not called: it drops rows, resets the index and refuses text.
         check_frame(data)
@@ -102,6 +106,7 @@ class MICEData(Inherited):
         )
         learn = ~arguments.read_ignored(ignore, data)
         self._space = Workspace(data, learn, settings)
+        self._space.table.check_codes(read_names(literal, columns))
         self.rng = rng if isinstance(rng, RandomState) else np.random.default_rng(rng)
         self.history_callback = history_callback
         self.history: list[Any] = []

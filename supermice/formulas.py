@@ -3,6 +3,7 @@
 import ast
 import builtins
 from collections.abc import Collection, Hashable, Iterable, Iterator
+from functools import lru_cache
 from typing import Any
 
 import cloudpickle
@@ -28,6 +29,7 @@ def _load_namespace(pickled: bytes) -> Namespace:
     return Namespace(cloudpickle.loads(pickled))
 
 
+@lru_cache
 def parse(formula: str) -> patsy.ModelDesc:
     """Split a formula into its terms."""
     try:

@@ -42,11 +42,10 @@ class _Probabilities:
 
     Stage k tells class ``order[k + 1]`` from the commoner ones. In a multinomial logit, its log
     odds are linear but for the log of the commoner classes' summed odds. That term is an offset,
-    built from the earlier stages' `linear` coefficients.
+    built from the earlier stages' estimates: the last row of each one's coefficients.
     """
 
     stages: list[Drawn]
-    linear: Floats
     order: Ints
 
     def from_links(self, links: Floats) -> Floats:
@@ -59,9 +58,9 @@ class _Probabilities:
         return probabilities.transpose(1, 2, 0)
 
     def __call__(self, inputs: Floats) -> Floats:
-        odds = np.vstack([np.zeros(inputs.shape[1]), self.linear[:-1] @ inputs])
         links = np.array([stage(inputs) for stage in self.stages])
-        return self.from_links(links - np.logaddexp.accumulate(odds, axis=0)[:, None])
+        odds = np.vstack([np.zeros(inputs.shape[1]), links[:-1, -1]])
+        return self.from_links(links[:, :-1] - np.logaddexp.accumulate(odds, axis=0)[:, None])
 
 
 @dataclass(frozen=True)
@@ -149,7 +148,7 @@ class _Rows:
         response = Response((self.task.y - centre) / scale, Family(), _edges(self.folds))
         limits = ((limits[0] - centre) / scale, (limits[1] - centre) / scale)
         stages = list(
-            grow(self.predictors, self.predictors.standardise(self.task.X), response, limits)
+            grow(self.predictors, self.predictors.standardise(self.task.X), response, rng, limits)
         )
         drawn, links = draw_smoothers(stages, self.task.weights, rng, pure=self.pure)
         return _Means(drawn, stages[0][1].response.family, centre, scale), links
@@ -160,7 +159,7 @@ class _Rows:
         _, first, counts = np.unique(self.task.y, return_index=True, return_counts=True)
         order = np.lexsort((first, -counts))
         rank = np.argsort(order)[self.task.y.astype(np.intp)]
-        drawn, linear = [], []
+        drawn = []
         links = np.empty((len(order) - 1, len(NAMES), len(rank)))
         summed = np.zeros(len(rank))
         for k, own in enumerate(links, start=1):
@@ -168,14 +167,15 @@ class _Rows:
             response = Response(
                 1.0 * (rank[rows] == k), Probability(), _edges(self.folds[rows]), -summed[rows]
             )
-            growth = grow(self.predictors, inputs.compress(rows, axis=1), response)
+            growth = grow(self.predictors, inputs.compress(rows, axis=1), response, rng)
             stages = list(islice(growth, None if k < _FLEXIBLE_CLASSES else 1))
             stage, own[:, rows] = draw_smoothers(
                 stages, self.task.weights[rows], rng, pure=self.pure
             )
-            drawn.append(stage)
-            linear.append(stages[0][1].coefficients)
+            estimate = stages[-1][1]
+            drawn.append(Drawn(stage.basis, np.vstack([stage.coefficients, estimate.coefficients])))
             if not rows.all():
-                own[:, ~rows] = stage(inputs[:, ~rows]) - summed[~rows]
-                summed += softplus(linear[-1] @ inputs - summed)
-        return _Probabilities(drawn, np.array(linear), order), links
+                others, odds = drawn[-1](inputs[:, ~rows]) - summed[~rows], np.empty(len(rank))
+                own[:, ~rows], odds[~rows], odds[rows] = others[:-1], others[-1], estimate.link
+                summed += softplus(odds)
+        return _Probabilities(drawn, order), links

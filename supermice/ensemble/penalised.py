@@ -16,11 +16,14 @@ from supermice.arrays import Floats, Ints
 from supermice.ensemble.families import Family
 
 #: The penalty that predicts best biases an analysis, which averages over many predictions and so
-#: gains little from their lower variance. A clearly active block gets this share of it.
-_UNDERSMOOTHING = 1 / 3
+#: gains little from their lower variance. A clearly active block gets this share of it, and one
+#: that the rows determine well gets less still.
+_UNDERSMOOTHING = 1 / 4
 #: Penalties, over the dispersion, that any block may have and that every block has. They keep
 #: coefficients finite where terms are collinear or classes are separated.
 _WEAK, _LEAST = 0.7, 0.01
+#: A perturbed estimate has twice the variance, so chance alone would clear the usual hurdles.
+_RAISED_HURDLES = np.array([[1], [1.7], [1]])
 
 
 class Prior(NamedTuple):
@@ -119,6 +122,8 @@ class Smooth:
         ``root.T @ root`` is the inverse of the penalised information.
     dispersion : float
         The variance of a score, over its Fisher weight.
+    problem : _LeastSquares
+        The sums of the last scoring step.
     """
 
     design: Design
@@ -131,21 +136,28 @@ class Smooth:
     scores: Floats
     root: Floats
     dispersion: float
+    problem: "_LeastSquares"
 
     def draw(self, noise: Noise) -> Floats:
         """Draw the coefficients, by one Newton step on a randomly perturbed problem.
 
         Perturbing the rows' scores gives the sampling variance. Moving the prior's centre gives
-        uncertainty where there are no rows. Together they make the posterior variance.
+        uncertainty where there are no rows. The penalties are chosen again for the perturbed rows:
+        were they kept, a term that narrowly missed its hurdle would be known to be absent.
         """
         residuals = self.response.y - self.response.family.mean(self.held_out)
         scores = self.scores if self.held_out is self.link else residuals
         variances = self.dispersion * (1 if self.weights is None else self.weights)
         push = self.design.values @ (scores * noise.bootstrap + np.sqrt(variances) * noise.model)
-        push += (
-            np.sqrt(self.dispersion * self.penalties[self.design.blocks]) * noise.prior[: len(push)]
+        blocks, problem = self.design.blocks, self.problem
+        push += problem.gram @ self.coefficients + self.penalties[blocks] * self.coefficients
+        priors = np.array(self.design.priors).T * _RAISED_HURDLES
+        perturbed = problem._replace(moments=push)
+        penalties, root, solution, _ = perturbed.tune(
+            blocks, priors, self.penalties, self.dispersion
         )
-        return self.coefficients + (self.root @ push) @ self.root
+        doubt = np.sqrt(self.dispersion * penalties[blocks]) * noise.prior[: len(push)]
+        return solution + (root @ doubt) @ root
 
     def evidence(self, candidates: Floats) -> Floats:
         """Give the squared score statistic for adding each row of `candidates` as a term."""
@@ -223,6 +235,7 @@ def fit_smooth(design: Design, response: Response, start: Smooth | None = None) 
         *family.working(y, link),
         root,
         dispersion,
+        problem,
     )
 
 
@@ -245,15 +258,16 @@ class _LeastSquares(NamedTuple):
     family: Family
 
     def tune(
-        self, blocks: Ints, priors: Floats, penalties: Floats
+        self, blocks: Ints, priors: Floats, penalties: Floats, known: float | None = None
     ) -> tuple[Floats, Floats, Floats, float]:
         """Move the penalties towards the greatest marginal likelihood, and solve under them.
 
         At that optimum, a block's penalty is the dispersion times its effective number of
-        parameters, over its sum of squared coefficients.
+        parameters, over its sum of squared coefficients. The dispersion is estimated too, unless it
+        is `known`.
         """
         ceilings, hurdles, cautions = priors
-        dispersion = 1.0
+        dispersion = known or 1.0
         for remaining in range(4 if self.family.linear else 2, -1, -1):
             diagonal = penalties[blocks]
             information = self.gram.copy()
@@ -262,7 +276,7 @@ class _LeastSquares(NamedTuple):
             solution = (root @ self.moments) @ root
             freedom = 1 - diagonal * np.einsum("ij,ij->j", root, root)
             squares = solution**2
-            if not self.family.unit_dispersion:
+            if not (known or self.family.unit_dispersion):
                 residual = self.total - solution @ self.moments - diagonal @ squares
                 dispersion = max(residual, 1e-12 * self.n) / max(self.n - freedom.sum(), 1)
             if not remaining:
@@ -273,6 +287,8 @@ class _LeastSquares(NamedTuple):
             most = np.maximum(ceilings * self.mass, _WEAK * dispersion)
             penalties = np.minimum(dispersion * (hurdles + cautions * effect) / variance, most)
             if remaining == 1:
-                penalties *= np.maximum(penalties / most, _UNDERSMOOTHING)
+                shrunk = 1 - used / np.bincount(blocks)
+                share = np.maximum(penalties / most, _UNDERSMOOTHING)
+                penalties *= np.minimum(share, 3 * shrunk**2)
             penalties = np.maximum(penalties, _LEAST * dispersion + 1e-10 * self.n)
         return penalties, root, solution, dispersion

@@ -4,6 +4,7 @@ A term must clear a hurdle that grows with the number searched, so that noise ra
 """
 
 import numpy as np
+from numpy.random import Generator
 
 from supermice.arrays import Floats, Ints
 from supermice.ensemble.penalised import Smooth
@@ -21,29 +22,38 @@ def strongest(evidence: Floats, count: int) -> Ints:
     return np.argsort(-evidence.astype(np.float32), kind="stable")[:count]
 
 
-def find_curves(linear: Smooth, grid: Floats, columns: Ints, most: int) -> tuple[Ints, Floats]:
-    """Choose at most `most` of the inputs in `columns` for curves, and rate every input.
+def find_curves(
+    linear: Smooth, grid: Floats, columns: Ints, most: int
+) -> tuple[Ints, Ints, Floats]:
+    """Choose at most `most` of the inputs in `columns` for curves.
 
-    An input's importance is its squared t statistic, plus those of its square and cube.
+    Also give those that plainly bend, and every input's importance: its squared t statistic, plus
+    those of its square and cube.
     """
     importance = linear.coefficients**2 / (linear.root**2).sum(axis=0) / linear.dispersion
-    if len(columns) <= min(most, _LEADING_CURVES):
-        return columns, importance
     z = Factors.on(grid, columns, 0)(linear.design.values)
+    z -= z.mean(axis=1, keepdims=True)
     squares, bend = z * z, np.zeros(len(columns))
+    sizes = squares.sum(axis=1) + 1e-9
     for power in (squares * z, squares):
         power -= power.mean(axis=1, keepdims=True)
-        power -= z * (np.einsum("ij,ij->i", power, z)[:, None] / z.shape[1])
+        power -= z * (np.einsum("ij,ij->i", power, z) / sizes)[:, None]
         bend += (power @ linear.scores) ** 2 / (power**2 @ linear.scores**2 + 1e-9)
     importance[columns] += bend
-    wanted = bend > 2 + 2 * np.log(len(columns))
+    hurdle = 2 + 2 * np.log(max(len(columns), 1))
+    wanted = bend > hurdle
     wanted[strongest(importance[columns], _LEADING_CURVES)] = True
     merit = bend + np.sqrt(importance[columns])
-    return columns[wanted][strongest(merit[wanted], most)], importance
+    return columns[wanted][strongest(merit[wanted], most)], columns[bend > hurdle + 6], importance
 
 
-def find_products(fit: Smooth, inputs: Floats, factors: Factors, most: int) -> Products:
-    """Choose at most `most` products of `factors`, which come in order of importance."""
+def find_products(
+    fit: Smooth, inputs: Floats, factors: Factors, most: int, rng: Generator
+) -> Products:
+    """Choose at most `most` products of `factors`, which come in order of importance.
+
+    Each t statistic gets its sampling noise, so that a near miss is chosen in some draws.
+    """
     z = factors(inputs)
     n_plain = len(factors.columns)
     source = np.arange(len(z)) % n_plain
@@ -56,7 +66,7 @@ def find_products(fit: Smooth, inputs: Floats, factors: Factors, most: int) -> P
     rough = (weighted @ z.T) ** 2 / (weighted**2 @ (z**2).T + 1e-9)
     shortlist = strongest(rough[first, second] + 1e6 * leading, most + 6)
     first, second, leading = first[shortlist], second[shortlist], leading[shortlist]
-    evidence = fit.evidence(z[first] * z[second]) + hurdle * leading
+    evidence = rng.normal(np.sqrt(fit.evidence(z[first] * z[second]))) ** 2 + hurdle * leading
     keep = strongest(evidence, min(most, int((evidence >= hurdle).sum())))
     return Products(factors, first[keep], second[keep])
 

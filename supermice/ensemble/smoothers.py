@@ -6,19 +6,22 @@ from dataclasses import dataclass, replace
 import numpy as np
 from numpy.random import Generator
 
-from supermice.arrays import Floats
+from supermice.arrays import Floats, Ints
 from supermice.ensemble.families import Limited, Probability
 from supermice.ensemble.penalised import Design, Noise, Prior, Response, Smooth, fit_smooth
 from supermice.ensemble.predictors import Predictors
 from supermice.ensemble.search import find_curves, find_products, find_rules, strongest
-from supermice.ensemble.terms import Curves, Factors, quantiles
+from supermice.ensemble.terms import Curves, Factors, Logarithms, quantiles
 
 NAMES = ("linear", "splines", "interactions", "thresholds")
 UNLIMITED = (-np.inf, np.inf)
 
 _FREE = Prior(ceiling=0, hurdle=1, caution=0)
-_PARABOLA = Prior(ceiling=0.5, hurdle=2, caution=6)
-_WIGGLE = Prior(ceiling=0.5, hurdle=0.8, caution=6)
+#: The priors of a parabola, of its halves and of a spline. Where an input plainly bends, its curve
+#: is unlikely to be just a parabola; where it does not, doubt costs width for little gain.
+_STRAIGHT = (Prior(1, 2.5, 6), Prior(4, 2.5, 6), Prior(1, 1.2, 6))
+_BENT = (Prior(0.5, 1.5, 6), Prior(0.5, 1, 6), Prior(0.5, 0.7, 6))
+_LOGARITHM = Prior(ceiling=2, hurdle=1, caution=6)
 _INDEX = Prior(ceiling=2, hurdle=2, caution=6)
 _PRODUCT = Prior(ceiling=2, hurdle=3, caution=6)
 _RULE = Prior(ceiling=1, hurdle=1, caution=6)
@@ -57,6 +60,7 @@ def grow(
     predictors: Predictors,
     inputs: Floats,
     response: Response,
+    rng: Generator,
     limits: tuple[float, float] = UNLIMITED,
 ) -> Iterator[tuple[Basis, Smooth]]:
     """Fit the smoothers in the order of `NAMES`, as far as the rows at `inputs` allow.
@@ -74,16 +78,14 @@ def grow(
     # The last bound keeps the terms of a very long table to about half a gigabyte.
     room = max(2, min(n // 12, 12 if n < 10_000 else 20, 4_000_000 // len(response.y)))
     n_intervals = max(4, min(int(2.2 * n**0.2), 8 if n < 10_000 else 12))
-    columns, importance = find_curves(linear, predictors.grid, predictors.curved, room)
+    columns, bent, importance = find_curves(linear, predictors.grid, predictors.curved, room)
     curves = Curves.on(predictors.grid, columns, n_intervals)
+    logarithms = Logarithms.on(predictors.grid, columns)
     additive = linear
     if len(curves.columns):
-        # The curves share one allowance of idle freedom, however many there are.
-        share = max(len(columns), 2)
-        priors = [_WIGGLE if size > 1 else _PARABOLA for size in np.bincount(curves.blocks)]
-        priors = [prior._replace(ceiling=share * prior.ceiling) for prior in priors]
-        additive = _extend(linear, Design(curves(inputs), curves.blocks, tuple(priors)))
-    basis = Basis((curves,))
+        bends = Design(curves(inputs), curves.blocks, _curve_priors(curves, bent))
+        additive = _extend(linear, bends + Design.of(logarithms(inputs), _LOGARITHM))
+    basis = Basis((curves, logarithms))
     yield basis, additive
 
     index = additive.coefficients / ((additive.link - response.offset).std() + 1e-9)
@@ -98,7 +100,7 @@ def grow(
         )
         n_squares = int(np.isin(ranked[:4], predictors.curved).cumprod().sum())
         products = find_products(
-            additive, inputs, Factors.on(predictors.grid, ranked, n_squares), room
+            additive, inputs, Factors.on(predictors.grid, ranked, n_squares), room, rng
         )
         bends = Design(link(inputs), link.blocks, (_INDEX,) * len(set(link.blocks)))
         joint = _extend(additive, bends + Design.of(products(inputs), _PRODUCT))
@@ -115,6 +117,18 @@ def grow(
 
 def _extend(fit: Smooth, more: Design) -> Smooth:
     return fit_smooth(fit.design + more, fit.response, fit)
+
+
+def _curve_priors(curves: Curves, bent: Ints) -> tuple[Prior, ...]:
+    """The curves share one allowance of idle freedom, however many there are."""
+    _, first, sizes = np.unique(curves.blocks, return_index=True, return_counts=True)
+    columns, plain = curves.columns[first].tolist(), set(bent.tolist())
+    priors = [
+        (_BENT if column in plain else _STRAIGHT)[min(size, 3) - 1]
+        for column, size in zip(columns, sizes, strict=True)
+    ]
+    share = max(len(set(columns)), 2)
+    return tuple(prior._replace(ceiling=share * prior.ceiling) for prior in priors)
 
 
 def _slope_priors(predictors: Predictors, n: int) -> tuple[Prior, ...]:

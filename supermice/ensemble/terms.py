@@ -12,6 +12,8 @@ import numpy as np
 from supermice.arrays import Floats, Ints
 
 _LEVELS = np.linspace(0, 1, 64)
+#: An input is skewed if one side of its median is this many times as long as the other.
+_SKEWED = 1.7
 
 
 def quantiles(inputs: Floats) -> Floats:
@@ -38,9 +40,9 @@ def _row_means(values: Floats) -> Floats:
 class Curves:
     """Quadratic splines. A term's slope rises evenly over one interval and is constant outside.
 
-    An input has two blocks: a parabola over its whole bulk, and one term for each interval between
-    quantiles. Equal priors on those make the slope a random walk in the input's *rank*, so a long
-    thin tail is nearly straight.
+    An input has three blocks: a parabola over its whole bulk, one over each half of it, and one
+    term for each interval between quantiles. Equal priors on the last make the slope a random walk
+    in the input's *rank*, so a long thin tail is nearly straight.
     """
 
     columns: Ints
@@ -60,7 +62,12 @@ class Curves:
         for column in columns.tolist():
             knots = grid[column, at].tolist()
             spans = [(a, b - a) for a, b in pairwise(knots) if b - a > 1e-6]
-            for group in ([(knots[0], knots[-1] - knots[0])], spans)[: len(spans)]:
+            low, high = knots[0], knots[-1]
+            groups = [[(low, high - low)], spans][: len(spans)]
+            if len(spans) > 3:
+                middle = spans[len(spans) // 2][0]
+                groups.append([(low, middle - low), (middle, high - middle)])
+            for group in groups:
                 terms += [(column, block, left, width) for left, width in group]
                 block += 1
         table = np.array(terms).reshape(-1, 4)
@@ -89,6 +96,46 @@ class Curves:
         x *= self.scale / self.width / 2
         x -= self.level * self.scale
         return x
+
+
+@dataclass(frozen=True)
+class Logarithms:
+    """For each skewed input, the shifted logarithm that makes it symmetric, less its straight part.
+
+    Effects of incomes and the like are often straight on that scale. A spline would need sharp
+    bends at the short end to follow one, and would then expect as much of the long tail.
+    """
+
+    columns: Ints
+    start: Floats
+    unit: Floats
+    line: Floats
+
+    @classmethod
+    def on(cls, grid: Floats, columns: Ints) -> "Logarithms":
+        """Choose among some rows of `grid`, the inputs' `quantiles`."""
+        low, middle, high = grid[columns, 3], grid[columns, 31:33].mean(axis=1), grid[columns, -4]
+        short, long = np.sort([middle - low, high - middle], axis=0)
+        keep = long > _SKEWED * short + 1e-6
+        short, long, rises = short[keep], long[keep], (high + low > 2 * middle)[keep]
+        shift = np.maximum(short**2 / (long - short), 0.02 * long)
+        start, unit = np.where(rises, low[keep], high[keep]), np.where(rises, shift, -shift)
+        raw = cls(columns[keep], start[:, None], unit[:, None], np.eye(3)[0].reshape(3, 1, 1))
+        values, x = raw(grid), grid[raw.columns]
+        centred = x - _row_means(x)
+        slope = _row_means(values * centred) / _row_means(centred**2)
+        values -= slope * x
+        level = _row_means(values)
+        spread = np.sqrt(_row_means((values - level) ** 2) + 1e-6)
+        return replace(raw, line=np.array([1 / spread, -slope / spread, -level / spread]))
+
+    def __call__(self, inputs: Floats) -> Floats:
+        x = inputs[self.columns]
+        z = (x - self.start) / self.unit
+        # Past the short end, the logarithm goes on as its tangent does half-way to the pole.
+        inside = np.maximum(z, -0.5)
+        scale, slope, level = self.line
+        return scale * (np.log1p(inside) + 2 * (z - inside)) + slope * x + level
 
 
 @dataclass(frozen=True)
@@ -142,4 +189,4 @@ class Rules:
 
     def __call__(self, inputs: Floats) -> Floats:
         passed = inputs[self.columns] > self.cuts[:, :, None]
-        return 2.0 * (passed[:, 0] & passed[:, 1])
+        return np.where(passed[:, 0] & passed[:, 1], 2.0, 0.0)

@@ -105,7 +105,8 @@ class Tally:
     def of(cls, y: Floats, bootstrap: Floats) -> "Tally":
         """Count `y`, which has at least two distinct values."""
         values, codes, counts = np.unique(y, return_inverse=True, return_counts=True)
-        return cls(values, counts, np.bincount(codes, bootstrap), lattice_step(values))
+        frequencies = np.bincount(codes, bootstrap).astype(float)
+        return cls(values, counts, frequencies, lattice_step(values))
 
     @property
     def _listed(self) -> bool:

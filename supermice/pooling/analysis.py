@@ -22,6 +22,8 @@ from statsmodels.tools.sm_exceptions import (
     SingularMatrixWarning,
 )
 
+from supermice.arrays import Ints
+from supermice.engine.imputations import Imputations
 from supermice.exceptions import PoolingError, SettingError, SupermiceError
 from supermice.pooling import panel_iv
 from supermice.pooling.adapters import Piece, from_linearmodels, read
@@ -175,16 +177,20 @@ class Analysis(Sequence[Any]):
             )
         return result
 
-    def listwise(self) -> Any:
-        """Fit the rows that are complete in the columns that the analysis reads."""
-        original = getattr(self.sets.source, "original", None)
-        if original is None:
+    def complete_rows(self) -> Ints:
+        """Give the positions of the rows that are complete in the columns that are analysed."""
+        if not isinstance(self.sets.source, Imputations):
             raise PoolingError("Completed frames do not tell which cells were missing.")
+        original = self.sets.template
         used = self.spec.columns(original) if isinstance(self.spec.formula, str) else []
         used = [name for name in used or self.sets.source.methods if name in original]
         complete = original[used].notna().all(axis=1).to_numpy()
         rows = self.sets.rows[0] if self.sets.rows else np.arange(len(original))
-        rows = rows[complete[rows]]
+        return rows[complete[rows]]
+
+    def listwise(self) -> Any:
+        """Fit the complete rows."""
+        rows = self.complete_rows()
         if not len(rows):
             raise PoolingError("No row is complete in the columns that the analysis uses.")
         return Analysis(self.spec, Sets(self.sets.source, 1, [rows]), self.basis)[0]

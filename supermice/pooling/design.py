@@ -1,7 +1,7 @@
 """One basis for all the sets: a formula whose knots, centres and levels are learnt once."""
 
 from collections.abc import Hashable, Mapping
-from functools import cached_property, lru_cache
+from functools import cached_property
 from typing import Any
 
 import numpy as np
@@ -12,8 +12,6 @@ from supermice.arrays import Floats
 from supermice.exceptions import PoolingError, SettingError, unknown
 from supermice.formulas import Namespace, columns_in, parse
 from supermice.pooling.sets import Sets, plain
-
-_parse = lru_cache(parse)
 
 
 class Factor:
@@ -170,7 +168,7 @@ class Design:
     @cached_property
     def description(self) -> patsy.ModelDesc:
         """The formula's terms, made of factors with fixed states."""
-        parsed = _parse(self.formula)
+        parsed = parse(self.formula)
         if not parsed.lhs_termlist:
             raise SettingError(f'The formula {self.formula!r} has no outcome; write "y ~ x".')
         sides = []

@@ -2,7 +2,6 @@
 
 from collections import Counter
 from collections.abc import Hashable, Sequence
-from itertools import compress
 
 import numpy as np
 
@@ -93,7 +92,7 @@ def _check_estimable(stack: Stack, pieces: Sequence[Piece]) -> None:
 
 
 def _where(flags: np.ndarray, names: Sequence[Hashable]) -> str:
-    terms = list(compress(names, flags.any(axis=0)))
+    terms = [names[j] for j in np.flatnonzero(flags.any(axis=0))]
     return f"Terms {terms} in fits {(np.flatnonzero(flags.any(axis=1)) + 1).tolist()}"
 
 

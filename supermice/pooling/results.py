@@ -2,6 +2,7 @@
 
 import warnings
 from collections.abc import Iterable, Sequence
+from dataclasses import replace
 from functools import cached_property
 from types import SimpleNamespace
 from typing import Any
@@ -20,7 +21,7 @@ from supermice.pooling.describe import RSquared, pool_r_squared
 from supermice.pooling.estimates import Estimates, label
 from supermice.pooling.hypotheses import PooledTest
 from supermice.pooling.matching import notes_on, stack_pieces
-from supermice.pooling.rules import check_count
+from supermice.pooling.rules import EXTREME_LAMBDA, LEAST_DF, check_count
 from supermice.pooling.summary import Summary
 
 
@@ -37,6 +38,10 @@ def _not_pooled(name: str, why: str) -> Any:
 
 _NO_LIKELIHOOD = "each completed set has its own likelihood. Test nested models with compare()"
 _NO_RESIDUALS = "each completed set has its own residuals. Take them from a fit in results_list"
+_EXTREME = (
+    "Over 95% of the variance of {} comes from the missing data, so the result rests on the "
+    "imputation model. Look for far-out imputed values, or columns seldom observed together."
+)
 
 
 class MICEResults(Estimates, mice.MICEResults):
@@ -73,6 +78,14 @@ class MICEResults(Estimates, mice.MICEResults):
         self._pieces = list(pieces) or [read((params, normalized_cov_params))] * 2
         self._fits, first = fits, self._pieces[0]
         stack = stack_pieces(self._pieces, dfcom)
+        source = fits.sets.source if isinstance(fits, Analysis) else None
+        self.imputations = source if isinstance(source, Imputations) else None
+        lambdas = zip(first.names, stack.rubin.lambda_, strict=True)
+        extreme = [label(name) for name, lambda_ in lambdas if lambda_ > EXTREME_LAMBDA]
+        if extreme and isinstance(fits, Analysis) and self.imputations is not None:
+            spare = len(fits.complete_rows()) - len(first.names)
+            stack = replace(stack, least_df=min(LEAST_DF, max(spare, 0)))
+            notes = [*notes, _EXTREME.format(", ".join(extreme))]
         title = "Results: multiple imputation"
         Estimates.__init__(self, first.names, stack, title, {}, [*notes_on(self._pieces), *notes])
         self.scale = self._mean("scale")
@@ -87,8 +100,6 @@ class MICEResults(Estimates, mice.MICEResults):
         self.k_constant = first.k_constant
         self.endog_names, self.exog_names = first.outcome, list(map(label, first.names))
         self.converged = all(piece.converged is None or piece.converged for piece in self._pieces)
-        source = fits.sets.source if isinstance(fits, Analysis) else None
-        self.imputations = source if isinstance(source, Imputations) else None
         self._methods = {} if self.imputations is None else self.imputations.methods
         if not self.converged:
             warnings.warn(self.notes[0], SupermiceWarning, stacklevel=3)

@@ -9,6 +9,12 @@ from scipy import special
 from supermice.arrays import Floats
 from supermice.exceptions import PoolingError, SettingError
 
+#: Barnard and Rubin's observed-data df fall to zero as lambda nears 1, as if information were
+#: lost a row at a time. But one far-out imputed value can hold 99% of it, with all other rows
+#: intact, and the interval then spans many powers of ten. Past this lambda the df stop falling,
+#: once they are down to `LEAST_DF` and if the complete rows alone have that many.
+EXTREME_LAMBDA, LEAST_DF = 0.95, 3.0
+
 
 def check_count(m: int) -> None:
     """Refuse to pool fewer than two imputations."""
@@ -42,11 +48,14 @@ class Rubin:
         One row for each imputation and one column for each quantity.
     dfcom : float or ndarray
         The degrees of freedom that complete data would have.
+    least_df : float
+        The observed-data df that remain however near lambda is to 1.
     """
 
     estimates: Floats
     variances: Floats
     dfcom: Floats | float
+    least_df: float = 0.0
 
     @property
     def m(self) -> int:
@@ -87,8 +96,10 @@ class Rubin:
 
     @cached_property
     def df(self) -> Floats:
+        floor = np.minimum(self.least_df, observed_df(self.dfcom, EXTREME_LAMBDA))
+        observed = np.maximum(observed_df(self.dfcom, self.lambda_), floor)
         with np.errstate(divide="ignore"):
-            return 1 / (self.lambda_**2 / (self.m - 1) + 1 / observed_df(self.dfcom, self.lambda_))
+            return 1 / (self.lambda_**2 / (self.m - 1) + 1 / observed)
 
     @property
     def fmi(self) -> Floats:
@@ -157,15 +168,19 @@ class Stack:
     covariances : ndarray, shape (m, k, k)
         NaN where a covariance is not known.
     dfcom : ndarray, shape (k,)
+    least_df : float
+        As in `Rubin`.
     """
 
     estimates: Floats
     covariances: Floats
     dfcom: Floats
+    least_df: float = 0.0
 
     @cached_property
     def rubin(self) -> Rubin:
-        return Rubin(self.estimates, np.diagonal(self.covariances, axis1=1, axis2=2), self.dfcom)
+        variances = np.diagonal(self.covariances, axis1=1, axis2=2)
+        return Rubin(self.estimates, variances, self.dfcom, self.least_df)
 
     @property
     def within(self) -> Floats:
@@ -192,7 +207,8 @@ class Stack:
             jacobians @ np.where(unknown, 0, self.covariances) @ jacobians.swapaxes(-1, -2)
         )
         covariances[:, used @ unknown.any(axis=0) @ used.T] = np.nan
-        return Stack(values, covariances, np.where(used, self.dfcom, self.dfcom.max()).min(axis=1))
+        dfcom = np.where(used, self.dfcom, self.dfcom.max()).min(axis=1)
+        return Stack(values, covariances, dfcom, self.least_df)
 
     def linear(self, matrix: Floats, constants: Floats | float = 0.0) -> "Stack":
         """Give the stack of ``matrix @ estimates - constants``."""

@@ -5,7 +5,7 @@ import difflib
 import re
 from collections.abc import Callable, Hashable, Iterator, Mapping
 from dataclasses import dataclass
-from functools import lru_cache, partial
+from functools import partial
 from typing import Any, Literal
 
 import numpy as np
@@ -29,8 +29,6 @@ _COVARIANCE = ("cov_type", "cov_kwds")
 # linearmodels' additions to the formula language.
 PANEL_EFFECTS = re.compile(r"\+?\s*\b(Entity|Time|Fixed)Effects\b")
 INSTRUMENTS = re.compile(r"(?<=[+~])\s*\[([^~]*)~(.*)\](?=\s*(\+|$))")
-
-_factor_codes = lru_cache(factor_codes)
 
 
 class Function:
@@ -75,7 +73,7 @@ class Specification:
         keys = ["re_formula", "dep_data", "exog_precision_formula"]
         formulas = [self.patsy_formula, *map(self.init_kwds.get, keys)]
         formulas += (self.init_kwds.get("vc_formula") or {}).values()
-        codes = [code for f in formulas if f and isinstance(f, str) for code in _factor_codes(f)]
+        codes = [code for f in formulas if f and isinstance(f, str) for code in factor_codes(f)]
         subset = self.init_kwds.get("subset")
         return [*codes, subset] if isinstance(subset, str) else codes
 

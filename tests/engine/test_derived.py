@@ -1,5 +1,8 @@
 """Passive imputation and compositions."""
 
+import runpy
+from pathlib import Path
+
 import numpy as np
 import pandas as pd
 import pytest
@@ -7,6 +10,7 @@ import pytest
 from supermice import MICEData
 from supermice.exceptions import SettingError
 from tests.engine.frames import draws, hide, tangled
+from tests.reference.cases import FOLDERS, incomplete
 
 
 def body(n=300):
@@ -120,3 +124,16 @@ def test_parts_that_contradict_their_total_are_refused():
     data.set_composition(["a", "b", "c"], 3)
     with pytest.raises(SettingError, match="do not fit their total"):
         data.generate(1)
+
+
+@pytest.mark.skipif(not (FOLDERS[-1] / "data" / "boys.csv").exists(), reason="needs the boys data")
+def test_the_four_ways_to_impute_a_ratio_agree_and_only_one_breaks_its_rule():
+    example = runpy.run_path(str(Path(__file__).parents[2] / "docs" / "examples" / "ratio.py"))
+    table = example["compare"](incomplete("boys"))
+    assert np.ptp(table["mean"]) < 0.2 * table["std_error"].min()
+    assert (table["largest_mismatch"] > 1e-9).to_dict() == {
+        "POST": False,
+        "JAV": True,
+        "PASSIVE": False,
+        "PASSIVE2": False,
+    }

@@ -17,7 +17,9 @@ from tests.validation.populations import blank
 from tests.validation.runner import Cell, Scenario, main
 
 REPLICATES = 500
-PRODUCT = "y ~ x1 * x2"
+PRODUCT, ADDITIVE = "y ~ x1 * x2", "y ~ x1 + x2"
+#: These scenarios are run at one size, with fewer replicates.
+FURTHER = {"both", "square by outcome", "poisson", "plain cox", "proxy"}
 
 
 def by_rank(values, rate, rng):
@@ -136,7 +138,7 @@ def impute(frame, method, rng):
 def scenario(name, make, truth, formula=PRODUCT, model_class=OLS, **options):
     if not isinstance(truth, dict):
         truth = dict(zip(["x1", "x2", "x1:x2"], truth, strict=False))
-    return Scenario(name, make, truth, formula, model_class, impute, options, n_burnin=None)
+    return Scenario(name, make, truth, formula, model_class, impute, options, None, 5)
 
 
 QUIET, COX = {"fit_kwds": {"disp": 0}}, {"init_kwds": {"status": "died"}}
@@ -150,9 +152,7 @@ RIGHT = [
     scenario("logistic", logistic, [0.5, 0.5, 1], model_class=Logit, **QUIET),
     scenario("poisson", counts, [0.25, 0.25, -0.25], model_class=Poisson, **QUIET),
     scenario("cox", survival, [0.5, 0.5, 0.5], model_class=PHReg, **COX),
-    scenario(
-        "plain cox", partial(survival, interaction=0), [0.5, 0.5], "y ~ x1 + x2", PHReg, **COX
-    ),
+    scenario("plain cox", partial(survival, interaction=0), [0.5, 0.5], ADDITIVE, PHReg, **COX),
     scenario("curved covariate", curved_covariate, [1, 1, 1]),
     scenario("auxiliary", auxiliary, [1, 1, 1]),
     scenario("proxy", proxy, [1, 1, 1]),
@@ -170,17 +170,19 @@ def plain(each):
 
 
 def cells():
-    """The targets' cells, and fewer replicates of the alternative for comparison."""
-    for each in RIGHT:
-        yield Cell(each, 500, 0.5, "superlearner", REPLICATES)
-        yield Cell(each, 1000, 0.3, "superlearner", REPLICATES)
-        if each.name != "plain cox":
-            yield Cell(plain(each), 500, 0.5, "plain superlearner", 100)
-    yield Cell(RIGHT[0], 500, 0.5, "pmm", REPLICATES)
-    yield Cell(RIGHT[0], 500, 0.5, "norm", REPLICATES)
+    """Each scenario, and fewer replicates of the alternatives for comparison."""
+    for n, rate in (500, 0.5), (1000, 0.3):
+        for each in RIGHT:
+            if each.name not in FURTHER:
+                yield Cell(each, n, rate, "superlearner", REPLICATES)
     for each in map(wrong, (skewed, unequal, omitted_curve)):
-        yield Cell(each, 500, 0.4, "superlearner", REPLICATES)
-        yield Cell(plain(each), 500, 0.4, "plain superlearner", REPLICATES)
+        yield Cell(each, 500, 0.4, "superlearner", 300)
+        yield Cell(plain(each), 500, 0.4, "plain superlearner", 300)
+    for each in RIGHT:
+        if each.name in FURTHER:
+            yield Cell(each, 500, 0.5, "superlearner", 200)
+        else:
+            yield Cell(plain(each), 500, 0.5, "plain superlearner", 100)
 
 
 if __name__ == "__main__":

@@ -62,12 +62,13 @@ SCENARIOS = [
 ]
 CHAINED = scenario("three_columns", truth={"x1": 1, "x2": 1, "x3": 1}, formula="y ~ x1 + x2 + x3")
 
+#: These get the most replicates.
+CORE = {"linear", "outcome_driven", "missing_outcome", "unequal_variance", "threshold"}
+CORE |= {"nominal", "ordered", "logistic", "card"}
+
 CELLS = [
-    Cell(each, n, 0.5, method, replicates)
-    for each, replicates in [
-        *((each, 300) for each in SCENARIOS),
-        (replace(CHAINED, n_burnin=5), 100),
-    ]
+    Cell(each, n, 0.5, method, 1000 if each.name in CORE and method == "superlearner" else 200)
+    for each in (*SCENARIOS, replace(CHAINED, n_burnin=5))
     for n in ((1000,) if each.name == "clusters" else (100, 1000))
     for method in ("superlearner", "pmm", "norm")
 ]

@@ -131,7 +131,7 @@ def run_chain(plan: Plan, seed: int, number: int, cycles: range, cells: Cells) -
 
     chain = Chain(plan, cells, stream())
     trace, partner = np.empty((len(cycles), len(plan.steps), 3)), partners(plan)
-    learners = []
+    learners: list[Any] = []
     for cycle, moments in zip(cycles, trace, strict=True):
         place = f" in cycle {cycle + 1} of imputation {number + 1}"
         for j, step in enumerate(plan.cycle(cycle)):

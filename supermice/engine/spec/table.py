@@ -9,6 +9,7 @@ import pandas as pd
 
 from supermice.arrays import Bools, Floats
 from supermice.columns import Column, Labels, Numbers, is_usable, read_column
+from supermice.columns.sentinels import check_sentinels
 from supermice.exceptions import DataError
 
 MAX_COLUMNS = 1000
@@ -55,6 +56,12 @@ class Table:
         """Give the values of a column that may be learnt from."""
         values = self.values[name]
         return values[self.learn & ~np.isnan(values)]
+
+    def check_codes(self, literal: Collection[Hashable]) -> None:
+        """Refuse likely codes for missing values, except in the `literal` columns."""
+        for name in self.in_use:
+            if name not in literal and self.columns[name].kind == "numeric":
+                check_sentinels(name, self.values[name])
 
     def cluster_codes(self, name: Hashable) -> Floats:
         """Number the distinct values of a complete column in order of appearance."""
