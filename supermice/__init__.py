@@ -17,6 +17,7 @@ from supermice.diagnostics import (
     quickpred,
 )
 from supermice.engine.imputations import Imputations
+from supermice.ensemble.learner import Learner, Task
 from supermice.methods.base import ClassFit, Fit, Method
 from supermice.methods.registry import get_method, method_names, register_method
 from supermice.model import MICE
@@ -36,10 +37,12 @@ __all__ = [
     "Estimates",
     "Fit",
     "Imputations",
+    "Learner",
     "MICEData",
     "MICEResults",
     "Method",
     "PatsyFormula",
+    "Task",
     "ampute",
     "calibration",
     "compare_fits",
