@@ -2,6 +2,7 @@
 
 from statsmodels.imputation.mice import PatsyFormula
 
+from supermice import plots
 from supermice.data import MICEData
 from supermice.diagnostics import (
     ampute,
@@ -13,12 +14,11 @@ from supermice.diagnostics import (
     flux,
     md_pairs,
     md_pattern,
-    plots,
     quickpred,
 )
 from supermice.engine.imputations import Imputations
 from supermice.ensemble.learner import Learner, Task
-from supermice.methods.base import ClassFit, Fit, Method
+from supermice.methods.base import ClassFit, Fit, Method, Target
 from supermice.methods.registry import get_method, method_names, register_method
 from supermice.model import MICE
 from supermice.pooling import (
@@ -42,6 +42,7 @@ __all__ = [
     "MICEResults",
     "Method",
     "PatsyFormula",
+    "Target",
     "Task",
     "ampute",
     "calibration",

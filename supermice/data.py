@@ -9,6 +9,7 @@ from numpy.random import RandomState
 from statsmodels.imputation import mice
 
 from supermice.columns import copy_frame
+from supermice.conversion import imputer_arguments, incomplete_frame
 from supermice.engine.imputations import Imputations
 from supermice.engine.planning import arguments
 from supermice.engine.planning.arguments import Names, read_names
@@ -21,7 +22,7 @@ from supermice.engine.spec.table import check_frame
 from supermice.engine.substantive import Substantive
 from supermice.engine.workspace import Workspace
 from supermice.exceptions import SettingError
-from supermice.inherited import Inherited, imputer_arguments, incomplete_frame
+from supermice.inherited import Inherited
 from supermice.methods.base import Method
 from supermice.methods.model_matching import ModelMatching
 from supermice.methods.options import check_count
@@ -63,7 +64,8 @@ class MICEData(Inherited):
     Attributes
     ----------
     data : DataFrame
-        The current completed frame. Edits to it are taken up by the next call.
+        The current completed frame. Edits to it are taken up by the next call. A column that is
+        added to it is not a default predictor, and does not follow later imputations.
 
     Examples
     --------

@@ -38,10 +38,17 @@ class FallbackWarning(SupermiceWarning):
     """A learner or a fit failed and something simpler took its place."""
 
 
+#: Our methods under Stata's names.
+_ELSEWHERE = {"regress": "norm", "logit": "logreg", "mlogit": "polyreg", "ologit": "polr"}
+_ELSEWHERE |= {"nbreg": "negbin", "mvn": "joint"}
+
+
 def unknown(what: str, given: object, valid: Iterable[object]) -> SettingError:
     """Build the error for a misspelt name: what came, the nearest match and all that is valid."""
     choices = list(valid)
     near = difflib.get_close_matches(str(given), [str(choice) for choice in choices], n=1)
+    if _ELSEWHERE.get(str(given), ...) in choices:
+        near = [_ELSEWHERE[str(given)]]
     hint = f" Did you mean {near[0]!r}?" if near else ""
     listed = ", ".join(map(repr, choices)) or "none"
     return SettingError(f"Unknown {what} {given!r}.{hint} Valid: {listed}.")

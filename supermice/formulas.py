@@ -48,11 +48,17 @@ def factor_codes(formula: str) -> list[str]:
 def syntax(code: str) -> ast.expr:
     """Parse one Python expression."""
     try:
-        return ast.parse(code.strip(), mode="eval").body
+        tree = ast.parse(code.strip(), mode="eval").body
     except SyntaxError as error:
-        raise SettingError(
-            f'Cannot read the expression {code!r}. Write an unusual column name as Q("name").'
-        ) from error
+        advice = 'Write an unusual column name as Q("name").'
+        if code.strip() == ".":
+            advice = "There is no dot for all the columns: list them."
+        raise SettingError(f"Cannot read the expression {code!r}. {advice}") from error
+    for node in ast.walk(tree) if "^" in code else ():
+        match node:
+            case ast.BinOp(op=ast.BitXor(), right=ast.Constant()):
+                raise SettingError(f"In {code!r}, ^ is Python's exclusive or. For a power use **.")
+    return tree
 
 
 def name_in(node: ast.AST) -> Hashable | None:

@@ -20,7 +20,7 @@ from supermice.pooling.analysis import Analysis
 from supermice.pooling.estimates import label
 from supermice.pooling.matching import stack_pieces
 from supermice.pooling.results import MICEResults
-from supermice.pooling.rules import check_count, check_dfcom
+from supermice.pooling.rules import check_dfcom, check_poolable
 from supermice.pooling.sets import Frames, Sets
 from supermice.pooling.specification import Function, Specification, names_for
 
@@ -211,6 +211,7 @@ class MICE(mice.MICE):
         n_jobs: int | None = None,
         progress: bool | None = None,
         cv: float = 0.05,
+        **misplaced: Any,
     ) -> AnalysisResults:
         """Impute in independent chains, fit the model to each completed set, and pool.
 
@@ -220,8 +221,9 @@ class MICE(mice.MICE):
             Each chain runs ``max(n_burnin, n_skip + 1)`` cycles. By default it runs 10, and more
             if the chains have not mixed.
         n_imputations : int or "auto", optional
-            By default 20, or all the sets where the data are already imputed. With "auto", sets
-            are added until the standard errors would replicate (von Hippel 2020).
+            By default 20, or all the sets where the data are already imputed; if those are too few,
+            more chains are run. With "auto", sets are added until the standard errors would
+            replicate (von Hippel 2020).
         n_jobs : int, optional
             The processes that impute. The result does not depend on it.
         progress : bool, optional
@@ -229,6 +231,12 @@ class MICE(mice.MICE):
         cv : float
             For "auto": the coefficient of variation that the standard errors may have.
         """
+        if misplaced:
+            raise TypeError(
+                f"fit() does not take {list(misplaced)}. It takes n_burnin (the cycles), "
+                "n_imputations, n_jobs, progress and cv. Give the seed as MICE(..., rng=), and "
+                'the options of the analysis as MICE(..., fit_kwds={"cov_type": ...}).'
+            )
         auto = n_imputations == "auto"
         count = None if auto else n_imputations
         if count is not None:
@@ -236,7 +244,7 @@ class MICE(mice.MICE):
                 raise SettingError(
                     f'n_imputations must be a whole number or "auto", not {count!r}.'
                 )
-            check_count(int(count))
+            check_poolable(int(count))
         if not 0 < cv < 1:
             raise SettingError(f"cv must lie between 0 and 1, not {cv}.")
         spec, source = self._specify(), self.data
@@ -254,7 +262,7 @@ class MICE(mice.MICE):
             )
 
         wanted = int(count or len(source))
-        check_count(wanted)
+        check_poolable(wanted)
         while True:
             if wanted > len(source):
                 source = _extended(source, wanted, n_jobs, progress)

@@ -1,15 +1,19 @@
 """Put values into, and take them out of, some rows of a column without changing its dtype."""
 
+from typing import TypeVar
+
 import numpy as np
 import pandas as pd
 
 from supermice.arrays import Ints
 
+T = TypeVar("T", pd.DataFrame, pd.Series)
+
 _COPY_ON_WRITE = int(pd.__version__.split(".")[0]) >= 3
 
 
-def copy_frame(frame: pd.DataFrame) -> pd.DataFrame:
-    """Give a frame that can be changed freely. From pandas 3, that costs no memory until it is."""
+def copy_frame(frame: T) -> T:
+    """Give a frame or column to change freely. From pandas 3, that costs no memory until it is."""
     return frame.copy(deep=not _COPY_ON_WRITE)
 
 

@@ -44,6 +44,13 @@ class Labels:
     def _codes(self) -> dict[Any, float]:
         return {level: float(code) for code, level in enumerate(self.levels)}
 
+    @cached_property
+    def level_numbers(self) -> Floats:
+        """The number that each code stands for: its level if that is one, or else the code."""
+        if self.numbers is None:
+            return np.arange(len(self.levels), dtype=float)
+        return self.numbers.encode(self.levels)
+
     def encode(self, series: pd.Series) -> Floats:
         """Give codes as floats: NaN where missing, and -1 for a value that is not a level."""
         positions, values = pd.factorize(series)
@@ -81,7 +88,7 @@ class Labels:
         """Give the values as an expression sees them: numbers, booleans or a categorical."""
         codes = values.astype(np.intp)
         if self.numbers is not None:
-            return self.numbers.view(self.numbers.encode(self.levels)[codes])
+            return self.numbers.view(self.level_numbers[codes])
         if pd.api.types.infer_dtype(self.levels) == "boolean":
             return pd.Series(self.levels.to_numpy(dtype=bool)[codes])
         if isinstance(self.levels.dtype, pd.CategoricalDtype):

@@ -30,7 +30,7 @@ class Numbers:
     def encode(self, series: pd.Series) -> Floats:
         """Give floats, NaN where missing. They may share memory with `series`."""
         if isinstance(series.dtype, np.dtype) and series.dtype.kind != "O":
-            return series.to_numpy(dtype=float)
+            return np.ascontiguousarray(series, dtype=float)
         return series.to_numpy(dtype=float, na_value=np.nan)
 
     def snap(self, values: Floats) -> Floats:

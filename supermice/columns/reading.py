@@ -4,12 +4,13 @@ from collections.abc import Hashable
 
 import numpy as np
 import pandas as pd
+from pandas.io.stata import StataMissingValue
 
 from supermice.arrays import Bools, Floats
 from supermice.columns.kinds import Kind
 from supermice.columns.labels import Labels, read_labels
 from supermice.columns.numbers import Decimals, Numbers, Periods, read_times
-from supermice.columns.text import check_text, is_identifier
+from supermice.columns.text import check_categories, check_text, is_identifier
 from supermice.exceptions import DataError
 
 Column = Numbers | Labels
@@ -92,12 +93,19 @@ def is_usable(series: pd.Series) -> bool:
     try:
         codes, distinct = pd.factorize(series)
     except (TypeError, NotImplementedError) as error:
+        if any(isinstance(value, StataMissingValue) for value in series):
+            raise DataError(
+                f"Column {name!r} holds Stata's missing values as objects. Read the file without "
+                "convert_missing=True, and they become NaN."
+            ) from error
         raise DataError(
             f"Column {name!r} holds lists or other compound values. List it in passthrough=."
         ) from error
     counts = pd.Series(np.bincount(codes[codes >= 0]), index=pd.Index(list(distinct), dtype=object))
     declared = isinstance(series.dtype, pd.CategoricalDtype)
-    if not declared:
+    if declared:
+        check_categories(name, list(counts.index))
+    else:
         check_text(name, counts)
     incomplete = bool((codes < 0).any())
     if not is_identifier(counts) or (declared and incomplete):

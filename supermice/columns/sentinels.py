@@ -7,21 +7,24 @@ import numpy as np
 from supermice.arrays import Floats
 from supermice.exceptions import DataError
 
+#: 7, 8 and 9; 97, 98 and 99; and so on. Then 66, 77 and 88; 666, 777 and 888; and so on.
 _HIGH = [10.0**digits - less for digits in range(1, 10) for less in (1, 2, 3)]
-_LOW = [*(-code for code in _HIGH), -77.0, -88.0, -777.0, -888.0, -8888.0, *range(-6, 0)]
+_HIGH += [float(digit * count) for count in range(2, 10) for digit in "678"]
+_HIGH += [9.99, 9.999, 99.9, 99.99, 999.9, 999.99, 9999.9]
+_LOW = [*(-code for code in _HIGH), *range(-6, 0)]
 
 
 def check_sentinels(name: Hashable, values: Floats) -> None:
-    """Refuse a column that ends in such codes, if they are repeated and stand apart."""
+    """Refuse a column that ends in such codes, if they stand apart: the rarer, the further."""
     if np.fmin.reduce(values) not in _LOW and np.fmax.reduce(values) not in _HIGH:
         return
     distinct, counts = np.unique(values[~np.isnan(values)], return_counts=True)
     found = [*_codes(-distinct[::-1], counts[::-1], _LOW, -1), *_codes(distinct, counts, _HIGH, 1)]
     if found:
         rest = distinct[~np.isin(distinct, found)]
-        codes = ", ".join(f"{code:.0f}" for code in sorted(found))
+        codes = ", ".join(f"{code:.10g}" for code in sorted(found))
         raise DataError(
-            f"Column {name!r} has {codes} in several rows, apart from its other values "
+            f"Column {name!r} has {codes}, apart from its other values "
             f"({rest[0]:g} to {rest[-1]:g}), like a code for a missing value. Replace such codes "
             f"with NaN, or say that they are real values with literal=[{name!r}]."
         )
@@ -38,7 +41,7 @@ def _codes(values: Floats, counts: np.ndarray, usual: list[float], sign: int) ->
             continue
         gap, span, rows = values[first] - rest[-1], np.ptp(rest), counts[first:].max()
         far, near = max(2 * span, 20), max(0.6 * max(span, rest[-1]), 3)
-        apart = (rows >= 2 and gap > far) or (rows >= 6 and gap >= near)
+        apart = gap > (far if rows > 1 else 5 * far) or (rows >= 6 and gap >= near)
         if sign < 0 and rest[-1] <= 0 and rows >= 6:
             # An amount that is otherwise never negative, and has no such rows just above zero.
             small = counts[(values < 0) & (values >= -values[-1])].sum()

@@ -4,6 +4,7 @@ import re
 import unicodedata
 from collections import defaultdict
 from collections.abc import Hashable, Iterable
+from numbers import Real
 
 import pandas as pd
 
@@ -14,6 +15,7 @@ _NUMBER = re.compile(
 )
 _DATE = re.compile(r"\d{1,4}[-/.]\d{1,2}[-/.]\d{1,4}([ T]\d.*)?")
 _GAPS = {"", ".", "..", "?", "-", "--", "na", "n/a", "n.a.", "#n/a", "<na>", "nan", "nat", "null"}
+_GAPS |= {"missing", ".a", ".b", ".c", ".d", "-9", "-99", "-999"}
 _AS_LABELS = 'To keep the values as they are, give the column the dtype "category".'
 
 
@@ -60,6 +62,17 @@ def check_text(name: Hashable, counts: pd.Series) -> None:
         raise DataError(
             f"Column {name!r} holds dates as text: {_show(values, 3)}. Convert it with "
             f"pandas.to_datetime. {_AS_LABELS}"
+        )
+
+
+def check_categories(name: Hashable, levels: list[object]) -> None:
+    """Refuse numbers of which only some have labels, as Stata's and SPSS's files give them."""
+    labels = [level for level in levels if isinstance(level, str)]
+    if labels and sum(isinstance(level, Real) for level in levels) > max(len(labels), 2):
+        raise DataError(
+            f"Column {name!r} has numbers as categories, among the labels {_show(labels)}. Read "
+            "the file with convert_categoricals=False to get the numbers, and replace any code "
+            "for a missing value with NaN. If they are categories, make them all text."
         )
 
 

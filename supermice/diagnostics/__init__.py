@@ -1,6 +1,5 @@
 """Patterns, convergence, plausibility, sensitivity and the report. `plots` draws their numbers."""
 
-from supermice.diagnostics import plots
 from supermice.diagnostics.amputation import ampute
 from supermice.diagnostics.chains import convergence
 from supermice.diagnostics.comparison import compare_imputed, compare_incomplete
@@ -19,6 +18,5 @@ __all__ = [
     "flux",
     "md_pairs",
     "md_pattern",
-    "plots",
     "quickpred",
 ]

@@ -5,6 +5,7 @@ import pandas as pd
 
 from supermice.arrays import Bools, Floats, Ints
 from supermice.diagnostics.variables import as_index, missing_cells
+from supermice.engine.planning.ordering import patterns
 
 _CHUNK = 20_000
 
@@ -12,10 +13,8 @@ _CHUNK = 20_000
 def distinct_patterns(missing: Bools) -> tuple[Ints, Bools, Ints]:
     """Give the columns' order, fewest missing first, and the patterns in it with their counts."""
     order = np.argsort(missing.sum(axis=0), kind="stable")
-    packed = np.ascontiguousarray(np.packbits(missing[:, order], axis=1))
-    keys = packed.view(np.dtype((np.void, packed.shape[1]))).ravel()
-    _, first, counts = np.unique(keys, return_index=True, return_counts=True)
-    return order, missing[first][:, order], counts
+    distinct, which = patterns(missing[:, order].T)
+    return order, distinct, np.bincount(which)
 
 
 def md_pattern(data: pd.DataFrame) -> pd.DataFrame:

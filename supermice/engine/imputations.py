@@ -53,6 +53,8 @@ class Imputations(Sequence[pd.DataFrame]):
     def __getitem__(self, i: int | slice) -> pd.DataFrame | list[pd.DataFrame]:
         if isinstance(i, slice):
             return [self[j] for j in range(len(self))[i]]
+        if isinstance(i, str):
+            raise SettingError(f"Sets are numbered. For a column's cells, call imputed({i!r}).")
         return self._store.frame(range(len(self))[i])
 
     def __iter__(self) -> Iterator[pd.DataFrame]:
@@ -129,8 +131,10 @@ class Imputations(Sequence[pd.DataFrame]):
     def notes(self, analysis: Substantive | None = None) -> list[str]:
         """Give what a summary of `analysis` must say about these imputations."""
         notes, fallbacks = list(self.record.notes), self.record.fallbacks()
+        if not self.record.methods:
+            notes.append("No value was missing, so nothing was imputed.")
         if analysis is not None and analysis.formula:
-            notes += self.record.doubts(analysis, self._store.base.columns)
+            notes += self.record.doubts(analysis, self._store.base)
         return [*notes, tell(fallbacks)] if fallbacks else notes
 
     @property
@@ -210,10 +214,11 @@ class Imputations(Sequence[pd.DataFrame]):
         ours, theirs = self.record, other.record
         if not self.original.equals(other.original):
             raise SettingError("Imputations can be joined only if they are of the same frame.")
-        if self.methods != other.methods or ours.compatible_with != theirs.compatible_with:
+        made = ("methods", "options", "plan", "compatible_with")
+        if any(getattr(ours, field) != getattr(theirs, field) for field in made):
             raise SettingError(
                 f"Imputations by different methods cannot be joined: {self.methods} and "
-                f"{other.methods}, or they were made for different analysis formulas."
+                f"{other.methods}, or they differ in their settings or their analysis formulas."
             )
         if self is other or set(ours.seeds) & set(theirs.seeds):
             raise SettingError("These imputations come from the same seed, so they would repeat.")
@@ -229,15 +234,27 @@ class Imputations(Sequence[pd.DataFrame]):
             check_frame(result)
             return result
 
-        try:
-            # Only to learn which cells of new columns rest on missing values.
-            with np.errstate(all="ignore"):
-                original = apply(self.original)
-        except Exception:
-            original = self.original
-        store = store_frames(map(apply, self), original)
+        store = store_frames(map(apply, self), self._transformed_gaps(apply))
         methods = {name: self.methods.get(name, "derived") for name in store.cells}
         return Imputations(store, replace(self.record, methods=methods))
+
+    def _transformed_gaps(self, apply: Callable[[pd.DataFrame], pd.DataFrame]) -> pd.DataFrame:
+        """Give the first set transformed, with NaN in every row that lacks a source of a column.
+
+        A column's sources are those that change it when their imputed cells are swapped for others.
+        """
+        first, result = self[0], apply(self[0])
+        gaps = np.zeros(result.shape, dtype=bool)
+        for name, rows in self._store.rows.items():
+            swapped = first.copy()
+            swapped.isetitem(first.columns.get_loc(name), self.column(name, -1))
+            changed, lacking = apply(swapped), result.index.isin(first.index[rows])
+            if result.index.equals(first.index):
+                lacking = np.isin(np.arange(len(first)), rows)
+            for j, (other, values) in enumerate(result.items()):
+                if other == name or not values.equals(changed.get(other)):
+                    gaps[:, j] |= lacking
+        return pd.DataFrame(np.where(gaps, np.nan, 0), result.index, result.columns)
 
     def to_long(self, include_original: bool = False) -> pd.DataFrame:
         """Stack the sets as R does: ``.imp`` numbers them, and ``.id`` their rows, both from 1.

@@ -1,5 +1,6 @@
 """How a set of imputations was made."""
 
+import re
 import warnings
 from collections import Counter
 from collections.abc import Collection, Hashable, Iterator, Mapping
@@ -11,6 +12,7 @@ import pandas as pd
 from supermice.arrays import Floats
 from supermice.engine.substantive import Substantive
 from supermice.exceptions import FallbackWarning, user_frame
+from supermice.formulas import columns_in, factor_codes
 
 LEARNER_FIELDS = ["imputation", "column", "learner", "weight", "risk"]
 EVENT_FIELDS = ["imputation", "column", "message", "count"]
@@ -72,15 +74,22 @@ class Record:
             seeds=list(dict.fromkeys(self.seeds + other.seeds)),
         )
 
-    def doubts(self, analysis: Substantive, columns: Collection[Hashable]) -> Iterator[str]:
-        """Yield a warning of the terms of an analysis that these imputations were not made for."""
+    def doubts(self, analysis: Substantive, frame: pd.DataFrame) -> Iterator[str]:
+        """Yield warnings of the terms of an analysis that these imputations were not made for."""
+        columns = frame.columns
+        codes = factor_codes(analysis.formula)
+        used = columns_in(codes, [*columns, *filter(None, frame.index.names)])
+        yield from self._unrelated(used, frame.index.names)
         derived = {row[0]: row[4] for row in self.plan if row[3] == "derived"}
         made_for = Substantive(self.compatible_with or "1", None)
         covered = [{*codes} for codes in made_for.terms.values()]
         same_outcome = made_for.response == analysis.response
+        exposed = analysis.curved(columns, derived)
+        if analysis.is_cox:
+            exposed = {t: columns_in(own, columns) for t, own in analysis.terms.items()} | exposed
         terms = [
             term
-            for term, names in analysis.curved(columns, derived).items()
+            for term, names in exposed.items()
             if (imputed := self.methods.keys() & names)
             and not (
                 same_outcome
@@ -93,6 +102,36 @@ class Record:
                 f"These terms may be biased, most likely towards zero: {', '.join(terms)}. Their "
                 "columns were not imputed compatibly with this model, as MICE(formula, model, "
                 "data).generate() does where it can."
+            )
+
+    def _unrelated(self, used: list[Hashable], levels: Collection[Hashable]) -> Iterator[str]:
+        """Yield a warning if an analysed column was imputed without regard to another."""
+        # A column's predictors, and the remarks that name its groups and conditions.
+        told = {row[0]: f"{row[4]} {row[5]}" for row in self.plan}
+        known = [
+            n for n in used if (n in levels or n in told) and "constant" not in told.get(n, "")
+        ]
+
+        def reads(name: Hashable, other: Hashable) -> bool:
+            pattern = rf"(?<![\w.]){re.escape(str(other))}(?![\w])"
+            return name in self.compatible or bool(re.search(pattern, told.get(name, "")))
+
+        pairs = [
+            f"{name} without {', '.join(absent)}"
+            for name in known
+            if name in self.traced
+            if (
+                absent := [
+                    str(other)
+                    for other in known
+                    if other != name and not (reads(name, other) or reads(other, name))
+                ]
+            )
+        ]
+        if pairs:
+            yield (
+                f"These were imputed without a variable of the analysis, which pulls their "
+                f"association towards zero: {'; '.join(pairs)}. Make it a column and a predictor."
             )
 
     def fallbacks(self) -> Counter[tuple[Hashable, str]]:

@@ -7,6 +7,8 @@ from dataclasses import dataclass, field
 from functools import cached_property
 from typing import Any, Literal
 
+from statsmodels.duration.hazard_regression import PHReg
+
 from supermice.formulas import Namespace, columns_in, name_in, parse, syntax
 
 _UNBENT = {"I", "C", "center", "standardize", "scale"}
@@ -47,6 +49,17 @@ class Substantive:
         """The expressions of each term on the right, but for the intercept."""
         terms = parse(self.formula).rhs_termlist
         return {term.name(): [f.code for f in term.factors] for term in terms if term.factors}
+
+    @property
+    def is_cox(self) -> bool:
+        """Whether the model is one of proportional hazards."""
+        return isinstance(self.model_class, type) and issubclass(self.model_class, PHReg)
+
+    @property
+    def condition(self) -> str:
+        """The expression that selects the rows to analyse, if there is one."""
+        subset = self.init_kwds.get("subset")
+        return subset if isinstance(subset, str) else ""
 
     def curved(
         self, columns: Collection[Hashable], derived: Mapping[Hashable, str]

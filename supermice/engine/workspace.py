@@ -41,7 +41,7 @@ class Workspace:
 
     def __init__(self, frame: pd.DataFrame, learn: Bools, settings: Settings) -> None:
         self._learn, self.settings = learn, settings
-        self._read(frame.copy())
+        self._read(copy_frame(frame))
         if not settings.predictors:
             check_width(self.table, [n for n in self.table.in_use if n not in settings.exclude])
 
@@ -129,6 +129,9 @@ class Workspace:
                 "Rows or columns of MICEData.data were dropped or moved, so its missing cells are "
                 "no longer known. Make a new MICEData from the changed frame."
             )
+        # A new column may have been computed from today's imputations, and would hold them fast.
+        added = [name for name in data.columns if name not in self.original.columns]
+        self.settings = replace(self.settings, exclude=(*self.settings.exclude, *added))
         frame = data.copy()
         for name, missing in self.table.missing.items():
             frame.isetitem(frame.columns.get_loc(name), blank(frame[name], np.flatnonzero(missing)))

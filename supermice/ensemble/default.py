@@ -10,9 +10,9 @@ from scipy.special import expit
 
 from supermice.arrays import Floats, Ints
 from supermice.ensemble.families import Family, Probability, softplus
+from supermice.ensemble.inputs import Inputs, Standardiser
 from supermice.ensemble.learner import Learner, Task
 from supermice.ensemble.penalised import Response
-from supermice.ensemble.predictors import Predictors, Standardiser
 from supermice.ensemble.smoothers import NAMES, UNLIMITED, Drawn, draw_smoothers, grow
 from supermice.ensemble.stack import Stack, cross_fit, losses, make_folds, weigh
 
@@ -81,7 +81,7 @@ def fit_default_stack(
     others: Mapping[str, Learner],
     rng: Generator,
     *,
-    predictors: Predictors,
+    predictors: Inputs,
     limits: tuple[float, float] = UNLIMITED,
     n_folds: int = 10,
     discrete: bool = False,
@@ -95,7 +95,7 @@ def fit_default_stack(
         Its weights are the bootstrap's. Every class must occur.
     others : mapping
     rng : Generator
-    predictors : Predictors
+    predictors : Inputs
         From the rows of `task` and those to be predicted.
     limits : pair of float
         The least and greatest possible values of a number.
@@ -140,7 +140,7 @@ class _Rows:
 
     task: Task
     folds: Ints
-    predictors: Predictors
+    predictors: Inputs
     pure: bool
 
     def fit_numbers(self, limits: tuple[float, float], rng: Generator) -> tuple[_Means, Floats]:

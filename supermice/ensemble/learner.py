@@ -29,15 +29,12 @@ class Task:
         Positive, with mean near 1.
     n_classes : int
         0 for a numeric target.
-    ordered : bool
-        Whether the classes have an order.
     """
 
     y: Floats
     X: Floats
     weights: Floats
     n_classes: int = 0
-    ordered: bool = False
 
     def rows(self, keep: Bools | Ints) -> "Task":
         """Give the same task on some of the rows."""

@@ -112,13 +112,7 @@ class Hessian:
     def noise(self, rng: Generator) -> Floats:
         """Draw from the normal distribution whose covariance is the inverse."""
         normal = rng.standard_normal((len(self.penalty), len(self._contrasts)))
-        if self._dense:
-            return solve_triangular(self.factor.T, normal.ravel()).reshape(normal.shape)
-        # A simulated score has covariance H, so solving for it leaves the inverse of H.
-        score = np.sqrt(self.fitted) * rng.standard_normal(self.fitted.shape)
-        score -= self.fitted * score.sum(axis=1, keepdims=True)
-        score = self.design.T @ (np.sqrt(self.weights[:, None]) * score) @ self._contrasts.T
-        return self.solve(score + np.sqrt(self.penalty[:, None]) * normal, 1e-4)
+        return solve_triangular(self.factor.T, normal.ravel()).reshape(normal.shape)
 
 
 @dataclass(frozen=True)

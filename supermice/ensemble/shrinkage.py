@@ -125,22 +125,15 @@ class Lasso(_Penalised):
 
 def _least_squares_path(moments: Floats, p: int, penalties: Floats) -> Floats:
     """Trace each target's lasso from the covariances of `p` predictors and the targets."""
-    gram, paths = moments[:p, :p].copy(), []
-    gram[np.diag_indices(p)] += 1e-10
+    # Any rows with these moments give the same path, and p of them are enough.
+    sizes, axes = np.linalg.eigh(moments[:p, :p])
+    roots, paths = np.sqrt(np.maximum(sizes, 1e-10)), []
+    X = np.asfortranarray(np.sqrt(p) * roots[:, None] * axes.T)
     for target in range(p, len(moments)):
-        # Given the moments of one notional row, the solver reads no more of X and y than
-        # their shapes and the target's sum of squares.
-        y = np.sqrt(np.maximum(moments[target, target, None], 1e-12))
+        y = np.sqrt(p) * (moments[:p, target] @ axes) / roots
         with warnings.catch_warnings():
             warnings.simplefilter("ignore", ConvergenceWarning)
-            fit = lasso_path(
-                np.zeros((1, p)),
-                y,
-                alphas=penalties,
-                precompute=gram,
-                Xy=moments[:p, target].copy(),
-                check_input=False,
-            )
+            fit = lasso_path(X, y, alphas=penalties, precompute=False, check_input=False)
         paths.append(fit[1])
     return np.array(paths)
 

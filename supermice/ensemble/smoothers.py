@@ -2,16 +2,17 @@
 
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass, replace
+from functools import partial
 
 import numpy as np
 from numpy.random import Generator
 
 from supermice.arrays import Floats, Ints
 from supermice.ensemble.families import Limited, Probability
+from supermice.ensemble.inputs import Inputs
 from supermice.ensemble.penalised import Design, Noise, Prior, Response, Smooth, fit_smooth
-from supermice.ensemble.predictors import Predictors
 from supermice.ensemble.search import find_curves, find_products, find_rules, strongest
-from supermice.ensemble.terms import Curves, Factors, Logarithms, quantiles
+from supermice.ensemble.terms import Curves, Factors, Logarithms, in_chunks, quantiles
 
 NAMES = ("linear", "splines", "interactions", "thresholds")
 UNLIMITED = (-np.inf, np.inf)
@@ -57,7 +58,7 @@ class Basis:
 
 
 def grow(
-    predictors: Predictors,
+    predictors: Inputs,
     inputs: Floats,
     response: Response,
     rng: Generator,
@@ -83,7 +84,7 @@ def grow(
     logarithms = Logarithms.on(predictors.grid, columns)
     additive = linear
     if len(curves.columns):
-        bends = Design(curves(inputs), curves.blocks, _curve_priors(curves, bent))
+        bends = Design(in_chunks(curves, inputs), curves.blocks, _curve_priors(curves, bent))
         additive = _extend(linear, bends + Design.of(logarithms(inputs), _LOGARITHM))
     basis = Basis((curves, logarithms))
     yield basis, additive
@@ -102,8 +103,8 @@ def grow(
         products = find_products(
             additive, inputs, Factors.on(predictors.grid, ranked, n_squares), room, rng
         )
-        bends = Design(link(inputs), link.blocks, (_INDEX,) * len(set(link.blocks)))
-        joint = _extend(additive, bends + Design.of(products(inputs), _PRODUCT))
+        bends = Design(in_chunks(link, inputs), link.blocks, (_INDEX,) * len(set(link.blocks)))
+        joint = _extend(additive, bends + Design.of(in_chunks(products, inputs), _PRODUCT))
         basis = replace(basis, later=(link, products))
     yield basis, joint
     if n < 40:
@@ -131,7 +132,7 @@ def _curve_priors(curves: Curves, bent: Ints) -> tuple[Prior, ...]:
     return tuple(prior._replace(ceiling=share * prior.ceiling) for prior in priors)
 
 
-def _slope_priors(predictors: Predictors, n: int) -> tuple[Prior, ...]:
+def _slope_priors(predictors: Inputs, n: int) -> tuple[Prior, ...]:
     """Shrinking a slope biases the analysis, so it starts only as the predictors crowd the rows.
 
     A predictor with many levels is shrunk as a random effect, and so hardly crowds the others.
@@ -145,7 +146,7 @@ def _slope_priors(predictors: Predictors, n: int) -> tuple[Prior, ...]:
 
 
 def _fit_linear(
-    predictors: Predictors, inputs: Floats, response: Response, limits: tuple[float, float], n: int
+    predictors: Inputs, inputs: Floats, response: Response, limits: tuple[float, float], n: int
 ) -> Smooth:
     """Fit the main effects, under a link that respects the `limits` if predictions near them."""
     design = Design(inputs, predictors.blocks, _slope_priors(predictors, n))
@@ -170,7 +171,7 @@ class Drawn:
     coefficients: Floats
 
     def __call__(self, inputs: Floats) -> Floats:
-        return self.basis.predict(self.coefficients, inputs)
+        return in_chunks(partial(self.basis.predict, self.coefficients), inputs)
 
 
 def draw_smoothers(

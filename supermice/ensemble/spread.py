@@ -7,13 +7,15 @@ from numpy.random import Generator
 
 from supermice.arrays import Floats, Ints
 from supermice.ensemble.families import Variance
+from supermice.ensemble.inputs import Inputs, Standardiser
 from supermice.ensemble.penalised import Design, Noise, Prior, Response, fit_smooth
-from supermice.ensemble.predictors import Predictors, Standardiser
 from supermice.ensemble.search import strongest
 from supermice.ensemble.terms import Factors, quantiles
 
 #: Squared residuals count for at most this multiple of their mean, so that outliers do not rule.
 _LARGEST = 12
+#: Residuals so capped cannot show a log standard deviation further than this from its mean.
+_REACH = 2.0
 
 
 @dataclass(frozen=True)
@@ -36,7 +38,7 @@ class Spread:
 
 
 def draw_spread(
-    predictors: Predictors,
+    predictors: Inputs,
     X: Floats,
     predictions: Floats,
     residuals: Floats,
@@ -63,5 +65,7 @@ def draw_spread(
     fit = fit_smooth(design, Response(squares, Variance(), np.array([0, n])))
     coefficients = fit.draw(Noise.of(bootstrap, len(terms) + 1, rng, pure=False))[1:] / 2
     link = coefficients @ design.values[1:] + coefficients @ means[terms]
-    limits = (link.min() - 0.3, link.max() + 0.3)
-    return Spread(predictors.standardise, unit, factors, terms, coefficients, limits), np.exp(link)
+    centre = link.mean()
+    limits = (max(link.min() - 0.3, centre - _REACH), min(link.max() + 0.3, centre + _REACH))
+    sizes = np.exp(np.clip(link, *limits))
+    return Spread(predictors.standardise, unit, factors, terms, coefficients, limits), sizes

@@ -4,6 +4,7 @@ Beyond the bulk of the data a curve is a straight line and the others are flat, 
 faster than linearly.
 """
 
+from collections.abc import Callable
 from dataclasses import dataclass, replace
 from itertools import pairwise
 
@@ -14,6 +15,7 @@ from supermice.arrays import Floats, Ints
 _LEVELS = np.linspace(0, 1, 64)
 #: An input is skewed if one side of its median is this many times as long as the other.
 _SKEWED = 1.7
+_CHUNK = 1024
 
 
 def quantiles(inputs: Floats) -> Floats:
@@ -30,6 +32,19 @@ def quantiles(inputs: Floats) -> Floats:
     low = np.minimum(2 * lower - upper, ordered[:, deep])
     high = np.maximum(2 * upper - lower, ordered[:, -1 - deep])
     return np.minimum(np.maximum(grid, low[:, None]), high[:, None])
+
+
+def in_chunks(function: Callable[[Floats], Floats], inputs: Floats) -> Floats:
+    """Apply `function` to so few rows at a time that its intermediate arrays stay in the cache."""
+    n = inputs.shape[1]
+    if n <= 2 * _CHUNK:
+        return function(inputs)
+    first = function(inputs[:, :_CHUNK])
+    result = np.empty((len(first), n))
+    result[:, :_CHUNK] = first
+    for start in range(_CHUNK, n, _CHUNK):
+        result[:, start : start + _CHUNK] = function(inputs[:, start : start + _CHUNK])
+    return result
 
 
 def _row_means(values: Floats) -> Floats:
@@ -131,11 +146,9 @@ class Logarithms:
 
     def __call__(self, inputs: Floats) -> Floats:
         x = inputs[self.columns]
-        z = (x - self.start) / self.unit
-        # Past the short end, the logarithm goes on as its tangent does half-way to the pole.
-        inside = np.maximum(z, -0.5)
         scale, slope, level = self.line
-        return scale * (np.log1p(inside) + 2 * (z - inside)) + slope * x + level
+        # Past the short end, the logarithm stops half-way to its pole.
+        return scale * np.log1p(np.maximum((x - self.start) / self.unit, -0.5)) + slope * x + level
 
 
 @dataclass(frozen=True)

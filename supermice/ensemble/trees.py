@@ -25,19 +25,19 @@ class Cart(Learner):
 
     Parameters
     ----------
-    min_leaf : int
+    min_samples_leaf : int
         The fewest rows in a leaf.
-    complexity : float
+    ccp_alpha : float
         What a leaf costs: a share of a numeric target's variance, or an amount of Gini impurity.
     """
 
     name = "cart"
-    min_leaf: int = 5
-    complexity: float = 0.002
+    min_samples_leaf: int = 5
+    ccp_alpha: float = 0.002
 
     def fit(self, task: Task, rng: Generator) -> Predictor:
         tree = DecisionTreeClassifier if task.n_classes else DecisionTreeRegressor
-        model = tree(min_samples_leaf=self.min_leaf, ccp_alpha=self.complexity)
+        model = tree(min_samples_leaf=self.min_samples_leaf, ccp_alpha=self.ccp_alpha)
         return Estimator(model).fit(task, rng)
 
 
@@ -47,21 +47,25 @@ class Boosting(Learner):
 
     Parameters
     ----------
-    n_trees, depth, min_leaf : int
-    rate : float
+    n_estimators, max_depth, min_samples_leaf : int
+    learning_rate : float
         The share of each tree's correction that is taken.
     """
 
     name = "boosting"
-    n_trees: int = 60
-    depth: int = 3
-    min_leaf: int = 5
-    rate: float = 0.1
+    n_estimators: int = 60
+    max_depth: int = 3
+    min_samples_leaf: int = 5
+    learning_rate: float = 0.1
 
     def fit(self, task: Task, rng: Generator) -> Predictor:
         model = GradientBoostingClassifier if task.n_classes else GradientBoostingRegressor
-        options = {"max_depth": self.depth, "min_samples_leaf": self.min_leaf, "subsample": 0.5}
-        boosted = model(n_estimators=self.n_trees, learning_rate=self.rate, **options)
+        options = {
+            "max_depth": self.max_depth,
+            "min_samples_leaf": self.min_samples_leaf,
+            "subsample": 0.5,
+        }
+        boosted = model(n_estimators=self.n_estimators, learning_rate=self.learning_rate, **options)
         return Estimator(boosted).fit(task, rng)
 
 
@@ -86,15 +90,15 @@ class Forest(Learner):
 
     Parameters
     ----------
-    n_trees, min_leaf : int
-    share : float
+    n_estimators, min_samples_leaf : int
+    max_features : float
         The share of the predictors that each split may try, rounded up.
     """
 
     name = "rf"
-    n_trees: int = 100
-    min_leaf: int = 5
-    share: float = 0.5
+    n_estimators: int = 100
+    min_samples_leaf: int = 5
+    max_features: float = 0.5
 
     def fit(self, task: Task, rng: Generator) -> Predictor:
         if not task.X.shape[1]:
@@ -117,10 +121,10 @@ class Forest(Learner):
     def _grow(self, task: Task, units: Ints, bags: Iterable[Ints], rng: Generator) -> _Trees:
         # Squared error on the indicators of the classes is their Gini impurity.
         y, centre, scale = (targets(task), 0.0, 1.0) if task.n_classes else standardise(task.y)
-        X, tried = task.X.astype(np.float32), int(np.ceil(self.share * task.X.shape[1]))
+        X, tried = task.X.astype(np.float32), int(np.ceil(self.max_features * task.X.shape[1]))
         trees = [
             DecisionTreeRegressor(
-                min_samples_leaf=self.min_leaf,
+                min_samples_leaf=self.min_samples_leaf,
                 max_features=tried,
                 random_state=int(rng.integers(2**31)),
             ).fit(X, y, task.weights * bag[units], check_input=False)
@@ -130,4 +134,4 @@ class Forest(Learner):
 
     def _bags(self, n: int, rng: Generator) -> Iterator[Ints]:
         """Give how often each of `n` units is in each tree's sample."""
-        return (np.bincount(rng.integers(n, size=n), minlength=n) for _ in range(self.n_trees))
+        return (np.bincount(rng.integers(n, size=n), minlength=n) for _ in range(self.n_estimators))

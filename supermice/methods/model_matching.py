@@ -33,9 +33,6 @@ class ModelFit(ManyFit):
     values: Floats
     donors: Donors
 
-    def draw(self, X: Floats, rng: Generator, **inputs: Any) -> Floats:
-        return self.draw_many(X, rng, 1, **inputs)[:, 0]
-
     def draw_many(self, X: Floats, rng: Generator, size: int, **inputs: Any) -> Floats:
         predictions = self.method.predict(self.results.model, self.params, X, inputs)
         return self.values[self.donors.match(predictions, rng, size)]

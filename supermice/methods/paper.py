@@ -2,7 +2,7 @@
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
-from numbers import Integral, Real
+from numbers import Real
 from typing import Any
 
 import numpy as np
@@ -14,7 +14,9 @@ from supermice.ensemble.library import get_learners
 from supermice.ensemble.stack import Stack, fit_stack
 from supermice.exceptions import SettingError, unknown
 from supermice.methods.base import ClassFit, Fit, Method, Target
+from supermice.methods.draws import ManyFit
 from supermice.methods.kernels import KERNELS, LocalVariance
+from supermice.methods.options import check_count
 from supermice.methods.registry import CLASSIC, get_method, register_method
 
 NUMERIC_LIBRARY = ("mean", "glm", "loess", "gam", "nnet")
@@ -41,7 +43,7 @@ class BernoulliFit(_StackFit, ClassFit):
 
 
 @dataclass(frozen=True)
-class NormalFit(_StackFit):
+class LocalFit(_StackFit, ManyFit):
     """Normal draws around the ensemble's predictions.
 
     Attributes
@@ -64,9 +66,6 @@ class NormalFit(_StackFit):
         if self.bandwidth is None:
             return mean, self.local.variance(mean, self.local.capturing(mean, self.count))
         return mean, self.local.variance(mean, np.full(len(X), self.bandwidth))
-
-    def draw(self, X: Floats, rng: Generator) -> Floats:
-        return self.draw_many(X, rng, 1)[:, 0]
 
     def draw_many(self, X: Floats, rng: Generator, size: int, **inputs: Any) -> Floats:
         mean, variance = self.moments(X)
@@ -113,8 +112,7 @@ class PaperSuperLearner(Method):
             raise SettingError(
                 f"bandwidth must be '2%', 'jackknife' or a positive number, not {self.bandwidth!r}."
             )
-        if not isinstance(self.n_folds, Integral) or self.n_folds < 2:
-            raise SettingError(f"n_folds must be a whole number above 1, not {self.n_folds!r}.")
+        check_count("n_folds", self.n_folds, least=2)
 
     def adapt(self, target: Target, observed: Floats) -> Method:
         if target.n_observed < FEWEST_ROWS:
@@ -136,7 +134,7 @@ class PaperSuperLearner(Method):
         local = LocalVariance(predictions[order], y[order], self.kernel)
         count = local.jackknife_count() if self.bandwidth == "jackknife" else -(-len(y) // 50)
         fixed = None if isinstance(self.bandwidth, str) else float(self.bandwidth)
-        return NormalFit(stack, local, fixed, count)
+        return LocalFit(stack, local, fixed, count)
 
     def _learners(self) -> dict[str, Learner]:
         published = BINARY_LIBRARY if self._n_classes else NUMERIC_LIBRARY

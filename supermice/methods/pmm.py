@@ -72,11 +72,6 @@ class Donors:
         return self._rows[positions if self._ties is None else self._ties.redraw(positions, rng)]
 
 
-def match(donor_predictions: Floats, recipient_predictions: Floats, k: int, rng: Generator) -> Ints:
-    """Give each recipient the index of one of its `k` nearest donors, with ties drawn afresh."""
-    return Donors(donor_predictions, k, rng).match(recipient_predictions, rng)[:, 0]
-
-
 @dataclass(frozen=True)
 class MatchingFit(ManyFit):
     """The observed values, their donors, and the line that predicts the recipients."""

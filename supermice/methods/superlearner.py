@@ -2,7 +2,6 @@
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
-from numbers import Integral
 from typing import Any
 
 import numpy as np
@@ -11,9 +10,9 @@ from numpy.random import Generator
 from supermice.arrays import Floats
 from supermice.columns import KINDS
 from supermice.ensemble.default import fit_default_stack
+from supermice.ensemble.inputs import Inputs
 from supermice.ensemble.learner import Learner, Task
 from supermice.ensemble.library import get_learners
-from supermice.ensemble.predictors import Predictors
 from supermice.ensemble.smoothers import NAMES, UNLIMITED
 from supermice.ensemble.spread import Spread, draw_spread
 from supermice.ensemble.stack import Stack, fit_stack
@@ -27,6 +26,7 @@ from supermice.methods.cluster_effects import (
 )
 from supermice.methods.clusters import Clustered
 from supermice.methods.draws import ManyFit, bootstrap_weights
+from supermice.methods.options import check_count
 from supermice.methods.paper import FEWEST_ROWS
 from supermice.methods.registry import CLASSIC, get_method, register_method
 from supermice.methods.residuals import Residuals
@@ -121,8 +121,7 @@ class SuperLearner(Clustered):
     def __post_init__(self) -> None:
         super().__post_init__()
         self._learners()
-        if not isinstance(self.n_folds, Integral) or self.n_folds < 2:
-            raise SettingError(f"n_folds must be a whole number above 1, not {self.n_folds!r}.")
+        check_count("n_folds", self.n_folds, least=2)
 
     def _learners(self) -> tuple[bool, dict[str, Learner]]:
         """Say whether the library has the default smoothers, and build its other learners."""
@@ -148,7 +147,7 @@ class SuperLearner(Clustered):
 
     def _task(self, y: Floats, X: Floats, weights: Floats) -> Task:
         n_classes = 0 if self._target.kind == "numeric" else int(y.max()) + 1
-        return Task(y, X, weights, n_classes, self._target.kind == "ordered")
+        return Task(y, X, weights, n_classes)
 
     def adapt(self, target: Target, observed: Floats) -> Method:
         if target.n_observed < FEWEST_ROWS:
@@ -173,7 +172,7 @@ class SuperLearner(Clustered):
             labels, cluster = np.unique(groups, return_inverse=True)
             if len(labels) >= _FEWEST_CLUSTERS:
                 weights = bootstrap_weights(len(labels), rng)[cluster]
-        update = _Update(self, Predictors.of(X, self._target.sources), context, rng)
+        update = _Update(self, Inputs.of(X, self._target.sources), context, rng)
         task = self._task(y[seen], X[seen], weights)
         return update.classes(task, groups) if task.n_classes else update.amounts(task, groups)
 
@@ -183,7 +182,7 @@ class _Update:
     """What the one or two ensembles of an update share."""
 
     method: SuperLearner
-    predictors: Predictors
+    predictors: Inputs
     context: Context | None
     rng: Generator
 

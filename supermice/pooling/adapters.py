@@ -309,5 +309,7 @@ def _clusters(fit: Any) -> int | None:
     else:
         # A panel fit has no public trace of its clusters, only the estimator behind its `cov`.
         clusters = getattr(getattr(fit._deferred_cov, "__self__", None), "_clusters", None)
+        if clusters is None and fit._cov_type.lower().startswith("cluster"):
+            raise PoolingError("This release of linearmodels does not show a fit's clusters.")
     count = 0 if clusters is None else int(pd.DataFrame(np.asarray(clusters)).nunique().min())
     return count if 0 < count < fit.nobs else None

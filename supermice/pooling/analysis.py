@@ -10,7 +10,8 @@ from typing import Any
 import numpy as np
 import pandas as pd
 from statsmodels.base.model import Model
-from statsmodels.discrete.discrete_model import MNLogit
+from statsmodels.discrete.discrete_model import DiscreteModel, MNLogit
+from statsmodels.duration.hazard_regression import PHReg
 from statsmodels.genmod.generalized_linear_model import GLM
 from statsmodels.miscmodels.ordinal_model import OrderedModel
 from statsmodels.regression.linear_model import OLS
@@ -169,7 +170,7 @@ class Analysis(Sequence[Any]):
             model = model_class.from_formula(formula, data=frame, eval_env=design.names, **init)
         if len(model.data.orig_endog) < len(index):
             raise PoolingError(f"{model_class.__name__} dropped rows of imputation {i + 1}.")
-        result = model.fit(**_quiet(model_class) | fit)
+        result = _fit_steadily(model, _quiet(model_class) | fit)
         asked = fit.get("cov_type", "nonrobust")
         if asked != "nonrobust" and getattr(result, "cov_type", "nonrobust") == "nonrobust":
             raise SettingError(
@@ -184,7 +185,11 @@ class Analysis(Sequence[Any]):
         original = self.sets.template
         used = self.spec.columns(original) if isinstance(self.spec.formula, str) else []
         used = [name for name in used or self.sets.source.methods if name in original]
-        complete = original[used].notna().all(axis=1).to_numpy()
+        seen = original[used].notna()
+        if not seen.any().all():
+            # A transform that centres a column makes all its cells vary, and hides its own gaps.
+            seen = original[list(self.sets.source.methods)].notna().loc[:, lambda own: own.any()]
+        complete = seen.all(axis=1).to_numpy() & bool(seen.size or not used)
         rows = self.sets.rows[0] if self.sets.rows else np.arange(len(original))
         return rows[complete[rows]]
 
@@ -194,6 +199,22 @@ class Analysis(Sequence[Any]):
         if not len(rows):
             raise PoolingError("No row is complete in the columns that the analysis uses.")
         return Analysis(self.spec, Sets(self.sets.source, 1, [rows]), self.basis)[0]
+
+
+def _fit_steadily(model: Any, options: dict[str, Any]) -> Any:
+    """Fit a model. If Newton's method overshoots, as one outlier can make it, start it nearer."""
+    if not isinstance(model, PHReg | DiscreteModel) or {"method", "start_params"} & options.keys():
+        return model.fit(**options)
+    with warnings.catch_warnings(record=True) as caught:
+        result = model.fit(**options)
+    if np.isfinite(np.asarray(result.params)).all():
+        for warning in caught:
+            warnings.warn(warning.message, stacklevel=2)
+        return result
+    with warnings.catch_warnings():
+        warnings.simplefilter("ignore")
+        start = np.ravel(model.fit(method="bfgs", disp=False).params, order="F")
+    return model.fit(start_params=start, **options)
 
 
 def _unlabelled(key: str, value: Any) -> Any:

@@ -18,7 +18,7 @@ from supermice.exceptions import PoolingError, unknown
 from supermice.pooling.adapters import Piece, from_linearmodels, read
 from supermice.pooling.analysis import Analysis
 from supermice.pooling.hypotheses import PooledTest, d1, d2, d3, wald_statistics
-from supermice.pooling.rules import Stack
+from supermice.pooling.rules import Repeats
 
 
 class Fitted(NamedTuple):
@@ -29,7 +29,7 @@ class Fitted(NamedTuple):
 
 
 def compare(
-    larger: Fitted, smaller: Fitted | str, stack: Stack, method: str, use: str
+    larger: Fitted, smaller: Fitted | str, stack: Repeats, method: str, use: str
 ) -> PooledTest:
     """Test the terms that `larger` has beyond `smaller`."""
     if str(method).upper() not in ("D1", "D2", "D3"):

@@ -14,7 +14,7 @@ from supermice.exceptions import PoolingError, unknown
 from supermice.pooling.adapters import read
 from supermice.pooling.estimates import Estimates
 from supermice.pooling.matching import stack_pieces
-from supermice.pooling.rules import Rubin, check_count, check_dfcom
+from supermice.pooling.rules import Rubin, check_dfcom, check_poolable
 from supermice.pooling.sets import Sets
 
 
@@ -42,7 +42,7 @@ def pool_scalar(
         raise PoolingError(
             f"Give one estimate and one variance for each set, not shapes {q.shape} and {u.shape}."
         )
-    check_count(len(q))
+    check_poolable(len(q))
     check_dfcom(dfcom)
     if not (np.isfinite(q).all() and np.isfinite(u).all() and (u >= 0).all()):
         raise PoolingError("Estimates and variances must be finite, and variances not negative.")
@@ -80,7 +80,7 @@ def pool_r_squared(values: Floats, n: float, alpha: float, adjusted: bool) -> RS
 
 
 def _chosen(sets: Sets, columns: Any, numeric: bool) -> list[Hashable]:
-    check_count(sets.count)
+    check_poolable(sets.count)
     known = sets.template.columns
     if columns is None:
         return [name for name in known if sets.column(name, 0).dtype.kind in "fib"]

@@ -29,7 +29,8 @@ class Factor:
         environment = design.names.environment().with_outer_namespace(vars(patsy.builtins))
         self._learn(design.basis, self._inner.memorize_passes_needed(self._state, environment))
         self.levels: pd.Index | None = None
-        self._first = self._checked(0)
+        first = self._checked(0)
+        self._fixed = None if self.changes else first
 
     def _learn(self, sets: Sets, passes: int) -> None:
         # Learning from every set keeps all of them inside a spline's boundary knots.
@@ -60,13 +61,13 @@ class Factor:
     def eval(self, state: Any, data: Any) -> Any:
         """Evaluate on any rows: floats, or a Categorical with the levels of the first set."""
         if data is None:
-            return self._first
+            return self.value(0)
         if isinstance(data, pd.DataFrame):
             levels = [n for n in self._columns if n not in data and n in data.index.names]
             data = data.assign(**{str(n): data.index.get_level_values(n) for n in levels})
         missing = [name for name in self._columns if name not in data]
         if missing:
-            raise SettingError(f"The data lack {missing}, which {self.name()} needs.")
+            raise SettingError(f"The data lack the columns {missing}, which the formula needs.")
         return self._evaluate({name: plain(pd.Series(data[name])) for name in self._columns})
 
     def _evaluate(self, data: Mapping[Hashable, pd.Series]) -> Any:
@@ -105,7 +106,7 @@ class Factor:
 
     def value(self, i: int) -> Any:
         """Evaluate on set `i`, unless nothing that it reads has changed."""
-        return self._checked(i) if i and self.changes else self._first
+        return self._checked(i) if self.changes else self._fixed
 
     def _checked(self, i: int) -> Any:
         value = self._evaluate(self._sets.columns(self._columns, i))
@@ -195,8 +196,8 @@ class Design:
         matrix = np.empty((len(self.sets.index(i)), width), order="F")
         start = 0
         for info in reversed(self.infos):
-            values = {factor: factor.value(i) for factor in info.factor_infos}
-            for subterms in info.term_codings.values():
+            for term, subterms in info.term_codings.items():
+                values = {factor: factor.value(i) for factor in term.factors}
                 for subterm in subterms:
                     matrix[:, start : start + subterm.num_columns] = _columns(subterm, values)
                     start += subterm.num_columns

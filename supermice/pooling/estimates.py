@@ -14,7 +14,7 @@ from statsmodels.tools.numdiff import approx_fprime
 from supermice.arrays import Floats
 from supermice.exceptions import PoolingError, SettingError
 from supermice.pooling.hypotheses import d1, f_test
-from supermice.pooling.rules import Stack
+from supermice.pooling.rules import Repeats
 from supermice.pooling.summary import Summary
 
 
@@ -45,7 +45,7 @@ class Estimates:
     def __init__(
         self,
         names: Sequence[Hashable],
-        stack: Stack,
+        stack: Repeats,
         title: str,
         facts: Mapping[str, str] | None = None,
         notes: Sequence[str] = (),

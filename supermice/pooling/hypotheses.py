@@ -7,7 +7,7 @@ from scipy import stats
 
 from supermice.arrays import Floats
 from supermice.exceptions import PoolingError
-from supermice.pooling.rules import Stack, observed_df
+from supermice.pooling.rules import Repeats, observed_df
 
 
 class PooledTest(NamedTuple):
@@ -80,7 +80,7 @@ def _whitener(covariance: Floats) -> Floats:
     return (vectors / np.sqrt(values)).T / scale
 
 
-def d1(tested: Stack) -> PooledTest:
+def d1(tested: Repeats) -> PooledTest:
     """Test that all the quantities are zero, by the pooled Wald statistic."""
     m, k = tested.estimates.shape
     whitener = _whitener(tested.within)
@@ -89,7 +89,7 @@ def d1(tested: Stack) -> PooledTest:
     return f_test(statistic, k, _small_sample_df(k, m, riv, tested.dfcom.min()), riv)
 
 
-def wald_statistics(tested: Stack) -> Floats:
+def wald_statistics(tested: Repeats) -> Floats:
     """Give each set's own chi-square for the hypothesis that all the quantities are zero."""
     pairs = zip(tested.estimates, tested.covariances, strict=True)
     return np.array([((_whitener(u) @ q) ** 2).sum() for q, u in pairs])

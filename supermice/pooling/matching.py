@@ -7,12 +7,12 @@ import numpy as np
 
 from supermice.exceptions import PoolingError
 from supermice.pooling.adapters import Piece
-from supermice.pooling.rules import Stack, check_count, check_dfcom
+from supermice.pooling.rules import Repeats, check_dfcom, check_poolable
 
 
-def stack_pieces(pieces: Sequence[Piece], dfcom: float | None) -> Stack:
-    """Stack the pieces in the first one's order of terms. The user's `dfcom` wins."""
-    check_count(len(pieces))
+def stack_pieces(pieces: Sequence[Piece], dfcom: float | None) -> Repeats:
+    """Repeats the pieces in the first one's order of terms. The user's `dfcom` wins."""
+    check_poolable(len(pieces))
     check_dfcom(dfcom)
     first = pieces[0]
     repeated = [name for name, count in Counter(first.names).items() if count > 1]
@@ -32,7 +32,7 @@ def stack_pieces(pieces: Sequence[Piece], dfcom: float | None) -> Stack:
             "the model has too many parameters for the data."
         )
     dfs = [dfcom or first.fewer_df.get(name, first.dfcom) for name in first.names]
-    stack = Stack(estimates, covariances, np.array(dfs, dtype=float))
+    stack = Repeats(estimates, covariances, np.array(dfs, dtype=float))
     _check_estimable(stack, pieces)
     return stack
 
@@ -63,7 +63,7 @@ def _without(names: Sequence[Hashable], others: Sequence[Hashable]) -> list[Hash
     return [name for name in names if name not in others]
 
 
-def _check_estimable(stack: Stack, pieces: Sequence[Piece]) -> None:
+def _check_estimable(stack: Repeats, pieces: Sequence[Piece]) -> None:
     first, variances = pieces[0], stack.rubin.variances
     optional = np.array([name in first.variance_terms for name in first.names])
     broken = ~np.isfinite(stack.estimates) | ~(optional | np.isfinite(variances) & (variances >= 0))
@@ -92,7 +92,7 @@ def _check_estimable(stack: Stack, pieces: Sequence[Piece]) -> None:
 
 
 def _where(flags: np.ndarray, names: Sequence[Hashable]) -> str:
-    terms = [names[j] for j in np.flatnonzero(flags.any(axis=0))]
+    terms = [names[j] for j in np.flatnonzero(flags.any(axis=0)).tolist()]
     return f"Terms {terms} in fits {(np.flatnonzero(flags.any(axis=1)) + 1).tolist()}"
 
 
@@ -104,6 +104,12 @@ def notes_on(pieces: Sequence[Piece]) -> list[str]:
         notes.append(
             f"The analysis model did not converge in {failed} of {m} imputations; "
             "the pooled figures include those fits and may be wrong."
+        )
+    sizes = [piece.nobs for piece in pieces]
+    if np.ptp(sizes) > 0:
+        notes.append(
+            f"The fits used from {min(sizes):.0f} to {max(sizes):.0f} rows. Unless a subset rests "
+            "on imputed values, some dropped rows in which a term was undefined."
         )
     unlike = [
         name

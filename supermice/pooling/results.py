@@ -21,7 +21,7 @@ from supermice.pooling.describe import RSquared, pool_r_squared
 from supermice.pooling.estimates import Estimates, label
 from supermice.pooling.hypotheses import PooledTest
 from supermice.pooling.matching import notes_on, stack_pieces
-from supermice.pooling.rules import EXTREME_LAMBDA, LEAST_DF, check_count
+from supermice.pooling.rules import EXTREME_LAMBDA, LEAST_DF, check_poolable
 from supermice.pooling.summary import Summary
 
 
@@ -204,6 +204,8 @@ class MICEResults(Estimates, mice.MICEResults):
         summary.extra_txt[:0] = remarks
         return summary
 
+    summary2 = summary
+
     def r_squared(self, adjusted: bool = False, alpha: float = 0.05) -> RSquared:
         """Pool R-squared on Fisher's z scale, giving its estimate, interval and fmi."""
         field = "rsquared_adj" if adjusted else "rsquared"
@@ -373,7 +375,7 @@ def pool(fits: Iterable[Any], dfcom: float | None = None) -> MICEResults:
         # Each is read as it comes, so that a wrong iterable fails at its first item.
         pairs = [(fit, read(fit)) for fit in fits]
         kept, pieces = [fit for fit, _ in pairs], [piece for _, piece in pairs]
-    check_count(len(pieces))
+    check_poolable(len(pieces))
     results = MICEResults(None, None, None, pieces=pieces, dfcom=dfcom, fits=kept)
     results.model = SimpleNamespace(endog_names=results.endog_names, exog_names=results.exog_names)
     return results

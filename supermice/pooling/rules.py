@@ -16,7 +16,7 @@ from supermice.exceptions import PoolingError, SettingError
 EXTREME_LAMBDA, LEAST_DF = 0.95, 3.0
 
 
-def check_count(m: int) -> None:
+def check_poolable(m: int) -> None:
     """Refuse to pool fewer than two imputations."""
     if m < 2:
         raise PoolingError(
@@ -159,7 +159,7 @@ class Rubin:
 
 
 @dataclass(frozen=True, eq=False)
-class Stack:
+class Repeats:
     """The estimates of k quantities in each of m completed sets, with their covariances.
 
     Attributes
@@ -195,7 +195,7 @@ class Stack:
     def total(self) -> Floats:
         return self.within + (1 + 1 / self.rubin.m) * self.between
 
-    def mapped(self, values: Floats, jacobians: Floats) -> "Stack":
+    def mapped(self, values: Floats, jacobians: Floats) -> "Repeats":
         """Give the stack of functions of the estimates, by the delta method.
 
         `values` is (m, j); `jacobians` is (m, j, k), or (j, k) if all sets share it. A function
@@ -208,8 +208,8 @@ class Stack:
         )
         covariances[:, used @ unknown.any(axis=0) @ used.T] = np.nan
         dfcom = np.where(used, self.dfcom, self.dfcom.max()).min(axis=1)
-        return Stack(values, covariances, dfcom, self.least_df)
+        return Repeats(values, covariances, dfcom, self.least_df)
 
-    def linear(self, matrix: Floats, constants: Floats | float = 0.0) -> "Stack":
+    def linear(self, matrix: Floats, constants: Floats | float = 0.0) -> "Repeats":
         """Give the stack of ``matrix @ estimates - constants``."""
         return self.mapped(self.estimates @ matrix.T - constants, matrix)

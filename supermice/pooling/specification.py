@@ -25,6 +25,7 @@ _PER_ROW = {
 }
 # What init_kwds may hold for MICE itself. No row is ever missing, so `missing` has no use.
 _OURS = ("subset", "missing", "eval_env", "index")
+_OF_THE_MODEL = {"weights", "freq_weights", "var_weights", "offset", "exposure", "family", "subset"}
 _COVARIANCE = ("cov_type", "cov_kwds")
 # linearmodels' additions to the formula language.
 PANEL_EFFECTS = re.compile(r"\+?\s*\b(Entity|Time|Fixed)Effects\b")
@@ -90,6 +91,8 @@ class Specification:
 
     def check(self, frame: pd.DataFrame) -> None:
         """Refuse misspelt columns and options, before any time is spent on imputing."""
+        if isinstance(self.formula, str) and "~" not in self.formula:
+            raise SettingError(f'The formula {self.formula!r} has no outcome; write "y ~ x".')
         for code in self.codes():
             name = name_in(syntax(code))
             if name is not None and name not in variables(frame) and name not in self.names:
@@ -98,6 +101,13 @@ class Specification:
         for key in self.fit_kwds.keys() - _COVARIANCE:
             if difflib.get_close_matches(key, _COVARIANCE, cutoff=0.85):
                 raise unknown("argument of fit", key, _COVARIANCE)
+        for key in self.fit_kwds.keys() & _OF_THE_MODEL:
+            raise SettingError(f"{key} belongs in init_kwds. fit() would pass over it.")
+        clustered = self.fit_kwds.get("cov_type") == "cluster"
+        if clustered and "groups" not in (self.fit_kwds.get("cov_kwds") or {}):
+            raise SettingError('cov_type="cluster" needs "cov_kwds": {"groups": column} beside it.')
+        if isinstance(self.init_kwds.get("family"), str | type):
+            raise SettingError("family takes an object, such as sm.families.Binomial().")
         if self.fit_kwds.get("cov_kwds") and "cov_type" not in self.fit_kwds:
             raise SettingError('cov_kwds has no effect without a cov_type, such as "cluster".')
         for key, name in self._named(frame):

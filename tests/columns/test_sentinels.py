@@ -32,6 +32,9 @@ REAL = {
         ("income", [-2, -1]),
         ("income", [-999]),
         ("income", [9999999]),
+        ("schooling", [77, 99]),
+        ("age", [888]),
+        ("score", [99.9]),
         ("rating", [8, 9]),
         ("answer", [9]),
         ("score", [-99]),
@@ -41,7 +44,7 @@ def test_codes_are_refused_by_name_unless_they_are_literal(name, codes):
     values = REAL[name].astype(float)
     values[:20] = np.resize(codes, 20)
     frame = pd.DataFrame({name: values, "y": np.r_[REAL["score"][1:], np.nan]})
-    with pytest.raises(DataError, match=f"'{name}' has {', '.join(map(str, codes))} in several"):
+    with pytest.raises(DataError, match=f"'{name}' has {', '.join(map(str, codes))}, apart"):
         MICEData(frame)
     assert MICEData(frame, literal=name).next_sample()[name].equals(frame[name])
     assert MICEData(frame, passthrough=name).next_sample()[name].equals(frame[name])

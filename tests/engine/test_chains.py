@@ -221,7 +221,7 @@ def test_edits_to_the_data_are_taken_up():
     filled = data.next_sample()
     assert filled.loc[[0, 60], "y"].tolist() == pytest.approx([50, filled.loc[60, "x"]], abs=0.3)
     assert list(data.ix_miss["y"]) == [*range(20), 60]
-    assert "new" in data.conditional_formula["y"]
+    assert filled["new"].iloc[-1] == 99 and "new" not in data.conditional_formula["y"]
     data.data = data.data.iloc[1:]
     with pytest.raises(DataError, match="dropped or moved"):
         data.update_all()

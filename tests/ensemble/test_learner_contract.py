@@ -18,8 +18,8 @@ FAST = ["mean", "glm", "loess", "gam", "nnet", "lda"]
 ALL = get_learners(
     [
         *(name for name in LEARNERS if name not in ("rf", "boosting")),
-        Forest(n_trees=15),
-        Boosting(n_trees=5, rate=0.2),
+        Forest(n_estimators=15),
+        Boosting(n_estimators=5, learning_rate=0.2),
         SVR(),
         ("glm", "lasso"),
         ("gam", "correlation"),

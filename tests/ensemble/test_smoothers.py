@@ -7,9 +7,9 @@ from scipy.special import expit
 
 from supermice.ensemble.default import fit_default_stack
 from supermice.ensemble.families import Family, Limited, Probability, Variance
+from supermice.ensemble.inputs import Inputs
 from supermice.ensemble.learner import Task
 from supermice.ensemble.penalised import Design, Noise, Prior, Response, fit_smooth
-from supermice.ensemble.predictors import Predictors
 
 FLAT = Prior(ceiling=0, hurdle=1, caution=0)
 
@@ -88,7 +88,7 @@ def test_the_library_finds_each_shape_among_idle_predictors(name):
     rng = np.random.default_rng(0)
     X, new = rng.uniform(-2, 2, (2, 2000, 10))
     task = Task(SHAPES[name](X) + rng.normal(size=2000), X, np.ones(2000))
-    stack = fit_default_stack(task, {}, rng, predictors=Predictors.of(X))
+    stack = fit_default_stack(task, {}, rng, predictors=Inputs.of(X))
     assert np.mean((stack.predict(new) - SHAPES[name](new)) ** 2) < 0.07
     order = list(stack.weights)
     assert not any(stack.weights[simpler] for simpler in order[: order.index(name)])
@@ -100,6 +100,6 @@ def test_draws_vary_more_where_nothing_is_observed():
     seen = X[X[:, 0] < 1]
     y = np.sin(2 * seen[:, 0]) + 0.5 * rng.normal(size=len(seen))
     tasks = (Task(y, seen, rng.exponential(size=len(y))) for _ in range(30))
-    stacks = (fit_default_stack(task, {}, rng, predictors=Predictors.of(X)) for task in tasks)
+    stacks = (fit_default_stack(task, {}, rng, predictors=Inputs.of(X)) for task in tasks)
     near, far = np.std([stack.predict(np.array([[-1.0], [2.8]])) for stack in stacks], axis=0)
     assert far > 5 * near

@@ -39,4 +39,4 @@ def test_one_far_out_missing_value_does_not_take_all_the_degrees_of_freedom():
     assert pool(list(results.results_list)).df["x2"] < 0.1
     np.testing.assert_allclose(results.df["x2"], 1 / (lambda_**2 / 19 + 1 / 3))
     assert results.t_test("x2 = 0").df_denom == results.df["x2"]
-    assert "Over 95% of the variance of" in results.notes[0]
+    assert "Over 95% of the variance of" in results.notes[-1]

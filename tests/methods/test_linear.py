@@ -9,7 +9,7 @@ from scipy import stats
 
 from supermice.exceptions import SettingError
 from supermice.methods.draws import draw_normal
-from supermice.methods.pmm import match
+from supermice.methods.pmm import Donors
 from supermice.methods.registry import get_method
 from supermice.methods.regression import regress, whiten
 
@@ -74,13 +74,15 @@ def test_truncated_draws_are_exact(rng, low, high):
 def test_matching_reaches_exactly_the_nearest_donors(n, k, recipient, seed):
     rng = np.random.default_rng(seed)
     donors = rng.normal(size=n)
-    chosen = match(donors, np.full(300, recipient), k, rng)
+    chosen = Donors(donors, k, rng).match(np.full(300, recipient), rng)[:, 0]
     assert set(chosen) == set(np.argsort(np.abs(donors - recipient))[:k])
 
 
 def test_tied_donors_have_equal_chances_whatever_their_order(rng):
     donors = np.r_[np.full(6, 0.3), np.full(6, 0.1 + 0.2), 0.0, 0.0, 9.0]
-    chosen = np.concatenate([match(donors, np.zeros(1), 4, rng) for _ in range(2000)])
+    chosen = np.concatenate(
+        [Donors(donors, 4, rng).match(np.zeros(1), rng)[0] for _ in range(2000)]
+    )
     # Two of the four places go to the nearest donors, and twelve tied ones share the others.
     expected = 2000 * np.r_[np.full(12, 1 / 24), 1 / 4, 1 / 4]
     assert stats.chisquare(np.bincount(chosen), expected).pvalue > 0.01

@@ -150,7 +150,7 @@ class TestPrediction:
         assert ols.predict([1, 0, 1, -1, 0], transform=False).item() == pytest.approx(expected)
         with pytest.raises(SettingError, match="missing or infinite"):
             ols.predict(NEW.assign(x=[np.nan, 1]))
-        with pytest.raises(SettingError, match=r"lack \['x'\]"):
+        with pytest.raises(SettingError, match=r"lack the columns \['x'\]"):
             ols.predict(NEW.drop(columns="x"))
         with pytest.raises(PoolingError, match=r"\['d'\] of g"):
             ols.predict(NEW.assign(g="d"))

@@ -1,6 +1,7 @@
 """Formulas, names, dtypes and fits that break other tools."""
 
 import pickle
+import warnings
 
 import numpy as np
 import pandas as pd
@@ -264,3 +265,15 @@ class TestUnequalFits:
 
     def test_collinear_terms_show_in_the_summary(self):
         assert "collinear" in str(MICE("y ~ x + I(2 * x)", sm.OLS, SETS).fit().summary())
+
+
+def test_a_cox_fit_survives_an_outlier_that_throws_newtons_method():
+    rng = np.random.default_rng(0)
+    x = np.r_[50, rng.normal(size=299)]
+    frame = pd.DataFrame({"x": x, "t": np.ceil(9 * rng.exponential(np.exp(-0.3 * x)))})
+    with np.errstate(all="ignore"), warnings.catch_warnings():
+        warnings.simplefilter("ignore")
+        model = sm.PHReg.from_formula("t ~ x", frame)
+        assert np.isnan(model.fit().params).all()
+        expected = model.fit(method="nm", xtol=1e-8).params
+    assert_allclose(MICE("t ~ x", sm.PHReg, [frame, frame]).fit().params, expected, 1e-4)

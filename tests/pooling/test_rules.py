@@ -9,7 +9,7 @@ from numpy.testing import assert_allclose
 from supermice import pool, pool_scalar
 from supermice.exceptions import PoolingError, SettingError
 from supermice.pooling.hypotheses import d1
-from supermice.pooling.rules import Stack
+from supermice.pooling.rules import Repeats
 from tests.pooling.helpers import assert_pooled
 
 seeds = st.integers(0, 2**32 - 1)
@@ -45,7 +45,7 @@ def test_one_constraint_agrees_with_its_row(seed, m, dfcom):
 @given(seeds, counts, st.integers(1, 4), dfcoms)
 def test_a_joint_test_is_defined_and_ignores_units(seed, m, k, dfcom):
     q, u = draw(seed, m, k)
-    stack = Stack(q, u, np.full(k, float(dfcom)))
+    stack = Repeats(q, u, np.full(k, float(dfcom)))
     test = d1(stack)
     assert 0 < test.df_denom <= dfcom
     assert 0 <= test.pvalue <= 1
@@ -62,7 +62,7 @@ def test_a_joint_test_keeps_its_level(m, dfcom):
         centre = rng.normal(size=k) * np.sqrt(1 + between)
         scale = 1 if np.isinf(dfcom) else rng.chisquare(0.7 * dfcom) / (0.7 * dfcom)
         q = centre + rng.normal(size=(m, k)) * np.sqrt(between * scale)
-        test = d1(Stack(q, np.tile(scale * np.eye(k), (m, 1, 1)), np.full(k, float(dfcom))))
+        test = d1(Repeats(q, np.tile(scale * np.eye(k), (m, 1, 1)), np.full(k, float(dfcom))))
         rejected.append(test.pvalue < 0.05)
     assert 0.02 < np.mean(rejected) < 0.07
 

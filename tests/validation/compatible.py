@@ -131,6 +131,14 @@ def projection(errors):
     return OLS.from_formula(PRODUCT, pd.DataFrame(columns)).fit().params.drop("Intercept").to_dict()
 
 
+@cache
+def hazard_ratios(formula, interaction):
+    """What complete data give: Breslow's handling of the tied times takes a little off 0.5."""
+    columns, _ = survival(400_000, 0.3, np.random.default_rng(0), interaction)
+    model = PHReg.from_formula(formula, pd.DataFrame(columns), status="died")
+    return model.fit(start_params=np.full(len(model.exog_names), 0.5)).params.tolist()
+
+
 def impute(frame, method, rng):
     return MICEData(frame, method=method.removeprefix("plain "), rng=rng)
 
@@ -151,8 +159,15 @@ RIGHT = [
     scenario("square by outcome", partial(square, driver="y"), *SQUARE),
     scenario("logistic", logistic, [0.5, 0.5, 1], model_class=Logit, **QUIET),
     scenario("poisson", counts, [0.25, 0.25, -0.25], model_class=Poisson, **QUIET),
-    scenario("cox", survival, [0.5, 0.5, 0.5], model_class=PHReg, **COX),
-    scenario("plain cox", partial(survival, interaction=0), [0.5, 0.5], ADDITIVE, PHReg, **COX),
+    scenario("cox", survival, hazard_ratios(PRODUCT, 0.5), model_class=PHReg, **COX),
+    scenario(
+        "plain cox",
+        partial(survival, interaction=0),
+        hazard_ratios(ADDITIVE, 0),
+        ADDITIVE,
+        PHReg,
+        **COX,
+    ),
     scenario("curved covariate", curved_covariate, [1, 1, 1]),
     scenario("auxiliary", auxiliary, [1, 1, 1]),
     scenario("proxy", proxy, [1, 1, 1]),

@@ -13,16 +13,16 @@ from typing import Any
 
 import pandas as pd
 
-from supermice.diagnostics import plots
 from supermice.diagnostics.fits import compare_fits
 from supermice.diagnostics.holdout import Calibration
 from supermice.diagnostics.patterns import flux
+from supermice.diagnostics.plots import fits, missingness, models, spreads
 from supermice.diagnostics.plots.canvas import pyplot
 from supermice.diagnostics.reporting.facts import Facts
 from supermice.diagnostics.reporting.prose import GUIDELINES, Told
 from supermice.diagnostics.sensitivity import TippingPoint
 from supermice.diagnostics.variables import imputations_of
-from supermice.exceptions import SettingError
+from supermice.exceptions import SettingError, unknown
 from supermice.pooling.estimates import label
 
 _STYLE = """
@@ -85,8 +85,10 @@ class Report:
 
     def save(self, path: str | os.PathLike[str]) -> None:
         """Write the page, or the paragraph if the name ends in ``.txt``."""
-        content = self.text + "\n" if Path(path).suffix.lower() == ".txt" else self.html
-        Path(path).write_text(content, encoding="utf-8")
+        contents = {".txt": self.text + "\n", ".html": self.html, ".htm": self.html}
+        if Path(path).suffix.lower() not in contents:
+            raise unknown("ending of a report's name", Path(path).suffix, contents)
+        Path(path).write_text(contents[Path(path).suffix.lower()], encoding="utf-8")
 
     def __repr__(self) -> str:
         return self.text
@@ -186,7 +188,7 @@ def _amount(facts: Facts) -> Iterator[str]:
         table = pd.DataFrame({"missing": facts.gaps, "share": facts.gaps / len(facts.data)})
         table = table.join(flux(facts.data)[["influx", "outflux"]])
         yield _table(table, "Missing values by variable")
-        yield _figure("Patterns of missing values", plots.md_pattern, facts.data)
+        yield _figure("Patterns of missing values", missingness.md_pattern, facts.data)
 
 
 def _differences(facts: Facts) -> Iterator[str]:
@@ -201,23 +203,23 @@ def _models(facts: Facts) -> Iterator[str]:
     plan = plan[(plan["method"] != "") | (plan["remarks"] != "")]
     yield _table(plan.loc[:, (plan != "").any()], "The imputation models")
     if sets.record.learners:
-        yield _figure("Weights of the learners", plots.learner_weights, sets)
+        yield _figure("Weights of the learners", models.learner_weights, sets)
 
 
 def _diagnostics(facts: Facts) -> Iterator[str]:
     sets = facts.sets
     if facts.mixing is not None:
         yield _table(facts.mixing.dropna(subset="rhat"), "Mixing of the chains")
-        yield _figure("Traces of the imputed values", plots.traces, sets)
+        yield _figure("Traces of the imputed values", models.traces, sets)
     yield _table(facts.imputed, "Means and shares of observed and imputed values")
     levels = facts.imputed.index.get_level_values("level")
     if (levels == "").any():
-        yield _figure("Densities of observed and imputed values", plots.densityplot, sets)
+        yield _figure("Densities of observed and imputed values", spreads.densityplot, sets)
     if (levels != "").any():
-        yield _figure("Shares of observed and imputed categories", plots.shares, sets)
+        yield _figure("Shares of observed and imputed categories", spreads.shares, sets)
     if facts.calibration is not None:
         yield _table(facts.calibration.table, "Observed values that were hidden and imputed")
-        yield _figure("Calibration on the hidden values", plots.calibration, facts.calibration)
+        yield _figure("Calibration on the hidden values", models.calibration, facts.calibration)
 
 
 def _pooled(facts: Facts) -> Iterator[str]:
@@ -231,7 +233,7 @@ def _pooled(facts: Facts) -> Iterator[str]:
 def _listwise(facts: Facts) -> Iterator[str]:
     if not isinstance(facts.listwise, str) and facts.incomplete(facts.analysed).any():
         caption = "Multiple imputation and listwise deletion"
-        yield _figure(caption, plots.coefficients, facts.fits, alpha=facts.alpha)
+        yield _figure(caption, fits.coefficients, facts.fits, alpha=facts.alpha)
         yield _table(compare_fits(facts.fits, facts.alpha), caption)
 
 
@@ -240,7 +242,7 @@ def _sensitivity(facts: Facts) -> Iterator[str]:
         name = label(analysis.column)
         caption = f"The nearest shifts of {name}, below and above 0, that change a conclusion"
         yield _table(analysis.points, caption)
-        yield _figure(f"Estimates under shifts of {name}", plots.tipping_point, analysis)
+        yield _figure(f"Estimates under shifts of {name}", fits.tipping_point, analysis)
 
 
 #: The tables and figures that go with a guideline, by its number.

@@ -31,7 +31,7 @@ class Store:
     def column(self, name: Hashable, i: int) -> pd.Series:
         """Give one column of set `i`."""
         if name not in self.cells:
-            return self.base[name].copy()
+            return copy_frame(self.base[name])
         rows = self.rows[name]
         start = range(self.count)[i] * len(rows)
         return fill(self.base[name], rows, self.cells[name].iloc[start : start + len(rows)])

@@ -2,7 +2,7 @@
 
 from collections.abc import Hashable, Iterator, Mapping
 from dataclasses import dataclass, replace
-from functools import cached_property
+from functools import cached_property, partial
 from typing import Any
 
 import numpy as np
@@ -14,11 +14,15 @@ from statsmodels.genmod.generalized_linear_model import GLM
 from statsmodels.regression.linear_model import RegressionModel
 from statsmodels.robust.robust_linear_model import RLM
 
-from supermice.arrays import Floats
+from supermice.arrays import Bools, Floats
 from supermice.engine.planning.coupling import curves, sample_rows
+from supermice.engine.sampling.constraints import holds
 from supermice.engine.sampling.design import Designs
 from supermice.engine.sampling.likelihoods import cumulative_hazard
-from supermice.engine.sampling.passive import ancestors, descendants
+from supermice.engine.sampling.outcome_design import is_rowwise
+from supermice.engine.sampling.passive import ancestors, descendants, trial_state
+from supermice.engine.sampling.state import State
+from supermice.engine.spec.expressions import Expression
 from supermice.engine.spec.plan import Outcome, Predictors
 from supermice.engine.spec.settings import Settings
 from supermice.engine.spec.table import Table
@@ -76,9 +80,8 @@ class Demands:
     def _arguments(self) -> tuple[dict[str, str], Namespace]:
         """Write the response and the model's row-wise arguments as expressions."""
         codes = {"y": "".join(self.analysis.response[:1])}
-        names = Namespace(
-            self.analysis.names, _hazard=cumulative_hazard, _log=np.log, _ones=np.ones
-        )
+        hazard = partial(cumulative_hazard, learn=self.table.learn)
+        names = Namespace(self.analysis.names, _hazard=hazard, _log=np.log, _ones=np.ones)
         for key in _ARGUMENTS:
             value = self.analysis.init_kwds.get(key)
             if isinstance(value, Hashable) and value in self.names:
@@ -128,7 +131,33 @@ class Demands:
                 name in self.table.missing
             ):
                 return f"{name} is not imputed"
+        for name in columns_in([self.analysis.condition or "1"], self._variables):
+            if name not in self.names or np.isnan(self.table.values[name]).any():
+                return f"the subset rests on {name}, which is not a complete column"
+        if not self._is_rowwise:
+            return "a term of the formula is not computed from its own row's columns alone"
         return ""
+
+    @cached_property
+    def _variables(self) -> list[Hashable]:
+        return [*self.names, *self.table.index.names]
+
+    @cached_property
+    def _is_rowwise(self) -> bool:
+        return is_rowwise(trial_state(self.table, self.settings.derived), self.analysis)
+
+    @cached_property
+    def analysed(self) -> Bools:
+        """The rows that the analysis takes."""
+        table, code = self.table, self.analysis.condition
+        subset = self.analysis.init_kwds.get("subset")
+        if code:
+            condition = Expression(code, tuple(self._columns([code])), self.analysis.names)
+            return holds(State(table, {}), condition)
+        if subset is None:
+            return np.ones(table.n_rows, dtype=bool)
+        flags = np.asarray(subset)
+        return flags if flags.dtype == bool else table.index.isin(subset)
 
     def _why_not(self, name: Hashable) -> str:
         """Why a covariate cannot be drawn compatibly, if it cannot."""
@@ -140,7 +169,21 @@ class Demands:
             return "it is part of a skip pattern"
         if imputer.post or any(name in each.parts for each in settings.compositions):
             return "its draws are changed afterwards"
+        for other in imputer.by:
+            if other not in self.covariates and np.ptp(self.table.values[other][self.analysed]):
+                return f"it is imputed by {other}, which is not in the formula"
+        if self._clusters([name]) and (self._family != "linear" or self._is_binary):
+            return "only a linear working model allows for clusters"
         return ""
+
+    def _clusters(self, names: list[Hashable]) -> list[Hashable]:
+        """Give the clusters of these columns' methods that the formula does not allow for."""
+        named = (self.methods[name].inputs().get("groups") for name in names)
+        return [name for name in named if name is not None and name not in self.covariates]
+
+    @cached_property
+    def _is_binary(self) -> bool:
+        return all(self.table.columns[name].kind == "binary" for name in self.outcomes)
 
     @cached_property
     def _asked(self) -> bool:
@@ -156,7 +199,8 @@ class Demands:
         """The columns that are drawn compatibly."""
         if not self._asked or self._obstacle:
             return []
-        return [name for name in self._incomplete if not self._why_not(name)]
+        gaps = (n for n in self._incomplete if self.table.missing[n][self.analysed].any())
+        return [name for name in gaps if not self._why_not(name)]
 
     @cached_property
     def outcome_echoes(self) -> list[Hashable]:
@@ -179,6 +223,7 @@ class Demands:
         terms = []
         if name in self.outcomes and self.analysis.compatible is not False:
             terms = [term for term, columns in self._curved.items() if name not in columns]
+            terms = [term for term in terms if self._is_rowwise]
         elif self._family == "cox" and name not in self.outcomes:
             terms = [f"_hazard({codes['y']}, {codes['status']})"]
         formula = " + ".join(terms)
@@ -190,7 +235,7 @@ class Demands:
         """Describe the outcome model. `designs` are those of a state with every cell filled."""
         table, (codes, names) = self.table, self._arguments
         gaps = [table.missing.get(name, np.zeros(table.n_rows, bool)) for name in self.outcomes]
-        known = ~np.all(gaps, axis=0) if gaps else np.ones(table.n_rows, bool)
+        known = self.analysed & ~np.all(gaps, axis=0) if gaps else self.analysed
         codes = dict(codes)
         if "exposure" in codes:
             codes["offset"] = f"{codes.get('offset', 0)} + _log({codes.pop('exposure')})"
@@ -215,20 +260,24 @@ class Demands:
             if family == "linear":  # Two values have no density, but their log odds are smooth.
                 family, response = families.Binomial(), {"y": high.astype(float)}
         complete = ~np.any([table.missing[name] for name in self._incomplete], axis=0)
+        named = self._clusters(self.compatible) if family == "linear" else []
+        clusters = table.cluster_codes(named[0]) if named else None
+        covariates = tuple(self.covariates)
         return Outcome(
-            self.analysis, family, response, known, rows, complete, size, tuple(self.covariates)
+            self.analysis, family, response, known, rows, complete, size, covariates, clusters
         )
 
     def notes(self) -> Iterator[str]:
         """Yield what a summary must say of compatibility."""
         if self.compatible:
             listed = ", ".join(map(str, self.compatible))
-            yield f"Imputed compatibly with the model {self.analysis.formula}: {listed}."
+            where = "" if self.analysed.all() else f" in {self.analysis.condition or 'a subset'}"
+            yield f"Imputed compatibly with the model {self.analysis.formula}{where}: {listed}."
         if not self._asked:
             return
         for name in self._incomplete:
-            if name not in self.compatible:
-                yield f"{name} was not imputed compatibly: {self._obstacle or self._why_not(name)}."
+            if reason := self._obstacle or self._why_not(name):
+                yield f"{name} was not imputed compatibly: {reason}."
 
 
 def proposing(method: Method, n_rows: int) -> Method:

@@ -23,7 +23,7 @@ from supermice.formulas import (
     syntax,
 )
 from supermice.methods.base import Method
-from supermice.methods.registry import get_method
+from supermice.methods.registry import get_method, method_names
 
 Names = Hashable | Iterable[Hashable]
 
@@ -93,6 +93,8 @@ def read_formula(name: Hashable, formula: object, columns: Collection[Hashable])
     """Give the right-hand side of a column's imputation formula."""
     if not isinstance(formula, str):
         raise SettingError(f"A formula is text, not {formula!r}. Give a list as predictors=.")
+    if formula not in columns and formula.lower() in method_names():
+        raise SettingError(f"The second argument is a formula. Write method={formula!r}.")
     left = [factor.code for term in parse(formula).lhs_termlist for factor in term.factors]
     if left:
         if [name_in(syntax(code)) for code in left] != [name]:
@@ -143,6 +145,11 @@ def read_imputer(
         raise SettingError(
             "where= and otherwise= go together: otherwise= is the value of the missing cells in "
             "which the condition is false."
+        )
+    if where is not None and pd.isna(otherwise):
+        raise SettingError(
+            f"otherwise= cannot be missing, since {name!r} predicts other columns. Give a value "
+            "such as 0, and blank those cells afterwards with Imputations.transform."
         )
     if bounds is not None and not (isinstance(bounds, tuple | list) and len(bounds) == 2):
         raise SettingError(f"bounds= takes (low, high), with None for no limit, not {bounds!r}.")

@@ -45,6 +45,12 @@ def derived_column(frame: pd.DataFrame, name: Hashable, expression: Expression) 
                 f"The observed values of {name!r} do not agree with {expression.code!r}. Mend the "
                 "expression, or drop the column to have it computed afresh."
             )
+        if len(rows) < len(frame) and frame[name].notna().all():
+            raise SettingError(
+                f"Column {name!r} has a value even where its sources are missing, as x > 0 and "
+                "sum(axis=1) give in pandas. Drop the column to have it computed afresh. If those "
+                "values are real, it needs no set_derived."
+            )
         return frame[name]
     if result.dtype.kind in "biu":
         result = result.astype(float)

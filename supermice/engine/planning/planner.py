@@ -88,7 +88,8 @@ def _link(
     demands = None
     if analysis and formula:
         arguments = [v for v in analysis.init_kwds.values() if isinstance(v, str) and v in names]
-        table = read_aside(frame, table, [*columns_in(factor_codes(formula), names), *arguments])
+        codes = [*factor_codes(formula), analysis.condition or "1"]
+        table = read_aside(frame, table, [*columns_in(codes, names), *arguments])
         demands = Demands(analysis, table, settings, methods, names)
         if demands.compatible:
             # Where the outcome is missing, covariates are drawn without it. It must follow them.
@@ -156,7 +157,8 @@ def _compatible_step(step: Step, links: Links, demands: Demands, designs: Design
         and all(name in part.predictors.columns for part in parts)
     )
     method = proposing(step.method, n_rows)
-    return replace(step, method=method, parts=parts, auxiliaries=Predictors(auxiliaries))
+    rows = step.rows[demands.analysed[step.rows]]
+    return replace(step, rows=rows, method=method, parts=parts, auxiliaries=Predictors(auxiliaries))
 
 
 def _otherwise(table: Table, name: Hashable, settings: Settings) -> float:

@@ -3,6 +3,7 @@
 from collections.abc import Hashable, Iterator, Mapping
 from dataclasses import dataclass, replace
 from functools import cached_property
+from typing import Any
 
 import numpy as np
 from statsmodels.imputation.mice import PatsyFormula
@@ -102,6 +103,13 @@ class Links:
         """The predictors of each column, before any is left out for some rows."""
         return {name: self._wanted(name) for name in self.methods}
 
+    @cached_property
+    def _cluster_numbers(self) -> list[Hashable]:
+        named = (method.inputs().get("groups") for method in self.methods.values())
+        return [
+            n for n in named if n in self.table.in_use and self.table.columns[n].kind == "numeric"
+        ]
+
     def _wanted(self, name: Hashable) -> list[Hashable]:
         settings, imputer = self.settings, self.settings.imputer(name)
         chosen = chosen_predictors(name, settings, self.names)
@@ -114,9 +122,15 @@ class Links:
         if chosen is None:
             chosen = self.table.in_use
             barred.update([*settings.exclude, self.methods[name].inputs().get("groups", name)])
+            barred.update(self._cluster_numbers)
             if self.methods[name].needs_bounds:
                 barred.update(imputer.limit_columns)
         return [other for other in chosen if other not in barred]
+
+    def _knows_more(self, name: Hashable) -> bool:
+        """Say whether a missing cell is partly known, from its own limits or from its cluster."""
+        method, imputer = self.methods[name], self.settings.imputer(name)
+        return method.needs_bounds or method.one_per_cluster or bool(imputer.limit_columns)
 
     def mates(self, name: Hashable, compatible: bool) -> tuple[list[Hashable], list[Hashable]]:
         """Give the earlier columns of the block, and the later ones that `name` can do without.
@@ -127,10 +141,10 @@ class Links:
         """
         block = next(block for block in self.schedule.blocks if name in block)
         at, wanted = block.index(name), set(self.wanted[name])
-        later = []
+        later, plain = [], self.settings.imputer(name).formula is None
         for other in block[at + 1 :]:
             theirs = {other, *self.wanted[other]}
-            covers = self.settings.imputer(name).formula is None and wanted <= theirs
+            covers = plain and wanted <= theirs and not self._knows_more(other)
             if compatible and self.demands:
                 covers = False
                 theirs = set() if other in self.demands.covariates else theirs
@@ -138,10 +152,11 @@ class Links:
                 later.append(other)
         return block[:at], [other for other in later if other in wanted]
 
-    def parts(self, name: Hashable, compatible: bool) -> list[tuple[Ints, Ints, Predictors]]:
+    def parts(self, name: Hashable, compatible: bool) -> list[tuple[Ints, Any, Predictors]]:
         """Split the missing rows of `name`, largest part first: rows, donors and predictors.
 
-        In `compatible` cycles, a covariate learns from all the rows but not from the outcome.
+        In `compatible` cycles, a covariate learns from all the rows that are analysed, but not from
+        the outcome. The other rows keep their ordinary draws.
         """
         table, imputer, wanted = self.table, self.settings.imputer(name), self.wanted[name]
         rows = np.flatnonzero(table.missing[name])
@@ -150,7 +165,8 @@ class Links:
         barred: list[Hashable] = []
         added = None
         if compatible and self.demands and name in self.demands.compatible:
-            learnable, barred = table.learn, self.demands.outcome_echoes
+            learnable, barred = table.learn & self.demands.analysed, self.demands.outcome_echoes
+            rows = rows[self.demands.analysed[rows]]
         elif self.demands and chosen_predictors(name, self.settings, self.names) is None:
             added = self.demands.added_terms(name)
         echoes = descendants([name, *later], self.settings.derived)
@@ -184,5 +200,6 @@ class Links:
                 raw,
                 added=terms,
             )
-            parts.append((some, np.flatnonzero(donors), predictors))
+            # In a long table, each column's list of donors would be as large as the column.
+            parts.append((some, np.flatnonzero(donors).astype(np.int32), predictors))
         return parts

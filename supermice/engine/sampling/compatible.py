@@ -22,6 +22,7 @@ from supermice.engine.sampling.likelihoods import Likelihood, Response, Terms
 from supermice.engine.sampling.outcome_design import OutcomeDesign
 from supermice.engine.spec.plan import Outcome, Plan, Predictors, Step
 from supermice.methods.base import draw_classes
+from supermice.methods.cluster_effects import draw_mean_effects
 
 N_CANDIDATES = 16
 #: The share of rows that get more candidates, and how many. Their outcomes call for a value that
@@ -112,9 +113,15 @@ class Compatible:
             for key, v in outcome.response.items()
         }
         pools = [self._pool(step, fits, step.rows, N_CANDIDATES, rng)]
+        model, offset = None, response.get("offset", np.zeros(len(everything)))
         for sweep in range(N_SWEEPS):
             start = self.fresh and not sweep and len(complete) >= 10 * len(design)
             rows = complete if start else learn
+            if outcome.clusters is not None:
+                y, D = (response["y"] - offset)[rows], design[:, rows].T
+                beta = model.coefficients[0] if model else np.linalg.lstsq(D, y, rcond=None)[0]
+                effects = draw_mean_effects(y - D @ beta, outcome.clusters[rows], rng)
+                response["offset"] = offset + effects(outcome.clusters)[:, 0]
             with np.errstate(all="ignore"):
                 learnt = {key: values[rows] for key, values in response.items()}
                 model = self._draw_model(step.name, learnt, design[:, rows].T, terms, rng)
@@ -128,7 +135,7 @@ class Compatible:
                 state.write(step.name, pool.rows, pool.candidates[picked])
         self.fresh = False
         if step.imputer.delta is not None:
-            self.unshifted[step.name] = state.cells(step.name)
+            self.unshifted[step.name] = state.values[step.name][step.rows]
             for pool, own in zip(pools, weights, strict=True):
                 self._shift(step, pool, own, rng)
 

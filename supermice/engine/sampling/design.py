@@ -7,7 +7,7 @@ import numpy as np
 import pandas as pd
 import patsy
 
-from supermice.arrays import Floats, Ints
+from supermice.arrays import Bools, Floats, Ints
 from supermice.columns import Labels
 from supermice.engine.sampling.state import State
 from supermice.engine.spec.plan import Predictors
@@ -86,6 +86,7 @@ class FormulaData:
         self.columns = list(dict.fromkeys(name for term in terms for name in self.reads[term]))
         as_values = [code for term in terms for code in codes[term] if categorised(code) is None]
         self._as_values = columns_in(as_values, table.columns)
+        self._as_series = columns_in([code for code in as_values if "." in code], table.columns)
 
     def __call__(
         self, values: Callable[[Hashable], Floats], terms: list[patsy.Term] | None = None
@@ -96,11 +97,11 @@ class FormulaData:
     def _view(self, name: Hashable, values: Floats) -> Any:
         column = self._table.columns[name]
         if not isinstance(column, Labels):
-            return values
+            return column.view(values) if name in self._as_series else values
         if column.numbers is None or name in self._as_values:
             return column.view(values)
         # patsy reads a categorical at once, and anything else value by value.
-        levels = pd.Categorical(column.numbers.encode(column.levels))
+        levels = pd.Categorical(column.level_numbers)
         return levels.take(values.astype(np.intp))
 
 
@@ -126,11 +127,12 @@ class FormulaTerms:
         reads = FormulaData(state.table, terms).reads
         self._kept = [term for term in terms if not set(reads[term]) & set(predictors.without)]
         self._data = FormulaData(state.table, self._kept)
-        self._compile()
+        # The user's terms learn their knots without the ignored rows. Ours have none to learn.
+        self._compile(slice(None) if predictors.lenient else state.table.learn)
 
-    def _compile(self) -> None:
+    def _compile(self, rows: Bools | slice) -> None:
         predictors, table, terms = self._predictors, self._state.table, self._kept
-        data = self._data(self._state.values.__getitem__)
+        data = self._data(lambda name: self._state.values[name][rows])
         self._info = compile_terms(terms, data, predictors.names or Namespace())
         self._terms = {term: self._data.reads[term] for term in terms if term.factors}
         self._seen: dict[patsy.Term, list[int]] = {}
@@ -172,8 +174,8 @@ class FormulaTerms:
         try:
             self._refresh()
         except patsy.PatsyError:
-            # An imputed value has left a spline's range, or made a new level.
-            self._compile()
+            # An imputed value or an ignored row is out of a spline's range, or has a new level.
+            self._compile(slice(None))
             self._refresh()
         return self._matrix.T[self._first :].take(rows, axis=1).T
 

@@ -149,9 +149,19 @@ def draw_column(
         state.write(step.name, step.rows, np.full(len(step.rows), step.otherwise))
     for fitted, values in zip(fits, drawn, strict=True):
         state.write(step.name, fitted.rows, values)
+    if step.method.one_per_cluster and not state.table.learn.all():
+        _copy_within_clusters(state, step)
     if step.imputer.post is not None and fits:
         rows = np.sort(np.concatenate([fitted.rows for fitted in fits]))
         state.write(step.name, rows, _post(state, step, step.imputer.post, rows))
+
+
+def _copy_within_clusters(state: State, step: Step) -> None:
+    """Give each cluster the value that it has in an ignored row, which the method never saw."""
+    table, groups = state.table, step.method.inputs()["groups"]
+    own = pd.Series(table.values[step.name]).groupby(table.cluster_codes(groups)).transform("first")
+    rows = step.rows[own.notna().to_numpy()[step.rows]]
+    state.write(step.name, rows, own.to_numpy()[rows])
 
 
 def _post(state: State, step: Step, post: Callable[..., Any], rows: Ints) -> Floats:

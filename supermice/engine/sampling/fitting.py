@@ -76,9 +76,9 @@ def keywords(
 
     def numbers(name: Hashable) -> Floats:
         column, values = state.table.columns[name], state.values[name][rows]
-        if isinstance(column, Labels) and column.numbers is not None:
-            return column.numbers.encode(column.levels)[values.astype(np.intp)]
-        return values
+        return (
+            column.level_numbers[values.astype(np.intp)] if isinstance(column, Labels) else values
+        )
 
     found = {}
     for key in method.inputs():
@@ -143,7 +143,7 @@ def fit_part(state: State, designs: Designs, step: Step, part: Part, rng: Genera
 def _fit(
     state: State, designs: Designs, step: Step, part: Part, method: Method, rng: Generator
 ) -> Fitted:
-    table, donors = state.table, part.donors
+    table, donors = state.table, part.donors.astype(np.intp)
     y = state.values[step.name][donors]
     if method.learns_from_missing:
         everyone, seen = np.full(table.n_rows, np.nan), np.zeros(table.n_rows, dtype=bool)

@@ -14,7 +14,7 @@ from numpy.random import Generator
 from scipy import linalg, ndimage, special
 from statsmodels.genmod import families
 
-from supermice.arrays import Floats, Ints
+from supermice.arrays import Bools, Floats, Ints
 
 #: "y", and where there are any "offset", "status", "entry" and "strata", one value a row.
 Response = Mapping[str, Floats]
@@ -239,10 +239,11 @@ class _RiskSets:
         return cumulative[self._last] - cumulative[self._first]
 
 
-def cumulative_hazard(time: Floats, status: Floats) -> Floats:
+def cumulative_hazard(time: Floats, status: Floats, learn: Bools | slice = slice(None)) -> Floats:
     """Give the Nelson-Aalen estimate at each row's time (White and Royston 2009)."""
-    sets = _RiskSets({"y": np.asarray(time, float), "status": np.asarray(status, float)})
-    return sets.exposure(sets.hazard(np.ones(len(time)))[1])
+    response = {"y": np.asarray(time, float), "status": np.asarray(status, float)}
+    sets = _RiskSets({key: values[learn] for key, values in response.items()})
+    return sets.hazard(np.ones(len(time))[learn])[1][sets.span(response)[1]]
 
 
 def cox(

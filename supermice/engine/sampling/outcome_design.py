@@ -1,6 +1,8 @@
 """The design of the outcome model, for the current values and for candidates in their place."""
 
+import ast
 from collections.abc import Callable, Hashable
+from contextlib import suppress
 
 import numpy as np
 import patsy
@@ -10,8 +12,11 @@ from supermice.engine.sampling.design import KEEP_ROWS, FormulaData, compile_ter
 from supermice.engine.sampling.likelihoods import Terms
 from supermice.engine.sampling.passive import descendants, trial_state
 from supermice.engine.sampling.state import State
+from supermice.engine.spec.expressions import Expression
 from supermice.engine.spec.plan import Outcome, Plan
-from supermice.formulas import parse
+from supermice.engine.substantive import Substantive
+from supermice.exceptions import SettingError
+from supermice.formulas import columns_in, parse, syntax
 
 #: Ridge penalties on the intercept, the formula's standardised columns and the added ones. They
 #: matter only under separation or collinearity.
@@ -36,6 +41,57 @@ class _Curve:
         return self._rotation @ self._basis(x)
 
 
+class _Constants(ast.NodeTransformer):
+    """Put a number in the place of each summary of a column, as in ``x - x.mean()``."""
+
+    def __init__(self, state: State, analysis: Substantive) -> None:
+        self._state, self._names = state, analysis.names
+
+    def visit_Call(self, node: ast.Call) -> ast.AST:
+        code = ast.unparse(node)
+        columns = tuple(columns_in([code], self._state.table.columns))
+        with suppress(SettingError), np.errstate(all="ignore"):
+            result = self._state.evaluate(Expression(code, columns, self._names))
+            if columns and len(result) == 1 and result.dtype.kind in "fiu":
+                return ast.UnaryOp(ast.UAdd(), ast.Constant(result.item()))
+        return self.generic_visit(node)
+
+
+def _compile(state: State, analysis: Substantive) -> tuple[FormulaData, patsy.DesignInfo]:
+    """Compile the right of the formula, with its summaries of columns held at today's values."""
+    constants = _Constants(state, analysis)
+
+    def fixed(factor: patsy.EvalFactor) -> patsy.EvalFactor:
+        return patsy.EvalFactor(ast.unparse(constants.visit(syntax(factor.code))))
+
+    terms = [patsy.Term(map(fixed, term.factors)) for term in parse(analysis.formula).rhs_termlist]
+    data = FormulaData(state.table, terms)
+    return data, compile_terms(terms, data(state.values.__getitem__), analysis.names)
+
+
+def is_rowwise(state: State, analysis: Substantive) -> bool:
+    """Say whether the terms in incomplete columns can be computed for any rows, as candidates need.
+
+    Ranks and lags cannot.
+    """
+    rows = np.arange(min(state.table.n_rows, 400))
+    try:
+        data, info = _compile(state, analysis)
+        moving = [term for term in info.terms if state.table.missing.keys() & data.reads[term]]
+        if not moving:
+            return True
+        info = info.subset(moving)
+
+        def build(at: Ints) -> Floats:
+            values = data(lambda name: state.values[name][at])
+            return np.asarray(patsy.build_design_matrices([info], values, KEEP_ROWS)[0])
+
+        with np.errstate(all="ignore"):
+            return np.allclose(build(rows)[::-2], build(rows[::-2]), equal_nan=True)
+    except (SettingError, patsy.PatsyError):
+        return False
+
+
 class OutcomeDesign:
     """An intercept, the analysis formula's terms, and a curve in each continuous covariate.
 
@@ -45,10 +101,7 @@ class OutcomeDesign:
     def __init__(self, plan: Plan, outcome: Outcome) -> None:
         table, self._derived = plan.table, plan.derived
         state = trial_state(table, plan.derived)
-        terms = parse(outcome.analysis.formula).rhs_termlist
-        self._data = FormulaData(table, terms)
-        data = self._data(state.values.__getitem__)
-        info = compile_terms(terms, data, outcome.analysis.names)
+        self._data, info = _compile(state, outcome.analysis)
         self._info = info.subset([term for term in info.terms if term.factors])
         self._ranges = {
             n: (state.values[n].min(), state.values[n].max()) for n in self._data.columns

@@ -79,6 +79,7 @@ class Run:
                 break
             cycles = range(cycles.stop, min(2 * cycles.stop, MAX_CYCLES))
         record = replace(self._record(traces, slow), learners=learners, events=events)
+        record.notes.extend(self._far_out(cells))
         warn_of(record.fallbacks())
         return {n: plan.table.columns[n].decode(v.ravel()) for n, v in cells.items()}, record
 
@@ -126,14 +127,30 @@ class Run:
             version=_version(),
         )
 
+    def _far_out(self, cells: Cells) -> Iterator[str]:
+        """Yield a note on imputed numbers that are further from the observed than those span."""
+        table, found = self.plan.table, []
+        for step in self.plan.steps:
+            seen, drawn = table.observed(step.name), cells[step.name]
+            asked = step.imputer.delta or step.imputer.where or step.method.needs_bounds
+            if table.columns[step.name].kind == "numeric" and len(seen) >= 30 and not asked:
+                low, high = seen.min(), seen.max()
+                if max(low - drawn.min(), drawn.max() - high) > high - low:
+                    found.append(step.name)
+        if found:
+            yield (
+                f"Some imputed values of {_listed(found)} lie far outside the observed range. If "
+                "those rows can have no value, leave them out or use where=; else set bounds=."
+            )
+
     def _mixing_notes(self, cycles: int, slow: list[Hashable]) -> Iterator[str]:
         if slow:
             yield (
                 f"The chains had not mixed after {cycles} cycles, for {_listed(slow)}. Run more "
                 "cycles, or look for columns that nearly determine each other."
             )
-        elif self.n_iter is None and cycles > DEFAULT_CYCLES:
-            yield f"The chains had not mixed after {DEFAULT_CYCLES} cycles, and ran on to {cycles}."
+        elif cycles > (first := self._first_cycles()):
+            yield f"The chains had not mixed after {first} cycles, and ran on to {cycles}."
 
 
 def _is_interactive() -> bool:

@@ -1,6 +1,8 @@
 """Python expressions in a frame's columns: conditions, limits and derived variables."""
 
 import ast
+import io
+import tokenize
 from collections.abc import Callable, Collection, Hashable
 from dataclasses import dataclass
 from functools import cache, reduce
@@ -47,6 +49,12 @@ def _as_bool(node: ast.expr) -> ast.expr:
 
 @cache
 def _compiled(code: str) -> CodeType:
+    # As in pandas' query, R and Stata, "a > 1 & b > 2" compares first. Python would not.
+    tokens = tokenize.generate_tokens(io.StringIO(code.strip()).readline)
+    words = {"&": "and", "|": "or"}
+    code = tokenize.untokenize(
+        (tokenize.NAME, words[text]) if text in words else (kind, text) for kind, text, *_ in tokens
+    )
     tree = ast.Expression(_Elementwise().visit(syntax(code)))
     return compile(ast.fix_missing_locations(tree), "<expression>", "eval")
 

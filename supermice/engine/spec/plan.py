@@ -128,6 +128,8 @@ class Outcome:
         Where every covariate is observed.
     size : int
         About how many continuous outcomes would hold as much information as those rows.
+    clusters : ndarray, optional
+        The codes of clusters that get a random intercept.
     """
 
     analysis: Substantive
@@ -138,6 +140,7 @@ class Outcome:
     complete: Bools
     size: int
     covariates: tuple[Hashable, ...]
+    clusters: Floats | None
 
 
 class Cache(dict[Any, Any]):

@@ -27,6 +27,9 @@ class Imputer:
     post: Callable[..., Any] | None = None
     delta: float | Mapping[Any, float] | None = None
 
+    def __reduce__(self) -> tuple[Any, ...]:
+        return _imputer, (Namespace(vars(self)),)  # So that a lambda in it pickles.
+
     @property
     def condition_columns(self) -> list[Hashable]:
         """The columns that decide which model, if any, a row gets."""
@@ -37,6 +40,10 @@ class Imputer:
         """The columns that the bounds read."""
         limits = [limit for limit in self.bounds or () if isinstance(limit, Expression)]
         return [name for limit in limits for name in limit.columns]
+
+
+def _imputer(fields: Mapping[str, Any]) -> Imputer:
+    return Imputer(**fields)
 
 
 @dataclass(frozen=True)

@@ -1,5 +1,6 @@
 """The user's frame, checked and read as numbers."""
 
+import re
 from collections.abc import Collection, Hashable, Mapping
 from dataclasses import dataclass, replace
 from functools import cached_property
@@ -88,6 +89,8 @@ def check_frame(frame: pd.DataFrame) -> None:
         raise DataError(f"The data must be a pandas DataFrame, not a {type(frame).__name__}.")
     if frame.empty:
         raise DataError(f"The frame has no {'columns' if len(frame) else 'rows'}.")
+    if frame.shape[1] == 1 and re.search(r".+[;\t].+", str(frame.columns[0])):
+        raise DataError(f"The frame has one column, {frame.columns[0]!r}. Read the file with sep=.")
     repeated = list(frame.columns[frame.columns.duplicated()].unique())
     if repeated:
         raise DataError(f"Column names must be unique; these are duplicated: {repeated}.")
@@ -106,7 +109,9 @@ def read_table(frame: pd.DataFrame, passthrough: Collection[Hashable], learn: Bo
     set_aside = {name: "listed in passthrough" for name in frame.columns if name in passthrough}
     for name in names:
         series = frame[name]
-        if series.isna().all():
+        if re.fullmatch(r"Unnamed: \d+", str(name)) and series.is_unique and not series.hasnans:
+            set_aside[name] = "row numbers, as a file that was saved with its index has them"
+        elif series.isna().all():
             columns[name], values[name] = Numbers(name, series.dtype), np.full(len(frame), np.nan)
         elif is_usable(series):
             columns[name], values[name] = read_column(series, learn=learn)
@@ -119,10 +124,7 @@ def read_table(frame: pd.DataFrame, passthrough: Collection[Hashable], learn: Bo
 def check_column(column: Column, values: Floats) -> None:
     """Refuse infinite values and too many levels."""
     way_out = f"or carry it along with passthrough=[{column.name!r}]"
-    numbers = values
-    if isinstance(column, Labels) and column.numbers is not None:
-        numbers = column.numbers.encode(column.levels)
-    if np.isinf(numbers).any():
+    if np.isinf(column.level_numbers if isinstance(column, Labels) else values).any():
         raise DataError(
             f"Column {column.name!r} has infinite values (inf). Replace them with NaN to have "
             f"them imputed, {way_out}."

@@ -23,7 +23,7 @@ class Standardiser:
 
 
 @dataclass(frozen=True)
-class Predictors:
+class Inputs:
     """What is known of the predictors from all rows, those to be predicted included.
 
     Knots that cover the rows to be predicted let a curve be uncertain where nothing is observed.
@@ -47,7 +47,7 @@ class Predictors:
     curved: Ints
 
     @classmethod
-    def of(cls, X: Floats, sources: tuple[int, ...] = ()) -> "Predictors":
+    def of(cls, X: Floats, sources: tuple[int, ...] = ()) -> "Inputs":
         """Describe `X`, whose leading columns come from the predictors numbered in `sources`."""
         X = np.asfortranarray(X)
         low, high = X.min(axis=0), X.max(axis=0)
