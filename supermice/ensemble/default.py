@@ -8,16 +8,18 @@ import numpy as np
 from numpy.random import Generator
 from scipy.special import expit
 
-from supermice.arrays import Floats, Ints
+from supermice.arrays import Bools, Floats, Ints
 from supermice.ensemble.families import Family, Probability, softplus
 from supermice.ensemble.inputs import Inputs, Standardiser
 from supermice.ensemble.learner import Learner, Task
-from supermice.ensemble.penalised import Response
+from supermice.ensemble.penalised import Response, Smooth
 from supermice.ensemble.smoothers import NAMES, UNLIMITED, Drawn, draw_smoothers, grow
 from supermice.ensemble.stack import Stack, cross_fit, losses, make_folds, weigh
 
 #: Classes beyond this many, the rarest, are told from the rest by the linear smoother alone.
 _FLEXIBLE_CLASSES = 8
+#: Under proportional odds, a split within a run has about this share of the first split's slopes.
+_SHARED = 0.6
 
 
 @dataclass(frozen=True)
@@ -64,11 +66,35 @@ class _Probabilities:
 
 
 @dataclass(frozen=True)
+class _Grades:
+    """The smoothers of ordered classes. Gives ``(learners, rows, classes)``.
+
+    Each stage splits a run of classes in two: ``low:middle`` and ``middle:high``. A row beyond the
+    data then reaches an end of the scale, which no model of one middle class would make sure of.
+    Later stages have fewer rows, so they start from the first one's largest smoother.
+    """
+
+    stages: list[Drawn]
+    splits: list[tuple[int, int, int]]
+
+    def from_links(self, links: Floats) -> Floats:
+        probabilities = np.ones((self.splits[0][2], *links.shape[1:]))
+        for (low, middle, high), chance in zip(self.splits, expit(links), strict=True):
+            probabilities[low:middle] *= 1 - chance
+            probabilities[middle:high] *= chance
+        return probabilities.transpose(1, 2, 0)
+
+    def __call__(self, inputs: Floats) -> Floats:
+        first, *later = (stage(inputs) for stage in self.stages)
+        return self.from_links(np.array([first, *(own + _SHARED * first[-1] for own in later)]))
+
+
+@dataclass(frozen=True)
 class DefaultStack(Stack):
     """A stack with the default smoothers, which predict together because they share their terms."""
 
     standardise: Standardiser
-    smoothers: _Means | _Probabilities
+    smoothers: _Means | _Probabilities | _Grades
 
     def predict(self, X: Floats) -> Floats:
         shares = np.array([self.weights[name] for name in NAMES])
@@ -83,6 +109,7 @@ def fit_default_stack(
     *,
     predictors: Inputs,
     limits: tuple[float, float] = UNLIMITED,
+    ordered: bool = False,
     n_folds: int = 10,
     discrete: bool = False,
     groups: Ints | None = None,
@@ -99,6 +126,8 @@ def fit_default_stack(
         From the rows of `task` and those to be predicted.
     limits : pair of float
         The least and greatest possible values of a number.
+    ordered : bool
+        Whether the classes have an order.
     n_folds, discrete, groups
         As in `fit_stack`.
     """
@@ -108,7 +137,13 @@ def fit_default_stack(
     rows = _Rows(
         task.rows(order), folds[order], predictors, pure=bool(others) or groups is not None
     )
-    smoothers, links = rows.fit_classes(rng) if task.n_classes else rows.fit_numbers(limits, rng)
+    smoothers: _Means | _Probabilities | _Grades
+    if not task.n_classes:
+        smoothers, links = rows.fit_numbers(limits, rng)
+    elif ordered and task.n_classes > 2:
+        smoothers, links = rows.fit_grades(rng)
+    else:
+        smoothers, links = rows.fit_classes(rng)
     place = np.empty_like(order)
     place[order] = np.arange(len(order))
     held_out = smoothers.from_links(links[..., place])
@@ -153,6 +188,34 @@ class _Rows:
         drawn, links = draw_smoothers(stages, self.task.weights, rng, pure=self.pure)
         return _Means(drawn, stages[0][1].response.family, centre, scale), links
 
+    def fit_grades(self, rng: Generator) -> tuple[_Grades, Floats]:
+        y, inputs = self.task.y, self.predictors.standardise(self.task.X)
+        below = np.r_[0, np.cumsum(np.bincount(y.astype(np.intp)))]
+        runs, splits, drawn, offset = [(0, self.task.n_classes)], [], [], np.zeros(len(y))
+        links = np.zeros((self.task.n_classes - 1, len(NAMES), len(y)))
+        for k, own in enumerate(links, start=1):
+            low, high = runs.pop(0)
+            unevenness = np.abs(2 * below[low + 1 : high] - below[low] - below[high])
+            middle = low + 1 + int(unevenness.argmin())
+            splits.append((low, middle, high))
+            runs += [(a, b) for a, b in ((low, middle), (middle, high)) if b - a > 1]
+            rows = (low <= y) & (y < high)
+            edges = _edges(self.folds[rows])
+            response = Response(1.0 * (y[rows] >= middle), Probability(), edges, offset[rows])
+            estimate, stage, own[:, rows] = self._stage(k, inputs, rows, response, rng)
+            if k == 1:
+                offset = _SHARED * estimate.link
+            drawn.append(stage)
+        return _Grades(drawn, splits), links
+
+    def _stage(
+        self, number: int, inputs: Floats, rows: Bools, response: Response, rng: Generator
+    ) -> tuple[Smooth, Drawn, Floats]:
+        """Fit one yes-or-no outcome. Give the largest smoother, the draw and the held-out links."""
+        growth = grow(self.predictors, inputs.compress(rows, axis=1), response, rng)
+        stages = list(islice(growth, None if number < _FLEXIBLE_CLASSES else 1))
+        return stages[-1][1], *draw_smoothers(stages, self.task.weights[rows], rng, pure=self.pure)
+
     def fit_classes(self, rng: Generator) -> tuple[_Probabilities, Floats]:
         inputs = self.predictors.standardise(self.task.X)
         # Commonest first, and ties in order of appearance, so that the labels do not matter.
@@ -167,12 +230,7 @@ class _Rows:
             response = Response(
                 1.0 * (rank[rows] == k), Probability(), _edges(self.folds[rows]), -summed[rows]
             )
-            growth = grow(self.predictors, inputs.compress(rows, axis=1), response, rng)
-            stages = list(islice(growth, None if k < _FLEXIBLE_CLASSES else 1))
-            stage, own[:, rows] = draw_smoothers(
-                stages, self.task.weights[rows], rng, pure=self.pure
-            )
-            estimate = stages[-1][1]
+            estimate, stage, own[:, rows] = self._stage(k, inputs, rows, response, rng)
             drawn.append(Drawn(stage.basis, np.vstack([stage.coefficients, estimate.coefficients])))
             if not rows.all():
                 others, odds = drawn[-1](inputs[:, ~rows]) - summed[~rows], np.empty(len(rank))

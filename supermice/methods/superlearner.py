@@ -193,6 +193,7 @@ class _Update:
             options["groups"] = groups.astype(np.intp)
         if not default:
             return fit_stack(task, learners, self.rng, **options)
+        options["ordered"] = self.method._target.kind == "ordered"
         return fit_default_stack(
             task, learners, self.rng, predictors=self.predictors, limits=limits, **options
         )

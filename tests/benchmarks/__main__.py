@@ -9,6 +9,7 @@ import os
 import re
 import subprocess
 import sys
+import warnings
 from functools import partial
 from pathlib import Path
 
@@ -85,6 +86,7 @@ def main():
     parser.add_argument("--only", default="", help="a pattern for the names of the work")
     parser.add_argument("--repeats", type=int, default=3)
     arguments = parser.parse_args()
+    warnings.simplefilter("ignore")
     os.environ.update(OMP_NUM_THREADS="1", OPENBLAS_NUM_THREADS="1", MKL_NUM_THREADS="1")
     path, fields = Path(__file__).with_name("results.csv"), ["tool", "unit", "median", "min", "max"]
     studies = {name: partial(timings, name) for name in WORK}

@@ -248,3 +248,16 @@ def test_groups_keep_the_intraclass_correlation(kind, whole_clusters):
         completed = np.where(missing, fit.draw(X, rng, groups=groups), y)
         gaps.append(correlation_within(completed) / correlation_within(y))
     assert np.mean(gaps) == pytest.approx(1, abs=0.15)
+
+
+def test_ordered_stages_that_echo_each_other_extrapolate_with_age():
+    rng = np.random.default_rng(0)
+    age = rng.uniform(0, 20, 600)
+    maturity = age + rng.normal(size=600)
+    frame = pd.DataFrame({f"size{j}": age + rng.normal(size=600) for j in range(4)} | {"age": age})
+    for name in "ab":
+        stage = np.digitize(maturity + rng.normal(0, 0.7, 600), [11, 12.5, 14, 15.5])
+        seen = (age > 8) & (rng.random(600) < 0.6)
+        frame[name] = pd.Categorical.from_codes(np.where(seen, stage, -1), range(5), ordered=True)
+    sets = MICEData(frame, rng=1).generate(4, 6)
+    assert np.mean([(each["a"][age < 6] == 0).mean() for each in sets]) > 0.85

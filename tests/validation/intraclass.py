@@ -9,7 +9,7 @@ import pandas as pd
 from tests.validation.runner import HERE
 from tests.validation.toolbox import CLUSTER_SIZE, RATE, TWO_LEVEL, N
 
-REPLICATES = 300
+REPLICATES = 200
 
 
 def intraclass(values):

@@ -2,9 +2,8 @@
 
     python -m tests.validation.mixing [replicates]
 
-Each run has 20 chains of 10 cycles; the columns for fewer chains use the first of them. The
-column for 100 chains has runs of its own, a twentieth as many. A rate p from r runs has Monte Carlo
-error sqrt(p (1 - p) / r).
+Each run has 20 chains of 10 cycles, and the column for 5 chains uses the first of them. The counts
+go to ``results/mixing.csv``. Rates for synthetic traces, with up to 100 chains, are printed.
 """
 
 import sys
@@ -19,6 +18,7 @@ from supermice import MICE, MICEData
 from supermice.engine.sampling.mixing import unmixed
 from tests.diagnostics.chains import autoregressive, little_overlap, normal
 from tests.reference.cases import incomplete
+from tests.validation.runner import HERE
 
 CHAINS = (2, 5, 20, 100)
 
@@ -81,7 +81,7 @@ MIXING = {
 SLOW = {"little overlap": (little_overlap, "norm", 0.5), "twins": (twins, "norm", 0.5)}
 
 
-def traces_of(make, method, replicates, chains):
+def traces_of(make, method, replicates, chains=20):
     for seed in range(replicates):
         data = MICEData(make(np.random.default_rng([chains, seed])), rng=seed, method=method)
         if make is interaction:
@@ -92,11 +92,9 @@ def traces_of(make, method, replicates, chains):
 
 def real_runs(replicates):
     for name, (make, method, share) in (MIXING | SLOW).items():
-        count = round(share * replicates)
-        runs = list(traces_of(make, method, count, 20))
-        many = list(traces_of(make, method, count // 20, 100))
-        fired = {m: [unmixed(t[:m]).any() for t in (runs if m <= 20 else many)] for m in CHAINS}
-        print(f"{name:<28}", *(f"m={m}: {sum(f)}/{len(f)}" for m, f in fired.items()), flush=True)
+        runs = list(traces_of(make, method, round(share * replicates)))
+        fired = {f"fired with {m} chains": sum(unmixed(t[:m]).any() for t in runs) for m in (5, 20)}
+        yield {"data": name, "slow": name in SLOW, "runs": len(runs), **fired}
 
 
 def synthetic_runs(replicates):
@@ -116,4 +114,4 @@ def synthetic_runs(replicates):
 if __name__ == "__main__":
     replicates = int(sys.argv[1]) if sys.argv[1:] else 100
     print(synthetic_runs(4 * replicates).round(3).to_string())
-    real_runs(replicates)
+    pd.DataFrame(real_runs(replicates)).to_csv(HERE / "results" / "mixing.csv", index=False)

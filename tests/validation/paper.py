@@ -15,7 +15,12 @@ def impute_x2(frame, method, rng):
 
 CELLS = [
     Cell(
-        Scenario(name, getattr(populations, name), impute=impute_x2),
+        Scenario(
+            name,
+            getattr(populations, name),
+            impute=impute_x2,
+            n_imputations=10 if rate > 0.3 else 5,
+        ),
         n,
         rate,
         method,

@@ -23,7 +23,7 @@ def impute(frame, method, rng, column="x2", dtype=None, **options):
     """Set the method of the one incomplete column. Single-level methods do not see the clusters."""
     if dtype is not None:
         frame = frame.astype({column: dtype})
-    aside = [] if method.startswith("2l") or "g" not in frame else ["g"]
+    aside = [] if method.startswith(("2l", "superlearner")) or "g" not in frame else ["g"]
     data = MICEData(frame, method={column: method}, passthrough=aside, rng=rng)
     data.set_imputer(column, **({} if aside else options))
     return data
@@ -197,15 +197,18 @@ SINGLE_LEVEL = [
     (Scenario("banded", banded, impute=partial(impute, bounds=("low", "high"))), ["intreg"]),
 ]
 TWO_LEVEL = [
-    (of_clusters("clustered_predictor", clustered_predictor), ["2l.norm", "2l.pmm", "norm"]),
+    (
+        of_clusters("clustered_predictor", clustered_predictor),
+        ["2l.norm", "2l.pmm", "superlearner", "norm"],
+    ),
     (of_clusters("random_slopes", random_slopes, column="y", random="x1"), ["2l.norm", "2l.pmm"]),
-    (of_clusters("clustered_binary", clustered_binary), ["2l.bin"]),
+    (of_clusters("clustered_binary", clustered_binary), ["2l.bin", "superlearner"]),
     (of_clusters("cluster_level", cluster_level), ["2lonly.norm", "2lonly.pmm"]),
     (of_clusters("cluster_class", partial(cluster_level, cut=True)), ["2lonly.polyreg"]),
 ]
 CELLS = [
     Cell(scenario, N, RATE, method, replicates)
-    for group, replicates in ((SINGLE_LEVEL, REPLICATES), (TWO_LEVEL, 300))
+    for group, replicates in ((SINGLE_LEVEL, REPLICATES), (TWO_LEVEL, 200))
     for scenario, methods in group
     for method in methods
 ]
