@@ -201,7 +201,9 @@ class _Rows:
             runs += [(a, b) for a, b in ((low, middle), (middle, high)) if b - a > 1]
             rows = (low <= y) & (y < high)
             edges = _edges(self.folds[rows])
-            response = Response(1.0 * (y[rows] >= middle), Probability(), edges, offset[rows])
+            response = Response(
+                (y[rows] >= middle).astype(float), Probability(), edges, offset[rows]
+            )
             estimate, stage, own[:, rows] = self._stage(k, inputs, rows, response, rng)
             if k == 1:
                 offset = _SHARED * estimate.link

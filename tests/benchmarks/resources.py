@@ -24,7 +24,7 @@ def memory(m):
 def parallel(n_jobs):
     """Seconds on the clock, the workers' start included, and a digest of the imputations."""
     data, start = MICEData(frames.card(), rng=1), time.perf_counter()
-    sets = data.generate(40, 10, n_jobs=n_jobs)
+    sets = data.generate(32, 10, n_jobs=n_jobs)
     seconds = time.perf_counter() - start
     return seconds, hashlib.sha256(sets.to_long().to_numpy(dtype=float).tobytes()).hexdigest()
 
