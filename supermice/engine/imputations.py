@@ -8,6 +8,7 @@ from typing import Any, overload
 import numpy as np
 import pandas as pd
 
+from supermice.columns import copy_frame
 from supermice.engine.keeping import archive, long
 from supermice.engine.keeping.store import Store, store_frames
 from supermice.engine.planning.arguments import read_delta
@@ -243,14 +244,17 @@ class Imputations(Sequence[pd.DataFrame]):
 
         A column's sources are those that change it when their imputed cells are swapped for others.
         """
-        first, result = self[0], apply(self[0])
+        first = self[0]
+        result = apply(copy_frame(first))
         gaps = np.zeros(result.shape, dtype=bool)
         for name, rows in self._store.rows.items():
-            swapped = first.copy()
+            swapped = copy_frame(first)
             swapped.isetitem(first.columns.get_loc(name), self.column(name, -1))
-            changed, lacking = apply(swapped), result.index.isin(first.index[rows])
+            changed = apply(swapped)
             if result.index.equals(first.index):
                 lacking = np.isin(np.arange(len(first)), rows)
+            else:
+                lacking = result.index.isin(first.index[rows])
             for j, (other, values) in enumerate(result.items()):
                 if other == name or not values.equals(changed.get(other)):
                     gaps[:, j] |= lacking

@@ -123,9 +123,9 @@ def _extend(fit: Smooth, more: Design) -> Smooth:
 def _curve_priors(curves: Curves, bent: Ints) -> tuple[Prior, ...]:
     """The curves share one allowance of idle freedom, however many there are."""
     _, first, sizes = np.unique(curves.blocks, return_index=True, return_counts=True)
-    columns, plain = curves.columns[first].tolist(), set(bent.tolist())
+    columns = curves.columns[first].tolist()
     priors = [
-        (_BENT if column in plain else _STRAIGHT)[min(size, 3) - 1]
+        (_BENT if column in bent else _STRAIGHT)[min(size, 3) - 1]
         for column, size in zip(columns, sizes, strict=True)
     ]
     share = max(len(set(columns)), 2)

@@ -51,6 +51,15 @@ def _row_means(values: Floats) -> Floats:
     return values.sum(axis=1, keepdims=True) / values.shape[1]
 
 
+def _straight_part(values: Floats, x: Floats) -> tuple[Floats, Floats, Floats]:
+    """Regress each row of `values` on that of `x`: the slope, level and mean squared residual."""
+    centred = x - _row_means(x)
+    slope = _row_means(values * centred) / _row_means(centred**2)
+    rest = values - slope * x
+    level = _row_means(rest)
+    return slope, level, _row_means((rest - level) ** 2)
+
+
 @dataclass(frozen=True)
 class Curves:
     """Quadratic splines. A term's slope rises evenly over one interval and is constant outside.
@@ -91,11 +100,8 @@ class Curves:
         raw = cls(index, blocks, table[:, 2:3], table[:, 3:], zeros + 1, zeros, zeros)
         # Take out each term's straight part, and give each block unit variance.
         values, x = raw(grid), grid[index] - raw.left
-        centred = x - _row_means(x)
-        slope = _row_means(values * centred) / _row_means(centred**2)
-        values -= slope * x
-        level = _row_means(values)
-        variance = np.bincount(blocks, _row_means((values - level) ** 2)[:, 0])[blocks, None]
+        slope, level, squares = _straight_part(values, x)
+        variance = np.bincount(blocks, squares[:, 0])[blocks, None]
         scale = (variance > 1e-12) / np.sqrt(variance + 1e-12)
         return replace(raw, scale=scale, slope=slope, level=level)
 
@@ -137,11 +143,8 @@ class Logarithms:
         start, unit = np.where(rises, low[keep], high[keep]), np.where(rises, shift, -shift)
         raw = cls(columns[keep], start[:, None], unit[:, None], np.eye(3)[0].reshape(3, 1, 1))
         values, x = raw(grid), grid[raw.columns]
-        centred = x - _row_means(x)
-        slope = _row_means(values * centred) / _row_means(centred**2)
-        values -= slope * x
-        level = _row_means(values)
-        spread = np.sqrt(_row_means((values - level) ** 2) + 1e-6)
+        slope, level, squares = _straight_part(values, x)
+        spread = np.sqrt(squares + 1e-6)
         return replace(raw, line=np.array([1 / spread, -slope / spread, -level / spread]))
 
     def __call__(self, inputs: Floats) -> Floats:

@@ -11,7 +11,7 @@ from supermice.pooling.rules import Repeats, check_dfcom, check_poolable
 
 
 def stack_pieces(pieces: Sequence[Piece], dfcom: float | None) -> Repeats:
-    """Repeats the pieces in the first one's order of terms. The user's `dfcom` wins."""
+    """Stack the pieces in the first one's order of terms. The user's `dfcom` wins."""
     check_poolable(len(pieces))
     check_dfcom(dfcom)
     first = pieces[0]

@@ -223,7 +223,8 @@ class Demands:
         terms = []
         if name in self.outcomes and self.analysis.compatible is not False:
             terms = [term for term, columns in self._curved.items() if name not in columns]
-            terms = [term for term in terms if self._is_rowwise]
+            if terms and not self._is_rowwise:
+                return None
         elif self._family == "cox" and name not in self.outcomes:
             terms = [f"_hazard({codes['y']}, {codes['status']})"]
         formula = " + ".join(terms)

@@ -127,7 +127,7 @@ class FormulaTerms:
         reads = FormulaData(state.table, terms).reads
         self._kept = [term for term in terms if not set(reads[term]) & set(predictors.without)]
         self._data = FormulaData(state.table, self._kept)
-        # The user's terms learn their knots without the ignored rows. Ours have none to learn.
+        # The user's terms learn their knots without the ignored rows. The hazard needs all rows.
         self._compile(slice(None) if predictors.lenient else state.table.learn)
 
     def _compile(self, rows: Bools | slice) -> None:
