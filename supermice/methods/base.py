@@ -26,12 +26,15 @@ class Target:
         The number of observed levels; 0 for a numeric column.
     sources : tuple of int
         One entry for each column of ``X``. Indicators of one categorical predictor share a number.
+    analyzed : tuple of bool
+        For each column of ``X``, whether the analysis model has it. Empty if that is not known.
     """
 
     kind: Kind
     n_observed: int
     n_levels: int = 0
     sources: tuple[int, ...] = ()
+    analyzed: tuple[bool, ...] = ()
 
 
 class Fit(ABC):

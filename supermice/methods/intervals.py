@@ -10,20 +10,21 @@ from scipy.special import log_ndtr
 
 from supermice.arrays import Floats
 from supermice.exceptions import DataError, report_fallback
-from supermice.methods.base import Method
-from supermice.methods.draws import bootstrap_weights
+from supermice.methods.base import Fit, Method
+from supermice.methods.draws import ManyFit, bootstrap_weights
 from supermice.methods.norm import NormalFit
 from supermice.methods.registry import register_method
 from supermice.methods.regression import Line, regress, whiten
+from supermice.methods.scales import IDENTITY, Scale, check_scale, scale_for
 
 #: Standard deviations of normal priors around the least-squares fit, on the whitened coefficients
 #: in residual units and on the log of sigma. They keep the mode finite.
 COEFFICIENT_PRIOR, LOG_SIGMA_PRIOR = 10.0, 2.0
 # In residual units, a limit this far away is as good as infinite, and keeps 0 * inf out of sums.
-_FAR = 1e12
+FAR = 1e12
 
 
-def _log_chance(low: Floats, high: Floats, mean: Floats, sigma: float) -> Floats:
+def log_chance(low: Floats, high: Floats, mean: Floats, sigma: float) -> Floats:
     """Give each interval's log probability, and its derivatives by the mean and by log sigma.
 
     An interval of no width counts by its density, up to a constant.
@@ -80,16 +81,16 @@ def fit_intervals(
     weights = bootstrap_weights(n, rng)
     precision = np.append(np.full(design.shape[1], COEFFICIENT_PRIOR), LOG_SIGMA_PRIOR) ** -2
     pairs = [known] if support is None else [known, support]
-    limits = [np.clip((np.array(pair) - fitted) / unit, -_FAR, _FAR) for pair in pairs]
+    limits = [np.clip((np.array(pair) - fitted) / unit, -FAR, FAR) for pair in pairs]
 
     def loss(point: Floats) -> tuple[float, Floats]:
         mean, sigma = design @ point[:-1], np.exp(point[-1])
-        terms, *truncation = (_log_chance(low, high, mean, sigma) for low, high in limits)
+        terms, *truncation = (log_chance(low, high, mean, sigma) for low, high in limits)
         value, by_mean, by_sigma = weights * (terms - sum(truncation))
         gradient = precision * point - np.append(by_mean @ design, by_sigma.sum())
         return (precision @ point**2 / 2 - value.sum()) / n, gradient / n
 
-    mode = _minimise(loss, len(precision))
+    mode = minimise(loss, len(precision))
     slopes = unit * axes @ mode[1:-1]
     intercept = rough.estimate.intercept + unit * mode[0] - centre @ slopes
     # Each coefficient costs the variance a degree of freedom, and the weights cost it another.
@@ -97,7 +98,7 @@ def fit_intervals(
     return NormalFit(Line(intercept, rough.estimate.slopes + slopes), sigma)
 
 
-def _minimise(loss: Callable[[Floats], tuple[float, Floats]], size: int) -> Floats:
+def minimise(loss: Callable[[Floats], tuple[float, Floats]], size: int) -> Floats:
     box = [(None, None)] * (size - 1) + [(-8, 8)]
     options = {"ftol": 1e-12, "gtol": 1e-6, "maxiter": 500}
     result = minimize(loss, np.zeros(size), jac=True, bounds=box, options=options)
@@ -127,20 +128,45 @@ class TruncatedRegression(Method):
         return fit_intervals((y, y), (low, high), X, rng)
 
 
+@dataclass(frozen=True)
+class _OnScale(ManyFit):
+    """Normal draws on a scale, given back in the column's units."""
+
+    fit: NormalFit
+    scale: Scale
+
+    def draw_many(self, X: Floats, rng: Generator, size: int, low: Floats, high: Floats) -> Floats:
+        drawn = self.fit.draw_many(X, rng, size, *self.scale.of_limits(np.array([low, high])))
+        # Only rounding takes a value past its limit.
+        return np.clip(self.scale.inverse(drawn), low[:, None], high[:, None])
+
+
 @register_method("intreg")
 @dataclass(frozen=True)
 class IntervalRegression(Method):
     """Normal regression for values of which only an interval is known, given by ``bounds``.
 
     It learns from the exact values and from the intervals of the missing ones.
+
+    Parameters
+    ----------
+    scale : {"identity", "log", "asinh", "logit", "sqrt"} or None
+        The scale on which the errors are normal. None chooses it as the default method does.
     """
+
+    scale: str | Scale | None = "identity"
 
     uses_bounds = True
     needs_bounds = True
     learns_from_missing = True
 
-    def fit(self, y: Floats, X: Floats, rng: Generator, low: Floats, high: Floats) -> NormalFit:
+    def __post_init__(self) -> None:
+        check_scale(self.scale)
+
+    def fit(self, y: Floats, X: Floats, rng: Generator, low: Floats, high: Floats) -> Fit:
         known = np.where(np.isnan(y), [low, high], y)
+        scale = scale_for(self.scale, y[~np.isnan(y)])
+        known = scale.of_limits(known)
         finite = np.isfinite(known)
         if len(np.unique(known[finite])) < 2:
             raise DataError(
@@ -148,4 +174,5 @@ class IntervalRegression(Method):
                 "the limits, or else the scale is unknown."
             )
         rows = finite.any(axis=0)
-        return fit_intervals((known[0, rows], known[1, rows]), None, X[rows], rng)
+        fit = fit_intervals((known[0, rows], known[1, rows]), None, X[rows], rng)
+        return fit if scale == IDENTITY else _OnScale(fit, scale)

@@ -30,6 +30,7 @@ from supermice.methods.options import check_count
 from supermice.methods.paper import FEWEST_ROWS
 from supermice.methods.registry import CLASSIC, get_method, register_method
 from supermice.methods.residuals import Residuals
+from supermice.methods.scales import Scale, check_scale
 from supermice.methods.support import Tally
 
 #: With fewer observed clusters, folds and the bootstrap take rows. The intercepts are still drawn.
@@ -116,11 +117,13 @@ class SuperLearner(Clustered):
     library: Sequence[Any] | Mapping[str, Any] | None = None
     n_folds: int = 10
     discrete: bool = False
+    scale: str | Scale | None = None
     _target: Target = _NUMERIC
 
     def __post_init__(self) -> None:
         super().__post_init__()
         self._learners()
+        check_scale(self.scale)
         check_count("n_folds", self.n_folds, least=2)
 
     def _learners(self) -> tuple[bool, dict[str, Learner]]:

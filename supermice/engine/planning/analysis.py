@@ -16,6 +16,7 @@ from statsmodels.robust.robust_linear_model import RLM
 
 from supermice.arrays import Bools, Floats
 from supermice.engine.planning.coupling import curves, sample_rows
+from supermice.engine.planning.scales import scale_in_formula
 from supermice.engine.sampling.constraints import holds
 from supermice.engine.sampling.design import Designs
 from supermice.engine.sampling.likelihoods import cumulative_hazard
@@ -30,6 +31,7 @@ from supermice.engine.substantive import Substantive
 from supermice.formulas import Namespace, columns_in, factor_codes, quote
 from supermice.methods.base import Method
 from supermice.methods.registry import name_of
+from supermice.methods.scales import Scale
 
 _ARGUMENTS = ("status", "entry", "strata", "offset", "exposure")
 
@@ -105,6 +107,19 @@ class Demands:
     def covariates(self) -> list[Hashable]:
         """The columns on the right of the formula."""
         return self._columns([code for codes in self.analysis.terms.values() for code in codes])
+
+    @cached_property
+    def variables(self) -> set[Hashable]:
+        """The columns of the outcome and the covariates, and those they are derived from."""
+        return ancestors([*self.outcomes, *self.covariates], self.settings.derived)
+
+    def scale_of(self, name: Hashable) -> Scale | None:
+        """Give the scale on which the formula uses a column. Only the order of a time matters."""
+        if name not in self.variables:
+            return None
+        codes = [code for codes in self.analysis.terms.values() for code in codes]
+        codes += [] if self._family == "cox" else self.analysis.response
+        return scale_in_formula(name, codes, self.table, self.analysis.names, self.settings.derived)
 
     @cached_property
     def _curved(self) -> dict[str, list[Hashable]]:

@@ -9,18 +9,23 @@ from collections.abc import Hashable, Sequence
 import numpy as np
 from scipy.stats import rankdata
 
-from supermice.arrays import Bools, Floats
+from supermice.arrays import Bools, Floats, Ints
 from supermice.engine.spec.table import Table
 
 _ROWS = 600
 _INFLATION = 500
 
 
-def sample_rows(table: Table, names: Sequence[Hashable]) -> Floats:
-    """Give enough rows of some columns to see how they are related."""
+def sampled_rows(table: Table) -> Ints:
+    """Give enough rows to see how columns are related."""
     rows = np.flatnonzero(table.learn)
     # A fixed shuffle: the plan must not depend on the seed, nor ties on the order of the rows.
-    rows = np.random.default_rng(0).choice(rows, min(len(rows), 5 * _ROWS), replace=False)
+    return np.random.default_rng(0).choice(rows, min(len(rows), 5 * _ROWS), replace=False)
+
+
+def sample_rows(table: Table, names: Sequence[Hashable]) -> Floats:
+    """Give the `sampled_rows` of some columns."""
+    rows = sampled_rows(table)
     return np.column_stack([table.values[name][rows] for name in names])
 
 

@@ -30,6 +30,7 @@ from supermice.engine.substantive import Substantive
 from supermice.exceptions import SettingError
 from supermice.formulas import columns_in, factor_codes
 from supermice.methods.base import Method
+from supermice.methods.scales import IDENTITY
 
 
 def make_plan(
@@ -38,7 +39,11 @@ def make_plan(
     """Plan the imputation of `frame`, which `table` was read from, for an analysis if known."""
     links, needs = _link(frame, table, settings, analysis)
     table, demands = links.table, links.demands
-    scaling = {name: scaling_of(table, name) for name in set().union(*links.wanted.values())}
+    scaling = {
+        (name, scale): scaling_of(table, name, scale)
+        for name in set().union(*links.wanted.values())
+        for scale in (IDENTITY, links.predictor_scales.get(name, IDENTITY))
+    }
     designs = Designs(trial_state(table, settings.derived), scaling)
     steps = tuple(_step(name, links, designs) for name in links.schedule.order)
     for step in steps:
@@ -107,7 +112,7 @@ def _parts(
     for rows, donors, predictors in links.parts(name, compatible):
         y = values[donors]
         try:
-            own = adapted(method, column, y[~np.isnan(y)], designs[predictors].sources)
+            own = adapted(method, column, y[~np.isnan(y)], designs[predictors])
         except SettingError as error:
             raise SettingError(f"Column {name!r}: {error}") from error
         parts.append(Part(rows, donors, predictors, own))
@@ -116,7 +121,7 @@ def _parts(
 
 def _step(name: Hashable, links: Links, designs: Designs) -> Step:
     table, settings, order = links.table, links.settings, links.schedule.order
-    imputer, method = settings.imputer(name), links.methods[name]
+    imputer, method = settings.imputer(name), links.method(name)
     skips = tuple(
         read_skip(designs.state, other, where, _otherwise(table, other, settings))
         for other in links.follow_ups[name]

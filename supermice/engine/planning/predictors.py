@@ -10,15 +10,19 @@ from statsmodels.imputation.mice import PatsyFormula
 
 from supermice.arrays import Ints
 from supermice.engine.planning.analysis import Demands
+from supermice.engine.planning.censoring import row_bounds
 from supermice.engine.planning.ordering import Schedule, patterns
+from supermice.engine.planning.scales import ChosenScale, ScaleEvidence
 from supermice.engine.sampling.passive import ancestors, descendants
 from supermice.engine.spec.plan import Predictors
 from supermice.engine.spec.settings import Imputer, Settings
 from supermice.engine.spec.table import Table
-from supermice.exceptions import DataError
+from supermice.exceptions import DataError, SettingError
 from supermice.formulas import columns_in, factor_codes
 from supermice.methods.base import Method
 from supermice.methods.model_matching import ModelMatching
+from supermice.methods.registry import get_method
+from supermice.methods.scales import Scale, scale_for
 
 MAX_WIDTH = 2000
 
@@ -127,6 +131,52 @@ class Links:
                 barred.update(imputer.limit_columns)
         return [other for other in chosen if other not in barred]
 
+    @cached_property
+    def _numbers(self) -> list[Hashable]:
+        table = self.table
+        numbers = (n for n in table.in_use if table.columns[n].kind == "numeric")
+        return [name for name in numbers if name not in self.constant]
+
+    def _stated_scale(self, name: Hashable) -> ChosenScale | None:
+        """Give the scale that the user or the analysis states for a column."""
+        method = self.methods.get(name)
+        asked = getattr(method, "scale", self.settings.imputer(name).options.get("scale"))
+        if asked is not None:
+            try:
+                return ChosenScale(scale_for(asked, self.table.observed(name)), "user")
+            except SettingError as error:
+                raise SettingError(f"Column {name!r}: {error}") from error
+        scale = self.demands and self.demands.scale_of(name)
+        return ChosenScale(scale, "analysis") if scale else None
+
+    @cached_property
+    def scales(self) -> dict[Hashable, ChosenScale]:
+        """The scale of each numeric column that is drawn on one, or for which one is stated."""
+        drawn = [name for name, method in self.methods.items() if hasattr(method, "scale")]
+        found, evidence = {}, ScaleEvidence(self.table)
+        for name in self._numbers if drawn else ():
+            if stated := self._stated_scale(name):
+                found[name] = stated
+            elif name in drawn:
+                imputer, bounds = self.settings.imputer(name), None
+                if self.methods[name].needs_bounds:
+                    bounds = row_bounds(self.table, name, imputer)
+                barred = [*descendants([name], self.settings.derived), *imputer.limit_columns]
+                found[name] = ChosenScale(evidence.scale(name, barred, bounds), "data")
+        return found
+
+    @cached_property
+    def predictor_scales(self) -> dict[Hashable, Scale]:
+        """The stated scales. A method that takes them judges other predictors' skew itself."""
+        return {name: each.scale for name, each in self.scales.items() if each.source != "data"}
+
+    def method(self, name: Hashable) -> Method:
+        """Give a column's method, told of its scale."""
+        method = self.methods[name]
+        if name in self.scales and hasattr(method, "scale"):
+            return get_method(method, scale=self.scales[name].scale)
+        return method
+
     def _knows_more(self, name: Hashable) -> bool:
         """Say whether a missing cell is partly known, from its own limits or from its cluster."""
         method, imputer = self.methods[name], self.settings.imputer(name)
@@ -199,6 +249,8 @@ class Links:
                 (*without, *barred),
                 raw,
                 added=terms,
+                scales=self.predictor_scales if hasattr(self.methods[name], "scale") else {},
+                analyzed=frozenset(self.demands.variables if self.demands else ()),
             )
             # In a long table, each column's list of donors would be as large as the column.
             parts.append((some, np.flatnonzero(donors).astype(np.int32), predictors))

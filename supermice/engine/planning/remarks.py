@@ -7,6 +7,9 @@ from supermice.engine.planning.predictors import Links
 from supermice.engine.spec.plan import Step
 from supermice.methods.constant import Constant
 from supermice.methods.registry import name_of
+from supermice.methods.scales import IDENTITY
+
+_SOURCES = {"user": "as asked", "analysis": "as in the analysis", "data": "which fits its values"}
 
 
 def remarks_on(steps: tuple[Step, ...], links: Links) -> dict[Hashable, list[str]]:
@@ -16,6 +19,9 @@ def remarks_on(steps: tuple[Step, ...], links: Links) -> dict[Hashable, list[str
         remarks[name].append("constant, so not a predictor")
     for name in links.settings.exclude:
         remarks[name].append("excluded as a predictor")
+    for name, chosen in links.scales.items():
+        if chosen.scale != IDENTITY:
+            remarks[name].append(f"on the {chosen.scale.name} scale, {_SOURCES[chosen.source]}")
     for step in steps:
         remarks[step.name].extend(_step_remarks(step, links))
     return dict(remarks)
@@ -45,6 +51,8 @@ def _step_remarks(step: Step, links: Links) -> Iterator[str]:
     if imputer.bounds is not None:
         low, high = (getattr(limit, "code", limit) for limit in imputer.bounds)
         yield f"bounds ({low}, {high})"
+    if step.method.needs_bounds and step.method.learns_from_missing:
+        yield "censored: its missing values are known to lie within their bounds"
     if imputer.by:
         yield f"imputed within groups of {', '.join(map(str, imputer.by))}"
     if "groups" in step.inputs:

@@ -7,6 +7,7 @@ import numpy as np
 import pandas as pd
 
 from supermice.columns import Kind, Labels, read_column
+from supermice.engine.planning.censoring import allowing_for_censoring
 from supermice.engine.planning.choice import choose_method
 from supermice.engine.spec.settings import Settings
 from supermice.engine.spec.table import Table, check_column
@@ -35,6 +36,10 @@ def assign_roles(
             elif kind != table.columns[name].kind:
                 table = _as_codes(frame, table, name, kind)
             table = _with_otherwise(table, name, settings)
+            if kind == "numeric":
+                methods[name] = allowing_for_censoring(
+                    methods[name], table, name, settings.imputer(name)
+                )
             check_observed(table, name, methods[name])
     return table, methods
 

@@ -14,18 +14,19 @@ from supermice.engine.spec.plan import Predictors
 from supermice.engine.spec.table import Table
 from supermice.exceptions import SettingError
 from supermice.formulas import Namespace, categorised, columns_in, parse
+from supermice.methods.scales import IDENTITY, Scale
 
-Scaling = Mapping[Hashable, tuple[Floats, Floats]]
+Scaling = Mapping[tuple[Hashable, Scale], tuple[Floats, Floats]]
 
 KEEP_ROWS = patsy.NAAction(NA_types=[])
 
 
-def scaling_of(table: Table, name: Hashable) -> tuple[Floats, Floats]:
+def scaling_of(table: Table, name: Hashable, scale: Scale) -> tuple[Floats, Floats]:
     """Give the centre and the factor of each column of ``X`` that a predictor takes.
 
     Indicators are doubled, not standardised: a rare level would otherwise escape every penalty.
     """
-    observed, column = table.observed(name), table.columns[name]
+    observed, column = scale(table.observed(name)), table.columns[name]
     if isinstance(column, Labels):
         counts = np.bincount(observed.astype(np.intp), minlength=len(column.levels))
         return counts[1:] / max(len(observed), 1), np.full(len(counts) - 1, 2.0)
@@ -43,7 +44,10 @@ class MainEffects:
         self._columns = [table.columns[name] for name in predictors.columns]
         widths = [table.width(name) for name in predictors.columns]
         self.sources = tuple(i for i, width in enumerate(widths) for _ in range(width))
-        pairs = [scaling[name] for name in predictors.columns] or [(np.empty(0), np.empty(0))]
+        self.analyzed = tuple(predictors.columns[i] in predictors.analyzed for i in self.sources)
+        self._scales = [predictors.scales.get(name, IDENTITY) for name in predictors.columns]
+        keys = zip(predictors.columns, self._scales, strict=True)
+        pairs = [scaling[key] for key in keys] or [(np.empty(0), np.empty(0))]
         self._centre, self._factor = (
             np.concatenate(side)[:, None] for side in zip(*pairs, strict=True)
         )
@@ -53,7 +57,7 @@ class MainEffects:
         # Built transposed, so that every copy and every pass runs along memory.
         out = np.empty((self._raw + len(self.sources), len(rows)))
         at = int(self._raw)
-        for column in self._columns:
+        for column, scale in zip(self._columns, self._scales, strict=True):
             values = self._state.values[column.name]
             if isinstance(column, Labels) and len(column.levels) != 2:
                 levels = np.arange(1, len(column.levels))[:, None]
@@ -61,6 +65,8 @@ class MainEffects:
                 at += len(levels)
             else:
                 values.take(rows, out=out[at], mode="clip")
+                if scale != IDENTITY:
+                    out[at] = scale(out[at])
                 at += 1
         if self._raw:
             out[0] = 1
@@ -141,6 +147,8 @@ class FormulaTerms:
         spans = self._info.term_slices.values()
         sources = [i for i, span in enumerate(spans) for _ in range(span.start, span.stop)]
         self.sources = tuple(sources[self._first :])
+        # These terms are the user's own choice, or the analysis's.
+        self.analyzed = (True,) * len(self.sources)
 
     def _refresh(self) -> None:
         versions = self._state.versions
@@ -191,18 +199,25 @@ class Joined:
         first = len(self._main.sources)
         return (*self._main.sources, *(first + source for source in self._added.sources))
 
+    @property
+    def analyzed(self) -> tuple[bool, ...]:
+        return (*self._main.analyzed, *self._added.analyzed)
+
     def matrix(self, rows: Ints) -> Floats:
         """Give the matrix for some rows."""
         return np.vstack([self._main.matrix(rows).T, self._added.matrix(rows).T]).T
 
 
-class Designs(dict[Predictors, MainEffects | FormulaTerms | Joined]):
+Design = MainEffects | FormulaTerms | Joined
+
+
+class Designs(dict[Predictors, Design]):
     """The designs of one chain, each made when it is first needed."""
 
     def __init__(self, state: State, scaling: Scaling) -> None:
         self.state, self._scaling = state, scaling
 
-    def __missing__(self, predictors: Predictors) -> MainEffects | FormulaTerms | Joined:
+    def __missing__(self, predictors: Predictors) -> Design:
         if predictors.formula is not None:
             self[predictors] = FormulaTerms(predictors, self.state)
             return self[predictors]

@@ -11,7 +11,7 @@ from statsmodels.tools.sm_exceptions import PerfectSeparationError
 from supermice.arrays import Floats, Ints
 from supermice.columns import Column, Labels
 from supermice.engine.sampling.constraints import holds, limits
-from supermice.engine.sampling.design import Designs
+from supermice.engine.sampling.design import Design, Designs
 from supermice.engine.sampling.state import State
 from supermice.engine.spec.plan import Part, Predictors, Step
 from supermice.exceptions import ImputationError, report_fallback
@@ -50,14 +50,14 @@ def _recode(column: Column, y: Floats) -> tuple[Floats, Floats | None]:
     return y, classes
 
 
-def adapted(method: Method, column: Column, y: Floats, sources: tuple[int, ...]) -> Method:
+def adapted(method: Method, column: Column, y: Floats, design: Design) -> Method:
     """Give the method that will learn `y`."""
     y, classes = _recode(column, y)
     if len(y) and y.min() == y.max() and not method.needs_bounds:
         return Constant()
     n_levels = 0 if classes is None else len(classes)
     kind = "binary" if n_levels == 2 and "binary" in method.kinds else column.kind
-    return method.adapt(Target(kind, len(y), n_levels, sources), y)
+    return method.adapt(Target(kind, len(y), n_levels, design.sources, design.analyzed), y)
 
 
 def group_codes(values: list[Floats]) -> Ints:
@@ -115,13 +115,13 @@ def _split(state: State, designs: Designs, step: Step, part: Part) -> Iterator[P
         if len(rows) and not len(donors):
             raise ImputationError(f"No observed value has {imputer.where.code}.")
     codes = group_codes([state.values[n] for n in imputer.by] or [np.zeros(state.table.n_rows)])
-    column, sources = state.table.columns[step.name], designs[part.predictors].sources
+    column, design = state.table.columns[step.name], designs[part.predictors]
     for code in np.unique(codes[rows]):
         own = donors[codes[donors] == code]
         if not len(own):
             report_fallback("a group had no observed value, and borrowed from all groups")
             own = donors
-        method = adapted(step.method, column, state.values[step.name][own], sources)
+        method = adapted(step.method, column, state.values[step.name][own], design)
         yield Part(rows[codes[rows] == code], own, part.predictors, method)
 
 
@@ -136,8 +136,8 @@ def fit_part(state: State, designs: Designs, step: Step, part: Part, rng: Genera
             raise
         failed = f"{name_of(part.method)} failed ({type(error).__name__})"
         report_fallback(f"{failed}, and {name_of(classic)} took its place")
-        y, sources = state.values[step.name][part.donors], designs[part.predictors].sources
-        return _fit(state, designs, step, part, adapted(classic, column, y, sources), rng)
+        y, design = state.values[step.name][part.donors], designs[part.predictors]
+        return _fit(state, designs, step, part, adapted(classic, column, y, design), rng)
 
 
 def _fit(

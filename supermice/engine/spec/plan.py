@@ -17,6 +17,7 @@ from supermice.exceptions import unknown
 from supermice.formulas import Namespace
 from supermice.methods.base import Method
 from supermice.methods.registry import name_of
+from supermice.methods.scales import Scale
 
 
 @dataclass(frozen=True, eq=False)
@@ -35,6 +36,10 @@ class Predictors:
         Take a term that is not finite as 0. The user did not ask for it, so it must not fail.
     added : Predictors, optional
         Terms that follow the main effects.
+    scales : mapping
+        The main effects that enter on another scale than their own.
+    analyzed : frozenset
+        The columns that the analysis uses.
     """
 
     columns: tuple[Hashable, ...]
@@ -44,6 +49,8 @@ class Predictors:
     raw: bool = False
     lenient: bool = False
     added: "Predictors | None" = None
+    scales: Mapping[Hashable, Scale] = field(default_factory=dict)
+    analyzed: frozenset[Hashable] = frozenset()
 
 
 @dataclass(frozen=True, eq=False)
@@ -173,7 +180,7 @@ class Plan:
     steps: tuple[Step, ...]
     settings: Settings
     analysis: Substantive | None
-    scaling: Mapping[Hashable, tuple[Floats, Floats]]
+    scaling: Mapping[tuple[Hashable, Scale], tuple[Floats, Floats]]
     one_pass: bool
     remarks: Mapping[Hashable, list[str]]
     notes: list[str]

@@ -1,0 +1,156 @@
+"""Which scale a column is drawn on: the user's, the analysis's, or the one its data support."""
+
+import ast
+from collections.abc import Collection, Hashable, Iterable, Iterator, Mapping
+from contextlib import suppress
+from dataclasses import dataclass
+from functools import cached_property
+from typing import Literal
+
+import numpy as np
+import pandas as pd
+from scipy.special import ndtri
+from scipy.stats import rankdata
+
+from supermice.arrays import Floats, Ints
+from supermice.columns import Labels
+from supermice.engine.planning.coupling import sampled_rows
+from supermice.engine.spec.expressions import Expression
+from supermice.engine.spec.table import Table
+from supermice.exceptions import SettingError
+from supermice.formulas import Namespace, columns_in, name_in, syntax
+from supermice.methods.scale_choice import can_choose, censored_scale, supported_scale
+from supermice.methods.scales import IDENTITY, Scale, scale_for
+
+#: The commonest levels of a nominal column that help to judge another column's scale.
+_LEVELS = 10
+#: The values at which an expression is compared with a scale.
+_POINTS = 20
+
+
+@dataclass(frozen=True)
+class ChosenScale:
+    """A column's scale, and what decided it."""
+
+    scale: Scale
+    source: Literal["user", "analysis", "data"]
+
+
+def scale_in_formula(
+    name: Hashable,
+    codes: Iterable[str],
+    table: Table,
+    names: Namespace,
+    derived: Mapping[Hashable, Expression],
+) -> Scale | None:
+    """Give the scale on which a formula's expressions use a column, if they use it.
+
+    Expressions are recognized by their values, so a user's own function, another base or a ratio
+    inside a logarithm are found too. Of ``x`` and ``log(x)`` together, the logarithm counts.
+    """
+    observed = table.observed(name)
+    if not len(observed):
+        return None
+    points = np.unique(np.quantile(np.unique(observed), np.linspace(0, 1, _POINTS)))
+
+    def view(other: Hashable) -> pd.Series:
+        seen = table.observed(other)
+        if other == name or not len(seen):
+            return pd.Series(points)
+        return table.columns[other].view(np.full(len(points), seen.max()))
+
+    def search(node: ast.AST, scope: Namespace) -> Iterator[Scale]:
+        own = name_in(node)
+        if own == name:
+            yield IDENTITY
+        elif own in derived:
+            yield from search(syntax(derived[own].code), derived[own].names)
+        elif own is None:
+            code = ast.unparse(node)
+            columns = tuple(columns_in([code], table.columns)) if isinstance(node, ast.Call) else ()
+            if name in columns:
+                with suppress(SettingError, TypeError, ValueError), np.errstate(all="ignore"):
+                    result = Expression(code, columns, scope)(view).to_numpy(dtype=float)
+                    if found := _matching(points, result, _scales_in(node, observed)):
+                        yield found
+                        return
+            for child in ast.iter_child_nodes(node):
+                yield from search(child, scope)
+
+    found = [scale for code in codes for scale in search(syntax(code), names)]
+    return next((scale for scale in found if scale != IDENTITY), IDENTITY if found else None)
+
+
+def _scales_in(node: ast.AST, observed: Floats) -> Iterator[tuple[Scale, Scale]]:
+    """Yield the scales that an expression may be: each as it is written, and as it can be used."""
+    if observed.min() >= 0:
+        for name, unit in ("log", 1.0), ("sqrt", 1.0), ("logit", 1.0), ("logit", 100.0):
+            yield Scale(name, 0.0, unit), scale_for(name, observed)
+    written = (getattr(each, "value", None) for each in ast.walk(node))
+    for number in dict.fromkeys([1, *(v for v in written if isinstance(v, int | float) and v)]):
+        scales = [Scale("asinh", 0.0, number), Scale("asinh", 0.0, 1 / number)]
+        for origin in (-number, number, -1 / number):
+            if observed.min() > origin:
+                scales.append(Scale("log", origin, float(np.median(observed) - origin)))
+        yield from zip(scales, scales, strict=True)
+
+
+def _matching(
+    points: Floats, result: Floats, scales: Iterable[tuple[Scale, Scale]]
+) -> Scale | None:
+    """Give the first scale of which `result` is a linear function."""
+    finite = np.isfinite(result)
+    if result.shape != points.shape or finite.sum() < 3 or not np.ptp(result[finite]):
+        return None
+    for written, usable in [(IDENTITY, IDENTITY), *scales]:
+        if abs(np.corrcoef(written(points[finite]), result[finite])[0, 1]) > 1 - 1e-12:
+            return usable
+    return None
+
+
+@dataclass(frozen=True, eq=False)
+class ScaleEvidence:
+    """A sample of the frame, from which each column's scale is judged once."""
+
+    table: Table
+
+    @cached_property
+    def _rows(self) -> Ints:
+        return sampled_rows(self.table)
+
+    @cached_property
+    def _terms(self) -> tuple[list[Hashable], Floats]:
+        """Give standardized predictors, 0 where missing, and the column that each is made from."""
+        table, owners, terms = self.table, [], []
+        for name in table.in_use:
+            values = table.values[name][self._rows]
+            seen = values[~np.isnan(values)]
+            if isinstance(table.columns[name], Labels):
+                common = np.argsort(-np.bincount(seen.astype(np.intp)), kind="stable")
+                own = [1.0 * (seen == code) for code in common[1:_LEVELS]]
+            else:
+                scores = ndtri(rankdata(seen) / (len(seen) + 1))
+                own = [seen, scores, scores**2]
+                own += [np.log(seen)] if len(seen) and seen.min() > 0 else []
+            for term in own:
+                if len(term) and np.ptp(term):
+                    owners.append(name)
+                    terms.append(np.zeros(len(values)))
+                    terms[-1][~np.isnan(values)] = (term - term.mean()) / term.std()
+        return owners, np.array(terms).reshape(len(terms), len(self._rows))
+
+    def scale(self, name: Hashable, barred: Collection[Hashable], bounds: Floats | None) -> Scale:
+        """Give the scale that the data support, given all columns but the `barred` ones.
+
+        `bounds` are those of each row, if the column is censored.
+        """
+        values, observed = self.table.values[name][self._rows], self.table.observed(name)
+        if not can_choose(observed):
+            return IDENTITY
+        owners, terms = self._terms
+        terms = terms[[owner != name and owner not in barred for owner in owners]]
+        if bounds is not None:
+            known = np.where(np.isnan(values), bounds[:, self._rows], values)
+            return censored_scale(known, terms, observed)
+        seen = ~np.isnan(values)
+        return supported_scale(values[seen], terms[:, seen], observed)

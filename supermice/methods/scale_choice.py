@@ -1,0 +1,97 @@
+"""The scale on which a normal regression describes a column best."""
+
+from collections.abc import Callable
+
+import numpy as np
+
+from supermice.arrays import Floats
+from supermice.ensemble.search import strongest
+from supermice.methods.intervals import FAR, log_chance, minimise
+from supermice.methods.scales import IDENTITY, Scale, candidate_scales
+
+#: The log likelihood by which another scale must beat the identity. Where the data hardly tell
+#: scales apart, means and linear relations are safest on the column's own.
+MARGIN = 5.0
+#: A column with no more values than this, such as a rating, keeps the identity.
+_FEW_VALUES = 12
+#: The regression has at most so many predictors, and one for every so many rows.
+_PREDICTORS, _ROWS_EACH = 12, 8
+
+
+def can_choose(observed: Floats) -> bool:
+    """Say whether a column has enough values to show a scale."""
+    return len(np.unique(observed)) > _FEW_VALUES
+
+
+def supported_scale(y: Floats, terms: Floats, observed: Floats) -> Scale:
+    """Choose the scale of greatest leave-one-out likelihood, Jacobian included.
+
+    Parameters
+    ----------
+    y : ndarray
+        A sample of the `observed` values.
+    terms : ndarray
+        Standardized predictors of the sample, ``(terms, rows)``.
+    """
+    # A point mass has no density, and would reward whichever scale is steepest there.
+    y, terms = y[y != 0], terms[:, y != 0]
+    if not can_choose(y):
+        return IDENTITY
+
+    def log_likelihood(scale: Scale) -> float:
+        errors, axes = _regress_forward(scale(y), terms)
+        # A row that a predictor singles out has no held-out prediction.
+        errors /= np.maximum(1 - 1 / len(y) - (axes**2).sum(axis=0), 0.5)
+        return scale.log_jacobian(y).sum() - len(y) / 2 * np.log(np.mean(errors**2) + 1e-300)
+
+    return _best(log_likelihood, observed)
+
+
+def censored_scale(known: Floats, terms: Floats, observed: Floats) -> Scale:
+    """Choose the scale of greatest likelihood, where each row's value is `known` to an interval.
+
+    The exact values alone would mislead: what is left of a normal column is skewed.
+    """
+    exact = known[0] == known[1]
+    if not can_choose(known[0, exact]):
+        return IDENTITY
+
+    def log_likelihood(scale: Scale) -> float:
+        scaled = scale.of_limits(known)
+        values = scaled[0, exact]
+        low, high = np.clip((scaled - values.mean()) / values.std(), -FAR, FAR)
+        axes = _regress_forward(np.clip(0, low, high), terms)[1]
+        design = np.vstack([np.ones(len(exact)), np.sqrt(len(exact)) * axes])
+
+        def loss(point: Floats) -> tuple[float, Floats]:
+            value, by_mean, by_sigma = log_chance(low, high, point[:-1] @ design, np.exp(point[-1]))
+            return -value.mean(), -np.append(design @ by_mean, by_sigma.sum()) / len(exact)
+
+        fit = -len(exact) * loss(minimise(loss, len(design) + 1))[0]
+        return fit + (scale.log_jacobian(known[0, exact]) - np.log(values.std())).sum()
+
+    # A scale that rules out a row's whole interval is no candidate.
+    return _best(
+        lambda s: -np.inf if np.isinf(np.clip(0, *s.of_limits(known))).any() else log_likelihood(s),
+        observed,
+    )
+
+
+def _best(log_likelihood: Callable[[Scale], float], observed: Floats) -> Scale:
+    scales = [IDENTITY, *candidate_scales(observed)]
+    return max(scales, key=lambda scale: log_likelihood(scale) + MARGIN * (scale == IDENTITY))
+
+
+def _regress_forward(y: Floats, terms: Floats) -> tuple[Floats, Floats]:
+    """Choose predictors one at a time. Give the residuals, and orthonormal axes of those chosen."""
+    terms = terms - terms.mean(axis=1, keepdims=True)
+    terms /= np.linalg.norm(terms, axis=1, keepdims=True) + 1e-12
+    errors, axes = y - y.mean(), np.empty((0, len(y)))
+    for _ in range(min(_PREDICTORS, len(terms), len(y) // _ROWS_EACH)):
+        axis = terms[strongest(np.abs(terms @ errors), 1)[0]]
+        axis = axis - (axes @ axis) @ axes
+        if axis @ axis < 1e-10:
+            break
+        axes = np.vstack([axes, axis / np.linalg.norm(axis)])
+        errors = errors - (axes[-1] @ errors) * axes[-1]
+    return errors, axes

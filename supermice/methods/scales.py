@@ -1,0 +1,115 @@
+"""The scale of a draw: a rising function of a column, on which its model is fitted."""
+
+from collections.abc import Iterator
+from dataclasses import dataclass
+
+import numpy as np
+from scipy.special import expit
+
+from supermice.arrays import Floats
+from supermice.exceptions import SettingError, unknown
+
+SCALES = ("identity", "log", "asinh", "logit", "sqrt")
+#: Keeps a logarithm finite at and past its pole, where another method may have put a value.
+_NEAR_POLE = 1e-12
+#: A draw this far out on a logarithmic scale would overflow.
+_LARGEST_EXPONENT = 300.0
+
+
+@dataclass(frozen=True)
+class Scale:
+    """The function `name` of ``(value - origin) / unit``."""
+
+    name: str = "identity"
+    origin: float = 0.0
+    unit: float = 1.0
+
+    def __repr__(self) -> str:
+        return repr(self.name)
+
+    def __call__(self, values: Floats) -> Floats:
+        if self.name == "identity":
+            return values
+        z = (values - self.origin) / self.unit
+        if self.name == "asinh":
+            return np.arcsinh(z)
+        if self.name == "sqrt":
+            return np.sqrt(np.maximum(z, 0))
+        logs = np.log(np.maximum(z, _NEAR_POLE))
+        return logs if self.name == "log" else logs - np.log(np.maximum(1 - z, _NEAR_POLE))
+
+    def of_limits(self, limits: Floats) -> Floats:
+        """Put limits on the scale. One that is at or past a pole is no limit."""
+        low, high = self.inverse(np.array([-np.inf, np.inf]))
+        return np.select([limits <= low, limits >= high], [-np.inf, np.inf], self(limits))
+
+    def inverse(self, scaled: Floats) -> Floats:
+        """Give the values in the column's own units."""
+        if self.name == "identity":
+            return scaled
+        scaled = np.clip(scaled, -_LARGEST_EXPONENT, _LARGEST_EXPONENT)
+        if self.name == "sqrt":
+            return self.origin + self.unit * np.maximum(scaled, 0) ** 2
+        function = {"log": np.exp, "asinh": np.sinh, "logit": expit}[self.name]
+        return self.origin + self.unit * function(scaled)
+
+    def log_jacobian(self, values: Floats) -> Floats:
+        """Give the logarithm of the slope at each value."""
+        z = (values - self.origin) / self.unit
+        stretch = {
+            "identity": lambda: np.ones(len(z)),
+            "log": lambda: z,
+            "asinh": lambda: np.hypot(1, z),
+            "logit": lambda: z * (1 - z),
+            "sqrt": lambda: 2 * np.sqrt(z),
+        }[self.name]()
+        return -np.log(self.unit * stretch)
+
+
+IDENTITY = Scale()
+
+
+def check_scale(scale: object) -> None:
+    """Refuse a ``scale=`` that is not known."""
+    if not (scale is None or isinstance(scale, Scale) or scale in SCALES):
+        raise unknown("scale", scale, SCALES)
+
+
+def round_ceiling(values: Floats) -> float:
+    """Give the least power of ten that no value exceeds: 1 for shares, 100 for percentages."""
+    return float(10 ** np.ceil(np.log10(values.max()) - 1e-12))
+
+
+def scale_for(scale: str | Scale | None, values: Floats) -> Scale:
+    """Fit a named scale to a column. A pole that a value lies on moves out by half a gap."""
+    if not isinstance(scale, str):
+        return scale or IDENTITY
+    sizes = np.abs(values[values != 0])
+    if scale == "identity" or not len(sizes):
+        return IDENTITY
+    if scale == "asinh":
+        return Scale(scale, 0.0, float(np.median(sizes)))
+    if values.min() < 0:
+        raise SettingError(
+            f'scale="{scale}" needs values that are not negative, and {values.min():g} is '
+            'observed. scale="asinh" takes any.'
+        )
+    origin = float(-sizes.min() / 2 if values.min() == 0 and scale != "sqrt" else 0)
+    if scale != "logit":
+        return Scale(scale, origin, float(np.median(sizes)))
+    top = round_ceiling(values)
+    if values.max() >= top:
+        top += (top - values[values < top].max(initial=0)) / 2
+    return Scale(scale, origin, top - origin)
+
+
+def candidate_scales(values: Floats) -> Iterator[Scale]:
+    """Yield the scales other than the identity that a column's values allow."""
+    if values.min() > 0:
+        yield scale_for("log", values)
+        if values.max() < round_ceiling(values):
+            yield scale_for("logit", values)
+    else:
+        # The unit is where the scale turns from straight to logarithmic.
+        for unit in np.quantile(np.abs(values[values != 0]), [0.5, 0.1]):
+            yield Scale("asinh", 0.0, float(unit))
