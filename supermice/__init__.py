@@ -16,8 +16,8 @@ from supermice.diagnostics import (
     md_pattern,
     quickpred,
 )
-from supermice.engine.imputations import Imputations
 from supermice.ensemble.learner import Learner, Task
+from supermice.imputations import Imputations
 from supermice.methods.base import ClassFit, Fit, Method, Target
 from supermice.methods.registry import get_method, method_names, register_method
 from supermice.model import MICE

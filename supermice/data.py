@@ -10,11 +10,10 @@ from statsmodels.imputation import mice
 
 from supermice.columns import copy_frame
 from supermice.conversion import imputer_arguments, incomplete_frame
-from supermice.engine.imputations import Imputations
-from supermice.engine.planning import arguments
-from supermice.engine.planning.arguments import Names, read_names
-from supermice.engine.planning.derivation import read_composition
-from supermice.engine.sampling.run import Run
+from supermice.engine.plan import arguments
+from supermice.engine.plan.arguments import Names, read_names
+from supermice.engine.plan.derivation import read_composition
+from supermice.engine.sampler.run import Run
 from supermice.engine.spec.expressions import read_expression
 from supermice.engine.spec.plan import Plan
 from supermice.engine.spec.settings import Settings
@@ -22,6 +21,7 @@ from supermice.engine.spec.table import check_frame
 from supermice.engine.substantive import Substantive
 from supermice.engine.workspace import Workspace
 from supermice.exceptions import SettingError
+from supermice.imputations import Imputations
 from supermice.inherited import Inherited
 from supermice.methods.base import Method
 from supermice.methods.model_matching import ModelMatching

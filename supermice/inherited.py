@@ -16,12 +16,12 @@ from statsmodels.regression.linear_model import OLS
 from supermice.arrays import Bools, Floats
 from supermice.columns import Labels
 from supermice.conversion import stand_in
-from supermice.engine.planning.arguments import read_formula, read_names
+from supermice.engine.plan.arguments import read_formula, read_names
 from supermice.engine.record import warn_of
-from supermice.engine.sampling.chain import Chain
-from supermice.engine.sampling.drawing import Sampler
-from supermice.engine.sampling.fitting import Fitted
-from supermice.engine.sampling.run import thread_pools
+from supermice.engine.sampler.chain import Chain
+from supermice.engine.sampler.drawing import Sampler
+from supermice.engine.sampler.fitting import Fitted
+from supermice.engine.sampler.run import thread_pools
 from supermice.engine.substantive import Substantive
 from supermice.engine.workspace import Workspace
 from supermice.formulas import Namespace, caller_names, factor_codes, quote

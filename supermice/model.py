@@ -12,9 +12,9 @@ from supermice.data import MICEData
 from supermice.diagnostics.holdout import Calibration
 from supermice.diagnostics.reporting.page import Report, report
 from supermice.diagnostics.sensitivity import TippingPoint, tipping_point
-from supermice.engine.imputations import Imputations
 from supermice.exceptions import PoolingError, SettingError
 from supermice.formulas import Namespace
+from supermice.imputations import Imputations
 from supermice.pooling.adapters import Piece, read
 from supermice.pooling.analysis import Analysis
 from supermice.pooling.estimates import label

@@ -11,7 +11,7 @@ from supermice.arrays import Floats
 from supermice.columns import blank, copy_frame
 from supermice.diagnostics.selection import standardised
 from supermice.diagnostics.variables import read_variables
-from supermice.engine.planning.arguments import Names, read_names
+from supermice.engine.plan.arguments import Names, read_names
 from supermice.exceptions import SettingError, unknown
 
 _MECHANISMS = ("MCAR", "MAR", "MNAR")

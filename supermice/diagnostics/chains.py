@@ -6,9 +6,9 @@ import numpy as np
 import pandas as pd
 
 from supermice.diagnostics.variables import as_table, imputations_of
-from supermice.engine.imputations import Imputations
-from supermice.engine.sampling import mixing
+from supermice.engine.sampler import mixing
 from supermice.exceptions import SettingError
+from supermice.imputations import Imputations
 
 
 def why_unjudged(sets: Imputations) -> str:

@@ -15,7 +15,7 @@ from supermice.diagnostics.variables import (
     read_filled,
     read_variables,
 )
-from supermice.engine.planning.arguments import Names, read_names
+from supermice.engine.plan.arguments import Names, read_names
 
 _YEAR = 365.2425
 

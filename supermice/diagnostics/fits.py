@@ -8,7 +8,7 @@ import pandas as pd
 from scipy import special
 
 from supermice.diagnostics.variables import as_table
-from supermice.engine.planning.arguments import Names
+from supermice.engine.plan.arguments import Names
 from supermice.exceptions import SettingError, unknown
 from supermice.pooling.adapters import read
 from supermice.pooling.estimates import Estimates

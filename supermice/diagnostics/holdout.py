@@ -19,10 +19,10 @@ from supermice.diagnostics.variables import (
     read_filled,
     settings_of,
 )
-from supermice.engine.imputations import Imputations
-from supermice.engine.planning.arguments import Names
-from supermice.engine.sampling.passive import descendants
+from supermice.engine.plan.arguments import Names
+from supermice.engine.sampler.passive import descendants
 from supermice.exceptions import SettingError
+from supermice.imputations import Imputations
 from supermice.methods.options import check_count
 
 #: Rounds of hiding go on until each column has this many cells, or has had all of them hidden.

@@ -8,7 +8,7 @@ import pandas as pd
 from supermice.arrays import Bools, Floats
 from supermice.diagnostics.patterns import pair_counts
 from supermice.diagnostics.variables import Variable, missing_cells, read_variables
-from supermice.engine.planning.arguments import Names, read_names
+from supermice.engine.plan.arguments import Names, read_names
 from supermice.exceptions import SettingError
 
 

@@ -18,9 +18,9 @@ from supermice.diagnostics.variables import (
     listed,
     settings_of,
 )
-from supermice.engine.imputations import Imputations
-from supermice.engine.planning.arguments import Names
+from supermice.engine.plan.arguments import Names
 from supermice.exceptions import PoolingError, SettingError, SupermiceWarning
+from supermice.imputations import Imputations
 from supermice.pooling.estimates import label
 
 _FIELDS = [*FIELDS, "p_value", "mc_error"]

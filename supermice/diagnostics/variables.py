@@ -10,11 +10,11 @@ import pandas as pd
 from supermice.arrays import Bools, Floats, Ints
 from supermice.columns import Labels, is_usable, read_column, read_numbers
 from supermice.columns.numbers import Periods, Times, elapsed
-from supermice.engine.imputations import Imputations
-from supermice.engine.planning.arguments import Names, read_names
+from supermice.engine.plan.arguments import Names, read_names
 from supermice.engine.spec.settings import Settings
 from supermice.engine.spec.table import check_frame
 from supermice.exceptions import DataError, SettingError, unknown
+from supermice.imputations import Imputations
 from supermice.pooling.estimates import label
 
 

@@ -10,21 +10,21 @@ from numpy.random import Generator
 
 from supermice.arrays import Bools, Floats
 from supermice.columns import Column, Labels, blank, copy_frame, fill
-from supermice.engine.planning.arguments import read_names
-from supermice.engine.planning.choice import choose_method
-from supermice.engine.planning.derivation import derived_column
-from supermice.engine.planning.planner import make_plan
-from supermice.engine.planning.predictors import (
+from supermice.engine.plan.arguments import read_names
+from supermice.engine.plan.choice import choose_method
+from supermice.engine.plan.derivation import derived_column
+from supermice.engine.plan.planner import make_plan
+from supermice.engine.plan.predictors import (
     check_width,
     chosen_predictors,
     columns_of,
     inputs_of,
 )
-from supermice.engine.planning.roles import check_observed
-from supermice.engine.sampling.chain import Chain
-from supermice.engine.sampling.fitting import Fitted
-from supermice.engine.sampling.passive import in_order
-from supermice.engine.sampling.state import starting_cells
+from supermice.engine.plan.roles import check_observed
+from supermice.engine.sampler.chain import Chain
+from supermice.engine.sampler.fitting import Fitted
+from supermice.engine.sampler.passive import in_order
+from supermice.engine.sampler.state import starting_cells
 from supermice.engine.spec.expressions import Expression
 from supermice.engine.spec.plan import Plan
 from supermice.engine.spec.settings import Imputer, Settings

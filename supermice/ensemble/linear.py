@@ -11,7 +11,6 @@ from scipy.special import expit, softmax
 
 from supermice.arrays import Floats, Ints
 from supermice.ensemble.learner import Learner, Predictor, Task
-from supermice.ensemble.logistic import INTERCEPT_PENALTY, fit_logistic, to_probabilities
 from supermice.ensemble.sharing import (
     Scaler,
     no_folds,
@@ -20,6 +19,7 @@ from supermice.ensemble.sharing import (
     training_grams,
     training_weights,
 )
+from supermice.numerics.logistic import INTERCEPT_PENALTY, fit_logistic, to_probabilities
 
 Basis = Callable[[Floats], Floats]
 

@@ -11,7 +11,7 @@ from supermice.methods.base import Method
 from supermice.methods.draws import ManyFit
 from supermice.methods.norm import NormalFit
 from supermice.methods.registry import register_method
-from supermice.methods.regression import Line
+from supermice.numerics.regression import Line
 
 
 @dataclass(frozen=True)

@@ -14,8 +14,8 @@ from supermice.methods.base import Fit, Method
 from supermice.methods.draws import ManyFit, bootstrap_weights
 from supermice.methods.norm import NormalFit
 from supermice.methods.registry import register_method
-from supermice.methods.regression import Line, regress, whiten
 from supermice.methods.scales import IDENTITY, Scale, check_scale, scale_for
+from supermice.numerics.regression import Line, regress, whiten
 
 #: Standard deviations of normal priors around the least-squares fit, on the whitened coefficients
 #: in residual units and on the log of sigma. They keep the mode finite.

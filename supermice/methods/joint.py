@@ -9,7 +9,7 @@ from supermice.arrays import Floats
 from supermice.methods.base import Method
 from supermice.methods.norm import NormalFit
 from supermice.methods.registry import register_method
-from supermice.methods.regression import SINGULAR, Line
+from supermice.numerics.regression import SINGULAR, Line
 
 
 @register_method("joint")

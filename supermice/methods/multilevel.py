@@ -18,7 +18,7 @@ from supermice.methods.mixed import MixedSampler, probit_start
 from supermice.methods.options import check_count
 from supermice.methods.pmm import Donors
 from supermice.methods.registry import register_method
-from supermice.methods.regression import Line, regress, whiten
+from supermice.numerics.regression import Line, regress, whiten
 
 #: The predictors' cluster means enter if there are this many clusters for each. With fewer they
 #: would use up the clusters, and the random intercepts stand in for them.

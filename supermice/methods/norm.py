@@ -8,7 +8,7 @@ from supermice.arrays import Floats
 from supermice.methods.base import Method
 from supermice.methods.draws import ManyFit, bootstrap_weights, draw_normal
 from supermice.methods.registry import register_method
-from supermice.methods.regression import Line, regress
+from supermice.numerics.regression import Line, regress
 
 
 @dataclass(frozen=True)

@@ -10,7 +10,7 @@ from supermice.methods.base import Method
 from supermice.methods.draws import ManyFit, bootstrap_weights
 from supermice.methods.options import check_count
 from supermice.methods.registry import register_method
-from supermice.methods.regression import Line, regress
+from supermice.numerics.regression import Line, regress
 
 
 class Blocks:

@@ -15,7 +15,7 @@ from supermice.methods.draws import ManyFit, bootstrap_weights
 from supermice.methods.options import check_count
 from supermice.methods.pmm import Blocks
 from supermice.methods.registry import register_method
-from supermice.methods.regression import Line, regress
+from supermice.numerics.regression import Line, regress
 
 
 def _features(X: Floats, line: Line) -> np.ndarray:

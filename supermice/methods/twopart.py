@@ -14,7 +14,7 @@ from supermice.methods.norm import Norm
 from supermice.methods.options import check_count
 from supermice.methods.pmm import Donors, MatchingFit
 from supermice.methods.registry import register_method
-from supermice.methods.regression import regress
+from supermice.numerics.regression import regress
 
 AMOUNTS = ("pmm", "lognormal")
 #: No lognormal amount exceeds this multiple of the largest: one could derail the other columns.

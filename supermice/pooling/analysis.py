@@ -24,8 +24,8 @@ from statsmodels.tools.sm_exceptions import (
 )
 
 from supermice.arrays import Ints
-from supermice.engine.imputations import Imputations
 from supermice.exceptions import PoolingError, SettingError, SupermiceError
+from supermice.imputations import Imputations
 from supermice.pooling import panel_iv
 from supermice.pooling.adapters import Piece, from_linearmodels, read
 from supermice.pooling.design import Design, FixedFormula

@@ -12,8 +12,8 @@ import pandas as pd
 from statsmodels.imputation import mice
 from statsmodels.stats.contrast import WaldTestResults
 
-from supermice.engine.imputations import Imputations
 from supermice.exceptions import PoolingError, SupermiceWarning
+from supermice.imputations import Imputations
 from supermice.pooling import comparison, margins, prediction, terms
 from supermice.pooling.adapters import Piece, read
 from supermice.pooling.analysis import Analysis

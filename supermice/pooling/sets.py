@@ -10,8 +10,8 @@ import pandas as pd
 from pandas.api import types
 
 from supermice.arrays import Ints
-from supermice.engine.imputations import Imputations
 from supermice.exceptions import PoolingError
+from supermice.imputations import Imputations
 
 
 def plain(column: pd.Series) -> pd.Series:

@@ -4,7 +4,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from supermice import Imputations, MICEData, convergence
-from supermice.engine.sampling import mixing
+from supermice.engine.sampler import mixing
 from supermice.exceptions import SettingError
 from tests.diagnostics.chains import autoregressive, little_overlap, normal
 from tests.diagnostics.frames import linear

@@ -9,7 +9,7 @@ from statsmodels.api import GLM, OLS, WLS, Logit, MNLogit, PHReg, Poisson, Probi
 from statsmodels.duration.survfunc import SurvfuncRight
 
 from supermice import MICE, MICEData
-from supermice.engine.sampling import likelihoods
+from supermice.engine.sampler import likelihoods
 from supermice.engine.substantive import Substantive
 from tests.engine.frames import draws, hide
 

@@ -11,7 +11,7 @@ from supermice.exceptions import SettingError
 from supermice.methods.draws import draw_normal
 from supermice.methods.pmm import Donors
 from supermice.methods.registry import get_method
-from supermice.methods.regression import regress, whiten
+from supermice.numerics.regression import regress, whiten
 
 
 @pytest.fixture

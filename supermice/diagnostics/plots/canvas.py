@@ -14,7 +14,7 @@ from supermice.diagnostics.variables import (
     imputed_names,
     read_filled,
 )
-from supermice.engine.planning.arguments import Names
+from supermice.engine.plan.arguments import Names
 from supermice.exceptions import SettingError
 from supermice.pooling.estimates import label
 

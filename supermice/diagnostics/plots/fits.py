@@ -19,7 +19,7 @@ from supermice.diagnostics.plots.canvas import (
     title,
 )
 from supermice.diagnostics.sensitivity import TippingPoint
-from supermice.engine.planning.arguments import Names
+from supermice.engine.plan.arguments import Names
 from supermice.exceptions import SettingError
 from supermice.pooling.estimates import Estimates
 from supermice.pooling.results import MICEResults

@@ -19,8 +19,8 @@ from supermice.diagnostics.plots.canvas import (
     title,
 )
 from supermice.diagnostics.variables import imputations_of, imputed_names
-from supermice.engine.planning.arguments import Names, read_names
-from supermice.engine.sampling import mixing
+from supermice.engine.plan.arguments import Names, read_names
+from supermice.engine.sampler import mixing
 from supermice.exceptions import SettingError
 
 _MAX_TRACED, _MAX_CHAINS = 8, 20

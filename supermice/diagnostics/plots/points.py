@@ -21,7 +21,7 @@ from supermice.diagnostics.plots.canvas import (
     title,
 )
 from supermice.diagnostics.variables import Variable, imputations_of, read_filled
-from supermice.engine.planning.arguments import Names, read_names
+from supermice.engine.plan.arguments import Names, read_names
 from supermice.methods.options import check_count
 
 _IN_STRIP, _IN_PANEL = 400, 3000

@@ -21,7 +21,7 @@ from supermice.diagnostics.plots.canvas import (
 )
 from supermice.diagnostics.plots.points import mark_sets
 from supermice.diagnostics.variables import Filled
-from supermice.engine.planning.arguments import Names
+from supermice.engine.plan.arguments import Names
 from supermice.methods.options import check_count
 
 _MAX_LEVELS, _MAX_OUTLIERS = 20, 200

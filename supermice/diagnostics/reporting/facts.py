@@ -14,8 +14,8 @@ from supermice.diagnostics.comparison import compare_imputed, compare_incomplete
 from supermice.diagnostics.holdout import Calibration
 from supermice.diagnostics.sensitivity import TippingPoint
 from supermice.diagnostics.variables import imputations_of, missing_cells
-from supermice.engine.imputations import Imputations
 from supermice.exceptions import PoolingError
+from supermice.imputations import Imputations
 from supermice.pooling.adapters import Piece, read
 
 

@@ -15,14 +15,14 @@ from statsmodels.regression.linear_model import RegressionModel
 from statsmodels.robust.robust_linear_model import RLM
 
 from supermice.arrays import Bools, Floats
-from supermice.engine.planning.coupling import curves, sample_rows
-from supermice.engine.planning.scales import scale_in_formula
-from supermice.engine.sampling.constraints import holds
-from supermice.engine.sampling.design import Designs
-from supermice.engine.sampling.likelihoods import cumulative_hazard
-from supermice.engine.sampling.outcome_design import is_rowwise
-from supermice.engine.sampling.passive import ancestors, descendants, trial_state
-from supermice.engine.sampling.state import State
+from supermice.engine.plan.coupling import curves, sample_rows
+from supermice.engine.plan.scales import scale_in_formula
+from supermice.engine.sampler.constraints import holds
+from supermice.engine.sampler.design import Designs
+from supermice.engine.sampler.likelihoods import cumulative_hazard
+from supermice.engine.sampler.outcome_design import is_rowwise
+from supermice.engine.sampler.passive import ancestors, descendants, trial_state
+from supermice.engine.sampler.state import State
 from supermice.engine.spec.expressions import Expression
 from supermice.engine.spec.plan import Outcome, Predictors
 from supermice.engine.spec.settings import Settings

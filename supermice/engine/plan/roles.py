@@ -7,8 +7,8 @@ import numpy as np
 import pandas as pd
 
 from supermice.columns import Kind, Labels, read_column
-from supermice.engine.planning.censoring import allowing_for_censoring
-from supermice.engine.planning.choice import choose_method
+from supermice.engine.plan.censoring import allowing_for_censoring
+from supermice.engine.plan.choice import choose_method
 from supermice.engine.spec.settings import Settings
 from supermice.engine.spec.table import Table, check_column
 from supermice.exceptions import DataError, SettingError

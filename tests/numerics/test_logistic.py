@@ -4,8 +4,8 @@ import statsmodels.api as sm
 from numpy.testing import assert_allclose
 from sklearn.linear_model import LogisticRegression
 
-from supermice.ensemble import logistic
-from supermice.ensemble.logistic import fit_logistic
+from supermice.numerics import logistic
+from supermice.numerics.logistic import fit_logistic
 
 
 def sample(n, p, classes, seed=0):

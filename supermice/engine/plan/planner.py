@@ -7,22 +7,22 @@ import numpy as np
 import pandas as pd
 
 from supermice.columns import Labels
-from supermice.engine.planning.analysis import Demands, proposing
-from supermice.engine.planning.checks import check_step
-from supermice.engine.planning.ordering import schedule
-from supermice.engine.planning.predictors import Links, columns_of, inputs_of
-from supermice.engine.planning.remarks import notes_on, remarks_on
-from supermice.engine.planning.roles import (
+from supermice.engine.plan.analysis import Demands, proposing
+from supermice.engine.plan.checks import check_step
+from supermice.engine.plan.ordering import schedule
+from supermice.engine.plan.predictors import Links, columns_of, inputs_of
+from supermice.engine.plan.remarks import notes_on, remarks_on
+from supermice.engine.plan.roles import (
     assign_roles,
     read_aside,
     read_named,
     with_default_bounds,
 )
-from supermice.engine.sampling.compatible import without_delta
-from supermice.engine.sampling.constraints import read_skip
-from supermice.engine.sampling.design import Designs, scaling_of
-from supermice.engine.sampling.fitting import adapted
-from supermice.engine.sampling.passive import ancestors, check_composition, descendants, trial_state
+from supermice.engine.sampler.compatible import without_delta
+from supermice.engine.sampler.constraints import read_skip
+from supermice.engine.sampler.design import Designs, scaling_of
+from supermice.engine.sampler.fitting import adapted
+from supermice.engine.sampler.passive import ancestors, check_composition, descendants, trial_state
 from supermice.engine.spec.plan import Part, Plan, Predictors, Step
 from supermice.engine.spec.settings import Settings
 from supermice.engine.spec.table import Table

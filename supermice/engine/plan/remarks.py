@@ -3,7 +3,7 @@
 from collections import defaultdict
 from collections.abc import Hashable, Iterator
 
-from supermice.engine.planning.predictors import Links
+from supermice.engine.plan.predictors import Links
 from supermice.engine.spec.plan import Step
 from supermice.methods.constant import Constant
 from supermice.methods.registry import name_of

@@ -11,11 +11,11 @@ from numpy.random import Generator
 
 from supermice.arrays import Floats, Ints
 from supermice.columns import Column, Labels, Numbers
-from supermice.engine.sampling.constraints import allowed, draw_in_tail
-from supermice.engine.sampling.design import Designs
-from supermice.engine.sampling.fitting import Fitted, keywords
-from supermice.engine.sampling.passive import encode_result
-from supermice.engine.sampling.state import State
+from supermice.engine.sampler.constraints import allowed, draw_in_tail
+from supermice.engine.sampler.design import Designs
+from supermice.engine.sampler.fitting import Fitted, keywords
+from supermice.engine.sampler.passive import encode_result
+from supermice.engine.sampler.state import State
 from supermice.engine.spec.plan import Step
 from supermice.exceptions import ImputationError, SettingError
 from supermice.methods.base import ClassFit, Fit, draw_classes

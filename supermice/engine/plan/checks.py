@@ -6,10 +6,10 @@ from typing import Any
 import numpy as np
 
 from supermice.columns import Labels
-from supermice.engine.sampling.constraints import crossed, holds, limits
-from supermice.engine.sampling.drawing import log_odds_shifts
-from supermice.engine.sampling.fitting import group_codes
-from supermice.engine.sampling.state import State
+from supermice.engine.sampler.constraints import crossed, holds, limits
+from supermice.engine.sampler.drawing import log_odds_shifts
+from supermice.engine.sampler.fitting import group_codes
+from supermice.engine.sampler.state import State
 from supermice.engine.spec.plan import Step
 from supermice.engine.spec.table import Table
 from supermice.exceptions import SettingError

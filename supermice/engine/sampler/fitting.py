@@ -10,9 +10,9 @@ from statsmodels.tools.sm_exceptions import PerfectSeparationError
 
 from supermice.arrays import Floats, Ints
 from supermice.columns import Column, Labels
-from supermice.engine.sampling.constraints import holds, limits
-from supermice.engine.sampling.design import Design, Designs
-from supermice.engine.sampling.state import State
+from supermice.engine.sampler.constraints import holds, limits
+from supermice.engine.sampler.design import Design, Designs
+from supermice.engine.sampler.state import State
 from supermice.engine.spec.plan import Part, Predictors, Step
 from supermice.exceptions import ImputationError, report_fallback
 from supermice.methods.base import Fit, Method, Target

@@ -5,8 +5,8 @@ from collections.abc import Hashable
 import numpy as np
 
 from supermice.arrays import Floats
-from supermice.engine.sampling.constraints import limits
-from supermice.engine.sampling.state import State
+from supermice.engine.sampler.constraints import limits
+from supermice.engine.sampler.state import State
 from supermice.engine.spec.settings import Imputer
 from supermice.engine.spec.table import Table
 from supermice.methods.base import Method

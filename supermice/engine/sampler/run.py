@@ -14,8 +14,8 @@ from tqdm import tqdm
 
 from supermice.arrays import Floats
 from supermice.engine.record import Record, warn_of
-from supermice.engine.sampling.chain import Cells, Ending, run_chain
-from supermice.engine.sampling.mixing import unmixed
+from supermice.engine.sampler.chain import Cells, Ending, run_chain
+from supermice.engine.sampler.mixing import unmixed
 from supermice.engine.spec.plan import Plan
 from supermice.methods.base import Method
 from supermice.methods.registry import options_of

@@ -3,9 +3,9 @@
 import numpy as np
 import pandas as pd
 
-from supermice.engine.keeping.store import Store, differ, store_frames
 from supermice.engine.spec.table import check_frame
 from supermice.exceptions import DataError
+from supermice.imputations.store import Store, differ, store_frames
 
 IMP, ID = ".imp", ".id"
 

@@ -4,7 +4,7 @@ from collections.abc import Hashable
 
 import numpy as np
 
-from supermice.engine.sampling.state import State
+from supermice.engine.sampler.state import State
 from supermice.engine.spec.plan import Plan, Step
 
 _ROWS = 5000

@@ -7,10 +7,10 @@ import zipfile
 import zlib
 from pathlib import Path
 
-from supermice.engine.keeping.packing import Packer, unpack
-from supermice.engine.keeping.store import Store
 from supermice.engine.record import Record
 from supermice.exceptions import DataError
+from supermice.imputations.packing import Packer, unpack
+from supermice.imputations.store import Store
 
 FORMAT = "supermice.imputations"
 VERSION = 1

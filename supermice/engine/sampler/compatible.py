@@ -13,13 +13,13 @@ from numpy.random import Generator
 
 from supermice.arrays import Bools, Floats, Ints
 from supermice.columns import Labels
-from supermice.engine.sampling import likelihoods
-from supermice.engine.sampling.constraints import allowed
-from supermice.engine.sampling.design import Designs
-from supermice.engine.sampling.drawing import Sampler, log_odds_shifts, shifted
-from supermice.engine.sampling.fitting import Fitted
-from supermice.engine.sampling.likelihoods import Likelihood, Response, Terms
-from supermice.engine.sampling.outcome_design import OutcomeDesign
+from supermice.engine.sampler import likelihoods
+from supermice.engine.sampler.constraints import allowed
+from supermice.engine.sampler.design import Designs
+from supermice.engine.sampler.drawing import Sampler, log_odds_shifts, shifted
+from supermice.engine.sampler.fitting import Fitted
+from supermice.engine.sampler.likelihoods import Likelihood, Response, Terms
+from supermice.engine.sampler.outcome_design import OutcomeDesign
 from supermice.engine.spec.plan import Outcome, Plan, Predictors, Step
 from supermice.methods.base import draw_classes
 from supermice.methods.cluster_effects import draw_mean_effects

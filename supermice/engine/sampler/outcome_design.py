@@ -8,10 +8,10 @@ import numpy as np
 import patsy
 
 from supermice.arrays import Floats, Ints
-from supermice.engine.sampling.design import KEEP_ROWS, FormulaData, compile_terms
-from supermice.engine.sampling.likelihoods import Terms
-from supermice.engine.sampling.passive import descendants, trial_state
-from supermice.engine.sampling.state import State
+from supermice.engine.sampler.design import KEEP_ROWS, FormulaData, compile_terms
+from supermice.engine.sampler.likelihoods import Terms
+from supermice.engine.sampler.passive import descendants, trial_state
+from supermice.engine.sampler.state import State
 from supermice.engine.spec.expressions import Expression
 from supermice.engine.spec.plan import Outcome, Plan
 from supermice.engine.substantive import Substantive

@@ -12,7 +12,7 @@ import numpy as np
 from scipy.sparse.csgraph import connected_components
 
 from supermice.arrays import Bools, Ints
-from supermice.engine.planning.coupling import determines
+from supermice.engine.plan.coupling import determines
 from supermice.engine.spec.settings import Settings
 from supermice.engine.spec.table import Table
 

@@ -9,7 +9,7 @@ import patsy
 
 from supermice.arrays import Bools, Floats, Ints
 from supermice.columns import Labels
-from supermice.engine.sampling.state import State
+from supermice.engine.sampler.state import State
 from supermice.engine.spec.plan import Predictors
 from supermice.engine.spec.table import Table
 from supermice.exceptions import SettingError

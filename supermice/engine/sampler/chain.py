@@ -11,13 +11,13 @@ from numpy.linalg import LinAlgError
 from numpy.random import Generator
 
 from supermice.arrays import Floats
-from supermice.engine.sampling.compatible import Compatible
-from supermice.engine.sampling.design import Designs
-from supermice.engine.sampling.drawing import draw_column
-from supermice.engine.sampling.fitting import Fitted, fit_column
-from supermice.engine.sampling.passive import close, derive
-from supermice.engine.sampling.state import State, starting_cells
-from supermice.engine.sampling.tracing import partners, trace_of
+from supermice.engine.sampler.compatible import Compatible
+from supermice.engine.sampler.design import Designs
+from supermice.engine.sampler.drawing import draw_column
+from supermice.engine.sampler.fitting import Fitted, fit_column
+from supermice.engine.sampler.passive import close, derive
+from supermice.engine.sampler.state import State, starting_cells
+from supermice.engine.sampler.tracing import partners, trace_of
 from supermice.engine.spec.plan import Plan, Step
 from supermice.exceptions import ImputationError, counting_fallbacks, report_fallback
 

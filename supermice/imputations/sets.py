@@ -9,10 +9,8 @@ import numpy as np
 import pandas as pd
 
 from supermice.columns import copy_frame
-from supermice.engine.keeping import archive, long
-from supermice.engine.keeping.store import Store, store_frames
-from supermice.engine.planning.arguments import read_delta
-from supermice.engine.planning.planner import make_plan
+from supermice.engine.plan.arguments import read_delta
+from supermice.engine.plan.planner import make_plan
 from supermice.engine.record import (
     EVENT_FIELDS,
     LEARNER_FIELDS,
@@ -21,11 +19,13 @@ from supermice.engine.record import (
     as_frame,
     tell,
 )
-from supermice.engine.sampling.run import Run
+from supermice.engine.sampler.run import Run
 from supermice.engine.spec.settings import Settings
 from supermice.engine.spec.table import check_frame, read_table
 from supermice.engine.substantive import Substantive
 from supermice.exceptions import SettingError, unknown
+from supermice.imputations import archive, long
+from supermice.imputations.store import Store, store_frames
 from supermice.methods.options import check_count
 
 

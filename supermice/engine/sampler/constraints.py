@@ -8,7 +8,7 @@ from numpy.random import Generator
 from scipy import stats
 
 from supermice.arrays import Bools, Floats, Ints
-from supermice.engine.sampling.state import State
+from supermice.engine.sampler.state import State
 from supermice.engine.spec.expressions import Expression
 from supermice.engine.spec.plan import Skip, Step
 from supermice.engine.spec.settings import Imputer, Limit

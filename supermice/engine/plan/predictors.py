@@ -9,11 +9,11 @@ import numpy as np
 from statsmodels.imputation.mice import PatsyFormula
 
 from supermice.arrays import Ints
-from supermice.engine.planning.analysis import Demands
-from supermice.engine.planning.censoring import row_bounds
-from supermice.engine.planning.ordering import Schedule, patterns
-from supermice.engine.planning.scales import ChosenScale, ScaleEvidence
-from supermice.engine.sampling.passive import ancestors, descendants
+from supermice.engine.plan.analysis import Demands
+from supermice.engine.plan.censoring import row_bounds
+from supermice.engine.plan.ordering import Schedule, patterns
+from supermice.engine.plan.scales import ChosenScale, ScaleEvidence
+from supermice.engine.sampler.passive import ancestors, descendants
 from supermice.engine.spec.plan import Predictors
 from supermice.engine.spec.settings import Imputer, Settings
 from supermice.engine.spec.table import Table

@@ -14,7 +14,7 @@ from scipy.stats import rankdata
 
 from supermice.arrays import Floats, Ints
 from supermice.columns import Labels
-from supermice.engine.planning.coupling import sampled_rows
+from supermice.engine.plan.coupling import sampled_rows
 from supermice.engine.spec.expressions import Expression
 from supermice.engine.spec.table import Table
 from supermice.exceptions import SettingError

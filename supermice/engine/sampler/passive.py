@@ -8,7 +8,7 @@ import pandas as pd
 
 from supermice.arrays import Floats
 from supermice.columns import Column, Labels
-from supermice.engine.sampling.state import State
+from supermice.engine.sampler.state import State
 from supermice.engine.spec.expressions import Expression
 from supermice.engine.spec.settings import Composition
 from supermice.engine.spec.table import Table

@@ -1,1 +1,0 @@
-"""Keeping completed sets: in memory, in long form and in a file."""

@@ -1,0 +1,1 @@
+"""Fitters and posterior draws on arrays. They know nothing of missing data."""
