@@ -12,7 +12,7 @@ from statsmodels.regression.linear_model import OLS
 
 from supermice.arrays import Floats
 from supermice.columns import Labels, blank, read_column
-from supermice.formulas import quote
+from supermice.formula import quote
 from supermice.methods.model_matching import KEYWORD_GROUPS
 
 

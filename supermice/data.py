@@ -14,13 +14,13 @@ from supermice.engine.plan import arguments
 from supermice.engine.plan.arguments import Names, read_names
 from supermice.engine.plan.derivation import read_composition
 from supermice.engine.sampler.run import Run
-from supermice.engine.spec.expressions import read_expression
 from supermice.engine.spec.plan import Plan
 from supermice.engine.spec.settings import Settings
 from supermice.engine.spec.table import check_frame
 from supermice.engine.substantive import Substantive
 from supermice.engine.workspace import Workspace
 from supermice.exceptions import SettingError
+from supermice.formula import read_expression
 from supermice.imputations import Imputations
 from supermice.inherited import Inherited
 from supermice.methods.base import Method

@@ -24,7 +24,7 @@ from supermice.engine.sampler.fitting import Fitted
 from supermice.engine.sampler.run import thread_pools
 from supermice.engine.substantive import Substantive
 from supermice.engine.workspace import Workspace
-from supermice.formulas import Namespace, caller_names, factor_codes, quote
+from supermice.formula import Namespace, caller_names, factor_codes, quote
 from supermice.methods.model_matching import ModelFit
 from supermice.methods.pmm import PMM
 

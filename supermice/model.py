@@ -13,7 +13,7 @@ from supermice.diagnostics.holdout import Calibration
 from supermice.diagnostics.reporting.page import Report, report
 from supermice.diagnostics.sensitivity import TippingPoint, tipping_point
 from supermice.exceptions import PoolingError, SettingError
-from supermice.formulas import Namespace
+from supermice.formula import Namespace
 from supermice.imputations import Imputations
 from supermice.pooling.adapters import Piece, read
 from supermice.pooling.analysis import Analysis

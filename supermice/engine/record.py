@@ -12,7 +12,7 @@ import pandas as pd
 from supermice.arrays import Floats
 from supermice.engine.substantive import Substantive
 from supermice.exceptions import FallbackWarning, user_frame
-from supermice.formulas import columns_in, factor_codes
+from supermice.formula import columns_in, factor_codes
 
 LEARNER_FIELDS = ["imputation", "column", "learner", "weight", "risk"]
 EVENT_FIELDS = ["imputation", "column", "message", "count"]

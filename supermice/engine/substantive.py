@@ -9,7 +9,7 @@ from typing import Any, Literal
 
 from statsmodels.duration.hazard_regression import PHReg
 
-from supermice.formulas import Namespace, columns_in, name_in, parse, syntax
+from supermice.formula import Namespace, columns_in, name_in, parse, syntax
 
 _UNBENT = {"I", "C", "center", "standardize", "scale"}
 _MONOTONE = {"log", "log2", "log10", "log1p", "sqrt", "exp", "arcsinh"}

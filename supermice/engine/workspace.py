@@ -25,12 +25,12 @@ from supermice.engine.sampler.chain import Chain
 from supermice.engine.sampler.fitting import Fitted
 from supermice.engine.sampler.passive import in_order
 from supermice.engine.sampler.state import starting_cells
-from supermice.engine.spec.expressions import Expression
 from supermice.engine.spec.plan import Plan
 from supermice.engine.spec.settings import Imputer, Settings
 from supermice.engine.spec.table import Table, check_frame, read_table
 from supermice.engine.substantive import Substantive
 from supermice.exceptions import DataError, SettingError
+from supermice.formula import Expression
 
 
 class Workspace:

@@ -10,7 +10,7 @@ import patsy
 
 from supermice.arrays import Floats
 from supermice.exceptions import PoolingError, SettingError, unknown
-from supermice.formulas import Namespace, columns_in, parse
+from supermice.formula import Namespace, columns_in, parse
 from supermice.pooling.sets import Sets, plain
 
 

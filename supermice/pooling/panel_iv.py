@@ -8,7 +8,7 @@ import numpy as np
 import pandas as pd
 
 from supermice.exceptions import PoolingError, SettingError
-from supermice.formulas import columns_in, syntax
+from supermice.formula import columns_in, syntax
 from supermice.pooling.sets import Sets, plain
 from supermice.pooling.specification import INSTRUMENTS, PANEL_EFFECTS, Specification
 

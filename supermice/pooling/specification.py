@@ -11,10 +11,17 @@ from typing import Any, Literal
 import numpy as np
 import pandas as pd
 
-from supermice.engine.spec.expressions import Expression
 from supermice.engine.substantive import Substantive
 from supermice.exceptions import PoolingError, SettingError, unknown
-from supermice.formulas import Namespace, caller_names, columns_in, factor_codes, name_in, syntax
+from supermice.formula import (
+    Expression,
+    Namespace,
+    caller_names,
+    columns_in,
+    factor_codes,
+    name_in,
+    syntax,
+)
 from supermice.pooling.adapters import from_linearmodels
 from supermice.pooling.sets import Sets, plain, variables
 

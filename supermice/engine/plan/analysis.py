@@ -23,12 +23,11 @@ from supermice.engine.sampler.likelihoods import cumulative_hazard
 from supermice.engine.sampler.outcome_design import is_rowwise
 from supermice.engine.sampler.passive import ancestors, descendants, trial_state
 from supermice.engine.sampler.state import State
-from supermice.engine.spec.expressions import Expression
 from supermice.engine.spec.plan import Outcome, Predictors
 from supermice.engine.spec.settings import Settings
 from supermice.engine.spec.table import Table
 from supermice.engine.substantive import Substantive
-from supermice.formulas import Namespace, columns_in, factor_codes, quote
+from supermice.formula import Expression, Namespace, columns_in, factor_codes, quote
 from supermice.methods.base import Method
 from supermice.methods.registry import name_of
 from supermice.methods.scales import Scale

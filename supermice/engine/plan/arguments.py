@@ -10,16 +10,16 @@ import pandas as pd
 from statsmodels.imputation.mice import PatsyFormula
 
 from supermice.arrays import Bools
-from supermice.engine.spec.expressions import read_expression
 from supermice.engine.spec.settings import Imputer, Limit
 from supermice.exceptions import SettingError, unknown
-from supermice.formulas import (
+from supermice.formula import (
     caller_names,
     check_known,
     columns_in,
     factor_codes,
     name_in,
     parse,
+    read_expression,
     syntax,
 )
 from supermice.methods.base import Method

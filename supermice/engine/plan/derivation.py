@@ -7,10 +7,10 @@ import numpy as np
 import pandas as pd
 
 from supermice.columns import Labels, Numbers, blank, read_column
-from supermice.engine.spec.expressions import Expression, read_expression
 from supermice.engine.spec.settings import Composition, Settings
 from supermice.engine.spec.table import Table
 from supermice.exceptions import SettingError
+from supermice.formula import Expression, read_expression
 
 
 def derived_column(frame: pd.DataFrame, name: Hashable, expression: Expression) -> pd.Series:

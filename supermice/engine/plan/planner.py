@@ -28,7 +28,7 @@ from supermice.engine.spec.settings import Settings
 from supermice.engine.spec.table import Table
 from supermice.engine.substantive import Substantive
 from supermice.exceptions import SettingError
-from supermice.formulas import columns_in, factor_codes
+from supermice.formula import columns_in, factor_codes
 from supermice.methods.base import Method
 from supermice.methods.scales import IDENTITY
 

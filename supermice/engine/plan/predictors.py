@@ -18,7 +18,7 @@ from supermice.engine.spec.plan import Predictors
 from supermice.engine.spec.settings import Imputer, Settings
 from supermice.engine.spec.table import Table
 from supermice.exceptions import DataError, SettingError
-from supermice.formulas import columns_in, factor_codes
+from supermice.formula import columns_in, factor_codes
 from supermice.methods.base import Method
 from supermice.methods.model_matching import ModelMatching
 from supermice.methods.registry import get_method

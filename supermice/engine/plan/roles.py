@@ -12,7 +12,7 @@ from supermice.engine.plan.choice import choose_method
 from supermice.engine.spec.settings import Settings
 from supermice.engine.spec.table import Table, check_column
 from supermice.exceptions import DataError, SettingError
-from supermice.formulas import categorised, factor_codes
+from supermice.formula import categorized, factor_codes
 from supermice.methods.base import Method
 
 
@@ -21,7 +21,7 @@ def assign_roles(
 ) -> tuple[Table, dict[Hashable, Method]]:
     """Give the table as the settings need it, and the method of each column to be imputed."""
     for formula in formulas:
-        for name in map(categorised, factor_codes(formula)):
+        for name in map(categorized, factor_codes(formula)):
             if name in table.in_use and table.columns[name].kind == "numeric":
                 table = _as_codes(frame, table, name, "nominal")
     for name in (*settings.derived, *(n for c in settings.compositions for n in c.parts)):

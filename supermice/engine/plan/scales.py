@@ -15,10 +15,9 @@ from scipy.stats import rankdata
 from supermice.arrays import Floats, Ints
 from supermice.columns import Labels
 from supermice.engine.plan.coupling import sampled_rows
-from supermice.engine.spec.expressions import Expression
 from supermice.engine.spec.table import Table
 from supermice.exceptions import SettingError
-from supermice.formulas import Namespace, columns_in, name_in, syntax
+from supermice.formula import Expression, Namespace, columns_in, name_in, syntax
 from supermice.methods.scale_choice import can_choose, censored_scale, supported_scale
 from supermice.methods.scales import IDENTITY, Scale, scale_for
 

@@ -9,10 +9,10 @@ from scipy import stats
 
 from supermice.arrays import Bools, Floats, Ints
 from supermice.engine.sampler.state import State
-from supermice.engine.spec.expressions import Expression
 from supermice.engine.spec.plan import Skip, Step
 from supermice.engine.spec.settings import Imputer, Limit
 from supermice.exceptions import SettingError, report_fallback
+from supermice.formula import Expression
 
 
 def limits(state: State, name: Hashable, imputer: Imputer, rows: Ints) -> tuple[Floats, Floats]:

@@ -13,7 +13,7 @@ from supermice.engine.sampler.state import State
 from supermice.engine.spec.plan import Predictors
 from supermice.engine.spec.table import Table
 from supermice.exceptions import SettingError
-from supermice.formulas import Namespace, categorised, columns_in, parse
+from supermice.formula import Namespace, categorized, columns_in, parse
 from supermice.methods.scales import IDENTITY, Scale
 
 Scaling = Mapping[tuple[Hashable, Scale], tuple[Floats, Floats]]
@@ -90,7 +90,7 @@ class FormulaData:
         codes = {term: [factor.code for factor in term.factors] for term in terms}
         self.reads = {term: columns_in(codes[term], table.columns) for term in terms}
         self.columns = list(dict.fromkeys(name for term in terms for name in self.reads[term]))
-        as_values = [code for term in terms for code in codes[term] if categorised(code) is None]
+        as_values = [code for term in terms for code in codes[term] if categorized(code) is None]
         self._as_values = columns_in(as_values, table.columns)
         self._as_series = columns_in([code for code in as_values if "." in code], table.columns)
 

@@ -12,11 +12,10 @@ from supermice.engine.sampler.design import KEEP_ROWS, FormulaData, compile_term
 from supermice.engine.sampler.likelihoods import Terms
 from supermice.engine.sampler.passive import descendants, trial_state
 from supermice.engine.sampler.state import State
-from supermice.engine.spec.expressions import Expression
 from supermice.engine.spec.plan import Outcome, Plan
 from supermice.engine.substantive import Substantive
 from supermice.exceptions import SettingError
-from supermice.formulas import columns_in, parse, syntax
+from supermice.formula import Expression, columns_in, parse, syntax
 
 #: Ridge penalties on the intercept, the formula's standardised columns and the added ones. They
 #: matter only under separation or collinearity.

@@ -9,10 +9,10 @@ import pandas as pd
 from supermice.arrays import Floats
 from supermice.columns import Column, Labels
 from supermice.engine.sampler.state import State
-from supermice.engine.spec.expressions import Expression
 from supermice.engine.spec.settings import Composition
 from supermice.engine.spec.table import Table
 from supermice.exceptions import ImputationError, SettingError
+from supermice.formula import Expression
 
 
 def in_order(derived: Mapping[Hashable, Expression]) -> dict[Hashable, Expression]:

@@ -9,8 +9,8 @@ import pandas as pd
 from numpy.random import Generator
 
 from supermice.arrays import Floats, Ints
-from supermice.engine.spec.expressions import Expression
 from supermice.engine.spec.table import Table
+from supermice.formula import Expression
 
 
 class State:

@@ -9,12 +9,11 @@ import pandas as pd
 from supermice.arrays import Bools, Floats, Ints
 from supermice.columns import Labels
 from supermice.engine.record import PLAN_FIELDS, as_frame
-from supermice.engine.spec.expressions import Expression
 from supermice.engine.spec.settings import Composition, Imputer, Settings
 from supermice.engine.spec.table import Table
 from supermice.engine.substantive import Substantive
 from supermice.exceptions import unknown
-from supermice.formulas import Namespace
+from supermice.formula import Expression, Namespace
 from supermice.methods.base import Method
 from supermice.methods.registry import name_of
 from supermice.methods.scales import Scale

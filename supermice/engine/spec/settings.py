@@ -4,8 +4,7 @@ from collections.abc import Callable, Hashable, Mapping
 from dataclasses import dataclass, field
 from typing import Any
 
-from supermice.engine.spec.expressions import Expression
-from supermice.formulas import Namespace
+from supermice.formula import Expression, Namespace
 from supermice.methods.base import Method
 
 Limit = float | Expression | None

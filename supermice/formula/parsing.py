@@ -1,32 +1,12 @@
-"""What a patsy formula or a Python expression refers to: columns, and the caller's own names."""
+"""What the text of a formula or of a Python expression refers to."""
 
 import ast
-import builtins
 from collections.abc import Collection, Hashable, Iterable, Iterator
 from functools import lru_cache
-from typing import Any
 
-import cloudpickle
-import numpy as np
 import patsy
-import patsy.builtins
 
-from supermice.exceptions import SettingError, unknown, user_frame
-
-
-class Namespace(dict[str, Any]):
-    """The caller's names that some code uses. It pickles even with modules and lambdas in it."""
-
-    def __reduce__(self) -> tuple[Any, ...]:
-        return _load_namespace, (cloudpickle.dumps(dict(self)),)
-
-    def environment(self) -> patsy.EvalEnvironment:
-        """Give the names in the form that patsy and ``from_formula(eval_env=)`` take."""
-        return patsy.EvalEnvironment([self])
-
-
-def _load_namespace(pickled: bytes) -> Namespace:
-    return Namespace(cloudpickle.loads(pickled))
+from supermice.exceptions import SettingError
 
 
 @lru_cache
@@ -71,7 +51,7 @@ def name_in(node: ast.AST) -> Hashable | None:
     return None
 
 
-def _names(node: ast.AST) -> Iterator[Hashable]:
+def value_names(node: ast.AST) -> Iterator[Hashable]:
     """Yield the names that are used as values. A function that is called is not one."""
     name = name_in(node)
     if name is not None:
@@ -79,16 +59,16 @@ def _names(node: ast.AST) -> Iterator[Hashable]:
         return
     for child in ast.iter_child_nodes(node):
         if not (isinstance(node, ast.Call) and child is node.func and isinstance(child, ast.Name)):
-            yield from _names(child)
+            yield from value_names(child)
 
 
 def columns_in(codes: Iterable[str], columns: Collection[Hashable]) -> list[Hashable]:
     """List the columns that the expressions read, in order of appearance."""
-    found = (name for code in codes for name in _names(syntax(code)) if name in columns)
+    found = (name for code in codes for name in value_names(syntax(code)) if name in columns)
     return list(dict.fromkeys(found))
 
 
-def categorised(code: str) -> Hashable | None:
+def categorized(code: str) -> Hashable | None:
     """Give the column's name if the expression is ``C(column, ...)``."""
     match syntax(code):
         case ast.Call(func=ast.Name(id="C"), args=[first, *_]):
@@ -105,23 +85,17 @@ def quote(name: Hashable) -> str:
     return str(name) if plain else f"Q({name!r})"
 
 
-def caller_names(codes: Iterable[str], columns: Collection[Hashable]) -> Namespace:
-    """Capture what the expressions use from the nearest caller outside this package.
-
-    ``np`` is always there. Columns win over the caller's names, as in patsy.
-    """
-    frame, _ = user_frame()
-    visible = {"np": np, **frame.f_globals, **frame.f_locals}
-    used = {name_in(node) for code in codes for node in ast.walk(syntax(code))}
-    return Namespace({n: v for n, v in visible.items() if n in used and n not in columns})
-
-
-def check_known(codes: list[str], columns: Collection[Hashable]) -> None:
-    """Refuse a name that is neither a column nor known to the caller, Python or patsy."""
-    known = {*caller_names(codes, columns), *dir(builtins), *patsy.builtins.__all__}
-    for code in codes:
-        tree = syntax(code)
-        bound = {node.arg for node in ast.walk(tree) if isinstance(node, ast.arg)}
-        for name in _names(tree):
-            if name not in columns and name not in known | bound:
-                raise unknown("column", name, columns)
+def split(text: str, separator: str) -> list[str]:
+    """Split at each `separator` that is outside all brackets and quotation marks."""
+    parts, start, depth, quoted = [], 0, 0, ""
+    for at, character in enumerate(text):
+        if quoted:
+            quoted = "" if character == quoted and text[at - 1] != "\\" else quoted
+        elif character in "'\"`":
+            quoted = character
+        elif character == separator and depth == 0:
+            parts.append(text[start:at].strip())
+            start = at + 1
+        else:
+            depth += (character in "([{") - (character in ")]}")
+    return [*parts, text[start:].strip()]

@@ -12,7 +12,8 @@ from typing import Any
 import pandas as pd
 
 from supermice.exceptions import SettingError, unknown
-from supermice.formulas import Namespace, caller_names, check_known, columns_in, quote, syntax
+from supermice.formula.names import Namespace, caller_names, check_known
+from supermice.formula.parsing import columns_in, quote, syntax
 
 
 class _Elementwise(ast.NodeTransformer):

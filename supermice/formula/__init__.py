@@ -1,0 +1,55 @@
+"""Formulas and expressions: what they refer to, and designs that apply to any rows."""
+
+from supermice.formula.design import CodedTerm, Design
+from supermice.formula.expressions import Expression, read_expression
+from supermice.formula.factors import Factor, Samples, Value
+from supermice.formula.formula import Engine, Formula, Term, drop_terms, read_design
+from supermice.formula.names import Namespace, caller_names, check_known
+from supermice.formula.parsing import (
+    categorized,
+    columns_in,
+    factor_codes,
+    name_in,
+    parse,
+    quote,
+    split,
+    syntax,
+)
+from supermice.formula.patsy_engine import FixedFormula
+from supermice.formula.rows import Rows, count_rows, get_column, plain, variables
+from supermice.formula.shapes import Scale, curved_terms, scales_in
+
+__all__ = [
+    "CodedTerm",
+    "Design",
+    "Engine",
+    "Expression",
+    "Factor",
+    "FixedFormula",
+    "Formula",
+    "Namespace",
+    "Rows",
+    "Samples",
+    "Scale",
+    "Term",
+    "Value",
+    "caller_names",
+    "categorized",
+    "check_known",
+    "columns_in",
+    "count_rows",
+    "curved_terms",
+    "drop_terms",
+    "factor_codes",
+    "get_column",
+    "name_in",
+    "parse",
+    "plain",
+    "quote",
+    "read_design",
+    "read_expression",
+    "scales_in",
+    "split",
+    "syntax",
+    "variables",
+]

@@ -1,0 +1,177 @@
+"""One expression of a formula, with what it has learnt: its knots, centre or levels."""
+
+import ast
+import copy
+import numbers
+from abc import ABC, abstractmethod
+from collections.abc import Callable, Hashable, Iterable, Iterator, Mapping, Sequence
+from contextlib import contextmanager, suppress
+from typing import Any, TypeAlias
+
+import numpy as np
+import pandas as pd
+
+from supermice.arrays import Floats
+from supermice.exceptions import PoolingError, SettingError, SupermiceError, unknown
+from supermice.formula.names import Namespace
+from supermice.formula.parsing import columns_in
+from supermice.formula.rows import Rows, count_rows, get_column, plain
+
+#: A factor in some rows: a vector or matrix of floats, or a Categorical.
+Value: TypeAlias = Floats | pd.Categorical
+Columns = Mapping[Hashable, pd.Series]
+#: Takes the columns that a factor reads, and gives the samples that it is to learn from.
+Samples = Callable[[Sequence[Hashable]], Iterable[Rows]]
+
+_ROWS_TRIED = 400
+
+
+class Factor(ABC):
+    """An expression that can be evaluated on any rows. Each formula engine has a subclass.
+
+    Attributes
+    ----------
+    label : str
+        Its name in the engine's column names.
+    code : str
+        The expression in Python.
+    columns : tuple
+        The columns that it reads.
+    levels : Index or None
+        Those of a categorical factor.
+    is_boolean : bool
+        Whether its values were True and False.
+    """
+
+    def __init__(
+        self, label: str, code: str, names: Namespace, variables: Sequence[Hashable]
+    ) -> None:
+        self.label, self.code, self.names, self._variables = label, code, names, variables
+        self.columns = tuple(columns_in([code], variables))
+        self.levels: pd.Index | None = None
+        self.is_boolean = False
+
+    def __repr__(self) -> str:
+        return f"<Factor {self.label}>"
+
+    @abstractmethod
+    def _evaluate(self, columns: Columns) -> Value:
+        """Run the expression, and pass its result through `_numbers` or `_categories`."""
+
+    @abstractmethod
+    def _rewrite(self, rewrite: Callable[[str], str]) -> None:
+        """Replace the code that is run, without touching what a copy shares."""
+
+    @abstractmethod
+    def learn(self, samples: Samples) -> None:
+        """Fix the knots and centres of its stateful transforms."""
+
+    @property
+    @abstractmethod
+    def basis(self) -> bytes:
+        """What its stateful transforms have learnt, as bytes; empty if there are none."""
+
+    def __call__(self, data: Rows) -> Value:
+        """Evaluate on any rows. Undefined values are NaN; an unknown level is an error."""
+        with self._explained():
+            return self._evaluate(self._read(data))
+
+    def _read(self, data: Rows) -> Columns:
+        return {name: get_column(data, name) for name in self.columns}
+
+    @contextmanager
+    def _explained(self) -> Iterator[None]:
+        try:
+            with np.errstate(all="ignore"):
+                yield
+        except SupermiceError:
+            raise
+        except Exception as error:
+            cause = error.__cause__ or error
+            if isinstance(cause, NameError) and cause.name:
+                known = [*self._variables] + [f"np.{cause.name}"] * hasattr(np, cause.name)
+                raise unknown("name in the formula", cause.name, known) from error
+            raise SettingError(f"Cannot evaluate {self.label} in the formula: {cause}") from error
+
+    def _vector(self, value: Any) -> pd.Series:
+        if not isinstance(value, pd.Series):
+            value = pd.Series(value if np.ndim(value) == 1 else np.ravel(value), copy=False)
+        value = plain(value)
+        self.is_boolean |= value.dtype.kind == "b"
+        return value
+
+    def _numbers(self, value: pd.Series) -> Floats:
+        if value.dtype.kind in "mM":
+            raise SettingError(
+                f"{self.label} holds dates or durations. Write it as a number, such as "
+                f"{self.label}.dt.year or {self.label}.dt.days, or as C({self.label})."
+            )
+        return value.to_numpy(dtype=float)
+
+    def _categories(self, value: pd.Series) -> pd.Categorical:
+        found = pd.Categorical(value)
+        if self.levels is None:
+            self.levels = pd.Index([False, True]) if self.is_boolean else found.categories
+        # Matched as Python objects, so that 1, 1.0 and True are one level.
+        position = {level: j for j, level in enumerate(self.levels)}
+        new = [level for level in found.categories if level not in position]
+        if new:
+            raise self.level_error(new, f"are not among its levels {list(self.levels)}")
+        codes = np.array([*(position[level] for level in found.categories), -1])[found.codes]
+        return pd.Categorical.from_codes(codes, self.levels, found.ordered, validate=False)
+
+    def level_error(self, levels: Iterable[Hashable], what: str) -> PoolingError:
+        """Build the error for levels that some rows have and others lack."""
+        return PoolingError(
+            f"The values {list(levels)} of {self.label} {what}. Every set must have the same "
+            "levels: merge rare ones, or give the column a categorical dtype before imputing."
+        )
+
+    def holding(self, data: Rows) -> "Factor":
+        """Give a copy in which summaries, as in ``x - x.mean()``, keep their values in `data`."""
+        columns = self._read(data)
+        scope: dict[Any, Any] = {"np": np, "Q": columns.__getitem__, **self.names, **columns}
+        summaries = _Summaries(scope, self.columns)
+
+        def rewrite(code: str) -> str:
+            with suppress(SyntaxError):  # formulaic's backticks are not Python.
+                return ast.unparse(summaries.visit(ast.parse(code.strip(), mode="eval")))
+            return code
+
+        held = copy.copy(self)
+        held._rewrite(rewrite)
+        return held
+
+    def is_rowwise(self, data: Rows) -> bool:
+        """Say whether a row's value rests on that row alone. Ranks and lags do not."""
+        rows = np.unique(np.linspace(0, count_rows(data) - 1, _ROWS_TRIED).astype(np.intp))
+        columns = self._read(data)
+        try:
+            whole, part = (
+                self({name: column.iloc[at] for name, column in columns.items()})
+                for at in (rows, rows[::-2])
+            )
+        except SupermiceError:
+            return False
+        if isinstance(whole, pd.Categorical) and isinstance(part, pd.Categorical):
+            return np.array_equal(whole.codes[::-2], part.codes)
+        return len(whole) == len(rows) > len(part) and np.allclose(
+            whole[::-2], part, equal_nan=True
+        )
+
+
+class _Summaries(ast.NodeTransformer):
+    """Put a number in the place of each call that reduces columns to one."""
+
+    def __init__(self, scope: dict[str, Any], columns: Sequence[Hashable]) -> None:
+        self._scope, self._columns = scope, columns
+
+    def visit_Call(self, node: ast.Call) -> ast.AST:
+        code = ast.unparse(node)
+        # A call that needs the engine's own functions fails here, and is no summary.
+        with suppress(Exception), np.errstate(all="ignore"):
+            result = eval(code, self._scope) if columns_in([code], self._columns) else None
+            if isinstance(result, numbers.Real):
+                # The sign keeps a negative number in brackets when it is written out.
+                return ast.UnaryOp(ast.UAdd(), ast.Constant(np.asarray(result).item()))
+        return self.generic_visit(node)

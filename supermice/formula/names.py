@@ -1,0 +1,68 @@
+"""The caller's own names that a formula or an expression uses."""
+
+import ast
+import builtins
+from collections.abc import Collection, Hashable, Iterable, Mapping
+from typing import Any
+
+import cloudpickle
+import numpy as np
+import patsy
+import patsy.builtins
+
+from supermice.exceptions import SettingError, unknown, user_frame
+from supermice.formula.parsing import name_in, syntax, value_names
+
+
+class Namespace(dict[str, Any]):
+    """The caller's names that some code uses. It pickles even with modules and lambdas in it."""
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return _load_namespace, (cloudpickle.dumps(dict(self)),)
+
+    def environment(self) -> patsy.EvalEnvironment:
+        """Give the names in the form that patsy takes."""
+        return patsy.EvalEnvironment([self])
+
+
+def _load_namespace(pickled: bytes) -> Namespace:
+    return Namespace(cloudpickle.loads(pickled))
+
+
+def caller_names(
+    codes: Iterable[str], columns: Collection[Hashable], eval_env: Any = None
+) -> Namespace:
+    """Capture what the expressions use from the nearest caller outside this package.
+
+    ``np`` is always there. Columns win over the caller's names, as in patsy. `eval_env` is that of
+    statsmodels: more names, the number of frames to look above the caller, or -1 for no caller.
+    """
+    visible = {"np": np, **_visible(eval_env)}
+    used = {name_in(node) for code in codes for node in ast.walk(syntax(code))}
+    if isinstance(eval_env, patsy.EvalEnvironment):
+        visible |= {n: eval_env.namespace[n] for n in used if n in eval_env.namespace}
+    return Namespace({n: v for n, v in visible.items() if n in used and n not in columns})
+
+
+def _visible(eval_env: Any) -> Mapping[Any, Any]:
+    frame, _ = user_frame()
+    if isinstance(eval_env, int):
+        if eval_env < 0:
+            return {}
+        for _ in range(eval_env):
+            frame = frame.f_back or frame
+    elif not isinstance(eval_env, Mapping | patsy.EvalEnvironment | None):
+        raise SettingError("eval_env must be a mapping, a patsy EvalEnvironment or a depth.")
+    given = eval_env if isinstance(eval_env, Mapping) else {}
+    return {**frame.f_globals, **frame.f_locals, **given}
+
+
+def check_known(codes: list[str], columns: Collection[Hashable]) -> None:
+    """Refuse a name that is neither a column nor known to the caller, Python or patsy."""
+    known = {*caller_names(codes, columns), *dir(builtins), *patsy.builtins.__all__}
+    for code in codes:
+        tree = syntax(code)
+        bound = {node.arg for node in ast.walk(tree) if isinstance(node, ast.arg)}
+        for name in value_names(tree):
+            if name not in columns and name not in known | bound:
+                raise unknown("column", name, columns)

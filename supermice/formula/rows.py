@@ -1,0 +1,62 @@
+"""Rows of data as formulas read them: by name, and in plain dtypes."""
+
+from collections.abc import Hashable, Mapping
+from typing import Any, TypeAlias
+
+import numpy as np
+import pandas as pd
+from pandas.api import types
+
+from supermice.exceptions import SettingError
+
+#: A frame, or a mapping from names to Series, arrays or Categoricals of one length.
+Rows: TypeAlias = pd.DataFrame | Mapping[Hashable, Any]
+
+
+def plain(column: pd.Series) -> pd.Series:
+    """Give a column as NumPy numbers, booleans or objects, or as a category without spare levels.
+
+    Small integers are widened, so that ``I(age ** 2)`` cannot overflow.
+    """
+    if column.dtype in (np.float64, np.int64, np.bool_):
+        return column
+    if isinstance(column.dtype, pd.CategoricalDtype):
+        return column.cat.remove_unused_categories()
+    if isinstance(column.dtype, pd.ArrowDtype) and hasattr(column.dtype.pyarrow_dtype, "ordered"):
+        values = column.array.__arrow_array__().to_pandas().array
+        return plain(pd.Series(values, column.index, name=column.name))
+    if column.dtype.kind in "mM":
+        return column
+    kind = column.dtype.kind
+    if kind in "OU":
+        found = types.infer_dtype(column.astype(object))
+        numbers = ("floating", "mixed-integer-float", "decimal")
+        kind = "f" if found in numbers else {"integer": "i", "boolean": "b"}.get(found, "O")
+    missing = column.isna().any()
+    dtype = {"f": float, "i": np.int64, "u": np.int64, "b": bool}.get(kind, object)
+    if missing and dtype is not object:
+        dtype = object if kind == "b" else float
+    values = column.to_numpy(dtype, na_value=np.nan) if missing else column.to_numpy(dtype)
+    return pd.Series(values, column.index, dtype=dtype, name=column.name)
+
+
+def variables(frame: pd.DataFrame) -> list[Hashable]:
+    """List what an analysis can name: the columns, and the named levels of the index."""
+    return list(dict.fromkeys([*frame.columns, *(n for n in frame.index.names if n is not None)]))
+
+
+def get_column(data: Rows, name: Hashable) -> pd.Series:
+    """Give a column, or a level of a frame's index. A category keeps all its levels."""
+    if name in data:
+        values = data[name]
+    elif isinstance(data, pd.DataFrame) and name in data.index.names:
+        values = pd.Series(data.index.get_level_values(name), data.index, name=name)
+    else:
+        raise SettingError(f"The rows lack the columns {[name]}, which the model needs.")
+    column = values if isinstance(values, pd.Series) else pd.Series(values, copy=False)
+    return column if isinstance(column.dtype, pd.CategoricalDtype) else plain(column)
+
+
+def count_rows(data: Rows) -> int:
+    """Give the number of rows."""
+    return len(data if isinstance(data, pd.DataFrame) else next(iter(data.values())))
