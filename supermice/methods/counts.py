@@ -1,19 +1,20 @@
 """Poisson and negative binomial regression."""
 
-from collections.abc import Callable
 from dataclasses import dataclass
 
 import numpy as np
 from numpy.random import Generator
 from scipy.optimize import minimize_scalar
 from scipy.special import gammaln
+from statsmodels.genmod import families
 
 from supermice.arrays import Floats
 from supermice.exceptions import SettingError
 from supermice.methods.base import Method, Target
 from supermice.methods.draws import ManyFit, bootstrap_weights
-from supermice.methods.likelihood import draw_prior, maximise
 from supermice.methods.registry import name_of, register_method
+from supermice.numerics.glm import fit_glm
+from supermice.numerics.priors import draw_prior
 
 #: No mean exceeds this multiple of the largest count: a log link extrapolates explosively.
 MEAN_LIMIT = 10
@@ -51,23 +52,16 @@ class CountModel:
 
     def mode(self, dispersion: float = 0.0, start: CountFit | None = None) -> CountFit:
         """Find the coefficients at a given dispersion."""
-        y, design, weights = self._y, self._design, self._weights
-
-        def objective(coef: Floats) -> tuple[float, Callable[[], tuple[Floats, Floats]]]:
-            log_mean, offset = design @ coef, coef - self._centre
-            mean = np.exp(log_mean)
-            cost = (y + 1 / dispersion) * np.log1p(dispersion * mean) if dispersion else mean
-
-            def derivatives() -> tuple[Floats, Floats]:
-                damping = 1 + dispersion * mean
-                gradient = (weights * (y - mean) / damping) @ design - self._precision * offset
-                root = design * (np.sqrt(weights * mean * (1 + dispersion * y)) / damping)[:, None]
-                return gradient, root.T @ root + np.diag(self._precision)
-
-            return weights @ (y * log_mean - cost) - self._precision @ offset**2 / 2, derivatives
-
-        flat = np.append(np.log(weights @ y / len(y)), np.zeros(design.shape[1] - 1))
-        return CountFit(maximise(objective, start.coef if start else flat), dispersion, y.max())
+        posterior = fit_glm(
+            families.NegativeBinomial(alpha=dispersion) if dispersion else families.Poisson(),
+            self._y,
+            self._design,
+            self._precision,
+            weights=self._weights,
+            center=self._centre,
+            near=start.coef if start else None,
+        )
+        return CountFit(posterior.mode, dispersion, self._y.max())
 
     def dispersion(self, mean: Floats) -> float:
         """Find the dispersion at given means."""

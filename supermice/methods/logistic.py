@@ -12,9 +12,9 @@ from supermice.arrays import Floats
 from supermice.columns import Kind
 from supermice.methods.base import ClassFit, Method
 from supermice.methods.draws import bootstrap_weights
-from supermice.methods.likelihood import draw_prior, slope_precision
 from supermice.methods.registry import register_method
 from supermice.numerics.logistic import Logistic, fit_logistic
+from supermice.numerics.priors import draw_prior, slope_precision
 
 #: The most weight that "logreg" gives its added rows. More would swamp a rare class.
 MOST_ADDED = 4

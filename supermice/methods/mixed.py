@@ -8,8 +8,8 @@ from scipy.sparse import csr_array
 from scipy.special import log_ndtr, logsumexp, ndtri
 
 from supermice.arrays import Floats, Ints
-from supermice.methods.likelihood import slope_precision
 from supermice.numerics.logistic import fit_logistic
+from supermice.numerics.priors import slope_precision
 
 #: The prior standard deviation of the scale of each random effect, in the units of ``y``.
 SCALE_PRIOR = 2.0

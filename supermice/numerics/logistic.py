@@ -9,10 +9,11 @@ from functools import cache, cached_property
 
 import numpy as np
 from numpy.random import Generator
-from scipy.linalg import cho_solve, cholesky, helmert, solve_triangular
+from scipy.linalg import cholesky, helmert
 from scipy.sparse.linalg import LinearOperator, cg
 
 from supermice.arrays import Floats
+from supermice.numerics.newton import Evaluation, Information, Posterior, maximize
 
 #: Keeps the intercept of an absent class finite, and is negligible otherwise.
 INTERCEPT_PENALTY = 1e-4
@@ -34,8 +35,13 @@ def to_probabilities(scores: Floats) -> Floats:
     return (odds / odds.sum(axis=0)).T
 
 
+def class_scores(coef: Floats) -> Floats:
+    """Turn coefficients on the contrasts into a column for each class, whose softmax they are."""
+    return coef @ _contrasts(coef.shape[1] + 1)
+
+
 @dataclass(frozen=True)
-class Hessian:
+class Hessian(Information):
     """The penalised information at given probabilities, for coefficients raveled by rows."""
 
     design: Floats
@@ -53,7 +59,7 @@ class Hessian:
         return free == 1 or free * len(self.penalty) <= DENSE_LIMIT
 
     @cached_property
-    def factor(self) -> Floats:
+    def factor(self) -> Floats:  # type: ignore[override]
         """The lower Cholesky factor."""
         contrasts, width = self._contrasts, len(self.penalty)
         free = len(contrasts)
@@ -72,16 +78,16 @@ class Hessian:
             matrix += blocks.transpose(0, 2, 1, 3).reshape(width * free, -1) - root.T @ root
         return cholesky(matrix, lower=True, check_finite=False)
 
-    def solve(self, right: Floats, tolerance: float = 1e-2) -> Floats:
+    def solve(self, right: Floats) -> Floats:
         """Multiply by the inverse: exactly if small, or else by conjugate gradients."""
         if self._dense:
-            flat = cho_solve((self.factor, True), right.ravel(), check_finite=False)
-            return flat.reshape(right.shape)
+            return super().solve(right)
+        grid = (len(self.penalty), len(self._contrasts))
         contrasts, fitted = self._contrasts, self.fitted
         weighted = fitted * self.weights[:, None]
 
         def times(flat: Floats) -> Floats:
-            step = flat.reshape(right.shape)
+            step = flat.reshape(grid)
             change = self.design @ step @ contrasts
             change -= np.einsum("ik,ik->i", change, fitted)[:, None]
             moved = self.design.T @ (weighted * change) @ contrasts.T
@@ -97,22 +103,17 @@ class Hessian:
         divisor = 1 + np.outer(sizes, class_sizes.clip(0))
 
         def approximate(flat: Floats) -> Floats:
-            rotated = axes.T @ flat.reshape(right.shape) @ class_axes
+            rotated = axes.T @ flat.reshape(grid) @ class_axes
             return (axes @ (rotated / divisor) @ class_axes.T).ravel()
 
         shape = (right.size, right.size)
         flat, _ = cg(
             LinearOperator(shape, times, dtype=float),
-            right.ravel(),
-            rtol=tolerance,
+            right,
+            rtol=1e-2,
             M=LinearOperator(shape, approximate, dtype=float),
         )
-        return flat.reshape(right.shape)
-
-    def noise(self, rng: Generator) -> Floats:
-        """Draw from the normal distribution whose covariance is the inverse."""
-        normal = rng.standard_normal((len(self.penalty), len(self._contrasts)))
-        return solve_triangular(self.factor.T, normal.ravel()).reshape(normal.shape)
+        return flat
 
 
 @dataclass(frozen=True)
@@ -126,9 +127,14 @@ class Logistic:
         """Give each class's probability, as ``(rows, classes)``."""
         return to_probabilities(self.coef[0] + X @ self.coef[1:])
 
+    @property
+    def posterior(self) -> Posterior[Hessian]:
+        """The normal approximation, for the coefficients raveled by rows."""
+        return Posterior(self.coef.ravel(), self.hessian)
+
     def draw(self, rng: Generator) -> "Logistic":
         """Draw the coefficients from the normal approximation to their posterior."""
-        return replace(self, coef=self.coef + self.hessian.noise(rng))
+        return replace(self, coef=self.posterior.draw(rng).reshape(self.coef.shape))
 
 
 def fit_logistic(
@@ -172,27 +178,20 @@ def fit_logistic(
     if centre is not None:
         prior[1:] = centre
 
-    def evaluate(coef: Floats) -> tuple[float, Floats]:
+    def objective(flat: Floats) -> Evaluation[Hessian]:
+        coef = flat.reshape(prior.shape)
         fitted = to_probabilities(design @ coef)
         likelihood = weights @ np.log(np.maximum(fitted[rows, codes], 1e-300))
-        return (ridge @ (coef - prior) ** 2).sum() / 2 - likelihood, fitted
+
+        def derivatives() -> tuple[Floats, Hessian]:
+            expected = design.T @ (weights[:, None] * (fitted @ contrasts.T))
+            score = observed - expected - ridge[:, None] * (coef - prior)
+            return score.ravel(), Hessian(design, weights, fitted, ridge)
+
+        return likelihood - (ridge @ (coef - prior) ** 2).sum() / 2, derivatives
 
     if start is None:
         start = np.zeros_like(observed)
         start[0] = 2 * contrasts @ np.log(np.bincount(codes, weights, n_classes) + 0.01)
-    coef = start
-    loss, fitted = evaluate(coef)
-    for _ in range(100):
-        hessian = Hessian(design, weights, fitted, ridge)
-        expected = design.T @ (weights[:, None] * (fitted @ contrasts.T))
-        score = observed - expected - ridge[:, None] * (coef - prior)
-        step = hessian.solve(score)
-        if np.vdot(score, step) < 2 * tolerance:
-            return Logistic(coef + step, hessian)
-        for _ in range(40):
-            trial, fitted = evaluate(coef + step)
-            if trial <= loss:
-                break
-            step /= 2
-        coef, loss = coef + step, trial
-    return Logistic(coef, hessian)
+    posterior = maximize(objective, start.ravel(), tolerance)
+    return Logistic(posterior.mode.reshape(prior.shape), posterior.information)

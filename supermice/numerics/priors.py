@@ -1,16 +1,9 @@
-"""Newton's method and a weak prior, for the models that have no closed-form posterior."""
-
-from collections.abc import Callable
+"""A weak prior, for the models that have no closed-form posterior."""
 
 import numpy as np
 from numpy.random import Generator
-from scipy.linalg import cho_factor, cho_solve
 
 from supermice.arrays import Floats
-from supermice.exceptions import report_fallback
-
-#: Maps parameters to the log posterior and to a function for its gradient and information.
-Objective = Callable[[Floats], tuple[float, Callable[[], tuple[Floats, Floats]]]]
 
 
 def slope_precision(X: Floats) -> Floats:
@@ -38,28 +31,3 @@ def draw_prior(X: Floats, rng: Generator, *columns: int) -> tuple[Floats, Floats
     """
     precision = slope_precision(X)
     return precision, (rng.standard_normal((*columns, len(precision))) / np.sqrt(precision)).T
-
-
-def maximise(objective: Objective, start: Floats) -> Floats:
-    """Give the mode of a concave objective."""
-    point = start
-    value, derivatives = objective(point)
-    for _ in range(100):
-        gradient, information = derivatives()
-        factor = cho_factor(information, check_finite=False)
-        step = cho_solve(factor, gradient, check_finite=False)
-        if gradient @ step < 1e-6:
-            break
-        for _ in range(50):
-            with np.errstate(all="ignore"):
-                trial, derivatives = objective(point + step)
-            if trial >= value:
-                break
-            step /= 2
-        else:
-            # Rounding hides any further gain.
-            break
-        point, value = point + step, trial
-    else:
-        report_fallback("a likelihood fit did not converge and its last step was used")
-    return point
