@@ -15,6 +15,7 @@ from supermice.diagnostics.sensitivity import TippingPoint, tipping_point
 from supermice.exceptions import PoolingError, SettingError
 from supermice.formula import Namespace
 from supermice.imputations import Imputations
+from supermice.models import ModelSpec, specify
 from supermice.pooling.adapters import Piece, read
 from supermice.pooling.analysis import Analysis
 from supermice.pooling.estimates import label
@@ -175,6 +176,13 @@ class MICE(mice.MICE):
         spec = replace(spec, names=self._names)
         spec.check(frame)
         return spec
+
+    def model_spec(self) -> ModelSpec:
+        """Describe the analysis as it is now set: its terms, weights, groups and other roles."""
+        made = isinstance(self.data, MICEData)
+        frame = self.data.data if made else Sets.of(self.data).template
+        arguments = self.model_formula, self.model_class, frame, self.init_kwds, self.fit_kwds
+        return specify(*arguments, compatible=self.compatible, names=self._names)
 
     def generate(
         self,

@@ -17,7 +17,7 @@ from supermice.formula.parsing import (
 )
 from supermice.formula.patsy_engine import FixedFormula
 from supermice.formula.rows import Rows, count_rows, get_column, plain, variables
-from supermice.formula.shapes import Scale, curved_terms, scales_in
+from supermice.formula.shapes import curved_terms
 
 __all__ = [
     "CodedTerm",
@@ -30,7 +30,6 @@ __all__ = [
     "Namespace",
     "Rows",
     "Samples",
-    "Scale",
     "Term",
     "Value",
     "caller_names",
@@ -48,7 +47,6 @@ __all__ = [
     "quote",
     "read_design",
     "read_expression",
-    "scales_in",
     "split",
     "syntax",
     "variables",

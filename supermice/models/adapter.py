@@ -1,0 +1,339 @@
+"""What a family of models must tell, and the answers that hold for any model of statsmodels."""
+
+from collections.abc import Hashable, Mapping, Sequence
+from dataclasses import dataclass, replace
+from typing import Any, ClassVar, Protocol
+
+import numpy as np
+import pandas as pd
+import statsmodels.formula
+from statsmodels.base.model import Results
+from statsmodels.genmod.families import links
+
+from supermice.arrays import Floats
+from supermice.exceptions import PoolingError, SettingError
+from supermice.formula import Design, Engine, FixedFormula, Formula, read_design, variables
+from supermice.models import options
+from supermice.models.arguments import ArgumentReader
+from supermice.models.likelihoods import Likelihood
+from supermice.models.means import MeanModel
+from supermice.models.spec import ModelSpec, Response, WeightKind
+from supermice.models.summaries import FitSummary, describe_design, residual_df, summarize_pair
+
+
+class Sample(Protocol):
+    """One completed set, as an adapter builds a model from it."""
+
+    @property
+    def index(self) -> pd.Index:
+        """The labels of the rows that are analyzed."""
+
+    def frame(self, columns: Sequence[Hashable]) -> pd.DataFrame:
+        """Give some columns in plain dtypes."""
+
+    def design(self, formula: Formula) -> Design:
+        """Give one of the spec's formulas, with the basis that all the sets share."""
+
+    def matrix(self, formula: Formula) -> pd.DataFrame:
+        """Code the rows by that design, or refuse if a cell is undefined."""
+
+    def check(self, formula: Formula, *, own_basis: bool) -> None:
+        """Refuse what a model that reads the formula itself would get wrong."""
+
+    def arguments(self) -> tuple[dict[str, Any], dict[str, Any]]:
+        """Give the arguments of the model and of its fit, with values in the place of names."""
+
+
+@dataclass(frozen=True)
+class Adapter:
+    """All that is particular to a family of models. This base knows no likelihood.
+
+    Attributes
+    ----------
+    model_class : type
+    is_known : bool
+        False for a class that only inherits from one that the adapter was written for.
+    own_formula : bool
+        Whether it has a ``from_formula`` that the adapter was not written for.
+    """
+
+    model_class: Any
+    is_known: bool = False
+    own_formula: bool = False
+
+    #: What the model uses although its constructor does not list it, and the reverse.
+    unlisted: ClassVar[frozenset[str]] = frozenset()
+    ignored: ClassVar[frozenset[str]] = frozenset()
+    #: What its fit uses of ``**kwargs``.
+    fit_options: ClassVar[frozenset[str]] = options.OPTIMIZER | options.COVARIANCE
+    #: What to do instead of giving an argument that is refused.
+    advice: ClassVar[Mapping[str, str]] = {}
+    #: The arguments that are formulas.
+    formula_arguments: ClassVar[tuple[str, ...]] = ()
+    #: False where thresholds, a baseline or the groups take the intercept's place.
+    has_intercept: ClassVar[bool] = True
+
+    @property
+    def name(self) -> str:
+        return str(self.model_class.__name__)
+
+    # The roles
+
+    def engine(self) -> Engine:
+        """Name the language of the formula."""
+        return statsmodels.formula.options.formula_engine
+
+    def split_terms(self, terms: str) -> dict[str, str]:
+        """Split the right of the formula into the spec's formulas."""
+        return {"predictors": terms}
+
+    def accepted(self) -> tuple[set[str], set[str]]:
+        """Name the arguments that the model and its fit make use of."""
+        init, fit = {"hasconst", "check_rank", "drop_cols"}, set[str]()
+        for cls in self.model_class.__mro__:
+            init |= options.parameters(cls.__init__)
+            fit |= options.parameters(getattr(cls, "fit", self.model_class.fit))
+            if cls.__module__.startswith("statsmodels."):
+                break
+        if self.own_formula:
+            init |= options.parameters(self.model_class.from_formula)
+        if options.takes_any(self.model_class.fit):
+            fit |= self.fit_options
+        return (init | self.unlisted | options.OURS) - self.ignored, fit
+
+    def check(self, init_kwds: Mapping[str, Any], fit_kwds: Mapping[str, Any]) -> None:
+        """Refuse the arguments that would be passed over."""
+        options.check_covariance(fit_kwds)
+        if type(self) is Adapter and not self.model_class.__module__.startswith("statsmodels."):
+            return  # A user's own model may read anything from **kwargs.
+        init, fit = self.accepted()
+        options.refuse_ignored(self.name, "init_kwds", init_kwds, init, fit, self.advice)
+        options.refuse_ignored(self.name, "fit_kwds", fit_kwds, fit, init, self.advice)
+
+    def likelihood(self, spec: ModelSpec) -> Likelihood | None:
+        """State the distribution of the outcome given the terms, if it is known."""
+        return None
+
+    def weight_kind(self, spec: ModelSpec) -> WeightKind:
+        """Say what ``weights`` are. With a sandwich covariance they claim no precision."""
+        plain = spec.fit_kwds.get("cov_type", "nonrobust") in ("nonrobust", "fixed scale")
+        return "precision" if plain else "sampling"
+
+    def add_roles(self, spec: ModelSpec, reader: ArgumentReader) -> ModelSpec:
+        """Add the roles that are particular to the family, and check them against the frame."""
+        return spec
+
+    # The fit to one set
+
+    def fit(self, spec: ModelSpec, sample: Sample) -> Any:
+        """Build the model and fit it."""
+        init, fit = (
+            {key: _unlabeled(key, value) for key, value in kwds.items()}
+            for kwds in sample.arguments()
+        )
+        quiet = {"disp": False} if "disp" in options.parameters(self.model_class.fit) else {}
+        result = self.optimize(self.build(spec, sample, init), quiet | fit)
+        asked = fit.get("cov_type", "nonrobust")
+        if asked != "nonrobust" and getattr(result, "cov_type", "nonrobust") == "nonrobust":
+            raise SettingError(
+                f"{self.name} ignores cov_type={asked!r}. See the options of its fit()."
+            )
+        return result
+
+    def build(self, spec: ModelSpec, sample: Sample, init: dict[str, Any]) -> Any:
+        """Do what ``from_formula`` does, with the basis that all the sets share."""
+        design = sample.design(spec.predictors)
+        formula = spec.formula
+        if spec.engine == "patsy":
+            formula = FixedFormula.of(formula, sample.design(spec.outcome), design)
+        if self.own_formula:
+            for side in spec.outcome, spec.predictors:
+                sample.check(side, own_basis=spec.engine != "patsy")
+            frame = sample.frame(spec.variables).reset_index(drop=True)
+            return self.model_class.from_formula(formula, data=frame, eval_env=spec.names, **init)
+        endog, exog = self.endog(spec, sample), sample.matrix(spec.predictors)
+        init = self.constructor_arguments(spec, sample, init)
+        model = self.model_class(endog, exog, formula=formula, model_spec=design.info, **init)
+        model.formula = formula
+        return model
+
+    def constructor_arguments(
+        self, spec: ModelSpec, sample: Sample, init: dict[str, Any]
+    ) -> dict[str, Any]:
+        """Turn the arguments of ``from_formula`` into those of the constructor."""
+        return init
+
+    def endog(self, spec: ModelSpec, sample: Sample) -> pd.DataFrame | pd.Series:
+        """Give the outcome as the constructor takes it."""
+        response, matrix = Response(sample.design(spec.outcome)), sample.matrix(spec.outcome)
+        label = response.design.factors[0].label
+        if response.levels is None:
+            if matrix.shape[1] > (getattr(self.model_class, "_formula_max_endog", 1) or np.inf):
+                raise SettingError(f"{self.name} takes one outcome, not {list(matrix.columns)}.")
+            return matrix
+        levels = list(response.levels)
+        if set(levels) == {0, 1}:
+            return matrix.iloc[:, [levels.index(1)]].set_axis([label], axis=1)
+        raise SettingError(
+            f"{self.name} needs a numeric outcome, and {label} has the levels {levels}. "
+            f"Say which is 1, as in I({label} == {levels[-1]!r})."
+        )
+
+    def optimize(self, model: Any, fit_kwds: dict[str, Any]) -> Any:
+        """Call the model's ``fit``."""
+        return model.fit(**fit_kwds)
+
+    def attach(self, fit: Any, frame: pd.DataFrame) -> None:
+        """Leave the rows with the fit, as ``from_formula`` does. Unpickling needs them."""
+        fit.model.data.frame = frame
+
+    # What is read from a fit
+
+    def summarize(self, fit: Any) -> FitSummary:
+        """Read what pooling needs."""
+        if not (hasattr(fit, "params") and hasattr(fit, "cov_params")):
+            raise PoolingError(
+                f"Cannot pool a {type(fit).__name__}. Give the result of a model's fit(), with "
+                "params and cov_params(), or a pair of estimates and their covariance."
+            )
+        # Inside its wrapper, a fit gives arrays and spends no time on labels.
+        fit = getattr(fit, "_results", fit)
+        if not isinstance(fit, Results):
+            summary = summarize_pair(fit.params, fit.cov_params())
+            return replace(summary, **residual_df(fit), nobs=getattr(fit, "nobs", np.nan))
+        model, params = fit.model, np.array(fit.params, dtype=float).ravel(order="F")
+        try:
+            cov = np.array(fit.cov_params(), dtype=float)
+        except ValueError as error:
+            raise PoolingError(
+                f"A {self.name} fit has no covariance matrix: its Hessian could not be "
+                "inverted, or it was penalised. Rescale the predictors or simplify the model."
+            ) from error
+        names = list(model.data.param_names)
+        converged = (getattr(fit, "mle_retvals", None) or {}).get(
+            "converged", getattr(fit, "converged", None)
+        )
+        summary = FitSummary(
+            names + [f"par{j}" for j in range(len(params) - len(names))],
+            params,
+            cov,
+            **residual_df(fit),
+            **describe_design(self.design(model)),
+            model_class=type(model),
+            outcome=model.endog_names,
+            cov_type=getattr(fit, "cov_type", "nonrobust"),
+            nobs=float(fit.nobs if hasattr(fit, "nobs") else len(model.endog)),
+            df_model=float(getattr(fit, "df_model", np.nan)),
+            df_resid=float(getattr(fit, "df_resid", np.nan)),
+            k_constant=getattr(model, "k_constant", 0),
+            scale=float(getattr(fit, "scale", 1.0)),
+            # A model of two parts has a flag for each.
+            converged=None if converged is None else bool(np.all(converged)),
+        )
+        return replace(summary, **self.particulars(fit, summary))
+
+    def particulars(self, fit: Any, summary: FitSummary) -> dict[str, Any]:
+        """Give the fields of the summary that are particular to the family."""
+        return {}
+
+    def event(self, spec: ModelSpec, response: Response, summary: FitSummary) -> str:
+        """Name the level that is modeled as the data spell it, where the fit saw only 0 and 1."""
+        factor = response.design.factors[0]
+        if factor.is_boolean and not summary.reference:
+            return f"{factor.label} = True"
+        return summary.event
+
+    def design(self, model: Any) -> Design | None:
+        """Give the design of a model that was made from a formula."""
+        info, frame = (getattr(model.data, name, None) for name in ("model_spec", "frame"))
+        known = variables(frame) if isinstance(frame, pd.DataFrame) else list(frame or ())
+        return None if info is None else read_design(info, known)
+
+    def rows(self, model: Any) -> pd.DataFrame:
+        """Give the rows from which a model's formula was evaluated."""
+        frame = pd.DataFrame(model.data.frame)
+        dropped = getattr(model.data, "missing_row_idx", [])
+        return frame.iloc[np.delete(np.arange(len(frame)), dropped)]
+
+    def estimates(self, fit: Any) -> tuple[Floats, Floats]:
+        """Give the parameters as `predict` and `mean_model` take them, and their covariance."""
+        return np.asarray(fit.params).ravel(order="F"), np.asarray(fit.cov_params())
+
+    def regressors(self, model: Any) -> pd.DataFrame:
+        """Give the columns that the coefficients multiply."""
+        exog = model.data.orig_exog
+        names = model.exog_names[: model.exog.shape[1]]
+        return exog if isinstance(exog, pd.DataFrame) else pd.DataFrame(model.exog, columns=names)
+
+    def weights(self, model: Any) -> Floats | float:
+        """Give each row's weight in an average."""
+        return 1.0
+
+    def offset(self, model: Any) -> Floats | float:
+        """Give each row's offset. statsmodels keeps the logarithm of the exposure."""
+        parts = (getattr(model, name, None) for name in ("offset", "exposure"))
+        return sum((np.ravel(part) for part in parts if part is not None), 0.0)
+
+    # Likelihood ratios
+
+    def check_likelihood(self, summary: FitSummary) -> None:
+        """Refuse a likelihood ratio where there is none."""
+
+    def dispersion(self, fit: Any) -> tuple[float, bool]:
+        """Give the dispersion, and whether both of two nested models take the larger one's."""
+        return 1.0, False
+
+    def log_likelihood(self, model: Any, params: Floats, dispersion: float) -> float:
+        """Give the log likelihood, up to a constant that nested models share."""
+        return model.loglike(params)
+
+    # Predictions
+
+    def predict(
+        self, fit: Any, params: Floats, matrix: pd.DataFrame | None, options: Mapping[str, Any]
+    ) -> Floats:
+        """Predict some coded rows, or the fit's own, at any parameters."""
+        shaped = params.reshape(np.shape(fit.params), order="F")
+        exog = None if matrix is None else matrix.to_numpy()
+        return np.asarray(fit.model.predict(shaped, exog=exog, **options))
+
+    def interval_link(self, model: Any, which: str) -> links.Link:
+        """Give a scale on which a symmetric interval cannot leave the possible values."""
+        link = getattr(getattr(model, "family", model), "link", None)
+        if which == "prob":
+            return links.Logit()
+        return link if which == "mean" and isinstance(link, links.Link) else links.Identity()
+
+    def has_normal_errors(self, model: Any) -> bool:
+        """Say whether a new observation has an interval."""
+        return False
+
+    def mean_model(self, fit: Any, columns: Sequence[str]) -> MeanModel | None:
+        """Give the mean as a function of the design's `columns`, if the family has such a one."""
+        return None
+
+
+class WithoutLikelihood(Adapter):
+    """A family that is fitted by estimating equations."""
+
+    def check_likelihood(self, summary: FitSummary) -> None:
+        raise PoolingError("This model has no likelihood to compare. Use D1.")
+
+
+def _unlabeled(key: str, value: Any) -> Any:
+    """Strip a vector of its index. A matrix of predictors keeps its columns' names."""
+    if key.startswith("exog_") and isinstance(value, pd.Series | pd.DataFrame):
+        return pd.DataFrame(value).astype(float)
+    if key == "cov_kwds" and value:
+        return {name: _for_covariance(name, each) for name, each in value.items()}
+    return np.asarray(value) if isinstance(value, pd.Series | pd.DataFrame) else value
+
+
+def _for_covariance(key: str, value: Any) -> Any:
+    """Number the clusters, as statsmodels' sandwich estimators need them."""
+    if not isinstance(value, pd.Series | pd.DataFrame):
+        return value
+    if key != "groups":
+        return value.to_numpy()
+    codes = [pd.factorize(column)[0] for _, column in pd.DataFrame(value).items()]
+    return codes[0] if len(codes) == 1 else np.column_stack(codes)

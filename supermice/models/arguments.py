@@ -1,0 +1,156 @@
+"""Read the arguments that have a value for each row, as expressions in the frame's columns."""
+
+from collections.abc import Collection, Hashable, Iterator, Mapping
+from dataclasses import dataclass
+from functools import cached_property, partial
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from supermice.exceptions import SettingError, unknown
+from supermice.formula import (
+    Expression,
+    Namespace,
+    caller_names,
+    columns_in,
+    get_column,
+    plain,
+    quote,
+    variables,
+)
+
+#: The arguments of models, fits and covariance estimators that have a value for each row.
+PER_ROW = frozenset(
+    {"weights", "freq_weights", "var_weights", "offset", "exposure", "status", "entry", "strata"}
+    | {"groups", "time", "clusters", "other_effects", "index", "exog_infl", "exog_precision"}
+)
+
+
+@dataclass(frozen=True, eq=False)
+class ArgumentReader:
+    """Reads arguments against a frame.
+
+    Attributes
+    ----------
+    frame : DataFrame
+        The incomplete data, or one completed set.
+    changing : collection
+        Its columns that are complete, and yet differ in other sets.
+    eval_env
+        As in statsmodels' ``from_formula``.
+    """
+
+    frame: pd.DataFrame
+    changing: Collection[Hashable] = ()
+    eval_env: Any = None
+
+    @cached_property
+    def variables(self) -> tuple[Hashable, ...]:
+        return tuple(variables(self.frame))
+
+    def evaluate(self, expression: Expression) -> pd.Series:
+        """Give an expression's values in the frame."""
+        return plain(expression(partial(get_column, self.frame)))
+
+    def all_of(
+        self, init_kwds: Mapping[str, Any], fit_kwds: Mapping[str, Any]
+    ) -> dict[str, tuple[Expression, ...]]:
+        """Read every argument that has a value for each row."""
+        places = {"": init_kwds, "fit.": fit_kwds, "cov_kwds.": fit_kwds.get("cov_kwds") or {}}
+        return {
+            prefix + key: tuple(self.read(prefix + key, value))
+            for prefix, kwds in places.items()
+            for key, value in kwds.items()
+            if key in PER_ROW and (isinstance(value, list | tuple) or self._is_per_row(value))
+        }
+
+    def _is_per_row(self, value: Any) -> bool:
+        return np.ndim(value) > 0 or self._is_name(value)
+
+    def _is_name(self, item: Any) -> bool:
+        return isinstance(item, str) or (isinstance(item, int) and item in self.frame.columns)
+
+    def read(self, key: str, value: Any) -> Iterator[Expression]:
+        """Yield an expression for each column of an argument: its name, or its values."""
+        argument = key.rpartition(".")[2]
+        listed = isinstance(value, list | tuple) and len(value) != len(self.frame)
+        if self._is_name(value):
+            if value in self.variables:
+                yield column(value)
+            elif argument == "status" and "==" in value:
+                yield self.condition(value)
+            else:
+                raise unknown(f"column for {argument}", value, self.frame.columns)
+        elif listed and all(map(self._is_per_row, value)):
+            for j, item in enumerate(value):
+                yield from self.read(f"{j}.{key}", item)
+        else:
+            table = pd.DataFrame(self._aligned(argument, value))
+            for j, (_, values) in enumerate(table.items()):
+                named = isinstance(value, pd.DataFrame | pd.Series)
+                yield self.given(f"{key}.{j}", values if named else values.rename(None))
+
+    def _aligned(self, argument: str, value: Any) -> Any:
+        index = self.frame.index
+        if len(value) != len(index):
+            raise SettingError(
+                f"{argument} has {len(value)} values for {len(index)} rows. No row is dropped, so "
+                "give one for each, or the name of a column."
+            )
+        if not isinstance(value, pd.Series | pd.DataFrame):
+            return np.asarray(value)
+        if not value.index.equals(index) and value.index.isin(index).all():
+            raise SettingError(
+                f"{argument} has the data's rows in another order. Give a column's name."
+            )
+        return value
+
+    def given(self, key: str, values: pd.Series) -> Expression:
+        """Hold the values that the user gave. A copy of a complete column is that column."""
+        values, name = plain(values.set_axis(self.frame.index)), values.name
+        if name in self.variables and name not in self.changing and values.notna().all():
+            own = plain(get_column(self.frame, name))
+            if own.equals(values):
+                return column(name)
+        code = "_" + key.replace(".", "_")
+        return Expression(code, (), Namespace({code: values}))
+
+    def condition(self, code: str) -> Expression:
+        """Read a Python expression in the frame's columns."""
+        names = caller_names([code], self.variables, self.eval_env)
+        return Expression(code, tuple(columns_in([code], self.variables)), names)
+
+    def subset(self, value: Any) -> Expression | None:
+        """Read ``subset``: a condition, a mask, or labels of the index."""
+        if value is None:
+            return None
+        if isinstance(value, str):
+            return column(value) if value in self.variables else self.condition(value)
+        if isinstance(value, slice):
+            value = self.frame.loc[value, []].index
+        if pd.api.types.infer_dtype(value) == "boolean":
+            return next(self.read("subset", value))
+        labels = pd.Index(value)
+        if not labels.isin(self.frame.index).all():
+            strays = list(labels[~labels.isin(self.frame.index)][:3])
+            raise SettingError(f"subset has labels that no row has, among them {strays}.")
+        mask = self.frame.index.isin(labels)
+        if labels.has_duplicates and mask.sum() != len(labels):
+            raise SettingError(
+                "subset repeats labels, and a row is analyzed only once. Give each label once, "
+                "or a mask of True and False."
+            )
+        return self.given("subset", pd.Series(mask))
+
+
+def column(name: Hashable) -> Expression:
+    """Give the expression that is just a column."""
+    return Expression(quote(name), (name,), Namespace())
+
+
+def combined(template: str, *parts: Expression) -> Expression:
+    """Fill the braces of `template` with expressions. It may call ``_log``."""
+    names = Namespace({n: v for part in parts for n, v in part.names.items()}, _log=np.log)
+    columns = tuple(dict.fromkeys(name for part in parts for name in part.columns))
+    return Expression(template.format(*(part.code for part in parts)), columns, names)

@@ -1,0 +1,104 @@
+"""Multinomial and ordinal models."""
+
+import re
+from collections.abc import Hashable, Sequence
+from typing import Any
+
+import numpy as np
+import pandas as pd
+from scipy import stats
+from statsmodels.genmod.families import links
+
+from supermice.exceptions import SettingError
+from supermice.models.adapter import Adapter, Sample
+from supermice.models.discrete import Newton
+from supermice.models.likelihoods import Likelihood, Multinomial, Ordinal
+from supermice.models.means import MeanModel, cumulative, multinomial
+from supermice.models.spec import ModelSpec, Response
+from supermice.models.summaries import FitSummary
+
+
+class Classes(Adapter):
+    """A family that predicts a probability for each level."""
+
+    def endog(self, spec: ModelSpec, sample: Sample) -> pd.DataFrame | pd.Series:
+        design = sample.design(spec.outcome)
+        if Response(design).levels is None:
+            return sample.matrix(spec.outcome)
+        sample.check(spec.outcome, own_basis=False)
+        (factor,) = design.factors
+        return pd.Series(factor(sample.frame(factor.columns)), sample.index, name=factor.label)
+
+    def interval_link(self, model: Any, which: str) -> links.Link:
+        return links.Logit() if which in ("mean", "prob") else links.Identity()
+
+
+class MultinomialLogit(Classes, Newton):
+    """MNLogit."""
+
+    def likelihood(self, spec: ModelSpec) -> Likelihood | None:
+        return Multinomial()
+
+    def endog(self, spec: ModelSpec, sample: Sample) -> pd.DataFrame | pd.Series:
+        endog = super().endog(spec, sample)
+        is_boolean = sample.design(spec.outcome).factors[0].is_boolean
+        return endog.squeeze().astype(bool) if is_boolean else endog
+
+    def particulars(self, fit: Any, summary: FitSummary) -> dict[str, Any]:
+        # The covariance runs through the terms of one level, then those of the next.
+        labels = fit.model.data.cov_names
+        reference = _level(self._levels(fit.model)[0], summary.outcome)
+        return {
+            "names": [(_level(level, summary.outcome), term) for level, term in labels],
+            "reference": f"{summary.outcome} = {reference}",
+        }
+
+    def _levels(self, model: Any) -> list[Hashable]:
+        endog = pd.DataFrame(model.data.orig_endog)
+        if endog.shape[1] > 1:
+            return [_level(name, model.endog_names) for name in endog.columns]
+        levels = pd.Categorical(endog.iloc[:, 0]).categories
+        return [int(v) if isinstance(v, float) and v.is_integer() else v for v in levels]
+
+    def mean_model(self, fit: Any, columns: Sequence[str]) -> MeanModel | None:
+        return multinomial(len(columns), self._levels(fit.model), reference=0)
+
+
+def _level(label: Hashable, outcome: Any) -> str:
+    """Strip a multinomial level of the outcome's name: ``y[a]`` and ``y=a`` are both ``a``."""
+    match = re.fullmatch(rf"{re.escape(str(outcome))}(?:\[(.*)\]|=(.*))", str(label))
+    return (match[1] or match[2] or "") if match else str(label)
+
+
+class Ordered(Classes):
+    """OrderedModel."""
+
+    has_intercept = False
+
+    def likelihood(self, spec: ModelSpec) -> Likelihood | None:
+        distribution = spec.init_kwds.get("distr", "probit")
+        named = {"probit": stats.norm, "logit": stats.logistic}
+        return Ordinal(named.get(distribution, distribution))
+
+    def endog(self, spec: ModelSpec, sample: Sample) -> pd.DataFrame | pd.Series:
+        endog = super().endog(spec, sample)
+        if isinstance(endog, pd.DataFrame):
+            return endog
+        if not endog.cat.ordered and endog.cat.categories.dtype.kind not in "fiub":
+            raise SettingError(
+                f"The levels {list(endog.cat.categories)} of {endog.name} have no order. Give the "
+                "column an ordered categorical dtype."
+            )
+        return endog.cat.as_ordered()
+
+    def mean_model(self, fit: Any, columns: Sequence[str]) -> MeanModel | None:
+        model, k = fit.model, len(columns)
+        return cumulative(
+            lambda eta: model.distr.sf(-eta),
+            lambda eta: model.distr.pdf(-eta),
+            lambda params: (
+                params[:k],
+                -np.asarray(model.transform_threshold_params(params))[1:-1],
+            ),
+            list(model.labels),
+        )

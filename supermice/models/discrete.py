@@ -1,0 +1,110 @@
+"""Binary and count models, and those that condition on groups."""
+
+import warnings
+from collections.abc import Mapping, Sequence
+from typing import Any, ClassVar
+
+import numpy as np
+from statsmodels.genmod import families
+from statsmodels.genmod.families import links
+
+from supermice.models import options
+from supermice.models.adapter import Adapter
+from supermice.models.glm import binary_event
+from supermice.models.likelihoods import Generalized, Likelihood
+from supermice.models.means import MeanModel, single_index
+from supermice.models.spec import ModelSpec
+from supermice.models.summaries import FitSummary
+
+
+class Newton(Adapter):
+    """A family that is fitted by Newton's method."""
+
+    def optimize(self, model: Any, fit_kwds: dict[str, Any]) -> Any:
+        """Fit a model. If the method overshoots, as one outlier can make it, start it nearer."""
+        if {"method", "start_params"} & fit_kwds.keys():
+            return model.fit(**fit_kwds)
+        with warnings.catch_warnings(record=True) as caught:
+            result = model.fit(**fit_kwds)
+        if np.isfinite(np.asarray(result.params)).all():
+            for warning in caught:
+                warnings.warn(warning.message, stacklevel=2)
+            return result
+        with warnings.catch_warnings():
+            warnings.simplefilter("ignore")
+            start = np.ravel(model.fit(method="bfgs", disp=False).params, order="F")
+        return model.fit(start_params=start, **fit_kwds)
+
+
+class Logistic(Newton):
+    """Logit."""
+
+    link: ClassVar[type[links.Link]] = links.Logit
+
+    def likelihood(self, spec: ModelSpec) -> Likelihood | None:
+        return Generalized(families.Binomial(self.link()))
+
+    def particulars(self, fit: Any, summary: FitSummary) -> dict[str, Any]:
+        return {"event": binary_event(fit.model)}
+
+    def mean_model(self, fit: Any, columns: Sequence[str]) -> MeanModel | None:
+        return single_index(fit.model.link, range(len(columns)))
+
+
+class Probit(Logistic):
+    """Probit."""
+
+    link = links.Probit
+
+
+class Count(Newton):
+    """Any model of counts, such as a zero-inflated or truncated one."""
+
+    def interval_link(self, model: Any, which: str) -> links.Link:
+        return links.Log() if which == "mean" else super().interval_link(model, which)
+
+
+class LogLinear(Count):
+    """A model of counts whose mean is the exponential of the linear predictor."""
+
+    def mean_model(self, fit: Any, columns: Sequence[str]) -> MeanModel | None:
+        return single_index(links.Log(), range(len(columns)))
+
+
+class PoissonMixture(LogLinear):
+    """Poisson and the negative binomials."""
+
+    def likelihood(self, spec: ModelSpec) -> Likelihood | None:
+        return Generalized(families.Poisson())
+
+
+class Hurdle(Count):
+    """HurdleCountModel. Each term is in the model of zeros and in that of the counts."""
+
+    ignored = frozenset({"offset", "exposure"})
+    advice: ClassVar[Mapping[str, str]] = dict.fromkeys(ignored, "Make it a term of the formula.")
+
+    def particulars(self, fit: Any, summary: FitSummary) -> dict[str, Any]:
+        # statsmodels loses the columns' names, and calls them const, x1, x2 and so on.
+        model, k = fit.model, fit.model.exog.shape[1]
+        columns = list(getattr(model.data.orig_exog, "columns", model.model2.exog_names[:k]))
+        zeros, counts = ([*columns, *part.exog_names[k:]] for part in (model.model1, model.model2))
+        return {
+            "names": [*(f"zm_{name}" for name in zeros), *counts],
+            "terms": {t: [*(f"zm_{c}" for c in own), *own] for t, own in summary.terms.items()},
+        }
+
+
+class Conditional(Adapter):
+    """ConditionalLogit and ConditionalPoisson."""
+
+    unlisted = frozenset({"groups", "offset"})
+    fit_options = options.OPTIMIZER
+    has_intercept = False
+    advice: ClassVar[Mapping[str, str]] = {"cov_type": "It has no robust covariance."}
+
+
+class ConditionalMultinomial(Conditional):
+    """ConditionalMNLogit."""
+
+    unlisted = frozenset({"groups"})

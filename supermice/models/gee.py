@@ -1,0 +1,130 @@
+"""Generalized estimating equations. The imputer is told their marginal models."""
+
+import copy
+from collections.abc import Mapping, Sequence
+from dataclasses import replace
+from typing import Any
+
+import numpy as np
+import pandas as pd
+from scipy import stats
+from statsmodels.genmod.families import links
+
+from supermice.arrays import Floats
+from supermice.exceptions import SettingError
+from supermice.models.adapter import Adapter, Sample, WithoutLikelihood
+from supermice.models.arguments import ArgumentReader
+from supermice.models.glm import GeneralizedLinear
+from supermice.models.likelihoods import Likelihood, Multinomial, Ordinal
+from supermice.models.means import MeanModel, cumulative, multinomial
+from supermice.models.spec import ModelSpec, WeightKind
+from supermice.models.summaries import FitSummary
+
+
+class Marginal(WithoutLikelihood, GeneralizedLinear):
+    """GEE."""
+
+    formula_arguments = ("dep_data",)
+
+    def weight_kind(self, spec: ModelSpec) -> WeightKind:
+        return "precision" if spec.fit_kwds.get("cov_type") == "naive" else "sampling"
+
+    def add_roles(self, spec: ModelSpec, reader: ArgumentReader) -> ModelSpec:
+        nested = spec.init_kwds.get("dep_data")
+        if nested is None or isinstance(nested, str):
+            return spec
+        columns = tuple(reader.read("dep_data", nested))
+        return replace(spec, arguments={**spec.arguments, "dep_data": columns})
+
+    def constructor_arguments(
+        self, spec: ModelSpec, sample: Sample, init: dict[str, Any]
+    ) -> dict[str, Any]:
+        if "dep_data" in spec.auxiliary:
+            init["dep_data"] = sample.matrix(spec.auxiliary["dep_data"]).to_numpy()
+        # GEE keeps its working correlation there, and would start from the last set's.
+        return init | {"cov_struct": copy.deepcopy(init.get("cov_struct"))}
+
+    def particulars(self, fit: Any, summary: FitSummary) -> dict[str, Any]:
+        fields = super().particulars(fit, summary)
+        if summary.cov_type == "naive":
+            return fields
+        return fields | {"dfcom": fit.model.num_group - 1.0, "dfcom_rule": "clusters - 1"}
+
+    def weights(self, model: Any) -> Floats | float:
+        return 1.0 if model.weights is None else model.weights
+
+
+class _Expanded(Marginal):
+    """A model that statsmodels fits to a row for each row and each level but the last."""
+
+    def endog(self, spec: ModelSpec, sample: Sample) -> pd.DataFrame | pd.Series:
+        return Adapter.endog(self, spec, sample).iloc[:, 0]
+
+    def constructor_arguments(
+        self, spec: ModelSpec, sample: Sample, init: dict[str, Any]
+    ) -> dict[str, Any]:
+        if init.get("time") is not None:
+            init["time"] = np.reshape(init["time"], (len(sample.index), -1))
+        return super().constructor_arguments(spec, sample, init)
+
+    def particulars(self, fit: Any, summary: FitSummary) -> dict[str, Any]:
+        rows = float(len(fit.model.endog_orig))
+        return super().particulars(fit, summary) | {"nobs": rows, "event": ""}
+
+    def regressors(self, model: Any) -> pd.DataFrame:
+        return pd.DataFrame(model.exog_orig)
+
+    def offset(self, model: Any) -> Floats | float:
+        return 0.0 if model.offset_orig is None else np.asarray(model.offset_orig)
+
+    def predict(
+        self, fit: Any, params: Floats, matrix: pd.DataFrame | None, options: Mapping[str, Any]
+    ) -> Floats:
+        for key in options.keys() - {"offset"}:
+            raise SettingError(f"{self.name} predicts probabilities, and takes no {key}.")
+        offset = options.get("offset", self.offset(fit.model) if matrix is None else 0.0)
+        matrix = self.regressors(fit.model) if matrix is None else matrix
+        return self.mean_model(fit, matrix.columns)(params, matrix.to_numpy(), offset).values
+
+    def interval_link(self, model: Any, which: str) -> links.Link:
+        return links.Logit()
+
+    def mean_model(self, fit: Any, columns: Sequence[str]) -> MeanModel:
+        raise NotImplementedError
+
+
+class MarginalOrdinal(_Expanded):
+    """OrdinalGEE."""
+
+    has_intercept = False
+
+    def likelihood(self, spec: ModelSpec) -> Likelihood | None:
+        family = spec.init_kwds.get("family")
+        link = links.Logit if family is None else type(family.link)
+        known = {links.Logit: Ordinal(stats.logistic), links.Probit: Ordinal(stats.norm)}
+        return known.get(link)
+
+    def mean_model(self, fit: Any, columns: Sequence[str]) -> MeanModel:
+        link, levels = fit.model.family.link, list(fit.model.endog_values)
+        cuts = len(levels) - 1
+        return cumulative(link.inverse, link.inverse_deriv, lambda p: (p[cuts:], p[:cuts]), levels)
+
+
+class MarginalNominal(_Expanded):
+    """NominalGEE. Its reference is the last level."""
+
+    def likelihood(self, spec: ModelSpec) -> Likelihood | None:
+        plain = spec.init_kwds.get("family") is None and spec.offset is None
+        return Multinomial() if plain else None
+
+    def endog(self, spec: ModelSpec, sample: Sample) -> pd.DataFrame | pd.Series:
+        if sample.design(spec.outcome).factors[0].is_boolean:
+            raise SettingError("NominalGEE would model False. Use GEE with a Binomial family.")
+        return super().endog(spec, sample)
+
+    def particulars(self, fit: Any, summary: FitSummary) -> dict[str, Any]:
+        reference = f"{summary.outcome} = {fit.model.endog_values[-1]:g}"
+        return super().particulars(fit, summary) | {"reference": reference}
+
+    def mean_model(self, fit: Any, columns: Sequence[str]) -> MeanModel:
+        return multinomial(len(columns), list(fit.model.endog_values), reference=-1)

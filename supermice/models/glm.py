@@ -1,0 +1,160 @@
+"""Generalized linear and additive models, and beta regression."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import replace
+from typing import Any
+
+import numpy as np
+import pandas as pd
+from statsmodels.genmod import families
+
+from supermice.arrays import Floats
+from supermice.exceptions import PoolingError, SettingError
+from supermice.formula import Expression, plain
+from supermice.models.adapter import Adapter, Sample, WithoutLikelihood
+from supermice.models.arguments import ArgumentReader
+from supermice.models.likelihoods import Generalized, Likelihood, Linear
+from supermice.models.linear import COLLINEAR
+from supermice.models.means import MeanModel, single_index
+from supermice.models.spec import ModelSpec, Response
+from supermice.models.summaries import FitSummary
+
+
+def _is_binomial(spec: ModelSpec) -> bool:
+    return isinstance(spec.init_kwds.get("family"), families.Binomial)
+
+
+def binary_event(model: Any) -> str:
+    """Name the event of a model whose outcome is 0 or 1."""
+    return f"{model.endog_names} = 1" if np.isin(model.endog, (0, 1)).all() else ""
+
+
+class GeneralizedLinear(Adapter):
+    """GLM."""
+
+    def check(self, init_kwds: Mapping[str, Any], fit_kwds: Mapping[str, Any]) -> None:
+        super().check(init_kwds, fit_kwds)
+        if isinstance(init_kwds.get("family"), str | type):
+            raise SettingError("family takes an object, such as sm.families.Binomial().")
+
+    def likelihood(self, spec: ModelSpec) -> Likelihood | None:
+        family = spec.init_kwds.get("family") or families.Gaussian()
+        if type(family).__module__ != families.Family.__module__:
+            return None
+        if isinstance(family, families.Gaussian) and type(family.link) is families.links.Identity:
+            return Linear()
+        return Generalized(family)
+
+    def add_roles(self, spec: ModelSpec, reader: ArgumentReader) -> ModelSpec:
+        """Find a binomial's trials: successes plus failures, or the weights of a share."""
+        if not _is_binomial(spec):
+            return spec
+        if len(spec.outcome.codes) == 2:
+            total = " + ".join(f"({code})" for code in spec.outcome.codes)
+            return replace(spec, trials=Expression(total, spec.outcome.columns, spec.names))
+        if "var_weights" not in spec.arguments:
+            return spec
+        (given,) = spec.arguments["var_weights"]
+        others = {kind: weight for kind, weight in spec.weights.items() if weight is not given}
+        rows = pd.DataFrame({n: plain(reader.frame[n]) for n in spec.outcome.columns}).dropna()
+        if np.isin(spec.response(rows).numbers(rows), (0, 1)).all():
+            # One trial has no precision to give.
+            return replace(spec, weights=others | {"sampling": given})
+        return replace(spec, weights=others, trials=given)
+
+    def endog(self, spec: ModelSpec, sample: Sample) -> pd.DataFrame | pd.Series:
+        response = Response(sample.design(spec.outcome))
+        if _is_binomial(spec) and response.event is not None and response.event != 1:
+            return sample.matrix(spec.outcome)
+        endog = super().endog(spec, sample)
+        if endog.shape[1] > 1 and not _is_binomial(spec):
+            raise SettingError(f"Only a binomial model takes two outcomes, {list(endog.columns)}.")
+        return endog
+
+    def particulars(self, fit: Any, summary: FitSummary) -> dict[str, Any]:
+        model, family = fit.model, fit.model.family
+        warnings = [COLLINEAR] * self._is_collinear(model)
+        event = ""
+        if isinstance(model.endog_names, list):
+            event = model.endog_names[0]
+            warnings.append(f"The model is for the probability of {event}.")
+        elif isinstance(family, families.Binomial):
+            event = binary_event(model)
+        return {
+            "family": f"{type(family).__name__}, {type(family.link).__name__}",
+            "event": event,
+            "warnings": tuple(warnings),
+        }
+
+    def _is_collinear(self, model: Any) -> bool:
+        return bool(model.df_model + 1 < model.exog.shape[1])
+
+    def weights(self, model: Any) -> Floats | float:
+        return model.freq_weights * model.var_weights * getattr(model, "n_trials", 1)
+
+    def dispersion(self, fit: Any) -> tuple[float, bool]:
+        """Give a normal model's maximum-likelihood variance, or else the fit's own dispersion.
+
+        Pearson's estimate does not maximize the likelihood, so two models' likelihoods at their own
+        estimates have no ratio. The difference of deviances over one dispersion is used instead.
+        """
+        if self._is_normal(fit.model):
+            return fit.deviance / fit.model.wnobs, False
+        return fit.scale, True
+
+    def _is_normal(self, model: Any) -> bool:
+        fixed = isinstance(model.scaletype, float | int)
+        return isinstance(model.family, families.Gaussian) and not fixed
+
+    def log_likelihood(self, model: Any, params: Floats, dispersion: float) -> float:
+        mu = model.predict(params)
+        deviance = model.family.deviance(model.endog, mu, model.var_weights, model.freq_weights)
+        normalizer = model.wnobs * np.log(dispersion) if self._is_normal(model) else 0
+        return -(deviance / dispersion + normalizer) / 2
+
+    def mean_model(self, fit: Any, columns: Sequence[str]) -> MeanModel | None:
+        return single_index(fit.model.family.link, range(len(columns)))
+
+
+class Additive(WithoutLikelihood, GeneralizedLinear):
+    """GLMGam. Its smooth terms are a fixed basis, outside the formula."""
+
+    def likelihood(self, spec: ModelSpec) -> Likelihood | None:
+        return None
+
+    def particulars(self, fit: Any, summary: FitSummary) -> dict[str, Any]:
+        return super().particulars(fit, summary) | {"penalized": True}
+
+    def _is_collinear(self, model: Any) -> bool:
+        return False
+
+    def predict(
+        self, fit: Any, params: Floats, matrix: pd.DataFrame | None, options: Mapping[str, Any]
+    ) -> Floats:
+        if matrix is not None and matrix.shape[1] != len(params):
+            raise PoolingError(
+                "The smooth terms are not in the formula. Give the whole matrix with "
+                "transform=False, or write them as bs(x, df=) in a GLM."
+            )
+        return super().predict(fit, params, matrix, options)
+
+    def mean_model(self, fit: Any, columns: Sequence[str]) -> MeanModel | None:
+        return None
+
+
+class Beta(Adapter):
+    """BetaModel."""
+
+    unlisted = frozenset({"exog_precision_formula"})
+    formula_arguments = ("exog_precision_formula",)
+
+    def constructor_arguments(
+        self, spec: ModelSpec, sample: Sample, init: dict[str, Any]
+    ) -> dict[str, Any]:
+        if init.pop("exog_precision_formula", None):
+            formula = spec.auxiliary["exog_precision_formula"]
+            init["exog_precision"] = sample.matrix(formula).to_numpy()
+        return init
+
+    def mean_model(self, fit: Any, columns: Sequence[str]) -> MeanModel | None:
+        return single_index(fit.model.link, range(len(columns)))

@@ -1,0 +1,49 @@
+"""The distribution of the outcome given the terms, as an adapter states it to the imputer."""
+
+from dataclasses import dataclass
+from typing import Any
+
+from statsmodels.genmod.families import Family
+
+
+@dataclass(frozen=True)
+class Linear:
+    """The outcome is a linear predictor plus an error, whose distribution is left open."""
+
+
+@dataclass(frozen=True)
+class Generalized:
+    """A generalized linear model, with statsmodels' `family` and its link.
+
+    Counts may be overdispersed. A binomial outcome is the share of its trials that succeed.
+    """
+
+    family: Family
+
+
+@dataclass(frozen=True)
+class Multinomial:
+    """Each class has its own linear predictor of its log odds."""
+
+
+@dataclass(frozen=True)
+class Ordinal:
+    """``P(y <= c) = distribution.cdf(threshold[c] - linear predictor - offset)``."""
+
+    distribution: Any
+
+
+@dataclass(frozen=True)
+class ProportionalHazards:
+    """Cox's model of a time. The spec has the status, the event's code, entry and strata."""
+
+
+@dataclass(frozen=True)
+class Instrumented:
+    """A linear structural equation, which is not the mean of the outcome given its terms.
+
+    The spec has the endogenous terms and the instruments.
+    """
+
+
+Likelihood = Linear | Generalized | Multinomial | Ordinal | ProportionalHazards | Instrumented

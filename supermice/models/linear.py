@@ -1,0 +1,92 @@
+"""Linear models: least squares, quantile and robust regression."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import replace
+from typing import Any, ClassVar
+
+import numpy as np
+import pandas as pd
+from statsmodels.genmod.families import links
+from statsmodels.regression.linear_model import OLS, WLS
+
+from supermice.arrays import Floats
+from supermice.models.adapter import Adapter, WithoutLikelihood
+from supermice.models.arguments import ArgumentReader
+from supermice.models.likelihoods import Likelihood, Linear
+from supermice.models.means import MeanModel, single_index
+from supermice.models.spec import ModelSpec
+from supermice.models.summaries import FitSummary
+
+COLLINEAR = "The terms are collinear, so some coefficients are not identified."
+
+
+class LinearMean(Adapter):
+    """A family whose prediction is its linear predictor."""
+
+    def likelihood(self, spec: ModelSpec) -> Likelihood | None:
+        return Linear()
+
+    def mean_model(self, fit: Any, columns: Sequence[str]) -> MeanModel | None:
+        return single_index(links.Identity(), range(len(columns)))
+
+
+class LeastSquares(LinearMean):
+    """OLS, WLS, GLS and GLSAR."""
+
+    def likelihood(self, spec: ModelSpec) -> Likelihood | None:
+        return None if np.ndim(spec.init_kwds.get("sigma", 1)) == 2 else Linear()
+
+    def add_roles(self, spec: ModelSpec, reader: ArgumentReader) -> ModelSpec:
+        variances = spec.init_kwds.get("sigma", 1)
+        if np.ndim(variances) != 1 or len(np.asarray(variances)) != len(reader.frame):
+            return spec
+        precisions = reader.given("weights", pd.Series(1 / np.asarray(variances)))
+        return replace(spec, weights={"precision": precisions})
+
+    def particulars(self, fit: Any, summary: FitSummary) -> dict[str, Any]:
+        return {
+            "rsquared": fit.rsquared,
+            "rsquared_adj": fit.rsquared_adj,
+            "warnings": (COLLINEAR,) * bool(fit.model.rank < fit.model.exog.shape[1]),
+        }
+
+    def weights(self, model: Any) -> Floats | float:
+        return model.weights if isinstance(model, WLS) else 1.0
+
+    def dispersion(self, fit: Any) -> tuple[float, bool]:
+        return fit.ssr / fit.nobs, False
+
+    def log_likelihood(self, model: Any, params: Floats, dispersion: float) -> float:
+        residuals = model.wendog - model.wexog @ params
+        return -(len(residuals) * np.log(dispersion) + residuals @ residuals / dispersion) / 2
+
+    def has_normal_errors(self, model: Any) -> bool:
+        return isinstance(model, OLS)
+
+
+class Quantile(LinearMean, WithoutLikelihood):
+    """QuantReg."""
+
+    fit_options = frozenset({"disp"})
+    advice: ClassVar[Mapping[str, str]] = {
+        "cov_type": 'It ignores cov_type, and takes vcov="robust" or "iid".',
+        "maxiter": "It takes max_iter.",
+        "groups": "It has no clustered errors.",
+    }
+
+    def particulars(self, fit: Any, summary: FitSummary) -> dict[str, Any]:
+        collinear = bool(fit.model.rank < fit.model.exog.shape[1])
+        return {
+            "family": f"q = {fit.q:g}",
+            "cov_type": "kernel",
+            "warnings": (COLLINEAR,) * collinear,
+        }
+
+
+class Robust(LinearMean, WithoutLikelihood):
+    """RLM."""
+
+    advice: ClassVar[Mapping[str, str]] = {"groups": "It has no clustered errors."}
+
+    def particulars(self, fit: Any, summary: FitSummary) -> dict[str, Any]:
+        return {"family": fit.fit_options["norm"], "cov_type": fit.fit_options["cov"]}

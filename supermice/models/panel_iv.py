@@ -1,0 +1,232 @@
+"""The instrumental-variable and panel models of linearmodels, which reads formulas itself."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import replace
+from typing import Any, ClassVar
+
+import numpy as np
+import pandas as pd
+from statsmodels.genmod.families import links
+
+from supermice.arrays import Floats
+from supermice.exceptions import PoolingError, SettingError
+from supermice.formula import Design, Engine, plain, split
+from supermice.models import options
+from supermice.models.adapter import Sample, WithoutLikelihood
+from supermice.models.arguments import ArgumentReader, column
+from supermice.models.likelihoods import Instrumented, Likelihood, Linear
+from supermice.models.means import MeanModel, single_index
+from supermice.models.spec import ModelSpec, WeightKind
+from supermice.models.summaries import FitSummary, summarize_pair
+
+_CLUSTERS = 'For clustered errors give fit_kwds={"cov_type": "clustered", "clusters": column}.'
+_PANEL_EFFECTS = ("EntityEffects", "FixedEffects", "TimeEffects")
+
+
+class LinearModels(WithoutLikelihood):
+    """Any model of linearmodels."""
+
+    default_covariance: ClassVar[str] = "robust"
+    fit_options = frozenset({"clusters", "kernel", "bandwidth"})
+    advice: ClassVar[Mapping[str, str]] = dict.fromkeys(["groups", "cov_kwds"], _CLUSTERS)
+
+    def engine(self) -> Engine:
+        return "linearmodels"
+
+    def accepted(self) -> tuple[set[str], set[str]]:
+        build, fit = self.model_class.from_formula, self.model_class.fit
+        init = options.parameters(build) | options.OURS | self.unlisted
+        if options.takes_any(build):  # The options of a GMM weighting matrix
+            init |= {"center", "debiased", "clusters", "kernel", "bandwidth", "optimal_bw"}
+        return init, options.parameters(fit) | (
+            self.fit_options if options.takes_any(fit) else set()
+        )
+
+    def check(self, init_kwds: Mapping[str, Any], fit_kwds: Mapping[str, Any]) -> None:
+        init, fit = self.accepted()
+        options.refuse_ignored(self.name, "init_kwds", init_kwds, init, fit, self.advice)
+        options.refuse_ignored(self.name, "fit_kwds", fit_kwds, fit, init, self.advice)
+        cov_type = str(fit_kwds.get("cov_type", self.default_covariance))
+        for key in ("clusters", "cluster_entity", "cluster_time"):
+            given = fit_kwds.get(key) is not None and fit_kwds[key] is not False
+            if given and cov_type.lower() not in ("clustered", "cluster", "one-way"):
+                raise SettingError(f"cov_type={cov_type!r} ignores {[key]}. {_CLUSTERS}")
+
+    def weight_kind(self, spec: ModelSpec) -> WeightKind:
+        cov_type = spec.fit_kwds.get("cov_type", self.default_covariance)
+        return "precision" if cov_type in ("unadjusted", "homoskedastic") else "sampling"
+
+    def index(self, sample: Sample, init: dict[str, Any]) -> pd.Index:
+        """Give the index that the model needs."""
+        return pd.RangeIndex(len(sample.index))
+
+    def fit(self, spec: ModelSpec, sample: Sample) -> Any:
+        for formula in spec.formulas:
+            sample.check(formula, own_basis=True)
+        init, fit = sample.arguments()
+        frame = sample.frame(spec.columns).set_axis(self.index(sample, init))
+        for kwds in init, fit:
+            for key, value in kwds.items():
+                if isinstance(value, pd.Series | pd.DataFrame):
+                    kwds[key] = value.set_axis(frame.index)
+            if kwds.get("clusters") is not None:
+                kwds["clusters"] = pd.DataFrame(kwds["clusters"]).apply(lambda c: c.factorize()[0])
+        # linearmodels looks for a formula's other names in the frame that calls it.
+        scope = {**spec.names, "_call": (self.model_class.from_formula, spec.formula, frame, init)}
+        return eval("_call[0](_call[1], _call[2], **_call[3])", scope).fit(**fit)
+
+    def attach(self, fit: Any, frame: pd.DataFrame) -> None:
+        pass
+
+    def summarize(self, fit: Any) -> FitSummary:
+        summary = replace(summarize_pair(fit.params, fit.cov), model_class=type(fit.model))
+        if not hasattr(fit.model, "dependent"):
+            return summary
+        clusters, outcome = _count_clusters(fit), fit.model.dependent
+        return replace(
+            summary,
+            dfcom=float(fit.df_resid if clusters is None else clusters - 1),
+            dfcom_rule="residual" if clusters is None else "clusters - 1",
+            outcome=outcome.pandas.columns[0] if hasattr(outcome, "pandas") else outcome.vars[0],
+            cov_type=getattr(fit, "cov_type", None) or fit._cov_type.lower(),
+            nobs=float(fit.nobs),
+            df_model=float(fit.df_model),
+            df_resid=float(fit.df_resid),
+            k_constant=int(fit.model.has_constant),
+            scale=float(fit.s2),
+            rsquared=float(fit.rsquared),
+            rsquared_adj=float(getattr(fit, "rsquared_adj", np.nan)),
+        )
+
+    def design(self, model: Any) -> Design | None:
+        return None
+
+    def estimates(self, fit: Any) -> tuple[Floats, Floats]:
+        return fit.params.to_numpy(), fit.cov.to_numpy()
+
+    def weights(self, model: Any) -> Floats | float:
+        return np.ravel(model.weights.ndarray)
+
+    def predict(
+        self, fit: Any, params: Floats, matrix: pd.DataFrame | None, options: Mapping[str, Any]
+    ) -> Floats:
+        """Give the linear index, without panel effects, as linearmodels' own predict does."""
+        terms = fit.params.index
+        matrix = self.regressors(fit.model) if matrix is None else matrix
+        if matrix.columns.equals(pd.RangeIndex(len(terms))):
+            matrix = matrix.set_axis(terms, axis=1)
+        if lacking := [term for term in terms if term not in matrix]:
+            raise SettingError(f"The rows need a column for each term, and lack {lacking}.")
+        return matrix[terms].to_numpy(dtype=float) @ params
+
+    def mean_model(self, fit: Any, columns: Sequence[str]) -> MeanModel | None:
+        positions = fit.params.index.get_indexer(columns)
+        return None if (positions < 0).any() else single_index(links.Identity(), positions)
+
+
+class InstrumentalVariables(LinearModels):
+    """IV2SLS, IVLIML, IVGMM and IVGMMCUE."""
+
+    fit_options = LinearModels.fit_options | {"kappa", "center", "optimal_bw"}
+
+    def split_terms(self, terms: str) -> dict[str, str]:
+        parts = split(terms, "+")
+        exogenous = " + ".join(["0", *(part for part in parts if not part.startswith("["))])
+        blocks = [split(part[1:-1], "~") for part in parts if part.startswith("[")]
+        if not blocks:
+            return {"predictors": exogenous}
+        if len(blocks) > 1 or len(blocks[0]) != 2:
+            raise SettingError('Write the instruments in one block, as in "y ~ 1 + x + [w ~ z]".')
+        ((endogenous, instruments),) = blocks
+        return {
+            "predictors": f"{exogenous} + {endogenous}",
+            "exogenous": exogenous,
+            "endogenous": f"0 + {endogenous}",
+            "instruments": f"0 + {instruments}",
+        }
+
+    def likelihood(self, spec: ModelSpec) -> Likelihood | None:
+        return Linear() if spec.instruments is None else Instrumented()
+
+    def regressors(self, model: Any) -> pd.DataFrame:
+        return pd.concat([model.exog.pandas, model.endog.pandas], axis=1)
+
+    def first_stage(self, fit: Any) -> dict[str, Any]:
+        """Give the regression of each endogenous column on the instruments, in the fit's way."""
+        from linearmodels import IV2SLS
+
+        model, config = fit.model, _least_squares_covariance(fit)
+        exog = pd.concat([model.exog.pandas, model.instruments.pandas], axis=1)
+        return {
+            name: IV2SLS(values, exog, None, None, weights=model.weights).fit(**config)
+            for name, values in model.endog.pandas.items()
+        }
+
+    def control_function(self, fit: Any) -> Any:
+        """Regress the outcome on its terms and, last, on the residuals of the first stage."""
+        from linearmodels import IV2SLS
+
+        model, stages = fit.model, self.first_stage(fit)
+        residuals = pd.DataFrame({f"residual of {n}": s.resids for n, s in stages.items()})
+        exog = pd.concat([self.regressors(model), residuals], axis=1)
+        augmented = IV2SLS(model.dependent, exog, None, None, weights=model.weights)
+        return augmented.fit(**_least_squares_covariance(fit))
+
+
+def _least_squares_covariance(fit: Any) -> dict[str, Any]:
+    """Give the options of a fit's covariance that also apply to a least-squares fit."""
+    shared = ("clusters", "kernel", "bandwidth")
+    config = {key: value for key, value in fit.cov_config.items() if key in shared}
+    return {**config, "cov_type": fit.cov_type, "debiased": fit.debiased}
+
+
+class Panel(LinearModels):
+    """PanelOLS, RandomEffects and the other models of entities and times."""
+
+    default_covariance = "unadjusted"
+    unlisted = frozenset({"index"})
+    fit_options = LinearModels.fit_options | {"cluster_entity", "cluster_time", "group_debias"}
+
+    def split_terms(self, terms: str) -> dict[str, str]:
+        kept = (part for part in split(terms, "+") if part not in _PANEL_EFFECTS)
+        return {"predictors": " + ".join(["0", *kept])}
+
+    def add_roles(self, spec: ModelSpec, reader: ArgumentReader) -> ModelSpec:
+        index, parts = reader.frame.index, spec.arguments.get("index")
+        if parts is None:
+            parts = tuple(
+                reader.given(f"index.{j}", pd.Series(index.get_level_values(j)))
+                if name is None or name in reader.frame.columns
+                else column(name)
+                for j, name in enumerate(index.names)
+            )
+        if len(parts) != 2:
+            raise SettingError(
+                f"{self.name} needs each row's entity and time. Index the data by "
+                'them, or give init_kwds={"index": ["entity", "time"]}.'
+            )
+        groups = (parts[0], *(each for each in spec.groups if each.code != parts[0].code))
+        arguments = {**spec.arguments, "index": parts}
+        return replace(spec, arguments=arguments, groups=groups, time=parts[1])
+
+    def index(self, sample: Sample, init: dict[str, Any]) -> pd.Index:
+        return pd.MultiIndex.from_arrays([plain(level) for _, level in init.pop("index").items()])
+
+    def regressors(self, model: Any) -> pd.DataFrame:
+        return model.exog.dataframe
+
+    def weights(self, model: Any) -> Floats | float:
+        return np.ravel(model.weights.values2d)
+
+
+def _count_clusters(fit: Any) -> int | None:
+    """Count the clusters of a fit; with two ways of clustering, the fewer."""
+    if hasattr(fit, "cov_config"):
+        clusters = fit.cov_config.get("clusters")
+    else:
+        # A panel fit has no public trace of its clusters, only the estimator behind its `cov`.
+        clusters = getattr(getattr(fit._deferred_cov, "__self__", None), "_clusters", None)
+        if clusters is None and fit._cov_type.lower().startswith("cluster"):
+            raise PoolingError("This release of linearmodels does not show a fit's clusters.")
+    count = 0 if clusters is None else int(pd.DataFrame(np.asarray(clusters)).nunique().min())
+    return count if 0 < count < fit.nobs else None

@@ -1,0 +1,141 @@
+"""From the call of an analysis to its `ModelSpec`."""
+
+import copy
+from collections.abc import Callable, Collection, Hashable, Mapping
+from dataclasses import replace
+from typing import Any, Literal
+
+import pandas as pd
+
+from supermice.exceptions import SettingError, unknown
+from supermice.formula import Expression, Formula, Namespace, caller_names, name_in, split, syntax
+from supermice.models.adapter import Adapter
+from supermice.models.arguments import ArgumentReader, combined
+from supermice.models.registry import adapter_for
+from supermice.models.spec import Function, ModelSpec, WeightKind
+
+_GROUPS = ("groups", "fit.groups", "cov_kwds.groups", "clusters", "fit.clusters", "other_effects")
+
+
+def specify(
+    formula: str | Callable[[pd.DataFrame], Any],
+    model_class: Any,
+    frame: pd.DataFrame,
+    init_kwds: Mapping[str, Any] | None = None,
+    fit_kwds: Mapping[str, Any] | None = None,
+    *,
+    compatible: Literal["auto"] | bool = "auto",
+    names: Mapping[str, Any] | None = None,
+    changing: Collection[Hashable] = (),
+) -> ModelSpec:
+    """Describe an analysis, and refuse its mistakes before any time is spent on imputing.
+
+    Parameters
+    ----------
+    formula, model_class, init_kwds, fit_kwds, compatible
+        As in `MICE`. With no model class, a formula has no likelihood.
+    frame : DataFrame
+        The incomplete data, or one completed set.
+    names : mapping, optional
+        The caller's names that were captured earlier. They win over the present caller's.
+    changing : collection
+        The columns that are complete in `frame` and differ in other sets.
+    """
+    init_kwds, fit_kwds = dict(init_kwds or {}), dict(fit_kwds or {})
+    reader = ArgumentReader(frame, changing, init_kwds.pop("eval_env", None))
+    # The copies keep later changes to the arguments from reaching old results.
+    init_kwds, fit_kwds = copy.deepcopy((init_kwds, fit_kwds))
+    nothing = Formula("0", reader.variables)
+    spec = ModelSpec("", None, nothing, nothing, variables=reader.variables, compatible=compatible)
+    if not isinstance(formula, str):
+        return replace(spec, function=Function(formula))
+
+    adapter = adapter_for(model_class) if model_class else Adapter(None)
+    if model_class:
+        adapter.check(init_kwds, fit_kwds)
+    spec = replace(spec, model_class=model_class, init_kwds=init_kwds, fit_kwds=fit_kwds)
+    spec = _with_formulas(spec, formula, adapter, reader, names or {})
+    spec = adapter.add_roles(_with_arguments(spec, adapter, reader), reader)
+    for code in (code for each in spec.formulas for code in each.codes):
+        name = name_in(syntax(code))
+        if name is not None and name not in spec.variables and name not in spec.names:
+            raise unknown("column in the formula", name, frame.columns)
+    return replace(spec, likelihood=adapter.likelihood(spec) if adapter.is_known else None)
+
+
+def _with_formulas(
+    spec: ModelSpec,
+    formula: str,
+    adapter: Adapter,
+    reader: ArgumentReader,
+    names: Mapping[str, Any],
+) -> ModelSpec:
+    outcome, *terms = split(formula, "~")
+    if not outcome or not terms:
+        raise SettingError(f'The formula {formula!r} has no outcome; write "y ~ x".')
+    if len(terms) > 1:
+        raise SettingError(f"The formula {formula!r} has more than one ~ outside brackets.")
+    sides = {"outcome": f"0 + {outcome}", **adapter.split_terms(terms[0])}
+    given = {key: spec.init_kwds.get(key) for key in adapter.formula_arguments}
+    auxiliary = {key: split(text, "~")[-1] for key, text in given.items() if isinstance(text, str)}
+    texts = [
+        *sides.values(),
+        *auxiliary.values(),
+        *(spec.init_kwds.get("vc_formula") or {}).values(),
+    ]
+    engine = adapter.engine()
+    codes = [code for text in texts for code in Formula(text, (), engine=engine).codes]
+    captured = Namespace({**caller_names(codes, spec.variables, reader.eval_env), **names})
+    subset = reader.subset(spec.init_kwds.get("subset"))
+    if subset and isinstance(spec.init_kwds["subset"], str):
+        captured = Namespace(subset.names | captured)
+        subset = replace(subset, names=captured)
+
+    def read(texts: Mapping[str, str]) -> dict[str, Any]:
+        return {key: Formula(text, spec.variables, captured, engine) for key, text in texts.items()}
+
+    return replace(
+        spec,
+        **read(sides),
+        formula=formula,
+        names=captured,
+        engine=engine,
+        auxiliary=read(auxiliary),
+        subset=subset,
+    )
+
+
+def _with_arguments(spec: ModelSpec, adapter: Adapter, reader: ArgumentReader) -> ModelSpec:
+    """Give the roles whose arguments have one name in all families."""
+    arguments = reader.all_of(spec.init_kwds, spec.fit_kwds)
+
+    def one(key: str) -> Expression | None:
+        if len(arguments.get(key, [None])) > 1:
+            raise SettingError(f"{key} takes one column, not {len(arguments[key])}.")
+        return arguments[key][0] if key in arguments else None
+
+    kind = adapter.weight_kind(spec)
+    kinds: dict[str, WeightKind] = {
+        "weights": kind,
+        "var_weights": kind,
+        "freq_weights": "frequency",
+    }
+    offset, exposure = one("offset"), one("exposure")
+    if exposure:
+        offset = (
+            combined("{} + _log({})", offset, exposure)
+            if offset
+            else combined("_log({})", exposure)
+        )
+    groups = {each.code: each for key in _GROUPS for each in arguments.get(key, ())}
+    return replace(
+        spec,
+        arguments=arguments,
+        weights={kinds[key]: given for key in kinds if (given := one(key))},
+        offset=offset,
+        status=one("status"),
+        entry=one("entry"),
+        strata=one("strata"),
+        time=next(iter(arguments.get("time", ())), None) or one("cov_kwds.time"),
+        groups=tuple(groups.values()),
+    )

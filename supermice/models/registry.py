@@ -1,0 +1,81 @@
+"""The one place that tells model classes apart."""
+
+from functools import lru_cache
+from typing import Any
+
+from supermice.models import categorical, discrete, gee, glm, linear, panel_iv
+from supermice.models.adapter import Adapter
+from supermice.models.mixed import Mixed
+from supermice.models.summaries import FitSummary, summarize_pair
+from supermice.models.survival import Cox
+from supermice.models.treatment import Treatment
+
+#: The adapter of each class, by package and name, so that no optional package is imported.
+ADAPTERS: dict[str, dict[str, type[Adapter]]] = {
+    "statsmodels": {
+        "Model": Adapter,
+        **dict.fromkeys(["OLS", "WLS", "GLS", "GLSAR"], linear.LeastSquares),
+        "QuantReg": linear.Quantile,
+        "RLM": linear.Robust,
+        "GLM": glm.GeneralizedLinear,
+        "GLMGam": glm.Additive,
+        "BetaModel": glm.Beta,
+        "GEE": gee.Marginal,
+        "OrdinalGEE": gee.MarginalOrdinal,
+        "NominalGEE": gee.MarginalNominal,
+        "DiscreteModel": discrete.Newton,
+        "Logit": discrete.Logistic,
+        "Probit": discrete.Probit,
+        "CountModel": discrete.Count,
+        "Poisson": discrete.PoissonMixture,
+        "NegativeBinomial": discrete.PoissonMixture,
+        "NegativeBinomialP": discrete.PoissonMixture,
+        "GeneralizedPoisson": discrete.LogLinear,
+        "HurdleCountModel": discrete.Hurdle,
+        "_ConditionalModel": discrete.Conditional,
+        "ConditionalMNLogit": discrete.ConditionalMultinomial,
+        "MNLogit": categorical.MultinomialLogit,
+        "OrderedModel": categorical.Ordered,
+        "PHReg": Cox,
+        "MixedLM": Mixed,
+        "TreatmentEffectResults": Treatment,
+    },
+    "linearmodels": {
+        **dict.fromkeys(
+            ["IV2SLS", "IVLIML", "IVGMM", "IVGMMCUE", "OLS"], panel_iv.InstrumentalVariables
+        ),
+        "_PanelModelBase": panel_iv.Panel,
+    },
+}
+
+
+def _package(cls: type) -> str:
+    return cls.__module__.partition(".")[0]
+
+
+def _listed(cls: type) -> type[Adapter] | None:
+    return ADAPTERS.get(_package(cls), {}).get(cls.__name__)
+
+
+@lru_cache
+def adapter_for(model_class: type) -> Adapter:
+    """Give the adapter of the nearest class that has one."""
+    classes = model_class.__mro__
+    fallback = panel_iv.LinearModels if "linearmodels" in map(_package, classes) else Adapter
+    adapter = next(filter(None, map(_listed, classes)), fallback)
+    builder = next((cls for cls in classes if "from_formula" in vars(cls)), object)
+    return adapter(model_class, _listed(model_class) is not None, _listed(builder) is None)
+
+
+def adapter_of(fit: Any) -> Adapter:
+    """Give the adapter of a fit's model, or of the fit itself if it keeps no model."""
+    model = getattr(fit, "model", None)
+    cls: type = type(fit if model is None else model)
+    return adapter_for(cls)
+
+
+def summarize(fit: Any) -> FitSummary:
+    """Read a fit, or a pair of estimates and their covariance."""
+    if isinstance(fit, tuple | list) and len(fit) == 2:
+        return summarize_pair(*fit)
+    return adapter_of(fit).summarize(fit)

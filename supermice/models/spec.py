@@ -1,0 +1,192 @@
+"""The one description of an analysis, which the imputer and the pooling both read."""
+
+from collections.abc import Callable, Hashable, Iterator, Mapping
+from dataclasses import dataclass, field
+from functools import cached_property
+from typing import Any, Literal
+
+import numpy as np
+import pandas as pd
+
+from supermice.arrays import Floats
+from supermice.formula import (
+    Design,
+    Engine,
+    Expression,
+    Formula,
+    Namespace,
+    Rows,
+    Term,
+    curved_terms,
+)
+from supermice.models.likelihoods import Likelihood, ProportionalHazards
+
+#: A precision divides the outcome's variance, a frequency counts copies of the row, and a sampling
+#: weight says how much of the population the row stands for.
+WeightKind = Literal["precision", "frequency", "sampling"]
+
+
+class Function:
+    """A user's function, in a form that pickles even if it is a lambda."""
+
+    def __init__(self, function: Callable[[pd.DataFrame], Any]) -> None:
+        self._holder = Namespace(function=function)
+
+    def __call__(self, frame: pd.DataFrame) -> Any:
+        return self._holder["function"](frame)
+
+
+@dataclass(frozen=True, eq=False)
+class ModelSpec:
+    """An analysis model, and the role that each variable has in it. `specify` makes it.
+
+    A role that has a value in each row is an `Expression`. It reads columns or levels of the
+    index; if the user gave the values themselves, it reads none and has one for every row.
+
+    Attributes
+    ----------
+    formula : str
+        As the user wrote it. It is empty if the analysis is a `function`, which has no roles.
+    model_class, init_kwds, fit_kwds
+        As the user gave them.
+    variables : tuple
+        The frame's columns and the named levels of its index.
+    names : Namespace
+        The caller's names that the formulas use.
+    engine : {"patsy", "formulaic", "linearmodels"}
+    compatible : "auto" or bool
+        Whether to impute covariates compatibly with this model.
+    likelihood : Likelihood or None
+        None if the family is not known, or has no outcome model.
+    outcome, predictors : Formula
+        The two sides. The predictors include endogenous terms, and no instruments or absorbed
+        effects.
+    exogenous, endogenous, instruments : Formula or None
+        The parts of an instrumental-variable model. The instruments are the excluded ones.
+    auxiliary : mapping
+        The formulas among the arguments, such as ``re_formula``, by argument.
+    variance_components : mapping
+        A mixed model's formulas of them, by name.
+    arguments : mapping
+        Each argument that has a value in each row, as an expression for each of its columns.
+        Those of ``fit_kwds`` are named as ``fit.groups`` and ``cov_kwds.groups``.
+    weights : mapping
+        By `WeightKind`.
+    trials : Expression or None
+        The number of trials of a binomial outcome.
+    offset : Expression or None
+        The offset plus the logarithm of the exposure.
+    status, event
+        How each time ended, and the code of the event that is analyzed. Zero is censoring and any
+        other code is a competing event. With no status, every time ends in the event.
+    entry, strata, time : Expression or None
+    groups : tuple of Expression
+        The model's groups or entities, and then the clusters of its covariance.
+    subset : Expression or None
+        True in the rows that are analyzed.
+    """
+
+    formula: str
+    model_class: Any
+    outcome: Formula
+    predictors: Formula
+    function: Function | None = None
+    init_kwds: Mapping[str, Any] = field(default_factory=dict)
+    fit_kwds: Mapping[str, Any] = field(default_factory=dict)
+    variables: tuple[Hashable, ...] = ()
+    names: Namespace = field(default_factory=Namespace)
+    engine: Engine = "patsy"
+    compatible: Literal["auto"] | bool = "auto"
+    likelihood: Likelihood | None = None
+    exogenous: Formula | None = None
+    endogenous: Formula | None = None
+    instruments: Formula | None = None
+    auxiliary: Mapping[str, Formula] = field(default_factory=dict)
+    variance_components: Mapping[str, Formula] = field(default_factory=dict)
+    arguments: Mapping[str, tuple[Expression, ...]] = field(default_factory=dict)
+    weights: Mapping[WeightKind, Expression] = field(default_factory=dict)
+    trials: Expression | None = None
+    offset: Expression | None = None
+    status: Expression | None = None
+    event: Hashable = 1
+    entry: Expression | None = None
+    strata: Expression | None = None
+    time: Expression | None = None
+    groups: tuple[Expression, ...] = ()
+    subset: Expression | None = None
+
+    @property
+    def terms(self) -> tuple[Term, ...]:
+        """The terms of the predictors, but for the intercept."""
+        return self.predictors.terms
+
+    @property
+    def formulas(self) -> Iterator[Formula]:
+        """The outcome, the predictors, the instruments and the formulas among the arguments."""
+        yield from (self.outcome, self.predictors, *filter(None, [self.instruments]))
+        yield from (*self.auxiliary.values(), *self.variance_components.values())
+
+    @cached_property
+    def columns(self) -> tuple[Hashable, ...]:
+        """Every column or level of the index that the analysis reads."""
+        roles = [*(e for parts in self.arguments.values() for e in parts), *self.groups]
+        roles += filter(None, [self.time, self.subset])
+        readers: list[Formula | Expression] = [*self.formulas, *roles]
+        return tuple(dict.fromkeys(name for reader in readers for name in reader.columns))
+
+    @cached_property
+    def outcome_columns(self) -> tuple[Hashable, ...]:
+        """The columns of the outcome and of its status."""
+        status = self.status.columns if self.status else ()
+        return tuple(dict.fromkeys([*self.outcome.columns, *status]))
+
+    @cached_property
+    def scale_codes(self) -> tuple[str, ...]:
+        """The expressions that set their columns' scales. Of a Cox time only the order matters."""
+        timed = isinstance(self.likelihood, ProportionalHazards)
+        instruments = self.instruments.codes if self.instruments else ()
+        return (*self.predictors.codes, *instruments, *(() if timed else self.outcome.codes))
+
+    def curved(self, derived: Mapping[Hashable, str]) -> dict[str, list[Hashable]]:
+        """Find the interactions, polynomials and splines, and the columns that each rests on.
+
+        `derived` gives the expression of each derived column.
+        """
+        return curved_terms(self.terms, self.variables, derived)
+
+    def response(self, data: Rows) -> "Response":
+        """Compile the outcome on some rows, from which its levels come."""
+        return Response(self.outcome.compile(data, booleans_as_numbers=True))
+
+
+@dataclass(frozen=True, eq=False)
+class Response:
+    """The outcome as a likelihood takes it, in any rows."""
+
+    design: Design
+
+    @property
+    def levels(self) -> pd.Index | None:
+        """The levels of an outcome of text or categories."""
+        factor, *others = self.design.factors
+        return None if others else factor.levels
+
+    @property
+    def event(self) -> Hashable | None:
+        """The level that a binary model is for: True or 1, or else the first, as in statsmodels."""
+        if self.levels is None or len(self.levels) != 2:
+            return None
+        return max(self.levels) if set(self.levels) == {0, 1} else self.levels[0]
+
+    def numbers(self, data: Rows) -> Floats:
+        """Give the outcome's values: 1 for the event, and a share for successes and failures."""
+        matrix = self.design.matrix(data)
+        if self.levels is not None and self.event is not None:
+            return matrix[:, list(self.levels).index(self.event)]
+        with np.errstate(invalid="ignore"):
+            return matrix[:, 0] / (matrix.sum(axis=1) if matrix.shape[1] > 1 else 1)
+
+    def classes(self, data: Rows) -> Floats:
+        """Give values that sort as the classes do: the positions of levels, or the numbers."""
+        matrix = self.design.matrix(data)
+        return matrix[:, 0] if self.levels is None else matrix @ np.arange(len(self.levels))

@@ -1,0 +1,96 @@
+"""All that is kept of the fit to one completed set."""
+
+from collections.abc import Hashable, Mapping
+from dataclasses import dataclass, field
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from supermice.arrays import Floats
+from supermice.exceptions import PoolingError
+from supermice.formula import Design
+
+
+@dataclass(frozen=True, eq=False)
+class FitSummary:
+    """A fit's estimates and their covariance, with what is needed to pool and describe them."""
+
+    names: list[Hashable]
+    params: Floats
+    cov: Floats
+    dfcom: float = np.inf
+    dfcom_rule: str = "large sample"
+    # Terms that have fewer complete-data df than the rest.
+    fewer_df: Mapping[Hashable, float] = field(default_factory=dict)
+    # Variances of random effects: zero is on their boundary, so they get no test.
+    variance_terms: tuple[Hashable, ...] = ()
+    # The columns of each term of the formula, and each categorical factor's levels.
+    terms: Mapping[str, list[str]] = field(default_factory=dict)
+    levels: Mapping[str, tuple[Hashable, ...]] = field(default_factory=dict)
+    # What each stateful transform has learnt, as bytes that are equal when the bases are.
+    bases: Mapping[str, bytes] = field(default_factory=dict)
+    model_class: type | None = None
+    family: str = ""
+    outcome: Any = None
+    # The level whose probability or hazard is modeled, and the level that others are set against.
+    event: str = ""
+    reference: str = ""
+    cov_type: str = "as given"
+    nobs: float = np.nan
+    df_model: float = np.nan
+    df_resid: float = np.nan
+    # Under a penalty df_model is no rank, and differs between the sets.
+    penalized: bool = False
+    k_constant: int = 0
+    scale: float = 1.0
+    rsquared: float = np.nan
+    rsquared_adj: float = np.nan
+    converged: bool | None = None
+    warnings: tuple[str, ...] = ()
+
+
+def summarize_pair(estimates: Any, covariance: Any) -> FitSummary:
+    """Read estimates with their covariance matrix, or with their variances."""
+    if isinstance(estimates, Mapping):
+        estimates = pd.Series(estimates)
+    if isinstance(covariance, Mapping):
+        covariance = pd.Series(covariance)
+    params = np.array(estimates, dtype=float, ndmin=1)
+    names = list(estimates.index if isinstance(estimates, pd.Series) else range(len(params)))
+    if isinstance(estimates, pd.Series) and isinstance(covariance, pd.Series | pd.DataFrame):
+        if set(covariance.index) == set(names):
+            covariance = covariance.loc[(names,) * covariance.ndim]
+        elif not isinstance(covariance.index, pd.RangeIndex):
+            raise PoolingError(
+                f"The estimates are labelled {names} and their covariance {list(covariance.index)}."
+            )
+    cov = np.array(covariance, dtype=float, ndmin=1)
+    if params.ndim != 1 or cov.shape not in [params.shape, params.shape * 2]:
+        raise PoolingError(
+            f"Estimates of shape {params.shape} do not go with a covariance of shape {cov.shape}. "
+            "Give k estimates, and k variances or a k by k matrix."
+        )
+    if cov.ndim == 1:
+        cov = np.where(np.eye(len(cov), dtype=bool), cov, np.nan)
+    return FitSummary(names, params, cov)
+
+
+def residual_df(fit: Any) -> dict[str, Any]:
+    """Give the complete-data df of a fit that follows statsmodels' names."""
+    if getattr(fit, "df_resid_inference", None) is not None:
+        return {"dfcom": float(fit.df_resid_inference), "dfcom_rule": "clusters - 1"}
+    if np.isfinite(getattr(fit, "df_resid", np.nan)):
+        return {"dfcom": float(fit.df_resid), "dfcom_rule": "residual"}
+    return {}
+
+
+def describe_design(design: Design | None) -> dict[str, Any]:
+    """Give the terms, levels and bases of a design; nothing if the model has none."""
+    if design is None:
+        return {}
+    return {
+        "terms": {term.name: list(term.column_names) for term in design.terms},
+        "levels": {f.label: tuple(f.levels) for f in design.factors if f.levels is not None},
+        "bases": {f.label: basis for f in design.factors if (basis := f.basis)},
+    }
