@@ -3,6 +3,7 @@
 from statsmodels.imputation.mice import PatsyFormula
 
 from supermice import plots
+from supermice.analysis.descriptives import pool_correlations, pool_means, pool_proportions
 from supermice.data import MICEData
 from supermice.diagnostics import (
     ampute,
@@ -21,15 +22,9 @@ from supermice.imputations import Imputations
 from supermice.methods.base import ClassFit, Fit, Method, Target
 from supermice.methods.registry import get_method, method_names, register_method
 from supermice.model import MICE
-from supermice.pooling import (
-    Estimates,
-    MICEResults,
-    pool,
-    pool_correlations,
-    pool_means,
-    pool_proportions,
-    pool_scalar,
-)
+from supermice.pooling.estimates import Estimates
+from supermice.pooling.scalars import pool_scalar
+from supermice.results import MICEResults, pool
 
 __all__ = [
     "MICE",

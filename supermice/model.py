@@ -2,28 +2,28 @@
 
 import copy
 from collections.abc import Callable, Hashable, Iterable, Mapping, Sequence
-from dataclasses import replace
 from typing import Any, Literal
 
 import pandas as pd
 from statsmodels.imputation import mice
 
+from supermice.analysis.fits import Analysis
+from supermice.analysis.sets import Frames, Sets
+from supermice.analysis.stacked import refuse_numbered, refuse_repeated
 from supermice.data import MICEData
 from supermice.diagnostics.holdout import Calibration
 from supermice.diagnostics.reporting.page import Report, report
 from supermice.diagnostics.sensitivity import TippingPoint, tipping_point
+from supermice.engine.substantive import Substantive
 from supermice.exceptions import PoolingError, SettingError
 from supermice.formula import Namespace
 from supermice.imputations import Imputations
-from supermice.models import ModelSpec, specify
-from supermice.pooling.adapters import Piece, read
-from supermice.pooling.analysis import Analysis
+from supermice.models import FitSummary, ModelSpec, specify, summarize
+from supermice.models.spec import Function
+from supermice.pooling.alignment import align
 from supermice.pooling.estimates import label
-from supermice.pooling.matching import stack_pieces
-from supermice.pooling.results import MICEResults
 from supermice.pooling.rules import check_dfcom, check_poolable
-from supermice.pooling.sets import Frames, Sets
-from supermice.pooling.specification import Function, Specification, names_for
+from supermice.results import MICEResults
 
 _DEFAULT_IMPUTATIONS = 20
 
@@ -110,13 +110,15 @@ class MICE(mice.MICE):
     model_class : type
         A model class of statsmodels or linearmodels, such as ``OLS``.
     data : DataFrame, MICEData, Imputations or sequence of DataFrames
-        The incomplete data, or completed sets. statsmodels' own ``MICEData`` is accepted.
+        The incomplete data, or completed sets, which may be in R's long form. statsmodels'
+        own ``MICEData`` is accepted.
     n_skip : int
         The cycles skipped between the samples of `next_sample`.
     init_kwds, fit_kwds : mapping, optional
         Arguments for the model and for its ``fit``. Weights, offsets, exposure, status, groups
         and clusters may be column names, which are read from each completed set.
-        ``init_kwds={"subset": "age > 30"}`` analyses some of the rows.
+        ``init_kwds={"subset": "age > 30"}`` analyses some of the rows. An argument that the model
+        would ignore is refused.
     rng : int or Generator, optional
         The seed, where `data` is a DataFrame.
     dfcom : float, optional
@@ -164,25 +166,30 @@ class MICE(mice.MICE):
         super().__init__(model_formula, model_class, _read(data, rng), n_skip, init_kwds, fit_kwds)
         self.dfcom, self.compatible = dfcom, compatible
         self._names = Namespace()
-        self._specify()
-
-    def _specify(self) -> Specification:
-        """Freeze the present settings, so that later changes do not reach old results."""
-        made = isinstance(self.data, MICEData)
-        frame = self.data.data if made else Sets.of(self.data).template
-        kwds = copy.deepcopy((self.init_kwds, self.fit_kwds))
-        spec = Specification(self.model_formula, self.model_class, *kwds, Namespace())
-        self._names = Namespace(names_for(spec, frame) | self._names)
-        spec = replace(spec, names=self._names)
-        spec.check(frame)
-        return spec
+        spec = self.model_spec()
+        if isinstance(self.data, MICEData):
+            frame = self.data.data
+            refuse_numbered(frame)
+            if not spec.groups:
+                refuse_repeated(frame, spec.columns, self.data.ix_miss)
+        else:
+            refuse_numbered(Sets.of(self.data).template)
 
     def model_spec(self) -> ModelSpec:
-        """Describe the analysis as it is now set: its terms, weights, groups and other roles."""
-        made = isinstance(self.data, MICEData)
-        frame = self.data.data if made else Sets.of(self.data).template
-        arguments = self.model_formula, self.model_class, frame, self.init_kwds, self.fit_kwds
-        return specify(*arguments, compatible=self.compatible, names=self._names)
+        """Describe the analysis as it is now set. Later changes do not reach the description."""
+        sets = None if isinstance(self.data, MICEData) else Sets.of(self.data)
+        spec = specify(
+            self.model_formula,
+            self.model_class,
+            sets.template if sets else self.data.data,
+            self.init_kwds,
+            self.fit_kwds,
+            compatible=self.compatible,
+            names=self._names,
+            changing=sets.changing if sets else (),
+        )
+        self._names = spec.names
+        return spec
 
     def generate(
         self,
@@ -193,7 +200,7 @@ class MICE(mice.MICE):
         progress: bool | None = None,
     ) -> Imputations:
         """Impute for this analysis without fitting it. See ``MICEData.generate``."""
-        analysis = self._specify().substantive(self.compatible)
+        analysis = _substantive(self.model_spec())
         return self._imputer().generate(
             n_imputations, n_iter, n_jobs=n_jobs, progress=progress, analysis=analysis
         )
@@ -207,8 +214,8 @@ class MICE(mice.MICE):
 
     def next_sample(self) -> Any:
         """Continue the data's own chain for ``n_skip + 1`` cycles, and fit the model to it."""
-        spec, data = self._specify(), self._imputer()
-        data.update_all(self.n_skip + 1, analysis=spec.substantive(self.compatible))
+        spec, data = self.model_spec(), self._imputer()
+        data.update_all(self.n_skip + 1, analysis=_substantive(spec))
         return Analysis(spec, Sets.of([data.data]))[0]
 
     def fit(
@@ -255,7 +262,7 @@ class MICE(mice.MICE):
             check_poolable(int(count))
         if not 0 < cv < 1:
             raise SettingError(f"cv must lie between 0 and 1, not {cv}.")
-        spec, source = self._specify(), self.data
+        spec, source = self.model_spec(), self.data
         if isinstance(source, MICEData):
             if n_burnin is None:
                 n_iter = self.n_skip + 1 if self.n_skip >= 10 else None
@@ -266,7 +273,7 @@ class MICE(mice.MICE):
                 n_iter,
                 n_jobs=n_jobs,
                 progress=progress,
-                analysis=spec.substantive(self.compatible),
+                analysis=_substantive(spec),
             )
 
         wanted = int(count or len(source))
@@ -275,10 +282,10 @@ class MICE(mice.MICE):
             if wanted > len(source):
                 source = _extended(source, wanted, n_jobs, progress)
             self.results_list = Analysis(spec, Sets(source, wanted))
-            pieces = self.results_list.pieces()
-            needed = stack_pieces(pieces, self.dfcom).rubin.imputations_needed(cv) if auto else 0
+            summaries = self.results_list.summaries()
+            needed = align(summaries, self.dfcom).rubin.imputations_needed(cv) if auto else 0
             if needed <= wanted:
-                return self._pooled(pieces)
+                return self._pooled(summaries)
             wanted = needed
 
     def combine(self) -> AnalysisResults:
@@ -286,24 +293,32 @@ class MICE(mice.MICE):
         if not self.results_list:
             raise PoolingError("There are no fits to combine. Call fit() first.")
         fits = self.results_list
-        return self._pooled(fits.pieces() if isinstance(fits, Analysis) else list(map(read, fits)))
+        return self._pooled(
+            fits.summaries() if isinstance(fits, Analysis) else list(map(summarize, fits))
+        )
 
-    def _pooled(self, pieces: Sequence[Piece]) -> AnalysisResults:
-        self.endog_names, self.exog_names = pieces[0].outcome, list(map(label, pieces[0].names))
+    def _pooled(self, summaries: Sequence[FitSummary]) -> AnalysisResults:
+        self.endog_names, self.exog_names = (
+            summaries[0].outcome,
+            list(map(label, summaries[0].names)),
+        )
         # The results keep the model as it is now, whatever is changed or refitted later.
         frozen, fits, notes = copy.copy(self), self.results_list, []
-        frozen.init_kwds, frozen.fit_kwds = copy.deepcopy((self.init_kwds, self.fit_kwds))
+        spec = fits.spec if isinstance(fits, Analysis) else self.model_spec()
+        frozen.init_kwds, frozen.fit_kwds = dict(spec.init_kwds), dict(spec.fit_kwds)
         if not isinstance(fits, Analysis):
             frozen.results_list = fits = list(fits)
         elif isinstance(fits.sets.source, Imputations):
-            notes = fits.sets.source.notes(fits.spec.substantive(self.compatible))
+            notes = fits.sets.source.notes(_substantive(fits.spec))
         return AnalysisResults(
-            frozen, None, None, pieces=pieces, dfcom=self.dfcom, fits=fits, notes=notes
+            frozen, None, None, summaries=summaries, dfcom=self.dfcom, fits=fits, notes=notes
         )
 
 
 def _read(data: Any, rng: Any) -> MICEData | Imputations | Frames:
     if isinstance(data, pd.DataFrame):
+        if {".imp", ".id"} <= set(data.columns) and data[".imp"].nunique() > 1:
+            return Imputations.from_long(data)
         return MICEData(data, rng=rng)
     if rng is not None:
         raise SettingError("rng seeds the imputation of a DataFrame. Give it to MICEData instead.")
@@ -327,3 +342,19 @@ def _extended(source: Any, wanted: int, n_jobs: int | None, progress: bool | Non
         return source.extend(wanted - len(source), n_jobs=n_jobs, progress=progress)
     except SettingError as error:
         raise SettingError(f"{shortfall} {error}") from error
+
+
+def _substantive(spec: ModelSpec) -> Substantive:
+    terms = [f for f in (spec.predictors, spec.instruments) if f]
+    right = spec.predictors.text
+    if spec.engine != "patsy":
+        right = (
+            " + ".join(
+                ":".join(f"I({c})" if not c.isidentifier() and "(" not in c else c for c in t.codes)
+                for f in terms
+                for t in f.terms
+            )
+            or "1"
+        )
+    formula = f"{spec.outcome.text[4:]} ~ {right}" if spec.formula else ""
+    return Substantive(formula, spec.model_class, spec.init_kwds, spec.names, spec.compatible)

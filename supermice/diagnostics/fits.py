@@ -10,9 +10,9 @@ from scipy import special
 from supermice.diagnostics.variables import as_table
 from supermice.engine.plan.arguments import Names
 from supermice.exceptions import SettingError, unknown
-from supermice.pooling.adapters import read
+from supermice.models import summarize
 from supermice.pooling.estimates import Estimates
-from supermice.pooling.results import MICEResults
+from supermice.results import MICEResults
 
 FIELDS = ["estimate", "std_error", "conf_low", "conf_high"]
 
@@ -50,7 +50,7 @@ def _figures(fit: Any, alpha: float) -> dict[Hashable, Any]:
     if isinstance(fit, Estimates):
         table = fit.summary_frame(alpha)[FIELDS]
         return dict(zip(table.index, table.to_numpy(), strict=True))
-    piece = read(fit)  # It names the terms of every family as pooled results do.
+    piece = summarize(fit)  # It names the terms of every family as pooled results do.
     uses_t = getattr(fit, "use_t", getattr(fit, "debiased", False))
     error = np.sqrt(np.diag(piece.cov))
     half = special.stdtrit(piece.dfcom if uses_t else np.inf, 1 - alpha / 2) * error
@@ -60,7 +60,7 @@ def _figures(fit: Any, alpha: float) -> dict[Hashable, Any]:
 
 def conclusive_terms(results: MICEResults) -> list[Hashable]:
     """Give the terms that a conclusion can be about: zero is on the boundary of a variance."""
-    variances = read(results.results_list[0]).variance_terms
+    variances = summarize(results.results_list[0]).variance_terms
     return read_terms(None, (term for term in results.params.index if term not in variances))
 
 

@@ -101,6 +101,17 @@ class Adapter:
             fit |= self.fit_options
         return (init | self.unlisted | options.OURS) - self.ignored, fit
 
+    @property
+    def shares_design(self) -> bool:
+        """Whether its coefficients are those of the design that the sets share."""
+        return not self.own_formula
+
+    def dropped(self, spec: ModelSpec) -> list[str]:
+        """Name the terms of the formula that get no columns."""
+        if self.own_formula:
+            return []
+        return [*(spec.init_kwds.get("drop_cols") or ()), *["Intercept"] * (not self.has_intercept)]
+
     def check(self, init_kwds: Mapping[str, Any], fit_kwds: Mapping[str, Any]) -> None:
         """Refuse the arguments that would be passed over."""
         options.check_covariance(fit_kwds)
@@ -152,6 +163,7 @@ class Adapter:
             frame = sample.frame(spec.variables).reset_index(drop=True)
             return self.model_class.from_formula(formula, data=frame, eval_env=spec.names, **init)
         endog, exog = self.endog(spec, sample), sample.matrix(spec.predictors)
+        init.pop("drop_cols", None)
         init = self.constructor_arguments(spec, sample, init)
         model = self.model_class(endog, exog, formula=formula, model_spec=design.info, **init)
         model.formula = formula
@@ -294,7 +306,7 @@ class Adapter:
     ) -> Floats:
         """Predict some coded rows, or the fit's own, at any parameters."""
         shaped = params.reshape(np.shape(fit.params), order="F")
-        exog = None if matrix is None else matrix.to_numpy()
+        exog = None if matrix is None else matrix.to_numpy(dtype=float)
         return np.asarray(fit.model.predict(shaped, exog=exog, **options))
 
     def interval_link(self, model: Any, which: str) -> links.Link:

@@ -30,6 +30,10 @@ class LinearModels(WithoutLikelihood):
     fit_options = frozenset({"clusters", "kernel", "bandwidth"})
     advice: ClassVar[Mapping[str, str]] = dict.fromkeys(["groups", "cov_kwds"], _CLUSTERS)
 
+    @property
+    def shares_design(self) -> bool:
+        return True
+
     def engine(self) -> Engine:
         return "linearmodels"
 
@@ -151,33 +155,21 @@ class InstrumentalVariables(LinearModels):
     def regressors(self, model: Any) -> pd.DataFrame:
         return pd.concat([model.exog.pandas, model.endog.pandas], axis=1)
 
-    def first_stage(self, fit: Any) -> dict[str, Any]:
-        """Give the regression of each endogenous column on the instruments, in the fit's way."""
-        from linearmodels import IV2SLS
-
-        model, config = fit.model, _least_squares_covariance(fit)
-        exog = pd.concat([model.exog.pandas, model.instruments.pandas], axis=1)
-        return {
-            name: IV2SLS(values, exog, None, None, weights=model.weights).fit(**config)
-            for name, values in model.endog.pandas.items()
-        }
-
     def control_function(self, fit: Any) -> Any:
         """Regress the outcome on its terms and, last, on the residuals of the first stage."""
         from linearmodels import IV2SLS
 
-        model, stages = fit.model, self.first_stage(fit)
-        residuals = pd.DataFrame({f"residual of {n}": s.resids for n, s in stages.items()})
+        model, stages = fit.model, fit.first_stage.individual
+        residuals = pd.DataFrame(
+            {f"residual of {n}": s.resids.to_numpy() for n, s in stages.items()},
+            model.dependent.pandas.index,
+        )
         exog = pd.concat([self.regressors(model), residuals], axis=1)
         augmented = IV2SLS(model.dependent, exog, None, None, weights=model.weights)
-        return augmented.fit(**_least_squares_covariance(fit))
-
-
-def _least_squares_covariance(fit: Any) -> dict[str, Any]:
-    """Give the options of a fit's covariance that also apply to a least-squares fit."""
-    shared = ("clusters", "kernel", "bandwidth")
-    config = {key: value for key, value in fit.cov_config.items() if key in shared}
-    return {**config, "cov_type": fit.cov_type, "debiased": fit.debiased}
+        shared = {
+            k: v for k, v in fit.cov_config.items() if k in ("clusters", "kernel", "bandwidth")
+        }
+        return augmented.fit(cov_type=fit.cov_type, debiased=fit.debiased, **shared)
 
 
 class Panel(LinearModels):

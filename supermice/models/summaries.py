@@ -49,6 +49,12 @@ class FitSummary:
     converged: bool | None = None
     warnings: tuple[str, ...] = ()
 
+    @property
+    def outcome_text(self) -> str:
+        """The outcome's name or names; empty if it has none."""
+        names = self.outcome if isinstance(self.outcome, list) else [self.outcome]
+        return ", ".join(str(name) for name in names if name is not None)
+
 
 def summarize_pair(estimates: Any, covariance: Any) -> FitSummary:
     """Read estimates with their covariance matrix, or with their variances."""

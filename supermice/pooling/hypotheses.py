@@ -19,6 +19,16 @@ class PooledTest(NamedTuple):
     pvalue: float
     riv: float
 
+    @property
+    def stat(self) -> float:
+        """The statistic, under linearmodels' name."""
+        return self.statistic
+
+    @property
+    def pval(self) -> float:
+        """The p-value, under linearmodels' name."""
+        return self.pvalue
+
 
 def f_test(statistic: float, k: int, df: float, riv: float) -> PooledTest:
     """Refer a statistic to the F distribution, whose `df` may be infinite."""

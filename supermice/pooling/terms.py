@@ -2,35 +2,35 @@
 
 import re
 from collections.abc import Sequence
-from types import SimpleNamespace
 from typing import Any
 
 import numpy as np
-from statsmodels.stats.contrast import t_test_pairwise
+from statsmodels.stats.contrast import MultiCompResult, t_test_multi
 
 from supermice.arrays import Floats
-from supermice.exceptions import PoolingError, unknown
-from supermice.pooling.adapters import Piece
+from supermice.exceptions import PoolingError, SettingError, unknown
+from supermice.formula import Design
+from supermice.models import FitSummary
 from supermice.pooling.estimates import Estimates
 
 
-def _selectors(piece: Piece) -> dict[str, Floats]:
+def _selectors(summary: FitSummary) -> dict[str, Floats]:
     """Give the rows of the identity that pick each term, in every equation of the model."""
-    columns = [str(name[-1] if isinstance(name, tuple) else name) for name in piece.names]
-    terms = dict(piece.terms)
+    columns = [str(name[-1] if isinstance(name, tuple) else name) for name in summary.names]
+    terms = dict(summary.terms)
     if not terms:
         for column in columns:
-            terms.setdefault(re.sub(r"\[[^\[\]]*\](?=:|$)", "", column), []).append(column)
+            terms.setdefault(re.sub(r"(\[[^\[\]]*\])+(?=:|$)", "", column), []).append(column)
     identity = np.eye(len(columns))
     picked = {term: identity[np.isin(columns, members)] for term, members in terms.items()}
     return {term: rows for term, rows in picked.items() if len(rows)}
 
 
 def constraints(
-    piece: Piece, skip_single: bool, combine: Sequence[str]
+    summary: FitSummary, skip_single: bool, combine: Sequence[str]
 ) -> list[tuple[str, Floats]]:
     """List a constraint for each term, and one for all terms that contain each of `combine`."""
-    selectors = _selectors(piece)
+    selectors = _selectors(summary)
     listed = [(term, rows) for term, rows in selectors.items() if len(rows) > skip_single]
     for part in combine:
         matching = [rows for term, rows in selectors.items() if part in term]
@@ -40,23 +40,42 @@ def constraints(
     return listed
 
 
-def slopes(piece: Piece) -> Floats:
+def slopes(summary: FitSummary) -> Floats:
     """Give the constraint that all terms but the intercept are zero."""
-    rows = [r for term, r in _selectors(piece).items() if term not in ("Intercept", "const")]
+    rows = [r for term, r in _selectors(summary).items() if term not in ("Intercept", "const")]
     if not rows:
         raise PoolingError("The model has no term besides its intercept.")
     return np.vstack(rows)
 
 
-def pairwise(pooled: Estimates, fit: Any, term: str, method: Any, alpha: float, labels: Any) -> Any:
-    """Let statsmodels build the contrasts from one set's design, and test them pooled."""
-    design = getattr(getattr(getattr(fit, "model", None), "data", None), "model_spec", None)
-    if (
-        design is None
-        or list(pooled.params.index[: len(design.column_names)]) != design.column_names
-    ):
-        raise PoolingError("Pairwise tests need one equation with a patsy formula. Use t_test().")
-    if term not in design.term_names:
-        raise unknown("term", term, design.term_names)
-    stand_in = SimpleNamespace(model=fit.model, params=pooled.params, t_test=pooled.t_test)
-    return t_test_pairwise(stand_in, term, method=method, alpha=alpha, factor_labels=labels)
+def pairwise(
+    pooled: Estimates, design: Design | None, term: str, method: Any, alpha: float, labels: Any
+) -> MultiCompResult:
+    """Test the difference between each pair of a factor's levels, as statsmodels lays it out."""
+    if design is None or not set(design.column_names) <= set(pooled.params.index):
+        raise PoolingError("Pairwise tests need one equation with a formula. Use t_test().")
+    factors = {
+        each.name: each
+        for each in design.terms
+        if len(each.factors) == 1 and each.factors[0].levels is not None
+    }
+    if term not in factors:
+        raise unknown("categorical term", term, factors)
+    (factor,), columns = factors[term].factors, factors[term].column_names
+    levels: Any = factor.levels
+    if labels is not None and len(labels) != len(levels):
+        raise SettingError(f"factor_labels must have {len(levels)} labels, one for each level.")
+    coding = np.zeros((len(levels), len(pooled.params)))
+    coded = design.subset([factors[term]]).assemble({factor: np.eye(len(levels))}, len(levels))
+    coding[:, pooled.params.index.get_indexer(columns)] = coded
+    labels, (low, high) = levels if labels is None else labels, np.triu_indices(len(levels), 1)
+    names = [f"{labels[j]}-{labels[i]}" for i, j in zip(low, high, strict=True)]
+    contrasts = coding[high] - coding[low]
+    table = t_test_multi(pooled, contrasts, method, alpha, contrast_names=names)
+    return MultiCompResult(
+        result_frame=table,
+        contrasts=contrasts,
+        term=term,
+        contrast_labels=names,
+        term_encoding_matrix=coded,
+    )

@@ -220,7 +220,7 @@ class TestEffects:
     @pytest.mark.parametrize(
         ("formula", "model_class", "options"),
         [
-            ("b ~ x + g", sm.Probit, {"dummy": True}),
+            ("b ~ x + treated", sm.Probit, {"dummy": True}),
             ("count ~ x", sm.NegativeBinomial, {"at": "mean"}),
             ("year % 3 ~ x + z", sm.MNLogit, {}),
         ],

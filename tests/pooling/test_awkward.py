@@ -111,7 +111,7 @@ class TestFormulas:
             table("g ~ x", SETS, sm.Logit)
         init_kwds = {"family": sm.families.Binomial()}
         results = MICE("I(b == 1) ~ x", sm.GLM, SETS, init_kwds=init_kwds).fit()
-        assert results.notes == ["The model is for the probability of I(b == 1)[False]."]
+        assert_allclose(results.params, table("b ~ x", SETS, sm.Logit).estimate)
 
     def test_a_level_of_the_index_is_a_variable(self):
         indexed = [frame.set_index(["school", "year"]) for frame in SETS]

@@ -6,8 +6,8 @@ import statsmodels.api as sm
 import statsmodels.formula.api as smf
 from numpy.testing import assert_allclose
 
+from supermice import pool, pool_scalar
 from supermice.model import MICE
-from supermice.pooling import pool, pool_scalar
 from tests.reference.cases import cases, completed, each_case
 
 MODELS = {"ols": sm.OLS, "logit": sm.Logit, "poisson": sm.Poisson}

@@ -22,7 +22,7 @@ from supermice.diagnostics.sensitivity import TippingPoint
 from supermice.engine.plan.arguments import Names
 from supermice.exceptions import SettingError
 from supermice.pooling.estimates import Estimates
-from supermice.pooling.results import MICEResults
+from supermice.results import MICEResults
 
 
 def coefficients(

@@ -16,7 +16,7 @@ from supermice.diagnostics.sensitivity import TippingPoint
 from supermice.diagnostics.variables import imputations_of, missing_cells
 from supermice.exceptions import PoolingError
 from supermice.imputations import Imputations
-from supermice.pooling.adapters import Piece, read
+from supermice.models import FitSummary, summarize
 
 
 @dataclass(frozen=True, eq=False)
@@ -33,21 +33,20 @@ class Facts:
         return imputations_of(self.results)
 
     @cached_property
-    def piece(self) -> Piece:
+    def piece(self) -> FitSummary:
         """What the fit to the first set says of the model."""
-        return read(self.results.results_list[0])
+        return summarize(self.results.results_list[0])
 
     @cached_property
     def formula(self) -> str:
         """The analysis formula; empty if the analysis is a function."""
-        formula = self.results.results_list.spec.formula
-        return formula if isinstance(formula, str) else ""
+        return self.results.results_list.spec.formula
 
     @cached_property
     def analysed(self) -> list[Hashable]:
         """The columns that the analysis reads. A function may read any that was imputed."""
         spec = self.results.results_list.spec
-        return list(spec.columns(self.sets.original) if self.formula else self.sets.methods)
+        return list(spec.columns if self.formula else self.sets.methods)
 
     @cached_property
     def data(self) -> pd.DataFrame:
@@ -88,7 +87,7 @@ class Facts:
         """The fit to the complete rows, or as text the reason why there is none."""
         try:
             fit = self.results.listwise()
-            piece = read(fit)
+            piece = summarize(fit)
         except PoolingError as error:
             return str(error)
         if not piece.dfcom > 0:

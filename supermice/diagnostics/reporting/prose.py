@@ -15,7 +15,7 @@ from supermice.diagnostics.chains import why_unjudged
 from supermice.diagnostics.fits import compare_fits, conclusive_terms
 from supermice.diagnostics.reporting.facts import Facts
 from supermice.diagnostics.variables import listed
-from supermice.pooling.adapters import read
+from supermice.models import summarize
 from supermice.pooling.estimates import label
 
 _METHODS = {
@@ -249,7 +249,7 @@ def _listwise(facts: Facts) -> Told:
             moves[term] = abs(theirs.estimate - ours.estimate) / ours.std_error
             if len({(fit.conf_low > 0, fit.conf_high < 0) for fit in (ours, theirs)}) > 1:
                 changed.append(term)
-    rows = read(facts.listwise).nobs
+    rows = summarize(facts.listwise).nobs
     text = "Listwise deletion" + ("" if np.isnan(rows) else f" kept {rows:,.0f} rows, and")
     if not moves:
         return Told(f"{text} gave no estimate that can be compared.")

@@ -1,4 +1,4 @@
-"""Line up the pieces of several fits by name, and refuse those that do not estimate one thing."""
+"""Align the terms of several fits by name, and refuse those that do not estimate one thing."""
 
 from collections import Counter
 from collections.abc import Hashable, Sequence
@@ -6,26 +6,26 @@ from collections.abc import Hashable, Sequence
 import numpy as np
 
 from supermice.exceptions import PoolingError
-from supermice.pooling.adapters import Piece
+from supermice.models import FitSummary
 from supermice.pooling.rules import Repeats, check_dfcom, check_poolable
 
 
-def stack_pieces(pieces: Sequence[Piece], dfcom: float | None) -> Repeats:
-    """Stack the pieces in the first one's order of terms. The user's `dfcom` wins."""
-    check_poolable(len(pieces))
+def align(summaries: Sequence[FitSummary], dfcom: float | None) -> Repeats:
+    """Stack the summaries in the first one's order of terms. The user's `dfcom` wins."""
+    check_poolable(len(summaries))
     check_dfcom(dfcom)
-    first = pieces[0]
+    first = summaries[0]
     repeated = [name for name, count in Counter(first.names).items() if count > 1]
     if repeated:
         raise PoolingError(f"Terms are matched by name, and these names repeat: {repeated}.")
     k = len(first.names)
-    estimates, covariances = np.empty((len(pieces), k)), np.empty((len(pieces), k, k))
-    for i, piece in enumerate(pieces):
-        _check_alike(first, piece, i + 1)
-        estimates[i], covariances[i] = piece.params, piece.cov
-        if piece.names != first.names:
-            order = [piece.names.index(name) for name in first.names]
-            estimates[i], covariances[i] = piece.params[order], piece.cov[np.ix_(order, order)]
+    estimates, covariances = np.empty((len(summaries), k)), np.empty((len(summaries), k, k))
+    for i, summary in enumerate(summaries):
+        _check_alike(first, summary, i + 1)
+        estimates[i], covariances[i] = summary.params, summary.cov
+        if summary.names != first.names:
+            order = [summary.names.index(name) for name in first.names]
+            estimates[i], covariances[i] = summary.params[order], summary.cov[np.ix_(order, order)]
     if dfcom is None and not first.dfcom > 0:
         raise PoolingError(
             f"The fit has {first.dfcom:g} degrees of freedom ({first.dfcom_rule}): "
@@ -33,11 +33,11 @@ def stack_pieces(pieces: Sequence[Piece], dfcom: float | None) -> Repeats:
         )
     dfs = [dfcom or first.fewer_df.get(name, first.dfcom) for name in first.names]
     stack = Repeats(estimates, covariances, np.array(dfs, dtype=float))
-    _check_estimable(stack, pieces)
+    _check_estimable(stack, summaries)
     return stack
 
 
-def _check_alike(first: Piece, other: Piece, number: int) -> None:
+def _check_alike(first: FitSummary, other: FitSummary, number: int) -> None:
     if first.names != other.names and Counter(first.names) != Counter(other.names):
         raise PoolingError(
             f"Fits 1 and {number} have different terms. Only in fit 1: "
@@ -63,8 +63,8 @@ def _without(names: Sequence[Hashable], others: Sequence[Hashable]) -> list[Hash
     return [name for name in names if name not in others]
 
 
-def _check_estimable(stack: Repeats, pieces: Sequence[Piece]) -> None:
-    first, variances = pieces[0], stack.rubin.variances
+def _check_estimable(stack: Repeats, summaries: Sequence[FitSummary]) -> None:
+    first, variances = summaries[0], stack.rubin.variances
     optional = np.array([name in first.variance_terms for name in first.names])
     broken = ~np.isfinite(stack.estimates) | ~(optional | np.isfinite(variances) & (variances >= 0))
     if broken.any():
@@ -83,8 +83,12 @@ def _check_estimable(stack: Repeats, pieces: Sequence[Piece]) -> None:
             f"{_where(empty, first.names)}: the term cannot be estimated there, as no row has that "
             "level or combination. Merge rare levels."
         )
-    ranks = np.array([piece.df_model for piece in pieces])
-    if np.ptp(ranks) > 0 and len({piece.nobs for piece in pieces}) == 1:
+    ranks = np.array([summary.df_model for summary in summaries])
+    if (
+        np.ptp(ranks) > 0
+        and not first.penalized
+        and len({summary.nobs for summary in summaries}) == 1
+    ):
         raise PoolingError(
             f"Some terms are collinear in fits {(np.flatnonzero(ranks < ranks.max()) + 1).tolist()}"
             " and not in the others, as when a reference level is absent. Merge rare levels."
@@ -96,16 +100,16 @@ def _where(flags: np.ndarray, names: Sequence[Hashable]) -> str:
     return f"Terms {terms} in fits {(np.flatnonzero(flags.any(axis=1)) + 1).tolist()}"
 
 
-def notes_on(pieces: Sequence[Piece]) -> list[str]:
+def notes_on(summaries: Sequence[FitSummary]) -> list[str]:
     """Say what went wrong in the fits, for the summary."""
-    m, notes = len(pieces), []
-    failed = sum(piece.converged is not None and not piece.converged for piece in pieces)
+    m, notes = len(summaries), []
+    failed = sum(summary.converged is not None and not summary.converged for summary in summaries)
     if failed:
         notes.append(
             f"The analysis model did not converge in {failed} of {m} imputations; "
             "the pooled figures include those fits and may be wrong."
         )
-    sizes = [piece.nobs for piece in pieces]
+    sizes = [summary.nobs for summary in summaries]
     if np.ptp(sizes) > 0:
         notes.append(
             f"The fits used from {min(sizes):.0f} to {max(sizes):.0f} rows. Unless a subset rests "
@@ -113,15 +117,15 @@ def notes_on(pieces: Sequence[Piece]) -> list[str]:
         )
     unlike = [
         name
-        for name, basis in pieces[0].bases.items()
-        if any(piece.bases.get(name) != basis for piece in pieces)
+        for name, basis in summaries[0].bases.items()
+        if any(summary.bases.get(name) != basis for summary in summaries)
     ]
     if unlike:
         notes.append(
             f"Each fit learnt its own centre or knots for {', '.join(unlike)}, so the coefficients "
             "differ in meaning between the fits. MICE uses one basis for all."
         )
-    counts = Counter(message for piece in pieces for message in piece.warnings)
+    counts = Counter(message for summary in summaries for message in summary.warnings)
     notes += [
         text if count == m else f"In {count} of {m} fits: {text}" for text, count in counts.items()
     ]

@@ -2,48 +2,16 @@
 
 from collections.abc import Collection, Hashable, Iterable, Sequence
 from dataclasses import dataclass, replace
-from functools import cached_property
+from functools import cached_property, partial
 from typing import Any
 
 import numpy as np
 import pandas as pd
-from pandas.api import types
 
 from supermice.arrays import Ints
-from supermice.exceptions import PoolingError
+from supermice.exceptions import PoolingError, SettingError
+from supermice.formula import Expression, plain, variables
 from supermice.imputations import Imputations
-
-
-def plain(column: pd.Series) -> pd.Series:
-    """Give a column as NumPy numbers, booleans or objects, or as a category without spare levels.
-
-    Small integers are widened, so that ``I(age ** 2)`` cannot overflow.
-    """
-    if column.dtype in (np.float64, np.int64, np.bool_):
-        return column
-    if isinstance(column.dtype, pd.CategoricalDtype):
-        return column.cat.remove_unused_categories()
-    if isinstance(column.dtype, pd.ArrowDtype) and hasattr(column.dtype.pyarrow_dtype, "ordered"):
-        values = column.array.__arrow_array__().to_pandas().array
-        return plain(pd.Series(values, column.index, name=column.name))
-    if column.dtype.kind in "mM":
-        return column
-    kind = column.dtype.kind
-    if kind in "OU":
-        found = types.infer_dtype(column.astype(object))
-        numbers = ("floating", "mixed-integer-float", "decimal")
-        kind = "f" if found in numbers else {"integer": "i", "boolean": "b"}.get(found, "O")
-    missing = column.isna().any()
-    dtype = {"f": float, "i": np.int64, "u": np.int64, "b": bool}.get(kind, object)
-    if missing and dtype is not object:
-        dtype = object if kind == "b" else float
-    values = column.to_numpy(dtype, na_value=np.nan) if missing else column.to_numpy(dtype)
-    return pd.Series(values, column.index, dtype=dtype, name=column.name)
-
-
-def variables(frame: pd.DataFrame) -> list[Hashable]:
-    """List what an analysis can name: the columns, and the named levels of the index."""
-    return list(dict.fromkeys([*frame.columns, *(n for n in frame.index.names if n is not None)]))
 
 
 class Frames(Sequence[pd.DataFrame]):
@@ -119,6 +87,10 @@ class Sets:
         return self.source.first if isinstance(self.source, Frames) else self.source.original
 
     @cached_property
+    def _whole(self) -> "Sets":
+        return replace(self, rows=None)
+
+    @cached_property
     def variables(self) -> list[Hashable]:
         return variables(self.template)
 
@@ -136,9 +108,28 @@ class Sets:
             self.source.differing if isinstance(self.source, Frames) else self.source.methods
         )
 
-    def restricted(self, rows: Sequence[Ints]) -> "Sets":
-        """Keep the rows at these positions."""
-        return replace(self, rows=rows)
+    def vary(self, names: Iterable[Hashable]) -> bool:
+        """Say whether any of these columns differs between sets."""
+        return any(name in self.changing for name in names)
+
+    def distinct(self, names: Iterable[Hashable]) -> int:
+        """Count the sets that must be read to see all the values of these columns."""
+        return self.count if self.vary(names) else 1
+
+    def where(self, condition: Expression) -> "Sets":
+        """Keep the rows of each set in which a condition holds."""
+        count = self.distinct(condition.columns)
+        masks = [self.evaluate(condition, i).to_numpy() for i in range(count)]
+        if not all(set(mask) in ({1}, {0, 1}) for mask in masks):
+            raise SettingError("subset must be true or false for each row, and true for some.")
+        return replace(self, rows=[np.flatnonzero(mask) for mask in masks] * (self.count // count))
+
+    def evaluate(self, expression: Expression, i: int) -> pd.Series:
+        """Give an expression's values in the rows of set `i`."""
+        values = expression(partial((self._whole if self.rows else self).column, i=i))
+        if len(values) != len(self.template):
+            raise SettingError(f"{expression.code} does not give one value for each row.")
+        return plain(self.take(values, i)).set_axis(self.index(i))
 
     def take(self, values: Any, i: int) -> Any:
         """Keep the rows of set `i` from an array, index or Series that has all the rows."""

@@ -1,7 +1,7 @@
 """The pooled result of a model."""
 
 import warnings
-from collections.abc import Iterable, Sequence
+from collections.abc import Hashable, Iterable, Mapping, Sequence
 from dataclasses import replace
 from functools import cached_property
 from types import SimpleNamespace
@@ -12,39 +12,29 @@ import pandas as pd
 from statsmodels.imputation import mice
 from statsmodels.stats.contrast import WaldTestResults
 
+from supermice.analysis import comparison, margins, prediction
+from supermice.analysis.fits import Analysis
+from supermice.analysis.instruments import InstrumentTests
+from supermice.analysis.regressors import designed
 from supermice.exceptions import PoolingError, SupermiceWarning
 from supermice.imputations import Imputations
-from supermice.pooling import comparison, margins, prediction, terms
-from supermice.pooling.adapters import Piece, read
-from supermice.pooling.analysis import Analysis
-from supermice.pooling.describe import RSquared, pool_r_squared
+from supermice.models import FitSummary, summarize
+from supermice.pooling import terms
+from supermice.pooling.alignment import align, notes_on
 from supermice.pooling.estimates import Estimates, label
 from supermice.pooling.hypotheses import PooledTest
-from supermice.pooling.matching import notes_on, stack_pieces
 from supermice.pooling.rules import EXTREME_LAMBDA, LEAST_DF, check_poolable
+from supermice.pooling.scalars import RSquared, pool_r_squared
 from supermice.pooling.summary import Summary
+from supermice.pooling.unpooled import NotPooledError, Unpooled
 
-
-class NotPooledError(PoolingError, AttributeError):
-    """An attribute of ordinary results that pooled results do not have."""
-
-
-def _not_pooled(name: str, why: str) -> Any:
-    def refuse(self: object) -> None:
-        raise NotPooledError(f"{name} has no pooled meaning: {why}.")
-
-    return property(refuse, doc=f"Not available: {why}.")
-
-
-_NO_LIKELIHOOD = "each completed set has its own likelihood. Test nested models with compare()"
-_NO_RESIDUALS = "each completed set has its own residuals. Take them from a fit in results_list"
 _EXTREME = (
     "Over 95% of the variance of {} comes from the missing data, so the result rests on the "
     "imputation model. Look for far-out imputed values, or columns seldom observed together."
 )
 
 
-class MICEResults(Estimates, mice.MICEResults):
+class MICEResults(Estimates, InstrumentTests, Unpooled, mice.MICEResults):
     """The fits to the completed sets, pooled by Rubin's rules.
 
     `MICE.fit` and `pool` make it. Made by hand from `params` and their covariance, as in
@@ -70,14 +60,14 @@ class MICEResults(Estimates, mice.MICEResults):
         params: Any,
         normalized_cov_params: Any,
         *,
-        pieces: Sequence[Piece] = (),
+        summaries: Sequence[FitSummary] = (),
         dfcom: float | None = None,
         fits: Sequence[Any] | None = None,
         notes: Sequence[str] = (),
     ) -> None:
-        self._pieces = list(pieces) or [read((params, normalized_cov_params))] * 2
-        self._fits, first = fits, self._pieces[0]
-        stack = stack_pieces(self._pieces, dfcom)
+        self._summaries = list(summaries) or [summarize((params, normalized_cov_params))] * 2
+        self._fits, first = fits, self._summaries[0]
+        stack = align(self._summaries, dfcom)
         source = fits.sets.source if isinstance(fits, Analysis) else None
         self.imputations = source if isinstance(source, Imputations) else None
         lambdas = zip(first.names, stack.rubin.lambda_, strict=True)
@@ -87,47 +77,32 @@ class MICEResults(Estimates, mice.MICEResults):
             stack = replace(stack, least_df=min(LEAST_DF, max(spare, 0)))
             notes = [*notes, _EXTREME.format(", ".join(extreme))]
         title = "Results: multiple imputation"
-        Estimates.__init__(self, first.names, stack, title, {}, [*notes_on(self._pieces), *notes])
+        Estimates.__init__(
+            self, first.names, stack, title, {}, [*notes_on(self._summaries), *notes]
+        )
         self.scale = self._mean("scale")
         self.cov_params_default = stack.total
         # A perfect fit has no scale to divide by.
         normalized = self.cov_params_default / (self.scale or 1.0)
         self.model, self.normalized_cov_params = model, normalized
+        self._given_dfcom = dfcom
         self.dfcom = float(first.dfcom if dfcom is None else dfcom)
         self.dfcom_rule = first.dfcom_rule if dfcom is None else "as given"
         self.nobs, self.df_model, self.df_resid = map(self._mean, ["nobs", "df_model", "df_resid"])
         self.model_class, self.cov_type = first.model_class, first.cov_type
         self.k_constant = first.k_constant
         self.endog_names, self.exog_names = first.outcome, list(map(label, first.names))
-        self.converged = all(piece.converged is None or piece.converged for piece in self._pieces)
+        self.converged = all(
+            summary.converged is None or summary.converged for summary in self._summaries
+        )
         self._methods = {} if self.imputations is None else self.imputations.methods
         if not self.converged:
             warnings.warn(self.notes[0], SupermiceWarning, stacklevel=3)
 
     def _mean(self, field: str) -> float:
-        return sum(getattr(piece, field) for piece in self._pieces) / len(self._pieces)
+        return sum(getattr(summary, field) for summary in self._summaries) / len(self._summaries)
 
     frac_miss_info = Estimates.fmi
-    llf = _not_pooled("llf", _NO_LIKELIHOOD)
-    llnull = _not_pooled("llnull", _NO_LIKELIHOOD)
-    llr = _not_pooled("llr", _NO_LIKELIHOOD)
-    llr_pvalue = _not_pooled("llr_pvalue", _NO_LIKELIHOOD)
-    deviance = _not_pooled("deviance", _NO_LIKELIHOOD)
-    aic = _not_pooled("aic", _NO_LIKELIHOOD)
-    bic = _not_pooled("bic", _NO_LIKELIHOOD)
-    resid = _not_pooled("resid", _NO_RESIDUALS)
-    ssr = _not_pooled("ssr", _NO_RESIDUALS)
-    get_influence = _not_pooled("get_influence", _NO_RESIDUALS)
-    compare_f_test = _not_pooled("compare_f_test", "it needs one sum of squares. Use compare()")
-    compare_lr_test = _not_pooled("compare_lr_test", _NO_LIKELIHOOD)
-    get_robustcov_results = _not_pooled(
-        "get_robustcov_results",
-        'each set needs its own covariance. Give fit_kwds={"cov_type": ...} to MICE',
-    )
-
-    def initialize(self, model: Any, params: Any, **kwargs: Any) -> None:
-        """Refuse: pooled estimates cannot be replaced without their variances."""
-        raise PoolingError("Pooled results cannot take new estimates. Make new ones with pool().")
 
     @property
     def use_t(self) -> bool:
@@ -169,12 +144,13 @@ class MICEResults(Estimates, mice.MICEResults):
         return mice.MICEResults.cov_params(self, r_matrix, column, scale, cov_p, other)
 
     def _describe(self) -> dict[str, str]:
-        first = self._pieces[0]
+        first = self._summaries[0]
         name = getattr(first.model_class, "__name__", None)
-        outcome = first.outcome
         facts = {
             "Model:": f"{name} ({first.family})" if first.family else name,
-            "Dependent variable:": ", ".join(outcome) if isinstance(outcome, list) else outcome,
+            "Dependent variable:": first.outcome_text,
+            "Event:": first.event,
+            "Reference level:": first.reference,
             "Sample size:": None if np.isnan(self.nobs) else f"{self.nobs:.0f}",
             "Num. imputations:": self.n_imputations,
             "Covariance type:": self.cov_type,
@@ -182,11 +158,11 @@ class MICEResults(Estimates, mice.MICEResults):
             "R-squared:": f"{self.rsquared:.3f}" if hasattr(self, "rsquared") else None,
             "Scale:": None if self.scale == 1 else f"{self.scale:.5g}",
         }
-        return {key: str(value) for key, value in facts.items() if value is not None}
+        return {key: str(value) for key, value in facts.items() if value}
 
     def summary(self, title: str | None = None, alpha: float = 0.05) -> Summary:
         """Give the table for print, with ``as_text``, ``as_html`` and ``as_latex``."""
-        summary, first, remarks = Estimates.summary(self, title, alpha), self._pieces[0], []
+        summary, first, remarks = Estimates.summary(self, title, alpha), self._summaries[0], []
         by_method: dict[str, list[str]] = {}
         for column, method in self._methods.items():
             by_method.setdefault(method, []).append(str(column))
@@ -209,7 +185,7 @@ class MICEResults(Estimates, mice.MICEResults):
     def r_squared(self, adjusted: bool = False, alpha: float = 0.05) -> RSquared:
         """Pool R-squared on Fisher's z scale, giving its estimate, interval and fmi."""
         field = "rsquared_adj" if adjusted else "rsquared"
-        values = np.array([getattr(piece, field) for piece in self._pieces])
+        values = np.array([getattr(summary, field) for summary in self._summaries])
         if np.isnan(values).any():
             raise NotPooledError(f"These fits have no {field}. A discrete model has prsquared.")
         return pool_r_squared(values, self.nobs, alpha, adjusted)
@@ -232,12 +208,12 @@ class MICEResults(Estimates, mice.MICEResults):
     @property
     def fvalue(self) -> float:
         """The pooled F statistic for all coefficients of the formula but the intercept."""
-        return self.wald_test(terms.slopes(self._pieces[0])).statistic
+        return self.wald_test(terms.slopes(self._summaries[0])).statistic
 
     @property
     def f_pvalue(self) -> float:
         """The p-value of `fvalue`."""
-        return float(self.wald_test(terms.slopes(self._pieces[0])).pvalue)
+        return float(self.wald_test(terms.slopes(self._summaries[0])).pvalue)
 
     def wald_test_terms(
         self,
@@ -247,7 +223,7 @@ class MICEResults(Estimates, mice.MICEResults):
         scalar: bool = True,
     ) -> WaldTestResults:
         """Test each term of the formula by `wald_test`, all of its columns at once."""
-        constraints = terms.constraints(self._pieces[0], skip_single, combine_terms or [])
+        constraints = terms.constraints(self._summaries[0], skip_single, combine_terms or [])
         rows = {}
         for name, constraint in [*constraints, *(extra_constraints or [])]:
             try:
@@ -270,8 +246,8 @@ class MICEResults(Estimates, mice.MICEResults):
         factor_labels: Sequence[str] | None = None,
     ) -> Any:
         """Compare all pairs of a factor's levels, with p-values corrected by `method`."""
-        first = self.results_list[0]
-        return terms.pairwise(self, first, term_name, method, alpha, factor_labels)
+        design = next(designed(self.results_list)).design
+        return terms.pairwise(self, design, term_name, method, alpha, factor_labels)
 
     def compare(
         self, smaller: "MICEResults | str", method: str = "D1", *, use: str = "wald"
@@ -301,7 +277,7 @@ class MICEResults(Estimates, mice.MICEResults):
             raise PoolingError(
                 "compare() takes the pooled results or the formula of a smaller model."
             )
-        return comparison.Fitted(results._pieces[0], results._fits)
+        return comparison.Fitted(results._summaries[0], results._fits)
 
     def get_prediction(
         self, exog: Any = None, transform: bool = True, *, average: bool = False, **kwargs: Any
@@ -315,12 +291,13 @@ class MICEResults(Estimates, mice.MICEResults):
         transform : bool
             Whether `exog` is to pass through the formula.
         average : bool
-            Whether to give the mean prediction over the rows.
+            Whether to give the mean prediction over the rows, with the model's weights. New rows
+            are weighted if they have the column of weights.
         **kwargs
             For the model's ``predict``, such as ``which="linear"``.
         """
         predictors = prediction.predictors(self.results_list, exog, transform, average, kwargs)
-        return prediction.pool_predictions(predictors, self._stack.dfcom, self.scale)
+        return prediction.pool_predictions(predictors, self._stack, self.scale)
 
     def predict(self, exog: Any = None, transform: bool = True, **kwargs: Any) -> Any:
         """Give the mean of the sets' predictions, for `exog` or for each set's own rows."""
@@ -340,13 +317,54 @@ class MICEResults(Estimates, mice.MICEResults):
         self,
         at: str = "overall",
         method: str = "dydx",
-        atexog: Any = None,
+        atexog: Mapping[Any, Any] | None = None,
         dummy: bool = False,
         count: bool = False,
+        *,
+        variables: Sequence[Hashable] | None = None,
     ) -> margins.Margins:
-        """Pool each set's marginal effects. The arguments are those of statsmodels."""
-        options = {"at": at, "method": method, "atexog": atexog, "dummy": dummy, "count": count}
-        return margins.pool_margins(self.results_list, options, self.dfcom, self.notes)
+        """Pool each variable's marginal effect, through all the terms that hold it.
+
+        A number gets a derivative, and each level of a category its change from the reference.
+        Effects are averaged with the model's weights, at each row's own offset and exposure.
+
+        Parameters
+        ----------
+        at : {"overall", "mean", "median", "zero"}
+            The average of the rows' effects, or the effect at one value of each variable. For a
+            category that is its levels' shares, its commonest level, or its reference.
+        method : {"dydx", "eyex", "dyex", "eydx"}
+            The derivative, the elasticity or a semi-elasticity, as in statsmodels.
+        atexog : mapping, optional
+            Values at which to hold some variables, as in ``{"age": 40}``.
+        dummy : bool
+            Whether a number that is 0 or 1 gets that change, and not a derivative.
+        count : bool
+            Whether a count gets half the change from one less to one more.
+        variables : list, optional
+            By default, all.
+
+        Returns
+        -------
+        Estimates
+            By variable, or by (level, variable) for a multinomial or ordinal model. It also has
+            ``margeff`` and ``margeff_se``.
+
+        Examples
+        --------
+        >>> import pandas as pd
+        >>> from statsmodels.api import OLS
+        >>> from supermice import MICE
+        >>> frame = pd.DataFrame({"x": [0, 1, 2, 3, 4], "y": [0.1, 0.8, 4, 9.2, 15.9]})
+        >>> results = MICE("y ~ x + I(x ** 2)", OLS, [frame, frame]).fit()
+        >>> results.get_margeff().params.round(1).to_dict()
+        {'x': 4.0}
+        """
+        wanted = [variables] if isinstance(variables, str) else variables
+        held = {} if atexog is None else atexog
+        options = margins.MarginOptions(at, method, held, dummy, count, wanted)
+        fits = self.results_list
+        return margins.pool_margins(fits, self._summaries, self._stack, options, self.notes)
 
     def listwise(self) -> Any:
         """Fit the same model to the rows that are complete in the columns that it uses."""
@@ -363,19 +381,29 @@ def pool(fits: Iterable[Any], dfcom: float | None = None) -> MICEResults:
     Parameters
     ----------
     fits : iterable
-        One for each set: results of statsmodels or linearmodels, or pairs of estimates and their
-        covariance matrix. Terms are matched by name.
+        One for each set: results of statsmodels, its treatment effects among them, or of
+        linearmodels; or pairs of estimates and their covariance matrix. Terms are matched by name.
     dfcom : float, optional
         The degrees of freedom that complete data would have. By default they come from the fit.
+
+    Returns
+    -------
+    MICEResults
+
+    Examples
+    --------
+    >>> from supermice import pool
+    >>> pool([({"gap": 1.0}, [0.04]), ({"gap": 1.2}, [0.04])]).bse.round(3).to_dict()
+    {'gap': 0.265}
     """
     kept: Sequence[Any]
     if isinstance(fits, Analysis):
-        kept, pieces = fits, fits.pieces()
+        kept, summaries = fits, fits.summaries()
     else:
         # Each is read as it comes, so that a wrong iterable fails at its first item.
-        pairs = [(fit, read(fit)) for fit in fits]
-        kept, pieces = [fit for fit, _ in pairs], [piece for _, piece in pairs]
-    check_poolable(len(pieces))
-    results = MICEResults(None, None, None, pieces=pieces, dfcom=dfcom, fits=kept)
+        pairs = [(fit, summarize(fit)) for fit in fits]
+        kept, summaries = [fit for fit, _ in pairs], [summary for _, summary in pairs]
+    check_poolable(len(summaries))
+    results = MICEResults(None, None, None, summaries=summaries, dfcom=dfcom, fits=kept)
     results.model = SimpleNamespace(endog_names=results.endog_names, exog_names=results.exog_names)
     return results

@@ -5,26 +5,28 @@ This gives the same figures from a single copy, which bounds the memory of a lar
 """
 
 import numpy as np
-import patsy
 from scipy.linalg import lapack
 from statsmodels.regression.linear_model import OLS
 
-from supermice.pooling.adapters import Piece, describe_design
-from supermice.pooling.design import Design
+from supermice.analysis.design import SharedDesign
+from supermice.models import FitSummary
+from supermice.models.summaries import describe_design
 
 
-def least_squares(design: Design, i: int) -> Piece | None:
-    """Fit set `i`; or give None where statsmodels' own conventions matter.
+def least_squares(
+    outcome: SharedDesign, predictors: SharedDesign, i: int, n: int
+) -> FitSummary | None:
+    """Fit set `i`, of `n` rows; or give None where statsmodels' own conventions matter.
 
     That is without an intercept, with collinear columns, or with an exact fit.
     """
-    outcome, predictors = design.infos
-    if predictors.terms[0] != patsy.INTERCEPT:
+    names, outcomes = predictors.design.column_names, outcome.design.column_names
+    k = len(names)
+    if names[:1] != ["Intercept"] or len(outcomes) > 1 or n <= k:
         return None
-    matrix = design.matrix(i)
-    n, k = len(matrix), len(predictors.column_names)
-    if n <= k:
-        return None
+    matrix = np.empty((n, k + 1), order="F")
+    predictors.matrix(i, matrix[:, :k])
+    outcome.matrix(i, matrix[:, k:])
     triangle = np.triu(lapack.dgeqrf(matrix, overwrite_a=True)[0][: k + 1])
     inverse, singular = lapack.dtrtri(triangle[:k, :k])
     condition = np.abs(triangle[:k, :k]).sum(axis=0).max() * np.abs(inverse).sum(axis=0).max()
@@ -32,15 +34,15 @@ def least_squares(design: Design, i: int) -> Piece | None:
     if singular or not condition * max(n, 1e5) < 1e15 or not residual > 1e-20 * total:
         return None
     scale = residual / (n - k)
-    return Piece(
-        predictors.column_names,
+    return FitSummary(
+        [*names],
         inverse @ triangle[:k, k],
         scale * (inverse @ inverse.T),
         dfcom=float(n - k),
         dfcom_rule="residual",
-        **describe_design(predictors),
+        **describe_design(predictors.design),
         model_class=OLS,
-        outcome=outcome.column_names[0],
+        outcome=outcomes[0],
         cov_type="nonrobust",
         nobs=float(n),
         df_model=k - 1.0,

@@ -1,0 +1,1 @@
+"""Fit the analysis to each completed set, and derive comparisons, predictions and effects."""

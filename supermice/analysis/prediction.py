@@ -1,0 +1,208 @@
+"""Pooled predictions: each set predicts, and the predictions are pooled."""
+
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from dataclasses import dataclass, replace
+from functools import partial
+from typing import Any
+
+import numpy as np
+import pandas as pd
+from statsmodels.genmod.families import links
+
+from supermice.analysis.fits import Analysis
+from supermice.analysis.regressors import DesignedFit, designed
+from supermice.arrays import Floats
+from supermice.exceptions import PoolingError, SettingError
+from supermice.formula import Expression, get_column, variables
+from supermice.pooling.estimates import jacobian
+from supermice.pooling.rules import Repeats, Rubin
+
+
+@dataclass(frozen=True)
+class Predictor:
+    """One fit's prediction as a function of its parameters."""
+
+    function: Callable[[Floats], Floats]
+    params: Floats
+    cov: Floats
+    index: pd.Index
+    levels: Sequence[Any] | None
+    link: links.Link
+    normal: bool
+
+
+def predictors(
+    fits: Sequence[Any], exog: Any, transform: bool, average: bool, options: Mapping[str, Any]
+) -> Iterator[Predictor]:
+    """Yield each fit's predictor, one at a time."""
+    if isinstance(exog, Mapping):
+        exog = pd.DataFrame(exog, index=None if any(map(np.ndim, exog.values())) else [0])
+    elif isinstance(exog, pd.Series):
+        exog = (
+            exog.to_frame().T.infer_objects() if exog.index.dtype.kind == "O" else exog.to_frame()
+        )
+    options = {**_named_options(fits, exog, options), **options}
+    for i, fitted in enumerate(designed(fits)):
+        fit, adapter = fitted.fit, fitted.adapter
+        own = adapter.regressors(fit.model)
+        matrix = None if exog is None else _coded(fitted, exog, transform)
+        index = own.index if matrix is None else matrix.index
+        if (
+            matrix is None
+            and isinstance(fits, Analysis)
+            and fits.spec.formula
+            and index.nlevels == 1
+        ):
+            index = fits.sets.index(i)
+        function = partial(adapter.predict, fit, matrix=matrix, options=options)
+        if average:
+            weights = adapter.weights(fit.model) if exog is None else _named_weights(fits, exog)
+            function = partial(_average, function, np.broadcast_to(weights, len(index)))
+            index = pd.Index(["average"])
+        mean = adapter.mean_model(fit, list(own.columns))
+        link = adapter.interval_link(fit.model, options.get("which", "mean"))
+        normal = adapter.has_normal_errors(fit.model) and not average
+        levels = mean.levels if mean else None
+        yield Predictor(function, *adapter.estimates(fit), index, levels, link, normal)
+
+
+def _average(function: Callable[[Floats], Floats], weights: Floats, params: Floats) -> Floats:
+    return np.average(function(params), axis=0, weights=weights, keepdims=True)
+
+
+def _coded(fitted: DesignedFit, exog: Any, transform: bool) -> pd.DataFrame:
+    if transform and fitted.design is not None:
+        if not isinstance(exog, pd.DataFrame):
+            raise SettingError("Give the rows as a DataFrame, or a matrix with transform=False.")
+        exog = fitted.code(exog)
+    matrix = exog if isinstance(exog, pd.DataFrame) else pd.DataFrame(np.array(exog, ndmin=2))
+    if not np.isfinite(matrix.select_dtypes("number")).all(axis=None):
+        raise SettingError(
+            "The rows to predict have missing or infinite predictors. Complete them, or give "
+            "no rows, to predict the imputed data."
+        )
+    return matrix
+
+
+def _in_rows(expression: Expression, rows: Any) -> Floats | None:
+    """Evaluate a role in new rows, if it names columns and they have them."""
+    known = variables(rows) if isinstance(rows, pd.DataFrame) else []
+    if not expression.columns or not set(expression.columns) <= set(known):
+        return None
+    return expression(partial(get_column, rows)).to_numpy(dtype=float)
+
+
+def _named_weights(fits: Sequence[Any], rows: Any) -> Floats | float:
+    """Read from the new rows the weights that the model was given as columns."""
+    roles = [*fits.spec.weights.values(), fits.spec.trials] if isinstance(fits, Analysis) else []
+    found = [_in_rows(role, rows) for role in roles if role]
+    return np.prod([each for each in found if each is not None], axis=0)
+
+
+def _named_options(fits: Sequence[Any], exog: Any, given: Mapping[str, Any]) -> dict[str, Any]:
+    """Read from the new rows the offsets and the like that the model was given as columns."""
+    if not isinstance(fits, Analysis) or exog is None:
+        return {}
+    found = {}
+    for key in sorted({"offset", "exposure", "exog_infl"} & fits.spec.arguments.keys() - {*given}):
+        parts = fits.spec.arguments[key]
+        columns = [each for part in parts if (each := _in_rows(part, exog)) is not None]
+        if len(columns) == len(parts):
+            found[key] = np.column_stack(columns) if key == "exog_infl" else columns[0]
+        elif isinstance(names := fits.spec.init_kwds[key], str | list) and parts[0].columns:
+            raise SettingError(f"Give {key}=, or the column {names!r} in the new rows.")
+    return found
+
+
+def _same_rows(predictors: Iterable[Predictor]) -> Iterator[Predictor]:
+    index = None
+    for predictor in predictors:
+        if index is not None and not predictor.index.equals(index):
+            raise PoolingError("The sets' rows differ. Give the rows to predict.")
+        index = predictor.index
+        yield predictor
+
+
+def mean_prediction(predictors: Iterable[Predictor]) -> pd.Series | pd.DataFrame:
+    """Average the sets' predictions."""
+    total: Any = 0.0
+    count = 0
+    for last in _same_rows(predictors):
+        total, count = total + last.function(last.params), count + 1
+    return _labelled(total / count, last)
+
+
+def _labelled(values: Floats, like: Predictor) -> pd.Series | pd.DataFrame:
+    if values.ndim == 1:
+        return pd.Series(values, like.index)
+    levels = like.levels if like.levels and len(like.levels) == values.shape[1] else None
+    return pd.DataFrame(values, like.index, levels)
+
+
+@dataclass(frozen=True, eq=False, repr=False)
+class Prediction:
+    """Pooled predictions, by row, or by (row, level) where the model predicts several."""
+
+    _index: pd.Index
+    _response: Rubin
+    _linked: Rubin
+    _link: links.Link
+    _noise: float | None
+
+    @property
+    def predicted_mean(self) -> Floats:
+        """The mean of the sets' predictions."""
+        return self._response.estimate
+
+    @property
+    def se_mean(self) -> Floats:
+        """The standard errors of `predicted_mean`."""
+        return self._response.std_error
+
+    # statsmodels' discrete models use these names.
+    predicted, se = predicted_mean, se_mean
+
+    def conf_int(self, obs: bool = False, alpha: float = 0.05) -> Floats:
+        """Give intervals for the mean, pooled on the link's scale; with `obs`, for a new value."""
+        rubin = self._linked
+        if obs:
+            if self._noise is None:
+                raise PoolingError("Only OLS has an interval for a new observation.")
+            rubin = replace(rubin, variances=rubin.variances + self._noise)
+        return np.sort(self._link.inverse(np.column_stack(rubin.interval(alpha))), axis=1)
+
+    def summary_frame(self, alpha: float = 0.05) -> pd.DataFrame:
+        """Give the predictions under statsmodels' column names, with their df and fmi."""
+        table = {"mean": self.predicted_mean, "mean_se": self.se_mean}
+        table["mean_ci_lower"], table["mean_ci_upper"] = self.conf_int(False, alpha).T
+        if self._noise is not None:
+            table["obs_ci_lower"], table["obs_ci_upper"] = self.conf_int(True, alpha).T
+        return pd.DataFrame({**table, "df": self._linked.df, "fmi": self._linked.fmi}, self._index)
+
+    def __repr__(self) -> str:
+        return repr(self.summary_frame())
+
+
+def pool_predictions(predictors: Iterable[Predictor], stack: Repeats, scale: float) -> Prediction:
+    """Pool the sets' predictions, each with its delta-method variance."""
+    predicted, variances, dfcom = [], [], stack.dfcom
+    for last in _same_rows(predictors):
+        values = last.function(last.params)
+        slopes = jacobian(last.function, last.params, last.cov)
+        used = slopes.any(axis=0)
+        slopes, cov = slopes[:, used], last.cov[np.ix_(used, used)]
+        predicted.append(values.ravel())
+        variances.append(np.maximum(((slopes @ cov) * slopes).sum(axis=1), 0))
+    # As in a constraint, the df are the fewest among the terms that enter.
+    dfcom = np.where(slopes != 0, dfcom[used], dfcom.max()).min(axis=1, initial=dfcom.max())
+    response, link = (
+        Rubin(np.array(predicted), np.array(variances), dfcom, stack.least_df),
+        last.link,
+    )
+    slopes = link.deriv(response.estimates)
+    linked = replace(
+        response, estimates=link(response.estimates), variances=response.variances * slopes**2
+    )
+    labelled = _labelled(values, last)
+    index = last.index if values.ndim == 1 else labelled.stack(future_stack=True).index
+    return Prediction(index, response, linked, link, scale if last.normal else None)

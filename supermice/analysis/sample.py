@@ -1,0 +1,68 @@
+"""One completed set, in the form from which an adapter builds a model."""
+
+from collections.abc import Callable, Hashable, Sequence
+from dataclasses import dataclass
+from typing import Any
+
+import pandas as pd
+
+from supermice.analysis.design import SharedDesign
+from supermice.analysis.sets import Sets
+from supermice.exceptions import PoolingError, SettingError
+from supermice.formula import Design, Expression, Formula
+from supermice.models import ModelSpec
+from supermice.models.options import OURS
+
+
+@dataclass(frozen=True)
+class CompletedSet:
+    """Set `i` of `sets`. Its methods are those of `models.Sample`."""
+
+    spec: ModelSpec
+    sets: Sets
+    i: int
+    shared: Callable[[Formula], SharedDesign]
+
+    @property
+    def index(self) -> pd.Index:
+        return self.sets.index(self.i)
+
+    def frame(self, columns: Sequence[Hashable]) -> pd.DataFrame:
+        return self.sets.frame(columns, self.i)
+
+    def design(self, formula: Formula) -> Design:
+        return self.shared(formula).design
+
+    def matrix(self, formula: Formula) -> pd.DataFrame:
+        matrix = self.shared(formula).matrix(self.i)
+        return pd.DataFrame(matrix, self.index, self.design(formula).column_names, copy=False)
+
+    def check(self, formula: Formula, *, own_basis: bool) -> None:
+        for factor in self.shared(formula).values(self.i):
+            if own_basis and factor.basis and self.sets.vary(factor.columns):
+                raise SettingError(
+                    f"{self.spec.model_class.__name__} would learn {factor.label} anew in each "
+                    "set, so its coefficients would differ in meaning. Use fixed numbers, as in "
+                    "I(x - 10)."
+                )
+
+    def arguments(self) -> tuple[dict[str, Any], dict[str, Any]]:
+        init = {key: value for key, value in self.spec.init_kwds.items() if key not in OURS}
+        fit = dict(self.spec.fit_kwds)
+        places = {"": init, "fit": fit}
+        if fit.get("cov_kwds"):
+            places["cov_kwds"] = fit["cov_kwds"] = dict(fit["cov_kwds"])
+        for key, parts in self.spec.arguments.items():
+            place, _, name = key.rpartition(".")
+            columns = [self._values(name, part) for part in parts]
+            places[place][name] = columns[0] if len(columns) == 1 else pd.concat(columns, axis=1)
+        return init, fit
+
+    def _values(self, argument: str, expression: Expression) -> pd.Series:
+        values = self.sets.evaluate(expression, self.i)
+        if values.isna().any() or self.frame(expression.columns).isna().any(axis=None):
+            raise PoolingError(
+                f"{argument} has missing values, and rows are never dropped. Give the name of a "
+                "column that is complete or imputed."
+            )
+        return values
