@@ -108,5 +108,5 @@ def drop_terms(design: Design, names: Collection[str]) -> Design:
     kept = {ours: theirs for ours, theirs in pairs if ours.name not in names}
     if len(kept) == len(known):
         return design
-    options = {} if isinstance(design.info, patsy.DesignInfo) else {"_ordering": "none"}
+    options = {} if isinstance(design.info, patsy.DesignInfo) else {"ordering": "none"}
     return Design(tuple(kept), design.info.subset(list(kept.values()), **options))

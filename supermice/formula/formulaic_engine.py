@@ -11,10 +11,10 @@ from typing import Any
 import formulaic
 import numpy as np
 import pandas as pd
+import statsmodels.formula
 from formulaic.transforms import TRANSFORMS
 from formulaic.utils.layered_mapping import LayeredMapping
 from formulaic.utils.stateful_transforms import stateful_eval
-from statsmodels.formula._manager import FormulaManager
 
 from supermice.exceptions import SettingError
 from supermice.formula.design import CodedTerm, Coding, Design, Product
@@ -115,14 +115,31 @@ def compile_design(
     try:
         with np.errstate(all="ignore"):
             if statsmodels_order:
-                matrix = FormulaManager("formulaic").get_matrices(text, frame, dict(names))
-            else:
-                matrix = parsed.get_model_matrix(frame, context=names)
+                parsed = _in_statsmodels_order(text, frame, names)
+            matrix = parsed.get_model_matrix(frame, context=names)
     except (formulaic.errors.FormulaicError, ValueError, TypeError) as error:
         raise SettingError(f"Cannot code the formula {text!r}: {error}") from error
     design = read_design(matrix.model_spec.update(transform_state=state), variables, names)
     design.evaluate(data)  # This refuses dates, and finds the booleans.
     return design
+
+
+def _in_statsmodels_order(text: str, frame: pd.DataFrame, names: Namespace) -> Any:
+    """Order the terms as statsmodels does: by default, grouped by their numeric factors.
+
+    statsmodels' own routine writes the formula out and reads it again, which loses its quoting.
+    """
+    ordering = statsmodels.formula.options.ordering
+    parsed = formulaic.Formula(text, _ordering="none" if ordering == "legacy" else ordering)
+    if ordering != "legacy":
+        return parsed
+    categorical = parsed.get_model_matrix(frame, context=names).model_spec.factor_contrasts
+    groups: dict[frozenset[Any], list[Any]] = {frozenset(): []}
+    for term in parsed:
+        numeric = frozenset(factor for factor in _factors(term) if factor not in categorical)
+        groups.setdefault(numeric, []).append(term)
+    terms = [t for group in groups.values() for t in sorted(group, key=lambda term: term.degree)]
+    return formulaic.Formula(terms, _ordering="none")
 
 
 def read_design(info: Any, variables: Sequence[Hashable], names: Namespace | None = None) -> Design:

@@ -11,7 +11,7 @@ from statsmodels.base.model import Results
 from statsmodels.genmod.families import links
 
 from supermice.arrays import Floats
-from supermice.exceptions import PoolingError, SettingError
+from supermice.exceptions import PoolingError, SettingError, unknown
 from supermice.formula import Design, Engine, FixedFormula, Formula, read_design, variables
 from supermice.models import options
 from supermice.models.arguments import ArgumentReader
@@ -66,6 +66,8 @@ class Adapter:
     ignored: ClassVar[frozenset[str]] = frozenset()
     #: What its fit uses of ``**kwargs``.
     fit_options: ClassVar[frozenset[str]] = options.OPTIMIZER | options.COVARIANCE
+    #: The values that cov_type may have, if they are not the usual ones.
+    cov_types: ClassVar[tuple[str, ...]] = ()
     #: What to do instead of giving an argument that is refused.
     advice: ClassVar[Mapping[str, str]] = {}
     #: The arguments that are formulas.
@@ -114,6 +116,8 @@ class Adapter:
 
     def check(self, init_kwds: Mapping[str, Any], fit_kwds: Mapping[str, Any]) -> None:
         """Refuse the arguments that would be passed over."""
+        if self.cov_types and fit_kwds.get("cov_type", self.cov_types[0]) not in self.cov_types:
+            raise unknown(f"cov_type of {self.name}", fit_kwds["cov_type"], self.cov_types)
         options.check_covariance(fit_kwds)
         if type(self) is Adapter and not self.model_class.__module__.startswith("statsmodels."):
             return  # A user's own model may read anything from **kwargs.

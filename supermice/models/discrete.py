@@ -9,7 +9,7 @@ from statsmodels.genmod import families
 from statsmodels.genmod.families import links
 
 from supermice.models import options
-from supermice.models.adapter import Adapter
+from supermice.models.adapter import Adapter, Sample
 from supermice.models.glm import binary_event
 from supermice.models.likelihoods import Generalized, Likelihood
 from supermice.models.means import MeanModel, single_index
@@ -58,7 +58,7 @@ class Probit(Logistic):
 
 
 class Count(Newton):
-    """Any model of counts, such as a zero-inflated or truncated one."""
+    """Any model of counts, such as a zero-inflated one."""
 
     def interval_link(self, model: Any, which: str) -> links.Link:
         return links.Log() if which == "mean" else super().interval_link(model, which)
@@ -78,9 +78,23 @@ class PoissonMixture(LogLinear):
         return Generalized(families.Poisson())
 
 
+class Truncated(Count):
+    """The zero-truncated models of counts."""
+
+    def constructor_arguments(
+        self, spec: ModelSpec, sample: Sample, init: dict[str, Any]
+    ) -> dict[str, Any]:
+        # statsmodels 0.15 takes the logarithm of their exposure twice.
+        exposure, offset = init.pop("exposure", None), init.get("offset")
+        if exposure is not None:
+            init["offset"] = np.log(exposure) + (0 if offset is None else offset)
+        return init
+
+
 class Hurdle(Count):
     """HurdleCountModel. Each term is in the model of zeros and in that of the counts."""
 
+    cov_types = ("nonrobust",)
     ignored = frozenset({"offset", "exposure"})
     advice: ClassVar[Mapping[str, str]] = dict.fromkeys(ignored, "Make it a term of the formula.")
 

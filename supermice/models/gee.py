@@ -24,6 +24,7 @@ from supermice.models.summaries import FitSummary
 class Marginal(WithoutLikelihood, GeneralizedLinear):
     """GEE."""
 
+    cov_types = ("robust", "naive", "bias_reduced")
     formula_arguments = ("dep_data",)
 
     def weight_kind(self, spec: ModelSpec) -> WeightKind:

@@ -31,6 +31,7 @@ ADAPTERS: dict[str, dict[str, type[Adapter]]] = {
         "NegativeBinomial": discrete.PoissonMixture,
         "NegativeBinomialP": discrete.PoissonMixture,
         "GeneralizedPoisson": discrete.LogLinear,
+        "TruncatedLFGeneric": discrete.Truncated,
         "HurdleCountModel": discrete.Hurdle,
         "_ConditionalModel": discrete.Conditional,
         "ConditionalMNLogit": discrete.ConditionalMultinomial,

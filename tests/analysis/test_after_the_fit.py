@@ -115,6 +115,31 @@ class TestCompare:
         assert test.statistic * test.df_num == pytest.approx(ratio)
         assert test.pvalue == pytest.approx(stats.chi2.sf(ratio, test.df_num))
 
+    @pytest.mark.parametrize(
+        ("outcome", "family", "fit_kwds"),
+        [
+            ("time", sm.families.Gamma(sm.families.links.Log()), {}),
+            ("w", sm.families.InverseGaussian(sm.families.links.Log()), {}),
+            ("zeros", sm.families.Tweedie(var_power=1.5), {}),
+            ("count", sm.families.Poisson(), {"scale": "X2"}),
+        ],
+    )
+    def test_a_dispersion_scales_the_difference_of_deviances(self, outcome, family, fit_kwds):
+        formulas = [f"{outcome} ~ x + z", f"{outcome} ~ x"]
+        larger, smaller = (smf.glm(f, FRAME, family=family).fit(**fit_kwds) for f in formulas)
+        results = MICE(formulas[0], sm.GLM, [FRAME] * 2, 3, {"family": family}, fit_kwds).fit()
+        expected = (smaller.deviance - larger.deviance) / larger.scale
+        for method in "D2", "D3":
+            test = results.compare(formulas[1], method, use="likelihood")
+            assert test.statistic == pytest.approx(expected)
+
+    def test_d3_of_a_gamma_model_is_near_d1_in_any_units(self):
+        sets = [d.assign(cost=1e6 * d.time**0.3) for d in make_sets(n=2400, m=5)]
+        family = sm.families.Gamma(sm.families.links.Log())
+        results = MICE("cost ~ x + z", sm.GLM, sets, init_kwds={"family": family}).fit()
+        wald, ratio = (results.compare("cost ~ z", method) for method in ("D1", "D3"))
+        assert ratio.statistic == pytest.approx(wald.statistic, rel=0.1)
+
     def test_fits_made_elsewhere_must_share_their_sets(self, ols, fits):
         smaller = [smf.ols("y ~ x", frame).fit() for frame in SETS]
         assert_allclose(pool(fits).compare(pool(smaller), "D3"), ols.compare("y ~ x", "D3"))
@@ -179,6 +204,18 @@ class TestPrediction:
         assert_allclose(prediction.predicted, np.mean(each, axis=0))
         limits = results.t_test([[1, -1], [1, 2.5]]).conf_int()
         assert_allclose(prediction.conf_int(), special.expit(limits), rtol=1e-6)
+
+    def test_a_prediction_has_the_floor_of_the_df(self):
+        y = FRAME.y.where(FRAME.index > 0, 60)
+        frame = pd.DataFrame({"y": y, "x": FRAME.x.where(FRAME.index > 0)})
+        copies = [frame.fillna(value) for value in (-60, 30, 100)]
+        long = pd.concat(
+            [d.assign(**{".imp": i, ".id": d.index}) for i, d in enumerate([frame, *copies])]
+        )
+        results = MICE("y ~ x", sm.OLS, long).fit()
+        assert results.lambda_["x"] > 0.95
+        expected = results.t_test([1, 50]).conf_int()
+        assert_allclose(results.get_prediction({"x": 50}).conf_int(), expected, rtol=1e-6)
 
     def test_an_average_prediction(self):
         each = [smf.logit("b ~ x", d).fit(disp=0).get_prediction(average=True) for d in SETS]

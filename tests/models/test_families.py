@@ -8,12 +8,15 @@ import pytest
 import statsmodels.api as sm
 import statsmodels.formula.api as smf
 from numpy.testing import assert_allclose
+from statsmodels.discrete.truncated_model import HurdleCountModel
+from statsmodels.gam.api import BSplines, GLMGam
 from statsmodels.miscmodels.ordinal_model import OrderedModel
 from statsmodels.tools.numdiff import approx_hess
+from statsmodels.treatment.treatment_effects import TreatmentEffect
 
 from supermice import MICE, pool
-from supermice.exceptions import PoolingError, SettingError
-from tests.pooling.helpers import assert_pooled, assert_pools_fits, make_sets
+from supermice.exceptions import PoolingError, SettingError, SupermiceWarning
+from tests.pooling.helpers import assert_pooled, assert_pools_fits, by_hand, make_sets
 
 SETS = make_sets()
 N = len(SETS[0])
@@ -142,6 +145,40 @@ def test_the_users_dfcom_wins():
     assert "cluster" in str(results.summary())
 
 
+def test_an_additive_model():
+    init_kwds = {"smoother": BSplines(SETS[0][["z"]], df=[6], degree=[3]), "alpha": 1.0}
+    fits = [GLMGam.from_formula("y ~ x", frame, **init_kwds).fit() for frame in SETS]
+    results = MICE("y ~ x", GLMGam, SETS, init_kwds=init_kwds).fit()
+    assert_pools_fits(results, fits, fits[0].df_resid)
+    assert_allclose(results.predict(), np.mean([fit.fittedvalues for fit in fits], axis=0))
+
+
+@pytest.mark.filterwarnings("ignore::statsmodels.tools.sm_exceptions.ConvergenceWarning")
+@pytest.mark.parametrize("init_kwds", [{}, {"dist": "negbin"}])
+def test_a_hurdle_model_has_each_term_twice(init_kwds):
+    results = MICE("count ~ x + z", HurdleCountModel, SETS, init_kwds=init_kwds).fit()
+    assert list(results.params.index[:4]) == ["zm_Intercept", "zm_x", "zm_z", "Intercept"]
+    expected = results.wald_test("zm_x = 0, x = 0").statistic
+    assert results.wald_test_terms().table.statistic["x"] == pytest.approx(expected)
+    with pytest.warns(SupermiceWarning, match="did not converge"):
+        MICE("count ~ x", HurdleCountModel, SETS, 3, init_kwds, {"maxiter": 1}).fit()
+
+
+@pytest.mark.parametrize("method", ["ipw", "ra", "aipw", "ipw_ra"])
+def test_treatment_effects(method):
+    def effect(frame):
+        selection = smf.probit("b ~ x + z + w + g", frame).fit(disp=0)
+        model = TreatmentEffect(smf.ols("y ~ x + z + w", frame), frame.b.to_numpy(), selection)
+        return getattr(model, method)()
+
+    fits = [effect(frame) for frame in SETS[:2]]
+    results = pool(fits)
+    assert list(results.params.index) == ["ATE", "POM0", "POM1"]
+    expected = by_hand([f.effect for f in fits], [np.diag(f.sd**2) for f in fits], np.inf)
+    assert_allclose([results.params, results.bse], [expected["estimate"], expected["std_error"]])
+    assert results.nobs == N
+
+
 class TestMixed:
     formula = "y ~ x + treated"
 
@@ -181,6 +218,24 @@ class TestMixed:
         assert results.df["z"] < 11
         assert len(results.params) == 6
         assert np.isfinite(results.wald_test("x = 0, z = 0").pvalue)
+
+    @pytest.mark.filterwarnings("ignore")
+    @pytest.mark.parametrize(
+        "random",
+        [
+            {"re_formula": "~ center(z)"},
+            {"re_formula": "1", "vc_formula": {"slope": "0 + z"}},
+            {"vc_formula": {"slope": "0 + z", "cell": "0 + C(grade)"}},
+        ],
+    )
+    def test_random_parts_are_statsmodels(self, random):
+        frames = [SETS[0].assign(y=SETS[0].y + SETS[0].z * (SETS[0].school % 3))] * 2
+        init_kwds = {"groups": "school", **random}
+        results = MICE("y ~ x + z", sm.MixedLM, frames, init_kwds=init_kwds).fit()
+        fit = smf.mixedlm("y ~ x + z", frames[0], **init_kwds).fit()
+        pd.testing.assert_series_equal(results.results_list[0].params, fit.params, rtol=1e-5)
+        assert list(results.params.index) == list(fit.params.index)
+        assert results.df["z"] < 11 < results.df["x"]
 
 
 class TestLinearmodels:

@@ -1,0 +1,217 @@
+"""Marginal effects, against closed forms, statsmodels and differences of plain predictions."""
+
+import numpy as np
+import pandas as pd
+import pytest
+import statsmodels.api as sm
+import statsmodels.formula.api as smf
+from hypothesis import given, settings
+from hypothesis import strategies as st
+from numpy.testing import assert_allclose
+from scipy import special
+from statsmodels.miscmodels.ordinal_model import OrderedModel
+from statsmodels.othermod.betareg import BetaModel
+
+from supermice import MICE, pool
+from supermice.exceptions import PoolingError, SettingError
+from tests.pooling.helpers import assert_pooled, make_sets
+
+SETS = [
+    frame.assign(rank=frame.grade.cat.codes, share=special.expit(frame.y), flag=frame.z > 0)
+    for frame in make_sets()
+]
+FRAME, N = SETS[0], len(SETS[0])
+BINOMIAL, POISSON = sm.families.Binomial(), sm.families.Poisson()
+
+
+def fit(formula, model_class, init_kwds=None, fit_kwds=None, frames=(FRAME, FRAME)):
+    return MICE(formula, model_class, frames, 3, init_kwds, fit_kwds, dfcom=np.inf).fit()
+
+
+def test_an_interaction_and_a_square_in_closed_form():
+    results = fit("b ~ x * z + I(x ** 2)", sm.Logit, frames=SETS)
+    estimates, covariances = [], []
+    for frame, each in zip(SETS, results.results_list, strict=True):
+        X, p, beta = each.model.exog, each.predict(), each.params.to_numpy()
+        zero, one = np.zeros(N), np.ones(N)
+        slopes = np.c_[zero, one, zero, frame.z, 2 * frame.x], np.c_[zero, zero, one, frame.x, zero]
+        density = p * (1 - p)
+        estimates.append([np.mean(density * (D @ beta)) for D in slopes])
+        J = np.array([density @ D + (density * (1 - 2 * p) * (D @ beta)) @ X for D in slopes]) / N
+        covariances.append(J @ each.cov_params().to_numpy() @ J.T)
+    for pooled in results, pool(list(results.results_list), np.inf):
+        effects = pooled.get_margeff()
+        assert list(effects.params.index) == ["x", "z"]
+        assert_pooled(effects, estimates, covariances, np.inf, rtol=1e-5)
+
+
+@pytest.mark.parametrize(
+    ("model_class", "outcome", "at", "options"),
+    [
+        *[(sm.Probit, "b", at, {}) for at in ("overall", "mean", "median", "zero")],
+        *[(sm.MNLogit, "rank", at, {}) for at in ("overall", "mean")],
+        *[(sm.Logit, "b", at, {"dummy": True, "count": True}) for at in ("overall", "mean")],
+        (sm.Logit, "b", "overall", {"method": "eydx"}),
+        (sm.Logit, "b", "mean", {"method": "eyex"}),
+        (sm.Poisson, "count", "overall", {"method": "dyex", "atexog": {1: 0.5}}),
+    ],
+)
+def test_plain_terms_give_statsmodels_effects(model_class, outcome, options, at):
+    formula = f"{outcome} ~ x + treated + year"
+    plain = model_class.from_formula(formula, FRAME).fit(disp=0)
+    expected = plain.get_margeff(at, **options)
+    arrays = model_class(plain.model.data.orig_endog, plain.model.exog).fit(disp=0)
+    for results in fit(formula, model_class), pool([arrays] * 2, np.inf):
+        found = results.get_margeff(at, **options)
+        assert_allclose(found.margeff, expected.margeff, rtol=1e-5, atol=1e-10)
+        assert_allclose(found.margeff_se, expected.margeff_se, rtol=1e-4, atol=1e-10)
+
+
+FAMILIES = {
+    "wls": ("y", sm.WLS, {"weights": "w"}, {}),
+    "quantile": ("y", sm.QuantReg, {}, {}),
+    "mixed": ("y", sm.MixedLM, {"groups": "school"}, {}),
+    "weighted logit": ("b", sm.GLM, {"family": BINOMIAL, "var_weights": "w"}, {}),
+    "gamma": ("time", sm.GLM, {"family": sm.families.Gamma(sm.families.links.Log())}, {}),
+    "rate": ("count", sm.GLM, {"family": POISSON, "exposure": "w"}, {}),
+    "offset": ("count", sm.NegativeBinomial, {"offset": "treated"}, {}),
+    "gee": ("count", sm.GEE, {"family": POISSON, "groups": "school", "exposure": "w"}, {}),
+    "beta": ("share", BetaModel, {"exog_precision_formula": "~ z"}, {}),
+    "multinomial": ("grade", sm.MNLogit, {}, {}),
+    "ordinal": ("grade", OrderedModel, {"offset": "z"}, {"method": "bfgs"}),
+    "ordinal gee": ("rank", sm.OrdinalGEE, {"groups": "school"}, {}),
+    "nominal gee": ("rank", sm.NominalGEE, {"groups": "school"}, {}),
+}
+
+
+@pytest.mark.parametrize("name", FAMILIES)
+def test_effects_are_differences_of_average_predictions(name):
+    outcome, model_class, init_kwds, fit_kwds = FAMILIES[name]
+    results = fit(f"{outcome} ~ x * g", model_class, init_kwds, fit_kwds)
+    changes = [{"g": "a"}, {"g": "b"}, {"g": "c"}, {"x": FRAME.x - 1e-4}, {"x": FRAME.x + 1e-4}]
+    predicted = results.predict(pd.concat([FRAME.assign(**change) for change in changes]))
+    weights = FRAME.w if {"weights", "var_weights"} & init_kwds.keys() else None
+    a, b, c, low, high = np.average(predicted.to_numpy().reshape(5, N, -1), 1, weights)
+    expected = [b - a, c - a, (high - low) / 2e-4]
+    assert_allclose(results.get_margeff().margeff, np.squeeze(expected), rtol=1e-5, atol=1e-8)
+
+
+@pytest.mark.parametrize("name", ["ordinal gee", "nominal gee"])
+def test_class_probabilities_are_those_that_gee_fitted(name):
+    outcome, model_class, init_kwds, _ = FAMILIES[name]
+    results = fit(f"{outcome} ~ x", model_class, init_kwds)
+    fitted, p = (
+        np.reshape(results.results_list[0].fittedvalues, (N, 2)),
+        results.predict().to_numpy(),
+    )
+    assert_allclose(1 - p.cumsum(axis=1)[:, :2] if "ordinal" in name else p[:, :2], fitted)
+    assert results.nobs == N
+
+
+def test_an_ordinal_effect_has_the_delta_methods_error():
+    results = fit("grade ~ x + z", OrderedModel, {"distr": "logit"}, {"method": "bfgs"})
+
+    def top(params):
+        p = special.expit(
+            FRAME.x * params.x + FRAME.z * params.z - params.iloc[2] - np.exp(params.iloc[3])
+        )
+        return (p * (1 - p)).mean() * params.x
+
+    expected = results.nonlinear(top).summary_frame().iloc[0, :2]
+    assert_allclose(results.get_margeff().summary_frame().loc["high", "x"][:2], expected, rtol=1e-5)
+
+
+def test_weights_count_as_copies_of_rows():
+    frame = FRAME.assign(n=FRAME.year % 3 + 1)
+    copies = frame.loc[frame.index.repeat(frame.n)]
+    weighted = fit(
+        "b ~ x * g", sm.GLM, {"family": BINOMIAL, "freq_weights": "n"}, frames=[frame] * 2
+    )
+    repeated = fit("b ~ x * g", sm.Logit, frames=[copies] * 2)
+    for at in "overall", "mean", "median":
+        ours, theirs = (r.get_margeff(at).summary_frame().iloc[:, :2] for r in (weighted, repeated))
+        assert_allclose(ours, theirs, rtol=1e-4)
+    ours, theirs = (r.get_prediction(average=True).predicted for r in (weighted, repeated))
+    assert_allclose(ours, theirs)
+
+
+@settings(max_examples=10)
+@given(st.integers(-6, 9), st.sampled_from([0, 2000]))
+def test_units_and_origins_change_nothing(power, origin):
+    expected = fit("b ~ x + I(x ** 2) + z", sm.Logit).get_margeff().summary_frame().iloc[:, :2]
+    frame = FRAME.assign(u=(FRAME.x + origin) * 10.0**power)
+    formula = "b ~ standardize(u) + I(((u - u.mean()) / u.std()) ** 2) + z"
+    found = fit(formula, sm.Logit, frames=[frame] * 2).get_margeff().summary_frame().iloc[:, :2]
+    assert_allclose(found.mul([10.0**power, 1], axis=0), expected, rtol=1e-4)
+
+
+def test_a_logarithm_of_a_skewed_column_and_a_spline():
+    frame = FRAME.assign(income=np.exp(4 * FRAME.x))
+    results = fit("y ~ np.log(income)", sm.OLS, frames=[frame] * 2)
+    slope = results.params.iloc[1]
+    assert_allclose(results.get_margeff().params, slope * (1 / frame.income).mean(), rtol=1e-5)
+    assert_allclose(results.get_margeff(method="dyex").params, slope, rtol=1e-5)
+    spline, cubic = (
+        fit(f"b ~ {terms}", sm.Logit).get_margeff().summary_frame()
+        for terms in ["bs(x, df=3)", "x + I(x ** 2) + I(x ** 3)"]
+    )
+    assert_allclose(spline.iloc[:, :2], cubic.iloc[:, :2], rtol=1e-5)
+
+
+def test_categories_cuts_and_references():
+    results = fit("y ~ C(g, Treatment('b')) + flag + x + I(x > 0) + I(1 * (year > 7))", sm.OLS)
+    effects = results.get_margeff()
+    assert_allclose(effects.params, results.params[effects.params.index], rtol=1e-6)
+    assert_allclose(effects.bse, results.bse[effects.params.index], rtol=1e-6)
+    assert len(effects.params) == 6
+    summed = fit("b ~ C(g, Sum) * x", sm.Logit).get_margeff()
+    assert_allclose(summed.params, fit("b ~ g * x", sm.Logit).get_margeff().params, rtol=1e-6)
+
+
+def test_variables_held_at_values():
+    results = fit("y ~ x * g + x:z", sm.OLS)
+    found = results.get_margeff(atexog={"g": "c", "z": 2}, variables=["x"])
+    expected = results.t_test("x + x:g[T.c] + 2 * x:z = 0")
+    assert_allclose([found.params["x"], found.bse["x"]], np.ravel([expected.effect, expected.sd]))
+    assert len(found.params) == 1
+
+
+def test_a_variable_with_no_derivative_is_left_out():
+    effects = fit("b ~ x + np.sqrt(year) + np.floor(z) + w.rank()", sm.Logit).get_margeff()
+    assert list(effects.params.index) == ["x"]
+    assert len(effects.notes) == 3
+
+
+def test_a_between_group_effect_keeps_the_groups_df():
+    results = MICE("y ~ x + treated", sm.MixedLM, SETS, init_kwds={"groups": "school"}).fit()
+    assert_allclose(results.get_margeff().df, results.df[["x", "treated"]], rtol=1e-5)
+
+
+def test_instrumented_and_panel_models():
+    lm = pytest.importorskip("linearmodels")
+    results = fit("y ~ 1 + z + [x + x:z ~ instrument + instrument:z]", lm.IV2SLS, {"weights": "w"})
+    mean = np.average(FRAME.z, weights=FRAME.w)
+    expected = results.params["x"] + mean * results.params["x:z"]
+    assert results.get_margeff().params["x"] == pytest.approx(expected)
+    results = fit("y ~ x * z + EntityEffects", lm.PanelOLS, {"index": ["school", "year"]})
+    expected = results.params["x"] + FRAME.z.mean() * results.params["x:z"]
+    assert results.get_margeff().params["x"] == pytest.approx(expected)
+
+
+def test_fits_made_elsewhere_on_rows_that_patsy_dropped():
+    holed = FRAME.assign(z=FRAME.z.where(FRAME.index % 7 > 0)).set_axis(np.arange(N) % 5)
+    each = smf.logit("b ~ x * z", holed).fit(disp=0)
+    expected = fit("b ~ x * z", sm.Logit, frames=[holed.dropna()] * 2).get_margeff().params
+    pd.testing.assert_series_equal(pool([each] * 2).get_margeff().params, expected)
+    holed["x"] += 1
+    with pytest.raises(PoolingError, match="changed after the fit"):
+        pool([each] * 2).get_margeff()
+
+
+def test_refusals():
+    results = fit("b ~ x + g", sm.Logit)
+    for options in {"at": "means"}, {"method": "dxdy"}, {"atexog": {"X": 1}}, {"variables": ["X"]}:
+        with pytest.raises(SettingError, match="Unknown"):
+            results.get_margeff(**options)
+    with pytest.raises(PoolingError, match="no marginal effects"):
+        fit("time ~ x", sm.PHReg).get_margeff()

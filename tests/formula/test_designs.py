@@ -1,0 +1,96 @@
+"""A compiled design against the engines' own matrices, and analyses under formulaic."""
+
+import pickle
+
+import numpy as np
+import pandas as pd
+import patsy
+import pytest
+import statsmodels.api as sm
+import statsmodels.formula
+from hypothesis import given, settings
+from hypothesis import strategies as st
+from numpy.testing import assert_allclose
+from statsmodels.miscmodels.ordinal_model import OrderedModel
+
+from supermice import MICE, pool
+from supermice.formula import Formula, Namespace
+from tests.pooling.helpers import make_sets
+
+formulaic = pytest.importorskip("formulaic")
+
+SETS = [frame.assign(flag=frame.b == 1) for frame in make_sets(n=96)]
+FRAME = SETS[0]
+FACTORS = ["x", "np.log(w)", "g", "C(grade, Sum)", "I(x > 0)", "bs(z, df=4)", "center(w)"]
+TERMS = st.lists(st.sampled_from(FACTORS), min_size=1, max_size=2, unique=True).map(":".join)
+
+
+@pytest.mark.parametrize(
+    ("engine", "reference"), [("patsy", patsy.dmatrix), ("linearmodels", formulaic.model_matrix)]
+)
+@settings(max_examples=25)
+@given(st.lists(TERMS, min_size=1, max_size=3), st.sampled_from(["", "0 + "]))
+def test_any_rows_get_the_engines_matrix(engine, reference, terms, intercept):
+    text = intercept + " + ".join(terms)
+    design = Formula(text, list(FRAME), Namespace(np=np), engine).compile(FRAME)
+    design, expected = pickle.loads(pickle.dumps(design)), np.asarray(reference(text, FRAME))
+    assert_allclose(design.matrix(FRAME), expected, atol=1e-12)
+    assert_allclose(design.matrix(FRAME.iloc[[5]]), expected[[5]], atol=1e-12)
+
+
+def test_a_summary_keeps_its_value_in_new_rows():
+    results = MICE("y ~ I(x - x.mean())", sm.OLS, [FRAME] * 2).fit()
+    assert_allclose(results.predict(FRAME.head(2)), results.predict().head(2))
+
+
+@pytest.fixture
+def use_formulaic(monkeypatch):
+    return lambda: monkeypatch.setattr(statsmodels.formula.options, "formula_engine", "formulaic")
+
+
+@pytest.mark.filterwarnings("ignore")
+@pytest.mark.parametrize(
+    ("outcome", "model_class", "init_kwds"),
+    [
+        ("y", sm.OLS, {}),
+        ("flag", sm.GLM, {"family": sm.families.Binomial()}),
+        ("grade", sm.MNLogit, {}),
+        ("grade", OrderedModel, {}),
+        ("time", sm.PHReg, {"status": "b"}),
+        ("y", sm.GEE, {"groups": "school"}),
+        ("y", sm.MixedLM, {"groups": "school", "vc_formula": {"v": "0 + C(b)"}}),
+    ],
+)
+def test_both_engines_give_one_analysis(outcome, model_class, init_kwds, use_formulaic):
+    def figures():
+        fit_kwds = {"method": "bfgs", "maxiter": 200} if model_class is OrderedModel else {}
+        formula = f"{outcome} ~ bs(x, df=3) + g * center(w)"
+        results = MICE(formula, model_class, SETS[:2], 3, init_kwds, fit_kwds).fit()
+        results = pickle.loads(pickle.dumps(results))
+        tests = results.wald_test_terms().table.statistic
+        found = [results.params, results.bse, results.predict(FRAME.tail(1)), tests]
+        if model_class is not sm.PHReg:
+            found.append(results.get_margeff().bse)
+        return np.concatenate([np.ravel(each) for each in found])
+
+    expected = figures()
+    use_formulaic()
+    assert_allclose(figures(), expected, rtol=1e-4, atol=1e-7)
+
+
+@pytest.mark.parametrize("terms", ["x * g + C(b) * z", "0 + x:g + z + g", "z + g:C(b) + g + x"])
+def test_terms_come_in_statsmodels_order(terms, use_formulaic):
+    use_formulaic()
+    expected = sm.OLS.from_formula(f"y ~ {terms}", FRAME).fit().params
+    pd.testing.assert_series_equal(MICE(f"y ~ {terms}", sm.OLS, [FRAME] * 2).fit().params, expected)
+
+
+def test_fits_made_elsewhere_under_formulaic(use_formulaic):
+    expected = MICE("y ~ x * g", sm.OLS, SETS).fit()
+    use_formulaic()
+    assert "knots" in pool(sm.OLS.from_formula("y ~ bs(x, df=4)", d).fit() for d in SETS).notes[0]
+    results = pool(sm.OLS.from_formula("y ~ x * g", d).fit() for d in SETS)
+    pd.testing.assert_series_equal(results.get_margeff().bse, expected.get_margeff().bse)
+    assert_allclose(results.predict(FRAME.head(1)), expected.predict(FRAME.head(1)))
+    ours, theirs = (r.t_test_pairwise("g").result_frame for r in (results, expected))
+    pd.testing.assert_frame_equal(ours, theirs)
