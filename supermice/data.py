@@ -1,6 +1,7 @@
 """``MICEData``: statsmodels' interface to the imputation engine."""
 
-from collections.abc import Callable, Hashable, Mapping
+from collections.abc import Callable, Hashable, Iterable, Mapping
+from itertools import repeat
 from typing import Any
 
 import numpy as np
@@ -13,19 +14,19 @@ from supermice.conversion import imputer_arguments, incomplete_frame
 from supermice.engine.plan import arguments
 from supermice.engine.plan.arguments import Names, read_names
 from supermice.engine.plan.derivation import read_composition
-from supermice.engine.sampler.run import Run
-from supermice.engine.spec.plan import Plan
+from supermice.engine.plan.plan import Plan
+from supermice.engine.run import Run
 from supermice.engine.spec.settings import Settings
 from supermice.engine.spec.table import check_frame
-from supermice.engine.substantive import Substantive
 from supermice.engine.workspace import Workspace
 from supermice.exceptions import SettingError
-from supermice.formula import read_expression
+from supermice.formula import read_expression, variables
 from supermice.imputations import Imputations
 from supermice.inherited import Inherited
 from supermice.methods.base import Method
 from supermice.methods.model_matching import ModelMatching
 from supermice.methods.options import check_count
+from supermice.models import ModelSpec, specify
 
 
 class MICEData(Inherited):
@@ -256,7 +257,7 @@ class MICEData(Inherited):
         *,
         n_jobs: int | None = None,
         progress: bool | None = None,
-        analysis: Substantive | None = None,
+        analyses: str | Iterable[Any] = (),
     ) -> Imputations:
         """Run independent chains and keep the last set of each. `data` becomes the last of them.
 
@@ -270,13 +271,29 @@ class MICEData(Inherited):
             The number of processes, as in joblib. The result does not depend on it.
         progress : bool, optional
             Whether to show a bar. By default it appears on long runs in a terminal or notebook.
-        analysis : Substantive, optional
-            The model that the sets are for. `MICE.generate` supplies it.
+        analyses : list, optional
+            The analyses that the sets must suit, such as a table's specifications. An entry is a
+            formula, or a `MICE` on the same data, which also tells its family, weights and subset.
+
+        Returns
+        -------
+        Imputations
+
+        Examples
+        --------
+        >>> import numpy as np, pandas as pd
+        >>> from statsmodels.api import OLS
+        >>> from supermice import MICE, MICEData
+        >>> a, b, e = np.random.default_rng(0).normal(size=(3, 200))
+        >>> frame = pd.DataFrame({"y": a * b + e, "a": a, "b": np.where(a > 1, np.nan, b)})
+        >>> sets = MICEData(frame, rng=1).generate(5, analyses=["y ~ a + b", "y ~ a * b"])
+        >>> MICE("y ~ a * b", OLS, sets).fit().notes[-1]
+        'Imputed compatibly with the model y ~ a * b: b.'
         """
         if n_iter is not None:
             check_count("n_iter", n_iter)
         space = self._space
-        run = Run(space.plan(self.data, analysis), self._seed(), n_iter)
+        run = Run(space.plan(self.data, self._specs(analyses)), self._seed(), n_iter)
         sets = Imputations.of_run(run, space.original, n_imputations, n_jobs, progress)
         space.fits = {}
         for i in range(n_imputations) if self.history_callback else [-1]:
@@ -291,17 +308,43 @@ class MICEData(Inherited):
                     )
         return sets
 
-    def update_all(self, n_iter: int = 1, *, analysis: Substantive | None = None) -> None:
-        """Run `n_iter` more cycles of the one chain whose current set is `data`."""
+    def _specs(self, analyses: str | Iterable[Any]) -> tuple[ModelSpec, ...]:
+        """Read ``analyses=``. An entry that is a function says nothing to the imputer."""
+        self._space.take_edits(self.data)
+        original, specs = self._space.original, []
+        for entry in [analyses] if isinstance(analyses, str | mice.MICE) else analyses:
+            if isinstance(entry, str):
+                entry = specify(entry, None, self.data)
+            elif hasattr(entry, "model_spec"):
+                theirs = entry.data._space if isinstance(entry.data, MICEData) else entry.data
+                frame = getattr(theirs, "original", original)
+                entry = entry.model_spec()
+                _check_same_data(entry, frame, original)
+            elif not isinstance(entry, ModelSpec):
+                raise SettingError(
+                    f"An entry of analyses= is a formula or a supermice.MICE, not {entry!r}."
+                )
+            specs.append(entry)
+        return tuple(spec for spec in specs if spec.formula)
+
+    def update_all(self, n_iter: int = 1, *, analyses: str | Iterable[Any] = ()) -> None:
+        """Run `n_iter` more cycles of the one chain whose current set is `data`.
+
+        Parameters
+        ----------
+        n_iter : int
+        analyses : list, optional
+            As in `generate`. Where they call for compatible draws, ordinary cycles come first.
+        """
         if n_iter:
             check_count("n_iter", n_iter)
-        with self._running(analysis) as (chain, rng):
-            fits, plan = self._space.fits, chain.plan
-            for cycle in range(min(n_iter, 1) if plan.one_pass else n_iter + len(plan.opening)):
-                for step in plan.cycle(cycle):
-                    with chain.working_on(step.name):
-                        fits[step.name] = chain.fit(step, rng)
-                        chain.draw(step, fits[step.name], rng)
+        specs = self._specs(analyses)
+        with self._running(specs) as (chain, rng):
+            opening = max(len(chain.kernel.opening) - chain.state.memory.cycles, 0)
+            exact = self._space.current_plan(self.data).one_pass
+            for left in range(min(n_iter, 1) if exact else n_iter + opening, 0, -1):
+                for update, fits in chain.cycle(repeat(rng), kept=left == 1):
+                    self._space.fits[update.step.name] = fits
         if self.history_callback is not None:
             self.history.append(self.history_callback(self))
 
@@ -309,3 +352,11 @@ class MICEData(Inherited):
         """Run one more cycle, and give a copy of the completed frame."""
         self.update_all(1)
         return copy_frame(self.data)
+
+
+def _check_same_data(spec: ModelSpec, theirs: pd.DataFrame, ours: pd.DataFrame) -> None:
+    """Refuse an analysis that was set up on other rows, or on columns that this frame lacks."""
+    lacking = [name for name in spec.columns if name not in variables(ours)]
+    if lacking or not theirs.index.equals(ours.index):
+        cause = f"this frame lacks {lacking}" if lacking else "their rows differ"
+        raise SettingError(f"The analysis {spec.formula!r} is of other data: {cause}.")

@@ -17,16 +17,17 @@ from supermice.arrays import Bools, Floats
 from supermice.columns import Labels
 from supermice.conversion import stand_in
 from supermice.engine.plan.arguments import read_formula, read_names
-from supermice.engine.record import warn_of
+from supermice.engine.record.notices import warn_of_fallbacks
+from supermice.engine.run import thread_pools
 from supermice.engine.sampler.chain import Chain
 from supermice.engine.sampler.drawing import Sampler
 from supermice.engine.sampler.fitting import Fitted
-from supermice.engine.sampler.run import thread_pools
-from supermice.engine.substantive import Substantive
+from supermice.engine.sampler.updates import OrdinaryUpdate
 from supermice.engine.workspace import Workspace
 from supermice.formula import Namespace, caller_names, factor_codes, quote
 from supermice.methods.model_matching import ModelFit
 from supermice.methods.pmm import PMM
+from supermice.models import ModelSpec
 
 
 class ByColumn(MutableMapping[Hashable, Any]):
@@ -123,7 +124,7 @@ class Inherited(mice.MICEData):
 
     @property
     def _cycle_order(self) -> list[Hashable]:
-        return [step.name for step in self._space.plan(self.data).steps]
+        return [step.name for step in self._space.current_plan(self.data).steps]
 
     @property
     def conditional_formula(self) -> ByColumn:
@@ -170,36 +171,37 @@ class Inherited(mice.MICEData):
 
     def _fits_of(self, name: Hashable) -> list[Fitted]:
         """Give a column's last fits. Without any, fit it now, leaving the random stream alone."""
-        rng = np.random.default_rng(0)
-        chain = self._space.chain(self.data, rng)
-        if name not in self._space.fits:
-            self._space.fits[name] = chain.fit(chain.plan.step(name), rng)
-        return self._space.fits[name]
+        space, rng = self._space, np.random.default_rng(0)
+        if name not in space.fits:
+            chain = space.chain(self.data, rng)
+            space.fits[name] = chain.fit(space.plan(self.data).update(name), rng)
+        return space.fits[name]
 
     @contextmanager
-    def _running(self, analysis: Substantive | None = None) -> Iterator[tuple[Chain, Generator]]:
+    def _running(self, analyses: tuple[ModelSpec, ...] = ()) -> Iterator[tuple[Chain, Generator]]:
         """Take `data` up as a chain, and write the chain back to it."""
         rng = np.random.default_rng(self._seed())
-        chain = self._space.chain(self.data, rng, analysis)
+        chain = self._space.chain(self.data, rng, analyses)
         with thread_pools().limit(limits=1):
             yield chain, rng
-        self._space.write(self.data, chain.plan.table.columns, chain.cells())
-        events, chain.events = chain.events, Counter()
-        warn_of(events)
+        state = chain.state
+        self._space.write(self.data, state.table.columns, state.checkpoint().cells)
+        events, state.memory.events = state.memory.events, Counter()
+        warn_of_fallbacks(events)
 
     def _update(self, name: Hashable, *, fit: bool, draw: bool, matching: bool = False) -> None:
         read_names([name], self.data.columns)
-        if name not in self._cycle_order:
+        if name not in (plan := self._space.plan(self.data)).methods or name in plan.kernel.derived:
             return
-        with self._running() as (chain, rng), chain.working_on(name):
-            step = chain.plan.step(name)
-            if matching and not step.method.draws_observed:
-                parts = tuple(replace(part, method=PMM(self.k_pmm)) for part in step.parts)
-                step, fit = replace(step, method=PMM(self.k_pmm), parts=parts), True
+        update, step = plan.update(name), plan.step(name)
+        if matching and not step.method.draws_observed:
+            parts = tuple(replace(part, method=PMM(self.k_pmm)) for part in step.parts)
+            update, fit = OrdinaryUpdate(replace(step, method=PMM(self.k_pmm), parts=parts)), True
+        with self._running() as (chain, rng):
             if fit or name not in self._space.fits:
-                self._space.fits[name] = chain.fit(step, rng)
+                self._space.fits[name] = chain.fit(update, rng)
             if draw:
-                chain.draw(step, self._space.fits[name], rng)
+                chain.draw(update, self._space.fits[name], rng)
 
     def perturb_params(self, vname: Hashable) -> None:
         """Fit a column's imputation model and draw its parameters."""
@@ -237,7 +239,8 @@ class Inherited(mice.MICEData):
         """Plot a column against its fitted mean, with the arguments of statsmodels' method."""
         rng = np.random.default_rng(0)
         chain = self._space.chain(self.data, rng)
-        step, column = chain.plan.step(col_name), chain.plan.table.columns[col_name]
+        step = self._space.plan(self.data).step(col_name)
+        column = chain.state.table.columns[col_name]
         fitted = max(self._fits_of(col_name), key=lambda fitted: len(fitted.rows))
         sampler = Sampler(chain.state, chain.designs, step, fitted)
         draws = sampler.candidates(np.arange(len(self.data)), rng, 50)

@@ -8,13 +8,12 @@ import pandas as pd
 from statsmodels.imputation import mice
 
 from supermice.analysis.fits import Analysis
-from supermice.analysis.sets import Frames, Sets
+from supermice.analysis.sets import Sets
 from supermice.analysis.stacked import refuse_numbered, refuse_repeated
 from supermice.data import MICEData
 from supermice.diagnostics.holdout import Calibration
 from supermice.diagnostics.reporting.page import Report, report
 from supermice.diagnostics.sensitivity import TippingPoint, tipping_point
-from supermice.engine.substantive import Substantive
 from supermice.exceptions import PoolingError, SettingError
 from supermice.formula import Namespace
 from supermice.imputations import Imputations
@@ -124,7 +123,8 @@ class MICE(mice.MICE):
     dfcom : float, optional
         The degrees of freedom that complete data would have. By default they come from the fit.
     compatible : "auto" or bool
-        Whether to impute covariates compatibly with the formula's interactions and curves.
+        Whether to impute covariates compatibly with the formula's interactions and curves. False
+        also accepts completed sets that lack a term, weight or cluster effect of the analysis.
 
     Examples
     --------
@@ -200,9 +200,8 @@ class MICE(mice.MICE):
         progress: bool | None = None,
     ) -> Imputations:
         """Impute for this analysis without fitting it. See ``MICEData.generate``."""
-        analysis = _substantive(self.model_spec())
         return self._imputer().generate(
-            n_imputations, n_iter, n_jobs=n_jobs, progress=progress, analysis=analysis
+            n_imputations, n_iter, n_jobs=n_jobs, progress=progress, analyses=[self]
         )
 
     def _imputer(self) -> MICEData:
@@ -215,7 +214,7 @@ class MICE(mice.MICE):
     def next_sample(self) -> Any:
         """Continue the data's own chain for ``n_skip + 1`` cycles, and fit the model to it."""
         spec, data = self.model_spec(), self._imputer()
-        data.update_all(self.n_skip + 1, analysis=_substantive(spec))
+        data.update_all(self.n_skip + 1, analyses=[spec])
         return Analysis(spec, Sets.of([data.data]))[0]
 
     def fit(
@@ -273,8 +272,10 @@ class MICE(mice.MICE):
                 n_iter,
                 n_jobs=n_jobs,
                 progress=progress,
-                analysis=_substantive(spec),
+                analyses=[spec],
             )
+        else:
+            source.check_suits(spec)
 
         wanted = int(count or len(source))
         check_poolable(wanted)
@@ -308,14 +309,14 @@ class MICE(mice.MICE):
         frozen.init_kwds, frozen.fit_kwds = dict(spec.init_kwds), dict(spec.fit_kwds)
         if not isinstance(fits, Analysis):
             frozen.results_list = fits = list(fits)
-        elif isinstance(fits.sets.source, Imputations):
-            notes = fits.sets.source.notes(_substantive(fits.spec))
+        elif fits.sets.imputations is not None:
+            notes = fits.sets.imputations.notes(fits.spec)
         return AnalysisResults(
             frozen, None, None, summaries=summaries, dfcom=self.dfcom, fits=fits, notes=notes
         )
 
 
-def _read(data: Any, rng: Any) -> MICEData | Imputations | Frames:
+def _read(data: Any, rng: Any) -> MICEData | Imputations:
     if isinstance(data, pd.DataFrame):
         if {".imp", ".id"} <= set(data.columns) and data[".imp"].nunique() > 1:
             return Imputations.from_long(data)
@@ -331,30 +332,16 @@ def _read(data: Any, rng: Any) -> MICEData | Imputations | Frames:
             "data must be a DataFrame, a MICEData, Imputations or a list of completed frames, "
             f"not {type(data).__name__}."
         )
-    return Frames(data)
+    return Imputations.from_frames(data)
 
 
-def _extended(source: Any, wanted: int, n_jobs: int | None, progress: bool | None) -> Imputations:
+def _extended(
+    source: Imputations, wanted: int, n_jobs: int | None, progress: bool | None
+) -> Imputations:
     shortfall = f"The analysis needs {wanted} imputations, and there are {len(source)}."
-    if not isinstance(source, Imputations):
+    if source.record.from_frames:
         raise SettingError(shortfall)
     try:
         return source.extend(wanted - len(source), n_jobs=n_jobs, progress=progress)
     except SettingError as error:
         raise SettingError(f"{shortfall} {error}") from error
-
-
-def _substantive(spec: ModelSpec) -> Substantive:
-    terms = [f for f in (spec.predictors, spec.instruments) if f]
-    right = spec.predictors.text
-    if spec.engine != "patsy":
-        right = (
-            " + ".join(
-                ":".join(f"I({c})" if not c.isidentifier() and "(" not in c else c for c in t.codes)
-                for f in terms
-                for t in f.terms
-            )
-            or "1"
-        )
-    formula = f"{spec.outcome.text[4:]} ~ {right}" if spec.formula else ""
-    return Substantive(formula, spec.model_class, spec.init_kwds, spec.names, spec.compatible)

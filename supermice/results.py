@@ -17,7 +17,6 @@ from supermice.analysis.fits import Analysis
 from supermice.analysis.instruments import InstrumentTests
 from supermice.analysis.regressors import designed
 from supermice.exceptions import PoolingError, SupermiceWarning
-from supermice.imputations import Imputations
 from supermice.models import FitSummary, summarize
 from supermice.pooling import terms
 from supermice.pooling.alignment import align, notes_on
@@ -68,8 +67,7 @@ class MICEResults(Estimates, InstrumentTests, Unpooled, mice.MICEResults):
         self._summaries = list(summaries) or [summarize((params, normalized_cov_params))] * 2
         self._fits, first = fits, self._summaries[0]
         stack = align(self._summaries, dfcom)
-        source = fits.sets.source if isinstance(fits, Analysis) else None
-        self.imputations = source if isinstance(source, Imputations) else None
+        self.imputations = fits.sets.imputations if isinstance(fits, Analysis) else None
         lambdas = zip(first.names, stack.rubin.lambda_, strict=True)
         extreme = [label(name) for name, lambda_ in lambdas if lambda_ > EXTREME_LAMBDA]
         if extreme and isinstance(fits, Analysis) and self.imputations is not None:

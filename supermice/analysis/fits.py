@@ -21,7 +21,6 @@ from supermice.analysis.sets import Sets
 from supermice.arrays import Ints
 from supermice.exceptions import PoolingError, SupermiceError
 from supermice.formula import Formula
-from supermice.imputations import Imputations
 from supermice.models import Adapter, FitSummary, ModelSpec, Response, adapter_for, summarize
 
 
@@ -116,7 +115,7 @@ class Analysis(Sequence[Any]):
 
     def complete_rows(self) -> Ints:
         """Give the positions of the rows that are complete in the columns that are analysed."""
-        if not isinstance(self.sets.source, Imputations):
+        if self.sets.imputations is None:
             raise PoolingError("Completed frames do not tell which cells were missing.")
         original = self.sets.template
         used = [name for name in self.spec.columns or self.sets.source.methods if name in original]

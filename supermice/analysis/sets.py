@@ -14,61 +14,20 @@ from supermice.formula import Expression, plain, variables
 from supermice.imputations import Imputations
 
 
-class Frames(Sequence[pd.DataFrame]):
-    """Completed frames made anywhere, kept as one frame and the columns that differ."""
-
-    def __init__(self, frames: Sequence[pd.DataFrame]) -> None:
-        # Not any iterable: a MICEData yields samples without end.
-        listed = isinstance(frames, Sequence) and len(frames) > 0
-        if not listed or not all(isinstance(frame, pd.DataFrame) for frame in frames):
-            raise PoolingError(
-                "Give the completed sets: what MICEData.generate() returns, or a list of frames."
-            )
-        self.first = frames[0].copy()
-        if self.first.columns.has_duplicates:
-            repeated = list(self.first.columns[self.first.columns.duplicated()])
-            raise PoolingError(f"Column names must be distinct, and these repeat: {repeated}.")
-        for number, frame in enumerate(frames, 1):
-            if frame.shape != self.first.shape or set(frame) != set(self.first):
-                raise PoolingError(f"Sets 1 and {number} do not have the same rows and columns.")
-        self.differing = {
-            name: [frame[name].array.copy() for frame in frames]
-            for name in self.first
-            if not all(frame[name].array.equals(self.first[name].array) for frame in frames[1:])
-        }
-        self._count = len(frames)
-
-    def __len__(self) -> int:
-        return self._count
-
-    def __getitem__(self, i: Any) -> Any:
-        i = range(len(self))[i]
-        frame = self.first.copy()
-        for name, values in self.differing.items():
-            frame[name] = values[i].copy()
-        return frame
-
-    def column(self, name: Hashable, i: int) -> pd.Series:
-        """Give one column of set `i`."""
-        if name in self.differing:
-            return pd.Series(self.differing[name][i], self.first.index, name=name)
-        return self.first[name]
-
-
 @dataclass(frozen=True, eq=False)
 class Sets:
     """The completed sets of one analysis.
 
     Attributes
     ----------
-    source : Imputations or Frames
+    source : Imputations
     count : int
         How many of the source's sets are used.
     rows : sequence of ndarray, optional
         The positions of the rows that are analysed in each set; all by default.
     """
 
-    source: Any
+    source: Imputations
     count: int
     rows: Sequence[Ints] | None = None
 
@@ -78,13 +37,18 @@ class Sets:
     @classmethod
     def of(cls, data: Any) -> "Sets":
         """Wrap `Imputations`, or any sequence of completed frames."""
-        source = data if isinstance(data, Imputations | Frames) else Frames(data)
+        source = data if isinstance(data, Imputations) else Imputations.from_frames(data)
         return cls(source, len(source))
+
+    @property
+    def imputations(self) -> Imputations | None:
+        """The source, unless it is a list of frames, which does not show what was missing."""
+        return None if self.source.record.from_frames else self.source
 
     @cached_property
     def template(self) -> pd.DataFrame:
         """A frame with the sets' index and columns."""
-        return self.source.first if isinstance(self.source, Frames) else self.source.original
+        return self.source[0] if self.imputations is None else self.source.original
 
     @cached_property
     def _whole(self) -> "Sets":
@@ -104,9 +68,7 @@ class Sets:
         """The columns that differ between sets."""
         if self.rows_change:
             return set(self.variables)
-        return set(
-            self.source.differing if isinstance(self.source, Frames) else self.source.methods
-        )
+        return set(self.source.methods)
 
     def vary(self, names: Iterable[Hashable]) -> bool:
         """Say whether any of these columns differs between sets."""

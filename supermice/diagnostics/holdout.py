@@ -198,7 +198,7 @@ def _folds(
         fold = np.full(len(first), -1)
         fold[order] = np.arange(len(order)) % n_folds
         imputer = settings_of(sets).imputer(name)
-        if (cluster := imputer.options.get("groups")) is not None:
+        for cluster in sets.record.columns[name].groups:
             codes = pd.factorize(first[cluster])[0][seen]
             if pd.Series(variable.values[seen]).groupby(codes).nunique().max() == 1:
                 # A value that belongs to its cluster would be read off the cluster's other rows.

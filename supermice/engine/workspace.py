@@ -13,24 +13,23 @@ from supermice.columns import Column, Labels, blank, copy_frame, fill
 from supermice.engine.plan.arguments import read_names
 from supermice.engine.plan.choice import choose_method
 from supermice.engine.plan.derivation import derived_column
+from supermice.engine.plan.plan import Plan
 from supermice.engine.plan.planner import make_plan
 from supermice.engine.plan.predictors import (
     check_width,
     chosen_predictors,
-    columns_of,
-    inputs_of,
+    input_columns,
 )
 from supermice.engine.plan.roles import check_observed
 from supermice.engine.sampler.chain import Chain
 from supermice.engine.sampler.fitting import Fitted
 from supermice.engine.sampler.passive import in_order
-from supermice.engine.sampler.state import starting_cells
-from supermice.engine.spec.plan import Plan
+from supermice.engine.sampler.state import Checkpoint, starting_cells
 from supermice.engine.spec.settings import Imputer, Settings
 from supermice.engine.spec.table import Table, check_frame, read_table
-from supermice.engine.substantive import Substantive
 from supermice.exceptions import DataError, SettingError
 from supermice.formula import Expression
+from supermice.models import ModelSpec
 
 
 class Workspace:
@@ -94,7 +93,7 @@ class Workspace:
         imputers = {**self.settings.imputers, name: imputer}
         settings, names = replace(self.settings, imputers=imputers), tuple(self.original.columns)
         method, _ = choose_method(self.table, name, settings)
-        if name in read_names(list(columns_of(inputs_of(method, imputer, names))), names):
+        if name in read_names(input_columns(method, names), names):
             raise SettingError(f"The settings of {name!r} cannot depend on {name!r} itself.")
         for other in chosen_predictors(name, replace(settings, predictors={}), names) or ():
             self._check_in_use(other)
@@ -156,11 +155,16 @@ class Workspace:
                 return False
         return True
 
-    def plan(self, data: pd.DataFrame, analysis: Substantive | None = None) -> Plan:
-        """Give the plan, made for `analysis` if that is known."""
+    def current_plan(self, data: pd.DataFrame) -> Plan:
+        """Give the plan that was last in use, whatever analyses it was made for."""
         self.take_edits(data)
-        if self._plan is None or self._plan.analysis is not analysis:
-            plan = make_plan(self.original, self.table, self.settings, analysis)
+        return self._plan or self.plan(data)
+
+    def plan(self, data: pd.DataFrame, analyses: tuple[ModelSpec, ...] = ()) -> Plan:
+        """Give the plan, made for the `analyses` that are known."""
+        self.take_edits(data)
+        if self._plan is None or self._plan.analyses != analyses:
+            plan = make_plan(self.original, self.table, self.settings, analyses)
             self._forget()
             self._plan = plan
             for name in self.table.missing.keys() - plan.table.missing.keys():
@@ -168,19 +172,19 @@ class Workspace:
         return self._plan
 
     def chain(
-        self, data: pd.DataFrame, rng: Generator, analysis: Substantive | None = None
+        self, data: pd.DataFrame, rng: Generator, analyses: tuple[ModelSpec, ...] = ()
     ) -> Chain:
         """Give the chain whose current values are those of `data`."""
-        plan, cells = self.plan(data, analysis), {}
+        plan, cells = self.plan(data, analyses), {}
         for name, missing in plan.table.missing.items():
             column = plan.table.columns[name]
             values = column.encode(data[name])[missing]
             if np.isfinite(values).all() and not (isinstance(column, Labels) and values.min() < 0):
                 cells[name] = values
-        current = self._chain.cells() if self._chain else {}
+        current = self._chain.state.checkpoint().cells if self._chain else {}
         unmoved = all(
             np.array_equal(values, cells.get(name, ())) for name, values in current.items()
         )
         if self._chain is None or not unmoved:
-            self._chain = Chain(plan, cells, rng)
+            self._chain = Chain(plan.kernel, Checkpoint(cells), rng)
         return self._chain

@@ -9,11 +9,12 @@ from pathlib import Path
 
 from supermice.engine.record import Record
 from supermice.exceptions import DataError
+from supermice.imputations.migration import record_of_version_1
 from supermice.imputations.packing import Packer, unpack
 from supermice.imputations.store import Store
 
 FORMAT = "supermice.imputations"
-VERSION = 1
+VERSION = 2
 
 _DAMAGE = (zipfile.BadZipFile, zlib.error, EOFError, LookupError, TypeError, ValueError)
 
@@ -73,4 +74,4 @@ def _read(archive: zipfile.ZipFile, path: object) -> tuple[Store, Record]:
     store = Store(**sets)
     if any(len(store.cells[n]) != store.count * len(rows) for n, rows in store.rows.items()):
         raise ValueError("the imputed cells do not match their rows")
-    return store, Record(**record)
+    return store, record_of_version_1(record) if manifest["version"] == 1 else Record(**record)

@@ -1,4 +1,4 @@
-"""pandas objects as JSON and raw arrays, and back. ``docs/format.rst`` has the rules."""
+"""Frames and records as JSON and raw arrays, and back. ``docs/format.rst`` has the rules."""
 
 import datetime
 import io
@@ -10,6 +10,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
+from supermice.engine.record import AnalysisRecord, ColumnRecord, ModeledTerm, Notice, Topic
 from supermice.exceptions import DataError
 
 _MASKED = (pd.arrays.IntegerArray, pd.arrays.FloatingArray, pd.arrays.BooleanArray)
@@ -41,6 +42,14 @@ class Packer:
                 return value
             case float():
                 return value if np.isfinite(value) else ["float", str(value)]
+            case ColumnRecord():
+                return self._tagged("column", vars(value))
+            case ModeledTerm():
+                return self._tagged("term", *value)
+            case AnalysisRecord():
+                return self._tagged("analysis", *value)
+            case Notice():
+                return self._tagged("notice", value.topic.name, value.facts)
             case list() | tuple():
                 return self._tagged("list" if isinstance(value, list) else "tuple", *value)
             case Mapping():
@@ -163,6 +172,10 @@ _BUILDERS: dict[str, Callable[..., Any]] = {
     "list": lambda *items: list(items),
     "tuple": lambda *items: items,
     "dict": lambda *items: dict(items),
+    "column": lambda fields: ColumnRecord(**fields),
+    "term": ModeledTerm,
+    "analysis": AnalysisRecord,
+    "notice": lambda topic, facts: Notice(Topic[topic], **facts),
     "objects": lambda *items: np.fromiter(items, dtype=object, count=len(items)),
     "frame": _frame,
     "series": _series,

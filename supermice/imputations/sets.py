@@ -11,29 +11,24 @@ import pandas as pd
 from supermice.columns import copy_frame
 from supermice.engine.plan.arguments import read_delta
 from supermice.engine.plan.planner import make_plan
-from supermice.engine.record import (
-    EVENT_FIELDS,
-    LEARNER_FIELDS,
-    PLAN_FIELDS,
-    Record,
-    as_frame,
-    tell,
-)
-from supermice.engine.sampler.run import Run
+from supermice.engine.record import Notice, Record, Topic
+from supermice.engine.record.notices import describe_fallbacks
+from supermice.engine.record.record import EVENT_FIELDS, LEARNER_FIELDS, as_frame, plan_table
+from supermice.engine.run import Run
 from supermice.engine.spec.settings import Settings
 from supermice.engine.spec.table import check_frame, read_table
-from supermice.engine.substantive import Substantive
 from supermice.exceptions import SettingError, unknown
-from supermice.imputations import archive, long
-from supermice.imputations.store import Store, store_frames
+from supermice.imputations import archive, long, suitability
+from supermice.imputations.store import Store, aligned, store_frames
 from supermice.methods.options import check_count
+from supermice.models import ModelSpec
 
 
 class Imputations(Sequence[pd.DataFrame]):
     """A sequence of completed frames, as ``MICEData.generate`` returns it.
 
     Only the imputed cells are stored. Each frame is built when it is asked for, and is the
-    caller's own to change.
+    caller's own to change. A slice is `Imputations` too, with the record of its sets.
 
     Attributes
     ----------
@@ -50,10 +45,13 @@ class Imputations(Sequence[pd.DataFrame]):
     @overload
     def __getitem__(self, i: int) -> pd.DataFrame: ...
     @overload
-    def __getitem__(self, i: slice) -> list[pd.DataFrame]: ...
-    def __getitem__(self, i: int | slice) -> pd.DataFrame | list[pd.DataFrame]:
+    def __getitem__(self, i: slice) -> "Imputations": ...
+    def __getitem__(self, i: int | slice) -> "pd.DataFrame | Imputations":
         if isinstance(i, slice):
-            return [self[j] for j in range(len(self))[i]]
+            numbers = range(len(self))[i]
+            # New chains are numbered from the count, so only the first sets can be extended.
+            run = self._run if numbers == range(len(numbers)) and numbers else None
+            return Imputations(self._store.take(numbers), self.record.take(numbers), run)
         if isinstance(i, str):
             raise SettingError(f"Sets are numbered. For a column's cells, call imputed({i!r}).")
         return self._store.frame(range(len(self))[i])
@@ -97,8 +95,8 @@ class Imputations(Sequence[pd.DataFrame]):
 
     @property
     def plan(self) -> pd.DataFrame:
-        """Each column's kind, missing count, method, predictors and remarks."""
-        return as_frame(self.record.plan, PLAN_FIELDS).set_index("column")
+        """Each column's kind, missing count, method, scale, predictors and remarks."""
+        return plan_table(self.record.columns)
 
     @property
     def events(self) -> pd.DataFrame:
@@ -129,14 +127,18 @@ class Imputations(Sequence[pd.DataFrame]):
         learners = as_frame(self.record.learners, LEARNER_FIELDS)
         return learners.groupby(["column", "learner"], sort=False)[["weight", "risk"]].mean()
 
-    def notes(self, analysis: Substantive | None = None) -> list[str]:
+    def notes(self, analysis: ModelSpec | None = None) -> list[str]:
         """Give what a summary of `analysis` must say about these imputations."""
-        notes, fallbacks = list(self.record.notes), self.record.fallbacks()
+        notices, fallbacks = list(self.record.notices), self.record.fallbacks()
         if not self.record.methods:
-            notes.append("No value was missing, so nothing was imputed.")
-        if analysis is not None and analysis.formula:
-            notes += self.record.doubts(analysis, self._store.base)
-        return [*notes, tell(fallbacks)] if fallbacks else notes
+            notices.append(Notice(Topic.NOTHING_MISSING))
+        if analysis is not None:
+            notices += suitability.notices(self._store, self.record, analysis)
+        return [*map(str, notices), *[describe_fallbacks(fallbacks)] * bool(fallbacks)]
+
+    def check_suits(self, analysis: ModelSpec) -> None:
+        """Refuse an analysis that the record shows these sets would bias materially."""
+        suitability.check(self._store, self.record, analysis)
 
     @property
     def settings(self) -> Settings | None:
@@ -146,8 +148,8 @@ class Imputations(Sequence[pd.DataFrame]):
     def _own_run(self, way_out: str) -> Run:
         if self._run is None:
             raise SettingError(
-                "These imputations were loaded, joined or transformed, so their models are not at "
-                f"hand. {way_out}"
+                "These imputations were loaded, joined, sliced or transformed, so their models are "
+                f"not at hand. {way_out}"
             )
         return self._run
 
@@ -176,7 +178,7 @@ class Imputations(Sequence[pd.DataFrame]):
         settings = replace(plan.settings, imputers=imputers)
         table = read_table(frame, settings.passthrough, plan.table.learn)
         n_iter = run.n_iter if plan.one_pass else self.record.traces.shape[1]
-        again = Run(make_plan(frame, table, settings, plan.analysis), run.seed, n_iter)
+        again = Run(make_plan(frame, table, settings, plan.analyses), run.seed, n_iter)
         return Imputations.of_run(again, frame, n_imputations or len(self), n_jobs, None)
 
     @classmethod
@@ -215,8 +217,9 @@ class Imputations(Sequence[pd.DataFrame]):
         ours, theirs = self.record, other.record
         if not self.original.equals(other.original):
             raise SettingError("Imputations can be joined only if they are of the same frame.")
-        made = ("methods", "options", "plan", "compatible_with")
-        if any(getattr(ours, field) != getattr(theirs, field) for field in made):
+        if ours.methods != theirs.methods or _settings_of(ours, theirs) != _settings_of(
+            theirs, ours
+        ):
             raise SettingError(
                 f"Imputations by different methods cannot be joined: {self.methods} and "
                 f"{other.methods}, or they differ in their settings or their analysis formulas."
@@ -274,9 +277,32 @@ class Imputations(Sequence[pd.DataFrame]):
         Without the incomplete data as ``.imp == 0``, only cells that vary count as imputed.
         """
         store, had_original = long.from_long(frame)
-        notes = ["The incomplete data were not given: cells that never vary count as observed."]
-        methods = dict.fromkeys(store.cells, "unknown")
-        return cls(store, Record(methods, notes=[] if had_original else notes))
+        notices = () if had_original else (Notice(Topic.NO_ORIGINAL),)
+        return cls(store, Record(dict.fromkeys(store.cells, "unknown"), notices=notices))
+
+    @classmethod
+    def from_frames(cls, frames: Sequence[pd.DataFrame]) -> "Imputations":
+        """Keep completed frames that were made anywhere. Cells that vary count as imputed.
+
+        Parameters
+        ----------
+        frames : sequence of DataFrame
+            With the same columns, and the same rows in the same order.
+
+        Returns
+        -------
+        Imputations
+
+        Examples
+        --------
+        >>> import pandas as pd
+        >>> from supermice import Imputations
+        >>> frames = [pd.DataFrame({"x": [1.0, drawn], "z": [3, 4]}) for drawn in (2.5, 0.5)]
+        >>> Imputations.from_frames(frames).imputed("x").to_numpy()
+        array([[2.5, 0.5]])
+        """
+        store = store_frames(aligned(frames), None)
+        return cls(store, Record(dict.fromkeys(store.cells, "unknown"), from_frames=True))
 
     def save(self, path: str | os.PathLike[str]) -> None:
         """Write the sets and their record to one file, which holds no pickle.
@@ -289,3 +315,18 @@ class Imputations(Sequence[pd.DataFrame]):
     def load(cls, path: str | os.PathLike[str]) -> "Imputations":
         """Read a file that `save` wrote, in this or any earlier release."""
         return cls(*archive.load(path))
+
+
+def _settings_of(record: Record, other: Record) -> object:
+    """Give what two records must share to be joined. Defaults may differ between releases."""
+    if record.version == other.version:
+        return record.columns
+    return {
+        name: (
+            own.compatible,
+            own.by,
+            own.groups,
+            [r for r in own.remarks if r.topic is Topic.DELTA],
+        )
+        for name, own in record.columns.items()
+    }

@@ -1,6 +1,6 @@
 """Completed frames as one base frame and the cells in which they differ."""
 
-from collections.abc import Hashable, Iterable, Mapping
+from collections.abc import Hashable, Iterable, Mapping, Sequence
 from dataclasses import dataclass, replace
 
 import numpy as np
@@ -8,7 +8,7 @@ import pandas as pd
 
 from supermice.arrays import Bools, Ints
 from supermice.columns import blank, copy_frame, fill
-from supermice.exceptions import DataError
+from supermice.exceptions import DataError, PoolingError
 
 
 @dataclass(frozen=True, eq=False)
@@ -56,6 +56,14 @@ class Store:
         joined = {n: pd.concat([own, cells[n]], ignore_index=True) for n, own in self.cells.items()}
         return replace(self, cells=joined, count=self.count + count)
 
+    def take(self, numbers: range) -> "Store":
+        """Keep some of the sets."""
+        cells = {}
+        for name, own in self.cells.items():
+            positions = np.arange(len(own)).reshape(self.count, len(self.rows[name]))[list(numbers)]
+            cells[name] = own.iloc[positions.ravel()].reset_index(drop=True)
+        return replace(self, cells=cells, count=len(numbers))
+
 
 def differ(a: pd.Series, b: pd.Series) -> Bools:
     """Say in which positions two columns differ. Missing equals missing."""
@@ -85,6 +93,30 @@ def store_frames(frames: Iterable[pd.DataFrame], original: pd.DataFrame | None) 
             pieces = [changed.get(name, series).iloc[rows[name]] for changed in changes]
             cells[name] = pd.concat(pieces, ignore_index=True)
     return Store(first, rows, cells, len(changes))
+
+
+def aligned(frames: Sequence[pd.DataFrame]) -> list[pd.DataFrame]:
+    """Give frames that were made anywhere the first one's index, and one dtype for each column."""
+    # Not any iterable: a MICEData yields samples without end.
+    listed = isinstance(frames, Sequence) and len(frames) > 0
+    if not listed or not all(isinstance(frame, pd.DataFrame) for frame in frames):
+        raise PoolingError(
+            "Give the completed sets: what MICEData.generate() returns, or a list of frames."
+        )
+    first = frames[0]
+    if first.columns.has_duplicates:
+        repeated = list(first.columns[first.columns.duplicated()])
+        raise PoolingError(f"Column names must be distinct, and these repeat: {repeated}.")
+    for number, frame in enumerate(frames, 1):
+        if frame.shape != first.shape or set(frame) != set(first):
+            raise PoolingError(f"Sets 1 and {number} do not have the same rows and columns.")
+    common = {
+        name: pd.concat([frame[name] for frame in frames]).dtype
+        for name, dtype in first.dtypes.items()
+        if any(frame[name].dtype != dtype for frame in frames)
+    }
+    frames = [frame.astype(common) if common else frame for frame in frames]
+    return [f if f.index.equals(first.index) else f.set_axis(first.index) for f in frames]
 
 
 def _check_alike(first: pd.DataFrame, frame: pd.DataFrame, i: int) -> None:

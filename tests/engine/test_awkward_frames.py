@@ -11,7 +11,6 @@ from pandas.testing import assert_frame_equal
 from statsmodels.api import GLM, OLS
 
 from supermice import MICEData
-from supermice.engine.substantive import Substantive
 from supermice.exceptions import DataError, SettingError
 from tests.columns.dtypes import EXAMPLES
 from tests.engine.frames import draws, hide, simple, tangled
@@ -196,8 +195,8 @@ def test_codes_written_as_categories_are_categories(where):
     data = MICEData(frame, rng=1, method="norm")
     if where == "imputer":
         data.set_imputer("y", "C(g)")
-    analysis = Substantive("y ~ C(g)", OLS) if where == "analysis" else None
-    filled = data.generate(1, 5, analysis=analysis)[0]
+    analysis = ["y ~ C(g)"] if where == "analysis" else []
+    filled = data.generate(1, 5, analyses=analysis)[0]
     assert set(filled["g"]) == {0, 1, 2}
     for name in "gy":
         imputed = filled[frame[name].isna()]

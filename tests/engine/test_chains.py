@@ -165,6 +165,7 @@ def test_a_term_is_evaluated_again_only_when_its_columns_change():
 def test_a_spline_survives_imputed_values_beyond_its_knots():
     data = MICEData(tangled(40), rng=1, method="norm")
     data.set_imputer("a", "bs(b, df=4) + c")
+    data.set_imputer("b", delta=2.0)
     sets = data.generate(4, 10)
     assert draws(sets, "b").max() > sets.original["b"].max()
     assert np.isfinite(draws(sets, "a")).all()

@@ -5,12 +5,11 @@ import pandas as pd
 import pytest
 from scipy import stats
 from scipy.special import expit
-from statsmodels.api import GLM, OLS, WLS, Logit, MNLogit, PHReg, Poisson, Probit, families
+from statsmodels.api import GLM, OLS, WLS, Logit, PHReg, Poisson, Probit, families
 from statsmodels.duration.survfunc import SurvfuncRight
 
 from supermice import MICE, MICEData
-from supermice.engine.sampler import likelihoods
-from supermice.engine.substantive import Substantive
+from supermice.models import specify
 from tests.engine.frames import draws, hide
 
 QUIET = {"fit_kwds": {"disp": 0}}
@@ -115,20 +114,6 @@ def test_an_ordinary_imputation_for_cox_uses_the_cumulative_hazard():
     np.testing.assert_allclose(model.generate(1)[0]["b"], hazard, atol=0.01)
 
 
-def test_the_working_cox_model_is_statsmodels():
-    frame = survival(500).assign(entry=lambda d: np.floor(d["time"] * (d["w"] - 1)))
-    strata = pd.factorize(frame["g"])[0].astype(float)
-    columns = {"y": "time", "status": "died", "entry": "entry"}
-    response = {key: frame[name].to_numpy() for key, name in columns.items()}
-    expected = PHReg(frame["time"], frame[["a", "b"]], frame["died"], frame["entry"], strata).fit()
-    D = np.column_stack([np.ones(500), frame[["a", "b"]]])
-    terms, mode = likelihoods.Terms(np.zeros(3), [], 3, True), None
-    for _ in range(3):
-        rng = np.random.default_rng(0)
-        mode = likelihoods.cox({**response, "strata": strata}, D, terms, mode, rng).mode
-    np.testing.assert_allclose(mode[1:], expected.params, atol=1e-5)
-
-
 def test_the_draws_follow_the_closed_form_posterior():
     """With b ~ N(a / 2, 1) and y ~ N(a + (1 + a) b, 1), b given a and y is normal."""
     frame = hide(product(8000), {"b": 0.2})
@@ -146,7 +131,7 @@ def test_a_derived_square_counts_as_one():
     data = MICEData(hide(full, {"b": 0.4}), method="norm", rng=1)
     data.set_derived("b2", "b ** 2")
     assert MICE("y ~ b + b2", OLS, data).fit(None, 3).params["b2"] == pytest.approx(1, abs=0.07)
-    assert "b2" in " ".join(MICE("y ~ b + b2", OLS, data.generate(2)).fit().notes)
+    assert "b2" in " ".join(MICE("y ~ b + b2", OLS, data.generate(2), compatible=False).fit().notes)
 
 
 def test_a_copy_of_the_outcome_does_not_undo_it():
@@ -181,8 +166,9 @@ def test_the_summary_says_what_was_done_and_the_settings_stay():
     assert "Imputed compatibly" in told("y ~ a + b", compatible=True)
     doubt = "may be biased, most likely towards zero: a:b."
     assert doubt in told("y ~ a * b", compatible=False)
-    assert doubt in told("y ~ a * b", data.generate(2))
-    assert doubt in told("g ~ a * b", model=MNLogit, **QUIET)
+    assert doubt in told("y ~ a * b", data.generate(2), compatible=False)
+    unknown = told("y ~ a * b", model=type("Own", (OLS,), {}))
+    assert doubt in unknown and "no working model for Own" in unknown
     made = MICE("y ~ b * a", OLS, data).generate(2)
     assert "may be biased" not in told("y ~ a * b", made)
     assert "zero: b:w." in told("y ~ a * b + b:w", made)
@@ -202,5 +188,5 @@ def test_the_summary_says_what_was_done_and_the_settings_stay():
     ],
 )
 def test_which_terms_are_curved(right, curved):
-    analysis = Substantive(f"y ~ {right}", OLS)
-    assert list(analysis.curved(["y", "x", "z", "g", "a b"], {})) == curved
+    frame = pd.DataFrame(1.0, [0], ["y", "x", "z", "g", "a b"])
+    assert list(specify(f"y ~ {right}", OLS, frame).curved({})) == curved

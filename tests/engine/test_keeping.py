@@ -160,7 +160,7 @@ def test_damage_is_never_read_as_data(tmp_path_factory, data):
 
 def test_a_newer_file_asks_for_an_upgrade(tmp_path):
     with zipfile.ZipFile(tmp_path / "sets", "w") as archive:
-        manifest = {"format": "supermice.imputations", "version": 2}
+        manifest = {"format": "supermice.imputations", "version": 3}
         archive.writestr("manifest.json", json.dumps(manifest))
-    with pytest.raises(DataError, match=r"version 2.*Upgrade"):
+    with pytest.raises(DataError, match=r"version 3.*Upgrade"):
         Imputations.load(tmp_path / "sets")

@@ -88,7 +88,7 @@ def test_centring_by_hand_is_the_same_as_center(frame):
         ("date.dt.year", "Imputed compatibly"),
         ("z.clip(upper=1)", "Imputed compatibly"),
         ("x.rank()", "its own row's columns"),
-        ("age", "x without age"),
+        ("age", "Imputed compatibly"),
     ],
 )
 def test_any_term_is_imputed_compatibly_or_said_not_to_be(frame, term, told):
@@ -99,7 +99,8 @@ def test_any_term_is_imputed_compatibly_or_said_not_to_be(frame, term, told):
 def test_the_summary_says_what_the_imputations_were_not_made_for(frame):
     assert "x without y" in fit("y ~ x + z", norm(frame, exclude="y")).notes[0]
     assert "nothing was imputed" in fit("y ~ x", norm(frame.dropna())).notes[0]
-    assert "may be biased" in fit("np.exp(y) ~ x", norm(frame).generate(5), PHReg).notes[0]
+    cox = fit("np.exp(y) ~ x", norm(frame).generate(5), PHReg, compatible=False)
+    assert "may be biased" in cox.notes[0]
     dropping = MICE(lambda d: OLS.from_formula("y ~ x", d[d.x > 0]).fit(), data=norm(frame))
     assert "The fits used from" in dropping.fit().notes[0]
 

@@ -19,7 +19,7 @@ from supermice.diagnostics.patterns import flux
 from supermice.diagnostics.plots import fits, missingness, models, spreads
 from supermice.diagnostics.plots.canvas import pyplot
 from supermice.diagnostics.reporting.facts import Facts
-from supermice.diagnostics.reporting.prose import GUIDELINES, Told
+from supermice.diagnostics.reporting.prose import GUIDELINES, Answer
 from supermice.diagnostics.sensitivity import TippingPoint
 from supermice.diagnostics.variables import imputations_of
 from supermice.exceptions import SettingError, unknown
@@ -59,7 +59,7 @@ class Report:
     def __init__(self, facts: Facts, title: str) -> None:
         self._facts, self._title = facts, title
         self._told = {heading: tell(facts) for heading, tell in GUIDELINES.items()}
-        parts = (part for told in self._told.values() for part in (told.text, _request(told)))
+        parts = (part for answer in self._told.values() for part in (answer.text, _request(answer)))
         self.text = " ".join(filter(None, parts))
 
     @cached_property
@@ -72,8 +72,8 @@ class Report:
             "<h2>Methods paragraph</h2>",
             f"<p>{' '.join(map(_marked, self._told.values()))}</p>",
         ]
-        for number, (heading, told) in enumerate(self._told.items(), 1):
-            body += [f"<h2>{number}. {heading}</h2>", f"<p>{_marked(told)}</p>"]
+        for number, (heading, answer) in enumerate(self._told.items(), 1):
+            body += [f"<h2>{number}. {heading}</h2>", f"<p>{_marked(answer)}</p>"]
             body += _EXHIBITS[number](self._facts) if number in _EXHIBITS else []
         return (
             '<!DOCTYPE html>\n<html lang="en">\n<head>\n<meta charset="utf-8">\n'
@@ -112,12 +112,14 @@ def report(results: Any, sensitivity: Any, calibration: Any, alpha: float, title
     return Report(Facts(copy.copy(results), analyses, calibration, alpha), title)
 
 
-def _request(told: Told) -> str:
-    return told.ask and f"[AUTHOR: {told.ask}.]"
+def _request(answer: Answer) -> str:
+    return answer.ask and f"[AUTHOR: {answer.ask}.]"
 
 
-def _marked(told: Told) -> str:
-    return f"{escape(told.text)} {told.ask and f'<mark>{escape(_request(told))}</mark>'}".strip()
+def _marked(answer: Answer) -> str:
+    return (
+        f"{escape(answer.text)} {answer.ask and f'<mark>{escape(_request(answer))}</mark>'}".strip()
+    )
 
 
 def _cell(value: object, heading: str) -> str:
@@ -199,7 +201,7 @@ def _differences(facts: Facts) -> Iterator[str]:
 
 def _models(facts: Facts) -> Iterator[str]:
     sets = facts.sets
-    plan = sets.plan.assign(options=[sets.record.options.get(n, "") for n in sets.plan.index])
+    plan = sets.plan.assign(options=[own.options for own in sets.record.columns.values()])
     plan = plan[(plan["method"] != "") | (plan["remarks"] != "")]
     yield _table(plan.loc[:, (plan != "").any()], "The imputation models")
     if sets.record.learners:

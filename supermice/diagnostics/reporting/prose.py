@@ -15,6 +15,7 @@ from supermice.diagnostics.chains import why_unjudged
 from supermice.diagnostics.fits import compare_fits, conclusive_terms
 from supermice.diagnostics.reporting.facts import Facts
 from supermice.diagnostics.variables import listed
+from supermice.engine.record import ColumnRecord, Topic
 from supermice.models import summarize
 from supermice.pooling.estimates import label
 
@@ -29,7 +30,7 @@ _METHODS = {
 }
 
 
-class Told(NamedTuple):
+class Answer(NamedTuple):
     """What the record says on one guideline, and what is left for the author."""
 
     text: str
@@ -52,10 +53,10 @@ def _largest(table: pd.DataFrame, count: int) -> str:
     return listed(list(found.values())[:count])
 
 
-def _amount(facts: Facts) -> Told:
+def _amount(facts: Facts) -> Answer:
     n, width = facts.data.shape
     if facts.gaps.empty:
-        return Told(f"The data had {n:,} rows, and no missing values.")
+        return Answer(f"The data had {n:,} rows, and no missing values.")
     counts = listed(f"{_count(count, n)} for {label(name)}" for name, count in facts.gaps.items())
     text = (
         f"Of {n:,} rows, {_count(facts.incomplete(list(facts.data)).sum(), n)} lacked at least "
@@ -64,37 +65,37 @@ def _amount(facts: Facts) -> Told:
     if facts.formula and len(facts.analysed) < width:
         lacking = _count(facts.incomplete(facts.analysed).sum(), n)
         text += f", and {lacking} lacked one that the analysis uses"
-    return Told(f"{text}. The numbers missing were {counts}.")
+    return Answer(f"{text}. The numbers missing were {counts}.")
 
 
-def _reasons(facts: Facts) -> Told:
-    return Told("", "give the reasons why values are missing, as far as they are known")
+def _reasons(facts: Facts) -> Answer:
+    return Answer("", "give the reasons why values are missing, as far as they are known")
 
 
-def _differences(facts: Facts) -> Told:
+def _differences(facts: Facts) -> Answer:
     if facts.differences is None:
         which = "No row was" if facts.incomplete(facts.analysed).all() else "Every row was"
-        return Told(f"{which} complete for the analysis, so there are no two groups to compare.")
+        return Answer(f"{which} complete for the analysis, so there are no two groups to compare.")
     largest = _largest(facts.differences, 3)
     if not largest:
-        return Told("No variable could be compared between complete and incomplete rows.")
-    return Told(
+        return Answer("No variable could be compared between complete and incomplete rows.")
+    return Answer(
         "The largest standardised differences of the rows that were incomplete for the analysis "
         f"from the complete ones were in {largest}."
     )
 
 
-def _method(facts: Facts) -> Told:
+def _method(facts: Facts) -> Answer:
     record = facts.sets.record
-    if not record.plan:
-        return Told(
+    if not record.columns:
+        return Answer(
             "Missing values were handled by multiple imputation, with imputations made elsewhere.",
             "name the imputation algorithm and what it assumes of the missing values",
         )
     if not record.methods:
-        return Told("Nothing was imputed.")
-    shifted = [name for name, *_, remarks in record.plan if "delta=" in remarks]
-    return Told(
+        return Answer("Nothing was imputed.")
+    shifted = [name for name, own in record.columns.items() if own.has(Topic.DELTA)]
+    return Answer(
         "Missing values were handled by multiple imputation by chained equations, assuming that "
         "they are missing at random given the variables in the imputation models"
         + (f", apart from a deliberate shift in {listed(shifted)}." if shifted else "."),
@@ -102,21 +103,21 @@ def _method(facts: Facts) -> Told:
     )
 
 
-def _software(facts: Facts) -> Told:
+def _software(facts: Facts) -> Answer:
     ours, imputer = version("supermice"), facts.sets.record.version
     packages = ["statsmodels"]
     if getattr(facts.results.model_class, "__module__", "").startswith("linearmodels."):
         packages.append("linearmodels")
     tools = listed([f"supermice {ours}", *(f"{name} {version(name)}" for name in packages)])
     if imputer == ours:
-        return Told(f"Imputation and analysis used the Python packages {tools}.")
+        return Answer(f"Imputation and analysis used the Python packages {tools}.")
     text = f"The analysis used the Python packages {tools}."
     if imputer:
-        return Told(f"{text} The imputations were made with supermice {imputer}.")
-    return Told(text, "name the software that made the imputations")
+        return Answer(f"{text} The imputations were made with supermice {imputer}.")
+    return Answer(text, "name the software that made the imputations")
 
 
-def _number(facts: Facts) -> Told:
+def _number(facts: Facts) -> Answer:
     results, record = facts.results, facts.sets.record
     text = f"We analysed {results.n_imputations} imputed data sets"
     if record.traces.size and record.one_pass:
@@ -125,55 +126,55 @@ def _number(facts: Facts) -> Told:
         cycles = record.traces.shape[1]
         text += f", each from its own chain of {cycles} cycle{'s' * (cycles > 1)}"
     error = (results.mc_error / results.bse).max()
-    return Told(
+    return Answer(
         f"{text}. The largest fraction of missing information was {results.fmi.max():.2f}, and "
         f"Monte Carlo errors were at most {error:.0%} of the standard errors."
     )
 
 
-def _model(facts: Facts) -> Told:
+def _model(facts: Facts) -> Answer:
     record = facts.sets.record
-    if not record.plan:
-        return Told("", "describe the imputation models and their predictors")
-    imputed = [row for row in record.plan if row[3] not in ("", "derived")]
+    if not record.columns:
+        return Answer("", "describe the imputation models and their predictors")
+    imputed = {name: own for name, own in record.columns.items() if own.is_drawn}
     if not imputed:
-        return Told("No imputation model was needed.")
+        return Answer("No imputation model was needed.")
     by_method = defaultdict(list)
     learners: dict[Hashable, dict[str, None]] = defaultdict(dict)
     for _, name, learner, *_ in record.learners:
         learners[name][learner] = None
-    for name, _, _, method, _, _ in imputed:
-        detail = record.options.get(name)
+    for name, own in imputed.items():
+        method, detail = own.method, own.options
         if name in learners:
             detail = f"learners: {', '.join(learners[name])}"
         words = _METHODS.get(method, f"the method {method}") + (f" ({detail})" if detail else "")
         by_method[words].append(name)
     text = "We imputed " + "; ".join(f"{listed(v)} by {k}" for k, v in by_method.items())
-    text += f". {_predictors({row[0]: row[4] for row in imputed}, list(facts.data))}"
-    remarks = [f"{label(row[0])} ({row[5]})" for row in imputed if row[5]]
-    return Told(text + (f" Special rules applied to {listed(remarks)}." if remarks else ""))
+    text += f". {_predictors(imputed, list(facts.data))}"
+    remarks = [f"{label(name)} ({own.remark_text})" for name, own in imputed.items() if own.remarks]
+    return Answer(text + (f" Special rules applied to {listed(remarks)}." if remarks else ""))
 
 
-def _predictors(chosen: dict[Hashable, str], columns: list[Hashable]) -> str:
-    """Tell each column's predictors, which the plan has as text, as briefly as is exact."""
-    lists = {name: set(text.split(", ")) - {""} for name, text in chosen.items()}
+def _predictors(imputed: dict[Hashable, ColumnRecord], columns: list[Hashable]) -> str:
+    """Tell each column's predictors as briefly as is exact."""
+    lists = {name: set(own.predictors) for name, own in imputed.items()}
     used = set().union(*lists.values())
-    pool = [str(name) for name in columns if str(name) in used]
-    lacking = {n: [p for p in pool if p not in {*own, str(n)}] for n, own in lists.items()}
-    plain = len(chosen) > 1 and pool and len(pool) == len(used)
+    pool = [name for name in columns if name in used]
+    lacking = {n: [p for p in pool if p not in {*own, n}] for n, own in lists.items()}
+    plain = len(imputed) > 1 and pool and not any(own.formula for own in imputed.values())
     if plain and sum(map(len, lacking.values())) <= 6:
         but = [f"{label(n)} without {listed(others)}" for n, others in lacking.items() if others]
         exceptions = f" ({'; '.join(but)})" if but else ""
         return f"Each was predicted from the others among {listed(pool, 30)}{exceptions}."
     if sum(map(len, lists.values())) > 60:
         return "The full report lists the predictors of each."
-    own = "; ".join(f"{text or 'none'} for {label(name)}" for name, text in chosen.items())
-    return f"The predictors were {own}."
+    each = (f"{own.predictor_text or 'none'} for {label(name)}" for name, own in imputed.items())
+    return f"The predictors were {'; '.join(each)}."
 
 
-def _derived(facts: Facts) -> Told:
+def _derived(facts: Facts) -> Answer:
     record = facts.sets.record
-    passive = {row[0]: row[4] for row in record.plan if row[3] == "derived"}
+    passive = {name: own.formula for name, own in record.columns.items() if own.method == "derived"}
     later = [n for n, method in record.methods.items() if method == "derived" and n not in passive]
     sentences = []
     if passive:
@@ -183,13 +184,13 @@ def _derived(facts: Facts) -> Told:
         sentences.append(f"We computed {listed(later)} in each data set after imputation.")
     if "(" in facts.formula or ":" in facts.formula or "*" in facts.formula:
         sentences.append("The terms of the analysis formula were computed in each data set.")
-    return Told(
+    return Answer(
         " ".join(sentences) or "No variable was declared as derived.",
         "name any variable that was computed from others before imputation",
     )
 
 
-def _diagnostics(facts: Facts) -> Told:
+def _diagnostics(facts: Facts) -> Answer:
     sentences = [why_unjudged(facts.sets)]
     if facts.mixing is not None:
         failed = dict.fromkeys(name for name, _ in facts.mixing.index[~facts.mixing["mixed"]])
@@ -212,13 +213,13 @@ def _diagnostics(facts: Facts) -> Told:
             f"When {table['hidden'].sum():,} observed values were hidden and imputed, the middle "
             f"90% of the draws held the truth for {' to '.join(covered)} of a variable's values."
         )
-    return Told(
+    return Answer(
         " ".join(filter(None, [*sentences, *facts.results.notes])),
         "say whether the imputed values are plausible for your subject" * bool(facts.sets.methods),
     )
 
 
-def _pooling(facts: Facts) -> Told:
+def _pooling(facts: Facts) -> Answer:
     results = facts.results
     piece = facts.piece
     model = getattr(results.model_class, "__name__", "") + (
@@ -227,7 +228,7 @@ def _pooling(facts: Facts) -> Told:
     analysis = f"The model {facts.formula}" if facts.formula else "The analysis"
     rows = "" if np.isnan(results.nobs) else f" to {results.nobs:,.0f} rows"
     dfcom = "infinite" if np.isinf(results.dfcom) else f"{results.dfcom:,.10g}"
-    return Told(
+    return Answer(
         f"{analysis} was fitted{f' by {model}' * bool(model)}{rows} in each data set (covariance "
         f"type: {results.cov_type}). Estimates were pooled by Rubin's rules, with Barnard and "
         f"Rubin's degrees of freedom ({dfcom} for complete data).",
@@ -235,11 +236,11 @@ def _pooling(facts: Facts) -> Told:
     )
 
 
-def _listwise(facts: Facts) -> Told:
+def _listwise(facts: Facts) -> Answer:
     if isinstance(facts.listwise, str):
-        return Told(f"A listwise-deletion fit was not possible: {facts.listwise}")
+        return Answer(f"A listwise-deletion fit was not possible: {facts.listwise}")
     if not facts.incomplete(facts.analysed).any():
-        return Told("Listwise deletion would drop no row.")
+        return Answer("Listwise deletion would drop no row.")
     table = compare_fits(facts.fits, facts.alpha)
     figures = dict(zip(table.index, table.itertuples(index=False), strict=True))
     moves, changed = {}, []
@@ -252,28 +253,28 @@ def _listwise(facts: Facts) -> Told:
     rows = summarize(facts.listwise).nobs
     text = "Listwise deletion" + ("" if np.isnan(rows) else f" kept {rows:,.0f} rows, and")
     if not moves:
-        return Told(f"{text} gave no estimate that can be compared.")
+        return Answer(f"{text} gave no estimate that can be compared.")
     most = max(moves, key=moves.__getitem__)
     verdict = f"differed for {listed(changed)}" if changed else "were the same"
-    return Told(
+    return Answer(
         f"{text} moved estimates by up to {moves[most]:.1f} pooled standard errors "
         f"({label(most)}). At the {100 * facts.alpha:g}% level its conclusions {verdict}."
     )
 
 
-def _sensitivity(facts: Facts) -> Told:
+def _sensitivity(facts: Facts) -> Answer:
     if not facts.sensitivity:
-        return Told(
+        return Answer(
             "This report holds no analysis of departures from missing at random.",
             "add a sensitivity analysis, or say why none is needed",
         )
-    return Told(
+    return Answer(
         " ".join(analysis.describe() for analysis in facts.sensitivity),
         "say which of these shifts are plausible",
     )
 
 
-GUIDELINES: dict[str, Callable[[Facts], Told]] = {
+GUIDELINES: dict[str, Callable[[Facts], Answer]] = {
     "Amount of missing data": _amount,
     "Reasons for missingness": _reasons,
     "Differences between complete and incomplete rows": _differences,

@@ -10,7 +10,7 @@ from supermice.engine.sampler.constraints import crossed, holds, limits
 from supermice.engine.sampler.drawing import log_odds_shifts
 from supermice.engine.sampler.fitting import group_codes
 from supermice.engine.sampler.state import State
-from supermice.engine.spec.plan import Step
+from supermice.engine.spec.steps import Step
 from supermice.engine.spec.table import Table
 from supermice.exceptions import SettingError
 from supermice.methods.registry import name_of
@@ -65,7 +65,7 @@ def _check_groups(table: Table, step: Step) -> None:
     if not by or step.imputer.where or any(name in table.missing for name in by):
         return
     codes = group_codes([table.values[name] for name in by])
-    alone = step.rows[~np.isin(codes[step.rows], codes[step.main.donors])][:1]
+    alone = step.rows[~np.isin(codes[step.rows], codes[step.main.training])][:1]
     if len(alone):
         group = {n: table.columns[n].decode(table.values[n][alone]).tolist()[0] for n in by}
         raise SettingError(

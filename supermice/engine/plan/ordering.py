@@ -21,7 +21,7 @@ _MAX_PATTERNS = 15
 
 
 @dataclass(frozen=True)
-class Schedule:
+class VisitSequence:
     """The order of the updates.
 
     Attributes
@@ -40,18 +40,18 @@ class Schedule:
         return [name for block in self.blocks for name in block]
 
 
-def schedule(
+def visit_sequence(
     table: Table,
     names: Sequence[Hashable],
     settings: Settings,
     needs: Mapping[Hashable, Collection[Hashable]],
-) -> Schedule:
+) -> VisitSequence:
     """Order the incomplete columns `names`, each after those that it `needs`.
 
     Unless the user gave an order, the columns with the fewest missing values come first.
     """
     if len(names) < 2:
-        return Schedule([[name] for name in names], set())
+        return VisitSequence([[name] for name in names], set())
     missing = np.array([table.missing[name] for name in names])
     packed = np.packbits(missing, axis=1)
     overlap = np.array([(row & packed).any(axis=1) for row in packed])
@@ -73,7 +73,7 @@ def schedule(
     visits = _after_needs(list(dict.fromkeys([*asked, *(names[j] for j in order)])), needs)
     if _is_monotone(missing[[position[name] for name in visits]]):
         block = np.zeros_like(block)
-    return Schedule(
+    return VisitSequence(
         [list(run) for _, run in groupby(visits, lambda name: block[position[name]])],
         {(names[j], names[k]) for j, k in zip(*np.nonzero(function | function.T), strict=True)},
     )
@@ -85,13 +85,13 @@ def _is_monotone(missing: Bools) -> bool:
 
 def _blocks(function: Bools, same: Bools, missing: Bools) -> Ints:
     """Label the columns that are missing together or that determine each other."""
-    links = function | same
-    _, labels = connected_components(links, directed=False)
+    linked = function | same
+    _, labels = connected_components(linked, directed=False)
     for label in np.flatnonzero(np.bincount(labels) > 4):
         members = labels == label
         if len(patterns(missing[members])[0]) - 1 > _MAX_PATTERNS:
-            links[members] = same[members]
-    return connected_components(links, directed=False)[1]
+            linked[members] = same[members]
+    return connected_components(linked, directed=False)[1]
 
 
 def patterns(missing: Bools) -> tuple[Bools, Ints]:

@@ -1,130 +1,124 @@
 """Turn a frame and its settings into a plan, refusing what cannot work."""
 
-from collections.abc import Hashable
+from collections.abc import Hashable, Iterator, Mapping
 from dataclasses import replace
 
 import numpy as np
 import pandas as pd
 
-from supermice.columns import Labels
-from supermice.engine.plan.analysis import Demands, proposing
+from supermice.engine.plan.analyses import Analyses
 from supermice.engine.plan.checks import check_step
-from supermice.engine.plan.ordering import schedule
-from supermice.engine.plan.predictors import Links, columns_of, inputs_of
-from supermice.engine.plan.remarks import notes_on, remarks_on
-from supermice.engine.plan.roles import (
-    assign_roles,
-    read_aside,
-    read_named,
-    with_default_bounds,
-)
-from supermice.engine.sampler.compatible import without_delta
+from supermice.engine.plan.compatibility import Compatibility
+from supermice.engine.plan.equations import build_equations
+from supermice.engine.plan.ordering import visit_sequence
+from supermice.engine.plan.plan import Plan
+from supermice.engine.plan.predictors import PredictorMatrix, input_columns
+from supermice.engine.plan.remarks import column_records, summary_notices
+from supermice.engine.plan.roles import assign_roles, read_aside, read_named, with_default_bounds
+from supermice.engine.plan.trial import otherwise_value, trial_state
+from supermice.engine.sampler.chain import Kernel
 from supermice.engine.sampler.constraints import read_skip
 from supermice.engine.sampler.design import Designs, scaling_of
 from supermice.engine.sampler.fitting import adapted
-from supermice.engine.sampler.passive import ancestors, check_composition, descendants, trial_state
-from supermice.engine.spec.plan import Part, Plan, Predictors, Step
+from supermice.engine.sampler.passive import ancestors, check_composition, descendants
+from supermice.engine.sampler.updates import OrdinaryUpdate, Update
+from supermice.engine.smcfcs.update import CompatibleUpdate, without_delta
 from supermice.engine.spec.settings import Settings
+from supermice.engine.spec.steps import Part, Predictors, Step
 from supermice.engine.spec.table import Table
-from supermice.engine.substantive import Substantive
 from supermice.exceptions import SettingError
-from supermice.formula import columns_in, factor_codes
+from supermice.formula import factor_codes
 from supermice.methods.base import Method
 from supermice.methods.scales import IDENTITY
+from supermice.models import ModelSpec
+
+#: As a source of candidates, matching takes this share of the rows as donors, up to a limit.
+_DONOR_SHARE, _MOST_DONORS = 1 / 6, 100
+
+Needs = Mapping[Hashable, set[Hashable]]
 
 
 def make_plan(
-    frame: pd.DataFrame, table: Table, settings: Settings, analysis: Substantive | None
+    frame: pd.DataFrame, table: Table, settings: Settings, specs: tuple[ModelSpec, ...]
 ) -> Plan:
-    """Plan the imputation of `frame`, which `table` was read from, for an analysis if known."""
-    links, needs = _link(frame, table, settings, analysis)
-    table, demands = links.table, links.demands
+    """Plan the imputation of `frame`, which `table` was read from, for the analyses `specs`."""
+    matrix, needs = _predictor_matrix(frame, table, with_default_bounds(settings), specs)
+    table, compatibility = matrix.table, matrix.compatibility
     scaling = {
         (name, scale): scaling_of(table, name, scale)
-        for name in set().union(*links.wanted.values())
-        for scale in (IDENTITY, links.predictor_scales.get(name, IDENTITY))
+        for name in set().union(*matrix.wanted.values())
+        for scale in (IDENTITY, matrix.predictor_scales.get(name, IDENTITY))
     }
-    designs = Designs(trial_state(table, settings.derived), scaling)
-    steps = tuple(_step(name, links, designs) for name in links.schedule.order)
+    designs = Designs(compatibility.analyses.trial, scaling)
+    steps = tuple(_step(name, matrix, designs) for name in matrix.visits.order)
     for step in steps:
         check_step(designs.state, step)
-    one_pass = _is_one_pass(steps, table, settings, needs)
-    outcome = None
-    opening: tuple[tuple[Step, ...], ...] = ()
-    if demands and demands.compatible:
-        outcome = demands.outcome(designs)
-        start = tuple(without_delta(s) if s.name in demands.compatible else s for s in steps)
-        opening, one_pass = (start,) * (1 if one_pass else 2), False
-        steps = tuple(_compatible_step(step, links, demands, designs) for step in steps)
-    remarks, notes = remarks_on(steps, links), list(notes_on(steps, links))
-    return Plan(
-        table,
-        links.names,
-        steps,
-        settings,
-        analysis,
-        scaling,
-        one_pass,
-        remarks,
-        notes,
-        outcome,
-        opening,
-    )
+    one_pass = _is_one_pass(steps, matrix, needs)
+    kernel = Kernel(table, settings.derived, scaling, tuple(map(OrdinaryUpdate, steps)))
+    if compatibility.columns:
+        start = tuple(
+            OrdinaryUpdate(without_delta(step) if step.name in compatibility.columns else step)
+            for step in steps
+        )
+        updates = tuple(_later_updates(steps, matrix, designs))
+        kernel = replace(kernel, updates=updates, opening=(start,) * (1 if one_pass else 2))
+    notices = (*summary_notices([u.step for u in kernel.updates]), *compatibility.notices())
+    columns = column_records(kernel.updates, matrix)
+    return Plan(kernel, settings, specs, one_pass and not kernel.opening, columns, notices)
 
 
-def _link(
-    frame: pd.DataFrame, table: Table, settings: Settings, analysis: Substantive | None
-) -> tuple[Links, dict[Hashable, set[Hashable]]]:
+def _predictor_matrix(
+    frame: pd.DataFrame, table: Table, settings: Settings, specs: tuple[ModelSpec, ...]
+) -> tuple[PredictorMatrix, Needs]:
     """Decide each column's method, place and predictors, and say which columns it must follow."""
     names, derived = tuple(frame.columns), settings.derived
-    settings = with_default_bounds(settings)
-    formula = analysis.formula if analysis else ""
-    formulas = [formula, *(imputer.formula for imputer in settings.imputers.values())]
-    table, methods = assign_roles(frame, table, settings, filter(None, formulas))
+    own = filter(None, (imputer.formula for imputer in settings.imputers.values()))
+    codes = [code for formula in own for code in factor_codes(formula)]
+    codes += [code for spec in specs for formula in spec.formulas for code in formula.codes]
+    table, methods = assign_roles(frame, table, settings, codes)
     named = {name: list(expression.columns) for name, expression in derived.items()}
     needs = {}
     for name, method in methods.items():
         imputer = settings.imputer(name)
-        named[name] = [*imputer.condition_columns, *columns_of(inputs_of(method, imputer, names))]
+        named[name] = [*imputer.condition_columns, *input_columns(method, names)]
         needs[name] = ancestors([*imputer.condition_columns, *imputer.limit_columns], derived)
     table = read_named(frame, table, named)
     for composition in settings.compositions:
         check_composition(table, composition)
-    demands = None
-    if analysis and formula:
-        arguments = [v for v in analysis.init_kwds.values() if isinstance(v, str) and v in names]
-        codes = [*factor_codes(formula), analysis.condition or "1"]
-        table = read_aside(frame, table, [*columns_in(codes, names), *arguments])
-        demands = Demands(analysis, table, settings, methods, names)
-        if demands.compatible:
-            # Where the outcome is missing, covariates are drawn without it. It must follow them.
-            for name in needs.keys() & demands.outcome_echoes:
-                needs[name].update(demands.compatible)
-    order = schedule(table, list(methods), settings, needs)
-    return Links(table, settings, methods, order, names, demands), needs
+    table = read_aside(frame, table, [name for spec in specs for name in spec.columns])
+    analyses = Analyses(specs, trial_state(table, settings, methods), settings)
+    compatibility = Compatibility(analyses, methods)
+    for name in compatibility.columns:
+        # Where an outcome is missing, its covariates are drawn without it. It must follow them.
+        for outcome in needs.keys() & compatibility.outcomes_from(
+            compatibility.first_stage_of(name)
+        ):
+            needs[outcome].add(name)
+    visits = visit_sequence(table, list(methods), settings, needs)
+    return PredictorMatrix(table, settings, methods, visits, names, compatibility), needs
 
 
 def _parts(
-    name: Hashable, method: Method, links: Links, designs: Designs, compatible: bool
+    name: Hashable, method: Method, matrix: PredictorMatrix, designs: Designs, compatible: bool
 ) -> tuple[Part, ...]:
-    column, values = links.table.columns[name], links.table.values[name]
+    column, values = matrix.table.columns[name], matrix.table.values[name]
     parts = []
-    for rows, donors, predictors in links.parts(name, compatible):
-        y = values[donors]
+    for rows, training, predictors in matrix.parts(name, compatible):
+        y = values[training]
         try:
             own = adapted(method, column, y[~np.isnan(y)], designs[predictors])
         except SettingError as error:
             raise SettingError(f"Column {name!r}: {error}") from error
-        parts.append(Part(rows, donors, predictors, own))
+        parts.append(Part(rows, training, predictors, own))
     return tuple(parts)
 
 
-def _step(name: Hashable, links: Links, designs: Designs) -> Step:
-    table, settings, order = links.table, links.settings, links.schedule.order
-    imputer, method = settings.imputer(name), links.method(name)
+def _step(name: Hashable, matrix: PredictorMatrix, designs: Designs) -> Step:
+    table, settings, order = matrix.table, matrix.settings, matrix.visits.order
+    imputer, method = settings.imputer(name), matrix.method(name)
     skips = tuple(
-        read_skip(designs.state, other, where, _otherwise(table, other, settings))
-        for other in links.follow_ups[name]
+        read_skip(designs.state, other, where, otherwise_value(table, other, settings))
+        for other in matrix.follow_ups[name]
         if (where := settings.imputer(other).where) and name in where.columns
     )
     closing = tuple(
@@ -133,60 +127,69 @@ def _step(name: Hashable, links: Links, designs: Designs) -> Step:
         if [n for n in order if n in composition.parts][-1:] == [name]
     )
     changed = [name, *(n for composition in closing for n in composition.parts)]
+    derived = descendants(changed, settings.derived)
     return Step(
         name=name,
         rows=np.flatnonzero(table.missing[name]),
         method=method,
         imputer=imputer,
-        parts=_parts(name, method, links, designs, compatible=False),
-        inputs=inputs_of(method, imputer, links.names),
-        otherwise=_otherwise(table, name, settings),
+        parts=_parts(name, method, matrix, designs, compatible=False),
+        inputs=matrix.inputs(name),
+        otherwise=otherwise_value(table, name, settings),
         skips=skips,
-        derived=tuple(n for n in descendants(changed, settings.derived) if n in table.missing),
+        derived={other: settings.derived[other] for other in derived if other in table.missing},
         compositions=closing,
     )
 
 
-def _compatible_step(step: Step, links: Links, demands: Demands, designs: Designs) -> Step:
-    """Give what takes the place of an ordinary step once the opening cycles are over."""
-    parts = _parts(step.name, step.method, links, designs, compatible=True)
-    if step.name not in demands.compatible:
-        return replace(step, parts=parts)
-    n_rows = links.table.n_rows
-    parts = tuple(replace(part, method=proposing(part.method, n_rows)) for part in parts)
-    echoes = descendants([step.name], links.settings.derived)
-    auxiliaries = tuple(
-        name
-        for name in parts[0].predictors.columns
-        if name not in (*demands.covariates, *echoes)
-        and all(name in part.predictors.columns for part in parts)
-    )
-    method = proposing(step.method, n_rows)
-    rows = step.rows[demands.analysed[step.rows]]
-    return replace(step, rows=rows, method=method, parts=parts, auxiliaries=Predictors(auxiliaries))
+def _later_updates(
+    steps: tuple[Step, ...], matrix: PredictorMatrix, designs: Designs
+) -> Iterator[Update]:
+    """Yield what takes the place of each ordinary update once the opening cycles are over."""
+    compatibility, n_rows = matrix.compatibility, matrix.table.n_rows
+    equations = build_equations(compatibility)
+    for step in steps:
+        parts = _parts(step.name, step.method, matrix, designs, compatible=True)
+        if step.name not in compatibility.columns:
+            yield OrdinaryUpdate(replace(step, parts=parts))
+            continue
+        proposal = replace(
+            step,
+            rows=step.rows[compatibility.rows[step.rows]],
+            method=_proposing(step.method, n_rows),
+            parts=tuple(replace(part, method=_proposing(part.method, n_rows)) for part in parts),
+        )
+        own = tuple(equations[compatibility.first_stage_of(step.name) :])
+        shared = set.intersection(*({*part.predictors.columns} for part in parts)) - {*step.derived}
+        auxiliaries = (
+            Predictors(
+                tuple(
+                    n for n in parts[0].predictors.columns if n in shared - equation.design.columns
+                ),
+                scales=matrix.predictor_scales,
+            )
+            for equation in own
+        )
+        yield CompatibleUpdate(proposal, own, tuple(auxiliaries), step)
 
 
-def _otherwise(table: Table, name: Hashable, settings: Settings) -> float:
-    imputer, column = settings.imputer(name), table.columns[name]
-    if imputer.where is None:
-        return np.nan
-    if isinstance(column, Labels):
-        return column.code(imputer.otherwise)
-    try:
-        return float(column.snap(column.encode(pd.Series([imputer.otherwise])))[0])
-    except (TypeError, ValueError) as error:
-        raise SettingError(f"Column {name!r} cannot hold {imputer.otherwise!r}.") from error
+def _proposing(method: Method, n_rows: int) -> Method:
+    """Give a method whose candidates vary: five donors would leave little to pick from."""
+    donors = getattr(method, "k_pmm", None)
+    if donors is None:
+        return method
+    wanted = min(_MOST_DONORS, int(_DONOR_SHARE * n_rows))
+    return replace(method, k_pmm=max(donors, wanted))  # type: ignore[call-arg]
 
 
-def _is_one_pass(
-    steps: tuple[Step, ...], table: Table, settings: Settings, needs: dict[Hashable, set[Hashable]]
-) -> bool:
+def _is_one_pass(steps: tuple[Step, ...], matrix: PredictorMatrix, needs: Needs) -> bool:
     """Say whether no update reads a value that a later update draws."""
     pending = {step.name for step in steps}
     for step in steps:
         skipped = (name for skip in step.skips for name in skip.condition.columns)
-        reads = {*step.predictors, *columns_of(step.inputs), *needs[step.name], *skipped}
-        sources = ancestors({name for name in reads if name in table.missing}, settings.derived)
+        inputs = input_columns(step.method, matrix.names)
+        reads = {*step.predictors, *inputs, *needs[step.name], *skipped}
+        sources = ancestors(reads & matrix.table.missing.keys(), matrix.settings.derived)
         pending.remove(step.name)
         if sources & pending or (pending and step.imputer.post is not None):
             return False

@@ -1,7 +1,7 @@
 """Which columns predict which, and in which rows."""
 
-from collections.abc import Hashable, Iterator, Mapping
-from dataclasses import dataclass, replace
+from collections.abc import Hashable, Mapping
+from dataclasses import dataclass
 from functools import cached_property
 from typing import Any
 
@@ -9,16 +9,17 @@ import numpy as np
 from statsmodels.imputation.mice import PatsyFormula
 
 from supermice.arrays import Ints
-from supermice.engine.plan.analysis import Demands
 from supermice.engine.plan.censoring import row_bounds
-from supermice.engine.plan.ordering import Schedule, patterns
+from supermice.engine.plan.compatibility import Compatibility
+from supermice.engine.plan.ordering import VisitSequence, patterns
 from supermice.engine.plan.scales import ChosenScale, ScaleEvidence
 from supermice.engine.sampler.passive import ancestors, descendants
-from supermice.engine.spec.plan import Predictors
-from supermice.engine.spec.settings import Imputer, Settings
+from supermice.engine.spec.settings import Settings
+from supermice.engine.spec.steps import Predictors
 from supermice.engine.spec.table import Table
+from supermice.engine.spec.terms import Term, compile_terms
 from supermice.exceptions import DataError, SettingError
-from supermice.formula import columns_in, factor_codes
+from supermice.formula import Formula, columns_in, factor_codes
 from supermice.methods.base import Method
 from supermice.methods.model_matching import ModelMatching
 from supermice.methods.registry import get_method
@@ -29,23 +30,15 @@ MAX_WIDTH = 2000
 Input = Hashable | list[Hashable] | Predictors
 
 
-def inputs_of(method: Method, imputer: Imputer, names: tuple[Hashable, ...]) -> dict[str, Input]:
-    """Give what a method takes as keywords, with statsmodels' formulas as `Predictors`."""
-    inputs = dict(method.inputs())
-    for key, value in inputs.items():
+def input_columns(method: Method, names: tuple[Hashable, ...]) -> list[Hashable]:
+    """List the columns that a method's keywords read."""
+    found = []
+    for value in method.inputs().values():
         if isinstance(value, PatsyFormula):
-            columns = tuple(columns_in(factor_codes(value.formula), names))
-            inputs[key] = Predictors(columns, value.formula, imputer.names, raw=True)
-    return inputs
-
-
-def columns_of(inputs: Mapping[str, Input]) -> Iterator[Hashable]:
-    """Yield the columns that a method's keywords read."""
-    for value in inputs.values():
-        if isinstance(value, Predictors):
-            yield from value.columns
+            found += columns_in(factor_codes(value.formula), names)
         else:
-            yield from value if isinstance(value, list) else [value]
+            found += value if isinstance(value, list) else [value]
+    return found
 
 
 def chosen_predictors(
@@ -71,15 +64,15 @@ def check_width(table: Table, names: list[Hashable]) -> None:
 
 
 @dataclass(frozen=True, eq=False)
-class Links:
+class PredictorMatrix:
     """The predictors of each imputed column, with every loop that could trap a chain broken."""
 
     table: Table
     settings: Settings
     methods: Mapping[Hashable, Method]
-    schedule: Schedule
+    visits: VisitSequence
     names: tuple[Hashable, ...]
-    demands: Demands | None
+    compatibility: Compatibility
 
     @cached_property
     def constant(self) -> set[Hashable]:
@@ -146,7 +139,7 @@ class Links:
                 return ChosenScale(scale_for(asked, self.table.observed(name)), "user")
             except SettingError as error:
                 raise SettingError(f"Column {name!r}: {error}") from error
-        scale = self.demands and self.demands.scale_of(name)
+        scale = self.compatibility.analyses.scale_of(name)
         return ChosenScale(scale, "analysis") if scale else None
 
     @cached_property
@@ -177,50 +170,61 @@ class Links:
             return get_method(method, scale=self.scales[name].scale)
         return method
 
+    def _compiled(self, name: Hashable, formula: str) -> list[Term]:
+        """Give the terms of a formula in a column's settings."""
+        own = Formula(formula, self.names, self.settings.imputer(name).names)
+        return compile_terms(own, self.table, self.compatibility.analyses.trial.values.__getitem__)
+
+    def inputs(self, name: Hashable) -> dict[str, Input]:
+        """Give what a column's method takes as keywords, with statsmodels' formulas compiled."""
+        return {
+            key: Predictors(terms=tuple(self._compiled(name, value.formula)), raw=True)
+            if isinstance(value, PatsyFormula)
+            else value
+            for key, value in self.methods[name].inputs().items()
+        }
+
     def _knows_more(self, name: Hashable) -> bool:
         """Say whether a missing cell is partly known, from its own limits or from its cluster."""
         method, imputer = self.methods[name], self.settings.imputer(name)
         return method.needs_bounds or method.one_per_cluster or bool(imputer.limit_columns)
 
-    def mates(self, name: Hashable, compatible: bool) -> tuple[list[Hashable], list[Hashable]]:
+    def _block_of(self, name: Hashable, compatible: bool) -> tuple[list[Hashable], list[Hashable]]:
         """Give the earlier columns of the block, and the later ones that `name` can do without.
 
         It can if the later column is then drawn given `name` and all else that predicts `name`,
         since no association is lost. A `compatible` draw starts from the current value and reads
         the whole analysis formula, so in such cycles only a near copy outside it is left out.
         """
-        block = next(block for block in self.schedule.blocks if name in block)
+        block = next(block for block in self.visits.blocks if name in block)
         at, wanted = block.index(name), set(self.wanted[name])
         later, plain = [], self.settings.imputer(name).formula is None
         for other in block[at + 1 :]:
             theirs = {other, *self.wanted[other]}
             covers = plain and wanted <= theirs and not self._knows_more(other)
-            if compatible and self.demands:
+            if compatible:
                 covers = False
-                theirs = set() if other in self.demands.covariates else theirs
-            if name in theirs and (covers or (name, other) in self.schedule.coupled):
+                theirs = set() if other in self.compatibility.covariates else theirs
+            if name in theirs and (covers or (name, other) in self.visits.coupled):
                 later.append(other)
         return block[:at], [other for other in later if other in wanted]
 
-    def parts(self, name: Hashable, compatible: bool) -> list[tuple[Ints, Any, Predictors]]:
-        """Split the missing rows of `name`, largest part first: rows, donors and predictors.
+    def parts(self, name: Hashable, compatible: bool) -> list[tuple[Ints, Ints, Predictors]]:
+        """Split the missing rows of `name`, largest part first: rows, training rows and predictors.
 
         In `compatible` cycles, a covariate learns from all the rows that are analysed, but not from
-        the outcome. The other rows keep their ordinary draws.
+        the outcomes. The other rows keep their ordinary draws.
         """
-        table, imputer, wanted = self.table, self.settings.imputer(name), self.wanted[name]
+        table, compatibility, wanted = self.table, self.compatibility, self.wanted[name]
         rows = np.flatnonzero(table.missing[name])
         learnable = table.learn & ~table.missing[name]
-        earlier, later = self.mates(name, compatible)
-        barred: list[Hashable] = []
-        added = None
-        if compatible and self.demands and name in self.demands.compatible:
-            learnable, barred = table.learn & self.demands.analysed, self.demands.outcome_echoes
-            rows = rows[self.demands.analysed[rows]]
-        elif self.demands and chosen_predictors(name, self.settings, self.names) is None:
-            added = self.demands.added_terms(name)
-        echoes = descendants([name, *later], self.settings.derived)
-        avoided = later + [n for n in echoes if n in wanted and n in table.missing]
+        earlier, later = self._block_of(name, compatible)
+        if compatible and name in compatibility.columns:
+            learnable, rows = table.learn & compatibility.rows, rows[compatibility.rows[rows]]
+            outcomes = compatibility.outcomes_from(compatibility.first_stage_of(name))
+            wanted = [other for other in wanted if other not in outcomes]
+        derived = descendants([name, *later], self.settings.derived)
+        avoided = later + [n for n in derived if n in wanted and n in table.missing]
         splits: list[tuple[Ints, tuple[Hashable, ...]]] = [(rows, ())]
         if self.methods[name].one_per_cluster:
             splits = [(rows, tuple(n for n in avoided if table.missing[n][rows].all()))]
@@ -230,28 +234,33 @@ class Links:
                 (rows[which == i], tuple(n for n, gone in zip(avoided, gap, strict=True) if gone))
                 for i, gap in enumerate(gaps)
             ]
-        parts = []
+        parts: list[tuple[Ints, Any, Predictors]] = []
+        predictors = self._predictors(name, wanted)
         for some, without in sorted(splits, key=lambda split: -len(split[0])):
-            donors = learnable
+            training = learnable
             used = [table.missing[n] for n in later if n not in without]
             if earlier and used:
                 # There an earlier column has moved on, and the later one has yet to follow.
                 stale = np.any([table.missing[n] for n in earlier], axis=0) & np.any(used, axis=0)
-                donors = donors & ~stale if (donors & stale).sum() < donors.sum() / 2 else donors
-            columns = [other for other in wanted if other not in (*without, *barred)]
-            check_width(table, columns)
-            raw = isinstance(self.methods[name], ModelMatching)
-            terms = added and replace(added, without=without)
-            predictors = Predictors(
-                tuple(columns),
-                imputer.formula,
-                imputer.names,
-                (*without, *barred),
-                raw,
-                added=terms,
-                scales=self.predictor_scales if hasattr(self.methods[name], "scale") else {},
-                analyzed=frozenset(self.demands.variables if self.demands else ()),
-            )
-            # In a long table, each column's list of donors would be as large as the column.
-            parts.append((some, np.flatnonzero(donors).astype(np.int32), predictors))
+                if (training & stale).sum() < training.sum() / 2:
+                    training = training & ~stale
+            check_width(table, [other for other in wanted if other not in without])
+            # In a long table, each column's list of training rows would be as large as the column.
+            positions = np.flatnonzero(training).astype(np.int32)
+            parts.append((some, positions, predictors.leaving_out(without)))
         return parts
+
+    def _predictors(self, name: Hashable, columns: list[Hashable]) -> Predictors:
+        """Give a column's formula in `columns`, or their main effects and added terms."""
+        formula, method = self.settings.imputer(name).formula, self.methods[name]
+        analyses, raw = self.compatibility.analyses, isinstance(method, ModelMatching)
+        if formula is not None:
+            terms = (term for term in self._compiled(name, formula) if raw or term.codes)
+            return Predictors(terms=tuple(t for t in terms if {*t.columns} <= {*columns}), raw=raw)
+        scales = self.predictor_scales if hasattr(method, "scale") else {}
+        added = []
+        if chosen_predictors(name, self.settings, self.names) is None:
+            added = analyses.added_terms(name, set(columns), scales)
+        return Predictors(
+            tuple(columns), tuple(added), True, raw, scales=scales, analyzed=analyses.variables
+        )

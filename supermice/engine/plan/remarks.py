@@ -1,85 +1,143 @@
-"""A plan's decisions in words."""
+"""The record of a plan's decisions."""
 
 from collections import defaultdict
-from collections.abc import Hashable, Iterator
+from collections.abc import Hashable, Iterator, Sequence
+from dataclasses import replace
 
-from supermice.engine.plan.predictors import Links
-from supermice.engine.spec.plan import Step
+from supermice.engine.plan.predictors import PredictorMatrix, input_columns
+from supermice.engine.record import ColumnRecord, ModeledTerm, Notice, Topic
+from supermice.engine.sampler.updates import Update
+from supermice.engine.smcfcs.update import CompatibleUpdate
+from supermice.engine.spec.steps import Step
 from supermice.methods.constant import Constant
-from supermice.methods.registry import name_of
+from supermice.methods.registry import name_of, options_of
 from supermice.methods.scales import IDENTITY
 
-_SOURCES = {"user": "as asked", "analysis": "as in the analysis", "data": "which fits its values"}
+_SCALE_TOPICS = {
+    "user": Topic.SCALE_OF_USER,
+    "analysis": Topic.SCALE_OF_ANALYSIS,
+    "data": Topic.SCALE_OF_DATA,
+}
 
 
-def remarks_on(steps: tuple[Step, ...], links: Links) -> dict[Hashable, list[str]]:
-    """Give, by column, what the printed plan says of it."""
-    remarks = defaultdict(list)
-    for name in links.constant:
-        remarks[name].append("constant, so not a predictor")
-    for name in links.settings.exclude:
-        remarks[name].append("excluded as a predictor")
-    for name, chosen in links.scales.items():
-        if chosen.scale != IDENTITY:
-            remarks[name].append(f"on the {chosen.scale.name} scale, {_SOURCES[chosen.source]}")
-    for step in steps:
-        remarks[step.name].extend(_step_remarks(step, links))
-    return dict(remarks)
+def column_records(
+    updates: Sequence[Update], matrix: PredictorMatrix
+) -> dict[Hashable, ColumnRecord]:
+    """Give the record of each column of the frame."""
+    records = {name: _as_read(name, matrix) for name in matrix.names}
+    for update in updates:
+        records[update.step.name] = _as_drawn(records[update.step.name], update, matrix)
+    return records
 
 
-def _step_remarks(step: Step, links: Links) -> Iterator[str]:
-    imputer, own = step.imputer, step.main.method
+def _as_read(name: Hashable, matrix: PredictorMatrix) -> ColumnRecord:
+    table, settings = matrix.table, matrix.settings
+    if name in table.set_aside:
+        return ColumnRecord("", remarks=(Notice(Topic.SET_ASIDE, reason=table.set_aside[name]),))
+    remarks = []
+    if name in matrix.constant:
+        remarks.append(Notice(Topic.CONSTANT))
+    if name in settings.exclude:
+        remarks.append(Notice(Topic.EXCLUDED))
+    chosen, column = matrix.scales.get(name), table.columns[name]
+    if chosen and chosen.scale != IDENTITY:
+        remarks.append(Notice(_SCALE_TOPICS[chosen.source], scale=chosen.scale.name))
+    record = ColumnRecord(
+        column.kind,
+        len(getattr(column, "levels", ())),
+        int(table.missing[name].sum()) if name in table.missing else 0,
+        remarks=tuple(remarks),
+    )
+    if name not in settings.derived:
+        return record
+    expression, method = settings.derived[name], "derived" if name in table.missing else ""
+    return replace(record, method=method, formula=expression.code, predictors=expression.columns)
+
+
+def _as_drawn(record: ColumnRecord, update: Update, matrix: PredictorMatrix) -> ColumnRecord:
+    step, compatibility = update.step, matrix.compatibility
+    name, imputer, method = step.name, step.imputer, step.main.method
+    # A column of its block, or a follow-up, is drawn given it. Their association is kept too.
+    given = {*step.predictors, *matrix.follow_ups[name], *input_columns(step.method, matrix.names)}
+    given.update(imputer.condition_columns, imputer.limit_columns)
+    given.update(other for part in step.parts for other in part.predictors.without)
+    terms = list(_outcome_terms(step, matrix))
+    if isinstance(update, CompatibleUpdate):
+        given.update(compatibility.outcomes_from(compatibility.first_stage_of(name)))
+        for equation in update.equations:
+            given.update(equation.design.columns, *(t.columns for t in equation.response.values()))
+        terms += compatibility.modeled_terms(name)
+    drawn_on_scale = name in matrix.scales and hasattr(method, "scale")
+    return replace(
+        record,
+        method=name_of(method),
+        options=", ".join(f"{key}={getattr(method, key)!r}" for key in options_of(method)),
+        scale=matrix.scales[name].scale.name if drawn_on_scale else "",
+        formula=imputer.formula or "",
+        predictors=tuple(step.predictors),
+        conditioned_on=tuple(n for n in matrix.table.columns if n in given and n != name),
+        by=imputer.by,
+        groups=(step.inputs["groups"],) if "groups" in step.inputs else (),  # type: ignore[arg-type]
+        terms=tuple(dict.fromkeys(terms)),
+        compatible=isinstance(update, CompatibleUpdate),
+        remarks=(*record.remarks, *_remarks(update, matrix)),
+    )
+
+
+def _outcome_terms(step: Step, matrix: PredictorMatrix) -> Iterator[ModeledTerm]:
+    """Yield the terms of a column's own model, as those of each outcome that it is a part of."""
+    analyses = matrix.compatibility.analyses
+    own = (r for r in analyses.regressions if step.name in analyses.roots(r.outcome_columns))
+    for outcome in [(step.name,), *(regression.outcome.columns for regression in own)]:
+        for term in (term for part in step.parts for term in part.predictors.terms if term.codes):
+            yield ModeledTerm.of(outcome, term.codes)
+
+
+def _remarks(update: Update, matrix: PredictorMatrix) -> Iterator[Notice]:
+    step = update.step
+    imputer, own, predictors = step.imputer, step.main.method, step.main.predictors
     if isinstance(own, Constant):
-        yield "every observed value is the same, and fills the missing cells"
+        yield Notice(Topic.ONE_VALUE)
     elif type(own) is not type(step.method):
-        count = len(step.main.donors)
-        yield f"too few observed values ({count}) for {name_of(step.method)}, so {name_of(own)}"
-    barred = links.demands.outcome_echoes if links.demands and step.auxiliaries else []
-    if step.auxiliaries:
-        yield "drawn compatibly with the analysis model"
-    if step.main.predictors.added:
-        cox = links.demands and step.name not in links.demands.outcomes
-        terms = "the cumulative hazard" if cox else step.main.predictors.added.formula
-        yield f"also predicted by {terms}"
-    without = {str(n): 0 for part in step.parts for n in part.predictors.without if n not in barred}
-    if without:
-        yield f"drawn without {', '.join(without)} in rows where that is missing too"
-    if links.follow_ups[step.name]:
-        yield f"not predicted by its follow-up {', '.join(map(str, links.follow_ups[step.name]))}"
+        count = len(step.main.training)
+        yield Notice(Topic.TOO_FEW, count=count, asked=name_of(step.method), used=name_of(own))
+    if isinstance(update, CompatibleUpdate):
+        yield Notice(Topic.COMPATIBLE)
+    if predictors.lenient and predictors.terms:
+        yield Notice(Topic.ADDED_TERMS, terms=[term.name for term in predictors.terms])
+    if without := [name for part in step.parts for name in part.predictors.without]:
+        yield Notice(Topic.BLOCK, columns=list(dict.fromkeys(without)))
+    if matrix.follow_ups[step.name]:
+        yield Notice(Topic.FOLLOW_UPS, columns=matrix.follow_ups[step.name])
     if imputer.where is not None:
-        yield f"imputed where {imputer.where.code}, otherwise {imputer.otherwise!r}"
+        yield Notice(Topic.WHERE, condition=imputer.where.code, otherwise=repr(imputer.otherwise))
     if imputer.bounds is not None:
-        low, high = (getattr(limit, "code", limit) for limit in imputer.bounds)
-        yield f"bounds ({low}, {high})"
+        low, high = (str(getattr(limit, "code", limit)) for limit in imputer.bounds)
+        yield Notice(Topic.BOUNDS, low=low, high=high)
     if step.method.needs_bounds and step.method.learns_from_missing:
-        yield "censored: its missing values are known to lie within their bounds"
+        yield Notice(Topic.CENSORED)
     if imputer.by:
-        yield f"imputed within groups of {', '.join(map(str, imputer.by))}"
+        yield Notice(Topic.BY, columns=list(imputer.by))
     if "groups" in step.inputs:
-        yield f"clustered by {step.inputs['groups']}"
+        yield Notice(Topic.CLUSTERED, column=step.inputs["groups"])
     if imputer.delta is not None:
-        yield f"shifted by delta={imputer.delta}"
+        yield Notice(Topic.DELTA, delta=str(imputer.delta))
     if imputer.post is not None:
-        yield "changed by a post function"
+        yield Notice(Topic.POST)
     for composition in step.compositions:
         total = getattr(composition.total, "code", composition.total)
-        yield f"{' + '.join(map(str, composition.parts))} is scaled to {total}"
+        yield Notice(Topic.COMPOSITION, parts=list(composition.parts), total=total)
 
 
-def notes_on(steps: tuple[Step, ...], links: Links) -> Iterator[str]:
-    """Yield what every summary of the imputations must say."""
+def summary_notices(steps: Sequence[Step]) -> Iterator[Notice]:
+    """Yield what every summary of the imputations must say of their methods."""
     improper = defaultdict(list)
     for step in steps:
         if not step.main.method.proper:
-            improper[name_of(step.main.method)].append(str(step.name))
+            improper[name_of(step.main.method)].append(step.name)
         if isinstance(step.main.method, Constant):
-            yield f"{step.name} has one observed value, which filled its missing cells."
+            yield Notice(Topic.FILLED_WITH_ONE_VALUE, column=step.name)
         if step.imputer.delta:
-            yield f"The imputations of {step.name} were shifted by delta={step.imputer.delta}."
+            yield Notice(Topic.SHIFTED, column=step.name, delta=str(step.imputer.delta))
     for method, names in improper.items():
-        yield (
-            f"Method {method} ({', '.join(names)}) understates uncertainty, "
-            "so intervals may be too narrow."
-        )
-    if links.demands:
-        yield from links.demands.notes()
+        yield Notice(Topic.IMPROPER, method=method, columns=names)

@@ -9,21 +9,21 @@ import pandas as pd
 from supermice.columns import Kind, Labels, read_column
 from supermice.engine.plan.censoring import allowing_for_censoring
 from supermice.engine.plan.choice import choose_method
+from supermice.engine.record import Notice, Topic
 from supermice.engine.spec.settings import Settings
 from supermice.engine.spec.table import Table, check_column
 from supermice.exceptions import DataError, SettingError
-from supermice.formula import categorized, factor_codes
+from supermice.formula import categorized, get_column
 from supermice.methods.base import Method
 
 
 def assign_roles(
-    frame: pd.DataFrame, table: Table, settings: Settings, formulas: Iterable[str]
+    frame: pd.DataFrame, table: Table, settings: Settings, codes: Iterable[str]
 ) -> tuple[Table, dict[Hashable, Method]]:
-    """Give the table as the settings need it, and the method of each column to be imputed."""
-    for formula in formulas:
-        for name in map(categorized, factor_codes(formula)):
-            if name in table.in_use and table.columns[name].kind == "numeric":
-                table = _as_codes(frame, table, name, "nominal")
+    """Give the table as the settings and formulas' `codes` need it, and each column's method."""
+    for name in map(categorized, codes):
+        if name in table.in_use and table.columns[name].kind == "numeric":
+            table = _as_codes(frame, table, name, "nominal")
     for name in (*settings.derived, *(n for c in settings.compositions for n in c.parts)):
         table = as_numbers(frame, table, name)
     table = _set_limits_aside(frame, table, settings)
@@ -87,15 +87,19 @@ def _set_limits_aside(frame: pd.DataFrame, table: Table, settings: Settings) -> 
                 seen = ~table.missing[name]
                 own, other = table.values[name][seen], table.values[limit][seen]
                 if (np.isnan(other) | (other == own)).all():
-                    table = table.without(limit, f"a limit of the interval of {name!r}")
+                    table = table.without(limit, Notice(Topic.INTERVAL_LIMIT, column=name))
     return table
 
 
 def read_aside(frame: pd.DataFrame, table: Table, names: Iterable[Hashable]) -> Table:
-    """Read those of `names` that were set aside unread, since a setting names them."""
+    """Read those of `names` that were set aside unread, or are levels of the index."""
     for name in names:
         if name not in table.columns:
-            table = table.with_column(*read_column(frame[name]))
+            is_level = name not in frame.columns
+            table = table.with_column(
+                *read_column(get_column(frame, name) if is_level else frame[name])
+            )
+            table = table.without(name, Notice(Topic.INDEX_LEVEL)) if is_level else table
     return table
 
 

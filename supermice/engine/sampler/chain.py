@@ -1,63 +1,68 @@
 """One chain of updates."""
 
-from collections import Counter
+import copy
 from collections.abc import Hashable, Iterator, Mapping
 from contextlib import contextmanager
 from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
-from numpy.linalg import LinAlgError
 from numpy.random import Generator
 
 from supermice.arrays import Floats
-from supermice.engine.sampler.compatible import Compatible
-from supermice.engine.sampler.design import Designs
-from supermice.engine.sampler.drawing import draw_column
-from supermice.engine.sampler.fitting import Fitted, fit_column
-from supermice.engine.sampler.passive import close, derive
-from supermice.engine.sampler.state import State, starting_cells
+from supermice.engine.sampler.design import Designs, Scaling
+from supermice.engine.sampler.fitting import Fitted
+from supermice.engine.sampler.passive import derive
+from supermice.engine.sampler.state import Checkpoint, State, starting_cells
 from supermice.engine.sampler.tracing import partners, trace_of
-from supermice.engine.spec.plan import Plan, Step
-from supermice.exceptions import ImputationError, counting_fallbacks, report_fallback
+from supermice.engine.sampler.updates import Cycle, Update
+from supermice.engine.spec.table import Table
+from supermice.exceptions import ImputationError, counting_fallbacks
+from supermice.formula import Expression
 
-Cells = Mapping[Hashable, Floats]
-Events = Counter[tuple[Hashable, str]]
 
-
-class Chain:
-    """The current values under a plan, and the updates that move them.
-
-    Parameters
-    ----------
-    cells : mapping
-        Values for the missing cells. Columns that have none get their method's start.
+@dataclass(frozen=True, eq=False)
+class Kernel:
+    """What moves a chain from one cycle to the next.
 
     Attributes
     ----------
-    events : Counter
-        The fallbacks so far, by column and message.
+    derived : mapping
+        The expression of each derived column, after those that it reads.
+    updates : tuple of Update
+        Those of one cycle, in the visit sequence.
+    opening : tuple of tuple
+        The updates of the first cycles, where those differ. They visit the same columns.
     """
 
-    def __init__(self, plan: Plan, cells: Cells, rng: Generator) -> None:
-        table = plan.table
-        starts = {
-            step.name: starting_cells(table, step.name, step.method.start, rng)
-            for step in plan.steps
-            if step.name not in cells
-        }
-        self.plan = plan
-        self.state = State(table, {**cells, **starts})
-        self.designs = Designs(self.state, plan.scaling)
-        self.events: Events = Counter()
-        outcome = plan.outcome
-        self._compatible = outcome and Compatible(plan, outcome, self.designs)
-        for name, expression in plan.derived.items():
+    table: Table
+    derived: Mapping[Hashable, Expression]
+    scaling: Scaling
+    updates: tuple[Update, ...]
+    opening: tuple[tuple[Update, ...], ...] = ()
+
+    def of_cycle(self, number: int) -> tuple[Update, ...]:
+        """Give the updates of a cycle, counted from 0."""
+        return self.opening[number] if number < len(self.opening) else self.updates
+
+
+class Chain:
+    """A state, and the kernel that moves it. A column that `start` lacks starts afresh."""
+
+    def __init__(self, kernel: Kernel, start: Checkpoint, rng: Generator) -> None:
+        table, cells = kernel.table, dict(start.cells)
+        for step in (update.step for update in kernel.updates):
+            if step.name not in cells:
+                cells[step.name] = starting_cells(table, step.name, step.method.start, rng)
+        self.kernel = kernel
+        self.state = State(table, cells, copy.deepcopy(start.memory))
+        self.designs = Designs(self.state, kernel.scaling)
+        for name, expression in kernel.derived.items():
             if name in table.missing:
                 derive(self.state, name, expression)
 
     @contextmanager
-    def working_on(self, name: Hashable, place: str = "") -> Iterator[None]:
+    def _working_on(self, name: Hashable, place: str) -> Iterator[None]:
         """Count a column's fallbacks, and add the column and the `place` to any error."""
         try:
             with counting_fallbacks() as counts:
@@ -66,61 +71,53 @@ class Chain:
             cause = f"{type(error).__name__}: {error}"
             raise ImputationError(f"Could not impute column {name!r}{place}. {cause}") from error
         for message, count in counts.items():
-            self.events[name, message] += count
+            self.state.memory.events[name, message] += count
 
-    def fit(self, step: Step, rng: Generator) -> list[Fitted]:
+    def fit(
+        self, update: Update, rng: Generator, kept: bool = True, place: str = ""
+    ) -> list[Fitted]:
         """Fit a column's models and draw their parameters."""
-        if self._compatible and step.name in self._compatible.unshifted:
-            self.state.write(step.name, step.rows, self._compatible.unshifted.pop(step.name))
-            self._follow(step)
-        return fit_column(self.state, self.designs, step, rng)
+        with self._working_on(update.step.name, place):
+            return update.fit(self.state, self.designs, Cycle(self.state.memory.cycles, kept), rng)
 
-    def draw(self, step: Step, fits: list[Fitted], rng: Generator) -> None:
-        """Draw a column's missing cells, and bring up to date what follows from them."""
-        if self._compatible and step.auxiliaries is not None:
-            try:
-                self._compatible.draw(step, fits, rng)
-            except LinAlgError:
-                report_fallback("the outcome model failed, and an ordinary draw took its place")
-                step = next(other for other in self.plan.opening[0] if other.name == step.name)
-                draw_column(self.state, self.designs, step, self.fit(step, rng), rng)
-        else:
-            draw_column(self.state, self.designs, step, fits, rng)
-            if self._compatible and step in self.plan.opening[0]:
-                self._compatible.fresh = True
-        self._follow(step)
+    def draw(self, update: Update, fits: list[Fitted], rng: Generator, place: str = "") -> None:
+        """Draw a column's missing cells from its fits."""
+        with self._working_on(update.step.name, place):
+            update.draw(self.state, self.designs, fits, rng)
 
-    def _follow(self, step: Step) -> None:
-        for composition in step.compositions:
-            close(self.state, composition)
-        for name in step.derived:
-            derive(self.state, name, self.plan.derived[name])
-
-    def cells(self) -> dict[Hashable, Floats]:
-        """Give the current values of all the missing cells."""
-        return {name: self.state.cells(name) for name in self.plan.table.missing}
+    def cycle(
+        self, streams: Iterator[Generator], kept: bool, place: str = ""
+    ) -> Iterator[tuple[Update, list[Fitted]]]:
+        """Run the next cycle, and yield each update with its fits when it is done."""
+        for update, rng in zip(
+            self.kernel.of_cycle(self.state.memory.cycles), streams, strict=False
+        ):
+            fits = self.fit(update, rng, kept, place)
+            self.draw(update, fits, rng, place)
+            yield update, fits
+            del fits  # Two columns' fits need not be in memory at once.
+        self.state.memory.cycles += 1
 
 
 @dataclass(frozen=True)
 class Ending:
-    """What is kept of a chain.
+    """What is kept of some cycles of a chain.
 
     Attributes
     ----------
     trace : ndarray
-        The statistics of the imputed cells, as ``(cycles, steps, 3)``.
+        The statistics of the imputed cells, as ``(cycles, updates, 3)``.
     learners : list of tuple
         Column, learner, weight and risk, from the last cycle.
     """
 
-    cells: Cells
+    checkpoint: Checkpoint
     trace: Floats
-    events: Events
     learners: list[tuple[Hashable, str, float, float]]
 
 
-def run_chain(plan: Plan, seed: int, number: int, cycles: range, cells: Cells) -> Ending:
-    """Run some cycles of chain `number`.
+def run_chain(kernel: Kernel, seed: int, number: int, start: Checkpoint, stop: int) -> Ending:
+    """Run chain `number` on from `start` until it has had `stop` cycles.
 
     Each update has a random stream of its own. So a chain can stop and go on anywhere, and a
     changed setting does not shift the random numbers of the other updates.
@@ -129,20 +126,23 @@ def run_chain(plan: Plan, seed: int, number: int, cycles: range, cells: Cells) -
     def stream(*place: int) -> Generator:
         return np.random.default_rng(np.random.SeedSequence(seed, spawn_key=(number, *place)))
 
-    chain = Chain(plan, cells, stream())
-    trace, partner = np.empty((len(cycles), len(plan.steps), 3)), partners(plan)
-    learners: list[Any] = []
-    for cycle, moments in zip(cycles, trace, strict=True):
-        place = f" in cycle {cycle + 1} of imputation {number + 1}"
-        for j, step in enumerate(plan.cycle(cycle)):
-            rng = stream(cycle, j)
-            with chain.working_on(step.name, place):
-                fits = chain.fit(step, rng)
-                chain.draw(step, fits, rng)
-            moments[j] = trace_of(chain.state, step, partner)
-            if cycle == cycles[-1] and fits:
-                largest = max(fits, key=lambda fitted: len(fitted.rows)).fit
-                report: Any = getattr(largest, "learners", dict)()
-                learners += [(step.name, label, *figures) for label, figures in report.items()]
-            del fits  # Two columns' fits need not be in memory at once.
-    return Ending(chain.cells(), trace, chain.events, learners)
+    chain, cycles = Chain(kernel, start, stream()), range(start.memory.cycles, stop)
+    partner = partners(kernel.table, [update.step for update in kernel.updates])
+    trace, learners = [], []
+    for cycle in cycles:
+        kept, place = cycle == stop - 1, f" in cycle {cycle + 1} of imputation {number + 1}"
+        streams = (stream(cycle, j) for j in range(len(kernel.updates)))
+        for update, fits in chain.cycle(streams, kept, place):
+            trace.append(trace_of(chain.state, update.step, partner))
+            if kept:
+                learners += [(update.step.name, *row) for row in _learners(fits)]
+            del fits
+    shape = (len(cycles), len(kernel.updates), 3)
+    return Ending(chain.state.checkpoint(), np.reshape(trace, shape), learners)
+
+
+def _learners(fits: list[Fitted]) -> list[tuple[str, float, float]]:
+    """Give the learners of the fit that serves the most rows. A user's fit need not have any."""
+    largest = max(fits, key=lambda fitted: len(fitted.rows)).fit if fits else None
+    report: Any = getattr(largest, "learners", dict)()
+    return [(label, *figures) for label, figures in report.items()]

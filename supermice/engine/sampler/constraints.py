@@ -9,8 +9,8 @@ from scipy import stats
 
 from supermice.arrays import Bools, Floats, Ints
 from supermice.engine.sampler.state import State
-from supermice.engine.spec.plan import Skip, Step
 from supermice.engine.spec.settings import Imputer, Limit
+from supermice.engine.spec.steps import Skip, Step
 from supermice.exceptions import SettingError, report_fallback
 from supermice.formula import Expression
 

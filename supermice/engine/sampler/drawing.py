@@ -16,7 +16,7 @@ from supermice.engine.sampler.design import Designs
 from supermice.engine.sampler.fitting import Fitted, keywords
 from supermice.engine.sampler.passive import encode_result
 from supermice.engine.sampler.state import State
-from supermice.engine.spec.plan import Step
+from supermice.engine.spec.steps import Step
 from supermice.exceptions import ImputationError, SettingError
 from supermice.methods.base import ClassFit, Fit, draw_classes
 from supermice.methods.registry import name_of

@@ -11,9 +11,9 @@ from statsmodels.tools.sm_exceptions import PerfectSeparationError
 from supermice.arrays import Floats, Ints
 from supermice.columns import Column, Labels
 from supermice.engine.sampler.constraints import holds, limits
-from supermice.engine.sampler.design import Design, Designs
+from supermice.engine.sampler.design import Designs, PredictorDesign
 from supermice.engine.sampler.state import State
-from supermice.engine.spec.plan import Part, Predictors, Step
+from supermice.engine.spec.steps import Part, Predictors, Step
 from supermice.exceptions import ImputationError, report_fallback
 from supermice.methods.base import Fit, Method, Target
 from supermice.methods.constant import Constant
@@ -50,7 +50,7 @@ def _recode(column: Column, y: Floats) -> tuple[Floats, Floats | None]:
     return y, classes
 
 
-def adapted(method: Method, column: Column, y: Floats, design: Design) -> Method:
+def adapted(method: Method, column: Column, y: Floats, design: PredictorDesign) -> Method:
     """Give the method that will learn `y`."""
     y, classes = _recode(column, y)
     if len(y) and y.min() == y.max() and not method.needs_bounds:
@@ -105,22 +105,22 @@ def fit_column(state: State, designs: Designs, step: Step, rng: Generator) -> li
 
 def _split(state: State, designs: Designs, step: Step, part: Part) -> Iterator[Part]:
     """Keep the rows where the condition holds now, and split them by group."""
-    imputer, rows, donors = step.imputer, part.rows, part.donors
+    imputer, rows, training = step.imputer, part.rows, part.training
     if imputer.where is None and not imputer.by:
         yield part
         return
     if imputer.where is not None:
         true = holds(state, imputer.where)
-        rows, donors = rows[true[rows]], donors[true[donors]]
-        if len(rows) and not len(donors):
+        rows, training = rows[true[rows]], training[true[training]]
+        if len(rows) and not len(training):
             raise ImputationError(f"No observed value has {imputer.where.code}.")
     codes = group_codes([state.values[n] for n in imputer.by] or [np.zeros(state.table.n_rows)])
     column, design = state.table.columns[step.name], designs[part.predictors]
     for code in np.unique(codes[rows]):
-        own = donors[codes[donors] == code]
+        own = training[codes[training] == code]
         if not len(own):
             report_fallback("a group had no observed value, and borrowed from all groups")
-            own = donors
+            own = training
         method = adapted(step.method, column, state.values[step.name][own], design)
         yield Part(rows[codes[rows] == code], own, part.predictors, method)
 
@@ -132,26 +132,26 @@ def fit_part(state: State, designs: Designs, step: Step, part: Part, rng: Genera
     except NUMERICAL as error:
         column = state.table.columns[step.name]
         classic = get_method(CLASSIC[column.kind])
-        if type(classic) is type(part.method) or not len(part.donors):
+        if type(classic) is type(part.method) or not len(part.training):
             raise
         failed = f"{name_of(part.method)} failed ({type(error).__name__})"
         report_fallback(f"{failed}, and {name_of(classic)} took its place")
-        y, design = state.values[step.name][part.donors], designs[part.predictors]
+        y, design = state.values[step.name][part.training], designs[part.predictors]
         return _fit(state, designs, step, part, adapted(classic, column, y, design), rng)
 
 
 def _fit(
     state: State, designs: Designs, step: Step, part: Part, method: Method, rng: Generator
 ) -> Fitted:
-    table, donors = state.table, part.donors.astype(np.intp)
-    y = state.values[step.name][donors]
+    table, training = state.table, part.training.astype(np.intp)
+    y = state.values[step.name][training]
     if method.learns_from_missing:
         everyone, seen = np.full(table.n_rows, np.nan), np.zeros(table.n_rows, dtype=bool)
-        everyone[donors], seen[donors] = y, True
+        everyone[training], seen[training] = y, True
         seen[part.rows] = table.learn[part.rows]
-        donors = np.flatnonzero(seen)
-        y = everyone[donors]
+        training = np.flatnonzero(seen)
+        y = everyone[training]
     y, classes = _recode(table.columns[step.name], y)
-    X = designs[part.predictors].matrix(donors)
-    fit = method.fit(y, X, rng, **keywords(state, designs, step, method, donors))
+    X = designs[part.predictors].matrix(training)
+    fit = method.fit(y, X, rng, **keywords(state, designs, step, method, training))
     return Fitted(part.rows, part.predictors, method, fit, classes)

@@ -65,16 +65,6 @@ def derive(state: State, name: Hashable, expression: Expression) -> None:
     state.write(name, rows, encode_result(state.table.columns[name], result, source))
 
 
-def trial_state(table: Table, derived: Mapping[Hashable, Expression]) -> State:
-    """Fill every cell without a seed, so that formulas can be compiled and tried before a run."""
-    cells = {n: np.resize(table.observed(n), gaps.sum()) for n, gaps in table.missing.items()}
-    state = State(table, cells)
-    for name, expression in derived.items():
-        if name in table.missing:
-            derive(state, name, expression)
-    return state
-
-
 def _remainders(table: Table, composition: Composition) -> tuple[Floats, Floats, Floats]:
     """Give the observed parts, the total and what is left of it, in the rows that have a total."""
     total = composition.total

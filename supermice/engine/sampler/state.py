@@ -1,7 +1,8 @@
-"""The current values of one chain."""
+"""The whole state of one chain."""
 
 from collections import Counter
 from collections.abc import Hashable, Mapping
+from dataclasses import dataclass, field
 from functools import partial
 
 import numpy as np
@@ -13,8 +14,41 @@ from supermice.engine.spec.table import Table
 from supermice.formula import Expression
 
 
+@dataclass
+class Memory:
+    """What a chain carries from one update to the next, besides its imputed cells.
+
+    Attributes
+    ----------
+    cycles : int
+        How many it has finished.
+    unshifted : dict
+        The compatible draws of each column with a delta, before the shift. Their models learn from
+        imputed values, so the shift would otherwise grow from cycle to cycle.
+    estimates : dict
+        The last estimate of each outcome model, from which its next fit starts.
+    events : Counter
+        The fallbacks so far, by column and message.
+    """
+
+    cycles: int = 0
+    unshifted: dict[Hashable, Floats] = field(default_factory=dict)
+    estimates: dict[Hashable, Floats] = field(default_factory=dict)
+    events: Counter[tuple[Hashable, str]] = field(default_factory=Counter)
+
+
+@dataclass(frozen=True)
+class Checkpoint:
+    """A `State` without the observed cells. A chain goes on from it as if it had never stopped."""
+
+    cells: dict[Hashable, Floats] = field(default_factory=dict)
+    memory: Memory = field(default_factory=Memory)
+
+
 class State:
-    """Numbers or codes for every cell. Complete columns are shared with the table, not copied.
+    """Numbers or codes for every cell, and the chain's memory.
+
+    Complete columns are shared with the table, not copied.
 
     Attributes
     ----------
@@ -22,8 +56,10 @@ class State:
         How often each column has been written, so that formula terms know when they are stale.
     """
 
-    def __init__(self, table: Table, cells: Mapping[Hashable, Floats]) -> None:
-        self.table = table
+    def __init__(
+        self, table: Table, cells: Mapping[Hashable, Floats], memory: Memory | None = None
+    ) -> None:
+        self.table, self.memory = table, memory or Memory()
         self.values = dict(table.values)
         self.versions: Counter[Hashable] = Counter()
         for name, missing in table.missing.items():
@@ -39,6 +75,10 @@ class State:
     def cells(self, name: Hashable) -> Floats:
         """Give a copy of the imputed cells of a column."""
         return self.values[name][self.table.missing[name]]
+
+    def checkpoint(self) -> Checkpoint:
+        """Give all that is needed to go on from here."""
+        return Checkpoint({name: self.cells(name) for name in self.table.missing}, self.memory)
 
     def view(self, name: Hashable, rows: Ints | slice = slice(None)) -> pd.Series:
         """Give some rows of a column as expressions see them."""

@@ -1,23 +1,23 @@
 """What is noted of a column's imputed cells after each update."""
 
-from collections.abc import Hashable
+from collections.abc import Hashable, Sequence
 
 import numpy as np
 
 from supermice.engine.sampler.state import State
-from supermice.engine.spec.plan import Plan, Step
+from supermice.engine.spec.steps import Step
+from supermice.engine.spec.table import Table
 
 _ROWS = 5000
 
 
-def partners(plan: Plan) -> dict[Hashable, Hashable]:
+def partners(table: Table, steps: Sequence[Step]) -> dict[Hashable, Hashable]:
     """Give each column the imputed predictor with which it is least often seen together.
 
     The data say least about that pair's association, so it is the slowest to settle. It can take
     dozens of cycles while both columns' means and spreads look steady.
     """
-    table = plan.table
-    place = {step.name: j for j, step in enumerate(plan.steps)}
+    place = {step.name: j for j, step in enumerate(steps)}
     if len(place) < 2:
         return {}
     # Evenly spread rows, at a step that no periodic pattern of missing values shares.
@@ -28,7 +28,7 @@ def partners(plan: Plan) -> dict[Hashable, Hashable]:
     both = seen @ seen.T
     overlap = both / np.maximum(both.diagonal()[:, None] + both.diagonal() - both, 1)
     found = {}
-    for step, shares in zip(plan.steps, overlap, strict=True):
+    for step, shares in zip(steps, overlap, strict=True):
         others = [name for name in step.predictors if name in place]
         if others:
             found[step.name] = others[shares[[place[name] for name in others]].argmin()]

@@ -11,6 +11,7 @@ import pandas as pd
 from supermice.arrays import Bools, Floats
 from supermice.columns import Column, Labels, Numbers, is_usable, read_column
 from supermice.columns.sentinels import check_sentinels
+from supermice.engine.record import Notice, Topic
 from supermice.exceptions import DataError
 
 MAX_COLUMNS = 1000
@@ -34,7 +35,7 @@ class Table:
 
     columns: Mapping[Hashable, Column]
     values: Mapping[Hashable, Floats]
-    set_aside: Mapping[Hashable, str]
+    set_aside: Mapping[Hashable, Notice]
     learn: Bools
     index: pd.Index
 
@@ -78,7 +79,7 @@ class Table:
         columns = {**self.columns, column.name: column}
         return replace(self, columns=columns, values={**self.values, column.name: values})
 
-    def without(self, name: Hashable, reason: str) -> "Table":
+    def without(self, name: Hashable, reason: Notice) -> "Table":
         """Set a column aside."""
         return replace(self, set_aside={**self.set_aside, name: reason})
 
@@ -106,18 +107,18 @@ def read_table(frame: pd.DataFrame, passthrough: Collection[Hashable], learn: Bo
         )
     columns: dict[Hashable, Column] = {}
     values = {}
-    set_aside = {name: "listed in passthrough" for name in frame.columns if name in passthrough}
+    set_aside = {name: Notice(Topic.PASSTHROUGH) for name in frame.columns if name in passthrough}
     for name in names:
         series = frame[name]
         if re.fullmatch(r"Unnamed: \d+", str(name)) and series.is_unique and not series.hasnans:
-            set_aside[name] = "row numbers, as a file that was saved with its index has them"
+            set_aside[name] = Notice(Topic.ROW_NUMBERS)
         elif series.isna().all():
             columns[name], values[name] = Numbers(name, series.dtype), np.full(len(frame), np.nan)
         elif is_usable(series):
             columns[name], values[name] = read_column(series, learn=learn)
             check_column(columns[name], values[name])
         else:
-            set_aside[name] = "an identifier: its value differs in most rows"
+            set_aside[name] = Notice(Topic.IDENTIFIER)
     return Table(columns, values, set_aside, learn, frame.index)
 
 

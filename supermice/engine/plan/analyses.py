@@ -1,0 +1,151 @@
+"""The analyses, read against the frame: their scales, and the terms that they add to a model."""
+
+from collections.abc import Collection, Hashable, Iterator, Mapping
+from dataclasses import dataclass, field
+from functools import cached_property
+
+import numpy as np
+
+from supermice.engine.plan.responses import LeftSide, left_side
+from supermice.engine.plan.scales import scale_in_formula
+from supermice.engine.sampler.passive import ancestors
+from supermice.engine.sampler.state import State
+from supermice.engine.smcfcs.hazards import CumulativeHazards, Hazards
+from supermice.engine.spec.regression import Regression, regressions_of
+from supermice.engine.spec.settings import Settings
+from supermice.engine.spec.terms import Evaluated, Product, Term, compile_terms
+from supermice.formula import Formula, categorized, name_in, syntax
+from supermice.methods.scales import IDENTITY, Scale
+from supermice.models import ModelSpec
+
+
+@dataclass(frozen=True, eq=False)
+class Analyses:
+    """The analyses that the imputations are for. There may be none.
+
+    Attributes
+    ----------
+    trial : State
+        The completed table on which their formulas are compiled.
+    """
+
+    specs: tuple[ModelSpec, ...]
+    trial: State
+    settings: Settings
+    _terms: dict[Formula, list[Term]] = field(default_factory=dict)
+    _left_sides: dict[Regression, LeftSide] = field(default_factory=dict)
+
+    @cached_property
+    def regressions(self) -> list[Regression]:
+        return [regression for spec in self.specs for regression in regressions_of(spec)]
+
+    def roots(self, names: Collection[Hashable]) -> set[Hashable]:
+        """Give `names` and the columns from which they are derived."""
+        return ancestors(names, self.settings.derived)
+
+    @cached_property
+    def variables(self) -> frozenset[Hashable]:
+        """The columns of the outcomes and the terms, and those that they are derived from."""
+        named = [n for r in self.regressions for n in (*r.outcome_columns, *r.covariates)]
+        return frozenset(self.roots(named))
+
+    def scale_of(self, name: Hashable) -> Scale | None:
+        """Give the scale on which the formulas use a column. Any other wins over the identity."""
+        table, derived = self.trial.table, self.settings.derived
+        if name not in self.variables or table.columns[name].kind != "numeric":
+            return None
+        used = (scale_in_formula(name, s.scale_codes, table, s.names, derived) for s in self.specs)
+        return min(filter(None, used), key=lambda scale: scale == IDENTITY, default=None)
+
+    def not_imputed(self, spec: ModelSpec) -> list[Hashable]:
+        """List the columns of an analysis that have missing values and are set aside."""
+        table = self.trial.table
+        aside = (name for name in spec.columns if name in table.set_aside)
+        return [name for name in aside if np.isnan(table.values[name]).any()]
+
+    def terms(self, formula: Formula) -> list[Term]:
+        """Give the compiled terms of one of the formulas, but for the intercept."""
+        if formula not in self._terms:
+            values = self.trial.values.__getitem__
+            terms = compile_terms(formula, self.trial.table, values, booleans_as_numbers=True)
+            self._terms[formula] = [term for term in terms if term.codes]
+        return self._terms[formula]
+
+    def left_side(self, regression: Regression) -> LeftSide:
+        """Give the outcome model and the response of a regression that has a likelihood."""
+        if regression not in self._left_sides:
+            own = regression.first_stage and self.scale_of(regression.outcome.columns[0])
+            self._left_sides[regression] = left_side(regression, self.trial, own or IDENTITY)
+        return self._left_sides[regression]
+
+    def subset(self, spec: ModelSpec) -> Term | None:
+        """Give the indicator of an analysis's rows, unless it takes them all."""
+        if spec.subset is None:
+            return None
+        indicator = Evaluated.of(spec.subset, self.trial.table).fixed_if_complete(self.trial.table)
+        return None if indicator(self.trial.values.__getitem__).all() else indicator
+
+    def added_terms(
+        self, name: Hashable, predictors: Collection[Hashable], scales: Mapping[Hashable, Scale]
+    ) -> list[Term]:
+        """Give the terms in `predictors` that a column's ordinary model needs besides main effects.
+
+        An outcome needs its formula's terms. A covariate needs them too, with the outcome as the
+        formula writes it, or it would stand in for them. The main effects enter on `scales`.
+        """
+        found: dict[tuple[str, ...], Term] = {}
+        for regression in self.regressions:
+            if not self.not_imputed(regression.spec):
+                for term in self._asked_by(regression, name, scales):
+                    if name not in term.columns and all(n in predictors for n in term.columns):
+                        found.setdefault(term.labels, term)
+        return list(found.values())
+
+    def _asked_by(
+        self, regression: Regression, name: Hashable, scales: Mapping[Hashable, Scale]
+    ) -> Iterator[Term]:
+        spec, is_outcome = regression.spec, name in self.roots(regression.outcome_columns)
+        if regression.is_cox and not is_outcome:
+            yield from self._hazards(regression, name)
+        if spec.compatible is False or not (
+            is_outcome or name in self.roots(regression.covariates)
+        ):
+            return
+        formulas = [*regression.formulas, *[regression.outcome] * (not regression.is_cox)]
+        subset = self.subset(spec)
+        for formula in formulas:
+            if subset or not all(_is_bare(term.codes) for term in formula.terms):
+                terms = self.terms(formula)
+                yield from (term for term in terms if not self._is_main_effect(term, scales))
+                # An analysis of some rows lets every coefficient differ there.
+                yield from (Product.of(term, subset) for term in terms if subset)
+        if subset:
+            yield subset
+
+    def _hazards(self, regression: Regression, name: Hashable) -> Iterator[Term]:
+        left = self.left_side(regression)
+        assert isinstance(left.model, Hazards)
+        if name not in left.columns:
+            response = {role: left.response[role] for role in ("y", "cause")}
+            yield CumulativeHazards.of(response, left.model.causes, self.trial.table.learn)
+
+    def _is_main_effect(self, term: Term, scales: Mapping[Hashable, Scale]) -> bool:
+        """Say whether a term adds nothing to the main effect of its column."""
+        if len(term.columns) != 1:
+            return False
+        name, values = term.columns[0], self.trial.values
+        if self.trial.table.columns[name].kind != "numeric":
+            return True
+        if len(term.labels) > 1:
+            return False
+        pair = np.array([term(values.__getitem__)[0], scales.get(name, IDENTITY)(values[name])])
+        pair = pair[:, np.isfinite(pair).all(axis=0)]
+        return (
+            not (pair.size and np.ptp(pair, axis=1).all())
+            or abs(np.corrcoef(pair)[0, 1]) > 1 - 1e-10
+        )
+
+
+def _is_bare(codes: tuple[str, ...]) -> bool:
+    """Say whether a term is a column, or the levels of one."""
+    return len(codes) == 1 and (name_in(syntax(codes[0])), categorized(codes[0])) != (None, None)

@@ -1,0 +1,218 @@
+"""Which columns are drawn compatibly, and with which regressions."""
+
+from collections.abc import Hashable, Iterator, Mapping
+from dataclasses import dataclass
+from functools import cached_property
+
+import numpy as np
+
+from supermice.arrays import Bools
+from supermice.engine.plan.analyses import Analyses
+from supermice.engine.plan.coupling import curves, sample_rows
+from supermice.engine.record import ModeledTerm, Notice, Topic
+from supermice.engine.sampler.passive import descendants
+from supermice.engine.smcfcs.linear import Linear
+from supermice.engine.spec.regression import Regression, subset_key
+from supermice.engine.spec.table import Table
+from supermice.engine.spec.terms import FormulaTerm
+from supermice.methods.base import Method
+from supermice.methods.registry import name_of
+from supermice.models import ModelSpec
+
+#: A column of whose ranks the outcome explains this much repeats it, as wage does log wage.
+_REPEATS = 0.985
+
+
+@dataclass(frozen=True, eq=False)
+class Compatibility:
+    """The joint model of the outcomes: a product of stages, each given the earlier outcomes.
+
+    A stage holds the regressions of one outcome. A column is drawn from its own model without the
+    outcomes of the stages after its own, and weighed by their likelihoods.
+    """
+
+    analyses: Analyses
+    methods: Mapping[Hashable, Method]
+
+    @property
+    def _table(self) -> Table:
+        return self.analyses.trial.table
+
+    def _incomplete(self, names: tuple[Hashable, ...]) -> list[Hashable]:
+        roots = self.analyses.roots(names)
+        return [name for name in self.methods if name in roots]
+
+    def _asks(self, regression: Regression) -> bool:
+        if regression.spec.compatible != "auto":
+            return bool(regression.spec.compatible)
+        if regression.is_cox:  # Even with plain terms, the hazard as a predictor is approximate.
+            return True
+        derived = {name: own.code for name, own in self.analyses.settings.derived.items()}
+        return any(self.methods.keys() & names for names in regression.curved(derived).values())
+
+    @cached_property
+    def _asked(self) -> list[ModelSpec]:
+        """The analyses that ask for compatible draws, and the others of the same outcomes."""
+        regressions = [r for r in self.analyses.regressions if r.spec.compatible is not False]
+        outcomes = [{*r.outcome.columns} for r in regressions if self._asks(r)]
+        return list(dict.fromkeys(r.spec for r in regressions if {*r.outcome.columns} in outcomes))
+
+    def _regressions(self, spec: ModelSpec) -> list[Regression]:
+        return [regression for regression in self.analyses.regressions if regression.spec is spec]
+
+    @cached_property
+    def _obstacles(self) -> dict[ModelSpec, Notice | None]:
+        return {spec: self._obstacle(spec) for spec in self._asked}
+
+    def _obstacle(self, spec: ModelSpec) -> Notice | None:
+        """Say why no column can be drawn compatibly with an analysis, if none can."""
+        analyses, table, regression = self.analyses, self._table, self._regressions(spec)[-1]
+        if not regression.has_likelihood or not spec.outcome.columns:
+            return Notice(Topic.NO_LIKELIHOOD, model=getattr(spec.model_class, "__name__", "it"))
+        if analyses.roots(spec.outcome_columns) & {*self._incomplete(regression.covariates)}:
+            return Notice(Topic.DERIVED_OUTCOME)
+        for name in analyses.not_imputed(spec):
+            return Notice(Topic.NOT_IMPUTED, column=name)
+        for name in spec.subset.columns if spec.subset else ():
+            if name in table.missing:
+                return Notice(Topic.INCOMPLETE_SUBSET, column=name)
+        for term in (term for formula in regression.formulas for term in analyses.terms(formula)):
+            if (
+                isinstance(term, FormulaTerm)
+                and not term.rowwise
+                and table.missing.keys() & term.columns
+            ):
+                return Notice(Topic.NOT_ROWWISE)
+        return None
+
+    @cached_property
+    def stages(self) -> list[list[Regression]]:
+        """The regressions of each outcome. An outcome follows those that are its covariates."""
+        stages: list[list[Regression]] = []
+        usable = [spec for spec, obstacle in self._obstacles.items() if obstacle is None]
+        for regression in (r for spec in usable for r in self._regressions(spec)):
+            own = self._outcomes([regression])
+            same = next((stage for stage in stages if self._outcomes(stage) & own), None)
+            if same is None:
+                stages.append([regression])
+            else:
+                same.append(regression)
+        # A time and its status say little as main effects, so a Cox model comes as late as it can.
+        waiting, ordered = sorted(stages, key=lambda stage: stage[0].is_cox), []
+        while waiting:
+            ready = (s for s in waiting if not any(self._rests_on(s, other) for other in waiting))
+            ordered.append(next(ready, waiting[0]))
+            waiting.remove(ordered[-1])
+        return ordered
+
+    def _outcomes(self, stage: list[Regression]) -> set[Hashable]:
+        """Give a stage's outcome columns, and their sources that are not its covariates."""
+        own = {name for r in stage for name in self.analyses.left_side(r).columns}
+        return own | self.analyses.roots(own) - {name for r in stage for name in r.covariates}
+
+    def _rests_on(self, stage: list[Regression], other: list[Regression]) -> bool:
+        covariates = self.analyses.roots([name for r in stage for name in r.covariates])
+        return other is not stage and bool(covariates & self._outcomes(other))
+
+    @cached_property
+    def covariates(self) -> tuple[Hashable, ...]:
+        """The columns of the stages' terms."""
+        return tuple(dict.fromkeys(n for stage in self.stages for r in stage for n in r.covariates))
+
+    @cached_property
+    def _outcome_columns(self) -> list[list[Hashable]]:
+        """Each stage's outcome, with the columns that repeat it or are derived from it."""
+        table, outcomes = self._table, [self._outcomes(stage) for stage in self.stages]
+        taken = {*self.covariates}.union(*outcomes)
+        others, found = [name for name in table.in_use if name not in taken], []
+        for own in ([name for name in table.columns if name in each] for each in outcomes):
+            values = sample_rows(table, [*own, *others])
+            repeats = curves(values, range(len(own)), _REPEATS)[:, len(own) :].any(axis=0)
+            own += [others[j] for j in np.flatnonzero(repeats)]
+            found.append([*own, *descendants(own, self.analyses.settings.derived)])
+        return found
+
+    def outcomes_from(self, stage: int) -> list[Hashable]:
+        """List the columns that give away the outcome of this stage or a later one."""
+        return [name for own in self._outcome_columns[stage:] for name in own]
+
+    def first_stage_of(self, name: Hashable) -> int:
+        """Give the first stage in which a column is a covariate: the one after its own."""
+        return max((j + 1 for j, own in enumerate(self._outcome_columns) if name in own), default=0)
+
+    def rows_of(self, spec: ModelSpec) -> Bools:
+        """Say which rows an analysis takes."""
+        subset = self.analyses.subset(spec)
+        if subset is None:
+            return np.ones(self._table.n_rows, dtype=bool)
+        return subset(self.analyses.trial.values.__getitem__)[0] != 0
+
+    @cached_property
+    def rows(self) -> Bools:
+        """The rows that any of the stages' analyses takes."""
+        return np.any([self.rows_of(r.spec) for stage in self.stages for r in stage], axis=0)
+
+    def clusters(self, names: list[Hashable]) -> list[Hashable]:
+        """Give the clusters of these columns' methods that the formulas do not allow for."""
+        named = (self.methods[name].inputs().get("groups") for name in names)
+        return [name for name in named if name is not None and name not in self.covariates]
+
+    def _why_not(self, name: Hashable) -> Notice | None:
+        """Say why a covariate cannot be drawn compatibly, if it cannot."""
+        settings, method = self.analyses.settings, self.methods[name]
+        imputer = settings.imputer(name)
+        if not method.proper or method.one_per_cluster:
+            return Notice(Topic.NO_CANDIDATES, method=name_of(method))
+        conditions = [each.where.columns for each in settings.imputers.values() if each.where]
+        if imputer.where or any(name in self.analyses.roots(used) for used in conditions):
+            return Notice(Topic.SKIP_PATTERN)
+        if imputer.post or any(name in each.parts for each in settings.compositions):
+            return Notice(Topic.CHANGED_AFTERWARDS)
+        for other in imputer.by:
+            if other not in self.covariates and np.ptp(self._table.values[other][self.rows]):
+                return Notice(Topic.BY_OTHER, column=other)
+        later = (r for stage in self.stages[self.first_stage_of(name) :] for r in stage)
+        if self.clusters([name]) and not all(
+            isinstance(self.analyses.left_side(r).model, Linear) for r in later
+        ):
+            return Notice(Topic.NONLINEAR_CLUSTERS)
+        return None
+
+    @cached_property
+    def columns(self) -> list[Hashable]:
+        """The columns that are drawn compatibly."""
+        if not self._incomplete(self.covariates):
+            return []
+        earlier = [name for stage in self.stages[:-1] for name in self._outcomes(stage)]
+        return [
+            name
+            for name in self._incomplete((*self.covariates, *earlier))
+            if self.first_stage_of(name) < len(self.stages)
+            and self._table.missing[name][self.rows].any()
+            and not self._why_not(name)
+        ]
+
+    def modeled_terms(self, name: Hashable) -> Iterator[ModeledTerm]:
+        """Yield the terms that a column's compatible draws allow for."""
+        for j in range(self.first_stage_of(name), len(self.stages)):
+            barred = set(self.outcomes_from(j))
+            for regression in self.stages[j]:
+                subset = "" if self.rows.all() else subset_key(regression.spec)
+                kept = (term for term in regression.terms if not barred & {*term.columns})
+                yield from (regression.modeled(term.codes, subset) for term in kept)
+
+    def notices(self) -> Iterator[Notice]:
+        """Yield what a summary must say of compatibility."""
+        for spec, obstacle in self._obstacles.items():
+            incomplete = self._incomplete(self._regressions(spec)[-1].covariates)
+            drawn = [name for name in incomplete if name in self.columns and not obstacle]
+            if drawn and spec.subset and not self.rows_of(spec).all():
+                subset = spec.subset.code if spec.subset.columns else "a subset"
+                yield Notice(
+                    Topic.IMPUTED_COMPATIBLY_IN, formula=spec.formula, subset=subset, columns=drawn
+                )
+            elif drawn:
+                yield Notice(Topic.IMPUTED_COMPATIBLY, formula=spec.formula, columns=drawn)
+            for name in incomplete:
+                if reason := obstacle or self._why_not(name):
+                    yield Notice(Topic.NOT_COMPATIBLE, column=name, reason=reason)

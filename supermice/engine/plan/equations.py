@@ -1,0 +1,114 @@
+"""Build the equations of compatible draws: one for each outcome."""
+
+from collections.abc import Hashable, Iterator
+
+import numpy as np
+
+from supermice.arrays import Bools, Ints
+from supermice.engine.plan.compatibility import Compatibility
+from supermice.engine.plan.responses import LeftSide
+from supermice.engine.smcfcs.design import Curve, OutcomeDesign
+from supermice.engine.smcfcs.equation import Equation
+from supermice.engine.smcfcs.hazards import Hazards
+from supermice.engine.smcfcs.linear import Linear
+from supermice.engine.spec.regression import Regression
+from supermice.engine.spec.terms import MainEffect, Product, Term
+from supermice.methods.scales import IDENTITY
+
+#: A covariate gets a curve only for every so many continuous outcomes, or their worth.
+_ROWS_PER_CURVE = 60
+#: With fewer distinct values, a number has no curve.
+_LEAST_VALUES = 6
+
+
+def build_equations(compatibility: Compatibility) -> list[Equation]:
+    """Give the equation of each stage.
+
+    Each holds the terms of all the regressions, but for those that rest on its own outcome or a
+    later one. An outcome that is averaged over then leaves the other regressions intact.
+    """
+    trial, stages = compatibility.analyses.trial, compatibility.stages
+    table = trial.table
+    lefts = [_widest(stage, compatibility) for stage in stages]
+    terms = list(_all_terms(compatibility))
+    gaps = [table.missing[name] for name in compatibility.covariates if name in table.missing]
+    complete, named = ~np.any(gaps, axis=0), compatibility.clusters(compatibility.columns)
+    equations, known = [], np.zeros(table.n_rows, dtype=bool)
+    for j, left in reversed(list(enumerate(lefts))):
+        # A missing outcome is drawn after the covariates, unless a later outcome rests on it.
+        unknown = [table.missing.get(name, np.zeros(table.n_rows, bool)) for name in left.columns]
+        known = known | compatibility.rows & ~np.all(unknown, axis=0)
+        rows = np.flatnonzero(known & table.learn)
+        barred = set(compatibility.outcomes_from(j))
+        given = [
+            *compatibility.covariates,
+            *(name for other in lefts[:j] for name in other.columns),
+        ]
+        given = [name for name in dict.fromkeys(given) if name not in barred]
+        own = [term for term in terms if not barred & {*term.columns}]
+        own += _lacking_main_effects(given, own, compatibility)
+        design = OutcomeDesign(own, _curves(given, left, rows, compatibility), trial, rows)
+        clusters = (
+            table.cluster_codes(named[0]) if named and isinstance(left.model, Linear) else None
+        )
+        equations.append(Equation(left.model, left.response, design, known, complete, clusters))
+    return equations[::-1]
+
+
+def _widest(stage: list[Regression], compatibility: Compatibility) -> LeftSide:
+    """Choose among the analyses of one outcome: a stated family first, and then the most roles."""
+
+    def rank(regression: Regression) -> tuple[bool, bool, int]:
+        left = compatibility.analyses.left_side(regression)
+        stated = regression.spec.likelihood is not None
+        return stated and not isinstance(left.model, Linear), stated, len(left.response)
+
+    return compatibility.analyses.left_side(max(stage, key=rank))
+
+
+def _all_terms(compatibility: Compatibility) -> Iterator[Term]:
+    """Yield each term once. Those of an analysis of fewer rows than the others are zero outside."""
+    analyses, seen = compatibility.analyses, set[str]()
+    for regression in (regression for stage in compatibility.stages for regression in stage):
+        terms = [term for formula in regression.formulas for term in analyses.terms(formula)]
+        subset = analyses.subset(regression.spec)
+        if subset and _is_narrower(compatibility.rows_of(regression.spec), compatibility.rows):
+            terms = [subset, *(Product.of(term, subset) for term in terms)]
+        for term in terms:
+            if not seen.issuperset(term.labels):
+                seen.update(term.labels)
+                yield term
+
+
+def _is_narrower(rows: Bools, others: Bools) -> bool:
+    return bool((others & ~rows).any())
+
+
+def _lacking_main_effects(
+    names: list[Hashable], terms: list[Term], compatibility: Compatibility
+) -> list[Term]:
+    analyses = compatibility.analyses
+    present = {term.columns for term in terms if not isinstance(term, Product)}
+    return [
+        MainEffect.of(analyses.trial.table, name, analyses.scale_of(name) or IDENTITY)
+        for name in names
+        if (name,) not in present
+    ]
+
+
+def _curves(
+    names: list[Hashable], left: LeftSide, rows: Ints, compatibility: Compatibility
+) -> list[Curve]:
+    """Give a curve to as many continuous covariates as the outcome has room for."""
+    analyses = compatibility.analyses
+    table, values = analyses.trial.table, analyses.trial.values
+    _, counts = np.unique(left.response["y"](values.__getitem__)[0, rows], return_counts=True)
+    binary = len(counts) == 2 and not isinstance(left.model, Hazards)
+    room = (4 * counts.min() if binary else len(rows)) // _ROWS_PER_CURVE
+    curves: list[Curve] = []
+    for name in names:
+        if len(curves) < room and table.columns[name].kind == "numeric":
+            scale, own = analyses.scale_of(name) or IDENTITY, values[name][rows]
+            if len(np.unique(scale(own))) >= _LEAST_VALUES:
+                curves.append(Curve.of(name, scale, own))
+    return curves

@@ -1,0 +1,94 @@
+"""The frozen, validated description of what the chains do."""
+
+from collections.abc import Hashable, Mapping
+from dataclasses import dataclass
+
+import pandas as pd
+
+from supermice.engine.record import ColumnRecord, Notice
+from supermice.engine.record.record import plan_table
+from supermice.engine.sampler.chain import Kernel
+from supermice.engine.sampler.updates import Update
+from supermice.engine.spec.settings import Settings
+from supermice.engine.spec.steps import Step
+from supermice.engine.spec.table import Table
+from supermice.exceptions import unknown
+from supermice.models import ModelSpec
+
+
+@dataclass(frozen=True, eq=False)
+class Plan:
+    """What will be imputed, how and from what. Print it, or take `to_frame`.
+
+    Attributes
+    ----------
+    analyses : tuple of ModelSpec
+        Those that it was made for.
+    one_pass : bool
+        True if no update depends on a later one, so that a single cycle is exact.
+    columns : mapping
+        The `ColumnRecord` of each column of the frame.
+    notices : tuple of Notice
+        What a summary must say of the plan.
+    """
+
+    kernel: Kernel
+    settings: Settings
+    analyses: tuple[ModelSpec, ...]
+    one_pass: bool
+    columns: Mapping[Hashable, ColumnRecord]
+    notices: tuple[Notice, ...]
+
+    @property
+    def table(self) -> Table:
+        """The frame, read as the plan needs it."""
+        return self.kernel.table
+
+    @property
+    def steps(self) -> tuple[Step, ...]:
+        """What is drawn in one cycle, in the visit sequence."""
+        return tuple(update.step for update in self.kernel.updates)
+
+    @property
+    def methods(self) -> dict[Hashable, str]:
+        """The method's name for each column that is filled in, in the frame's order."""
+        return {name: own.method for name, own in self.columns.items() if own.method}
+
+    def update(self, name: Hashable) -> Update:
+        """Give the update of a column."""
+        updates = {update.step.name: update for update in self.kernel.updates}
+        if name not in updates:
+            raise unknown("imputed column", name, updates)
+        return updates[name]
+
+    def step(self, name: Hashable) -> Step:
+        """Give what is drawn for a column."""
+        return self.update(name).step
+
+    def to_frame(self) -> pd.DataFrame:
+        """Give each column's kind, missing count, method, scale, predictors and remarks."""
+        return plan_table(self.columns)
+
+    def __repr__(self) -> str:
+        frame = self.to_frame()
+        width = max(len("column"), *(len(str(name)) for name in frame.index))
+        method_width = max(len("method"), *(len(method) for method in frame["method"]))
+
+        def line(name: object, kind: str, missing: object, method: str, rest: str) -> str:
+            return f"{name!s:<{width}}  {kind:<13} {missing!s:>7}  {method:<{method_width}}  {rest}"
+
+        # A scale other than the identity is among the remarks, with its reason.
+        lines = [line("column", "kind", "missing", "method", "predictors")]
+        for name, kind, missing, method, _, predictors, _ in frame.itertuples():
+            lines.append(
+                line(name, kind or "set aside", missing if kind else "", method, predictors)
+            )
+        lines.append("")
+        if self.steps:
+            passes = " One pass is exact." if self.one_pass else ""
+            lines.append(f"Order: {', '.join(str(step.name) for step in self.steps)}.{passes}")
+        lines += [f"{name}: {remarks}." for name, remarks in frame["remarks"].items() if remarks]
+        return "\n".join(text.rstrip() for text in lines).rstrip()
+
+    def _repr_html_(self) -> str:
+        return str(self.to_frame().to_html())

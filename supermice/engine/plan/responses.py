@@ -1,0 +1,187 @@
+"""The left side of a regression: its outcome model, and the terms that give its response."""
+
+from collections.abc import Hashable, Mapping
+from dataclasses import dataclass
+
+import numpy as np
+import pandas as pd
+from scipy import stats
+
+from supermice import models
+from supermice.arrays import Floats, Ints
+from supermice.columns import Column, Labels
+from supermice.engine.sampler.fitting import group_codes
+from supermice.engine.sampler.state import State
+from supermice.engine.smcfcs.generalized import GeneralizedLinear, Multinomial, Ordinal
+from supermice.engine.smcfcs.hazards import EVENT, Hazards, common_causes
+from supermice.engine.smcfcs.linear import Linear
+from supermice.engine.smcfcs.outcome_model import OutcomeModel
+from supermice.engine.spec.regression import Regression
+from supermice.engine.spec.terms import ALL, Evaluated, Fixed, Term, Values
+from supermice.formula import Expression
+from supermice.methods.scales import Scale
+from supermice.models.spec import Response
+
+#: A column with more distinct values is not taken for the cause of leaving.
+_MAX_CAUSES = 10
+#: The chance that an unrelated column has levels so large with no event in them.
+_CHANCE = 1e-6
+
+
+@dataclass(frozen=True, eq=False)
+class _Outcome(Term):
+    response: Response
+    readers: Mapping[Hashable, Column]
+    as_classes: bool
+
+    def __call__(self, values: Values, rows: Ints | slice = ALL) -> Floats:
+        data = {name: reader.view(values(name)) for name, reader in self.readers.items()}
+        return (self.response.classes if self.as_classes else self.response.numbers)(data)[None]
+
+
+@dataclass(frozen=True, eq=False)
+class _Endogenous(Term):
+    scale: Scale
+
+    def __call__(self, values: Values, rows: Ints | slice = ALL) -> Floats:
+        return self.scale(values(self.columns[0]))[None]
+
+
+@dataclass(frozen=True, eq=False)
+class _LogWeight(Evaluated):
+    def read(self, result: pd.Series) -> Floats:
+        with np.errstate(divide="ignore", invalid="ignore"):
+            logs = np.log(result.to_numpy(dtype=float))
+        return logs - np.mean(logs[np.isfinite(logs)])
+
+
+@dataclass(frozen=True, eq=False)
+class _Codes(Evaluated):
+    def read(self, result: pd.Series) -> Floats:
+        return pd.factorize(result)[0].astype(float)
+
+
+@dataclass(frozen=True, eq=False)
+class _Cause(Evaluated):
+    """`EVENT`, or a greater code for each other combination of the status and the `detail`."""
+
+    event: Hashable
+    statuses: pd.Index
+    detail: Ints
+
+    def read(self, result: pd.Series) -> Floats:
+        own = result.astype(object)
+        others = EVENT + 1 + self.statuses.get_indexer(own) + len(self.statuses) * self.detail
+        return np.where(own == self.event, EVENT, others)
+
+
+@dataclass(frozen=True, eq=False)
+class LeftSide:
+    """An outcome model and its response.
+
+    Attributes
+    ----------
+    response : mapping
+        The term that gives each entry of the model's response.
+    columns : tuple
+        The columns that make the outcome.
+    """
+
+    model: OutcomeModel
+    response: Mapping[str, Term]
+    columns: tuple[Hashable, ...]
+
+
+def left_side(regression: Regression, trial: State, scale: Scale) -> LeftSide:
+    """Read a regression that has a likelihood. `scale` is that of an endogenous column."""
+    spec, table, columns = regression.spec, trial.table, regression.outcome_columns
+    response: dict[str, Term] = {}
+    # The trials of a binomial share say more of its variance than any other weights.
+    weight = spec.trials or next(iter(spec.weights.values()), None)
+    roles: list[tuple[str, type[Evaluated], Expression | None]] = [
+        ("log_weight", _LogWeight, weight),
+        ("offset", Evaluated, spec.offset),
+        ("entry", Evaluated, spec.entry),
+        ("strata", _Codes, spec.strata),
+    ]
+    for role, reader, expression in roles:
+        if expression is not None:
+            response[role] = reader.of(expression, table)
+    model: OutcomeModel
+    if regression.first_stage:
+        column = table.columns[columns[0]]
+        model = Multinomial() if isinstance(column, Labels) else Linear()
+        response["y"] = _Endogenous("y", columns, ("y",), scale)
+    else:
+        readers = {name: table.columns[name] for name in spec.outcome.columns}
+        compiled = spec.response({name: trial.view(name) for name in readers})
+        likelihood = spec.likelihood or _likelihood_by_kind(compiled, readers)
+        as_classes = isinstance(likelihood, models.Multinomial | models.Ordinal)
+        response["y"] = _Outcome("y", tuple(readers), ("y",), compiled, readers, as_classes)
+        if regression.is_cox:
+            details = cause_columns(regression, trial)
+            response["cause"], columns = _cause(regression, trial, details), (*columns, *details)
+        model = _model(likelihood, response, trial)
+    return LeftSide(
+        model, {role: t.fixed_if_complete(table) for role, t in response.items()}, columns
+    )
+
+
+def _likelihood_by_kind(
+    response: Response, readers: Mapping[Hashable, Column]
+) -> models.Linear | models.Multinomial:
+    """Give a bare formula the widest model for its outcome."""
+    labeled = response.levels is not None or any(c.kind == "nominal" for c in readers.values())
+    return models.Multinomial() if labeled else models.Linear()
+
+
+def _model(likelihood: object, response: dict[str, Term], trial: State) -> OutcomeModel:
+    def learnt(role: str) -> Floats:
+        return response[role](trial.values.__getitem__)[0, trial.table.learn]
+
+    match likelihood:
+        case models.ProportionalHazards():
+            return Hazards(common_causes(learnt("cause")))
+        case models.Generalized(family=family):
+            return GeneralizedLinear(family)
+        case models.Ordinal(distribution=distribution):
+            links = {type(stats.norm): "probit", type(stats.logistic): "logit"}
+            link = links.get(type(distribution))
+            return Ordinal(link) if link else Multinomial()
+        case models.Multinomial():
+            return Multinomial()
+    if len(np.unique(learnt("y"))) == 2:  # Two values have no density, but smooth log odds.
+        return Multinomial()
+    return Linear()
+
+
+def cause_columns(regression: Regression, trial: State) -> list[Hashable]:
+    """Find the complete columns that say why a row left, beside a flag of the event.
+
+    Such a column has levels in which the event never occurs. It is a part of the outcome: as a
+    predictor of the hazard it would give the event away.
+    """
+    spec, table = regression.spec, trial.table
+    if spec.status is None:
+        return []
+    seen = table.learn.copy()
+    for name in table.missing.keys() & spec.status.columns:
+        seen &= ~table.missing[name]
+    events = (trial.evaluate(spec.status).astype(object) == spec.event).to_numpy()[seen]
+    found = []
+    for name in table.in_use:
+        if name not in table.missing and name not in spec.columns:
+            codes, levels = pd.factorize(table.values[name][seen])
+            with_events = np.isin(codes, codes[events]).mean()
+            if len(levels) <= _MAX_CAUSES and with_events ** events.sum() < _CHANCE:
+                found.append(name)
+    return found
+
+
+def _cause(regression: Regression, trial: State, details: list[Hashable]) -> Term:
+    spec, table = regression.spec, trial.table
+    if spec.status is None:
+        return Fixed("cause", (), ("cause",), np.full((1, table.n_rows), EVENT))
+    statuses = pd.Index(trial.evaluate(spec.status).astype(object).unique())
+    detail = group_codes([np.zeros(table.n_rows), *(table.values[name] for name in details)])
+    return _Cause.of(spec.status, table, spec.event, statuses, detail)

@@ -1,0 +1,47 @@
+"""A completed table that needs no seed, on which formulas are compiled and settings are tried."""
+
+from collections.abc import Hashable, Mapping
+
+import numpy as np
+import pandas as pd
+
+from supermice.columns import Labels
+from supermice.engine.plan.censoring import row_bounds
+from supermice.engine.sampler.passive import derive
+from supermice.engine.sampler.state import State
+from supermice.engine.spec.settings import Settings
+from supermice.engine.spec.table import Table
+from supermice.exceptions import SettingError
+from supermice.methods.base import Method
+
+
+def otherwise_value(table: Table, name: Hashable, settings: Settings) -> float:
+    """Give the number or code of the rows in which a column's ``where`` is false."""
+    imputer, column = settings.imputer(name), table.columns[name]
+    if imputer.where is None:
+        return np.nan
+    if isinstance(column, Labels):
+        return column.code(imputer.otherwise)
+    try:
+        return float(column.snap(column.encode(pd.Series([imputer.otherwise])))[0])
+    except (TypeError, ValueError) as error:
+        raise SettingError(f"Column {name!r} cannot hold {imputer.otherwise!r}.") from error
+
+
+def trial_state(table: Table, settings: Settings, methods: Mapping[Hashable, Method]) -> State:
+    """Fill every cell, so that each column has the levels and about the range that it will have."""
+    cells = {n: np.resize(table.observed(n), gaps.sum()) for n, gaps in table.missing.items()}
+    for name, method in methods.items():
+        imputer, own = settings.imputer(name), cells[name]
+        if method.needs_bounds and table.columns[name].kind == "numeric":
+            low, high = row_bounds(table, name, imputer)[:, table.missing[name]]
+            closed = np.isfinite(low) & np.isfinite(high) & ((own < low) | (own > high))
+            own[closed] = (low[closed] + high[closed]) / 2
+            np.clip(own, low, high, out=own)
+        if imputer.where is not None:
+            own[0] = otherwise_value(table, name, settings)
+    state = State(table, cells)
+    for name, expression in settings.derived.items():
+        if name in table.missing:
+            derive(state, name, expression)
+    return state

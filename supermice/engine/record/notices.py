@@ -1,0 +1,131 @@
+"""What a plan or a summary has to say: a topic and its facts."""
+
+import warnings
+from collections.abc import Hashable, Mapping
+from dataclasses import dataclass
+from enum import Enum, unique
+from typing import Any
+
+from supermice.exceptions import FallbackWarning, user_frame
+
+
+@unique
+class Topic(Enum):
+    """The kinds of notice, each with its wording.
+
+    Saved files hold the names and the facts' keys, so only the wording may change freely.
+    """
+
+    # Why a column is neither imputed nor a predictor.
+    SET_ASIDE = "set aside: {reason}"
+    PASSTHROUGH = "listed in passthrough"
+    ROW_NUMBERS = "row numbers, as a file that was saved with its index has them"
+    IDENTIFIER = "an identifier: its value differs in most rows"
+    INTERVAL_LIMIT = "a limit of the interval of {column!r}"
+    INDEX_LEVEL = "a level of the index"
+
+    # Remarks on one column.
+    CONSTANT = "constant, so not a predictor"
+    EXCLUDED = "excluded as a predictor"
+    SCALE_OF_USER = "on the {scale} scale, as asked"
+    SCALE_OF_ANALYSIS = "on the {scale} scale, as in the analysis"
+    SCALE_OF_DATA = "on the {scale} scale, which fits its values"
+    ONE_VALUE = "every observed value is the same, and fills the missing cells"
+    TOO_FEW = "too few observed values ({count}) for {asked}, so {used}"
+    COMPATIBLE = "drawn compatibly with the analysis model"
+    ADDED_TERMS = "also predicted by {terms}"
+    BLOCK = "drawn without {columns} in rows where that is missing too"
+    FOLLOW_UPS = "not predicted by its follow-up {columns}"
+    WHERE = "imputed where {condition}, otherwise {otherwise}"
+    BOUNDS = "bounds ({low}, {high})"
+    CENSORED = "censored: its missing values are known to lie within their bounds"
+    BY = "imputed within groups of {columns}"
+    CLUSTERED = "clustered by {column}"
+    DELTA = "shifted by delta={delta}"
+    POST = "changed by a post function"
+    COMPOSITION = "the sum of {parts} is scaled to {total}"
+
+    # Why a column is not drawn compatibly.
+    NO_LIKELIHOOD = "there is no working model for {model} with this outcome"
+    DERIVED_OUTCOME = "the outcome is computed from an incomplete covariate"
+    NOT_IMPUTED = "{column} is not imputed"
+    INCOMPLETE_SUBSET = "the subset rests on {column}, which is not a complete column"
+    NOT_ROWWISE = "a term of the formula is not computed from its own row's columns alone"
+    NO_CANDIDATES = "method {method} cannot propose candidates"
+    SKIP_PATTERN = "it is part of a skip pattern"
+    CHANGED_AFTERWARDS = "its draws are changed afterwards"
+    BY_OTHER = "it is imputed by {column}, which is not in the formula"
+    NONLINEAR_CLUSTERS = "only a linear working model allows for clusters"
+
+    # Notes for a summary.
+    NOTHING_MISSING = "No value was missing, so nothing was imputed."
+    NO_ORIGINAL = "The incomplete data were not given: cells that never vary count as observed."
+    FILLED_WITH_ONE_VALUE = "{column} has one observed value, which filled its missing cells."
+    SHIFTED = "The imputations of {column} were shifted by delta={delta}."
+    IMPROPER = (
+        "Method {method} ({columns}) understates uncertainty, so intervals may be too narrow."
+    )
+    IMPUTED_COMPATIBLY = "Imputed compatibly with the model {formula}: {columns}."
+    IMPUTED_COMPATIBLY_IN = "Imputed compatibly with the model {formula} in {subset}: {columns}."
+    NOT_COMPATIBLE = "{column} was not imputed compatibly: {reason}."
+    FAR_OUT = (
+        "Some imputed values of {columns} lie far outside the observed range. If those rows can "
+        "have no value, leave them out or use where=; else set bounds=."
+    )
+    UNMIXED = (
+        "The chains had not mixed after {cycles} cycles, for {columns}. Run more cycles, or look "
+        "for columns that nearly determine each other."
+    )
+    RAN_ON = "The chains had not mixed after {first} cycles, and ran on to {cycles}."
+    OMITTED_TERMS = (
+        "These terms may be biased, most likely towards zero: {terms}. Their columns were not "
+        "imputed compatibly with this model, as MICE(formula, model, data).generate() does where "
+        "it can."
+    )
+    OMITTED_VARIABLES = (
+        "Imputing {column} without {columns}, which the analysis uses, pulls their association "
+        "towards zero. Make each a column and a predictor."
+    )
+    OMITTED_WEIGHTS = (
+        "{column} was imputed without the weights {columns}, so weighted estimates may be biased."
+    )
+    OMITTED_CLUSTERS = (
+        "{column} was imputed without the clusters {columns}, so standard errors and variance "
+        "components may be too small."
+    )
+
+    # Version 1 of the file kept only words.
+    TEXT = "{text}"
+
+
+@dataclass(frozen=True, init=False)
+class Notice:
+    """A topic and its facts, which are plain values, lists of them or another notice."""
+
+    topic: Topic
+    facts: Mapping[str, Any]
+
+    def __init__(self, topic: Topic, **facts: Any) -> None:
+        vars(self).update(topic=topic, facts=facts)
+
+    def __str__(self) -> str:
+        facts = {
+            key: ", ".join(map(str, value)) if isinstance(value, list) else value
+            for key, value in self.facts.items()
+        }
+        return self.topic.value.format(**facts)
+
+
+def describe_fallbacks(counts: Mapping[tuple[Hashable, str], int]) -> str:
+    """Put counted fallbacks in one sentence."""
+    clauses = [
+        f"{column}: {message.rstrip('.')} ({'once' if count == 1 else f'{count} times'})"
+        for (column, message), count in counts.items()
+    ]
+    return f"Some imputation models fell back. {'; '.join(clauses)}."
+
+
+def warn_of_fallbacks(counts: Mapping[tuple[Hashable, str], int]) -> None:
+    """Give one warning for all the fallbacks of a run."""
+    if counts:
+        warnings.warn(describe_fallbacks(counts), FallbackWarning, stacklevel=user_frame()[1])

@@ -1,0 +1,201 @@
+"""The record of a run, and of each of its columns."""
+
+import ast
+from collections import Counter
+from collections.abc import Hashable, Iterable, Mapping, Sequence
+from dataclasses import dataclass, field, replace
+from typing import NamedTuple
+
+import numpy as np
+import pandas as pd
+
+from supermice.arrays import Floats
+from supermice.engine.record.notices import Notice, Topic
+from supermice.formula import syntax
+
+LEARNER_FIELDS = ["imputation", "column", "learner", "weight", "risk"]
+EVENT_FIELDS = ["imputation", "column", "message", "count"]
+PLAN_FIELDS = ["column", "kind", "missing", "method", "scale", "predictors", "remarks"]
+
+
+class ModeledTerm(NamedTuple):
+    """A term of a regression that a column's imputations allow for.
+
+    Attributes
+    ----------
+    outcome : tuple
+        The columns of the regression's outcome.
+    factors : tuple of str
+        The term's expressions, in a standard spelling and order.
+    subset : str
+        What identifies the rows in which it was allowed for; empty for all.
+    """
+
+    outcome: tuple[Hashable, ...]
+    factors: tuple[str, ...]
+    subset: str = ""
+
+    @classmethod
+    def of(
+        cls, outcome: Iterable[Hashable], codes: Iterable[str], subset: str = ""
+    ) -> "ModeledTerm":
+        """Spell a term so that ``b:a`` equals ``a : b``."""
+        factors = sorted(ast.unparse(syntax(code)) for code in codes)
+        return cls(tuple(sorted(outcome, key=repr)), tuple(factors), subset)
+
+
+class AnalysisRecord(NamedTuple):
+    """An analysis that the imputer was told of: its terms, and the columns of two roles."""
+
+    formula: str
+    terms: tuple[ModeledTerm, ...]
+    weights: tuple[Hashable, ...] = ()
+    groups: tuple[Hashable, ...] = ()
+
+
+@dataclass(frozen=True)
+class ColumnRecord:
+    """How one column was read and imputed.
+
+    Attributes
+    ----------
+    kind : str
+        Empty if the column was set aside.
+    method, options, scale : str
+        Empty if it was not imputed, or if the method has none.
+    formula : str
+        The user's formula of its predictors, or the expression of a derived column.
+    predictors : tuple
+        The columns that its own model reads.
+    conditioned_on : tuple
+        Those, and the columns of ``by=``, ``where=``, ``groups=`` and a compatible draw.
+    by, groups : tuple
+        The columns within whose groups it had its own models, and its own random effects.
+    terms : tuple of ModeledTerm
+    compatible : bool
+    remarks : tuple of Notice
+        What was decided without being asked for, and why.
+    """
+
+    kind: str
+    n_levels: int = 0
+    missing: int = 0
+    method: str = ""
+    options: str = ""
+    scale: str = ""
+    formula: str = ""
+    predictors: tuple[Hashable, ...] = ()
+    conditioned_on: tuple[Hashable, ...] = ()
+    by: tuple[Hashable, ...] = ()
+    groups: tuple[Hashable, ...] = ()
+    terms: tuple[ModeledTerm, ...] = ()
+    compatible: bool = False
+    remarks: tuple[Notice, ...] = ()
+
+    @property
+    def is_drawn(self) -> bool:
+        """Whether it was imputed from a model of its own."""
+        return self.method not in ("", "derived")
+
+    @property
+    def predictor_text(self) -> str:
+        return self.formula or ", ".join(map(str, self.predictors))
+
+    @property
+    def remark_text(self) -> str:
+        return "; ".join(map(str, self.remarks))
+
+    def has(self, topic: Topic) -> bool:
+        """Say whether one of the remarks is on this topic."""
+        return any(remark.topic is topic for remark in self.remarks)
+
+
+@dataclass(frozen=True, eq=False)
+class Record:
+    """The provenance of imputations. Those that were made elsewhere have little.
+
+    Attributes
+    ----------
+    methods : mapping
+        The method of each column that differs between the sets.
+    columns : mapping
+        The `ColumnRecord` of each column of the frame that was imputed.
+    notices : tuple of Notice
+        What a summary must say of the run.
+    analyses : tuple of AnalysisRecord
+        Those that the sets were made for.
+    learners, events : list of tuple
+        Rows with the fields of `LEARNER_FIELDS` and `EVENT_FIELDS`.
+    traced, traces
+        The visit sequence, and the statistics (see `Imputations.traces`) of its columns' imputed
+        cells as ``(imputations, cycles, columns, 3)``.
+    one_pass : bool
+        True if one cycle was exact, so that no more were run.
+    seeds : list of int
+        For each run, the number from which all its chains' random streams came.
+    version : str
+        The release of supermice that ran the chains.
+    from_frames : bool
+        True if the sets came as a list of frames, with nothing else.
+    """
+
+    methods: Mapping[Hashable, str]
+    columns: Mapping[Hashable, ColumnRecord] = field(default_factory=dict)
+    notices: tuple[Notice, ...] = ()
+    analyses: tuple[AnalysisRecord, ...] = ()
+    learners: list[tuple[int, Hashable, str, float, float]] = field(default_factory=list)
+    events: list[tuple[int, Hashable, str, int]] = field(default_factory=list)
+    traced: tuple[Hashable, ...] = ()
+    traces: Floats = field(default_factory=lambda: np.empty((0, 0, 0, 3)))
+    one_pass: bool = False
+    seeds: list[int] = field(default_factory=list)
+    version: str = ""
+    from_frames: bool = False
+
+    def followed_by(self, other: "Record", count: int) -> "Record":
+        """Add the record of more sets to this one of `count`. Traces keep the shorter length."""
+        cycles = min(self.traces.shape[1], other.traces.shape[1])
+        alike = self.traced == other.traced
+        traces = [self.traces[:, :cycles], other.traces[:, :cycles]]
+        said = set(map(str, self.notices))
+        return replace(
+            self,
+            learners=self.learners + [(row[0] + count, *row[1:]) for row in other.learners],
+            events=self.events + [(row[0] + count, *row[1:]) for row in other.events],
+            traces=np.concatenate(traces) if alike else self.traces,
+            notices=(*self.notices, *(new for new in other.notices if str(new) not in said)),
+            seeds=list(dict.fromkeys(self.seeds + other.seeds)),
+        )
+
+    def take(self, numbers: range) -> "Record":
+        """Give the record of some of the sets, numbered anew."""
+
+        def kept(rows: list) -> list:
+            return [(numbers.index(row[0]), *row[1:]) for row in rows if row[0] in numbers]
+
+        traces = self.traces[list(numbers)] if len(self.traces) else self.traces
+        return replace(self, learners=kept(self.learners), events=kept(self.events), traces=traces)
+
+    def fallbacks(self) -> Counter[tuple[Hashable, str]]:
+        """Count the fallbacks of all the chains, by column and message."""
+        counts: Counter[tuple[Hashable, str]] = Counter()
+        for _, column, message, count in self.events:
+            counts[column, message] += count
+        return counts
+
+
+def as_frame(rows: Sequence[tuple], fields: list[str]) -> pd.DataFrame:
+    """Give rows as a frame, with the columns' names kept as they are."""
+    names = pd.Series([row[fields.index("column")] for row in rows], dtype=object)
+    return pd.DataFrame(rows, columns=fields).assign(column=names)
+
+
+def plan_table(columns: Mapping[Hashable, ColumnRecord]) -> pd.DataFrame:
+    """Give each column's kind, missing count, method, scale, predictors and remarks, in words."""
+    rows = []
+    for name, own in columns.items():
+        kind = f"{own.kind} ({own.n_levels})" if own.n_levels > 2 else own.kind
+        rows.append(
+            (name, kind, own.missing, own.method, own.scale, own.predictor_text, own.remark_text)
+        )
+    return as_frame(rows, PLAN_FIELDS).set_index("column")

@@ -1,0 +1,1 @@
+"""Substantive-model-compatible draws: the compatible update and its outcome models."""

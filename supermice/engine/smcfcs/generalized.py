@@ -1,0 +1,158 @@
+"""Generalized linear, multinomial and ordinal outcome models."""
+
+from dataclasses import dataclass
+from functools import partial
+
+import numpy as np
+from numpy.random import Generator
+from scipy.special import log_softmax
+from statsmodels.genmod import families
+
+from supermice.arrays import Floats
+from supermice.engine.smcfcs.outcome_model import (
+    Layout,
+    Likelihood,
+    OutcomeModel,
+    Response,
+    draw_parameters,
+    draw_weight_power,
+)
+from supermice.numerics.glm import fit_glm, possible_means
+from supermice.numerics.logistic import class_scores, fit_logistic
+from supermice.numerics.ordinal import fit_ordinal, log_probability
+
+#: With less overdispersion than this, counts are taken as Poisson.
+_LEAST_ALPHA = 1e-4
+
+
+@dataclass(frozen=True)
+class GeneralizedLinear(OutcomeModel):
+    """The analysis's family and link.
+
+    Counts may be overdispersed, as a negative binomial. Shares, rates and amounts have a
+    dispersion, which follows the weights as far as the residuals show it.
+    """
+
+    family: families.Family
+
+    def draw(
+        self, response: Response, D: Floats, layout: Layout, near: Floats | None, rng: Generator
+    ) -> Likelihood:
+        family, y, offset = self.family, response["y"], response.get("offset", 0.0)
+        link, level = family.link, np.mean(family.starting_mu(y), keepdims=True)
+        binary = isinstance(family, families.Binomial) and np.isin(y, (0, 1)).all()
+        counts = isinstance(family, families.Poisson | families.NegativeBinomial) and not any(y % 1)
+        # Log odds and logarithms have no units. Any other linear predictor is in the outcome's.
+        unitless = isinstance(link, families.links.Logit | families.links.Log)
+        unit = 1.0 if unitless else abs(link.deriv(level).item()) * y.std()
+        fit = partial(
+            fit_glm,
+            y=y,
+            design=D,
+            precision=layout.precision / unit**2,
+            offset=offset,
+            tolerance=layout.tolerance,
+        )
+        dispersion = 1.0 if binary else y.var() / family.variance(level).item()
+        posterior = fit(family, weights=np.full(len(y), 1 / dispersion), near=near)
+        power = 0.0
+        if not binary:
+            mean = possible_means(family, link.inverse(D @ posterior.mode + offset))
+            mean = np.where(np.isnan(mean), level, mean)
+            if counts:
+                dispersion, family = 1.0, _count_family(y, mean, link)
+            else:
+                pearson = (y - mean) / np.sqrt(family.variance(mean))
+                power = draw_weight_power(pearson, response, rng)
+                squares = pearson**2 * np.exp(-power * response.get("log_weight", 0.0))
+                dispersion = squares.sum() / rng.chisquare(max(len(y) - D.shape[1], len(y) / 2))
+
+        def precisions(response: Response) -> Floats:
+            return np.exp(-power * response.get("log_weight", 0 * response["y"])) / dispersion
+
+        def log(response: Response, eta: Floats) -> Floats:
+            mean = possible_means(family, link.inverse(eta[0] + response.get("offset", 0)))
+            deviance = family.resid_dev(np.broadcast_to(response["y"], mean.shape), mean) ** 2
+            return -precisions(response) * deviance / 2
+
+        if not binary:
+            posterior = fit(family, weights=precisions(response), near=posterior.mode)
+        beta = draw_parameters(posterior, layout.curves, layout.plain, rng)
+        return Likelihood(beta[None], log, posterior.mode)
+
+
+def _count_family(y: Floats, mean: Floats, link: families.links.Link) -> families.Family:
+    """Estimate alpha in the variance ``mean + alpha * mean**2``, by weighted moments."""
+    alpha = 0.0
+    for _ in range(3):
+        weights = (1 + alpha * mean) ** -2
+        alpha = max(float(weights @ ((y - mean) ** 2 - mean) / (weights @ mean**2)), 0.0)
+    if alpha < _LEAST_ALPHA:
+        return families.Poisson(link, check_link=False)
+    return families.NegativeBinomial(link, alpha, check_link=False)
+
+
+def _recoded(classes: Floats, y: Floats) -> tuple[Floats, Floats]:
+    """Number the `classes` 0, 1, ..., and give 0 or, for a class that was not learnt, NaN."""
+    codes = np.searchsorted(classes, y).clip(max=len(classes) - 1)
+    return codes.astype(float), np.where(classes[codes] == y, 0, np.nan)
+
+
+class Multinomial(OutcomeModel):
+    """Multinomial logistic regression."""
+
+    def draw(
+        self, response: Response, D: Floats, layout: Layout, near: Floats | None, rng: Generator
+    ) -> Likelihood:
+        classes = np.unique(response["y"])
+        shape = (D.shape[1], len(classes) - 1)
+        model = fit_logistic(
+            _recoded(classes, response["y"])[0],
+            D[:, 1:],
+            len(classes),
+            penalty=layout.precision[1:],
+            start=near if near is not None and near.shape == shape else None,
+            tolerance=layout.tolerance,
+        )
+        positions = np.arange(model.coef.size).reshape(shape)
+        curves = [positions[curve].ravel() for curve in layout.curves]
+        drawn = draw_parameters(model.posterior, curves, layout.plain, rng).reshape(shape)
+
+        def log(response: Response, eta: Floats) -> Floats:
+            codes, unknown = _recoded(classes, response["y"])
+            own = np.take_along_axis(log_softmax(eta, axis=0), codes.astype(np.intp)[None], axis=0)
+            return own[0] + unknown
+
+        return Likelihood(class_scores(drawn).T, log, model.coef)
+
+
+@dataclass(frozen=True)
+class Ordinal(OutcomeModel):
+    """Cumulative logit or probit regression."""
+
+    link: str
+
+    def draw(
+        self, response: Response, D: Floats, layout: Layout, near: Floats | None, rng: Generator
+    ) -> Likelihood:
+        classes = np.unique(response["y"])
+        n_cuts = len(classes) - 1
+        posterior = fit_ordinal(
+            _recoded(classes, response["y"])[0],
+            D[:, 1:],
+            layout.precision[1:],
+            link=self.link,
+            offset=response.get("offset", 0.0),
+            near=near if near is not None and len(near) == n_cuts + D.shape[1] - 1 else None,
+            tolerance=layout.tolerance,
+        )
+        curves = [curve - 1 + n_cuts for curve in layout.curves]
+        drawn = draw_parameters(posterior, curves, layout.plain, rng)
+        cuts = np.sort(drawn[:n_cuts])
+
+        def log(response: Response, eta: Floats) -> Floats:
+            codes, unknown = _recoded(classes, response["y"])
+            eta = eta[0] + response.get("offset", 0)
+            return log_probability(codes, cuts, eta, self.link) + unknown
+
+        return Likelihood(np.r_[0, drawn[n_cuts:]][None], log, posterior.mode)

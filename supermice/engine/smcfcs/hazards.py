@@ -1,0 +1,104 @@
+"""The outcome model of a Cox analysis: a proportional hazard for every way of leaving."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass
+
+import numpy as np
+from numpy.random import Generator
+
+from supermice.arrays import Bools, Floats, Ints
+from supermice.engine.smcfcs.outcome_model import (
+    Layout,
+    Likelihood,
+    OutcomeModel,
+    Response,
+    draw_parameters,
+)
+from supermice.engine.spec.terms import ALL, Term, Values
+from supermice.numerics.cox import FollowUp, RiskSets, fit_cox
+
+#: The code of the event that is analysed, as in statsmodels.
+EVENT = 1.0
+#: A rarer cause gets no hazard of its own: the usual ten events for one coefficient.
+_LEAST_EVENTS = 10
+
+
+def _follow_up(response: Response) -> FollowUp:
+    return FollowUp(response["y"], response.get("entry", -np.inf), response.get("strata", 0.0))
+
+
+def common_causes(cause: Floats) -> tuple[float, ...]:
+    """List the analysed event, and then the other causes that are common enough for a hazard."""
+    codes, counts = np.unique(cause, return_counts=True)
+    return EVENT, *codes[(counts >= _LEAST_EVENTS) & (codes != EVENT)].tolist()
+
+
+@dataclass(frozen=True)
+class Hazards(OutcomeModel):
+    """Cause-specific hazards, with Breslow's baselines at the drawn coefficients.
+
+    A row's likelihood is the product over the causes k of ``exp(-H_k(t) exp(eta_k))``, times
+    ``exp(eta_k)`` for its own cause (Bartlett and Taylor 2016). Censoring counts as a cause,
+    since an analysis of one cause codes the competing ones as censored.
+    """
+
+    causes: tuple[float, ...]
+
+    def draw(
+        self, response: Response, D: Floats, layout: Layout, near: Floats | None, rng: Generator
+    ) -> Likelihood:
+        X, follow_up = D[:, 1:], _follow_up(response)  # The baseline absorbs the intercept.
+        curves = [curve - 1 for curve in layout.curves]
+        modes, slopes, baselines = [], [], []
+        for k, cause in enumerate(self.causes):
+            sets = RiskSets(follow_up, response["cause"] == cause)
+            offset = response.get("offset", 0.0) if cause == EVENT else 0.0
+            posterior = fit_cox(
+                sets,
+                X,
+                layout.precision[1:],
+                offset=offset,
+                near=None if near is None else near[k],
+                tolerance=layout.tolerance,
+            )
+            modes.append(posterior.mode)
+            slopes.append(draw_parameters(posterior, curves, layout.plain, rng))
+            baselines.append((sets, np.exp(X @ slopes[-1] + offset)))
+
+        def log(response: Response, eta: Floats) -> Floats:
+            total = np.zeros(eta.shape[1:])
+            for cause, own, (sets, risk) in zip(self.causes, eta, baselines, strict=True):
+                own = own + (response.get("offset", 0.0) if cause == EVENT else 0.0)
+                hazard = sets.hazard(risk, _follow_up(response))
+                total += (response["cause"] == cause) * own - hazard * np.exp(own)
+            return total
+
+        return Likelihood(np.insert(np.array(slopes), 0, 0, axis=1), log, np.array(modes))
+
+
+@dataclass(frozen=True, eq=False)
+class CumulativeHazards(Term):
+    """The Nelson-Aalen hazard of each cause at a row's time. It is not for candidates.
+
+    A covariate's mean or log odds is nearly linear in it (White and Royston 2009).
+    """
+
+    response: Mapping[str, Term]
+    causes: tuple[float, ...]
+    learn: Bools
+
+    @classmethod
+    def of(
+        cls, response: Mapping[str, Term], causes: tuple[float, ...], learn: Bools
+    ) -> "CumulativeHazards":
+        columns = tuple(dict.fromkeys(name for term in response.values() for name in term.columns))
+        labels = tuple(f"hazard of {columns} {cause}" for cause in causes)
+        return cls("the cumulative hazard", columns, labels, response, causes, learn)
+
+    def __call__(self, values: Values, rows: Ints | slice = ALL) -> Floats:
+        response = {key: term(values)[0] for key, term in self.response.items()}
+        learnt = {key: own[self.learn] for key, own in response.items()}
+        sets = (RiskSets(_follow_up(learnt), learnt["cause"] == cause) for cause in self.causes)
+        return np.array(
+            [own.hazard(np.ones(self.learn.sum()), _follow_up(response)) for own in sets]
+        )

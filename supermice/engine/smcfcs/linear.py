@@ -1,0 +1,105 @@
+"""The linear outcome model, with the variance and the shape of its errors as the data show them."""
+
+from collections.abc import Callable
+
+import numpy as np
+from numpy.random import Generator
+from scipy import ndimage, special
+
+from supermice.arrays import Floats, Ints
+from supermice.engine.smcfcs.outcome_model import (
+    EVIDENCE,
+    Layout,
+    Likelihood,
+    OutcomeModel,
+    Response,
+    draw_log_variance,
+    draw_parameters,
+    draw_weight_power,
+)
+from supermice.numerics.newton import DenseInformation, Information, Posterior
+
+#: The prior precision of a standardized column's effect on the log variance.
+_VARIANCE_PRECISION = 10.0
+
+
+class Linear(OutcomeModel):
+    """A linear mean, a log-linear variance, and errors that are normal or of an estimated shape."""
+
+    def draw(
+        self, response: Response, D: Floats, layout: Layout, near: Floats | None, rng: Generator
+    ) -> Likelihood:
+        y = response["y"] - response.get("offset", 0)
+        posterior, residuals = _least_squares(y, D, layout, None)
+        power, gamma = draw_weight_power(residuals, response, rng), np.zeros(D.shape[1])
+        by_weight = power * response.get("log_weight", 0.0)
+        if power:
+            posterior, residuals = _least_squares(y, D, layout, np.exp(-by_weight))
+        if not layout.plain:
+            gamma[: layout.n_modeled] = _log_variance(residuals, D[:, : layout.n_modeled], rng)
+        unequal, by_design = bool(gamma.any()), D @ gamma
+        least, most = by_design.min(), by_design.max()
+        if unequal:
+            posterior, residuals = _least_squares(y, D, layout, np.exp(-by_weight - by_design))
+        squares = residuals @ residuals + 1e-12 * y.var()
+        sigma = np.sqrt(squares / rng.chisquare(max(len(y) - D.shape[1], len(y) / 2)))
+        beta = draw_parameters(posterior, layout.curves, layout.plain, rng, sigma)
+        density = _normal if layout.plain else _log_density(residuals / np.sqrt(squares / len(y)))
+
+        def log(response: Response, eta: Floats) -> Floats:
+            unit = sigma * np.exp(power * response.get("log_weight", 0.0) / 2)
+            errors = (response["y"] - response.get("offset", 0) - eta[0]) / unit
+            if not unequal:
+                return density(errors)
+            half = np.clip(eta[1], least, most) / 2
+            return density(errors * np.exp(-half)) - half
+
+        return Likelihood(np.array([beta, gamma] if unequal else [beta]), log, posterior.mode)
+
+
+def _least_squares(
+    y: Floats, D: Floats, layout: Layout, weights: Floats | None
+) -> tuple[Posterior[Information], Floats]:
+    """Give the posterior at unit variance, and the weighted residuals."""
+    information = DenseInformation.of_rows(D, weights, layout.precision)
+    root, level = 1.0 if weights is None else np.sqrt(weights), y.mean()
+    beta = information.solve((root**2 * (y - level)) @ D)
+    beta[0] += level
+    return Posterior(beta, information), root * (y - D @ beta)
+
+
+def _log_variance(residuals: Floats, D: Floats, rng: Generator) -> Floats:
+    """Draw the coefficients of the log variance, or give zeros if Koenker's test finds no need."""
+    squares = residuals**2 / (np.mean(residuals**2) or 1)
+    precision = np.r_[0, np.full(D.shape[1] - 1, _VARIANCE_PRECISION)]
+    score = (squares - 1) @ D
+    statistic = score @ DenseInformation.of_rows(D, None, precision).solve(score)
+    if squares.var() and special.chdtrc(D.shape[1] - 1, statistic / squares.var()) < EVIDENCE:
+        return draw_log_variance(squares, D, precision, rng)
+    return np.zeros(D.shape[1])
+
+
+def _normal(errors: Floats) -> Floats:
+    return -0.5 * errors**2
+
+
+def _log_density(errors: Floats) -> Callable[[Floats], Floats]:
+    """Give the normal log density, or a kernel estimate if Jarque and Bera's test rejects that."""
+    n, squares = len(errors), errors**2
+    statistic = n * (np.mean(squares * errors) ** 2 / 6 + (np.mean(squares**2) - 3) ** 2 / 24)
+    if n < 50 or special.chdtrc(2, statistic) > EVIDENCE:
+        return _normal
+    spread = np.subtract(*np.quantile(errors, [0.75, 0.25])) / 1.34
+    width = 0.9 * np.clip(spread, 0.2, 1) * n**-0.2
+    reach, step = 2 * np.abs(errors).max() + 5, width / 8
+    grid = np.arange(-reach, reach, step)
+
+    def cell(e: Floats) -> Ints:
+        return np.clip((e + reach) / step + 0.5, 0, len(grid) - 1).astype(np.intp)
+
+    # The errors shrink by as much as the kernel spreads them.
+    counts = np.bincount(cell(errors / np.hypot(1, width)), minlength=len(grid))
+    kernel = ndimage.gaussian_filter1d(counts / (n * step), 8)
+    tails = 0.37 * (1 + grid**2 / 3) ** -2  # Student's t on 3 df: no error is impossible
+    table = np.log(kernel + 3 / n * tails)
+    return lambda e: table[cell(np.nan_to_num(e, nan=reach))]

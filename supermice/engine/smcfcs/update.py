@@ -1,0 +1,152 @@
+"""Draw a covariate compatibly with the analysis models.
+
+A missing covariate has the density p(x | other covariates) p(outcomes | x, other covariates)
+(Bartlett, Seaman, White and Carpenter 2015). The column's own method, fitted without the outcomes,
+proposes candidates. One of them, or the current value, is picked by the outcomes' likelihood.
+"""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+
+import numpy as np
+from numpy.linalg import LinAlgError
+from numpy.random import Generator
+
+from supermice.arrays import Floats, Ints
+from supermice.columns import Labels
+from supermice.engine.sampler.constraints import allowed
+from supermice.engine.sampler.design import Designs
+from supermice.engine.sampler.drawing import Sampler, draw_column, log_odds_shifts, shifted
+from supermice.engine.sampler.fitting import Fitted, fit_column
+from supermice.engine.sampler.state import State
+from supermice.engine.sampler.updates import Cycle, Update
+from supermice.engine.smcfcs.candidates import Candidates, propose
+from supermice.engine.smcfcs.equation import Equation, EquationSampler
+from supermice.engine.spec.steps import Predictors, Step
+from supermice.exceptions import report_fallback
+from supermice.methods.base import draw_classes
+
+N_CANDIDATES = 16
+#: The share of rows that get more candidates, and how many. Their outcomes call for a value that
+#: is rare in the covariate model, and such rows weigh most in the analysis.
+HARD_SHARE = 0.1
+N_HARD_CANDIDATES = 160
+#: The outcome model is cheap beside the covariate's, so it is drawn this often for each proposal.
+N_SWEEPS = 4
+
+
+def without_delta(step: Step) -> Step:
+    """Give the step as it would be under missing at random."""
+    return replace(step, imputer=replace(step.imputer, delta=None))
+
+
+def _pick(weights: Floats, rng: Generator) -> tuple[Ints, Ints]:
+    return np.arange(len(weights)), draw_classes(weights, rng)[:, 0].astype(np.intp)
+
+
+@dataclass(frozen=True, eq=False)
+class CompatibleUpdate(Update):
+    """The update of a covariate. The parts of `step` model it without the outcomes.
+
+    Attributes
+    ----------
+    equations : tuple of Equation
+        Those in which it is a covariate.
+    auxiliaries : tuple of Predictors
+        For each, the columns that predict the covariate but are not in the equation.
+    ordinary : Step
+        What is drawn instead if an outcome model fails.
+    """
+
+    equations: tuple[Equation, ...]
+    auxiliaries: tuple[Predictors, ...]
+    ordinary: Step
+
+    def fit(self, state: State, designs: Designs, cycle: Cycle, rng: Generator) -> list[Fitted]:
+        step = self.step
+        if step.name in state.memory.unshifted:
+            state.write(step.name, step.rows, state.memory.unshifted.pop(step.name))
+            self.propagate(state)
+        return fit_column(state, designs, step, rng)
+
+    def draw(self, state: State, designs: Designs, fits: list[Fitted], rng: Generator) -> None:
+        try:
+            with np.errstate(all="ignore"):
+                weighed = self._sweep(state, designs, fits, rng)
+        except LinAlgError:
+            report_fallback("the outcome model failed, and an ordinary draw took its place")
+            self._draw_ordinarily(state, designs, rng)
+        else:
+            if self._remember_unshifted(state):
+                for candidates, weights in weighed:
+                    self._shift(state, candidates, weights, rng)
+        self.propagate(state)
+
+    def _sweep(
+        self, state: State, designs: Designs, fits: list[Fitted], rng: Generator
+    ) -> list[tuple[Candidates, Floats]]:
+        """Draw the outcome models and pick candidates, in turn. Give the last weights."""
+        name, everyone, first = (
+            self.step.name,
+            np.arange(state.table.n_rows),
+            not state.memory.estimates,
+        )
+        equations = [
+            EquationSampler(equation, state, designs[own].matrix(everyone), (name, j), first)
+            for j, (equation, own) in enumerate(zip(self.equations, self.auxiliaries, strict=True))
+        ]
+        samplers = [Sampler(state, designs, without_delta(self.step), fitted) for fitted in fits]
+        pools = [self._propose(samplers, self.step.rows, N_CANDIDATES, rng)]
+        for sweep in range(N_SWEEPS):
+            for equation in equations:
+                equation.draw_model(rng)
+            if not sweep and state.table.columns[name].kind == "numeric":
+                pools = self._widen(samplers, pools[0], pools[0].weigh(equations), rng)
+            weighed = [(pool, pool.weigh(equations)) for pool in pools]
+            for pool, weights in weighed:
+                picked = _pick(weights, rng)
+                state.write(name, pool.rows, pool.values[picked])
+                for equation, (columns, tried) in zip(equations, pool.tried, strict=True):
+                    equation.write(pool.rows, columns, tried[(slice(None), *picked)])
+        return weighed
+
+    def _propose(
+        self, samplers: Sequence[Sampler], rows: Ints, size: int, rng: Generator
+    ) -> Candidates:
+        return propose(samplers, [equation.design for equation in self.equations], rows, size, rng)
+
+    def _widen(
+        self, samplers: Sequence[Sampler], pool: Candidates, weights: Floats, rng: Generator
+    ) -> list[Candidates]:
+        """Give more candidates to the rows whose weight is on the fewest."""
+        effective = weights.sum(axis=1) ** 2 / (weights**2).sum(axis=1)
+        hard = effective < np.quantile(effective, HARD_SHARE)
+        if not hard.any():
+            return [pool]
+        return [pool.only(~hard), self._propose(samplers, pool.rows[hard], N_HARD_CANDIDATES, rng)]
+
+    def _remember_unshifted(self, state: State) -> bool:
+        """Keep the draws if a delta is to shift them, and say whether one is."""
+        step = self.step
+        if step.imputer.delta is not None:
+            state.memory.unshifted[step.name] = state.values[step.name][step.rows]
+        return step.imputer.delta is not None
+
+    def _draw_ordinarily(self, state: State, designs: Designs, rng: Generator) -> None:
+        fits = fit_column(state, designs, self.ordinary, rng)
+        draw_column(state, designs, without_delta(self.ordinary), fits, rng)
+        if self._remember_unshifted(state):
+            draw_column(state, designs, self.ordinary, fits, rng)
+
+    def _shift(self, state: State, pool: Candidates, weights: Floats, rng: Generator) -> None:
+        step, values = self.step, pool.values
+        column, delta = state.table.columns[step.name], step.imputer.delta
+        assert delta is not None
+        if isinstance(column, Labels):
+            shifts = log_odds_shifts(column, delta)
+            weights = weights * np.exp(shifts - shifts.max())
+        else:
+            values = shifted(column, values, delta, rng)
+            weights = weights * allowed(state, step, pool.rows, values)
+        possible = weights.any(axis=1)
+        state.write(step.name, pool.rows[possible], values[_pick(weights, rng)][possible])

@@ -1,0 +1,101 @@
+"""An analysis as regressions of one outcome each."""
+
+import ast
+import zlib
+from collections.abc import Hashable, Mapping
+from dataclasses import dataclass
+from functools import cached_property
+
+import numpy as np
+
+from supermice.engine.record import AnalysisRecord, ModeledTerm
+from supermice.formula import Formula, Term, curved_terms, quote, syntax
+from supermice.models import ModelSpec, ProportionalHazards
+
+
+@dataclass(frozen=True, eq=False)
+class Regression:
+    """An outcome and the formulas of its terms.
+
+    Attributes
+    ----------
+    first_stage : bool
+        Whether the outcome is an endogenous column of the analysis, and not its own outcome.
+    """
+
+    spec: ModelSpec
+    outcome: Formula
+    formulas: tuple[Formula, ...]
+    first_stage: bool = False
+
+    @cached_property
+    def terms(self) -> tuple[Term, ...]:
+        return tuple(term for formula in self.formulas for term in formula.terms)
+
+    @cached_property
+    def covariates(self) -> tuple[Hashable, ...]:
+        """The columns of its terms."""
+        return tuple(dict.fromkeys(name for term in self.terms for name in term.columns))
+
+    @property
+    def outcome_columns(self) -> tuple[Hashable, ...]:
+        """The columns of the outcome, with a Cox model's status."""
+        return self.outcome.columns if self.first_stage else self.spec.outcome_columns
+
+    @property
+    def is_cox(self) -> bool:
+        return isinstance(self.spec.likelihood, ProportionalHazards)
+
+    @property
+    def has_likelihood(self) -> bool:
+        """Whether its family is known. That of a bare formula follows from the outcome's kind."""
+        return self.spec.likelihood is not None or self.spec.model_class is None
+
+    def curved(self, derived: Mapping[Hashable, str]) -> dict[str, list[Hashable]]:
+        """Find the interactions, polynomials and splines, and the columns that each rests on."""
+        return curved_terms(self.terms, self.spec.variables, derived)
+
+    def modeled(self, codes: tuple[str, ...], subset: str = "") -> ModeledTerm:
+        """Give a term as the record spells it."""
+        return ModeledTerm.of(self.outcome.columns, codes, subset)
+
+
+def regressions_of(spec: ModelSpec) -> list[Regression]:
+    """Give the first stages, if there are any, and then the regression of the outcome.
+
+    A structural equation is not the outcome's mean given its terms. It becomes that with a control
+    function: a multiple of the first stages' errors. Those are linear in the endogenous columns and
+    the instruments, so the instruments join the outcome's terms. With more of them than needed,
+    this leaves the over-identifying restrictions free to fail their test.
+    """
+    if not spec.formula:
+        return []
+    if not (spec.instruments and spec.endogenous and spec.exogenous):
+        return [Regression(spec, spec.outcome, (spec.predictors,))]
+    given = (spec.exogenous, spec.instruments)
+    stages = [
+        Regression(spec, Formula(f"0 + {quote(name)}", spec.variables), given, first_stage=True)
+        for name in spec.endogenous.columns
+        if not any(name in formula.columns for formula in given)
+    ]
+    return [*stages, Regression(spec, spec.outcome, (spec.predictors, spec.instruments))]
+
+
+def subset_key(spec: ModelSpec) -> str:
+    """Give what identifies the rows of an analysis: nothing, a condition, or a digest of a mask."""
+    if spec.subset is None:
+        return ""
+    if spec.subset.columns:
+        return ast.unparse(syntax(spec.subset.code))
+    mask = np.asarray(spec.subset(lambda _: None), dtype=bool)
+    return f"mask {zlib.crc32(mask.tobytes()):08x}"
+
+
+def record_of(spec: ModelSpec) -> AnalysisRecord:
+    """Give what a record keeps of an analysis."""
+    terms = (r.modeled(term.codes) for r in regressions_of(spec) for term in r.terms)
+    weights, groups = (
+        tuple(name for role in roles for name in role.columns)
+        for roles in (spec.weights.values(), spec.groups)
+    )
+    return AnalysisRecord(spec.formula, tuple(terms), weights, groups)

@@ -1,0 +1,117 @@
+"""The frozen, validated description of one column's update."""
+
+from collections.abc import Hashable, Mapping
+from dataclasses import dataclass, field, replace
+
+from supermice.arrays import Bools, Ints
+from supermice.engine.spec.settings import Composition, Imputer
+from supermice.engine.spec.terms import Term
+from supermice.formula import Expression
+from supermice.methods.base import Method
+from supermice.methods.scales import Scale
+
+
+@dataclass(frozen=True, eq=False)
+class Predictors:
+    """The right-hand side of an imputation model: main effects, and then terms.
+
+    Attributes
+    ----------
+    main_effects : tuple
+        The columns that enter as they are.
+    terms : tuple of Term
+        Those of the user's formula, or those that the analysis adds.
+    lenient : bool
+        Take a term that is not finite as 0. The user did not ask for it, so it must not fail.
+    raw : bool
+        Keep the units and the intercept, as a statsmodels model expects.
+    without : tuple
+        The columns that were left out because they are missing in the same rows.
+    scales : mapping
+        The main effects that enter on another scale than their own.
+    analyzed : frozenset
+        The columns that the analysis uses.
+    """
+
+    main_effects: tuple[Hashable, ...] = ()
+    terms: tuple[Term, ...] = ()
+    lenient: bool = False
+    raw: bool = False
+    without: tuple[Hashable, ...] = ()
+    scales: Mapping[Hashable, Scale] = field(default_factory=dict)
+    analyzed: frozenset[Hashable] = frozenset()
+
+    @property
+    def columns(self) -> tuple[Hashable, ...]:
+        """The columns that it reads."""
+        in_terms = (name for term in self.terms for name in term.columns)
+        return tuple(dict.fromkeys([*self.main_effects, *in_terms]))
+
+    def leaving_out(self, names: tuple[Hashable, ...]) -> "Predictors":
+        """Drop some columns, and the terms that read them."""
+        main_effects = tuple(name for name in self.main_effects if name not in names)
+        terms = tuple(term for term in self.terms if not {*term.columns} & {*names})
+        return replace(self, main_effects=main_effects, terms=terms, without=names)
+
+
+@dataclass(frozen=True, eq=False)
+class Part:
+    """Missing rows of one column that share an imputation model, and the rows that train it.
+
+    Most columns have one part. There are more where a predictor is left out of the model for the
+    rows in which it is missing too.
+    """
+
+    rows: Ints
+    training: Ints
+    predictors: Predictors
+    method: Method
+
+
+@dataclass(frozen=True, eq=False)
+class Skip:
+    """Rows in which a follow-up answer shows whether its condition holds."""
+
+    condition: Expression
+    known: Bools
+    holds: Bools
+
+
+@dataclass(frozen=True, eq=False)
+class Step:
+    """What is drawn for one column, from which models and within which limits.
+
+    Attributes
+    ----------
+    rows : array of int
+        The missing rows.
+    method : Method
+        As it was asked for. Each part holds it adapted to its rows and predictors.
+    inputs : mapping
+        The other columns or formulas that the method takes as keywords.
+    otherwise : float
+        The number or code of rows in which ``imputer.where`` is false.
+    derived, compositions
+        What to bring up to date after the draw, in order.
+    """
+
+    name: Hashable
+    rows: Ints
+    method: Method
+    imputer: Imputer
+    parts: tuple[Part, ...]
+    inputs: Mapping[str, Hashable | list[Hashable] | Predictors]
+    otherwise: float
+    skips: tuple[Skip, ...]
+    derived: Mapping[Hashable, Expression]
+    compositions: tuple[Composition, ...]
+
+    @property
+    def main(self) -> Part:
+        """The part with the most rows."""
+        return self.parts[0]
+
+    @property
+    def predictors(self) -> list[Hashable]:
+        """The columns that any part uses."""
+        return list(dict.fromkeys(name for p in self.parts for name in p.predictors.columns))

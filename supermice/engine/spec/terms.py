@@ -1,0 +1,196 @@
+"""Terms of a regression, as functions of a chain's numbers and codes."""
+
+from abc import ABC, abstractmethod
+from collections.abc import Callable, Hashable, Mapping
+from dataclasses import dataclass, field
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from supermice.arrays import Floats, Ints
+from supermice.columns import Column, Labels
+from supermice.engine.spec.table import Table
+from supermice.exceptions import SettingError
+from supermice.formula import Design, Expression, Formula
+from supermice.methods.scales import IDENTITY, Scale
+
+#: Gives a column's numbers or codes in the rows at hand.
+Values = Callable[[Hashable], Floats]
+
+ALL = slice(None)
+
+
+@dataclass(frozen=True, eq=False)
+class Term(ABC):
+    """Some columns of a design.
+
+    Attributes
+    ----------
+    columns : tuple
+        The columns of the data that it reads.
+    labels : tuple of str
+        The names of the columns that it gives.
+    codes : tuple of str
+        The Python expressions of its factors, if it comes from a formula.
+    """
+
+    name: str
+    columns: tuple[Hashable, ...]
+    labels: tuple[str, ...]
+    codes: tuple[str, ...] = field(default=(), kw_only=True)
+
+    @abstractmethod
+    def __call__(self, values: Values, rows: Ints | slice = ALL) -> Floats:
+        """Give its matrix for the `values` of some rows, as ``(labels, rows)``.
+
+        An undefined cell is NaN or infinite.
+        """
+
+    def fixed_if_complete(self, table: Table) -> "Term":
+        """Give a term that is not evaluated again, if its columns never change."""
+        if table.missing.keys() & self.columns:
+            return self
+        matrix = self(table.values.__getitem__)
+        return Fixed(self.name, self.columns, self.labels, matrix, codes=self.codes)
+
+
+@dataclass(frozen=True, eq=False)
+class MainEffect(Term):
+    """A number on its scale, or the indicators of all levels but the first."""
+
+    column: Column
+    scale: Scale
+
+    @classmethod
+    def of(cls, table: Table, name: Hashable, scale: Scale = IDENTITY) -> "MainEffect":
+        labels = tuple(f"{name}[{j}]" for j in range(table.width(name)))
+        return cls(str(name), (name,), labels, table.columns[name], scale)
+
+    def __call__(self, values: Values, rows: Ints | slice = ALL) -> Floats:
+        own = values(self.column.name)
+        if isinstance(self.column, Labels):
+            return 1.0 * (np.arange(1, len(self.column.levels))[:, None] == own)
+        return self.scale(own)[None]
+
+
+@dataclass(frozen=True, eq=False)
+class Fixed(Term):
+    """Values that never change."""
+
+    matrix: Floats
+
+    def __call__(self, values: Values, rows: Ints | slice = ALL) -> Floats:
+        return self.matrix[:, rows]
+
+
+@dataclass(frozen=True, eq=False)
+class Evaluated(Term):
+    """The value of an expression, such as an offset or a condition."""
+
+    expression: Expression
+    readers: Mapping[Hashable, Column]
+
+    @classmethod
+    def of(cls, expression: Expression, table: Table, *fields: Any) -> "Evaluated":
+        readers = {name: table.columns[name] for name in expression.columns}
+        # Values that the user gave have no name of their own, so their label is their identity.
+        label = expression.code if readers else f"{expression.code} {id(expression)}"
+        return cls(expression.code, expression.columns, (label,), expression, readers, *fields)
+
+    def read(self, result: pd.Series) -> Floats:
+        """Turn the expression's result into numbers."""
+        return result.to_numpy(dtype=float)
+
+    def __call__(self, values: Values, rows: Ints | slice = ALL) -> Floats:
+        return self.read(self.expression(lambda name: self.readers[name].view(values(name))))[None]
+
+
+@dataclass(frozen=True, eq=False)
+class Product(Term):
+    """A term in the rows where an indicator is 1, and zero elsewhere."""
+
+    term: Term
+    indicator: Term
+
+    @classmethod
+    def of(cls, term: Term, indicator: Term) -> "Product":
+        columns = tuple(dict.fromkeys([*term.columns, *indicator.columns]))
+        labels = tuple(f"{label} in {indicator.labels[0]}" for label in term.labels)
+        return cls(f"{term.name} in {indicator.name}", columns, labels, term, indicator)
+
+    def __call__(self, values: Values, rows: Ints | slice = ALL) -> Floats:
+        return np.where(self.indicator(values, rows), self.term(values, rows), 0)
+
+
+@dataclass(frozen=True, eq=False)
+class FormulaTerm(Term):
+    """A term of a compiled formula.
+
+    Attributes
+    ----------
+    ranges : mapping
+        The least and greatest value of each numeric column when the formula was compiled.
+    rowwise : bool
+        Whether it can be computed for any rows, as candidates need. Ranks and lags cannot.
+    """
+
+    design: Design
+    readers: Mapping[Hashable, Column]
+    ranges: Mapping[Hashable, tuple[float, float]]
+    rowwise: bool
+
+    def __call__(self, values: Values, rows: Ints | slice = ALL) -> Floats:
+        own = {name: values(name) for name in self.columns}
+        try:
+            return self.design.matrix(_view(self.readers, own)).T
+        except SettingError:  # A B-spline is not defined beyond its knots.
+            return self.design.matrix(_view(self.readers, _clipped(own, self.ranges))).T
+
+
+def _view(
+    readers: Mapping[Hashable, Column], values: Mapping[Hashable, Floats]
+) -> dict[Hashable, pd.Series]:
+    return {name: readers[name].view(own) for name, own in values.items()}
+
+
+def _clipped(
+    values: Mapping[Hashable, Floats], ranges: Mapping[Hashable, tuple[float, float]]
+) -> dict[Hashable, Floats]:
+    return {
+        name: own.clip(*ranges[name]) if name in ranges else own for name, own in values.items()
+    }
+
+
+def compile_terms(
+    formula: Formula, table: Table, values: Values, *, booleans_as_numbers: bool = False
+) -> list[Term]:
+    """Fix a formula's levels, knots and summaries at `values`, and give its terms.
+
+    Knots and summaries come from the rows that are learnt from. The intercept is a term of no
+    columns, named "Intercept".
+    """
+    everyone = {name: values(name) for name in formula.columns}
+    learnt = {name: own[table.learn] for name, own in everyone.items()}
+    numeric = [name for name in learnt if table.columns[name].kind == "numeric"]
+    ranges = {name: (learnt[name].min(), learnt[name].max()) for name in numeric}
+    sample = _view(table.columns, learnt)
+    # The extra column gives the number of rows to a formula that reads none.
+    data = _view(table.columns, _clipped(everyone, ranges)) | {None: table.learn}
+    design = formula.compile(data, lambda _: [sample], booleans_as_numbers=booleans_as_numbers)
+    design = design.holding(sample)
+    terms: list[Term] = []
+    for coded in design.terms:
+        own, labels = design.subset([coded]), coded.column_names
+        codes = tuple(factor.code for factor in coded.factors)
+        if not coded.columns:
+            terms.append(Fixed(coded.name, (), labels, own.matrix(data).T, codes=codes))
+            continue
+        readers = {name: table.columns[name] for name in coded.columns}
+        rowwise = all(factor.is_rowwise(data) for factor in coded.factors)
+        terms.append(
+            FormulaTerm(
+                coded.name, coded.columns, labels, own, readers, ranges, rowwise, codes=codes
+            )
+        )
+    return terms

@@ -1,0 +1,178 @@
+"""Whether what the imputations lack can move an analysis, judged by linear regressions.
+
+An imputation model that lacks a term imputes as if its coefficient were zero. With a share f of the
+rows imputed, the estimate then loses about f of its value: f times its z statistic, in standard
+errors. That z comes from the observed rows.
+"""
+
+from collections.abc import Hashable, Iterable
+from dataclasses import dataclass
+from functools import cached_property, partial
+
+import numpy as np
+import pandas as pd
+from scipy import special
+
+from supermice.arrays import Bools, Floats
+from supermice.columns import Labels, read_column
+from supermice.engine.record import Record
+from supermice.formula import get_column
+from supermice.imputations.omissions import OmittedColumn, OmittedTerm
+from supermice.imputations.store import Store
+from supermice.models import ModelSpec, Multinomial
+from supermice.numerics.cox import FollowUp, RiskSets
+
+#: A bias of this many standard errors takes a 95% interval's coverage to 92%.
+MATERIAL_BIAS = 0.5
+#: So does a standard error that is too small by this share.
+MATERIAL_SHORTFALL = 0.1
+#: With a smaller share of the rows imputed, an estimate loses too little of its value to matter.
+_LEAST_SHARE = 0.02
+#: The p-value that an effect must reach. Otherwise chance would often decide a refusal.
+_EVIDENCE = 0.01
+#: The share of a Cox term's effect that ordinary imputations lose. White and Royston (2009) found
+#: up to about this with time and status as predictors.
+_COX_LOSS = 0.2
+#: The sets whose imputed outcomes are averaged, and the levels of a column that get an indicator.
+_SETS, _LEVELS = 20, 50
+
+
+def _residuals(Y: Floats, X: Floats) -> tuple[Floats, int]:
+    """Give the residuals of `Y` on an intercept and `X`, and the rank of `X`."""
+    X, Y = X - X.mean(axis=0), Y - Y.mean(axis=0)
+    X = X / np.where(X.any(axis=0), np.abs(X).max(axis=0), 1)
+    coef, _, rank, _ = np.linalg.lstsq(X, Y, rcond=1e-9)
+    return Y - X @ coef, int(rank)
+
+
+def _z_statistic(Y: Floats, extra: Floats, others: Floats) -> float:
+    """Give the root of the noncentrality of `extra` for any column of `Y`; 0 without evidence."""
+    if len(Y) <= others.shape[1] + extra.shape[1] + 2:
+        return np.inf  # Too few rows are observed to rule anything out.
+    (before, rank), (after, full) = _residuals(Y, others), _residuals(Y, np.hstack([others, extra]))
+    left, df, gained = (after**2).sum(axis=0), len(Y) - 1 - full, full - rank
+    explained = (before**2).sum(axis=0) - left
+    statistic = np.max(df * explained / (left + 1e-12 * len(Y) * Y.var(axis=0) + 1e-300), initial=0)
+    if not gained or special.fdtrc(gained, df, statistic / gained) > _EVIDENCE / Y.shape[1]:
+        return 0.0
+    return float(np.sqrt(max(statistic - gained, 0)))
+
+
+@dataclass(frozen=True, eq=False)
+class Materiality:
+    """The completed sets, in the rows of an analysis."""
+
+    store: Store
+    record: Record
+    spec: ModelSpec
+
+    @cached_property
+    def _frame(self) -> pd.DataFrame:
+        return self.store.frame(0)
+
+    @cached_property
+    def _rows(self) -> Bools:
+        if self.spec.subset is None:
+            return np.ones(len(self._frame), dtype=bool)
+        return (self.spec.subset(partial(get_column, self._frame)) == 1).to_numpy(dtype=bool)
+
+    def _imputed(self, names: Iterable[Hashable]) -> Bools:
+        """Say in which rows any of these columns was imputed."""
+        found = np.zeros(len(self._frame), dtype=bool)
+        for name in self.store.rows.keys() & names:
+            found[self.store.rows[name]] = True
+        return found
+
+    def _share(self, names: Iterable[Hashable]) -> float:
+        return float(self._imputed(names)[self._rows].sum() / max(self._rows.sum(), 1))
+
+    def _main_effects(self, names: Iterable[Hashable]) -> Floats:
+        blocks = [np.empty((len(self._frame), 0))]
+        for name in names:
+            column, values = read_column(get_column(self._frame, name))
+            if isinstance(column, Labels):
+                blocks.append(values[:, None] == np.arange(1, min(len(column.levels), _LEVELS)))
+            else:
+                blocks.append(np.nan_to_num(values, posinf=0, neginf=0)[:, None])
+        return np.hstack(blocks)
+
+    def of_term(self, omitted: OmittedTerm) -> bool:
+        """Say whether a term that was left out can be materially biased."""
+        regression, share = (
+            omitted.regression,
+            self._share([*omitted.covariates, *omitted.outcomes]),
+        )
+        if share < _LEAST_SHARE:
+            return False
+        designs = [formula.compile(self._frame) for formula in regression.formulas]
+        X = np.hstack([design.matrix(self._frame) for design in designs])
+        names = [t.name for design in designs for t in design.terms for _ in t.column_names]
+        own, Y = np.array(names) == omitted.term.name, self._outcome(omitted, self._frame)
+        rows = self._rows & np.isfinite(X).all(axis=1) & np.isfinite(Y).all(axis=1)
+        seen = rows & ~self._imputed([*omitted.covariates, *omitted.outcomes])
+        z = _z_statistic(Y[seen], X[seen][:, own], X[seen][:, ~own])
+        bias = (
+            share * z / np.sqrt(max(1 - share, 1e-9)) * (_COX_LOSS if omitted.approximated else 1)
+        )
+        if bias <= MATERIAL_BIAS or omitted.covariates or not np.isfinite(z):
+            return bool(bias > MATERIAL_BIAS)
+        # A flexible method may have found the term itself. Its imputed outcomes then follow it.
+        sets = [
+            self._outcome(omitted, self.store.frame(i)) for i in range(min(self.store.count, _SETS))
+        ]
+        mean = np.where(seen[:, None], Y, np.nan_to_num(np.mean(sets, axis=0)))[rows]
+        X, seen = X[rows], seen[rows]
+        term, outcome = _residuals(X[:, own], X[:, ~own])[0], _residuals(mean, X[:, ~own])[0]
+        term_seen, outcome_seen = (
+            _residuals(a[seen], X[seen][:, ~own])[0] for a in (X[:, own], mean)
+        )
+        slopes = np.linalg.lstsq(term_seen, outcome_seen, rcond=None)[0]
+        moved = term @ (np.linalg.lstsq(term, outcome, rcond=None)[0] - slopes)
+        sigma = (outcome_seen - term_seen @ slopes).std(axis=0)
+        # The average of the sets still has its Monte Carlo error.
+        noise = 2 * np.sqrt(own.sum() * share / (1 - share) / len(sets))
+        return bool((np.linalg.norm(moved, axis=0) > sigma * (MATERIAL_BIAS + noise)).any())
+
+    def _outcome(self, omitted: OmittedTerm, frame: pd.DataFrame) -> Floats:
+        """Give the outcome as numbers, indicators or, for a Cox model, martingale residuals."""
+        regression, status = omitted.regression, self.spec.status
+        design = regression.outcome.compile(self._frame, booleans_as_numbers=True)
+        Y = design.matrix(frame)
+        if regression.is_cox:
+            events = np.ones(len(Y), dtype=bool)
+            if status is not None:
+                events = np.asarray(status(partial(get_column, frame)) == self.spec.event, bool)
+            return (events - RiskSets(FollowUp(Y[:, 0]), events).hazard(np.ones(len(Y))))[:, None]
+        if isinstance(self.spec.likelihood, Multinomial) and Y.shape[1] == 1:
+            return 1.0 * (np.unique(design.matrix(self._frame)) == Y)
+        return Y
+
+    def of_column(self, omitted: OmittedColumn) -> bool:
+        """Say whether a variable, weight or cluster that a column was imputed without matters."""
+        name, other = omitted.imputed, omitted.omitted
+        share, seen = self._share([name]), self._rows & ~self._imputed([name])
+        if share < _LEAST_SHARE or not seen.any():
+            return False
+        given = (n for n in self.record.columns[name].conditioned_on if n in self.spec.variables)
+        Y, X = self._main_effects([name])[seen], self._main_effects(given)[seen]
+        if omitted.role != "cluster":
+            z = _z_statistic(Y, self._main_effects([other])[seen], X)
+            return bool(share * z / np.sqrt(1 - share) > MATERIAL_BIAS)
+        codes = pd.factorize(
+            get_column(self._frame, other).to_numpy()[seen], use_na_sentinel=False
+        )[0]
+        sizes, residuals = np.bincount(codes), pd.DataFrame(_residuals(Y, X)[0])
+        between_df, within_df = len(sizes) - 1, len(codes) - len(sizes)
+        if not (between_df and within_df and Y.size):
+            return False
+        means = residuals.groupby(codes).transform("mean")
+        ratios = ((means**2).sum() / between_df) / (
+            ((residuals - means) ** 2).sum() / within_df + 1e-300
+        )
+        if special.fdtrc(between_df, within_df, ratio := ratios.max()) > _EVIDENCE / Y.shape[1]:
+            return False
+        # The imputed rows lack the clusters' share of a variance. For an outcome that is the
+        # variance of its mean; for a covariate, its own: the intraclass correlation.
+        is_outcome = name in self.spec.outcome_columns
+        lacking = 1 - 1 / ratio if is_outcome else (ratio - 1) / (ratio - 1 + sizes.mean())
+        return bool(share * lacking > MATERIAL_SHORTFALL)

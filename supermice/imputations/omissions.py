@@ -1,0 +1,133 @@
+"""What an analysis needs that the record shows its imputations to lack."""
+
+from collections.abc import Hashable, Iterable, Iterator
+from dataclasses import dataclass
+from functools import cached_property
+from typing import Literal
+
+from supermice.engine.record import ColumnRecord, Record, Topic
+from supermice.engine.spec.regression import Regression, regressions_of, subset_key
+from supermice.formula import Term, columns_in, curved_terms
+from supermice.models import ModelSpec
+
+
+@dataclass(frozen=True)
+class OmittedTerm:
+    """A term, and the columns of it or of its outcome that were imputed without it.
+
+    Attributes
+    ----------
+    approximated : bool
+        True for a plain term of a Cox model, which main effects of time and status nearly keep.
+    """
+
+    regression: Regression
+    term: Term
+    covariates: tuple[Hashable, ...]
+    outcomes: tuple[Hashable, ...]
+    approximated: bool
+
+
+@dataclass(frozen=True)
+class OmittedColumn:
+    """A column of the analysis, in some role, without which another was imputed."""
+
+    role: Literal["variable", "weight", "cluster"]
+    imputed: Hashable
+    omitted: Hashable
+
+
+@dataclass(frozen=True, eq=False)
+class Omissions:
+    """A record, read against an analysis. Sets that were made elsewhere show only curves.
+
+    Attributes
+    ----------
+    levels : tuple
+        The names of the levels of the frame's index.
+    """
+
+    record: Record
+    spec: ModelSpec
+    levels: tuple[Hashable, ...]
+
+    @cached_property
+    def _derived(self) -> dict[Hashable, ColumnRecord]:
+        return {name: own for name, own in self.record.columns.items() if own.method == "derived"}
+
+    def _roots(self, names: Iterable[Hashable]) -> list[Hashable]:
+        """Put its sources in the place of each derived column."""
+        derived = self._derived
+        found = (self._roots(derived[n].predictors) if n in derived else [n] for n in names)
+        return list(dict.fromkeys(name for own in found for name in own))
+
+    def imputed(self, names: Iterable[Hashable]) -> list[Hashable]:
+        """Give the columns behind `names` whose values were drawn."""
+        return [name for name in self._roots(names) if name in self.record.methods]
+
+    def terms(self) -> Iterator[OmittedTerm]:
+        """Yield the interactions and curves, and the terms of a Cox model, that were left out."""
+        formulas = {name: own.formula for name, own in self._derived.items()}
+        for regression in regressions_of(self.spec):
+            curved = regression.curved(formulas)
+            for term in regression.terms:
+                if term.name not in curved and not regression.is_cox:
+                    continue
+                covariates, outcomes = (
+                    tuple(n for n in self.imputed(names) if not self._keeps(n, regression, term))
+                    for names in (term.columns, regression.outcome_columns * (term.name in curved))
+                )
+                if covariates or outcomes:
+                    yield OmittedTerm(
+                        regression, term, covariates, outcomes, term.name not in curved
+                    )
+
+    def _keeps(self, name: Hashable, regression: Regression, term: Term) -> bool:
+        own = self.record.columns.get(name)
+        if own is None:
+            return False
+        subsets = ("", subset_key(self.spec))
+        if any(regression.modeled(term.codes, subset) in own.terms for subset in subsets):
+            return True
+        # Within the groups of `by`, their columns are constants.
+        free = [other for other in self.spec.variables if other not in own.by]
+        codes = tuple(code for code in term.codes if columns_in([code], free))
+        rest = Term(term.name, codes, tuple(columns_in(codes, free)))
+        if not codes:
+            return True
+        if regression.is_cox or curved_terms([rest], free, {}) or len(rest.columns) > 1:
+            return False
+        # What is left is one column. If it is derived, it must have been a predictor itself.
+        (other,) = rest.columns
+        return (
+            other == name
+            or other not in self._derived
+            or (other in own.predictors and name not in self._roots([other]))
+        )
+
+    def columns(self) -> Iterator[OmittedColumn]:
+        """Yield the variables, weights and clusters without which a column was imputed."""
+        spec, records = self.spec, self.record.columns
+        regressions = regressions_of(spec)
+        variables = self._roots(n for r in regressions for n in (*r.outcome_columns, *r.covariates))
+        for name in variables:
+            own = records.get(name)
+            if own is None or not own.is_drawn or name not in self.record.methods:
+                continue
+            given = {name, *own.conditioned_on, *self._roots(own.conditioned_on)}
+            for other in variables:
+                if other not in given and self._was_there(other):
+                    yield OmittedColumn("variable", name, other)
+            for other in (other for role in spec.weights.values() for other in role.columns):
+                if other not in given and self._was_there(other):
+                    yield OmittedColumn("weight", name, other)
+            for other in (other for role in spec.groups for other in role.columns):
+                # A cluster's number says nothing as a predictor.
+                as_levels = other in given and other in records and records[other].n_levels
+                if not (as_levels or other in (*own.by, *own.groups)):
+                    yield OmittedColumn("cluster", name, other)
+
+    def _was_there(self, name: Hashable) -> bool:
+        """Say whether a column could have been a predictor. One made afterwards could not."""
+        own = self.record.columns.get(name)
+        return name in self.levels if own is None else not own.has(Topic.CONSTANT)

@@ -1,0 +1,111 @@
+"""Whether completed sets suit an analysis: the notices of a summary, and the refusal."""
+
+from collections import defaultdict
+from collections.abc import Iterator
+
+from supermice.engine.record import Notice, Record, Topic
+from supermice.engine.spec.regression import record_of
+from supermice.exceptions import SettingError
+from supermice.imputations.materiality import Materiality
+from supermice.imputations.omissions import Omissions, OmittedColumn, OmittedTerm
+from supermice.imputations.store import Store
+from supermice.models import ModelSpec
+
+_TOPICS = {
+    "variable": Topic.OMITTED_VARIABLES,
+    "weight": Topic.OMITTED_WEIGHTS,
+    "cluster": Topic.OMITTED_CLUSTERS,
+}
+
+
+def _read(store: Store, record: Record, spec: ModelSpec) -> tuple[Omissions, Materiality]:
+    return Omissions(record, spec, tuple(store.base.index.names)), Materiality(store, record, spec)
+
+
+def notices(store: Store, record: Record, spec: ModelSpec) -> Iterator[Notice]:
+    """Yield what a summary of the analysis must say that the sets lack."""
+    omissions, material = _read(store, record, spec)
+    # Outcomes that were imputed elsewhere may well have had the terms.
+    terms = [
+        each.term.name
+        for each in omissions.terms()
+        if each.covariates or (record.columns and material.of_term(each))
+    ]
+    if terms:
+        yield Notice(Topic.OMITTED_TERMS, terms=list(dict.fromkeys(terms)))
+    grouped = defaultdict(list)
+    for each in omissions.columns():
+        if each.role == "variable" or material.of_column(each):
+            grouped[each.role, each.imputed].append(each.omitted)
+    for (role, name), others in grouped.items():
+        yield Notice(_TOPICS[role], column=name, columns=others)
+
+
+def check(store: Store, record: Record, spec: ModelSpec) -> None:
+    """Refuse sets that materially lack what imputing again could give.
+
+    What the imputer was told of and could not honour is left to the summary's notes.
+    """
+    if spec.compatible is False or not record.columns:
+        return
+    (omissions, material), asked = _read(store, record, spec), record_of(spec)
+    told = {term for analysis in record.analyses for term in analysis.terms}
+    terms = [
+        each
+        for each in omissions.terms()
+        if (each.outcomes or each.regression.has_likelihood)
+        and (
+            each.regression.modeled(each.term.codes) not in told or _is_of_other_rows(each, record)
+        )
+        and all(name in record.columns for name in (*each.covariates, *each.outcomes))
+        and material.of_term(each)
+    ]
+    known = {
+        "variable": set(spec.columns)
+        if record.analyses and told.issuperset(asked.terms)
+        else set(),
+        "weight": {name for analysis in record.analyses for name in analysis.weights},
+        "cluster": {name for analysis in record.analyses for name in analysis.groups},
+    }
+    columns = [
+        each
+        for each in omissions.columns()
+        if each.omitted not in known[each.role] and material.of_column(each)
+    ]
+    if terms or columns:
+        raise _refusal(terms, columns, record, spec)
+
+
+def _is_of_other_rows(omitted: OmittedTerm, record: Record) -> bool:
+    """Say whether a term was allowed for, but only in the rows of another subset."""
+    factors = omitted.regression.modeled(omitted.term.codes).factors
+    modeled = (term for name in omitted.covariates for term in record.columns[name].terms)
+    return any(term.subset and term.factors == factors for term in modeled)
+
+
+def _refusal(
+    terms: list[OmittedTerm], columns: list[OmittedColumn], record: Record, spec: ModelSpec
+) -> SettingError:
+    lacks, calls = [], []
+    for each in terms:
+        names = ", ".join(map(str, (*each.covariates, *each.outcomes)))
+        what = "the Cox model's hazard" if each.approximated else f"the term {each.term.name}"
+        lacks.append(f"{names} without {what}")
+    lacks += [f"{each.imputed} without the {each.role} {each.omitted}" for each in columns]
+    levels = list(dict.fromkeys(c.omitted for c in columns if c.omitted not in record.columns))
+    predictors = list(dict.fromkeys(c.omitted for c in columns if c.role != "cluster"))
+    if levels:
+        calls.append(f"data = MICEData(frame.reset_index({levels}))")
+    elif predictors:
+        calls.append(f"data = MICEData(frame)  # with {predictors} among the predictors")
+    clusters = {each.imputed: each.omitted for each in reversed(columns) if each.role == "cluster"}
+    calls += [f"data.set_imputer({name!r}, groups={group!r})" for name, group in clusters.items()]
+    arguments = [repr(spec.formula), spec.model_class.__name__, "data"]
+    arguments += [f"{key}={key}" for key in ("init_kwds", "fit_kwds") if getattr(spec, key)]
+    calls.append(f"sets = data.generate(analyses=[MICE({', '.join(arguments)})])")
+    return SettingError(
+        f"These sets would bias the analysis. They imputed {'; '.join(dict.fromkeys(lacks))}. "
+        "Impute again from the MICEData, listing every analysis that the sets are for:\n\n    "
+        + "\n    ".join(calls)
+        + "\n\nTo analyse the sets as they are, give MICE(..., compatible=False)."
+    )
