@@ -8,6 +8,7 @@ import numpy as np
 from statsmodels.genmod import families
 from statsmodels.genmod.families import links
 
+from supermice.arrays import Floats
 from supermice.models import options
 from supermice.models.adapter import Adapter, Sample
 from supermice.models.glm import binary_event
@@ -122,3 +123,16 @@ class ConditionalMultinomial(Conditional):
     """ConditionalMNLogit."""
 
     unlisted = frozenset({"groups"})
+
+    def particulars(self, fit: Any, summary: FitSummary) -> dict[str, Any]:
+        # Unlike MNLogit's, its covariance runs through the levels of each term in turn.
+        terms, levels = fit.model.data.xnames, range(1, fit.model.k_cat)
+        order = np.arange(len(summary.params)).reshape(len(terms), -1).ravel(order="F")
+        return {
+            "names": [(str(level), term) for level in levels for term in terms],
+            "cov": summary.cov[np.ix_(order, order)],
+            "reference": f"{summary.outcome} = 0",
+        }
+
+    def log_likelihood(self, model: Any, params: Floats, dispersion: float) -> float:
+        return model.loglike(params.reshape(model.exog.shape[1], -1, order="F").ravel())

@@ -17,8 +17,8 @@ from supermice.models.arguments import ArgumentReader
 from supermice.models.glm import GeneralizedLinear
 from supermice.models.likelihoods import Likelihood, Multinomial, Ordinal
 from supermice.models.means import MeanModel, cumulative, multinomial
-from supermice.models.spec import ModelSpec, WeightKind
-from supermice.models.summaries import FitSummary
+from supermice.models.spec import ModelSpec, Response, WeightKind
+from supermice.models.summaries import FitSummary, group_columns
 
 
 class Marginal(WithoutLikelihood, GeneralizedLinear):
@@ -59,6 +59,9 @@ class _Expanded(Marginal):
     """A model that statsmodels fits to a row for each row and each level but the last."""
 
     def endog(self, spec: ModelSpec, sample: Sample) -> pd.DataFrame | pd.Series:
+        levels = Response(sample.design(spec.outcome)).levels
+        if levels is not None and len(levels) > 2:
+            raise SettingError(f"{self.name} needs the levels {list(levels)} coded as numbers.")
         return Adapter.endog(self, spec, sample).iloc[:, 0]
 
     def constructor_arguments(
@@ -104,6 +107,11 @@ class MarginalOrdinal(_Expanded):
         link = links.Logit if family is None else type(family.link)
         known = {links.Logit: Ordinal(stats.logistic), links.Probit: Ordinal(stats.norm)}
         return known.get(link)
+
+    def particulars(self, fit: Any, summary: FitSummary) -> dict[str, Any]:
+        # The thresholds come first, and are no terms.
+        terms = group_columns(summary.names[len(fit.model.endog_values) - 1 :])
+        return super().particulars(fit, summary) | {"terms": terms}
 
     def mean_model(self, fit: Any, columns: Sequence[str]) -> MeanModel:
         link, levels = fit.model.family.link, list(fit.model.endog_values)

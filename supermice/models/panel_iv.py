@@ -135,13 +135,15 @@ class InstrumentalVariables(LinearModels):
 
     def split_terms(self, terms: str) -> dict[str, str]:
         parts = split(terms, "+")
+        blocks = [part[1:].rpartition("]") for part in parts if part.startswith("[")]
         exogenous = " + ".join(["0", *(part for part in parts if not part.startswith("["))])
-        blocks = [split(part[1:-1], "~") for part in parts if part.startswith("[")]
         if not blocks:
             return {"predictors": exogenous}
-        if len(blocks) > 1 or len(blocks[0]) != 2:
+        block, _, removed = blocks[0]
+        if len(blocks) > 1 or len(split(block, "~")) != 2:
             raise SettingError('Write the instruments in one block, as in "y ~ 1 + x + [w ~ z]".')
-        ((endogenous, instruments),) = blocks
+        exogenous += removed
+        endogenous, instruments = split(block, "~")
         return {
             "predictors": f"{exogenous} + {endogenous}",
             "exogenous": exogenous,

@@ -1,5 +1,6 @@
 """From the call of an analysis to its `ModelSpec`."""
 
+import builtins
 import copy
 from collections.abc import Callable, Collection, Hashable, Mapping
 from dataclasses import replace
@@ -9,11 +10,13 @@ import pandas as pd
 
 from supermice.exceptions import SettingError, unknown
 from supermice.formula import Expression, Formula, Namespace, caller_names, name_in, split, syntax
+from supermice.formula.parsing import value_names
 from supermice.models.adapter import Adapter
 from supermice.models.arguments import ArgumentReader, combined
 from supermice.models.registry import adapter_for
 from supermice.models.spec import Function, ModelSpec, WeightKind
 
+_WEIGHTS = ("weights", "var_weights", "freq_weights")
 _GROUPS = ("groups", "fit.groups", "cov_kwds.groups", "clusters", "fit.clusters", "other_effects")
 
 
@@ -56,11 +59,32 @@ def specify(
     spec = replace(spec, model_class=model_class, init_kwds=init_kwds, fit_kwds=fit_kwds)
     spec = _with_formulas(spec, formula, adapter, reader, names or {})
     spec = adapter.add_roles(_with_arguments(spec, adapter, reader), reader)
-    for code in (code for each in spec.formulas for code in each.codes):
-        name = name_in(syntax(code))
-        if name is not None and name not in spec.variables and name not in spec.names:
-            raise unknown("column in the formula", name, frame.columns)
+    _check_names(spec)
+    _check_signs(spec, reader)
     return replace(spec, likelihood=adapter.likelihood(spec) if adapter.is_known else None)
+
+
+def _check_names(spec: ModelSpec) -> None:
+    known = {*spec.variables, *spec.names, None}
+    for code in (code for formula in spec.formulas for code in formula.codes):
+        if (name := name_in(syntax(code))) not in known:
+            raise unknown("column in the formula", name, spec.variables)
+    if spec.subset:
+        known |= {*spec.subset.names, *dir(builtins)}
+        for name in set(value_names(syntax(spec.subset.code))) - known:
+            raise unknown("column in subset", name, spec.variables)
+
+
+def _check_signs(spec: ModelSpec, reader: ArgumentReader) -> None:
+    for key in sorted(spec.arguments.keys() & {*_WEIGHTS, "exposure"}):
+        (given,) = spec.arguments[key]
+        values = reader.evaluate(given)
+        least = values.min() if values.dtype.kind in "fib" else -1
+        # A row outside the subset may have any value, such as an exposure of zero.
+        if spec.subset is None and (least < 0 or (least == 0 and key == "exposure")):
+            source = f"the column {given.columns[0]!r}" if given.columns else "what was given"
+            limit = "above zero" if key == "exposure" else "of zero or more"
+            raise SettingError(f"{key} takes numbers {limit}, and {source} has other values.")
 
 
 def _with_formulas(

@@ -1,6 +1,7 @@
 """All that is kept of the fit to one completed set."""
 
-from collections.abc import Hashable, Mapping
+import re
+from collections.abc import Hashable, Iterable, Mapping
 from dataclasses import dataclass, field
 from typing import Any
 
@@ -89,6 +90,14 @@ def residual_df(fit: Any) -> dict[str, Any]:
     if np.isfinite(getattr(fit, "df_resid", np.nan)):
         return {"dfcom": float(fit.df_resid), "dfcom_rule": "residual"}
     return {}
+
+
+def group_columns(columns: Iterable[Hashable]) -> dict[str, list[str]]:
+    """Tell the terms from the columns' names, where there is no design: ``g[T.b]`` is of ``g``."""
+    terms: dict[str, list[str]] = {}
+    for column in map(str, columns):
+        terms.setdefault(re.sub(r"(\[[^\[\]]*\])+(?=:|$)", "", column), []).append(column)
+    return terms
 
 
 def describe_design(design: Design | None) -> dict[str, Any]:

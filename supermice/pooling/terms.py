@@ -1,6 +1,5 @@
 """The constraints that test whole terms of a formula."""
 
-import re
 from collections.abc import Sequence
 from typing import Any
 
@@ -11,16 +10,14 @@ from supermice.arrays import Floats
 from supermice.exceptions import PoolingError, SettingError, unknown
 from supermice.formula import Design
 from supermice.models import FitSummary
+from supermice.models.summaries import group_columns
 from supermice.pooling.estimates import Estimates
 
 
 def _selectors(summary: FitSummary) -> dict[str, Floats]:
     """Give the rows of the identity that pick each term, in every equation of the model."""
     columns = [str(name[-1] if isinstance(name, tuple) else name) for name in summary.names]
-    terms = dict(summary.terms)
-    if not terms:
-        for column in columns:
-            terms.setdefault(re.sub(r"(\[[^\[\]]*\])+(?=:|$)", "", column), []).append(column)
+    terms = summary.terms or group_columns(columns)
     identity = np.eye(len(columns))
     picked = {term: identity[np.isin(columns, members)] for term, members in terms.items()}
     return {term: rows for term, rows in picked.items() if len(rows)}

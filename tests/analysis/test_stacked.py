@@ -43,5 +43,7 @@ def test_samples_with_repeats_are_samples():
     rng, complete = np.random.default_rng(0), SETS[0]
     waves = [complete.assign(wave=t, y=complete.y + rng.normal(size=len(FRAME))) for t in range(3)]
     answers = pd.DataFrame(rng.integers(0, 2, (600, 2)), columns=["x", "y"])
-    for frame in pd.concat(waves), pd.concat([complete] * 3), answers:
+    table = pd.DataFrame(rng.integers(0, 12, (3000, 2)), columns=["x", "y"]).sort_values(["x", "y"])
+    for frame in pd.concat(waves), pd.concat([complete] * 3), answers, table:
         assert MICE("y ~ x", sm.OLS, frame).fit().nobs == len(frame)
+    assert MICE("y ~ x", sm.OLS, answers.astype(bool)).fit().nobs == len(answers)

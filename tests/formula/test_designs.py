@@ -13,9 +13,9 @@ from hypothesis import strategies as st
 from numpy.testing import assert_allclose
 from statsmodels.miscmodels.ordinal_model import OrderedModel
 
-from supermice import MICE, pool
+from supermice import MICE, MICEData, pool
 from supermice.formula import Formula, Namespace
-from tests.pooling.helpers import make_sets
+from tests.pooling.helpers import make_incomplete, make_sets
 
 formulaic = pytest.importorskip("formulaic")
 
@@ -94,3 +94,15 @@ def test_fits_made_elsewhere_under_formulaic(use_formulaic):
     assert_allclose(results.predict(FRAME.head(1)), expected.predict(FRAME.head(1)))
     ours, theirs = (r.t_test_pairwise("g").result_frame for r in (results, expected))
     pd.testing.assert_frame_equal(ours, theirs)
+
+
+def test_formulaics_own_syntax_from_the_incomplete_frame(use_formulaic):
+    def fit(formula):
+        frame = make_incomplete().rename(columns={"x": "body mass"})
+        return MICE(formula, sm.OLS, MICEData(frame, method="norm", rng=1)).fit(2, 2)
+
+    expected = fit("y ~ Q('body mass') + I(Q('body mass') ** 2) + center(Q('body mass')):z")
+    use_formulaic()
+    found = fit("y ~ `body mass` + {`body mass` ** 2} + center(`body mass`):z")
+    assert_allclose(found.params, expected.params, rtol=1e-6)
+    assert_allclose(found.get_margeff().params, expected.get_margeff().params, rtol=1e-5)

@@ -8,6 +8,7 @@ import pytest
 import statsmodels.api as sm
 import statsmodels.formula.api as smf
 from numpy.testing import assert_allclose
+from statsmodels.discrete.conditional_models import ConditionalMNLogit
 from statsmodels.discrete.truncated_model import HurdleCountModel
 from statsmodels.gam.api import BSplines, GLMGam
 from statsmodels.miscmodels.ordinal_model import OrderedModel
@@ -143,6 +144,16 @@ def test_the_users_dfcom_wins():
     assert_pools_fits(results, list(results.results_list), 40)
     assert "40 (as given)" in str(results.summary())
     assert "cluster" in str(results.summary())
+
+
+@pytest.mark.filterwarnings("ignore::statsmodels.tools.sm_exceptions.ModelWarning")
+def test_a_conditional_multinomial_error_goes_with_its_estimate():
+    frame = SETS[0].assign(rank=SETS[0].grade.cat.codes, pair=np.arange(N) // 2, z=SETS[0].z * 100)
+    options = {"groups": "pair"}, {"start_params": np.zeros(4)}
+    results = MICE("rank ~ x + z", ConditionalMNLogit, [frame] * 2, 3, *options).fit()
+    assert list(results.params.index) == [(v, term) for v in "12" for term in "xz"]
+    assert results.bse[:, "z"].max() < results.bse[:, "x"].min() / 10
+    assert results.params[:, "z"].abs().max() < 0.1
 
 
 def test_an_additive_model():
