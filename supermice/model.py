@@ -299,10 +299,8 @@ class MICE(mice.MICE):
         )
 
     def _pooled(self, summaries: Sequence[FitSummary]) -> AnalysisResults:
-        self.endog_names, self.exog_names = (
-            summaries[0].outcome,
-            list(map(label, summaries[0].names)),
-        )
+        first = summaries[0]
+        self.endog_names, self.exog_names = first.outcome, list(map(label, first.names))
         # The results keep the model as it is now, whatever is changed or refitted later.
         frozen, fits, notes = copy.copy(self), self.results_list, []
         spec = fits.spec if isinstance(fits, Analysis) else self.model_spec()

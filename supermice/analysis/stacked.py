@@ -59,7 +59,7 @@ def _codes(column: pd.Series) -> Ints:
     return pd.factorize(column.astype(str) if column.dtype == object else column)[0]
 
 
-def _are_imputations(sets: Ints, is_number: Bools, is_labeled: bool) -> bool:
+def _are_imputations(sets: np.ndarray, is_number: Bools, is_labeled: bool) -> bool:
     """Judge codes of shape (columns, sets, rows). Panels and sorted tables must not pass."""
     agree = (sets == sets[:, :1]).all(axis=1)
     # A column that never agrees must count the sets or the rows.
