@@ -1,4 +1,4 @@
-"""How a linear predictor gives a mean, a probability or a variance."""
+"""How a linear predictor gives a mean, a probability or the size of a residual."""
 
 from dataclasses import dataclass
 from typing import ClassVar
@@ -8,15 +8,18 @@ from scipy.special import expit
 
 from supermice.arrays import Floats
 
+#: An exponent beyond this changes no probability, and a larger one could overflow.
+_LARGEST_EXPONENT = 40
+
 
 def softplus(x: Floats) -> Floats:
     """Give ``log(1 + exp(x))``, faster than ``np.logaddexp``."""
-    return np.log(1 + np.exp(-np.minimum(np.abs(x), 40))) + np.maximum(x, 0)
+    return np.log(1 + np.exp(-np.minimum(np.abs(x), _LARGEST_EXPONENT))) + np.maximum(x, 0)
 
 
 @dataclass(frozen=True)
 class Family:
-    """A mean with no limits: the identity link.
+    """The identity link, for a standardized number.
 
     Attributes
     ----------
@@ -25,7 +28,7 @@ class Family:
     unit_dispersion : bool
         Whether a score's variance is known to be its Fisher weight.
     unit : float
-        The size of a large effect on the linear predictor, when the target is standardised.
+        The size of a large effect on the linear predictor.
     """
 
     linear: ClassVar[bool] = True
@@ -36,13 +39,17 @@ class Family:
         """Apply the inverse link."""
         return link
 
-    def working(self, y: Floats, link: Floats) -> tuple[Floats | None, Floats]:
-        """Give the rows' Fisher weights (None if all are 1) and scores."""
-        return None, y - link
+    def scores(self, y: Floats, link: Floats) -> Floats:
+        """Give the slope of each row's log likelihood in its linear predictor."""
+        return y - self.mean(link)
 
-    def deviance(self, y: Floats, link: Floats) -> float:
-        """Give minus twice the quasi-likelihood, up to a constant."""
-        return float((y - link) @ (y - link))
+    def weights(self, link: Floats) -> Floats:
+        """Give the rows' Fisher weights."""
+        return np.ones(len(link))
+
+    def deviance(self, y: Floats, link: Floats) -> Floats:
+        """Give minus twice each row's log likelihood, up to a constant."""
+        return (y - link) ** 2
 
 
 @dataclass(frozen=True)
@@ -56,28 +63,28 @@ class Probability(Family):
     def mean(self, link: Floats) -> Floats:
         return expit(link)
 
-    def working(self, y: Floats, link: Floats) -> tuple[Floats, Floats]:
+    def weights(self, link: Floats) -> Floats:
         mean = expit(link)
-        return mean * (1 - mean) + 1e-10, y - mean
+        return mean * (1 - mean) + 1e-10
 
-    def deviance(self, y: Floats, link: Floats) -> float:
-        return 2 * float(softplus(link).sum() - y @ link)
+    def deviance(self, y: Floats, link: Floats) -> Floats:
+        return 2 * (softplus(link) - y * link)
 
 
 @dataclass(frozen=True)
-class Variance(Family):
-    """The log link, with errors in proportion to the mean, as those of squared residuals are."""
+class Size(Family):
+    """A gamma model with the log link, for absolute residuals."""
 
     linear = False
 
     def mean(self, link: Floats) -> Floats:
-        return np.exp(np.minimum(np.maximum(link, -30), 30))
+        return np.exp(np.clip(link, -_LARGEST_EXPONENT, _LARGEST_EXPONENT))
 
-    def working(self, y: Floats, link: Floats) -> tuple[None, Floats]:
-        return None, y / self.mean(link) - 1
+    def scores(self, y: Floats, link: Floats) -> Floats:
+        return y / self.mean(link) - 1
 
-    def deviance(self, y: Floats, link: Floats) -> float:
-        return 2 * float((y / self.mean(link) + link).sum())
+    def deviance(self, y: Floats, link: Floats) -> Floats:
+        return 2 * (self.scores(y, link) + link)
 
 
 @dataclass(frozen=True)
@@ -102,15 +109,14 @@ class Limited(Family):
     def mean(self, link: Floats) -> Floats:
         return sum((unit * softplus(z) for unit, z in self._overshoots(link)), link)
 
-    def working(self, y: Floats, link: Floats) -> tuple[Floats, Floats]:
-        slope = 1 - sum(expit(z) for _, z in self._overshoots(link))
-        return np.maximum(slope, 1e-6), y - self.mean(link)
+    def weights(self, link: Floats) -> Floats:
+        return np.maximum(1 - sum(expit(z) for _, z in self._overshoots(link)), 1e-6)
 
-    def deviance(self, y: Floats, link: Floats) -> float:
-        total = super().deviance(y, link)
+    def deviance(self, y: Floats, link: Floats) -> Floats:
+        deviance = (y - link) ** 2
         for _, z in self._overshoots(link):
             # The integral of softplus is a dilogarithm. This cubic is within 0.001 of it.
-            t = np.exp(-np.minimum(np.abs(z), 40))
+            t = np.exp(-np.minimum(np.abs(z), _LARGEST_EXPONENT))
             tail = t * (1 - t * (0.2325 - 0.055 * t))
-            total -= 2 * self.softness**2 * np.where(z > 0, z * z / 2 + 1.645 - tail, tail).sum()
-        return total
+            deviance -= 2 * self.softness**2 * np.where(z > 0, z * z / 2 + 1.645 - tail, tail)
+        return deviance

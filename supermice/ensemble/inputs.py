@@ -1,24 +1,51 @@
-"""The predictors as the smoothers see them: standardised, one to a row, under a row of ones."""
+"""The predictors as the smoothers see them: standardized, and symmetric if they were skewed."""
 
 from dataclasses import dataclass
 
 import numpy as np
+from scipy.special import ndtri
 
-from supermice.arrays import Floats, Ints
-from supermice.ensemble.terms import quantiles
+from supermice.arrays import Bools, Floats, Ints
+
+#: An input is summarized by this many evenly spaced order statistics of at most so many rows.
+GRID, _SAMPLE = 33, 512
+#: A predictor is skewed if an asinh raises the R² of its normal quantile plot by this much.
+SKEWED = 0.05
+#: The units tried for the asinh, in standard deviations.
+_UNITS = np.array([1, 0.3, 0.1, 0.03])
+_GOLDEN = (5**0.5 - 1) / 2
+
+
+def bulk(inputs: Floats) -> Floats:
+    """Give `GRID` order statistics of each row, omitting the outer hundredths or two values."""
+    n = inputs.shape[1]
+    if n > _SAMPLE:
+        # Steps of the golden ratio spread evenly, and follow no period in the order of the rows.
+        inputs, n = inputs[:, (np.arange(_SAMPLE) * _GOLDEN % 1 * n).astype(np.intp)], _SAMPLE
+    outer = min(max(0.01 * n, 2), (n - 1) / 4)
+    ranks = outer + np.arange(GRID) * ((n - 1 - 2 * outer) / (GRID - 1))
+    return np.sort(inputs, axis=1)[:, np.rint(ranks).astype(np.intp)]
 
 
 @dataclass(frozen=True)
-class Standardiser:
-    """Turns ``(rows, predictors)`` into inputs, ``(1 + predictors, rows)``."""
+class Transform:
+    """Turns ``(rows, predictors)`` into inputs, one to a row.
 
-    mean: Floats
-    scale: Floats
+    The inputs are a constant, each predictor, and then an asinh of each `skewed` predictor.
+    """
+
+    center: Floats
+    factor: Floats
+    skewed: Ints
+    origin: Floats
+    unit: Floats
 
     def __call__(self, X: Floats) -> Floats:
-        inputs = np.ones((X.shape[1] + 1, len(X)))
-        np.subtract(X.T, self.mean[:, None], out=inputs[1:])
-        inputs[1:] *= self.scale[:, None]
+        inputs = np.empty((len(self.center), len(X)))
+        inputs[0], inputs[1 : 1 + X.shape[1]] = 1, X.T
+        inputs[1 + X.shape[1] :] = np.arcsinh((inputs[self.skewed] - self.origin) / self.unit)
+        inputs -= self.center
+        inputs *= self.factor
         return inputs
 
 
@@ -30,36 +57,78 @@ class Inputs:
 
     Attributes
     ----------
-    inputs : ndarray
-        Those of all rows.
     grid : ndarray
-        Their `quantiles`.
-    blocks : ndarray
-        For each input, a number that the indicators of one categorical predictor share.
-    curved : ndarray
-        The inputs with more than two values.
+        The `bulk` of each input.
+    main : ndarray
+        For each predictor, the input that is its main effect: the symmetric one, unless the
+        analysis uses the predictor as it is.
+    symmetric, other : ndarray
+        For each predictor, its symmetric input and the input that is not `main`, if it has two.
+    sources : ndarray
+        For each predictor, a number that the indicators of one categorical column share.
+    curved, analyzed : ndarray
+        Whether each predictor has more than two values, and whether the analysis has it.
     """
 
-    standardise: Standardiser
-    inputs: Floats
+    transform: Transform
     grid: Floats
-    blocks: Ints
-    curved: Ints
+    main: Ints
+    symmetric: Ints
+    other: Ints
+    sources: Ints
+    curved: Bools
+    analyzed: Bools
 
     @classmethod
-    def of(cls, X: Floats, sources: tuple[int, ...] = ()) -> "Inputs":
-        """Describe `X`, whose leading columns come from the predictors numbered in `sources`."""
-        X = np.asfortranarray(X)
-        low, high = X.min(axis=0), X.max(axis=0)
-        curved = ((low < X) & (high > X)).any(axis=0)
-        # An indicator is scaled by its range, so that a rare level gets no larger a prior.
-        spread = (high - low) / 2
-        spread[curved] = X[:, curved].std(axis=0)
-        standardise = Standardiser(X.mean(axis=0), (spread > 1e-10) / np.maximum(spread, 1e-10))
-        inputs = standardise(X)
-        labels = np.arange(-1, X.shape[1])
-        known = sources[: X.shape[1]]
-        labels[1:] += max(known, default=0) + 1
-        labels[1 : 1 + len(known)] = known
-        blocks = np.unique(labels, return_inverse=True)[1]
-        return cls(standardise, inputs, quantiles(inputs), blocks, 1 + np.flatnonzero(curved))
+    def of(
+        cls, X: Floats, sources: tuple[int, ...] = (), analyzed: tuple[bool, ...] = ()
+    ) -> "Inputs":
+        """Describe `X`. `sources` and `analyzed` are those of its leading columns."""
+        x, p = np.ascontiguousarray(X.T), X.shape[1]
+        low, high = x.min(axis=1, keepdims=True), x.max(axis=1, keepdims=True)
+        curved = ((low < x) & (x < high)).any(axis=1)
+        mean = x.mean(axis=1, keepdims=True)
+        # An indicator is scaled by its range, so that a rare level gets no wider a prior.
+        spread = np.where(curved[:, None], x.std(axis=1, keepdims=True), (high - low) / 2)
+        grid = bulk(x)
+        skewed, origin, unit = _symmetrize(np.hstack([low, grid, high]), spread, curved, len(X))
+        bent = np.arcsinh((x[skewed] - origin) / unit)
+        center = np.vstack([0, mean, bent.mean(axis=1, keepdims=True)])
+        spread = np.vstack([1, spread, bent.std(axis=1, keepdims=True)])
+        factor = (spread > 1e-10) / np.maximum(spread, 1e-10)
+        transform = Transform(center, factor, 1 + skewed, origin, unit)
+
+        raw, symmetric = np.arange(1, p + 1), np.arange(1, p + 1)
+        symmetric[skewed] = 1 + p + np.arange(len(skewed))
+        labels, used = np.arange(p) + max(sources, default=0) + 1, np.zeros(p, dtype=bool)
+        labels[: len(sources)], used[: len(analyzed)] = sources[:p], analyzed[:p]
+        main, other = np.where(used, raw, symmetric), np.where(used, symmetric, raw)
+        return cls(transform, transform(grid.T), main, symmetric, other, labels, curved, used)
+
+
+def _symmetrize(
+    quantiles: Floats, spread: Floats, curved: Bools, n: int
+) -> tuple[Ints, Floats, Floats]:
+    """Find the skewed or long-tailed predictors, and the origin and unit of each one's asinh.
+
+    With the origin at the least value, the asinh is a logarithm that is finite everywhere.
+    """
+    levels = np.r_[0.6 / (n + 1), np.linspace(0, 1, GRID + 2)[1:-1], 1 - 0.6 / (n + 1)]
+    levels[[1, -2]] = min(max(0.01, 2.6 / (n + 1)), levels[1]) * np.array([1, -1]) + [0, 1]
+    scores = ndtri(levels)
+    scores /= np.linalg.norm(scores)
+
+    def straightness(values: Floats) -> Floats:
+        values = values - values.mean(axis=-1, keepdims=True)
+        return (values @ scores) ** 2 / ((values**2).sum(axis=-1) + 1e-20)
+
+    plain = straightness(quantiles)
+    tried = np.flatnonzero(curved & (plain < 1 - SKEWED) & (spread[:, 0] > 1e-10))
+    origins = np.repeat(quantiles[tried][:, [0, GRID // 2 + 1, -1]], len(_UNITS), axis=1)
+    units = spread[tried] * np.tile(_UNITS, 3)
+    fits = straightness(
+        np.arcsinh((quantiles[tried, None] - origins[..., None]) / units[..., None])
+    )
+    rows = np.flatnonzero(fits.max(axis=1) > plain[tried] + SKEWED)
+    best = fits[rows].astype(np.float32).argmax(axis=1)
+    return tried[rows], origins[rows, best, None], units[rows, best, None]

@@ -3,6 +3,7 @@
 from collections.abc import Mapping
 from typing import Any, TypeVar
 
+from supermice.ensemble.default import Interactions, Linear, Splines, Thresholds
 from supermice.ensemble.estimator import Estimator
 from supermice.ensemble.gam import GAM
 from supermice.ensemble.learner import Learner
@@ -16,7 +17,8 @@ from supermice.exceptions import SettingError, unknown
 
 T = TypeVar("T")
 
-_NAMED = (Mean, GLM, Loess, GAM, Network, LDA, Lasso, Ridge, Cart, Forest, Boosting)
+DEFAULT = (Linear, Splines, Interactions, Thresholds)
+_NAMED = (*DEFAULT, Mean, GLM, Loess, GAM, Network, LDA, Lasso, Ridge, Cart, Forest, Boosting)
 LEARNERS: dict[str, type[Learner]] = {cls.name: cls for cls in _NAMED}
 SCREENERS: dict[str, type[Screener]] = {"lasso": LassoScreener, "correlation": CorrelationScreener}
 
@@ -29,11 +31,19 @@ def get_learners(library: Any) -> dict[str, Learner]:
     library : list, tuple or dict
         An entry is a name in any letter case, a `Learner`, a scikit-learn estimator, or a pair of
         one of those and a screener. A dict's keys are the labels. One entry may come alone.
+        The entry "default" stands for the four default smoothers, under their own names.
     """
     if isinstance(library, Mapping):
-        entries = [(str(label), _build(entry)[1]) for label, entry in library.items()]
+        labeled: list[tuple[str | None, Any]] = [(str(k), entry) for k, entry in library.items()]
     else:
-        entries = list(map(_build, library if isinstance(library, list | tuple) else [library]))
+        labeled = [(None, e) for e in (library if isinstance(library, list | tuple) else [library])]
+    entries: list[tuple[str, Learner]] = []
+    for given, entry in labeled:
+        if isinstance(entry, str) and entry.lower() == "default":
+            entries += [(cls.name, cls()) for cls in DEFAULT]
+        else:
+            own, learner = _build(entry)
+            entries.append((own if given is None else given, learner))
     if not entries:
         raise SettingError("The library is empty: name at least one learner.")
     learners: dict[str, Learner] = {}

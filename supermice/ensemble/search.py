@@ -1,107 +1,257 @@
-"""Find the curves, products and thresholds that a fit's residuals call for.
+"""The terms that each training set puts forward, from its own fit and residuals.
 
-A term must clear a hurdle that grows with the number searched, so that noise rarely does.
+A few *leading* terms, in the most important predictors, join whatever the residuals say: a doubt
+that the observed rows cannot settle is then drawn, not ignored. Any other term needs evidence that
+grows with the number searched, so that noise rarely has it.
 """
 
+from dataclasses import dataclass
+from functools import cached_property
+
 import numpy as np
-from numpy.random import Generator
 
-from supermice.arrays import Floats, Ints
-from supermice.ensemble.penalised import Smooth
-from supermice.ensemble.terms import Factors, Products, Rules
+from supermice.arrays import Bools, Floats, Ints
+from supermice.ensemble.inputs import GRID, Inputs, bulk
+from supermice.ensemble.penalized import Candidates, Smooth
+from supermice.ensemble.terms import (
+    Curves,
+    Factors,
+    IndexCurves,
+    Joined,
+    MainEffects,
+    Products,
+    Steps,
+    Terms,
+)
 
-#: This many of the most important inputs get curves, and products with each other, whatever the
-#: residuals say. A doubt that the observed rows cannot settle is then drawn, not ignored.
-_LEADING_CURVES, _LEADING_PRODUCTS = 4, 3
-#: The squared t statistic that a threshold needs, since every cut was tried.
-_RULE_HURDLE = 18.0
+#: How many of the most important predictors have leading curves, and leading products.
+LEADING_CURVES, LEADING_PRODUCTS = 4, 3
+#: How many are searched for products, for products of their squares, and for steps.
+FACTORS, SQUARES, STEPPED = 16, 4, 5
+#: The most curves or products in a set, and the rows that each needs.
+MOST_TERMS, ROWS_A_TERM = 12, 12
+#: The ceiling of a curve, shared by all the curves, and of a product or a step.
+CURVE_CEILING, CEILING = 1.0, 2.0
+#: A block of k terms has the hurdle ``1 + HURDLE / k``.
+HURDLE = 1.0
+#: The squared t statistic that a step needs, since every cut was tried.
+STEP_ENTRY = 18.0
+#: Auxiliary predictors are shrunk by half when each has this many rows.
+CROWDED = 5
+#: A predictor with more levels is shrunk as a random effect, and crowds the others no further.
+MANY_LEVELS = 10
+#: With idle predictors beyond number, their freedom falls no lower than this share of the rows.
+IDLE_FREEDOM = 1 / 25
+
+Proposal = tuple[Terms, Candidates]
 
 
 def strongest(evidence: Floats, count: int) -> Ints:
     """Give the places of the `count` largest entries. Rounding error does not break ties."""
-    return np.argsort(-evidence.astype(np.float32), kind="stable")[:count]
+    return np.argsort(-evidence.astype(np.float32), axis=-1, kind="stable")[..., :count]
 
 
-def find_curves(
-    linear: Smooth, grid: Floats, columns: Ints, most: int
-) -> tuple[Ints, Ints, Floats]:
-    """Choose at most `most` of the inputs in `columns` for curves.
+def _ranks(evidence: Floats) -> Ints:
+    return np.argsort(strongest(evidence, evidence.shape[-1]), axis=-1)
 
-    Also give those that plainly bend, and every input's importance: its squared t statistic, plus
-    those of its square and cube.
+
+def entry_among(count: int) -> float:
+    """Give the squared t statistic that the best of `count` idle terms seldom reaches."""
+    return 2 + 2 * np.log(max(count, 1))
+
+
+def _robust_evidence(terms: Floats, scores: Floats) -> Floats:
+    """Give each set's squared score statistics. By the sandwich variance, an outlier adds 1."""
+    return (scores @ terms.T) ** 2 / (scores**2 @ (terms**2).T + 1e-9)
+
+
+def _candidates(values: Floats, blocks: Ints, ceiling: Floats | float, entry: Floats) -> Candidates:
+    hurdle = 1 + HURDLE / np.bincount(blocks)[blocks]
+    return Candidates(values, blocks, np.full(len(blocks), ceiling), hurdle, entry)
+
+
+def auxiliary_slopes(predictors: Inputs, inputs: Floats, fit: Smooth, n: float) -> Proposal:
+    """Shrinking a slope biases an analysis, so it starts only as the predictors crowd the rows."""
+    terms = MainEffects(predictors.main[~predictors.analyzed])
+    _, blocks, sizes = np.unique(
+        predictors.sources[~predictors.analyzed], return_inverse=True, return_counts=True
+    )
+    crowd = np.maximum(np.minimum(sizes, MANY_LEVELS).sum(), 2 * sizes * (sizes > MANY_LEVELS)) / n
+    ceiling = np.minimum((CROWDED * crowd) ** 2, crowd / IDLE_FREEDOM)
+    hurdle = 1 + 2 * np.log(len(sizes) + 1) * ceiling / (1 + ceiling) / sizes
+    values = terms(inputs)
+    # An indicator's variance is small if its level is rare.
+    variances = np.bincount(blocks, np.einsum("ij,ij->i", values, values)) / sizes / values.shape[1]
+    ceiling *= np.where(sizes > 1, variances, 1)
+    entry = np.zeros((len(fit.links), len(blocks)))
+    return terms, Candidates(values, blocks, ceiling[blocks], hurdle[blocks], entry, pooled=True)
+
+
+@dataclass(frozen=True)
+class Search:
+    """The search that follows a `linear` fit, in which `slopes` are each set's main effects.
+
+    `n` is the number of rows that the target's information is worth.
     """
-    importance = linear.coefficients**2 / (linear.root**2).sum(axis=0) / linear.dispersion
-    z = Factors.on(grid, columns, 0)(linear.design.values)
-    z -= z.mean(axis=1, keepdims=True)
-    squares, bend = z * z, np.zeros(len(columns))
-    sizes = squares.sum(axis=1) + 1e-9
-    for power in (squares * z, squares):
-        power -= power.mean(axis=1, keepdims=True)
-        power -= z * (np.einsum("ij,ij->i", power, z) / sizes)[:, None]
-        bend += (power @ linear.scores) ** 2 / (power**2 @ linear.scores**2 + 1e-9)
-    importance[columns] += bend
-    hurdle = 2 + 2 * np.log(max(len(columns), 1))
-    wanted = bend > hurdle
-    wanted[strongest(importance[columns], _LEADING_CURVES)] = True
-    merit = bend + np.sqrt(importance[columns])
-    return columns[wanted][strongest(merit[wanted], most)], columns[bend > hurdle + 6], importance
+
+    predictors: Inputs
+    inputs: Floats
+    linear: Smooth
+    slopes: Floats
+    n: float
+
+    @property
+    def _room(self) -> int:
+        return max(2, min(int(self.n // ROWS_A_TERM), MOST_TERMS))
+
+    @cached_property
+    def _bend(self) -> Floats:
+        """Each set's evidence that each predictor has a square or a cube."""
+        predictors, bend = self.predictors, np.zeros(self.slopes.shape)
+        columns = predictors.symmetric[predictors.curved]
+        z = Factors.on(predictors.grid, columns, columns[:0])(self.inputs)
+        z -= z.mean(axis=1, keepdims=True)
+        squares = z * z
+        sizes = squares.sum(axis=1) + 1e-9
+        for power in (squares * z, squares):
+            power -= power.mean(axis=1, keepdims=True)
+            power -= z * (np.einsum("ij,ij->i", power, z) / sizes)[:, None]
+            bend[:, predictors.curved] += _robust_evidence(power, self.linear.scores)
+        return bend
+
+    @cached_property
+    def _importance(self) -> Floats:
+        mass = self.linear.grams[:, :1, 0]
+        return self.slopes**2 * mass / self.linear.dispersion[:, None] + self._bend
+
+    def curves(self) -> Proposal:
+        """Put forward splines, and the other scale of each skewed predictor."""
+        predictors, curved = self.predictors, self.predictors.curved
+        hurdle = entry_among(curved.sum())
+        leading = _ranks(np.where(curved, self._importance, -1)) < LEADING_CURVES
+        wanted = curved & (leading | (self._bend > hurdle))
+        wanted &= _ranks(wanted * (self._bend + np.sqrt(self._importance))) < self._room
+        chosen = np.flatnonzero(wanted.any(axis=0))
+        n_intervals = max(4, min(int(2.2 * self.n**0.2), 12))
+        curves = Curves.on(predictors.grid, predictors.symmetric[chosen], n_intervals)
+        skewed = np.flatnonzero(predictors.other != predictors.main)
+        terms = Joined((curves, MainEffects(predictors.other[skewed])), slice(None))
+        blocks = np.append(curves.blocks, 2 * len(chosen) + np.arange(len(skewed)))
+        entry = np.hstack(
+            [
+                np.where(wanted[:, chosen[curves.blocks // 2]], 0, np.inf),
+                np.where(wanted[:, skewed], 0, hurdle),
+            ]
+        )
+        ceiling = CURVE_CEILING * max(min(curved.sum(), LEADING_CURVES), 2)
+        return terms, _candidates(terms(self.inputs), blocks, ceiling, entry)
+
+    def products(self, fit: Smooth) -> Proposal:
+        """Put forward products of important predictors, or of their squares."""
+        ranks = _ranks(self._importance)
+        chosen = np.flatnonzero((ranks < FACTORS).any(axis=0))
+        ranks = ranks[:, chosen]
+        squared = np.flatnonzero((ranks < SQUARES).any(axis=0) & self.predictors.curved[chosen])
+        factors = Factors.on(self.predictors.grid, self.predictors.symmetric[chosen], squared)
+        z, places = factors(self.inputs), factors.places
+        sources = self.predictors.sources[chosen[places]]
+        first, second = np.nonzero((places[:, None] < places) & (sources[:, None] != sources))
+        plain = np.arange(len(z)) < len(chosen)
+        searched = ranks[:, places] < np.where(plain, FACTORS, SQUARES)
+        searched = searched[:, first] & searched[:, second]
+        leading = plain & (ranks[:, places] < LEADING_PRODUCTS)
+        leading = leading[:, first] & leading[:, second]
+        rough, squares = np.empty(searched.shape), z * z
+        for own, scores in zip(rough, fit.scores, strict=True):
+            sums, variances = (z * scores) @ z.T, (squares * scores**2) @ squares.T
+            own[:] = sums[first, second] ** 2 / (variances[first, second] + 1e-9)
+        # The rough statistic ignores what the fit has explained, and so falls short of the exact.
+        hurdle = 2 + 2 * np.log(np.maximum(searched.sum(axis=1, keepdims=True), 1))
+        wanted = leading | (searched & (rough > hurdle / 2))
+        wanted &= _ranks(np.where(leading, np.inf, wanted * rough)) < self._room
+        keep = wanted.any(axis=0)
+        entry = np.where(leading & wanted, 0, np.where(wanted, hurdle, np.inf))[:, keep]
+        first, second = first[keep], second[keep]
+        bends, own = self._index_bends()
+        terms = Joined((Products(factors, first, second), bends), slice(None))
+        values = np.vstack([z[first] * z[second], bends(self.inputs)])
+        entry = np.hstack([entry, np.where(own, 0, np.inf)])
+        return terms, _candidates(values, np.arange(len(values)), CEILING, entry)
+
+    def _index_bends(self) -> tuple[IndexCurves, Bools]:
+        """Give a parabola in each set's linear predictor, and flag each set's own.
+
+        It is one term for all the products that a bent link makes (Tukey 1949).
+        """
+        main = self.predictors.main
+        index = self.slopes @ self.inputs[main]
+        scale = 1 / (index.std(axis=1, keepdims=True) + 1e-9)
+        sets = np.arange(len(index))
+        curves = Curves.on(bulk(index * scale), sets if len(main) > 1 else sets[:0], 1)
+        return IndexCurves(main, self.slopes * scale, curves), sets[:, None] == curves.columns
+
+    def steps(self, fit: Smooth) -> Proposal:
+        """Put forward each set's best jump in one predictor, and its best corner in two."""
+        ranks = _ranks(self._importance)
+        chosen = np.flatnonzero((ranks < STEPPED).any(axis=0))
+        columns, searched = self.predictors.symmetric[chosen], ranks[:, chosen] < STEPPED
+        cutter = _Cutter(self.inputs[columns], self.predictors.grid[columns])
+        scores, sets = fit.scores, np.arange(len(fit.scores))
+        cuts, peaks = zip(
+            *(cutter.cut(sets * 0 + j, scores) for j in range(len(columns))), strict=True
+        )
+        j = strongest(np.array(peaks).T * searched, 1)[:, 0]
+        cut = np.array(cuts)[j, sets]
+        found = [((j, j), (cut, cut))]
+        if len(columns) > 1:
+            j, k, cut_k = cutter.corner(scores, searched)
+            cut_j = cutter.cut(j, scores * cutter.passed(k, cut_k))[0]
+            cut_k = cutter.cut(k, scores * cutter.passed(j, cut_j))[0]
+            # With its two edges, the corner can stand for any of the four quadrants.
+            found += [((j, k), (cut_j, cut_k)), ((j, j), (cut_j, cut_j)), ((k, k), (cut_k, cut_k))]
+        pairs, at = (np.hstack(side).T for side in zip(*found, strict=True))
+        terms, owner = Steps(columns[pairs], at), np.tile(sets, len(found))
+        blocks = owner + len(sets) * (np.arange(len(owner)) >= len(sets))
+        entry = np.where(sets[:, None] == owner, STEP_ENTRY, np.inf)
+        return terms, _candidates(terms(self.inputs), blocks, CEILING, entry)
 
 
-def find_products(
-    fit: Smooth, inputs: Floats, factors: Factors, most: int, rng: Generator
-) -> Products:
-    """Choose at most `most` products of `factors`, which come in order of importance.
+@dataclass(frozen=True)
+class _Cutter:
+    """Finds where residuals jump along some inputs `x`. Arguments have an entry for each set."""
 
-    Each t statistic gets its sampling noise, so that a near miss is chosen in some draws.
-    """
-    z = factors(inputs)
-    n_plain = len(factors.columns)
-    source = np.arange(len(z)) % n_plain
-    first, second = np.nonzero(source[:, None] < source)
-    leading = np.maximum(first, second) < min(_LEADING_PRODUCTS, n_plain)
-    if leading.all():
-        return Products(factors, first[:most], second[:most])
-    hurdle = 2 + 2 * np.log(len(first))
-    weighted = z * fit.scores
-    rough = (weighted @ z.T) ** 2 / (weighted**2 @ (z**2).T + 1e-9)
-    shortlist = strongest(rough[first, second] + 1e6 * leading, most + 6)
-    first, second, leading = first[shortlist], second[shortlist], leading[shortlist]
-    evidence = rng.normal(np.sqrt(fit.evidence(z[first] * z[second]))) ** 2 + hurdle * leading
-    keep = strongest(evidence, min(most, int((evidence >= hurdle).sum())))
-    return Products(factors, first[keep], second[keep])
+    x: Floats
+    grid: Floats
 
+    @cached_property
+    def _sorted(self) -> tuple[Ints, Floats, Bools]:
+        order = np.argsort(self.x, axis=1)
+        ordered = np.take_along_axis(self.x, order, axis=1)
+        inside = (ordered[:, :-1] >= self.grid[:, :1]) & (ordered[:, 1:] <= self.grid[:, -1:])
+        return order, ordered, inside & (np.diff(ordered, axis=1) > 1e-9)
 
-def find_rules(fit: Smooth, inputs: Floats, grid: Floats, columns: Ints) -> Rules:
-    """Look for a jump in each of some inputs, and for the best corner in any two."""
-    x = inputs[columns]
-    order = np.argsort(x, axis=1)
-    ordered = np.array([values[rows] for values, rows in zip(x, order, strict=True)])
-    gaps = np.diff(ordered, axis=1) > 1e-9
+    def cut(self, j: Ints, scores: Floats) -> tuple[Floats, Floats]:
+        """Give the cut in input `j` at which the running sum of `scores` peaks, and the peak."""
+        order, ordered, gaps = self._sorted
+        sums = np.cumsum(np.take_along_axis(scores, order[j], axis=1), axis=1)
+        sums -= sums[:, -1:] * (np.arange(1, sums.shape[1] + 1) / sums.shape[1])
+        peaks = (np.abs(sums[:, :-1]) * gaps[j]).astype(np.float32)
+        at = peaks.argmax(axis=1)
+        return (ordered[j, at] + ordered[j, at + 1]) / 2 + 1e-10, peaks.max(axis=1).astype(float)
 
-    def best_cut(j: int, values: Floats) -> float:
-        """The running sum of residuals peaks where they jump."""
-        at = (np.abs(np.cumsum((values - values.mean())[order[j]])[:-1]) * gaps[j]).argmax()
-        return (ordered[j, at] + ordered[j, at + 1]) / 2 + 1e-10
+    def passed(self, j: Ints, cuts: Floats) -> Floats:
+        """Give the centered indicator that input `j` is past its cut."""
+        passed = self.x[j] > cuts[:, None]
+        return passed - passed.mean(axis=1, keepdims=True)
 
-    pairs = [(j, j) for j in range(len(x))]
-    cuts = [(best_cut(j, fit.scores),) * 2 for j in range(len(x))]
-    if len(x) > 1:
-        coarse = [sorted(set(row)) for row in grid[columns, 8:-1:8].tolist()]
-        owner = np.repeat(np.arange(len(x)), [len(row) for row in coarse])
-        steps = 1.0 * (x[owner] > np.concatenate(coarse)[:, None] + 1e-9)
-        share = steps.mean(axis=1)
-        steps -= share[:, None]
-        variance = share * (1 - share) + 0.02
-        corners = ((steps * fit.scores) @ steps.T) ** 2 / np.outer(variance, variance)
-        corners *= owner[:, None] < owner
-        a, b = divmod(int(corners.astype(np.float32).argmax()), len(owner))
-        j, k = owner[a], owner[b]
-        cut_j = best_cut(j, fit.scores * steps[b])
-        cut_k = best_cut(k, fit.scores * ((x[j] > cut_j) - np.mean(x[j] > cut_j)))
-        pairs += [(j, k), (j, j), (k, k)]
-        cuts += [(cut_j, cut_k), (cut_j, cut_j), (cut_k, cut_k)]
-    found = Rules(columns[np.array(pairs)], np.array(cuts))
-    keep = fit.evidence(found(inputs)[: len(x) + 1]) > _RULE_HURDLE
-    # With its two edges, the corner's rule can stand for any of the four quadrants.
-    kept = np.flatnonzero(keep[np.minimum(np.arange(len(pairs)), len(keep) - 1)])
-    return Rules(found.columns[kept], found.cuts[kept])
+    def corner(self, scores: Floats, searched: Bools) -> tuple[Ints, Ints, Floats]:
+        """Give the two inputs whose quartiles make the best corner, and the second one's cut."""
+        owner = np.repeat(np.arange(len(self.x)), 3)
+        cuts = self.grid[:, [GRID // 4, GRID // 2, -1 - GRID // 4]].ravel() + 1e-9
+        steps = self.passed(owner, cuts)
+        variance = (steps**2).mean(axis=1) + 0.02
+        corners = ((steps * scores[:, None]) @ steps.T) ** 2 / np.outer(variance, variance)
+        corners *= (owner[:, None] < owner) & searched[:, owner, None] & searched[:, None, owner]
+        best = corners.reshape(len(scores), -1).astype(np.float32).argmax(axis=1)
+        a, b = np.divmod(best, len(owner))
+        return owner[a], owner[b], cuts[b]

@@ -1,6 +1,6 @@
 """The Super Learner: cross-validate a library and combine it with the weights of least risk."""
 
-from collections.abc import Collection, Mapping
+from collections.abc import Mapping
 from dataclasses import dataclass
 
 import numpy as np
@@ -25,14 +25,11 @@ class Stack:
         The fitted learners that have a positive weight, by label.
     weights, risks : mapping
         Each learner's weight and cross-validated risk (mean squared error or log loss).
-    held_out : ndarray
-        The ensemble's prediction for each row, from learners that did not see the row.
     """
 
     predictors: Mapping[str, Predictor]
     weights: Mapping[str, float]
     risks: Mapping[str, float]
-    held_out: Floats
 
     def predict(self, X: Floats) -> Floats:
         """Give means, ``(rows,)``, or class probabilities, ``(rows, classes)``."""
@@ -66,7 +63,6 @@ def fit_stack(
     *,
     n_folds: int = 10,
     discrete: bool = False,
-    groups: Ints | None = None,
 ) -> Stack:
     """Cross-validate the learners that suit `task`, and combine them.
 
@@ -79,14 +75,13 @@ def fit_stack(
     n_folds : int
     discrete : bool
         Give all the weight to the learner of least risk.
-    groups : ndarray, optional
-        Cluster codes. A cluster's rows share a fold.
     """
     if not any(learner.suits(task) for learner in learners.values()):
         raise SettingError(f"No learner in the library suits this column: {', '.join(learners)}.")
-    fits = cross_fit(task, learners, make_folds(task, n_folds, rng, groups), rng, needed=True)
-    weights, risks, held_out = weigh(task, {k: fit[1] for k, fit in fits.items()}, discrete)
-    return Stack({k: fit[0] for k, fit in fits.items() if weights[k] > 0}, weights, risks, held_out)
+    fits = cross_fit(task, learners, make_folds(task, n_folds, rng), rng, needed=True)
+    evidence = {label: evidence_of(task, held_out) for label, (_, held_out) in fits.items()}
+    weights, risks = weigh(task, evidence, discrete), risks_of(task, evidence)
+    return Stack({k: fit[0] for k, fit in fits.items() if weights[k] > 0}, weights, risks)
 
 
 def cross_fit(
@@ -112,40 +107,33 @@ def cross_fit(
     return fits
 
 
-def losses(task: Task, held_out: Floats) -> tuple[Floats, Floats]:
-    """Give what the weights are chosen from, and the loss, each as ``(rows, learners)``.
-
-    The first is the error of a number, or the probability given to the row's own class.
-    """
+def evidence_of(task: Task, held_out: Floats) -> Floats:
+    """Give each row's error, or the probability that was given to its own class."""
     if not task.n_classes:
-        errors = (held_out - task.y).T
-        return errors, errors**2
-    own_class = held_out[:, np.arange(len(task.y)), task.y.astype(np.intp)]
-    likelihoods = np.maximum(own_class.T, LEAST_PROBABILITY)
-    return likelihoods, -np.log(likelihoods)
+        return held_out - task.y
+    own = held_out[np.arange(len(task.y)), task.y.astype(np.intp)]
+    return np.maximum(own, LEAST_PROBABILITY)
 
 
-def weigh(
-    task: Task, predictions: Mapping[str, Floats], discrete: bool, barred: Collection[str] = ()
-) -> tuple[dict[str, float], dict[str, float], Floats]:
-    """From held-out predictions, give the learners' weights and risks, and their weighted mean."""
-    held_out = np.stack(list(predictions.values()))
-    evidence, loss = losses(task, held_out)
-    risks = task.weights @ loss / task.weights.sum()
+def _losses(task: Task, evidence: Floats) -> Floats:
+    return -np.log(evidence) if task.n_classes else evidence**2
+
+
+def risks_of(task: Task, evidence: Mapping[str, Floats]) -> dict[str, float]:
+    """Give each learner's mean squared error or log loss, whatever the rows' weights."""
+    return {label: float(_losses(task, own).mean()) for label, own in evidence.items()}
+
+
+def weigh(task: Task, evidence: Mapping[str, Floats], discrete: bool) -> dict[str, float]:
+    """Give the learners the weights of least risk under the rows' weights."""
+    table = np.array(list(evidence.values())).T
+    risks = task.weights @ _losses(task, table)
     # Of learners that agree exactly, the first takes the weight.
-    eligible = [
-        j
-        for j, label in enumerate(predictions)
-        if label not in barred and (abs(risks[:j] - risks[j]) > 1e-12 * risks[j]).all()
-    ]
+    eligible = [j for j, risk in enumerate(risks) if (abs(risks[:j] - risk) > 1e-12 * risk).all()]
     shares = np.zeros(len(risks))
     if discrete or len(eligible) == 1:
         shares[eligible[risks[eligible].argmin()]] = 1
     else:
         solve = log_loss_weights if task.n_classes else least_squares_weights
-        shares[eligible] = solve(evidence[:, eligible], task.weights)
-    return (
-        dict(zip(predictions, shares.tolist(), strict=True)),
-        dict(zip(predictions, risks.tolist(), strict=True)),
-        np.einsum("l,l...->...", shares, held_out),
-    )
+        shares[eligible] = solve(table[:, eligible], task.weights)
+    return dict(zip(evidence, shares.tolist(), strict=True))

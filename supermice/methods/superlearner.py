@@ -9,13 +9,11 @@ from numpy.random import Generator
 
 from supermice.arrays import Floats
 from supermice.columns import KINDS
-from supermice.ensemble.default import fit_default_stack
+from supermice.ensemble.default import UNLIMITED
+from supermice.ensemble.drawn import DrawnStack, Residuals, draw_stack
 from supermice.ensemble.inputs import Inputs
 from supermice.ensemble.learner import Learner, Task
 from supermice.ensemble.library import get_learners
-from supermice.ensemble.smoothers import NAMES, UNLIMITED
-from supermice.ensemble.spread import Spread, draw_spread
-from supermice.ensemble.stack import Stack, fit_stack
 from supermice.exceptions import SettingError
 from supermice.methods.base import ClassFit, Fit, Method, Target
 from supermice.methods.cluster_effects import (
@@ -29,9 +27,9 @@ from supermice.methods.draws import ManyFit, bootstrap_weights
 from supermice.methods.options import check_count
 from supermice.methods.paper import FEWEST_ROWS
 from supermice.methods.registry import CLASSIC, get_method, register_method
-from supermice.methods.residuals import Residuals
-from supermice.methods.scales import Scale, check_scale
-from supermice.methods.support import Tally
+from supermice.methods.scales import Scale, check_scale, scale_for
+from supermice.methods.scatter import Scatter, draw_scatter
+from supermice.methods.support import Support
 
 #: With fewer observed clusters, folds and the bootstrap take rows. The intercepts are still drawn.
 _FEWEST_CLUSTERS = 5
@@ -40,12 +38,12 @@ _NUMERIC = Target("numeric", 0)
 
 @dataclass(frozen=True)
 class _EnsembleFit(Fit):
-    stack: Stack
+    stack: DrawnStack
     context: Context | None
     effects: Effects | None
 
     def learners(self) -> Mapping[str, tuple[float, float]]:
-        return self.stack.table()
+        return self.stack.table
 
     def _extend(self, X: Floats, groups: Floats | None) -> Floats:
         return X if self.context is None or groups is None else self.context.extend(X, groups)
@@ -62,8 +60,7 @@ class _Classes(_EnsembleFit, ClassFit):
 
 @dataclass(frozen=True)
 class _Numbers(_EnsembleFit, ManyFit):
-    spread: Spread
-    residuals: Residuals
+    scatter: Scatter
 
     def draw_many(
         self, X: Floats, rng: Generator, size: int, groups: Floats | None = None
@@ -72,25 +69,7 @@ class _Numbers(_EnsembleFit, ManyFit):
         mean = self.stack.predict(X)
         if self.effects is not None and groups is not None:
             mean += self.effects(groups)[:, 0]
-        return self.residuals.draw(mean, self.spread(X, mean), rng, size)
-
-
-@dataclass(frozen=True)
-class _Piled(ManyFit):
-    """Whether a value is at one of the `piles` (classes 1 and 2), and what it is if not."""
-
-    piles: list[float]
-    limits: tuple[float, float]
-    where: _Classes
-    amount: _Numbers
-
-    def draw_many(self, X: Floats, rng: Generator, size: int, **inputs: Any) -> Floats:
-        pile = self.where.draw_many(X, rng, size, **inputs).astype(np.intp)
-        amounts = np.clip(self.amount.draw_many(X, rng, size, **inputs), *self.limits)
-        return np.choose(pile, [amounts, *self.piles])
-
-    def learners(self) -> Mapping[str, tuple[float, float]]:
-        return self.amount.learners()
+        return self.scatter.around(mean, X, rng, size)
 
 
 @register_method("superlearner")
@@ -110,12 +89,15 @@ class SuperLearner(Clustered):
     n_folds : int
     discrete : bool
         Use only the learner of least cross-validated risk.
+    scale : {"identity", "log", "asinh", "logit", "sqrt"}, optional
+        The scale on which a number is drawn. By default it is the one on which the analysis uses
+        the column, or else the one that the data support.
     """
 
     kinds = KINDS
 
     library: Sequence[Any] | Mapping[str, Any] | None = None
-    n_folds: int = 10
+    n_folds: int = 5
     discrete: bool = False
     scale: str | Scale | None = None
     _target: Target = _NUMERIC
@@ -126,27 +108,8 @@ class SuperLearner(Clustered):
         check_scale(self.scale)
         check_count("n_folds", self.n_folds, least=2)
 
-    def _learners(self) -> tuple[bool, dict[str, Learner]]:
-        """Say whether the library has the default smoothers, and build its other learners."""
-
-        def other(entry: Any) -> bool:
-            return not (entry is None or (isinstance(entry, str) and entry.lower() == "default"))
-
-        entries: Any = self.library
-        if isinstance(entries, Mapping):
-            others: Any = {label: entry for label, entry in entries.items() if other(entry)}
-        else:
-            entries = entries if isinstance(entries, list | tuple) else [entries]
-            others = list(filter(other, entries))
-        default = len(others) < len(entries)
-        learners = get_learners(others) if others or not default else {}
-        if default and (taken := [label for label in learners if label in NAMES]):
-            raise SettingError(f"The label {taken[0]!r} belongs to a default smoother.")
-        return default, learners
-
-    def _suits(self, task: Task) -> bool:
-        default, learners = self._learners()
-        return default or any(learner.suits(task) for learner in learners.values())
+    def _learners(self) -> dict[str, Learner]:
+        return get_learners("default" if self.library is None else self.library)
 
     def _task(self, y: Floats, X: Floats, weights: Floats) -> Task:
         n_classes = 0 if self._target.kind == "numeric" else int(y.max()) + 1
@@ -155,83 +118,59 @@ class SuperLearner(Clustered):
     def adapt(self, target: Target, observed: Floats) -> Method:
         if target.n_observed < FEWEST_ROWS:
             return get_method(CLASSIC[target.kind]).adapt(target, observed)
-        adapted = replace(self, _target=target)
+        adapted, learners = replace(self, _target=target), self._learners()
         task = adapted._task(observed, np.empty((len(observed), 0)), np.ones(len(observed)))
-        if not self._suits(task):
-            labels = ", ".join(self._learners()[1])
-            raise SettingError(f"No learner suits a {target.kind} column: {labels}.")
+        if not any(learner.suits(task) for learner in learners.values()):
+            raise SettingError(f"No learner suits a {target.kind} column: {', '.join(learners)}.")
         return adapted
 
     def fit(self, y: Floats, X: Floats, rng: Generator, groups: Floats | None = None) -> Fit:
-        seen, context = ~np.isnan(y), None
-        weights = bootstrap_weights(int(seen.sum()), rng)
+        seen, target, context, cluster = ~np.isnan(y), self._target, None, None
+        observed, numeric = y[seen], target.kind == "numeric"
+        scale = scale_for(self.scale if numeric else None, observed)
+        y, weights = scale(y), bootstrap_weights(len(observed), rng)
         if groups is not None:
             # Class codes are labels, so the first class met stands for them all.
-            numeric = self._target.kind == "numeric"
             context = Context.of(
-                y if numeric else np.where(seen, y == y[seen][0], np.nan), X, groups
+                y if numeric else np.where(seen, y == observed[0], np.nan), X, groups
             )
             X, groups = context.extend(X, groups), groups[seen]
-            labels, cluster = np.unique(groups, return_inverse=True)
+            labels, codes = np.unique(groups, return_inverse=True)
             if len(labels) >= _FEWEST_CLUSTERS:
-                weights = bootstrap_weights(len(labels), rng)[cluster]
-        update = _Update(self, Inputs.of(X, self._target.sources), context, rng)
+                weights, cluster = bootstrap_weights(len(labels), rng)[codes], codes
+        predictors = Inputs.of(X, target.sources, target.analyzed)
         task = self._task(y[seen], X[seen], weights)
-        return update.classes(task, groups) if task.n_classes else update.amounts(task, groups)
-
-
-@dataclass(frozen=True)
-class _Update:
-    """What the one or two ensembles of an update share."""
-
-    method: SuperLearner
-    predictors: Inputs
-    context: Context | None
-    rng: Generator
-
-    def _stack(self, task: Task, groups: Floats | None, limits: tuple[float, float]) -> Stack:
-        default, learners = self.method._learners()
-        options: dict[str, Any] = {"n_folds": self.method.n_folds, "discrete": self.method.discrete}
-        if groups is not None and len(np.unique(groups)) >= _FEWEST_CLUSTERS:
-            options["groups"] = groups.astype(np.intp)
-        if not default:
-            return fit_stack(task, learners, self.rng, **options)
-        options["ordered"] = self.method._target.kind == "ordered"
-        return fit_default_stack(
-            task, learners, self.rng, predictors=self.predictors, limits=limits, **options
+        support = Support.of(observed)
+        stack, residuals = draw_stack(
+            task,
+            self._learners(),
+            predictors,
+            rng,
+            ordered=target.kind == "ordered",
+            n_folds=self.n_folds,
+            discrete=self.discrete,
+            groups=cluster,
+            limits=support.limits_on(scale) if numeric else UNLIMITED,
+        )
+        effects = None
+        if residuals is None:
+            if groups is not None:
+                effects = draw_class_effects(task.y, stack.predict(task.X), groups, rng)
+            return _Classes(stack, context, effects)
+        if groups is not None:
+            effects, residuals = _with_effects(task.y, residuals, groups, rng)
+        return _Numbers(
+            stack, context, effects, draw_scatter(task, predictors, residuals, support, scale, rng)
         )
 
-    def classes(self, task: Task, groups: Floats | None) -> _Classes:
-        stack, effects = self._stack(task, groups, UNLIMITED), None
-        if groups is not None:
-            effects = draw_class_effects(task.y, stack.predict(task.X), groups, self.rng)
-        return _Classes(stack, self.context, effects)
 
-    def amounts(self, task: Task, groups: Floats | None) -> Fit:
-        """Fit a number: in two parts if it piles up at an end."""
-        tally = Tally.of(task.y, task.weights)
-        piles = tally.piles()
-        if not piles or not self.method._suits(replace(task, n_classes=len(piles) + 1)):
-            return self._numbers(task, tally, groups)
-        codes = (task.y[:, None] == piles) @ np.arange(1.0, len(piles) + 1)
-        where = self.classes(replace(task, y=codes, n_classes=len(piles) + 1), groups)
-        rest, among = task.rows(codes == 0), None if groups is None else groups[codes == 0]
-        amount = self._numbers(rest, Tally.of(rest.y, rest.weights), among)
-        low, high = tally.values[[0, -1]]
-        limits = (low if low in piles else -np.inf, high if high in piles else np.inf)
-        return _Piled(piles, limits, where, amount)
-
-    def _numbers(self, task: Task, tally: Tally, groups: Floats | None) -> _Numbers:
-        stack, effects = self._stack(task, groups, tally.support(0).limits), None
-        fitted = stack.predict(task.X)
-        # Residuals in the sample are too small and held-out ones too large, so take their mean.
-        optimism = (fitted - stack.held_out) / 2
-        if groups is not None:
-            effects = draw_mean_effects(task.y - fitted, groups, self.rng)
-            fitted = fitted + effects(groups)[:, 0]
-            cluster = np.unique(groups, return_inverse=True)[1]
-            optimism -= (np.bincount(cluster, optimism) / np.bincount(cluster))[cluster]
-        errors = task.y - fitted + optimism
-        spread, sizes = draw_spread(self.predictors, task.X, fitted, errors, task.weights, self.rng)
-        residuals = Residuals.sample(fitted, errors / sizes, tally.support(errors.std()), self.rng)
-        return _Numbers(stack, self.context, effects, spread, residuals)
+def _with_effects(
+    y: Floats, residuals: Residuals, groups: Floats, rng: Generator
+) -> tuple[Effects, Residuals]:
+    """Draw the clusters' intercepts, and take them from the residuals."""
+    effects = draw_mean_effects(y - residuals.fitted, groups, rng)
+    optimism = residuals.errors - (y - residuals.fitted)
+    cluster = np.unique(groups, return_inverse=True)[1]
+    optimism -= (np.bincount(cluster, optimism) / np.bincount(cluster))[cluster]
+    fitted = residuals.fitted + effects(groups)[:, 0]
+    return effects, Residuals(fitted, y - fitted + optimism)

@@ -1,77 +1,17 @@
-"""The values that a column can take, judged from those observed. Units play no part."""
+"""The values that a column can take, judged from those observed."""
 
 import math
 from dataclasses import dataclass
 
 import numpy as np
 
-from supermice.arrays import Floats, Ints
+from supermice.arrays import Bools, Floats, Ints
+from supermice.methods.scales import Scale, round_ceiling
 
 #: A column with at most this many values, each seen twice on average, takes no others.
-_FEW = 12
-#: On a lattice with at most this many, each value gets a probability of its own.
-_LISTED = 48
-
-
-@dataclass(frozen=True)
-class Listed:
-    """A short list of values, with how common each is."""
-
-    values: Floats
-    frequencies: Floats
-
-    @property
-    def limits(self) -> tuple[float, float]:
-        """The least and greatest values."""
-        return self.values[0], self.values[-1]
-
-
-@dataclass(frozen=True)
-class Range:
-    """An interval, or the points of a lattice in it.
-
-    Attributes
-    ----------
-    limits : pair of float
-        They may be infinite.
-    soft : float
-        If not 0, the limit of zero on this side is never reached: nearer values are compressed.
-    origin, step : float
-        The lattice; `step` is 0 if there is none.
-    """
-
-    limits: tuple[float, float]
-    soft: float
-    origin: float
-    step: float
-
-    def _confine(self, values: Floats) -> Floats:
-        if self.soft:
-            ratio = np.minimum(values / self.soft, 1)
-            values = np.where(ratio < 1, self.soft / (2 - ratio), values)
-        return np.clip(values, *self.limits)
-
-    def place(self, mean: Floats, noise: Floats) -> Floats:
-        """Turn each row of ``mean + noise`` into possible values with that `mean`.
-
-        Clipping alone would move the mean, and that biases slopes. So where a limit cuts some of a
-        row's candidates, all are shifted until the mean is right again.
-        """
-        values = mean[:, None] + noise
-        placed = self._confine(values)
-        rows = np.flatnonzero((placed != values).any(axis=1))
-        if len(rows):
-            target, free, current = self._confine(mean[rows]), values[rows], placed[rows]
-            for _ in range(4):
-                moving = np.maximum((current == free).mean(axis=1), 0.2)
-                free += ((target - current.mean(axis=1)) / moving)[:, None]
-                current = self._confine(free)
-            placed[rows] = current
-        if not self.step:
-            return placed
-        return np.clip(
-            self.origin + self.step * np.rint((placed - self.origin) / self.step), *self.limits
-        )
+FEW_VALUES = 12
+#: A count has values yet unseen if no more rows than this have its largest.
+_TRAILING = 2
 
 
 def lattice_step(values: Floats) -> float:
@@ -93,76 +33,63 @@ def lattice_step(values: Floats) -> float:
 
 
 @dataclass(frozen=True)
-class Tally:
-    """A column's distinct observed values, with their counts and bootstrap weights."""
+class Support:
+    """A column's distinct observed values, with their counts.
+
+    Attributes
+    ----------
+    step : float
+        The step of the lattice that the values lie on, or 0.
+    listed : bool
+        Whether the column takes no other values, as a rating does.
+    limits : pair of float
+        What the sign of the values implies, and 1 or 100 for shares and percentages.
+    """
 
     values: Floats
     counts: Ints
-    frequencies: Floats
     step: float
+    listed: bool
+    limits: tuple[float, float]
 
     @classmethod
-    def of(cls, y: Floats, bootstrap: Floats) -> "Tally":
-        """Count `y`, which has at least two distinct values."""
-        values, codes, counts = np.unique(y, return_inverse=True, return_counts=True)
-        frequencies = np.bincount(codes, bootstrap).astype(float)
-        return cls(values, counts, frequencies, lattice_step(values))
+    def of(cls, y: Floats) -> "Support":
+        """Describe `y`, which has at least two distinct values."""
+        values, counts = np.unique(y, return_counts=True)
+        low, high, step = values[0], values[-1], lattice_step(values)
+        counted = step and len(values) > 5 and (low == 0 or high - low > 9.5 * step)
+        trailing = bool(counted and counts[-1] <= _TRAILING)
+        listed = len(values) <= min(FEW_VALUES, len(y) / 2) and not trailing
+        limits = [0 if low >= 0 else -np.inf, 0 if high <= 0 else np.inf]
+        if (
+            low >= 0
+            and (top := round_ceiling(values)) in (1, 100)
+            and np.quantile(y, 0.9) > top / 2
+        ):
+            limits[1] = top
+        return cls(values, counts, step, listed, (limits[0], limits[1]))
 
     @property
-    def _listed(self) -> bool:
-        most = _LISTED if self.step else _FEW
-        return len(self.values) <= min(most, self.counts.sum() / 2)
+    def atoms(self) -> Bools:
+        """Flag the point masses: the values with the root of the rows, or all if listed."""
+        return (self.counts >= np.sqrt(self.counts.sum())) | self.listed
 
-    def piles(self) -> list[float]:
-        """Give the ends at which an otherwise spread-out column piles up, as earnings do at 0."""
-        if self._listed or len(self.values) < 5:
-            return []
-        enough = max(0.05 * self.counts.sum(), 5)
-        ends = ((0, self.counts[1:4]), (-1, self.counts[-4:-1]))
-        return [
-            self.values[end]
-            for end, near in ends
-            if self.counts[end] >= max(enough, 3 * near.max())
-        ]
-
-    def support(self, noise: float) -> Listed | Range:
-        """Infer the possible values. An end much sharper than the residual `noise` is a limit."""
-        values, step = self.values, self.step
-        span = values[-1] - values[0]
-        # A count that trails off has values yet unseen; a rating scale has none.
-        like_count = step and len(values) > 5 and (values[0] == 0 or span > 9.5 * step)
-        if self._listed and len(values) <= _FEW and not (like_count and self.counts[-1] <= 2):
-            return Listed(values, self.frequencies)
-        low = _lower_limit(values, self.counts, step, noise)
-        high = -_lower_limit(-values[::-1], self.counts[::-1], step, noise)
-        if not self._listed:
-            soft = values[0] / 2 if low == 0 else values[-1] / 2 if high == 0 else 0.0
-            return Range((low, high), soft, values[0], step)
-
-        # Unseen lattice points, in gaps and beyond the ends, are possible but rare.
-        size = round(span / step)
-        inside = np.setdiff1d(
-            np.rint(np.linspace(0, size, _LISTED)), np.rint((values - values[0]) / step)
+    def limits_on(self, scale: Scale) -> tuple[float, float]:
+        """Give the limits on a scale. A point mass at an end of the values is one."""
+        ends = np.where(self.atoms[[0, -1]], self.values[[0, -1]], self.limits)
+        low, high = np.where(
+            np.isinf(ends), ends, scale.of_limits(np.nan_to_num(ends, posinf=0, neginf=0))
         )
-        beyond = np.unique(np.ceil(2 * size * (np.arange(1, 13) / 12) ** 2))
-        rarity = 0.2 * 0.4 ** np.arange(len(beyond))
-        unseen = values[0] + step * np.concatenate([inside, -beyond, size + beyond])
-        chances = np.concatenate([np.full(len(inside), 0.2), rarity, rarity])
-        possible = (unseen > low - step / 2) & (unseen < high + step / 2)
-        values = np.concatenate([values, np.clip(unseen[possible], low, high)])
-        order = np.argsort(values)
-        return Listed(values[order], np.concatenate([self.frequencies, chances[possible]])[order])
+        return float(low), float(high)
 
-
-def _lower_limit(values: Floats, counts: Ints, step: float, noise: float) -> float:
-    """Give the least possible value: the least observed at a pile or a sharp end, or else zero."""
-    least, n = values[0], counts.sum()
-    if counts[0] > min(max(n // 50, 2), 8):
-        return least
-    if n > 30 and not 0 < least < 0.1 * noise:
-        ninth = values[np.searchsorted(np.cumsum(counts[:9]), 9)]
-        if ninth - least < 0.1 * noise:
-            return least
-    if least < 0:
-        return -np.inf
-    return least - step * max(np.ceil(least / step - 1 - 1e-6), 0) if step else 0.0
+    def round(self, values: Floats) -> Floats:
+        """Give the nearest points of the lattice, in the observed values' own digits."""
+        if not self.step:
+            return values
+        origin, (low, high) = self.values[0], self.limits
+        # A limit that no value has reached is not possible.
+        least = -np.ceil((origin - low) / self.step - 1 - 1e-6) if low < origin else 0
+        most = np.floor((high - origin) / self.step + 1e-6) - (high == 0 > self.values[-1])
+        values = origin + self.step * np.clip(np.rint((values - origin) / self.step), least, most)
+        seen = self.values[np.searchsorted(self.values[:-1], values - self.step / 2)]
+        return np.where(np.abs(seen - values) < self.step / 2, seen, values)

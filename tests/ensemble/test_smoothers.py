@@ -1,17 +1,18 @@
-"""The penalised fit against closed forms and statsmodels, and what the default library finds."""
+"""The penalized fit against closed forms and statsmodels, and what the default library finds."""
 
 import numpy as np
 import pytest
 import statsmodels.api as sm
 from scipy.special import expit
 
-from supermice.ensemble.default import fit_default_stack
-from supermice.ensemble.families import Family, Limited, Probability, Variance
+from supermice.ensemble.default import DefaultFits
+from supermice.ensemble.drawn import draw_stack
+from supermice.ensemble.families import Family, Limited, Probability, Size
 from supermice.ensemble.inputs import Inputs
 from supermice.ensemble.learner import Task
-from supermice.ensemble.penalised import Design, Noise, Prior, Response, fit_smooth
-
-FLAT = Prior(ceiling=0, hurdle=1, caution=0)
+from supermice.ensemble.library import get_learners
+from supermice.ensemble.penalized import Candidates, Response, extend, fit_free
+from supermice.ensemble.smoothers import Noise
 
 
 def problem(n=2000, seed=0):
@@ -20,24 +21,55 @@ def problem(n=2000, seed=0):
     return rng, X, X @ [0.3, 1, -0.5, 0.1]
 
 
-def smooth(X, y, family=None, prior=FLAT):
+def smooth(X, y, family=None):
     edges = np.linspace(0, len(y), 6).astype(int)
-    return fit_smooth(Design.of(X.T.copy(), prior), Response(y, family or Family(), edges))
+    return fit_free(X.T.copy(), Response(y, family or Family(), edges))
 
 
 def drawn(fit, rng, pure):
-    noises = (Noise.of(rng.exponential(size=len(fit.link)), 4, rng, pure=pure) for _ in range(1500))
-    return np.array([fit.draw(noise) for noise in noises])
+    n = len(fit.response.y)
+    noises = (Noise.of(rng.exponential(size=n), rng, pure=pure) for _ in range(1500))
+    return fit.coefficients[-1] + [fit.deviation(*each, rng.normal(size=4)) for each in noises]
+
+
+def default_stack(task, rng, X=None):
+    predictors = Inputs.of(task.X if X is None else X)
+    return draw_stack(task, get_learners("default"), predictors, rng)[0]
 
 
 def test_held_out_predictions_are_those_of_real_refits():
     rng, X, signal = problem(50)
-    y = signal + rng.normal(size=50)
-    fit = smooth(X, y, prior=Prior(1, 1, 0))
-    for fold in np.arange(50).reshape(5, 10):
+    y, ones = signal + rng.normal(size=50), np.ones(2)
+    shrunk = Candidates(X.T[2:], np.arange(2), ones, ones, np.zeros((6, 2)))
+    fit = extend(smooth(X[:, :2], y), shrunk)[0]
+    for fold, penalties in zip(np.arange(50).reshape(5, 10), fit.penalties, strict=False):
         rest = np.delete(X, fold, axis=0)
-        ridge = np.linalg.solve(rest.T @ rest + np.diag(fit.penalties), rest.T @ np.delete(y, fold))
+        ridge = np.linalg.solve(rest.T @ rest + np.diag(penalties), rest.T @ np.delete(y, fold))
         np.testing.assert_allclose(fit.held_out[fold], X[fold] @ ridge)
+
+
+def test_a_folds_targets_have_no_part_in_its_predictions():
+    """Neither through the coefficients, nor through the choice of terms and penalties."""
+    rng = np.random.default_rng(0)
+    X, folds = rng.normal(size=(300, 8)), np.arange(300) % 5
+    y = X[:, 0] ** 2 + X[:, 1] * X[:, 2] + rng.normal(size=300)
+    other = y.copy()
+    other[folds == 0] = rng.permutation(y[folds == 0])
+    before, after = (
+        each + DefaultFits.of(Task(each, X, np.ones(300)), Inputs.of(X), 4, folds).evidence()
+        for each in (y, other)
+    )
+    np.testing.assert_allclose(after[:, folds == 0], before[:, folds == 0], atol=1e-6)
+
+
+def test_no_larger_smoother_seems_better_under_a_linear_truth():
+    risks = []
+    for seed in range(20):
+        rng = np.random.default_rng(seed)
+        X = rng.normal(size=(200, 20))
+        table = default_stack(Task(X[:, 0] + rng.normal(size=200), X, np.ones(200)), rng).table
+        risks.append([risk for _, risk in table.values()])
+    assert np.mean(risks, axis=0).argmin() == 0
 
 
 def test_a_logit_is_drawn_around_the_estimate_with_its_standard_errors():
@@ -58,21 +90,21 @@ def test_the_bootstrap_gives_the_sandwich_variance():
     )
 
 
-def test_the_variance_family_is_a_gamma_model():
+def test_the_size_family_is_a_gamma_model():
     rng, X, signal = problem()
     y = np.exp(signal / 2) * rng.chisquare(1, 2000)
     reference = sm.GLM(y, X, sm.families.Gamma(sm.families.links.Log())).fit()
-    assert (np.abs(smooth(X, y, Variance()).coefficients - reference.params) < reference.bse).all()
+    assert (np.abs(smooth(X, y, Size()).coefficients[-1] - reference.params) < reference.bse).all()
 
 
 @pytest.mark.parametrize(
-    "family", [Family(), Probability(), Variance(), Limited(0, 2, 0.3), Limited(0, np.inf, 1)]
+    "family", [Family(), Probability(), Size(), Limited(0, 2, 0.3), Limited(0, np.inf, 1)]
 )
 def test_the_score_is_the_slope_of_the_deviance(family):
     y = np.array([1.0])
     for link in np.linspace(-3, 3, 12)[:, None]:
         slope = (family.deviance(y, link + 1e-5) - family.deviance(y, link - 1e-5)) / 2e-5
-        assert -slope / 2 == pytest.approx(family.working(y, link)[1][0], abs=0.005)
+        assert -slope / 2 == pytest.approx(family.scores(y, link)[0], abs=0.005)
 
 
 SHAPES = {
@@ -88,10 +120,10 @@ def test_the_library_finds_each_shape_among_idle_predictors(name):
     rng = np.random.default_rng(0)
     X, new = rng.uniform(-2, 2, (2, 2000, 10))
     task = Task(SHAPES[name](X) + rng.normal(size=2000), X, np.ones(2000))
-    stack = fit_default_stack(task, {}, rng, predictors=Inputs.of(X))
+    stack = default_stack(task, rng)
     assert np.mean((stack.predict(new) - SHAPES[name](new)) ** 2) < 0.07
-    order = list(stack.weights)
-    assert not any(stack.weights[simpler] for simpler in order[: order.index(name)])
+    order = list(stack.table)
+    assert not any(stack.table[simpler][0] for simpler in order[: order.index(name)])
 
 
 def test_draws_vary_more_where_nothing_is_observed():
@@ -100,6 +132,6 @@ def test_draws_vary_more_where_nothing_is_observed():
     seen = X[X[:, 0] < 1]
     y = np.sin(2 * seen[:, 0]) + 0.5 * rng.normal(size=len(seen))
     tasks = (Task(y, seen, rng.exponential(size=len(y))) for _ in range(30))
-    stacks = (fit_default_stack(task, {}, rng, predictors=Inputs.of(X)) for task in tasks)
+    stacks = (default_stack(task, rng, X) for task in tasks)
     near, far = np.std([stack.predict(np.array([[-1.0], [2.8]])) for stack in stacks], axis=0)
     assert far > 5 * near

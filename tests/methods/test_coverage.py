@@ -3,9 +3,9 @@
 import numpy as np
 import pandas as pd
 from statsmodels.api import OLS
+from supermice.ensemble.penalized import Smooth
 
 from supermice import MICE, MICEData, pool
-from supermice.ensemble.penalised import Smooth
 from tests.validation.populations import lognormal, quadratic
 
 

@@ -182,6 +182,7 @@ def test_far_predictions_grow_no_faster_than_linearly():
         (None, ["linear", "splines", "interactions", "thresholds"]),
         (["mean", "glm"], ["mean", "glm"]),
         ("glm", ["glm"]),
+        (["splines", "gam"], ["splines", "gam"]),
         (
             {"ours": "default", "near": KNeighborsRegressor()},
             ["linear", "splines", "interactions", "thresholds", "near"],
@@ -206,7 +207,7 @@ def test_discrete_takes_one_learner():
         {"n_folds": 1},
         {"library": []},
         {"library": ["gma"]},
-        {"library": {"linear": "glm", "d": "default"}},
+        {"scale": "cube"},
     ],
 )
 def test_bad_options_are_refused_at_once(options):

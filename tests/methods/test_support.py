@@ -1,4 +1,4 @@
-"""Possible values, and distributions on them."""
+"""Possible values, and the map from a model's draws to them."""
 
 import numpy as np
 import pytest
@@ -6,13 +6,17 @@ from hypothesis import given
 from hypothesis import strategies as st
 from scipy import stats
 
-from supermice.methods.support import Listed, Range, Tally, lattice_step
-from supermice.methods.tilting import tilt
+from supermice.methods.quantile_map import QuantileMap, calibrate
+from supermice.methods.scales import IDENTITY
+from supermice.methods.support import Support, lattice_step
+
+NORMAL = stats.norm.ppf((np.arange(20_000) + 0.5) / 20_000)
 
 
-def support(y, noise=1.0):
-    y = np.asarray(y, dtype=float)
-    return Tally.of(y, np.ones(len(y))).support(noise)
+def normal_to(y):
+    """Give the map from normal draws, with the mean and variance of `y`, to values like `y`."""
+    to_values = QuantileMap.of(y.mean() + y.std() * NORMAL, Support.of(y), IDENTITY)
+    return lambda z: to_values(y.mean() + y.std() * np.asarray(z, dtype=float))
 
 
 @given(
@@ -32,41 +36,44 @@ def test_real_numbers_have_no_lattice():
 
 
 def test_a_count_may_pass_its_largest_value_but_a_rating_may_not():
-    counts = support(np.repeat([0, 1, 2, 3, 4, 5, 9], [20, 15, 9, 4, 2, 1, 1]))
-    assert set(range(11)) < set(counts.values) and counts.limits[0] == 0
-    rating = support(np.repeat([1, 2, 3, 4, 5, 6, 7], [20, 15, 9, 4, 2, 1, 1]))
-    assert isinstance(rating, Listed) and rating.limits == (1, 7)
+    rows = [20, 15, 9, 4, 2, 1, 1]
+    low, high = normal_to(np.repeat([0.0, 1, 2, 3, 4, 5, 9], rows))([-9, 9])
+    assert low == 0 and high > 9
+    assert normal_to(np.repeat(np.arange(1.0, 8), rows))([-9, 9]).tolist() == [1, 7]
 
 
 def test_a_sharp_end_is_a_limit_and_a_thin_tail_is_not():
     rng = np.random.default_rng(0)
     flat = rng.uniform(-5, 5, 2000)
-    assert support(flat, noise=2).limits == (flat.min(), flat.max())
-    assert support(rng.normal(size=2000)).limits == (-np.inf, np.inf)
+    assert normal_to(flat)([-9, 9]).tolist() == [flat.min(), flat.max()]
+    np.testing.assert_allclose(
+        normal_to(rng.normal(size=2000))([-9, -1, 9]), [-9, -1, 9], rtol=0.05
+    )
 
 
-@pytest.mark.parametrize(
-    "where", [Range((0, np.inf), 0, 0, 0), Range((0, np.inf), 0.05, 0, 0), Range((0, 3), 0, 0, 0)]
-)
-def test_limits_do_not_move_the_mean(where):
-    noise = np.random.default_rng(0).normal(size=(3, 500))
-    mean = np.array([0.3, 1, 2.5])
-    values = where.place(mean, noise - noise.mean(axis=1, keepdims=True))
-    assert values.min() >= 0
-    np.testing.assert_allclose(values.mean(axis=1), mean, atol=0.01)
+def test_a_point_mass_amid_the_values_keeps_its_share_and_the_rest_their_quantiles():
+    rng = np.random.default_rng(0)
+    y = np.sinh(2 * rng.normal(0.5, 1, 4000)) * (rng.random(4000) < 0.9)
+    values = normal_to(y)(NORMAL)
+    assert np.mean(values == 0) == pytest.approx(np.mean(y == 0), abs=0.002)
+    assert stats.ks_2samp(values, y).statistic < 0.01
 
 
-def test_a_tilted_binomial_is_a_binomial():
-    k, p = np.arange(11.0), np.array([0.1, 0.45, 0.8])
-    tilted = tilt(k, stats.binom.pmf(k, 10, 0.3), 10 * p, 10 * p * (1 - p))
-    np.testing.assert_allclose(tilted, stats.binom.pmf(k, 10, p[:, None]), atol=0.01)
+@given(st.integers(0, 1000), st.sampled_from([0.3, 1, 10]), st.sampled_from([0, 2, 9]))
+def test_the_map_rises_and_keeps_to_positive_values(seed, shape, digits):
+    y = np.round(np.random.default_rng(seed).gamma(shape, 5, 60) + 10.0**-digits, digits)
+    values = normal_to(y)(np.linspace(-8, 8, 400))
+    assert values.min() > 0 and np.diff(values).min() >= 0
 
 
-@given(st.integers(0, 1000), st.floats(0.3, 5))
-def test_tilting_matches_the_mean_whatever_the_variance(seed, shape):
-    rng = np.random.default_rng(seed)
-    y = rng.poisson(rng.gamma(shape, 2, 200))
-    values, counts = np.unique(y.astype(float), return_counts=True)
-    mean = rng.uniform(y.min(), y.max(), 50)
-    chances = tilt(values, counts, mean, y.var() * rng.exponential(size=50) ** 3)
-    np.testing.assert_allclose(chances @ values, mean, atol=0.05 * y.std())
+def test_calibrated_draws_of_a_rating_keep_its_slope():
+    rng = np.random.default_rng(0)
+    x = rng.normal(size=20_000)
+    y = 1.0 * np.digitize(x + rng.normal(size=len(x)), [0.5, 1.5])
+    line = np.polyfit(x, y, 1)
+    means = np.polyval(line, x)
+    noise = (y - means).std() * rng.normal(size=(len(x), 1))
+    to_values, factor = calibrate(means, noise, Support.of(y), IDENTITY)
+    assert np.polyfit(x, to_values(means + factor * noise[:, 0]), 1)[0] == pytest.approx(
+        line[0], rel=0.03
+    )

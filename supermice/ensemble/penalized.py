@@ -1,0 +1,370 @@
+"""Penalized regression that learns its penalties in every training set at once.
+
+The training sets are the rows outside each fold and, last, all the rows. An array whose first axis
+is the sets holds each one's own terms, penalties or coefficients, so a fold's targets have no part
+in the fit that predicts them. Terms come in blocks. A block's coefficients have a normal prior
+whose variance is learned by marginal likelihood (MacKay 1992).
+"""
+
+from dataclasses import dataclass, replace
+from functools import cached_property
+from itertools import pairwise
+
+import numpy as np
+
+from supermice.arrays import Bools, Floats, Ints
+from supermice.ensemble.families import Family
+
+#: No coefficient's prior has a larger standard deviation, in the family's units. It keeps
+#: estimates finite where terms are collinear or classes are separated.
+WIDEST_PRIOR = 2.5
+#: What a block's hurdle gains for each unit of its effect. It stops a term that the observed rows
+#: hardly determine from taking a huge coefficient by chance.
+CAUTION = 6.0
+#: Updates of the penalties in one step of Fisher scoring.
+UPDATES = 2
+#: The penalty that predicts best biases an analysis, which averages over many predictions and so
+#: gains little from their lower variance. It is multiplied by this power of the block's shrinkage.
+RELAXATION = 2
+#: The median of a chi-squared variable with one degree of freedom.
+_MEDIAN_SQUARE = 0.455
+#: The penalty of a term that a set does not have.
+_ABSENT = 1e30
+_MOST_STEPS = 30
+
+
+@dataclass(frozen=True)
+class Response:
+    """What is fitted. Rows are sorted by fold, and fold v is ``edges[v]:edges[v + 1]``.
+
+    Attributes
+    ----------
+    edges : ndarray
+        A single edge means that there are no folds, and one set.
+    offset : ndarray or float
+        One for each set and row.
+    weights : ndarray or float
+        The rows' case weights.
+    """
+
+    y: Floats
+    family: Family
+    edges: Ints
+    offset: Floats | float = 0.0
+    weights: Floats | float = 1.0
+
+    @cached_property
+    def folds(self) -> list[slice]:
+        """The rows of each fold."""
+        return [slice(*pair) for pair in pairwise(self.edges.tolist())]
+
+    @cached_property
+    def training(self) -> Floats:
+        """Each row's weight in each set."""
+        training = np.empty((len(self.edges), len(self.y)))
+        training[:] = self.weights
+        for own, fold in zip(training, self.folds, strict=False):
+            own[fold] = 0
+        return training
+
+    def grams(self, left: Floats, right: Floats) -> Floats:
+        """Give ``left @ right.T`` over the rows of each set. Each row is visited once."""
+        if not self.folds:
+            return (left @ right.T)[None]
+        parts = np.zeros((len(self.edges), len(left), len(right)))
+        for own, fold in zip(parts, self.folds, strict=False):
+            np.matmul(left[:, fold], right[:, fold].T, out=own)
+        return np.subtract(parts.sum(axis=0), parts, out=parts)
+
+    def held_out(self, values: Floats) -> Floats:
+        """From each set's values on all rows, take each row's from the set that lacks it."""
+        parts = [own[fold] for own, fold in zip(values, self.folds, strict=False)]
+        return np.concatenate(parts) if parts else values[-1]
+
+
+@dataclass(frozen=True)
+class Candidates:
+    """Terms that may join a fit. Each attribute but `values` has an entry for each term.
+
+    Attributes
+    ----------
+    values : ndarray
+        ``(terms, rows)``. Each block has about unit variance.
+    blocks : ndarray
+        A label that the terms of a block share.
+    ceiling : ndarray
+        The greatest penalty, as a multiple of the information in the rows. However idle it looks,
+        a term keeps ``1 / (1 + ceiling)`` of its freedom, and so adds to the uncertainty.
+    hurdle : ndarray
+        The mean squared t statistic from which the penalty falls below the ceiling.
+    entry : ndarray
+        For each set, the squared t statistic that a term needs for its block to join at all.
+    pooled : bool
+        Whether many weak terms together can lower the ceiling.
+    """
+
+    values: Floats
+    blocks: Ints
+    ceiling: Floats
+    hurdle: Floats
+    entry: Floats
+    pooled: bool = False
+
+    def take(self, keep: Bools) -> "Candidates":
+        """Keep some of the terms."""
+        parts = self.values[keep], self.blocks[keep], self.ceiling[keep], self.hurdle[keep]
+        return Candidates(*parts, self.entry[:, keep], self.pooled)
+
+
+@dataclass(frozen=True)
+class Smooth:
+    """A penalized fit in every set.
+
+    Attributes
+    ----------
+    values : ndarray
+        ``(terms, rows)``: the terms that any set has.
+    coefficients, penalties : ndarray
+        ``(sets, terms)``.
+    links : ndarray
+        ``(sets, rows)``: each set's linear predictor, on all rows.
+    grams : ndarray
+        Each set's information, without the penalties.
+    freedom, dispersion : ndarray
+        Each set's effective number of parameters, and the variance of a score over its weight.
+    """
+
+    response: Response
+    values: Floats
+    coefficients: Floats
+    penalties: Floats
+    links: Floats
+    grams: Floats
+    freedom: Floats
+    dispersion: Floats
+
+    @cached_property
+    def scores(self) -> Floats:
+        """Each set's weighted residuals, which are 0 in its fold."""
+        return self.response.training * self.response.family.scores(self.response.y, self.links)
+
+    @cached_property
+    def held_out(self) -> Floats:
+        """Each row's linear predictor from the rows outside its fold."""
+        return self.response.held_out(self.links)
+
+    def deviation(self, bootstrap: Floats, normals: Floats, prior: Floats) -> Floats:
+        """Draw how far the coefficients lie from their estimate, by one perturbed Newton step.
+
+        Each row's score is perturbed by `bootstrap` times its held-out residual and by `normals`
+        times the model's standard deviation, which gives the sampling variance. The prior's center
+        is perturbed by `prior`, which gives uncertainty where there are no rows.
+        """
+        family, penalties, dispersion = (
+            self.response.family,
+            self.penalties[-1],
+            self.dispersion[-1],
+        )
+        noise = bootstrap * family.scores(self.response.y, self.held_out)
+        noise += normals * np.sqrt(dispersion * family.weights(self.links[-1]))
+        push = self.values @ noise + np.sqrt(dispersion * penalties) * prior[: len(penalties)]
+        return np.linalg.solve(self.grams[-1] + np.diag(penalties), push)
+
+
+def fit_free(values: Floats, response: Response) -> Smooth:
+    """Fit terms that are not shrunk, but for the `WIDEST_PRIOR`."""
+    n_sets, none = len(response.edges), np.zeros((len(response.edges), 0))
+    links = np.zeros(response.training.shape) + response.offset
+    grams = np.zeros((n_sets, 0, 0))
+    empty = Smooth(
+        response, values[:0], none, none, links, grams, np.zeros(n_sets), np.ones(n_sets)
+    )
+    zeros = np.zeros(len(values))
+    free = Candidates(
+        values, np.arange(len(values)), zeros, zeros + 1, np.zeros((n_sets, len(zeros)))
+    )
+    return extend(empty, free)[0]
+
+
+def extend(fit: Smooth, candidates: Candidates) -> tuple[Smooth, Bools]:
+    """Add the candidates that gain entry in any set, by penalized Fisher scoring. Say which did.
+
+    The earlier terms keep their penalties. The rows' Fisher weights are those of the fit to all
+    rows, so for a logit each fold is one Newton step from it.
+    """
+    if not len(candidates.values):
+        return fit, np.zeros(0, dtype=bool)
+    response, family = fit.response, fit.response.family
+    problem = _Problem.at(fit, candidates.values, fit.links[-1])
+    same = candidates.blocks[:, None] == candidates.blocks
+    present = (problem.evidence(fit.dispersion) >= candidates.entry) @ same
+    keep = present.any(axis=0)
+    if not keep.any():
+        return fit, keep
+    if not keep.all():
+        candidates, present, problem = candidates.take(keep), present[:, keep], problem.take(keep)
+    values = np.concatenate([fit.values, candidates.values])
+    current = np.append(fit.coefficients[-1], np.zeros(len(candidates.values)))
+    link, offset, tuned = fit.links[-1], np.atleast_2d(response.offset)[-1], None
+    for _ in range(_MOST_STEPS):
+        tuned = problem.tune(candidates, present, fit, tuned)
+        coefficients = problem.solve(tuned.solution)
+        penalties = np.hstack([fit.penalties, tuned.penalties])
+        step = coefficients[-1] - current
+        # The step is small if it is within the coefficients' own noise.
+        if family.linear or step @ problem.grams[-1] @ step < tuned.dispersion[-1] * (
+            2 + len(step) / 5
+        ):
+            break
+        before = response.training[-1] @ family.deviance(response.y, link)
+        before += penalties[-1] @ current**2
+        for _ in range(_MOST_STEPS):
+            link = (current + step) @ values + offset
+            after = response.training[-1] @ family.deviance(response.y, link)
+            if after + penalties[-1] @ (current + step) ** 2 <= before:
+                break
+            step /= 2
+        current = current + step
+        problem = _Problem.at(fit, candidates.values, link)
+    assert tuned is not None
+    links = coefficients @ values + response.offset
+    parts = coefficients, penalties, links, problem.grams, tuned.freedom, tuned.dispersion
+    return Smooth(response, values, *parts), keep
+
+
+@dataclass(frozen=True)
+class _Tuned:
+    penalties: Floats
+    unrelaxed: Floats
+    solution: Floats
+    freedom: Floats
+    dispersion: Floats
+
+
+@dataclass(frozen=True)
+class _Problem:
+    """One scoring step's least squares in new terms, with the earlier terms profiled out.
+
+    Attributes
+    ----------
+    grams : ndarray
+        The information of all terms.
+    regressions : ndarray
+        The coefficients of the earlier terms for each new term and, last, for the working response.
+    sums : ndarray
+        The sums of squares and products of what those regressions leave.
+    mass : ndarray
+        The sum of the Fisher weights.
+    """
+
+    grams: Floats
+    regressions: Floats
+    sums: Floats
+    mass: Floats
+
+    @classmethod
+    def at(cls, fit: Smooth, new: Floats, link: Floats) -> "_Problem":
+        response, family, q = fit.response, fit.response.family, len(fit.values)
+        weights = family.weights(link)
+        scores = family.scores(response.y, link)
+        working = link + scores / weights - response.offset
+        weighted = response.training * (weights * working)
+        values = np.concatenate([fit.values, new])
+        sums = np.empty((len(weighted), len(values) + 1, len(values) + 1))
+        # With fixed weights, the earlier terms' information is known already.
+        known = q if family.linear else 0
+        sums[:, :known, :known] = fit.grams[:, :known, :known]
+        sums[:, known:-1, :-1] = response.grams(
+            values[known:] * (weights * response.weights), values
+        )
+        sums[:, :known, known:-1] = sums[:, known:-1, :known].transpose(0, 2, 1)
+        sums[:, -1, :-1] = sums[:, :-1, -1] = weighted @ values.T
+        # A row of tiny weight has a huge working residual, so the rows count by their scores.
+        mass, n = response.training @ weights, response.training.sum(axis=1)
+        sums[:, -1, -1] = (weighted * working).sum(axis=1) + response.training @ (
+            scores**2 * (n[-1] / mass[-1] - 1 / weights)
+        )
+        regressions = np.linalg.solve(
+            _add_diagonal(sums[:, :q, :q], fit.penalties), sums[:, :q, q:]
+        )
+        rest = sums[:, q:, q:] - sums[:, q:, :q] @ regressions
+        return cls(sums[:, :-1, :-1], regressions, rest, mass[:, None])
+
+    def take(self, keep: Bools) -> "_Problem":
+        terms = np.append(np.ones(self.regressions.shape[1], dtype=bool), keep)
+        keep = np.append(keep, True)
+        grams: Floats = self.grams[:, terms][:, :, terms]
+        sums = self.sums[:, keep][:, :, keep]
+        return replace(self, grams=grams, regressions=self.regressions[:, :, keep], sums=sums)
+
+    @cached_property
+    def _information(self) -> Floats:
+        return np.abs(self.sums.diagonal(0, 1, 2)[:, :-1]) + 1e-9 * (self.mass + 1)
+
+    def evidence(self, dispersion: Floats) -> Floats:
+        """Give the squared t statistic for adding each term alone."""
+        return self.sums[:, -1, :-1] ** 2 / (self._information * dispersion[:, None])
+
+    def solve(self, new: Floats) -> Floats:
+        """Give the coefficients of all terms from those of the new ones."""
+        earlier = (
+            self.regressions[:, :, -1] - (self.regressions[:, :, :-1] @ new[..., None])[..., 0]
+        )
+        return np.hstack([earlier, new])
+
+    def tune(self, terms: Candidates, present: Bools, fit: Smooth, start: _Tuned | None) -> _Tuned:
+        """Move the penalties towards the greatest marginal likelihood, and solve under them.
+
+        At that optimum, a block's penalty is the dispersion times its effective number of
+        parameters, over its sum of squared coefficients. The hurdle multiplies it.
+        """
+        family, gram, moments = fit.response.family, self.sums[:, :-1, :-1], self.sums[:, -1, :-1]
+        n = fit.response.training.sum(axis=1)
+        same = 1.0 * (terms.blocks[:, None] == terms.blocks)
+        sizes, most = same.sum(axis=0), terms.ceiling * self.mass
+        dispersion = (start or fit).dispersion
+
+        def allowed(penalties: Floats) -> Floats:
+            least = dispersion[:, None] / (WIDEST_PRIOR * family.unit) ** 2 + 1e-10 * (
+                self.mass + 1
+            )
+            return np.where(present, np.maximum(penalties, least), _ABSENT)
+
+        if start is None:
+            # The optimum if the terms were uncorrelated.
+            information = self._information @ same
+            ratio = (moments**2 @ same) / (information * dispersion[:, None] * terms.hurdle)
+            unrelaxed = np.minimum(information / sizes / np.maximum(ratio - 1, 1e-9), most)
+        else:
+            unrelaxed = start.unrelaxed
+        penalties = allowed(unrelaxed)
+        for remaining in range(UPDATES if most.any() else 1, -1, -1):
+            covariance = np.linalg.inv(_add_diagonal(gram, penalties))
+            solution = (covariance @ moments[..., None])[..., 0]
+            own = np.maximum(1 - penalties * covariance.diagonal(0, 1, 2), 1e-12)
+            freedom, squares = fit.freedom + own.sum(axis=1), solution**2
+            if not family.unit_dispersion:
+                residual = self.sums[:, -1, -1] - (solution * moments + penalties * squares).sum(
+                    axis=1
+                )
+                dispersion = np.maximum(residual, 1e-12 * (n + 1)) / np.maximum(n - freedom, 1)
+            if not remaining:
+                break
+            used = own @ same
+            variance = (squares @ same) / used + 1e-30
+            effect = np.sqrt(variance) / family.unit / np.maximum(used, 1)
+            precision = (terms.hurdle + CAUTION * effect) / variance
+            if terms.pooled:
+                typical = np.sort(squares / own, axis=1)[:, len(same) // 2, None] + 1e-30
+                precision = np.minimum(precision, _MEDIAN_SQUARE / typical)
+            penalties = unrelaxed = np.minimum(dispersion[:, None] * precision, most)
+            if remaining == 1:
+                penalties = penalties * (1 - used / sizes) ** RELAXATION
+            penalties = allowed(penalties)
+        return _Tuned(penalties, unrelaxed, solution, freedom, dispersion)
+
+
+def _add_diagonal(matrices: Floats, diagonals: Floats) -> Floats:
+    total = matrices.copy()
+    np.einsum("sii->si", total)[...] += diagonals
+    return total

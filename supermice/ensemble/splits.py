@@ -1,0 +1,115 @@
+"""Classes as a series of yes-or-no outcomes, each with its own smoothers.
+
+The classes stand in a line, and each split tells one run of them from the next run. A class's
+probability is the product of its sides' chances in the splits that hold it.
+"""
+
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass, replace
+from typing import NamedTuple
+
+import numpy as np
+from scipy.special import expit
+
+from supermice.arrays import Floats, Ints
+from supermice.ensemble.families import Probability, softplus
+from supermice.ensemble.inputs import Inputs
+from supermice.ensemble.penalized import Response
+from supermice.ensemble.smoothers import Links, Smoothers
+
+#: Splits beyond this many, which have the rarest classes, get the linear smoother alone.
+FLEXIBLE_SPLITS = 7
+#: Under proportional odds, a split within a run has about this share of the first split's slopes.
+SHARED_SLOPES = 0.6
+
+
+class Split(NamedTuple):
+    """Tells the classes at ``middle:high`` in the line from those at ``low:middle``."""
+
+    low: int
+    middle: int
+    high: int
+
+
+@dataclass(frozen=True)
+class Line:
+    """Each class's place in the line, and the splits."""
+
+    places: Ints
+    splits: tuple[Split, ...]
+    ordered: bool
+
+    @classmethod
+    def of(cls, y: Floats, n_classes: int, ordered: bool) -> "Line":
+        """Halve ordered classes again and again. Tell any other class from the commoner ones.
+
+        Halving lets a row beyond the data reach an end of the scale.
+        """
+        codes = y.astype(np.intp)
+        counts = np.bincount(codes, minlength=n_classes)
+        if ordered and n_classes > 2:
+            return cls(np.arange(n_classes), tuple(_halves(counts)), True)
+        # Ties go by order of appearance, so that the labels do not matter.
+        first = np.zeros(n_classes)
+        first[codes[::-1]] = np.arange(len(y))[::-1]
+        splits = tuple(Split(0, k, k + 1) for k in range(1, n_classes))
+        return cls(np.argsort(np.lexsort((first, -counts))), splits, False)
+
+    def next_offset(self, number: int, offset: Floats | float, link: Floats) -> Floats | float:
+        """Give the offset of the split after this one, from this one's linear predictor.
+
+        In a multinomial logit, a class's log odds against the commoner ones are linear but for the
+        log of their summed odds. Later splits of ordered classes have fewer rows, and so are shrunk
+        towards the first.
+        """
+        if self.ordered:
+            return offset if number else SHARED_SLOPES * link
+        return offset - softplus(link + offset)
+
+
+def _halves(counts: Ints) -> Iterator[Split]:
+    below, runs = np.r_[0, np.cumsum(counts)], [(0, len(counts))]
+    for low, high in runs:
+        unevenness = np.abs(2 * below[low + 1 : high] - below[low] - below[high])
+        middle = low + 1 + int(unevenness.argmin())
+        runs += [(a, b) for a, b in ((low, middle), (middle, high)) if b - a > 1]
+        yield Split(low, middle, high)
+
+
+@dataclass(frozen=True)
+class Probabilities:
+    """Gives ``(smoothers, rows, classes)``, from each split's `links` and its `largest` one."""
+
+    line: Line
+    links: Sequence[Links]
+    largest: Sequence[Links]
+
+    def __call__(self, inputs: Floats) -> Floats:
+        line, n_smoothers = self.line, max(len(links.coefficients) for links in self.links)
+        probabilities = np.ones((len(line.places), n_smoothers, inputs.shape[1]))
+        offset: Floats | float = 0.0
+        for number, (low, middle, high) in enumerate(line.splits):
+            chance = expit(self.links[number](inputs) + offset)
+            probabilities[low:middle] *= 1 - chance
+            probabilities[middle:high] *= chance
+            if number + 1 < len(line.splits):
+                offset = line.next_offset(number, offset, self.largest[number](inputs)[0])
+        return probabilities[line.places].transpose(1, 2, 0)
+
+
+def fit_splits(
+    line: Line, predictors: Inputs, inputs: Floats, classes: Response, depth: int
+) -> Iterator[tuple[Ints, Smoothers]]:
+    """Yield the rows and the smoothers of each split. `classes` has class codes as its `y`."""
+    place = line.places[classes.y.astype(np.intp)]
+    offset, weights = np.zeros(classes.training.shape), classes.training[-1]
+    for number, (low, middle, high) in enumerate(line.splits):
+        rows = np.flatnonzero((low <= place) & (place < high))
+        edges = np.searchsorted(rows, classes.edges)
+        y = (place[rows] >= middle).astype(float)
+        response = Response(y, Probability(), edges, offset[:, rows], weights[rows])
+        own_depth = depth if number < FLEXIBLE_SPLITS else 1
+        smoothers = Smoothers.fit(predictors, inputs[:, rows], response, own_depth)
+        yield rows, replace(smoothers, fits=smoothers.fits * (depth // own_depth))
+        if number + 1 < len(line.splits):
+            offset = np.asarray(line.next_offset(number, offset, smoothers.largest()(inputs)))

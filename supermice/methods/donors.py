@@ -1,0 +1,56 @@
+"""Residuals for a draw, from the observed rows with the nearest predictions."""
+
+from dataclasses import dataclass
+
+import numpy as np
+from numpy.random import Generator
+
+from supermice.arrays import Floats
+
+#: A row has this many times the root of the observed rows as donors, and at least so many.
+DONORS, FEWEST_DONORS = 4.0, 30
+#: Noise of this size breaks ties between standardized predictions.
+_JITTER = 1e-7
+
+
+@dataclass(frozen=True)
+class Donors:
+    """Standardized residuals, in the order of their rows' predictions.
+
+    Attributes
+    ----------
+    keys : ndarray
+        The sorted predictions.
+    errors : ndarray
+        The residuals.
+    means : ndarray
+        The mean of each window of `width` residuals.
+    """
+
+    keys: Floats
+    errors: Floats
+    means: Floats
+    width: int
+
+    @classmethod
+    def of(cls, predictions: Floats, errors: Floats, rng: Generator, resample: bool) -> "Donors":
+        """Take standardized `predictions`. To `resample` the rows draws their own uncertainty."""
+        n = len(errors)
+        rows = rng.integers(n, size=n) if resample else np.arange(n)
+        keys = (predictions + _JITTER * rng.standard_normal(n))[rows]
+        order = np.argsort(keys)
+        width = min(n, max(FEWEST_DONORS, int(DONORS * np.sqrt(n))))
+        # Resampling, and centering on the donors, each cost a degree of freedom.
+        errors = errors[rows[order]] * np.sqrt(width / max(width - 1 - resample, 1))
+        sums = np.append(0, np.cumsum(errors))
+        return cls(keys[order], errors, (sums[width:] - sums[:-width]) / width, width)
+
+    def draw(self, predictions: Floats, rng: Generator, size: int) -> Floats:
+        """Draw `size` residuals for each row, with mean zero."""
+        keys = predictions + _JITTER * rng.standard_normal(len(predictions))
+        start = np.searchsorted(self.keys, keys) - self.width // 2
+        start = np.clip(start, 0, len(self.means) - 1)[:, None]
+        return (
+            self.errors[start + rng.integers(self.width, size=(len(keys), size))]
+            - self.means[start]
+        )
