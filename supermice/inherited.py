@@ -18,11 +18,11 @@ from supermice.columns import Labels
 from supermice.conversion import stand_in
 from supermice.engine.plan.arguments import read_formula, read_names
 from supermice.engine.record.notices import warn_of_fallbacks
-from supermice.engine.run import thread_pools
 from supermice.engine.sampler.chain import Chain
 from supermice.engine.sampler.drawing import Sampler
 from supermice.engine.sampler.fitting import Fitted
 from supermice.engine.sampler.updates import OrdinaryUpdate
+from supermice.engine.workers import thread_pools
 from supermice.engine.workspace import Workspace
 from supermice.formula import Namespace, caller_names, factor_codes, quote
 from supermice.methods.model_matching import ModelFit

@@ -1,8 +1,6 @@
 """The default library: the nested smoothers, for numbers and for any number of classes."""
 
-from collections.abc import Callable
 from dataclasses import dataclass, replace
-from functools import partial
 from typing import ClassVar
 
 import numpy as np
@@ -13,9 +11,10 @@ from supermice.arrays import Floats, Ints
 from supermice.ensemble.families import Family, Limited
 from supermice.ensemble.inputs import Inputs, Transform
 from supermice.ensemble.learner import Learner, Predictor, Task
+from supermice.ensemble.mixture import Chosen
 from supermice.ensemble.penalized import Response
-from supermice.ensemble.smoothers import NAMES, Links, Noise, Smoothers
-from supermice.ensemble.splits import Line, Probabilities, fit_splits
+from supermice.ensemble.smoothers import NAMES, Smoothers
+from supermice.ensemble.splits import Line, fit_splits
 from supermice.ensemble.stack import LEAST_PROBABILITY
 
 UNLIMITED = (-np.inf, np.inf)
@@ -86,11 +85,6 @@ class DefaultFits:
         values[:, self.parts[0][0]] = links
         return values
 
-    def fitted(self) -> Floats:
-        """Give each smoother's estimate of a number, ``(smoothers, rows)``."""
-        links = [fit.response.family.mean(fit.links[-1]) for fit in self.parts[0][1].fits]
-        return self.center + self.scale * self._by_row(links)
-
     def evidence(self) -> Floats:
         """Give each smoother's held-out errors, or probabilities of the rows' own classes."""
         if self.line is None:
@@ -104,49 +98,27 @@ class DefaultFits:
             likelihoods[:, rows] *= expit(links * (2 * smoothers.fits[0].response.y - 1))
         return np.maximum(likelihoods, LEAST_PROBABILITY)
 
-    def estimate(self, shares: Floats) -> Predictor:
-        """Give the sum of the smoothers, in these `shares`."""
-        return self._predictor(shares, [smoothers.estimates() for _, smoothers in self.parts])
+    def optimism(self) -> Floats:
+        """Give the size of each smoother's held-out errors over that of its own, for a number."""
+        if self.line is not None:
+            return np.zeros(0)
+        fits = self.parts[0][1].fits
+        y, family = fits[0].response.y, fits[0].response.family
+        held_out, own = (
+            np.abs(y - family.mean(np.array(links))).mean(axis=1) + 1e-9
+            for links in ([fit.held_out for fit in fits], [fit.links[-1] for fit in fits])
+        )
+        return held_out / own
 
-    def draw(self, shares: Floats, noise: Noise, rng: Generator) -> Predictor:
-        """Give such a sum of one draw of each."""
-        drawn = [
-            smoothers.draw(Noise(noise.bootstrap[rows], noise.normals[rows]), rng)
-            for rows, smoothers in self.parts
-        ]
-        return self._predictor(shares, drawn)
-
-    def _predictor(self, shares: Floats, coefficients: list[Floats]) -> Predictor:
-        smoothers = [each for _, each in self.parts]
-        links = [
-            Links(s.terms, c[shares > 0]) for s, c in zip(smoothers, coefficients, strict=True)
-        ]
-        if self.line is None:
-            means = _Means(links[0], smoothers[0].fits[0].response.family, self.center, self.scale)
-            return partial(_mix, self.transform, means, shares[shares > 0])
-        largest = [s.largest(slice(-1, None)) for s in smoothers]
-        if self.line.ordered:
-            # The later splits lean on the first, and so share its draw.
-            largest = [Links(smoothers[0].terms, coefficients[0][-1:])] * len(smoothers)
-        probabilities = Probabilities(self.line, links, largest)
-        return partial(_mix, self.transform, probabilities, shares[shares > 0])
-
-
-@dataclass(frozen=True)
-class _Means:
-    links: Links
-    family: Family
-    center: float
-    scale: float
-
-    def __call__(self, inputs: Floats) -> Floats:
-        return self.center + self.scale * self.family.mean(self.links(inputs))
-
-
-def _mix(
-    transform: Transform, predict: Callable[[Floats], Floats], shares: Floats, X: Floats
-) -> Floats:
-    return np.einsum("l,l...->...", shares, predict(transform(X)))
+    def chosen(self) -> Chosen:
+        """Give the terms and penalties that all the rows chose, without the rows."""
+        parts = tuple(smoothers.chosen() for _, smoothers in self.parts)
+        # Each row's inflation returns to the row's place in the task.
+        parts = tuple(
+            replace(part, inflation=part.inflation[np.argsort(rows)])
+            for part, (rows, _) in zip(parts, self.parts, strict=True)
+        )
+        return Chosen(self.transform, parts, self.line, self.center, self.scale)
 
 
 @dataclass(frozen=True)
@@ -162,7 +134,7 @@ class Smoother(Learner):
 
     def fit(self, task: Task, rng: Generator) -> Predictor:
         fits = DefaultFits.of(task, Inputs.of(task.X), self.depth, None)
-        return fits.estimate(np.eye(self.depth)[-1])
+        return fits.chosen().estimate(np.eye(self.depth)[-1])
 
 
 @dataclass(frozen=True)

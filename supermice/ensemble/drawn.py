@@ -1,4 +1,4 @@
-"""One draw of a Super Learner: of its learners, and of their weights."""
+"""A Super Learner that has been cross-validated, and draws of its learners and their weights."""
 
 from collections.abc import Mapping
 from dataclasses import dataclass, replace
@@ -6,11 +6,12 @@ from dataclasses import dataclass, replace
 import numpy as np
 from numpy.random import Generator
 
-from supermice.arrays import Floats, Ints
+from supermice.arrays import Floats
 from supermice.ensemble.default import UNLIMITED, DefaultFits, Smoother
 from supermice.ensemble.inputs import Inputs
 from supermice.ensemble.learner import Learner, Predictor, Task
-from supermice.ensemble.smoothers import Noise
+from supermice.ensemble.mixture import Chosen
+from supermice.ensemble.refitting import Noise
 from supermice.ensemble.stack import cross_fit, evidence_of, make_folds, risks_of, weigh
 
 #: Set by simulation, not theory. The manual's ablation table shows the effect of changing it.
@@ -37,79 +38,107 @@ class Residuals:
     errors: Floats
 
 
-def draw_stack(
-    task: Task,
-    learners: Mapping[str, Learner],
-    predictors: Inputs,
-    rng: Generator,
-    *,
-    ordered: bool = False,
-    limits: tuple[float, float] = UNLIMITED,
-    n_folds: int = 5,
-    discrete: bool = False,
-    groups: Ints | None = None,
-) -> tuple[DrawnStack, Residuals | None]:
-    """Cross-validate the learners on the rows as they are, and draw them under the bootstrap.
+@dataclass(frozen=True)
+class Validated:
+    """What cross-validation showed of a library.
 
-    Parameters
+    Attributes
     ----------
-    task : Task
-        Its weights are the bootstrap's.
-    learners : mapping
-        By label. One that fails or predicts a non-finite value is dropped and reported.
-    predictors : Inputs
-        From the rows of `task` and those to be predicted.
-    rng : Generator
-    ordered : bool
-        Whether the classes have an order.
-    limits : pair of float
-        Those of a number's mean.
-    n_folds : int
-    discrete : bool
-        Give all the weight to the learner of least risk.
-    groups : ndarray, optional
-        Cluster codes. A cluster's rows share a fold.
+    depths : mapping
+        The place of each default smoother among the nested ones. `chosen` has their terms.
+    others : mapping
+        Each other learner, with its held-out predictions. Those tie the library to its rows.
+    evidence : mapping
+        Each row's held-out error or likelihood, for the learners that may get weight.
+    optimism : ndarray
+        For each smoother of a number, the size of its held-out errors over that of its own.
     """
-    folds, plain = (
-        make_folds(task, n_folds, rng, groups),
-        replace(task, weights=np.ones(len(task.y))),
-    )
-    depths = {label: each.depth for label, each in learners.items() if isinstance(each, Smoother)}
-    others = {label: each for label, each in learners.items() if label not in depths}
-    fits = cross_fit(plain, others, folds, rng, needed=not depths)
-    evidence = {label: evidence_of(task, held_out) for label, (_, held_out) in fits.items()}
-    if depths:
-        default = DefaultFits.of(plain, predictors, max(depths.values()), folds, ordered, limits)
-        own = default.evidence()
-        evidence |= {label: own[depth - 1] for label, depth in depths.items()}
-    evidence = {label: evidence[label] for label in learners if label in evidence}
-    risks = risks_of(task, evidence)
-    dominated = _dominated(task, depths, risks)
-    eligible = {label: each for label, each in evidence.items() if label not in dominated}
-    weights = dict.fromkeys(evidence, 0.0) | weigh(task, eligible, discrete)
 
-    chosen = [label for label in fits if weights[label] > 0]
-    parts = [(weights[label], others[label].fit(task, rng)) for label in chosen]
-    # Another learner's fit to its own rows may say nothing, as a forest's does.
-    fitted = sum((weights[label] * fits[label][1] for label in chosen), np.zeros(1))
-    if any(weights[label] for label in depths):
-        shares = np.bincount(list(depths.values()), [weights[label] for label in depths])[
-            1:
-        ].astype(float)
-        # Clusters, and learners fitted under the bootstrap, must feel the same noise as these.
-        noise = Noise.of(task.weights, rng, pure=bool(chosen) or groups is not None)
-        parts.append((1.0, default.draw(shares, noise, rng)))
-        if not task.n_classes:
-            fitted = fitted + shares @ default.fitted()
-    stack = DrawnStack(parts, {label: (weights[label], risks[label]) for label in evidence})
-    if task.n_classes:
-        return stack, None
-    # Residuals in the sample are too small and held-out ones too large, so take their mean.
-    held_out = sum(weights[label] * evidence[label] for label in evidence)
-    return stack, Residuals(fitted, (task.y - fitted - held_out) / 2)
+    depths: Mapping[str, int]
+    chosen: Chosen | None
+    others: Mapping[str, tuple[Learner, Floats]]
+    evidence: Mapping[str, Floats]
+    risks: Mapping[str, float]
+    optimism: Floats
+    discrete: bool
+
+    @classmethod
+    def of(
+        cls,
+        task: Task,
+        learners: Mapping[str, Learner],
+        predictors: Inputs,
+        rng: Generator,
+        *,
+        ordered: bool = False,
+        limits: tuple[float, float] = UNLIMITED,
+        n_folds: int = 5,
+        discrete: bool = False,
+    ) -> "Validated":
+        """Cross-validate the learners.
+
+        Parameters
+        ----------
+        task : Task
+        learners : mapping
+            By label. One that fails or predicts a non-finite value is dropped and reported.
+        predictors : Inputs
+            From the rows of `task` and those to be predicted.
+        rng : Generator
+        ordered : bool
+            Whether the classes have an order.
+        limits : pair of float
+            Those of a number's mean.
+        n_folds : int
+        discrete : bool
+            Give all the weight to the learner of least risk.
+        """
+        folds, chosen, optimism = make_folds(task, n_folds, rng), None, np.zeros(0)
+        depths = {k: each.depth for k, each in learners.items() if isinstance(each, Smoother)}
+        rest = {label: each for label, each in learners.items() if label not in depths}
+        fits = cross_fit(task, rest, folds, rng, needed=not depths)
+        evidence = {label: evidence_of(task, held_out) for label, (_, held_out) in fits.items()}
+        if depths:
+            default = DefaultFits.of(task, predictors, max(depths.values()), folds, ordered, limits)
+            own, chosen, optimism = default.evidence(), default.chosen(), default.optimism()
+            evidence |= {label: own[depth - 1] for label, depth in depths.items()}
+        evidence = {label: evidence[label] for label in learners if label in evidence}
+        risks = risks_of(task, evidence)
+        dominated = dominated_learners(task, depths, risks)
+        eligible = {label: each for label, each in evidence.items() if label not in dominated}
+        others = {label: (rest[label], held_out) for label, (_, held_out) in fits.items()}
+        return cls(depths, chosen, others, eligible, risks, optimism, discrete)
+
+    def draw(self, task: Task, rng: Generator) -> tuple[DrawnStack, Residuals | None]:
+        """Draw the weights and the learners under the bootstrap weights of `task`."""
+        n = len(next(iter(self.evidence.values())))
+        validated = replace(task, weights=np.resize(task.weights, n))
+        weights = dict.fromkeys(self.risks, 0.0) | weigh(validated, self.evidence, self.discrete)
+        table = {label: (weights[label], risk) for label, risk in self.risks.items()}
+        used = {label: each for label, each in self.others.items() if weights[label] > 0}
+        parts = [(weights[label], learner.fit(task, rng)) for label, (learner, _) in used.items()]
+        # Another learner's fit to its own rows may say nothing, as a forest's does.
+        fitted = sum(
+            (weights[label] * held_out for label, (_, held_out) in used.items()), np.zeros(1)
+        )
+        inflation = 1.0
+        if self.chosen is not None and any(weights[label] for label in self.depths):
+            places = np.array([*self.depths.values()]) - 1
+            shares = np.bincount(places, [weights[label] for label in self.depths]).astype(float)
+            # Learners that are fitted under the bootstrap must feel the same noise as these.
+            noise = Noise.of(task.weights, rng, pure=bool(used))
+            mixture, own = self.chosen.draw(task.y, task.X, shares, noise, rng)
+            parts.append((1.0, mixture))
+            if not task.n_classes:
+                # Residuals in the sample are too small and held-out ones too large: take the mean.
+                fitted, inflation = fitted + own, 1 + shares @ (self.optimism - 1) / 2
+        residuals = None if task.n_classes else Residuals(fitted, (task.y - fitted) * inflation)
+        return DrawnStack(parts, table), residuals
 
 
-def _dominated(task: Task, depths: Mapping[str, int], risks: Mapping[str, float]) -> set[str]:
+def dominated_learners(
+    task: Task, depths: Mapping[str, int], risks: Mapping[str, float]
+) -> set[str]:
     """Name each nested smoother whose deviance exceeds that of a larger one by the margin.
 
     The bootstrap would otherwise give it weight now and then, which leaves part of its bias.

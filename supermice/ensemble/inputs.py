@@ -1,6 +1,6 @@
 """The predictors as the smoothers see them: standardized, and symmetric if they were skewed."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 from scipy.special import ndtri
@@ -13,6 +13,8 @@ GRID, _SAMPLE = 33, 512
 SKEWED = 0.05
 #: The units tried for the asinh, in standard deviations.
 _UNITS = np.array([1, 0.3, 0.1, 0.03])
+#: A skewed predictor's main effect is in its own units if that raises the squared t statistic so.
+RAW_MARGIN = 4.0
 _GOLDEN = (5**0.5 - 1) / 2
 
 
@@ -42,11 +44,27 @@ class Transform:
 
     def __call__(self, X: Floats) -> Floats:
         inputs = np.empty((len(self.center), len(X)))
-        inputs[0], inputs[1 : 1 + X.shape[1]] = 1, X.T
-        inputs[1 + X.shape[1] :] = np.arcsinh((inputs[self.skewed] - self.origin) / self.unit)
-        inputs -= self.center
+        inputs[0], end = 1, 1 + X.shape[1]
+        np.subtract(X.T, self.center[1:end], out=inputs[1:end])
+        if len(self.skewed):
+            bent = _asinh((X.T[self.skewed - 1] - self.origin) / self.unit)
+            np.subtract(bent, self.center[end:], out=inputs[end:])
         inputs *= self.factor
         return inputs
+
+    def some(self, X: Floats, wanted: Ints) -> Floats:
+        """Give only the `wanted` inputs, of which the constant is none."""
+        bent = wanted > X.shape[1]
+        at, sources = wanted[bent] - X.shape[1] - 1, wanted.copy()
+        sources[bent] = self.skewed[at]
+        values = X.T[sources - 1]
+        values[bent] = _asinh((values[bent] - self.origin[at]) / self.unit[at])
+        return (values - self.center[wanted]) * self.factor[wanted]
+
+
+def _asinh(z: Floats) -> Floats:
+    """Give ``np.arcsinh(z)``, several times faster. Only a tiny `z` loses digits."""
+    return np.copysign(np.log(np.abs(z) + np.sqrt(z * z + 1)), z)
 
 
 @dataclass(frozen=True)
@@ -104,6 +122,24 @@ class Inputs:
         labels[: len(sources)], used[: len(analyzed)] = sources[:p], analyzed[:p]
         main, other = np.where(used, raw, symmetric), np.where(used, symmetric, raw)
         return cls(transform, transform(grid.T), main, symmetric, other, labels, curved, used)
+
+    def suited_to(self, X: Floats, y: Floats) -> "Inputs":
+        """Take a skewed predictor in its own units where `y` is plainly more linear in those."""
+        doubtful = np.flatnonzero((self.other != self.main) & ~self.analyzed)
+        if not len(doubtful):
+            return self
+        values = self.transform(X)[np.r_[self.main, self.other[doubtful], 0]]
+        gram = values @ values.T
+        # The ridge matters only where the predictors are about as many as the rows.
+        ridge = len(y) * max((len(values) / len(y)) ** 4, 1e-10)
+        covariance = np.linalg.inv(gram + ridge * np.eye(len(gram)))
+        slopes = covariance @ (values @ (y - y.mean()))
+        variance = np.sum((y - y.mean() - slopes @ values) ** 2) / max(len(y) - len(gram), 1)
+        squares = slopes**2 / (covariance.diagonal() * variance + 1e-300)
+        raw = doubtful[squares[len(self.main) : -1] > squares[doubtful] + RAW_MARGIN]
+        main, other = self.main.copy(), self.other.copy()
+        main[raw], other[raw] = other[raw], main[raw]
+        return replace(self, main=main, other=other)
 
 
 def _symmetrize(

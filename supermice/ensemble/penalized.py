@@ -29,7 +29,7 @@ RELAXATION = 2
 #: The median of a chi-squared variable with one degree of freedom.
 _MEDIAN_SQUARE = 0.455
 #: The penalty of a term that a set does not have.
-_ABSENT = 1e30
+ABSENT = 1e30
 _MOST_STEPS = 30
 
 
@@ -153,22 +153,13 @@ class Smooth:
         """Each row's linear predictor from the rows outside its fold."""
         return self.response.held_out(self.links)
 
-    def deviation(self, bootstrap: Floats, normals: Floats, prior: Floats) -> Floats:
-        """Draw how far the coefficients lie from their estimate, by one perturbed Newton step.
 
-        Each row's score is perturbed by `bootstrap` times its held-out residual and by `normals`
-        times the model's standard deviation, which gives the sampling variance. The prior's center
-        is perturbed by `prior`, which gives uncertainty where there are no rows.
-        """
-        family, penalties, dispersion = (
-            self.response.family,
-            self.penalties[-1],
-            self.dispersion[-1],
-        )
-        noise = bootstrap * family.scores(self.response.y, self.held_out)
-        noise += normals * np.sqrt(dispersion * family.weights(self.links[-1]))
-        push = self.values @ noise + np.sqrt(dispersion * penalties) * prior[: len(penalties)]
-        return np.linalg.solve(self.grams[-1] + np.diag(penalties), push)
+def is_small(size: Floats, dispersion: Floats, n_terms: Ints | int) -> Bools:
+    """Say whether a step is within the coefficients' own noise, so that the next would be idle.
+
+    Its `size` is its squared length in the metric of the information.
+    """
+    return size < dispersion * (2 + n_terms / 2)
 
 
 def fit_free(values: Floats, response: Response) -> Smooth:
@@ -211,10 +202,8 @@ def extend(fit: Smooth, candidates: Candidates) -> tuple[Smooth, Bools]:
         coefficients = problem.solve(tuned.solution)
         penalties = np.hstack([fit.penalties, tuned.penalties])
         step = coefficients[-1] - current
-        # The step is small if it is within the coefficients' own noise.
-        if family.linear or step @ problem.grams[-1] @ step < tuned.dispersion[-1] * (
-            2 + len(step) / 5
-        ):
+        size = step @ problem.grams[-1] @ step
+        if family.linear or is_small(size, tuned.dispersion[-1], len(step)):
             break
         before = response.training[-1] @ family.deviance(response.y, link)
         before += penalties[-1] @ current**2
@@ -288,14 +277,14 @@ class _Problem:
             _add_diagonal(sums[:, :q, :q], fit.penalties), sums[:, :q, q:]
         )
         rest = sums[:, q:, q:] - sums[:, q:, :q] @ regressions
-        return cls(sums[:, :-1, :-1], regressions, rest, mass[:, None])
+        return cls(sums[:, :-1, :-1], np.asarray(regressions, dtype=float), rest, mass[:, None])
 
     def take(self, keep: Bools) -> "_Problem":
         terms = np.append(np.ones(self.regressions.shape[1], dtype=bool), keep)
         keep = np.append(keep, True)
-        grams: Floats = self.grams[:, terms][:, :, terms]
-        sums = self.sums[:, keep][:, :, keep]
-        return replace(self, grams=grams, regressions=self.regressions[:, :, keep], sums=sums)
+        grams = self.grams.compress(terms, 1).compress(terms, 2)
+        sums = self.sums.compress(keep, 1).compress(keep, 2)
+        return replace(self, grams=grams, regressions=self.regressions.compress(keep, 2), sums=sums)
 
     @cached_property
     def _information(self) -> Floats:
@@ -328,7 +317,7 @@ class _Problem:
             least = dispersion[:, None] / (WIDEST_PRIOR * family.unit) ** 2 + 1e-10 * (
                 self.mass + 1
             )
-            return np.where(present, np.maximum(penalties, least), _ABSENT)
+            return np.where(present, np.maximum(penalties, least), ABSENT)
 
         if start is None:
             # The optimum if the terms were uncorrelated.

@@ -17,11 +17,11 @@ from supermice.ensemble.terms import (
     Curves,
     Factors,
     IndexCurves,
-    Joined,
     MainEffects,
     Products,
     Steps,
     Terms,
+    evaluate,
 )
 
 #: How many of the most important predictors have leading curves, and leading products.
@@ -43,7 +43,7 @@ MANY_LEVELS = 10
 #: With idle predictors beyond number, their freedom falls no lower than this share of the rows.
 IDLE_FREEDOM = 1 / 25
 
-Proposal = tuple[Terms, Candidates]
+Proposal = tuple[tuple[Terms, ...], Candidates]
 
 
 def strongest(evidence: Floats, count: int) -> Ints:
@@ -84,7 +84,7 @@ def auxiliary_slopes(predictors: Inputs, inputs: Floats, fit: Smooth, n: float) 
     variances = np.bincount(blocks, np.einsum("ij,ij->i", values, values)) / sizes / values.shape[1]
     ceiling *= np.where(sizes > 1, variances, 1)
     entry = np.zeros((len(fit.links), len(blocks)))
-    return terms, Candidates(values, blocks, ceiling[blocks], hurdle[blocks], entry, pooled=True)
+    return (terms,), Candidates(values, blocks, ceiling[blocks], hurdle[blocks], entry, pooled=True)
 
 
 @dataclass(frozen=True)
@@ -135,7 +135,7 @@ class Search:
         n_intervals = max(4, min(int(2.2 * self.n**0.2), 12))
         curves = Curves.on(predictors.grid, predictors.symmetric[chosen], n_intervals)
         skewed = np.flatnonzero(predictors.other != predictors.main)
-        terms = Joined((curves, MainEffects(predictors.other[skewed])), slice(None))
+        terms = curves, MainEffects(predictors.other[skewed])
         blocks = np.append(curves.blocks, 2 * len(chosen) + np.arange(len(skewed)))
         entry = np.hstack(
             [
@@ -144,7 +144,7 @@ class Search:
             ]
         )
         ceiling = CURVE_CEILING * max(min(curved.sum(), LEADING_CURVES), 2)
-        return terms, _candidates(terms(self.inputs), blocks, ceiling, entry)
+        return terms, _candidates(evaluate(terms, self.inputs), blocks, ceiling, entry)
 
     def products(self, fit: Smooth) -> Proposal:
         """Put forward products of important predictors, or of their squares."""
@@ -173,7 +173,7 @@ class Search:
         entry = np.where(leading & wanted, 0, np.where(wanted, hurdle, np.inf))[:, keep]
         first, second = first[keep], second[keep]
         bends, own = self._index_bends()
-        terms = Joined((Products(factors, first, second), bends), slice(None))
+        terms = Products(factors, first, second), bends
         values = np.vstack([z[first] * z[second], bends(self.inputs)])
         entry = np.hstack([entry, np.where(own, 0, np.inf)])
         return terms, _candidates(values, np.arange(len(values)), CEILING, entry)
@@ -184,11 +184,13 @@ class Search:
         It is one term for all the products that a bent link makes (Tukey 1949).
         """
         main = self.predictors.main
-        index = self.slopes @ self.inputs[main]
+        slopes = np.zeros((len(self.slopes), len(self.inputs)))
+        slopes[:, main] = self.slopes
+        index = slopes @ self.inputs
         scale = 1 / (index.std(axis=1, keepdims=True) + 1e-9)
         sets = np.arange(len(index))
         curves = Curves.on(bulk(index * scale), sets if len(main) > 1 else sets[:0], 1)
-        return IndexCurves(main, self.slopes * scale, curves), sets[:, None] == curves.columns
+        return IndexCurves(slopes * scale, curves), sets[:, None] == curves.columns
 
     def steps(self, fit: Smooth) -> Proposal:
         """Put forward each set's best jump in one predictor, and its best corner in two."""
@@ -213,7 +215,7 @@ class Search:
         terms, owner = Steps(columns[pairs], at), np.tile(sets, len(found))
         blocks = owner + len(sets) * (np.arange(len(owner)) >= len(sets))
         entry = np.where(sets[:, None] == owner, STEP_ENTRY, np.inf)
-        return terms, _candidates(terms(self.inputs), blocks, CEILING, entry)
+        return (terms,), _candidates(terms(self.inputs), blocks, CEILING, entry)
 
 
 @dataclass(frozen=True)

@@ -15,7 +15,7 @@ from supermice.arrays import Floats, Ints
 from supermice.ensemble.families import Probability, softplus
 from supermice.ensemble.inputs import Inputs
 from supermice.ensemble.penalized import Response
-from supermice.ensemble.smoothers import Links, Smoothers
+from supermice.ensemble.smoothers import Smoothers
 
 #: Splits beyond this many, which have the rarest classes, get the linear smoother alone.
 FLEXIBLE_SPLITS = 7
@@ -66,6 +66,28 @@ class Line:
             return offset if number else SHARED_SLOPES * link
         return offset - softplus(link + offset)
 
+    def rows(self, y: Floats) -> Iterator[tuple[Ints, Floats]]:
+        """Yield each split's rows, and whether each of them is on its upper side."""
+        place = self.places[y.astype(np.intp)]
+        for low, middle, high in self.splits:
+            rows = np.flatnonzero((low <= place) & (place < high))
+            yield rows, (place[rows] >= middle).astype(float)
+
+    def probabilities(self, links: Sequence[Floats], leaning: Sequence[Floats]) -> Floats:
+        """Give ``(smoothers, rows, classes)``, from each split's ``(smoothers, rows)``.
+
+        `leaning` has each split's linear predictor for `next_offset`.
+        """
+        probabilities = np.ones((len(self.places), *links[0].shape))
+        offset: Floats | float = 0.0
+        for number, (low, middle, high) in enumerate(self.splits):
+            chance = expit(links[number] + offset)
+            probabilities[low:middle] *= 1 - chance
+            probabilities[middle:high] *= chance
+            if number + 1 < len(self.splits):
+                offset = self.next_offset(number, offset, leaning[number])
+        return probabilities[self.places].transpose(1, 2, 0)
+
 
 def _halves(counts: Ints) -> Iterator[Split]:
     below, runs = np.r_[0, np.cumsum(counts)], [(0, len(counts))]
@@ -76,40 +98,16 @@ def _halves(counts: Ints) -> Iterator[Split]:
         yield Split(low, middle, high)
 
 
-@dataclass(frozen=True)
-class Probabilities:
-    """Gives ``(smoothers, rows, classes)``, from each split's `links` and its `largest` one."""
-
-    line: Line
-    links: Sequence[Links]
-    largest: Sequence[Links]
-
-    def __call__(self, inputs: Floats) -> Floats:
-        line, n_smoothers = self.line, max(len(links.coefficients) for links in self.links)
-        probabilities = np.ones((len(line.places), n_smoothers, inputs.shape[1]))
-        offset: Floats | float = 0.0
-        for number, (low, middle, high) in enumerate(line.splits):
-            chance = expit(self.links[number](inputs) + offset)
-            probabilities[low:middle] *= 1 - chance
-            probabilities[middle:high] *= chance
-            if number + 1 < len(line.splits):
-                offset = line.next_offset(number, offset, self.largest[number](inputs)[0])
-        return probabilities[line.places].transpose(1, 2, 0)
-
-
 def fit_splits(
     line: Line, predictors: Inputs, inputs: Floats, classes: Response, depth: int
 ) -> Iterator[tuple[Ints, Smoothers]]:
     """Yield the rows and the smoothers of each split. `classes` has class codes as its `y`."""
-    place = line.places[classes.y.astype(np.intp)]
     offset, weights = np.zeros(classes.training.shape), classes.training[-1]
-    for number, (low, middle, high) in enumerate(line.splits):
-        rows = np.flatnonzero((low <= place) & (place < high))
+    for number, (rows, y) in enumerate(line.rows(classes.y)):
         edges = np.searchsorted(rows, classes.edges)
-        y = (place[rows] >= middle).astype(float)
         response = Response(y, Probability(), edges, offset[:, rows], weights[rows])
         own_depth = depth if number < FLEXIBLE_SPLITS else 1
         smoothers = Smoothers.fit(predictors, inputs[:, rows], response, own_depth)
         yield rows, replace(smoothers, fits=smoothers.fits * (depth // own_depth))
         if number + 1 < len(line.splits):
-            offset = np.asarray(line.next_offset(number, offset, smoothers.largest()(inputs)))
+            offset = np.asarray(line.next_offset(number, offset, smoothers.largest(inputs)))

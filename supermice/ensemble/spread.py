@@ -1,6 +1,6 @@
 """How the size of the residuals changes with the prediction and with each predictor."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 from numpy.random import Generator
@@ -9,8 +9,8 @@ from supermice.arrays import Floats, Ints
 from supermice.ensemble.families import Size
 from supermice.ensemble.inputs import Inputs, Transform, bulk
 from supermice.ensemble.penalized import Candidates, Response, extend, fit_free
+from supermice.ensemble.refitting import chunks
 from supermice.ensemble.search import MOST_TERMS, ROWS_A_TERM, strongest
-from supermice.ensemble.smoothers import Noise
 from supermice.ensemble.terms import Factors
 
 #: The log of the spread stays within this of its mean, and of its range on the observed rows.
@@ -23,54 +23,78 @@ _FLOOR = 0.05
 
 @dataclass(frozen=True)
 class Spread:
-    """A log-linear model of the residuals' size, up to a constant factor."""
+    """A log-linear model of the residuals' size, up to a constant factor.
+
+    Its terms are some of the predictors, the standardized prediction, and their squares.
+
+    Attributes
+    ----------
+    inputs : ndarray
+        The inputs that the `factors` read. The prediction follows them.
+    root : ndarray
+        A root of the coefficients' covariance.
+    limits : pair of float
+        Those of the logarithm.
+    """
 
     transform: Transform
+    inputs: Ints
     factors: Factors
     terms: Ints
     coefficients: Floats
-    limits: tuple[float, float]
+    root: Floats
+    limits: tuple[float, float] = (-np.inf, np.inf)
+
+    @classmethod
+    def of(cls, predictors: Inputs, X: Floats, predictions: Floats, residuals: Floats) -> "Spread":
+        """Choose the terms, and fit them."""
+        n, sizes = len(residuals), np.abs(residuals)
+        sizes = _FLOOR + sizes / (sizes.mean() + 1e-12)
+        sizes /= sizes.mean()
+        grid = np.vstack([predictors.grid, bulk(predictions[None])])
+        columns = np.append(predictors.symmetric, len(predictors.grid))
+        factors = Factors.on(grid, columns, np.flatnonzero(np.append(predictors.curved, True)))
+        values = factors(np.vstack([predictors.transform(X), predictions]))
+        values -= values.mean(axis=1, keepdims=True)
+        evidence = (values @ sizes) ** 2 / (np.einsum("ij,ij->i", values, values) + 1e-9)
+        terms = np.sort(strongest(evidence, max(1, min(n // ROWS_A_TERM, MOST_TERMS))))
+        ones = np.ones(len(terms))
+        ceiling, hurdle = len(terms) / IDLE_FREEDOM, max(np.log(len(values)), 1)
+        candidates = Candidates(
+            values[terms], np.arange(len(terms)), ceiling * ones, hurdle * ones, 0 * ones[None]
+        )
+        fit = extend(fit_free(np.ones((1, n)), Response(sizes, Size(), np.r_[0])), candidates)[0]
+        covariance = fit.dispersion[0] * np.linalg.inv(fit.grams[0] + np.diag(fit.penalties[0]))
+        factors, terms = factors.only(terms)
+        inputs = factors.columns[factors.columns < len(predictors.grid)]
+        places = np.where(np.isin(factors.columns, inputs), np.arange(len(factors.columns)), -1)
+        root = np.linalg.cholesky(covariance[1:, 1:])
+        factors = replace(factors, columns=places)
+        return cls(predictors.transform, inputs, factors, terms, fit.coefficients[0, 1:], root)
+
+    def _link(self, X: Floats, predictions: Floats) -> Floats:
+        coefficients = np.bincount(self.terms, self.coefficients, len(self.factors.places))
+        return np.concatenate(
+            [
+                coefficients
+                @ self.factors(
+                    np.vstack([self.transform.some(X[at], self.inputs), predictions[at]])
+                )
+                for at in chunks(len(X))
+            ]
+        )
 
     def __call__(self, X: Floats, predictions: Floats) -> Floats:
-        values = self.factors(np.vstack([self.transform(X), predictions]))
-        return np.exp(np.clip(self.coefficients @ values[self.terms], *self.limits))
+        return np.exp(np.clip(self._link(X, predictions), *self.limits))
 
+    def drawn(self, rng: Generator) -> "Spread":
+        """Give the model at one draw of its coefficients."""
+        noise = self.root @ rng.standard_normal(len(self.root))
+        return replace(self, coefficients=self.coefficients + noise)
 
-def draw_spread(
-    predictors: Inputs,
-    X: Floats,
-    predictions: Floats,
-    residuals: Floats,
-    bootstrap: Floats,
-    rng: Generator,
-) -> tuple[Spread, Floats, Floats]:
-    """Fit and draw the model, and give it with its drawn and estimated values on these rows.
-
-    The `predictions` are standardized. The terms are they, the predictors, and their squares.
-    """
-    n, sizes = len(residuals), np.abs(residuals)
-    sizes = _FLOOR + sizes / (sizes.mean() + 1e-12)
-    sizes /= sizes.mean()
-    inputs = np.vstack([predictors.transform(X), predictions])
-    grid = np.vstack([predictors.grid, bulk(predictions[None])])
-    columns = np.append(predictors.symmetric, len(predictors.grid))
-    factors = Factors.on(grid, columns, np.flatnonzero(np.append(predictors.curved, True)))
-    values = factors(inputs)
-    means = values.mean(axis=1)
-    values -= means[:, None]
-    evidence = (values @ sizes) ** 2 / (np.einsum("ij,ij->i", values, values) + 1e-9)
-    terms = np.sort(strongest(evidence, max(1, min(n // ROWS_A_TERM, MOST_TERMS))))
-    ones = np.ones(len(terms))
-    ceiling, hurdle = len(terms) / IDLE_FREEDOM, max(np.log(len(values)), 1)
-    candidates = Candidates(
-        values[terms], np.arange(len(terms)), ceiling * ones, hurdle * ones, 0 * ones[None]
-    )
-    fit = extend(fit_free(np.ones((1, n)), Response(sizes, Size(), np.r_[0])), candidates)[0]
-    noise = *Noise.of(bootstrap, rng), rng.standard_normal(len(terms) + 1)
-    coefficients = (fit.coefficients[0] + fit.deviation(*noise))[1:]
-    link = coefficients @ candidates.values + coefficients @ means[terms]
-    center = link.mean()
-    limits = max(link.min() - MARGIN, center - REACH), min(link.max() + MARGIN, center + REACH)
-    spread = Spread(predictors.transform, factors, terms, coefficients, limits)
-    estimate = fit.links[0] - fit.links[0].mean()
-    return spread, np.exp(np.clip(link, *limits)), np.exp(np.clip(estimate, -REACH, REACH))
+    def limited_to(self, X: Floats, predictions: Floats) -> tuple["Spread", Floats]:
+        """Keep the model near its range on the observed rows, and give its values there."""
+        link = self._link(X, predictions)
+        center = link.mean()
+        limits = max(link.min() - MARGIN, center - REACH), min(link.max() + MARGIN, center + REACH)
+        return replace(self, limits=limits), np.exp(np.clip(link, *limits))

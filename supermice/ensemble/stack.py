@@ -41,11 +41,8 @@ class Stack:
         return {label: (weight, self.risks[label]) for label, weight in self.weights.items()}
 
 
-def make_folds(task: Task, n_folds: int, rng: Generator, groups: Ints | None = None) -> Ints:
-    """Deal the rows into at most `n_folds` folds: by cluster, or else evenly within each class."""
-    if groups is not None:
-        clusters, codes = np.unique(groups, return_inverse=True)
-        return (rng.permutation(len(clusters)) % n_folds)[codes]
+def make_folds(task: Task, n_folds: int, rng: Generator) -> Ints:
+    """Deal the rows into at most `n_folds` folds, evenly within each class."""
     order = rng.permutation(len(task.y))
     if task.n_classes:
         # Classes are taken in order of their first shuffled row, so their labels do not matter.
@@ -126,6 +123,8 @@ def risks_of(task: Task, evidence: Mapping[str, Floats]) -> dict[str, float]:
 
 def weigh(task: Task, evidence: Mapping[str, Floats], discrete: bool) -> dict[str, float]:
     """Give the learners the weights of least risk under the rows' weights."""
+    if len(evidence) == 1:
+        return dict.fromkeys(evidence, 1.0)
     table = np.array(list(evidence.values())).T
     risks = task.weights @ _losses(task, table)
     # Of learners that agree exactly, the first takes the weight.

@@ -4,15 +4,37 @@ Beyond the bulk of the data a curve is a straight line and the others are flat, 
 faster than linearly.
 """
 
-from collections.abc import Callable
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
 from itertools import pairwise
+from typing import Protocol
 
 import numpy as np
 
-from supermice.arrays import Floats, Ints
+from supermice.arrays import Bools, Floats, Ints
 
-Terms = Callable[[Floats], Floats]
+
+class Terms(Protocol):
+    """Some terms of one kind."""
+
+    def __call__(self, inputs: Floats) -> Floats: ...
+
+    def __len__(self) -> int: ...
+
+    def take(self, keep: Bools) -> "Terms": ...
+
+
+def evaluate(kinds: Sequence[Terms], inputs: Floats) -> Floats:
+    """Give the terms of several kinds, one kind after another."""
+    return np.concatenate([terms(inputs) for terms in kinds])
+
+
+def take(kinds: Sequence[Terms], keep: Bools) -> Iterator[Terms]:
+    """Yield what is left of each kind, if anything is. Terms beyond `keep` are dropped."""
+    keep = np.append(keep, np.zeros(sum(map(len, kinds)) - len(keep), dtype=bool))
+    for terms, own in zip(kinds, np.split(keep, np.cumsum([*map(len, kinds)])), strict=False):
+        if own.any():
+            yield terms if own.all() else terms.take(own)
 
 
 @dataclass(frozen=True)
@@ -23,6 +45,12 @@ class MainEffects:
 
     def __call__(self, inputs: Floats) -> Floats:
         return inputs[self.columns]
+
+    def __len__(self) -> int:
+        return len(self.columns)
+
+    def take(self, keep: Bools) -> "MainEffects":
+        return MainEffects(self.columns[keep])
 
 
 def _row_means(values: Floats) -> Floats:
@@ -83,6 +111,12 @@ class Curves:
         x -= self.level * self.scale
         return x
 
+    def __len__(self) -> int:
+        return len(self.columns)
+
+    def take(self, keep: Bools) -> "Curves":
+        return Curves(*(values[keep] for values in vars(self).values()))
+
 
 @dataclass(frozen=True)
 class Factors:
@@ -115,6 +149,15 @@ class Factors:
         z *= self.scale
         return np.concatenate([z, z[self.squared] ** 2 - 1])
 
+    def only(self, wanted: Ints) -> tuple["Factors", Ints]:
+        """Keep what some of the factors need, and give those factors' new numbers."""
+        places, new = np.unique(self.places[wanted], return_inverse=True)
+        is_square = wanted >= len(self.columns)
+        squared, order = np.unique(new[is_square], return_inverse=True)
+        new[is_square] = len(places) + order
+        rest = (values[places] for values in (self.low, self.high, self.mean, self.scale))
+        return Factors(self.columns[places], squared, *rest), new
+
 
 @dataclass(frozen=True)
 class Products:
@@ -128,6 +171,13 @@ class Products:
         z = self.factors(inputs)
         return z[self.first] * z[self.second]
 
+    def __len__(self) -> int:
+        return len(self.first)
+
+    def take(self, keep: Bools) -> "Products":
+        factors, numbers = self.factors.only(np.append(self.first[keep], self.second[keep]))
+        return Products(factors, *numbers.reshape(2, -1))
+
 
 @dataclass(frozen=True)
 class Steps:
@@ -140,25 +190,28 @@ class Steps:
         passed = inputs[self.columns] > self.cuts[:, :, None]
         return np.where(passed[:, 0] & passed[:, 1], 2.0, 0.0)
 
+    def __len__(self) -> int:
+        return len(self.columns)
 
-@dataclass(frozen=True)
-class Joined:
-    """The `kept` terms of several kinds, one kind after another."""
-
-    kinds: tuple[Terms, ...]
-    kept: Ints | slice
-
-    def __call__(self, inputs: Floats) -> Floats:
-        return np.concatenate([terms(inputs) for terms in self.kinds])[self.kept]
+    def take(self, keep: Bools) -> "Steps":
+        return Steps(self.columns[keep], self.cuts[keep])
 
 
 @dataclass(frozen=True)
 class IndexCurves:
-    """Curves in weighted sums of some inputs, one sum for each row of `slopes`."""
+    """Curves in weighted sums of the inputs, one sum for each row of `slopes`."""
 
-    columns: Ints
     slopes: Floats
     curves: Curves
 
     def __call__(self, inputs: Floats) -> Floats:
-        return self.curves(self.slopes @ inputs[self.columns])
+        return self.curves(self.slopes @ inputs)
+
+    def __len__(self) -> int:
+        return len(self.curves)
+
+    def take(self, keep: Bools) -> "IndexCurves":
+        curves = self.curves.take(keep)
+        return IndexCurves(
+            self.slopes[curves.columns], replace(curves, columns=np.arange(len(curves)))
+        )

@@ -136,6 +136,19 @@ class Method(ABC):
         """
         return self
 
+    @property
+    def is_tuned(self) -> bool:
+        """Whether a run should call `tune` once, and fit what that returns in every update."""
+        return False
+
+    def tune(self, y: Floats, X: Floats, rng: Generator, *args: Any, **inputs: Any) -> "Method":
+        """Settle what is costly to choose, such as terms and penalties. Arguments are as in `fit`.
+
+        The method that this returns is fitted to the same rows and columns, in which the imputed
+        values will differ.
+        """
+        return self
+
     def display_name(self) -> str:
         """Give the name for plans and summaries, if the method is not registered."""
         return type(self).__name__

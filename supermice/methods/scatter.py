@@ -1,22 +1,22 @@
 """How the default method's draws of a number scatter around their mean."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 from numpy.random import Generator
 
-from supermice.arrays import Floats
+from supermice.arrays import Floats, Ints
 from supermice.ensemble.drawn import Residuals
 from supermice.ensemble.inputs import Inputs
 from supermice.ensemble.learner import Task
-from supermice.ensemble.spread import Spread, draw_spread
+from supermice.ensemble.spread import Spread
 from supermice.methods.donors import Donors
 from supermice.methods.quantile_map import QuantileMap, calibrate
 from supermice.methods.scales import Scale
 from supermice.methods.support import Support
 
 #: The quantile map is fitted to at least this many draws.
-_MAP_DRAWS = 2000
+_MAP_DRAWS = 10_000
 
 
 @dataclass(frozen=True)
@@ -29,30 +29,43 @@ class Scatter:
     unit: float
     factor: float
     spread: Spread
-    donors: Donors
+    donors: Donors | None
     to_values: QuantileMap
+
+    @classmethod
+    def of(
+        cls,
+        task: Task,
+        sample: Ints | slice,
+        predictors: Inputs,
+        residuals: Residuals,
+        support: Support,
+        scale: Scale,
+        rng: Generator,
+    ) -> "Scatter":
+        """Fit the spread to a `sample` of the rows, and the map to all of them.
+
+        The map is fitted to estimates, or it would undo the draw of the parameters.
+        """
+        unit = float(task.y.std())
+        fitted, errors = residuals.fitted / unit, residuals.errors / unit
+        spread = Spread.of(predictors, task.X[sample], fitted[sample], errors[sample])
+        sizes = spread.limited_to(task.X, fitted)[1]
+        donors = Donors.of(fitted, errors / sizes, rng, resample=False)
+        noise = sizes[:, None] * donors.draw(fitted, rng, int(np.ceil(_MAP_DRAWS / len(fitted))))
+        to_values, factor = calibrate(residuals.fitted, unit * noise, support, scale)
+        return cls(unit, factor, spread, None, to_values)
+
+    def drawn(self, X: Floats, residuals: Residuals, rng: Generator) -> "Scatter":
+        """Draw the spread, and the donors among the rows of `X`."""
+        fitted = residuals.fitted / self.unit
+        spread, sizes = self.spread.drawn(rng).limited_to(X, fitted)
+        donors = Donors.of(fitted, residuals.errors / (self.unit * sizes), rng, resample=True)
+        return replace(self, spread=spread, donors=donors)
 
     def around(self, mean: Floats, X: Floats, rng: Generator, size: int) -> Floats:
         """Draw `size` values for each row, whose `mean` is on the column's scale."""
+        assert self.donors is not None
         key = mean / self.unit
         noise = self.spread(X, key)[:, None] * self.donors.draw(key, rng, size)
         return self.to_values(mean[:, None] + self.unit * self.factor * noise)
-
-
-def draw_scatter(
-    task: Task,
-    predictors: Inputs,
-    residuals: Residuals,
-    support: Support,
-    scale: Scale,
-    rng: Generator,
-) -> Scatter:
-    """Draw the scatter. The map is fitted to the estimates, or it would undo the draw."""
-    unit = float(task.y.std())
-    fitted, errors = residuals.fitted / unit, residuals.errors / unit
-    spread, drawn, estimated = draw_spread(predictors, task.X, fitted, errors, task.weights, rng)
-    donors = Donors.of(fitted, errors / drawn, rng, resample=True)
-    plain = Donors.of(fitted, errors / estimated, rng, resample=False)
-    noise = estimated[:, None] * plain.draw(fitted, rng, int(np.ceil(_MAP_DRAWS / len(fitted))))
-    to_values, factor = calibrate(residuals.fitted, unit * noise, support, scale)
-    return Scatter(unit, factor, spread, donors, to_values)

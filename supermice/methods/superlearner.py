@@ -7,83 +7,86 @@ from typing import Any
 import numpy as np
 from numpy.random import Generator
 
-from supermice.arrays import Floats
+from supermice.arrays import Floats, Ints
 from supermice.columns import KINDS
-from supermice.ensemble.default import UNLIMITED
-from supermice.ensemble.drawn import DrawnStack, Residuals, draw_stack
+from supermice.ensemble.default import UNLIMITED, Smoother
+from supermice.ensemble.drawn import DrawnStack, Validated
 from supermice.ensemble.inputs import Inputs
 from supermice.ensemble.learner import Learner, Task
 from supermice.ensemble.library import get_learners
+from supermice.ensemble.reduction import Reduction
+from supermice.ensemble.sharing import targets
 from supermice.exceptions import SettingError
 from supermice.methods.base import ClassFit, Fit, Method, Target
-from supermice.methods.cluster_effects import (
-    Context,
-    Effects,
-    draw_class_effects,
-    draw_mean_effects,
-)
-from supermice.methods.clusters import Clustered
 from supermice.methods.draws import ManyFit, bootstrap_weights
 from supermice.methods.options import check_count
 from supermice.methods.paper import FEWEST_ROWS
 from supermice.methods.registry import CLASSIC, get_method, register_method
 from supermice.methods.scales import Scale, check_scale, scale_for
-from supermice.methods.scatter import Scatter, draw_scatter
+from supermice.methods.scatter import Scatter
 from supermice.methods.support import Support
 
-#: With fewer observed clusters, folds and the bootstrap take rows. The intercepts are still drawn.
-_FEWEST_CLUSTERS = 5
+#: Terms and penalties are chosen on about this many rows at most, with so many of each class.
+TUNING_ROWS, _ROWS_OF_A_CLASS = 10_000, 100
 _NUMERIC = Target("numeric", 0)
 
 
 @dataclass(frozen=True)
 class _EnsembleFit(Fit):
+    reduce: Reduction
     stack: DrawnStack
-    context: Context | None
-    effects: Effects | None
 
     def learners(self) -> Mapping[str, tuple[float, float]]:
         return self.stack.table
 
-    def _extend(self, X: Floats, groups: Floats | None) -> Floats:
-        return X if self.context is None or groups is None else self.context.extend(X, groups)
-
 
 @dataclass(frozen=True)
 class _Classes(_EnsembleFit, ClassFit):
-    def probabilities(self, X: Floats, groups: Floats | None = None) -> Floats:
-        probabilities = self.stack.predict(self._extend(X, groups))
-        if self.effects is None or groups is None:
-            return probabilities
-        return self.effects.shift(probabilities, groups)
+    def probabilities(self, X: Floats) -> Floats:
+        return self.stack.predict(self.reduce(X))
 
 
 @dataclass(frozen=True)
 class _Numbers(_EnsembleFit, ManyFit):
     scatter: Scatter
 
-    def draw_many(
-        self, X: Floats, rng: Generator, size: int, groups: Floats | None = None
-    ) -> Floats:
-        X = self._extend(X, groups)
-        mean = self.stack.predict(X)
-        if self.effects is not None and groups is not None:
-            mean += self.effects(groups)[:, 0]
-        return self.scatter.around(mean, X, rng, size)
+    def draw_many(self, X: Floats, rng: Generator, size: int) -> Floats:
+        X = self.reduce(X)
+        return self.scatter.around(self.stack.predict(X), X, rng, size)
+
+
+@dataclass(frozen=True)
+class _Tuned(Method):
+    """The Super Learner of one column, with all settled that cross-validation decides."""
+
+    kinds = KINDS
+
+    n_classes: int
+    scale: Scale
+    reduce: Reduction
+    validated: Validated
+    scatter: Scatter | None
+
+    def display_name(self) -> str:
+        return "superlearner"
+
+    def fit(self, y: Floats, X: Floats, rng: Generator) -> Fit:
+        task = Task(self.scale(y), self.reduce(X), bootstrap_weights(len(y), rng), self.n_classes)
+        stack, residuals = self.validated.draw(task, rng)
+        if residuals is None or self.scatter is None:
+            return _Classes(self.reduce, stack)
+        return _Numbers(self.reduce, stack, self.scatter.drawn(task.X, residuals, rng))
 
 
 @register_method("superlearner")
 @dataclass(frozen=True)
-class SuperLearner(Clustered):
+class SuperLearner(Method):
     """Impute from a cross-validated ensemble, drawing the ensemble's own uncertainty too.
 
     The ensemble is that of Laqueur, Shev and Kagawa (2022), Am J Epidemiol 191(3).
 
     Parameters
     ----------
-    groups : column name, optional
-        Each row's cluster. Folds and the bootstrap then take whole clusters, cluster means join
-        the predictors, and each cluster's intercept is drawn.
     library : list or dict, optional
         The learners. The entry "default" stands for the four smoothers that are used otherwise.
     n_folds : int
@@ -95,6 +98,7 @@ class SuperLearner(Clustered):
     """
 
     kinds = KINDS
+    learns_from_missing = True
 
     library: Sequence[Any] | Mapping[str, Any] | None = None
     n_folds: int = 5
@@ -103,7 +107,6 @@ class SuperLearner(Clustered):
     _target: Target = _NUMERIC
 
     def __post_init__(self) -> None:
-        super().__post_init__()
         self._learners()
         check_scale(self.scale)
         check_count("n_folds", self.n_folds, least=2)
@@ -111,37 +114,46 @@ class SuperLearner(Clustered):
     def _learners(self) -> dict[str, Learner]:
         return get_learners("default" if self.library is None else self.library)
 
-    def _task(self, y: Floats, X: Floats, weights: Floats) -> Task:
+    def _task(self, y: Floats, X: Floats) -> Task:
         n_classes = 0 if self._target.kind == "numeric" else int(y.max()) + 1
-        return Task(y, X, weights, n_classes)
+        return Task(y, X, np.ones(len(y)), n_classes)
 
     def adapt(self, target: Target, observed: Floats) -> Method:
         if target.n_observed < FEWEST_ROWS:
             return get_method(CLASSIC[target.kind]).adapt(target, observed)
         adapted, learners = replace(self, _target=target), self._learners()
-        task = adapted._task(observed, np.empty((len(observed), 0)), np.ones(len(observed)))
+        task = adapted._task(observed, np.empty((len(observed), 0)))
         if not any(learner.suits(task) for learner in learners.values()):
             raise SettingError(f"No learner suits a {target.kind} column: {', '.join(learners)}.")
         return adapted
 
-    def fit(self, y: Floats, X: Floats, rng: Generator, groups: Floats | None = None) -> Fit:
-        seen, target, context, cluster = ~np.isnan(y), self._target, None, None
-        observed, numeric = y[seen], target.kind == "numeric"
-        scale = scale_for(self.scale if numeric else None, observed)
-        y, weights = scale(y), bootstrap_weights(len(observed), rng)
-        if groups is not None:
-            # Class codes are labels, so the first class met stands for them all.
-            context = Context.of(
-                y if numeric else np.where(seen, y == observed[0], np.nan), X, groups
-            )
-            X, groups = context.extend(X, groups), groups[seen]
-            labels, codes = np.unique(groups, return_inverse=True)
-            if len(labels) >= _FEWEST_CLUSTERS:
-                weights, cluster = bootstrap_weights(len(labels), rng)[codes], codes
-        predictors = Inputs.of(X, target.sources, target.analyzed)
-        task = self._task(y[seen], X[seen], weights)
-        support = Support.of(observed)
-        stack, residuals = draw_stack(
+    @property
+    def is_tuned(self) -> bool:
+        # Another learner's held-out predictions belong to the values at hand.
+        return all(isinstance(learner, Smoother) for learner in self._learners().values())
+
+    def fit(self, y: Floats, X: Floats, rng: Generator) -> Fit:
+        seen = ~np.isnan(y)
+        return self.tune(y, X, rng).fit(y[seen], X[seen], rng)
+
+    def tune(self, y: Floats, X: Floats, rng: Generator) -> Method:
+        seen, target = ~np.isnan(y), self._target
+        numeric, observed = target.kind == "numeric", y[seen]
+        scale, support = scale_for(self.scale if numeric else None, observed), Support.of(observed)
+        sample = self._sample(observed, rng)
+        rows = np.flatnonzero(seen)[sample]
+        task = self._task(scale(y[rows]), X.T[:, rows].T)
+        reduce = Reduction.of(task.X, targets(task).reshape(len(rows), -1), target.analyzed)
+        task = replace(task, X=reduce(task.X))
+        everyone = reduce(X[:: -(-len(X) // (2 * TUNING_ROWS))])
+        predictors = Inputs.of(
+            np.vstack([everyone, task.X]) if len(everyone) < len(X) else everyone,
+            reduce.describe(target.sources),
+            reduce.describe(target.analyzed),
+        )
+        if target.kind != "nominal":
+            predictors = predictors.suited_to(task.X, task.y)
+        validated = Validated.of(
             task,
             self._learners(),
             predictors,
@@ -149,28 +161,23 @@ class SuperLearner(Clustered):
             ordered=target.kind == "ordered",
             n_folds=self.n_folds,
             discrete=self.discrete,
-            groups=cluster,
             limits=support.limits_on(scale) if numeric else UNLIMITED,
         )
-        effects = None
-        if residuals is None:
-            if groups is not None:
-                effects = draw_class_effects(task.y, stack.predict(task.X), groups, rng)
-            return _Classes(stack, context, effects)
-        if groups is not None:
-            effects, residuals = _with_effects(task.y, residuals, groups, rng)
-        return _Numbers(
-            stack, context, effects, draw_scatter(task, predictors, residuals, support, scale, rng)
-        )
+        scatter = None
+        if numeric:
+            if len(rows) < len(observed):
+                task = self._task(scale(observed), reduce(X if seen.all() else X.T[:, seen].T))
+            residuals = validated.draw(task, rng)[1]
+            assert residuals is not None
+            scatter = Scatter.of(task, sample, predictors, residuals, support, scale, rng)
+        return _Tuned(task.n_classes, scale, reduce, validated, scatter)
 
-
-def _with_effects(
-    y: Floats, residuals: Residuals, groups: Floats, rng: Generator
-) -> tuple[Effects, Residuals]:
-    """Draw the clusters' intercepts, and take them from the residuals."""
-    effects = draw_mean_effects(y - residuals.fitted, groups, rng)
-    optimism = residuals.errors - (y - residuals.fitted)
-    cluster = np.unique(groups, return_inverse=True)[1]
-    optimism -= (np.bincount(cluster, optimism) / np.bincount(cluster))[cluster]
-    fitted = residuals.fitted + effects(groups)[:, 0]
-    return effects, Residuals(fitted, y - fitted + optimism)
+    def _sample(self, y: Floats, rng: Generator) -> Ints | slice:
+        """Choose the rows on which terms and penalties are chosen."""
+        if len(y) <= TUNING_ROWS or not self.is_tuned:
+            return slice(None)
+        chance = np.full(len(y), TUNING_ROWS / len(y))
+        if self._target.kind != "numeric":
+            codes = y.astype(np.intp)
+            chance = np.maximum(chance, _ROWS_OF_A_CLASS / np.bincount(codes)[codes])
+        return np.flatnonzero(rng.random(len(y)) < chance)

@@ -29,6 +29,17 @@ def numeric(rows, columns=20, incomplete=10):
     return pd.DataFrame(frame, copy=False)
 
 
+def survey(rows=3000, columns=100):
+    """Numbers, 0/1 answers and ratings on five common factors. Each column is 1-30% missing."""
+    rng = np.random.default_rng(0)
+    factors, frame = rng.normal(size=(rows, 5)), {}
+    for j, rate in enumerate(rng.uniform(0.01, 0.3, columns)):
+        latent = factors @ rng.normal(0, 0.45, 5) + rng.normal(size=rows)
+        values = [latent, 1.0 * (latent > 0.5), 1.0 + np.digitize(latent, [-1.5, -0.5, 0.5, 1.5])]
+        frame[f"x{j}"] = np.where(rng.random(rows) < rate, np.nan, values[j % 3])
+    return pd.DataFrame(frame)
+
+
 def categorical(rows=3000):
     """Two numeric columns and ten of 2 to 20 levels. Six columns are incomplete."""
     frame = numeric(rows, 12, 6)

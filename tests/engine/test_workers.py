@@ -53,7 +53,7 @@ def test_dask_gives_the_serial_result_and_names_the_place_of_an_error(data):
         joblib.parallel_config("dask"),
     ):
         spread = data().generate(4, 2, n_jobs=-1)
-        with pytest.raises(ImputationError, match=r"'a' in cycle 1 of imputation \d"):
+        with pytest.raises(ImputationError, match=r"'a' in (cycle 1 of imputation \d|the pilot)"):
             failing.generate(2, 2, n_jobs=-1)
         ran = cluster.scheduler.n_tasks
     assert ran >= 2
@@ -63,7 +63,9 @@ def test_dask_gives_the_serial_result_and_names_the_place_of_an_error(data):
 def test_an_error_in_a_process_names_its_place(data):
     failing = data()
     failing.set_imputer("a", fails=True)
-    with pytest.raises(ImputationError, match=r"'a' in cycle 1 of imputation \d.*ValueError"):
+    with pytest.raises(
+        ImputationError, match=r"'a' in (cycle 1 of imputation \d|the pilot).*ValueError"
+    ):
         failing.generate(2, 2, n_jobs=2)
 
 

@@ -6,13 +6,14 @@ import statsmodels.api as sm
 from scipy.special import expit
 
 from supermice.ensemble.default import DefaultFits
-from supermice.ensemble.drawn import draw_stack
+from supermice.ensemble.drawn import Validated
 from supermice.ensemble.families import Family, Limited, Probability, Size
 from supermice.ensemble.inputs import Inputs
 from supermice.ensemble.learner import Task
 from supermice.ensemble.library import get_learners
 from supermice.ensemble.penalized import Candidates, Response, extend, fit_free
-from supermice.ensemble.smoothers import Noise
+from supermice.ensemble.refitting import Nested, Noise
+from supermice.ensemble.terms import MainEffects
 
 
 def problem(n=2000, seed=0):
@@ -27,14 +28,16 @@ def smooth(X, y, family=None):
 
 
 def drawn(fit, rng, pure):
-    n = len(fit.response.y)
-    noises = (Noise.of(rng.exponential(size=n), rng, pure=pure) for _ in range(1500))
-    return fit.coefficients[-1] + [fit.deviation(*each, rng.normal(size=4)) for each in noises]
+    y, nested = fit.response.y, Nested.of([MainEffects(np.arange(4))], [fit])
+    noises = (Noise.of(rng.exponential(size=len(y)), rng, pure=pure) for _ in range(1500))
+    refits = (nested.refit(lambda at: fit.values[:, at], y, 0, each, rng) for each in noises)
+    return np.array([refit.drawn[0] for refit in refits])
 
 
 def default_stack(task, rng, X=None):
     predictors = Inputs.of(task.X if X is None else X)
-    return draw_stack(task, get_learners("default"), predictors, rng)[0]
+    plain = Task(task.y, task.X, np.ones(len(task.y)))
+    return Validated.of(plain, get_learners("default"), predictors, rng).draw(task, rng)[0]
 
 
 def test_held_out_predictions_are_those_of_real_refits():
@@ -88,6 +91,18 @@ def test_the_bootstrap_gives_the_sandwich_variance():
     np.testing.assert_allclose(
         drawn(smooth(X, y), rng, pure=True).std(axis=0), reference.bse, rtol=0.07
     )
+
+
+@pytest.mark.parametrize("n", [2000, 10_000])
+def test_a_refit_reaches_the_estimate_of_other_rows(n):
+    rng, X, signal = problem(300)
+    chosen = smooth(X, 1.0 * (rng.random(300) < expit(-signal)), Probability())
+    rng, X, signal = problem(n, 1)
+    y, noise = 1.0 * (rng.random(n) < expit(signal)), Noise.of(np.ones(n), rng)
+    nested = Nested.of([MainEffects(np.arange(4))], [chosen])
+    estimate = nested.refit(lambda at: X[at].T, y, 0, noise, rng).estimates[0]
+    reference = sm.Logit(y, X).fit(disp=False)
+    assert (np.abs(estimate - reference.params) < 0.1 * reference.bse).all()
 
 
 def test_the_size_family_is_a_gamma_model():

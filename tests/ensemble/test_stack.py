@@ -37,14 +37,12 @@ def test_weights_match_a_general_optimiser(seed, k):
     )
 
 
-def test_folds_spread_each_class_and_keep_clusters_whole():
+def test_folds_spread_each_class():
     rng = np.random.default_rng(0)
     y = np.repeat([0.0, 1, 2], [70, 20, 10])
     task = Task(y, np.empty((100, 0)), np.ones(100), n_classes=3)
     folds = make_folds(task, 10, rng)
     assert all(np.bincount(y[folds == v].astype(int)).tolist() == [7, 2, 1] for v in range(10))
-    groups = rng.integers(30, size=100)
-    assert len(set(zip(groups, make_folds(task, 10, rng, groups), strict=True))) == len(set(groups))
 
 
 @dataclass(frozen=True)

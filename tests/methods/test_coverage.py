@@ -3,9 +3,9 @@
 import numpy as np
 import pandas as pd
 from statsmodels.api import OLS
-from supermice.ensemble.penalized import Smooth
 
 from supermice import MICE, MICEData, pool
+from supermice.ensemble.refitting import Nested
 from tests.validation.populations import lognormal, quadratic
 
 
@@ -26,7 +26,11 @@ def test_intervals_cover():
 
 
 def test_they_would_not_without_the_draw(monkeypatch):
-    monkeypatch.setattr(Smooth, "draw", lambda self, noise: self.coefficients)
+    def undrawn(*arguments, refit=Nested.refit):
+        fit = refit(*arguments)
+        return fit._replace(drawn=fit.estimates)
+
+    monkeypatch.setattr(Nested, "refit", undrawn)
     assert coverage(60) < 0.85
 
 

@@ -7,7 +7,6 @@ import pandas as pd
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
-from scipy.special import expit
 from sklearn.neighbors import KNeighborsRegressor
 
 from supermice import MICEData, get_method
@@ -15,12 +14,11 @@ from supermice.exceptions import SettingError
 from supermice.methods.base import Target
 
 
-def fitted(y, X, seed=0, kind="numeric", sources=(), groups=None, **options):
+def fitted(y, X, seed=0, kind="numeric", sources=(), **options):
     observed = y[~np.isnan(y)]
     method = get_method("superlearner", **options)
     method = method.adapt(Target(kind, len(observed), sources=sources), observed)
-    inputs = {} if groups is None else {"groups": groups}
-    return method.fit(y, X, np.random.default_rng(seed), **inputs)
+    return method.fit(y, X, np.random.default_rng(seed))
 
 
 def draws(y, X, seed=0, size=1, **options):
@@ -123,10 +121,9 @@ def test_class_probabilities_recover_a_curved_multinomial_logit():
     p=st.sampled_from([0, 1, 2, 5, 30]),
     shape=st.sampled_from(["normal", "cauchy", "rare", "tied"]),
     target=st.sampled_from(["noise", "exact", "one_apart", "zeros", "separated", "one_member"]),
-    clustered=st.booleans(),
     seed=st.integers(0, 10_000),
 )
-def test_awkward_inputs_give_finite_draws(n, p, shape, target, clustered, seed):
+def test_awkward_inputs_give_finite_draws(n, p, shape, target, seed):
     rng = np.random.default_rng(seed)
     X = {
         "normal": rng.normal(size=(n + 9, p)),
@@ -144,10 +141,9 @@ def test_awkward_inputs_give_finite_draws(n, p, shape, target, clustered, seed):
         "separated": (1.0 * (signal > np.median(signal)), "binary"),
         "one_member": (np.r_[2.0, np.arange(n - 1) % 2], "nominal"),
     }[target]
-    inputs = {"groups": 1.0 * rng.integers(rng.integers(1, n), size=n + 9)} if clustered else {}
     with np.errstate(divide="raise", over="raise", invalid="raise"):
-        fit = fitted(np.r_[y, np.full(9, np.nan)], X, seed, kind, **inputs)
-        assert np.isfinite(pickle.loads(pickle.dumps(fit)).draw(X, rng, **inputs)).all()
+        fit = fitted(np.r_[y, np.full(9, np.nan)], X, seed, kind)
+        assert np.isfinite(pickle.loads(pickle.dumps(fit)).draw(X, rng)).all()
 
 
 def test_a_sum_of_the_predictors_is_reproduced():
@@ -218,37 +214,6 @@ def test_bad_options_are_refused_at_once(options):
 def test_a_tiny_column_gets_the_classic_method():
     frame = pd.DataFrame({"x": np.arange(12.0), "y": [1, 3, 2, 5, 4, 7] + [np.nan] * 6})
     assert "pmm" in str(MICEData(frame, rng=0).plan)
-
-
-def clustered(seed, n_clusters=80, size=12):
-    rng = np.random.default_rng(seed)
-    groups = np.repeat(np.arange(n_clusters), size)
-    x = rng.normal(size=len(groups))
-    return rng, 1.0 * groups, x[:, None], x + rng.normal(size=n_clusters)[groups]
-
-
-def correlation_within(values, size=12):
-    table = values.reshape(-1, size)
-    within = table.var(axis=1, ddof=1).mean()
-    return 1 - within / (table.mean(axis=1).var(ddof=1) + within * (1 - 1 / size))
-
-
-@pytest.mark.parametrize("kind", ["numeric", "binary"])
-@pytest.mark.parametrize("whole_clusters", [False, True])
-def test_groups_keep_the_intraclass_correlation(kind, whole_clusters):
-    gaps = []
-    for seed in range(12):
-        rng, groups, X, signal = clustered(seed)
-        y = (
-            signal + rng.normal(size=960)
-            if kind == "numeric"
-            else 1.0 * (rng.random(960) < expit(1.5 * signal))
-        )
-        missing = groups % 2 == 0 if whole_clusters else rng.random(960) < 0.5
-        fit = fitted(np.where(missing, np.nan, y), X, seed, kind, groups=groups)
-        completed = np.where(missing, fit.draw(X, rng, groups=groups), y)
-        gaps.append(correlation_within(completed) / correlation_within(y))
-    assert np.mean(gaps) == pytest.approx(1, abs=0.15)
 
 
 def test_ordered_stages_that_echo_each_other_extrapolate_with_age():

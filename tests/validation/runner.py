@@ -2,10 +2,10 @@
 
 A study is a list of `Cell`. Its module ends with ``main(name, cells)``, and then::
 
-    python -m tests.validation.<module> --jobs 2 [--only REGEX] [--fresh]
+    python -m tests.validation.<module> --jobs 2 [--only REGEX] [--replicates N] [--fresh]
 
 appends each replicate to ``runs/`` and rewrites ``results/<name>.csv``. Replicate r of a scenario
-has the same data for every method.
+has the same data for every method, and its complete data are analyzed too.
 """
 
 import argparse
@@ -14,7 +14,7 @@ import time
 import warnings
 import zlib
 from collections.abc import Callable, Mapping
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import Any
 
@@ -28,12 +28,20 @@ from supermice import MICE, MICEData
 
 HERE = Path(__file__).parent
 KEYS = ["scenario", "n", "rate", "method", "term"]
-_CHUNK = 25
+FIGURES = ["estimate", "conf_low", "conf_high"]
+_CHUNK = 10
 
 
 def one_method(frame, method, rng):
     """Impute every column by `method`, with no other setting."""
     return MICEData(frame, method=method, rng=rng)
+
+
+def regression(scenario, data):
+    """Fit the scenario's model to a ``MICEData`` or to completed sets."""
+    model = MICE(scenario.formula, scenario.model_class, data, **scenario.options)
+    count = scenario.n_imputations if isinstance(data, MICEData) else None
+    return model.fit(scenario.n_burnin, count).summary_frame()
 
 
 @dataclass(frozen=True)
@@ -44,23 +52,29 @@ class Scenario:
     ----------
     make : callable
         ``(n, rate, rng)`` gives the complete columns and, by column, the rows to blank.
-    truth : mapping
-        True values by term. Other terms are not recorded.
+    truth : mapping or callable
+        True values by term, or a function that gives them. Other terms are not recorded.
     impute : callable
         ``(frame, method, rng)`` gives the ``MICEData``; `method` is the cell's label.
+    analyze : callable
+        ``(scenario, data)`` gives a frame with the `FIGURES` of each term.
     options : mapping
         Keywords of ``MICE``.
     """
 
     name: str
     make: Callable
-    truth: Mapping[str, float] = field(default_factory=lambda: {"x1": 1, "x2": 1})
+    truth: Any = field(default_factory=lambda: {"x1": 1, "x2": 1})
     formula: str = "y ~ x1 + x2"
     model_class: Any = OLS
     impute: Callable = one_method
     options: Mapping[str, Any] = field(default_factory=dict)
-    n_burnin: int = 10
+    n_burnin: int | None = None
     n_imputations: int = 10
+    analyze: Callable = regression
+
+    def true_values(self):
+        return self.truth() if callable(self.truth) else self.truth
 
 
 @dataclass(frozen=True)
@@ -78,96 +92,117 @@ class Cell:
         return f"{self.scenario.name}-{self.n}-{self.rate}-{self.method}"
 
 
-def replicate(cell, number):
-    """Run one replicate, and give a record for each term. A failure is recorded, not raised."""
-    scenario = cell.scenario
-    seed = [zlib.crc32(scenario.name.encode()), cell.n, round(100 * cell.rate), number]
+def draw_sample(cell, number):
+    """Give a replicate's complete frame, the same with holes, and its random numbers."""
+    seed = [zlib.crc32(cell.scenario.name.encode()), cell.n, round(100 * cell.rate), number]
     rng = np.random.default_rng(seed)
-    columns, gaps = scenario.make(cell.n, cell.rate, rng)
-    frame = pd.DataFrame(columns)
-    for name, rows in gaps.items():
-        frame[name] = frame[name].mask(rows)
-    start, error = time.process_time(), ""
-    values = np.full((len(scenario.truth), 3), np.nan)
+    columns, gaps = cell.scenario.make(cell.n, cell.rate, rng)
+    full = pd.DataFrame(columns)
+    return full, full.assign(**{name: full[name].mask(rows) for name, rows in gaps.items()}), rng
+
+
+def _figures(scenario, data, terms):
+    """Give the `FIGURES` of some terms, and the error or the first warning."""
     with warnings.catch_warnings(record=True) as caught:
         warnings.simplefilter("always")
         try:
-            data = scenario.impute(frame, cell.method, rng)
-            model = MICE(scenario.formula, scenario.model_class, data, **scenario.options)
-            results = model.fit(scenario.n_burnin, scenario.n_imputations)
+            table = scenario.analyze(scenario, data())
+            values = table[FIGURES].to_numpy()[[table.index.get_loc(term) for term in terms]]
         except Exception as failure:
-            error = f"{type(failure).__name__}: {failure}"
-        else:
-            table = np.column_stack([results.params, results.conf_int()])
-            values = table[[results.params.index.get_loc(term) for term in scenario.truth]]
-    shared = {
-        "replicate": number,
-        "seconds": time.process_time() - start,
-        "warning": str(caught[0].message) if caught else "",
-        "error": error,
-    }
+            return np.full((len(terms), 3), np.nan), f"{type(failure).__name__}: {failure}"
+    return values, str(caught[0].message) if caught else ""
+
+
+def replicate(cell, number, terms):
+    """Run one replicate, and give a record for each term. A failure is recorded, not raised."""
+    (full, frame, rng), scenario = draw_sample(cell, number), cell.scenario
+    start = time.process_time()
+    values, message = _figures(scenario, lambda: scenario.impute(frame, cell.method, rng), terms)
+    shared = {"replicate": number, "seconds": time.process_time() - start, "message": message}
+    complete = _figures(scenario, lambda: [full, full], terms)[0]
+    names = ["estimate", "low", "high", "own_estimate", "own_low", "own_high"]
     return [
-        {"term": term, "estimate": estimate, "low": low, "high": high, **shared}
-        for term, (estimate, low, high) in zip(scenario.truth, values, strict=True)
+        {"term": term, **dict(zip(names, row, strict=True)), **shared}
+        for term, row in zip(terms, np.hstack([values, complete]), strict=True)
     ]
 
 
-def summarise(cell, runs):
-    """Give bias, coverage and width for each term. A failed run counts as not covering."""
+def summarize(cell, runs):
+    """Give bias, coverage and width for each term. A failed run counts as not covering.
+
+    ``shift`` is the mean difference from the same sample's complete-data estimate.
+    """
     rows = []
-    for term, truth in cell.scenario.truth.items():
+    for term, truth in cell.scenario.true_values().items():
         own = runs[runs.term == str(term)]
-        spread, width = own.estimate.std(), own.high - own.low
+        spread, width, shift = (
+            own.estimate.std(),
+            own.high - own.low,
+            own.estimate - own.own_estimate,
+        )
+        keys = [cell.scenario.name, cell.n, cell.rate, cell.method, term]
         rows.append(
             {
-                **dict(
-                    zip(
-                        KEYS,
-                        [cell.scenario.name, cell.n, cell.rate, cell.method, term],
-                        strict=True,
-                    )
-                ),
+                **dict(zip(KEYS, keys, strict=True)),
                 "replicates": len(own),
+                "truth": truth,
                 "bias": own.estimate.mean() - truth,
+                "shift": shift.mean(),
+                "shift_error": shift.sem(),
                 "sd": spread,
+                "rmse": np.sqrt(((own.estimate - truth) ** 2).mean()),
                 "coverage": ((own.low <= truth) & (truth <= own.high)).mean(),
+                "complete": ((own.own_low <= truth) & (truth <= own.own_high)).mean(),
                 "width": width.median(),
                 "width_ratio": width.median() / (2 * 1.96 * spread),
-                "widest": width.max(),
-                "failed": int((~np.isfinite(width)).sum()),
-                "warned": int(own.warning.notna().sum()),
+                "failed": int(own.estimate.isna().sum()),
+                "warned": int(own.message.notna().sum()),
                 "seconds": own.seconds.mean(),
             }
         )
     return pd.DataFrame(rows)
 
 
-def _chunk(cell, numbers):
+def _chunk(cell, numbers, terms):
     with threadpool_limits(1):
-        return pd.DataFrame([row for number in numbers for row in replicate(cell, number)])
+        return pd.DataFrame([row for number in numbers for row in replicate(cell, number, terms)])
 
 
-def run(study, cells, jobs=1, fresh=False):
+def _brief(table):
+    """Give a line for each term: the shift in standard deviations, coverage and width."""
+    return "\n".join(
+        f"{row.scenario[:22]:22} {row.n:5} {row.method[:12]:12} {str(row.term)[-22:]:22} "
+        f"shift {row.shift / row.sd:+.2f} ({row.shift_error / row.sd:.2f})  "
+        f"cover {row.coverage:.2f} ({row.complete:.2f})  width {row.width_ratio:.2f}  "
+        f"{row.seconds:.2f} s" + f"  {row.failed} FAILED" * bool(row.failed)
+        for row in table.itertuples()
+    )
+
+
+def run(study, cells, jobs=1, fresh=False, home=HERE):
     """Run the replicates that are not yet on disk, and update the study's summary cell by cell."""
-    folder, summary = HERE / "runs" / study, HERE / "results" / f"{study}.csv"
+    folder, summary = home / "runs" / study, home / "results" / f"{study}.csv"
     folder.mkdir(parents=True, exist_ok=True)
     summary.parent.mkdir(exist_ok=True)
     for cell in cells:
-        path = folder / f"{cell.label}.csv"
+        path, terms = folder / f"{cell.label}.csv", list(cell.scenario.true_values())
         if fresh:
             path.unlink(missing_ok=True)
         done = set(pd.read_csv(path).replicate) if path.exists() else set()
         left = [number for number in range(cell.replicates) if number not in done]
-        chunks = (delayed(_chunk)(cell, left[i : i + _CHUNK]) for i in range(0, len(left), _CHUNK))
+        count = jobs * -(-len(left) // (jobs * _CHUNK))
+        chunks = (
+            delayed(_chunk)(cell, left[i::count], terms) for i in range(min(count, len(left)))
+        )
         for records in Parallel(jobs, return_as="generator")(chunks):
             records.to_csv(path, mode="a", header=not path.exists(), index=False)
-        table = summarise(cell, pd.read_csv(path))
-        print(
-            table.to_string(index=False, header=cell is cells[0], float_format="%.3f"), flush=True
-        )
+        table = summarize(cell, pd.read_csv(path, dtype={"term": str}))
+        print(_brief(table), flush=True)
         if summary.exists():
-            table = pd.concat([pd.read_csv(summary), table]).drop_duplicates(KEYS, keep="last")
-        table.sort_values(KEYS).to_csv(summary, index=False, float_format="%.4g")
+            earlier = pd.read_csv(summary, dtype={"term": str})
+            table = pd.concat([earlier, table.astype({"term": str})])
+        table = table.drop_duplicates(KEYS, keep="last").sort_values(KEYS)
+        table.to_csv(summary, index=False, float_format="%.4g")
 
 
 def main(study, cells):
@@ -175,7 +210,13 @@ def main(study, cells):
     parser = argparse.ArgumentParser(description=f"Run the {study} study.")
     parser.add_argument("--only", default="", help="a pattern for scenario-n-rate-method")
     parser.add_argument("--jobs", type=int, default=1)
+    parser.add_argument("--replicates", type=int, help="in place of each cell's own number")
     parser.add_argument("--fresh", action="store_true", help="discard these cells' earlier runs")
+    parser.add_argument("--home", type=Path, default=HERE, help="the folder for runs and results")
     arguments = parser.parse_args()
-    chosen = [cell for cell in cells if re.search(arguments.only, cell.label)]
-    run(study, chosen, arguments.jobs, arguments.fresh)
+    chosen = [
+        replace(cell, replicates=arguments.replicates or cell.replicates)
+        for cell in cells
+        if re.search(arguments.only, cell.label)
+    ]
+    run(study, chosen, arguments.jobs, arguments.fresh, arguments.home)

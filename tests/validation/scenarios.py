@@ -1,7 +1,5 @@
 """Scenarios beyond the paper's, with half of a column missing."""
 
-from dataclasses import replace
-
 from statsmodels.api import OLS, Logit
 
 from supermice import MICEData
@@ -68,7 +66,7 @@ CORE |= {"nominal", "ordered", "logistic", "card"}
 
 CELLS = [
     Cell(each, n, 0.5, method, 1000 if each.name in CORE and method == "superlearner" else 200)
-    for each in (*SCENARIOS, replace(CHAINED, n_burnin=5))
+    for each in (*SCENARIOS, CHAINED)
     for n in ((1000,) if each.name == "clusters" else (100, 1000))
     for method in ("superlearner", "pmm", "norm")
 ]

@@ -22,9 +22,9 @@ from supermice.engine.sampler.design import Designs, scaling_of
 from supermice.engine.sampler.fitting import adapted
 from supermice.engine.sampler.passive import ancestors, check_composition, descendants
 from supermice.engine.sampler.updates import OrdinaryUpdate, Update
-from supermice.engine.smcfcs.update import CompatibleUpdate, without_delta
+from supermice.engine.smcfcs.update import CompatibleUpdate
 from supermice.engine.spec.settings import Settings
-from supermice.engine.spec.steps import Part, Predictors, Step
+from supermice.engine.spec.steps import Part, Predictors, Step, without_delta
 from supermice.engine.spec.table import Table
 from supermice.exceptions import SettingError
 from supermice.formula import factor_codes

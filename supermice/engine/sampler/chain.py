@@ -1,7 +1,7 @@
 """One chain of updates."""
 
 import copy
-from collections.abc import Hashable, Iterator, Mapping
+from collections.abc import Callable, Hashable, Iterator, Mapping
 from contextlib import contextmanager
 from dataclasses import dataclass
 from typing import Any
@@ -11,7 +11,7 @@ from numpy.random import Generator
 
 from supermice.arrays import Floats
 from supermice.engine.sampler.design import Designs, Scaling
-from supermice.engine.sampler.fitting import Fitted
+from supermice.engine.sampler.fitting import Fitted, Tuned, tune_column
 from supermice.engine.sampler.passive import derive
 from supermice.engine.sampler.state import Checkpoint, State, starting_cells
 from supermice.engine.sampler.tracing import partners, trace_of
@@ -19,6 +19,13 @@ from supermice.engine.sampler.updates import Cycle, Update
 from supermice.engine.spec.table import Table
 from supermice.exceptions import ImputationError, counting_fallbacks
 from supermice.formula import Expression
+
+PILOT = " in the pilot chain"
+
+
+def stream(seed: int, *place: int) -> Generator:
+    """Give the random numbers of one place in a run."""
+    return np.random.default_rng(np.random.SeedSequence(seed, spawn_key=place))
 
 
 @dataclass(frozen=True, eq=False)
@@ -80,6 +87,11 @@ class Chain:
         with self._working_on(update.step.name, place):
             return update.fit(self.state, self.designs, Cycle(self.state.memory.cycles, kept), rng)
 
+    def tune(self, update: Update, rng: Generator) -> list[Tuned]:
+        """Tune a column's models on the current values."""
+        with self._working_on(update.step.name, PILOT):
+            return tune_column(self.state, self.designs, update.step, rng)
+
     def draw(self, update: Update, fits: list[Fitted], rng: Generator, place: str = "") -> None:
         """Draw a column's missing cells from its fits."""
         with self._working_on(update.step.name, place):
@@ -116,27 +128,31 @@ class Ending:
     learners: list[tuple[Hashable, str, float, float]]
 
 
-def run_chain(kernel: Kernel, seed: int, number: int, start: Checkpoint, stop: int) -> Ending:
+def run_chain(
+    kernel: Kernel,
+    seed: int,
+    number: int,
+    start: Checkpoint,
+    stop: int,
+    tick: Callable[[int], object],
+) -> Ending:
     """Run chain `number` on from `start` until it has had `stop` cycles.
 
     Each update has a random stream of its own. So a chain can stop and go on anywhere, and a
     changed setting does not shift the random numbers of the other updates.
     """
-
-    def stream(*place: int) -> Generator:
-        return np.random.default_rng(np.random.SeedSequence(seed, spawn_key=(number, *place)))
-
-    chain, cycles = Chain(kernel, start, stream()), range(start.memory.cycles, stop)
+    chain, cycles = Chain(kernel, start, stream(seed, number)), range(start.memory.cycles, stop)
     partner = partners(kernel.table, [update.step for update in kernel.updates])
     trace, learners = [], []
     for cycle in cycles:
         kept, place = cycle == stop - 1, f" in cycle {cycle + 1} of imputation {number + 1}"
-        streams = (stream(cycle, j) for j in range(len(kernel.updates)))
+        streams = (stream(seed, number, cycle, j) for j in range(len(kernel.updates)))
         for update, fits in chain.cycle(streams, kept, place):
             trace.append(trace_of(chain.state, update.step, partner))
             if kept:
                 learners += [(update.step.name, *row) for row in _learners(fits)]
             del fits
+            tick(1)
     shape = (len(cycles), len(kernel.updates), 3)
     return Ending(chain.state.checkpoint(), np.reshape(trace, shape), learners)
 

@@ -1,6 +1,7 @@
 """Fit a column's method to the current values: the first half of an update."""
 
 from collections.abc import Hashable, Iterator
+from contextlib import suppress
 from dataclasses import dataclass
 
 import numpy as np
@@ -21,6 +22,8 @@ from supermice.methods.registry import CLASSIC, get_method, name_of
 
 #: Failures that come from the numbers. Any other error is a fault in code, and stops the run.
 NUMERICAL = (LinAlgError, FloatingPointError, OverflowError, PerfectSeparationError)
+
+Tuned = dict[Hashable, Method]
 
 
 @dataclass(frozen=True, eq=False)
@@ -122,13 +125,17 @@ def _split(state: State, designs: Designs, step: Step, part: Part) -> Iterator[P
             report_fallback("a group had no observed value, and borrowed from all groups")
             own = training
         method = adapted(step.method, column, state.values[step.name][own], design)
-        yield Part(rows[codes[rows] == code], own, part.predictors, method)
+        some = rows[codes[rows] == code]
+        group = tuple(state.values[name][some[0]] for name in imputer.by)
+        yield Part(some, own, part.predictors, method, group, part.tuned)
 
 
 def fit_part(state: State, designs: Designs, step: Step, part: Part, rng: Generator) -> Fitted:
     """Fit one model. If its numbers fail, the classic method for the column's kind steps in."""
     try:
-        return _fit(state, designs, step, part, part.method, rng)
+        return _fit(
+            state, designs, step, part, part.tuned.get(_key(state, step, part), part.method), rng
+        )
     except NUMERICAL as error:
         column = state.table.columns[step.name]
         classic = get_method(CLASSIC[column.kind])
@@ -140,9 +147,32 @@ def fit_part(state: State, designs: Designs, step: Step, part: Part, rng: Genera
         return _fit(state, designs, step, part, adapted(classic, column, y, design), rng)
 
 
-def _fit(
-    state: State, designs: Designs, step: Step, part: Part, method: Method, rng: Generator
-) -> Fitted:
+def tune_column(state: State, designs: Designs, step: Step, rng: Generator) -> list[Tuned]:
+    """Tune the method of each part and each group, where it is one that is tuned."""
+    found: list[Tuned] = [{} for _ in step.parts]
+    for tuned, part in zip(found, step.parts, strict=True):
+        for piece in _split(state, designs, step, part):
+            if piece.method.is_tuned:
+                y, X, inputs, _ = _arguments(state, designs, step, piece, piece.method)
+                with suppress(*NUMERICAL):  # Each fit then tries again, and reports it.
+                    tuned[_key(state, step, piece)] = piece.method.tune(y, X, rng, **inputs)
+    return found
+
+
+def _key(state: State, step: Step, part: Part) -> Hashable:
+    """Identify what a tuned method is for. Under a condition, the classes may come and go."""
+    if isinstance(part.method, Constant):
+        return None
+    if not isinstance(state.table.columns[step.name], Labels):
+        return part.group
+    counts = np.bincount(state.values[step.name][part.training].astype(np.intp))
+    return part.group, tuple(np.flatnonzero(counts).tolist())
+
+
+def _arguments(
+    state: State, designs: Designs, step: Step, part: Part, method: Method
+) -> tuple[Floats, Floats, dict[str, Floats], Floats | None]:
+    """Give the arguments of a method's ``fit``, and the column's code for each class."""
     table, training = state.table, part.training.astype(np.intp)
     y = state.values[step.name][training]
     if method.learns_from_missing:
@@ -153,5 +183,11 @@ def _fit(
         y = everyone[training]
     y, classes = _recode(table.columns[step.name], y)
     X = designs[part.predictors].matrix(training)
-    fit = method.fit(y, X, rng, **keywords(state, designs, step, method, training))
-    return Fitted(part.rows, part.predictors, method, fit, classes)
+    return y, X, keywords(state, designs, step, method, training), classes
+
+
+def _fit(
+    state: State, designs: Designs, step: Step, part: Part, method: Method, rng: Generator
+) -> Fitted:
+    y, X, inputs, classes = _arguments(state, designs, step, part, method)
+    return Fitted(part.rows, part.predictors, method, method.fit(y, X, rng, **inputs), classes)

@@ -6,7 +6,7 @@ proposes candidates. One of them, or the current value, is picked by the outcome
 """
 
 from collections.abc import Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 
 import numpy as np
 from numpy.linalg import LinAlgError
@@ -22,7 +22,7 @@ from supermice.engine.sampler.state import State
 from supermice.engine.sampler.updates import Cycle, Update
 from supermice.engine.smcfcs.candidates import Candidates, propose
 from supermice.engine.smcfcs.equation import Equation, EquationSampler
-from supermice.engine.spec.steps import Predictors, Step
+from supermice.engine.spec.steps import Predictors, Step, without_delta
 from supermice.exceptions import report_fallback
 from supermice.methods.base import draw_classes
 
@@ -33,11 +33,6 @@ HARD_SHARE = 0.1
 N_HARD_CANDIDATES = 160
 #: The outcome model is cheap beside the covariate's, so it is drawn this often for each proposal.
 N_SWEEPS = 4
-
-
-def without_delta(step: Step) -> Step:
-    """Give the step as it would be under missing at random."""
-    return replace(step, imputer=replace(step.imputer, delta=None))
 
 
 def _pick(weights: Floats, rng: Generator) -> tuple[Ints, Ints]:

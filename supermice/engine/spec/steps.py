@@ -60,12 +60,21 @@ class Part:
 
     Most columns have one part. There are more where a predictor is left out of the model for the
     rows in which it is missing too.
+
+    Attributes
+    ----------
+    group : tuple
+        The values of the ``by`` columns, if it is one group of a larger part.
+    tuned : mapping
+        The tuned method for each group and the classes that it has, once a pilot chain has run.
     """
 
     rows: Ints
     training: Ints
     predictors: Predictors
     method: Method
+    group: tuple[float, ...] = ()
+    tuned: Mapping[Hashable, Method] = field(default_factory=dict)
 
 
 @dataclass(frozen=True, eq=False)
@@ -115,3 +124,8 @@ class Step:
     def predictors(self) -> list[Hashable]:
         """The columns that any part uses."""
         return list(dict.fromkeys(name for p in self.parts for name in p.predictors.columns))
+
+
+def without_delta(step: Step) -> Step:
+    """Give the step as it would be under missing at random."""
+    return replace(step, imputer=replace(step.imputer, delta=None))

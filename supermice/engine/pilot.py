@@ -1,0 +1,96 @@
+"""One chain that runs before the others: it burns in, and the methods are tuned on its values.
+
+The other chains start where it ends. They have no start to forget, and need only move apart: what
+they still share after k cycles is of the order of the 2k-th power of one cycle's autocorrelation.
+"""
+
+from dataclasses import dataclass, replace
+
+from supermice.engine.sampler.chain import PILOT, Chain, Kernel, stream
+from supermice.engine.sampler.fitting import Tuned
+from supermice.engine.sampler.state import Checkpoint
+from supermice.engine.sampler.updates import Update
+from supermice.engine.spec.steps import without_delta
+from supermice.engine.workers import Tick, Workers
+
+#: The pilot's cycles of ordinary updates, and of compatible ones.
+PILOT_CYCLES = 6
+#: To tune a column takes about as long as this many updates.
+_TUNING_COST = 10
+#: No chain has this number.
+_NUMBER = 2**32 - 1
+
+
+def needs_pilot(kernel: Kernel) -> bool:
+    """Say whether any method is tuned."""
+    return any(part.method.is_tuned for update in kernel.updates for part in update.step.parts)
+
+
+@dataclass(frozen=True)
+class _Stage:
+    """Some updates, which are tuned and then run for some cycles."""
+
+    updates: tuple[Update, ...]
+    cycles: int
+
+
+def _stages(kernel: Kernel) -> list[_Stage]:
+    """Tune on the starting values and, if a model learns from imputed ones, after a burn-in."""
+    stages = [_Stage(kernel.updates, 0)]
+    if kernel.opening or _learns_from_imputed(kernel):
+        stages.insert(0, _Stage(kernel.updates, PILOT_CYCLES))
+    if kernel.opening:
+        exact = len(kernel.opening) == 1
+        stages.insert(0, _Stage(kernel.opening[0], 1 if exact else PILOT_CYCLES // 2))
+    return stages
+
+
+def run_pilot(kernel: Kernel, seed: int, workers: Workers) -> tuple[Kernel, Checkpoint]:
+    """Give the kernel with its methods tuned, and the state from which the chains start."""
+    stages, state = _stages(kernel), Checkpoint()
+    workers.expect(sum(len(stage.updates) * (_TUNING_COST + stage.cycles) for stage in stages))
+    for stage in stages:
+        kernel = replace(kernel, updates=stage.updates, opening=())
+        tasks = [(kernel, seed, state, share) for share in workers.shares(len(stage.updates))]
+        found = {j: own for done in workers.map(_tune, tasks) for j, own in done.items()}
+        updates = tuple(_with(update, found[j]) for j, update in enumerate(stage.updates))
+        kernel = replace(kernel, updates=updates)
+        state = workers.here(_burn_in, (kernel, seed, state, stage.cycles))
+    return kernel, replace(state, memory=replace(state.memory, cycles=0))
+
+
+def _learns_from_imputed(kernel: Kernel) -> bool:
+    """Say whether any model is fitted to imputed values."""
+    missing = kernel.table.missing
+    return any(
+        missing[name][part.training].any()
+        for step in (update.step for update in kernel.updates)
+        for part in step.parts
+        for name in missing.keys() & {*part.predictors.columns, *step.imputer.condition_columns}
+    )
+
+
+def _tune(
+    kernel: Kernel, seed: int, state: Checkpoint, share: range, tick: Tick
+) -> dict[int, list[Tuned]]:
+    chain, found = Chain(kernel, state, stream(seed, _NUMBER)), {}
+    for j in share:
+        found[j] = chain.tune(kernel.updates[j], stream(seed, _NUMBER, state.memory.cycles, j, 0))
+        tick(_TUNING_COST)
+    return found
+
+
+def _burn_in(kernel: Kernel, seed: int, state: Checkpoint, cycles: int, tick: Tick) -> Checkpoint:
+    """Run with no ``delta``, so that a sensitivity analysis compares runs of the same models."""
+    updates = tuple(replace(update, step=without_delta(update.step)) for update in kernel.updates)
+    chain = Chain(replace(kernel, updates=updates), state, stream(seed, _NUMBER))
+    for cycle in range(state.memory.cycles, state.memory.cycles + cycles):
+        streams = (stream(seed, _NUMBER, cycle, j) for j in range(len(updates)))
+        for _ in chain.cycle(streams, False, PILOT):
+            tick(1)
+    return chain.state.checkpoint()
+
+
+def _with(update: Update, tuned: list[Tuned]) -> Update:
+    parts = (replace(part, tuned=own) for part, own in zip(update.step.parts, tuned, strict=True))
+    return replace(update, step=replace(update.step, parts=tuple(parts)))

@@ -1,0 +1,110 @@
+"""The default smoothers of a number or of classes, fitted again and mixed in given shares."""
+
+from dataclasses import dataclass
+
+import numpy as np
+from numpy.random import Generator
+
+from supermice.arrays import Floats
+from supermice.ensemble.inputs import Transform
+from supermice.ensemble.refitting import Nested, Noise, chunks
+from supermice.ensemble.splits import Line
+from supermice.ensemble.terms import evaluate
+
+
+@dataclass(frozen=True)
+class Chosen:
+    """The smoothers' terms and penalties.
+
+    Attributes
+    ----------
+    parts : tuple of Nested
+        Those of a number, or of each split of the classes in `line`.
+    center, scale : float
+        Those of a number.
+    """
+
+    transform: Transform
+    parts: tuple[Nested, ...]
+    line: Line | None
+    center: float
+    scale: float
+
+    def estimate(self, shares: Floats) -> "Mixture":
+        """Mix the smoothers as they were fitted when their terms were chosen."""
+        coefficients = tuple(part.coefficients for part in self.parts)
+        return Mixture(self, shares, coefficients, tuple(own[-1] for own in coefficients))
+
+    def draw(
+        self, y: Floats, X: Floats, shares: Floats, noise: Noise, rng: Generator
+    ) -> tuple["Mixture", Floats]:
+        """Fit the smoothers and mix one draw of each. Give a number's estimate on the rows too."""
+        used = shares > 0
+        # The splits of classes lean on the largest smoother.
+        used[-1] |= len(self.parts) > 1
+        parts = tuple(part.only(used) for part in self.parts)
+        chosen = Chosen(self.transform, parts, self.line, self.center, self.scale)
+        return (chosen._draw_classes if self.line else chosen._draw_number)(
+            y, X, shares[used], noise, rng
+        )
+
+    def _draw_number(
+        self, y: Floats, X: Floats, shares: Floats, noise: Noise, rng: Generator
+    ) -> tuple["Mixture", Floats]:
+        (part,), y = self.parts, (y - self.center) / self.scale
+        fit = part.refit(lambda rows: self.transform(X[rows]), y, np.zeros(1), noise, rng)
+        fitted = self.center * shares.sum() + self.scale * (shares @ part.family.mean(fit.links))
+        return Mixture(self, shares, (fit.drawn,), ()), fitted
+
+    def _draw_classes(
+        self, y: Floats, X: Floats, shares: Floats, noise: Noise, rng: Generator
+    ) -> tuple["Mixture", Floats]:
+        line, inputs, offset = self.line, self.transform(X), np.zeros(len(y))
+        assert line is not None
+        drawn, leaning = [], []
+        for number, (part, (rows, upper)) in enumerate(zip(self.parts, line.rows(y), strict=True)):
+            own = inputs if len(rows) == len(y) else inputs[:, rows]
+            some = Noise(noise.bootstrap[rows], noise.normals[rows])
+            fit = part.refit(lambda at, own=own: own[:, at], upper, offset[rows], some, rng)  # type: ignore[misc]
+            drawn.append(fit.drawn)
+            # Later splits of ordered classes are shrunk towards the first, and so share its draw.
+            leaning.append((fit.drawn if line.ordered else fit.estimates)[-1])
+            if number + 1 < len(self.parts) and not (line.ordered and number):
+                link = [
+                    fit.estimates[-1] @ evaluate(part.terms, inputs[:, at]) for at in chunks(len(y))
+                ]
+                offset = np.asarray(line.next_offset(number, offset, np.concatenate(link)))
+        return Mixture(self, shares, tuple(drawn), tuple(leaning)), np.zeros(0)
+
+
+@dataclass(frozen=True)
+class Mixture:
+    """A predictor: the sum of the smoothers at some `coefficients`, in some `shares`.
+
+    Attributes
+    ----------
+    leaning : tuple of ndarray
+        For each split, the coefficients that give the next split's offset.
+    """
+
+    chosen: Chosen
+    shares: Floats
+    coefficients: tuple[Floats, ...]
+    leaning: tuple[Floats, ...]
+
+    def __call__(self, X: Floats) -> Floats:
+        return np.concatenate([self._predict(X[rows]) for rows in chunks(len(X))])
+
+    def _predict(self, X: Floats) -> Floats:
+        chosen = self.chosen
+        inputs = chosen.transform(X)
+        if chosen.line is None:
+            (part,), (coefficients,) = chosen.parts, self.coefficients
+            means = part.family.mean(coefficients @ evaluate(part.terms, inputs))
+            return self.shares @ (chosen.center + chosen.scale * means)
+        links, leaning = [], []
+        for part, own, lean in zip(chosen.parts, self.coefficients, self.leaning, strict=True):
+            values = evaluate(part.terms, inputs)
+            links.append(own @ values)
+            leaning.append(lean @ values)
+        return np.einsum("l,lrc->rc", self.shares, chosen.line.probabilities(links, leaning))
