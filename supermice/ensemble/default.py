@@ -18,9 +18,9 @@ from supermice.ensemble.splits import Line, fit_splits
 from supermice.ensemble.stack import LEAST_PROBABILITY
 
 UNLIMITED = (-np.inf, np.inf)
-#: A mean levels off at a limit over this many residual standard deviations. The mean of a
-#: censored normal variable does so over about as many.
-SOFTNESS = 0.6
+#: A mean levels off at a limit over this many residual standard deviations. If observed values
+#: reach the limit the mean may too, so the link is then nearly hard.
+SOFTNESS, SOFTNESS_IF_REACHED = 0.6, 0.15
 
 
 def _family(
@@ -29,7 +29,9 @@ def _family(
     """Give a link that keeps to the limits, if a linear fit comes near them."""
     pilot = Smoothers.fit(predictors, inputs, replace(response, edges=np.r_[0]), 1).fits[0]
     noise, link = np.sqrt(pilot.dispersion[0]), pilot.links[0]
-    family = Limited(low, high, min(SOFTNESS * noise, (high - low) / 8))
+    reached = min(response.y.min() - low, high - response.y.max()) < 1e-8
+    softness = SOFTNESS_IF_REACHED if reached else SOFTNESS
+    family = Limited(low, high, min(softness * noise, (high - low) / 8))
     return family if np.abs(family.mean(link) - link).mean() > 0.01 * noise else Family()
 
 

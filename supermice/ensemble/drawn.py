@@ -139,9 +139,10 @@ class Validated:
 def dominated_learners(
     task: Task, depths: Mapping[str, int], risks: Mapping[str, float]
 ) -> set[str]:
-    """Name each nested smoother whose deviance exceeds that of a larger one by the margin.
+    """Name each nested smoother whose deviance is not below a larger one's by the margin.
 
-    The bootstrap would otherwise give it weight now and then, which leaves part of its bias.
+    The bootstrap would otherwise give it weight now and then, which leaves part of its bias. A
+    larger smoother that adds nothing to the smaller has the same risk, and does not count.
     """
     per_row = {k: 2 * risks[k] if task.n_classes else np.log(risks[k] + 1e-300) for k in depths}
     return {
@@ -149,5 +150,6 @@ def dominated_learners(
         for label, depth in depths.items()
         for other in depths
         if depths[other] > depth
-        and len(task.y) * (per_row[label] - per_row[other]) > DEVIANCE_MARGIN
+        and risks[label] != risks[other]
+        and len(task.y) * (per_row[other] - per_row[label]) < DEVIANCE_MARGIN
     }

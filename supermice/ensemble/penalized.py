@@ -18,9 +18,6 @@ from supermice.ensemble.families import Family
 #: No coefficient's prior has a larger standard deviation, in the family's units. It keeps
 #: estimates finite where terms are collinear or classes are separated.
 WIDEST_PRIOR = 2.5
-#: What a block's hurdle gains for each unit of its effect. It stops a term that the observed rows
-#: hardly determine from taking a huge coefficient by chance.
-CAUTION = 6.0
 #: Updates of the penalties in one step of Fisher scoring.
 UPDATES = 2
 #: The penalty that predicts best biases an analysis, which averages over many predictions and so
@@ -341,8 +338,7 @@ class _Problem:
                 break
             used = own @ same
             variance = (squares @ same) / used + 1e-30
-            effect = np.sqrt(variance) / family.unit / np.maximum(used, 1)
-            precision = (terms.hurdle + CAUTION * effect) / variance
+            precision = terms.hurdle / variance
             if terms.pooled:
                 typical = np.sort(squares / own, axis=1)[:, len(same) // 2, None] + 1e-30
                 precision = np.minimum(precision, _MEDIAN_SQUARE / typical)

@@ -31,9 +31,7 @@ FACTORS, SQUARES, STEPPED = 16, 4, 5
 #: The most curves or products in a set, and the rows that each needs.
 MOST_TERMS, ROWS_A_TERM = 12, 12
 #: The ceiling of a curve, shared by all the curves, and of a product or a step.
-CURVE_CEILING, CEILING = 1.0, 2.0
-#: A block of k terms has the hurdle ``1 + HURDLE / k``.
-HURDLE = 1.0
+CURVE_CEILING, CEILING = 0.5, 1.0
 #: The squared t statistic that a step needs, since every cut was tried.
 STEP_ENTRY = 18.0
 #: Auxiliary predictors are shrunk by half when each has this many rows.
@@ -66,8 +64,7 @@ def _robust_evidence(terms: Floats, scores: Floats) -> Floats:
 
 
 def _candidates(values: Floats, blocks: Ints, ceiling: Floats | float, entry: Floats) -> Candidates:
-    hurdle = 1 + HURDLE / np.bincount(blocks)[blocks]
-    return Candidates(values, blocks, np.full(len(blocks), ceiling), hurdle, entry)
+    return Candidates(values, blocks, np.full(len(blocks), ceiling), np.ones(len(blocks)), entry)
 
 
 def auxiliary_slopes(predictors: Inputs, inputs: Floats, fit: Smooth, n: float) -> Proposal:

@@ -8,9 +8,10 @@ from numpy.random import Generator
 from supermice.arrays import Floats, Ints
 from supermice.ensemble.drawn import Residuals
 from supermice.ensemble.inputs import Inputs
-from supermice.ensemble.learner import Task
+from supermice.ensemble.learner import Predictor, Task
 from supermice.ensemble.spread import Spread
 from supermice.methods.donors import Donors
+from supermice.methods.extrapolation import Extrapolation
 from supermice.methods.quantile_map import QuantileMap, calibrate
 from supermice.methods.scales import Scale
 from supermice.methods.support import Support
@@ -31,6 +32,7 @@ class Scatter:
     spread: Spread
     donors: Donors | None
     to_values: QuantileMap
+    extrapolation: Extrapolation
 
     @classmethod
     def of(
@@ -54,18 +56,21 @@ class Scatter:
         donors = Donors.of(fitted, errors / sizes, rng, resample=False)
         noise = sizes[:, None] * donors.draw(fitted, rng, int(np.ceil(_MAP_DRAWS / len(fitted))))
         to_values, factor = calibrate(residuals.fitted, unit * noise, support, scale)
-        return cls(unit, factor, spread, None, to_values)
+        extrapolation = Extrapolation.of(predictors, task.X[sample])
+        return cls(unit, factor, spread, None, to_values, extrapolation)
 
     def drawn(self, X: Floats, residuals: Residuals, rng: Generator) -> "Scatter":
         """Draw the spread, and the donors among the rows of `X`."""
         fitted = residuals.fitted / self.unit
         spread, sizes = self.spread.drawn(rng).limited_to(X, fitted)
         donors = Donors.of(fitted, residuals.errors / (self.unit * sizes), rng, resample=True)
-        return replace(self, spread=spread, donors=donors)
+        extrapolation = self.extrapolation.drawn(residuals, rng)
+        return replace(self, spread=spread, donors=donors, extrapolation=extrapolation)
 
-    def around(self, mean: Floats, X: Floats, rng: Generator, size: int) -> Floats:
-        """Draw `size` values for each row, whose `mean` is on the column's scale."""
+    def around(self, predict: Predictor, X: Floats, rng: Generator, size: int) -> Floats:
+        """Draw `size` values for each row, whose mean `predict` gives on the column's scale."""
         assert self.donors is not None
+        mean = self.extrapolation.mean(predict, X)
         key = mean / self.unit
         noise = self.spread(X, key)[:, None] * self.donors.draw(key, rng, size)
         return self.to_values(mean[:, None] + self.unit * self.factor * noise)

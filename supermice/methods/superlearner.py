@@ -52,7 +52,7 @@ class _Numbers(_EnsembleFit, ManyFit):
 
     def draw_many(self, X: Floats, rng: Generator, size: int) -> Floats:
         X = self.reduce(X)
-        return self.scatter.around(self.stack.predict(X), X, rng, size)
+        return self.scatter.around(self.stack.predict, X, rng, size)
 
 
 @dataclass(frozen=True)
