@@ -61,6 +61,11 @@ class MICEData(Inherited):
     literal : list, optional
         Columns in which numbers such as -99 or 999 are real values. Elsewhere, such a number that
         stands apart is refused as a likely code for a missing value.
+    groups : column name or list, optional
+        The clusters or a panel's units: columns or levels of the index, outermost first. `MICE`
+        adds those of its analysis.
+    time : column name, optional
+        A panel's time. By default, a complete column that orders each unit's rows.
 
     Attributes
     ----------
@@ -90,6 +95,8 @@ class MICEData(Inherited):
         order: Names | None = None,
         ignore: Any = None,
         literal: Names | None = None,
+        groups: Names | None = None,
+        time: Hashable | None = None,
     ) -> None:
         # The base constructor is not called: it drops rows, resets the index and refuses text.
         check_frame(data)
@@ -106,10 +113,12 @@ class MICEData(Inherited):
             read_names(passthrough, columns),
             read_names(exclude, columns),
             read_names(order, columns),
+            read_names(groups, variables(data)),
+            None if time is None else read_names([time], variables(data))[0],
         )
         learn = ~arguments.read_ignored(ignore, data)
         self._space = Workspace(data, learn, settings)
-        self._space.table.check_codes(read_names(literal, columns))
+        self._space.table.check_codes((*read_names(literal, columns), *settings.identifiers))
         self.rng = rng if isinstance(rng, RandomState) else np.random.default_rng(rng)
         self.history_callback = history_callback
         self.history: list[Any] = []

@@ -18,6 +18,7 @@ from supermice.exceptions import PoolingError, SettingError
 from supermice.formula import Namespace
 from supermice.imputations import Imputations
 from supermice.models import FitSummary, ModelSpec, specify, summarize
+from supermice.models.registry import is_model
 from supermice.models.spec import Function
 from supermice.pooling.alignment import align
 from supermice.pooling.estimates import label
@@ -107,7 +108,8 @@ class MICE(mice.MICE):
         The analysis model's formula. Or a function from a completed frame to a fit, or to a pair
         of estimates and their covariance; there is then no `model_class`.
     model_class : type
-        A model class of statsmodels or linearmodels, such as ``OLS``.
+        A model class of statsmodels or linearmodels, such as ``OLS``; or pyfixest's ``feols`` or
+        ``fepois``.
     data : DataFrame, MICEData, Imputations or sequence of DataFrames
         The incomplete data, or completed sets, which may be in R's long form. statsmodels'
         own ``MICEData`` is accepted.
@@ -154,7 +156,7 @@ class MICE(mice.MICE):
         else:
             # The functions of statsmodels.formula.api are the classes' from_formula.
             model_class = getattr(model_class, "__self__", model_class)
-            if not isinstance(model_formula, str) or not hasattr(model_class, "from_formula"):
+            if not isinstance(model_formula, str) or not is_model(model_class):
                 raise SettingError(
                     'Give a formula and a model class, as in MICE("y ~ x", OLS, data), or a '
                     "function from a frame to a fit, as in MICE(function, data=data)."

@@ -22,8 +22,11 @@ _NUMBER = 2**32 - 1
 
 
 def needs_pilot(kernel: Kernel) -> bool:
-    """Say whether any method is tuned."""
-    return any(part.method.is_tuned for update in kernel.updates for part in update.step.parts)
+    """Say whether any method is tuned, or any column has a mixed model."""
+    steps = [update.step for update in kernel.updates]
+    return any(
+        part.method.is_tuned or step.context or step.level for step in steps for part in step.parts
+    )
 
 
 @dataclass(frozen=True)
@@ -39,6 +42,8 @@ def _stages(kernel: Kernel) -> list[_Stage]:
     stages = [_Stage(kernel.updates, 0)]
     if kernel.opening or _learns_from_imputed(kernel):
         stages.insert(0, _Stage(kernel.updates, PILOT_CYCLES))
+    elif any(update.step.context for update in kernel.updates):
+        stages.insert(0, _Stage(kernel.updates, PILOT_CYCLES // 2))
     if kernel.opening:
         exact = len(kernel.opening) == 1
         stages.insert(0, _Stage(kernel.opening[0], 1 if exact else PILOT_CYCLES // 2))
@@ -63,7 +68,7 @@ def _learns_from_imputed(kernel: Kernel) -> bool:
     """Say whether any model is fitted to imputed values."""
     missing = kernel.table.missing
     return any(
-        missing[name][part.training].any()
+        step.context or step.level or missing[name][part.training].any()
         for step in (update.step for update in kernel.updates)
         for part in step.parts
         for name in missing.keys() & {*part.predictors.columns, *step.imputer.condition_columns}

@@ -96,7 +96,8 @@ class Run:
             return 1
         opening = len(self.plan.kernel.opening)
         if needs_pilot(self.plan.kernel):
-            return self.n_iter or (COMPATIBLE_CYCLES if opening == 1 else CYCLES_AFTER_PILOT)
+            short = opening == 1 and not any(s.context or s.level for s in self.plan.steps)
+            return self.n_iter or (COMPATIBLE_CYCLES if short else CYCLES_AFTER_PILOT)
         default = 1 + COMPATIBLE_CYCLES if opening == 1 else DEFAULT_CYCLES
         return max(self.n_iter or default, opening + 1)
 

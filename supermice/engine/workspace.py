@@ -11,7 +11,7 @@ from numpy.random import Generator
 from supermice.arrays import Bools, Floats
 from supermice.columns import Column, Labels, blank, copy_frame, fill
 from supermice.engine.plan.arguments import read_names
-from supermice.engine.plan.choice import choose_method
+from supermice.engine.plan.choice import choose_method, own_groups
 from supermice.engine.plan.derivation import derived_column
 from supermice.engine.plan.plan import Plan
 from supermice.engine.plan.planner import make_plan
@@ -28,7 +28,7 @@ from supermice.engine.sampler.state import Checkpoint, starting_cells
 from supermice.engine.spec.settings import Imputer, Settings
 from supermice.engine.spec.table import Table, check_frame, read_table
 from supermice.exceptions import DataError, SettingError
-from supermice.formula import Expression
+from supermice.formula import Expression, variables
 from supermice.models import ModelSpec
 
 
@@ -48,7 +48,7 @@ class Workspace:
         return {**self.__dict__, "_chain": None, "fits": {}}  # Both come back on demand.
 
     def _read(self, frame: pd.DataFrame) -> None:
-        self.table: Table = read_table(frame, self.settings.passthrough, self._learn)
+        self.table: Table = read_table(frame, self.settings, self._learn)
         self.original = frame
         self._forget()
 
@@ -93,7 +93,11 @@ class Workspace:
         imputers = {**self.settings.imputers, name: imputer}
         settings, names = replace(self.settings, imputers=imputers), tuple(self.original.columns)
         method, _ = choose_method(self.table, name, settings)
-        if name in read_names(input_columns(method, names), names):
+        known = variables(self.original)
+        if name in (
+            *read_names(input_columns(method, names), known),
+            *own_groups(method, imputer, known),
+        ):
             raise SettingError(f"The settings of {name!r} cannot depend on {name!r} itself.")
         for other in chosen_predictors(name, replace(settings, predictors={}), names) or ():
             self._check_in_use(other)

@@ -324,26 +324,28 @@ class _Problem:
         else:
             unrelaxed = start.unrelaxed
         penalties = allowed(unrelaxed)
-        for remaining in range(UPDATES if most.any() else 1, -1, -1):
+        remaining = UPDATES if most.any() else 1
+        while True:
             covariance = np.linalg.inv(_add_diagonal(gram, penalties))
             solution = (covariance @ moments[..., None])[..., 0]
             own = np.maximum(1 - penalties * covariance.diagonal(0, 1, 2), 1e-12)
-            freedom, squares = fit.freedom + own.sum(axis=1), solution**2
+            freedom, squares, before = fit.freedom + own.sum(axis=1), solution**2, dispersion
             if not family.unit_dispersion:
-                residual = self.sums[:, -1, -1] - (solution * moments + penalties * squares).sum(
-                    axis=1
-                )
-                dispersion = np.maximum(residual, 1e-12 * (n + 1)) / np.maximum(n - freedom, 1)
-            if not remaining:
+                explained = (solution * moments + penalties * squares).sum(axis=1)
+                dispersion = (self.sums[:, -1, -1] - explained) / np.maximum(n - freedom, 1)
+                # For a fold that is far from all the rows' fit, the quadratic may fall below zero.
+                dispersion = np.maximum(dispersion, 1e-12 if family.linear else before / 20)
+            # While the noise is vanishing, as in an exact relation, the penalties follow it down.
+            if not remaining and not 1e-11 < dispersion[-1] < before[-1] / 10:
                 break
+            remaining = max(remaining - 1, 0)
             used = own @ same
-            variance = (squares @ same) / used + 1e-30
-            precision = terms.hurdle / variance
+            precision = terms.hurdle / ((squares @ same) / used + 1e-30)
             if terms.pooled:
                 typical = np.sort(squares / own, axis=1)[:, len(same) // 2, None] + 1e-30
                 precision = np.minimum(precision, _MEDIAN_SQUARE / typical)
             penalties = unrelaxed = np.minimum(dispersion[:, None] * precision, most)
-            if remaining == 1:
+            if not remaining:
                 penalties = penalties * (1 - used / sizes) ** RELAXATION
             penalties = allowed(penalties)
         return _Tuned(penalties, unrelaxed, solution, freedom, dispersion)

@@ -152,7 +152,14 @@ class Nested:
             scores * (noise.bootstrap * inflation) + spread * (noise.normals * np.sqrt(weights))
         )
         push += spread * np.sqrt(self.penalties) * rng.standard_normal(len(self.penalties))
-        return Refit(estimates, estimates + _solve(root, push, own), links)
+        step = _solve(root, push, own)
+        if family.linear:
+            return Refit(estimates, estimates + step, links)
+        # Near separation the likelihood is far from quadratic, and a whole step would flip rows.
+        drawn = self._descend(
+            y, estimates, links, step, basis.times(step), (push * step).sum(axis=1)
+        )
+        return Refit(estimates, drawn[0], links)
 
     def _dispersion(self, scores: Floats, weights: Floats) -> Floats:
         if self.family.unit_dispersion:
@@ -161,13 +168,23 @@ class Nested:
         return np.maximum(squares / np.maximum(len(weights) - self.freedom, 1), 1e-12)
 
     def _descend(
-        self, y: Floats, estimates: Floats, links: Floats, step: Floats, change: Floats
+        self,
+        y: Floats,
+        estimates: Floats,
+        links: Floats,
+        step: Floats,
+        change: Floats,
+        pull: Floats | float = 0.0,
     ) -> tuple[Floats, Floats]:
-        """Take as much of each regression's step as lowers its penalized deviance."""
+        """Take as much of each regression's step as lowers its penalized deviance.
+
+        `pull` is what a whole step gains in the log likelihood from perturbed scores.
+        """
 
         def loss(length: Floats) -> Floats:
             deviance = self.family.deviance(y, links + length * change).sum(axis=1)
-            return deviance + (estimates + length * step) ** 2 @ self.penalties
+            penalty = (estimates + length * step) ** 2 @ self.penalties
+            return deviance + penalty - 2 * length[:, 0] * pull
 
         length = np.ones((len(step), 1))
         before = loss(0 * length)

@@ -121,7 +121,9 @@ class Omissions:
             for other in (other for role in spec.weights.values() for other in role.columns):
                 if other not in given and self._was_there(other):
                     yield OmittedColumn("weight", name, other)
-            for other in (other for role in spec.groups for other in role.columns):
+            for other in (
+                other for role in spec.groups for other in role.columns if len(role.columns) == 1
+            ):
                 # A cluster's number says nothing as a predictor.
                 as_levels = other in given and other in records and records[other].n_levels
                 if not (as_levels or other in (*own.by, *own.groups)):

@@ -176,7 +176,7 @@ class Imputations(Sequence[pd.DataFrame]):
         for name, delta in (deltas or {}).items():
             imputers[name] = replace(plan.step(name).imputer, delta=read_delta(delta))
         settings = replace(plan.settings, imputers=imputers)
-        table = read_table(frame, settings.passthrough, plan.table.learn)
+        table = read_table(frame, settings, plan.table.learn)
         n_iter = run.n_iter if plan.one_pass else self.record.traces.shape[1]
         again = Run(make_plan(frame, table, settings, plan.analyses), run.seed, n_iter)
         return Imputations.of_run(again, frame, n_imputations or len(self), n_jobs, None)

@@ -92,10 +92,13 @@ class Method(ABC):
     uses_bounds : bool
         True if `fit` and ``draw`` take the keywords ``low`` and ``high`` (one limit a row,
         infinite for none) and keep to them. Otherwise the engine redraws what is out of bounds.
+    uses_spread : bool
+        True if `fit` and ``draw`` take the keyword ``spread`` in clustered data: each row's
+        residual standard deviation, up to a factor.
     needs_bounds : bool
         True if the method means nothing without ``bounds=``.
     one_per_cluster : bool
-        True if all the rows of a cluster get one value, so that they must be drawn in one call.
+        True if the column has one value for each of its ``groups``, whatever the data suggest.
     learns_from_missing : bool
         True if `fit` should also get the rows to be imputed, with NaN in `y`.
     """
@@ -105,6 +108,7 @@ class Method(ABC):
     draws_observed: ClassVar[bool] = False
     start: ClassVar[Literal["sample", "mean"]] = "sample"
     uses_bounds: ClassVar[bool] = False
+    uses_spread: ClassVar[bool] = False
     needs_bounds: ClassVar[bool] = False
     one_per_cluster: ClassVar[bool] = False
     learns_from_missing: ClassVar[bool] = False

@@ -30,20 +30,20 @@ def bootstrap_weights(n: int, rng: Generator) -> Floats:
 
 def draw_normal(
     mean: Floats,
-    sigma: float,
+    sigma: Floats | float,
     rng: Generator,
     size: int,
     low: Floats | None = None,
     high: Floats | None = None,
 ) -> Floats:
     """Draw `size` normal values for each mean, exactly truncated to each row's limits."""
-    mean = mean[:, None]
+    mean, sigma = mean[:, None], np.broadcast_to(sigma, mean.shape)[:, None]
     values = mean + sigma * rng.standard_normal((len(mean), size))
     if low is None or high is None:
         return values
     # A draw that fell inside already has the truncated distribution.
     rows, columns = np.nonzero((values < low[:, None]) | (values > high[:, None]))
-    centre, low, high = mean[rows, 0], low[rows], high[rows]
+    centre, sigma, low, high = mean[rows, 0], sigma[rows, 0], low[rows], high[rows]
     with np.errstate(all="ignore"):
         unit = truncnorm.ppf(rng.random(len(rows)), (low - centre) / sigma, (high - centre) / sigma)
     # Equal limits, or no spread, leave only the nearest allowed value.

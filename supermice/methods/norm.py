@@ -2,6 +2,7 @@
 
 from dataclasses import dataclass
 
+import numpy as np
 from numpy.random import Generator
 
 from supermice.arrays import Floats
@@ -25,8 +26,9 @@ class NormalFit(ManyFit):
         size: int,
         low: Floats | None = None,
         high: Floats | None = None,
+        spread: Floats | float = 1.0,
     ) -> Floats:
-        return draw_normal(self.line(X), self.sigma, rng, size, low, high)
+        return draw_normal(self.line(X), self.sigma * spread, rng, size, low, high)
 
 
 @register_method("norm")
@@ -35,10 +37,14 @@ class Norm(Method):
     """Bayesian linear regression: draw the variance, then the coefficients, then normal noise."""
 
     uses_bounds = True
+    uses_spread = True
 
-    def fit(self, y: Floats, X: Floats, rng: Generator, **bounds: Floats) -> NormalFit:
-        regression = regress(y, X, rng)
-        return NormalFit(regression.drawn, regression.drawn_sigma)
+    def fit(
+        self, y: Floats, X: Floats, rng: Generator, spread: Floats | None = None, **bounds: Floats
+    ) -> NormalFit:
+        typical = 1.0 if spread is None else np.mean(spread**-2)
+        regression = regress(y, X, rng, None if spread is None else spread**-2 / typical)
+        return NormalFit(regression.drawn, regression.drawn_sigma * typical**0.5)
 
 
 @register_method("norm.boot")

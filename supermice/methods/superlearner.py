@@ -1,6 +1,6 @@
 """The default method: draws around a Super Learner whose own uncertainty is drawn too."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Hashable, Mapping, Sequence
 from dataclasses import dataclass, replace
 from typing import Any
 
@@ -87,6 +87,8 @@ class SuperLearner(Method):
 
     Parameters
     ----------
+    groups : column name, optional
+        This column's own clusters, in place of the frame's.
     library : list or dict, optional
         The learners. The entry "default" stands for the four smoothers that are used otherwise.
     n_folds : int
@@ -100,6 +102,7 @@ class SuperLearner(Method):
     kinds = KINDS
     learns_from_missing = True
 
+    groups: Hashable | None = None
     library: Sequence[Any] | Mapping[str, Any] | None = None
     n_folds: int = 5
     discrete: bool = False

@@ -12,7 +12,7 @@ from statsmodels.genmod.families import links
 
 from supermice.arrays import Floats
 from supermice.exceptions import PoolingError, SettingError, unknown
-from supermice.formula import Design, Engine, FixedFormula, Formula, read_design, variables
+from supermice.formula import Design, Engine, FixedFormula, Formula, read_design, split, variables
 from supermice.models import options
 from supermice.models.arguments import ArgumentReader
 from supermice.models.likelihoods import Likelihood
@@ -84,6 +84,15 @@ class Adapter:
     def engine(self) -> Engine:
         """Name the language of the formula."""
         return statsmodels.formula.options.formula_engine
+
+    def split_formula(self, formula: str) -> tuple[str, str]:
+        """Give the outcome, and all that follows it."""
+        outcome, *terms = split(formula, "~")
+        if not outcome or not terms:
+            raise SettingError(f'The formula {formula!r} has no outcome; write "y ~ x".')
+        if len(terms) > 1:
+            raise SettingError(f"The formula {formula!r} has more than one ~ outside brackets.")
+        return outcome, terms[0]
 
     def split_terms(self, terms: str) -> dict[str, str]:
         """Split the right of the formula into the spec's formulas."""

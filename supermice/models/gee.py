@@ -8,12 +8,13 @@ from typing import Any
 import numpy as np
 import pandas as pd
 from scipy import stats
+from statsmodels.genmod.cov_struct import Nested
 from statsmodels.genmod.families import links
 
 from supermice.arrays import Floats
 from supermice.exceptions import SettingError
 from supermice.models.adapter import Adapter, Sample, WithoutLikelihood
-from supermice.models.arguments import ArgumentReader
+from supermice.models.arguments import ArgumentReader, column
 from supermice.models.glm import GeneralizedLinear
 from supermice.models.likelihoods import Likelihood, Multinomial, Ordinal
 from supermice.models.means import MeanModel, cumulative, multinomial
@@ -32,10 +33,15 @@ class Marginal(WithoutLikelihood, GeneralizedLinear):
 
     def add_roles(self, spec: ModelSpec, reader: ArgumentReader) -> ModelSpec:
         nested = spec.init_kwds.get("dep_data")
-        if nested is None or isinstance(nested, str):
+        if nested is None:
             return spec
-        columns = tuple(reader.read("dep_data", nested))
-        return replace(spec, arguments={**spec.arguments, "dep_data": columns})
+        if isinstance(nested, str):
+            columns = tuple(map(column, spec.auxiliary["dep_data"].columns))
+        else:
+            columns = tuple(reader.read("dep_data", nested))
+            spec = replace(spec, arguments={**spec.arguments, "dep_data": columns})
+        is_nested = isinstance(spec.init_kwds.get("cov_struct"), Nested)
+        return replace(spec, groups=(*spec.groups, *columns)) if is_nested else spec
 
     def constructor_arguments(
         self, spec: ModelSpec, sample: Sample, init: dict[str, Any]

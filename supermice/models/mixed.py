@@ -11,10 +11,10 @@ from statsmodels.tools.numdiff import approx_fprime
 
 from supermice.arrays import Bools, Floats
 from supermice.exceptions import PoolingError, SettingError
+from supermice.formula import categorized
 from supermice.models import options
 from supermice.models.adapter import Sample
-from supermice.models.arguments import ArgumentReader
-from supermice.models.likelihoods import Likelihood
+from supermice.models.arguments import ArgumentReader, column
 from supermice.models.linear import LinearMean
 from supermice.models.spec import ModelSpec
 from supermice.models.summaries import FitSummary
@@ -33,15 +33,25 @@ class Mixed(LinearMean):
         "cov_type": "It has no robust covariance. GEE has.",
     }
 
-    def likelihood(self, spec: ModelSpec) -> Likelihood | None:
-        return None
-
     def add_roles(self, spec: ModelSpec, reader: ArgumentReader) -> ModelSpec:
         if len(spec.arguments.get("groups", ())) != 1:
             raise SettingError('MixedLM needs one column of groups: init_kwds={"groups": column}.')
         given = spec.init_kwds.get("vc_formula") or {}
         formulas = {name: replace(spec.predictors, text=given[name]) for name in sorted(given)}
-        return replace(spec, variance_components=formulas)
+        levels, slopes = [], [spec.auxiliary.get("re_formula", replace(spec.predictors, text="0"))]
+        for formula in formulas.values():
+            factors = [
+                name
+                for name in formula.columns
+                if name in map(categorized, formula.codes)
+                or reader.evaluate(column(name)).dtype.kind == "O"
+            ]
+            levels += factors
+            slopes += [formula] * (not factors)
+        groups = (*spec.groups, *map(column, dict.fromkeys(levels)))
+        return replace(
+            spec, variance_components=formulas, groups=groups, random_slopes=tuple(slopes)
+        )
 
     def constructor_arguments(
         self, spec: ModelSpec, sample: Sample, init: dict[str, Any]

@@ -94,12 +94,8 @@ def _with_formulas(
     reader: ArgumentReader,
     names: Mapping[str, Any],
 ) -> ModelSpec:
-    outcome, *terms = split(formula, "~")
-    if not outcome or not terms:
-        raise SettingError(f'The formula {formula!r} has no outcome; write "y ~ x".')
-    if len(terms) > 1:
-        raise SettingError(f"The formula {formula!r} has more than one ~ outside brackets.")
-    sides = {"outcome": f"0 + {outcome}", **adapter.split_terms(terms[0])}
+    outcome, terms = adapter.split_formula(formula)
+    sides = {"outcome": f"0 + {outcome}", **adapter.split_terms(terms)}
     given = {key: spec.init_kwds.get(key) for key in adapter.formula_arguments}
     auxiliary = {key: split(text, "~")[-1] for key, text in given.items() if isinstance(text, str)}
     texts = [

@@ -5,6 +5,7 @@ from typing import Any
 
 from supermice.models import categorical, discrete, gee, glm, linear, panel_iv
 from supermice.models.adapter import Adapter
+from supermice.models.fixest import Fixest, FixestPoisson
 from supermice.models.mixed import Mixed
 from supermice.models.summaries import FitSummary, summarize_pair
 from supermice.models.survival import Cox
@@ -47,6 +48,7 @@ ADAPTERS: dict[str, dict[str, type[Adapter]]] = {
         ),
         "_PanelModelBase": panel_iv.Panel,
     },
+    "pyfixest": {"feols": Fixest, "fepois": FixestPoisson, "Feols": Fixest},
 }
 
 
@@ -61,11 +63,17 @@ def _listed(cls: type) -> type[Adapter] | None:
 @lru_cache
 def adapter_for(model_class: type) -> Adapter:
     """Give the adapter of the nearest class that has one."""
-    classes = model_class.__mro__
+    classes = getattr(model_class, "__mro__", (model_class,))
     fallback = panel_iv.LinearModels if "linearmodels" in map(_package, classes) else Adapter
     adapter = next(filter(None, map(_listed, classes)), fallback)
     builder = next((cls for cls in classes if "from_formula" in vars(cls)), object)
     return adapter(model_class, _listed(model_class) is not None, _listed(builder) is None)
+
+
+def is_model(model_class: Any) -> bool:
+    """Say whether something fits a formula: a class with ``from_formula``, or a known function."""
+    named = hasattr(model_class, "__module__") and hasattr(model_class, "__name__")
+    return hasattr(model_class, "from_formula") or (named and _listed(model_class) is not None)
 
 
 def adapter_of(fit: Any) -> Adapter:

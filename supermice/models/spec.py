@@ -67,6 +67,8 @@ class ModelSpec:
         The formulas among the arguments, such as ``re_formula``, by argument.
     variance_components : mapping
         A mixed model's formulas of them, by name.
+    random_slopes : tuple of Formula
+        Those of a mixed model: first the correlated ones, and then each independent component.
     arguments : mapping
         Each argument that has a value in each row, as an expression for each of its columns.
         Those of ``fit_kwds`` are named as ``fit.groups`` and ``cov_kwds.groups``.
@@ -103,6 +105,7 @@ class ModelSpec:
     instruments: Formula | None = None
     auxiliary: Mapping[str, Formula] = field(default_factory=dict)
     variance_components: Mapping[str, Formula] = field(default_factory=dict)
+    random_slopes: tuple[Formula, ...] = ()
     arguments: Mapping[str, tuple[Expression, ...]] = field(default_factory=dict)
     weights: Mapping[WeightKind, Expression] = field(default_factory=dict)
     trials: Expression | None = None

@@ -69,7 +69,7 @@ def test_plain_terms_give_statsmodels_effects(model_class, outcome, options, at)
 
 FAMILIES = {
     "wls": ("y", sm.WLS, {"weights": "w"}, {}),
-    "quantile": ("y", sm.QuantReg, {}, {}),
+    "quantile": ("y", sm.QuantReg, {}, {"max_iter": 20_000}),
     "mixed": ("y", sm.MixedLM, {"groups": "school"}, {}),
     "weighted logit": ("b", sm.GLM, {"family": BINOMIAL, "var_weights": "w"}, {}),
     "gamma": ("time", sm.GLM, {"family": sm.families.Gamma(sm.families.links.Log())}, {}),
@@ -80,7 +80,7 @@ FAMILIES = {
     "multinomial": ("grade", sm.MNLogit, {}, {}),
     "ordinal": ("grade", OrderedModel, {"offset": "z"}, {"method": "bfgs"}),
     "ordinal gee": ("rank", sm.OrdinalGEE, {"groups": "school"}, {}),
-    "nominal gee": ("rank", sm.NominalGEE, {"groups": "school"}, {}),
+    "nominal gee": ("rank", sm.NominalGEE, {"groups": "school"}, {"maxiter": 500}),
 }
 
 

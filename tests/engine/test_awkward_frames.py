@@ -262,9 +262,11 @@ def test_the_parts_of_an_undeclared_sum_do_not_hold_the_chain():
         (simple().set_axis(["x", "x", "y"], axis=1), r"duplicated: \['x'\]"),
         (simple().to_numpy(), "DataFrame"),
         (pd.DataFrame(np.ones((2, 1001))), "limit is 1,000"),
-        (pd.DataFrame({"g": [f"g{i % 1001}" for i in range(3003)]}), "'g' has 1,001 levels"),
         (pd.DataFrame({"g": [None] + [f"g{i % 101}" for i in range(404)]}), "'g' has 101 levels"),
-        (pd.DataFrame({c: [f"g{i % 900}" for i in range(1800)] for c in "abc"}), "limit is 2,000"),
+        (
+            pd.DataFrame({c: [f"g{i % 90}" for i in range(180)] for c in range(23)}),
+            "limit is 2,000",
+        ),
     ],
 )
 def test_hopeless_frames_are_refused_at_once(frame, cause):

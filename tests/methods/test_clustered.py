@@ -144,5 +144,6 @@ def test_a_cluster_level_category(schools):
 )
 def test_bad_settings_and_conflicting_values_are_refused(schools, name, options, cause):
     schools.loc[300, "y"] += 1
+    schools["g"] = pd.factorize(schools["g"])[0]  # So many labels would be taken for groups.
     with pytest.raises(SupermiceError, match=cause):
         impute(schools, name, **options)

@@ -6,6 +6,7 @@ from statsmodels.api import OLS
 
 from supermice import MICE, MICEData, pool
 from supermice.ensemble.refitting import Nested
+from supermice.methods import extrapolation
 from tests.validation.populations import lognormal, quadratic
 
 
@@ -31,6 +32,7 @@ def test_they_would_not_without_the_draw(monkeypatch):
         return fit._replace(drawn=fit.estimates)
 
     monkeypatch.setattr(Nested, "refit", undrawn)
+    monkeypatch.setattr(extrapolation, "DOUBT", 0)
     assert coverage(60) < 0.85
 
 

@@ -6,15 +6,18 @@ from functools import cached_property
 
 import numpy as np
 
+from supermice.engine.plan.grouping import Grouping
 from supermice.engine.plan.responses import LeftSide, left_side
 from supermice.engine.plan.scales import scale_in_formula
 from supermice.engine.sampler.passive import ancestors
 from supermice.engine.sampler.state import State
 from supermice.engine.smcfcs.hazards import CumulativeHazards, Hazards
+from supermice.engine.spec.context import RandomSlope
 from supermice.engine.spec.regression import Regression, regressions_of
 from supermice.engine.spec.settings import Settings
 from supermice.engine.spec.terms import Evaluated, Product, Term, compile_terms
 from supermice.formula import Formula, categorized, name_in, syntax
+from supermice.formula.shifts import reach_of
 from supermice.methods.scales import IDENTITY, Scale
 from supermice.models import ModelSpec
 
@@ -27,11 +30,14 @@ class Analyses:
     ----------
     trial : State
         The completed table on which their formulas are compiled.
+    absorbed : frozenset
+        The columns that name groups. Their terms are left to the groups' effects.
     """
 
     specs: tuple[ModelSpec, ...]
     trial: State
     settings: Settings
+    absorbed: frozenset[Hashable] = frozenset()
     _terms: dict[Formula, list[Term]] = field(default_factory=dict)
     _left_sides: dict[Regression, LeftSide] = field(default_factory=dict)
 
@@ -68,8 +74,20 @@ class Analyses:
         if formula not in self._terms:
             values = self.trial.values.__getitem__
             terms = compile_terms(formula, self.trial.table, values, booleans_as_numbers=True)
-            self._terms[formula] = [term for term in terms if term.codes]
+            kept = (term for term in terms if not self.absorbed & {*term.columns})
+            self._terms[formula] = [term for term in kept if term.codes]
         return self._terms[formula]
+
+    def random_slopes(self, spec: ModelSpec, grouping: Grouping) -> Iterator[RandomSlope]:
+        """Yield those of a mixed model. Its first formula's are correlated, as ``re_formula``'s."""
+        for j, formula in enumerate(spec.random_slopes):
+            level = grouping.level_of(next(iter(spec.groups[0].columns), None))
+            yield from (RandomSlope(level, term, not j) for term in self.terms(formula))
+
+    @property
+    def reach(self) -> int:
+        """The longest lag or lead among the derived columns."""
+        return max((reach_of(own.code) for own in self.settings.derived.values()), default=0)
 
     def left_side(self, regression: Regression) -> LeftSide:
         """Give the outcome model and the response of a regression that has a likelihood."""

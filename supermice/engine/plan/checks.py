@@ -1,7 +1,6 @@
 """Refuse, before any chain runs, a step that the data rule out."""
 
 from collections.abc import Mapping
-from typing import Any
 
 import numpy as np
 
@@ -38,8 +37,6 @@ def _check_bounds(state: State, step: Step) -> None:
         return
     if state.table.columns[name].kind != "numeric":
         raise SettingError(f"bounds= is for numbers, and {name!r} is imputed as categories.")
-    if step.method.one_per_cluster:
-        raise SettingError(f"Column {name!r} gets one value a cluster, so it cannot have bounds=.")
     for other in imputer.limit_columns:
         if other in state.table.missing:
             rows = rows[~state.table.missing[other][rows]]
@@ -55,9 +52,6 @@ def _check_inputs(table: Table, step: Step) -> None:
                 raise SettingError(
                     f"{key}= of {step.name!r} takes numbers, and {name!r} is nominal."
                 )
-    cluster: Any = step.inputs.get("groups")
-    if "groups" in step.inputs and cluster in table.missing:
-        raise SettingError(f"Column {cluster!r}, the groups of {step.name!r}, has missing values.")
 
 
 def _check_groups(table: Table, step: Step) -> None:

@@ -1,12 +1,13 @@
 """Which method a column gets."""
 
-from collections.abc import Hashable
+from collections.abc import Collection, Hashable
 from typing import Any
 
 import numpy as np
 
 from supermice.columns import Column, Kind, Labels
-from supermice.engine.spec.settings import Settings
+from supermice.engine.plan.arguments import read_names
+from supermice.engine.spec.settings import Imputer, Settings
 from supermice.engine.spec.table import Table
 from supermice.exceptions import SettingError
 from supermice.methods.base import Method
@@ -40,6 +41,13 @@ def choose_method(table: Table, name: Hashable, settings: Settings) -> tuple[Met
     return method, "numeric" if imputer.bounds and "numeric" in kinds else kinds[0]
 
 
+def own_groups(
+    method: Method, imputer: Imputer, names: Collection[Hashable]
+) -> tuple[Hashable, ...]:
+    """Give the groups that a column's settings name."""
+    return read_names(imputer.options.get("groups", getattr(method, "groups", None)), names)
+
+
 def _readings(table: Table, name: Hashable, method: Method) -> list[Kind]:
     """List the kinds as which a column can be taken, its own first."""
     column = table.columns[name]
@@ -70,6 +78,8 @@ def _suits_by_default(method: Method, column: Column) -> bool:
 
 def _with_options(asked: str | Method, options: dict[str, Any], settings: Settings) -> Method:
     method = get_method(asked)
+    if "groups" not in options_of(method):
+        options.pop("groups", None)  # The engine applies them.
     if isinstance(asked, str) and settings.k_pmm is not None and "k_pmm" in options_of(method):
         options.setdefault("k_pmm", settings.k_pmm)
     if name_of(method) != "pmm":

@@ -8,10 +8,13 @@ import numpy as np
 
 from supermice.arrays import Bools
 from supermice.engine.plan.analyses import Analyses
+from supermice.engine.plan.contexts import Contexts
 from supermice.engine.plan.coupling import curves, sample_rows
+from supermice.engine.plan.grouping import Grouping
 from supermice.engine.record import ModeledTerm, Notice, Topic
 from supermice.engine.sampler.passive import descendants
-from supermice.engine.smcfcs.linear import Linear
+from supermice.engine.smcfcs.generalized import Multinomial
+from supermice.engine.smcfcs.hazards import Hazards
 from supermice.engine.spec.regression import Regression, subset_key
 from supermice.engine.spec.table import Table
 from supermice.engine.spec.terms import FormulaTerm
@@ -33,6 +36,7 @@ class Compatibility:
 
     analyses: Analyses
     methods: Mapping[Hashable, Method]
+    contexts: Contexts
 
     @property
     def _table(self) -> Table:
@@ -46,6 +50,8 @@ class Compatibility:
         if regression.spec.compatible != "auto":
             return bool(regression.spec.compatible)
         if regression.is_cox:  # Even with plain terms, the hazard as a predictor is approximate.
+            return True
+        if any(self._incomplete(formula.columns) for formula in regression.spec.random_slopes):
             return True
         derived = {name: own.code for name, own in self.analyses.settings.derived.items()}
         return any(self.methods.keys() & names for names in regression.curved(derived).values())
@@ -117,7 +123,8 @@ class Compatibility:
     @cached_property
     def covariates(self) -> tuple[Hashable, ...]:
         """The columns of the stages' terms."""
-        return tuple(dict.fromkeys(n for stage in self.stages for r in stage for n in r.covariates))
+        names = (name for stage in self.stages for r in stage for name in r.covariates)
+        return tuple(name for name in dict.fromkeys(names) if name not in self.analyses.absorbed)
 
     @cached_property
     def _outcome_columns(self) -> list[list[Hashable]]:
@@ -152,16 +159,28 @@ class Compatibility:
         """The rows that any of the stages' analyses takes."""
         return np.any([self.rows_of(r.spec) for stage in self.stages for r in stage], axis=0)
 
-    def clusters(self, names: list[Hashable]) -> list[Hashable]:
-        """Give the clusters of these columns' methods that the formulas do not allow for."""
-        named = (self.methods[name].inputs().get("groups") for name in names)
-        return [name for name in named if name is not None and name not in self.covariates]
+    @cached_property
+    def grouping(self) -> Grouping | None:
+        """The outcomes' groups: the frame's, or else those that a covariate names."""
+        own = (self.contexts.own.get(name) for name in self._incomplete(self.covariates))
+        return self.contexts.shared or next(filter(None, own), None)
+
+    def has_effects(self, stage: list[Regression]) -> bool:
+        """Say whether a stage's outcome is a number, an order or two classes."""
+        for left in map(self.analyses.left_side, stage):
+            if isinstance(left.model, Hazards):
+                return False
+            if isinstance(left.model, Multinomial):
+                y = left.response["y"](self.analyses.trial.values.__getitem__)
+                if len(np.unique(y)) > 2:
+                    return False
+        return True
 
     def _why_not(self, name: Hashable) -> Notice | None:
         """Say why a covariate cannot be drawn compatibly, if it cannot."""
         settings, method = self.analyses.settings, self.methods[name]
         imputer = settings.imputer(name)
-        if not method.proper or method.one_per_cluster:
+        if not method.proper:
             return Notice(Topic.NO_CANDIDATES, method=name_of(method))
         conditions = [each.where.columns for each in settings.imputers.values() if each.where]
         if imputer.where or any(name in self.analyses.roots(used) for used in conditions):
@@ -171,9 +190,11 @@ class Compatibility:
         for other in imputer.by:
             if other not in self.covariates and np.ptp(self._table.values[other][self.rows]):
                 return Notice(Topic.BY_OTHER, column=other)
-        later = (r for stage in self.stages[self.first_stage_of(name) :] for r in stage)
-        if self.clusters([name]) and not all(
-            isinstance(self.analyses.left_side(r).model, Linear) for r in later
+        level, later = self.contexts.levels.get(name), self.stages[self.first_stage_of(name) :]
+        if level and not (
+            level.nested is not None
+            and self.contexts.grouping(name) is self.grouping
+            and all(map(self.has_effects, later))
         ):
             return Notice(Topic.NONLINEAR_CLUSTERS)
         return None
@@ -188,9 +209,15 @@ class Compatibility:
             name
             for name in self._incomplete((*self.covariates, *earlier))
             if self.first_stage_of(name) < len(self.stages)
-            and self._table.missing[name][self.rows].any()
+            and self._is_drawn(name)
             and not self._why_not(name)
         ]
+
+    def _is_drawn(self, name: Hashable) -> bool:
+        """Say whether an analyzed cell of a column is drawn, and not copied within its group."""
+        drawn = self._table.missing[name] & self.rows
+        level = self.contexts.levels.get(name)
+        return bool((drawn & level.is_source).any() if level else drawn.any())
 
     def modeled_terms(self, name: Hashable) -> Iterator[ModeledTerm]:
         """Yield the terms that a column's compatible draws allow for."""

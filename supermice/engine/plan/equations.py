@@ -3,11 +3,13 @@
 from collections.abc import Hashable, Iterator
 
 import numpy as np
+from statsmodels.genmod.families import links
 
 from supermice.arrays import Bools, Ints
 from supermice.engine.plan.compatibility import Compatibility
 from supermice.engine.plan.responses import LeftSide
 from supermice.engine.smcfcs.design import Curve, OutcomeDesign
+from supermice.engine.smcfcs.effects import RandomEffects
 from supermice.engine.smcfcs.equation import Equation
 from supermice.engine.smcfcs.hazards import Hazards
 from supermice.engine.smcfcs.linear import Linear
@@ -32,7 +34,7 @@ def build_equations(compatibility: Compatibility) -> list[Equation]:
     lefts = [_widest(stage, compatibility) for stage in stages]
     terms = list(_all_terms(compatibility))
     gaps = [table.missing[name] for name in compatibility.covariates if name in table.missing]
-    complete, named = ~np.any(gaps, axis=0), compatibility.clusters(compatibility.columns)
+    complete = ~np.any(gaps, axis=0)
     equations, known = [], np.zeros(table.n_rows, dtype=bool)
     for j, left in reversed(list(enumerate(lefts))):
         # A missing outcome is drawn after the covariates, unless a later outcome rests on it.
@@ -48,11 +50,29 @@ def build_equations(compatibility: Compatibility) -> list[Equation]:
         own = [term for term in terms if not barred & {*term.columns}]
         own += _lacking_main_effects(given, own, compatibility)
         design = OutcomeDesign(own, _curves(given, left, rows, compatibility), trial, rows)
-        clusters = (
-            table.cluster_codes(named[0]) if named and isinstance(left.model, Linear) else None
-        )
-        equations.append(Equation(left.model, left.response, design, known, complete, clusters))
+        effects = _effects(stages[j], left, design, compatibility)
+        equations.append(Equation(left.model, left.response, design, known, complete, effects))
     return equations[::-1]
+
+
+def _effects(
+    stage: list[Regression], left: LeftSide, design: OutcomeDesign, compatibility: Compatibility
+) -> RandomEffects | None:
+    """Give an outcome its groups' effects, if a linear model of it can tell them."""
+    grouping = compatibility.grouping
+    if grouping is None or not compatibility.has_effects(stage):
+        return None
+    slopes = {
+        int(column): (level, int(column), correlated)
+        for regression in stage
+        for level, term, correlated in compatibility.analyses.random_slopes(
+            regression.spec, grouping
+        )
+        for column in design.positions(lambda own, labels=term.labels: own.labels == labels)  # type: ignore[misc]
+    }
+    link = getattr(getattr(left.model, "family", None), "link", None)
+    structure = compatibility.contexts.with_shocks.get(grouping, grouping).structure
+    return RandomEffects(structure, tuple(slopes.values()), type(link) is links.Log)
 
 
 def _widest(stage: list[Regression], compatibility: Compatibility) -> LeftSide:
@@ -70,7 +90,8 @@ def _all_terms(compatibility: Compatibility) -> Iterator[Term]:
     """Yield each term once. Those of an analysis of fewer rows than the others are zero outside."""
     analyses, seen = compatibility.analyses, set[str]()
     for regression in (regression for stage in compatibility.stages for regression in stage):
-        terms = [term for formula in regression.formulas for term in analyses.terms(formula)]
+        formulas = (*regression.formulas, *regression.spec.random_slopes)
+        terms = [term for formula in formulas for term in analyses.terms(formula)]
         subset = analyses.subset(regression.spec)
         if subset and _is_narrower(compatibility.rows_of(regression.spec), compatibility.rows):
             terms = [subset, *(Product.of(term, subset) for term in terms)]

@@ -5,7 +5,7 @@ from dataclasses import dataclass
 
 import pandas as pd
 
-from supermice.engine.record import ColumnRecord, Notice
+from supermice.engine.record import ColumnRecord, Notice, Topic
 from supermice.engine.record.record import plan_table
 from supermice.engine.sampler.chain import Kernel
 from supermice.engine.sampler.updates import Update
@@ -87,6 +87,7 @@ class Plan:
         if self.steps:
             passes = " One pass is exact." if self.one_pass else ""
             lines.append(f"Order: {', '.join(str(step.name) for step in self.steps)}.{passes}")
+        lines += [str(n) for n in self.notices if n.topic in (Topic.GROUPED, Topic.PANEL)]
         lines += [f"{name}: {remarks}." for name, remarks in frame["remarks"].items() if remarks]
         return "\n".join(text.rstrip() for text in lines).rstrip()
 

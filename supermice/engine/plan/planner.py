@@ -8,13 +8,22 @@ import pandas as pd
 
 from supermice.engine.plan.analyses import Analyses
 from supermice.engine.plan.checks import check_step
+from supermice.engine.plan.choice import own_groups
 from supermice.engine.plan.compatibility import Compatibility
+from supermice.engine.plan.contexts import Contexts
 from supermice.engine.plan.equations import build_equations
+from supermice.engine.plan.grouping import find_grouping
 from supermice.engine.plan.ordering import visit_sequence
 from supermice.engine.plan.plan import Plan
 from supermice.engine.plan.predictors import PredictorMatrix, input_columns
 from supermice.engine.plan.remarks import column_records, summary_notices
-from supermice.engine.plan.roles import assign_roles, read_aside, read_named, with_default_bounds
+from supermice.engine.plan.roles import (
+    assign_roles,
+    read_aside,
+    read_named,
+    set_groups_aside,
+    with_default_bounds,
+)
 from supermice.engine.plan.trial import otherwise_value, trial_state
 from supermice.engine.sampler.chain import Kernel
 from supermice.engine.sampler.constraints import read_skip
@@ -22,13 +31,15 @@ from supermice.engine.sampler.design import Designs, scaling_of
 from supermice.engine.sampler.fitting import adapted
 from supermice.engine.sampler.passive import ancestors, check_composition, descendants
 from supermice.engine.sampler.updates import OrdinaryUpdate, Update
-from supermice.engine.smcfcs.update import CompatibleUpdate
+from supermice.engine.smcfcs.update import CompatibleUpdate, GroupUpdate
 from supermice.engine.spec.settings import Settings
 from supermice.engine.spec.steps import Part, Predictors, Step, without_delta
 from supermice.engine.spec.table import Table
 from supermice.exceptions import SettingError
-from supermice.formula import factor_codes
+from supermice.formula import factor_codes, variables
 from supermice.methods.base import Method
+from supermice.methods.clusters import Clustered
+from supermice.methods.registry import get_method
 from supermice.methods.scales import IDENTITY
 from supermice.models import ModelSpec
 
@@ -62,7 +73,12 @@ def make_plan(
         )
         updates = tuple(_later_updates(steps, matrix, designs))
         kernel = replace(kernel, updates=updates, opening=(start,) * (1 if one_pass else 2))
-    notices = (*summary_notices([u.step for u in kernel.updates]), *compatibility.notices())
+    shared = matrix.contexts.shared
+    notices = (
+        *summary_notices([update.step for update in kernel.updates]),
+        *([shared.notice()] if shared and steps else []),
+        *compatibility.notices(),
+    )
     columns = column_records(kernel.updates, matrix)
     return Plan(kernel, settings, specs, one_pass and not kernel.opening, columns, notices)
 
@@ -75,7 +91,19 @@ def _predictor_matrix(
     own = filter(None, (imputer.formula for imputer in settings.imputers.values()))
     codes = [code for formula in own for code in factor_codes(formula)]
     codes += [code for spec in specs for formula in spec.formulas for code in formula.codes]
+    grouping = find_grouping(frame, table, settings, specs)
+    table, absorbed = set_groups_aside(frame, table, grouping, specs)
     table, methods = assign_roles(frame, table, settings, codes)
+    own_groupings = {}
+    for name, method in methods.items():
+        if groups := own_groups(method, settings.imputer(name), variables(frame)):
+            own_groupings[name] = find_grouping(frame, table, settings, specs, groups)
+        elif (
+            isinstance(method, Clustered)
+            and grouping
+            and grouping.nested[0].name in variables(frame)
+        ):
+            methods[name] = get_method(method, groups=grouping.nested[0].name)
     named = {name: list(expression.columns) for name, expression in derived.items()}
     needs = {}
     for name, method in methods.items():
@@ -86,8 +114,9 @@ def _predictor_matrix(
     for composition in settings.compositions:
         check_composition(table, composition)
     table = read_aside(frame, table, [name for spec in specs for name in spec.columns])
-    analyses = Analyses(specs, trial_state(table, settings, methods), settings)
-    compatibility = Compatibility(analyses, methods)
+    analyses = Analyses(specs, trial_state(table, settings, methods), settings, absorbed)
+    contexts = Contexts(grouping, own_groupings, methods, analyses)
+    compatibility = Compatibility(analyses, methods, contexts)
     for name in compatibility.columns:
         # Where an outcome is missing, its covariates are drawn without it. It must follow them.
         for outcome in needs.keys() & compatibility.outcomes_from(
@@ -170,7 +199,9 @@ def _later_updates(
             )
             for equation in own
         )
-        yield CompatibleUpdate(proposal, own, tuple(auxiliaries), step)
+        yield (GroupUpdate if step.level else CompatibleUpdate)(
+            proposal, own, tuple(auxiliaries), step
+        )
 
 
 def _proposing(method: Method, n_rows: int) -> Method:

@@ -1,7 +1,7 @@
 """Which columns predict which, and in which rows."""
 
 from collections.abc import Hashable, Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import Any
 
@@ -11,6 +11,8 @@ from statsmodels.imputation.mice import PatsyFormula
 from supermice.arrays import Ints
 from supermice.engine.plan.censoring import row_bounds
 from supermice.engine.plan.compatibility import Compatibility
+from supermice.engine.plan.contexts import Contexts
+from supermice.engine.plan.grouping import has_too_many_levels
 from supermice.engine.plan.ordering import VisitSequence, patterns
 from supermice.engine.plan.scales import ChosenScale, ScaleEvidence
 from supermice.engine.sampler.passive import ancestors, descendants
@@ -23,7 +25,7 @@ from supermice.formula import Formula, columns_in, factor_codes
 from supermice.methods.base import Method
 from supermice.methods.model_matching import ModelMatching
 from supermice.methods.registry import get_method
-from supermice.methods.scales import Scale, scale_for
+from supermice.methods.scales import IDENTITY, Scale, scale_for
 
 MAX_WIDTH = 2000
 
@@ -54,6 +56,7 @@ def chosen_predictors(
 
 def check_width(table: Table, names: list[Hashable]) -> None:
     """Refuse more predictors than a fit can take in reasonable time."""
+    names = [name for name in names if not has_too_many_levels(table, name)]
     width = sum(map(table.width, names))
     if width > MAX_WIDTH:
         widest = sorted(names, key=table.width, reverse=True)[:3]
@@ -73,6 +76,10 @@ class PredictorMatrix:
     visits: VisitSequence
     names: tuple[Hashable, ...]
     compatibility: Compatibility
+
+    @property
+    def contexts(self) -> Contexts:
+        return self.compatibility.contexts
 
     @cached_property
     def constant(self) -> set[Hashable]:
@@ -102,7 +109,7 @@ class PredictorMatrix:
 
     @cached_property
     def _cluster_numbers(self) -> list[Hashable]:
-        named = (method.inputs().get("groups") for method in self.methods.values())
+        named = (n for own in self.contexts.own.values() if own for n in own.names)
         return [
             n for n in named if n in self.table.in_use and self.table.columns[n].kind == "numeric"
         ]
@@ -118,8 +125,8 @@ class PredictorMatrix:
         barred.update(descendants(follow_ups, settings.derived))
         if chosen is None:
             chosen = self.table.in_use
-            barred.update([*settings.exclude, self.methods[name].inputs().get("groups", name)])
-            barred.update(self._cluster_numbers)
+            own = self.contexts.own.get(name)
+            barred.update(settings.exclude, own.names if own else (), self._cluster_numbers)
             if self.methods[name].needs_bounds:
                 barred.update(imputer.limit_columns)
         return [other for other in chosen if other not in barred]
@@ -185,9 +192,10 @@ class PredictorMatrix:
         }
 
     def _knows_more(self, name: Hashable) -> bool:
-        """Say whether a missing cell is partly known, from its own limits or from its cluster."""
+        """Say whether a missing cell is partly known, from its own limits or from its group."""
         method, imputer = self.methods[name], self.settings.imputer(name)
-        return method.needs_bounds or method.one_per_cluster or bool(imputer.limit_columns)
+        grouped = self.contexts.own.get(name, self.contexts.shared)
+        return bool(method.needs_bounds or grouped or imputer.limit_columns)
 
     def _block_of(self, name: Hashable, compatible: bool) -> tuple[list[Hashable], list[Hashable]]:
         """Give the earlier columns of the block, and the later ones that `name` can do without.
@@ -226,8 +234,9 @@ class PredictorMatrix:
         derived = descendants([name, *later], self.settings.derived)
         avoided = later + [n for n in derived if n in wanted and n in table.missing]
         splits: list[tuple[Ints, tuple[Hashable, ...]]] = [(rows, ())]
-        if self.methods[name].one_per_cluster:
-            splits = [(rows, tuple(n for n in avoided if table.missing[n][rows].all()))]
+        if level := self.contexts.levels.get(name):
+            gone = tuple(n for n in avoided if n in derived or table.missing[n][rows].all())
+            splits, learnable = [(rows[level.is_source[rows]], gone)], learnable & level.is_source
         elif avoided:
             gaps, which = patterns(np.array([table.missing[n][rows] for n in avoided]))
             splits = [
@@ -235,7 +244,10 @@ class PredictorMatrix:
                 for i, gap in enumerate(gaps)
             ]
         parts: list[tuple[Ints, Any, Predictors]] = []
-        predictors = self._predictors(name, wanted)
+        chosen = self.scales.get(name)
+        scale = chosen.scale if chosen and hasattr(self.methods[name], "scale") else IDENTITY
+        context = self.contexts.context(name, scale)
+        predictors = replace(self._predictors(name, wanted), context=context, level=level)
         for some, without in sorted(splits, key=lambda split: -len(split[0])):
             training = learnable
             used = [table.missing[n] for n in later if n not in without]

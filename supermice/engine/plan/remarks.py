@@ -37,6 +37,8 @@ def _as_read(name: Hashable, matrix: PredictorMatrix) -> ColumnRecord:
     remarks = []
     if name in matrix.constant:
         remarks.append(Notice(Topic.CONSTANT))
+    if matrix.contexts.shared and name == matrix.contexts.shared.time:
+        remarks.append(Notice(Topic.TIME))
     if name in settings.exclude:
         remarks.append(Notice(Topic.EXCLUDED))
     chosen, column = matrix.scales.get(name), table.columns[name]
@@ -61,6 +63,9 @@ def _as_drawn(record: ColumnRecord, update: Update, matrix: PredictorMatrix) -> 
     given = {*step.predictors, *matrix.follow_ups[name], *input_columns(step.method, matrix.names)}
     given.update(imputer.condition_columns, imputer.limit_columns)
     given.update(other for part in step.parts for other in part.predictors.without)
+    grouping = matrix.contexts.own.get(name, matrix.contexts.shared)
+    groups = grouping.names if grouping and (step.context or step.level or step.inputs) else ()
+    given.update(groups, [grouping.time] if grouping and groups else ())
     terms = list(_outcome_terms(step, matrix))
     if isinstance(update, CompatibleUpdate):
         given.update(compatibility.outcomes_from(compatibility.first_stage_of(name)))
@@ -75,9 +80,11 @@ def _as_drawn(record: ColumnRecord, update: Update, matrix: PredictorMatrix) -> 
         scale=matrix.scales[name].scale.name if drawn_on_scale else "",
         formula=imputer.formula or "",
         predictors=tuple(step.predictors),
-        conditioned_on=tuple(n for n in matrix.table.columns if n in given and n != name),
+        conditioned_on=tuple(
+            n for n in {**matrix.table.columns, **dict.fromkeys(groups)} if n in given and n != name
+        ),
         by=imputer.by,
-        groups=(step.inputs["groups"],) if "groups" in step.inputs else (),  # type: ignore[arg-type]
+        groups=groups,
         terms=tuple(dict.fromkeys(terms)),
         compatible=isinstance(update, CompatibleUpdate),
         remarks=(*record.remarks, *_remarks(update, matrix)),
@@ -118,8 +125,10 @@ def _remarks(update: Update, matrix: PredictorMatrix) -> Iterator[Notice]:
         yield Notice(Topic.CENSORED)
     if imputer.by:
         yield Notice(Topic.BY, columns=list(imputer.by))
-    if "groups" in step.inputs:
-        yield Notice(Topic.CLUSTERED, column=step.inputs["groups"])
+    if step.level is not None:
+        yield Notice(Topic.ONE_PER_GROUP, groups=step.level.factor.name)
+    elif own_grouping := matrix.contexts.own.get(step.name):
+        yield Notice(Topic.CLUSTERED, column=list(own_grouping.names))
     if imputer.delta is not None:
         yield Notice(Topic.DELTA, delta=str(imputer.delta))
     if imputer.post is not None:

@@ -1,6 +1,6 @@
 """Read columns again for the roles that the settings give them."""
 
-from collections.abc import Hashable, Iterable, Mapping
+from collections.abc import Hashable, Iterable, Mapping, Sequence
 from dataclasses import replace
 
 import numpy as np
@@ -9,12 +9,14 @@ import pandas as pd
 from supermice.columns import Kind, Labels, read_column
 from supermice.engine.plan.censoring import allowing_for_censoring
 from supermice.engine.plan.choice import choose_method
+from supermice.engine.plan.grouping import MANY_LEVELS, Grouping
 from supermice.engine.record import Notice, Topic
 from supermice.engine.spec.settings import Settings
-from supermice.engine.spec.table import Table, check_column
+from supermice.engine.spec.table import MAX_TARGET_LEVELS, Table, check_column
 from supermice.exceptions import DataError, SettingError
-from supermice.formula import categorized, get_column
+from supermice.formula import categorized, columns_in, get_column, variables
 from supermice.methods.base import Method
+from supermice.models import ModelSpec
 
 
 def assign_roles(
@@ -44,8 +46,35 @@ def assign_roles(
     return table, methods
 
 
+def set_groups_aside(
+    frame: pd.DataFrame, table: Table, grouping: Grouping | None, specs: Sequence[ModelSpec]
+) -> tuple[Table, frozenset[Hashable]]:
+    """Keep the groups' identifiers from predicting, and make predictors of the index's terms.
+
+    An identifier stays if an analysis takes it as a number, or has a term for each of a few levels.
+    """
+    codes = [code for spec in specs for code in spec.predictors.codes]
+    terms, absorbed = columns_in(codes, variables(frame)), set()
+    for name in (name for name in terms if name not in frame.columns):
+        column, values = read_column(get_column(frame, name))
+        table = table.with_column(column, values) if np.isfinite(values).all() else table
+    for name in grouping.names if grouping else ():
+        if name not in table.in_use:
+            absorbed.add(name)
+            continue
+        as_number = table.columns[name].kind == "numeric" and name not in map(categorized, codes)
+        count = len(np.unique(table.values[name]))
+        is_time = grouping is not None and name == grouping.time
+        few = count < (MAX_TARGET_LEVELS if is_time else MANY_LEVELS)
+        if not ((name in terms or is_time) and (as_number or few)):
+            table = table.without(name, Notice(Topic.GROUPS))
+            absorbed.add(name)
+    return table, frozenset(absorbed)
+
+
 def _as_codes(frame: pd.DataFrame, table: Table, name: Hashable, kind: Kind) -> Table:
-    column, values = read_column(frame[name], codes=kind, learn=table.learn)
+    series = frame[name] if name in frame.columns else get_column(frame, name)
+    column, values = read_column(series, codes=kind, learn=table.learn)
     check_column(column, values)
     return table.with_column(column, values)
 

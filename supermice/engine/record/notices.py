@@ -22,6 +22,7 @@ class Topic(Enum):
     ROW_NUMBERS = "row numbers, as a file that was saved with its index has them"
     IDENTIFIER = "an identifier: its value differs in most rows"
     INTERVAL_LIMIT = "a limit of the interval of {column!r}"
+    GROUPS = "it names the groups"
     INDEX_LEVEL = "a level of the index"
 
     # Remarks on one column.
@@ -41,6 +42,8 @@ class Topic(Enum):
     CENSORED = "censored: its missing values are known to lie within their bounds"
     BY = "imputed within groups of {columns}"
     CLUSTERED = "clustered by {column}"
+    ONE_PER_GROUP = "constant within {groups}, so copied there or drawn once"
+    TIME = "the time"
     DELTA = "shifted by delta={delta}"
     POST = "changed by a post function"
     COMPOSITION = "the sum of {parts} is scaled to {total}"
@@ -55,13 +58,15 @@ class Topic(Enum):
     SKIP_PATTERN = "it is part of a skip pattern"
     CHANGED_AFTERWARDS = "its draws are changed afterwards"
     BY_OTHER = "it is imputed by {column}, which is not in the formula"
-    NONLINEAR_CLUSTERS = "only a linear working model allows for clusters"
+    NONLINEAR_CLUSTERS = "it has one value for each group, and the outcome has no model of groups"
 
     # Notes for a summary.
     NOTHING_MISSING = "No value was missing, so nothing was imputed."
     NO_ORIGINAL = "The incomplete data were not given: cells that never vary count as observed."
     FILLED_WITH_ONE_VALUE = "{column} has one observed value, which filled its missing cells."
     SHIFTED = "The imputations of {column} were shifted by delta={delta}."
+    GROUPED = "Imputed with effects of the groups {groups}."
+    PANEL = "Imputed as a panel, with the groups {groups} and the time {time}."
     IMPROPER = (
         "Method {method} ({columns}) understates uncertainty, so intervals may be too narrow."
     )

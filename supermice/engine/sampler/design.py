@@ -1,13 +1,15 @@
 """Predictor matrices from the current values, with as little formula evaluation as possible."""
 
-from collections.abc import Hashable, Mapping
+from collections.abc import Hashable, Iterator, Mapping
 
 import numpy as np
+from numpy.random import Generator
 
-from supermice.arrays import Floats, Ints
+from supermice.arrays import Bools, Floats, Ints
 from supermice.columns import Labels
+from supermice.engine.sampler.context import Neighbors
 from supermice.engine.sampler.state import State
-from supermice.engine.spec.steps import Predictors
+from supermice.engine.spec.steps import Predictors, Step
 from supermice.engine.spec.table import Table
 from supermice.engine.spec.terms import Term
 from supermice.exceptions import SettingError
@@ -39,7 +41,14 @@ class PredictorDesign:
         As in `Target`.
     """
 
-    def __init__(self, predictors: Predictors, state: State, scaling: Scaling) -> None:
+    def __init__(
+        self,
+        predictors: Predictors,
+        state: State,
+        scaling: Scaling,
+        neighbors: Mapping[Hashable, Neighbors],
+    ) -> None:
+        self._neighbors = neighbors
         table, names = state.table, predictors.main_effects
         self._predictors, self._state = predictors, state
         self._columns = [table.columns[name] for name in names]
@@ -53,11 +62,24 @@ class PredictorDesign:
         widths = [*map(table.width, names), *(len(term.labels) for term in predictors.terms)]
         # Terms are the user's own choice, or the analysis's.
         analyzed = [name in predictors.analyzed for name in names] + [True] * len(predictors.terms)
+        if predictors.context:
+            widths, analyzed = [*widths, predictors.context.width - 1, 1], [*analyzed, True, False]
         self.sources = tuple(i for i, width in enumerate(widths) for _ in range(width))
         self.analyzed = tuple(analyzed[i] for i in self.sources)
 
     def matrix(self, rows: Ints) -> Floats:
         """Give the matrix for some rows."""
+        level, context = self._predictors.level, self._predictors.context
+        if level is None:
+            out = self._own(rows)
+        else:
+            everyone = self._own(np.arange(self._state.table.n_rows))
+            out = np.reshape([level.factor.means(x)[rows] for x in everyone], (-1, len(rows)))
+        if context is not None:
+            out[-context.width :] = self._neighbors[context.name].predictors[:, rows]
+        return out.T
+
+    def _own(self, rows: Ints) -> Floats:
         # Built transposed, so that every copy and every pass runs along memory.
         raw, terms = self._predictors.raw, self._predictors.terms
         intercept = int(raw and (self._predictors.lenient or not terms))
@@ -80,7 +102,8 @@ class PredictorDesign:
         for term in terms:
             self._term(term).take(rows, axis=1, out=out[at : at + len(term.labels)], mode="clip")
             at += len(term.labels)
-        return out.T
+        out[at:] = 0
+        return out
 
     def _term(self, term: Term) -> Floats:
         state = self._state
@@ -108,7 +131,29 @@ class Designs(dict[Predictors, PredictorDesign]):
 
     def __init__(self, state: State, scaling: Scaling) -> None:
         self.state, self._scaling = state, scaling
+        #: The drawn context of the column that is being updated.
+        self.neighbors: dict[Hashable, Neighbors] = {}
 
     def __missing__(self, predictors: Predictors) -> PredictorDesign:
-        self[predictors] = PredictorDesign(predictors, self.state, self._scaling)
+        self[predictors] = PredictorDesign(predictors, self.state, self._scaling, self.neighbors)
         return self[predictors]
+
+    def draw_context(self, step: Step, rng: Generator) -> None:
+        """Draw the mixed model of a column that has one, from the rows that train its method."""
+        self.neighbors.clear()
+        if step.context is not None:
+            known, design = ~self.state.table.missing[step.name], self[step.shared]
+            known[step.main.training] = True
+            X = design.matrix(step.context.structure.rows).T
+            self.neighbors[step.name] = Neighbors(
+                step.context, self.state, X, design.analyzed, known, rng
+            )
+
+    def turns(self, step: Step, rng: Generator) -> Iterator[Bools | None]:
+        """Yield the rows that may be drawn at once, as masks of the table. None means all."""
+        if step.context is None:
+            yield None
+            return
+        if step.name not in self.neighbors:
+            self.draw_context(step, rng)
+        yield from self.neighbors[step.name].turns(step.rows)

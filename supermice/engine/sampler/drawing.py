@@ -144,24 +144,17 @@ def draw_column(
     state: State, designs: Designs, step: Step, fits: list[Fitted], rng: Generator
 ) -> None:
     """Draw the missing cells of a column and write them to `state`."""
-    drawn = [Sampler(state, designs, step, fitted).draw(fitted.rows, rng) for fitted in fits]
     if step.imputer.where is not None:
         state.write(step.name, step.rows, np.full(len(step.rows), step.otherwise))
-    for fitted, values in zip(fits, drawn, strict=True):
-        state.write(step.name, fitted.rows, values)
-    if step.method.one_per_cluster and not state.table.learn.all():
-        _copy_within_clusters(state, step)
+    samplers = [Sampler(state, designs, step, fitted) for fitted in fits]
+    for turn in designs.turns(step, rng):
+        for sampler in samplers:
+            rows = sampler.fitted.rows
+            if len(rows := rows if turn is None else rows[turn[rows]]):
+                state.write(step.name, rows, sampler.draw(rows, rng))
     if step.imputer.post is not None and fits:
         rows = np.sort(np.concatenate([fitted.rows for fitted in fits]))
         state.write(step.name, rows, _post(state, step, step.imputer.post, rows))
-
-
-def _copy_within_clusters(state: State, step: Step) -> None:
-    """Give each cluster the value that it has in an ignored row, which the method never saw."""
-    table, groups = state.table, step.method.inputs()["groups"]
-    own = pd.Series(table.values[step.name]).groupby(table.cluster_codes(groups)).transform("first")
-    rows = step.rows[own.notna().to_numpy()[step.rows]]
-    state.write(step.name, rows, own.to_numpy()[rows])
 
 
 def _post(state: State, step: Step, post: Callable[..., Any], rows: Ints) -> Floats:

@@ -95,6 +95,8 @@ def keywords(
             found[key] = state.table.cluster_codes(source)[rows]
         else:
             found[key] = numbers(source)
+    if method.uses_spread and step.context is not None:
+        found["spread"] = np.exp(designs.neighbors[step.name].predictors[-1, rows])
     if method.uses_bounds and step.imputer.bounds is not None:
         found["low"], found["high"] = limits(state, step.name, step.imputer, rows)
     return found
@@ -102,6 +104,7 @@ def keywords(
 
 def fit_column(state: State, designs: Designs, step: Step, rng: Generator) -> list[Fitted]:
     """Fit a model for each part and each group of a column's missing rows."""
+    designs.draw_context(step, rng)
     pieces = (piece for part in step.parts for piece in _split(state, designs, step, part))
     return [fit_part(state, designs, step, piece, rng) for piece in pieces]
 
@@ -110,7 +113,7 @@ def _split(state: State, designs: Designs, step: Step, part: Part) -> Iterator[P
     """Keep the rows where the condition holds now, and split them by group."""
     imputer, rows, training = step.imputer, part.rows, part.training
     if imputer.where is None and not imputer.by:
-        yield part
+        yield from [part] * bool(len(rows))
         return
     if imputer.where is not None:
         true = holds(state, imputer.where)
@@ -150,6 +153,8 @@ def fit_part(state: State, designs: Designs, step: Step, part: Part, rng: Genera
 def tune_column(state: State, designs: Designs, step: Step, rng: Generator) -> list[Tuned]:
     """Tune the method of each part and each group, where it is one that is tuned."""
     found: list[Tuned] = [{} for _ in step.parts]
+    if any(part.method.is_tuned for part in step.parts):
+        designs.draw_context(step, rng)
     for tuned, part in zip(found, step.parts, strict=True):
         for piece in _split(state, designs, step, part):
             if piece.method.is_tuned:

@@ -12,6 +12,7 @@ from numpy.random import Generator
 from supermice.arrays import Floats, Ints
 from supermice.engine.spec.table import Table
 from supermice.formula import Expression
+from supermice.multilevel.model import Position
 
 
 @dataclass
@@ -27,6 +28,8 @@ class Memory:
         imputed values, so the shift would otherwise grow from cycle to cycle.
     estimates : dict
         The last estimate of each outcome model, from which its next fit starts.
+    positions : dict
+        The last draw of the variances of each mixed model.
     events : Counter
         The fallbacks so far, by column and message.
     """
@@ -34,6 +37,7 @@ class Memory:
     cycles: int = 0
     unshifted: dict[Hashable, Floats] = field(default_factory=dict)
     estimates: dict[Hashable, Floats] = field(default_factory=dict)
+    positions: dict[Hashable, Position] = field(default_factory=dict)
     events: Counter[tuple[Hashable, str]] = field(default_factory=Counter)
 
 

@@ -4,6 +4,7 @@ from abc import ABC, abstractmethod
 from dataclasses import dataclass
 from typing import NamedTuple
 
+import numpy as np
 from numpy.random import Generator
 
 from supermice.engine.sampler.design import Designs
@@ -39,7 +40,11 @@ class Update(ABC):
         """Draw the missing cells, and bring up to date what follows from them."""
 
     def propagate(self, state: State) -> None:
-        """Close the compositions and compute the derived columns that rest on the column."""
+        """Copy each group's value, close the compositions and compute the derived columns."""
+        if (level := self.step.level) is not None:
+            rows = np.flatnonzero(state.table.missing[self.step.name])
+            sources = level.sources[level.factor.codes[rows]]
+            state.write(self.step.name, rows, state.values[self.step.name][sources])
         for composition in self.step.compositions:
             close(state, composition)
         for name, expression in self.step.derived.items():

@@ -58,7 +58,7 @@ def propose(
     values, prior = (np.concatenate(side) for side in zip(*proposed, strict=True))
     rows = np.concatenate([own for _, own in shares])
     state, repeated = samplers[0].state, np.repeat(rows, values.shape[1])
-    changed = _with_derived(state, samplers[0].step, repeated, values.ravel())
+    changed = with_derived(state, samplers[0].step, repeated, values.ravel())
     tried = []
     for design in designs:
         columns, built = design.with_values(state, repeated, changed)
@@ -88,7 +88,7 @@ def _from_fit(sampler: Sampler, rows: Ints, size: int, rng: Generator) -> tuple[
     return values, fine.astype(float)
 
 
-def _with_derived(state: State, step: Step, rows: Ints, values: Floats) -> dict[Hashable, Floats]:
+def with_derived(state: State, step: Step, rows: Ints, values: Floats) -> dict[Hashable, Floats]:
     """Give the candidates, and what the columns that are derived from them would become."""
     table, changed = state.table, {step.name: values}
 

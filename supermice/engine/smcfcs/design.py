@@ -1,6 +1,6 @@
 """The design of an outcome model, for the current values and for candidates in their place."""
 
-from collections.abc import Hashable, Mapping, Sequence
+from collections.abc import Callable, Hashable, Mapping, Sequence
 from dataclasses import dataclass
 from itertools import pairwise
 
@@ -67,6 +67,16 @@ class OutcomeDesign:
         """The columns of the data that it reads."""
         return {name for term in self._terms for name in term.columns}
 
+    @property
+    def n_analyzed(self) -> int:
+        """The number of columns before the curves."""
+        return 1 + int(self._n_own)
+
+    def positions(self, wanted: Callable[[Term], object]) -> Ints:
+        """Give the columns of the terms that are `wanted`."""
+        own = (at for term, at in zip(self._terms, self._positions, strict=True) if wanted(term))
+        return np.concatenate([np.empty(0, np.intp), *own])
+
     def layout(self, n_auxiliaries: int, plain: bool) -> Layout:
         """Describe the design, followed by the columns of auxiliary variables."""
         width = len(self._center)
@@ -89,9 +99,7 @@ class OutcomeDesign:
         def values(name: Hashable) -> Floats:
             return changed[name] if name in changed else state.values[name][rows]
 
-        moved = [j for j, term in enumerate(self._terms) if changed.keys() & term.columns]
-        columns = np.concatenate([np.empty(0, np.intp), *(self._positions[j] for j in moved)])
-        built = np.vstack(
-            [np.empty((0, len(rows))), *(self._terms[j](values, rows) for j in moved)]
-        )
+        moved = [term for term in self._terms if changed.keys() & term.columns]
+        columns = self.positions(moved.__contains__)
+        built = np.vstack([np.empty((0, len(rows))), *(term(values, rows) for term in moved)])
         return columns, (built - self._center[columns]) / self._unit[columns]

@@ -1,6 +1,6 @@
 """The regression of one outcome, and its draws while one covariate is updated."""
 
-from collections.abc import Hashable, Mapping
+from collections.abc import Collection, Hashable, Mapping
 from dataclasses import dataclass
 
 import numpy as np
@@ -9,9 +9,9 @@ from numpy.random import Generator
 from supermice.arrays import Bools, Floats, Ints
 from supermice.engine.sampler.state import State
 from supermice.engine.smcfcs.design import OutcomeDesign
+from supermice.engine.smcfcs.effects import DrawnEffects, RandomEffects
 from supermice.engine.smcfcs.outcome_model import OutcomeModel
 from supermice.engine.spec.terms import Term
-from supermice.methods.cluster_effects import draw_mean_effects
 
 #: The complete rows start the outcome model only if there are this many for each coefficient.
 _ROWS_PER_COEFFICIENT = 10
@@ -29,8 +29,7 @@ class Equation:
         The rows in which the outcome bears on the covariates.
     complete : array of bool
         The rows in which every covariate is observed.
-    clusters : ndarray, optional
-        The codes of clusters that get a random intercept.
+    effects : RandomEffects, optional
     """
 
     model: OutcomeModel
@@ -38,7 +37,7 @@ class Equation:
     design: OutcomeDesign
     known: Bools
     complete: Bools
-    clusters: Floats | None = None
+    effects: RandomEffects | None = None
 
 
 class EquationSampler:
@@ -57,12 +56,14 @@ class EquationSampler:
         self, equation: Equation, state: State, auxiliaries: Floats, key: Hashable, first: bool
     ) -> None:
         self._equation, self._estimates, self._key = equation, state.memory.estimates, key
-        self._design = np.vstack([equation.design.current(state), auxiliaries.T])
-        self._layout = equation.design.layout(auxiliaries.shape[1], first)
+        self._positions, self._slopes = state.memory.positions, dict[int, Floats]()
+        # The last column holds the groups' effects, if there are any.
+        others = [*auxiliaries.T, *np.zeros((1 if equation.effects else 0, state.table.n_rows))]
+        self._design = np.vstack([equation.design.current(state), *others])
+        self._layout = equation.design.layout(len(others), first)
         self._response = {
             role: term(state.values.__getitem__)[0] for role, term in equation.response.items()
         }
-        self._offset = self._response.get("offset", np.zeros(state.table.n_rows))
         self._known = equation.known & np.isfinite([*self._response.values()]).all(axis=0)
         # A term may not be defined yet, such as the logarithm of a negative ordinary draw.
         defined = np.isfinite(self._design)
@@ -72,16 +73,34 @@ class EquationSampler:
         enough = len(complete) >= _ROWS_PER_COEFFICIENT * len(self._design)
         self._next_rows = complete if first and enough else self._rows
 
+    def draw_effects(self, rng: Generator, moving: Collection[int] = ()) -> DrawnEffects:
+        """Draw the mixed model of the outcome."""
+        effects, y = self._equation.effects, self._response["y"]
+        assert effects is not None
+        if effects.logged:
+            y = np.log(y + min(0.5, np.min(y[y > 0], initial=1)) * bool((y == 0).any()))
+        seen = np.zeros(len(y), dtype=bool)
+        seen[self._rows] = True
+        y, last = y - self._response.get("offset", 0), self._positions.get(self._key)
+        design, n_analyzed = self._design[:-1], self._equation.design.n_analyzed
+        drawn = DrawnEffects(effects, y, seen, design, n_analyzed, moving, last, rng)
+        self._positions[self._key] = drawn.position
+        return drawn
+
+    def change(self, rows: Ints, columns: Ints, tried: Floats) -> Floats:
+        """Give how some design `columns` of all the rows change, if `rows` take `tried`."""
+        change = np.zeros((len(columns), self._design.shape[1]))
+        change[:, rows] = np.nan_to_num(tried) - self._design[np.ix_(columns, rows)]
+        return change
+
     def draw_model(self, rng: Generator) -> None:
-        """Draw the parameters, and the clusters' intercepts if there are any."""
+        """Draw the groups' effects if there are any, and then the parameters."""
         equation, response = self._equation, self._response
         rows, self._next_rows = self._next_rows, self._rows
+        if equation.effects is not None:
+            drawn = self.draw_effects(rng)
+            self._design[-1], self._slopes = drawn.total, drawn.slopes
         D, near = self._design[:, rows].T, self._estimates.get(self._key)
-        if equation.clusters is not None:
-            y = (response["y"] - self._offset)[rows]
-            beta = np.linalg.lstsq(D, y, rcond=None)[0] if near is None else near
-            effects = draw_mean_effects(y - D @ beta, equation.clusters[rows], rng)
-            response["offset"] = self._offset + effects(equation.clusters)[:, 0]
         learnt = {role: values[rows] for role, values in response.items()}
         self._likelihood = equation.model.draw(learnt, D, self._layout, near, rng)
         self._estimates[self._key] = self._likelihood.mode
@@ -94,6 +113,10 @@ class EquationSampler:
         coefficients, others = self._likelihood.coefficients, self._design[:, rows]
         others[columns] = 0
         eta = np.tensordot(coefficients[:, columns], tried, 1) + (coefficients @ others)[:, :, None]
+        for column, own in zip(columns, tried, strict=True):
+            if column in self._slopes:
+                moved = self._slopes[column][rows, None] * (own - self._design[column, rows, None])
+                eta += coefficients[:, -1, None, None] * moved
         response = {role: values[rows, None] for role, values in self._response.items()}
         log = self._likelihood.log(response, eta)
         log[np.isnan(log)] = -np.inf
@@ -102,4 +125,9 @@ class EquationSampler:
 
     def write(self, rows: Ints, columns: Ints, values: Floats) -> None:
         """Take up the design columns of the candidates that were picked."""
-        self._design[np.ix_(columns, rows)] = values
+        for column, own in zip(columns, values, strict=True):
+            if column in self._slopes:
+                self._design[-1, rows] += self._slopes[column][rows] * (
+                    own - self._design[column, rows]
+                )
+            self._design[column, rows] = own

@@ -20,7 +20,7 @@ from supermice.engine.sampler.drawing import Sampler, draw_column, log_odds_shif
 from supermice.engine.sampler.fitting import Fitted, fit_column
 from supermice.engine.sampler.state import State
 from supermice.engine.sampler.updates import Cycle, Update
-from supermice.engine.smcfcs.candidates import Candidates, propose
+from supermice.engine.smcfcs.candidates import Candidates, propose, with_derived
 from supermice.engine.smcfcs.equation import Equation, EquationSampler
 from supermice.engine.spec.steps import Predictors, Step, without_delta
 from supermice.exceptions import report_fallback
@@ -33,6 +33,9 @@ HARD_SHARE = 0.1
 N_HARD_CANDIDATES = 160
 #: The outcome model is cheap beside the covariate's, so it is drawn this often for each proposal.
 N_SWEEPS = 4
+_TURNS_A_DRAW = 3
+#: The candidates for a whole group's value.
+N_GROUP_CANDIDATES = 40
 
 
 def _pick(weights: Floats, rng: Generator) -> tuple[Ints, Ints]:
@@ -81,29 +84,35 @@ class CompatibleUpdate(Update):
         self, state: State, designs: Designs, fits: list[Fitted], rng: Generator
     ) -> list[tuple[Candidates, Floats]]:
         """Draw the outcome models and pick candidates, in turn. Give the last weights."""
-        name, everyone, first = (
-            self.step.name,
-            np.arange(state.table.n_rows),
-            not state.memory.estimates,
-        )
-        equations = [
-            EquationSampler(equation, state, designs[own].matrix(everyone), (name, j), first)
+        name, rows, equations = self.step.name, self.step.rows, self._samplers(state, designs)
+        samplers = [Sampler(state, designs, without_delta(self.step), fitted) for fitted in fits]
+        last: list[tuple[Candidates, Floats]] = []
+        for number, turn in enumerate(designs.turns(self.step, rng)):
+            own = rows if turn is None else rows[turn[rows]]
+            pools = [self._propose(samplers, own, N_CANDIDATES, rng)]
+            # With turns, the models are drawn between some of them instead.
+            for sweep in range(N_SWEEPS if turn is None else 1):
+                for equation in equations if number % _TURNS_A_DRAW == 0 else ():
+                    equation.draw_model(rng)
+                if not sweep and state.table.columns[name].kind == "numeric":
+                    pools = self._widen(samplers, pools[0], pools[0].weigh(equations), rng)
+                weighed = [(pool, pool.weigh(equations)) for pool in pools]
+                for pool, weights in weighed:
+                    picked = _pick(weights, rng)
+                    state.write(name, pool.rows, pool.values[picked])
+                    for equation, (columns, tried) in zip(equations, pool.tried, strict=True):
+                        equation.write(pool.rows, columns, tried[(slice(None), *picked)])
+            last += weighed
+        return last
+
+    def _samplers(self, state: State, designs: Designs) -> list[EquationSampler]:
+        everyone, first = np.arange(state.table.n_rows), not state.memory.estimates
+        return [
+            EquationSampler(
+                equation, state, designs[own].matrix(everyone), (self.step.name, j), first
+            )
             for j, (equation, own) in enumerate(zip(self.equations, self.auxiliaries, strict=True))
         ]
-        samplers = [Sampler(state, designs, without_delta(self.step), fitted) for fitted in fits]
-        pools = [self._propose(samplers, self.step.rows, N_CANDIDATES, rng)]
-        for sweep in range(N_SWEEPS):
-            for equation in equations:
-                equation.draw_model(rng)
-            if not sweep and state.table.columns[name].kind == "numeric":
-                pools = self._widen(samplers, pools[0], pools[0].weigh(equations), rng)
-            weighed = [(pool, pool.weigh(equations)) for pool in pools]
-            for pool, weights in weighed:
-                picked = _pick(weights, rng)
-                state.write(name, pool.rows, pool.values[picked])
-                for equation, (columns, tried) in zip(equations, pool.tried, strict=True):
-                    equation.write(pool.rows, columns, tried[(slice(None), *picked)])
-        return weighed
 
     def _propose(
         self, samplers: Sequence[Sampler], rows: Ints, size: int, rng: Generator
@@ -145,3 +154,35 @@ class CompatibleUpdate(Update):
             weights = weights * allowed(state, step, pool.rows, values)
         possible = weights.any(axis=1)
         state.write(step.name, pool.rows[possible], values[_pick(weights, rng)][possible])
+
+
+@dataclass(frozen=True, eq=False)
+class GroupUpdate(CompatibleUpdate):
+    """The update of a covariate that has one value for each group of a nested level.
+
+    A candidate is weighed by the likelihood of all the group's rows, under the mixed model.
+    """
+
+    def _sweep(
+        self, state: State, designs: Designs, fits: list[Fitted], rng: Generator
+    ) -> list[tuple[Candidates, Floats]]:
+        step, level = self.step, self.step.level
+        assert level is not None and level.nested is not None
+        samplers = [Sampler(state, designs, without_delta(step), fitted) for fitted in fits]
+        sources = np.concatenate([fitted.rows for fitted in fits])
+        pool = propose(samplers, [], sources, N_GROUP_CANDIDATES, rng)
+        place = np.full(level.factor.count, -1)
+        place[level.factor.codes[pool.rows]] = np.arange(len(pool.rows))
+        rows = np.flatnonzero(place[level.factor.codes] >= 0)
+        log = np.where(pool.prior > 0, 0.0, -np.inf)
+        for equation, sampler in zip(self.equations, self._samplers(state, designs), strict=True):
+            moving = equation.design.positions(lambda t: {step.name, *step.derived} & {*t.columns})
+            drawn = sampler.draw_effects(rng, moving.tolist())
+            for j, values in enumerate(pool.values[place[level.factor.codes[rows]]].T):
+                changed = with_derived(state, step, rows, values)
+                columns, tried = equation.design.with_values(state, rows, changed)
+                change = sampler.change(rows, columns, tried)
+                log[:, j] += drawn.group_log_likelihood(level.nested, columns, change)[pool.rows]
+        weights = pool.prior * np.exp(log - log.max(axis=1, keepdims=True))
+        state.write(step.name, pool.rows, pool.values[_pick(weights, rng)])
+        return [(pool, weights)]

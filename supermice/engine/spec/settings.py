@@ -75,9 +75,16 @@ class Settings:
     passthrough: tuple[Hashable, ...] = ()
     exclude: tuple[Hashable, ...] = ()
     order: tuple[Hashable, ...] = ()
+    groups: tuple[Hashable, ...] = ()
+    time: Hashable | None = None
     imputers: Mapping[Hashable, Imputer] = field(default_factory=dict)
     derived: Mapping[Hashable, Expression] = field(default_factory=dict)
     compositions: tuple[Composition, ...] = ()
+
+    @property
+    def identifiers(self) -> tuple[Hashable, ...]:
+        """The columns whose values need not be plain labels or numbers."""
+        return self.groups if self.time is None else (*self.groups, self.time)
 
     @property
     def default_method(self) -> str | Method:

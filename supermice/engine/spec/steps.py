@@ -2,8 +2,10 @@
 
 from collections.abc import Hashable, Mapping
 from dataclasses import dataclass, field, replace
+from functools import cached_property
 
 from supermice.arrays import Bools, Ints
+from supermice.engine.spec.context import Context, Level
 from supermice.engine.spec.settings import Composition, Imputer
 from supermice.engine.spec.terms import Term
 from supermice.formula import Expression
@@ -31,6 +33,10 @@ class Predictors:
         The main effects that enter on another scale than their own.
     analyzed : frozenset
         The columns that the analysis uses.
+    context : Context, optional
+        Its predictors come last.
+    level : Level, optional
+        Each row then has the means of its group.
     """
 
     main_effects: tuple[Hashable, ...] = ()
@@ -40,6 +46,8 @@ class Predictors:
     without: tuple[Hashable, ...] = ()
     scales: Mapping[Hashable, Scale] = field(default_factory=dict)
     analyzed: frozenset[Hashable] = frozenset()
+    context: Context | None = None
+    level: Level | None = None
 
     @property
     def columns(self) -> tuple[Hashable, ...]:
@@ -119,6 +127,21 @@ class Step:
     def main(self) -> Part:
         """The part with the most rows."""
         return self.parts[0]
+
+    @property
+    def context(self) -> Context | None:
+        return self.main.predictors.context
+
+    @property
+    def level(self) -> Level | None:
+        """The groups within which the column is constant, if there are any."""
+        return self.main.predictors.level
+
+    @cached_property
+    def shared(self) -> Predictors:
+        """The predictors that all the parts have, without the context."""
+        without = tuple(name for part in self.parts for name in part.predictors.without)
+        return replace(self.main.predictors.leaving_out(without), context=None, raw=False)
 
     @property
     def predictors(self) -> list[Hashable]:

@@ -12,10 +12,11 @@ from supermice.arrays import Bools, Floats
 from supermice.columns import Column, Labels, Numbers, is_usable, read_column
 from supermice.columns.sentinels import check_sentinels
 from supermice.engine.record import Notice, Topic
+from supermice.engine.spec.settings import Settings
 from supermice.exceptions import DataError
 
 MAX_COLUMNS = 1000
-MAX_PREDICTOR_LEVELS = 1000
+#: An incomplete column has at most so many levels. A complete one with more is taken for groups.
 MAX_TARGET_LEVELS = 100
 
 
@@ -97,8 +98,9 @@ def check_frame(frame: pd.DataFrame) -> None:
         raise DataError(f"Column names must be unique; these are duplicated: {repeated}.")
 
 
-def read_table(frame: pd.DataFrame, passthrough: Collection[Hashable], learn: Bools) -> Table:
+def read_table(frame: pd.DataFrame, settings: Settings, learn: Bools) -> Table:
     """Read every column that is not passed through, refusing what is ambiguous or too large."""
+    passthrough = settings.passthrough
     names = [name for name in frame.columns if name not in passthrough]
     if len(names) > MAX_COLUMNS:
         raise DataError(
@@ -114,7 +116,7 @@ def read_table(frame: pd.DataFrame, passthrough: Collection[Hashable], learn: Bo
             set_aside[name] = Notice(Topic.ROW_NUMBERS)
         elif series.isna().all():
             columns[name], values[name] = Numbers(name, series.dtype), np.full(len(frame), np.nan)
-        elif is_usable(series):
+        elif name in settings.identifiers or is_usable(series):
             columns[name], values[name] = read_column(series, learn=learn)
             check_column(columns[name], values[name])
         else:
@@ -130,13 +132,10 @@ def check_column(column: Column, values: Floats) -> None:
             f"Column {column.name!r} has infinite values (inf). Replace them with NaN to have "
             f"them imputed, {way_out}."
         )
-    if isinstance(column, Labels):
-        incomplete = np.isnan(values).any()
+    if isinstance(column, Labels) and np.isnan(values).any():
         count = int(np.nanmax(values)) + 1
-        limit = MAX_TARGET_LEVELS if incomplete else MAX_PREDICTOR_LEVELS
-        if count > limit:
-            role = "an incomplete column" if incomplete else "a predictor"
+        if count > MAX_TARGET_LEVELS:
             raise DataError(
-                f"Column {column.name!r} has {count:,} levels and the limit for {role} is "
-                f"{limit:,}. Merge levels, {way_out}: it can then still serve as groups= or by=."
+                f"Column {column.name!r} has {count:,} levels and the limit for an incomplete "
+                f"column is {MAX_TARGET_LEVELS:,}. Merge levels, {way_out}."
             )

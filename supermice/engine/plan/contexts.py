@@ -1,0 +1,162 @@
+"""Decide how each column uses the groups: one value for each, or a mixed model."""
+
+from collections.abc import Hashable, Iterator, Mapping
+from dataclasses import dataclass
+from functools import cached_property
+
+import numpy as np
+
+from supermice.columns import Labels
+from supermice.engine.plan.analyses import Analyses
+from supermice.engine.plan.grouping import Grouping, with_shared_shocks
+from supermice.engine.spec.context import Context, Level, RandomSlope
+from supermice.engine.spec.table import Table
+from supermice.engine.spec.terms import MainEffect
+from supermice.exceptions import DataError, SettingError
+from supermice.methods.base import Method
+from supermice.methods.model_matching import ModelMatching
+from supermice.methods.registry import name_of
+from supermice.methods.scales import IDENTITY, Scale
+from supermice.multilevel.structure import Factor
+
+#: A column is constant within groups if its values would agree so well by a smaller chance.
+_CHANCE = 1e-4
+#: The commonest levels of a nominal column that have a mixed model.
+_CLASSES = 12
+#: An outcome has random slopes on at most so many terms of the analysis, in groups of so many rows.
+_SLOPES, _ROWS_FOR_SLOPES = 3, 4
+
+
+@dataclass(frozen=True, eq=False)
+class Contexts:
+    """The frame's grouping, and that of each column that names its `own`."""
+
+    shared: Grouping | None
+    own: Mapping[Hashable, Grouping | None]
+    methods: Mapping[Hashable, Method]
+    analyses: Analyses
+
+    @property
+    def _table(self) -> Table:
+        return self.analyses.trial.table
+
+    def grouping(self, name: Hashable) -> Grouping | None:
+        """Give the grouping that the engine applies to a column. Some methods apply their own."""
+        return None if "groups" in self.methods[name].inputs() else self.own.get(name, self.shared)
+
+    @cached_property
+    def levels(self) -> dict[Hashable, Level]:
+        """The widest groups within which each column is constant, if there are any."""
+        found = {name: self._level(name) for name in self.methods}
+        return {name: level for name, level in found.items() if level is not None}
+
+    def _level(self, name: Hashable) -> Level | None:
+        grouping, method, table = self.grouping(name), self.methods[name], self._table
+        imputer, seen = self.analyses.settings.imputer(name), ~table.missing[name]
+        if grouping is None and method.one_per_cluster:
+            raise SettingError(
+                f"Column {name!r}: Method {name_of(method)!r} needs groups=, the column that names "
+                "each row's cluster."
+            )
+        if grouping is None or imputer.condition_columns or imputer.limit_columns:
+            return None
+        values = table.values[name][seen & table.learn]
+        agreement = np.sum((np.unique(values, return_counts=True)[1] / len(values)) ** 2)
+        for factor in sorted(
+            (*grouping.nested, *grouping.crossed), key=lambda factor: factor.count
+        ):
+            nested = grouping.nested.index(factor) if factor in grouping.nested else None
+            level = Level.of(factor, seen, table.learn, nested)
+            conflicts, repeats = _conflicts(factor, level, table, name)
+            if not conflicts and agreement**repeats < _CHANCE:
+                return level
+        if not method.one_per_cluster:
+            return None
+        level = Level.of(grouping.nested[0], seen, table.learn, 0)
+        if conflicts := _conflicts(level.factor, level, table, name)[0]:
+            raise DataError(
+                f"Method {name_of(method)!r} is for a column with one value in each cluster, but "
+                f"the observed values of {name!r} conflict in {conflicts} of the clusters of "
+                f"{level.factor.name!r}. Correct them, or use '2l.pmm'."
+            )
+        return level
+
+    @cached_property
+    def with_shocks(self) -> dict[Grouping, Grouping]:
+        """Each grouping with the effects that a treatment's cohorts share in a wave."""
+        table, analyses = self._table, self.analyses
+        names = dict.fromkeys(name for r in analyses.regressions for name in r.covariates)
+        treatments = []
+        for name in (n for n in names if n not in table.missing and n not in analyses.absorbed):
+            column, values = table.columns[name], table.values[name]
+            if isinstance(column, Labels):
+                values = column.level_numbers[values.astype(np.intp)]
+            treatments.append((name, values))
+        groupings = filter(None, {self.shared, *self.own.values()})
+        return {grouping: with_shared_shocks(grouping, treatments) for grouping in groupings}
+
+    def context(self, name: Hashable, scale: Scale) -> Context | None:
+        """Give the mixed model of a column that varies within groups, or has wider ones."""
+        grouping, method, level = self.grouping(name), self.methods[name], self.levels.get(name)
+        observed = self._table.observed(name)
+        if (
+            grouping is None
+            or not method.proper
+            or method.needs_bounds
+            or isinstance(method, ModelMatching)
+        ):
+            return None
+        if len(observed) < 3 or not np.ptp(observed):
+            return None
+        structure = self.with_shocks[grouping].structure
+        if level is not None:
+            outer = (
+                None
+                if level.nested is None
+                else grouping.structure.above(level.nested, level.sources)
+            )
+            if outer is None:
+                return None
+            structure = outer
+        classes: tuple[float, ...] = ()
+        if self._table.columns[name].kind == "nominal":
+            codes = np.unique(observed)
+            classes = tuple(codes[:_CLASSES] if len(codes) > _CLASSES else codes[1:])
+        slopes = () if level else tuple(self._outcome_slopes(name, grouping))
+        reach = 1 + self.analyses.reach
+        shifts = tuple(k for k in range(-reach, reach + 1) if k)
+        return Context(name, structure, scale, classes, slopes, shifts)
+
+    def _outcome_slopes(self, name: Hashable, grouping: Grouping) -> Iterator[RandomSlope]:
+        """Yield the analyses' random slopes or, if they state none, some that may be there."""
+        analyses, table = self.analyses, self._table
+        regressions = [r for r in analyses.regressions if name in analyses.roots(r.outcome_columns)]
+        stated = {
+            s.term.labels: s for r in regressions for s in analyses.random_slopes(r.spec, grouping)
+        }
+        yield from stated.values()
+        level = len(grouping.nested) - 1
+        if stated or table.n_rows < _ROWS_FOR_SLOPES * grouping.nested[level].count:
+            return
+        covariates = dict.fromkeys(
+            n for r in regressions for n in r.covariates if n in table.in_use
+        )
+        varying = [
+            other
+            for other in covariates
+            if other not in (name, grouping.time, *self.levels)
+            and table.width(other) == 1
+            and not grouping.nested[0].refines(Factor.of(other, analyses.trial.values[other]))
+        ]
+        for other in varying[:_SLOPES]:
+            yield RandomSlope(
+                level, MainEffect.of(table, other, analyses.scale_of(other) or IDENTITY), False
+            )
+
+
+def _conflicts(factor: Factor, level: Level, table: Table, name: Hashable) -> tuple[int, int]:
+    """Count the groups whose observed values differ, and the rows that repeat a group's value."""
+    values, rows = table.values[name], np.flatnonzero(table.learn & ~table.missing[name])
+    first = values[level.sources[factor.codes[rows]]]
+    differ = np.abs(values[rows] - first) > 1e-9 * np.ptp(values[rows])
+    return len(np.unique(factor.codes[rows[differ]])), int((~level.is_source[rows]).sum())

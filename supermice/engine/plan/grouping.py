@@ -1,0 +1,274 @@
+"""Find the groups and the time of a frame, from the settings, the analyses and the data."""
+
+from collections.abc import Hashable, Iterator, Sequence
+from dataclasses import dataclass, replace
+from functools import cached_property, partial
+
+import numpy as np
+import pandas as pd
+
+from supermice.arrays import Floats
+from supermice.columns import Labels, read_numbers
+from supermice.engine.record import Notice, Topic
+from supermice.engine.spec.settings import Settings
+from supermice.engine.spec.table import MAX_TARGET_LEVELS, Table
+from supermice.exceptions import DataError
+from supermice.formula import Expression, categorized, get_column, variables
+from supermice.models import ModelSpec
+from supermice.multilevel.structure import Factor, Structure
+
+#: ``C(column)`` names groups if it has at least so many levels, of at most so many rows on average.
+MANY_LEVELS, SMALL_LEVEL = 20, 25
+#: A column is taken for the time if this share of the gaps within units are the usual gap.
+_REGULAR = 0.7
+
+
+@dataclass(frozen=True, eq=False)
+class Grouping:
+    """The groups and the time, with every array in the order of the table.
+
+    Attributes
+    ----------
+    names : tuple
+        The columns, or the arguments of an analysis, that name the groups.
+    nested : tuple of Factor
+        Innermost first. Its groups are the units.
+    crossed : tuple of Factor
+        The waves come first, if there are any.
+    times : ndarray, optional
+        In steps of the usual gap, if the time orders each unit's rows.
+    """
+
+    names: tuple[Hashable, ...]
+    nested: tuple[Factor, ...]
+    crossed: tuple[Factor, ...]
+    time: Hashable | None
+    times: Floats | None
+
+    @cached_property
+    def structure(self) -> Structure:
+        return Structure.of(self.nested, self.crossed, self.times)
+
+    @property
+    def waves(self) -> Factor | None:
+        """The times that units share."""
+        return next((factor for factor in self.crossed if factor.name == self.time), None)
+
+    def level_of(self, name: Hashable) -> int:
+        """Give the nested level of a factor; the outermost if it has none."""
+        names = [factor.name for factor in self.nested]
+        return names.index(name) if name in names else len(names) - 1
+
+    def notice(self) -> Notice:
+        """Say what was taken."""
+        groups = [
+            factor.name
+            for factor in (*self.nested[::-1], *self.crossed)
+            if factor is not self.waves
+        ]
+        if self.time is None:
+            return Notice(Topic.GROUPED, groups=groups)
+        return Notice(Topic.PANEL, groups=groups, time=self.time)
+
+
+def find_grouping(
+    frame: pd.DataFrame,
+    table: Table,
+    settings: Settings,
+    specs: Sequence[ModelSpec],
+    own: Sequence[Hashable] = (),
+) -> Grouping | None:
+    """Give the grouping of every column, or of one that names its `own` groups."""
+    stated = [_complete(frame, name, "groups") for name in own or settings.groups]
+    if not own:
+        stated += _of_analyses(frame, table, specs)
+        stated += [frame[name] for name in table.in_use if has_too_many_levels(table, name)]
+    factors = [Factor.of(series.name, series) for series in stated]
+    factors = _distinct(factors) or factors[: len(own[:1])]
+    time = None if settings.time is None else _complete(frame, settings.time, "time")
+    if not factors and time is None:
+        return None
+    if time is None:
+        roles = (_evaluate(frame, spec.time) for spec in specs if spec.time)
+        time = next((series for series in roles if series.notna().all()), None)
+    waves = None if time is None else Factor.of(time.name, time)
+    factors = [factor for factor in factors if not (waves and _are_same(factor, waves))]
+    factors = factors or [Factor("all rows", np.zeros(len(frame), dtype=np.int32))]
+    nested, crossed = _hierarchy([*factors, *filter(None, [waves])])
+    if time is None:
+        time = _found_time(frame, table, nested[0])
+        waves = None if time is None else Factor.of(time.name, time)
+    crossed = [factor for factor in crossed if not (waves and _are_same(factor, waves))]
+    if waves is not None and 1 < waves.count <= len(frame) / 3:
+        crossed.insert(0, waves)
+    names = tuple(dict.fromkeys(series.name for series in stated))
+    times = None if time is None else _steps(time, nested[0])
+    return Grouping(names, tuple(nested), tuple(crossed), waves and waves.name, times)
+
+
+def has_too_many_levels(table: Table, name: Hashable) -> bool:
+    """Say whether a complete column has so many levels that it is taken for groups."""
+    return name not in table.missing and table.width(name) >= MAX_TARGET_LEVELS
+
+
+def _complete(frame: pd.DataFrame, name: Hashable, role: str) -> pd.Series:
+    series = get_column(frame, name).rename(name)
+    if series.isna().any():
+        raise DataError(
+            f"Column {name!r}, the {role}, has {series.isna().sum()} missing values. Fill them in "
+            "or drop those rows: an identifier cannot be imputed."
+        )
+    return series
+
+
+def _evaluate(frame: pd.DataFrame, role: Expression) -> pd.Series:
+    name = role.columns[0] if len(role.columns) == 1 else role.code.strip("_")
+    return role(partial(get_column, frame)).rename(name)
+
+
+def _of_analyses(
+    frame: pd.DataFrame, table: Table, specs: Sequence[ModelSpec]
+) -> Iterator[pd.Series]:
+    """Yield the analyses' groups. If they have none, a term with many small levels names some."""
+    for spec in (spec for spec in specs if spec.compatible is not False or spec.groups):
+        for series in (_evaluate(frame, role) for role in spec.groups):
+            if series.notna().all():
+                yield series
+            elif series.name in table.columns and not isinstance(
+                table.columns[series.name], Labels
+            ):
+                _complete(frame, series.name, "clusters of the analysis")
+        wanted = not spec.groups
+        for name in dict.fromkeys(_factors_in(spec, table)):
+            series = get_column(frame, name).rename(name)
+            count = series.nunique() * bool(series.notna().all())
+            small = count >= max(MANY_LEVELS, len(frame) / SMALL_LEVEL)
+            if count > MAX_TARGET_LEVELS or (wanted and small):
+                wanted = False
+                yield series
+
+
+def _factors_in(spec: ModelSpec, table: Table) -> Iterator[Hashable]:
+    """Yield the columns that are terms of an analysis by their levels."""
+    for term in spec.terms:
+        if len(term.codes) == len(term.columns) == 1:
+            (name,) = term.columns
+            if categorized(term.codes[0]) == name or isinstance(table.columns.get(name), Labels):
+                yield name
+
+
+def _are_same(a: Factor, b: Factor) -> bool:
+    return a.count == b.count and a.refines(b)
+
+
+def _distinct(factors: list[Factor]) -> list[Factor]:
+    """Drop the factors that put all rows, or no two rows, together, and those that repeat."""
+    kept: list[Factor] = []
+    for factor in factors:
+        if 1 < factor.count < len(factor.codes) and not any(_are_same(factor, k) for k in kept):
+            kept.append(factor)
+    return kept
+
+
+def _hierarchy(factors: list[Factor]) -> tuple[list[Factor], list[Factor]]:
+    """Split factors into the nested ones, innermost first, and those that cross them.
+
+    Classes that are numbered anew in each school look crossed with the schools. So two factors
+    whose combinations hold several rows get an effect for those too.
+    """
+    unit, factors = factors[0], list(factors)
+    for factor in factors[1:]:
+        if factor.refines(unit) and factor.count < len(factor.codes):
+            unit = factor
+        elif not unit.refines(factor) and (both := unit.by(factor)).count <= len(unit.codes) / 2:
+            unit = both
+            factors.append(both)
+    nested, crossed = [unit], list[Factor]()
+    for factor in sorted(factors, key=lambda factor: -factor.count):
+        if factor is not unit and factor.count > 1:
+            (nested if nested[-1].refines(factor) else crossed).append(factor)
+    return nested, crossed
+
+
+def _as_numbers(series: pd.Series) -> Floats | None:
+    """Give a column of numbers, dates or ordered categories as numbers."""
+    if isinstance(series.dtype, pd.CategoricalDtype):
+        if series.cat.ordered or read_numbers(pd.Series(series.cat.categories)) is None:
+            return series.cat.codes.to_numpy(dtype=float) if series.cat.ordered else None
+        series = series.astype(series.cat.categories.dtype)
+    numbers = read_numbers(series)
+    return None if numbers is None else numbers.encode(series)
+
+
+def _gaps(values: Floats, unit: Factor) -> Floats:
+    order = np.lexsort((values, unit.codes))
+    return np.diff(values[order])[np.diff(unit.codes[order]) == 0]
+
+
+def _steps(time: pd.Series, unit: Factor) -> Floats | None:
+    """Count the time in the usual gap, if it orders each unit's rows. Months differ a little."""
+    values = _as_numbers(time)
+    if values is None or not len(gaps := _gaps(values, unit)) or not gaps.min() > 0:
+        return None
+    usual = np.quantile(gaps, 0.25, method="lower")
+    return (values - values.min()) / gaps[np.abs(gaps / usual - 1) < 0.15].mean()
+
+
+def _found_time(frame: pd.DataFrame, table: Table, unit: Factor) -> pd.Series | None:
+    """Find a complete column that orders each unit's rows, as waves or at regular gaps.
+
+    Any measurement tells a unit's rows apart, so that is not enough. Of a year and an age, the one
+    with fewer values is taken.
+    """
+    longest, found = np.bincount(unit.codes).max(), []
+    for name in (
+        n for n in variables(frame) if n not in table.missing and n not in table.set_aside
+    ):
+        series = get_column(frame, name).rename(name)
+        values = _as_numbers(series)
+        if values is None or not np.isfinite(values).all():
+            continue
+        count, is_date = len(pd.unique(values)), series.dtype.kind in "mMO"
+        if count < longest or not len(gaps := _gaps(values, unit)) or not gaps.min() > 0:
+            continue
+        regular = np.mean(np.isclose(gaps, np.median(gaps))) >= _REGULAR and count < len(values)
+        if is_date or regular or count <= min(2 * longest, len(values) / 3):
+            found.append((count, series))
+    return min(found, key=lambda pair: pair[0])[1] if found else None
+
+
+def with_shared_shocks(
+    grouping: Grouping, treatments: Sequence[tuple[Hashable, Floats]]
+) -> Grouping:
+    """Add effects for each wave in each cohort of a treatment, and in each outermost group.
+
+    Without the first, effects shrink and false pre-trends appear. Without the second, errors that
+    are clustered by those groups are too small.
+    """
+    waves, added = grouping.waves, []
+    if waves is None or grouping.times is None:
+        return grouping
+    cohorts = (_cohorts(grouping, name, values) for name, values in treatments)
+    for factor in _distinct([*filter(None, cohorts), *grouping.nested[1:][-1:]]):
+        if factor.count <= grouping.nested[0].count / 2:
+            added.append(factor.by(waves))
+    return replace(grouping, crossed=(*grouping.crossed, *added[-3:]))
+
+
+def _cohorts(grouping: Grouping, name: Hashable, values: Floats) -> Factor | None:
+    """Group the units by their arm, or by when a treatment or a time to an event sets in."""
+    structure, unit = grouping.structure, grouping.nested[0]
+    assert grouping.times is not None and grouping.waves is not None
+    levels = Factor.of(name, values)
+    if levels.count > 2 * grouping.waves.count or grouping.waves.refines(levels):
+        return None
+    if unit.refines(levels):
+        return levels if levels.count <= 4 else None
+    changes = np.delete(np.diff(values[structure.rows]), structure.starts[0][1:] - 1)
+    if changes.min() < 0:
+        return None
+    treated = values >= 0 if values.min() < 0 else values > values.min()
+    onset = (
+        pd.Series(np.where(treated, grouping.times, np.inf)).groupby(unit.codes).transform("min")
+    )
+    return Factor.of(name, onset)

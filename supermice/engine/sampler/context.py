@@ -1,0 +1,160 @@
+"""Draw a column's mixed model, and keep each row's mean given the others up to date."""
+
+from collections.abc import Collection, Iterator, Sequence
+
+import numpy as np
+from numpy.random import Generator
+
+from supermice.arrays import Bools, Floats, Ints
+from supermice.engine.sampler.state import State
+from supermice.engine.spec.context import Context, RandomSlope
+from supermice.multilevel.coefficients import Design
+from supermice.multilevel.model import draw_mixed
+from supermice.multilevel.structure import Structure
+from supermice.multilevel.variances import Slope
+
+#: Auxiliary predictors have lags and leads only if no more than so many vary within units.
+_FEW_PREDICTORS = 12
+
+
+def standardized(values: Floats) -> Floats:
+    """Center and scale a vector. A constant one becomes zero."""
+    values = values - values.mean()
+    size = np.sqrt(values @ values / len(values))
+    return values / size if size > 1e-9 else 0 * values
+
+
+def mixed_design(
+    structure: Structure,
+    X: Floats,
+    analyzed: Sequence[bool],
+    shifts: Sequence[int] = (),
+    plain: Collection[int] = (),
+) -> Design:
+    """Give a constant and the columns of `X`, then the time and their means, lags and leads.
+
+    `X` is ``(columns, rows of the structure)``. With the groups' means, a slope within groups is
+    not pulled towards that between them (Mundlak 1978). The `plain` columns have none.
+    """
+    unit, blocks = structure.nested[0], [np.ones(X.shape[1], np.float32), *X.astype(np.float32)]
+    shrunk = [False, *(not flag for flag in analyzed)]
+
+    def add(values: Floats, is_shrunk: bool) -> None:
+        if (values := standardized(values)).any():
+            blocks.append(values.astype(np.float32))
+            shrunk.append(is_shrunk)
+
+    if structure.times is not None:
+        add(structure.times, False)
+    varying = []
+    for x, used in ((X[j], analyzed[j]) for j in range(len(X)) if j not in plain):
+        inner = x
+        for factor in structure.nested if used else [unit]:
+            means = factor.means(x)
+            if np.abs(means - inner).max() > 1e-6:
+                add(means, True)
+                varying += [(x, used)] * (factor is unit)
+            inner = means
+    # A function of time alone, such as a wave's indicator, has no lag of its own.
+    waves = structure.crossed[0] if structure.times is not None and structure.crossed else None
+    varying = [
+        (x, used) for x, used in varying if not waves or np.abs(waves.means(x) - x).max() > 1e-6
+    ]
+    lagged = [x for x, used in varying if used or len(varying) <= _FEW_PREDICTORS]
+    for steps in shifts if structure.times is not None else ():
+        places, found = structure.neighbors(steps)
+        for x in lagged:
+            add((x[places] - unit.means(x)) * found, True)
+    factors = sorted(structure.crossed, key=lambda factor: factor.count)
+    return Design(np.array(blocks), np.array(shrunk), factors)
+
+
+def random_slopes(structure: Structure, terms: Sequence[RandomSlope], state: State) -> list[Slope]:
+    """Evaluate the slopes. In a panel of three waves or more, each unit has a trend of its own."""
+    slopes = [
+        Slope(level, standardized(np.nan_to_num(values[structure.rows], posinf=0, neginf=0)), joint)
+        for level, term, joint in terms
+        for values in term(state.values.__getitem__)
+    ]
+    if structure.times is not None and structure.sizes[0].max() > 2:
+        trend = standardized(structure.times)
+        others = (s for s in slopes if s.level or abs(s.values @ trend) < 0.999 * len(trend))
+        return [Slope(0, trend), *others]
+    return slopes
+
+
+class Neighbors:
+    """A column's drawn mixed model, with a value in every row.
+
+    The missing rows start from a joint draw given the observed ones. The column's method then
+    replaces them, a turn at a time, each given the others: a Gibbs sweep that starts at its target.
+
+    Parameters
+    ----------
+    X : ndarray
+        The predictors, ``(columns, rows of the structure)``.
+    known : array of bool
+        The rows of the table whose current values are given.
+    """
+
+    def __init__(
+        self,
+        context: Context,
+        state: State,
+        X: Floats,
+        analyzed: Sequence[bool],
+        known: Bools,
+        rng: Generator,
+    ) -> None:
+        self._context, self._state, structure = context, state, context.structure
+        known = known[structure.rows]
+        seen, y = known & state.table.learn[structure.rows], self._responses(structure.rows)
+        self._center = y[:, seen].mean(axis=1, keepdims=True)
+        self._unit = y[:, seen].std(axis=1, keepdims=True) + 1e-300
+        y = np.where(known, (y - self._center) / self._unit, 0)
+        design = mixed_design(structure, X, analyzed, context.shifts)
+        del X
+        key, positions = (
+            (context.name, len(design.columns), bool(known.all())),
+            state.memory.positions,
+        )
+        slopes = random_slopes(structure, context.slopes, state)
+        drawn = draw_mixed(y, seen, design, structure, slopes, positions.get(key), rng)
+        del design
+        positions[key], self._mean = drawn.position, drawn.mean
+        self._residuals = drawn.covariance(known).draw_unseen(y - drawn.mean, rng)
+        self._covariance = drawn.covariance(np.ones(len(known), dtype=bool))
+        self._precisions = self._covariance.precisions()
+        self.predictors = np.zeros((context.width, state.table.n_rows))
+        logs = -np.log(self._precisions) / 2
+        # Rounding must not make a predictor of a constant.
+        self.predictors[-1, structure.rows] = np.round(logs - logs.mean(), 3)
+        self._refresh()
+
+    def _responses(self, rows: Ints) -> Floats:
+        values, classes = self._state.values[self._context.name][rows], self._context.classes
+        return (
+            1.0 * (np.array(classes)[:, None] == values)
+            if classes
+            else self._context.scale(values)[None]
+        )
+
+    def _refresh(self) -> None:
+        others = self._residuals - self._covariance.solve(self._residuals) / self._precisions
+        self.predictors[:-1, self._context.structure.rows] = self._mean + others
+
+    def turns(self, rows: Ints) -> Iterator[Bools]:
+        """Yield a mask for each turn of `rows`. Write its new values before taking the next."""
+        structure = self._context.structure
+        turns, wanted = (
+            self._context.turns(self._state.table.n_rows),
+            np.zeros(len(self.predictors[0]), bool),
+        )
+        wanted[rows] = True
+        for turn in np.unique(turns[rows]):
+            own = wanted & (turns == turn)
+            yield own
+            places = np.flatnonzero(own[structure.rows])
+            y = (self._responses(structure.rows[places]) - self._center) / self._unit
+            self._residuals[:, places] = y - self._mean[:, places]
+            self._refresh()

@@ -1,0 +1,111 @@
+"""The groups' effects on an outcome, drawn from a linear mixed model of it.
+
+Given them the rows are independent, so candidates are weighed row by row as in a cross-section
+(Enders, Du and Keller 2020). They enter the outcome model as one more column.
+"""
+
+from collections.abc import Collection
+from dataclasses import dataclass
+
+import numpy as np
+from numpy.random import Generator
+
+from supermice.arrays import Bools, Floats, Ints
+from supermice.engine.sampler.context import mixed_design, standardized
+from supermice.multilevel.model import Position, draw_mixed
+from supermice.multilevel.structure import Structure
+from supermice.multilevel.variances import Slope
+
+
+@dataclass(frozen=True, eq=False)
+class RandomEffects:
+    """The groups of an equation.
+
+    Attributes
+    ----------
+    slopes : tuple
+        The nested level, the design column and whether it is correlated, for each random slope.
+    logged : bool
+        Whether the effects multiply the outcome.
+    """
+
+    structure: Structure
+    slopes: tuple[tuple[int, int, bool], ...]
+    logged: bool
+
+
+class DrawnEffects:
+    """One draw of the mixed model and of its effects.
+
+    Parameters
+    ----------
+    design : ndarray
+        ``(columns, rows)``, with the constant first. The first `n_analyzed` are not shrunk.
+    moving : collection
+        Columns whose group means are left out, since a whole group's candidates change them.
+
+    Attributes
+    ----------
+    total : ndarray
+        What the groups add to each row of the table, in the outcome's standard deviations.
+    slopes : dict
+        What they add to the slope of each design column that has a random one.
+    """
+
+    def __init__(
+        self,
+        effects: RandomEffects,
+        y: Floats,
+        seen: Bools,
+        design: Floats,
+        n_analyzed: int,
+        moving: Collection[int],
+        last: Position | None,
+        rng: Generator,
+    ) -> None:
+        structure = self._structure = effects.structure
+        seen, X = seen[structure.rows], design[:, structure.rows]
+        y = y[structure.rows]
+        y = np.where(seen, (y - y[seen].mean()) / (y[seen].std() + 1e-300), 0)[None]
+        slopes = [Slope(level, X[column], joint) for level, column, joint in effects.slopes]
+        if structure.times is not None and structure.sizes[0].max() > 2 and not slopes:
+            slopes.append(Slope(0, standardized(structure.times)))
+        analyzed = [j < n_analyzed for j in range(1, len(X))]
+        mixed = mixed_design(structure, X[1:], analyzed, plain=[j - 1 for j in moving])
+        # Given a serial process too, the outcome would hold a candidate almost in place.
+        drawn = draw_mixed(y, seen, mixed, structure, slopes, last, rng, serial=False)
+        self.position, self._covariance = drawn.position, drawn.covariance(seen)
+        self._coefficients, self._residuals = drawn.coefficients[0, : len(X)], (y - drawn.mean)[0]
+        own = self._covariance.draw_effects(self._residuals, rng)
+        components = self._covariance.variances.components
+        self._parts = [
+            (level, loading * each) for (level, loading), each in zip(components, own, strict=True)
+        ]
+        self.total = self._unsorted(
+            drawn.mean[0] - self._coefficients @ X + sum(p for _, p in self._parts)
+        )
+        factors = drawn.parameters.factors(drawn.position.walker.point)
+        self.slopes = {
+            column: self._unsorted(
+                sum(f.get(j, 0.0) * each for f, each in zip(factors, own, strict=True))
+            )
+            for j, (_, column, _) in enumerate(effects.slopes)
+        }
+
+    def _unsorted(self, values: Floats | float) -> Floats:
+        out = np.empty(len(self._structure.rows))
+        out[self._structure.rows] = values
+        return out
+
+    def group_log_likelihood(self, level: int, columns: Ints, change: Floats) -> Floats:
+        """Give each row its group's log likelihood if some design `columns` moved by `change`.
+
+        The effects of that level and those within it are integrated out. Given them, the group's
+        value could hardly move.
+        """
+        structure = self._structure
+        residuals = self._residuals - sum(part for own, part in self._parts if own > level)
+        residuals -= (self._coefficients[columns] @ change)[structure.rows]
+        squares = residuals * self._covariance.solve(residuals, up_to=level)
+        sums = np.add.reduceat(squares, structure.starts[level])
+        return self._unsorted(np.repeat(-sums / 2, structure.sizes[level]))

@@ -1,0 +1,88 @@
+"""How a column's update uses the structure of the rows."""
+
+from collections.abc import Hashable
+from dataclasses import dataclass
+from functools import cached_property
+from typing import NamedTuple
+
+import numpy as np
+
+from supermice.arrays import Bools, Ints
+from supermice.engine.spec.terms import Term
+from supermice.methods.scales import Scale
+from supermice.multilevel.structure import Factor, Structure
+
+#: A unit's rows are drawn in at most so many turns. Those of one turn are this far apart in time.
+TURNS = 8
+
+
+class RandomSlope(NamedTuple):
+    """A term whose slope differs between the groups of a nested level."""
+
+    level: int
+    term: Term
+    correlated: bool
+
+
+@dataclass(frozen=True, eq=False)
+class Context:
+    """What the other rows say of each cell of a column, under a linear mixed model.
+
+    The column's own method gets that as a predictor: the mean given all the other rows.
+
+    Attributes
+    ----------
+    scale : Scale
+        That of a number.
+    classes : tuple of float
+        The codes of a nominal column that have a model of their own.
+    shifts : tuple of int
+        The lags and leads of the predictors that enter the model.
+    """
+
+    name: Hashable
+    structure: Structure
+    scale: Scale
+    classes: tuple[float, ...]
+    slopes: tuple[RandomSlope, ...]
+    shifts: tuple[int, ...]
+
+    @property
+    def width(self) -> int:
+        """The number of predictors that it gives: the means, and the standard deviation's log."""
+        return max(len(self.classes), 1) + 1
+
+    def turns(self, n_rows: int) -> Ints:
+        """Give the turn in which each row of the table is drawn."""
+        turns = np.zeros(n_rows, dtype=np.int8)
+        turns[self.structure.rows] = self.structure.positions() % TURNS
+        return turns
+
+
+@dataclass(frozen=True, eq=False)
+class Level:
+    """The groups within which a column is constant.
+
+    Attributes
+    ----------
+    factor : Factor
+        In the order of the table.
+    sources : ndarray
+        For each group, the row that stands for it: an observed one if it has any.
+    nested : int, optional
+        Its place among the structure's nested levels.
+    """
+
+    factor: Factor
+    sources: Ints
+    nested: int | None
+
+    @classmethod
+    def of(cls, factor: Factor, seen: Bools, learn: Bools, nested: int | None) -> "Level":
+        order = np.argsort(~seen * 2 + ~learn, kind="stable")
+        return cls(factor, order[np.unique(factor.codes[order], return_index=True)[1]], nested)
+
+    @cached_property
+    def is_source(self) -> Bools:
+        """Flag the rows that stand for their groups."""
+        return self.sources[self.factor.codes] == np.arange(len(self.factor.codes))

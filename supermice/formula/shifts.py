@@ -1,0 +1,106 @@
+"""Lags, leads and differences within the units of a panel."""
+
+import ast
+import re
+from collections.abc import Collection, Hashable, Iterator, Mapping
+from dataclasses import dataclass
+
+import numpy as np
+import pandas as pd
+
+from supermice.arrays import Ints
+from supermice.exceptions import SettingError
+from supermice.formula.names import Namespace
+from supermice.formula.parsing import quote, syntax
+
+FUNCTIONS = ("lag", "lead", "diff")
+_CALL = re.compile(r"(?<![\w.])(lag|lead|diff)\(")
+
+
+def _calls(code: str) -> Iterator[ast.Call]:
+    for node in ast.walk(syntax(code)):
+        if (
+            isinstance(node, ast.Call)
+            and isinstance(node.func, ast.Name)
+            and node.func.id in FUNCTIONS
+        ):
+            yield node
+
+
+def _steps(call: ast.Call) -> int:
+    match call.args[1:], call.keywords:
+        case [], [] if call.args:
+            return 1
+        case [ast.Constant(value=int(steps))], [] if steps > 0:
+            return steps
+    raise SettingError(f"Write {ast.unparse(call)} as lag(x) or lag(x, 2), with a whole number.")
+
+
+def reach_of(code: str) -> int:
+    """Give how far an expression may look in time: 0 if it keeps to its own row."""
+    return sum(map(_steps, _calls(code)))
+
+
+@dataclass(frozen=True, eq=False)
+class Shifts:
+    """The functions, for whole columns. `rows` has each row's row so many steps later, or -1."""
+
+    rows: Mapping[int, Ints]
+
+    @staticmethod
+    def steps_in(code: str) -> set[int]:
+        """Give the steps that an expression needs."""
+        return {_steps(c) * (1 if c.func.id == "lead" else -1) for c in _calls(code)}  # type: ignore[attr-defined]
+
+    def names(self) -> Namespace:
+        return Namespace({name: getattr(self, name) for name in FUNCTIONS})
+
+    def lead(self, values: pd.Series, steps: int = 1) -> pd.Series:
+        rows = self.rows[steps]
+        if len(values) != len(rows):
+            raise SettingError("a lag needs all the rows of the panel")
+        return values.iloc[rows].set_axis(values.index).where(rows >= 0)
+
+    def lag(self, values: pd.Series, steps: int = 1) -> pd.Series:
+        return self.lead(values, -steps)
+
+    def diff(self, values: pd.Series, steps: int = 1) -> pd.Series:
+        return values - self.lag(values, steps)
+
+    def defined(self, code: str) -> np.ndarray:
+        """Flag the rows that have every wave that an expression reads."""
+
+        def visit(node: ast.AST) -> np.ndarray:
+            defined = np.ones(len(next(iter(self.rows.values()))), dtype=bool)
+            for child in ast.iter_child_nodes(node):
+                defined &= visit(child)
+            if isinstance(node, ast.Call) and (name := getattr(node.func, "id", "")) in FUNCTIONS:
+                rows = self.rows[_steps(node) * (1 if name == "lead" else -1)]
+                return (rows >= 0) & defined[rows] & (defined | (name != "diff"))
+            return defined
+
+        return visit(syntax(code))
+
+
+def named_shifts(formula: str, own: Collection[Hashable]) -> tuple[str, dict[str, str]]:
+    """Put a column's name, such as ``lag2_x``, in the place of each call. Give those calls too.
+
+    A function among the caller's `own` names is left alone.
+    """
+    found, start = dict[str, str](), 0
+    while match := _CALL.search(formula, start):
+        start = match.end()
+        if match[1] in own:
+            continue
+        depths = np.cumsum([(c == "(") - (c == ")") for c in formula[start - 1 :]])
+        end = start + int(np.argmin(depths > 0))
+        call = syntax(formula[match.start() : end])
+        assert isinstance(call, ast.Call)
+        steps, inner = _steps(call), ast.unparse(call.args[0])
+        words = (word for word in re.findall(r"\w+", inner) if word not in ("np", "Q", "I"))
+        name = "_".join([match[1] + str(steps) * (steps > 1), *words])
+        while found.setdefault(name, ast.unparse(call)) != ast.unparse(call):
+            name += "_"
+        formula = formula[: match.start()] + quote(name) + formula[end:]
+        start = match.start()
+    return formula, found

@@ -1,0 +1,174 @@
+"""pyfixest's ``feols`` and ``fepois``, which absorb fixed effects and read formulas themselves."""
+
+import ast
+import re
+from collections.abc import Mapping
+from dataclasses import replace
+from typing import Any
+
+import numpy as np
+import pandas as pd
+from statsmodels.genmod import families
+
+from supermice.exceptions import PoolingError, SettingError, unknown
+from supermice.formula import Engine, Expression, Namespace, quote, split, syntax
+from supermice.models import options
+from supermice.models.adapter import Sample, WithoutLikelihood
+from supermice.models.arguments import ArgumentReader, column
+from supermice.models.likelihoods import Generalized, Instrumented, Likelihood, Linear
+from supermice.models.spec import ModelSpec
+from supermice.models.summaries import FitSummary, group_columns
+
+_SEVERAL = re.compile(r"(?<![\w.])(c?sw0?|mvsw)\(")
+_ONE_MODEL = "MICE pools one model. For a table of several, impute with generate(analyses=[...])."
+
+
+def _plain_term(term: str) -> str:
+    """Write ``i(a, b, ref=...)`` as the imputer needs it: with a column for every level."""
+    if not term.startswith("i("):
+        return term
+    call = syntax(term)
+    assert isinstance(call, ast.Call)
+    first, *others = map(ast.unparse, call.args[:2])
+    return ":".join([f"C({first})", *others])
+
+
+def _parts(terms: str) -> tuple[str, list[str], str]:
+    """Split what follows the outcome into the terms, the fixed effects and the first stage."""
+    own, *rest = split(terms, "|")
+    stage = next((part for part in rest if "~" in part), "")
+    effects = [name for part in rest if "~" not in part for name in split(part, "+")]
+    listed = split(own, "+")
+    stage = next((term[1:-1] for term in listed if term.startswith("[")), stage)
+    plain = (":".join(map(_plain_term, split(t, ":"))) for t in listed if not t.startswith("["))
+    return " + ".join(plain) or "1", [name for name in effects if name != "0"], stage
+
+
+def _combination(*columns: pd.Series) -> pd.Series:
+    return pd.Series(pd.MultiIndex.from_arrays(columns).factorize()[0], columns[0].index)
+
+
+class Fixest(WithoutLikelihood):
+    """``feols``. It has one call, which takes both ``init_kwds`` and ``fit_kwds``."""
+
+    @property
+    def shares_design(self) -> bool:
+        return False
+
+    def engine(self) -> Engine:
+        return "linearmodels"
+
+    def split_formula(self, formula: str) -> tuple[str, str]:
+        outcome, _, terms = formula.partition("~")
+        if _SEVERAL.search(formula) or len(split(outcome, "+")) > 1:
+            raise SettingError(f"The formula {formula!r} fits several models. {_ONE_MODEL}")
+        return super().split_formula(f"{outcome} ~ 1" if terms else formula)[0], terms
+
+    def split_terms(self, terms: str) -> dict[str, str]:
+        exogenous, _, stage = _parts(terms)
+        if not stage:
+            return {"predictors": exogenous}
+        endogenous, instruments = split(stage, "~")
+        return {
+            "predictors": f"{exogenous} + {endogenous}",
+            "exogenous": exogenous,
+            "endogenous": f"0 + {endogenous}",
+            "instruments": f"0 + {instruments}",
+        }
+
+    def check(self, init_kwds: Mapping[str, Any], fit_kwds: Mapping[str, Any]) -> None:
+        taken = options.parameters(self.model_class) - {"fml"}
+        advice = dict.fromkeys(
+            ["cov_type", "cov_kwds", "groups", "clusters"],
+            'For clustered errors give fit_kwds={"vcov": {"CRV1": column}}.',
+        )
+        options.refuse_ignored(self.name, "init_kwds", init_kwds, taken | options.OURS, (), advice)
+        options.refuse_ignored(self.name, "fit_kwds", fit_kwds, taken, options.OURS, advice)
+        if any({**init_kwds, **fit_kwds}.get(key) for key in ("split", "fsplit")):
+            raise SettingError(f"split= and fsplit= fit several models. {_ONE_MODEL}")
+
+    def add_roles(self, spec: ModelSpec, reader: ArgumentReader) -> ModelSpec:
+        given = {**spec.init_kwds, **spec.fit_kwds}
+        vcov, names = given.get("vcov"), _parts(self.split_formula(spec.formula)[1])[1]
+        if isinstance(vcov, Mapping):
+            names += [name for clusters in vcov.values() for name in split(clusters, "+")]
+        groups = []
+        for name in dict.fromkeys(names):
+            parts = split(name, "^")
+            for part in (part for part in parts if part not in reader.variables):
+                raise unknown("column for a fixed effect or a cluster", part, reader.variables)
+            code = f"_by({', '.join(map(quote, parts))})"
+            combined = Expression(code, tuple(parts), Namespace(_by=_combination))
+            groups.append(combined if len(parts) > 1 else column(name))
+        roles = {key.removeprefix("fit."): own[0] for key, own in spec.arguments.items()}
+        kind = "frequency" if given.get("weights_type") == "fweights" else "sampling"
+        weights: Any = {kind: roles["weights"]} if "weights" in roles else {}
+        time = (given.get("vcov_kwargs") or {}).get("time_id")
+        unit = (given.get("vcov_kwargs") or {}).get("panel_id")
+        return replace(
+            spec,
+            groups=(*groups, *([column(unit)] if unit else [])),
+            weights=weights,
+            offset=roles.get("offset"),
+            time=column(time) if time else None,
+        )
+
+    def likelihood(self, spec: ModelSpec) -> Likelihood | None:
+        return Linear() if spec.instruments is None else Instrumented()
+
+    def fit(self, spec: ModelSpec, sample: Sample) -> Any:
+        for formula in spec.formulas:
+            sample.check(formula, own_basis=True)
+        init, fit = sample.arguments()
+        frame, given = sample.frame(spec.columns).reset_index(drop=True), init | fit
+        for key in given.keys() & {"weights", "offset"}:
+            if given[key] is not None:
+                frame[f"_{key}"], given[key] = np.asarray(given[key]), f"_{key}"
+        return self.model_class(spec.formula, frame, **{"context": dict(spec.names), **given})
+
+    def attach(self, fit: Any, frame: pd.DataFrame) -> None:
+        pass
+
+    def summarize(self, fit: Any) -> FitSummary:
+        params = fit.coef()
+        if not len(params):
+            raise PoolingError("The model has only fixed effects, and no coefficient to pool.")
+        # pyfixest's own tests use these df. Neither they nor the covariance have a public name.
+        clustered = bool(fit._is_clustered)
+        return FitSummary(
+            list(params.index),
+            params.to_numpy(dtype=float),
+            np.array(fit._vcov, dtype=float),
+            dfcom=float(fit._df_t),
+            dfcom_rule="clusters - 1" if clustered else "residual",
+            terms=group_columns(n for n in params.index if "::" not in n)
+            | _expansions(params.index),
+            model_class=type(fit),
+            family=f"absorbing {fit._fixef}" if fit._has_fixef else "",
+            outcome=fit._depvar,
+            cov_type=f"{fit._vcov_type_detail} by {' + '.join(fit._clustervar)}"
+            if clustered
+            else str(fit._vcov_type_detail),
+            nobs=float(fit._N),
+            df_model=float(len(params) - ("Intercept" in params)),
+            df_resid=float(fit._N - fit._df_k),
+            k_constant=int("Intercept" in params),
+            rsquared=float(np.nan if fit._r2 is None else fit._r2),
+            rsquared_adj=float(np.nan if fit._adj_r2 is None else fit._adj_r2),
+            converged=getattr(fit, "convergence", None),
+        )
+
+
+def _expansions(names: pd.Index) -> dict[str, list[str]]:
+    """Group the columns of each ``i()``, which are named as in ``year::1990:treated``."""
+    terms: dict[str, list[str]] = {}
+    for name in (name for name in names if "::" in name):
+        terms.setdefault(re.sub(r"::[^:]*", "", name), []).append(name)
+    return terms
+
+
+class FixestPoisson(Fixest):
+    """``fepois``."""
+
+    def likelihood(self, spec: ModelSpec) -> Likelihood | None:
+        return Generalized(families.Poisson())

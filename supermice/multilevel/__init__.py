@@ -1,0 +1,1 @@
+"""A linear mixed model with nested and crossed effects and serial correlation, in linear time."""

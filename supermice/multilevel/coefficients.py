@@ -1,0 +1,103 @@
+"""The coefficients and the crossed effects, drawn together by generalized least squares."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from functools import cached_property
+
+import numpy as np
+from numpy.random import Generator
+from scipy.linalg import cho_factor, cho_solve
+from scipy.sparse.linalg import LinearOperator, cg
+
+from supermice.arrays import Bools, Floats, Ints
+from supermice.multilevel.covariance import Covariance
+from supermice.multilevel.structure import Factor
+
+#: The effects of factors with at most this many levels in all are solved for directly.
+_DIRECT_LEVELS = 100
+#: The most cells of a temporary matrix.
+_CELLS = 2**20
+
+
+@dataclass(frozen=True, eq=False)
+class Design:
+    """Standardized `columns`, ``(columns, rows)``, and then the indicators of each factor.
+
+    The columns that are `shrunk` share one prior. The factors have the fewest levels first.
+    """
+
+    columns: Floats
+    shrunk: Bools
+    factors: Sequence[Factor] = ()
+
+    @cached_property
+    def edges(self) -> Ints:
+        """Where the columns' coefficients end, and then each factor's."""
+        return np.cumsum([len(self.columns), *(factor.count for factor in self.factors)])
+
+    def times(self, coefficients: Floats) -> Floats:
+        """Give the linear predictor of each row of `coefficients`."""
+        own, *effects = np.split(coefficients, self.edges[:-1], axis=1)
+        # Single precision keeps the columns small, and would otherwise be copied whole.
+        total = np.concatenate([own @ self.columns[:, at] for at in self._chunks], axis=1)
+        for factor, each in zip(self.factors, effects, strict=True):
+            total += each[:, factor.codes]
+        return total
+
+    def against(self, vectors: Floats) -> Floats:
+        """Give the products of each row of `vectors` with every column and indicator."""
+        own = np.sum([vectors[:, at] @ self.columns[:, at].T for at in self._chunks], axis=0)
+        sums = (
+            [np.bincount(factor.codes, v, factor.count) for v in vectors] for factor in self.factors
+        )
+        return np.hstack([own, *sums])
+
+    @cached_property
+    def _chunks(self) -> list[slice]:
+        size = max(2**17 // len(self.columns), 1)
+        return [slice(start, start + size) for start in range(0, self.columns.shape[1], size)]
+
+    def _some(self, numbers: range) -> Floats:
+        """Give some of the columns and indicators."""
+        blocks = np.searchsorted(self.edges, numbers, side="right")
+        return np.array(
+            [
+                self.factors[k - 1].codes == j - self.edges[k - 1] if k else self.columns[j]
+                for j, k in zip(numbers, blocks, strict=True)
+            ],
+            dtype=float,
+        )
+
+    def solve(
+        self, y: Floats, covariance: Covariance, precisions: Floats, rng: Generator | None
+    ) -> Floats:
+        """Give each response's posterior mode or, with `rng`, a draw: that of perturbed data."""
+        right = covariance.solve(y)
+        if rng is not None:
+            right += covariance.simulate(len(y), rng)
+        right = self.against(right)
+        if rng is not None:
+            right += np.sqrt(precisions) * rng.standard_normal(right.shape)
+        direct = self.edges[self.edges <= self.edges[0] + _DIRECT_LEVELS][-1]
+        size = max(_CELLS // y.shape[1], 1)
+        blocks = (range(direct)[start : start + size] for start in range(0, direct, size))
+        gram = np.vstack(
+            [self.against(covariance.solve(self._some(b)))[:, :direct] for b in blocks]
+        )
+        root = cho_factor(gram + np.diag(precisions[:direct] + 1e-9 * np.abs(gram.diagonal())))
+        if direct == len(precisions):
+            return cho_solve(root, right.T).T
+        diagonal = (self.against(covariance.precisions()[None])[0] + precisions)[direct:]
+
+        def information(b: Floats) -> Floats:
+            return self.against(covariance.solve(self.times(b[None])))[0] + precisions * b
+
+        def roughly(b: Floats) -> Floats:
+            return np.append(cho_solve(root, b[:direct]), b[direct:] / diagonal)
+
+        A, M = (
+            LinearOperator((len(precisions),) * 2, f, dtype=float) for f in (information, roughly)
+        )
+        # The weakest direction is known no worse than its prior, so this is a small error in it.
+        tolerance = 0.05 * np.sqrt(precisions[direct:].min())
+        return np.array([cg(A, b, rtol=1e-10, atol=tolerance, maxiter=500, M=M)[0] for b in right])

@@ -1,0 +1,106 @@
+"""One draw of a linear mixed model from its posterior given the observed rows."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+import numpy as np
+from numpy.random import Generator
+
+from supermice.arrays import Bools, Floats
+from supermice.multilevel.coefficients import Design
+from supermice.multilevel.covariance import Covariance
+from supermice.multilevel.structure import Structure
+from supermice.multilevel.variances import Parameters, Slope, Walker
+
+#: The prior standard deviation of a standardized coefficient that is not shrunk.
+_WIDE_PRIOR = 5.0
+#: A crossed factor's variance is at least that of the mean of a level's rows, or of so many rows.
+#: Its effects then keep about half their freedom, however idle they look.
+_LEAST_ROWS = 20
+#: The variances' mode is found again in this many of a chain's first draws.
+_ADAPTING_DRAWS = 3
+
+
+@dataclass(frozen=True)
+class Position:
+    """Where a chain's last draw left the variances, those of the crossed factors among them."""
+
+    walker: Walker
+    crossed: Floats
+    draws: int
+
+
+@dataclass(frozen=True)
+class MixedDraw:
+    """Drawn parameters. The responses are standardized, and share their variances.
+
+    Attributes
+    ----------
+    mean : ndarray
+        ``(responses, rows)``: the columns' and the crossed factors' part.
+    """
+
+    coefficients: Floats
+    mean: Floats
+    parameters: Parameters
+    position: Position
+
+    def covariance(self, seen: Bools) -> Covariance:
+        """Give the covariance of some rows around the mean."""
+        variances = self.parameters.variances(self.position.walker.point)
+        return Covariance(self.parameters.structure, variances, seen)
+
+
+def draw_mixed(
+    y: Floats,
+    seen: Bools,
+    design: Design,
+    structure: Structure,
+    slopes: Sequence[Slope],
+    last: Position | None,
+    rng: Generator,
+    serial: bool = True,
+) -> MixedDraw:
+    """Draw the variances, and then the coefficients given them.
+
+    The likelihood is that of the `seen` rows alone, which is the right one if the others are
+    missing at random. So a unit's effect is learned with the slopes, and dropout biases neither.
+
+    Parameters
+    ----------
+    y : ndarray
+        ``(responses, rows)``, standardized, and finite in every row.
+    last : Position, optional
+        That of the chain's last draw.
+    serial : bool
+        Whether a panel's errors are serially correlated.
+    """
+    serial = serial and structure.times is not None and bool(structure.sizes[0].max() > 2)
+    parameters = Parameters(structure, slopes, serial)
+    point = parameters.start() if last is None else last.walker.point
+    crossed = np.ones(len(design.factors)) if last is None else last.crossed
+    counts, draws = np.diff(design.edges), 0 if last is None else last.draws
+    own = np.where(design.shrunk, design.shrunk.sum(), _WIDE_PRIOR**-2)
+
+    def solve(rng: Generator | None) -> tuple[Floats, float]:
+        covariance = Covariance(structure, parameters.variances(point), seen)
+        precisions = np.append(own, np.repeat(1 / crossed, counts))
+        noise = covariance.variances.noise + covariance.variances.serial
+        return design.solve(y, covariance, precisions, rng), noise
+
+    walker = None if last is None else last.walker
+    for _ in range(1 if last else 2):
+        coefficients, noise = solve(rng)
+        density = parameters.log_posterior(y - design.times(coefficients), seen)
+        if walker is None or draws < _ADAPTING_DRAWS:
+            walker = Walker.at_mode(density, point)
+        walker = walker.step(density, rng)
+        point = walker.point
+        effects = np.split(coefficients, design.edges, axis=1)[1:-1]
+        squares = np.array([np.sum(each**2) / len(y) for each in effects])
+        least = noise / np.maximum(np.count_nonzero(seen) / counts, _LEAST_ROWS)
+        crossed = np.maximum(squares / rng.chisquare(counts), least)
+    assert walker is not None
+    coefficients = solve(rng)[0]
+    position = Position(walker, crossed, draws + 1)
+    return MixedDraw(coefficients, design.times(coefficients), parameters, position)

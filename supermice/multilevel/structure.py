@@ -1,0 +1,124 @@
+"""Which rows belong together: nested groups, crossed factors and time."""
+
+from collections.abc import Hashable, Sequence
+from dataclasses import dataclass, replace
+from functools import cached_property
+
+import numpy as np
+import pandas as pd
+
+from supermice.arrays import Bools, Floats, Ints
+
+
+@dataclass(frozen=True, eq=False)
+class Factor:
+    """A grouping of the rows, as codes 0, 1, ... in order of appearance."""
+
+    name: Hashable
+    codes: Ints
+
+    @classmethod
+    def of(cls, name: Hashable, values: object) -> "Factor":
+        return cls(name, pd.factorize(values)[0].astype(np.int32))
+
+    @cached_property
+    def count(self) -> int:
+        """The number of groups."""
+        return int(self.codes.max(initial=-1)) + 1
+
+    def by(self, other: "Factor") -> "Factor":
+        """Give the combinations of two factors."""
+        combined = self.codes.astype(np.int64) * other.count + other.codes
+        return Factor.of(f"{other.name} within {self.name}", combined)
+
+    def refines(self, other: "Factor") -> bool:
+        """Say whether each of its groups lies within one of the other's."""
+        outer = np.empty(self.count, dtype=other.codes.dtype)
+        outer[self.codes] = other.codes
+        return bool((outer[self.codes] == other.codes).all())
+
+    def means(self, values: Floats) -> Floats:
+        """Give each row its group's mean."""
+        return (np.bincount(self.codes, values) / np.bincount(self.codes))[self.codes]
+
+    def take(self, rows: Ints) -> "Factor":
+        """Keep some rows."""
+        return Factor.of(self.name, self.codes[rows])
+
+
+@dataclass(frozen=True, eq=False)
+class Structure:
+    """The structure of some rows of a table, which are sorted by group and then by time.
+
+    Attributes
+    ----------
+    rows : ndarray
+        The positions in the table. Every other array follows their order.
+    nested : tuple of Factor
+        Innermost first. Its groups are the *units*.
+    crossed : tuple of Factor
+    times : ndarray, optional
+        In steps of the usual gap. No two rows of a unit have the same.
+    """
+
+    rows: Ints
+    nested: tuple[Factor, ...]
+    crossed: tuple[Factor, ...] = ()
+    times: Floats | None = None
+
+    @classmethod
+    def of(
+        cls, nested: Sequence[Factor], crossed: Sequence[Factor] = (), times: Floats | None = None
+    ) -> "Structure":
+        """Sort all the rows of a table."""
+        keys = [factor.codes for factor in nested]
+        order = np.lexsort(keys if times is None else [times, *keys]).astype(np.int32)
+        unsorted = cls(np.arange(len(order), dtype=np.int32), tuple(nested), tuple(crossed), times)
+        return unsorted.take(order)
+
+    def take(self, places: Ints) -> "Structure":
+        """Keep the rows at some places."""
+        nested, crossed = (
+            tuple(f.take(places) for f in own) for own in (self.nested, self.crossed)
+        )
+        times = None if self.times is None else self.times[places]
+        return Structure(self.rows[places], nested, crossed, times)
+
+    def above(self, level: int, rows: Ints) -> "Structure | None":
+        """Give the structure of `rows`, one for each group of a nested level, if they have any."""
+        if level + 1 == len(self.nested):
+            return None
+        places = np.flatnonzero(np.isin(self.rows, rows))
+        return replace(self, nested=self.nested[level + 1 :], crossed=(), times=None).take(places)
+
+    @cached_property
+    def starts(self) -> tuple[Ints, ...]:
+        """The place of each group's first row, for each nested level."""
+        return tuple(np.flatnonzero(np.diff(f.codes, prepend=-1)) for f in self.nested)
+
+    @cached_property
+    def sizes(self) -> tuple[Ints, ...]:
+        """The number of each group's rows, for each nested level."""
+        return tuple(np.diff(starts, append=len(self.rows)) for starts in self.starts)
+
+    @cached_property
+    def gaps(self) -> tuple[Floats, Ints]:
+        """The distinct times since a unit's last row, infinite for its first, and each row's."""
+        assert self.times is not None
+        gaps = np.diff(self.times, prepend=0)
+        gaps[self.starts[0]] = np.inf
+        distinct, which = np.unique(gaps, return_inverse=True)
+        return distinct, which.astype(np.int32)
+
+    def positions(self) -> Ints:
+        """Count each row's place in its unit, from 0."""
+        return np.arange(len(self.rows)) - np.repeat(self.starts[0], self.sizes[0])
+
+    def neighbors(self, steps: int) -> tuple[Ints, Bools]:
+        """Give the place of each row's unit `steps` later, and whether it has such a row."""
+        assert self.times is not None
+        # A unit's times are set apart from the next one's by more than any step.
+        span = np.ptp(self.times) + abs(steps) + 2
+        keys = self.nested[0].codes * span + self.times
+        places = np.searchsorted(keys, keys + steps - 0.25).clip(max=len(keys) - 1)
+        return places, np.abs(keys[places] - keys - steps) <= 0.25
