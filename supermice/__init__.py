@@ -25,6 +25,7 @@ from supermice.model import MICE
 from supermice.pooling.estimates import Estimates
 from supermice.pooling.scalars import pool_scalar
 from supermice.results import MICEResults, pool
+from supermice.waves import add_waves
 
 __all__ = [
     "MICE",
@@ -39,6 +40,7 @@ __all__ = [
     "PatsyFormula",
     "Target",
     "Task",
+    "add_waves",
     "ampute",
     "calibration",
     "compare_fits",

@@ -9,7 +9,7 @@ import pandas as pd
 from numpy.random import RandomState
 from statsmodels.imputation import mice
 
-from supermice.columns import copy_frame
+from supermice.columns import as_frame, copy_frame
 from supermice.conversion import imputer_arguments, incomplete_frame
 from supermice.engine.plan import arguments
 from supermice.engine.plan.arguments import Names, read_names
@@ -21,6 +21,7 @@ from supermice.engine.spec.table import check_frame
 from supermice.engine.workspace import Workspace
 from supermice.exceptions import SettingError
 from supermice.formula import read_expression, variables
+from supermice.formula.shifts import FUNCTIONS
 from supermice.imputations import Imputations
 from supermice.inherited import Inherited
 from supermice.methods.base import Method
@@ -35,7 +36,8 @@ class MICEData(Inherited):
     Parameters
     ----------
     data : DataFrame
-        It is copied. Its rows, index, dtypes and observed cells never change.
+        Of pandas or Polars, or an Arrow table. It is copied. Its rows, index, dtypes and observed
+        cells never change.
     perturbation_method : {"gaussian", "boot"}, optional
         How matching draws its parameters. Without `method`, this asks for matching.
     k_pmm : int, optional
@@ -66,6 +68,9 @@ class MICEData(Inherited):
         adds those of its analysis.
     time : column name, optional
         A panel's time. By default, a complete column that orders each unit's rows.
+    rules : bool or list
+        Whether to find the rules that every observed row obeys, and keep them in the imputed rows.
+        A list exempts those columns. ``plan.rules`` has what was found.
 
     Attributes
     ----------
@@ -97,8 +102,10 @@ class MICEData(Inherited):
         literal: Names | None = None,
         groups: Names | None = None,
         time: Hashable | None = None,
+        rules: bool | Names = True,
     ) -> None:
         # The base constructor is not called: it drops rows, resets the index and refuses text.
+        data = as_frame(data)
         check_frame(data)
         columns = data.columns
         ModelMatching(
@@ -115,6 +122,7 @@ class MICEData(Inherited):
             read_names(order, columns),
             read_names(groups, variables(data)),
             None if time is None else read_names([time], variables(data))[0],
+            rules if isinstance(rules, bool) else read_names(rules, columns),
         )
         learn = ~arguments.read_ignored(ignore, data)
         self._space = Workspace(data, learn, settings)
@@ -166,6 +174,7 @@ class MICEData(Inherited):
         by: Names | None = None,
         post: Callable[..., Any] | None = None,
         delta: float | Mapping[Any, float] | None = None,
+        extrapolate: bool = False,
         **options: Any,
     ) -> None:
         """Say how one column is imputed. A second call for the column replaces the first.
@@ -195,8 +204,11 @@ class MICEData(Inherited):
         delta : float or mapping, optional
             A shift of each draw, for sensitivity analysis. For categories it shifts log odds: by
             level with a mapping, and with a number by that much for each step up the order.
+        extrapolate : bool
+            Impute also the cells that look as if they cannot have a value, as where a part of the
+            sample was not asked.
         **options
-            The method's own, such as ``library=`` or ``groups=``.
+            ``groups=``, the column's own clusters, and the method's options, such as ``scale=``.
         """
         theirs = {
             "model_class": model_class,
@@ -221,6 +233,7 @@ class MICEData(Inherited):
             by=by,
             post=post,
             delta=delta,
+            extrapolate=extrapolate,
         )
         self._space.set_imputer(endog_name, imputer)
 
@@ -239,10 +252,13 @@ class MICEData(Inherited):
         column : column name
             A new column is added. An existing one keeps its observed cells.
         expression : str
-            Python in the columns' names, row by row, such as ``"wgt / (hgt / 100) ** 2"``.
+            Python in the columns' names, row by row, such as ``"wgt / (hgt / 100) ** 2"``. In a
+            panel it may call ``lag(x)``, ``lead(x)`` and ``diff(x)``, or ``lag(x, 2)``.
         """
         self._space.take_edits(self.data)
-        self._space.set_derived(self.data, column, read_expression(expression, self.data.columns))
+        self._space.set_derived(
+            self.data, column, read_expression(expression, self.data.columns, FUNCTIONS)
+        )
 
     def set_composition(self, parts: Names, total: float | str) -> None:
         """Impute columns that are never negative so that each row adds up to its total.

@@ -21,6 +21,7 @@ from supermice.engine.record.notices import warn_of_fallbacks
 from supermice.engine.sampler.chain import Chain
 from supermice.engine.sampler.drawing import Sampler
 from supermice.engine.sampler.fitting import Fitted
+from supermice.engine.sampler.state import results as filled_cells
 from supermice.engine.sampler.updates import OrdinaryUpdate
 from supermice.engine.workers import thread_pools
 from supermice.engine.workspace import Workspace
@@ -185,13 +186,16 @@ class Inherited(mice.MICEData):
         with thread_pools().limit(limits=1):
             yield chain, rng
         state = chain.state
-        self._space.write(self.data, state.table.columns, state.checkpoint().cells)
+        self._space.write(
+            self.data, state.table, filled_cells(state.table, state.checkpoint().cells)
+        )
         events, state.memory.events = state.memory.events, Counter()
         warn_of_fallbacks(events)
 
     def _update(self, name: Hashable, *, fit: bool, draw: bool, matching: bool = False) -> None:
         read_names([name], self.data.columns)
-        if name not in (plan := self._space.plan(self.data)).methods or name in plan.kernel.derived:
+        plan = self._space.plan(self.data)
+        if name not in (step.name for step in plan.steps):
             return
         update, step = plan.update(name), plan.step(name)
         if matching and not step.method.draws_observed:

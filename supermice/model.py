@@ -2,6 +2,7 @@
 
 import copy
 from collections.abc import Callable, Hashable, Iterable, Mapping, Sequence
+from dataclasses import replace
 from typing import Any, Literal
 
 import pandas as pd
@@ -10,13 +11,16 @@ from statsmodels.imputation import mice
 from supermice.analysis.fits import Analysis
 from supermice.analysis.sets import Sets
 from supermice.analysis.stacked import refuse_numbered, refuse_repeated
+from supermice.columns import as_frame
 from supermice.data import MICEData
 from supermice.diagnostics.holdout import Calibration
 from supermice.diagnostics.reporting.page import Report, report
 from supermice.diagnostics.sensitivity import TippingPoint, tipping_point
 from supermice.exceptions import PoolingError, SettingError
 from supermice.formula import Namespace
+from supermice.formula.shifts import named_shifts
 from supermice.imputations import Imputations
+from supermice.lags import lagged_columns, with_lags
 from supermice.models import FitSummary, ModelSpec, specify, summarize
 from supermice.models.registry import is_model
 from supermice.models.spec import Function
@@ -133,6 +137,8 @@ class MICE(mice.MICE):
     ``MICE("y ~ x1 + x2", OLS, frame, rng=1).fit().summary()``
     """
 
+    data: MICEData | Imputations
+
     def __init__(
         self,
         model_formula: str | Callable[[pd.DataFrame], Any],
@@ -165,7 +171,12 @@ class MICE(mice.MICE):
             raise SettingError(f'compatible must be "auto", True or False, not {compatible!r}.')
         check_dfcom(dfcom)
         init_kwds, fit_kwds = dict(init_kwds or {}), dict(fit_kwds or {})
-        super().__init__(model_formula, model_class, _read(data, rng), n_skip, init_kwds, fit_kwds)
+        data, groups = as_frame(data), list[Hashable]()
+        if isinstance(data, pd.DataFrame) and isinstance(model_formula, str):
+            groups = _named_groups(model_formula, model_class, data, init_kwds, fit_kwds)
+        super().__init__(
+            model_formula, model_class, _read(data, rng, groups), n_skip, init_kwds, fit_kwds
+        )
         self.dfcom, self.compatible = dfcom, compatible
         self._names = Namespace()
         spec = self.model_spec()
@@ -180,10 +191,13 @@ class MICE(mice.MICE):
     def model_spec(self) -> ModelSpec:
         """Describe the analysis as it is now set. Later changes do not reach the description."""
         sets = None if isinstance(self.data, MICEData) else Sets.of(self.data)
+        frame = sets.template if sets else self._imputer().data
+        formula, calls = named_shifts(self.model_formula)
+        new = {name: code for name, code in calls.items() if name not in frame.columns}
         spec = specify(
-            self.model_formula,
+            formula,
             self.model_class,
-            sets.template if sets else self.data.data,
+            frame.assign(**dict.fromkeys(new, 0.0)) if new else frame,
             self.init_kwds,
             self.fit_kwds,
             compatible=self.compatible,
@@ -191,7 +205,11 @@ class MICE(mice.MICE):
             changing=sets.changing if sets else (),
         )
         self._names = spec.names
-        return spec
+        if new or calls.keys() - lagged_columns(self.data):
+            self.data = with_lags(self.data, calls, spec)
+        return replace(
+            spec, lagged=tuple(n for n in lagged_columns(self.data) if n in spec.columns)
+        )
 
     def generate(
         self,
@@ -316,11 +334,23 @@ class MICE(mice.MICE):
         )
 
 
-def _read(data: Any, rng: Any) -> MICEData | Imputations:
+def _named_groups(
+    formula: str, model_class: Any, frame: pd.DataFrame, *kwds: Mapping[str, Any]
+) -> list[Hashable]:
+    """List an analysis's groups that are text, which need not then pass for ordinary labels."""
+    if frame.columns.has_duplicates or all(dtype.kind != "O" for dtype in frame.dtypes):
+        return []
+    formula, calls = named_shifts(formula)
+    spec = specify(formula, model_class, frame.assign(**dict.fromkeys(calls, 0.0)), *kwds)
+    names = (name for role in spec.groups[:1] for name in role.columns if name in frame.columns)
+    return [name for name in names if frame[name].dtype.kind == "O" and frame[name].notna().all()]
+
+
+def _read(data: Any, rng: Any, groups: Sequence[Hashable] = ()) -> MICEData | Imputations:
     if isinstance(data, pd.DataFrame):
         if {".imp", ".id"} <= set(data.columns) and data[".imp"].nunique() > 1:
             return Imputations.from_long(data)
-        return MICEData(data, rng=rng)
+        return MICEData(data, rng=rng, groups=list(groups))
     if rng is not None:
         raise SettingError("rng seeds the imputation of a DataFrame. Give it to MICEData instead.")
     if isinstance(data, MICEData | Imputations):
@@ -332,7 +362,7 @@ def _read(data: Any, rng: Any) -> MICEData | Imputations:
             "data must be a DataFrame, a MICEData, Imputations or a list of completed frames, "
             f"not {type(data).__name__}."
         )
-    return Imputations.from_frames(data)
+    return Imputations.from_frames([as_frame(each) for each in data])
 
 
 def _extended(

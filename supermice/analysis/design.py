@@ -70,6 +70,7 @@ class SharedDesign:
         return value
 
     def _incomplete(self, factor: Factor, bad: Any, i: int) -> PoolingError:
+        self._sets.check_present(factor.columns, i)
         left = [name for name in factor.columns if self._sets.column(name, i).isna().any()]
         advice = (
             f"The columns {left} were not imputed there."

@@ -38,6 +38,8 @@ class Analysis(Sequence[Any]):
     def __init__(self, spec: ModelSpec, sets: Sets, basis: Sets | None = None) -> None:
         self.spec = spec
         self.sets = sets if sets.rows or spec.subset is None else sets.where(spec.subset)
+        if spec.lagged:
+            self.sets = self.sets.having(spec.lagged)
         self.basis = basis or self.sets
         self._designs: dict[Formula, SharedDesign] = {}
 

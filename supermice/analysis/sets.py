@@ -9,6 +9,7 @@ import numpy as np
 import pandas as pd
 
 from supermice.arrays import Ints
+from supermice.engine.record.notices import Topic, absence_error
 from supermice.exceptions import PoolingError, SettingError
 from supermice.formula import Expression, plain, variables
 from supermice.imputations import Imputations
@@ -86,6 +87,19 @@ class Sets:
             raise SettingError("subset must be true or false for each row, and true for some.")
         return replace(self, rows=[np.flatnonzero(mask) for mask in masks] * (self.count // count))
 
+    def having(self, names: Sequence[Hashable]) -> "Sets":
+        """Keep the rows in which some columns have a value."""
+        kept = self._whole.frame(names, 0).notna().all(axis=1).to_numpy()
+        rows = self.rows or [np.arange(len(kept))] * self.count
+        return replace(self, rows=[own[kept[own]] for own in rows])
+
+    def check_present(self, names: Iterable[Hashable], i: int) -> None:
+        """Refuse cells that were left missing because they can have no value."""
+        for name in self.source.record.columns.keys() & set(names):
+            for remark in self.source.record.columns[name].remarks:
+                if remark.topic is Topic.ABSENT and self.column(name, i).isna().any():
+                    raise absence_error(name, remark.facts["condition"])
+
     def evaluate(self, expression: Expression, i: int) -> pd.Series:
         """Give an expression's values in the rows of set `i`."""
         values = expression(partial((self._whole if self.rows else self).column, i=i))
@@ -118,6 +132,7 @@ class Sets:
         """Give some columns of set `i`, or refuse if cells of them were left missing."""
         frame = self.frame(names, i)
         if frame.isna().any(axis=None):
+            self.check_present(frame.columns, i)
             raise PoolingError(
                 f"The columns {list(frame.columns[frame.isna().any()])} have missing values that "
                 "were not imputed, and rows are never dropped."

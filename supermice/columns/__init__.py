@@ -1,6 +1,6 @@
 """Columns of any dtype to numbers, and back."""
 
-from supermice.columns.cells import blank, copy_frame, fill
+from supermice.columns.cells import as_frame, blank, copy_frame, fill
 from supermice.columns.kinds import KINDS, Kind
 from supermice.columns.labels import Labels
 from supermice.columns.numbers import Numbers
@@ -12,6 +12,7 @@ __all__ = [
     "Kind",
     "Labels",
     "Numbers",
+    "as_frame",
     "blank",
     "copy_frame",
     "fill",

@@ -1,6 +1,6 @@
 """Put values into, and take them out of, some rows of a column without changing its dtype."""
 
-from typing import TypeVar
+from typing import Any, TypeVar
 
 import numpy as np
 import pandas as pd
@@ -15,6 +15,20 @@ _COPY_ON_WRITE = int(pd.__version__.split(".")[0]) >= 3
 def copy_frame(frame: T) -> T:
     """Give a frame or column to change freely. From pandas 3, that costs no memory until it is."""
     return frame.copy(deep=not _COPY_ON_WRITE)
+
+
+def as_frame(data: Any) -> Any:
+    """Convert a Polars frame or an Arrow table. Anything else stays what it is.
+
+    Arrow cannot take rows from a ``string_view`` column, so that becomes one of plain strings.
+    """
+    if not isinstance(data, pd.DataFrame):
+        return data.to_pandas() if hasattr(data, "to_pandas") else data
+    for j, dtype in enumerate(data.dtypes):
+        if str(dtype) == "string_view[pyarrow]":
+            data, views = copy_frame(data), data.iloc[:, j].array.__arrow_array__()
+            data.isetitem(j, pd.arrays.ArrowExtensionArray(views.cast("large_string")))
+    return data
 
 
 def fill(series: pd.Series, rows: Ints, cells: pd.Series) -> pd.Series:

@@ -85,7 +85,7 @@ def is_usable(series: pd.Series) -> bool:
     Raises
     ------
     DataError
-        If the values are ambiguous, or if an identifier is incomplete.
+        If the values are ambiguous.
     """
     name: Hashable = series.name
     if read_numbers(series) is not None:
@@ -107,12 +107,4 @@ def is_usable(series: pd.Series) -> bool:
         check_categories(name, list(counts.index))
     else:
         check_text(name, counts)
-    incomplete = bool((codes < 0).any())
-    if not is_identifier(counts) or (declared and incomplete):
-        return True
-    if incomplete:
-        raise DataError(
-            f"Column {name!r} is incomplete text that differs in most rows, like an identifier, "
-            f"so it cannot be imputed. Use passthrough=[{name!r}] to carry it along as it is."
-        )
-    return False
+    return not is_identifier(counts) or (declared and bool((codes < 0).any()))

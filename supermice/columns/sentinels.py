@@ -42,6 +42,10 @@ def _codes(values: Floats, counts: np.ndarray, usual: list[float], sign: int) ->
         gap, span, rows = values[first] - rest[-1], np.ptp(rest), counts[first:].max()
         far, near = max(2 * span, 20), max(0.6 * max(span, rest[-1]), 3)
         apart = gap > (far if rows > 1 else 5 * far) or (rows >= 6 and gap >= near)
+        if sign > 0 and values[first] < 10 and gap < 5:
+            # Counts thin out unevenly, and 7 is a code only beside 8 or 9.
+            thin = counts[first - 1] <= 0.02 * counts.sum() and rest[0] == 0
+            apart &= not thin and values[-1] > 7
         if sign < 0 and rest[-1] <= 0 and rows >= 6:
             # An amount that is otherwise never negative, and has no such rows just above zero.
             small = counts[(values < 0) & (values >= -values[-1])].sum()

@@ -16,6 +16,8 @@ _NUMBER = re.compile(
 _DATE = re.compile(r"\d{1,4}[-/.]\d{1,2}[-/.]\d{1,4}([ T]\d.*)?")
 _GAPS = {"", ".", "..", "?", "-", "--", "na", "n/a", "n.a.", "#n/a", "<na>", "nan", "nat", "null"}
 _GAPS |= {"missing", ".a", ".b", ".c", ".d", "-9", "-99", "-999"}
+_NO_ANSWER = re.compile(r"refus|know|answer|miss|applic|^(dk|nk|nr|nd|[a-z])$")
+_FEW_LABELS = 15
 _AS_LABELS = 'To keep the values as they are, give the column the dtype "category".'
 
 
@@ -45,12 +47,14 @@ def check_text(name: Hashable, counts: pd.Series) -> None:
         return
     spellings = defaultdict(list)
     for value in values:
-        spellings[_plain(value)].append(value)
+        spellings[re.sub(r"(?<=[^\W\d]{2})\.$", "", _plain(value))].append(value)
     clashes = [value for group in spellings.values() if len(group) > 1 for value in group]
     gaps = [value for plain in spellings if plain in _GAPS for value in spellings[plain]]
     faults = []
     if clashes:
-        faults.append(f"spellings that differ only in case or spacing: {_show(clashes, 12)}")
+        faults.append(
+            f"spellings that differ only in case, spacing or a full stop: {_show(clashes, 12)}"
+        )
     if gaps:
         faults.append(f"text that may stand for a missing value: {_show(gaps)}")
     if faults:
@@ -76,6 +80,13 @@ def check_categories(name: Hashable, levels: list[object]) -> None:
         )
 
 
+def _is_label(value: object) -> bool:
+    """Say whether text among a few numbers is a level of its own, such as "5+" or "rotary"."""
+    text = _plain(value)
+    is_number = _NUMBER.fullmatch(text) and text[0] not in "<>"
+    return not (is_number or text in _GAPS or _NO_ANSWER.search(text))
+
+
 def _refuse_numbers(name: Hashable, values: list[object], all_distinct: bool) -> None:
     texts = [str(value).strip() for value in values]
     numbers = [bool(_NUMBER.fullmatch(text)) and not _DATE.fullmatch(text) for text in texts]
@@ -85,6 +96,8 @@ def _refuse_numbers(name: Hashable, values: list[object], all_distinct: bool) ->
         return  # serial numbers
     unread = pd.to_numeric(pd.Series(texts), errors="coerce").isna()
     offending = [value for value, bad in zip(values, unread, strict=True) if bad]
+    if offending and len(values) <= _FEW_LABELS and all(map(_is_label, offending)):
+        return
     shown = _show(offending or (value for value in values if isinstance(value, str)))
     cause = f"text that is not a number: {shown}" if offending else f"numbers as text: {shown}"
     raise DataError(

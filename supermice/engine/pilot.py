@@ -71,7 +71,8 @@ def _learns_from_imputed(kernel: Kernel) -> bool:
         step.context or step.level or missing[name][part.training].any()
         for step in (update.step for update in kernel.updates)
         for part in step.parts
-        for name in missing.keys() & {*part.predictors.columns, *step.imputer.condition_columns}
+        for name in missing.keys()
+        & {step.name, *part.predictors.columns, *step.imputer.condition_columns}
     )
 
 

@@ -15,7 +15,7 @@ from supermice.engine.record import Notice, Record, Topic
 from supermice.engine.record.notices import warn_of_fallbacks
 from supermice.engine.sampler.chain import Kernel, run_chain
 from supermice.engine.sampler.mixing import unmixed
-from supermice.engine.sampler.state import Checkpoint
+from supermice.engine.sampler.state import Checkpoint, results
 from supermice.engine.spec.regression import record_of
 from supermice.engine.workers import Workers
 
@@ -70,7 +70,10 @@ class Run:
                 cycles = range(cycles.stop, min(2 * cycles.stop, MAX_CYCLES))
                 workers.expect(len(numbers) * len(cycles) * len(plan.steps))
         ends = list(chains.values())
-        cells = {n: np.concatenate([end.cells.pop(n) for end in ends]) for n in plan.table.missing}
+        filled = [results(plan.table, end.cells) for end in ends]
+        for end in ends:
+            end.cells.clear()
+        cells = {n: np.concatenate([own.pop(n) for own in filled]) for n in plan.table.filled}
         record = Record(
             methods=plan.methods,
             columns=plan.columns,
@@ -85,11 +88,13 @@ class Run:
             traced=tuple(step.name for step in plan.steps),
             traces=traces,
             one_pass=plan.one_pass,
+            groups=plan.groups,
+            time=plan.time,
             seeds=[self.seed],
             version=_version(),
         )
         warn_of_fallbacks(record.fallbacks())
-        return {name: plan.table.columns[name].decode(own) for name, own in cells.items()}, record
+        return {name: plan.table.decode(name, own) for name, own in cells.items()}, record
 
     def _first_cycles(self) -> int:
         if self.plan.one_pass:
@@ -111,12 +116,12 @@ class Run:
     def _on_range(self, cells: Mapping[Hashable, Floats]) -> Iterator[Notice]:
         """Yield a notice of imputed numbers that are further from the observed than those span."""
         table, found = self.plan.table, []
-        for step in self.plan.steps:
+        for step in (step for step in self.plan.steps if step.name in cells):
             seen, drawn = table.observed(step.name), cells[step.name]
             asked = step.imputer.delta or step.imputer.where or step.method.needs_bounds
             if table.columns[step.name].kind == "numeric" and len(seen) >= 30 and not asked:
                 low, high = seen.min(), seen.max()
-                if max(low - drawn.min(), drawn.max() - high) > high - low:
+                if max(low - np.fmin.reduce(drawn), np.fmax.reduce(drawn) - high) > high - low:
                     found.append(step.name)
         if found:
             yield Notice(Topic.FAR_OUT, columns=found)

@@ -9,10 +9,11 @@ import pandas as pd
 from numpy.random import Generator
 
 from supermice.arrays import Bools, Floats
-from supermice.columns import Column, Labels, blank, copy_frame, fill
+from supermice.columns import Labels, blank, copy_frame, fill
 from supermice.engine.plan.arguments import read_names
 from supermice.engine.plan.choice import choose_method, own_groups
-from supermice.engine.plan.derivation import derived_column
+from supermice.engine.plan.derivation import derived_column, shifted_column, with_shifts
+from supermice.engine.plan.grouping import find_grouping
 from supermice.engine.plan.plan import Plan
 from supermice.engine.plan.planner import make_plan
 from supermice.engine.plan.predictors import (
@@ -24,11 +25,12 @@ from supermice.engine.plan.roles import check_observed
 from supermice.engine.sampler.chain import Chain
 from supermice.engine.sampler.fitting import Fitted
 from supermice.engine.sampler.passive import in_order
-from supermice.engine.sampler.state import Checkpoint, starting_cells
+from supermice.engine.sampler.state import Checkpoint, results, starting_cells
 from supermice.engine.spec.settings import Imputer, Settings
 from supermice.engine.spec.table import Table, check_frame, read_table
 from supermice.exceptions import DataError, SettingError
 from supermice.formula import Expression, variables
+from supermice.formula.shifts import FUNCTIONS, reach_of
 from supermice.models import ModelSpec
 
 
@@ -62,22 +64,18 @@ class Workspace:
         data, table, cells = copy_frame(self.original), self.table, {}
         for name in table.missing:
             method, _ = choose_method(table, name, self.settings)
-            check_observed(table, name, method)
+            if not np.isnan(table.values[name]).all():
+                check_observed(table, name, method)
             if len(table.observed(name)):
                 cells[name] = starting_cells(table, name, method.start, rng)
-        self.write(data, table.columns, cells)
+        self.write(data, table, cells)
         return data
 
-    def write(
-        self,
-        data: pd.DataFrame,
-        columns: Mapping[Hashable, Column],
-        cells: Mapping[Hashable, Floats],
-    ) -> None:
-        """Put imputed cells into the filled frame."""
+    def write(self, data: pd.DataFrame, table: Table, cells: Mapping[Hashable, Floats]) -> None:
+        """Put values into the `filled` cells of the frame."""
         for name, values in cells.items():
-            rows = np.flatnonzero(self.table.missing[name])
-            filled = fill(self.original[name], rows, columns[name].decode(values))
+            rows = np.flatnonzero(table.filled[name])
+            filled = fill(self.original[name], rows, table.decode(name, values))
             data.isetitem(data.columns.get_loc(name), filled)
 
     def change(self, **settings: Any) -> None:
@@ -108,10 +106,24 @@ class Workspace:
         if name in self.table.set_aside:
             raise SettingError(f"Column {name!r} is set aside: {self.table.set_aside[name]}.")
 
-    def set_derived(self, data: pd.DataFrame, name: Hashable, expression: Expression) -> None:
-        """Check and keep a derived column, adding it to both frames if it is new."""
+    def set_derived(
+        self,
+        data: pd.DataFrame,
+        name: Hashable,
+        expression: Expression,
+        analyses: tuple[ModelSpec, ...] = (),
+    ) -> None:
+        """Check and keep a derived column, adding it to both frames if it is new.
+
+        The `analyses` may name the groups and the time that a lag needs.
+        """
+        if reach_of(expression.code) and not expression.names.keys() & FUNCTIONS:
+            grouping = find_grouping(self.original, self.table, self.settings, analyses)
+            expression = with_shifts(expression, grouping)
+            column = shifted_column(self.original, name, expression)
+        else:
+            column = derived_column(self.original, name, expression)
         derived = in_order({**self.settings.derived, name: expression})
-        column = derived_column(self.original, name, expression)
         if name in self.original.columns:
             self._check_in_use(name)
         else:
@@ -171,24 +183,30 @@ class Workspace:
             plan = make_plan(self.original, self.table, self.settings, analyses)
             self._forget()
             self._plan = plan
-            for name in self.table.missing.keys() - plan.table.missing.keys():
+            for name in self.table.missing.keys() - plan.table.filled.keys():
                 data.isetitem(data.columns.get_loc(name), self.original[name].copy())
+            for name in plan.table.blank.keys() & plan.table.filled.keys():
+                emptied = blank(data[name], np.flatnonzero(plan.table.blank[name]))
+                data.isetitem(data.columns.get_loc(name), emptied)
         return self._plan
 
     def chain(
         self, data: pd.DataFrame, rng: Generator, analyses: tuple[ModelSpec, ...] = ()
     ) -> Chain:
         """Give the chain whose current values are those of `data`."""
-        plan, cells = self.plan(data, analyses), {}
-        for name, missing in plan.table.missing.items():
-            column = plan.table.columns[name]
-            values = column.encode(data[name])[missing]
-            if np.isfinite(values).all() and not (isinstance(column, Labels) and values.min() < 0):
+        plan = self.plan(data, analyses)
+        table, cells = plan.table, {}
+        shown = {name: table.columns[name].encode(data[name]) for name in table.filled}
+        if self._chain is not None:
+            last = results(table, self._chain.state.checkpoint().cells)
+            if all(
+                np.array_equal(last[n], shown[n][table.filled[n]], equal_nan=True) for n in last
+            ):
+                return self._chain
+        for name in shown.keys() & table.missing.keys():
+            values = shown[name][table.missing[name]]
+            is_labels = isinstance(table.columns[name], Labels)
+            if np.isfinite(values).all() and not (is_labels and values.min() < 0):
                 cells[name] = values
-        current = self._chain.state.checkpoint().cells if self._chain else {}
-        unmoved = all(
-            np.array_equal(values, cells.get(name, ())) for name, values in current.items()
-        )
-        if self._chain is None or not unmoved:
-            self._chain = Chain(plan.kernel, Checkpoint(cells), rng)
+        self._chain = Chain(plan.kernel, Checkpoint(cells), rng)
         return self._chain

@@ -78,13 +78,18 @@ class Expression:
             raise SettingError(f"Cannot evaluate {self.code!r}: {error}") from error
 
 
-def read_expression(code: Hashable, columns: Collection[Hashable]) -> Expression:
-    """Check an expression, or a column's name, against the frame's columns."""
+def read_expression(
+    code: Hashable, columns: Collection[Hashable], functions: Collection[str] = ()
+) -> Expression:
+    """Check an expression, or a column's name, against the frame's columns.
+
+    The caller will supply the `functions`.
+    """
     if code in columns:
         code = quote(code)
     if not isinstance(code, str):
         raise unknown("column", code, columns)
-    check_known([code], columns)
+    check_known([code], [*columns, *functions])
     used = columns_in([code], columns)
     if not used:
         raise SettingError(f"The expression {code!r} uses no column.")

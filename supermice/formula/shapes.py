@@ -8,7 +8,7 @@ from supermice.formula.formula import Term
 from supermice.formula.parsing import columns_in, name_in, syntax
 
 _MONOTONE = {"log", "log2", "log10", "log1p", "sqrt", "exp", "arcsinh", "asinh", "logit"}
-_LINEAR = {"I", "C", "center", "standardize", "scale", "lag", "lead", "diff"}
+_LINEAR = {"I", "C", "center", "standardize", "scale", "recode", "lag", "lead", "diff"}
 
 
 def _call(node: ast.AST) -> tuple[str, ast.expr] | None:

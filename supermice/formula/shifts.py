@@ -2,15 +2,17 @@
 
 import ast
 import re
-from collections.abc import Collection, Hashable, Iterator, Mapping
-from dataclasses import dataclass
+from collections.abc import Iterator, Mapping
+from dataclasses import dataclass, field
+from typing import Any
 
 import numpy as np
 import pandas as pd
 
-from supermice.arrays import Ints
+from supermice.arrays import Bools, Ints
 from supermice.exceptions import SettingError
-from supermice.formula.names import Namespace
+from supermice.formula.expressions import Expression
+from supermice.formula.names import Namespace, caller_names
 from supermice.formula.parsing import quote, syntax
 
 FUNCTIONS = ("lag", "lead", "diff")
@@ -67,10 +69,10 @@ class Shifts:
     def diff(self, values: pd.Series, steps: int = 1) -> pd.Series:
         return values - self.lag(values, steps)
 
-    def defined(self, code: str) -> np.ndarray:
+    def defined(self, code: str) -> Bools:
         """Flag the rows that have every wave that an expression reads."""
 
-        def visit(node: ast.AST) -> np.ndarray:
+        def visit(node: ast.AST) -> Bools:
             defined = np.ones(len(next(iter(self.rows.values()))), dtype=bool)
             for child in ast.iter_child_nodes(node):
                 defined &= visit(child)
@@ -82,15 +84,22 @@ class Shifts:
         return visit(syntax(code))
 
 
-def named_shifts(formula: str, own: Collection[Hashable]) -> tuple[str, dict[str, str]]:
+@dataclass(frozen=True)
+class Shifted(Expression):
+    """An expression with lags. It takes whole columns, and has a value in the `defined` rows."""
+
+    defined: Bools = field(compare=False)
+
+
+def named_shifts(formula: Any) -> tuple[Any, dict[str, str]]:
     """Put a column's name, such as ``lag2_x``, in the place of each call. Give those calls too.
 
-    A function among the caller's `own` names is left alone.
+    A function of the caller's own by such a name is left alone, and so is what is no formula.
     """
     found, start = dict[str, str](), 0
-    while match := _CALL.search(formula, start):
+    while isinstance(formula, str) and (match := _CALL.search(formula, start)):
         start = match.end()
-        if match[1] in own:
+        if callable(caller_names([match[1]], ()).get(match[1])):
             continue
         depths = np.cumsum([(c == "(") - (c == ")") for c in formula[start - 1 :]])
         end = start + int(np.argmin(depths > 0))

@@ -2,6 +2,7 @@
 
 import datetime
 import io
+import math
 from collections.abc import Callable, Mapping
 from decimal import Decimal
 from importlib.util import find_spec
@@ -61,8 +62,8 @@ class Packer:
                 np.save(buffer, value, allow_pickle=False)
                 return ["npy", self._blob(buffer.getvalue())]
             case pd.DataFrame():
-                columns = [series.array for _, series in value.items()]
-                return self._tagged("frame", value.index, value.columns, columns)
+                columns = ["list", *(self._column(*item) for item in value.items())]
+                return [*self._tagged("frame", value.index, value.columns), columns]
             case pd.Series():
                 return self._tagged("series", value.array)
             case pd.Index():
@@ -71,12 +72,20 @@ class Packer:
                 return self._extension(value)
         return self._scalar(value)
 
+    def _column(self, name: object, series: pd.Series) -> Any:
+        try:
+            return self.pack(series.array)
+        except DataError as error:
+            raise DataError(f"Column {name!r} cannot be saved. {error}") from error
+
     def _index(self, index: pd.Index) -> list[Any]:
         if isinstance(index, pd.RangeIndex):
             return self._tagged("range", index.start, index.stop, index.step, index.name)
         if isinstance(index, pd.MultiIndex):
             return self._tagged("multi", [*index.levels], [*index.codes], [*index.names])
-        regular = isinstance(index, pd.DatetimeIndex | pd.TimedeltaIndex) and index.freq is not None
+        # An offset such as DateOffset(months=1) has no name, and is not kept.
+        regular = getattr(index, "freq", None) is not None and not isinstance(index, pd.PeriodIndex)
+        regular = regular and not index.freqstr.startswith("<")
         return self._tagged("index", index.array, index.name, index.freqstr if regular else None)
 
     def _extension(self, array: Any) -> Any:
@@ -92,6 +101,8 @@ class Packer:
                 return self._tagged("periods", array.asi8, str(array.dtype))
             case pd.IntervalDtype():
                 return self._tagged("intervals", array.left, array.right, array.closed)
+            case pd.SparseDtype():
+                return self._tagged("sparse", array.to_dense(), array.fill_value)
             case pd.ArrowDtype():
                 return ["arrow", self._blob(_write_arrow(array))]
         if isinstance(array, _MASKED):
@@ -99,7 +110,7 @@ class Packer:
             return self._tagged("masked", values, array.isna())
         if isinstance(pd.Series(array, dtype=array.dtype).dtype, np.dtype):
             return self.pack(np.asarray(array))
-        raise DataError(f"A column of dtype {array.dtype} cannot be saved. Convert it first.")
+        raise DataError(f"The dtype {array.dtype} has no saved form. Convert it first.")
 
     def _scalar(self, value: Any) -> list[Any]:
         if value is pd.NA or value is pd.NaT:
@@ -120,7 +131,21 @@ class Packer:
                 return ["decimal", str(value)]
             case bytes():
                 return ["bytes", value.hex()]
-        raise DataError(f"A value of type {type(value).__name__} cannot be saved: {value!r}.")
+        raise DataError(
+            f"A value of type {type(value).__name__} cannot be saved. Convert it to text."
+        )
+
+
+def _read_array(content: bytes) -> np.ndarray:
+    """Read an array, unless its header claims more than the bytes hold."""
+    file, formats = io.BytesIO(content), np.lib.format
+    is_first = formats.read_magic(file) == (1, 0)
+    shape, _, dtype = (
+        formats.read_array_header_1_0 if is_first else formats.read_array_header_2_0
+    )(file)
+    if math.prod(shape) * max(dtype.itemsize, 1) != len(content) - file.tell():
+        raise ValueError("an array's size is not the one that it states")
+    return np.load(io.BytesIO(content), allow_pickle=False)
 
 
 def _write_arrow(array: Any) -> bytes:
@@ -188,6 +213,7 @@ _BUILDERS: dict[str, Callable[..., Any]] = {
     "periods": lambda ordinals, dtype: pd.arrays.PeriodArray(ordinals, dtype=dtype),
     "intervals": pd.arrays.IntervalArray.from_arrays,
     "masked": _masked,
+    "sparse": lambda values, fill: pd.arrays.SparseArray(values, fill_value=fill),
     "NA": lambda: pd.NA,
     "NaT": lambda: pd.NaT,
     "timestamp": lambda text, zone: pd.Timestamp(text, tz=zone),
@@ -205,7 +231,7 @@ def unpack(packed: Any, blob: Callable[[int], bytes]) -> Any:
     """Undo `Packer.pack`, reading arrays through `blob`."""
     match packed:
         case ["npy", number]:
-            return np.load(io.BytesIO(blob(number)), allow_pickle=False)
+            return _read_array(blob(number))
         case ["arrow", number]:
             return _read_arrow(blob(number))
         case [tag, *parts]:

@@ -188,7 +188,7 @@ class Imputations(Sequence[pd.DataFrame]):
         """Run `count` chains on the frame that the plan was made for."""
         check_count("n_imputations", count)
         cells, record = run(range(count), n_jobs, progress)
-        rows = {name: np.flatnonzero(run.plan.table.missing[name]) for name in cells}
+        rows = {name: np.flatnonzero(run.plan.table.filled[name]) for name in cells}
         return cls(Store(frame, rows, cells, count), record, run)
 
     def extend(
@@ -312,9 +312,16 @@ class Imputations(Sequence[pd.DataFrame]):
         archive.save(self._store, self.record, path)
 
     @classmethod
-    def load(cls, path: str | os.PathLike[str]) -> "Imputations":
-        """Read a file that `save` wrote, in this or any earlier release."""
-        return cls(*archive.load(path))
+    def load(cls, path: str | os.PathLike[str], *, max_bytes: int | None = None) -> "Imputations":
+        """Read a file that `save` wrote, in this or any earlier release.
+
+        Parameters
+        ----------
+        path : path
+        max_bytes : int, optional
+            The most to which the file may expand: by default 128 MiB, or 200 times its size.
+        """
+        return cls(*archive.load(path, max_bytes))
 
 
 def _settings_of(record: Record, other: Record) -> object:

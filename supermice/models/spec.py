@@ -86,6 +86,8 @@ class ModelSpec:
         The model's groups or entities, and then the clusters of its covariance.
     subset : Expression or None
         True in the rows that are analyzed.
+    lagged : tuple
+        The columns of lags. The rows that lack the wave for one are left out.
     """
 
     formula: str
@@ -117,6 +119,7 @@ class ModelSpec:
     time: Expression | None = None
     groups: tuple[Expression, ...] = ()
     subset: Expression | None = None
+    lagged: tuple[Hashable, ...] = ()
 
     @property
     def terms(self) -> tuple[Term, ...]:

@@ -141,12 +141,22 @@ def test_an_identifier_is_carried_along_unused(ids):
     assert_frame_equal(data.generate(1)[0], MICEData(frame, rng=1).generate(1)[0].assign(id=ids))
 
 
-def test_an_incomplete_identifier_points_to_passthrough():
-    frame = simple().assign(id=[None, *(f"P{i}" for i in range(99))])
-    with pytest.raises(DataError, match=r"'id'.*passthrough"):
-        MICEData(frame)
-    filled = MICEData(frame, passthrough=["id"], rng=1).next_sample()
-    assert filled["id"].equals(frame["id"])
+@pytest.mark.parametrize(
+    ("values", "cause"),
+    [
+        ([None, *(f"P{i}" for i in range(99))], "identifier"),
+        (np.nan, "empty"),
+        (None, "empty"),
+        (pd.Categorical([None] * 100, ["a"]), "empty"),
+        (pd.NaT, "empty"),
+        (pd.array([None] * 100, dtype="string"), "empty"),
+    ],
+)
+def test_what_cannot_be_imputed_is_carried_along_unless_it_is_analyzed(values, cause):
+    frame = simple().assign(e=values)
+    assert_frame_equal(MICEData(frame, rng=1).generate(1)[0][["e"]], frame[["e"]])
+    with pytest.raises(DataError, match=f"'e'.*{cause}"):
+        MICEData(frame).generate(1, analyses=["y ~ e"])
 
 
 @pytest.mark.parametrize("bad", ["1,5", "n/a", " ", "<0.01", "."])
@@ -249,11 +259,6 @@ def test_the_parts_of_an_undeclared_sum_do_not_hold_the_chain():
 @pytest.mark.parametrize(
     ("frame", "cause"),
     [
-        (simple().assign(e=np.nan), "'e' is empty"),
-        (simple().assign(e=None), "'e' is empty"),
-        (simple().assign(e=pd.Categorical([None] * 100, ["a"])), "'e' is empty"),
-        (simple().assign(e=pd.NaT), "'e' is empty"),
-        (simple().assign(e=pd.array([None] * 100, dtype="string")), "'e' is empty"),
         (simple().assign(x=[np.inf, *range(99)]), "'x' has infinite"),
         (simple().assign(x=[-np.inf, 1] * 50), "'x' has infinite"),
         (simple().assign(x=[[1, 2]] * 100), "'x' holds lists"),

@@ -101,13 +101,13 @@ def test_the_bar_shows_only_when_asked_outside_a_terminal(capsys):
 def test_one_name_is_rs_default_and_settings_stay_with_their_column():
     names = ["float64", "zero_one", "boolean", "category", "ordered"]
     frame = pd.DataFrame({name: EXAMPLES[name] for name in names}).assign(other=lambda d: d.float64)
-    data = MICEData(frame, method="PMM")
+    data = MICEData(frame, method="PMM", rules=False)
     data.set_imputer("other", k_pmm=11)
     plan = data.plan
     assert list(plan.methods.values()) == ["pmm", "pmm", "logreg", "polyreg", "polr", "pmm"]
     assert [plan.step(name).method.k_pmm for name in ("float64", "other")] == [5, 11]
-    assert set(MICEData(frame).plan.methods.values()) == {"superlearner"}
-    assert MICEData(frame, method="norm").plan.methods["zero_one"] == "logreg"
+    assert set(MICEData(frame, rules=False).plan.methods.values()) == {"superlearner"}
+    assert MICEData(frame, method="norm", rules=False).plan.methods["zero_one"] == "logreg"
 
 
 def test_the_plan_tells_what_was_decided():

@@ -107,7 +107,7 @@ def test_an_ordinary_imputation_for_cox_uses_the_cumulative_hazard():
     model = MICE(
         "time ~ a + b",
         PHReg,
-        MICEData(gaps, method="norm", rng=1),
+        MICEData(gaps, method="norm", rng=1, rules=False),
         init_kwds={"status": "died"},
         compatible=False,
     )

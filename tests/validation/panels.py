@@ -227,11 +227,13 @@ def mixed(**init_kwds):
 
 
 def of_real(name):
-    made, n = scenario(
-        name, partial(real, name), REAL[name][3], {}, f"{REAL[name][1]} | id + t", feols, ROBUST
-    )
-    truth = cache(lambda: regression(made, [real_frame(name)] * 2)["estimate"].to_dict())
-    return Scenario(**{**vars(made), "truth": truth}), n
+    make, formula = partial(real, name), f"{REAL[name][1]} | id + t"
+    return scenario(name, make, REAL[name][3], partial(real_truth, name), formula, feols, ROBUST)
+
+
+@cache
+def real_truth(name):
+    return regression(of_real(name)[0], [real_frame(name)] * 2)["estimate"].to_dict()
 
 
 TWO_WAY, SLOPES = "y ~ x | id + t", {"x": 0.5, "w": 0.3, "x:w": 0.4, "x Var": 0.25, "id Var": 1}
@@ -241,28 +243,68 @@ ENTITIES = {
     "fit_kwds": {"cov_type": "clustered", "cluster_entity": True},
 }
 EVENTS = {"since::-3": 0, "since::-2": 0, "since::0": 0.3, "since::2": 0.9}
-# fmt: off
 SCENARIOS = [
     scenario("trial", trial, 50, {"treated": 0.4, "x": 0.5}, "y ~ treated + x", OLS, CLUSTERED),
-    scenario("attrition", attrition, 200, {"t": 0.2, "t:treated": 0.2}, "y ~ t * treated", GEE, BY_ID),
-    scenario("binary_attrition", binary_attrition, 400, {"t": 0.15, "t:treated": 0.1}, "y ~ t * treated", GEE, PROBIT),
-    scenario("within", within, 150, {"x": 0.5}, "y ~ x + EntityEffects + TimeEffects", PanelOLS, ENTITIES),
+    scenario(
+        "attrition", attrition, 200, {"t": 0.2, "t:treated": 0.2}, "y ~ t * treated", GEE, BY_ID
+    ),
+    scenario(
+        "binary_attrition",
+        binary_attrition,
+        400,
+        {"t": 0.15, "t:treated": 0.1},
+        "y ~ t * treated",
+        GEE,
+        PROBIT,
+    ),
+    scenario(
+        "within", within, 150, {"x": 0.5}, "y ~ x + EntityEffects + TimeEffects", PanelOLS, ENTITIES
+    ),
     scenario("missing_runs", partial(within, both=True), 150, {"x": 0.5}, TWO_WAY, feols, ROBUST),
-    scenario("long_panel", partial(within, waves=120, both=True), 30, {"x": 0.5}, TWO_WAY, feols, ROBUST),
+    scenario(
+        "long_panel", partial(within, waves=120, both=True), 30, {"x": 0.5}, TWO_WAY, feols, ROBUST
+    ),
     scenario("unbalanced", unbalanced, 200, {"x": 0.5}, TWO_WAY, feols, ROBUST),
-    scenario("event_study", event_study, 200, EVENTS, "y ~ i(since, ref=-1) | id + t", feols, ROBUST),
-    scenario("state_policy", state_policy, 180, {"treated": 0.4}, "y ~ treated | id + t", feols, {"fit_kwds": {"vcov": {"CRV1": "state"}}}),
+    scenario(
+        "event_study", event_study, 200, EVENTS, "y ~ i(since, ref=-1) | id + t", feols, ROBUST
+    ),
+    scenario(
+        "state_policy",
+        state_policy,
+        180,
+        {"treated": 0.4},
+        "y ~ treated | id + t",
+        feols,
+        {"fit_kwds": {"vcov": {"CRV1": "state"}}},
+    ),
     scenario("cross_level", cross_level, 60, SLOPES, "y ~ x * w", MixedLM, mixed(re_formula="~ x")),
-    scenario("cluster_covariate", partial(cross_level, incomplete="w"), 60, SLOPES, "y ~ x * w", MixedLM, mixed(re_formula="~ x")),
+    scenario(
+        "cluster_covariate",
+        partial(cross_level, incomplete="w"),
+        60,
+        SLOPES,
+        "y ~ x * w",
+        MixedLM,
+        mixed(re_formula="~ x"),
+    ),
     scenario("trait", trait, 200, {"smoker": 1, "id Var": 1}, "y ~ smoker + t", MixedLM, BY_ID),
-    scenario("three_levels", three_levels, 30, {"x": 1, "id Var": 1, "room Var": 1}, "y ~ x", MixedLM, mixed(re_formula="1", vc_formula={"room": "0 + C(room)"})),
+    scenario(
+        "three_levels",
+        three_levels,
+        30,
+        {"x": 1, "id Var": 1, "room Var": 1},
+        "y ~ x",
+        MixedLM,
+        mixed(re_formula="1", vc_formula={"room": "0 + C(room)"}),
+    ),
     scenario("crossed", crossed, 200, {"x": 0.5}, "y ~ x | id + firm", feols, ROBUST),
     scenario("counts", counts, 200, {"x": 0.3}, TWO_WAY, fepois, ROBUST),
-    scenario("interaction", interaction, 150, {"x": 0.5, "x:z": 0.5}, "y ~ x * z | id", feols, ROBUST),
+    scenario(
+        "interaction", interaction, 150, {"x": 0.5, "x:z": 0.5}, "y ~ x * z | id", feols, ROBUST
+    ),
     scenario("dynamic", dynamic, 200, {"lag_y": 0.6, "x": 0.5}, "y ~ lag(y) + x", OLS, CLUSTERED),
     *map(of_real, REAL),
 ]
-# fmt: on
 CELLS = [
     Cell(each, n, 0.3, method, replicates)
     for method, replicates in {"superlearner": 200, "pmm": 100, "norm": 100}.items()

@@ -18,6 +18,22 @@ from supermice.exceptions import PoolingError
 from supermice.imputations import Imputations
 from supermice.models import FitSummary, summarize
 
+#: A report shows no figure of fewer rows, nor the share of a level with under half as many.
+SMALL_GROUP = 10
+
+
+def _suppressed(table: pd.DataFrame, *groups: str) -> pd.DataFrame:
+    """Blank what could disclose a record."""
+    table, is_share = table.copy(), table.index.get_level_values("level") != ""
+    for group in groups:
+        sizes = table[f"n_{group}"]
+        fewer = (np.minimum(table[group], 1 - table[group]) * sizes).round(6)
+        small = (sizes < SMALL_GROUP) | (is_share & (fewer > 0) & (fewer < SMALL_GROUP / 2))
+        # One level's share follows from those of the others.
+        small = small.groupby(level=0, sort=False).transform(lambda own: own | (own.sum() == 1))
+        table.loc[small, [group, f"sd_{group}", "std_difference"]] = np.nan
+    return table
+
 
 @dataclass(frozen=True, eq=False)
 class Facts:
@@ -72,11 +88,17 @@ class Facts:
         lacking = self.incomplete(self.analysed)
         if lacking.all() or not lacking.any():
             return None
-        return compare_incomplete(self.data, self.analysed)
+        return _suppressed(compare_incomplete(self.data, self.analysed), "complete", "incomplete")
 
     @cached_property
     def imputed(self) -> pd.DataFrame:
-        return compare_imputed(self.sets)
+        return _suppressed(compare_imputed(self.sets), "observed", "imputed")
+
+    @cached_property
+    def shown(self) -> list[Hashable]:
+        """The imputed columns whose values are many enough to be plotted."""
+        counts = self.imputed[["n_observed", "n_imputed"]].min(axis=1)
+        return list(counts[counts >= SMALL_GROUP].index.get_level_values(0).unique())
 
     @cached_property
     def mixing(self) -> pd.DataFrame | None:

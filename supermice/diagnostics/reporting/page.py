@@ -42,7 +42,7 @@ tbody th { font-weight: 500 }
 .number { text-align: right; white-space: nowrap }
 @media print { .scroll { overflow: visible; max-height: none } img { break-inside: avoid } }
 """
-_DPI = 130
+_DPI, _MOST_TRACES = 130, 6
 
 
 class Report:
@@ -212,13 +212,16 @@ def _diagnostics(facts: Facts) -> Iterator[str]:
     sets = facts.sets
     if facts.mixing is not None:
         yield _table(facts.mixing.dropna(subset="rhat"), "Mixing of the chains")
-        yield _figure("Traces of the imputed values", models.traces, sets)
+        if traced := [name for name in facts.shown if name in sets.record.traced]:
+            chosen = None if len(traced) == len(sets.record.traced) else traced[:_MOST_TRACES]
+            yield _figure("Traces of the imputed values", models.traces, sets, chosen)
     yield _table(facts.imputed, "Means and shares of observed and imputed values")
-    levels = facts.imputed.index.get_level_values("level")
-    if (levels == "").any():
-        yield _figure("Densities of observed and imputed values", spreads.densityplot, sets)
-    if (levels != "").any():
-        yield _figure("Shares of observed and imputed categories", spreads.shares, sets)
+    numeric = {name for name, level in facts.imputed.index if level == ""}
+    whole = facts.imputed["std_difference"].notna().groupby(level=0, sort=False).all()
+    if names := [name for name in facts.shown if name in numeric]:
+        yield _figure("Densities of observed and imputed values", spreads.densityplot, sets, names)
+    if names := [name for name in facts.shown if name not in numeric and whole[name]]:
+        yield _figure("Shares of observed and imputed categories", spreads.shares, sets, names)
     if facts.calibration is not None:
         yield _table(facts.calibration.table, "Observed values that were hidden and imputed")
         yield _figure("Calibration on the hidden values", models.calibration, facts.calibration)

@@ -78,7 +78,7 @@ def _differences(facts: Facts) -> Answer:
         return Answer(f"{which} complete for the analysis, so there are no two groups to compare.")
     largest = _largest(facts.differences, 3)
     if not largest:
-        return Answer("No variable could be compared between complete and incomplete rows.")
+        return Answer("No variable had enough complete and incomplete rows to compare them.")
     return Answer(
         "The largest standardised differences of the rows that were incomplete for the analysis "
         f"from the complete ones were in {largest}."

@@ -17,9 +17,10 @@ from supermice.engine.spec.regression import Regression, regressions_of
 from supermice.engine.spec.settings import Settings
 from supermice.engine.spec.terms import Evaluated, Product, Term, compile_terms
 from supermice.formula import Formula, categorized, name_in, syntax
-from supermice.formula.shifts import reach_of
+from supermice.formula.shifts import Shifted, reach_of
 from supermice.methods.scales import IDENTITY, Scale
 from supermice.models import ModelSpec
+from supermice.rules.definitions import Bands
 
 
 @dataclass(frozen=True, eq=False)
@@ -57,7 +58,13 @@ class Analyses:
 
     def scale_of(self, name: Hashable) -> Scale | None:
         """Give the scale on which the formulas use a column. Any other wins over the identity."""
-        table, derived = self.trial.table, self.settings.derived
+        table = self.trial.table
+        # A flag or a band says nothing of its source's scale.
+        derived = {
+            n: e
+            for n, e in self.settings.derived.items()
+            if not isinstance(getattr(e, "rule", None), Bands)
+        }
         if name not in self.variables or table.columns[name].kind != "numeric":
             return None
         used = (scale_in_formula(name, s.scale_codes, table, s.names, derived) for s in self.specs)
@@ -87,7 +94,10 @@ class Analyses:
     @property
     def reach(self) -> int:
         """The longest lag or lead among the derived columns."""
-        return max((reach_of(own.code) for own in self.settings.derived.values()), default=0)
+        return max(
+            (reach_of(e.code) for e in self.settings.derived.values() if isinstance(e, Shifted)),
+            default=0,
+        )
 
     def left_side(self, regression: Regression) -> LeftSide:
         """Give the outcome model and the response of a regression that has a likelihood."""

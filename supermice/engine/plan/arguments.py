@@ -137,6 +137,7 @@ def read_imputer(
     by: Names | None,
     post: Callable[..., Any] | None,
     delta: float | Mapping[Any, float] | None,
+    extrapolate: bool,
 ) -> Imputer:
     """Read the arguments of ``set_imputer``."""
     if formula is not None and predictors is not None:
@@ -172,6 +173,7 @@ def read_imputer(
         read_names(by, columns),
         post,
         read_delta(delta),
+        bool(extrapolate),
     )
     if name in (*imputer.condition_columns, *imputer.limit_columns, *(imputer.predictors or ())):
         raise SettingError(f"The settings of {name!r} cannot depend on {name!r} itself.")

@@ -5,13 +5,15 @@ from collections.abc import Mapping
 import numpy as np
 
 from supermice.columns import Labels
+from supermice.engine.plan.analyses import Analyses
+from supermice.engine.record.notices import Topic, absence_error
 from supermice.engine.sampler.constraints import crossed, holds, limits
 from supermice.engine.sampler.drawing import log_odds_shifts
 from supermice.engine.sampler.fitting import group_codes
 from supermice.engine.sampler.state import State
 from supermice.engine.spec.steps import Step
 from supermice.engine.spec.table import Table
-from supermice.exceptions import SettingError
+from supermice.exceptions import DataError, SettingError
 from supermice.methods.registry import name_of
 
 
@@ -27,6 +29,27 @@ def check_step(state: State, step: Step) -> None:
         log_odds_shifts(column, imputer.delta)
     elif isinstance(imputer.delta, Mapping):
         raise SettingError(f"Column {step.name!r} is numeric, so its delta must be a number.")
+
+
+def check_analyzable(analyses: Analyses) -> None:
+    """Refuse an analysis that needs cells which will not be imputed."""
+    table = analyses.trial.table
+    for spec in analyses.specs:
+        subset = analyses.subset(spec)
+        rows = (
+            np.ones(table.n_rows, bool)
+            if subset is None
+            else subset(analyses.trial.values.__getitem__)[0] != 0
+        )
+        for name, _, _, condition in table.absences:
+            if name in spec.columns and (rows & table.blank.get(name, False)).any():
+                raise absence_error(name, condition)
+        for name in analyses.not_imputed(spec):
+            reason = table.set_aside[name]
+            if reason.topic is not Topic.PASSTHROUGH and np.isnan(table.values[name][rows]).any():
+                raise DataError(
+                    f"The analysis needs column {name!r}, which cannot be imputed. It is {reason}."
+                )
 
 
 def _check_bounds(state: State, step: Step) -> None:

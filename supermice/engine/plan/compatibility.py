@@ -11,6 +11,7 @@ from supermice.engine.plan.analyses import Analyses
 from supermice.engine.plan.contexts import Contexts
 from supermice.engine.plan.coupling import curves, sample_rows
 from supermice.engine.plan.grouping import Grouping
+from supermice.engine.plan.ruling import Ruling
 from supermice.engine.record import ModeledTerm, Notice, Topic
 from supermice.engine.sampler.passive import descendants
 from supermice.engine.smcfcs.generalized import Multinomial
@@ -18,6 +19,8 @@ from supermice.engine.smcfcs.hazards import Hazards
 from supermice.engine.spec.regression import Regression, subset_key
 from supermice.engine.spec.table import Table
 from supermice.engine.spec.terms import FormulaTerm
+from supermice.formula import curved_terms
+from supermice.formula.shifts import Shifted
 from supermice.methods.base import Method
 from supermice.methods.registry import name_of
 from supermice.models import ModelSpec
@@ -37,6 +40,7 @@ class Compatibility:
     analyses: Analyses
     methods: Mapping[Hashable, Method]
     contexts: Contexts
+    ruling: Ruling
 
     @property
     def _table(self) -> Table:
@@ -54,7 +58,10 @@ class Compatibility:
         if any(self._incomplete(formula.columns) for formula in regression.spec.random_slopes):
             return True
         derived = {name: own.code for name, own in self.analyses.settings.derived.items()}
-        return any(self.methods.keys() & names for names in regression.curved(derived).values())
+        curved = curved_terms(
+            regression.terms, [*regression.spec.variables, *self._table.added], derived
+        )
+        return any(self.methods.keys() & names for names in curved.values())
 
     @cached_property
     def _asked(self) -> list[ModelSpec]:
@@ -77,6 +84,9 @@ class Compatibility:
             return Notice(Topic.NO_LIKELIHOOD, model=getattr(spec.model_class, "__name__", "it"))
         if analyses.roots(spec.outcome_columns) & {*self._incomplete(regression.covariates)}:
             return Notice(Topic.DERIVED_OUTCOME)
+        derived = analyses.settings.derived
+        if any(isinstance(derived.get(name), Shifted) for name in analyses.roots(spec.columns)):
+            return Notice(Topic.NOT_ROWWISE)
         for name in analyses.not_imputed(spec):
             return Notice(Topic.NOT_IMPUTED, column=name)
         for name in spec.subset.columns if spec.subset else ():
@@ -185,6 +195,8 @@ class Compatibility:
         conditions = [each.where.columns for each in settings.imputers.values() if each.where]
         if imputer.where or any(name in self.analyses.roots(used) for used in conditions):
             return Notice(Topic.SKIP_PATTERN)
+        if any(name in names for names in self.ruling.tied):
+            return Notice(Topic.SKIP_PATTERN)
         if imputer.post or any(name in each.parts for each in settings.compositions):
             return Notice(Topic.CHANGED_AFTERWARDS)
         for other in imputer.by:
@@ -232,7 +244,11 @@ class Compatibility:
         """Yield what a summary must say of compatibility."""
         for spec, obstacle in self._obstacles.items():
             incomplete = self._incomplete(self._regressions(spec)[-1].covariates)
-            drawn = [name for name in incomplete if name in self.columns and not obstacle]
+            drawn = [
+                *self.ruling.spelled_out(
+                    [n for n in incomplete if n in self.columns and not obstacle]
+                )
+            ]
             if drawn and spec.subset and not self.rows_of(spec).all():
                 subset = spec.subset.code if spec.subset.columns else "a subset"
                 yield Notice(

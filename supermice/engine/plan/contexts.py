@@ -52,7 +52,7 @@ class Contexts:
 
     def _level(self, name: Hashable) -> Level | None:
         grouping, method, table = self.grouping(name), self.methods[name], self._table
-        imputer, seen = self.analyses.settings.imputer(name), ~table.missing[name]
+        imputer, seen = self.analyses.settings.imputer(name), table.seen(name)
         if grouping is None and method.one_per_cluster:
             raise SettingError(
                 f"Column {name!r}: Method {name_of(method)!r} needs groups=, the column that names "
@@ -156,7 +156,7 @@ class Contexts:
 
 def _conflicts(factor: Factor, level: Level, table: Table, name: Hashable) -> tuple[int, int]:
     """Count the groups whose observed values differ, and the rows that repeat a group's value."""
-    values, rows = table.values[name], np.flatnonzero(table.learn & ~table.missing[name])
+    values, rows = table.values[name], np.flatnonzero(table.learn & table.seen(name))
     first = values[level.sources[factor.codes[rows]]]
     differ = np.abs(values[rows] - first) > 1e-9 * np.ptp(values[rows])
     return len(np.unique(factor.codes[rows[differ]])), int((~level.is_source[rows]).sum())

@@ -1,16 +1,19 @@
 """Check a new derived column, or a composition, against the data."""
 
 from collections.abc import Hashable
+from functools import partial
 from numbers import Real
 
 import numpy as np
 import pandas as pd
 
 from supermice.columns import Labels, Numbers, blank, read_column
+from supermice.engine.plan.grouping import Grouping
 from supermice.engine.spec.settings import Composition, Settings
 from supermice.engine.spec.table import Table
 from supermice.exceptions import SettingError
-from supermice.formula import Expression, read_expression
+from supermice.formula import Expression, Namespace, get_column, read_expression
+from supermice.formula.shifts import Shifted, Shifts
 
 
 def derived_column(frame: pd.DataFrame, name: Hashable, expression: Expression) -> pd.Series:
@@ -58,6 +61,35 @@ def derived_column(frame: pd.DataFrame, name: Hashable, expression: Expression) 
     source[rows] = np.arange(len(rows))
     full = result.iloc[source].set_axis(frame.index).rename(name)
     return blank(full, np.setdiff1d(np.arange(len(frame)), rows))
+
+
+def with_shifts(expression: Expression, grouping: Grouping | None) -> Shifted:
+    """Give an expression the functions ``lag``, ``lead`` and ``diff`` of a panel."""
+    if grouping is None or grouping.times is None:
+        raise SettingError(
+            f"{expression.code} needs a panel: a time in numbers, dates or ordered categories that "
+            "tells each unit's rows apart. Give MICEData(data, groups=..., time=...)."
+        )
+    structure, rows = grouping.structure, {}
+    for steps in Shifts.steps_in(expression.code):
+        places, found = structure.neighbors(steps)
+        rows[steps] = np.empty(len(places), dtype=np.intp)
+        rows[steps][structure.rows] = np.where(found, structure.rows[places], -1)
+    shifts = Shifts(rows)
+    names = Namespace(expression.names | shifts.names())
+    return Shifted(expression.code, expression.columns, names, shifts.defined(expression.code))
+
+
+def shifted_column(frame: pd.DataFrame, name: Hashable, expression: Shifted) -> pd.Series:
+    """Give a column of lags before imputation: the frame's own, or else the expression's values."""
+    result = expression(partial(get_column, frame)).set_axis(frame.index).rename(name)
+    if result.isna().all():
+        raise SettingError(f"No row has the waves that {expression.code} needs.")
+    if name in frame.columns and not _agree(frame[name], result, 0.05):
+        raise SettingError(
+            f"The observed values of {name!r} do not agree with {expression.code!r}."
+        )
+    return frame.get(name, result.where(expression.defined))
 
 
 def _agree(own: pd.Series, computed: pd.Series, tolerance: float) -> bool:

@@ -17,7 +17,7 @@ from supermice.engine.spec.settings import Settings
 from supermice.engine.spec.table import Table
 
 #: Each missing-data pattern of a block costs a fit, so larger blocks are not worth their price.
-_MAX_PATTERNS = 15
+MAX_PATTERNS = 15
 
 
 @dataclass(frozen=True)
@@ -45,10 +45,12 @@ def visit_sequence(
     names: Sequence[Hashable],
     settings: Settings,
     needs: Mapping[Hashable, Collection[Hashable]],
+    tied: Sequence[Collection[Hashable]],
 ) -> VisitSequence:
     """Order the incomplete columns `names`, each after those that it `needs`.
 
-    Unless the user gave an order, the columns with the fewest missing values come first.
+    Unless the user gave an order, the columns with the fewest missing values come first. The
+    columns of each `tied` set are one block.
     """
     if len(names) < 2:
         return VisitSequence([[name] for name in names], set())
@@ -57,14 +59,16 @@ def visit_sequence(
     overlap = np.array([(row & packed).any(axis=1) for row in packed])
     same = np.array([(row == packed).all(axis=1) for row in packed])
     function = determines(table, names) & overlap
-    for composition in settings.compositions:
-        member = np.array([name in composition.parts for name in names])
-        function |= np.outer(member, member)
+    ruled = np.zeros_like(function)
+    for parts in (*tied, *(composition.parts for composition in settings.compositions)):
+        member = np.array([name in parts for name in names])
+        ruled |= np.outer(member, member)
+    function |= ruled
     counts = missing.sum(axis=1)
     # x goes before its square, which cannot tell the sign of x.
     depth = (function & ~function.T).sum(axis=0)
     order = np.lexsort((depth, counts))
-    block = _blocks(function, same, missing)
+    block = _blocks(function, same | ruled, missing)
     if not _is_monotone(missing[order]):
         first = {label: at for at, label in reversed(list(enumerate(block[order])))}
         order = np.lexsort((counts, depth, [first[label] for label in block]))
@@ -89,7 +93,7 @@ def _blocks(function: Bools, same: Bools, missing: Bools) -> Ints:
     _, labels = connected_components(linked, directed=False)
     for label in np.flatnonzero(np.bincount(labels) > 4):
         members = labels == label
-        if len(patterns(missing[members])[0]) - 1 > _MAX_PATTERNS:
+        if len(patterns(missing[members])[0]) - 1 > MAX_PATTERNS:
             linked[members] = same[members]
     return connected_components(linked, directed=False)[1]
 

@@ -14,6 +14,7 @@ from supermice.engine.spec.steps import Step
 from supermice.engine.spec.table import Table
 from supermice.exceptions import unknown
 from supermice.models import ModelSpec
+from supermice.rules.base import Rule
 
 
 @dataclass(frozen=True, eq=False)
@@ -30,6 +31,10 @@ class Plan:
         The `ColumnRecord` of each column of the frame.
     notices : tuple of Notice
         What a summary must say of the plan.
+    rules : tuple of Rule
+        What every observed row obeys, and so every imputed one. Each prints as a line of text.
+    groups, time
+        Those of the whole frame, as they were stated or found.
     """
 
     kernel: Kernel
@@ -38,6 +43,9 @@ class Plan:
     one_pass: bool
     columns: Mapping[Hashable, ColumnRecord]
     notices: tuple[Notice, ...]
+    rules: tuple[Rule, ...]
+    groups: tuple[Hashable, ...]
+    time: Hashable | None
 
     @property
     def table(self) -> Table:
@@ -88,6 +96,7 @@ class Plan:
             passes = " One pass is exact." if self.one_pass else ""
             lines.append(f"Order: {', '.join(str(step.name) for step in self.steps)}.{passes}")
         lines += [str(n) for n in self.notices if n.topic in (Topic.GROUPED, Topic.PANEL)]
+        lines += [f"Rule: {rule}." for rule in self.rules]
         lines += [f"{name}: {remarks}." for name, remarks in frame["remarks"].items() if remarks]
         return "\n".join(text.rstrip() for text in lines).rstrip()
 

@@ -7,7 +7,7 @@ import numpy as np
 import pandas as pd
 
 from supermice.engine.plan.analyses import Analyses
-from supermice.engine.plan.checks import check_step
+from supermice.engine.plan.checks import check_analyzable, check_step
 from supermice.engine.plan.choice import own_groups
 from supermice.engine.plan.compatibility import Compatibility
 from supermice.engine.plan.contexts import Contexts
@@ -22,9 +22,12 @@ from supermice.engine.plan.roles import (
     read_aside,
     read_named,
     set_groups_aside,
+    set_idle_aside,
     with_default_bounds,
 )
+from supermice.engine.plan.ruling import apply_rules
 from supermice.engine.plan.trial import otherwise_value, trial_state
+from supermice.engine.record import Notice, Topic
 from supermice.engine.sampler.chain import Kernel
 from supermice.engine.sampler.constraints import read_skip
 from supermice.engine.sampler.design import Designs, scaling_of
@@ -54,7 +57,8 @@ def make_plan(
 ) -> Plan:
     """Plan the imputation of `frame`, which `table` was read from, for the analyses `specs`."""
     matrix, needs = _predictor_matrix(frame, table, with_default_bounds(settings), specs)
-    table, compatibility = matrix.table, matrix.compatibility
+    table, compatibility, ruling = matrix.table, matrix.compatibility, matrix.ruling
+    check_analyzable(compatibility.analyses)
     scaling = {
         (name, scale): scaling_of(table, name, scale)
         for name in set().union(*matrix.wanted.values())
@@ -65,7 +69,7 @@ def make_plan(
     for step in steps:
         check_step(designs.state, step)
     one_pass = _is_one_pass(steps, matrix, needs)
-    kernel = Kernel(table, settings.derived, scaling, tuple(map(OrdinaryUpdate, steps)))
+    kernel = Kernel(table, matrix.settings.derived, scaling, tuple(map(OrdinaryUpdate, steps)))
     if compatibility.columns:
         start = tuple(
             OrdinaryUpdate(without_delta(step) if step.name in compatibility.columns else step)
@@ -77,24 +81,43 @@ def make_plan(
     notices = (
         *summary_notices([update.step for update in kernel.updates]),
         *([shared.notice()] if shared and steps else []),
+        *(
+            Notice(Topic.LEFT_MISSING, column=a.column, condition=a.condition)
+            for a in table.absences
+            if a.column not in table.added
+        ),
         *compatibility.notices(),
     )
     columns = column_records(kernel.updates, matrix)
-    return Plan(kernel, settings, specs, one_pass and not kernel.opening, columns, notices)
+    exact, groups = one_pass and not kernel.opening, shared.names if shared else ()
+    return Plan(
+        kernel,
+        settings,
+        specs,
+        exact,
+        columns,
+        notices,
+        ruling.rules,
+        groups,
+        shared and shared.time,
+    )
 
 
 def _predictor_matrix(
     frame: pd.DataFrame, table: Table, settings: Settings, specs: tuple[ModelSpec, ...]
 ) -> tuple[PredictorMatrix, Needs]:
     """Decide each column's method, place and predictors, and say which columns it must follow."""
-    names, derived = tuple(frame.columns), settings.derived
+    names = tuple(frame.columns)
     own = filter(None, (imputer.formula for imputer in settings.imputers.values()))
     codes = [code for formula in own for code in factor_codes(formula)]
     codes += [code for spec in specs for formula in spec.formulas for code in formula.codes]
+    table = set_idle_aside(table, settings, specs)
     grouping = find_grouping(frame, table, settings, specs)
     table, absorbed = set_groups_aside(frame, table, grouping, specs)
     table, methods = assign_roles(frame, table, settings, codes)
-    own_groupings = {}
+    ruling = apply_rules(table, settings, methods, grouping)
+    table, settings, methods = ruling.table, ruling.settings, dict(ruling.methods)
+    derived, own_groupings = settings.derived, {}
     for name, method in methods.items():
         if groups := own_groups(method, settings.imputer(name), variables(frame)):
             own_groupings[name] = find_grouping(frame, table, settings, specs, groups)
@@ -116,14 +139,14 @@ def _predictor_matrix(
     table = read_aside(frame, table, [name for spec in specs for name in spec.columns])
     analyses = Analyses(specs, trial_state(table, settings, methods), settings, absorbed)
     contexts = Contexts(grouping, own_groupings, methods, analyses)
-    compatibility = Compatibility(analyses, methods, contexts)
+    compatibility = Compatibility(analyses, methods, contexts, ruling)
     for name in compatibility.columns:
         # Where an outcome is missing, its covariates are drawn without it. It must follow them.
         for outcome in needs.keys() & compatibility.outcomes_from(
             compatibility.first_stage_of(name)
         ):
             needs[outcome].add(name)
-    visits = visit_sequence(table, list(methods), settings, needs)
+    visits = visit_sequence(table, list(methods), settings, needs, ruling.tied)
     return PredictorMatrix(table, settings, methods, visits, names, compatibility), needs
 
 
@@ -168,6 +191,11 @@ def _step(name: Hashable, matrix: PredictorMatrix, designs: Designs) -> Step:
         skips=skips,
         derived={other: settings.derived[other] for other in derived if other in table.missing},
         compositions=closing,
+        rules=matrix.ruling.network.around(name)
+        if name in matrix.ruling.network.by_column
+        else None,
+        unsettled=frozenset([*order[order.index(name) + 1 :], *settings.derived]),
+        scale=matrix.outer_scale(name),
     )
 
 
@@ -222,6 +250,8 @@ def _is_one_pass(steps: tuple[Step, ...], matrix: PredictorMatrix, needs: Needs)
         reads = {*step.predictors, *inputs, *needs[step.name], *skipped}
         sources = ancestors(reads & matrix.table.missing.keys(), matrix.settings.derived)
         pending.remove(step.name)
+        if matrix.table.missing[step.name][step.main.training].any():
+            return False
         if sources & pending or (pending and step.imputer.post is not None):
             return False
     return True

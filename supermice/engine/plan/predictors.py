@@ -13,7 +13,8 @@ from supermice.engine.plan.censoring import row_bounds
 from supermice.engine.plan.compatibility import Compatibility
 from supermice.engine.plan.contexts import Contexts
 from supermice.engine.plan.grouping import has_too_many_levels
-from supermice.engine.plan.ordering import VisitSequence, patterns
+from supermice.engine.plan.ordering import MAX_PATTERNS, VisitSequence, patterns
+from supermice.engine.plan.ruling import Ruling
 from supermice.engine.plan.scales import ChosenScale, ScaleEvidence
 from supermice.engine.sampler.passive import ancestors, descendants
 from supermice.engine.spec.settings import Settings
@@ -22,12 +23,17 @@ from supermice.engine.spec.table import Table
 from supermice.engine.spec.terms import Term, compile_terms
 from supermice.exceptions import DataError, SettingError
 from supermice.formula import Formula, columns_in, factor_codes
+from supermice.formula.shifts import Shifted
 from supermice.methods.base import Method
 from supermice.methods.model_matching import ModelMatching
+from supermice.methods.norm import Norm, NormBoot
+from supermice.methods.pmm import PMM
 from supermice.methods.registry import get_method
 from supermice.methods.scales import IDENTITY, Scale, scale_for
+from supermice.rules.definitions import Curve
 
 MAX_WIDTH = 2000
+_LEAST_FREE_ROWS = 20
 
 Input = Hashable | list[Hashable] | Predictors
 
@@ -78,6 +84,10 @@ class PredictorMatrix:
     compatibility: Compatibility
 
     @property
+    def ruling(self) -> Ruling:
+        return self.compatibility.ruling
+
+    @property
     def contexts(self) -> Contexts:
         return self.compatibility.contexts
 
@@ -90,16 +100,24 @@ class PredictorMatrix:
 
     def _is_set_by_rule(self, name: Hashable) -> bool:
         imputer = self.settings.imputer(name)
-        return bool(name in self.settings.derived or imputer.where or imputer.bounds)
+        return bool(
+            name in self.table.added
+            or name in self.settings.derived
+            or imputer.where
+            or imputer.bounds
+        )
 
     @cached_property
     def follow_ups(self) -> dict[Hashable, list[Hashable]]:
-        """For each column, those whose ``where`` depends on it."""
+        """For each column, those that have a value only under a condition on it."""
         found: dict[Hashable, list[Hashable]] = {name: [] for name in self.methods}
         for name in self.methods:
             where = self.settings.imputer(name).where
             for source in ancestors(where.columns, self.settings.derived) if where else ():
                 found.get(source, []).append(name)
+        for absence in self.table.absences:
+            for source in ancestors([absence.source], self.settings.derived):
+                found.get(source, []).append(absence.column)
         return found
 
     @cached_property
@@ -123,8 +141,15 @@ class PredictorMatrix:
         follow_ups = self.follow_ups[name]
         barred = {name, *self.table.set_aside, *self.constant, *imputer.by, *follow_ups}
         barred.update(descendants(follow_ups, settings.derived))
+        # The context holds the lags, and keeps them up to date.
+        barred.update(n for n, own in settings.derived.items() if isinstance(own, Shifted))
+        barred.update(self.ruling.careless.get(name, ()), self.ruling.categories.get(name, ()))
         if chosen is None:
             chosen = self.table.in_use
+            barred.update(self.ruling.dummies)
+            barred.update(
+                self.ruling.dummies[n] for n in settings.exclude if n in self.ruling.dummies
+            )
             own = self.contexts.own.get(name)
             barred.update(settings.exclude, own.names if own else (), self._cluster_numbers)
             if self.methods[name].needs_bounds:
@@ -177,6 +202,17 @@ class PredictorMatrix:
             return get_method(method, scale=self.scales[name].scale)
         return method
 
+    def outer_scale(self, name: Hashable) -> Scale:
+        """Give the scale for a linear method: the logarithm, if the frame has that as a column."""
+        method, imputer = self.methods[name], self.settings.imputer(name)
+        if isinstance(method, PMM | Norm | NormBoot) and imputer.bounds is None:
+            for rule in self.ruling.network.by_column.get(name, ()):
+                if isinstance(rule, Curve) and rule.columns[1] == name and rule.at_zero is None:
+                    origin = {np.log: 0.0, np.log1p: -1.0}.get(rule.function.apply)  # type: ignore[call-overload]
+                    if origin is not None:
+                        return Scale("log", origin)
+        return IDENTITY
+
     def _compiled(self, name: Hashable, formula: str) -> list[Term]:
         """Give the terms of a formula in a column's settings."""
         own = Formula(formula, self.names, self.settings.imputer(name).names)
@@ -225,10 +261,17 @@ class PredictorMatrix:
         """
         table, compatibility, wanted = self.table, self.compatibility, self.wanted[name]
         rows = np.flatnonzero(table.missing[name])
-        learnable = table.learn & ~table.missing[name]
+        learnable = table.learn & (table.seen(name) | self.ruling.partly_known(name))
+        # The rows in which a rule fixes the value say nothing of the others.
+        free = learnable & ~self.ruling.is_fixed(name) & (not self.settings.imputer(name).by)
+        if free.sum() >= _LEAST_FREE_ROWS and np.nanmin(
+            own := table.values[name][free]
+        ) < np.nanmax(own):
+            learnable = free
         earlier, later = self._block_of(name, compatible)
         if compatible and name in compatibility.columns:
-            learnable, rows = table.learn & compatibility.rows, rows[compatibility.rows[rows]]
+            learnable = (learnable | table.learn & table.missing[name]) & compatibility.rows
+            rows = rows[compatibility.rows[rows]]
             outcomes = compatibility.outcomes_from(compatibility.first_stage_of(name))
             wanted = [other for other in wanted if other not in outcomes]
         derived = descendants([name, *later], self.settings.derived)
@@ -239,13 +282,22 @@ class PredictorMatrix:
             splits, learnable = [(rows[level.is_source[rows]], gone)], learnable & level.is_source
         elif avoided:
             gaps, which = patterns(np.array([table.missing[n][rows] for n in avoided]))
+            if len(gaps) > MAX_PATTERNS + 1:
+                # The rarest patterns share one model, without all that any of them lacks.
+                rare = np.argsort(-np.bincount(which), kind="stable")[MAX_PATTERNS // 2 :]
+                gaps[rare] = gaps[rare].any(axis=0)
+                gaps, which = patterns(gaps[which].T)
             splits = [
                 (rows[which == i], tuple(n for n, gone in zip(avoided, gap, strict=True) if gone))
                 for i, gap in enumerate(gaps)
             ]
         parts: list[tuple[Ints, Any, Predictors]] = []
         chosen = self.scales.get(name)
-        scale = chosen.scale if chosen and hasattr(self.methods[name], "scale") else IDENTITY
+        scale = (
+            chosen.scale
+            if chosen and hasattr(self.methods[name], "scale")
+            else self.outer_scale(name)
+        )
         context = self.contexts.context(name, scale)
         predictors = replace(self._predictors(name, wanted), context=context, level=level)
         for some, without in sorted(splits, key=lambda split: -len(split[0])):
@@ -272,7 +324,9 @@ class PredictorMatrix:
         scales = self.predictor_scales if hasattr(method, "scale") else {}
         added = []
         if chosen_predictors(name, self.settings, self.names) is None:
-            added = analyses.added_terms(name, set(columns), scales)
+            added = analyses.added_terms(
+                name, {*columns, *self.ruling.spelled_out(columns)}, scales
+            )
         return Predictors(
             tuple(columns), tuple(added), True, raw, scales=scales, analyzed=analyses.variables
         )

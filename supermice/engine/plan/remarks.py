@@ -9,6 +9,7 @@ from supermice.engine.record import ColumnRecord, ModeledTerm, Notice, Topic
 from supermice.engine.sampler.updates import Update
 from supermice.engine.smcfcs.update import CompatibleUpdate
 from supermice.engine.spec.steps import Step
+from supermice.formula.shifts import Shifted
 from supermice.methods.constant import Constant
 from supermice.methods.registry import name_of, options_of
 from supermice.methods.scales import IDENTITY
@@ -24,9 +25,19 @@ def column_records(
     updates: Sequence[Update], matrix: PredictorMatrix
 ) -> dict[Hashable, ColumnRecord]:
     """Give the record of each column of the frame."""
+    ruling = matrix.ruling
     records = {name: _as_read(name, matrix) for name in matrix.names}
     for update in updates:
-        records[update.step.name] = _as_drawn(records[update.step.name], update, matrix)
+        members = ruling.spelled_out([update.step.name])
+        for name in (name for name in members if name in matrix.table.missing):
+            others = [other for other in members if other != name]
+            record = _as_drawn(records[name], update, matrix)
+            records[name] = replace(
+                record,
+                predictors=ruling.spelled_out(record.predictors),
+                conditioned_on=(*ruling.spelled_out(record.conditioned_on), *others),
+                remarks=(*record.remarks, *[Notice(Topic.CATEGORY, columns=others)] * bool(others)),
+            )
     return records
 
 
@@ -44,16 +55,26 @@ def _as_read(name: Hashable, matrix: PredictorMatrix) -> ColumnRecord:
     chosen, column = matrix.scales.get(name), table.columns[name]
     if chosen and chosen.scale != IDENTITY:
         remarks.append(Notice(_SCALE_TOPICS[chosen.source], scale=chosen.scale.name))
+    conditions = dict.fromkeys(own.condition for own in table.absences if own.column == name)
+    remarks += [Notice(Topic.ABSENT, condition=condition) for condition in conditions]
+    if name in matrix.ruling.careless:
+        remarks.append(Notice(Topic.CARELESS, columns=matrix.ruling.careless[name]))
+    if isinstance(settings.derived.get(name), Shifted):
+        remarks.append(Notice(Topic.LAGGED))
+    if name in table.deduced and name not in settings.derived:
+        remarks.append(Notice(Topic.DEDUCED, count=int(table.deduced[name].sum())))
     record = ColumnRecord(
         column.kind,
         len(getattr(column, "levels", ())),
-        int(table.missing[name].sum()) if name in table.missing else 0,
+        int(table.filled[name].sum()) if name in table.filled else 0,
+        "deduced" if name in table.deduced else "",
         remarks=tuple(remarks),
     )
-    if name not in settings.derived:
+    if name not in settings.derived or name in matrix.ruling.dummies:
         return record
-    expression, method = settings.derived[name], "derived" if name in table.missing else ""
-    return replace(record, method=method, formula=expression.code, predictors=expression.columns)
+    expression, method = settings.derived[name], "derived" if name in table.filled else ""
+    sources = matrix.ruling.spelled_out(expression.columns)
+    return replace(record, method=method, formula=expression.code, predictors=sources)
 
 
 def _as_drawn(record: ColumnRecord, update: Update, matrix: PredictorMatrix) -> ColumnRecord:

@@ -46,6 +46,20 @@ def assign_roles(
     return table, methods
 
 
+def set_idle_aside(table: Table, settings: Settings, specs: Sequence[ModelSpec]) -> Table:
+    """Set aside the empty columns and the running numbers that nothing names."""
+    named = {name for spec in specs for name in spec.columns} | settings.named_columns
+    for name in table.in_use:
+        values = table.values[name]
+        if np.isnan(values).all() and name not in settings.named_columns:
+            table = table.without(name, Notice(Topic.EMPTY))
+        elif name not in named and table.columns[name].kind == "numeric" and len(values) > 5:
+            counts_rows = values.min() in (0, 1) and np.ptp(values) == len(values) - 1
+            if counts_rows and (np.diff(np.sort(values)) == 1).all():
+                table = table.without(name, Notice(Topic.RUNNING_NUMBER))
+    return table
+
+
 def set_groups_aside(
     frame: pd.DataFrame, table: Table, grouping: Grouping | None, specs: Sequence[ModelSpec]
 ) -> tuple[Table, frozenset[Hashable]]:

@@ -144,6 +144,7 @@ class ScaleEvidence:
         `bounds` are those of each row, if the column is censored.
         """
         values, observed = self.table.values[name][self._rows], self.table.observed(name)
+        values[~self.table.seen(name)[self._rows]] = np.nan
         if not can_choose(observed):
             return IDENTITY
         owners, terms = self._terms

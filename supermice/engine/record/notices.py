@@ -6,7 +6,7 @@ from dataclasses import dataclass
 from enum import Enum, unique
 from typing import Any
 
-from supermice.exceptions import FallbackWarning, user_frame
+from supermice.exceptions import DataError, FallbackWarning, user_frame
 
 
 @unique
@@ -22,6 +22,9 @@ class Topic(Enum):
     ROW_NUMBERS = "row numbers, as a file that was saved with its index has them"
     IDENTIFIER = "an identifier: its value differs in most rows"
     INTERVAL_LIMIT = "a limit of the interval of {column!r}"
+    FREE_TEXT = "free text or an identifier: it is incomplete, and has too many values to impute"
+    EMPTY = "empty: it has no observed values"
+    RUNNING_NUMBER = "a running number"
     GROUPS = "it names the groups"
     INDEX_LEVEL = "a level of the index"
 
@@ -44,6 +47,11 @@ class Topic(Enum):
     CLUSTERED = "clustered by {column}"
     ONE_PER_GROUP = "constant within {groups}, so copied there or drawn once"
     TIME = "the time"
+    LAGGED = "a lag, a lead or a difference, which has no value where a wave is absent"
+    CATEGORY = "imputed as one category with {columns}"
+    DEDUCED = "{count} cells follow from the other columns of their rows"
+    ABSENT = "has no value where {condition}"
+    CARELESS = "not predicted by {columns}, which has one value wherever this is missing"
     DELTA = "shifted by delta={delta}"
     POST = "changed by a post function"
     COMPOSITION = "the sum of {parts} is scaled to {total}"
@@ -55,7 +63,7 @@ class Topic(Enum):
     INCOMPLETE_SUBSET = "the subset rests on {column}, which is not a complete column"
     NOT_ROWWISE = "a term of the formula is not computed from its own row's columns alone"
     NO_CANDIDATES = "method {method} cannot propose candidates"
-    SKIP_PATTERN = "it is part of a skip pattern"
+    SKIP_PATTERN = "it is part of a skip pattern, or a rule ties it to another incomplete column"
     CHANGED_AFTERWARDS = "its draws are changed afterwards"
     BY_OTHER = "it is imputed by {column}, which is not in the formula"
     NONLINEAR_CLUSTERS = "it has one value for each group, and the outcome has no model of groups"
@@ -65,6 +73,7 @@ class Topic(Enum):
     NO_ORIGINAL = "The incomplete data were not given: cells that never vary count as observed."
     FILLED_WITH_ONE_VALUE = "{column} has one observed value, which filled its missing cells."
     SHIFTED = "The imputations of {column} were shifted by delta={delta}."
+    LEFT_MISSING = "{column} is never observed where {condition}, and was left missing there."
     GROUPED = "Imputed with effects of the groups {groups}."
     PANEL = "Imputed as a panel, with the groups {groups} and the time {time}."
     IMPROPER = (
@@ -119,6 +128,17 @@ class Notice:
             for key, value in self.facts.items()
         }
         return self.topic.value.format(**facts)
+
+
+def absence_error(column: Hashable, condition: str) -> DataError:
+    """Build the error for an analysis of cells that can have no value."""
+    return DataError(
+        f"The analysis needs {column!r}, which is never observed where {condition}. Those rows "
+        "seem to have no value, so they are not imputed. Analyze the others, with "
+        f'init_kwds={{"subset": {f"not ({condition})"!r}}}; or give them a value, with '
+        f"set_imputer({column!r}, where=..., otherwise=...); or, if they have one that was not "
+        f"asked for, impute it with set_imputer({column!r}, extrapolate=True)."
+    )
 
 
 def describe_fallbacks(counts: Mapping[tuple[Hashable, str], int]) -> str:

@@ -95,7 +95,7 @@ class ColumnRecord:
     @property
     def is_drawn(self) -> bool:
         """Whether it was imputed from a model of its own."""
-        return self.method not in ("", "derived")
+        return self.method not in ("", "derived", "deduced")
 
     @property
     def predictor_text(self) -> str:
@@ -137,6 +137,8 @@ class Record:
         The release of supermice that ran the chains.
     from_frames : bool
         True if the sets came as a list of frames, with nothing else.
+    groups, time
+        Those of the whole frame, as they were stated or found.
     """
 
     methods: Mapping[Hashable, str]
@@ -151,6 +153,8 @@ class Record:
     seeds: list[int] = field(default_factory=list)
     version: str = ""
     from_frames: bool = False
+    groups: tuple[Hashable, ...] = ()
+    time: Hashable | None = None
 
     def followed_by(self, other: "Record", count: int) -> "Record":
         """Add the record of more sets to this one of `count`. Traces keep the shorter length."""

@@ -8,11 +8,15 @@ from numpy.random import Generator
 from scipy import stats
 
 from supermice.arrays import Bools, Floats, Ints
+from supermice.columns import Labels
 from supermice.engine.sampler.state import State
 from supermice.engine.spec.settings import Imputer, Limit
 from supermice.engine.spec.steps import Skip, Step
 from supermice.exceptions import SettingError, report_fallback
 from supermice.formula import Expression
+from supermice.rules.base import Cells
+
+NO_WAY = "the observed cells of a row left no value that keeps every rule"
 
 
 def limits(state: State, name: Hashable, imputer: Imputer, rows: Ints) -> tuple[Floats, Floats]:
@@ -66,10 +70,47 @@ def read_skip(state: State, name: Hashable, condition: Expression, otherwise: fl
     return Skip(condition, known, ~skipped)
 
 
+def settled(state: State, step: Step, rows: Ints, hint: Floats | None = None) -> Cells:
+    """Give the cells of some rows that limit a column's draw, with all that they imply."""
+    table = state.table
+    assert step.rules is not None
+
+    def read(name: Hashable) -> Floats:
+        values = state.values[name][rows]
+        if name in table.missing and (name == step.name or name in step.unsettled):
+            values[table.missing[name][rows]] = np.nan
+        if name in table.blank:
+            values[table.blank[name][rows]] = np.nan
+        return values[:, None]
+
+    cells = Cells(read, lambda name: table.seen(name)[rows, None])
+    if hint is not None:
+        cells.hints[step.name] = hint
+    step.rules.settle(cells, step.rules.rules)
+    return cells
+
+
+def with_implied(state: State, step: Step, rows: Ints, candidates: Floats) -> Floats:
+    """Where the rules leave a row only one value, put it in the place of the candidates."""
+    if step.rules is None:
+        return candidates
+    implied, column = (
+        settled(state, step, rows, candidates)[step.name],
+        state.table.columns[step.name],
+    )
+    usable = np.isfinite(implied)
+    if isinstance(column, Labels):
+        usable &= np.isin(implied, np.arange(len(column.levels)))
+    return column.snap(np.where(usable, implied, candidates))
+
+
 def allowed(state: State, step: Step, rows: Ints, candidates: Floats) -> Bools:
     """Say which of the candidates, ``(rows, size)``, their rows may take."""
     low, high = limits(state, step.name, step.imputer, rows)
     fine = (low[:, None] <= candidates) & (candidates <= high[:, None])
+    if step.rules is not None:
+        cells = settled(state, step, rows)
+        fine &= step.rules.allowed(cells, step.name, candidates)
     for skip in step.skips:
         known = skip.known[rows]
         if known.any():
@@ -89,20 +130,23 @@ def draw_in_tail(
     column, observed = state.table.columns[step.name], state.table.observed(step.name)
     centre, spread = rejected.mean(axis=1), rejected.std(axis=1)
     values = np.full(len(rows), np.nan)
-    if len(observed) and (matching or step.skips):
+    if len(observed) and (matching or step.skips or step.rules):
         pool = observed if len(observed) <= 1000 else rng.choice(observed, 1000, replace=False)
         fine = allowed(state, step, rows, np.tile(pool, (len(rows), 1)))
         nearest = np.argsort(np.where(fine, np.abs(pool - centre[:, None]), np.inf), axis=1)
         pick = rng.integers(np.clip(fine.sum(axis=1), 1, 5))
         values = np.where(fine.any(axis=1), pool[nearest[np.arange(len(rows)), pick]], np.nan)
     rest = np.isnan(values)
-    if step.imputer.bounds is None:
-        if rest.any():
-            report_fallback("no observed value agreed with a follow-up answer")
+    if not rest.any():
+        return values
+    if step.imputer.bounds is None and (step.rules is None or isinstance(column, Labels)):
+        report_fallback("no observed value agreed with a follow-up answer")
         return np.where(rest, rejected[:, 0], values)
     low, high = limits(state, step.name, step.imputer, rows[rest])
     if (low > high).any():
         raise crossed(state, step.name, rows[rest][low > high])
+    if step.rules is not None:
+        low, high = _within_rules(state, step, rows[rest], low, high)
     centre, spread = centre[rest], spread[rest]
     tail = np.clip(centre, low, high)
     room = (spread > 0) & (low < high)
@@ -114,4 +158,25 @@ def draw_in_tail(
     on_integers = (rejected[rest] % 1 == 0).all(axis=1) & (np.ceil(low) <= high)
     rounded = np.clip(np.round(tail), np.ceil(low), np.floor(high))
     values[rest] = column.snap(np.where(on_integers, rounded, np.clip(tail, low, high)))
+    if step.rules is not None and not allowed(state, step, rows, values[:, None]).all():
+        report_fallback(NO_WAY)
     return values
+
+
+def _within_rules(
+    state: State, step: Step, rows: Ints, low: Floats, high: Floats
+) -> tuple[Floats, Floats]:
+    """Narrow each row's interval by every rule that leaves some of it."""
+    assert step.rules is not None
+    cells, whole = (
+        settled(state, step, rows),
+        getattr(state.table.columns[step.name], "whole", False),
+    )
+    rules = step.rules.by_column[step.name]
+    own = rules[0].variables[rules[0].columns.index(step.name)].limits
+    with np.errstate(all="ignore"):
+        for least, most in (own, *(rule.bounds(step.name, cells) for rule in rules)):
+            a, b = np.fmax(low, np.ravel(least)), np.fmin(high, np.ravel(most))
+            fits = (np.ceil(a) if whole else a) <= b
+            low, high = np.where(fits, a, low), np.where(fits, b, high)
+    return low, high

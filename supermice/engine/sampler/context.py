@@ -15,6 +15,8 @@ from supermice.multilevel.variances import Slope
 
 #: Auxiliary predictors have lags and leads only if no more than so many vary within units.
 _FEW_PREDICTORS = 12
+#: The effects of a crossed factor with fewer levels are hardly shrunk, and need no means.
+_FEW_LEVELS = 15
 
 
 def standardized(values: Floats) -> Floats:
@@ -55,6 +57,11 @@ def mixed_design(
                 add(means, True)
                 varying += [(x, used)] * (factor is unit)
             inner = means
+        for factor in structure.crossed if used else ():
+            if factor.count >= _FEW_LEVELS:
+                means = factor.means(x - unit.means(x))
+                add(means, True)
+                add(unit.means(means), True)
     # A function of time alone, such as a wave's indicator, has no lag of its own.
     waves = structure.crossed[0] if structure.times is not None and structure.crossed else None
     varying = [

@@ -142,7 +142,7 @@ class Designs(dict[Predictors, PredictorDesign]):
         """Draw the mixed model of a column that has one, from the rows that train its method."""
         self.neighbors.clear()
         if step.context is not None:
-            known, design = ~self.state.table.missing[step.name], self[step.shared]
+            known, design = self.state.table.seen(step.name), self[step.shared]
             known[step.main.training] = True
             X = design.matrix(step.context.structure.rows).T
             self.neighbors[step.name] = Neighbors(

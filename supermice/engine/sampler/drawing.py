@@ -11,15 +11,16 @@ from numpy.random import Generator
 
 from supermice.arrays import Floats, Ints
 from supermice.columns import Column, Labels, Numbers
-from supermice.engine.sampler.constraints import allowed, draw_in_tail
+from supermice.engine.sampler.constraints import NO_WAY, allowed, draw_in_tail, with_implied
 from supermice.engine.sampler.design import Designs
 from supermice.engine.sampler.fitting import Fitted, keywords
 from supermice.engine.sampler.passive import encode_result
 from supermice.engine.sampler.state import State
 from supermice.engine.spec.steps import Step
-from supermice.exceptions import ImputationError, SettingError
+from supermice.exceptions import ImputationError, SettingError, report_fallback
 from supermice.methods.base import ClassFit, Fit, draw_classes
 from supermice.methods.registry import name_of
+from supermice.methods.scales import IDENTITY
 
 #: The numbers of candidates in the successive rounds of rejection sampling.
 _ROUNDS = (4, 32, 256)
@@ -66,6 +67,19 @@ class Sampler:
 
     def candidates(self, rows: Ints, rng: Generator, size: int) -> Floats:
         """Draw `size` values for each row, whether or not they are allowed."""
+        return with_implied(self.state, self.step, rows, self._free(rows, rng, size))
+
+    def among_allowed(self, rows: Ints, weights: Floats) -> Floats:
+        """Keep the `weights` of the levels that each row may take. Those all get a little."""
+        if not self.step.is_constrained:
+            return weights
+        levels = np.tile(np.arange(weights.shape[1], dtype=float), (len(rows), 1))
+        fine = allowed(self.state, self.step, rows, levels)
+        if not fine.any(axis=1).all():
+            report_fallback(NO_WAY)
+        return np.where(fine.any(axis=1, keepdims=True), fine * (weights + 1e-12), weights)
+
+    def _free(self, rows: Ints, rng: Generator, size: int) -> Floats:
         column, delta = self.column, self.step.imputer.delta
         if isinstance(column, Labels) and delta is not None:
             shifts = log_odds_shifts(column, delta)
@@ -103,6 +117,11 @@ class Sampler:
             raise ImputationError(
                 f"Method {name_of(self.fitted.method)!r} must draw one finite value for each row."
             )
+        if self.step.scale != IDENTITY:
+            values = self.step.scale.inverse(values)
+            if self.fitted.method.draws_observed:  # Give the values their own digits back.
+                seen = np.unique(self.state.table.observed(self.step.name))
+                values = seen[np.searchsorted((seen[1:] + seen[:-1]) / 2, values)]
         return values.reshape(len(X), size)
 
     def _classes(self, X: Floats, rng: Generator, size: int, inputs: dict[str, Floats]) -> Floats:
@@ -118,7 +137,7 @@ class Sampler:
     def draw(self, rows: Ints, rng: Generator) -> Floats:
         """Draw one allowed value for each row. Rejection leaves no pile at a limit."""
         values = self.candidates(rows, rng, 1)
-        if self.step.imputer.bounds is not None or self.step.skips:
+        if self.step.is_constrained:
             refused = np.flatnonzero(~allowed(self.state, self.step, rows, values))
             for start in range(0, len(refused), _CHUNK):
                 some = refused[start : start + _CHUNK]
@@ -126,6 +145,12 @@ class Sampler:
         return values[:, 0]
 
     def _redraw(self, rows: Ints, rng: Generator) -> Floats:
+        if isinstance(self.column, Labels):
+            weights = self.probabilities(rows, rng)
+            if (delta := self.step.imputer.delta) is not None:
+                shifts = log_odds_shifts(self.column, delta)
+                weights = weights * np.exp(shifts - shifts.max())
+            return draw_classes(self.among_allowed(rows, weights), rng)[:, 0]
         values, todo = np.empty(len(rows)), np.arange(len(rows))
         for size in _ROUNDS:
             tried = self.candidates(rows[todo], rng, size)

@@ -186,7 +186,7 @@ def _arguments(
         seen[part.rows] = table.learn[part.rows]
         training = np.flatnonzero(seen)
         y = everyone[training]
-    y, classes = _recode(table.columns[step.name], y)
+    y, classes = _recode(table.columns[step.name], step.scale(y))
     X = designs[part.predictors].matrix(training)
     return y, X, keywords(state, designs, step, method, training), classes
 

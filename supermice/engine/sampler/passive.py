@@ -1,6 +1,7 @@
 """Columns that follow from others: derived variables, and parts of a fixed total."""
 
-from collections.abc import Collection, Hashable, Mapping
+from collections.abc import Callable, Collection, Hashable, Mapping
+from dataclasses import dataclass
 from graphlib import CycleError, TopologicalSorter
 
 import numpy as np
@@ -13,6 +14,15 @@ from supermice.engine.spec.settings import Composition
 from supermice.engine.spec.table import Table
 from supermice.exceptions import ImputationError, SettingError
 from supermice.formula import Expression
+from supermice.formula.shifts import Shifted
+from supermice.rules.definitions import Definition
+
+
+@dataclass(frozen=True)
+class Computed(Expression):
+    """A derived column that was found in the data. Its `rule` computes it; `code` only says how."""
+
+    rule: Definition
 
 
 def in_order(derived: Mapping[Hashable, Expression]) -> dict[Hashable, Expression]:
@@ -56,13 +66,43 @@ def encode_result(column: Column, result: pd.Series, source: str) -> Floats:
     return column.snap(values)
 
 
-def derive(state: State, name: Hashable, expression: Expression) -> None:
-    """Compute the missing cells of a derived column."""
-    rows = np.flatnonzero(state.table.missing[name])
+def derived_values(
+    table: Table, name: Hashable, expression: Expression, current: Callable[[Hashable], Floats]
+) -> Floats:
+    """Give a derived column's numbers or codes from the `current` ones of its sources."""
     with np.errstate(all="ignore"):
-        result = state.evaluate(expression, rows)
-    source = f"The expression {expression.code!r}"
-    state.write(name, rows, encode_result(state.table.columns[name], result, source))
+        if isinstance(expression, Computed):
+            return expression.rule.compute([current(other) for other in expression.columns])
+        result = expression(lambda other: table.columns[other].view(current(other)))
+    return table.columns[name].encode(result)
+
+
+def derive(state: State, name: Hashable, expression: Expression) -> None:
+    """Compute the missing cells of a derived column.
+
+    A rule's sources may not fit together until the last of them is drawn. So a value that its
+    column cannot hold leaves the cell as it was.
+    """
+    table, rows = state.table, np.flatnonzero(state.table.missing[name])
+    column = table.columns[name]
+    if isinstance(expression, Computed):
+        values = derived_values(table, name, expression, lambda other: state.values[other][rows])
+        held = np.isfinite(values) & (
+            expression.rule.derived.is_possible(values) | (column.kind == "numeric")
+        )
+        earlier = (
+            np.nan_to_num(state.values[name][rows], nan=table.observed(name)[0])
+            if not held.all()
+            else values
+        )
+        state.write(name, rows, column.snap(np.where(held, values, earlier)))
+        return
+    with np.errstate(all="ignore"):
+        if isinstance(expression, Shifted):
+            result = state.evaluate(expression).iloc[rows]
+        else:
+            result = state.evaluate(expression, rows)
+    state.write(name, rows, encode_result(column, result, f"The expression {expression.code!r}"))
 
 
 def _remainders(table: Table, composition: Composition) -> tuple[Floats, Floats, Floats]:

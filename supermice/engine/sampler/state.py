@@ -102,6 +102,25 @@ class State:
         return result.to_numpy(dtype=float).reshape(candidates.shape)
 
 
+def results(table: Table, cells: Mapping[Hashable, Floats]) -> dict[Hashable, Floats]:
+    """Give the `filled` cells of the frame from a chain's `cells`, NaN where they have no value."""
+
+    def whole(name: Hashable) -> Floats:
+        values = table.values[name].copy()
+        if name in cells:
+            values[table.missing[name]] = cells[name]
+        return values
+
+    found = {
+        n: whole(n)[rows] if n in table.deduced else cells[n] for n, rows in table.filled.items()
+    }
+    for name, source, levels, _ in table.absences:
+        if name in found and source in cells:
+            absent = np.isin(whole(source), levels) & table.missing[source]
+            found[name] = np.where(absent[table.filled[name]], np.nan, found[name])
+    return found
+
+
 def starting_cells(table: Table, name: Hashable, start: str, rng: Generator) -> Floats:
     """Give first values for the missing cells of a column: observed ones at random, or the mean."""
     observed, count = table.observed(name), int(table.missing[name].sum())

@@ -10,10 +10,12 @@ from supermice.arrays import Bools, Floats, Ints
 from supermice.columns import Labels
 from supermice.engine.sampler.constraints import allowed
 from supermice.engine.sampler.drawing import Sampler
+from supermice.engine.sampler.passive import derived_values
 from supermice.engine.sampler.state import State
 from supermice.engine.smcfcs.design import OutcomeDesign
 from supermice.engine.smcfcs.equation import EquationSampler
 from supermice.engine.spec.steps import Step
+from supermice.formula.shifts import Shifted
 
 
 @dataclass(frozen=True)
@@ -76,10 +78,12 @@ def _from_fit(sampler: Sampler, rows: Ints, size: int, rng: Generator) -> tuple[
     state, step = sampler.state, sampler.step
     if isinstance(sampler.column, Labels):
         prior = sampler.probabilities(rows, rng)
-        return np.tile(np.arange(prior.shape[1], dtype=float), (len(rows), 1)), prior
+        return np.tile(
+            np.arange(prior.shape[1], dtype=float), (len(rows), 1)
+        ), sampler.among_allowed(rows, prior)
     # With the current value among them, any number of candidates makes an exact Gibbs step.
     values = np.column_stack([state.values[step.name][rows], sampler.candidates(rows, rng, size)])
-    if step.imputer.bounds is None:
+    if not step.is_constrained:
         return values, np.ones(values.shape)
     fine = allowed(state, step, rows, values)
     if not fine[:, 0].all():
@@ -96,7 +100,7 @@ def with_derived(state: State, step: Step, rows: Ints, values: Floats) -> dict[H
         return changed[name] if name in changed else state.values[name][rows]
 
     for name, expression in step.derived.items():
-        result = expression(lambda other: table.columns[other].view(current(other)))
-        computed = table.columns[name].encode(result)
-        changed[name] = np.where(table.missing[name][rows], computed, current(name))
+        if not isinstance(expression, Shifted):
+            computed = derived_values(table, name, expression, current)
+            changed[name] = np.where(table.missing[name][rows], computed, current(name))
     return changed

@@ -4,7 +4,8 @@ from collections.abc import Callable, Hashable, Mapping
 from dataclasses import dataclass, field
 from typing import Any
 
-from supermice.formula import Expression, Namespace
+from supermice.formula import Expression, Namespace, factor_codes, syntax
+from supermice.formula.parsing import value_names
 from supermice.methods.base import Method
 
 Limit = float | Expression | None
@@ -25,6 +26,7 @@ class Imputer:
     by: tuple[Hashable, ...] = ()
     post: Callable[..., Any] | None = None
     delta: float | Mapping[Any, float] | None = None
+    extrapolate: bool = False
 
     def __reduce__(self) -> tuple[Any, ...]:
         return _imputer, (Namespace(vars(self)),)  # So that a lambda in it pickles.
@@ -77,6 +79,7 @@ class Settings:
     order: tuple[Hashable, ...] = ()
     groups: tuple[Hashable, ...] = ()
     time: Hashable | None = None
+    rules: bool | tuple[Hashable, ...] = True
     imputers: Mapping[Hashable, Imputer] = field(default_factory=dict)
     derived: Mapping[Hashable, Expression] = field(default_factory=dict)
     compositions: tuple[Composition, ...] = ()
@@ -85,6 +88,22 @@ class Settings:
     def identifiers(self) -> tuple[Hashable, ...]:
         """The columns whose values need not be plain labels or numbers."""
         return self.groups if self.time is None else (*self.groups, self.time)
+
+    @property
+    def named_columns(self) -> set[Hashable]:
+        """The columns that have settings of their own, or that any setting reads."""
+        named = {*self.identifiers, *self.methods, *self.imputers, *self.derived}
+        named.update(*self.predictors.values(), *(own.columns for own in self.derived.values()))
+        named.update(*(composition.parts for composition in self.compositions))
+        for imputer in self.imputers.values():
+            named.update(imputer.predictors or (), imputer.condition_columns, imputer.limit_columns)
+            codes = factor_codes(imputer.formula) if imputer.formula else []
+            named.update(name for code in codes for name in value_names(syntax(code)))
+            for value in imputer.options.values():
+                named.update(
+                    v for v in (value if isinstance(value, list) else [value]) if isinstance(v, str)
+                )
+        return named
 
     @property
     def default_method(self) -> str | Method:

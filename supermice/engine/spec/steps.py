@@ -10,7 +10,8 @@ from supermice.engine.spec.settings import Composition, Imputer
 from supermice.engine.spec.terms import Term
 from supermice.formula import Expression
 from supermice.methods.base import Method
-from supermice.methods.scales import Scale
+from supermice.methods.scales import IDENTITY, Scale
+from supermice.rules.base import Network
 
 
 @dataclass(frozen=True, eq=False)
@@ -110,6 +111,13 @@ class Step:
         The number or code of rows in which ``imputer.where`` is false.
     derived, compositions
         What to bring up to date after the draw, in order.
+    rules : Network, optional
+        Those that bear on the column.
+    unsettled : frozenset
+        The rules' columns that are drawn or derived later in a cycle. Their missing cells will
+        follow this draw, and so do not limit it.
+    scale : Scale
+        That on which a method with no scale of its own is fitted.
     """
 
     name: Hashable
@@ -122,11 +130,19 @@ class Step:
     skips: tuple[Skip, ...]
     derived: Mapping[Hashable, Expression]
     compositions: tuple[Composition, ...]
+    rules: Network | None = None
+    unsettled: frozenset[Hashable] = frozenset()
+    scale: Scale = IDENTITY
 
     @property
     def main(self) -> Part:
         """The part with the most rows."""
         return self.parts[0]
+
+    @property
+    def is_constrained(self) -> bool:
+        """Whether some values are not allowed."""
+        return bool(self.imputer.bounds is not None or self.skips or self.rules)
 
     @property
     def context(self) -> Context | None:

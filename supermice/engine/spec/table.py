@@ -2,14 +2,16 @@
 
 import re
 from collections.abc import Collection, Hashable, Mapping
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from functools import cached_property
+from typing import NamedTuple
 
 import numpy as np
 import pandas as pd
 
 from supermice.arrays import Bools, Floats
-from supermice.columns import Column, Labels, Numbers, is_usable, read_column
+from supermice.columns import Column, Labels, Numbers, blank, is_usable, read_column
+from supermice.columns.rows import check_rows
 from supermice.columns.sentinels import check_sentinels
 from supermice.engine.record import Notice, Topic
 from supermice.engine.spec.settings import Settings
@@ -18,6 +20,15 @@ from supermice.exceptions import DataError
 MAX_COLUMNS = 1000
 #: An incomplete column has at most so many levels. A complete one with more is taken for groups.
 MAX_TARGET_LEVELS = 100
+
+
+class Absence(NamedTuple):
+    """A `column` has no value where its `source` has one of the `levels`: the `condition`."""
+
+    column: Hashable
+    source: Hashable
+    levels: Floats
+    condition: str
 
 
 @dataclass(frozen=True, eq=False)
@@ -32,6 +43,14 @@ class Table:
         The reason for each column that is neither imputed nor a predictor.
     learn : array of bool
         False for rows that are imputed but never learnt from.
+    deduced : mapping
+        The cells that the frame lacks and that follow from its rules. They count as observed.
+    blank : mapping
+        The cells that can have no value. They hold a typical one, and stay missing in the result.
+    absences : tuple of Absence
+        The reasons for most of those. Where a source is imputed, its draw decides.
+    added : frozenset
+        The columns that the frame does not have.
     """
 
     columns: Mapping[Hashable, Column]
@@ -39,6 +58,10 @@ class Table:
     set_aside: Mapping[Hashable, Notice]
     learn: Bools
     index: pd.Index
+    deduced: Mapping[Hashable, Bools] = field(default_factory=dict)
+    blank: Mapping[Hashable, Bools] = field(default_factory=dict)
+    absences: tuple[Absence, ...] = ()
+    added: frozenset[Hashable] = frozenset()
 
     @property
     def n_rows(self) -> int:
@@ -55,10 +78,30 @@ class Table:
         """The columns that may be imputed or be predictors, in the frame's order."""
         return [name for name in self.columns if name not in self.set_aside]
 
+    @cached_property
+    def filled(self) -> dict[Hashable, Bools]:
+        """The cells of the frame that are drawn, derived or deduced."""
+        filled = dict(self.missing)
+        for name, rows in self.deduced.items():
+            filled[name] = filled.get(name, False) | rows
+        return {n: filled[n] for n in self.columns if n in filled and n not in self.added}
+
+    def seen(self, name: Hashable) -> Bools:
+        """Flag the rows in which a column has a value of its own."""
+        seen = ~np.isnan(self.values[name])
+        return seen & ~self.blank[name] if name in self.blank else seen
+
     def observed(self, name: Hashable) -> Floats:
         """Give the values of a column that may be learnt from."""
-        values = self.values[name]
-        return values[self.learn & ~np.isnan(values)]
+        return self.values[name][self.learn & self.seen(name)]
+
+    def decode(self, name: Hashable, values: Floats) -> pd.Series:
+        """Give numbers or codes in the column's dtype. NaN stays missing."""
+        absent = np.isnan(values)
+        if not absent.any():
+            return self.columns[name].decode(values)
+        cells = self.columns[name].decode(np.where(absent, self.observed(name)[0], values))
+        return blank(cells, np.flatnonzero(absent))
 
     def check_codes(self, literal: Collection[Hashable]) -> None:
         """Refuse likely codes for missing values, except in the `literal` columns."""
@@ -107,6 +150,7 @@ def read_table(frame: pd.DataFrame, settings: Settings, learn: Bools) -> Table:
             f"The frame has {len(names):,} columns and the limit is {MAX_COLUMNS:,}. Select the "
             "columns that matter, or list the others in passthrough=."
         )
+    check_rows(frame[names])
     columns: dict[Hashable, Column] = {}
     values = {}
     set_aside = {name: Notice(Topic.PASSTHROUGH) for name in frame.columns if name in passthrough}
@@ -117,11 +161,23 @@ def read_table(frame: pd.DataFrame, settings: Settings, learn: Bools) -> Table:
         elif series.isna().all():
             columns[name], values[name] = Numbers(name, series.dtype), np.full(len(frame), np.nan)
         elif name in settings.identifiers or is_usable(series):
-            columns[name], values[name] = read_column(series, learn=learn)
-            check_column(columns[name], values[name])
+            column, own = read_column(series, learn=learn)
+            if _is_free_text(column, own):
+                set_aside[name] = Notice(Topic.FREE_TEXT)
+            else:
+                check_column(column, own)
+                columns[name], values[name] = column, own
         else:
             set_aside[name] = Notice(Topic.IDENTIFIER)
     return Table(columns, values, set_aside, learn, frame.index)
+
+
+def _is_free_text(column: Column, values: Floats) -> bool:
+    """Say whether incomplete labels are too many to impute, and many of them occur once."""
+    if not isinstance(column, Labels) or len(column.levels) <= MAX_TARGET_LEVELS:
+        return False
+    seen = ~np.isnan(values)
+    return not seen.all() and np.mean(np.bincount(values[seen].astype(np.intp)) == 1) >= 0.05
 
 
 def check_column(column: Column, values: Floats) -> None:

@@ -1,0 +1,286 @@
+"""Find the frame's rules, and read the table again in their light."""
+
+from collections.abc import Collection, Hashable, Iterator, Mapping, Sequence
+from dataclasses import dataclass, field, replace
+from functools import cached_property, partial
+
+import numpy as np
+import pandas as pd
+
+from supermice.arrays import Bools, Floats
+from supermice.columns import Column, Labels
+from supermice.columns.numbers import Periods, Times
+from supermice.engine.plan.choice import choose_method
+from supermice.engine.plan.grouping import Grouping
+from supermice.engine.sampler.passive import Computed, ancestors, descendants, in_order
+from supermice.engine.spec.settings import Imputer, Settings
+from supermice.engine.spec.table import MAX_TARGET_LEVELS, Absence, Table
+from supermice.formula import Namespace, quote
+from supermice.formula.shifts import Shifted
+from supermice.methods.base import Method
+from supermice.rules import level_search
+from supermice.rules.base import Cells, Network, Rule
+from supermice.rules.definitions import Bands, Definition
+from supermice.rules.relations import Dummies, Fixed, Inapplicable
+from supermice.rules.search import Search
+from supermice.rules.variables import Variable
+
+
+@dataclass(frozen=True, eq=False)
+class Ruling:
+    """The rules, and what they make of the table.
+
+    Attributes
+    ----------
+    rules : tuple of Rule
+        As the plan lists them.
+    settings : Settings
+        With the derived columns that were found.
+    categories : mapping
+        The dummies of each column that stands for a set of them. The frame has no such column.
+    careless : mapping
+        For a column, the flags that are false wherever it is missing. They do not predict it.
+    """
+
+    table: Table
+    settings: Settings
+    methods: Mapping[Hashable, Method]
+    rules: tuple[Rule, ...] = ()
+    network: Network = field(default_factory=lambda: Network(()))
+    categories: Mapping[Hashable, tuple[Hashable, ...]] = field(default_factory=dict)
+    careless: Mapping[Hashable, list[Hashable]] = field(default_factory=dict)
+
+    @cached_property
+    def dummies(self) -> dict[Hashable, Hashable]:
+        """The category of each dummy."""
+        return {name: own for own, names in self.categories.items() for name in names}
+
+    def spelled_out(self, names: Collection[Hashable]) -> tuple[Hashable, ...]:
+        """Put its dummies in the place of each category."""
+        return tuple(dict.fromkeys(n for name in names for n in self.categories.get(name, (name,))))
+
+    def partly_known(self, name: Hashable) -> Bools:
+        """Flag the rows in which a category is missing, though some of its dummies are not."""
+        own = (
+            ~self.table.missing.get(n, np.zeros((), bool)) for n in self.categories.get(name, ())
+        )
+        return sum(own, np.zeros(self.table.n_rows, dtype=bool)) & self.table.missing[name]
+
+    def is_fixed(self, name: Hashable) -> Bools:
+        """Flag the rows in which another observed column fixes a column's value."""
+        fixed = np.zeros(self.table.n_rows, dtype=bool)
+        for rule in self.network.by_column.get(name, ()):
+            if isinstance(rule, Fixed) and rule.columns[1] == name:
+                fixed |= ~np.isnan(rule.value(self.table.values[rule.columns[0]]))
+        return fixed
+
+    @cached_property
+    def tied(self) -> list[list[Hashable]]:
+        """Sets of columns that would hold each other in place in the rows that lack several."""
+        missing, tied = self.table.missing, []
+        pairs = {rule.columns: rule for rule in self.rules if isinstance(rule, Fixed)}
+        for rule in self.network.rules:
+            names = [name for name in rule.columns if name in self.methods]
+            gaps = np.sum([missing[name] for name in names], axis=0)
+            if isinstance(rule, Definition):
+                tight = bool(np.any((gaps > 1) & ~missing.get(rule.columns[0], np.zeros((), bool))))
+            else:
+                both_ways = isinstance(rule, Fixed) and (
+                    rule.columns[::-1] in pairs or rule.is_binary
+                )
+                tight = both_ways and bool(np.any(gaps > 1))
+            tied += [names] * bool(tight)
+        return tied
+
+
+def apply_rules(
+    table: Table, settings: Settings, methods: Mapping[Hashable, Method], grouping: Grouping | None
+) -> Ruling:
+    """Find the rules. Fill the cells that they determine, and blank those that have no value."""
+    blank = {n: ~own.defined for n, own in settings.derived.items() if isinstance(own, Shifted)}
+    names = [n for n in table.in_use if _may_have_rules(n, table, settings, methods)]
+    if not methods.keys() & names or len(names) < 2:
+        return Ruling(_blanked(table, blank, settings), settings, methods)
+    variables = [_variable(table.columns[name], table.values[name], table.learn) for name in names]
+    drawn = [name for name in names if _is_set_by_hand(settings.imputer(name))]
+    sets = [
+        rule
+        for rule in level_search.dummies([each for each in variables if each.name not in drawn])
+        if methods.keys() & rule.columns and (len(rule.columns) > 2 or not rule.exhaustive)
+    ]
+    recodes, categories = [], {}
+    for rule in sets:
+        table, category, own = _with_category(table, rule)
+        recodes += own
+        categories[category.name] = rule.columns
+        at = variables.index(rule.variables[0])
+        variables = [
+            *variables[:at],
+            category,
+            *(v for v in variables[at:] if v not in rule.variables),
+        ]
+    search = Search(variables, [*drawn, *categories])
+    imputers = {name: settings.imputer(name) for name in (*methods, *categories)}
+    asked = {name for name, own in imputers.items() if own.extrapolate or own.where or own.bounds}
+    asked |= {
+        name
+        for name, own in categories.items()
+        if any(settings.imputer(n).extrapolate for n in own)
+    }
+    waves = grouping.waves.codes[table.learn] if grouping and grouping.waves else None
+    barred = (*grouping.names, grouping.time) if grouping else ()
+    search.find_absent(imputers.keys() - asked, barred, waves)
+    search.find_definitions()
+    search.find_relations()
+    definitions = [*recodes, *search.definitions.values()]
+    derived = {
+        rule.columns[0]: Computed(rule.code, rule.columns[1:], Namespace(np=np), rule)
+        for rule in definitions
+    }
+    settings = replace(settings, derived=in_order({**settings.derived, **derived}))
+    absent = [rule for rule in search.relations if isinstance(rule, Inapplicable)]
+    # To ask for a column is to ask for those that it is made from, and for those made from it.
+    asked = {*ancestors(asked, derived), *descendants(ancestors(asked, derived), derived)}
+    absent = [rule for rule in absent if rule.columns[1] not in asked]
+    relations = [r for r in search.relations if r in absent or not isinstance(r, Inapplicable)]
+    table = _with_absences(_deduced(table, definitions), absent, blank, settings)
+    methods = {**methods, **{n: choose_method(table, n, settings)[0] for n in categories}}
+    careless: dict[Hashable, list[Hashable]] = {}
+    for flag in search.careless:
+        careless.setdefault(flag.columns[1], []).append(flag.columns[0])
+    return Ruling(
+        replace(table, added=frozenset(categories)),
+        settings,
+        {n: own for n, own in methods.items() if n in table.missing and n not in derived},
+        (*sets, *search.definitions.values(), *relations),
+        Network([*definitions, *relations]),
+        categories,
+        careless,
+    )
+
+
+def _may_have_rules(
+    name: Hashable, table: Table, settings: Settings, methods: Mapping[Hashable, Method]
+) -> bool:
+    """Leave out what the user has exempted or ruled by hand, and what never varies."""
+    imputer, observed = settings.imputer(name), table.observed(name)
+    if settings.rules is False or (settings.rules is not True and name in settings.rules):
+        return False
+    if name in settings.exclude and name not in table.missing:
+        return False
+    if name in settings.derived or any(name in each.parts for each in settings.compositions):
+        return False
+    if name in methods and (imputer.post or imputer.where or methods[name].needs_bounds):
+        return False
+    is_proper = name not in methods or methods[name].proper
+    return (
+        is_proper
+        and len(observed) > 0
+        and bool(np.ptp(observed))
+        and table.width(name) < MAX_TARGET_LEVELS
+    )
+
+
+def _is_set_by_hand(imputer: Imputer) -> bool:
+    """Say whether a column's settings would be lost if it were derived."""
+    settings = (imputer.formula, imputer.predictors, imputer.bounds, imputer.delta)
+    return bool(imputer.by) or any(setting is not None for setting in settings)
+
+
+def _shown(column: Column, value: float) -> str:
+    if isinstance(column, Labels | Periods):
+        level = column.decode(np.array([value])).tolist()[0]
+        return f"{level:.10g}" if isinstance(level, float) else repr(level)
+    return f"{value:.10g}"
+
+
+def _variable(column: Column, values: Floats, learn: Bools) -> Variable:
+    family, seconds = "number", 1.0
+    if isinstance(column, Labels):
+        family = "number" if column.ordered and column.levels.tolist() == [0, 1] else ""
+    elif isinstance(column, Times):
+        family = "date" if column.dates else "duration"
+        seconds = pd.Timedelta(1, column.unit).total_seconds()
+    elif isinstance(column, Periods):
+        family = str(column.dtype)
+    values = values if learn.all() else values[learn]
+    return Variable(
+        column.name, values, isinstance(column, Labels), family, seconds, partial(_shown, column)
+    )
+
+
+def _with_category(table: Table, rule: Dummies) -> tuple[Table, Variable, list[Bands]]:
+    """Add the column that a set of dummies stands for, and give the dummies' definitions."""
+    name, levels = f"{rule.columns[0]} ... {rule.columns[-1]}", list(map(str, rule.columns))
+    levels += ["none of them"] * (not rule.exhaustive)
+    column = Labels(name, pd.Series(levels), ordered=False)
+    values = rule.category(np.array([table.values[each] for each in rule.columns]))
+    category, codes = _variable(column, values, table.learn), np.arange(len(levels), dtype=float)
+    vars(category)["limits"] = (0.0, codes[-1])
+    code = f"recode({quote(name)})"
+    recodes = [
+        Bands(
+            (dummy, category), f"{dummy.name} = {code}", code, codes[1:], 1.0 * (codes == k), codes
+        )
+        for k, dummy in enumerate(rule.variables)
+    ]
+    return table.with_column(column, values), category, recodes
+
+
+def _deduced(table: Table, definitions: Sequence[Definition]) -> Table:
+    """Fill the cells that follow from observed ones, which can then be learned from.
+
+    Whether a cell follows must not depend on its value, or the rows to learn from would be biased.
+    """
+    cells, known = Cells(table.values.__getitem__, lambda _: np.zeros((), bool)), dict(table.values)
+    waiting, network = dict.fromkeys(definitions), Network(definitions)
+    with np.errstate(all="ignore"):
+        while waiting:
+            del waiting[rule := next(iter(waiting))]
+            last = np.sum([np.isnan(cells[name]) for name in rule.columns], axis=0) == 1
+            for variable, values in rule.implied(cells) if last.any() else ():
+                new = last & np.isnan(cells[variable.name]) & np.isfinite(values)
+                new &= variable.is_possible(values) | (
+                    variable is rule.derived and not variable.is_labels
+                )
+                if new.any() and (variable is rule.derived or rule.is_invertible):
+                    own = cells[variable.name] = known[variable.name] = cells[variable.name].copy()
+                    own[new] = table.columns[variable.name].snap(values[new])
+                    waiting |= dict.fromkeys(network.by_column[variable.name])  # type: ignore[arg-type]
+    changed = (name for name, values in known.items() if values is not table.values[name])
+    deduced = {name: table.missing[name] & ~np.isnan(known[name]) for name in changed}
+    return replace(table, values=known, deduced=deduced)
+
+
+def _absences(rules: Sequence[Inapplicable], settings: Settings) -> Iterator[Absence]:
+    for rule in rules:
+        source, target = rule.columns
+        for name in (target, *descendants([target], settings.derived)):
+            yield Absence(name, source, rule.levels, rule.condition)
+
+
+def _with_absences(
+    table: Table, rules: Sequence[Inapplicable], blank: Mapping[Hashable, Bools], settings: Settings
+) -> Table:
+    absences, blank = tuple(_absences(rules, settings)), dict(blank)
+    for each in absences:
+        rows = np.isin(table.values[each.source], each.levels)
+        blank[each.column] = blank.get(each.column, False) | rows
+    return _blanked(replace(table, absences=absences), blank, settings)
+
+
+def _blanked(table: Table, blank: Mapping[Hashable, Bools], settings: Settings) -> Table:
+    """Give the `blank` cells a typical value, so that their columns can still predict."""
+    blank, values = dict(blank), dict(table.values)
+    for name, expression in settings.derived.items():
+        for source in blank.keys() & {*expression.columns}:
+            blank[name] = blank.get(name, False) | blank[source]
+    blank = {n: rows & table.missing[n] for n, rows in blank.items() if n in table.missing}
+    for name, rows in blank.items():
+        seen = table.observed(name)
+        if isinstance(table.columns[name], Labels):
+            typical = float(np.bincount(seen.astype(np.intp)).argmax())
+        else:
+            typical = float(np.quantile(seen, 0.5, method="lower"))
+        values[name] = np.where(rows, typical, values[name])
+    return replace(table, values=values, blank=blank) if blank else table

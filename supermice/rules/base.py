@@ -1,0 +1,114 @@
+"""What a rule can tell of a row in which some cells are known."""
+
+from abc import ABC, abstractmethod
+from collections.abc import Callable, Hashable, Iterator, Mapping, Sequence
+from dataclasses import dataclass
+from functools import cached_property
+
+import numpy as np
+
+from supermice.arrays import Bools, Floats
+from supermice.rules.variables import Variable
+
+
+class Cells(dict[Hashable, Floats]):
+    """Some rows' values by column, NaN where they are not settled. The arrays broadcast.
+
+    Parameters
+    ----------
+    read : callable
+        Gives a column that has not been set.
+    is_observed : callable
+        Says in which of the rows a column is observed.
+    """
+
+    def __init__(
+        self, read: Callable[[Hashable], Floats], is_observed: Callable[[Hashable], Bools]
+    ) -> None:
+        self._read, self.is_observed = read, is_observed
+        #: Draws that choose between the roots of an equation.
+        self.hints: dict[Hashable, Floats] = {}
+
+    def __missing__(self, name: Hashable) -> Floats:
+        self[name] = self._read(name)
+        return self[name]
+
+    def fork(self) -> "Cells":
+        """Give cells that start as these, and can be set without changing them."""
+        return Cells(self.__getitem__, self.is_observed)
+
+
+@dataclass(frozen=True, eq=False, repr=False)
+class Rule(ABC):
+    """A relation between columns that holds in every observed row. Print it to read it."""
+
+    variables: tuple[Variable, ...]
+    text: str
+
+    def __repr__(self) -> str:
+        return self.text
+
+    @cached_property
+    def columns(self) -> tuple[Hashable, ...]:
+        """The columns that it relates."""
+        return tuple(each.name for each in self.variables)
+
+    @abstractmethod
+    def is_broken(self, cells: Cells) -> Bools:
+        """Flag the rows that break it, whatever their unsettled cells become."""
+
+    def implied(self, cells: Cells) -> Iterator[tuple[Variable, Floats]]:
+        """Yield the values that settled cells leave a column, NaN where they leave a choice."""
+        yield from ()
+
+    def bounds(self, name: Hashable, cells: Cells) -> tuple[Floats | float, Floats | float]:
+        """Give an interval outside which a number would break it."""
+        return -np.inf, np.inf
+
+
+@dataclass(frozen=True, eq=False)
+class Network:
+    """Rules, which pass what they imply on to each other."""
+
+    rules: Sequence[Rule]
+
+    @cached_property
+    def by_column(self) -> Mapping[Hashable, list[Rule]]:
+        found: dict[Hashable, list[Rule]] = {}
+        for rule in self.rules:
+            for name in rule.columns:
+                found.setdefault(name, []).append(rule)
+        return found
+
+    def around(self, name: Hashable, steps: int = 3) -> "Network":
+        """Keep the rules that are within some steps of a column."""
+        names, rules = {name}, dict[Rule, None]()
+        for _ in range(steps):
+            rules |= {rule: None for each in names for rule in self.by_column.get(each, ())}
+            names = {each for rule in rules for each in rule.columns}
+        return Network([rule for rule in self.rules if rule in rules])
+
+    def settle(self, cells: Cells, rules: Sequence[Rule]) -> tuple[list[Rule], Bools]:
+        """Fill in what `rules` imply, and so on. Give the rules tried, and the impossible rows."""
+        waiting, tried, impossible = dict.fromkeys(rules), dict[Rule, None](), np.zeros((), bool)
+        with np.errstate(all="ignore"):
+            while waiting:
+                del waiting[rule := next(iter(waiting))]
+                tried[rule] = None
+                for variable, values in rule.implied(cells):
+                    new = np.isnan(cells[variable.name]) & ~np.isnan(values)
+                    if new.any():
+                        cells[variable.name] = np.where(new, values, cells[variable.name])
+                        impossible = impossible | (new & ~variable.is_possible(values))
+                        waiting |= dict.fromkeys(self.by_column[variable.name])
+        return list(tried), impossible
+
+    def allowed(self, cells: Cells, name: Hashable, candidates: Floats) -> Bools:
+        """Say which candidates leave their rows a way to keep every rule."""
+        cells = cells.fork()
+        cells[name] = candidates
+        rules, broken = self.settle(cells, self.by_column[name])
+        with np.errstate(all="ignore"):
+            for rule in rules:
+                broken = broken | rule.is_broken(cells)
+        return ~np.broadcast_to(broken, candidates.shape)

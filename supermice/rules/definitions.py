@@ -1,0 +1,294 @@
+"""Columns that are made from others."""
+
+from abc import abstractmethod
+from collections.abc import Callable, Hashable, Iterator, Sequence
+from dataclasses import dataclass
+from functools import reduce
+from typing import NamedTuple
+
+import numpy as np
+
+from supermice.arrays import Bools, Floats
+from supermice.rules.base import Cells, Rule
+from supermice.rules.variables import Variable
+
+
+@dataclass(frozen=True, eq=False, repr=False)
+class Definition(Rule):
+    """The first of the `variables` is a function of the others, which `code` writes in Python."""
+
+    code: str
+
+    @property
+    def derived(self) -> Variable:
+        return self.variables[0]
+
+    @property
+    def sources(self) -> tuple[Variable, ...]:
+        return self.variables[1:]
+
+    @abstractmethod
+    def compute(self, sources: Sequence[Floats]) -> Floats:
+        """Give the derived column from its sources' values."""
+
+    def _values(self, cells: Cells) -> list[Floats]:
+        return [cells[each.name] for each in self.sources]
+
+    @property
+    def is_invertible(self) -> bool:
+        """Whether a source follows from the other columns, whatever their values."""
+        return True
+
+
+@dataclass(frozen=True, eq=False, repr=False)
+class Equation(Definition):
+    """A smooth function.
+
+    Attributes
+    ----------
+    rounding : int
+        0 if it is exact; 1 if the derived column was rounded; 2 if its sources were rounded after.
+    """
+
+    rounding: int
+
+    @abstractmethod
+    def exact(self, sources: Sequence[Floats]) -> Floats:
+        """Give the function before any rounding."""
+
+    @abstractmethod
+    def solve(
+        self, j: int, derived: Floats, sources: Sequence[Floats], hint: Floats | None
+    ) -> Floats:
+        """Give source `j` from the other columns."""
+
+    def compute(self, sources: Sequence[Floats]) -> Floats:
+        exact = self.exact(sources)
+        rounded = self.derived.rounded(exact)
+        # A sum of decimals is a decimal, though floats miss it.
+        near = np.abs(rounded - exact) <= 1e-12 * sum(map(np.abs, [exact, *sources]))
+        return rounded if self.rounding else np.where(near, rounded, exact)
+
+    def tolerance(self, sources: Sequence[Floats]) -> Floats:
+        """Give how far the stored digits let the derived column be from the function."""
+        exact, own = self.exact(sources), self.derived
+        tolerance = (own.relative_error + 1e-12) * np.abs(exact) + 0.52 * own.step * bool(
+            self.rounding
+        )
+        for j, source in enumerate(self.sources):
+            error = (source.relative_error + 1e-12) * np.abs(sources[j])
+            if self.rounding == 2 and not source.is_labels:
+                error = error + 0.52 * source.step * (sources[j] != 0)
+            moved = (
+                self.exact([*sources[:j], sources[j] + e, *sources[j + 1 :]])
+                for e in (error, -error)
+            )
+            tolerance = tolerance + reduce(np.fmax, (np.abs(each - exact) for each in moved))
+        return tolerance + 1e-300
+
+    def misses(self, derived: Floats, sources: Sequence[Floats]) -> Bools:
+        """Flag the rows that have all the columns, and are off."""
+        return np.abs(derived - self.exact(sources)) > self.tolerance(sources)
+
+    def is_broken(self, cells: Cells) -> Bools:
+        return self.misses(cells[self.derived.name], self._values(cells))
+
+    def implied(self, cells: Cells) -> Iterator[tuple[Variable, Floats]]:
+        derived, sources = cells[self.derived.name], self._values(cells)
+        if np.isnan(derived).any():
+            yield self.derived, self.compute(sources)
+        for j, source in enumerate(self.sources):
+            if (np.isnan(sources[j]) & ~np.isnan(derived)).any():
+                solved = self.solve(j, derived, sources, cells.hints.get(source.name))
+                # Where the stored digits allow it, the source keeps to its own, and to its limits.
+                for plain in np.clip(solved, *source.limits), source.rounded(solved):
+                    fits = ~self.misses(derived, [*sources[:j], plain, *sources[j + 1 :]])
+                    solved = np.where(fits & np.isfinite(solved), plain, solved)
+                yield source, solved
+
+
+@dataclass(frozen=True, eq=False, repr=False)
+class Sum(Equation):
+    """A constant plus multiples of the sources."""
+
+    constant: float
+    multiples: tuple[float, ...]
+
+    def exact(self, sources: Sequence[Floats]) -> Floats:
+        return sum(
+            (k * x for k, x in zip(self.multiples, sources, strict=True)), np.array(self.constant)
+        )
+
+    def solve(
+        self, j: int, derived: Floats, sources: Sequence[Floats], hint: Floats | None
+    ) -> Floats:
+        others = self.exact([*sources[:j], np.zeros(1), *sources[j + 1 :]])
+        return (derived - others) / self.multiples[j]
+
+    def _range(self, cells: Cells, without: Hashable = None) -> tuple[Floats, Floats]:
+        """Give the least and greatest that the function less the derived column can become."""
+        low = high = np.array(self.constant)
+        for k, variable in zip((-1, *self.multiples), self.variables, strict=True):
+            if variable.name != without:
+                own, (least, most) = k * cells[variable.name], sorted(k * np.array(variable.limits))
+                low = low + np.where(np.isnan(own), least, own)
+                high = high + np.where(np.isnan(own), most, own)
+        return low, high
+
+    def _slack(self, cells: Cells) -> Floats:
+        return self.tolerance([np.nan_to_num(values) for values in self._values(cells)]) + 1e-9
+
+    def is_broken(self, cells: Cells) -> Bools:
+        (low, high), slack = self._range(cells), self._slack(cells)
+        return (low > slack) | (high < -slack)
+
+    def bounds(self, name: Hashable, cells: Cells) -> tuple[Floats, Floats]:
+        k = (-1, *self.multiples)[self.columns.index(name)]
+        a, b = (-end / k for end in self._range(cells, name))
+        return np.minimum(a, b), np.maximum(a, b)
+
+    def implied(self, cells: Cells) -> Iterator[tuple[Variable, Floats]]:
+        yield from super().implied(cells)
+        # If the known parts use up the total, all the others are at their limits.
+        (low, high), slack = self._range(cells), self._slack(cells)
+        for k, variable in zip((-1, *self.multiples), self.variables, strict=True):
+            ends = variable.limits[:: 1 if k > 0 else -1]
+            if np.isnan(cells[variable.name]).any():
+                yield (
+                    variable,
+                    np.select([np.abs(low) <= slack, np.abs(high) <= slack], ends, np.nan),
+                )
+
+
+@dataclass(frozen=True, eq=False, repr=False)
+class Product(Equation):
+    """A factor times whole powers of the sources, such as a ratio."""
+
+    factor: float
+    powers: tuple[int, ...]
+
+    def exact(self, sources: Sequence[Floats]) -> Floats:
+        powers = (x ** float(k) for x, k in zip(sources, self.powers, strict=True))
+        return reduce(np.multiply, powers, np.array(self.factor))
+
+    def solve(
+        self, j: int, derived: Floats, sources: Sequence[Floats], hint: Floats | None
+    ) -> Floats:
+        others = self.exact([*sources[:j], np.ones(1), *sources[j + 1 :]])
+        return (derived / others) ** (1 / self.powers[j])
+
+
+class Function(NamedTuple):
+    """A function of one column, its inverse, and its code with braces for the column."""
+
+    apply: Callable[[Floats], Floats]
+    undo: Callable[[Floats], Floats]
+    code: str
+
+
+def _cube(x: Floats) -> Floats:
+    return x * x * x
+
+
+def _root(x: Floats) -> Floats:
+    return np.sqrt(np.maximum(x, 0))
+
+
+SQUARE = Function(np.square, _root, "{} ** 2")
+FUNCTIONS = (
+    Function(np.log, np.exp, "np.log({})"),
+    Function(np.log1p, np.expm1, "np.log1p({})"),
+    SQUARE,
+    Function(_cube, np.cbrt, "{} ** 3"),
+    Function(np.sqrt, np.square, "np.sqrt({})"),
+    Function(np.reciprocal, np.reciprocal, "{} ** -1.0"),
+    Function(np.arcsinh, np.sinh, "np.arcsinh({})"),
+)
+
+
+@dataclass(frozen=True, eq=False, repr=False)
+class Curve(Equation):
+    """``constant + multiple * function(source - center)``.
+
+    Attributes
+    ----------
+    side : int
+        For a square, the sign of the source less its center; 0 if it has both.
+    at_zero : float, optional
+        What stands in for the logarithm or the reciprocal of zero, if zero is observed.
+    """
+
+    function: Function
+    constant: float
+    multiple: float
+    center: float
+    side: int
+    at_zero: float | None
+
+    def exact(self, sources: Sequence[Floats]) -> Floats:
+        return self.constant + self.multiple * self.function.apply(sources[0] - self.center)
+
+    def compute(self, sources: Sequence[Floats]) -> Floats:
+        values = super().compute(sources)
+        # A source that is out of the function's reach must not pass for an unknown one.
+        values = np.where(np.isnan(values) & ~np.isnan(sources[0]), np.inf, values)
+        return values if self.at_zero is None else np.where(sources[0] == 0, self.at_zero, values)
+
+    def misses(self, derived: Floats, sources: Sequence[Floats]) -> Bools:
+        return super().misses(derived, sources) & ((self.at_zero is None) | (sources[0] != 0))
+
+    def solve(
+        self, j: int, derived: Floats, sources: Sequence[Floats], hint: Floats | None
+    ) -> Floats:
+        either = np.nan if hint is None else np.where(hint < self.center, -1, 1)
+        root = self.function.undo((derived - self.constant) / self.multiple)
+        return self.center + (self.side or either) * root
+
+    @property
+    def is_invertible(self) -> bool:
+        return bool(self.side)
+
+
+@dataclass(frozen=True, eq=False, repr=False)
+class Bands(Definition):
+    """A flag, a band or a recode: the source's `k`-th interval gives the `k`-th of the `values`.
+
+    Attributes
+    ----------
+    cuts : ndarray
+        The lowest value of each interval but the first.
+    members : ndarray
+        Each interval's only value of the source, or NaN if it has more.
+    """
+
+    cuts: Floats
+    values: Floats
+    members: Floats
+
+    def compute(self, sources: Sequence[Floats]) -> Floats:
+        found = self.values[np.searchsorted(self.cuts, sources[0], side="right")]
+        return np.where(np.isnan(sources[0]), np.nan, found)
+
+    def is_broken(self, cells: Cells) -> Bools:
+        return np.abs(cells[self.derived.name] - self.compute(self._values(cells))) > 0
+
+    def implied(self, cells: Cells) -> Iterator[tuple[Variable, Floats]]:
+        yield self.derived, self.compute(self._values(cells))
+        derived, source = cells[self.derived.name], np.full(cells[self.derived.name].shape, np.nan)
+        for value, member in zip(self.values, self.members, strict=True):
+            if (self.values == value).sum() == 1:
+                source[derived == value] = member
+        yield self.sources[0], source
+
+    def bounds(self, name: Hashable, cells: Cells) -> tuple[Floats | float, Floats | float]:
+        if name == self.derived.name:
+            return -np.inf, np.inf
+        own = cells[self.derived.name][..., None] == self.values
+        edges = np.r_[-np.inf, self.cuts, np.inf]
+        first = own.argmax(axis=-1)
+        high = np.nextafter(edges[first + 1], -np.inf)
+        return edges[first], np.where(own.any(axis=-1), high, np.inf)
+
+    @property
+    def is_invertible(self) -> bool:
+        return len(set(self.values)) == len(self.values) and not np.isnan(self.members).any()

@@ -1,0 +1,305 @@
+"""Find the columns that are curves, sums or products of others, to the digits that are stored."""
+
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from dataclasses import replace
+from fractions import Fraction
+from itertools import groupby, product
+
+import numpy as np
+
+from supermice.arrays import Floats
+from supermice.formula import quote
+from supermice.rules.definitions import FUNCTIONS, SQUARE, Curve, Equation, Function, Product, Sum
+from supermice.rules.variables import Variable, sample, together
+
+#: Rounding may hide at most this share of the standard deviation that any one column contributes.
+_MOST_ROUNDING = 0.1
+#: The distinct rows that an equation needs beyond its coefficients.
+_SPARE_ROWS = 6
+#: A sum has at most so many parts, each of which explains this share of what the earlier leave.
+_MOST_PARTS, _LEAST_GAIN = 30, 0.03
+
+
+def _plain(number: float) -> Iterator[float]:
+    """Yield ever closer numbers, those that people write first."""
+    yield float(round(number))
+    yield (
+        float(Fraction(number).limit_denominator(144))
+        if abs(number) >= 0.005
+        else 1 / round(1 / (number or 1))
+    )
+    yield from (float(f"{number:.4g}"), float(number))
+
+
+def _holds(rule: Equation, derived: Floats, sources: Sequence[Floats]) -> bool:
+    """Say whether every row obeys a rule, to a tolerance that is small beside its parts."""
+    head = [x[:50] for x in sources]
+    if rule.misses(derived[:50], head).any() or not np.isfinite(rule.compute(sources)).all():
+        return False
+    if rule.misses(derived, sources).any():
+        return False
+    exact, tolerance = rule.exact(sources), np.nanmedian(rule.tolerance(sources))
+    parts = (
+        exact - rule.exact([*sources[:j], x[::-1], *sources[j + 1 :]])
+        for j, x in enumerate(sources)
+    )
+    return all(tolerance <= _MOST_ROUNDING * np.std(part[np.isfinite(part)]) for part in parts)
+
+
+def _first(rules: Iterable[Equation], values: Sequence[Floats]) -> Equation | None:
+    """Give the first of the rules that holds, with the least rounding that any of them needs."""
+    rules, (derived, *sources) = list(rules), values
+    if (
+        not rules
+        or len(np.unique(np.array(values)[:, :2000], axis=1).T) < len(values) + _SPARE_ROWS
+    ):
+        return None
+    tried = (replace(rule, rounding=rounding) for rounding in range(3) for rule in rules)
+    return next((rule for rule in tried if _holds(rule, derived, sources)), None)
+
+
+def _line(y: Floats, columns: Sequence[Floats]) -> Iterator[tuple[float, tuple[float, ...]]]:
+    """Yield the constant and the multiples of a least-squares fit, in ever more digits."""
+    X = np.array(columns).T
+    unit = X.std(axis=0) + 1e-300
+    slopes = np.linalg.lstsq((X - X.mean(axis=0)) / unit, y - y.mean(), rcond=None)[0] / unit
+    for multiples in dict.fromkeys(zip(*map(_plain, slopes), strict=True)):
+        rest = y - X @ multiples
+        if all(multiples) and rest.std() < _MOST_ROUNDING * y.std():
+            for constant in dict.fromkeys([0.0, *_plain((rest.max() + rest.min()) / 2)]):
+                yield constant, multiples
+
+
+def _written(constant: float, terms: Iterable[tuple[float, str]]) -> str:
+    parts = [
+        f"{k:.10g} * {code}".removeprefix("1 * ").replace("-1 * ", "-", k == -1)
+        for k, code in terms
+    ]
+    return " + ".join(parts + [f"{constant:.10g}"] * bool(constant)).replace("+ -", "- ")
+
+
+def _head(variables: Sequence[Variable], code: str) -> tuple[tuple[Variable, ...], str, str, int]:
+    return tuple(variables), f"{variables[0].name} = {code}", code, 0
+
+
+def _correlations(a: Floats, b: Floats) -> Floats:
+    """Correlate each row of `a` with each of `b`, where both are finite."""
+    (a, in_a), (b, in_b) = (_centered(each) for each in (a, b))
+    n = np.maximum(in_a @ in_b.T, 1)
+    sum_a, sum_b = a @ in_b.T, in_a @ b.T
+    squares = (a**2 @ in_b.T - sum_a**2 / n) * (in_a @ (b**2).T - sum_b**2 / n)
+    return np.where(squares > 1e-12, (a @ b.T - sum_a * sum_b / n) / np.sqrt(np.abs(squares)), 0)
+
+
+def _centered(values: Floats) -> tuple[Floats, Floats]:
+    """Standardize each row, with 0 for a cell that is not finite. Flag the others with 1."""
+    seen = np.isfinite(values)
+    count, values = np.maximum(seen.sum(axis=1, keepdims=True), 1), np.where(seen, values, 0)
+    values = (values - values.sum(axis=1, keepdims=True) / count) * seen
+    return values / (np.sqrt((values**2).sum(axis=1, keepdims=True) / count) + 1e-300), 1.0 * seen
+
+
+def curves(variables: Sequence[Variable]) -> Iterator[Equation]:
+    """Yield logarithms, squares and the like. Of two ways round, the more natural comes first."""
+    own = [each for each in variables if each.family == "number" and each.n_values > 3]
+    if len(own) < 2:
+        return
+    values, found = sample(own), []
+    tried = [(function, function.apply(values)) for function in FUNCTIONS]
+    tried.append((SQUARE, _centered(values)[0] ** 2 + 0 * values))
+    close = _correlations(values, np.vstack([bent for _, bent in tried])) ** 2 > 0.995
+    for j, k in zip(*np.nonzero(close), strict=True):
+        number, k = divmod(k, len(own))
+        if j != k:
+            found.append((own[j].step > 0 == own[k].step, number, -j, k))
+    for _, number, j, k in sorted(found):
+        pair = together([own[-j], own[k]])
+        if rule := _first(_curves(own[-j], own[k], tried[number][0], *pair), pair):
+            yield rule
+
+
+def _curves(
+    derived: Variable, source: Variable, function: Function, y: Floats, x: Floats
+) -> Iterator[Curve]:
+    centers = [0.0]
+    if function is SQUARE and len(np.unique(x)) > 3:
+        a, b, _ = np.polyfit(x - x.mean(), y, 2)
+        centers += _plain(x.mean() - b / (2 * a))
+    everywhere, at_zero = source.values[source.seen], None
+    undefined = ~np.isfinite(function.apply(everywhere))
+    if undefined.any():
+        if everywhere[undefined].any() or (x == 0).any():
+            return
+        at_zero = float(y.min())
+    for center in dict.fromkeys(centers):
+        inner = (
+            f"({_written(-center, [(1, quote(source.name))])})" if center else quote(source.name)
+        )
+        side = int(everywhere.min() >= center) - int(everywhere.max() <= center)
+        for constant, (k,) in _line(y, [function.apply(x - center)]):
+            head = _head([derived, source], _written(constant, [(k, function.code.format(inner))]))
+            yield Curve(
+                *head, function, constant, k, center, side if function is SQUARE else 1, at_zero
+            )
+
+
+def _forward(values: Floats, seen: Floats, target: int, pool: Floats) -> Iterator[list[int]]:
+    """Regress a row of `values` on ever more others, and yield those that nearly give it.
+
+    Each step keeps the rows that have all the chosen columns, so no complete row is needed.
+    """
+    chosen, rows, pool = list[int](), np.flatnonzero(seen[target]), pool.copy()
+    pool[target] = 0
+    while len(chosen) <= _MOST_PARTS and len(rows) >= len(chosen) + _SPARE_ROWS:
+        own = values[:, rows]
+        axes, triangle = np.linalg.qr(np.vstack([np.ones(len(rows)), own[chosen]]).T)
+        along = own @ axes
+        errors = own[target] - axes @ along[target]
+        left = errors @ errors
+        if chosen and left < 0.005 * len(rows) * own[target].var():
+            # A part belongs if the fit is clearly worse without it.
+            inverse = np.linalg.pinv(triangle)
+            gains = (inverse @ along[target]) ** 2 / ((inverse**2).sum(axis=1) + 1e-300)
+            yield [
+                j
+                for j, gain in zip(chosen, gains[1:], strict=True)
+                if gain > 2 * left + 1e-12 * len(rows)
+            ]
+        sizes = np.einsum("ij,ij->i", own, own) - (along**2).sum(axis=1)
+        gains = pool * (own @ errors) ** 2 / np.where(sizes > 1e-9 * len(rows), sizes, np.inf)
+        best = int(gains.astype(np.float32).argmax())
+        if left < 1e-14 * len(rows) or gains[best] < left * max(_LEAST_GAIN, 3 / len(rows)):
+            return
+        chosen, rows, pool[best] = [*chosen, best], rows[seen[best, rows] > 0], 0
+
+
+def _identities(
+    variables: Sequence[Variable],
+    values: Floats,
+    orient: Callable[[list[Variable]], Equation | None],
+) -> Iterator[Equation]:
+    """Yield an equation for each exact linear relation among the rows of `values`."""
+    (values, seen), pool = _centered(values), np.ones(len(variables))
+    for target in reversed(range(len(variables))):
+        while pool[target] and not variables[target].is_labels:
+            tried = (sorted([target, *parts]) for parts in _forward(values, seen, target, pool))
+            distinct = (own for own, _ in groupby(tried) if len(own) > 1)
+            rule = next(
+                filter(None, (orient([variables[j] for j in own]) for own in distinct)), None
+            )
+            if rule is None:
+                break
+            pool[variables.index(rule.derived)] = 0
+            yield rule
+
+
+def _null_vector(columns: Sequence[Floats] | Floats) -> Floats:
+    X = np.array(columns)
+    unit = X.std(axis=1) + 1e-300
+    return np.linalg.eigh(np.cov(X / unit[:, None]))[1][:, 0] / unit
+
+
+def _best(rules: Iterable[Equation | None]) -> Equation | None:
+    return min(filter(None, rules), key=lambda rule: rule.rounding, default=None)
+
+
+def sums(
+    variables: Sequence[Variable], may_derive: Callable[[Equation], bool]
+) -> Iterator[Equation]:
+    """Yield linear identities. The column with the finest digits is derived, or else the total."""
+
+    def orient(members: list[Variable]) -> Equation | None:
+        values = together(members)
+        weights = _null_vector(values)
+        steps = np.abs(weights) * [each.step for each in members]
+        is_total = np.sign(weights) * np.sign(weights).sum() == 2 - len(members)
+        coarse = np.round(steps / (steps.max() + 1e-300), 2)
+        order = np.lexsort((-np.arange(len(members)), ~is_total, coarse))
+        return _best(one(members, values, j) for j in order[:6] if not members[j].is_labels)
+
+    def one(members: list[Variable], values: list[Floats], j: int) -> Equation | None:
+        members, values = ([own[j], *own[:j], *own[j + 1 :]] for own in (members, values))  # type: ignore[assignment]
+        names = [quote(each.name) for each in members[1:]]
+        rules = (
+            Sum(*_head(members, _written(constant, zip(k, names, strict=True))), constant, k)
+            for constant, k in _line(values[0], values[1:])
+        )
+        return _first(filter(may_derive, rules), values)
+
+    own = [each for each in variables if each.family]
+    if len(own) > 1:
+        yield from _identities(own, sample(own), orient)
+
+
+def _products(members: Sequence[Variable], powers: Sequence[int]) -> Iterator[Product]:
+    derived, *sources = together(members)
+    ratios = derived / np.prod(
+        [x ** float(k) for x, k in zip(sources, powers, strict=True)], axis=0
+    )
+    ratios = ratios[np.isfinite(ratios)]
+    if not len(ratios) or any(
+        k % 2 == 0 and x.min() < 0 for x, k in zip(sources, powers, strict=True)
+    ):
+        return
+    for factor in filter(None, dict.fromkeys(_plain(float(np.median(ratios))))):
+        code = f"{factor:.10g}"
+        for each, k in sorted(zip(members[1:], powers, strict=True), key=lambda pair: pair[1] < 0):
+            code += f" {'*' if k > 0 else '/'} {quote(each.name)}" + f" ** {abs(k)}" * (abs(k) > 1)
+        yield Product(*_head(members, code.removeprefix("1 * ")), factor, tuple(powers))
+
+
+def products(
+    variables: Sequence[Variable], may_derive: Callable[[Equation], bool]
+) -> Iterator[Equation]:
+    """Yield products and ratios: linear identities in logarithms, and products with a dummy."""
+
+    def orient(members: list[Variable]) -> Equation | None:
+        values = together(members)
+        logs = np.log(np.abs(values))
+        weights = _null_vector(logs[:, np.isfinite(logs).all(axis=0)])
+        coarse = [
+            each.step / np.median(np.abs(x[x != 0]))
+            for each, x in zip(members, values, strict=True)
+        ]
+        rules = []
+        for j in np.lexsort((-np.arange(len(members)), coarse)):
+            powers = np.delete(-weights / weights[j], j)
+            if (
+                len(powers) > 1
+                and (np.abs(powers - powers.round()) < 0.05).all()
+                and powers.round().all()
+            ):
+                own = [members[j], *members[:j], *members[j + 1 :]]
+                tried = _products(own, powers.round().astype(int).tolist())
+                rules.append(_first(filter(may_derive, tried), together(own)))
+        return _best(rules)
+
+    own = [each for each in variables if each.family == "number"]
+    numbers = [each for each in own if not each.is_labels]
+    if len(numbers) > 2:
+        yield from _identities(numbers, np.log(np.abs(sample(numbers))), orient)
+    if len(own) > 2:
+        yield from (rule for rule in _with_dummies(own) if may_derive(rule))
+
+
+def _with_dummies(variables: Sequence[Variable]) -> Iterator[Equation]:
+    """Yield the columns that are zero where a dummy is, and elsewhere equal to a third."""
+    values = sample(variables)
+    zero, nonzero = 1.0 * (values == 0), 1.0 * (np.abs(values) > 0)
+    is_dummy = np.array([each.is_labels for each in variables])
+    within = (nonzero @ zero.T == 0) & (zero @ zero.T >= _SPARE_ROWS) & is_dummy
+    np.fill_diagonal(within, False)
+    for j, k in np.argwhere(within).tolist():
+        rows = (values[k] == 1) & ~np.isnan(values[j])
+        gaps = np.abs(values[:, rows] - values[j, rows])
+        same = ~(gaps > 1e-5 * np.abs(values[j, rows])).any(axis=1)
+        for i in np.flatnonzero(same).tolist():
+            members = [variables[j], variables[k], variables[i]]
+            derived, dummy, other = together(members)
+            # Each way in which the product could fail must have had its chance.
+            cases = product((0, 1), (False, True) if variables[i].is_labels else (True,))
+            counts = [np.sum((dummy == d) & ((other != 0) == o)) for d, o in cases if d or o]
+            if i not in (j, k) and min(counts) >= 2 * _SPARE_ROWS:
+                for rule in _products(members, (1, 1)):
+                    if rule.factor == 1 and not rule.misses(derived, [dummy, other]).any():
+                        yield rule

@@ -1,0 +1,117 @@
+"""Find a frame's rules, without loops or repeats among them."""
+
+from collections.abc import Collection, Hashable, Sequence
+from dataclasses import dataclass, field
+
+import numpy as np
+
+from supermice.arrays import Ints
+from supermice.rules import equation_search, level_search
+from supermice.rules.base import Rule
+from supermice.rules.definitions import Bands, Curve, Definition
+from supermice.rules.relations import Inapplicable
+from supermice.rules.variables import Variable, is_unlikely
+
+
+@dataclass
+class Search:
+    """The rules found so far. Only those that bear on an incomplete column are kept.
+
+    Attributes
+    ----------
+    drawn : collection
+        The columns that must have a model of their own, and so are never derived.
+    careless : list of Bands
+        Flags that have one value wherever their source is missing, as ``x > 0`` gives in pandas.
+        They say nothing of those rows.
+    """
+
+    variables: Sequence[Variable]
+    drawn: Collection[Hashable]
+    definitions: dict[Hashable, Definition] = field(default_factory=dict)
+    relations: list[Rule] = field(default_factory=list)
+    careless: list[Bands] = field(default_factory=list)
+
+    def _roots(self, name: Hashable) -> set[Hashable]:
+        """Give a column and all from which it is derived."""
+        sources = self.definitions[name].sources if name in self.definitions else ()
+        return {name}.union(*(self._roots(each.name) for each in sources))
+
+    def _may_derive(self, rule: Definition) -> bool:
+        derived = rule.derived
+        if derived.name in self.definitions or derived.name in self.drawn:
+            return False
+        if any(derived.name in self._roots(each.name) for each in rule.sources):
+            return False
+        # A column that has a value where its source can have none is more than that source.
+        return not any(
+            (absent.applies(absent.variables[0].values) & derived.seen).any()
+            for absent in self.relations
+            if isinstance(absent, Inapplicable) and absent.variables[1] in rule.sources
+        )
+
+    def _define(self, rule: Definition) -> None:
+        if _is_incomplete(rule) and self._may_derive(rule):
+            if isinstance(rule, Bands) and _is_careless(rule):
+                self.careless.append(rule)
+            else:
+                self.definitions[rule.derived.name] = rule
+
+    def _free(self, *kinds: type) -> list[Variable]:
+        """List the variables that are not derived, or not in one of these ways."""
+        return [
+            v for v in self.variables if not isinstance(self.definitions.get(v.name), kinds or Rule)
+        ]
+
+    def find_absent(
+        self, targets: Collection[Hashable], barred: Collection[Hashable], waves: Ints | None
+    ) -> None:
+        """Find where the `targets` can have no value. The `barred` columns give no condition."""
+        incomplete = [
+            each for each in self.variables if each.name in targets and not each.seen.all()
+        ]
+        sources = [each for each in self.variables if each.name not in barred]
+        self.relations += level_search.absent_values(incomplete, sources, waves)
+
+    def find_definitions(self) -> None:
+        """Find the columns that are made from others."""
+        with np.errstate(all="ignore"):
+            for rule in equation_search.curves(self._free()):
+                self._define(rule)
+            for rule in equation_search.sums(self._free(Bands), self._may_derive):
+                self._define(rule)
+            for rule in equation_search.products(self._free(Curve), self._may_derive):
+                self._define(rule)
+        for bands in level_search.bands(self._free(Curve, Bands)):
+            self._define(bands)
+        absent = {each.columns[1] for each in self.relations}
+        for name, curve in self.definitions.items():
+            if isinstance(curve, Curve) and curve.at_zero is not None and name not in absent:
+                self.relations.append(
+                    level_search.inapplicable(curve.sources[0], curve.derived, np.zeros(1))
+                )
+
+    def find_relations(self) -> None:
+        """Find orders and fixed values that the definitions do not imply."""
+        copies = {n for n, d in self.definitions.items() if len(d.sources) == 1 and d.is_invertible}
+        own = [each for each in self.variables if each.name not in copies]
+        for rule in (*level_search.orders(own), *level_search.fixed_values(own)):
+            a, b = map(self._roots, rule.columns)
+            if _is_incomplete(rule) and not a & b and not self._is_careless(rule):
+                self.relations.append(rule)
+
+    def _is_careless(self, rule: Rule) -> bool:
+        return any({*rule.columns} == {*flag.columns} for flag in self.careless)
+
+
+def _is_incomplete(rule: Rule) -> bool:
+    return not all(each.seen.all() for each in rule.variables)
+
+
+def _is_careless(rule: Bands) -> bool:
+    derived, (source,) = rule.derived, rule.sources
+    given = derived.values[~source.seen]
+    if not derived.seen.all() or not len(given) or np.ptp(given):
+        return False
+    share = np.mean(derived.values[source.seen] == given[0])
+    return bool(is_unlikely(len(given) * np.log(share + 1e-300), 1))

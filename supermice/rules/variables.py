@@ -1,0 +1,134 @@
+"""Columns as the search for rules sees them."""
+
+from collections.abc import Callable, Hashable, Sequence
+from dataclasses import dataclass
+from functools import cached_property
+
+import numpy as np
+
+from supermice.arrays import Bools, Floats, Ints
+
+#: A rule is taken if chance would give one like it, among all those tried, less often than this.
+CHANCE = 1e-3
+#: Rules are looked for in so many rows, and then checked in all.
+_SEARCHED_ROWS = 1500
+#: Single precision, which most files that hold computed columns have.
+_LEAST_ERROR = 1e-6
+_GOLDEN = (5**0.5 - 1) / 2
+
+
+def is_unlikely(log_chance: Floats | float, n_tried: int) -> Bools:
+    """Say whether chance would rarely give any of so many candidates this much evidence."""
+    return np.asarray(log_chance < np.log(CHANCE / max(n_tried, 1)))
+
+
+@dataclass(frozen=True, eq=False)
+class Variable:
+    """A column's numbers or codes in the rows that are learned from, NaN where missing.
+
+    Attributes
+    ----------
+    is_labels : bool
+        Whether the values are codes.
+    family : str
+        What it can be compared or computed with: "number", "date" or "duration". It is empty for
+        codes, unless they are 0 and 1 and stand for those.
+    seconds : float
+        The length of a date's or duration's unit.
+    show : callable
+        Writes a value as the data have it.
+    """
+
+    name: Hashable
+    values: Floats
+    is_labels: bool
+    family: str
+    seconds: float = 1.0
+    show: Callable[[float], str] = "{:.10g}".format
+
+    def __getstate__(self) -> dict[str, object]:
+        """A rule needs only the summaries of its variables."""
+        kept = {name: getattr(self, name) for name in ("step", "relative_error", "limits")}
+        return {
+            **vars(self),
+            **kept,
+            "values": np.empty(0),
+            "seen": None,
+            "counted": None,
+            "show": str,
+        }
+
+    @cached_property
+    def seen(self) -> Bools:
+        return ~np.isnan(self.values)
+
+    @cached_property
+    def counted(self) -> tuple[Floats, Ints]:
+        """The distinct values of some of the rows if they are many, or else of all, with counts."""
+        head = np.unique(self.values[searched_rows(len(self.values))], return_counts=True)
+        values, counts = head if len(head[0]) > 200 else np.unique(self.values, return_counts=True)
+        return values[~np.isnan(values)], counts[~np.isnan(values)]
+
+    @property
+    def n_values(self) -> int:
+        return len(self.counted[0])
+
+    @cached_property
+    def step(self) -> float:
+        """The last decimal place that the values use, or 0 if they use all that they can."""
+        values = self.counted[0]
+        for places in range(7):
+            scaled = values * 10.0**places
+            slack = np.minimum(2e-7 * np.abs(scaled), 0.02)
+            if (np.abs(scaled - np.rint(scaled)) <= slack).all():
+                return 10.0**-places
+        return 0.0
+
+    @cached_property
+    def relative_error(self) -> float:
+        """That of numbers which were written with five or six digits, or with single precision."""
+        values = np.abs(self.counted[0][self.counted[0] != 0])
+        leading = values / 10 ** np.floor(np.log10(values))
+        for digits in (5, 6) if self.step < 1e-3 else ():
+            if np.allclose(leading, leading.round(digits - 1), rtol=1e-12, atol=0):
+                return 5 * 10.0**-digits
+        return _LEAST_ERROR * (self.step < 1)
+
+    @cached_property
+    def limits(self) -> tuple[float, float]:
+        """The range of codes or of a rating. Any other column keeps only its sign."""
+        low, high = np.nanmin(self.values), np.nanmax(self.values)
+        if self.is_labels or (self.n_values <= 7 and self.counted[1].min() >= 5):
+            return float(low), float(high)
+        if self.family == "date" or low < 0:
+            return -np.inf, np.inf
+        return (min(self.step, low) or low * 1e-6) * (low > 0), np.inf
+
+    def is_possible(self, values: Floats) -> Bools:
+        """Say which values the column could take. NaN is an unknown value, and so possible."""
+        low, high = self.limits
+        slack = 1e-9 * abs(low if low > -np.inf else 0)
+        wrong = np.isinf(values) | (values < low - slack) | (values > high)
+        return ~(wrong | (self.is_labels & (values % 1 > 0)))
+
+    def rounded(self, values: Floats) -> Floats:
+        """Round to the last decimal place."""
+        return np.round(values, round(-np.log10(self.step))) if self.step else values
+
+
+def searched_rows(n: int) -> Ints | slice:
+    """Spread some rows evenly, at a step that no periodic pattern shares."""
+    if n <= _SEARCHED_ROWS:
+        return slice(None)
+    return np.unique((np.arange(_SEARCHED_ROWS) * _GOLDEN % 1 * n).astype(np.intp))
+
+
+def sample(variables: Sequence[Variable]) -> Floats:
+    """Give the searched rows, as ``(variables, rows)``."""
+    return np.array([each.values[searched_rows(len(each.values))] for each in variables])
+
+
+def together(variables: Sequence[Variable]) -> list[Floats]:
+    """Give each variable's values in all the rows that have them all."""
+    seen = np.all([each.seen for each in variables], axis=0)
+    return [each.values[seen] for each in variables]

@@ -1,0 +1,51 @@
+"""Rows for the waves that a panel's units lack."""
+
+from collections.abc import Hashable
+
+import numpy as np
+import pandas as pd
+
+from supermice.columns import as_frame
+from supermice.engine.plan.arguments import Names, read_names
+from supermice.exceptions import DataError
+from supermice.formula import variables
+
+
+def add_waves(data: pd.DataFrame, *, groups: Names, time: Hashable) -> pd.DataFrame:
+    """Give every unit of a panel a row for every wave, so that absent waves can be imputed.
+
+    Parameters
+    ----------
+    data : DataFrame
+    groups : column name or list
+        The columns or levels of the index that identify a unit.
+    time : column name
+
+    Returns
+    -------
+    DataFrame
+        Sorted by unit and time. A new row has its unit and its time, and is otherwise missing. The
+        index keeps its named levels; any other is numbered anew.
+
+    Examples
+    --------
+    >>> import pandas as pd
+    >>> from supermice import add_waves
+    >>> frame = pd.DataFrame({"id": [1, 1, 2], "year": [2001, 2002, 2001], "y": [3.0, 4.0, 5.0]})
+    >>> add_waves(frame, groups="id", time="year")["y"].tolist()
+    [3.0, 4.0, 5.0, nan]
+    """
+    data = as_frame(data)
+    *units, _ = keys = read_names([*read_names(groups, variables(data)), time], variables(data))
+    levels = [name for name in data.index.names if name is not None and name not in data.columns]
+    flat = data.reset_index(levels).reset_index(drop=True)
+    if flat[list(keys)].isna().any(axis=None) or flat.duplicated(list(keys)).any():
+        raise DataError(f"The columns {list(keys)} must be complete, and tell the rows apart.")
+    waves = flat[[time]].drop_duplicates().sort_values(time)
+    grid = flat[units].drop_duplicates().sort_values(units).merge(waves, how="cross")
+    whole = grid.merge(flat, how="left", on=list(keys))[flat.columns]
+    booleans = [
+        name for name, dtype in flat.dtypes.items() if dtype == np.bool_ != whole[name].dtype
+    ]
+    whole = whole.astype(dict.fromkeys(booleans, "boolean"))
+    return whole.set_index(levels) if levels else whole
