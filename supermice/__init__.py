@@ -3,7 +3,14 @@
 from statsmodels.imputation.mice import PatsyFormula
 
 from supermice import plots
-from supermice.analysis.descriptives import pool_correlations, pool_means, pool_proportions
+from supermice.analysis.descriptives import (
+    pool_correlations,
+    pool_means,
+    pool_proportions,
+    pool_quantiles,
+    pool_ratios,
+    pool_totals,
+)
 from supermice.data import MICEData
 from supermice.diagnostics import (
     ampute,
@@ -22,9 +29,11 @@ from supermice.imputations import Imputations
 from supermice.methods.base import ClassFit, Fit, Method, Target
 from supermice.methods.registry import get_method, method_names, register_method
 from supermice.model import MICE
+from supermice.new_rows import MICEImputer
 from supermice.pooling.estimates import Estimates
 from supermice.pooling.scalars import pool_scalar
 from supermice.results import MICEResults, pool
+from supermice.survey import Survey
 from supermice.waves import add_waves
 
 __all__ = [
@@ -35,9 +44,11 @@ __all__ = [
     "Imputations",
     "Learner",
     "MICEData",
+    "MICEImputer",
     "MICEResults",
     "Method",
     "PatsyFormula",
+    "Survey",
     "Target",
     "Task",
     "add_waves",
@@ -57,7 +68,10 @@ __all__ = [
     "pool_correlations",
     "pool_means",
     "pool_proportions",
+    "pool_quantiles",
+    "pool_ratios",
     "pool_scalar",
+    "pool_totals",
     "quickpred",
     "register_method",
 ]

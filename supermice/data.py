@@ -28,6 +28,7 @@ from supermice.methods.base import Method
 from supermice.methods.model_matching import ModelMatching
 from supermice.methods.options import check_count
 from supermice.models import ModelSpec, specify
+from supermice.survey import Survey, inherited_survey
 
 
 class MICEData(Inherited):
@@ -71,6 +72,8 @@ class MICEData(Inherited):
     rules : bool or list
         Whether to find the rules that every observed row obeys, and keep them in the imputed rows.
         A list exempts those columns. ``plan.rules`` has what was found.
+    survey : Survey, optional
+        The sampling design. The imputations allow for it, and their analyses inherit it.
 
     Attributes
     ----------
@@ -103,6 +106,7 @@ class MICEData(Inherited):
         groups: Names | None = None,
         time: Hashable | None = None,
         rules: bool | Names = True,
+        survey: Survey | None = None,
     ) -> None:
         # The base constructor is not called: it drops rows, resets the index and refuses text.
         data = as_frame(data)
@@ -123,7 +127,10 @@ class MICEData(Inherited):
             read_names(groups, variables(data)),
             None if time is None else read_names([time], variables(data))[0],
             rules if isinstance(rules, bool) else read_names(rules, columns),
+            inherited_survey(survey, None),
         )
+        if settings.survey is not None:
+            settings.survey.check_names(variables(data))
         learn = ~arguments.read_ignored(ignore, data)
         self._space = Workspace(data, learn, settings)
         self._space.table.check_codes((*read_names(literal, columns), *settings.identifiers))
@@ -318,7 +325,7 @@ class MICEData(Inherited):
         if n_iter is not None:
             check_count("n_iter", n_iter)
         space = self._space
-        run = Run(space.plan(self.data, self._specs(analyses)), self._seed(), n_iter)
+        run = self._run(analyses, n_iter)
         sets = Imputations.of_run(run, space.original, n_imputations, n_jobs, progress)
         space.fits = {}
         for i in range(n_imputations) if self.history_callback else [-1]:
@@ -332,6 +339,9 @@ class MICEData(Inherited):
                         "up. Use set_derived or post= for changes during imputation."
                     )
         return sets
+
+    def _run(self, analyses: str | Iterable[Any], n_iter: int | None) -> Run:
+        return Run(self._space.plan(self.data, self._specs(analyses)), self._seed(), n_iter)
 
     def _specs(self, analyses: str | Iterable[Any]) -> tuple[ModelSpec, ...]:
         """Read ``analyses=``. An entry that is a function says nothing to the imputer."""
@@ -350,7 +360,7 @@ class MICEData(Inherited):
                     f"An entry of analyses= is a formula or a supermice.MICE, not {entry!r}."
                 )
             specs.append(entry)
-        return tuple(spec for spec in specs if spec.formula)
+        return tuple(spec for spec in specs if spec.formula or spec.survey)
 
     def update_all(self, n_iter: int = 1, *, analyses: str | Iterable[Any] = ()) -> None:
         """Run `n_iter` more cycles of the one chain whose current set is `data`.

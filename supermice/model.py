@@ -3,11 +3,13 @@
 import copy
 from collections.abc import Callable, Hashable, Iterable, Mapping, Sequence
 from dataclasses import replace
+from functools import partial
 from typing import Any, Literal
 
 import pandas as pd
 from statsmodels.imputation import mice
 
+from supermice.analysis.bootstrap import LEAST_RESAMPLES, resample_and_fit
 from supermice.analysis.fits import Analysis
 from supermice.analysis.sets import Sets
 from supermice.analysis.stacked import refuse_numbered, refuse_repeated
@@ -17,10 +19,11 @@ from supermice.diagnostics.holdout import Calibration
 from supermice.diagnostics.reporting.page import Report, report
 from supermice.diagnostics.sensitivity import TippingPoint, tipping_point
 from supermice.exceptions import PoolingError, SettingError
-from supermice.formula import Namespace
+from supermice.formula import Namespace, get_column
 from supermice.formula.shifts import named_shifts
 from supermice.imputations import Imputations
 from supermice.lags import lagged_columns, with_lags
+from supermice.methods.options import check_count
 from supermice.models import FitSummary, ModelSpec, specify, summarize
 from supermice.models.registry import is_model
 from supermice.models.spec import Function
@@ -28,6 +31,8 @@ from supermice.pooling.alignment import align
 from supermice.pooling.estimates import label
 from supermice.pooling.rules import check_dfcom, check_poolable
 from supermice.results import MICEResults
+from supermice.survey import Survey, inherited_survey
+from supermice.survey.design import Design
 
 _DEFAULT_IMPUTATIONS = 20
 
@@ -131,6 +136,9 @@ class MICE(mice.MICE):
     compatible : "auto" or bool
         Whether to impute covariates compatibly with the formula's interactions and curves. False
         also accepts completed sets that lack a term, weight or cluster effect of the analysis.
+    survey : Survey or False, optional
+        The sampling design, which then gives the weights and the errors. By default that of `data`.
+        A function is called as ``function(frame, weights)`` for each replicate of the design.
 
     Examples
     --------
@@ -151,6 +159,7 @@ class MICE(mice.MICE):
         rng: Any = None,
         dfcom: float | None = None,
         compatible: Literal["auto"] | bool = "auto",
+        survey: Survey | Literal[False] | None = None,
     ) -> None:
         if callable(model_formula):
             if model_class is not None or init_kwds or fit_kwds:
@@ -175,9 +184,16 @@ class MICE(mice.MICE):
         if isinstance(data, pd.DataFrame) and isinstance(model_formula, str):
             groups = _named_groups(model_formula, model_class, data, init_kwds, fit_kwds)
         super().__init__(
-            model_formula, model_class, _read(data, rng, groups), n_skip, init_kwds, fit_kwds
+            model_formula,
+            model_class,
+            _read(data, rng, groups, survey or None),
+            n_skip,
+            init_kwds,
+            fit_kwds,
         )
         self.dfcom, self.compatible = dfcom, compatible
+        own = self.data._space.settings if isinstance(self.data, MICEData) else self.data.record
+        self.survey = inherited_survey(survey, own.survey)
         self._names = Namespace()
         spec = self.model_spec()
         if isinstance(self.data, MICEData):
@@ -186,7 +202,10 @@ class MICE(mice.MICE):
             if not spec.groups:
                 refuse_repeated(frame, spec.columns, self.data.ix_miss)
         else:
-            refuse_numbered(Sets.of(self.data).template)
+            frame = self.data[0]
+            refuse_numbered(frame)
+        if self.survey is not None and not self.survey.replicates:
+            Design(self.survey, partial(get_column, frame), len(frame)).check_lonely()
 
     def model_spec(self) -> ModelSpec:
         """Describe the analysis as it is now set. Later changes do not reach the description."""
@@ -203,6 +222,7 @@ class MICE(mice.MICE):
             compatible=self.compatible,
             names=self._names,
             changing=sets.changing if sets else (),
+            survey=self.survey,
         )
         self._names = spec.names
         if new or calls.keys() - lagged_columns(self.data):
@@ -245,7 +265,7 @@ class MICE(mice.MICE):
         n_jobs: int | None = None,
         progress: bool | None = None,
         cv: float = 0.05,
-        **misplaced: Any,
+        bootstrap: int | None = None,
     ) -> AnalysisResults:
         """Impute in independent chains, fit the model to each completed set, and pool.
 
@@ -264,13 +284,18 @@ class MICE(mice.MICE):
             Whether to show a progress bar; by default on long interactive runs.
         cv : float
             For "auto": the coefficient of variation that the standard errors may have.
+        bootstrap : int, optional
+            Resample the incomplete data so many times, impute each resample twice, and take the
+            variances from those (von Hippel and Bartlett 2021). 200 is usual. A function may then
+            give estimates alone: a number, a dict or a Series.
         """
-        if misplaced:
-            raise TypeError(
-                f"fit() does not take {list(misplaced)}. It takes n_burnin (the cycles), "
-                "n_imputations, n_jobs, progress and cv. Give the seed as MICE(..., rng=), and "
-                'the options of the analysis as MICE(..., fit_kwds={"cov_type": ...}).'
-            )
+        n_iter = max(n_burnin, self.n_skip + 1) if n_burnin is not None else None
+        if n_burnin is None and self.n_skip >= 10:
+            n_iter = self.n_skip + 1
+        if bootstrap is not None:
+            if n_imputations is not None:
+                raise SettingError("bootstrap= imputes each resample twice. Drop n_imputations.")
+            return self._bootstrap(bootstrap, n_iter, n_jobs, progress)
         auto = n_imputations == "auto"
         count = None if auto else n_imputations
         if count is not None:
@@ -283,10 +308,6 @@ class MICE(mice.MICE):
             raise SettingError(f"cv must lie between 0 and 1, not {cv}.")
         spec, source = self.model_spec(), self.data
         if isinstance(source, MICEData):
-            if n_burnin is None:
-                n_iter = self.n_skip + 1 if self.n_skip >= 10 else None
-            else:
-                n_iter = max(n_burnin, self.n_skip + 1)
             source = source.generate(
                 int(count or _DEFAULT_IMPUTATIONS),
                 n_iter,
@@ -309,6 +330,21 @@ class MICE(mice.MICE):
                 return self._pooled(summaries)
             wanted = needed
 
+    def _bootstrap(
+        self, count: int, n_iter: int | None, n_jobs: int | None, progress: bool | None
+    ) -> AnalysisResults:
+        check_count("bootstrap", count, least=LEAST_RESAMPLES)
+        spec, data = self.model_spec(), self.data
+        if not isinstance(data, MICEData):
+            raise SettingError(
+                "bootstrap= imputes each resample anew, so it needs the incomplete frame or its "
+                "MICEData, and not completed sets."
+            )
+        run = data._run([spec], n_iter)
+        done = resample_and_fit(run, data._space.original, spec, count, n_jobs, progress)
+        self.results_list = done.fits
+        return self._pooled(done.summaries, done.notes)
+
     def combine(self) -> AnalysisResults:
         """Pool the fits in `results_list`, which `fit` sets."""
         if not self.results_list:
@@ -318,17 +354,21 @@ class MICE(mice.MICE):
             fits.summaries() if isinstance(fits, Analysis) else list(map(summarize, fits))
         )
 
-    def _pooled(self, summaries: Sequence[FitSummary]) -> AnalysisResults:
+    def _pooled(
+        self, summaries: Sequence[FitSummary], notes: Sequence[str] = ()
+    ) -> AnalysisResults:
         first = summaries[0]
         self.endog_names, self.exog_names = first.outcome, list(map(label, first.names))
         # The results keep the model as it is now, whatever is changed or refitted later.
-        frozen, fits, notes = copy.copy(self), self.results_list, []
+        frozen, fits = copy.copy(self), self.results_list
         spec = fits.spec if isinstance(fits, Analysis) else self.model_spec()
         frozen.init_kwds, frozen.fit_kwds = dict(spec.init_kwds), dict(spec.fit_kwds)
         if not isinstance(fits, Analysis):
             frozen.results_list = fits = list(fits)
-        elif fits.sets.imputations is not None:
+        elif fits.sets.imputations is not None and not notes:
             notes = fits.sets.imputations.notes(fits.spec)
+        if spec.survey is not None:
+            notes = [f"Survey design: {spec.survey.describe()}.", *notes]
         return AnalysisResults(
             frozen, None, None, summaries=summaries, dfcom=self.dfcom, fits=fits, notes=notes
         )
@@ -346,11 +386,13 @@ def _named_groups(
     return [name for name in names if frame[name].dtype.kind == "O" and frame[name].notna().all()]
 
 
-def _read(data: Any, rng: Any, groups: Sequence[Hashable] = ()) -> MICEData | Imputations:
+def _read(
+    data: Any, rng: Any, groups: Sequence[Hashable] = (), survey: Survey | None = None
+) -> MICEData | Imputations:
     if isinstance(data, pd.DataFrame):
         if {".imp", ".id"} <= set(data.columns) and data[".imp"].nunique() > 1:
             return Imputations.from_long(data)
-        return MICEData(data, rng=rng, groups=list(groups))
+        return MICEData(data, rng=rng, groups=list(groups), survey=survey)
     if rng is not None:
         raise SettingError("rng seeds the imputation of a DataFrame. Give it to MICEData instead.")
     if isinstance(data, MICEData | Imputations):
@@ -362,7 +404,7 @@ def _read(data: Any, rng: Any, groups: Sequence[Hashable] = ()) -> MICEData | Im
             "data must be a DataFrame, a MICEData, Imputations or a list of completed frames, "
             f"not {type(data).__name__}."
         )
-    return Imputations.from_frames([as_frame(each) for each in data])
+    return Imputations.from_frames(data)
 
 
 def _extended(

@@ -20,6 +20,7 @@ from supermice.exceptions import PoolingError, SupermiceWarning
 from supermice.models import FitSummary, summarize
 from supermice.pooling import terms
 from supermice.pooling.alignment import align, notes_on
+from supermice.pooling.bootstrap import Resampled
 from supermice.pooling.estimates import Estimates, label
 from supermice.pooling.hypotheses import PooledTest
 from supermice.pooling.rules import EXTREME_LAMBDA, LEAST_DF, check_poolable
@@ -68,13 +69,19 @@ class MICEResults(Estimates, InstrumentTests, Unpooled, mice.MICEResults):
         self._fits, first = fits, self._summaries[0]
         stack = align(self._summaries, dfcom)
         self.imputations = fits.sets.imputations if isinstance(fits, Analysis) else None
+        self._methods = {} if self.imputations is None else self.imputations.methods
+        is_bootstrap = isinstance(stack, Resampled)
+        if is_bootstrap:  # Each set is of its own resample, and no imputation of the sample.
+            self.imputations = None
         lambdas = zip(first.names, stack.rubin.lambda_, strict=True)
         extreme = [label(name) for name, lambda_ in lambdas if lambda_ > EXTREME_LAMBDA]
         if extreme and isinstance(fits, Analysis) and self.imputations is not None:
             spare = len(fits.complete_rows()) - len(first.names)
             stack = replace(stack, least_df=min(LEAST_DF, max(spare, 0)))
             notes = [*notes, _EXTREME.format(", ".join(extreme))]
-        title = "Results: multiple imputation"
+        title = (
+            "Results: bootstrap, then impute" if is_bootstrap else "Results: multiple imputation"
+        )
         Estimates.__init__(
             self, first.names, stack, title, {}, [*notes_on(self._summaries), *notes]
         )
@@ -93,7 +100,6 @@ class MICEResults(Estimates, InstrumentTests, Unpooled, mice.MICEResults):
         self.converged = all(
             summary.converged is None or summary.converged for summary in self._summaries
         )
-        self._methods = {} if self.imputations is None else self.imputations.methods
         if not self.converged:
             warnings.warn(self.notes[0], SupermiceWarning, stacklevel=3)
 

@@ -35,7 +35,10 @@ def compare(
             raise PoolingError("These results have no formula. Give the smaller model's results.")
         spec, sets = larger.fits.spec, larger.fits.sets
         call = spec.model_class, sets.template, spec.init_kwds, spec.fit_kwds
-        fits = Analysis(specify(smaller, *call, names=spec.names, changing=sets.changing), sets)
+        fits = Analysis(
+            specify(smaller, *call, names=spec.names, changing=sets.changing, survey=spec.survey),
+            sets,
+        )
         smaller = Fitted(summarize(fits.fit(0)), fits)
     extra = _extra_terms(larger.summary, smaller.summary)
     k = int(extra.sum())

@@ -1,93 +1,455 @@
-"""Pooled numbers that need no model: means, proportions and correlations."""
+"""Pooled numbers that need no model: means, totals, shares, ratios, quantiles and correlations."""
 
-from collections.abc import Hashable, Iterator, Sequence
+from collections.abc import Callable, Hashable, Sequence
+from dataclasses import dataclass
+from functools import cached_property
 from itertools import combinations
-from typing import Any
+from typing import Any, Literal
 
 import numpy as np
 import pandas as pd
 from scipy import special
 
 from supermice.analysis.sets import Sets
-from supermice.exceptions import PoolingError, unknown
-from supermice.models import summarize
-from supermice.pooling.alignment import align
+from supermice.arrays import Bools, Floats
+from supermice.exceptions import PoolingError, SettingError, unknown
+from supermice.formula import read_expression
 from supermice.pooling.estimates import Estimates
-from supermice.pooling.rules import Rubin, check_poolable
+from supermice.pooling.rules import Repeats, check_poolable
 from supermice.pooling.scalars import fisher
+from supermice.survey import Survey, inherited_survey
+from supermice.survey.equations import weighted_quantiles
+from supermice.survey.estimation import Ratios
+
+Frames = Sequence[pd.DataFrame]
+Given = Survey | Literal[False] | None
+
+_PARAMETERS = """
+    survey : Survey or False, optional
+        By default that of the imputations. With none, the rows are a simple random sample.
+    by : column name or list, optional
+        Give the figures of each domain. Its levels lead the labels, and its rows may differ between
+        the sets.
+    subset : str, optional
+        A condition on the rows, such as ``"age >= 20"``. The others keep their place in the design.
+"""
 
 
-def _chosen(sets: Sets, columns: Any, numeric: bool) -> list[Hashable]:
-    check_poolable(sets.count)
-    known = sets.template.columns
-    if columns is None:
-        return [name for name in known if sets.column(name, 0).dtype.kind in "fib"]
+def _shared(function: Any) -> Any:
+    function.__doc__ = function.__doc__ and function.__doc__.replace(
+        "\n    {shared}\n", _PARAMETERS
+    )
+    return function
+
+
+@dataclass(frozen=True, eq=False)
+class _Table:
+    """The sets, their design and their domains."""
+
+    sets: Sets
+    survey: Survey | None
+    by: list[Hashable]
+
+    @classmethod
+    def of(cls, frames: Frames, survey: Given, by: Any, subset: str | None) -> "_Table":
+        sets = Sets.of(frames)
+        check_poolable(sets.count)
+        own = inherited_survey(survey, sets.source.record.survey)
+        if own is not None:
+            own.check_names(sets.variables)
+        if subset is not None:
+            sets = sets.where(read_expression(subset, sets.variables))
+        return cls(sets, own, _names(sets, [] if by is None else by, numeric=False))
+
+    def numbers(self, columns: Any) -> list[Hashable]:
+        """Read some numeric columns: by default, all that are no part of the design."""
+        if columns is not None:
+            return _names(self.sets, columns, numeric=True)
+        taken = [*self.by, *(self.survey.columns if self.survey else ())]
+        names = (name for name in self.sets.template.columns if name not in taken)
+        return [name for name in names if self.sets.column(name, 0).dtype.kind in "fib"]
+
+    def levels(self, names: Sequence[Hashable]) -> pd.MultiIndex:
+        """Give the combinations of some columns' values that any set has, in order."""
+        frames = (
+            self.sets.complete(names, i).drop_duplicates() for i in range(self.sets.distinct(names))
+        )
+        return pd.MultiIndex.from_frame(
+            pd.concat(frames).drop_duplicates().sort_values(list(names))
+        )
+
+    def flags(self, levels: pd.MultiIndex, i: int) -> Bools:
+        """Flag the rows of set `i` that have each of the `levels`, as ``(rows, levels)``."""
+        rows = pd.MultiIndex.from_frame(self.sets.complete(levels.names, i))
+        return levels.get_indexer(rows)[:, None] == np.arange(len(levels))
+
+    @cached_property
+    def domains(self) -> pd.MultiIndex | None:
+        return self.levels(self.by) if self.by else None
+
+    def in_domains(self, i: int) -> Bools:
+        """Flag the rows of each domain in set `i`."""
+        if self.domains is None:
+            return np.ones((len(self.sets.index(i)), 1), dtype=bool)
+        flags = self.flags(self.domains, i)
+        empty = self.sets.weights(self.survey, i) @ flags == 0
+        if empty.any():
+            raise PoolingError(
+                f"The domains {list(self.domains[empty])} of {self.by} have no row in imputation {i + 1}. Merge rare levels."
+            )
+        return flags
+
+    def labels(self, names: Sequence[Any]) -> list[Hashable]:
+        """Label each domain's quantities."""
+        if self.domains is None:
+            return list(names)
+        return [
+            (*own, *(n if isinstance(n, tuple) else [n])) for own in self.domains for n in names
+        ]
+
+    def ratios(self, i: int, above: Floats, below: Floats | None) -> tuple[Floats, Floats]:
+        """Estimate each domain's ratios of the columns of two matrices, or the first one's totals."""
+        flags = self.in_domains(i)[:, :, None]
+
+        def spread(values: Floats) -> Floats:
+            return (flags * np.broadcast_to(values, above.shape)[:, None]).reshape(len(flags), -1)
+
+        return self.estimate(i, Ratios(spread(above), None if below is None else spread(below)))
+
+    def estimate(self, i: int, ratios: Ratios) -> tuple[Floats, Floats]:
+        return self.sets.estimation(self.survey, i)(ratios, self.sets.rows and self.sets.rows[i])  # type: ignore[arg-type]
+
+    def values(self, names: Sequence[Hashable], i: int) -> Floats:
+        frame = self.sets.complete(names, i)
+        return np.column_stack([frame[name].to_numpy(dtype=float) for name in names])
+
+    def stack(self, estimate: Callable[[int], tuple[Floats, Floats]]) -> Repeats:
+        """Stack every set's estimates and their covariance."""
+        estimates, covariances = map(
+            np.array, zip(*map(estimate, range(self.sets.count)), strict=True)
+        )
+        if not np.isfinite(estimates).all():
+            raise PoolingError("An estimate is not finite: a denominator adds up to zero.")
+        df = self.sets.estimation(self.survey, 0).df
+        return Repeats(estimates, covariances, np.full(estimates.shape[1], df))
+
+    def pooled(self, what: str, names: Sequence[Any], estimate: Callable[[int], Any]) -> Estimates:
+        sizes = [len(self.sets.index(i)) for i in range(self.sets.count)]
+        notes = [f"Survey design: {self.survey.describe()}."] if self.survey else []
+        facts = {"Sample size:": f"{np.mean(sizes):.0f}"}
+        return Estimates(self.labels(names), self.stack(estimate), f"Pooled {what}", facts, notes)
+
+
+def _names(sets: Sets, columns: Any, numeric: bool) -> list[Hashable]:
     names = list(columns) if pd.api.types.is_list_like(columns) else [columns]
     for name in names:
-        if name not in known:
-            raise unknown("column", name, known)
+        if name not in sets.variables:
+            raise unknown("column", name, sets.variables)
         if numeric and sets.column(name, 0).dtype.kind not in "fib":
             raise PoolingError(f"The column {name!r} is not numeric. Use pool_proportions().")
     return names
 
 
-def _complete(sets: Sets, names: Sequence[Hashable]) -> Iterator[pd.DataFrame]:
-    return (sets.complete(names, i) for i in range(sets.count))
+@_shared
+def pool_means(
+    sets: Frames,
+    columns: Any = None,
+    *,
+    survey: Given = None,
+    by: Any = None,
+    subset: str | None = None,
+) -> Estimates:
+    """Pool the means of columns.
 
+    Parameters
+    ----------
+    sets : Imputations or list of DataFrame
+    columns : column name or list, optional
+        By default, all that hold numbers or booleans.
+    {shared}
 
-def pool_means(imputations: Sequence[pd.DataFrame], columns: Any = None) -> Estimates:
-    """Pool the means of columns: by default, of all that hold numbers or booleans.
+    Returns
+    -------
+    Estimates
+        With the means' joint covariance, so ``t_test("after = before")`` is a paired test.
 
-    The result has the means' joint covariance, so ``t_test("after = before")`` is a paired test.
+    Examples
+    --------
+    >>> import pandas as pd
+    >>> from supermice import Survey, pool_means
+    >>> sets = [pd.DataFrame({"x": [1.0, 2.0, drawn], "w": [1, 1, 2]}) for drawn in (3.0, 5.0)]
+    >>> pool_means(sets, "x", survey=Survey(weights="w")).params.to_dict()
+    {'x': 2.75}
     """
-    sets = Sets.of(imputations)
-    names, n = _chosen(sets, columns, numeric=True), len(sets.template)
-    frames = (frame.astype(float) for frame in _complete(sets, names))
-    summaries = [summarize((frame.mean(), frame.cov() / n)) for frame in frames]
-    return Estimates(names, align(summaries, n - 1), "Pooled means", {"Sample size:": str(n)})
+    table = _Table.of(sets, survey, by, subset)
+    names = table.numbers(columns)
+    return table.pooled(
+        "means", names, lambda i: table.ratios(i, table.values(names, i), np.ones(1))
+    )
 
 
+@_shared
+def pool_totals(
+    sets: Frames,
+    columns: Any = None,
+    *,
+    survey: Given = None,
+    by: Any = None,
+    subset: str | None = None,
+) -> Estimates:
+    """Pool the weighted sums of columns: with a survey's weights, the population's totals.
+
+    Parameters
+    ----------
+    sets : Imputations or list of DataFrame
+    columns : column name or list, optional
+        By default, all that hold numbers or booleans.
+    {shared}
+
+    Returns
+    -------
+    Estimates
+
+    Examples
+    --------
+    >>> import pandas as pd
+    >>> from supermice import Survey, pool_totals
+    >>> sets = [pd.DataFrame({"x": [1.0, 2.0, drawn], "w": [1, 1, 2]}) for drawn in (3.0, 5.0)]
+    >>> pool_totals(sets, "x", survey=Survey(weights="w")).params.to_dict()
+    {'x': 11.0}
+    """
+    table = _Table.of(sets, survey, by, subset)
+    names = table.numbers(columns)
+    return table.pooled("totals", names, lambda i: table.ratios(i, table.values(names, i), None))
+
+
+@_shared
+def pool_ratios(
+    sets: Frames, columns: Any, *, survey: Given = None, by: Any = None, subset: str | None = None
+) -> Estimates:
+    """Pool ratios of two columns' totals.
+
+    Parameters
+    ----------
+    sets : Imputations or list of DataFrame
+    columns : pair of column names, or list of pairs
+        The numerator and the denominator. ``"a/b"`` is a pair too.
+    {shared}
+
+    Returns
+    -------
+    Estimates
+        Labeled as ``"a/b"``.
+
+    Examples
+    --------
+    >>> import pandas as pd
+    >>> from supermice import pool_ratios
+    >>> sets = [pd.DataFrame({"debt": [1.0, 2.0, d], "pay": [2, 4, 4]}) for d in (1.0, 3.0)]
+    >>> pool_ratios(sets, ("debt", "pay")).params.to_dict()
+    {'debt/pay': 0.5}
+    """
+    table = _Table.of(sets, survey, by, subset)
+    listed = [columns] if isinstance(columns, str) else list(columns)
+    listed = (
+        [listed]
+        if all(isinstance(n, Hashable) and n in table.sets.variables for n in listed)
+        else listed
+    )
+    pairs = [
+        [n.strip() for n in own.split("/")] if isinstance(own, str) else list(own) for own in listed
+    ]
+    if any(len(pair) != 2 for pair in pairs):
+        raise SettingError(
+            f"A ratio is a pair of columns, (numerator, denominator), not {columns!r}."
+        )
+    above, below = (table.numbers(list(side)) for side in zip(*pairs, strict=True))
+    names = [f"{a}/{b}" for a, b in pairs]
+    return table.pooled(
+        "ratios", names, lambda i: table.ratios(i, table.values(above, i), table.values(below, i))
+    )
+
+
+@_shared
+def pool_quantiles(
+    sets: Frames,
+    columns: Any = None,
+    *,
+    q: float | Sequence[float] = 0.5,
+    survey: Given = None,
+    by: Any = None,
+    subset: str | None = None,
+) -> Estimates:
+    """Pool quantiles: the least values with at least a share `q` of the weight at or below them.
+
+    A standard error is that of Woodruff's 95% interval, which inverts the interval of that share.
+
+    Parameters
+    ----------
+    sets : Imputations or list of DataFrame
+    columns : column name or list, optional
+        By default, all that hold numbers or booleans.
+    q : float or list
+        With a list, each label ends with its quantile's share.
+    {shared}
+
+    Returns
+    -------
+    Estimates
+
+    References
+    ----------
+    Woodruff (1952), Journal of the American Statistical Association 47(260).
+
+    Examples
+    --------
+    >>> import pandas as pd
+    >>> from supermice import pool_quantiles
+    >>> sets = [pd.DataFrame({"x": [1.0, 2.0, drawn, 8.0, 9.0]}) for drawn in (3.0, 5.0)]
+    >>> pool_quantiles(sets, "x").params.to_dict()
+    {'x': 4.0}
+    """
+    table, shares = _Table.of(sets, survey, by, subset), np.array(q, dtype=float, ndmin=1)
+    names = table.numbers(columns)
+    if not ((shares > 0) & (shares < 1)).all():
+        raise SettingError(f"q takes shares between 0 and 1, not {q!r}.")
+
+    def estimate(i: int) -> tuple[Floats, Floats]:
+        weights, values = table.sets.weights(table.survey, i), table.values(names, i)
+        cases = [(x, own) for own in table.in_domains(i).T for x in values.T for _ in shares]
+
+        def quantiles(at: Floats) -> Floats:
+            pairs = zip(cases, at, strict=True)
+            return np.array([weighted_quantiles(x, weights * own, p) for (x, own), p in pairs])
+
+        estimates = quantiles(np.resize(shares, len(cases)))
+        x, own = (np.array(side).T for side in zip(*cases, strict=True))
+        reached, cov = table.estimate(i, Ratios(1.0 * (x <= estimates) * own, 1.0 * own))
+        errors = np.sqrt(cov.diagonal())
+        t = special.stdtrit(table.sets.estimation(table.survey, i).df, 0.975)
+        low, high = quantiles(np.clip(reached[:, None] + np.outer(errors, [-t, t]), 0, 1)).T
+        slopes = (high - low) / (2 * t * np.where(errors > 0, errors, np.inf))
+        return estimates, cov * np.outer(slopes, slopes)
+
+    labels = [(name, p) for name in names for p in shares.tolist()] if np.ndim(q) else names
+    return table.pooled("quantiles", labels, estimate)
+
+
+@_shared
 def pool_proportions(
-    imputations: Sequence[pd.DataFrame], column: Hashable, *, alpha: float = 0.05
+    sets: Frames,
+    columns: Any,
+    *,
+    survey: Given = None,
+    by: Any = None,
+    subset: str | None = None,
+    alpha: float = 0.05,
 ) -> pd.DataFrame:
-    """Pool the share of each level of a column, with the columns of ``summary_frame``.
+    """Pool the share of each level of some columns.
 
     The intervals are Wilson's, at the pooled variance and t quantile, so they stay within 0 and 1.
     There is no test, as a share of zero is no hypothesis.
+
+    Parameters
+    ----------
+    sets : Imputations or list of DataFrame
+    columns : column name or list
+        With several, each level's label starts with its column's name.
+    {shared}
+    alpha : float
+        The intervals have level ``1 - alpha``.
+
+    Returns
+    -------
+    DataFrame
+        A row for each level, with the columns of ``summary_frame``.
+
+    Examples
+    --------
+    >>> import pandas as pd
+    >>> from supermice import pool_proportions
+    >>> sets = [pd.DataFrame({"vote": ["a", "a", "b", drawn]}) for drawn in "ab"]
+    >>> pool_proportions(sets, "vote")["estimate"].to_dict()
+    {'a': 0.625, 'b': 0.375}
     """
-    sets = Sets.of(imputations)
-    names, n = _chosen(sets, [column], numeric=False), len(sets.template)
-    counts = [frame[column].value_counts(sort=False) for frame in _complete(sets, names)]
-    shares = pd.concat(counts, axis=1).fillna(0) / n
-    shares = shares if isinstance(counts[0].index, pd.CategoricalIndex) else shares.sort_index()
-    p = shares.to_numpy(dtype=float).T
-    rubin = Rubin(p, p * (1 - p) / n, n - 1)
-    table = pd.DataFrame(rubin.table(alpha), shares.index).drop(columns=["statistic", "p_value"])
-    # The squared quantile over the effective sample size, n / (1 + riv).
-    c = special.stdtrit(rubin.df, 1 - alpha / 2) ** 2 * (1 + rubin.riv) / n
-    q = rubin.estimate
-    centre, half = (q + c / 2) / (1 + c), np.sqrt(c * q * (1 - q) + c**2 / 4) / (1 + c)
-    return table.assign(conf_low=centre - half, conf_high=centre + half)
+    table = _Table.of(sets, survey, by, subset)
+    levels = [table.levels([name]) for name in _names(table.sets, columns, numeric=False)]
+
+    def estimate(i: int) -> tuple[Floats, Floats]:
+        shares, cov = table.ratios(
+            i, 1.0 * np.hstack([table.flags(own, i) for own in levels]), np.ones(1)
+        )
+        n = len(table.sets.template)
+        return shares, cov if table.survey else cov * (n - 1) / n
+
+    rubin = table.stack(estimate).rubin
+    if len(levels) > 1 or table.by:
+        labels = [(*own.names[: len(levels) > 1], *level) for own in levels for level in own]
+        index = pd.MultiIndex.from_tuples(table.labels(labels))
+    else:
+        index = levels[0].get_level_values(0)
+    frame = pd.DataFrame(rubin.table(alpha), index).drop(columns=["statistic", "p_value"])
+    # The squared quantile over the effective sample size. A share of 0 or 1 has its domain's rows.
+    q, within = rubin.estimate, (rubin.estimates * (1 - rubin.estimates)).mean(axis=0)
+    sizes = np.repeat(table.in_domains(0).sum(axis=0), sum(map(len, levels)))
+    inverse = np.where(within > 1e-12, rubin.t / np.maximum(within, 1e-12), 1 / sizes)
+    c = special.stdtrit(rubin.df, 1 - alpha / 2) ** 2 * inverse
+    center, half = (
+        (q + c / 2) / (1 + c),
+        np.sqrt(np.maximum(c * q * (1 - q), 0) + c**2 / 4) / (1 + c),
+    )
+    return frame.assign(conf_low=center - half, conf_high=center + half)
 
 
-def pool_correlations(
-    imputations: Sequence[pd.DataFrame], columns: Any = None, *, alpha: float = 0.05
-) -> pd.DataFrame:
+def pool_correlations(sets: Frames, columns: Any = None, *, alpha: float = 0.05) -> pd.DataFrame:
     """Pool the Pearson correlation of each pair of columns on Fisher's z scale.
+
+    Parameters
+    ----------
+    sets : Imputations or list of DataFrame
+        If they have a survey, the correlations are weighted and their variances are its design's.
+    columns : list, optional
+        By default, all that hold numbers or booleans.
+    alpha : float
+        The intervals have level ``1 - alpha``.
 
     Returns
     -------
     DataFrame
         A row for each pair: ``estimate``, ``conf_low``, ``conf_high``, ``p_value``, ``df``,
         ``lambda`` and ``fmi``.
+
+    Examples
+    --------
+    >>> import pandas as pd
+    >>> from supermice import pool_correlations
+    >>> sets = [pd.DataFrame({"x": [1, 2, 3, 4, 5], "y": [2, 1, d, 3, 6]}) for d in (2.0, 4.0)]
+    >>> pool_correlations(sets)["estimate"].round(2).tolist()
+    [0.82]
     """
-    sets = Sets.of(imputations)
-    names = _chosen(sets, columns, numeric=True)
+    table = _Table.of(sets, None, None, None)
+    names = table.numbers(columns)
     if len(names) < 2:
         raise PoolingError("A correlation needs two numeric columns.")
     upper = np.triu_indices(len(names), 1)
-    r = np.array([frame.astype(float).corr().to_numpy()[upper] for frame in _complete(sets, names)])
-    pairs = pd.MultiIndex.from_tuples(combinations(names, 2))
-    table = pd.DataFrame(fisher(r, len(sets.template)).table(alpha), pairs)
-    back = np.tanh(table[["estimate", "conf_low", "conf_high"]])
-    return back.join(table[["p_value", "df", "lambda", "fmi"]])
+    if table.survey:
+        rubin = table.stack(lambda i: _weighted_z(table, table.values(names, i), i)).rubin
+    else:
+        r = [np.corrcoef(table.values(names, i).T)[upper] for i in range(table.sets.count)]
+        rubin = fisher(np.array(r), len(table.sets.template))
+    frame = pd.DataFrame(rubin.table(alpha), pd.MultiIndex.from_tuples(combinations(names, 2)))
+    back = np.tanh(frame[["estimate", "conf_low", "conf_high"]])
+    return back.join(frame[["p_value", "df", "lambda", "fmi"]])
+
+
+def _weighted_z(table: _Table, values: Floats, i: int) -> tuple[Floats, Floats]:
+    """Give each pair's Fisher z, and their covariance from the correlations' influence values."""
+    weights, (first, second) = (
+        table.sets.weights(table.survey, i),
+        np.triu_indices(values.shape[1], 1),
+    )
+    z = values - np.average(values, axis=0, weights=weights)
+    z /= np.sqrt(np.average(z**2, axis=0, weights=weights))
+    r = np.average(z[:, first] * z[:, second], axis=0, weights=weights)
+    influence = z[:, first] * z[:, second] - r * (z[:, first] ** 2 + z[:, second] ** 2) / 2
+    return np.arctanh(r), table.estimate(i, Ratios(influence / (1 - r**2), np.ones((len(z), 1))))[1]

@@ -19,7 +19,7 @@ class SharedDesign:
     ----------
     formula : Formula
     sets : Sets
-        The levels are those of the first.
+        The levels are those of the first; or of the basis, if these are resamples.
     basis : Sets
         The sets that stateful transforms learn from.
     is_outcome : bool
@@ -35,7 +35,7 @@ class SharedDesign:
             # Learning from every set keeps all of them inside a spline's boundary knots.
             return (basis.columns(columns, i) for i in range(basis.distinct(columns)))
 
-        first = sets.frame(formula.columns, 0)
+        first = (basis if sets.resamples else sets).frame(formula.columns, 0)
         whole = formula.compile(first, samples, booleans_as_numbers=is_outcome)
         self.design, self._sets = drop_terms(whole, dropped), sets
         fixed = (f for f in self.design.factors if not (sets.rows_change or sets.vary(f.columns)))

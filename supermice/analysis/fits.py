@@ -2,10 +2,12 @@
 
 import warnings
 from collections.abc import Sequence
+from contextlib import suppress
 from dataclasses import replace
 from typing import Any
 
 import numpy as np
+import pandas as pd
 from statsmodels.regression.linear_model import OLS
 from statsmodels.tools.sm_exceptions import (
     ConvergenceWarning,
@@ -18,10 +20,12 @@ from supermice.analysis.design import SharedDesign
 from supermice.analysis.least_squares import least_squares
 from supermice.analysis.sample import CompletedSet
 from supermice.analysis.sets import Sets
+from supermice.analysis.weighted import fit_with_survey, replicated
 from supermice.arrays import Ints
 from supermice.exceptions import PoolingError, SupermiceError
 from supermice.formula import Formula
 from supermice.models import Adapter, FitSummary, ModelSpec, Response, adapter_for, summarize
+from supermice.models.summaries import NOT_ERRORS, is_estimates, summarize_estimates
 
 
 class Analysis(Sequence[Any]):
@@ -38,7 +42,7 @@ class Analysis(Sequence[Any]):
     def __init__(self, spec: ModelSpec, sets: Sets, basis: Sets | None = None) -> None:
         self.spec = spec
         self.sets = sets if sets.rows or spec.subset is None else sets.where(spec.subset)
-        if spec.lagged:
+        if spec.lagged and self.sets.resamples is None:
             self.sets = self.sets.having(spec.lagged)
         self.basis = basis or self.sets
         self._designs: dict[Formula, SharedDesign] = {}
@@ -77,37 +81,73 @@ class Analysis(Sequence[Any]):
 
     def summaries(self) -> list[FitSummary]:
         """Fit every set. Each distinct warning is given once."""
-        same = not (self.spec.function or self.sets.vary(self.spec.columns))
+        design = self.spec.survey.columns if self.spec.survey else ()
+        same = not (self.spec.function or self.sets.vary([*self.spec.columns, *design]))
         summaries = []
         distinct: dict[tuple[type[Warning], str], None] = {}
         for i in range(1 if same else len(self)):
             with warnings.catch_warnings(record=True) as caught:
                 warnings.simplefilter("always")
-                summary = self._summary(i)
+                summary = self.summary(i)
             distinct.update({(w.category, str(w.message)): None for w in caught})
             summaries.append(_with_warnings(summary, caught) if caught else summary)
         for category, message in distinct:
             warnings.warn(message, category, stacklevel=3)
         return summaries * len(self) if same else summaries
 
-    def _summary(self, i: int) -> FitSummary:
+    def summary(self, i: int) -> FitSummary:
+        """Give what is kept of the fit to set `i`."""
         spec, summary = self.spec, None
         if spec.function:
-            return summarize(self.fit(i))
+            return self._of_function(i)
         outcome = self.design(spec.outcome)
-        if spec.model_class is OLS and not spec.fit_kwds and spec.init_kwds.keys() <= {"subset"}:
+        is_plain = not (spec.fit_kwds or spec.survey) and spec.init_kwds.keys() <= {"subset"}
+        if spec.model_class is OLS and is_plain:
             summary = least_squares(
                 outcome, self.design(spec.predictors), i, len(self.sets.index(i))
             )
         summary = summary or summarize(self.fit(i))
         return replace(summary, event=self.adapter.event(spec, Response(outcome.design), summary))
 
+    def _of_function(self, i: int) -> FitSummary:
+        result = self.fit(i)
+        if self.sets.resamples is not None:
+            return summarize_estimates(result) if is_estimates(result) else summarize(result)
+        if is_estimates(result):
+            raise PoolingError(
+                "The function gave estimates alone. Give their covariance too, as a pair, or call "
+                "fit(bootstrap=200), which needs none."
+            )
+        summary = summarize(result)
+        if i == 0 and isinstance(result, tuple | list) and np.ndim(result[1]) < 2:
+            self._check_variances(summary)
+        return summary
+
+    def _check_variances(self, summary: FitSummary) -> None:
+        """Refuse standard errors in the place of variances, which twice the rows would halve."""
+        assert self.spec.function is not None
+        frame, doubled = self.sets.whole_frame(0), summary
+        with suppress(Exception), warnings.catch_warnings():  # It need not take such a frame.
+            warnings.simplefilter("ignore")
+            doubled = summarize(self.spec.function(pd.concat([frame, frame], ignore_index=True)))
+        if doubled.names == summary.names and doubled.cov.diagonal().all():
+            ratios = summary.cov.diagonal() / doubled.cov.diagonal()
+            if ((ratios > 1.3) & (ratios < 1.65)).all():
+                raise PoolingError(
+                    "The second of the function's pair falls with the root of the rows, as "
+                    f"standard errors do. {NOT_ERRORS}"
+                )
+
     def fit(self, i: int) -> Any:
         """Fit set `i`."""
+        spec, sets = self.spec, self.sets
         try:
-            if self.spec.function:
-                return self.spec.function(self.sets.take(self.sets.source[i], i))
-            return self.adapter.fit(self.spec, CompletedSet(self.spec, self.sets, i, self.design))
+            if spec.function:
+                return (
+                    replicated(spec, sets, i) if spec.survey else spec.function(sets.whole_frame(i))
+                )
+            fit = self.adapter.fit(spec, CompletedSet(spec, sets, i, self.design))
+            return fit_with_survey(spec, fit, sets, i) if spec.survey else fit
         except SupermiceError:
             raise
         except Exception as error:

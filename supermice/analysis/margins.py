@@ -126,7 +126,7 @@ def _effects(fitted: DesignedFit, options: MarginOptions) -> _Effects:
     if mean is None:
         raise PoolingError(f"This {adapter.name} model has no marginal effects. {_OTHERWISE}")
     design, rows = _variables(fitted, regressors)
-    weights = np.broadcast_to(adapter.weights(fit.model), len(regressors))
+    weights = np.broadcast_to(fitted.weights(), len(regressors))
     weights = weights / weights.sum()
     settings = options.at, options.atexog, options.dummy, options.count
     scenarios = Scenarios(design, rows, weights, *settings, options.method.endswith("ex"))

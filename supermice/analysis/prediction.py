@@ -56,7 +56,7 @@ def predictors(
             index = fits.sets.index(i)
         function = partial(adapter.predict, fit, matrix=matrix, options=options)
         if average:
-            weights = adapter.weights(fit.model) if exog is None else _named_weights(fits, exog)
+            weights = fitted.weights() if exog is None else _named_weights(fits, exog)
             function = partial(_average, function, np.broadcast_to(weights, len(index)))
             index = pd.Index(["average"])
         mean = adapter.mean_model(fit, list(own.columns))

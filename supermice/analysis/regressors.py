@@ -8,6 +8,8 @@ from typing import Any
 import pandas as pd
 
 from supermice.analysis.fits import Analysis
+from supermice.analysis.weighted import SurveyFit
+from supermice.arrays import Floats
 from supermice.exceptions import PoolingError
 from supermice.formula import Design
 from supermice.models import Adapter, adapter_of
@@ -21,6 +23,11 @@ class DesignedFit:
     adapter: Adapter
     design: Design | None
     rows: Callable[[], pd.DataFrame]
+
+    def weights(self) -> Floats | float:
+        """Give each row's weight in an average."""
+        own = self.adapter.weights(self.fit.model)
+        return own * self.fit.weights if isinstance(self.fit, SurveyFit) else own
 
     def code(self, new: pd.DataFrame) -> pd.DataFrame:
         """Code new rows. A summary, as in ``x - x.mean()``, is that of the fitted rows."""

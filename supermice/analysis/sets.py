@@ -1,18 +1,22 @@
 """The completed sets, read a column at a time and in the plain dtypes that formulas understand."""
 
 from collections.abc import Collection, Hashable, Iterable, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from functools import cached_property, partial
 from typing import Any
 
 import numpy as np
 import pandas as pd
 
-from supermice.arrays import Ints
+from supermice.analysis.resamples import Resamples
+from supermice.arrays import Floats, Ints
 from supermice.engine.record.notices import Topic, absence_error
 from supermice.exceptions import PoolingError, SettingError
 from supermice.formula import Expression, plain, variables
 from supermice.imputations import Imputations
+from supermice.survey import Survey
+from supermice.survey.design import Design
+from supermice.survey.estimation import Estimation
 
 
 @dataclass(frozen=True, eq=False)
@@ -26,14 +30,18 @@ class Sets:
         How many of the source's sets are used.
     rows : sequence of ndarray, optional
         The positions of the rows that are analysed in each set; all by default.
+    resamples : Resamples, optional
+        The bootstrap from which the rows come, if they repeat.
     """
 
     source: Imputations
     count: int
     rows: Sequence[Ints] | None = None
+    resamples: Resamples | None = None
+    _estimations: dict[Hashable, Estimation] = field(default_factory=dict)
 
     def __reduce__(self) -> tuple[Any, ...]:
-        return Sets, (self.source, self.count, self.rows)
+        return Sets, (self.source, self.count, self.rows, self.resamples)
 
     @classmethod
     def of(cls, data: Any) -> "Sets":
@@ -53,7 +61,7 @@ class Sets:
 
     @cached_property
     def _whole(self) -> "Sets":
-        return replace(self, rows=None)
+        return replace(self, rows=None, resamples=None)
 
     @cached_property
     def variables(self) -> list[Hashable]:
@@ -105,11 +113,38 @@ class Sets:
         values = expression(partial((self._whole if self.rows else self).column, i=i))
         if len(values) != len(self.template):
             raise SettingError(f"{expression.code} does not give one value for each row.")
-        return plain(self.take(values, i)).set_axis(self.index(i))
+        return self._distinct(expression, plain(self.take(values, i)).set_axis(self.index(i)), i)
+
+    def _distinct(self, role: Expression | Hashable, values: pd.Series, i: int) -> pd.Series:
+        """Tell the copies of a resampled cluster apart."""
+        if self.resamples is None or self.rows is None or not self.resamples.names_clusters(role):
+            return values
+        return self.resamples.distinct(values, self.rows[i])
 
     def take(self, values: Any, i: int) -> Any:
         """Keep the rows of set `i` from an array, index or Series that has all the rows."""
         return values if self.rows is None else values.take(self.rows[i], axis=0)
+
+    def estimation(self, survey: Survey | None, i: int) -> Estimation:
+        """Give the design of all the rows of set `i`. Most designs are the same in every set."""
+        own = i if survey and self._whole.vary(survey.columns) else 0
+        if (survey, own) not in self._estimations:
+            self._estimations.clear()
+            design = Design(survey, partial(self._whole.column, i=own), len(self.template))
+            self._estimations[survey, own] = Estimation(design)
+        return self._estimations[survey, own]
+
+    def weights(self, survey: Survey | None, i: int) -> Floats:
+        """Give the weights of the rows of set `i`."""
+        weights = self.estimation(survey, i).design.weights
+        return self.take(weights * self.resamples.factors if self.resamples else weights, i)
+
+    def whole_frame(self, i: int) -> pd.DataFrame:
+        """Give the rows of set `i` with every column, as the user's own function takes them."""
+        frame = self.take(self.source[i], i)
+        if self.resamples is None:
+            return frame
+        return self.resamples.relabeled(frame, self.rows[i] if self.rows else np.zeros(0, int))
 
     def index(self, i: int) -> pd.Index:
         return self.take(self.template.index, i)
@@ -117,9 +152,11 @@ class Sets:
     def column(self, name: Hashable, i: int) -> pd.Series:
         """Give a column of set `i`, or a level of the index."""
         if name in self.template.columns:
-            return plain(self.take(self.source.column(name, i), i))
+            return self._distinct(name, plain(self.take(self.source.column(name, i), i)), i)
         index = self.index(i)
-        return plain(pd.Series(index.get_level_values(name), index, name=name))
+        return self._distinct(
+            name, plain(pd.Series(index.get_level_values(name), index, name=name)), i
+        )
 
     def columns(self, names: Iterable[Hashable], i: int) -> dict[Hashable, pd.Series]:
         return {name: self.column(name, i) for name in names}

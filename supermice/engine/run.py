@@ -1,6 +1,6 @@
 """Run the chains, in one process or many, to the same result."""
 
-from collections.abc import Hashable, Iterator, Mapping
+from collections.abc import Callable, Hashable, Iterator, Mapping
 from dataclasses import dataclass, field
 from functools import cache
 from importlib.metadata import version
@@ -8,7 +8,7 @@ from importlib.metadata import version
 import numpy as np
 import pandas as pd
 
-from supermice.arrays import Floats
+from supermice.arrays import Floats, Ints
 from supermice.engine.pilot import needs_pilot, run_pilot
 from supermice.engine.plan.plan import Plan
 from supermice.engine.record import Notice, Record, Topic
@@ -39,11 +39,14 @@ class Run:
     ----------
     n_iter : int, optional
         The number of cycles. If None, chains that have plainly not mixed run on.
+    counts : callable, optional
+        Gives the bootstrap resample from which a chain learns, by the chain's number.
     """
 
     plan: Plan
     seed: int
     n_iter: int | None
+    counts: Callable[[int], Ints] | None = None
     _pilot: list[tuple[Kernel, Checkpoint]] = field(default_factory=list)
 
     def __call__(
@@ -58,13 +61,18 @@ class Run:
             chains = dict.fromkeys(numbers, start)
             while True:
                 added, learners = [], []
-                tasks = [(kernel, self.seed, *chain, cycles.stop) for chain in chains.items()]
+                tasks = [
+                    (kernel, self.seed, *chain, cycles.stop, self.counts)
+                    for chain in chains.items()
+                ]
                 for i, ending in enumerate(workers.map(run_chain, tasks)):
                     chains[numbers[i]] = ending.checkpoint
                     added.append(ending.trace)
                     learners += [(i, *row) for row in ending.learners]
                 traces = np.concatenate([traces, np.array(added)], axis=1)
-                slow = [plan.steps[j].name for j in np.flatnonzero(unmixed(traces))]
+                # The chains of different resamples are meant to stay apart.
+                judged = [] if self.counts else np.flatnonzero(unmixed(traces))
+                slow = [plan.steps[j].name for j in judged]
                 if not slow or self.n_iter is not None or cycles.stop >= MAX_CYCLES:
                     break
                 cycles = range(cycles.stop, min(2 * cycles.stop, MAX_CYCLES))
@@ -90,18 +98,27 @@ class Run:
             one_pass=plan.one_pass,
             groups=plan.groups,
             time=plan.time,
+            survey=plan.survey,
             seeds=[self.seed],
             version=_version(),
         )
         warn_of_fallbacks(record.fallbacks())
         return {name: plan.table.decode(name, own) for name, own in cells.items()}, record
 
+    @property
+    def _has_pilot(self) -> bool:
+        return bool(self.counts) or needs_pilot(self.plan.kernel)
+
     def _first_cycles(self) -> int:
         if self.plan.one_pass:
             return 1
         opening = len(self.plan.kernel.opening)
-        if needs_pilot(self.plan.kernel):
-            short = opening == 1 and not any(s.context or s.level for s in self.plan.steps)
+        if self._has_pilot:
+            short = (
+                opening == 1
+                and not self.counts
+                and not any(s.context or s.level for s in self.plan.steps)
+            )
             return self.n_iter or (COMPATIBLE_CYCLES if short else CYCLES_AFTER_PILOT)
         default = 1 + COMPATIBLE_CYCLES if opening == 1 else DEFAULT_CYCLES
         return max(self.n_iter or default, opening + 1)
@@ -109,7 +126,7 @@ class Run:
     def start(self, workers: Workers) -> tuple[Kernel, Checkpoint]:
         """Give the kernel and the state with which every chain starts."""
         kernel = self.plan.kernel
-        if not self._pilot and needs_pilot(kernel):
+        if not self._pilot and self._has_pilot:
             self._pilot.append(run_pilot(kernel, self.seed, workers))
         return self._pilot[0] if self._pilot else (kernel, Checkpoint())
 

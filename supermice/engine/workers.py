@@ -31,10 +31,10 @@ def _on_one_thread(work: Callable[..., T], task: Sequence[Any], tick: Tick | Non
 class Workers:
     """Does tasks, and counts their units of work on a bar. It is a context manager."""
 
-    def __init__(self, n_jobs: int | None, progress: bool | None) -> None:
+    def __init__(self, n_jobs: int | None, progress: bool | None, label: str = "Imputing") -> None:
         self._n_jobs, self._count = n_jobs, effective_n_jobs(n_jobs)
         self._bar = tqdm(
-            desc="Imputing",
+            desc=label,
             total=0,
             disable=not (progress or (progress is None and _is_interactive())),
             leave=False,

@@ -42,7 +42,10 @@ class Stack:
 
 
 def make_folds(task: Task, n_folds: int, rng: Generator) -> Ints:
-    """Deal the rows into at most `n_folds` folds, evenly within each class."""
+    """Deal the rows into at most `n_folds` folds, evenly within each class.
+
+    A run of equal rows, as a resample has them, shares a fold: one would give the others away.
+    """
     order = rng.permutation(len(task.y))
     if task.n_classes:
         # Classes are taken in order of their first shuffled row, so their labels do not matter.
@@ -50,6 +53,10 @@ def make_folds(task: Task, n_folds: int, rng: Generator) -> Ints:
         order = order[np.argsort(first[codes], kind="stable")]
     folds = np.empty(len(order), dtype=np.intp)
     folds[order] = np.arange(len(order)) % n_folds
+    is_new = np.r_[True, (np.diff(task.y) != 0) | (np.diff(task.X, axis=0) != 0).any(axis=1)]
+    # Where the values are few, as in sorted counts, rows are equal by chance.
+    if 0.4 < is_new.mean() < 0.8 and len(np.unique(shared := folds[is_new])) == n_folds:
+        return shared[np.cumsum(is_new) - 1]
     return folds
 
 

@@ -1,13 +1,20 @@
-"""R's long form: the sets one below the other, numbered by ``.imp`` with rows named by ``.id``."""
+"""The long form: the sets one below the other, as R, Stata, SAS and public surveys have them."""
+
+import re
+from collections.abc import Hashable
 
 import numpy as np
 import pandas as pd
 
+from supermice.arrays import Floats
 from supermice.engine.spec.table import check_frame
 from supermice.exceptions import DataError
-from supermice.imputations.store import Store, differ, store_frames
+from supermice.formula import read_expression
+from supermice.imputations.store import Store, aligned, differ, store_frames
 
 IMP, ID = ".imp", ".id"
+#: The columns that number the sets and the rows in R's mice, Stata's mi and ice, SAS and SPSS.
+NUMBERS = {IMP: ID, "_mi_m": "_mi_id", "_mj": "_mi", "_Imputation_": None, "Imputation_": None}
 
 
 def to_long(store: Store, include_original: bool) -> pd.DataFrame:
@@ -23,49 +30,99 @@ def to_long(store: Store, include_original: bool) -> pd.DataFrame:
     return long
 
 
-def from_long(long: pd.DataFrame) -> tuple[Store, bool]:
-    """Split a long frame into its sets, and say whether it held the incomplete data."""
-    check_frame(long)
-    for name in (IMP, ID):
-        if name not in long.columns or long[name].isna().any():
-            raise DataError(f"The long form needs a column {name!r} with no missing values.")
-    numbers = pd.to_numeric(long[IMP].astype(object), errors="coerce").to_numpy(dtype=float)
+def _set_numbers(long: pd.DataFrame, imputation: Hashable) -> Floats:
+    values = read_expression(imputation, long.columns)(long.__getitem__)
+    if values.isna().any():
+        raise DataError(f"The long form needs a column {imputation!r} with no missing values.")
+    numbers = pd.to_numeric(values.astype(object), errors="coerce").to_numpy(dtype=float)
     if not (numbers >= 0).all() or not numbers.any():
         raise DataError(
-            f"Column {IMP!r} must number the sets from 1, with 0 for the incomplete data."
+            f"Column {imputation!r} must number the sets from 1, with 0 for the incomplete data."
         )
-    ids = pd.Index(long[ID][numbers == numbers.min()]).unique()
-    if pd.api.types.is_integer_dtype(ids):
-        ids = ids.sort_values()
-    frames = []
+    return numbers
+
+
+def from_long(
+    long: pd.DataFrame, imputation: Hashable | None, id: Hashable | None
+) -> tuple[Store, bool]:
+    """Split a long frame into its sets, and say whether it held the incomplete data."""
+    check_frame(long)
+    if imputation is None:
+        imputation = next((name for name in NUMBERS if name in long.columns), None)
+    if imputation is None:
+        raise DataError(
+            f"The long form needs a column that numbers the sets, such as {IMP!r}. Name it as "
+            "imputation=."
+        )
+    numbers, usual = _set_numbers(long, imputation), NUMBERS.get(imputation)  # type: ignore[call-overload]
+    id = usual if id is None and (usual in long.columns or usual == ID) else id
+    if id is not None and (id not in long.columns or long[id].isna().any()):
+        raise DataError(f"The long form needs a column {id!r} with no missing values.")
+    keys = pd.Series(numbers).groupby(numbers).cumcount() + 1 if id is None else long[id]
+    # R's write.csv adds the row names, which number the whole stack.
+    counters = [
+        n
+        for n in long.columns
+        if re.fullmatch(r"Unnamed: 0|X|", str(n))
+        and long[n].is_unique
+        and long[n].dtype.kind != "f"
+    ]
+    data = long.drop(columns=[imputation, usual, "_mi_miss", *counters], errors="ignore")
+    ids = pd.Index(keys[numbers == numbers.min()]).unique()
+    ids = ids.sort_values() if pd.api.types.is_integer_dtype(ids) else ids
+    frames: list[pd.DataFrame] = []
     for number in np.unique(numbers):
-        frame = long[numbers == number]
-        own = pd.Index(frame[ID])
+        frame, own = data[numbers == number], pd.Index(keys[numbers == number])
+        if (
+            frames
+            and not numbers.min()
+            and own.is_unique
+            and len(own) < len(ids)
+            and id is not None
+        ):
+            # Stata's mlong style repeats only the incomplete rows.
+            lacking = ~ids.isin(own)
+            if _is_as_complete(frames[0][lacking], frame):
+                frame, own = pd.concat([frame, frames[0][lacking]]), own.append(ids[lacking])
         if len(own) != len(ids) or not own.is_unique or not own.isin(ids).all():
-            raise DataError(f"Set {number:g} does not have each {ID!r} of the first exactly once.")
-        frames.append(frame.iloc[own.get_indexer(ids)].drop(columns=[IMP, ID]))
+            what = (
+                "as many rows as the first"
+                if id is None
+                else f"each {id!r} of the first exactly once"
+            )
+            raise DataError(f"Set {number:g} does not have {what}.")
+        frames.append(frame.iloc[own.get_indexer(ids)])
     index = frames[0].index
     if not frames[-1].index.equals(index) or (len(frames) == 1 and index.dtype.kind == "i"):
-        counted = np.array_equal(ids, np.arange(1, len(ids) + 1))
+        counted = np.array_equal(ids, np.arange(1, len(ids) + 1)) or id in data.columns
         index = pd.RangeIndex(len(ids)) if counted else ids.rename(None)
     frames = [frame.set_axis(index) for frame in frames]
-    if numbers.min() > 0:
+    # Sets may also be numbered from 0.
+    if numbers.min() > 0 or (imputation not in NUMBERS and _is_as_complete(frames[0], frames[1])):
         return store_frames(frames, None), False
-    _check_observed(frames[0], frames[1:])
-    return store_frames(frames[1:], frames[0]), True
+    return with_original(frames[0], frames[1:]), True
 
 
-def _check_observed(original: pd.DataFrame, frames: list[pd.DataFrame]) -> None:
+def _is_as_complete(rows: pd.DataFrame, completed: pd.DataFrame) -> bool:
+    return not (rows.isna().any() & completed.notna().all()).any()
+
+
+def with_original(original: pd.DataFrame, frames: list[pd.DataFrame]) -> Store:
+    """Store sets with their incomplete frame, whose observed cells they must share."""
     incomplete = original.isna().any(axis=1).to_numpy()
     for name, series in original.items():
         fixed = series.notna().to_numpy()
         if fixed.all() and series.nunique() <= 2:
             # A flag such as `bmi > 30` is False, not missing, where bmi is missing.
             fixed = ~incomplete
-        for i, frame in enumerate(frames):
-            changed = np.flatnonzero(differ(series, frame[name]) & fixed)
-            if len(changed):
+        changes = [differ(series, frame[name]) & fixed for frame in frames]
+        # Weights and row numbers are complete, and may be each set's own.
+        if series.notna().all() and max(map(np.mean, changes)) > 0.5:
+            continue
+        for i, changed in enumerate(changes):
+            if changed.any():
                 raise DataError(
                     f"Set {i + 1} differs from the incomplete data in an observed cell of column "
-                    f"{name!r}, at index {original.index[changed[0]]!r}."
+                    f"{name!r}, at index {original.index[changed.argmax()]!r}."
                 )
+    return store_frames(aligned(frames), original)

@@ -13,6 +13,7 @@ import pandas as pd
 
 from supermice.engine.record import AnalysisRecord, ColumnRecord, ModeledTerm, Notice, Topic
 from supermice.exceptions import DataError
+from supermice.survey import Survey
 
 _MASKED = (pd.arrays.IntegerArray, pd.arrays.FloatingArray, pd.arrays.BooleanArray)
 
@@ -49,6 +50,8 @@ class Packer:
                 return self._tagged("term", *value)
             case AnalysisRecord():
                 return self._tagged("analysis", *value)
+            case Survey():
+                return self._tagged("survey", vars(value))
             case Notice():
                 return self._tagged("notice", value.topic.name, value.facts)
             case list() | tuple():
@@ -198,6 +201,7 @@ _BUILDERS: dict[str, Callable[..., Any]] = {
     "tuple": lambda *items: items,
     "dict": lambda *items: dict(items),
     "column": lambda fields: ColumnRecord(**fields),
+    "survey": lambda fields: Survey(**fields),
     "term": ModeledTerm,
     "analysis": AnalysisRecord,
     "notice": lambda topic, facts: Notice(Topic[topic], **facts),

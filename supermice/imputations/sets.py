@@ -8,17 +8,17 @@ from typing import Any, overload
 import numpy as np
 import pandas as pd
 
-from supermice.columns import copy_frame
+from supermice.columns import as_frame, copy_frame
 from supermice.engine.plan.arguments import read_delta
 from supermice.engine.plan.planner import make_plan
 from supermice.engine.record import Notice, Record, Topic
 from supermice.engine.record.notices import describe_fallbacks
-from supermice.engine.record.record import EVENT_FIELDS, LEARNER_FIELDS, as_frame, plan_table
+from supermice.engine.record.record import EVENT_FIELDS, LEARNER_FIELDS, plan_table, rows_as_frame
 from supermice.engine.run import Run
 from supermice.engine.spec.settings import Settings
 from supermice.engine.spec.table import check_frame, read_table
 from supermice.exceptions import SettingError, unknown
-from supermice.imputations import archive, long, suitability
+from supermice.imputations import archive, long, stata, suitability, wide
 from supermice.imputations.store import Store, aligned, store_frames
 from supermice.methods.options import check_count
 from supermice.models import ModelSpec
@@ -55,6 +55,10 @@ class Imputations(Sequence[pd.DataFrame]):
         if isinstance(i, str):
             raise SettingError(f"Sets are numbered. For a column's cells, call imputed({i!r}).")
         return self._store.frame(range(len(self))[i])
+
+    def take(self, numbers: Sequence[int]) -> "Imputations":
+        """Give some of the sets, by their `numbers` from 0, with their record."""
+        return Imputations(self._store.take(numbers), self.record.take(numbers))
 
     def __iter__(self) -> Iterator[pd.DataFrame]:
         return (self[i] for i in range(len(self)))
@@ -101,7 +105,7 @@ class Imputations(Sequence[pd.DataFrame]):
     @property
     def events(self) -> pd.DataFrame:
         """How often a learner or a fit failed and was replaced, by imputation and column."""
-        return as_frame(self.record.events, EVENT_FIELDS)
+        return rows_as_frame(self.record.events, EVENT_FIELDS)
 
     @property
     def traces(self) -> pd.DataFrame:
@@ -124,7 +128,7 @@ class Imputations(Sequence[pd.DataFrame]):
 
         The risk is the mean squared error for numbers and the log loss for classes.
         """
-        learners = as_frame(self.record.learners, LEARNER_FIELDS)
+        learners = rows_as_frame(self.record.learners, LEARNER_FIELDS)
         return learners.groupby(["column", "learner"], sort=False)[["weight", "risk"]].mean()
 
     def notes(self, analysis: ModelSpec | None = None) -> list[str]:
@@ -270,13 +274,80 @@ class Imputations(Sequence[pd.DataFrame]):
         """
         return long.to_long(self._store, include_original)
 
-    @classmethod
-    def from_long(cls, frame: pd.DataFrame) -> "Imputations":
-        """Read the long form, whatever made it.
+    def to_stata(self, path: str | os.PathLike[str]) -> None:
+        """Write the incomplete data and the sets as a .dta, for ``mi import ice, automatic``.
 
-        Without the incomplete data as ``.imp == 0``, only cells that vary count as imputed.
+        ``_mj`` numbers the sets, with 0 for the incomplete data, and ``_mi`` the rows. Imputed text
+        becomes labeled numbers, and durations become days.
+
+        Parameters
+        ----------
+        path : path
         """
-        store, had_original = long.from_long(frame)
+        stata.to_stata(self._store, path)
+
+    @classmethod
+    def from_long(
+        cls, frame: pd.DataFrame, *, imputation: Hashable | None = None, id: Hashable | None = None
+    ) -> "Imputations":
+        """Read sets that are stacked in one frame, whatever made them.
+
+        Set 0 is the incomplete data. Without it, the cells that vary count as imputed. With it, the
+        other sets may have only the incomplete rows, as in Stata's mlong style.
+
+        Parameters
+        ----------
+        frame : DataFrame
+        imputation : column name or expression, optional
+            Each row's set, such as ``"y1 % 10"``. By default the column of R, Stata, SAS or SPSS.
+        id : column name, optional
+            What a row has in common with its copies. By default the column of R or Stata, or else
+            the row's place in its set.
+
+        Returns
+        -------
+        Imputations
+
+        Examples
+        --------
+        >>> import pandas as pd
+        >>> from supermice import Imputations
+        >>> frame = pd.DataFrame({"set": [1, 2, 1, 2], "home": [7, 7, 8, 8], "x": [1, 1, 4, 6]})
+        >>> Imputations.from_long(frame, imputation="set", id="home").imputed("x").to_numpy()
+        array([[4, 6]])
+        """
+        return cls._made_elsewhere(*long.from_long(as_frame(frame), imputation, id))
+
+    @classmethod
+    def from_wide(
+        cls, frame: pd.DataFrame, columns: Mapping[Hashable, Sequence[Hashable] | str] | None = None
+    ) -> "Imputations":
+        """Read a frame in which a variable has a column for each set, as plausible values do.
+
+        Parameters
+        ----------
+        frame : DataFrame
+        columns : mapping, optional
+            Each variable's columns, as a list or with braces for the number: ``{"math":
+            "PV{}MATH"}``. By default those named like that, or like Stata's ``_1_math``. If the
+            frame has the variable itself too, that is the incomplete data.
+
+        Returns
+        -------
+        Imputations
+
+        Examples
+        --------
+        >>> import pandas as pd
+        >>> from supermice import Imputations
+        >>> frame = pd.DataFrame({"PV1MATH": [480, 510], "PV2MATH": [495, 502], "girl": [0, 1]})
+        >>> Imputations.from_wide(frame)[1].to_dict("list")
+        {'girl': [0, 1], 'MATH': [495, 502]}
+        """
+        return cls._made_elsewhere(*wide.from_wide(as_frame(frame), columns))
+
+    @classmethod
+    def _made_elsewhere(cls, store: Store, had_original: bool) -> "Imputations":
         notices = () if had_original else (Notice(Topic.NO_ORIGINAL),)
         return cls(store, Record(dict.fromkeys(store.cells, "unknown"), notices=notices))
 
@@ -301,7 +372,9 @@ class Imputations(Sequence[pd.DataFrame]):
         >>> Imputations.from_frames(frames).imputed("x").to_numpy()
         array([[2.5, 0.5]])
         """
-        store = store_frames(aligned(frames), None)
+        store = store_frames(
+            aligned([*map(as_frame, frames)] if isinstance(frames, list | tuple) else frames), None
+        )
         return cls(store, Record(dict.fromkeys(store.cells, "unknown"), from_frames=True))
 
     def save(self, path: str | os.PathLike[str]) -> None:

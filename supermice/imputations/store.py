@@ -56,7 +56,7 @@ class Store:
         joined = {n: pd.concat([own, cells[n]], ignore_index=True) for n, own in self.cells.items()}
         return replace(self, cells=joined, count=self.count + count)
 
-    def take(self, numbers: range) -> "Store":
+    def take(self, numbers: Sequence[int]) -> "Store":
         """Keep some of the sets."""
         cells = {}
         for name, own in self.cells.items():

@@ -48,6 +48,16 @@ class Fit(ABC):
         """Draw `size` values for each row, as ``(rows, size)``. Override this to predict once."""
         return np.column_stack([self.draw(X, rng, **inputs) for _ in range(size)])
 
+    def expected(self, X: Floats, *args: Any, **inputs: Any) -> Floats:
+        """Give the mean of each row's draws of a number. Override this to need no draws."""
+        rows = (
+            self.draw_many(
+                X[[i]], np.random.default_rng(0), 25, **{k: v[[i]] for k, v in inputs.items()}
+            )
+            for i in range(len(X))
+        )
+        return np.array([own.mean() for own in rows])
+
     def learners(self) -> Mapping[str, tuple[float, float]]:
         """Give each learner's weight and cross-validated risk, if this is an ensemble."""
         return {}

@@ -1,6 +1,7 @@
 """Residuals for a draw, from the observed rows with the nearest predictions."""
 
 from dataclasses import dataclass
+from functools import cached_property
 
 import numpy as np
 from numpy.random import Generator
@@ -44,6 +45,12 @@ class Donors:
         errors = errors[rows[order]] * np.sqrt(width / max(width - 1 - resample, 1))
         sums = np.append(0, np.cumsum(errors))
         return cls(keys[order], errors, (sums[width:] - sums[:-width]) / width, width)
+
+    @cached_property
+    def typical(self) -> Floats:
+        """The means of each eighth of the residuals, around zero."""
+        means = [own.mean() for own in np.array_split(np.sort(self.errors), min(8, self.width))]
+        return np.array(means) - np.mean(means)
 
     def draw(self, predictions: Floats, rng: Generator, size: int) -> Floats:
         """Draw `size` residuals for each row, with mean zero."""

@@ -19,6 +19,9 @@ class NormalFit(ManyFit):
     line: Line
     sigma: float
 
+    def expected(self, X: Floats, **inputs: Floats) -> Floats:
+        return self.line(X)
+
     def draw_many(
         self,
         X: Floats,

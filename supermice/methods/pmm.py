@@ -35,7 +35,8 @@ class Blocks:
         run = self._run[positions]
         first, stop = self._edges[run], self._edges[run + 1]
         tied = stop - first > 1
-        point = rng.uniform(self._cumulative[first[tied]], self._cumulative[stop[tied]])
+        low, high = self._cumulative[first[tied]], self._cumulative[stop[tied]]
+        point = low + (high - low) * rng.random(positions.shape)[tied]
         first[tied] = np.searchsorted(self._cumulative[1:-1], point, side="right")
         return first
 
@@ -79,6 +80,9 @@ class MatchingFit(ManyFit):
     values: Floats
     donors: Donors
     line: Line
+
+    def expected(self, X: Floats) -> Floats:
+        return np.clip(self.line(X), self.values.min(), self.values.max())
 
     def draw_many(self, X: Floats, rng: Generator, size: int) -> Floats:
         return self.values[self.donors.match(self.line(X), rng, size)]

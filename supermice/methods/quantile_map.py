@@ -69,10 +69,17 @@ class QuantileMap:
         slopes = 1.0 - closed
         return cls(drawn, scaled[at], support.values[at], (slopes[0], slopes[1]), scale, support)
 
-    def __call__(self, draws: Floats) -> Floats:
+    def _on_scale(self, draws: Floats) -> Floats:
         inside = np.clip(draws, self.drawn[0], self.drawn[-1])
         scaled = np.interp(inside, self.drawn, self.scaled)
-        scaled += (draws - inside) * np.where(draws < inside, *self.slopes)
+        return scaled + (draws - inside) * np.where(draws < inside, *self.slopes)
+
+    def smooth(self, draws: Floats) -> Floats:
+        """Map the draws, and leave them off the lattice of the values."""
+        return self._approach_limits(self.scale.inverse(self._on_scale(draws)))
+
+    def __call__(self, draws: Floats) -> Floats:
+        scaled = self._on_scale(draws)
         # A knot's value keeps its own digits.
         knot = np.searchsorted(self.scaled[:-1], scaled)
         values = np.where(

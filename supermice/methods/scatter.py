@@ -74,3 +74,11 @@ class Scatter:
         key = mean / self.unit
         noise = self.spread(X, key)[:, None] * self.donors.draw(key, rng, size)
         return self.to_values(mean[:, None] + self.unit * self.factor * noise)
+
+    def expected(self, mean: Floats, X: Floats) -> Floats:
+        """Give the mean of each row's draws, over some quantiles of all the residuals."""
+        assert self.donors is not None
+        sizes = self.unit * self.factor * self.spread(X, mean / self.unit)
+        return self.to_values.smooth(mean[:, None] + sizes[:, None] * self.donors.typical).mean(
+            axis=1
+        )

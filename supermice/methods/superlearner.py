@@ -50,6 +50,10 @@ class _Classes(_EnsembleFit, ClassFit):
 class _Numbers(_EnsembleFit, ManyFit):
     scatter: Scatter
 
+    def expected(self, X: Floats) -> Floats:
+        X = self.reduce(X)
+        return self.scatter.expected(self.stack.predict(X), X)
+
     def draw_many(self, X: Floats, rng: Generator, size: int) -> Floats:
         X = self.reduce(X)
         return self.scatter.around(self.stack.predict, X, rng, size)

@@ -2,6 +2,7 @@
 
 from collections.abc import Hashable, Mapping, Sequence
 from dataclasses import dataclass, replace
+from functools import partial
 from typing import Any, ClassVar, Protocol
 
 import numpy as np
@@ -19,6 +20,8 @@ from supermice.models.likelihoods import Likelihood
 from supermice.models.means import MeanModel
 from supermice.models.spec import ModelSpec, Response, WeightKind
 from supermice.models.summaries import FitSummary, describe_design, residual_df, summarize_pair
+from supermice.survey import equations
+from supermice.survey.estimation import Estimator
 
 
 class Sample(Protocol):
@@ -74,6 +77,8 @@ class Adapter:
     formula_arguments: ClassVar[tuple[str, ...]] = ()
     #: False where thresholds, a baseline or the groups take the intercept's place.
     has_intercept: ClassVar[bool] = True
+    #: Whether `equations` can weigh its rows.
+    takes_survey: ClassVar[bool] = False
 
     @property
     def name(self) -> str:
@@ -211,6 +216,17 @@ class Adapter:
     def attach(self, fit: Any, frame: pd.DataFrame) -> None:
         """Leave the rows with the fit, as ``from_formula`` does. Unpickling needs them."""
         fit.model.data.frame = frame
+
+    def equations(self, fit: Any) -> Estimator:
+        """Give a fit's estimating equations, for any weights of its rows."""
+        params, cov = self.estimates(fit)
+        return equations.Likelihood(
+            params, partial(self.scores, fit.model), np.sqrt(cov.diagonal())
+        )
+
+    def scores(self, model: Any, params: Floats) -> Floats:
+        """Give the slopes of each row's log likelihood."""
+        return model.score_obs(params)
 
     # What is read from a fit
 

@@ -9,6 +9,7 @@ import pandas as pd
 from scipy import stats
 from statsmodels.genmod.families import links
 
+from supermice.arrays import Floats
 from supermice.exceptions import SettingError
 from supermice.models.adapter import Adapter, Sample
 from supermice.models.discrete import Newton
@@ -20,6 +21,8 @@ from supermice.models.summaries import FitSummary
 
 class Classes(Adapter):
     """A family that predicts a probability for each level."""
+
+    takes_survey = True
 
     def endog(self, spec: ModelSpec, sample: Sample) -> pd.DataFrame | pd.Series:
         design = sample.design(spec.outcome)
@@ -90,6 +93,20 @@ class Ordered(Classes):
                 "column an ordered categorical dtype."
             )
         return endog.cat.as_ordered()
+
+    def scores(self, model: Any, params: Floats) -> Floats:
+        """statsmodels differentiates numerically, which is too rough to differentiate again."""
+        k, classes = model.exog.shape[1], model.endog.astype(np.intp)
+        low, high = model._bounds(params)
+        chance = model.prob(low, high)
+        upper, lower = model.pdf(high) / chance, model.pdf(low) / chance
+        # A threshold is the first parameter plus the exponentials of the next ones.
+        cuts = np.arange(len(params) - k)
+        by_cuts = upper[:, None] * (cuts <= classes[:, None]) - lower[:, None] * (
+            cuts < classes[:, None]
+        )
+        by_cuts[:, 1:] *= np.exp(params[k + 1 :])
+        return np.hstack([(lower - upper)[:, None] * model.exog, by_cuts])
 
     def mean_model(self, fit: Any, columns: Sequence[str]) -> MeanModel | None:
         model, k = fit.model, len(columns)

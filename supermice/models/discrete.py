@@ -16,6 +16,8 @@ from supermice.models.likelihoods import Generalized, Likelihood
 from supermice.models.means import MeanModel, single_index
 from supermice.models.spec import ModelSpec
 from supermice.models.summaries import FitSummary
+from supermice.survey import equations
+from supermice.survey.estimation import Estimator
 
 
 class Newton(Adapter):
@@ -40,7 +42,14 @@ class Newton(Adapter):
 class Logistic(Newton):
     """Logit."""
 
+    takes_survey = True
     link: ClassVar[type[links.Link]] = links.Logit
+
+    def equations(self, fit: Any) -> Estimator:
+        model, family = fit.model, families.Binomial(self.link())
+        return equations.Generalized(
+            np.asarray(fit.params), family, model.endog, model.exog, self.offset(model)
+        )
 
     def likelihood(self, spec: ModelSpec) -> Likelihood | None:
         return Generalized(families.Binomial(self.link()))
@@ -74,6 +83,8 @@ class LogLinear(Count):
 
 class PoissonMixture(LogLinear):
     """Poisson and the negative binomials."""
+
+    takes_survey = True
 
     def likelihood(self, spec: ModelSpec) -> Likelihood | None:
         return Generalized(families.Poisson())

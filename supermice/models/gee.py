@@ -25,6 +25,7 @@ from supermice.models.summaries import FitSummary, group_columns
 class Marginal(WithoutLikelihood, GeneralizedLinear):
     """GEE."""
 
+    takes_survey = False
     cov_types = ("robust", "naive", "bias_reduced")
     formula_arguments = ("dep_data",)
 

@@ -18,6 +18,8 @@ from supermice.models.linear import COLLINEAR
 from supermice.models.means import MeanModel, single_index
 from supermice.models.spec import ModelSpec, Response
 from supermice.models.summaries import FitSummary
+from supermice.survey import equations
+from supermice.survey.estimation import Estimator
 
 
 def _is_binomial(spec: ModelSpec) -> bool:
@@ -31,6 +33,13 @@ def binary_event(model: Any) -> str:
 
 class GeneralizedLinear(Adapter):
     """GLM."""
+
+    takes_survey = True
+
+    def equations(self, fit: Any) -> Estimator:
+        model, start = fit.model, np.asarray(fit.params)
+        rows = model.endog, model.exog, self.offset(model), self.weights(model)
+        return equations.Generalized(start, model.family, *rows)
 
     def check(self, init_kwds: Mapping[str, Any], fit_kwds: Mapping[str, Any]) -> None:
         super().check(init_kwds, fit_kwds)
@@ -118,6 +127,8 @@ class GeneralizedLinear(Adapter):
 
 class Additive(WithoutLikelihood, GeneralizedLinear):
     """GLMGam. Its smooth terms are a fixed basis, outside the formula."""
+
+    takes_survey = False
 
     def likelihood(self, spec: ModelSpec) -> Likelihood | None:
         return None

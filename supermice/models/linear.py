@@ -6,7 +6,7 @@ from typing import Any, ClassVar
 
 import numpy as np
 import pandas as pd
-from statsmodels.genmod.families import links
+from statsmodels.genmod.families import Gaussian, links
 from statsmodels.regression.linear_model import OLS, WLS
 
 from supermice.arrays import Floats
@@ -16,6 +16,8 @@ from supermice.models.likelihoods import Likelihood, Linear
 from supermice.models.means import MeanModel, single_index
 from supermice.models.spec import ModelSpec
 from supermice.models.summaries import FitSummary
+from supermice.survey import equations
+from supermice.survey.estimation import Estimator
 
 COLLINEAR = "The terms are collinear, so some coefficients are not identified."
 
@@ -32,6 +34,13 @@ class LinearMean(Adapter):
 
 class LeastSquares(LinearMean):
     """OLS, WLS, GLS and GLSAR."""
+
+    takes_survey = True
+
+    def equations(self, fit: Any) -> Estimator:
+        return equations.Generalized(
+            np.asarray(fit.params), Gaussian(), fit.model.endog, fit.model.exog
+        )
 
     def likelihood(self, spec: ModelSpec) -> Likelihood | None:
         return None if np.ndim(spec.init_kwds.get("sigma", 1)) == 2 else Linear()
@@ -67,12 +76,16 @@ class LeastSquares(LinearMean):
 class Quantile(LinearMean, WithoutLikelihood):
     """QuantReg."""
 
+    takes_survey = True
     fit_options = frozenset({"disp"})
     advice: ClassVar[Mapping[str, str]] = {
         "cov_type": 'It ignores cov_type, and takes vcov="robust" or "iid".',
         "maxiter": "It takes max_iter.",
         "groups": "It has no clustered errors.",
     }
+
+    def equations(self, fit: Any) -> Estimator:
+        return equations.Quantile(np.asarray(fit.params), fit.q, fit.model.endog, fit.model.exog)
 
     def particulars(self, fit: Any, summary: FitSummary) -> dict[str, Any]:
         collinear = bool(fit.model.rank < fit.model.exog.shape[1])

@@ -12,9 +12,10 @@ from supermice.exceptions import SettingError, unknown
 from supermice.formula import Expression, Formula, Namespace, caller_names, name_in, split, syntax
 from supermice.formula.parsing import value_names
 from supermice.models.adapter import Adapter
-from supermice.models.arguments import ArgumentReader, combined
+from supermice.models.arguments import ArgumentReader, column, combined
 from supermice.models.registry import adapter_for
 from supermice.models.spec import Function, ModelSpec, WeightKind
+from supermice.survey import Survey
 
 _WEIGHTS = ("weights", "var_weights", "freq_weights")
 _GROUPS = ("groups", "fit.groups", "cov_kwds.groups", "clusters", "fit.clusters", "other_effects")
@@ -30,12 +31,13 @@ def specify(
     compatible: Literal["auto"] | bool = "auto",
     names: Mapping[str, Any] | None = None,
     changing: Collection[Hashable] = (),
+    survey: Survey | None = None,
 ) -> ModelSpec:
     """Describe an analysis, and refuse its mistakes before any time is spent on imputing.
 
     Parameters
     ----------
-    formula, model_class, init_kwds, fit_kwds, compatible
+    formula, model_class, init_kwds, fit_kwds, compatible, survey
         As in `MICE`. With no model class, a formula has no likelihood.
     frame : DataFrame
         The incomplete data, or one completed set.
@@ -51,7 +53,7 @@ def specify(
     nothing = Formula("0", reader.variables)
     spec = ModelSpec("", None, nothing, nothing, variables=reader.variables, compatible=compatible)
     if not isinstance(formula, str):
-        return replace(spec, function=Function(formula))
+        return _with_survey(replace(spec, function=Function(formula)), survey, None)
 
     adapter = adapter_for(model_class) if model_class else Adapter(None)
     if model_class:
@@ -61,7 +63,35 @@ def specify(
     spec = adapter.add_roles(_with_arguments(spec, adapter, reader), reader)
     _check_names(spec)
     _check_signs(spec, reader)
+    spec = _with_survey(spec, survey, adapter if model_class else None)
     return replace(spec, likelihood=adapter.likelihood(spec) if adapter.is_known else None)
+
+
+def _with_survey(spec: ModelSpec, survey: Survey | None, adapter: Adapter | None) -> ModelSpec:
+    """Add the design, unless the analysis has weights or a covariance of its own."""
+    if survey is None:
+        return spec
+    survey.check_names(spec.variables)
+    if adapter is not None:
+        way_out = "To fit it without the design, give survey=False."
+        if not (adapter.takes_survey and adapter.is_known):
+            raise SettingError(
+                f"{adapter.name} has no fit under a survey's design. Give a function of the frame "
+                f"and its weights, which is then replicated. {way_out}"
+            )
+        given = {**spec.init_kwds, **spec.fit_kwds}
+        for key in (*_WEIGHTS, "sigma", "cov_type", "groups", "vcov"):
+            repeats = (
+                key in _WEIGHTS and isinstance(given.get(key), str) and given[key] == survey.weights
+            )
+            if given.get(key) is not None and not repeats:
+                raise SettingError(
+                    f"The survey gives the weights and the errors, so drop {key}. {way_out}"
+                )
+    own = {key: value for key, value in spec.init_kwds.items() if key not in _WEIGHTS}
+    arguments = {key: value for key, value in spec.arguments.items() if key not in _WEIGHTS}
+    weights: Any = {} if survey.weights is None else {"sampling": column(survey.weights)}
+    return replace(spec, survey=survey, weights=weights, init_kwds=own, arguments=arguments)
 
 
 def _check_names(spec: ModelSpec) -> None:

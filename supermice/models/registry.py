@@ -87,4 +87,6 @@ def summarize(fit: Any) -> FitSummary:
     """Read a fit, or a pair of estimates and their covariance."""
     if isinstance(fit, tuple | list) and len(fit) == 2:
         return summarize_pair(*fit)
+    if isinstance(fit, FitSummary) or hasattr(fit, "fit_summary"):
+        return getattr(fit, "fit_summary", fit)
     return adapter_of(fit).summarize(fit)

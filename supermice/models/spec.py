@@ -20,6 +20,7 @@ from supermice.formula import (
     curved_terms,
 )
 from supermice.models.likelihoods import Likelihood, ProportionalHazards
+from supermice.survey import Survey
 
 #: A precision divides the outcome's variance, a frequency counts copies of the row, and a sampling
 #: weight says how much of the population the row stands for.
@@ -32,8 +33,14 @@ class Function:
     def __init__(self, function: Callable[[pd.DataFrame], Any]) -> None:
         self._holder = Namespace(function=function)
 
-    def __call__(self, frame: pd.DataFrame) -> Any:
-        return self._holder["function"](frame)
+    def __call__(self, *arguments: Any) -> Any:
+        return self.original(*arguments)
+
+    @property
+    def original(self) -> Callable[..., Any]:
+        """The function as the user gave it."""
+        function = self._holder["function"]
+        return function.original if isinstance(function, Function) else function
 
 
 @dataclass(frozen=True, eq=False)
@@ -88,6 +95,8 @@ class ModelSpec:
         True in the rows that are analyzed.
     lagged : tuple
         The columns of lags. The rows that lack the wave for one are left out.
+    survey : Survey or None
+        Its weights are the sampling weights.
     """
 
     formula: str
@@ -120,6 +129,7 @@ class ModelSpec:
     groups: tuple[Expression, ...] = ()
     subset: Expression | None = None
     lagged: tuple[Hashable, ...] = ()
+    survey: Survey | None = None
 
     @property
     def terms(self) -> tuple[Term, ...]:
@@ -136,7 +146,7 @@ class ModelSpec:
     def columns(self) -> tuple[Hashable, ...]:
         """Every column or level of the index that the analysis reads."""
         roles = [*(e for parts in self.arguments.values() for e in parts), *self.groups]
-        roles += filter(None, [self.time, self.subset])
+        roles += filter(None, [self.time, self.subset, *self.weights.values()])
         readers: list[Formula | Expression] = [*self.formulas, *roles]
         return tuple(dict.fromkeys(name for reader in readers for name in reader.columns))
 

@@ -3,6 +3,7 @@
 import re
 from collections.abc import Hashable, Iterable, Mapping
 from dataclasses import dataclass, field
+from numbers import Real
 from typing import Any
 
 import numpy as np
@@ -11,6 +12,11 @@ import pandas as pd
 from supermice.arrays import Floats
 from supermice.exceptions import PoolingError
 from supermice.formula import Design
+
+NOT_ERRORS = (
+    "It must hold variances, not standard errors. Give the fit itself, or its cov_params(), or "
+    "square the errors."
+)
 
 
 @dataclass(frozen=True, eq=False)
@@ -81,6 +87,20 @@ def summarize_pair(estimates: Any, covariance: Any) -> FitSummary:
     if cov.ndim == 1:
         cov = np.where(np.eye(len(cov), dtype=bool), cov, np.nan)
     return FitSummary(names, params, cov)
+
+
+def is_estimates(result: Any) -> bool:
+    """Say whether a function gave estimates alone: numbers, in a dict, a Series or an array."""
+    if isinstance(result, list):
+        return all(isinstance(each, Real) for each in result)
+    return isinstance(result, Real | Mapping | pd.Series | np.ndarray)
+
+
+def summarize_estimates(estimates: Any) -> FitSummary:
+    """Read estimates that have no covariance."""
+    if np.ndim(estimates) == 0 and not isinstance(estimates, Mapping):
+        estimates = {"estimate": float(estimates)}
+    return summarize_pair(estimates, np.zeros(len(estimates)))
 
 
 def residual_df(fit: Any) -> dict[str, Any]:

@@ -19,6 +19,9 @@ from supermice.models.discrete import Newton
 from supermice.models.likelihoods import Likelihood, ProportionalHazards
 from supermice.models.spec import ModelSpec, Response
 from supermice.models.summaries import FitSummary
+from supermice.numerics.cox import FollowUp
+from supermice.survey import equations
+from supermice.survey.estimation import Estimator
 
 _CLUSTERS = 'For robust errors give fit_kwds={"groups": column}.'
 
@@ -28,6 +31,7 @@ class Cox(Newton):
 
     fit_options = options.OPTIMIZER
     has_intercept = False
+    takes_survey = True
     advice: ClassVar[Mapping[str, str]] = {
         **dict.fromkeys(["weights", "freq_weights", "var_weights"], "It has no weights."),
         **dict.fromkeys(["cov_type", "cov_kwds", "clusters"], _CLUSTERS),
@@ -76,6 +80,13 @@ class Cox(Newton):
         influence = scores.to_numpy() @ result.cov_params()
         model.groups = groups
         return PHRegResults(model, result.params, influence.T @ influence)
+
+    def equations(self, fit: Any) -> Estimator:
+        model = fit.model
+        strata = 0.0 if model.strata is None else pd.factorize(model.strata)[0].astype(float)
+        follow_up = FollowUp(model.endog, -np.inf if model.entry is None else model.entry, strata)
+        rows = follow_up, model.status == 1, model.exog, self.offset(model)
+        return equations.Cox(np.asarray(fit.params), *rows, model.ties == "efron")
 
     def particulars(self, fit: Any, summary: FitSummary) -> dict[str, Any]:
         dfcom, rule = (fit.model.status == 1).sum() - len(summary.params), "events - parameters"

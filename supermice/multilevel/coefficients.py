@@ -69,31 +69,43 @@ class Design:
         )
 
     def solve(
-        self, y: Floats, covariance: Covariance, precisions: Floats, rng: Generator | None
+        self,
+        y: Floats,
+        covariance: Covariance,
+        precisions: Floats,
+        weights: Floats | float,
+        rng: Generator | None,
     ) -> Floats:
         """Give each response's posterior mode or, with `rng`, a draw: that of perturbed data."""
-        right = covariance.solve(y)
+        root = np.sqrt(weights)
+
+        def weigh(values: Floats) -> Floats:
+            return (
+                covariance.solve(values)
+                if np.ndim(root) == 0
+                else root * covariance.solve(root * values)
+            )
+
+        right = weigh(y)
         if rng is not None:
-            right += covariance.simulate(len(y), rng)
+            right += root * covariance.simulate(len(y), rng)
         right = self.against(right)
         if rng is not None:
             right += np.sqrt(precisions) * rng.standard_normal(right.shape)
         direct = self.edges[self.edges <= self.edges[0] + _DIRECT_LEVELS][-1]
         size = max(_CELLS // y.shape[1], 1)
         blocks = (range(direct)[start : start + size] for start in range(0, direct, size))
-        gram = np.vstack(
-            [self.against(covariance.solve(self._some(b)))[:, :direct] for b in blocks]
-        )
-        root = cho_factor(gram + np.diag(precisions[:direct] + 1e-9 * np.abs(gram.diagonal())))
+        gram = np.vstack([self.against(weigh(self._some(b)))[:, :direct] for b in blocks])
+        factor = cho_factor(gram + np.diag(precisions[:direct] + 1e-9 * np.abs(gram.diagonal())))
         if direct == len(precisions):
-            return cho_solve(root, right.T).T
-        diagonal = (self.against(covariance.precisions()[None])[0] + precisions)[direct:]
+            return cho_solve(factor, right.T).T
+        diagonal = (self.against(weights * covariance.precisions()[None])[0] + precisions)[direct:]
 
         def information(b: Floats) -> Floats:
-            return self.against(covariance.solve(self.times(b[None])))[0] + precisions * b
+            return self.against(weigh(self.times(b[None])))[0] + precisions * b
 
         def roughly(b: Floats) -> Floats:
-            return np.append(cho_solve(root, b[:direct]), b[direct:] / diagonal)
+            return np.append(cho_solve(factor, b[:direct]), b[direct:] / diagonal)
 
         A, M = (
             LinearOperator((len(precisions),) * 2, f, dtype=float) for f in (information, roughly)

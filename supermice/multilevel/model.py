@@ -6,7 +6,7 @@ from dataclasses import dataclass
 import numpy as np
 from numpy.random import Generator
 
-from supermice.arrays import Bools, Floats
+from supermice.arrays import Bools, Floats, Ints
 from supermice.multilevel.coefficients import Design
 from supermice.multilevel.covariance import Covariance
 from supermice.multilevel.structure import Structure
@@ -60,6 +60,7 @@ def draw_mixed(
     last: Position | None,
     rng: Generator,
     serial: bool = True,
+    counts: Ints | None = None,
 ) -> MixedDraw:
     """Draw the variances, and then the coefficients given them.
 
@@ -74,19 +75,22 @@ def draw_mixed(
         That of the chain's last draw.
     serial : bool
         Whether a panel's errors are serially correlated.
+    counts : ndarray, optional
+        How often a resample of whole groups has each row of the table. They weigh the coefficients.
     """
     serial = serial and structure.times is not None and bool(structure.sizes[0].max() > 2)
     parameters = Parameters(structure, slopes, serial)
     point = parameters.start() if last is None else last.walker.point
     crossed = np.ones(len(design.factors)) if last is None else last.crossed
-    counts, draws = np.diff(design.edges), 0 if last is None else last.draws
+    weights = 1.0 if counts is None else counts[structure.rows] + 1e-9
+    levels, draws = np.diff(design.edges), 0 if last is None else last.draws
     own = np.where(design.shrunk, design.shrunk.sum(), _WIDE_PRIOR**-2)
 
     def solve(rng: Generator | None) -> tuple[Floats, float]:
         covariance = Covariance(structure, parameters.variances(point), seen)
-        precisions = np.append(own, np.repeat(1 / crossed, counts))
+        precisions = np.append(own, np.repeat(1 / crossed, levels))
         noise = covariance.variances.noise + covariance.variances.serial
-        return design.solve(y, covariance, precisions, rng), noise
+        return design.solve(y, covariance, precisions, weights, rng), noise
 
     walker = None if last is None else last.walker
     for _ in range(1 if last else 2):
@@ -98,8 +102,8 @@ def draw_mixed(
         point = walker.point
         effects = np.split(coefficients, design.edges, axis=1)[1:-1]
         squares = np.array([np.sum(each**2) / len(y) for each in effects])
-        least = noise / np.maximum(np.count_nonzero(seen) / counts, _LEAST_ROWS)
-        crossed = np.maximum(squares / rng.chisquare(counts), least)
+        least = noise / np.maximum(np.count_nonzero(seen) / levels, _LEAST_ROWS)
+        crossed = np.maximum(squares / rng.chisquare(levels), least)
     assert walker is not None
     coefficients = solve(rng)[0]
     position = Position(walker, crossed, draws + 1)

@@ -56,9 +56,18 @@ class RiskSets:
 
     def hazard(self, risk: Floats, follow_up: FollowUp | None = None) -> Floats:
         """Give Breslow's baseline hazard, cumulated over each row's follow-up or another."""
+        return self.accumulate(self.counts / self.total_risk(risk), follow_up)
+
+    def accumulate(self, steps: Floats, follow_up: FollowUp | None = None) -> Floats:
+        """Sum the `steps` of the event times over each row's follow-up, or over another."""
         first, last = (self._first, self._last) if follow_up is None else self._span(follow_up)
-        cumulative = np.r_[0, np.cumsum(self.counts / self.total_risk(risk))]
+        cumulative = np.insert(np.cumsum(steps, axis=0), 0, 0, axis=0)
         return cumulative[last] - cumulative[first]
+
+    @property
+    def event_times(self) -> Ints:
+        """The place of each event among the event times."""
+        return self._last[self.events] - 1
 
 
 def fit_cox(

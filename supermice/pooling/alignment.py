@@ -7,6 +7,7 @@ import numpy as np
 
 from supermice.exceptions import PoolingError
 from supermice.models import FitSummary
+from supermice.pooling.bootstrap import Resampled
 from supermice.pooling.rules import Repeats, check_dfcom, check_poolable
 
 
@@ -32,7 +33,9 @@ def align(summaries: Sequence[FitSummary], dfcom: float | None) -> Repeats:
             "the model has too many parameters for the data."
         )
     dfs = [dfcom or first.fewer_df.get(name, first.dfcom) for name in first.names]
-    stack = Repeats(estimates, covariances, np.array(dfs, dtype=float))
+    stack = (Resampled if first.cov_type == "bootstrap" else Repeats)(
+        estimates, covariances, np.array(dfs, dtype=float)
+    )
     _check_estimable(stack, summaries)
     return stack
 
@@ -72,7 +75,7 @@ def _check_estimable(stack: Repeats, summaries: Sequence[FitSummary]) -> None:
             f"{_where(broken, first.names)}: the estimate or its variance is not a finite number, "
             "or the variance is negative. The model may be unidentified or may not have converged."
         )
-    if first.model_class is None:
+    if first.model_class is None or isinstance(stack, Resampled):
         return
     # A generalised inverse gives an empty column an estimate and a variance of zero, and shares
     # one effect among collinear columns. Averaged with real estimates, these would look plausible.
@@ -110,7 +113,7 @@ def notes_on(summaries: Sequence[FitSummary]) -> list[str]:
             "the pooled figures include those fits and may be wrong."
         )
     sizes = [summary.nobs for summary in summaries]
-    if np.ptp(sizes) > 0:
+    if np.ptp(sizes) > 0 and summaries[0].cov_type != "bootstrap":
         notes.append(
             f"The fits used from {min(sizes):.0f} to {max(sizes):.0f} rows. Unless a subset rests "
             "on imputed values, some dropped rows in which a term was undefined."

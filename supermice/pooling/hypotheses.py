@@ -7,6 +7,7 @@ from scipy import stats
 
 from supermice.arrays import Floats
 from supermice.exceptions import PoolingError
+from supermice.pooling.bootstrap import Resampled
 from supermice.pooling.rules import Repeats, observed_df
 
 
@@ -93,6 +94,11 @@ def _whitener(covariance: Floats) -> Floats:
 def d1(tested: Repeats) -> PooledTest:
     """Test that all the quantities are zero, by the pooled Wald statistic."""
     m, k = tested.estimates.shape
+    if isinstance(tested, Resampled):
+        statistic = ((_whitener(tested.total) @ tested.rubin.estimate) ** 2).sum() / k
+        # As for Hotelling's statistic, the covariance's own noise costs degrees of freedom.
+        df = max(tested.rubin.df.min() - k + 1, 1)
+        return f_test(statistic * df / (df + k - 1), k, df, tested.rubin.riv.mean())
     whitener = _whitener(tested.within)
     riv = max((1 + 1 / m) * np.trace(whitener @ tested.between @ whitener.T) / k, 0.0)
     statistic = ((whitener @ tested.rubin.estimate) ** 2).sum() / (k * (1 + riv))
@@ -101,6 +107,8 @@ def d1(tested: Repeats) -> PooledTest:
 
 def wald_statistics(tested: Repeats) -> Floats:
     """Give each set's own chi-square for the hypothesis that all the quantities are zero."""
+    if isinstance(tested, Resampled):
+        raise PoolingError("A resample has no covariance of its own to test with. Use D1.")
     pairs = zip(tested.estimates, tested.covariances, strict=True)
     return np.array([((_whitener(u) @ q) ** 2).sum() for q, u in pairs])
 

@@ -208,7 +208,7 @@ class Repeats:
         )
         covariances[:, used @ unknown.any(axis=0) @ used.T] = np.nan
         dfcom = np.where(used, self.dfcom, self.dfcom.max()).min(axis=1)
-        return Repeats(values, covariances, dfcom, self.least_df)
+        return type(self)(values, covariances, dfcom, self.least_df)
 
     def linear(self, matrix: Floats, constants: Floats | float = 0.0) -> "Repeats":
         """Give the stack of ``matrix @ estimates - constants``."""

@@ -27,6 +27,7 @@ class Search:
     """
 
     variables: Sequence[Variable]
+    incomplete: Collection[Hashable]
     drawn: Collection[Hashable]
     definitions: dict[Hashable, Definition] = field(default_factory=dict)
     relations: list[Rule] = field(default_factory=list)
@@ -51,7 +52,7 @@ class Search:
         )
 
     def _define(self, rule: Definition) -> None:
-        if _is_incomplete(rule) and self._may_derive(rule):
+        if self._matters(rule) and self._may_derive(rule):
             if isinstance(rule, Bands) and _is_careless(rule):
                 self.careless.append(rule)
             else:
@@ -97,15 +98,14 @@ class Search:
         own = [each for each in self.variables if each.name not in copies]
         for rule in (*level_search.orders(own), *level_search.fixed_values(own)):
             a, b = map(self._roots, rule.columns)
-            if _is_incomplete(rule) and not a & b and not self._is_careless(rule):
+            if self._matters(rule) and not a & b and not self._is_careless(rule):
                 self.relations.append(rule)
+
+    def _matters(self, rule: Rule) -> bool:
+        return any(name in self.incomplete for name in rule.columns)
 
     def _is_careless(self, rule: Rule) -> bool:
         return any({*rule.columns} == {*flag.columns} for flag in self.careless)
-
-
-def _is_incomplete(rule: Rule) -> bool:
-    return not all(each.seen.all() for each in rule.variables)
 
 
 def _is_careless(rule: Bands) -> bool:

@@ -51,7 +51,7 @@ class Facts:
     @cached_property
     def piece(self) -> FitSummary:
         """What the fit to the first set says of the model."""
-        return summarize(self.results.results_list[0])
+        return self.results.results_list.summary(0)
 
     @cached_property
     def formula(self) -> str:

@@ -228,10 +228,12 @@ def _pooling(facts: Facts) -> Answer:
     analysis = f"The model {facts.formula}" if facts.formula else "The analysis"
     rows = "" if np.isnan(results.nobs) else f" to {results.nobs:,.0f} rows"
     dfcom = "infinite" if np.isinf(results.dfcom) else f"{results.dfcom:,.10g}"
+    survey = results.results_list.spec.survey
+    design = f" The survey's design had {survey.describe()}." if survey else ""
     return Answer(
         f"{analysis} was fitted{f' by {model}' * bool(model)}{rows} in each data set (covariance "
-        f"type: {results.cov_type}). Estimates were pooled by Rubin's rules, with Barnard and "
-        f"Rubin's degrees of freedom ({dfcom} for complete data).",
+        f"type: {results.cov_type}).{design} Estimates were pooled by Rubin's rules, with Barnard "
+        f"and Rubin's degrees of freedom ({dfcom} for complete data).",
         "" if facts.formula else "describe the analysis, which was given as a function",
     )
 

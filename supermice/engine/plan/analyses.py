@@ -1,11 +1,12 @@
 """The analyses, read against the frame: their scales, and the terms that they add to a model."""
 
-from collections.abc import Collection, Hashable, Iterator, Mapping
+from collections.abc import Collection, Hashable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
 from functools import cached_property
 
 import numpy as np
 
+from supermice.arrays import Floats
 from supermice.engine.plan.grouping import Grouping
 from supermice.engine.plan.responses import LeftSide, left_side
 from supermice.engine.plan.scales import scale_in_formula
@@ -15,7 +16,7 @@ from supermice.engine.smcfcs.hazards import CumulativeHazards, Hazards
 from supermice.engine.spec.context import RandomSlope
 from supermice.engine.spec.regression import Regression, regressions_of
 from supermice.engine.spec.settings import Settings
-from supermice.engine.spec.terms import Evaluated, Product, Term, compile_terms
+from supermice.engine.spec.terms import Evaluated, Fixed, Product, Term, Weight, compile_terms
 from supermice.formula import Formula, categorized, name_in, syntax
 from supermice.formula.shifts import Shifted, reach_of
 from supermice.methods.scales import IDENTITY, Scale
@@ -33,12 +34,15 @@ class Analyses:
         The completed table on which their formulas are compiled.
     absorbed : frozenset
         The columns that name groups. Their terms are left to the groups' effects.
+    design_weights : ndarray, optional
+        Those of the survey.
     """
 
     specs: tuple[ModelSpec, ...]
     trial: State
     settings: Settings
     absorbed: frozenset[Hashable] = frozenset()
+    design_weights: Floats | None = None
     _terms: dict[Formula, list[Term]] = field(default_factory=dict)
     _left_sides: dict[Regression, LeftSide] = field(default_factory=dict)
 
@@ -112,6 +116,34 @@ class Analyses:
             return None
         indicator = Evaluated.of(spec.subset, self.trial.table).fixed_if_complete(self.trial.table)
         return None if indicator(self.trial.values.__getitem__).all() else indicator
+
+    @cached_property
+    def weights(self) -> list[Weight]:
+        """The survey's weights and the analyses' own, if they vary."""
+        table, survey, found = self.trial.table, self.settings.survey, {}
+        if survey is not None and self.design_weights is not None:
+            name = "of the design" if survey.weights is None else str(survey.weights)
+            columns = (survey.weights,) if survey.weights in table.in_use else ()
+            found[name] = Fixed(name, columns, (name,), self.design_weights[None])
+        for role in (
+            r
+            for s in self.specs
+            if not s.survey and not self.not_imputed(s)
+            for r in s.weights.values()
+        ):
+            found.setdefault(role.code, Evaluated.of(role, table).fixed_if_complete(table))
+        values = {name: term(self.trial.values.__getitem__)[0] for name, term in found.items()}
+        return [Weight.of(found[name], own) for name, own in values.items() if np.ptp(own)]
+
+    def weighted_terms(self, terms: Sequence[Term]) -> Iterator[Term]:
+        """Yield each weight, its logarithm, and its products with some terms.
+
+        With those among its predictors, an unweighted model leaves residuals whose weighted sums
+        with the terms are zero, as a weighted analysis needs (Seaman and others 2012).
+        """
+        for weight in self.weights:
+            yield from (weight, weight.logarithm)
+            yield from (Product.of(term, weight) for term in terms)
 
     def added_terms(
         self, name: Hashable, predictors: Collection[Hashable], scales: Mapping[Hashable, Scale]

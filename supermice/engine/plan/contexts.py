@@ -135,7 +135,13 @@ class Contexts:
             s.term.labels: s for r in regressions for s in analyses.random_slopes(r.spec, grouping)
         }
         yield from stated.values()
-        level = len(grouping.nested) - 1
+        survey = analyses.settings.survey
+        # The slopes matter at the level of the clusters of the errors.
+        level = (
+            grouping.level_of(next(iter(survey.stages), None))
+            if survey
+            else len(grouping.nested) - 1
+        )
         if stated or table.n_rows < _ROWS_FOR_SLOPES * grouping.nested[level].count:
             return
         covariates = dict.fromkeys(

@@ -49,6 +49,7 @@ def build_equations(compatibility: Compatibility) -> list[Equation]:
         given = [name for name in dict.fromkeys(given) if name not in barred]
         own = [term for term in terms if not barred & {*term.columns}]
         own += _lacking_main_effects(given, own, compatibility)
+        own += compatibility.analyses.weighted_terms(list(own))
         design = OutcomeDesign(own, _curves(given, left, rows, compatibility), trial, rows)
         effects = _effects(stages[j], left, design, compatibility)
         equations.append(Equation(left.model, left.response, design, known, complete, effects))

@@ -16,6 +16,7 @@ from supermice.exceptions import DataError
 from supermice.formula import Expression, categorized, get_column, variables
 from supermice.models import ModelSpec
 from supermice.multilevel.structure import Factor, Structure
+from supermice.survey import Survey
 
 #: ``C(column)`` names groups if it has at least so many levels, of at most so many rows on average.
 MANY_LEVELS, SMALL_LEVEL = 20, 25
@@ -80,9 +81,14 @@ def find_grouping(
 ) -> Grouping | None:
     """Give the grouping of every column, or of one that names its `own` groups."""
     stated = [_complete(frame, name, "groups") for name in own or settings.groups]
+    may_be_panel = True
     if not own:
         stated += _of_analyses(frame, table, specs)
+        may_be_panel = bool(stated)
+        design = list(_of_survey(frame, settings.survey))
+        stated += design
         stated += [frame[name] for name in table.in_use if has_too_many_levels(table, name)]
+        may_be_panel |= not design
     factors = [Factor.of(series.name, series) for series in stated]
     factors = _distinct(factors) or factors[: len(own[:1])]
     time = None if settings.time is None else _complete(frame, settings.time, "time")
@@ -95,7 +101,7 @@ def find_grouping(
     factors = [factor for factor in factors if not (waves and _are_same(factor, waves))]
     factors = factors or [Factor("all rows", np.zeros(len(frame), dtype=np.int32))]
     nested, crossed = _hierarchy([*factors, *filter(None, [waves])])
-    if time is None:
+    if time is None and may_be_panel:
         time = _found_time(frame, table, nested[0])
         waves = None if time is None else Factor.of(time.name, time)
     crossed = [factor for factor in crossed if not (waves and _are_same(factor, waves))]
@@ -146,6 +152,17 @@ def _of_analyses(
             if count > MAX_TARGET_LEVELS or (wanted and small):
                 wanted = False
                 yield series
+
+
+def _of_survey(frame: pd.DataFrame, survey: Survey | None) -> Iterator[pd.Series]:
+    """Yield the strata, and the units of each stage within them."""
+    outer = None
+    for name in (
+        (name for name in (survey.strata, *survey.stages) if name is not None) if survey else ()
+    ):
+        own = Factor.of(name, _complete(frame, name, "survey's design"))
+        outer = own if outer is None else outer.by(own)
+        yield pd.Series(outer.codes, name=name)
 
 
 def _factors_in(spec: ModelSpec, table: Table) -> Iterator[Hashable]:

@@ -5,6 +5,8 @@ from dataclasses import dataclass
 
 import pandas as pd
 
+from supermice.engine.plan.grouping import Grouping
+from supermice.engine.plan.ruling import Ruling
 from supermice.engine.record import ColumnRecord, Notice, Topic
 from supermice.engine.record.record import plan_table
 from supermice.engine.sampler.chain import Kernel
@@ -15,6 +17,7 @@ from supermice.engine.spec.table import Table
 from supermice.exceptions import unknown
 from supermice.models import ModelSpec
 from supermice.rules.base import Rule
+from supermice.survey import Survey
 
 
 @dataclass(frozen=True, eq=False)
@@ -31,10 +34,6 @@ class Plan:
         The `ColumnRecord` of each column of the frame.
     notices : tuple of Notice
         What a summary must say of the plan.
-    rules : tuple of Rule
-        What every observed row obeys, and so every imputed one. Each prints as a line of text.
-    groups, time
-        Those of the whole frame, as they were stated or found.
     """
 
     kernel: Kernel
@@ -43,14 +42,33 @@ class Plan:
     one_pass: bool
     columns: Mapping[Hashable, ColumnRecord]
     notices: tuple[Notice, ...]
-    rules: tuple[Rule, ...]
-    groups: tuple[Hashable, ...]
-    time: Hashable | None
+    ruling: Ruling
+    grouping: Grouping | None
 
     @property
     def table(self) -> Table:
         """The frame, read as the plan needs it."""
         return self.kernel.table
+
+    @property
+    def rules(self) -> list[Rule]:
+        """What every observed row obeys, and so every imputed one. Each prints as a line."""
+        return list(self.ruling.rules)
+
+    @property
+    def groups(self) -> tuple[Hashable, ...]:
+        """The columns that name the whole frame's groups, as they were stated or found."""
+        return self.grouping.names if self.grouping else ()
+
+    @property
+    def time(self) -> Hashable | None:
+        """The column that orders each unit's rows, as it was stated or found."""
+        return self.grouping.time if self.grouping else None
+
+    @property
+    def survey(self) -> Survey | None:
+        """The design of the settings, or else of an analysis."""
+        return self.settings.with_survey_of(self.analyses).survey
 
     @property
     def steps(self) -> tuple[Step, ...]:

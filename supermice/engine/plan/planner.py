@@ -2,6 +2,7 @@
 
 from collections.abc import Hashable, Iterator, Mapping
 from dataclasses import replace
+from functools import partial
 
 import numpy as np
 import pandas as pd
@@ -39,12 +40,13 @@ from supermice.engine.spec.settings import Settings
 from supermice.engine.spec.steps import Part, Predictors, Step, without_delta
 from supermice.engine.spec.table import Table
 from supermice.exceptions import SettingError
-from supermice.formula import factor_codes, variables
+from supermice.formula import factor_codes, get_column, variables
 from supermice.methods.base import Method
 from supermice.methods.clusters import Clustered
 from supermice.methods.registry import get_method
 from supermice.methods.scales import IDENTITY
 from supermice.models import ModelSpec
+from supermice.survey.design import Design
 
 #: As a source of candidates, matching takes this share of the rows as donors, up to a limit.
 _DONOR_SHARE, _MOST_DONORS = 1 / 6, 100
@@ -56,7 +58,9 @@ def make_plan(
     frame: pd.DataFrame, table: Table, settings: Settings, specs: tuple[ModelSpec, ...]
 ) -> Plan:
     """Plan the imputation of `frame`, which `table` was read from, for the analyses `specs`."""
-    matrix, needs = _predictor_matrix(frame, table, with_default_bounds(settings), specs)
+    matrix, needs = _predictor_matrix(
+        frame, table, with_default_bounds(settings.with_survey_of(specs)), specs
+    )
     table, compatibility, ruling = matrix.table, matrix.compatibility, matrix.ruling
     check_analyzable(compatibility.analyses)
     scaling = {
@@ -77,7 +81,7 @@ def make_plan(
         )
         updates = tuple(_later_updates(steps, matrix, designs))
         kernel = replace(kernel, updates=updates, opening=(start,) * (1 if one_pass else 2))
-    shared = matrix.contexts.shared
+    shared, weights = matrix.contexts.shared, compatibility.analyses.weights
     notices = (
         *summary_notices([update.step for update in kernel.updates]),
         *([shared.notice()] if shared and steps else []),
@@ -86,21 +90,12 @@ def make_plan(
             for a in table.absences
             if a.column not in table.added
         ),
+        *[Notice(Topic.WEIGHTED, columns=[w.name for w in weights])] * bool(weights and steps),
         *compatibility.notices(),
     )
     columns = column_records(kernel.updates, matrix)
-    exact, groups = one_pass and not kernel.opening, shared.names if shared else ()
-    return Plan(
-        kernel,
-        settings,
-        specs,
-        exact,
-        columns,
-        notices,
-        ruling.rules,
-        groups,
-        shared and shared.time,
-    )
+    exact = one_pass and not kernel.opening
+    return Plan(kernel, settings, specs, exact, columns, notices, ruling, shared)
 
 
 def _predictor_matrix(
@@ -137,7 +132,10 @@ def _predictor_matrix(
     for composition in settings.compositions:
         check_composition(table, composition)
     table = read_aside(frame, table, [name for spec in specs for name in spec.columns])
-    analyses = Analyses(specs, trial_state(table, settings, methods), settings, absorbed)
+    weights = None
+    if settings.survey is not None:
+        weights = Design(settings.survey, partial(get_column, frame), len(frame)).weights
+    analyses = Analyses(specs, trial_state(table, settings, methods), settings, absorbed, weights)
     contexts = Contexts(grouping, own_groupings, methods, analyses)
     compatibility = Compatibility(analyses, methods, contexts, ruling)
     for name in compatibility.columns:

@@ -20,7 +20,7 @@ from supermice.engine.sampler.passive import ancestors, descendants
 from supermice.engine.spec.settings import Settings
 from supermice.engine.spec.steps import Predictors
 from supermice.engine.spec.table import Table
-from supermice.engine.spec.terms import Term, compile_terms
+from supermice.engine.spec.terms import MainEffect, Term, compile_terms
 from supermice.exceptions import DataError, SettingError
 from supermice.formula import Formula, columns_in, factor_codes
 from supermice.formula.shifts import Shifted
@@ -34,6 +34,8 @@ from supermice.rules.definitions import Curve
 
 MAX_WIDTH = 2000
 _LEAST_FREE_ROWS = 20
+#: With no analysis to go by, the weights have at most so many products, each with so many rows.
+_MOST_PRODUCTS, _ROWS_A_PRODUCT = 12, 20
 
 Input = Hashable | list[Hashable] | Predictors
 
@@ -314,19 +316,54 @@ class PredictorMatrix:
             parts.append((some, positions, predictors.leaving_out(without)))
         return parts
 
+    def _weighted(self, name: Hashable, columns: list[Hashable], terms: list[Term]) -> list[Term]:
+        """Give the weights' terms. Their products are with the analysis's columns first, and then
+        with those most related to this one, while there are rows enough.
+        """
+        analyses, table = self.compatibility.analyses, self.table
+        weights = {n for weight in analyses.weights for n in weight.columns}
+        if not analyses.weights or name in weights or not self.methods[name].proper:
+            return []
+        scales = self.predictor_scales if hasattr(self.methods[name], "scale") else {}
+        used = [n for n in columns if n in analyses.variables and n not in weights]
+        chosen = [*(MainEffect.of(table, n, scales.get(n, IDENTITY)) for n in used), *terms]
+        others = [n for n in columns if n not in weights] if not analyses.regressions else []
+        values, room = (
+            analyses.trial.values,
+            min(len(table.observed(name)) // _ROWS_A_PRODUCT, _MOST_PRODUCTS),
+        )
+        rows = np.flatnonzero(table.learn & table.seen(name))[:5000]
+
+        def relation(term: Term) -> float:
+            X = np.vstack([values[name][rows], term(values.__getitem__)[:, rows]])
+            with np.errstate(all="ignore"):
+                return float(np.nansum(np.corrcoef(X)[0, 1:] ** 2))
+
+        for term in sorted((MainEffect.of(table, n) for n in others), key=relation, reverse=True):
+            if sum(len(own.labels) for own in (*chosen, term)) <= room:
+                chosen.append(term)
+        return list(analyses.weighted_terms(chosen))
+
     def _predictors(self, name: Hashable, columns: list[Hashable]) -> Predictors:
         """Give a column's formula in `columns`, or their main effects and added terms."""
         formula, method = self.settings.imputer(name).formula, self.methods[name]
         analyses, raw = self.compatibility.analyses, isinstance(method, ModelMatching)
         if formula is not None:
             terms = (term for term in self._compiled(name, formula) if raw or term.codes)
-            return Predictors(terms=tuple(t for t in terms if {*t.columns} <= {*columns}), raw=raw)
+            own = [term for term in terms if {*term.columns} <= {*columns}]
+            return Predictors(
+                terms=(*own, *(() if raw else self._weighted(name, [], own))), raw=raw
+            )
         scales = self.predictor_scales if hasattr(method, "scale") else {}
         added = []
         if chosen_predictors(name, self.settings, self.names) is None:
             added = analyses.added_terms(
                 name, {*columns, *self.ruling.spelled_out(columns)}, scales
             )
+        added += self._weighted(name, columns, added)
+        columns = [
+            n for n in columns if not any((n,) == w.columns for w in analyses.weights if w in added)
+        ]
         return Predictors(
             tuple(columns), tuple(added), True, raw, scales=scales, analyzed=analyses.variables
         )

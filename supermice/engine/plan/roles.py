@@ -51,7 +51,9 @@ def set_idle_aside(table: Table, settings: Settings, specs: Sequence[ModelSpec])
     named = {name for spec in specs for name in spec.columns} | settings.named_columns
     for name in table.in_use:
         values = table.values[name]
-        if np.isnan(values).all() and name not in settings.named_columns:
+        if settings.survey and name in settings.survey.bookkeeping:
+            table = table.without(name, Notice(Topic.DESIGN))
+        elif np.isnan(values).all() and name not in settings.named_columns:
             table = table.without(name, Notice(Topic.EMPTY))
         elif name not in named and table.columns[name].kind == "numeric" and len(values) > 5:
             counts_rows = values.min() in (0, 1) and np.ptp(values) == len(values) - 1
@@ -80,7 +82,8 @@ def set_groups_aside(
         count = len(np.unique(table.values[name]))
         is_time = grouping is not None and name == grouping.time
         few = count < (MAX_TARGET_LEVELS if is_time else MANY_LEVELS)
-        if not ((name in terms or is_time) and (as_number or few)):
+        is_labels = table.columns[name].kind != "numeric"
+        if not ((name in terms or is_time) and (as_number or few)) and not (is_labels and few):
             table = table.without(name, Notice(Topic.GROUPS))
             absorbed.add(name)
     return table, frozenset(absorbed)

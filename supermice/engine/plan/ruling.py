@@ -119,7 +119,7 @@ def apply_rules(
             category,
             *(v for v in variables[at:] if v not in rule.variables),
         ]
-    search = Search(variables, [*drawn, *categories])
+    search = Search(variables, table.missing.keys(), [*drawn, *categories])
     imputers = {name: settings.imputer(name) for name in (*methods, *categories)}
     asked = {name for name, own in imputers.items() if own.extrapolate or own.where or own.bounds}
     asked |= {
@@ -157,6 +157,27 @@ def apply_rules(
         categories,
         careless,
     )
+
+
+def read_new_rows(ruling: Ruling, values: Mapping[Hashable, Floats], index: pd.Index) -> Table:
+    """Give the table of other rows, with `values` for the frame's columns, under the same rules."""
+    known, values = ruling.table, dict(values)
+    for name, dummies in zip(ruling.categories, ruling.rules, strict=False):
+        assert isinstance(dummies, Dummies)
+        values[name] = dummies.category(np.array([values[each] for each in dummies.columns]))
+    columns = {name: known.columns[name] for name in values}
+    table = Table(
+        columns,
+        values,
+        {},
+        np.zeros(len(index), dtype=bool),
+        index,
+        added=known.added,
+        training=known,
+    )
+    definitions = [rule for rule in ruling.network.rules if isinstance(rule, Definition)]
+    absent = [rule for rule in ruling.rules if isinstance(rule, Inapplicable)]
+    return _with_absences(_deduced(table, definitions), absent, {}, ruling.settings)
 
 
 def _may_have_rules(
@@ -277,10 +298,5 @@ def _blanked(table: Table, blank: Mapping[Hashable, Bools], settings: Settings) 
             blank[name] = blank.get(name, False) | blank[source]
     blank = {n: rows & table.missing[n] for n, rows in blank.items() if n in table.missing}
     for name, rows in blank.items():
-        seen = table.observed(name)
-        if isinstance(table.columns[name], Labels):
-            typical = float(np.bincount(seen.astype(np.intp)).argmax())
-        else:
-            typical = float(np.quantile(seen, 0.5, method="lower"))
-        values[name] = np.where(rows, typical, values[name])
+        values[name] = np.where(rows, table.typical(name), values[name])
     return replace(table, values=values, blank=blank) if blank else table

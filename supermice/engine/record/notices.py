@@ -25,6 +25,7 @@ class Topic(Enum):
     FREE_TEXT = "free text or an identifier: it is incomplete, and has too many values to impute"
     EMPTY = "empty: it has no observed values"
     RUNNING_NUMBER = "a running number"
+    DESIGN = "a replicate weight or a finite-population correction"
     GROUPS = "it names the groups"
     INDEX_LEVEL = "a level of the index"
 
@@ -74,6 +75,7 @@ class Topic(Enum):
     FILLED_WITH_ONE_VALUE = "{column} has one observed value, which filled its missing cells."
     SHIFTED = "The imputations of {column} were shifted by delta={delta}."
     LEFT_MISSING = "{column} is never observed where {condition}, and was left missing there."
+    WEIGHTED = "Imputed with the weights {columns} and their products with other predictors."
     GROUPED = "Imputed with effects of the groups {groups}."
     PANEL = "Imputed as a panel, with the groups {groups} and the time {time}."
     IMPROPER = (

@@ -12,6 +12,7 @@ import pandas as pd
 from supermice.arrays import Floats
 from supermice.engine.record.notices import Notice, Topic
 from supermice.formula import syntax
+from supermice.survey import Survey
 
 LEARNER_FIELDS = ["imputation", "column", "learner", "weight", "risk"]
 EVENT_FIELDS = ["imputation", "column", "message", "count"]
@@ -139,6 +140,8 @@ class Record:
         True if the sets came as a list of frames, with nothing else.
     groups, time
         Those of the whole frame, as they were stated or found.
+    survey : Survey, optional
+        The design that the imputations allow for, which analyses inherit.
     """
 
     methods: Mapping[Hashable, str]
@@ -155,6 +158,7 @@ class Record:
     from_frames: bool = False
     groups: tuple[Hashable, ...] = ()
     time: Hashable | None = None
+    survey: Survey | None = None
 
     def followed_by(self, other: "Record", count: int) -> "Record":
         """Add the record of more sets to this one of `count`. Traces keep the shorter length."""
@@ -171,11 +175,13 @@ class Record:
             seeds=list(dict.fromkeys(self.seeds + other.seeds)),
         )
 
-    def take(self, numbers: range) -> "Record":
+    def take(self, numbers: Sequence[int]) -> "Record":
         """Give the record of some of the sets, numbered anew."""
 
+        places = {number: place for place, number in enumerate(numbers)}
+
         def kept(rows: list) -> list:
-            return [(numbers.index(row[0]), *row[1:]) for row in rows if row[0] in numbers]
+            return [(places[row[0]], *row[1:]) for row in rows if row[0] in places]
 
         traces = self.traces[list(numbers)] if len(self.traces) else self.traces
         return replace(self, learners=kept(self.learners), events=kept(self.events), traces=traces)
@@ -188,7 +194,7 @@ class Record:
         return counts
 
 
-def as_frame(rows: Sequence[tuple], fields: list[str]) -> pd.DataFrame:
+def rows_as_frame(rows: Sequence[tuple], fields: list[str]) -> pd.DataFrame:
     """Give rows as a frame, with the columns' names kept as they are."""
     names = pd.Series([row[fields.index("column")] for row in rows], dtype=object)
     return pd.DataFrame(rows, columns=fields).assign(column=names)
@@ -202,4 +208,4 @@ def plan_table(columns: Mapping[Hashable, ColumnRecord]) -> pd.DataFrame:
         rows.append(
             (name, kind, own.missing, own.method, own.scale, own.predictor_text, own.remark_text)
         )
-    return as_frame(rows, PLAN_FIELDS).set_index("column")
+    return rows_as_frame(rows, PLAN_FIELDS).set_index("column")

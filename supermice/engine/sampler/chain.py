@@ -9,7 +9,7 @@ from typing import Any
 import numpy as np
 from numpy.random import Generator
 
-from supermice.arrays import Floats
+from supermice.arrays import Floats, Ints
 from supermice.engine.sampler.design import Designs, Scaling
 from supermice.engine.sampler.fitting import Fitted, Tuned, tune_column
 from supermice.engine.sampler.passive import derive
@@ -56,13 +56,15 @@ class Kernel:
 class Chain:
     """A state, and the kernel that moves it. A column that `start` lacks starts afresh."""
 
-    def __init__(self, kernel: Kernel, start: Checkpoint, rng: Generator) -> None:
+    def __init__(
+        self, kernel: Kernel, start: Checkpoint, rng: Generator, counts: Ints | None = None
+    ) -> None:
         table, cells = kernel.table, dict(start.cells)
         for step in (update.step for update in kernel.updates):
             if step.name not in cells:
                 cells[step.name] = starting_cells(table, step.name, step.method.start, rng)
         self.kernel = kernel
-        self.state = State(table, cells, copy.deepcopy(start.memory))
+        self.state = State(table, cells, copy.deepcopy(start.memory), counts)
         self.designs = Designs(self.state, kernel.scaling)
         for name, expression in kernel.derived.items():
             if name in table.missing:
@@ -134,6 +136,7 @@ def run_chain(
     number: int,
     start: Checkpoint,
     stop: int,
+    counts: Callable[[int], Ints] | None,
     tick: Callable[[int], object],
 ) -> Ending:
     """Run chain `number` on from `start` until it has had `stop` cycles.
@@ -141,7 +144,10 @@ def run_chain(
     Each update has a random stream of its own. So a chain can stop and go on anywhere, and a
     changed setting does not shift the random numbers of the other updates.
     """
-    chain, cycles = Chain(kernel, start, stream(seed, number)), range(start.memory.cycles, stop)
+    chain, cycles = (
+        Chain(kernel, start, stream(seed, number), counts(number) if counts else None),
+        range(start.memory.cycles, stop),
+    )
     partner = partners(kernel.table, [update.step for update in kernel.updates])
     trace, learners = [], []
     for cycle in cycles:

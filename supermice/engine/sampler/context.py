@@ -126,7 +126,9 @@ class Neighbors:
             state.memory.positions,
         )
         slopes = random_slopes(structure, context.slopes, state)
-        drawn = draw_mixed(y, seen, design, structure, slopes, positions.get(key), rng)
+        drawn = draw_mixed(
+            y, seen, design, structure, slopes, positions.get(key), rng, counts=state.counts
+        )
         del design
         positions[key], self._mean = drawn.position, drawn.mean
         self._residuals = drawn.covariance(known).draw_unseen(y - drawn.mean, rng)

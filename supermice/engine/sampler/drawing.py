@@ -106,6 +106,20 @@ class Sampler:
         codes = self._classes(X, rng, _ROUNDS[-1], inputs)
         return np.column_stack([(codes == code).mean(axis=1) for code in range(len(column.levels))])
 
+    def expected(self, rows: Ints) -> Floats:
+        """Give each row's mean as ``(rows, 1)``, or the probabilities of its levels."""
+        fit, column, (X, inputs) = self.fitted.fit, self.column, self._arguments(rows)
+        if isinstance(fit, ClassFit):
+            return self.probabilities(rows, np.random.default_rng(0))
+        mean = getattr(type(fit), "expected", Fit.expected)(fit, X, **inputs)
+        if not isinstance(column, Labels):
+            return self.step.scale.inverse(mean)[:, None]
+        assert self.fitted.classes is not None
+        nearest = self.fitted.classes[
+            np.rint(mean).astype(np.intp).clip(0, len(self.fitted.classes) - 1)
+        ]
+        return 1.0 * (nearest[:, None] == np.arange(len(column.levels)))
+
     def _draw(self, X: Floats, rng: Generator, size: int, inputs: dict[str, Floats]) -> Floats:
         fit = self.fitted.fit
         if size == 1:

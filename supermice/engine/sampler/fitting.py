@@ -2,7 +2,7 @@
 
 from collections.abc import Hashable, Iterator
 from contextlib import suppress
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 from numpy.linalg import LinAlgError
@@ -105,8 +105,18 @@ def keywords(
 def fit_column(state: State, designs: Designs, step: Step, rng: Generator) -> list[Fitted]:
     """Fit a model for each part and each group of a column's missing rows."""
     designs.draw_context(step, rng)
-    pieces = (piece for part in step.parts for piece in _split(state, designs, step, part))
+    parts = step.parts
+    if state.counts is not None:
+        parts = tuple(_resampled(state, step, part) for part in parts)
+    pieces = (piece for part in parts for piece in _split(state, designs, step, part))
     return [fit_part(state, designs, step, piece, rng) for piece in pieces]
+
+
+def _resampled(state: State, step: Step, part: Part) -> Part:
+    """Train a part on the resample. Where that has one value only, the whole sample stands in."""
+    training = state.resampled(part.training)
+    varies = len(training) and np.ptp(state.values[step.name][training])
+    return replace(part, training=training) if varies else part
 
 
 def _split(state: State, designs: Designs, step: Step, part: Part) -> Iterator[Part]:
@@ -181,11 +191,9 @@ def _arguments(
     table, training = state.table, part.training.astype(np.intp)
     y = state.values[step.name][training]
     if method.learns_from_missing:
-        everyone, seen = np.full(table.n_rows, np.nan), np.zeros(table.n_rows, dtype=bool)
-        everyone[training], seen[training] = y, True
-        seen[part.rows] = table.learn[part.rows]
-        training = np.flatnonzero(seen)
-        y = everyone[training]
+        others = np.setdiff1d(part.rows[table.learn[part.rows]], training)
+        order = np.argsort(training := np.append(training, others), kind="stable")
+        training, y = training[order], np.append(y, np.full(len(others), np.nan))[order]
     y, classes = _recode(table.columns[step.name], step.scale(y))
     X = designs[part.predictors].matrix(training)
     return y, X, keywords(state, designs, step, method, training), classes

@@ -58,12 +58,18 @@ class State:
     ----------
     versions : Counter
         How often each column has been written, so that formula terms know when they are stale.
+    counts : ndarray, optional
+        How often each row is in a bootstrap resample. Models then learn from the resample.
     """
 
     def __init__(
-        self, table: Table, cells: Mapping[Hashable, Floats], memory: Memory | None = None
+        self,
+        table: Table,
+        cells: Mapping[Hashable, Floats],
+        memory: Memory | None = None,
+        counts: Ints | None = None,
     ) -> None:
-        self.table, self.memory = table, memory or Memory()
+        self.table, self.memory, self.counts = table, memory or Memory(), counts
         self.values = dict(table.values)
         self.versions: Counter[Hashable] = Counter()
         for name, missing in table.missing.items():
@@ -75,6 +81,12 @@ class State:
         """Set some cells of a column."""
         self.values[name][rows] = values
         self.versions[name] += 1
+
+    def resampled(self, rows: Ints) -> Ints:
+        """Repeat some rows as often as the resample has them, unless it has hardly any."""
+        if self.counts is None or np.count_nonzero(self.counts[rows]) < 3:
+            return rows
+        return np.repeat(rows, self.counts[rows])
 
     def cells(self, name: Hashable) -> Floats:
         """Give a copy of the imputed cells of a column."""

@@ -61,6 +61,7 @@ class DrawnEffects:
         n_analyzed: int,
         moving: Collection[int],
         last: Position | None,
+        counts: Ints | None,
         rng: Generator,
     ) -> None:
         structure = self._structure = effects.structure
@@ -73,7 +74,9 @@ class DrawnEffects:
         analyzed = [j < n_analyzed for j in range(1, len(X))]
         mixed = mixed_design(structure, X[1:], analyzed, plain=[j - 1 for j in moving])
         # Given a serial process too, the outcome would hold a candidate almost in place.
-        drawn = draw_mixed(y, seen, mixed, structure, slopes, last, rng, serial=False)
+        drawn = draw_mixed(
+            y, seen, mixed, structure, slopes, last, rng, serial=False, counts=counts
+        )
         self.position, self._covariance = drawn.position, drawn.covariance(seen)
         self._coefficients, self._residuals = drawn.coefficients[0, : len(X)], (y - drawn.mean)[0]
         own = self._covariance.draw_effects(self._residuals, rng)

@@ -68,7 +68,8 @@ class EquationSampler:
         # A term may not be defined yet, such as the logarithm of a negative ordinary draw.
         defined = np.isfinite(self._design)
         self._design[~defined] = 0
-        self._rows = np.flatnonzero(self._known & state.table.learn & defined.all(axis=0))
+        usable = np.flatnonzero(self._known & state.table.learn & defined.all(axis=0))
+        self._usable, self._rows, self._counts = usable, state.resampled(usable), state.counts
         complete = self._rows[equation.complete[self._rows]]
         enough = len(complete) >= _ROWS_PER_COEFFICIENT * len(self._design)
         self._next_rows = complete if first and enough else self._rows
@@ -80,10 +81,10 @@ class EquationSampler:
         if effects.logged:
             y = np.log(y + min(0.5, np.min(y[y > 0], initial=1)) * bool((y == 0).any()))
         seen = np.zeros(len(y), dtype=bool)
-        seen[self._rows] = True
+        seen[self._usable] = True
         y, last = y - self._response.get("offset", 0), self._positions.get(self._key)
         design, n_analyzed = self._design[:-1], self._equation.design.n_analyzed
-        drawn = DrawnEffects(effects, y, seen, design, n_analyzed, moving, last, rng)
+        drawn = DrawnEffects(effects, y, seen, design, n_analyzed, moving, last, self._counts, rng)
         self._positions[self._key] = drawn.position
         return drawn
 

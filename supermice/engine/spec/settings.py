@@ -1,12 +1,14 @@
 """What the user asked for, before it is checked against the data."""
 
-from collections.abc import Callable, Hashable, Mapping
-from dataclasses import dataclass, field
+from collections.abc import Callable, Hashable, Mapping, Sequence
+from dataclasses import dataclass, field, replace
 from typing import Any
 
 from supermice.formula import Expression, Namespace, factor_codes, syntax
 from supermice.formula.parsing import value_names
 from supermice.methods.base import Method
+from supermice.models import ModelSpec
+from supermice.survey import Survey
 
 Limit = float | Expression | None
 
@@ -80,6 +82,7 @@ class Settings:
     groups: tuple[Hashable, ...] = ()
     time: Hashable | None = None
     rules: bool | tuple[Hashable, ...] = True
+    survey: Survey | None = None
     imputers: Mapping[Hashable, Imputer] = field(default_factory=dict)
     derived: Mapping[Hashable, Expression] = field(default_factory=dict)
     compositions: tuple[Composition, ...] = ()
@@ -87,7 +90,14 @@ class Settings:
     @property
     def identifiers(self) -> tuple[Hashable, ...]:
         """The columns whose values need not be plain labels or numbers."""
-        return self.groups if self.time is None else (*self.groups, self.time)
+        design = self.survey.columns if self.survey else ()
+        return (*self.groups, *design, *([] if self.time is None else [self.time]))
+
+    def with_survey_of(self, specs: Sequence[ModelSpec]) -> "Settings":
+        """Take the design of an analysis, if there is none yet."""
+        return replace(
+            self, survey=self.survey or next((s.survey for s in specs if s.survey), None)
+        )
 
     @property
     def named_columns(self) -> set[Hashable]:

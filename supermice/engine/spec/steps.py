@@ -56,6 +56,11 @@ class Predictors:
         in_terms = (name for term in self.terms for name in term.columns)
         return tuple(dict.fromkeys([*self.main_effects, *in_terms]))
 
+    @cached_property
+    def of_one_row(self) -> "Predictors":
+        """The same, with each row standing for its group by itself."""
+        return replace(self, level=None) if self.level else self
+
     def leaving_out(self, names: tuple[Hashable, ...]) -> "Predictors":
         """Drop some columns, and the terms that read them."""
         main_effects = tuple(name for name in self.main_effects if name not in names)

@@ -51,6 +51,8 @@ class Table:
         The reasons for most of those. Where a source is imputed, its draw decides.
     added : frozenset
         The columns that the frame does not have.
+    training : Table, optional
+        If these are new rows, the table from which all is learned.
     """
 
     columns: Mapping[Hashable, Column]
@@ -62,6 +64,7 @@ class Table:
     blank: Mapping[Hashable, Bools] = field(default_factory=dict)
     absences: tuple[Absence, ...] = ()
     added: frozenset[Hashable] = frozenset()
+    training: "Table | None" = None
 
     @property
     def n_rows(self) -> int:
@@ -93,7 +96,25 @@ class Table:
 
     def observed(self, name: Hashable) -> Floats:
         """Give the values of a column that may be learnt from."""
+        if self.training is not None:
+            return self.training.observed(name)
         return self.values[name][self.learn & self.seen(name)]
+
+    def typical(self, name: Hashable) -> float:
+        """Give a column's commonest code, or its median."""
+        if self.training is not None:
+            return self.training.typical(name)
+        if name not in self._typical:
+            seen = self.observed(name)
+            if isinstance(self.columns[name], Labels):
+                self._typical[name] = float(np.bincount(seen.astype(np.intp)).argmax())
+            else:
+                self._typical[name] = float(np.quantile(seen, 0.5, method="lower"))
+        return self._typical[name]
+
+    @cached_property
+    def _typical(self) -> dict[Hashable, float]:
+        return {}
 
     def decode(self, name: Hashable, values: Floats) -> pd.Series:
         """Give numbers or codes in the column's dtype. NaN stays missing."""
@@ -143,8 +164,11 @@ def check_frame(frame: pd.DataFrame) -> None:
 
 def read_table(frame: pd.DataFrame, settings: Settings, learn: Bools) -> Table:
     """Read every column that is not passed through, refusing what is ambiguous or too large."""
-    passthrough = settings.passthrough
-    names = [name for name in frame.columns if name not in passthrough]
+    set_aside = dict.fromkeys(
+        settings.survey.bookkeeping if settings.survey else (), Notice(Topic.DESIGN)
+    )
+    set_aside |= dict.fromkeys(settings.passthrough, Notice(Topic.PASSTHROUGH))
+    names = [name for name in frame.columns if name not in set_aside]
     if len(names) > MAX_COLUMNS:
         raise DataError(
             f"The frame has {len(names):,} columns and the limit is {MAX_COLUMNS:,}. Select the "
@@ -153,7 +177,6 @@ def read_table(frame: pd.DataFrame, settings: Settings, learn: Bools) -> Table:
     check_rows(frame[names])
     columns: dict[Hashable, Column] = {}
     values = {}
-    set_aside = {name: Notice(Topic.PASSTHROUGH) for name in frame.columns if name in passthrough}
     for name in names:
         series = frame[name]
         if re.fullmatch(r"Unnamed: \d+", str(name)) and series.is_unique and not series.hasnans:

@@ -2,7 +2,8 @@
 
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Hashable, Mapping
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
+from functools import cached_property
 from typing import Any
 
 import numpy as np
@@ -107,8 +108,35 @@ class Evaluated(Term):
 
 
 @dataclass(frozen=True, eq=False)
+class Weight(Term):
+    """Weights over their `mean`; or their logarithm, in which zero counts as the `least` of them."""
+
+    source: Term
+    mean: float
+    least: float
+    is_logged: bool = False
+
+    @classmethod
+    def of(cls, source: Term, values: Floats) -> "Weight":
+        labels = (f"weight {source.name}",)
+        return cls(
+            source.name, source.columns, labels, source, values.mean(), values[values > 0].min()
+        )
+
+    @cached_property
+    def logarithm(self) -> "Weight":
+        return replace(
+            self, name=f"log({self.name})", labels=(f"log {self.labels[0]}",), is_logged=True
+        )
+
+    def __call__(self, values: Values, rows: Ints | slice = ALL) -> Floats:
+        weights = self.source(values, rows)
+        return np.log(np.maximum(weights, self.least)) if self.is_logged else weights / self.mean
+
+
+@dataclass(frozen=True, eq=False)
 class Product(Term):
-    """A term in the rows where an indicator is 1, and zero elsewhere."""
+    """A term times a weight or an indicator. Where that is zero, so is the product."""
 
     term: Term
     indicator: Term
@@ -117,10 +145,19 @@ class Product(Term):
     def of(cls, term: Term, indicator: Term) -> "Product":
         columns = tuple(dict.fromkeys([*term.columns, *indicator.columns]))
         labels = tuple(f"{label} in {indicator.labels[0]}" for label in term.labels)
-        return cls(f"{term.name} in {indicator.name}", columns, labels, term, indicator)
+        return cls(
+            f"{term.name}:{indicator.name}"
+            if isinstance(indicator, Weight)
+            else f"{term.name} in {indicator.name}",
+            columns,
+            labels,
+            term,
+            indicator,
+        )
 
     def __call__(self, values: Values, rows: Ints | slice = ALL) -> Floats:
-        return np.where(self.indicator(values, rows), self.term(values, rows), 0)
+        factor = self.indicator(values, rows)
+        return np.where(factor, factor * self.term(values, rows), 0)
 
 
 @dataclass(frozen=True, eq=False)

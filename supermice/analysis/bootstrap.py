@@ -1,0 +1,151 @@
+"""Bootstrap, then impute: resample the incomplete data, impute each resample and analyze it."""
+
+import warnings
+from collections import Counter
+from dataclasses import dataclass, replace
+from functools import partial
+
+import numpy as np
+import pandas as pd
+
+from supermice.analysis.fits import Analysis
+from supermice.analysis.resamples import Resamples
+from supermice.analysis.sets import Sets
+from supermice.arrays import Ints
+from supermice.engine.plan.plan import Plan
+from supermice.engine.run import Run
+from supermice.engine.sampler.chain import stream
+from supermice.engine.workers import Tick, Workers
+from supermice.exceptions import PoolingError, SettingError, SupermiceError, SupermiceWarning
+from supermice.formula import get_column
+from supermice.imputations import Imputations
+from supermice.models import FitSummary, ModelSpec
+from supermice.pooling.bootstrap import PER_RESAMPLE
+from supermice.survey.design import Design
+
+LEAST_RESAMPLES = 10
+#: With a larger share of failed resamples the rest are a selection: a warning, and then an error.
+_FEW_FAILED, _MOST_FAILED = 0.05, 0.5
+#: Knots, centers and levels come from so many sets, with all their rows.
+_BASIS_SETS = 20
+#: No chain has this number.
+_STREAM = 2**32 - 2
+
+
+@dataclass(frozen=True)
+class _Counts:
+    """Gives each chain the counts of its resample."""
+
+    resamples: Resamples
+    seed: int
+
+    def __call__(self, number: int) -> Ints:
+        return self.resamples.counts(stream(self.seed, _STREAM, number // PER_RESAMPLE))
+
+
+@dataclass(frozen=True, eq=False)
+class Bootstrap:
+    """The fits to the resamples that did not fail, and what a summary must say of them."""
+
+    fits: Analysis
+    summaries: list[FitSummary]
+    notes: list[str]
+
+
+def _resamples(plan: Plan, spec: ModelSpec, frame: pd.DataFrame) -> Resamples:
+    """Resample a survey's PSUs, or else the outermost groups, or else the rows."""
+    grouping, n = plan.grouping, plan.table.n_rows
+    if spec.survey is not None:
+        if spec.survey.replicates:
+            raise SettingError("A survey's replicate weights need no bootstrap. Call fit() alone.")
+        design = Design(spec.survey, partial(get_column, frame), n)
+        design.check_lonely()
+        return Resamples(n, design.stages[0], frozenset(spec.survey.stages))
+    if grouping is None:
+        return Resamples(n)
+    clusters = grouping.nested[-1]
+    if clusters.count < 2:
+        raise SettingError("The rows of one series are not independent, so they have no bootstrap.")
+    within = {factor.name for factor in grouping.nested}
+    codes = {role.code for role in spec.groups if role.code.strip("_") in within}
+    # A term for each group keeps the groups' names.
+    return Resamples.of_clusters(clusters, frozenset((within | codes) - {*spec.predictors.columns}))
+
+
+def resample_and_fit(
+    run: Run,
+    frame: pd.DataFrame,
+    spec: ModelSpec,
+    count: int,
+    n_jobs: int | None,
+    progress: bool | None,
+) -> Bootstrap:
+    """Analyze `count` resamples of the incomplete `frame`, which `run` is planned for."""
+    resamples = _resamples(run.plan, spec, frame)
+    counts, total = _Counts(resamples, run.seed), count * PER_RESAMPLE
+    source = Imputations.of_run(replace(run, counts=counts), frame, total, n_jobs, progress)
+    whole = Analysis(spec, Sets(source, total)).sets
+    rows: list[Ints] = []
+    for i in range(total):
+        own = np.arange(len(frame), dtype=np.int32) if whole.rows is None else whole.rows[i]
+        shared = i % PER_RESAMPLE and not whole.rows_change
+        rows.append(rows[-1] if shared else np.repeat(own, counts(i)[own]))
+    basis = Sets(source, min(total, _BASIS_SETS), whole.rows)
+    fits = Analysis(spec, Sets(source, total, rows, resamples), basis)
+    with Workers(n_jobs, progress, "Analyzing") as workers:
+        workers.expect(total)
+        tasks = [(fits, share) for share in workers.shares(count)]
+        outcomes = dict(
+            sorted(pair for done in workers.map(_analyze, tasks) for pair in done.items())
+        )
+    usual = Counter(
+        frozenset(own[0].names) for own in outcomes.values() if not isinstance(own, str)
+    )
+    for number, own in outcomes.items():
+        if not isinstance(own, str) and any({*s.names} != usual.most_common(1)[0][0] for s in own):
+            outcomes[number] = "Its terms differ from those of most resamples."
+    good = {number: own for number, own in outcomes.items() if not isinstance(own, str)}
+    notes = [
+        f"Variances are by von Hippel and Bartlett's rule, from {len(good)} bootstrap resamples of "
+        f"{resamples.what}, each imputed {PER_RESAMPLE} times.",
+        *_on_failures([own for own in outcomes.values() if isinstance(own, str)], count),
+        *source.notes(spec),
+    ]
+    kept = [number * PER_RESAMPLE + k for number in good for k in range(PER_RESAMPLE)]
+    sets = Sets(source.take(kept), len(kept), [rows[i] for i in kept], resamples)
+    shared_fields = {"dfcom": float(resamples.df), "fewer_df": {}, "cov_type": "bootstrap"}
+    rule = "rows - 1" if resamples.stage is None else "clusters - strata"
+    summaries = [replace(s, **shared_fields, dfcom_rule=rule) for own in good.values() for s in own]  # type: ignore[arg-type]
+    return Bootstrap(Analysis(spec, sets, basis), summaries, notes)
+
+
+def _analyze(fits: Analysis, share: range, tick: Tick) -> dict[int, list[FitSummary] | str]:
+    """Give each resample's summaries, or the reason why it failed."""
+    outcomes: dict[int, list[FitSummary] | str] = {}
+    for number in share:
+        try:
+            with warnings.catch_warnings():
+                warnings.simplefilter("ignore")
+                own = [fits.summary(number * PER_RESAMPLE + k) for k in range(PER_RESAMPLE)]
+            if not all(np.isfinite(each.params).all() for each in own):
+                raise PoolingError("An estimate is not a finite number.")
+            if any(each.converged is False for each in own):
+                raise PoolingError("The analysis did not converge.")
+            outcomes[number] = [
+                replace(each, cov=np.broadcast_to(0.0, each.cov.shape)) for each in own
+            ]
+        except SupermiceError as error:
+            outcomes[number] = str(error)
+        tick(PER_RESAMPLE)
+    return outcomes
+
+
+def _on_failures(reasons: list[str], count: int) -> list[str]:
+    if not reasons:
+        return []
+    text = f"{len(reasons)} of {count} resamples failed and were left out. The first: {reasons[0]}"
+    if len(reasons) > _MOST_FAILED * count:
+        raise PoolingError(text)
+    if len(reasons) > _FEW_FAILED * count:
+        warnings.warn(text, SupermiceWarning, stacklevel=4)
+    return [text]

@@ -1,0 +1,86 @@
+"""Bootstrap resamples of rows, of whole clusters, or of a survey's PSUs."""
+
+from collections.abc import Hashable
+from dataclasses import dataclass
+
+import numpy as np
+import pandas as pd
+from numpy.random import Generator
+
+from supermice.arrays import Floats, Ints
+from supermice.formula import Expression
+from supermice.multilevel.structure import Factor
+from supermice.survey.design import Stage
+from supermice.survey.replicates import rao_wu_counts, rao_wu_factors
+
+
+@dataclass(frozen=True, eq=False)
+class Resamples:
+    """A way to resample.
+
+    Attributes
+    ----------
+    stage : Stage, optional
+        The clusters within their strata. Each stratum gives one fewer than it has, which keeps the
+        variance unbiased where they are few (Rao and Wu 1988). With none, rows are drawn.
+    identifiers : frozenset
+        The columns and the arguments whose values must differ between a cluster's copies.
+    """
+
+    n_rows: int
+    stage: Stage | None = None
+    identifiers: frozenset[Hashable] = frozenset()
+
+    @classmethod
+    def of_clusters(cls, clusters: Factor, identifiers: frozenset[Hashable]) -> "Resamples":
+        stratum, count = np.zeros(clusters.count, dtype=np.intp), np.array([clusters.count])
+        return cls(len(clusters.codes), Stage(clusters, stratum, count, np.zeros(1)), identifiers)
+
+    @property
+    def what(self) -> str:
+        """Name what is drawn."""
+        if self.stage is None or self.stage.units.count == self.n_rows:
+            return (
+                "rows"
+                if self.stage is None or len(self.stage.counts) == 1
+                else "rows within strata"
+            )
+        return f"whole {self.stage.units.name}" + " within strata" * (len(self.stage.counts) > 1)
+
+    @property
+    def df(self) -> float:
+        """The clusters less the strata."""
+        return self.stage.units.count - len(self.stage.counts) if self.stage else self.n_rows - 1
+
+    @property
+    def factors(self) -> Floats | float:
+        """What each row's sampling weight is multiplied by."""
+        return rao_wu_factors(self.stage)[self.stage.units.codes] if self.stage else 1.0
+
+    def counts(self, rng: Generator) -> Ints:
+        """Draw how often each row is in a resample."""
+        if self.stage is None:
+            return np.bincount(rng.integers(self.n_rows, size=self.n_rows), minlength=self.n_rows)
+        return rao_wu_counts(self.stage, rng)[self.stage.units.codes]
+
+    def names_clusters(self, role: Expression | Hashable) -> bool:
+        """Say whether a column or an argument is one of the `identifiers`."""
+        if isinstance(role, Expression):
+            return role.code in self.identifiers or (
+                len(role.columns) == 1 and role.columns[0] in self.identifiers
+            )
+        return role in self.identifiers
+
+    def distinct(self, values: pd.Series, rows: Ints) -> pd.Series:
+        """Number the groups anew, so that each copy of one is a group of its own."""
+        copy = pd.Series(rows).groupby(rows).cumcount().to_numpy()
+        codes = Factor.of("", values).by(Factor.of("", copy)).codes
+        return pd.Series(codes.astype(np.int64), values.index, name=values.name)
+
+    def relabeled(self, frame: pd.DataFrame, rows: Ints) -> pd.DataFrame:
+        """Give a resampled frame distinct identifiers and, but for its named levels, a new index."""
+        levels = [name for name in frame.index.names if name is not None and name not in frame]
+        frame = frame.reset_index(levels).reset_index(drop=True)
+        for name in self.identifiers.intersection(frame.columns):
+            frame[name] = self.distinct(frame[name], rows)
+        return frame.set_index(levels) if levels else frame

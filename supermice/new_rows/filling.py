@@ -1,0 +1,242 @@
+"""Fill new rows from models that stay as they were drawn."""
+
+from collections.abc import Callable, Hashable, Iterator, Mapping, Sequence
+from contextlib import suppress
+from dataclasses import dataclass, replace
+from functools import cached_property
+from types import SimpleNamespace
+
+import numpy as np
+import pandas as pd
+
+from supermice.arrays import Floats, Ints
+from supermice.columns import Labels
+from supermice.engine.plan.plan import Plan
+from supermice.engine.plan.ruling import read_new_rows
+from supermice.engine.sampler.constraints import allowed, with_implied
+from supermice.engine.sampler.design import Designs
+from supermice.engine.sampler.drawing import Sampler
+from supermice.engine.sampler.passive import derive
+from supermice.engine.sampler.state import State
+from supermice.engine.spec.steps import Step
+from supermice.engine.spec.table import Table
+from supermice.exceptions import DataError
+from supermice.new_rows.keyed import KeyedGenerator, Keys, NotByRowError, mixed
+from supermice.new_rows.training import ColumnModel
+
+Models = Mapping[Hashable, ColumnModel]
+#: Expected values are averaged over so many chains' models, in so many cycles.
+_AVERAGED, _MEAN_CYCLES = 5, 4
+
+
+@dataclass(frozen=True, eq=False)
+class NewRows:
+    """A frame with the columns of the plan's own.
+
+    Attributes
+    ----------
+    groups : Index, optional
+        The labels of the plan's groups, in the order of their codes. Its name is their column's.
+    """
+
+    frame: pd.DataFrame
+    plan: Plan
+    groups: pd.Index | None
+
+    @cached_property
+    def table(self) -> Table:
+        known, values = self.plan.table, {}
+        for name in (name for name in known.in_use if name not in known.added):
+            column, series = known.columns[name], self.frame[name]
+            try:
+                values[name] = (
+                    column.encode(series) if series.notna().any() else np.full(len(series), np.nan)
+                )
+            except (TypeError, ValueError) as error:
+                raise DataError(
+                    f"Column {name!r} held {column.kind} values in training: {error}"
+                ) from error
+            unseen = (values[name] < 0) if isinstance(column, Labels) else np.isinf(values[name])
+            if unseen.any() and self.groups is not None and name == self.groups.name:
+                values[name] = np.where(unseen, 0, values[name])
+            elif unseen.any():
+                raise DataError(
+                    f"Column {name!r} has values that training never saw, and no model knows: "
+                    f"{series[unseen].unique()[:6].tolist()}. Replace them with NaN, or fit again."
+                )
+        return read_new_rows(self.plan.ruling, values, self.frame.index)
+
+    @cached_property
+    def _keys(self) -> Keys:
+        """Each row's key: from its values, and from how many equal rows come before it."""
+        values = pd.DataFrame({j: self.table.values[n] for j, n in enumerate(self.table.in_use)})
+        keys = pd.util.hash_pandas_object(values.fillna(np.inf) + 0.0, index=False).to_numpy()
+        if self.groups is not None:
+            keys = mixed(keys, self._group_keys)
+        return mixed(keys, pd.Series(keys).groupby(keys).cumcount().to_numpy(dtype=np.uint64))
+
+    @cached_property
+    def _group_keys(self) -> Keys:
+        assert self.groups is not None
+        return pd.util.hash_array(self.frame[self.groups.name].map(str).to_numpy(dtype=object))
+
+    @cached_property
+    def _group_codes(self) -> Ints:
+        """Each row's group in training, or -1."""
+        assert self.groups is not None
+        return self.groups.get_indexer(self.frame[self.groups.name])
+
+    @cached_property
+    def _steps(self) -> list[Step]:
+        return [step for step in self.plan.steps if step.name in self.table.missing]
+
+    def _state(self, first: Callable[[Hashable, Ints], Floats]) -> tuple[State, Designs]:
+        missing = self.table.missing
+        state = State(self.table, {n: first(n, np.flatnonzero(missing[n])) for n in missing})
+        return state, Designs(state, self.plan.kernel.scaling)
+
+    def _samplers(
+        self, designs: Designs, step: Step, model: ColumnModel, rows: Ints, seed: int | None
+    ) -> Iterator[Sampler]:
+        """Give each row the fit that leaves out the fewest columns, if it leaves out all it lacks."""
+        state, missing = designs.state, self.table.missing
+        if model.context is not None:
+            self._set_context(designs, step, model, seed)
+        avoided = {name for fitted in model.fits for name in fitted.predictors.without}
+        fits = sorted(model.fits, key=lambda fitted: len(fitted.predictors.without))
+        for fitted in fits:
+            needed = (avoided - {*fitted.predictors.without}) & missing.keys()
+            lacking = np.any(
+                [np.zeros(len(rows), bool), *(missing[n][rows] for n in needed)], axis=0
+            )
+            lacking &= fitted is not fits[-1]
+            if not lacking.all():
+                predictors = fitted.predictors.of_one_row
+                yield Sampler(
+                    state,
+                    designs,
+                    step,
+                    replace(fitted, rows=rows[~lacking], predictors=predictors),
+                )
+            rows = rows[lacking]
+
+    def _set_context(
+        self, designs: Designs, step: Step, model: ColumnModel, seed: int | None
+    ) -> None:
+        """A new group is like one of the training groups, taken at random; or like their mean."""
+        assert model.context is not None
+        codes, offsets = self._group_codes, model.context.offsets
+        if seed is None:
+            offsets = np.column_stack([offsets, offsets.mean(axis=1)])
+        else:
+            others = mixed(self._group_keys, seed) % np.uint64(offsets.shape[1])
+            codes = np.where(codes < 0, others.astype(np.intp), codes)
+        X = designs[step.shared.of_one_row].matrix(np.arange(self.table.n_rows))
+        designs.neighbors[step.name] = SimpleNamespace(
+            predictors=model.context.slopes @ X.T + offsets[:, codes]
+        )  # type: ignore[assignment]
+
+    def _finish(self, state: State, step: Step, model: ColumnModel) -> None:
+        """Give a known group its own value, and compute the derived columns."""
+        if model.values is not None and step.level is not None and step.level.nested == 0:
+            rows = np.flatnonzero(self.table.missing[step.name] & (self._group_codes >= 0))
+            state.write(step.name, rows, model.values[self._group_codes[rows]])
+        for name in step.derived:
+            if name in self.table.missing:
+                derive(state, name, self.plan.kernel.derived[name])
+
+    def _cycle_rows(self, step: Step, is_last: bool) -> Ints:
+        """Give a column's missing rows. One that lacks nothing else needs only the last cycle."""
+        missing = self.table.missing[step.name]
+        return np.flatnonzero(missing if is_last else missing & self._lacks_several)
+
+    @cached_property
+    def _lacks_several(self) -> np.ndarray:
+        return np.sum([self.table.missing[step.name] for step in self._steps], axis=0) > 1
+
+    def sample(self, models: Models, seed: int, cycles: int) -> dict[Hashable, Floats]:
+        """Give the cells of one imputation, by a Gibbs sampler within each row."""
+        keys, order = (
+            mixed(self._keys, seed),
+            {step.name: j for j, step in enumerate(self.plan.steps)},
+        )
+
+        def first(name: Hashable, rows: Ints) -> Floats:
+            observed = self.plan.table.observed(name)
+            return observed[
+                KeyedGenerator(mixed(keys[rows], order.get(name, 0))).integers(
+                    len(observed), size=len(rows)
+                )
+            ]
+
+        state, designs = self._state(first)
+        for cycle in range(1, cycles + 1):
+            for step in self._steps:
+                model, place = models[step.name], cycle * len(order) + order[step.name]
+                rows = self._cycle_rows(step, cycle == cycles)
+                for sampler in (
+                    self._samplers(designs, step, model, rows, seed) if len(rows) else ()
+                ):
+                    own = sampler.fitted.rows
+                    state.write(step.name, own, _draw(sampler, mixed(keys[own], place)))
+                self._finish(state, step, model)
+        return state.checkpoint().cells
+
+    def expected(self, chains: Sequence[Models]) -> dict[Hashable, Floats]:
+        """Give each cell's mean, or its likeliest level, given those of the others."""
+        state, designs = self._state(
+            lambda name, rows: np.full(len(rows), self.plan.table.typical(name))
+        )
+        for cycle in range(1, _MEAN_CYCLES + 1):
+            is_last = cycle == _MEAN_CYCLES
+            for step in self._steps:
+                rows = self._cycle_rows(step, is_last)
+                own = [
+                    models[step.name]
+                    for models in (
+                        chains[:_AVERAGED] if is_last else [chains[-cycle % len(chains)]]
+                    )
+                ]
+                if len(rows):
+                    state.write(step.name, rows, self._typical(designs, step, own, rows))
+                self._finish(state, step, own[0])
+        return state.checkpoint().cells
+
+    def _typical(
+        self, designs: Designs, step: Step, models: list[ColumnModel], rows: Ints
+    ) -> Floats:
+        column, state = self.table.columns[step.name], designs.state
+        total = np.zeros((len(rows), len(column.levels) if isinstance(column, Labels) else 1))
+        for model in models:
+            for sampler in self._samplers(designs, step, model, rows, None):
+                total[np.searchsorted(rows, sampler.fitted.rows)] += sampler.expected(
+                    sampler.fitted.rows
+                )
+        if isinstance(column, Labels):
+            return sampler.among_allowed(rows, total).argmax(axis=1).astype(float)
+        values = with_implied(state, step, rows, column.snap(total / len(models)))
+        # A mean that breaks a rule gives way to a draw that keeps it.
+        refused = (
+            rows[~allowed(state, step, rows, values)[:, 0]] if step.is_constrained else rows[:0]
+        )
+        for sampler in (
+            self._samplers(designs, step, models[0], refused, None) if len(refused) else ()
+        ):
+            own = sampler.fitted.rows
+            values[np.searchsorted(rows, own), 0] = _draw(sampler, self._keys[own])
+        return values[:, 0]
+
+
+def _draw(sampler: Sampler, keys: Keys) -> Floats:
+    """Draw all the rows at once where the method lets each keep its own numbers, or else singly."""
+    rows = sampler.fitted.rows
+    values, todo = np.empty(len(rows)), np.arange(len(rows))
+    with suppress(NotByRowError):
+        tried = sampler.candidates(
+            rows, KeyedGenerator(keys), 8 if sampler.step.is_constrained else 1
+        )  # type: ignore[arg-type]
+        fine = allowed(sampler.state, sampler.step, rows, tried)
+        values, todo = tried[todo, fine.argmax(axis=1)], todo[~fine.any(axis=1)]
+    for j in todo:
+        values[j] = sampler.draw(rows[[j]], np.random.default_rng(int(keys[j])))[0]
+    return values

@@ -1,0 +1,114 @@
+"""Run chains on a frame, and keep each one's drawn model of every column."""
+
+from collections.abc import Hashable, Mapping
+from dataclasses import dataclass, replace
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from supermice.arrays import Floats
+from supermice.columns import blank
+from supermice.data import MICEData
+from supermice.engine.plan.plan import Plan
+from supermice.engine.run import CYCLES_AFTER_PILOT, Run
+from supermice.engine.sampler.chain import Chain, Kernel, run_chain, stream
+from supermice.engine.sampler.fitting import Fitted
+from supermice.engine.sampler.state import Checkpoint
+from supermice.engine.spec.steps import Step
+from supermice.engine.workers import Tick, Workers
+from supermice.multilevel.structure import Factor
+
+
+@dataclass(frozen=True, eq=False)
+class GroupModel:
+    """A column's context for a new row: a line in its predictors, plus what its group adds.
+
+    Attributes
+    ----------
+    slopes, offsets : ndarray
+        ``(context's predictors, predictors)`` and ``(context's predictors, groups)``.
+    """
+
+    slopes: Floats
+    offsets: Floats
+
+
+@dataclass(frozen=True, eq=False)
+class ColumnModel:
+    """One chain's draw for one column: a fit for each set of predictors that a row may lack.
+
+    Attributes
+    ----------
+    values : ndarray, optional
+        Each group's value, if the column is constant within groups.
+    """
+
+    fits: list[Fitted]
+    context: GroupModel | None
+    values: Floats | None
+
+
+def with_probes(frame: pd.DataFrame, groups: Hashable | None) -> pd.DataFrame:
+    """Add a row that lacks every column, and for each column a row that lacks only that.
+
+    The plan then has the models for any row, and no other use for these.
+    """
+    n, width = frame.shape
+    fullest = int(frame.notna().sum(axis=1).to_numpy().argmax())
+    longer = frame.iloc[np.r_[np.arange(n), np.full(width + 1, fullest)]].reset_index(drop=True)
+    for j, (name, series) in enumerate(longer.items()):
+        if name != groups:
+            longer.isetitem(j, blank(series, np.array([n + j, n + width])))
+    return longer
+
+
+def train(
+    frame: pd.DataFrame, count: int, n_iter: int | None, n_jobs: int | None, **settings: Any
+) -> tuple[Plan, list[Mapping[Hashable, ColumnModel]]]:
+    """Give the plan, and each of `count` chains' models. `settings` are those of `MICEData`."""
+    longer = with_probes(frame, settings["groups"])
+    data = MICEData(longer, ignore=np.arange(len(longer)) >= len(frame), **settings)
+    run = data._run((), n_iter)
+    with Workers(n_jobs, False) as workers:
+        kernel, start = run.start(workers)
+        cycles = n_iter or (CYCLES_AFTER_PILOT if start.cells else 2 * CYCLES_AFTER_PILOT)
+        tasks = [(run, kernel, start, number, cycles) for number in range(count)]
+        return run.plan, list(workers.map(_models, tasks))
+
+
+def _models(
+    run: Run, kernel: Kernel, start: Checkpoint, number: int, cycles: int, tick: Tick
+) -> dict[Hashable, ColumnModel]:
+    table = kernel.table
+    start = Chain(kernel, start, stream(run.seed, number)).state.checkpoint()
+    moving = tuple(u for u in kernel.updates if (table.missing[u.step.name] & table.learn).any())
+    end = run_chain(replace(kernel, updates=moving), run.seed, number, start, cycles, None, tick)
+    chain, models = Chain(kernel, end.checkpoint, stream(run.seed, number)), {}
+    for j, update in enumerate(kernel.updates):
+        step = update.step
+        fits = [
+            replace(f, rows=f.rows[:0])
+            for f in chain.fit(update, stream(run.seed, number, cycles, j))
+        ]
+        unit = run.plan.grouping.nested[0] if run.plan.grouping else None
+        context = _group_model(chain, step, unit) if step.context and unit else None
+        values = chain.state.values[step.name][step.level.sources] if step.level else None
+        models[step.name] = ColumnModel(fits, context, values)
+    return models
+
+
+def _group_model(chain: Chain, step: Step, unit: Factor) -> GroupModel:
+    """Split the context's predictors into a line within groups, and each group's own level."""
+    rows = np.flatnonzero(chain.state.table.learn)
+    X = chain.designs[step.shared].matrix(rows).T
+    context, own = (
+        chain.designs.neighbors[step.name].predictors[:, rows],
+        Factor("", unit.codes[rows]),
+    )
+    X_within, within = (
+        a - np.reshape([own.means(row) for row in a], a.shape) for a in (X, context)
+    )
+    slopes = np.linalg.lstsq(X_within.T, within.T, rcond=1e-8)[0].T
+    offsets = [np.bincount(own.codes, row) / np.bincount(own.codes) for row in context - slopes @ X]
+    return GroupModel(slopes, np.array(offsets))

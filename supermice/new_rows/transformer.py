@@ -1,0 +1,222 @@
+"""``MICEImputer``: the scikit-learn interface."""
+
+from collections.abc import Hashable, Mapping
+from typing import Any
+
+import numpy as np
+import pandas as pd
+from sklearn.base import BaseEstimator, OneToOneFeatureMixin, TransformerMixin
+from sklearn.utils import Tags, check_random_state
+from sklearn.utils.validation import check_is_fitted, validate_data
+
+from supermice.arrays import Floats
+from supermice.columns import Labels, Numbers, as_frame
+from supermice.engine.plan.arguments import Names
+from supermice.engine.record import Record
+from supermice.engine.run import DEFAULT_CYCLES
+from supermice.engine.sampler.state import results
+from supermice.engine.workers import thread_pools
+from supermice.exceptions import DataError
+from supermice.imputations import Imputations
+from supermice.imputations.store import Store
+from supermice.methods.base import Method
+from supermice.methods.options import check_count
+from supermice.new_rows.filling import NewRows
+from supermice.new_rows.training import train
+
+
+class MICEImputer(OneToOneFeatureMixin, TransformerMixin, BaseEstimator):
+    """Train the imputation models once, and impute later rows with them.
+
+    `fit` runs chains as `MICEData` does, and keeps each one's drawn model of every column, complete
+    or not. Nothing is fitted afterwards. The fitted object holds the observed values, so guard a
+    pickle of it as you guard the data.
+
+    Parameters
+    ----------
+    method : str, Method or mapping, optional
+        As in `MICEData`.
+    n_imputations : int
+        The number of chains, and so of the sets that `sample` gives.
+    n_iter : int, optional
+        The cycles of each chain in training, and of each new row's sampler.
+    random_state : int, RandomState or None
+    groups : column name, optional
+        Each row's cluster. A new row of a known cluster gets that cluster's effect.
+    literal : list, optional
+        As in `MICEData`: the columns in which numbers such as -99 are real values.
+    n_jobs : int, optional
+        The processes that train.
+
+    Attributes
+    ----------
+    plan_ : Plan
+        Each column's method and predictors, and the rules that new rows keep.
+    n_features_in_, feature_names_in_
+        As in scikit-learn.
+
+    Examples
+    --------
+    >>> import numpy as np, pandas as pd
+    >>> from supermice import MICEImputer
+    >>> x, e = np.random.default_rng(0).normal(size=(2, 200))
+    >>> imputer = MICEImputer(random_state=0).fit(pd.DataFrame({"x": x, "y": 3 * x + e}))
+    >>> new = pd.DataFrame({"x": [1.0], "y": [np.nan]})
+    >>> imputer.transform(new).round().to_numpy()
+    array([[1., 3.]])
+    >>> len(imputer.sample(new))
+    20
+    """
+
+    def __init__(
+        self,
+        *,
+        method: str | Method | Mapping[Hashable, str | Method] | None = None,
+        n_imputations: int = 20,
+        n_iter: int | None = None,
+        random_state: int | np.random.RandomState | None = None,
+        groups: Hashable | None = None,
+        literal: Names | None = None,
+        n_jobs: int | None = None,
+    ) -> None:
+        self.method, self.n_imputations, self.n_iter = method, n_imputations, n_iter
+        self.random_state, self.groups, self.literal, self.n_jobs = (
+            random_state,
+            groups,
+            literal,
+            n_jobs,
+        )
+
+    def __sklearn_tags__(self) -> Tags:
+        tags = super().__sklearn_tags__()
+        tags.input_tags.allow_nan = True
+        return tags
+
+    def _frame(self, X: Any, reset: bool) -> pd.DataFrame:
+        if not isinstance(frame := as_frame(X), pd.DataFrame):
+            array = validate_data(self, X, reset=reset, dtype=float, ensure_all_finite="allow-nan")
+            return pd.DataFrame(array, columns=None if reset else self._columns)
+        validate_data(self, frame, reset=reset, skip_check_array=True)
+        return frame if reset else frame.set_axis(self._columns, axis=1)
+
+    def fit(self, X: Any, y: None = None) -> "MICEImputer":
+        """Run the chains, and keep their models.
+
+        Parameters
+        ----------
+        X : DataFrame or array
+            Of any dtypes that `MICEData` takes, complete or not.
+        y : ignored
+
+        Returns
+        -------
+        MICEImputer
+        """
+        frame = self._frame(X, reset=True)
+        check_count("n_imputations", self.n_imputations)
+        if self.n_iter is not None:
+            check_count("n_iter", self.n_iter)
+        self._columns, self._dtypes = frame.columns, frame.dtypes
+        self._seed = int(check_random_state(self.random_state).randint(2**31))
+        groups = self.groups if self.groups is not None else getattr(self.method, "groups", None)
+        # An array has no names by which to call a code real.
+        literal = self.literal if isinstance(as_frame(X), pd.DataFrame) else list(frame.columns)
+        settings = {"method": self.method, "groups": groups, "literal": literal, "rng": self._seed}
+        self.plan_, self._chains = train(
+            frame, self.n_imputations, self.n_iter, self.n_jobs, **settings
+        )
+        self._groups = None
+        if self.plan_.grouping is not None:
+            name = self.plan_.grouping.nested[0].name
+            if name not in frame.columns:
+                raise DataError(
+                    f"MICEImputer takes one column of groups, and found {list(self.plan_.groups)}."
+                )
+            self._groups = pd.Index(frame[name].unique(), name=name)
+        return self
+
+    def _new_rows(self, X: Any) -> NewRows:
+        check_is_fitted(self)
+        return NewRows(self._frame(X, reset=False), self.plan_, self._groups)
+
+    def _store(
+        self, new: NewRows, sets: list[dict[Hashable, Floats]], rows: Mapping[Hashable, Any]
+    ) -> Store:
+        """Put the cells in the new frame's own dtypes where those can hold them."""
+        base, cells = new.frame.copy(), {}
+        for name in rows:
+            values, series = np.concatenate([own[name] for own in sets]), base[name]
+            column = new.table.columns[name]
+            if isinstance(column, Labels) or type(column) is not Numbers:
+                dtype = (column.levels if isinstance(column, Labels) else column).dtype
+                base[name], cells[name] = (
+                    series.astype(object).astype(dtype),
+                    new.table.decode(name, values),
+                )
+            elif series.dtype.kind == "f":
+                cells[name] = pd.Series(values).astype(series.dtype)
+            else:
+                base[name], cells[name] = (
+                    pd.Series(column.encode(series), series.index),
+                    pd.Series(values),
+                )
+        return Store(
+            base, {name: np.flatnonzero(own) for name, own in rows.items()}, cells, len(sets)
+        )
+
+    def transform(self, X: Any) -> Any:
+        """Fill each missing cell with its mean, or its likeliest level: one frame, for prediction.
+
+        This is not for inference. The values lack the scatter of real ones, so standard errors from
+        them are too small and associations too strong. Use `sample` for that. A cell that can have
+        no value gets the column's median or commonest level, since estimators take no gaps.
+
+        Parameters
+        ----------
+        X : DataFrame or array
+            With the columns of training. A level that training never saw is an error.
+
+        Returns
+        -------
+        DataFrame or array
+            As `X` was.
+        """
+        new = self._new_rows(X)
+        with thread_pools().limit(limits=1):
+            cells = new.expected(self._chains)
+        rows = {
+            name: gaps
+            for name in new.table.in_use
+            if name in new.frame and (gaps := new.frame[name].isna().to_numpy()).any()
+        }
+        whole = {name: new.table.values[name].copy() for name in rows}
+        for name in cells.keys() & rows.keys():
+            whole[name][new.table.missing[name]] = cells[name]
+        filled = self._store(new, [{name: whole[name][rows[name]] for name in rows}], rows).frame(0)
+        if isinstance(frame := as_frame(X), pd.DataFrame):
+            return filled.set_axis(frame.columns, axis=1)
+        return filled.to_numpy(dtype=float)
+
+    def sample(self, X: Any) -> Imputations:
+        """Give proper multiple imputations of new rows: one set from each chain's models.
+
+        A row's values depend on that row alone. Equal rows in one call get different draws.
+
+        Parameters
+        ----------
+        X : DataFrame or array
+            With the columns of training. A level that training never saw is an error.
+
+        Returns
+        -------
+        Imputations
+        """
+        new, cycles = self._new_rows(X), self.n_iter or DEFAULT_CYCLES
+        with thread_pools().limit(limits=1):
+            sets = [
+                results(new.table, new.sample(models, self._seed * 2**20 + number, cycles))
+                for number, models in enumerate(self._chains)
+            ]
+        store = self._store(new, sets, new.table.filled)
+        methods = {name: self.plan_.methods.get(name, "deduced") for name in store.cells}
+        return Imputations(store, Record(methods, seeds=[self._seed]))

@@ -1,0 +1,96 @@
+"""The rule of von Hippel and Bartlett (2021), for resamples that are each imputed a few times."""
+
+from dataclasses import dataclass
+from functools import cached_property
+
+import numpy as np
+
+from supermice.arrays import Floats
+from supermice.pooling.rules import Repeats, Rubin
+
+#: The imputations of each resample. More add little for their cost.
+PER_RESAMPLE = 2
+
+
+def _mean_squares(estimates: Floats) -> tuple[Floats, Floats]:
+    """Give the mean products between and within resamples, whose estimates are consecutive."""
+    table = estimates.reshape(-1, PER_RESAMPLE, estimates.shape[1])
+    means = table.mean(axis=1)
+    between, within = means - means.mean(axis=0), (table - means[:, None]).reshape(estimates.shape)
+    return (
+        PER_RESAMPLE * between.T @ between / (len(table) - 1),
+        within.T @ within / (len(table) * (PER_RESAMPLE - 1)),
+    )
+
+
+def covariance(estimates: Floats) -> Floats:
+    """Give ``(1 + 1/B) (MSB - MSW) / M + MSW / (B M)``.
+
+    The first term estimates a variance. In a direction in which it comes out negative, it is zero.
+    """
+    (between, within), count = _mean_squares(estimates), len(estimates) // PER_RESAMPLE
+    unit = np.sqrt((between + within).diagonal()) + 1e-300
+    sizes, axes = np.linalg.eigh((between - within) / np.outer(unit, unit))
+    excess = between - within - np.outer(unit, unit) * ((axes * np.minimum(sizes, 0)) @ axes.T)
+    return (1 + 1 / count) * excess / PER_RESAMPLE + within / len(estimates)
+
+
+@dataclass(frozen=True, eq=False)
+class VonHippelBartlett(Rubin):
+    """The rule for each of several quantities. It needs none of the `variances`.
+
+    `b` is the variance between a resample's imputations. It stands for what the missing data add,
+    and `ubar` for the rest.
+    """
+
+    @cached_property
+    def _squares(self) -> tuple[Floats, Floats]:
+        table = self.estimates.reshape(-1, PER_RESAMPLE, self.estimates.shape[1])
+        return PER_RESAMPLE * table.mean(axis=1).var(axis=0, ddof=1), table.var(
+            axis=1, ddof=1
+        ).mean(axis=0)
+
+    @cached_property
+    def b(self) -> Floats:
+        return self._squares[1]
+
+    @cached_property
+    def t(self) -> Floats:
+        (between, within), count = self._squares, self.m / PER_RESAMPLE
+        return (1 + 1 / count) * np.maximum(between - within, 0) / PER_RESAMPLE + within / self.m
+
+    @cached_property
+    def ubar(self) -> Floats:
+        return np.maximum(self.t - self.b, 0)
+
+    def _added_variance_over(self, variance: Floats) -> Floats:
+        with np.errstate(divide="ignore", invalid="ignore"):
+            return np.where(self.b == 0, 0.0, (self.t - self.ubar) / variance)
+
+    @cached_property
+    def df(self) -> Floats:
+        """Satterthwaite's, combined with those of the clusters, which no resampling adds to."""
+        (between, within), count = self._squares, self.m / PER_RESAMPLE
+        noise = ((count + 1) * between / self.m) ** 2 / (count - 1)
+        noise += within**2 / (self.m * PER_RESAMPLE * (PER_RESAMPLE - 1))
+        return 1 / (np.minimum(noise / (self.t**2 + 1e-300), 1) + 1 / self.dfcom)
+
+    @property
+    def mc_error(self) -> Floats:
+        return np.sqrt(self._squares[0] / self.m)
+
+
+@dataclass(frozen=True, eq=False)
+class Resampled(Repeats):
+    """The estimates of each imputation of each resample. The `covariances` are not used."""
+
+    @cached_property
+    def rubin(self) -> Rubin:
+        return VonHippelBartlett(self.estimates, 0 * self.estimates, self.dfcom)
+
+    @property
+    def total(self) -> Floats:
+        total = covariance(self.estimates)
+        # Each quantity keeps the variance that it has alone.
+        factors = np.sqrt(self.rubin.t / np.where(total.diagonal() > 0, total.diagonal(), np.inf))
+        return total * np.outer(factors, factors)

@@ -1,0 +1,157 @@
+"""A survey's design in one frame, and the variance that it gives a weighted total."""
+
+from collections.abc import Callable, Hashable
+from dataclasses import dataclass
+from functools import cached_property
+
+import numpy as np
+import pandas as pd
+from scipy.sparse import csr_array
+
+from supermice.arrays import Floats, Ints
+from supermice.exceptions import DataError
+from supermice.multilevel.structure import Factor
+from supermice.survey.description import Survey
+
+
+@dataclass(frozen=True, eq=False)
+class Stage:
+    """The units of one stage of sampling, within their strata or the earlier stage's units.
+
+    Attributes
+    ----------
+    stratum : ndarray
+        Each unit's.
+    counts, sampled : ndarray
+        Each stratum's number of units, and the share of the population's that they are.
+    """
+
+    units: Factor
+    stratum: Ints
+    counts: Ints
+    sampled: Floats
+
+    @property
+    def is_lonely(self) -> np.ndarray:
+        """Flag the strata whose one unit says nothing of their variance."""
+        return (self.counts == 1) & (self.sampled < 1)
+
+
+def _sums(codes: Ints, values: Floats) -> Floats:
+    return csr_array((np.ones(len(codes)), (codes, np.arange(len(codes))))) @ values
+
+
+@dataclass(frozen=True, eq=False)
+class Design:
+    """A `Survey` with its columns. With no survey, the rows are a simple random sample.
+
+    Attributes
+    ----------
+    column : callable
+        Gives a column by its name.
+    """
+
+    survey: Survey | None
+    column: Callable[[Hashable], pd.Series]
+    n_rows: int
+
+    def _complete(self, name: Hashable) -> pd.Series:
+        series = self.column(name)
+        if series.isna().any():
+            raise DataError(
+                f"Column {name!r} of the survey's design has {series.isna().sum()} missing values. "
+                "Give a row outside the sample the weight 0, or drop it."
+            )
+        return series
+
+    def numbers(self, name: Hashable) -> Floats:
+        """Give a column of weights or corrections."""
+        series = self._complete(name)
+        if (
+            series.dtype.kind not in "fiu"
+            or not (np.isfinite(series) & (series >= 0)).all()
+            or not series.any()
+        ):
+            raise DataError(
+                f"Column {name!r} of the survey's design must hold numbers of zero or more."
+            )
+        return series.to_numpy(dtype=float)
+
+    @cached_property
+    def strata(self) -> Factor:
+        name = self.survey and self.survey.strata
+        return Factor.of(name, np.zeros(self.n_rows) if name is None else self._complete(name))
+
+    @cached_property
+    def stages(self) -> list[Stage]:
+        """The first stage, and each later one that has a correction."""
+        names, corrections = (
+            (self.survey.stages, self.survey.corrections) if self.survey else ((), ())
+        )
+        outer, stages = self.strata, []
+        for j in range(max(len(corrections), 1)):
+            own = self._complete(names[j]) if names else np.arange(self.n_rows)
+            units = Factor(names[j] if names else "rows", outer.by(Factor.of("", own)).codes)
+            stratum = np.empty(units.count, dtype=np.intp)
+            stratum[units.codes] = outer.codes
+            counts = np.bincount(stratum)
+            sampled = self._sampled(corrections[j], outer, counts) if corrections else 0.0 * counts
+            stages.append(Stage(units, stratum, counts, sampled))
+            outer = units
+        return stages
+
+    def _sampled(self, name: Hashable, strata: Factor, counts: Ints) -> Floats:
+        values, own = self.numbers(name), np.empty(strata.count)
+        own[strata.codes] = values
+        sampled = own if values.max() <= 1 else counts / np.maximum(own, 1e-300)
+        if not np.allclose(own[strata.codes], values) or sampled.max() > 1 + 1e-9:
+            raise DataError(
+                f"Column {name!r}, the fpc, must have one value in each stratum: its number of "
+                "units in the population, which is at least that in the sample, or the share sampled."
+            )
+        return sampled
+
+    @cached_property
+    def weights(self) -> Floats:
+        if self.survey and self.survey.weights is not None:
+            return self.numbers(self.survey.weights)
+        if not (self.survey and self.survey.fpc):
+            return np.ones(self.n_rows)
+        return 1 / np.prod([s.sampled[s.stratum[s.units.codes]] for s in self.stages], axis=0)
+
+    @property
+    def df(self) -> float:
+        """The PSUs less the strata."""
+        return float(self.stages[0].units.count - self.strata.count)
+
+    def check_lonely(self) -> None:
+        """Refuse a stratum with one PSU, unless the survey says what to do."""
+        for j, stage in enumerate(self.stages):
+            if self.survey and self.survey.lonely_psu == "fail" and stage.is_lonely.any():
+                name = self.survey.stages[j - 1] if j else self.survey.strata
+                rows = stage.is_lonely[stage.stratum[stage.units.codes]]
+                shown = [] if name is None else self.column(name)[rows].unique()[:5].tolist()
+                raise DataError(
+                    f"There is only one {'unit' if j else 'PSU'} in {name!r} {shown}, which says "
+                    "nothing of the variance there. Merge such strata, or give Survey(lonely_psu=): "
+                    '"certainty", "adjust" or "average". To analyze some of the rows, keep them all '
+                    "and give a subset."
+                )
+
+    def variance(self, values: Floats) -> Floats:
+        """Give the covariance of the sums of `values`, ``(rows, quantities)``, weights included."""
+        self.check_lonely()
+        lonely, total = self.survey and self.survey.lonely_psu, np.zeros((values.shape[1],) * 2)
+        reached = np.ones(self.strata.count)
+        for stage in self.stages:
+            totals, counts = _sums(stage.units.codes, values), stage.counts
+            centers = _sums(stage.stratum, totals) / counts[:, None]
+            if lonely == "adjust":
+                centers[stage.is_lonely] = totals.mean(axis=0)
+            factors = reached * (1 - stage.sampled) * counts / np.maximum(counts - 1, 1)
+            if lonely == "average":
+                factors /= max(1 - stage.is_lonely.mean(), 1e-300)
+            totals -= centers[stage.stratum]
+            total += (totals.T * factors[stage.stratum]) @ totals
+            reached = (reached * stage.sampled)[stage.stratum]
+        return total

@@ -1,0 +1,170 @@
+"""Regressions as weighted estimating equations (Binder 1983)."""
+
+from abc import abstractmethod
+from collections.abc import Callable
+from dataclasses import dataclass
+
+import numpy as np
+from scipy import stats
+from statsmodels.genmod.families import Family
+from statsmodels.regression.quantile_regression import QuantReg, hall_sheather
+from statsmodels.tools.numdiff import approx_fprime
+
+from supermice.arrays import Bools, Floats
+from supermice.exceptions import PoolingError
+from supermice.numerics.cox import FollowUp, RiskSets
+from supermice.survey.estimation import Estimator
+
+_MOST_STEPS = 100
+
+
+@dataclass(frozen=True, eq=False)
+class Equations(Estimator):
+    """Estimates at which the weighted scores add up to zero. The search for them begins at `start`."""
+
+    start: Floats
+
+    @abstractmethod
+    def linearize(self, params: Floats, weights: Floats) -> tuple[Floats, Floats]:
+        """Give each row's score, ``(rows, params)``, and the weighted information."""
+
+    def estimate(self, weights: Floats, near: Floats | None = None) -> Floats:
+        """Take Newton's steps, and halve any after which the scores are further from zero."""
+        params, weights = self.start if near is None else near, weights / weights.mean()
+        scores, information = self.linearize(params, weights)
+        for _ in range(_MOST_STEPS):
+            inverse = _inverse(information)
+            step = inverse @ (weights @ scores)
+            # The step's length, in standard errors.
+            unit = np.einsum("ij,ij,i->", scores @ inverse, scores, weights) / len(params)
+            distance = step @ (weights @ scores)
+            if distance <= 1e-18 * unit or np.allclose(params + step, params, rtol=1e-14, atol=0):
+                return params + step
+            for _ in range(30):
+                with np.errstate(all="ignore"):
+                    scores, information = self.linearize(params + step, weights)
+                if (total := weights @ scores) @ inverse @ total < 4 * distance:
+                    break
+                step /= 2
+            params = params + step
+        raise PoolingError("The weighted fit did not converge. A term may separate the outcomes.")
+
+    def influence(self, weights: Floats, estimate: Floats) -> Floats:
+        scores, information = self.linearize(estimate, weights)
+        return scores @ _inverse(information)
+
+
+def _inverse(information: Floats) -> Floats:
+    unit = np.sqrt(np.abs(information.diagonal())) + 1e-300
+    return np.linalg.pinv(information / np.outer(unit, unit), 1e-13, hermitian=True) / np.outer(
+        unit, unit
+    )
+
+
+@dataclass(frozen=True, eq=False)
+class Generalized(Equations):
+    """A generalized linear model, with the expected information as R's ``svyglm`` has it."""
+
+    family: Family
+    y: Floats
+    X: Floats
+    offset: Floats | float = 0.0
+    trials: Floats | float = 1.0
+
+    def linearize(self, params: Floats, weights: Floats) -> tuple[Floats, Floats]:
+        link, eta = self.family.link, self.X @ params + self.offset
+        mean, slope = link.inverse(eta), link.inverse_deriv(eta)
+        gain = self.trials * slope / self.family.variance(mean)
+        return self.X * (gain * (self.y - mean))[:, None], (
+            self.X.T * (weights * gain * slope)
+        ) @ self.X
+
+
+@dataclass(frozen=True, eq=False)
+class Likelihood(Equations):
+    """Any model that gives each row's score. `errors` set the steps of the numerical derivative."""
+
+    scores: Callable[[Floats], Floats]
+    errors: Floats
+
+    def linearize(self, params: Floats, weights: Floats) -> tuple[Floats, Floats]:
+        slopes = approx_fprime(
+            params, lambda at: weights @ self.scores(at), 1e-3 * self.errors, centered=True
+        )
+        slopes = slopes.reshape(len(params), -1)
+        return self.scores(params), -(slopes + slopes.T) / 2
+
+
+@dataclass(frozen=True, eq=False)
+class Quantile(Equations):
+    """Quantile regression. The information is Powell's kernel estimate."""
+
+    is_smooth = False
+
+    q: float
+    y: Floats
+    X: Floats
+
+    def estimate(self, weights: Floats, near: Floats | None = None) -> Floats:
+        rows = weights > 0
+        own = weights[rows] / weights[rows].mean()
+        return (
+            QuantReg(own * self.y[rows], own[:, None] * self.X[rows])
+            .fit(self.q, max_iter=5000)
+            .params
+        )
+
+    def linearize(self, params: Floats, weights: Floats) -> tuple[Floats, Floats]:
+        errors, size = self.y - self.X @ params, weights.sum() ** 2 / (weights @ weights)
+        band = min(hall_sheather(size, self.q), 0.99 * self.q, 0.99 * (1 - self.q))
+        low, high = weighted_quantiles(errors, weights, np.array([0.25, 0.75]))
+        spread = min(np.sqrt(np.cov(errors, aweights=weights)), (high - low) / 1.34 or np.inf)
+        width = spread * np.ptp(stats.norm.ppf(self.q + np.array([-band, band])))
+        density = 0.75 * np.maximum(1 - (errors / width) ** 2, 0) / width
+        return self.X * (self.q - (errors < 0))[:, None], (self.X.T * (weights * density)) @ self.X
+
+
+def weighted_quantiles(values: Floats, weights: Floats, shares: Floats) -> Floats:
+    """Give the least values that have at least these shares of the weight at or below them."""
+    order = np.argsort(values)
+    order = order[weights[order] > 0]
+    below = np.cumsum(weights[order])
+    return values[order[np.searchsorted(below[:-1], shares * below[-1] * (1 - 1e-12))]]
+
+
+@dataclass(frozen=True, eq=False)
+class Cox(Equations):
+    """Proportional hazards, with weights in the risk sets too (Binder 1992)."""
+
+    follow_up: FollowUp
+    events: Bools
+    X: Floats
+    offset: Floats | float
+    efron: bool
+
+    def linearize(self, params: Floats, weights: Floats) -> tuple[Floats, Floats]:
+        events, eta = self.events & (weights > 0), self.X @ params + self.offset
+        sets, risk = RiskSets(self.follow_up, events), np.exp(eta - eta.max())
+        Z, times = np.column_stack([np.ones(len(eta)), self.X]), sets.event_times
+
+        def by_time(values: Floats) -> Floats:
+            return np.column_stack([np.bincount(times, each) for each in values.T])
+
+        # Each event is a step. Under Efron's rule, tied events leave the risk set by degrees.
+        order = np.argsort(times, kind="stable")
+        ranks = np.empty(len(times))
+        ranks[order] = np.arange(len(times)) - (np.cumsum(sets.counts) - sets.counts)[times[order]]
+        gone = (self.efron * ranks / sets.counts[times])[:, None]
+        weighted = (weights * risk)[:, None] * Z
+        totals = np.column_stack([sets.total(each) for each in weighted.T])[times]
+        totals -= gone * by_time(weighted[events])[times]
+        shares = (np.bincount(times, weights[events]) / sets.counts)[times, None]
+        means = totals / totals[:, :1]
+        steps = shares * means / totals[:, :1]
+        # For each row: its cumulative hazard, and that of the means.
+        hazards = sets.accumulate(by_time(steps))
+        hazards[events] -= by_time(gone * steps)[times]
+        scores = -risk[:, None] * (self.X * hazards[:, :1] - hazards[:, 1:])
+        scores[events] += self.X[events] - (by_time(means[:, 1:]) / sets.counts[:, None])[times]
+        information = (self.X.T * (weights * risk * hazards[:, 0])) @ self.X
+        return scores, information - (shares * means[:, 1:]).T @ means[:, 1:]

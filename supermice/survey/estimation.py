@@ -1,0 +1,91 @@
+"""Estimates with the variances of a design: by linearization, or by replication."""
+
+from abc import ABC, abstractmethod
+from dataclasses import dataclass
+from functools import cached_property
+from typing import ClassVar
+
+import numpy as np
+
+from supermice.arrays import Floats, Ints
+from supermice.survey.design import Design
+from supermice.survey.replicates import Replicates
+
+
+class Estimator(ABC):
+    """A statistic of some rows and their weights.
+
+    Attributes
+    ----------
+    is_smooth : bool
+        False for a quantile, for which a jackknife must replicate the influence and not the fit.
+    """
+
+    is_smooth: ClassVar[bool] = True
+
+    @abstractmethod
+    def estimate(self, weights: Floats, near: Floats | None = None) -> Floats:
+        """Give the estimates, which may be searched for from some that are `near`."""
+
+    @abstractmethod
+    def influence(self, weights: Floats, estimate: Floats) -> Floats:
+        """Give the estimates' derivatives by each row's weight, as ``(rows, estimates)``."""
+
+
+@dataclass(frozen=True, eq=False)
+class Estimation:
+    """A design, and the way to its variances."""
+
+    design: Design
+
+    @cached_property
+    def replicates(self) -> Replicates:
+        return Replicates(self.design)
+
+    @property
+    def _is_replicated(self) -> bool:
+        return bool(self.design.survey and self.design.survey.method)
+
+    @property
+    def df(self) -> float:
+        return self.replicates.df
+
+    @property
+    def df_rule(self) -> str:
+        given = self.design.survey and self.design.survey.replicates
+        return "rank of the replicates - 1" if given else "PSUs - strata"
+
+    def __call__(self, estimator: Estimator, rows: Ints | None = None) -> tuple[Floats, Floats]:
+        """Give estimates and their covariance. The estimator has only `rows`: a domain.
+
+        The other rows count as zeros, so every PSU keeps its place in the design.
+        """
+        design, own = self.design, slice(None) if rows is None else rows
+        estimate = estimator.estimate(design.weights[own])
+        if self._is_replicated and (estimator.is_smooth or not self.replicates.is_jackknife):
+            with np.errstate(divide="ignore", invalid="ignore"):
+                return estimate, self.replicates.variance(
+                    lambda w: estimator.estimate(w[own], estimate), estimate
+                )
+        influence = np.zeros((design.n_rows, len(estimate)))
+        influence[own] = estimator.influence(design.weights[own], estimate)
+        if self._is_replicated:
+            return estimate, self.replicates.variance(influence.T.dot, design.weights @ influence)
+        return estimate, design.variance(design.weights[:, None] * influence)
+
+
+@dataclass(frozen=True, eq=False)
+class Ratios(Estimator):
+    """The weighted sums of some columns over those of others. With none, the sums themselves."""
+
+    numerators: Floats
+    denominators: Floats | None = None
+
+    def estimate(self, weights: Floats, near: Floats | None = None) -> Floats:
+        totals = weights @ self.numerators
+        return totals if self.denominators is None else totals / (weights @ self.denominators)
+
+    def influence(self, weights: Floats, estimate: Floats) -> Floats:
+        if self.denominators is None:
+            return self.numerators
+        return (self.numerators - estimate * self.denominators) / (weights @ self.denominators)

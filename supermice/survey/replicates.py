@@ -1,0 +1,125 @@
+"""Replicate weights: read from the frame, or made from the strata and PSUs."""
+
+from collections.abc import Callable, Iterator
+from dataclasses import dataclass
+from functools import cached_property
+
+import numpy as np
+from numpy.random import Generator
+
+from supermice.arrays import Floats, Ints
+from supermice.exceptions import SettingError
+from supermice.survey.design import Design, Stage
+
+#: The replicates of a bootstrap that is made here. Their variance has a Monte Carlo error of 6%.
+N_BOOTSTRAP = 500
+
+_JACKKNIVES = ("jackknife", "jk1", "jk2", "jkn")
+
+
+def rao_wu_counts(stage: Stage, rng: Generator) -> Ints:
+    """Draw one unit fewer than each stratum has, and count each unit. A lone unit is kept."""
+    order, starts = np.argsort(stage.stratum, kind="stable"), np.cumsum(stage.counts) - stage.counts
+    strata = np.repeat(np.arange(len(starts)), np.maximum(stage.counts - 1, 1))
+    return np.bincount(
+        order[starts[strata] + rng.integers(stage.counts[strata])], minlength=len(order)
+    )
+
+
+def rao_wu_factors(stage: Stage) -> Floats:
+    """Give what makes up for the unit that is not drawn, for each unit."""
+    return (stage.counts / np.maximum(stage.counts - 1, 1))[stage.stratum]
+
+
+@dataclass(frozen=True, eq=False)
+class Replicates:
+    """The replicates of a design. One that states none has those of Rao and Wu's bootstrap."""
+
+    design: Design
+
+    @property
+    def _names(self) -> tuple:
+        return tuple(self.design.survey.replicates or ()) if self.design.survey else ()
+
+    @property
+    def _method(self) -> str:
+        return (self.design.survey and self.design.survey.method) or "bootstrap"
+
+    @property
+    def is_jackknife(self) -> bool:
+        return self._method in _JACKKNIVES
+
+    def __iter__(self) -> Iterator[Floats]:
+        design = self.design
+        if self._names:
+            yield from map(design.numbers, self._names)
+            return
+        design.check_lonely()
+        # The same replicates serve every set, so their noise is no part of that between the sets.
+        stage, rng = design.stages[0], np.random.default_rng(0)
+        for unit in np.flatnonzero(stage.counts[stage.stratum] > 1) if self.is_jackknife else ():
+            factors = np.where(stage.stratum == stage.stratum[unit], rao_wu_factors(stage), 1)
+            factors[unit] = 0
+            yield design.weights * factors[stage.units.codes]
+        for _ in () if self.is_jackknife else range(N_BOOTSTRAP):
+            change = rao_wu_counts(stage, rng) * rao_wu_factors(stage) - 1
+            factors = 1 + np.sqrt(1 - stage.sampled)[stage.stratum] * change
+            yield design.weights * factors[stage.units.codes]
+
+    @cached_property
+    def scales(self) -> Floats:
+        """What each replicate's squared deviation is multiplied by."""
+        survey, count = self.design.survey, len(self._names) or N_BOOTSTRAP
+        if survey and survey.scale:
+            return np.resize(np.array(survey.scale, dtype=float), count)
+        if self._method == "jk2":
+            return np.ones(count)
+        if self.is_jackknife:
+            return self._jackknife_scales()
+        fay = (survey and survey.fay) or 0
+        divisor = {"bootstrap": count - 1, "sdr": count / 4}.get(
+            self._method, count * (1 - fay) ** 2
+        )
+        return np.full(count, 1 / divisor)
+
+    def _jackknife_scales(self) -> Floats:
+        """Give ``(1 - f) (n - 1) / n`` for a replicate that drops one of a stratum's n PSUs."""
+        design, stage = self.design, self.design.stages[0]
+        if not self._names:
+            own = stage.stratum[stage.counts[stage.stratum] > 1]
+            return ((1 - stage.sampled) * (1 - 1 / stage.counts))[own]
+        used, strata, changed = design.weights > 0, [], []
+        for weights in self:
+            ratios = weights[used] / design.weights[used]
+            strata.append(design.strata.codes[used][ratios.argmin()])
+            changed.append(np.packbits(np.abs(ratios - 1) > 1e-4).tobytes())
+        groups = np.unique(changed, return_inverse=True)[1]
+        if self._method == "jk1":
+            groups = 0 * groups
+        elif design.strata.count > 1:
+            groups = np.array(strata)
+        counts = np.bincount(groups)[groups]
+        if counts.min() < 2 or (self._method == "jkn" and counts.min() == len(counts)):
+            raise SettingError(
+                "The replicate weights do not show their strata. Give the Survey its strata=; or "
+                'method="jk1" if there are none, or "jk2" if each has one replicate; or scale=.'
+            )
+        return (1 - stage.sampled[strata]) * (1 - 1 / counts)
+
+    @cached_property
+    def df(self) -> float:
+        """One less than the rank of given replicates, or else the design's own."""
+        if not self._names:
+            return self.design.df
+        weights = np.array(list(self))
+        sizes = np.linalg.eigvalsh(weights @ weights.T)
+        return float(np.sum(sizes > 1e-10 * sizes[-1]) - 1)
+
+    def variance(self, statistic: Callable[[Floats], Floats], estimate: Floats) -> Floats:
+        """Give the covariance of a `statistic` of the weights, which is `estimate` at the whole."""
+        values, survey = np.array([statistic(weights) for weights in self]), self.design.survey
+        # A domain may have no row in some replicates. As in R, those are left out.
+        scales = self.scales[usable := np.isfinite(values).all(axis=1)]
+        mse = self._method == "sdr" if survey is None or survey.mse is None else survey.mse
+        deviations = values[usable] - (estimate if mse else values[usable][scales > 0].mean(axis=0))
+        return (deviations.T * scales) @ deviations
