@@ -87,9 +87,9 @@ def resample_and_fit(
     whole = Analysis(spec, Sets(source, total)).sets
     rows: list[Ints] = []
     for i in range(total):
-        own = np.arange(len(frame), dtype=np.int32) if whole.rows is None else whole.rows[i]
+        used = np.arange(len(frame), dtype=np.int32) if whole.rows is None else whole.rows[i]
         shared = i % PER_RESAMPLE and not whole.rows_change
-        rows.append(rows[-1] if shared else np.repeat(own, counts(i)[own]))
+        rows.append(rows[-1] if shared else np.repeat(used, counts(i)[used]))
     basis = Sets(source, min(total, _BASIS_SETS), whole.rows)
     fits = Analysis(spec, Sets(source, total, rows, resamples), basis)
     with Workers(n_jobs, progress, "Analyzing") as workers:

@@ -95,7 +95,8 @@ class _Table:
         empty = self.sets.weights(self.survey, i) @ flags == 0
         if empty.any():
             raise PoolingError(
-                f"The domains {list(self.domains[empty])} of {self.by} have no row in imputation {i + 1}. Merge rare levels."
+                f"The domains {list(self.domains[empty])} of {self.by} have no row in "
+                f"imputation {i + 1}. Merge rare levels."
             )
         return flags
 
@@ -108,7 +109,7 @@ class _Table:
         ]
 
     def ratios(self, i: int, above: Floats, below: Floats | None) -> tuple[Floats, Floats]:
-        """Estimate each domain's ratios of the columns of two matrices, or the first one's totals."""
+        """Estimate each domain's ratios of two matrices' columns, or the first one's totals."""
         flags = self.in_domains(i)[:, :, None]
 
         def spread(values: Floats) -> Floats:
@@ -377,7 +378,7 @@ def pool_proportions(
 
     def estimate(i: int) -> tuple[Floats, Floats]:
         shares, cov = table.ratios(
-            i, 1.0 * np.hstack([table.flags(own, i) for own in levels]), np.ones(1)
+            i, np.hstack([table.flags(own, i) for own in levels], dtype=float), np.ones(1)
         )
         n = len(table.sets.template)
         return shares, cov if table.survey else cov * (n - 1) / n
@@ -435,7 +436,10 @@ def pool_correlations(sets: Frames, columns: Any = None, *, alpha: float = 0.05)
     if table.survey:
         rubin = table.stack(lambda i: _weighted_z(table, table.values(names, i), i)).rubin
     else:
-        r = [np.corrcoef(table.values(names, i).T)[upper] for i in range(table.sets.count)]
+        r = [
+            np.asarray(np.corrcoef(table.values(names, i).T))[upper]
+            for i in range(table.sets.count)
+        ]
         rubin = fisher(np.array(r), len(table.sets.template))
     frame = pd.DataFrame(rubin.table(alpha), pd.MultiIndex.from_tuples(combinations(names, 2)))
     back = np.tanh(frame[["estimate", "conf_low", "conf_high"]])

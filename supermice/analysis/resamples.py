@@ -78,7 +78,7 @@ class Resamples:
         return pd.Series(codes.astype(np.int64), values.index, name=values.name)
 
     def relabeled(self, frame: pd.DataFrame, rows: Ints) -> pd.DataFrame:
-        """Give a resampled frame distinct identifiers and, but for its named levels, a new index."""
+        """Give a resample distinct identifiers and, but for its named levels, a new index."""
         levels = [name for name in frame.index.names if name is not None and name not in frame]
         frame = frame.reset_index(levels).reset_index(drop=True)
         for name in self.identifiers.intersection(frame.columns):

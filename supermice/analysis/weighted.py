@@ -49,7 +49,7 @@ class SurveyFit:
     def fittedvalues(self) -> Any:
         """The predictions for the rows that are analyzed."""
         params = np.ravel(self.params, order="F")
-        return adapter_for(type(self.model)).predict(self, params, None, {})
+        return adapter_for(self.model.__class__).predict(self, params, None, {})
 
 
 def fit_with_survey(spec: ModelSpec, plain: Any, sets: Sets, i: int) -> SurveyFit:
@@ -82,7 +82,7 @@ def fit_with_survey(spec: ModelSpec, plain: Any, sets: Sets, i: int) -> SurveyFi
 
 def _r_squared(plain: Any, params: Floats, weights: Floats) -> float:
     model = plain.model
-    if not adapter_for(type(model)).has_normal_errors(model) or not model.k_constant:
+    if not adapter_for(model.__class__).has_normal_errors(model) or not model.k_constant:
         return np.nan
     errors, total = model.endog - model.exog @ params, np.cov(model.endog, aweights=weights, ddof=0)
     return float(1 - np.average(errors**2, weights=weights) / total)

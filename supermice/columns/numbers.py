@@ -12,6 +12,9 @@ from supermice.arrays import Floats
 from supermice.columns.kinds import Kind
 
 _EPOCH = pd.Timestamp(0).as_unit("s")
+_ISO_FORMATS = {"%Y-%m-%d": "D", "%Y-%m-%d %H:%M:%S": "s", "%Y-%m-%dT%H:%M:%S": "s"}
+#: So few dates as text are labels, such as those of waves.
+FEW_DATES = 12
 
 
 @dataclass(frozen=True, eq=False)
@@ -111,6 +114,30 @@ class Times(Periods):
         return (_EPOCH + spans).dt.tz_localize(
             self.zone, ambiguous=standard_time, nonexistent="shift_forward"
         )
+
+
+@dataclass(frozen=True, eq=False)
+class WrittenDates(Times):
+    """Dates as text in ISO 8601, which can be read in only one way."""
+
+    format: str = ""
+
+    def decode(self, values: Floats) -> pd.Series:
+        return super().view(values).dt.strftime(self.format).astype(self.dtype)
+
+    def view(self, values: Floats) -> pd.Series:
+        return self.decode(values)
+
+
+def read_written_dates(name: Hashable, observed: pd.Series) -> WrittenDates | None:
+    """Describe text that is all dates in one of ISO's forms, and too many to be labels."""
+    for format, unit in _ISO_FORMATS.items():
+        if pd.to_datetime(observed[:1], format=format, errors="coerce").notna().all():
+            distinct = observed.drop_duplicates()
+            dates = pd.to_datetime(distinct, format=format, errors="coerce")
+            if len(dates) > FEW_DATES and dates.dt.strftime(format).eq(distinct).all():
+                return WrittenDates(name, observed.dtype, unit, dates=True, format=format)
+    return None
 
 
 def _timestamps(series: pd.Series) -> pd.DatetimeIndex:

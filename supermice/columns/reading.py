@@ -9,7 +9,7 @@ from pandas.io.stata import StataMissingValue
 from supermice.arrays import Bools, Floats
 from supermice.columns.kinds import Kind
 from supermice.columns.labels import Labels, read_labels
-from supermice.columns.numbers import Decimals, Numbers, Periods, read_times
+from supermice.columns.numbers import Decimals, Numbers, Periods, read_times, read_written_dates
 from supermice.columns.text import check_categories, check_text, is_identifier
 from supermice.exceptions import DataError
 
@@ -38,6 +38,8 @@ def read_numbers(series: pd.Series) -> Numbers | None:
         return read_times(name, observed, inferred)
     if inferred == "complex":
         raise DataError(f"Column {name!r} holds complex numbers. List it in passthrough=.")
+    if inferred == "string" and len(observed) and observed.iloc[0][:4].isdigit():
+        return read_written_dates(name, observed)
     return None
 
 

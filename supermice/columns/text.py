@@ -8,12 +8,15 @@ from numbers import Real
 
 import pandas as pd
 
+from supermice.columns.numbers import FEW_DATES
 from supermice.exceptions import DataError
 
 _NUMBER = re.compile(
     r"[<>(]?\s*[-+\u2212]?\s*[$€£¥]?\s*-?[.,]?\d[\d.,'\s]*(e[-+]?\d+)?\s*[%$€£¥)]?", re.IGNORECASE
 )
 _DATE = re.compile(r"\d{1,4}[-/.]\d{1,2}[-/.]\d{1,4}([ T]\d.*)?")
+#: A letter before digits, as in "c168", makes a code of them and not a faulty number.
+_CODE = re.compile(r"[A-Za-z]\d[\d.]*")
 _GAPS = {"", ".", "..", "?", "-", "--", "na", "n/a", "n.a.", "#n/a", "<na>", "nan", "nat", "null"}
 _GAPS |= {"missing", ".a", ".b", ".c", ".d", "-9", "-99", "-999"}
 _NO_ANSWER = re.compile(r"refus|know|answer|miss|applic|^(dk|nk|nr|nd|[a-z])$")
@@ -62,7 +65,7 @@ def check_text(name: Hashable, counts: pd.Series) -> None:
             f"Column {name!r} has {'; and '.join(faults)}. Use one spelling for each label and "
             f"NaN for a missing value. {_AS_LABELS}"
         )
-    if len(values) > 12 and all(_DATE.fullmatch(plain) for plain in spellings):
+    if len(values) > FEW_DATES and all(_DATE.fullmatch(plain) for plain in spellings):
         raise DataError(
             f"Column {name!r} holds dates as text: {_show(values, 3)}. Convert it with "
             f"pandas.to_datetime. {_AS_LABELS}"
@@ -87,16 +90,23 @@ def _is_label(value: object) -> bool:
     return not (is_number or text in _GAPS or _NO_ANSWER.search(text))
 
 
-def _refuse_numbers(name: Hashable, values: list[object], all_distinct: bool) -> None:
+def are_numbers(values: Iterable[object]) -> bool:
+    """Say whether most of some distinct values are written as numbers."""
     texts = [str(value).strip() for value in values]
     numbers = [bool(_NUMBER.fullmatch(text)) and not _DATE.fullmatch(text) for text in texts]
-    if len(values) <= 2 or sum(numbers) <= len(values) / 2:
+    return len(texts) > 2 and sum(numbers) > len(texts) / 2
+
+
+def _refuse_numbers(name: Hashable, values: list[object], all_distinct: bool) -> None:
+    if not are_numbers(values):
         return
     if all_distinct and all(isinstance(v, str) and v.isdigit() for v in values):
         return  # serial numbers
-    unread = pd.to_numeric(pd.Series(texts), errors="coerce").isna()
+    unread = pd.to_numeric(pd.Series([str(v).strip() for v in values]), errors="coerce").isna()
     offending = [value for value, bad in zip(values, unread, strict=True) if bad]
     if offending and len(values) <= _FEW_LABELS and all(map(_is_label, offending)):
+        return
+    if offending and all(_CODE.fullmatch(str(value)) for value in offending):
         return
     shown = _show(offending or (value for value in values if isinstance(value, str)))
     cause = f"text that is not a number: {shown}" if offending else f"numbers as text: {shown}"

@@ -71,7 +71,7 @@ class Run:
                     learners += [(i, *row) for row in ending.learners]
                 traces = np.concatenate([traces, np.array(added)], axis=1)
                 # The chains of different resamples are meant to stay apart.
-                judged = [] if self.counts else np.flatnonzero(unmixed(traces))
+                judged = np.flatnonzero(False if self.counts else unmixed(traces))
                 slow = [plan.steps[j].name for j in judged]
                 if not slow or self.n_iter is not None or cycles.stop >= MAX_CYCLES:
                     break

@@ -171,7 +171,11 @@ def fit_free(values: Floats, response: Response) -> Smooth:
     free = Candidates(
         values, np.arange(len(values)), zeros, zeros + 1, np.zeros((n_sets, len(zeros)))
     )
-    return extend(empty, free)[0]
+    fit = extend(empty, free)[0]
+    if response.family.linear:
+        # The constant comes first. Its prior would outweigh the noise of an exact relation.
+        fit.penalties[:, 0] = 0
+    return fit
 
 
 def extend(fit: Smooth, candidates: Candidates) -> tuple[Smooth, Bools]:

@@ -46,7 +46,8 @@ Proposal = tuple[tuple[Terms, ...], Candidates]
 
 def strongest(evidence: Floats, count: int) -> Ints:
     """Give the places of the `count` largest entries. Rounding error does not break ties."""
-    return np.argsort(-evidence.astype(np.float32), axis=-1, kind="stable")[..., :count]
+    with np.errstate(over="ignore"):
+        return np.argsort(-evidence.astype(np.float32), axis=-1, kind="stable")[..., :count]
 
 
 def _ranks(evidence: Floats) -> Ints:

@@ -73,16 +73,11 @@ def from_long(
     frames: list[pd.DataFrame] = []
     for number in np.unique(numbers):
         frame, own = data[numbers == number], pd.Index(keys[numbers == number])
-        if (
-            frames
-            and not numbers.min()
-            and own.is_unique
-            and len(own) < len(ids)
-            and id is not None
-        ):
+        if frames and not numbers.min() and id is not None and len(own) < len(ids):
             # Stata's mlong style repeats only the incomplete rows.
             lacking = ~ids.isin(own)
-            if _is_as_complete(frames[0][lacking], frame):
+            only = imputation == "_mi_m" or frames[0][~lacking].isna().any(axis=1).all()
+            if only and _is_as_complete(frames[0][lacking], frame):
                 frame, own = pd.concat([frame, frames[0][lacking]]), own.append(ids[lacking])
         if len(own) != len(ids) or not own.is_unique or not own.isin(ids).all():
             what = (

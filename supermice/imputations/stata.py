@@ -18,8 +18,8 @@ def to_stata(store: Store, path: str | os.PathLike[str]) -> None:
     for name in long.columns:
         if not (isinstance(name, str) and name.isidentifier() and len(name) <= 32):
             raise DataError(
-                f"Stata cannot take the name {name!r}. Rename the column with Imputations.transform: "
-                "to at most 32 letters, digits and underscores."
+                f"Stata cannot take the name {name!r}. Rename the column with "
+                "Imputations.transform: to at most 32 letters, digits and underscores."
             )
     columns = {name: _for_stata(series, name in store.cells) for name, series in long.items()}
     command = "mi import ice, automatic"

@@ -17,6 +17,9 @@ from supermice.methods.support import Support
 SHARP_END = 4.0
 #: The noise of a draw keeps at least this share of its size.
 LEAST_NOISE = 0.5
+#: Draws pass the observed values by less than this share of their span. In a nearly exact relation
+#: they may pass them by the second share, over the root of 1 - R².
+REACH, EXACT_REACH = 0.95, 0.1
 _ROUNDS = 2
 
 
@@ -30,6 +33,8 @@ class QuantileMap:
         The knots' `scaled` values, in the column's own units.
     slopes : pair of float
         Below and above the knots: 0 at a limit, or else 1.
+    limits : pair of float
+        What the values approach: the support's own limits, or the end of their reach.
     """
 
     drawn: Floats
@@ -38,9 +43,12 @@ class QuantileMap:
     slopes: tuple[float, float]
     scale: Scale
     support: Support
+    limits: Floats
 
     @classmethod
-    def of(cls, draws: Floats, support: Support, scale: Scale) -> "QuantileMap":
+    def of(
+        cls, draws: Floats, support: Support, scale: Scale, reach: float = REACH
+    ) -> "QuantileMap":
         """Match `draws` for the observed rows, on the `scale`, to the observed values."""
         draws, counts = np.sort(draws, axis=None), support.counts
         scaled, above = scale(support.values), np.cumsum(counts)
@@ -66,8 +74,9 @@ class QuantileMap:
         order = np.lexsort((ranks, at))
         at, ranks = at[order], ranks[order]
         drawn = np.interp(ranks / n * len(draws) - 0.5, np.arange(len(draws)), draws)
-        slopes = 1.0 - closed
-        return cls(drawn, scaled[at], support.values[at], (slopes[0], slopes[1]), scale, support)
+        slopes, limits = 1.0 - closed, _within_reach(support, scale, reach)
+        knots = drawn, scaled[at], support.values[at]
+        return cls(*knots, (slopes[0], slopes[1]), scale, support, limits)
 
     def _on_scale(self, draws: Floats) -> Floats:
         inside = np.clip(draws, self.drawn[0], self.drawn[-1])
@@ -90,12 +99,24 @@ class QuantileMap:
     def _approach_limits(self, values: Floats) -> Floats:
         """From halfway between the last value and a limit, approach the limit as a hyperbola."""
         ends = self.support.values[[0, -1]]
-        for limit, end, side in zip(self.support.limits, ends, (1, -1), strict=True):
+        for limit, end, side in zip(self.limits, ends, (1, -1), strict=True):
             if np.isfinite(limit):
                 room, distance = side * (end - limit) / 2, side * (values - limit)
                 squeezed = room**2 / np.maximum(2 * room - distance, room + 1e-300)
                 values = np.where(distance < room, limit + side * squeezed, values)
         return values
+
+
+def _within_reach(support: Support, scale: Scale, reach: float) -> Floats:
+    """Give the limits of the draws, so that columns cannot drive each other ever further out.
+
+    The span is measured on the scale and, unless the analysis uses that, in the column's units.
+    """
+    ends, sides = support.values[[0, -1]], np.array([-1, 1])
+    found = [support.limits, scale.inverse(scale(ends) + reach * sides * np.ptp(scale(ends)))]
+    if not scale.is_analyzed:
+        found.append(ends + reach * sides * np.ptp(ends))
+    return sides * np.min(sides * np.array(found), axis=0)
 
 
 def calibrate(
@@ -108,12 +129,13 @@ def calibrate(
     """
     centered, factor = (means - means.mean())[:, None], 1.0
     draws = means[:, None] + noise
+    reach = max(REACH, EXACT_REACH * draws.std() / (noise.std() + 1e-6 * draws.std() + 1e-300))
     for _ in range(_ROUNDS):
-        mapped = scale(QuantileMap.of(draws, support, scale)(draws))
+        mapped = scale(QuantileMap.of(draws, support, scale, reach)(draws))
         before, after = (np.mean(centered * v) / (v.std() + 1e-300) for v in (draws, mapped))
         likeness = np.corrcoef(draws.ravel(), mapped.ravel())[0, 1]
         kept = np.clip(after / (before + 1e-12 * means.std() + 1e-300), likeness**2, 1) ** 2
         share = kept - (1 - kept) * centered.var() / (noise.var() + 1e-12 * draws.var())
         factor = float(np.sqrt(max(share, LEAST_NOISE**2)))
         draws = means[:, None] + factor * noise
-    return QuantileMap.of(draws, support, scale), factor
+    return QuantileMap.of(draws, support, scale, reach), factor

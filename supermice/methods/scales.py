@@ -1,7 +1,7 @@
 """The scale of a draw: a rising function of a column, on which its model is fitted."""
 
 from collections.abc import Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 
 import numpy as np
 from scipy.special import expit
@@ -18,11 +18,12 @@ _LARGEST_EXPONENT = 300.0
 
 @dataclass(frozen=True)
 class Scale:
-    """The function `name` of ``(value - origin) / unit``."""
+    """The function `name` of ``(value - origin) / unit``, which an analysis may use too."""
 
     name: str = "identity"
     origin: float = 0.0
     unit: float = 1.0
+    is_analyzed: bool = field(default=False, compare=False)
 
     def __repr__(self) -> str:
         return repr(self.name)

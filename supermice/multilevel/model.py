@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass
+from typing import Any
 
 import numpy as np
 from numpy.random import Generator
@@ -82,7 +83,7 @@ def draw_mixed(
     parameters = Parameters(structure, slopes, serial)
     point = parameters.start() if last is None else last.walker.point
     crossed = np.ones(len(design.factors)) if last is None else last.crossed
-    weights = 1.0 if counts is None else counts[structure.rows] + 1e-9
+    weights: Any = 1.0 if counts is None else counts[structure.rows] + 1e-9
     levels, draws = np.diff(design.edges), 0 if last is None else last.draws
     own = np.where(design.shrunk, design.shrunk.sum(), _WIDE_PRIOR**-2)
 

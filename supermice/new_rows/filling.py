@@ -5,6 +5,7 @@ from contextlib import suppress
 from dataclasses import dataclass, replace
 from functools import cached_property
 from types import SimpleNamespace
+from typing import cast
 
 import numpy as np
 import pandas as pd
@@ -98,7 +99,7 @@ class NewRows:
     def _samplers(
         self, designs: Designs, step: Step, model: ColumnModel, rows: Ints, seed: int | None
     ) -> Iterator[Sampler]:
-        """Give each row the fit that leaves out the fewest columns, if it leaves out all it lacks."""
+        """Give each row the fullest fit that leaves out all the columns which it must."""
         state, missing = designs.state, self.table.missing
         if model.context is not None:
             self._set_context(designs, step, model, seed)
@@ -232,9 +233,8 @@ def _draw(sampler: Sampler, keys: Keys) -> Floats:
     rows = sampler.fitted.rows
     values, todo = np.empty(len(rows)), np.arange(len(rows))
     with suppress(NotByRowError):
-        tried = sampler.candidates(
-            rows, KeyedGenerator(keys), 8 if sampler.step.is_constrained else 1
-        )  # type: ignore[arg-type]
+        rng = cast(np.random.Generator, KeyedGenerator(keys))
+        tried = sampler.candidates(rows, rng, 8 if sampler.step.is_constrained else 1)
         fine = allowed(sampler.state, sampler.step, rows, tried)
         values, todo = tried[todo, fine.argmax(axis=1)], todo[~fine.any(axis=1)]
     for j in todo:

@@ -57,6 +57,10 @@ class Rule(ABC):
     def is_broken(self, cells: Cells) -> Bools:
         """Flag the rows that break it, whatever their unsettled cells become."""
 
+    def runs_away(self, cells: Cells) -> Bools:
+        """Flag the rows that keep it only by a value far from any that is observed."""
+        return np.zeros((), bool)
+
     def implied(self, cells: Cells) -> Iterator[tuple[Variable, Floats]]:
         """Yield the values that settled cells leave a column, NaN where they leave a choice."""
         yield from ()
@@ -110,5 +114,5 @@ class Network:
         rules, broken = self.settle(cells, self.by_column[name])
         with np.errstate(all="ignore"):
             for rule in rules:
-                broken = broken | rule.is_broken(cells)
+                broken = broken | rule.is_broken(cells) | rule.runs_away(cells)
         return ~np.broadcast_to(broken, candidates.shape)

@@ -93,6 +93,13 @@ class Equation(Definition):
     def is_broken(self, cells: Cells) -> Bools:
         return self.misses(cells[self.derived.name], self._values(cells))
 
+    def runs_away(self, cells: Cells) -> Bools:
+        # Parts that are each plausible can still make a wild ratio or difference.
+        far = np.zeros((), bool)
+        for each in self.variables if len(self.sources) > 1 else ():
+            far = far | (cells[each.name] < each.reach[0]) | (cells[each.name] > each.reach[1])
+        return far
+
     def implied(self, cells: Cells) -> Iterator[tuple[Variable, Floats]]:
         derived, sources = cells[self.derived.name], self._values(cells)
         if np.isnan(derived).any():

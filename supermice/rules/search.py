@@ -5,12 +5,14 @@ from dataclasses import dataclass, field
 
 import numpy as np
 
-from supermice.arrays import Ints
+from supermice.arrays import Floats, Ints
 from supermice.rules import equation_search, level_search
-from supermice.rules.base import Rule
+from supermice.rules.base import Cells, Rule
 from supermice.rules.definitions import Bands, Curve, Definition
 from supermice.rules.relations import Inapplicable
 from supermice.rules.variables import Variable, is_unlikely
+
+_TRIAL_ROWS = 2000
 
 
 @dataclass
@@ -96,10 +98,30 @@ class Search:
         """Find orders and fixed values that the definitions do not imply."""
         copies = {n for n, d in self.definitions.items() if len(d.sources) == 1 and d.is_invertible}
         own = [each for each in self.variables if each.name not in copies]
-        for rule in (*level_search.orders(own), *level_search.fixed_values(own)):
-            a, b = map(self._roots, rule.columns)
-            if self._matters(rule) and not a & b and not self._is_careless(rule):
+        orders = (r for r in level_search.orders(self.variables) if not {*r.columns} <= copies)
+        for rule in (*orders, *level_search.fixed_values(own)):
+            if self._matters(rule) and not self._is_careless(rule) and self._adds(rule):
                 self.relations.append(rule)
+
+    def _adds(self, rule: Rule) -> bool:
+        """Say whether rows of unrelated values can break a rule, and yet keep all the others."""
+        a, b = map(self._roots, rule.columns)
+        if not a & b:
+            return True
+        variables, rng = {each.name: each for each in self.variables}, np.random.default_rng(0)
+
+        def read(name: Hashable) -> Floats:
+            if own := self.definitions.get(name):
+                return own.compute([cells[each.name] for each in own.sources])
+            return rng.choice(variables[name].values[variables[name].seen], _TRIAL_ROWS)
+
+        cells = Cells(read, lambda _: np.ones((), bool))
+        with np.errstate(all="ignore"):
+            broken = rule.is_broken(cells)
+            for other in self.relations:
+                if {*other.columns} <= a | b:
+                    broken = broken & ~other.is_broken(cells)
+        return bool(broken.any())
 
     def _matters(self, rule: Rule) -> bool:
         return any(name in self.incomplete for name in rule.columns)

@@ -48,7 +48,7 @@ class Variable:
 
     def __getstate__(self) -> dict[str, object]:
         """A rule needs only the summaries of its variables."""
-        kept = {name: getattr(self, name) for name in ("step", "relative_error", "limits")}
+        kept = {name: getattr(self, name) for name in ("step", "relative_error", "limits", "reach")}
         return {
             **vars(self),
             **kept,
@@ -103,6 +103,12 @@ class Variable:
         if self.family == "date" or low < 0:
             return -np.inf, np.inf
         return (min(self.step, low) or low * 1e-6) * (low > 0), np.inf
+
+    @cached_property
+    def reach(self) -> tuple[float, float]:
+        """The observed range, with its own span added at either end."""
+        low, high = np.nanmin(self.values), np.nanmax(self.values)
+        return float(2 * low - high), float(2 * high - low)
 
     def is_possible(self, values: Floats) -> Bools:
         """Say which values the column could take. NaN is an unknown value, and so possible."""

@@ -95,7 +95,11 @@ class Design:
             stratum = np.empty(units.count, dtype=np.intp)
             stratum[units.codes] = outer.codes
             counts = np.bincount(stratum)
-            sampled = self._sampled(corrections[j], outer, counts) if corrections else 0.0 * counts
+            sampled = (
+                self._sampled(corrections[j], outer, counts)
+                if corrections
+                else np.zeros(len(counts))
+            )
             stages.append(Stage(units, stratum, counts, sampled))
             outer = units
         return stages
@@ -107,7 +111,8 @@ class Design:
         if not np.allclose(own[strata.codes], values) or sampled.max() > 1 + 1e-9:
             raise DataError(
                 f"Column {name!r}, the fpc, must have one value in each stratum: its number of "
-                "units in the population, which is at least that in the sample, or the share sampled."
+                "units in the population, which is at least that in the sample, or the share "
+                "sampled."
             )
         return sampled
 
@@ -133,9 +138,9 @@ class Design:
                 shown = [] if name is None else self.column(name)[rows].unique()[:5].tolist()
                 raise DataError(
                     f"There is only one {'unit' if j else 'PSU'} in {name!r} {shown}, which says "
-                    "nothing of the variance there. Merge such strata, or give Survey(lonely_psu=): "
-                    '"certainty", "adjust" or "average". To analyze some of the rows, keep them all '
-                    "and give a subset."
+                    "nothing of the variance there. Merge such strata, or give "
+                    'Survey(lonely_psu=): "certainty", "adjust" or "average". To analyze some of '
+                    "the rows, keep them all and give a subset."
                 )
 
     def variance(self, values: Floats) -> Floats:

@@ -20,7 +20,7 @@ _MOST_STEPS = 100
 
 @dataclass(frozen=True, eq=False)
 class Equations(Estimator):
-    """Estimates at which the weighted scores add up to zero. The search for them begins at `start`."""
+    """Estimates at which the weighted scores add up to zero, searched for from `start`."""
 
     start: Floats
 

@@ -180,9 +180,23 @@ def test_a_whole_column_of_numbers_as_text_is_no_identifier(form):
         MICEData(frame.assign(x=frame["x"].map(form)))
 
 
-def test_dates_read_as_text_are_refused():
+def test_dates_as_text_are_refused_if_day_and_month_could_be_swapped():
     with pytest.raises(DataError, match="'day' holds dates as text"):
-        MICEData(simple().assign(day=[f"2020-01-{1 + i % 25:02d}" for i in range(100)]))
+        MICEData(simple().assign(day=[f"{1 + i % 12}/{1 + i % 5}/2020" for i in range(100)]))
+
+
+@pytest.mark.parametrize("form", ["%Y-%m-%d", "%Y-%m-%d %H:%M:%S"])
+def test_iso_dates_as_text_are_imputed_as_dates(form):
+    seconds = np.random.default_rng(0).integers(10**7, size=100)
+    text = pd.Series(pd.to_datetime(seconds, unit="s")).dt.strftime(form)
+    text = text.mask(np.arange(100) % 7 == 0)
+    written, clean = (
+        MICEData(simple().assign(day=own), rng=1).generate(1)[0]
+        for own in (text, pd.to_datetime(text))
+    )
+    assert written["day"].dtype == text.dtype
+    assert list(written["day"]) == list(clean["day"].dt.strftime(form))
+    assert written["y"].equals(clean["y"])
 
 
 @pytest.mark.parametrize("odd", ["male", "Male ", "", "N/A"])

@@ -7,7 +7,7 @@ from hypothesis import strategies as st
 from scipy import stats
 
 from supermice.methods.quantile_map import QuantileMap, calibrate
-from supermice.methods.scales import IDENTITY
+from supermice.methods.scales import IDENTITY, scale_for
 from supermice.methods.support import Support, lattice_step
 
 NORMAL = stats.norm.ppf((np.arange(20_000) + 0.5) / 20_000)
@@ -47,8 +47,17 @@ def test_a_sharp_end_is_a_limit_and_a_thin_tail_is_not():
     flat = rng.uniform(-5, 5, 2000)
     assert normal_to(flat)([-9, 9]).tolist() == [flat.min(), flat.max()]
     np.testing.assert_allclose(
-        normal_to(rng.normal(size=2000))([-9, -1, 9]), [-9, -1, 9], rtol=0.05
+        normal_to(rng.normal(size=2000))([-5, -1, 5]), [-5, -1, 5], rtol=0.05
     )
+
+
+@pytest.mark.parametrize("name", ["identity", "log", "asinh"])
+def test_no_draw_runs_away(name):
+    y = np.exp(np.random.default_rng(0).normal(size=500))
+    scale = scale_for(name, y)
+    to_values = QuantileMap.of(scale(y).mean() + scale(y).std() * NORMAL, Support.of(y), scale)
+    low, high = to_values(np.array([-1e6, 1e6]))
+    assert low > 0 and high < 2 * y.max()
 
 
 def test_a_point_mass_amid_the_values_keeps_its_share_and_the_rest_their_quantiles():

@@ -342,5 +342,5 @@ class TestFunctions:
     def test_a_failure_names_its_imputation(self):
         with pytest.raises(PoolingError, match=r"imputation 1.*KeyError"):
             MICE(lambda frame: frame["nothing"], data=SETS).fit()
-        with pytest.raises(PoolingError, match="Cannot pool a float"):
+        with pytest.raises(PoolingError, match=r"estimates alone.*bootstrap"):
             MICE(lambda frame: 1.0, data=SETS).fit()

@@ -131,7 +131,8 @@ def runaways(seen, filled):
                 max(a - c, d - b) > (b - a) * (1 if k == 0 else 0.3)
                 for k, (a, b, c, d) in enumerate(spans)
             ):
-                yield f"{name} reaches {filled[name].min():.4g} to {filled[name].max():.4g} for {own.min():.4g} to {own.max():.4g}"
+                a, b, c, d = spans[0]
+                yield f"{name} reaches {c:.4g} to {d:.4g} for {a:.4g} to {b:.4g}"
 
 
 def examine(source, kind):
@@ -196,7 +197,7 @@ def main():
     table.to_csv(
         given.home / "results" / f"sweep_{given.kind}.csv", index=False, float_format="%.3g"
     )
-    print(len(table), "frames;", (table[faults].fillna("") != "").sum().to_dict())
+    print(len(table), "frames;", (table[faults].astype(object).fillna("") != "").sum().to_dict())
 
 
 if __name__ == "__main__":

@@ -120,7 +120,7 @@ class Analyses:
     @cached_property
     def weights(self) -> list[Weight]:
         """The survey's weights and the analyses' own, if they vary."""
-        table, survey, found = self.trial.table, self.settings.survey, {}
+        table, survey, found = self.trial.table, self.settings.survey, dict[str, Term]()
         if survey is not None and self.design_weights is not None:
             name = "of the design" if survey.weights is None else str(survey.weights)
             columns = (survey.weights,) if survey.weights in table.in_use else ()

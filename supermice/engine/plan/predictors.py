@@ -337,7 +337,7 @@ class PredictorMatrix:
         def relation(term: Term) -> float:
             X = np.vstack([values[name][rows], term(values.__getitem__)[:, rows]])
             with np.errstate(all="ignore"):
-                return float(np.nansum(np.corrcoef(X)[0, 1:] ** 2))
+                return float(np.nansum(np.asarray(np.corrcoef(X))[0, 1:] ** 2))
 
         for term in sorted((MainEffect.of(table, n) for n in others), key=relation, reverse=True):
             if sum(len(own.labels) for own in (*chosen, term)) <= room:

@@ -3,7 +3,7 @@
 import ast
 from collections.abc import Collection, Hashable, Iterable, Iterator, Mapping
 from contextlib import suppress
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import Literal
 
@@ -103,7 +103,7 @@ def _matching(
         return None
     for written, usable in [(IDENTITY, IDENTITY), *scales]:
         if abs(np.corrcoef(written(points[finite]), result[finite])[0, 1]) > 1 - 1e-12:
-            return usable
+            return replace(usable, is_analyzed=True)
     return None
 
 

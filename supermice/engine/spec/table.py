@@ -11,8 +11,10 @@ import pandas as pd
 
 from supermice.arrays import Bools, Floats
 from supermice.columns import Column, Labels, Numbers, blank, is_usable, read_column
+from supermice.columns.reading import read_numbers
 from supermice.columns.rows import check_rows
 from supermice.columns.sentinels import check_sentinels
+from supermice.columns.text import are_numbers, is_identifier
 from supermice.engine.record import Notice, Topic
 from supermice.engine.spec.settings import Settings
 from supermice.exceptions import DataError
@@ -183,24 +185,35 @@ def read_table(frame: pd.DataFrame, settings: Settings, learn: Bools) -> Table:
             set_aside[name] = Notice(Topic.ROW_NUMBERS)
         elif series.isna().all():
             columns[name], values[name] = Numbers(name, series.dtype), np.full(len(frame), np.nan)
+        elif topic := _names_things(series, frame):
+            set_aside[name] = Notice(topic)
         elif name in settings.identifiers or is_usable(series):
-            column, own = read_column(series, learn=learn)
-            if _is_free_text(column, own):
-                set_aside[name] = Notice(Topic.FREE_TEXT)
-            else:
-                check_column(column, own)
-                columns[name], values[name] = column, own
+            columns[name], values[name] = read_column(series, learn=learn)
+            check_column(columns[name], values[name])
         else:
             set_aside[name] = Notice(Topic.IDENTIFIER)
     return Table(columns, values, set_aside, learn, frame.index)
 
 
-def _is_free_text(column: Column, values: Floats) -> bool:
-    """Say whether incomplete labels are too many to impute, and many of them occur once."""
-    if not isinstance(column, Labels) or len(column.levels) <= MAX_TARGET_LEVELS:
-        return False
-    seen = ~np.isnan(values)
-    return not seen.all() and np.mean(np.bincount(values[seen].astype(np.intp)) == 1) >= 0.05
+def _names_things(series: pd.Series, frame: pd.DataFrame) -> Topic | None:
+    """Say what incomplete text with too many labels to impute is, if it is plainly no category.
+
+    Free text has many labels that occur once. An identifier repeats those of another column.
+    """
+    if series.dtype.kind != "O" or not series.hasnans:
+        return None
+    counts = series.dropna().astype(str).value_counts()
+    if len(counts) <= MAX_TARGET_LEVELS or read_numbers(series) or are_numbers(counts.index):
+        return None
+    if (counts == 1).mean() >= 0.05:
+        return Topic.IDENTIFIER if is_identifier(counts) else Topic.FREE_TEXT
+    labels = pd.factorize(series.dropna().astype(str))[0]
+    for name, other in frame.items():
+        if name != series.name:
+            codes = pd.factorize(other[series.notna().to_numpy()].astype(str))[0]
+            if np.array_equal(codes, labels):
+                return Topic.IDENTIFIER
+    return None
 
 
 def check_column(column: Column, values: Floats) -> None:

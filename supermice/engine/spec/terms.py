@@ -109,7 +109,7 @@ class Evaluated(Term):
 
 @dataclass(frozen=True, eq=False)
 class Weight(Term):
-    """Weights over their `mean`; or their logarithm, in which zero counts as the `least` of them."""
+    """Weights over their `mean`; or their logarithm, in which zero counts as the `least`."""
 
     source: Term
     mean: float
