@@ -10,16 +10,15 @@ from dataclasses import dataclass
 import numpy as np
 
 from supermice.arrays import Floats
-from supermice.methods.scales import Scale
+from supermice.methods.scales import IDENTITY, Scale
 from supermice.methods.support import Support
 
 #: An end of the values is a limit if the model expects this many rows beyond it.
 SHARP_END = 4.0
 #: The noise of a draw keeps at least this share of its size.
 LEAST_NOISE = 0.5
-#: Draws pass the observed values by less than this share of their span. In a nearly exact relation
-#: they may pass them by the second share, over the root of 1 - R².
-REACH, EXACT_REACH = 0.95, 0.1
+#: On a curved scale, draws pass the observed values by less than this share of their span.
+REACH = 0.95
 _ROUNDS = 2
 
 
@@ -46,9 +45,7 @@ class QuantileMap:
     limits: Floats
 
     @classmethod
-    def of(
-        cls, draws: Floats, support: Support, scale: Scale, reach: float = REACH
-    ) -> "QuantileMap":
+    def of(cls, draws: Floats, support: Support, scale: Scale) -> "QuantileMap":
         """Match `draws` for the observed rows, on the `scale`, to the observed values."""
         draws, counts = np.sort(draws, axis=None), support.counts
         scaled, above = scale(support.values), np.cumsum(counts)
@@ -74,7 +71,7 @@ class QuantileMap:
         order = np.lexsort((ranks, at))
         at, ranks = at[order], ranks[order]
         drawn = np.interp(ranks / n * len(draws) - 0.5, np.arange(len(draws)), draws)
-        slopes, limits = 1.0 - closed, _within_reach(support, scale, reach)
+        slopes, limits = 1.0 - closed, _within_reach(support, scale)
         knots = drawn, scaled[at], support.values[at]
         return cls(*knots, (slopes[0], slopes[1]), scale, support, limits)
 
@@ -107,15 +104,17 @@ class QuantileMap:
         return values
 
 
-def _within_reach(support: Support, scale: Scale, reach: float) -> Floats:
-    """Give the limits of the draws, so that columns cannot drive each other ever further out.
+def _within_reach(support: Support, scale: Scale) -> Floats:
+    """Give the limits of the draws. Back from a curved scale, a small excess would be a vast one.
 
     The span is measured on the scale and, unless the analysis uses that, in the column's units.
     """
+    if scale == IDENTITY:
+        return np.array(support.limits)
     ends, sides = support.values[[0, -1]], np.array([-1, 1])
-    found = [support.limits, scale.inverse(scale(ends) + reach * sides * np.ptp(scale(ends)))]
+    found = [support.limits, scale.inverse(scale(ends) + REACH * sides * np.ptp(scale(ends)))]
     if not scale.is_analyzed:
-        found.append(ends + reach * sides * np.ptp(ends))
+        found.append(ends + REACH * sides * np.ptp(ends))
     return sides * np.min(sides * np.array(found), axis=0)
 
 
@@ -129,13 +128,12 @@ def calibrate(
     """
     centered, factor = (means - means.mean())[:, None], 1.0
     draws = means[:, None] + noise
-    reach = max(REACH, EXACT_REACH * draws.std() / (noise.std() + 1e-6 * draws.std() + 1e-300))
     for _ in range(_ROUNDS):
-        mapped = scale(QuantileMap.of(draws, support, scale, reach)(draws))
+        mapped = scale(QuantileMap.of(draws, support, scale)(draws))
         before, after = (np.mean(centered * v) / (v.std() + 1e-300) for v in (draws, mapped))
         likeness = np.corrcoef(draws.ravel(), mapped.ravel())[0, 1]
         kept = np.clip(after / (before + 1e-12 * means.std() + 1e-300), likeness**2, 1) ** 2
         share = kept - (1 - kept) * centered.var() / (noise.var() + 1e-12 * draws.var())
         factor = float(np.sqrt(max(share, LEAST_NOISE**2)))
         draws = means[:, None] + factor * noise
-    return QuantileMap.of(draws, support, scale, reach), factor
+    return QuantileMap.of(draws, support, scale), factor

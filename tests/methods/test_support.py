@@ -47,11 +47,11 @@ def test_a_sharp_end_is_a_limit_and_a_thin_tail_is_not():
     flat = rng.uniform(-5, 5, 2000)
     assert normal_to(flat)([-9, 9]).tolist() == [flat.min(), flat.max()]
     np.testing.assert_allclose(
-        normal_to(rng.normal(size=2000))([-5, -1, 5]), [-5, -1, 5], rtol=0.05
+        normal_to(rng.normal(size=2000))([-9, -1, 9]), [-9, -1, 9], rtol=0.05
     )
 
 
-@pytest.mark.parametrize("name", ["identity", "log", "asinh"])
+@pytest.mark.parametrize("name", ["log", "asinh"])
 def test_no_draw_runs_away(name):
     y = np.exp(np.random.default_rng(0).normal(size=500))
     scale = scale_for(name, y)

@@ -1,0 +1,125 @@
+"""Estimates and errors of complete data, against R's survey package.
+
+``reference/make.R`` made the figures and copied the data from that package. The schools are from
+the California Department of Education, and the people from the CDC's NHANES of 2009 and 2010.
+"""
+
+import json
+from pathlib import Path
+
+import numpy as np
+import pandas as pd
+import pytest
+import statsmodels.api as sm
+from statsmodels.miscmodels.ordinal_model import OrderedModel
+
+import supermice
+from supermice import MICE, Survey
+from supermice.exceptions import DataError
+
+HOME = Path(__file__).parent / "reference"
+FIGURES = json.loads((HOME / "figures.json").read_text())
+REPLICATES = pd.read_csv(HOME / "replicates.csv")
+
+
+def given(name, **options):
+    return {"weights": "pw", "replicates": list(REPLICATES.filter(like=name)), **options}
+
+
+DESIGNS = {
+    "strat": ("strat", {"weights": "pw", "strata": "stype", "fpc": "fpc"}),
+    "weights": ("strat", {"weights": "pw"}),
+    "clus1": ("clus1", {"weights": "pw", "psu": "dnum", "fpc": "fpc"}),
+    "clus2": ("clus2", {"psu": ["dnum", "snum"], "fpc": ["fpc1", "fpc2"]}),
+    "jk1": ("clus1", {"weights": "pw", "psu": "dnum", "fpc": "fpc", "method": "jackknife"}),
+    "jkn": ("strat", {"weights": "pw", "strata": "stype", "fpc": "fpc", "method": "jackknife"}),
+    "brr": ("strat", given("brr", method="brr")),
+    "fay": ("strat", given("fay", method="fay", fay=0.3)),
+    "bootstrap": ("strat", given("bootstrap", method="bootstrap")),
+    "sdr": ("strat", given("fay", method="sdr")),
+}
+QUIET = {"fit_kwds": {"disp": 0}}
+MODELS = {
+    "linear": ("api00 ~ ell + meals + mobility", sm.OLS, {}),
+    "domain": ("api00 ~ meals", sm.OLS, {"init_kwds": {"subset": "ell > 8"}}),
+    "logit": ("event ~ ell + meals", sm.Logit, QUIET),
+    "probit": ("event ~ ell + meals", sm.Probit, QUIET),
+    "poisson": ("ell ~ meals + mobility", sm.Poisson, QUIET),
+    "gamma": (
+        "api00 ~ meals",
+        sm.GLM,
+        {"init_kwds": {"family": sm.families.Gamma(sm.families.links.Log())}},
+    ),
+    "ordinal": (
+        "band ~ I(meals / 100) + I(ell / 100)",
+        OrderedModel,
+        {"init_kwds": {"distr": "logit"}, "fit_kwds": {"method": "bfgs", "disp": 0}},
+    ),
+    "cox": ("api00 ~ ell + meals", sm.PHReg, {"init_kwds": {"status": "event"}}),
+    "efron": ("api00 ~ ell + meals", sm.PHReg, {"init_kwds": {"status": "event", "ties": "efron"}}),
+}
+
+
+def load(design):
+    name, options = DESIGNS[design]
+    return [pd.read_csv(HOME / f"{name}.csv").join(REPLICATES)] * 2, Survey(**options)
+
+
+def check(table, expected):
+    count = len(expected["estimate"])
+    np.testing.assert_allclose(table["estimate"][:count], expected["estimate"], rtol=1e-6)
+    np.testing.assert_allclose(table["std_error"][:count], expected["se"], rtol=1e-6)
+
+
+@pytest.mark.parametrize("design", DESIGNS)
+def test_descriptive_figures(design):
+    (sets, survey), own = load(design), FIGURES[design]
+    for name, function, columns, options in [
+        ("means", supermice.pool_means, ["api00", "ell"], {}),
+        ("totals", supermice.pool_totals, "api.stu", {}),
+        ("ratios", supermice.pool_ratios, ("api00", "api99"), {}),
+        ("by", supermice.pool_means, "api00", {"by": "high"}),
+        ("quantiles", supermice.pool_quantiles, "api00", {"q": [0.25, 0.5]}),
+    ]:
+        if name in own:
+            check(function(sets, columns, survey=survey, **options).summary_frame(), own[name])
+    check(supermice.pool_proportions(sets, "band", survey=survey), own["shares"])
+
+
+@pytest.mark.parametrize(
+    ("design", "model"), [(d, m) for d in DESIGNS for m in MODELS if m in FIGURES[d]]
+)
+def test_models(design, model):
+    (sets, survey), (formula, model_class, options) = load(design), MODELS[model]
+    result = MICE(formula, model_class, sets, survey=survey, **options).fit()
+    check(result.summary_frame(), FIGURES[design][model])
+    assert result.dfcom == FIGURES[design]["df"]
+
+
+@pytest.mark.parametrize("design", DESIGNS)
+def test_a_joint_test(design):
+    sets, survey = load(design)
+    test = MICE(MODELS["linear"][0], sm.OLS, sets, survey=survey).fit().f_test("ell, mobility")
+    assert float(test.statistic) == pytest.approx(FIGURES[design]["wald"], rel=1e-6)
+
+
+@pytest.mark.parametrize("rule", ["certainty", "adjust", "average"])
+def test_a_stratum_with_one_psu(rule):
+    sets, design = [pd.read_csv(HOME / "lonely.csv")] * 2, {"weights": "pw", "strata": "stype"}
+    with pytest.raises(DataError, match=r"only one PSU in 'stype' \['H'\]"):
+        supermice.pool_means(sets, "api00", survey=Survey(**design))
+    means = supermice.pool_means(sets, ["api00", "ell"], survey=Survey(**design, lonely_psu=rule))
+    check(means.summary_frame(), FIGURES[rule]["means"])
+
+
+def test_nhanes():
+    frame = pd.read_csv(HOME.parents[2] / "docs" / "examples" / "nhanes.csv.gz")
+    sets, own = [frame.assign(seen=frame["HI_CHOL"].notna()).fillna(0)] * 2, FIGURES["nhanes"]
+    survey = Survey(weights="WTMEC2YR", strata="SDMVSTRA", psu="SDMVPSU")
+    for name, by in ("means", None), ("by", "race"):
+        means = supermice.pool_means(sets, "HI_CHOL", survey=survey, by=by, subset="seen")
+        check(means.summary_frame(), own[name])
+    formula, rows = "HI_CHOL ~ C(race) + agecat + RIAGENDR", {"subset": "seen"}
+    result = MICE(formula, sm.Logit, sets, init_kwds=rows, survey=survey, **QUIET).fit()
+    check(result.summary_frame(), own["logit"])
+    assert result.dfcom == own["df"]

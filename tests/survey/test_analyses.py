@@ -1,0 +1,107 @@
+"""What R's survey package has no figure for, against the jackknife and closed forms."""
+
+from pathlib import Path
+
+import numpy as np
+import pandas as pd
+import pytest
+import statsmodels.api as sm
+import statsmodels.formula.api as smf
+
+from supermice import MICE, Imputations, MICEData, Survey, pool_means
+from supermice.exceptions import DataError, SettingError
+
+SCHOOLS = pd.read_csv(Path(__file__).parent / "reference" / "strat.csv").dropna(axis=1)
+DESIGN = {"weights": "pw", "strata": "stype"}
+QUIET = {"fit_kwds": {"disp": 0}}
+
+
+def fit(formula, model, frame=SCHOOLS, options=QUIET, **design):
+    return MICE(formula, model, [frame] * 2, survey=Survey(**DESIGN | design), **options).fit()
+
+
+def test_whole_weights_give_the_estimates_of_repeated_rows():
+    frame = SCHOOLS.assign(pw=np.arange(len(SCHOOLS)) % 3 + 1)
+    repeated = frame.loc[frame.index.repeat(frame["pw"])]
+    expected = smf.mnlogit("band ~ meals", repeated).fit(disp=0).params.to_numpy().T.ravel()
+    np.testing.assert_allclose(fit("band ~ meals", sm.MNLogit, frame).params, expected, rtol=1e-6)
+    expected = smf.quantreg("api00 ~ meals", repeated).fit(0.3).params
+    own = fit("api00 ~ meals", sm.QuantReg, frame, {"fit_kwds": {"q": 0.3}})
+    np.testing.assert_allclose(own.params, expected, rtol=1e-3)
+
+
+def test_a_multinomial_has_the_errors_of_the_jackknife():
+    linearized, jackknife = (fit("band ~ meals", sm.MNLogit, method=m) for m in (None, "jackknife"))
+    np.testing.assert_allclose(linearized.bse, jackknife.bse, rtol=0.1)
+
+
+def test_a_median_regression_has_the_errors_of_its_closed_form():
+    rng = np.random.default_rng(0)
+    frame = pd.DataFrame({"x": rng.normal(size=5000), "pw": 1.0, "stype": 1})
+    frame["y"] = frame["x"] + rng.normal(size=5000)
+    result = fit("y ~ x", sm.QuantReg, frame, {})
+    np.testing.assert_allclose(result.bse, np.sqrt(np.pi / 2 / 5000), rtol=0.1)
+
+
+def test_marginal_effects_are_averaged_with_the_weights():
+    result = fit("event ~ meals + ell", sm.Logit)
+    chance = 1 / (1 + np.exp(-(np.c_[np.ones(200), SCHOOLS[["meals", "ell"]]] @ result.params)))
+    expected = np.average(chance * (1 - chance), weights=SCHOOLS["pw"]) * result.params[1:]
+    np.testing.assert_allclose(result.get_margeff().params, expected, rtol=1e-5)
+
+
+def test_any_function_of_the_weights_gets_errors_from_replicates():
+    def mean(frame, weights):
+        return {"api00": np.average(frame["api00"], weights=weights)}
+
+    survey = Survey(**DESIGN, method="jackknife")
+    own = MICE(mean, data=[SCHOOLS] * 2, survey=survey).fit()
+    np.testing.assert_allclose(own.bse, pool_means([SCHOOLS] * 2, "api00", survey=survey).bse)
+    with pytest.raises(SettingError, match="do not change with the survey's weights"):
+        MICE(lambda frame: frame["api00"].mean(), data=[SCHOOLS] * 2, survey=survey).fit()
+
+
+def test_a_domain_may_differ_between_the_sets():
+    sets = [SCHOOLS.assign(poor=SCHOOLS["meals"] > cut) for cut in (40, 60)]
+    means = pool_means(sets, "api00", survey=Survey(**DESIGN), subset="poor")
+    each = [np.average(s["api00"], weights=s["pw"] * s["poor"]) for s in sets]
+    assert means.params["api00"] == pytest.approx(np.mean(each))
+
+
+def test_the_design_passes_from_the_imputation_to_every_later_stage(tmp_path):
+    frame = SCHOOLS[["api00", "meals", "pw", "stype"]].assign(r1=SCHOOLS["pw"] * 1.1)
+    frame = frame.assign(r2=frame["pw"] * (frame.index % 2 * 2), api00=frame["api00"][20:])
+    survey = Survey(weights="pw", replicates=["r1", "r2"], method="bootstrap")
+    data = MICEData(frame, survey=survey, rng=1)
+    assert not {"r1", "r2"} & {*data.plan.columns["api00"].conditioned_on}
+    data.generate(2).save(tmp_path / "sets.mice")
+    sets = Imputations.load(tmp_path / "sets.mice")
+    assert pool_means(sets, "api00").bse.equals(pool_means(list(sets), "api00", survey=survey).bse)
+    result = MICE("api00 ~ meals", sm.OLS, sets).fit()
+    for text in str(result.summary()), result.report().text:
+        assert "weights pw" in " ".join(text.split())
+
+
+def test_a_gap_in_the_design_is_refused_by_name():
+    frame = SCHOOLS.assign(pw=SCHOOLS["pw"][1:])
+    with pytest.raises(DataError, match="'pw' of the survey's design has 1 missing"):
+        MICE("api00 ~ meals", sm.OLS, frame, survey=Survey(**DESIGN)).fit()
+
+
+@pytest.mark.parametrize("method", ["superlearner", "pmm", "norm"])
+@pytest.mark.parametrize("by_survey", [False, True])
+def test_informative_weights_enter_the_imputation(method, by_survey):
+    """The slope is 1 where weights are small and 3 where they are large."""
+    rng = np.random.default_rng(0)
+    x, large = rng.normal(size=3000), rng.random(3000) < 0.2
+    y = np.where(large, 3, 1) * x + rng.normal(size=3000)
+    full = pd.DataFrame({"y": y, "x": x, "w": np.where(large, 10, 1) * rng.uniform(0.9, 1.1, 3000)})
+    frame = full.assign(y=full["y"].mask(rng.random(3000) < 0.5))
+    if by_survey:
+        data = MICEData(frame, method=method, survey=Survey(weights="w"), rng=1)
+        model = MICE("y ~ x", sm.OLS, data.generate(4))
+    else:
+        data = MICEData(frame, method=method, exclude=["w"], rng=1)
+        model = MICE("y ~ x", sm.WLS, data, init_kwds={"weights": "w"})
+    expected = smf.wls("y ~ x", full, weights=full["w"]).fit().params["x"]
+    assert model.fit(n_imputations=4).params["x"] == pytest.approx(expected, abs=0.08)
