@@ -9,6 +9,7 @@ import numpy as np
 import pandas as pd
 
 from supermice.arrays import Floats, Ints
+from supermice.columns.numbers import reach_of
 from supermice.engine.pilot import needs_pilot, run_pilot
 from supermice.engine.plan.plan import Plan
 from supermice.engine.record import Notice, Record, Topic
@@ -137,8 +138,8 @@ class Run:
             seen, drawn = table.observed(step.name), cells[step.name]
             asked = step.imputer.delta or step.imputer.where or step.method.needs_bounds
             if table.columns[step.name].kind == "numeric" and len(seen) >= 30 and not asked:
-                low, high = seen.min(), seen.max()
-                if max(low - np.fmin.reduce(drawn), np.fmax.reduce(drawn) - high) > high - low:
+                low, high = reach_of(seen)
+                if ((drawn < low) | (drawn > high)).any():
                     found.append(step.name)
         if found:
             yield Notice(Topic.FAR_OUT, columns=found)

@@ -7,6 +7,7 @@ from functools import cached_property
 import numpy as np
 
 from supermice.arrays import Bools, Floats, Ints
+from supermice.columns.numbers import reach_of
 
 #: A rule is taken if chance would give one like it, among all those tried, less often than this.
 CHANCE = 1e-3
@@ -106,9 +107,7 @@ class Variable:
 
     @cached_property
     def reach(self) -> tuple[float, float]:
-        """The observed range, with its own span added at either end."""
-        low, high = np.nanmin(self.values), np.nanmax(self.values)
-        return float(2 * low - high), float(2 * high - low)
+        return reach_of(self.values)
 
     def is_possible(self, values: Floats) -> Bools:
         """Say which values the column could take. NaN is an unknown value, and so possible."""

@@ -91,7 +91,10 @@ def test_a_gap_in_the_design_is_refused_by_name():
 @pytest.mark.parametrize("method", ["superlearner", "pmm", "norm"])
 @pytest.mark.parametrize("by_survey", [False, True])
 def test_informative_weights_enter_the_imputation(method, by_survey):
-    """The slope is 1 where weights are small and 3 where they are large."""
+    """The slope is 1 where weights are small and 3 where they are large.
+
+    Imputations that ignore the weights give about 1.9 for 2.4, whose standard error is 0.06.
+    """
     rng = np.random.default_rng(0)
     x, large = rng.normal(size=3000), rng.random(3000) < 0.2
     y = np.where(large, 3, 1) * x + rng.normal(size=3000)
@@ -104,4 +107,4 @@ def test_informative_weights_enter_the_imputation(method, by_survey):
         data = MICEData(frame, method=method, exclude=["w"], rng=1)
         model = MICE("y ~ x", sm.WLS, data, init_kwds={"weights": "w"})
     expected = smf.wls("y ~ x", full, weights=full["w"]).fit().params["x"]
-    assert model.fit(n_imputations=4).params["x"] == pytest.approx(expected, abs=0.08)
+    assert model.fit(n_imputations=4).params["x"] == pytest.approx(expected, abs=0.15)

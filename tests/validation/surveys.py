@@ -65,7 +65,9 @@ def informative(by_outcome, n, rate, rng):
     chance = 0.05 + expit(2 * (frame["y"] - 2)) if by_outcome else 1 + 9.0 * rich
     chance = np.asarray(chance * np.exp(0.4 * rng.normal(size=len(frame))))
     rows = rng.choice(len(frame), n, p=chance / chance.sum())
-    return _holes(frame.iloc[rows].reset_index(drop=True).assign(weight=1 / chance[rows]), rate, rng)
+    return _holes(
+        frame.iloc[rows].reset_index(drop=True).assign(weight=1 / chance[rows]), rate, rng
+    )
 
 
 def analyze(survey, scenario, data):

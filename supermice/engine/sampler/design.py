@@ -86,7 +86,7 @@ class PredictorDesign:
         out = np.empty((intercept + len(self.sources), len(rows)))
         out[:intercept], at = 1, intercept
         for column, scale in zip(self._columns, self._scales, strict=True):
-            values = self._state.values[column.name]
+            values = self._state.as_predictor(column.name)
             if isinstance(column, Labels) and len(column.levels) != 2:
                 levels = np.arange(1, len(column.levels))[:, None]
                 np.equal(levels, values[rows], out=out[at : at + len(levels)])
@@ -110,7 +110,7 @@ class PredictorDesign:
         versions = [state.versions[name] for name in term.columns]
         if term in self._evaluated and self._evaluated[term][0] == versions:
             return self._evaluated[term][1]
-        values = term(state.values.__getitem__)
+        values = term(state.as_predictor)
         if self._predictors.lenient:
             values = np.where(np.isfinite(values), values, 0)
         elif not np.isfinite(values).all():

@@ -72,15 +72,29 @@ class State:
         self.table, self.memory, self.counts = table, memory or Memory(), counts
         self.values = dict(table.values)
         self.versions: Counter[Hashable] = Counter()
+        self._wild: set[Hashable] = set()
         for name, missing in table.missing.items():
             self.values[name] = table.values[name].copy()
             if name in cells:
-                self.values[name][missing] = cells[name]
+                self.write(name, np.flatnonzero(missing), cells[name])
 
     def write(self, name: Hashable, rows: Ints, values: Floats) -> None:
         """Set some cells of a column."""
         self.values[name][rows] = values
         self.versions[name] += 1
+        low, high = self.table.reach.get(name, (0, 0))
+        if low < high and len(rows) and (np.min(values) < low or np.max(values) > high):
+            self._wild.add(name)
+
+    def as_predictor(self, name: Hashable) -> Floats:
+        """Give a column with its wild draws pulled in.
+
+        In a row that lacks two columns, each could otherwise drive the other ever further out.
+        """
+        values = self.values[name]
+        if name not in self._wild:
+            return values
+        return np.where(self.table.missing[name], np.clip(values, *self.table.reach[name]), values)
 
     def resampled(self, rows: Ints) -> Ints:
         """Repeat some rows as often as the resample has them, unless it has hardly any."""

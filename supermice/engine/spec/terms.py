@@ -15,6 +15,7 @@ from supermice.engine.spec.table import Table
 from supermice.exceptions import SettingError
 from supermice.formula import Design, Expression, Formula
 from supermice.methods.scales import IDENTITY, Scale
+from supermice.survey.equations import weighted_quantiles
 
 #: Gives a column's numbers or codes in the rows at hand.
 Values = Callable[[Hashable], Floats]
@@ -107,21 +108,30 @@ class Evaluated(Term):
         return self.read(self.expression(lambda name: self.readers[name].view(values(name))))[None]
 
 
+#: The rows with this share of all the weight count as equally heavy. With more than so many rows,
+#: the share falls.
+_HEAVY_SHARE, _HEAVY_ROWS = 0.25, 1000
+
+
 @dataclass(frozen=True, eq=False)
 class Weight(Term):
-    """Weights over their `mean`; or their logarithm, in which zero counts as the `least`."""
+    """Weights over their `mean`; or their logarithm, in which zero counts as the `least`.
+
+    None counts as more than the `most`, or a few heavy rows would get a slope from far outside.
+    """
 
     source: Term
     mean: float
     least: float
+    most: float
     is_logged: bool = False
 
     @classmethod
     def of(cls, source: Term, values: Floats) -> "Weight":
         labels = (f"weight {source.name}",)
-        return cls(
-            source.name, source.columns, labels, source, values.mean(), values[values > 0].min()
-        )
+        heavy = min(_HEAVY_SHARE, _HEAVY_SHARE * np.sqrt(_HEAVY_ROWS / len(values)))
+        limits = weighted_quantiles(values, values, np.array([0, 1 - heavy]))
+        return cls(source.name, source.columns, labels, source, values.mean(), *limits)
 
     @cached_property
     def logarithm(self) -> "Weight":
@@ -131,7 +141,9 @@ class Weight(Term):
 
     def __call__(self, values: Values, rows: Ints | slice = ALL) -> Floats:
         weights = self.source(values, rows)
-        return np.log(np.maximum(weights, self.least)) if self.is_logged else weights / self.mean
+        if self.is_logged:
+            return np.log(np.maximum(weights, self.least))
+        return np.minimum(weights, self.most) / self.mean
 
 
 @dataclass(frozen=True, eq=False)

@@ -1,0 +1,94 @@
+"""Bootstrap, then impute."""
+
+import numpy as np
+import pandas as pd
+import pytest
+import statsmodels.formula.api as smf
+from statsmodels.api import OLS
+
+from supermice import MICE, MICEData, Survey, pool_means
+from supermice.exceptions import PoolingError, SettingError, SupermiceWarning
+from supermice.pooling.bootstrap import covariance
+from tests.engine.frames import simple
+
+
+def mean(frame):
+    return frame["y"].mean()
+
+
+def test_the_rule_recovers_the_variance_between_resamples():
+    rng = np.random.default_rng(0)
+    between = np.array([[4.0, 1.0], [1.0, 1.0]])
+    estimates = np.repeat(rng.multivariate_normal([0, 0], between, 20_000), 2, axis=0)
+    noisy = estimates + 2 * rng.normal(size=estimates.shape)
+    np.testing.assert_allclose(covariance(noisy), between, atol=0.15)
+
+
+@pytest.mark.parametrize("method", ["superlearner", "pmm", "norm"])
+def test_a_mean_has_the_error_of_the_regression_estimator(method):
+    frame = simple(400, 200)
+    result = MICE(mean, data=MICEData(frame, method=method, rng=1)).fit(bootstrap=150)
+    assert result.bse.iloc[0] == pytest.approx(np.sqrt(1 / 400 + 1 / 200), rel=0.25)
+    assert "von Hippel and Bartlett" in " ".join(str(result.summary()).split())
+
+
+def test_a_formula_gets_a_full_covariance_and_tests():
+    frame = simple(300, 60)
+    resampled, rubin = (MICE("y ~ x + z", OLS, frame, rng=1).fit(bootstrap=b) for b in (150, None))
+    np.testing.assert_allclose(resampled.bse, rubin.bse, rtol=0.3)
+    np.testing.assert_allclose(np.diag(resampled.cov_params()), resampled.bse**2)
+    assert resampled.f_test("x, z").pvalue < 1e-6 < resampled.t_test("x = 1").pvalue
+
+
+def test_processes_do_not_change_the_result():
+    one, two = (MICE(mean, data=simple(), rng=1).fit(bootstrap=10, n_jobs=k) for k in (1, 2))
+    assert one.summary_frame().equals(two.summary_frame())
+
+
+@pytest.mark.parametrize("design", ["groups", "survey"])
+def test_whole_clusters_are_resampled(design):
+    rng = np.random.default_rng(0)
+    school = np.repeat(np.arange(40), 10)
+    y = 2 * rng.normal(size=40)[school] + rng.normal(size=400)
+    full = pd.DataFrame({"y": y, "x": rng.normal(size=400), "school": school})
+    stated = {design: "school" if design == "groups" else Survey(psu="school")}
+    data = MICEData(full.assign(y=full["y"].mask(full.index % 7 == 0)), rng=1, **stated)
+    result = MICE("y ~ 1", OLS, data).fit(bootstrap=60)
+    expected = pool_means([full] * 2, "y", survey=Survey(psu="school")).bse.iloc[0]
+    assert result.bse.iloc[0] == pytest.approx(expected, rel=0.3)
+    assert "whole school" in " ".join(str(result.summary()).split())
+
+
+def test_failed_resamples_are_counted():
+    frame = simple()
+
+    def fragile(own):
+        if own["x"].max() < frame["x"].max():
+            raise ValueError("the largest row is lost")
+        return {"mean": mean(own)}
+
+    with pytest.warns(SupermiceWarning, match=r"\d+ of 40 resamples failed.*largest row"):
+        result = MICE(fragile, data=frame, rng=1).fit(bootstrap=40)
+    assert "of 40 resamples failed" in " ".join(str(result.summary()).split())
+    with pytest.raises(PoolingError, match="10 of 10 resamples failed"):
+        MICE(lambda own: np.nan, data=frame, rng=1).fit(bootstrap=10)
+
+
+def test_standard_errors_do_not_pass_for_variances():
+    def errors(frame):
+        fit = smf.ols("y ~ x", frame).fit()
+        return fit.params, fit.bse
+
+    def variances(frame):
+        return errors(frame)[0], errors(frame)[1] ** 2
+
+    sets = MICEData(simple(), rng=1).generate(3)
+    with pytest.raises(PoolingError, match="standard errors"):
+        MICE(errors, data=sets).fit()
+    expected = MICE("y ~ x", OLS, sets).fit().bse
+    np.testing.assert_allclose(MICE(variances, data=sets).fit().bse, expected)
+
+
+def test_completed_sets_cannot_be_resampled():
+    with pytest.raises(SettingError, match="needs the incomplete frame"):
+        MICE(mean, data=MICEData(simple(), rng=1).generate(2)).fit(bootstrap=20)

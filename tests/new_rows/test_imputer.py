@@ -1,0 +1,127 @@
+"""``MICEImputer``: train once, and impute later rows."""
+
+import pickle
+
+import numpy as np
+import pandas as pd
+import pytest
+from pandas.testing import assert_frame_equal
+from scipy import stats
+from sklearn.compose import make_column_selector, make_column_transformer
+from sklearn.linear_model import LinearRegression
+from sklearn.pipeline import make_pipeline
+from sklearn.preprocessing import OneHotEncoder
+from sklearn.utils.estimator_checks import parametrize_with_checks
+
+from supermice import MICEData, MICEImputer
+from supermice.exceptions import DataError
+from tests.engine.frames import draws, hide
+
+
+def people(n, seed):
+    rng = np.random.default_rng(seed)
+    age = rng.integers(20, 70, n)
+    wage = np.exp(2 + 0.02 * age + 0.3 * rng.normal(size=n))
+    smokes = rng.random(n) < 0.4
+    return pd.DataFrame(
+        {
+            "age": age,
+            "wage": wage,
+            "lwage": np.log(wage),
+            "region": pd.Categorical(rng.choice(["north", "south", "west"], n)),
+            "job": np.where(wage * rng.lognormal(0, 0.2, n) > 18, "office", "works"),
+            "smokes": smokes,
+            "cigarettes": smokes * rng.integers(1, 30, n),
+        }
+    )
+
+
+def scattered(frame, seed=0):
+    return hide(frame, dict.fromkeys(frame, 0.3), seed)
+
+
+@pytest.fixture(scope="module")
+def imputer():
+    return MICEImputer(n_imputations=4, random_state=0).fit(hide(people(400, 0), {"job": 0.2}))
+
+
+@parametrize_with_checks([MICEImputer(n_imputations=2, n_iter=1, random_state=0)])
+def test_the_checks_of_scikit_learn(estimator, check):
+    assert check(estimator) is None
+
+
+def test_it_works_in_a_pipeline_with_mixed_types():
+    train, test = people(300, 1), people(200, 2)
+    labels = make_column_selector(dtype_exclude="number")
+    pipeline = make_pipeline(
+        MICEImputer(n_imputations=2, random_state=0).set_output(transform="pandas"),
+        make_column_transformer((OneHotEncoder(), labels), remainder="passthrough"),
+        LinearRegression(),
+    )
+    pipeline.fit(scattered(train), train["lwage"])
+    assert pipeline.score(scattered(test), test["lwage"]) > 0.8
+
+
+def test_new_rows_keep_the_rules_and_their_observed_cells(imputer):
+    new = scattered(people(300, 3))
+    for filled in (imputer.transform(new), *imputer.sample(new)):
+        assert filled.notna().all(axis=None)
+        assert ((filled == new) | new.isna()).all(axis=None)
+        np.testing.assert_allclose(filled["lwage"], np.log(filled["wage"]), rtol=1e-6)
+        assert (filled["smokes"] == (filled["cigarettes"] > 0)).all()
+
+
+def test_a_row_does_not_depend_on_the_rows_beside_it(imputer):
+    new = scattered(people(40, 4))
+    for function in imputer.transform, lambda rows: imputer.sample(rows)[1]:
+        whole = function(new)
+        for rows in [7], [30, 2, 11]:
+            assert_frame_equal(function(new.loc[rows]), whole.loc[rows], check_dtype=False)
+
+
+def test_a_complete_frame_comes_back_as_it_is(imputer):
+    new = people(5, 5)
+    assert_frame_equal(imputer.transform(new), new)
+    assert_frame_equal(imputer.sample(new)[0], new)
+
+
+def test_an_unseen_level_is_named(imputer):
+    with pytest.raises(DataError, match=r"'job'.*pilot"):
+        imputer.transform(people(3, 6).assign(job="pilot"))
+
+
+def test_a_pickle_gives_the_same_values(imputer):
+    new, copy = scattered(people(30, 7)), pickle.loads(pickle.dumps(imputer))
+    assert_frame_equal(copy.transform(new), imputer.transform(new))
+    assert_frame_equal(copy.sample(new)[3], imputer.sample(new)[3])
+
+
+def test_draws_are_distributed_as_those_of_ignored_rows():
+    train, new = people(500, 8), people(400, 9).assign(wage=np.nan, lwage=np.nan, job=None)
+    own = MICEImputer(n_imputations=5, random_state=0).fit(train).sample(new)
+    both = pd.concat([train, new], ignore_index=True)
+    ignored = MICEData(both, ignore=both.index >= 500, rng=1).generate(5)
+    errors = [draws(sets, "lwage") - 0.02 * new[["age"]].to_numpy() for sets in (own, ignored)]
+    assert stats.ks_2samp(*map(np.ravel, errors)).statistic < 0.06
+
+
+def test_a_known_cluster_gets_its_effect_and_a_new_one_an_effect_at_random():
+    rng = np.random.default_rng(0)
+    school, effects = np.repeat(np.arange(60), 10), 3 * rng.normal(size=60)
+    x = rng.normal(size=600)
+    frame = pd.DataFrame({"school": school, "x": x, "y": x + effects[school] + rng.normal(size=600)})
+    imputer = MICEImputer(n_imputations=10, groups="school", random_state=0).fit(frame)
+    new = pd.DataFrame({"school": np.arange(120), "x": 0.0, "y": np.nan})
+    assert np.corrcoef(imputer.transform(new)["y"][:60], effects)[0, 1] > 0.97
+    spreads = draws(imputer.sample(new), "y").std(axis=1, ddof=1)
+    assert spreads[:60].mean() == pytest.approx(1, rel=0.25)
+    assert spreads[60:].mean() == pytest.approx(np.hypot(effects.std(), 1), rel=0.25)
+
+
+@pytest.mark.parametrize("method", ["pmm", "norm", "cart"])
+def test_other_methods(method):
+    frame = people(200, 10)[["age", "lwage"]]
+    imputer = MICEImputer(method=method, n_imputations=3, random_state=0).fit(frame)
+    new = frame.assign(lwage=np.nan)
+    for filled in imputer.transform(new), imputer.sample(new)[0]:
+        assert np.polyfit(filled["age"], filled["lwage"], 1)[0] == pytest.approx(0.02, abs=0.006)
