@@ -1,29 +1,13 @@
-# Print the CPU seconds that R takes. Arguments: a CSV file, a method, imputations, cycles.
+# Print the CPU seconds that R mice takes. Arguments: a CSV file, imputations, cycles.
+suppressMessages(library(mice))
 arguments <- commandArgs(trailingOnly = TRUE)
 frame <- read.csv(arguments[1], na.strings = "", stringsAsFactors = TRUE)
-method <- arguments[2]
-m <- as.integer(arguments[3])
-cycles <- as.integer(arguments[4])
-
-if (method == "ensemble") {
-  suppressMessages(library(SuperLearner))
-  frame <- na.omit(frame)
-  learners <- c("SL.mean", "SL.glm", "SL.loess", "SL.gam", "SL.nnet")
-  work <- function(m, cycles) {
-    for (i in seq_len(m * cycles)) for (name in c("x2", "y")) {
-      SuperLearner(frame[[name]], frame[names(frame) != name], SL.library = learners)
-    }
-  }
-  invisible(suppressWarnings(suppressMessages(capture.output(work(1, 1)))))
-} else {
-  suppressMessages(library(mice))
-  work <- function(m, cycles, data = frame) {
-    # The method goes to numeric columns, and factors get mice's own default.
-    methods <- c(method, "logreg", "polyreg", "polr")
-    if (method == "rf") methods[] <- "rf"
-    mice(data, m, maxit = cycles, defaultMethod = methods, printFlag = FALSE, num.threads = 1)
-  }
-  invisible(suppressWarnings(work(1, 1, nhanes2))) # Loads what the method needs.
+# The defaults are pmm for numbers and logistic models for factors. The larger limit lets the
+# multinomial ones run, and a ridge keeps collinear predictors from stopping the run.
+work <- function(data, m, cycles) {
+  suppressWarnings(mice(data, m, maxit = cycles, printFlag = FALSE, nnet.MaxNWts = 1e5,
+                        ls.meth = if (length(arguments) > 3) "ridge" else "qr"))
 }
-used <- system.time(suppressWarnings(capture.output(invisible(work(m, cycles)))))
+invisible(work(nhanes2, 1, 1))
+used <- system.time(work(frame, as.integer(arguments[2]), as.integer(arguments[3])))
 cat(used[["user.self"]] + used[["sys.self"]])

@@ -98,11 +98,11 @@ def test_a_pickle_gives_the_same_values(imputer):
 
 def test_draws_are_distributed_as_those_of_ignored_rows():
     train, new = people(500, 8), people(400, 9).assign(wage=np.nan, lwage=np.nan, job=None)
-    own = MICEImputer(n_imputations=5, random_state=0).fit(train).sample(new)
+    own = MICEImputer(random_state=0).fit(train).sample(new)
     both = pd.concat([train, new], ignore_index=True)
-    ignored = MICEData(both, ignore=both.index >= 500, rng=1).generate(5)
+    ignored = MICEData(both, ignore=both.index >= 500, rng=1).generate()
     errors = [draws(sets, "lwage") - 0.02 * new[["age"]].to_numpy() for sets in (own, ignored)]
-    assert stats.ks_2samp(*map(np.ravel, errors)).statistic < 0.06
+    assert stats.ks_2samp(*map(np.ravel, errors)).statistic < 0.04
 
 
 def test_a_known_cluster_gets_its_effect_and_a_new_one_an_effect_at_random():
