@@ -44,9 +44,11 @@ class Design:
             total += each[:, factor.codes]
         return total
 
-    def against(self, vectors: Floats) -> Floats:
-        """Give the products of each row of `vectors` with every column and indicator."""
-        own = np.sum([vectors[:, at] @ self.columns[:, at].T for at in self._chunks], axis=0)
+    def against(self, vectors: Floats, first: int = 0) -> Floats:
+        """Multiply each row of `vectors` by every indicator, and every column from the `first`."""
+        own = np.zeros((len(vectors), len(self.columns)))
+        for at in self._chunks:
+            own[:, first:] += vectors[:, at] @ self.columns[first:, at].astype(float).T
         sums = (
             [np.bincount(factor.codes, v, factor.count) for v in vectors] for factor in self.factors
         )
@@ -74,9 +76,9 @@ class Design:
         covariance: Covariance,
         precisions: Floats,
         weights: Floats | float,
-        rng: Generator | None,
+        rng: Generator,
     ) -> Floats:
-        """Give each response's posterior mode or, with `rng`, a draw: that of perturbed data."""
+        """Draw each response's coefficients, as the posterior mode of perturbed data."""
         root = np.sqrt(weights)
 
         def weigh(values: Floats) -> Floats:
@@ -86,16 +88,13 @@ class Design:
                 else root * covariance.solve(root * values)
             )
 
-        right = weigh(y)
-        if rng is not None:
-            right += root * covariance.simulate(len(y), rng)
-        right = self.against(right)
-        if rng is not None:
-            right += np.sqrt(precisions) * rng.standard_normal(right.shape)
+        right = self.against(weigh(y) + root * covariance.simulate(len(y), rng))
+        right += np.sqrt(precisions) * rng.standard_normal(right.shape)
         direct = self.edges[self.edges <= self.edges[0] + _DIRECT_LEVELS][-1]
         size = max(_CELLS // y.shape[1], 1)
         blocks = (range(direct)[start : start + size] for start in range(0, direct, size))
-        gram = np.vstack([self.against(weigh(self._some(b)))[:, :direct] for b in blocks])
+        gram = np.vstack([self.against(weigh(self._some(b)), b[0])[:, :direct] for b in blocks])
+        # Only the upper triangle is whole, and only that is read.
         factor = cho_factor(gram + np.diag(precisions[:direct] + 1e-9 * np.abs(gram.diagonal())))
         if direct == len(precisions):
             return cho_solve(factor, right.T).T

@@ -80,9 +80,9 @@ class Covariance:
             solved -= self._weights * self._smooth(solved)
         for level, direction, precision in self._updates:
             if up_to is None or level <= up_to:
-                solved -= direction * self._spread(
-                    level, self._sums(level, direction * values) / precision
-                )
+                change = self._spread(level, self._sums(level, direction * values) / precision)
+                change *= direction
+                solved -= change
         return solved
 
     def precisions(self) -> Floats:

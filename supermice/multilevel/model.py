@@ -11,7 +11,7 @@ from supermice.arrays import Bools, Floats, Ints
 from supermice.multilevel.coefficients import Design
 from supermice.multilevel.covariance import Covariance
 from supermice.multilevel.structure import Structure
-from supermice.multilevel.variances import Parameters, Slope, Walker
+from supermice.multilevel.variances import MOST_ROWS, Parameters, Slope, Walker
 
 #: The prior standard deviation of a standardized coefficient that is not shrunk.
 _WIDE_PRIOR = 5.0
@@ -24,10 +24,11 @@ _ADAPTING_DRAWS = 3
 
 @dataclass(frozen=True)
 class Position:
-    """Where a chain's last draw left the variances, those of the crossed factors among them."""
+    """Where a chain's last draw left the variances, the crossed ones, and the coefficients."""
 
     walker: Walker
     crossed: Floats
+    coefficients: Floats
     draws: int
 
 
@@ -87,15 +88,17 @@ def draw_mixed(
     levels, draws = np.diff(design.edges), 0 if last is None else last.draws
     own = np.where(design.shrunk, design.shrunk.sum(), _WIDE_PRIOR**-2)
 
-    def solve(rng: Generator | None) -> tuple[Floats, float]:
+    def solve() -> Floats:
         covariance = Covariance(structure, parameters.variances(point), seen)
         precisions = np.append(own, np.repeat(1 / crossed, levels))
-        noise = covariance.variances.noise + covariance.variances.serial
-        return design.solve(y, covariance, precisions, weights, rng), noise
+        return design.solve(y, covariance, precisions, weights, rng)
 
     walker = None if last is None else last.walker
     for _ in range(1 if last else 2):
-        coefficients, noise = solve(rng)
+        # On many rows, the other columns' new values hardly move the coefficients.
+        is_tall = np.count_nonzero(seen) > MOST_ROWS
+        coefficients = last.coefficients if last and is_tall else solve()
+        noise = (before := parameters.variances(point)).noise + before.serial
         density = parameters.log_posterior(y - design.times(coefficients), seen)
         if walker is None or draws < _ADAPTING_DRAWS:
             walker = Walker.at_mode(density, point)
@@ -106,6 +109,6 @@ def draw_mixed(
         least = noise / np.maximum(np.count_nonzero(seen) / levels, _LEAST_ROWS)
         crossed = np.maximum(squares / rng.chisquare(levels), least)
     assert walker is not None
-    coefficients = solve(rng)[0]
-    position = Position(walker, crossed, draws + 1)
+    coefficients = solve()
+    position = Position(walker, crossed, coefficients, draws + 1)
     return MixedDraw(coefficients, design.times(coefficients), parameters, position)

@@ -39,7 +39,12 @@ class Factor:
 
     def means(self, values: Floats) -> Floats:
         """Give each row its group's mean."""
-        return (np.bincount(self.codes, values) / np.bincount(self.codes))[self.codes]
+        codes = self.codes.astype(np.intp)
+        return (np.bincount(codes, values) / self._sizes).take(codes)
+
+    @cached_property
+    def _sizes(self) -> Ints:
+        return np.bincount(self.codes)
 
     def take(self, rows: Ints) -> "Factor":
         """Keep some rows."""

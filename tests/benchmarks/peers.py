@@ -34,9 +34,7 @@ def r_mice(frame, cycles):
 
         def seconds(count):
             command = ["Rscript", Path(__file__).with_name("peers.R"), path, "1", str(count)]
-            done = subprocess.run(command, capture_output=True)
-            if done.returncode:
-                done = subprocess.run([*command, "ridge"], stdout=subprocess.PIPE, check=True)
+            done = subprocess.run(command, stdout=subprocess.PIPE, check=True)
             return float(done.stdout.split()[-1])
 
         return _whole_run(seconds, cycles)

@@ -109,7 +109,9 @@ def test_a_known_cluster_gets_its_effect_and_a_new_one_an_effect_at_random():
     rng = np.random.default_rng(0)
     school, effects = np.repeat(np.arange(60), 10), 3 * rng.normal(size=60)
     x = rng.normal(size=600)
-    frame = pd.DataFrame({"school": school, "x": x, "y": x + effects[school] + rng.normal(size=600)})
+    frame = pd.DataFrame(
+        {"school": school, "x": x, "y": x + effects[school] + rng.normal(size=600)}
+    )
     imputer = MICEImputer(n_imputations=10, groups="school", random_state=0).fit(frame)
     new = pd.DataFrame({"school": np.arange(120), "x": 0.0, "y": np.nan})
     assert np.corrcoef(imputer.transform(new)["y"][:60], effects)[0, 1] > 0.97

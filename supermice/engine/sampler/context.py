@@ -38,7 +38,7 @@ def mixed_design(
     `X` is ``(columns, rows of the structure)``. With the groups' means, a slope within groups is
     not pulled towards that between them (Mundlak 1978). The `plain` columns have none.
     """
-    unit, blocks = structure.nested[0], [np.ones(X.shape[1], np.float32), *X.astype(np.float32)]
+    unit, blocks = structure.nested[0], [np.ones(X.shape[1], np.float32), *X]
     shrunk = [False, *(not flag for flag in analyzed)]
 
     def add(values: Floats, is_shrunk: bool) -> None:
@@ -73,7 +73,7 @@ def mixed_design(
         for x in lagged:
             add((x[places] - unit.means(x)) * found, True)
     factors = sorted(structure.crossed, key=lambda factor: factor.count)
-    return Design(np.array(blocks), np.array(shrunk), factors)
+    return Design(np.array(blocks, np.float32), np.array(shrunk), factors)
 
 
 def random_slopes(structure: Structure, terms: Sequence[RandomSlope], state: State) -> list[Slope]:
