@@ -6,11 +6,12 @@ from fractions import Fraction
 from itertools import groupby, product
 
 import numpy as np
+from scipy.special import betainc, binom
 
 from supermice.arrays import Floats
 from supermice.formula import quote
 from supermice.rules.definitions import FUNCTIONS, SQUARE, Curve, Equation, Function, Product, Sum
-from supermice.rules.variables import Variable, sample, together
+from supermice.rules.variables import Variable, is_unlikely, sample, together
 
 #: Rounding may hide at most this share of the standard deviation that any one column contributes.
 _MOST_ROUNDING = 0.1
@@ -156,7 +157,8 @@ def _forward(values: Floats, seen: Floats, target: int, pool: Floats) -> Iterato
         along = own @ axes
         errors = own[target] - axes @ along[target]
         left = errors @ errors
-        if chosen and left < 0.005 * len(rows) * own[target].var():
+        share, k = left / (len(rows) * own[target].var() + 1e-300), len(chosen)
+        if chosen and share < 0.005 and _is_beyond_chance(share, k, len(rows), len(pool)):
             # A part belongs if the fit is clearly worse without it.
             inverse = np.linalg.pinv(triangle)
             gains = (inverse @ along[target]) ** 2 / ((inverse**2).sum(axis=1) + 1e-300)
@@ -171,6 +173,12 @@ def _forward(values: Floats, seen: Floats, target: int, pool: Floats) -> Iterato
         if left < 1e-14 * len(rows) or gains[best] < left * max(_LEAST_GAIN, 3 / len(rows)):
             return
         chosen, rows, pool[best] = [*chosen, best], rows[seen[best, rows] > 0], 0
+
+
+def _is_beyond_chance(unexplained: float, k: int, n: int, p: int) -> bool:
+    """Say whether the best `k` of `p` unrelated columns would seldom fit `n` rows so well."""
+    chance = betainc((n - k - 1) / 2, k / 2, unexplained)
+    return bool(is_unlikely(np.log(chance + 1e-300) + np.log(binom(p, k)), p))
 
 
 def _identities(
@@ -212,6 +220,9 @@ def sums(
         values = together(members)
         weights = _null_vector(values)
         steps = np.abs(weights) * [each.step for each in members]
+        errors = [each.relative_error + 1e-12 for each in members] * np.abs(values).max(axis=1)
+        if np.std(weights @ values) > steps.sum() + 2 * np.abs(weights) @ errors:
+            return None
         is_total = np.sign(weights) * np.sign(weights).sum() == 2 - len(members)
         coarse = np.round(steps / (steps.max() + 1e-300), 2)
         order = np.lexsort((-np.arange(len(members)), ~is_total, coarse))
