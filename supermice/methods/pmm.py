@@ -12,6 +12,9 @@ from supermice.methods.options import check_count
 from supermice.methods.registry import register_method
 from supermice.numerics.regression import Line, regress
 
+#: A class of the spread spans this much of its logarithm, and has at least so many donors.
+_CLASS_WIDTH, _CLASS_DONORS = 0.15, 200
+
 
 class Blocks:
     """Runs of consecutive positions, within which draws follow given weights.
@@ -74,18 +77,42 @@ class Donors:
 
 
 @dataclass(frozen=True)
+class SpreadClasses:
+    """Keeps matches among rows of like residual spread, such as a panel's inner waves.
+
+    Each class of the spread, between the `cuts`, has its own stretch of the line of predictions.
+    """
+
+    cuts: Floats
+    low: float
+    high: float
+
+    @classmethod
+    def of(cls, spread: Floats, predictions: Floats) -> "SpreadClasses":
+        bins, counts = np.unique(np.floor(np.log(spread) / _CLASS_WIDTH), return_counts=True)
+        cuts = np.exp(_CLASS_WIDTH * bins[counts >= _CLASS_DONORS][1:])
+        return cls(cuts, predictions.min(), predictions.max())
+
+    def keys(self, predictions: Floats, spread: Floats) -> Floats:
+        offsets = 3 * (self.high - self.low) * np.searchsorted(self.cuts, spread)
+        return np.clip(predictions, self.low, self.high) + offsets
+
+
+@dataclass(frozen=True)
 class MatchingFit(ManyFit):
     """The observed values, their donors, and the line that predicts the recipients."""
 
     values: Floats
     donors: Donors
     line: Line
+    classes: SpreadClasses | None = None
 
-    def expected(self, X: Floats) -> Floats:
+    def expected(self, X: Floats, **inputs: Floats) -> Floats:
         return np.clip(self.line(X), self.values.min(), self.values.max())
 
-    def draw_many(self, X: Floats, rng: Generator, size: int) -> Floats:
-        return self.values[self.donors.match(self.line(X), rng, size)]
+    def draw_many(self, X: Floats, rng: Generator, size: int, **inputs: Floats) -> Floats:
+        keys = self.classes.keys(self.line(X), inputs["spread"]) if self.classes else self.line(X)
+        return self.values[self.donors.match(keys, rng, size)]
 
 
 @register_method("pmm")
@@ -104,10 +131,17 @@ class PMM(Method):
     k_pmm: int = 5
 
     draws_observed = True
+    uses_spread = True
 
     def __post_init__(self) -> None:
         check_count("k_pmm", self.k_pmm)
 
-    def fit(self, y: Floats, X: Floats, rng: Generator) -> MatchingFit:
+    def fit(
+        self, y: Floats, X: Floats, rng: Generator, spread: Floats | None = None
+    ) -> MatchingFit:
         regression = regress(y, X, rng)
-        return MatchingFit(y, Donors(regression.estimate(X), self.k_pmm, rng), regression.drawn)
+        keys, classes = regression.estimate(X), None
+        if spread is not None:
+            classes = SpreadClasses.of(spread, keys)
+            keys = classes.keys(keys, spread)
+        return MatchingFit(y, Donors(keys, self.k_pmm, rng), regression.drawn, classes)

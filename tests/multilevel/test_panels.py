@@ -1,0 +1,126 @@
+"""Panels and clusters, from the analysis call alone."""
+
+import numpy as np
+import pandas as pd
+import pyfixest
+import pytest
+import statsmodels.formula.api as smf
+from linearmodels import PanelOLS
+from pandas.testing import assert_frame_equal
+from statsmodels.api import GEE, OLS, MixedLM
+
+from supermice import MICE, MICEData, add_waves, pool
+from tests.engine.frames import draws, hide
+
+METHODS = ["superlearner", "pmm", "norm"]
+
+
+def panel(units=150, waves=5, seed=0):
+    """The slope is 0.5 within units, and 2.5 between them."""
+    rng = np.random.default_rng(seed)
+    unit, year = np.divmod(np.arange(units * waves), waves)
+    effect = rng.normal(size=units)[unit]
+    x = effect + rng.normal(size=len(unit))
+    y = 0.5 * x + 2 * effect + 0.2 * year + rng.normal(size=len(unit))
+    return pd.DataFrame({"firm": unit + 100, "year": year + 2001, "x": x, "y": y})
+
+
+@pytest.mark.parametrize("method", METHODS)
+def test_an_interior_cell_of_an_autoregression(method):
+    rng, rho = np.random.default_rng(0), 0.8
+    y = rng.normal(size=(300, 9)) / np.sqrt(1 - rho**2)
+    for t in range(1, 9):
+        y[:, t] = rho * y[:, t - 1] + rng.normal(size=300)
+    unit, time = np.divmod(np.arange(y.size), 9)
+    gaps = time == 2 + unit % 5
+    frame = pd.DataFrame({"unit": unit, "time": time, "y": np.where(gaps, np.nan, y.ravel())})
+    drawn = draws(MICEData(frame, method=method, groups="unit", rng=1).generate(6), "y")
+    beside = y.ravel()[np.flatnonzero(gaps) - 1] + y.ravel()[np.flatnonzero(gaps) + 1]
+    assert np.polyfit(beside, drawn.mean(axis=1), 1)[0] == pytest.approx(rho / (1 + rho**2), 0.06)
+    errors = drawn - rho / (1 + rho**2) * beside[:, None]
+    assert errors.var() == pytest.approx(1 / (1 + rho**2), rel=0.15)
+
+
+CLUSTERED = {"cov_type": "cluster", "cov_kwds": {"groups": "firm"}}
+CALLS = {
+    "absorbed": ("y ~ x | firm + year", pyfixest.feols, {}),
+    "panel": ("y ~ x + EntityEffects", PanelOLS, {"init_kwds": {"index": ["firm", "year"]}}),
+    "dummies": ("y ~ x + C(firm)", OLS, {}),
+    "mixed": ("y ~ x + year", MixedLM, {"init_kwds": {"groups": "firm"}}),
+    "gee": ("y ~ x", GEE, {"init_kwds": {"groups": "firm"}}),
+    "errors": ("y ~ x", OLS, {"fit_kwds": CLUSTERED}),
+}
+
+
+@pytest.mark.parametrize("call", CALLS)
+def test_the_call_tells_the_groups_and_the_data_the_time(call):
+    full, (formula, model, options) = panel(), CALLS[call]
+    full = full.assign(firm="firm " + full["firm"].astype(str)).sample(frac=1, random_state=0)
+    analysis = MICE(formula, model, hide(full, {"x": 0.3}), rng=1, **options)
+    sets = analysis.generate(4)
+    assert (sets.record.groups[0], sets.record.time) == ("firm", "year")
+    own, complete = (MICE(formula, model, data, **options).fit() for data in (sets, [full] * 2))
+    assert own.params["x"] == pytest.approx(complete.params["x"], abs=1.5 * complete.bse["x"])
+
+
+@pytest.mark.parametrize("method", METHODS)
+def test_index_levels_work_as_columns(method):
+    frame = hide(panel(40), {"x": 0.3})
+    plain, indexed = (
+        MICEData(own, method=method, groups="firm", time="year", rng=1).generate(1)[0]
+        for own in (frame, frame.set_index(["firm", "year"]))
+    )
+    within = smf.ols("y ~ x + C(firm) + year", indexed.reset_index()).fit().params["x"]
+    assert within == pytest.approx(0.5, abs=0.25)
+    assert plain["x"].notna().all()
+
+
+@pytest.mark.parametrize("method", METHODS)
+def test_a_trait_is_copied_within_a_unit_or_drawn_once(method):
+    full = panel(80)
+    full["sector"] = np.array(["farm", "mill", "shop"])[full["firm"] % 3]
+    frame = hide(full, {"sector": 0.3})
+    frame.loc[frame["firm"] < 120, "sector"] = None
+    known = frame.groupby("firm")["sector"].transform("count") > 0
+    for filled in MICEData(frame, method=method, groups="firm", rng=1).generate(2):
+        assert (filled.groupby("firm")["sector"].nunique() == 1).all()
+        assert filled["sector"][known].equals(full["sector"][known])
+
+
+def test_a_lag_goes_by_the_value_of_time():
+    full = panel().query("not (year == 2003 and firm % 2)").sample(frac=1, random_state=0)
+    earlier = full.assign(year=full["year"] + 1)[["firm", "year", "x"]]
+    expected = smf.ols(
+        "y ~ x_before", full.merge(earlier, on=["firm", "year"], suffixes=("", "_before"))
+    )
+    data = MICEData(full, groups="firm", time="year")
+    result = MICE("y ~ lag(x)", OLS, data).fit(n_imputations=2)
+    np.testing.assert_allclose(result.params, expected.fit().params)
+    assert result.nobs == expected.nobs
+
+
+def test_a_derived_difference_follows_the_imputed_values():
+    data = MICEData(hide(panel(40), {"x": 0.3}), groups="firm", time="year", rng=1)
+    data.set_derived("change", "diff(x)")
+    filled = data.generate(1)[0]
+    np.testing.assert_allclose(filled["change"], filled.groupby("firm")["x"].diff())
+
+
+def test_absent_waves_are_added_only_on_request():
+    full = panel(20)
+    frame = full[full.index % 7 > 0]
+    assert len(MICEData(frame, groups="firm", rng=1).generate(1)[0]) == len(frame)
+    added = add_waves(frame, groups="firm", time="year").sort_values(
+        ["firm", "year"], ignore_index=True
+    )
+    assert_frame_equal(added, full.assign(**full.loc[frame.index, ["x", "y"]]))
+
+
+@pytest.mark.parametrize("model", [pyfixest.feols, pyfixest.fepois])
+def test_pyfixest_keeps_its_own_errors_and_degrees_of_freedom(model):
+    full, vcov = panel(30).assign(y=lambda own: (own["y"].abs() + 1).round()), {"CRV1": "firm"}
+    fit = model("y ~ x | firm + year", full, vcov=vcov)
+    analysis = MICE("y ~ x | firm + year", model, [full] * 2, fit_kwds={"vcov": vcov})
+    for result in analysis.fit(), pool([fit, fit]):
+        np.testing.assert_allclose([result.params, result.bse], [fit.coef(), fit.se()])
+        assert (result.nobs, result.dfcom) == (150, 29)
