@@ -2,6 +2,9 @@
 
 The other chains start where it ends. They have no start to forget, and need only move apart: what
 they still share after k cycles is of the order of the 2k-th power of one cycle's autocorrelation.
+
+Compatible updates learn from their own imputed values, so their autocorrelation is high. Each chain
+therefore parts from the pilot by a cycle of ordinary updates, and fits its outcome models afresh.
 """
 
 from dataclasses import dataclass, replace
@@ -52,7 +55,7 @@ def _stages(kernel: Kernel) -> list[_Stage]:
 
 def run_pilot(kernel: Kernel, seed: int, workers: Workers) -> tuple[Kernel, Checkpoint]:
     """Give the kernel with its methods tuned, and the state from which the chains start."""
-    stages, state = _stages(kernel), Checkpoint()
+    stages, state, opening, tuned = _stages(kernel), Checkpoint(), len(kernel.opening), []
     workers.expect(sum(len(stage.updates) * (_TUNING_COST + stage.cycles) for stage in stages))
     for stage in stages:
         kernel = replace(kernel, updates=stage.updates, opening=())
@@ -60,8 +63,10 @@ def run_pilot(kernel: Kernel, seed: int, workers: Workers) -> tuple[Kernel, Chec
         found = {j: own for done in workers.map(_tune, tasks) for j, own in done.items()}
         updates = tuple(_with(update, found[j]) for j, update in enumerate(stage.updates))
         kernel = replace(kernel, updates=updates)
+        tuned.append(updates)
         state = workers.here(_burn_in, (kernel, seed, state, stage.cycles))
-    return kernel, replace(state, memory=replace(state.memory, cycles=0))
+    memory = replace(state.memory, cycles=0, estimates={})
+    return replace(kernel, opening=(tuned[0],) * min(opening, 1)), replace(state, memory=memory)
 
 
 def _learns_from_imputed(kernel: Kernel) -> bool:

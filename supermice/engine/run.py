@@ -114,14 +114,13 @@ class Run:
         if self.plan.one_pass:
             return 1
         opening = len(self.plan.kernel.opening)
-        if self._has_pilot:
-            short = (
-                opening == 1
-                and not self.counts
-                and not any(s.context or s.level for s in self.plan.steps)
-            )
-            return self.n_iter or (COMPATIBLE_CYCLES if short else CYCLES_AFTER_PILOT)
         default = 1 + COMPATIBLE_CYCLES if opening == 1 else DEFAULT_CYCLES
+        if self._has_pilot:
+            is_grouped = self.counts or any(s.context or s.level for s in self.plan.steps)
+            default = (
+                default if opening == 1 and not is_grouped else CYCLES_AFTER_PILOT + bool(opening)
+            )
+            opening = min(opening, 1)
         return max(self.n_iter or default, opening + 1)
 
     def start(self, workers: Workers) -> tuple[Kernel, Checkpoint]:
