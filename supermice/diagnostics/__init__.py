@@ -6,6 +6,7 @@ from supermice.diagnostics.comparison import compare_imputed, compare_incomplete
 from supermice.diagnostics.fits import compare_fits
 from supermice.diagnostics.holdout import calibration
 from supermice.diagnostics.patterns import flux, md_pairs, md_pattern
+from supermice.diagnostics.propensity import overlap
 from supermice.diagnostics.selection import quickpred
 
 __all__ = [
@@ -18,5 +19,6 @@ __all__ = [
     "flux",
     "md_pairs",
     "md_pattern",
+    "overlap",
     "quickpred",
 ]

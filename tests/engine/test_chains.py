@@ -229,10 +229,15 @@ def test_edits_to_the_data_are_taken_up():
 
 
 def test_an_edit_to_an_imputed_cell_is_the_chains_next_value():
-    data = MICEData(tangled(), rng=1, method="norm")
-    data.update_all()
-    row = np.intersect1d(data.ix_miss["a"], data.ix_miss["b"])[0]
-    data.data.loc[row, "a"] = 100.0
-    data.update("b")
-    assert data.data.loc[row, "a"] == 100
-    assert data.data.loc[row, "b"] > 10
+    def after(edit):
+        data = MICEData(tangled(2000), rng=1, method="norm")
+        data.update_all(4)
+        row = np.intersect1d(data.ix_miss["a"], data.ix_miss["b"])[0]
+        data.data.loc[row, "a"] = edit
+        data.update("b")
+        assert data.data.loc[row, "a"] == edit
+        return data.data.loc[row, "b"]
+
+    assert after(6.0) - after(-6.0) == pytest.approx(12 / 3, rel=0.25)
+    # A wild value predicts as one at the end of the column's reach does.
+    assert after(1e3) == after(1e6)

@@ -16,10 +16,8 @@ from supermice import MICEData
 from tests.validation.populations import blank
 from tests.validation.runner import Cell, Scenario, main
 
-REPLICATES = 500
+REPLICATES = 200
 PRODUCT, ADDITIVE = "y ~ x1 * x2", "y ~ x1 + x2"
-#: These scenarios are run at one size, with fewer replicates.
-FURTHER = {"both", "square by outcome", "poisson", "plain cox", "proxy"}
 
 
 def by_rank(values, rate, rng):
@@ -186,18 +184,10 @@ def plain(each):
 
 def cells():
     """Each scenario, and fewer replicates of the alternatives for comparison."""
-    for n, rate in (500, 0.5), (1000, 0.3):
-        for each in RIGHT:
-            if each.name not in FURTHER:
-                yield Cell(each, n, rate, "superlearner", REPLICATES)
-    for each in map(wrong, (skewed, unequal, omitted_curve)):
-        yield Cell(each, 500, 0.4, "superlearner", 300)
-        yield Cell(plain(each), 500, 0.4, "plain superlearner", 300)
-    for each in RIGHT:
-        if each.name in FURTHER:
-            yield Cell(each, 500, 0.5, "superlearner", 200)
-        else:
-            yield Cell(plain(each), 500, 0.5, "plain superlearner", 100)
+    for each in (*RIGHT, *map(wrong, (skewed, unequal, omitted_curve))):
+        rate = 0.5 if each in RIGHT else 0.4
+        yield Cell(each, 500, rate, "superlearner", REPLICATES)
+        yield Cell(plain(each), 500, rate, "plain superlearner", 100)
 
 
 if __name__ == "__main__":

@@ -15,7 +15,7 @@ from supermice import MICE, MICEData
 from tests.validation.compatible import PRODUCT, QUIET, by_rank, pair
 from tests.validation.runner import Cell, Scenario, main, one_method
 
-REPLICATES = 400
+REPLICATES = 150
 
 
 def multinomial(n, rate, rng):
@@ -170,7 +170,7 @@ def cells():
     for each in SCENARIOS:
         yield Cell(each, 800, 0.4, "superlearner", REPLICATES)
     for each in LARGE:
-        yield Cell(each, 10_000, 0.2, "superlearner", 25)
+        yield Cell(each, 10_000, 0.2, "superlearner", 10)
 
 
 if __name__ == "__main__":

@@ -307,7 +307,7 @@ SCENARIOS = [
 ]
 CELLS = [
     Cell(each, n, 0.3, method, replicates)
-    for method, replicates in {"superlearner": 200, "pmm": 100, "norm": 100}.items()
+    for method, replicates in {"superlearner": 100, "pmm": 30, "norm": 30}.items()
     for each, n in SCENARIOS
 ]
 

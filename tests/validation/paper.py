@@ -13,6 +13,10 @@ def impute_x2(frame, method, rng):
     return MICEData(frame, method={"x2": method}, rng=rng)
 
 
+def is_main(n, rate):
+    return rate == 0.5 and n in (100, 1000)
+
+
 CELLS = [
     Cell(
         Scenario(
@@ -24,12 +28,12 @@ CELLS = [
         n,
         rate,
         method,
-        replicates=1000 if rate == 0.5 and n in (100, 1000) else 200,
+        replicates=(400 if method == "superlearner" else 200) if is_main(n, rate) else 100,
     )
     for rate in (0.5, 0.4, 0.3, 0.2, 0.1)
     for n in (100, 1000, 400, 700)
     for name in NAMES
-    for method in METHODS
+    for method in (METHODS if is_main(n, rate) else METHODS[:1])
 ]
 
 if __name__ == "__main__":

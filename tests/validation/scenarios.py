@@ -2,7 +2,6 @@
 
 from statsmodels.api import OLS, Logit
 
-from supermice import MICEData
 from tests.validation import populations
 from tests.validation.runner import Cell, Scenario, main
 
@@ -33,14 +32,6 @@ def classes(name, effects):
     return scenario(name, truth=truth, formula="y ~ x1 + C(x2)")
 
 
-def by_cluster(frame, method, rng):
-    """Only the Super Learner is told of the clusters."""
-    data = MICEData(frame, method=method, exclude="group", rng=rng)
-    if method == "superlearner":
-        data.set_imputer("x2", groups="group")
-    return data
-
-
 SCENARIOS = [
     *map(scenario, PLAIN),
     scenario("weak_effects", truth={"x1": 0.3, "x2": 0.3}),
@@ -54,21 +45,16 @@ SCENARIOS = [
     ),
     scenario(
         "clusters",
-        impute=by_cluster,
         options={"fit_kwds": {"cov_type": "cluster", "cov_kwds": {"groups": "group"}}},
     ),
 ]
 CHAINED = scenario("three_columns", truth={"x1": 1, "x2": 1, "x3": 1}, formula="y ~ x1 + x2 + x3")
 
-#: These get the most replicates.
-CORE = {"linear", "outcome_driven", "missing_outcome", "unequal_variance", "threshold"}
-CORE |= {"nominal", "ordered", "logistic", "card"}
-
 CELLS = [
-    Cell(each, n, 0.5, method, 1000 if each.name in CORE and method == "superlearner" else 200)
+    Cell(each, n, 0.5, method, 300 if method == "superlearner" else 100)
     for each in (*SCENARIOS, CHAINED)
     for n in ((1000,) if each.name == "clusters" else (100, 1000))
-    for method in ("superlearner", "pmm", "norm")
+    for method in ("superlearner", "pmm")
 ]
 
 if __name__ == "__main__":

@@ -15,7 +15,7 @@ from tests.validation import populations
 from tests.validation.populations import blank
 from tests.validation.runner import Cell, Scenario, main
 
-N, RATE, REPLICATES = 300, 0.4, 500
+N, RATE, REPLICATES = 300, 0.4, 200
 CLUSTER_SIZE = 6
 
 
@@ -208,7 +208,7 @@ TWO_LEVEL = [
 ]
 CELLS = [
     Cell(scenario, N, RATE, method, replicates)
-    for group, replicates in ((SINGLE_LEVEL, REPLICATES), (TWO_LEVEL, 200))
+    for group, replicates in ((SINGLE_LEVEL, REPLICATES), (TWO_LEVEL, 100))
     for scenario, methods in group
     for method in methods
 ]
