@@ -11,5 +11,7 @@ html_show_copyright = False
 html_theme_options = {"page_width": "1100px"}
 autodoc_member_order = "bysource"
 autodoc_typehints = "none"
+# pytest runs the docstrings' examples.
+doctest_test_doctest_blocks = ""
 napoleon_use_ivar = True
 doctest_global_cleanup = "import matplotlib.pyplot; matplotlib.pyplot.close('all')"

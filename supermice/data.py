@@ -2,7 +2,7 @@
 
 from collections.abc import Callable, Hashable, Iterable, Mapping
 from itertools import repeat
-from typing import Any
+from typing import Any, Literal
 
 import numpy as np
 import pandas as pd
@@ -47,7 +47,9 @@ class MICEData(Inherited):
         Called with this object after each `update_all`, and on each set of `generate`. What it
         returns is appended to `history`.
     rng : int, Generator or RandomState, optional
-        The seed, or the source of seeds.
+        The seed, or the source of seeds. Each run takes the stream's next numbers, so a second fit
+        of the same object gives other imputations. To repeat a run, make a new `MICEData` with the
+        same seed, or keep what `generate` returns.
     method : str, Method or mapping, optional
         By default "superlearner". One method applies to each column that it suits; the others get
         pmm, logreg, polyreg or polr by their kind. A mapping gives methods by column.
@@ -81,11 +83,17 @@ class MICEData(Inherited):
         The current completed frame. Edits to it are taken up by the next call. A column that is
         added to it is not a default predictor, and does not follow later imputations.
 
+    References
+    ----------
+    Van Buuren and Groothuis-Oudshoorn (2011); van Buuren (2018).
+
     Examples
     --------
-    >>> data = MICEData(df, rng=1)                              # doctest: +SKIP
-    >>> data.set_imputer("x1", method="pmm", k_pmm=10)          # doctest: +SKIP
-    >>> sets = data.generate(n_imputations=20)                  # doctest: +SKIP
+    >>> from supermice import MICEData, example_data
+    >>> data = MICEData(example_data(), rng=1)
+    >>> data.set_imputer("x", method="pmm", k_pmm=10)
+    >>> data.generate(n_imputations=5).methods
+    {'x': 'pmm', 'job': 'superlearner', 'visits': 'superlearner'}
     """
 
     def __init__(
@@ -130,7 +138,7 @@ class MICEData(Inherited):
             inherited_survey(survey, None),
         )
         if settings.survey is not None:
-            settings.survey.check_names(variables(data))
+            settings.survey._check_names(variables(data))
         learn = ~arguments.read_ignored(ignore, data)
         self._space = Workspace(data, learn, settings)
         self._space.table.check_codes((*read_names(literal, columns), *settings.identifiers))
@@ -141,7 +149,24 @@ class MICEData(Inherited):
 
     @classmethod
     def from_statsmodels(cls, theirs: mice.MICEData) -> "MICEData":
-        """Take over the data, the imputers and the random source of statsmodels' ``MICEData``."""
+        """Take over the data, the imputers and the random source of statsmodels' ``MICEData``.
+
+        Parameters
+        ----------
+        theirs : statsmodels.imputation.mice.MICEData
+
+        Returns
+        -------
+        MICEData
+
+        Examples
+        --------
+        >>> from statsmodels.imputation import mice
+        >>> from supermice import MICEData, example_data
+        >>> theirs = mice.MICEData(example_data()[["y", "x"]], rng=1)
+        >>> MICEData.from_statsmodels(theirs).k_pmm
+        20
+        """
         ours = cls(
             incomplete_frame(theirs), None, theirs.k_pmm, theirs.history_callback, theirs.rng
         )
@@ -182,6 +207,8 @@ class MICEData(Inherited):
         post: Callable[..., Any] | None = None,
         delta: float | Mapping[Any, float] | None = None,
         extrapolate: bool = False,
+        scale: Literal["identity", "log", "asinh", "logit", "sqrt"] | None = None,
+        groups: Names | None = None,
         **options: Any,
     ) -> None:
         """Say how one column is imputed. A second call for the column replaces the first.
@@ -214,10 +241,26 @@ class MICEData(Inherited):
         extrapolate : bool
             Impute also the cells that look as if they cannot have a value, as where a part of the
             sample was not asked.
+        scale : {"identity", "log", "asinh", "logit", "sqrt"}, optional
+            The scale on which the default method draws a number. By default it is the one on which
+            the analysis uses the column, or else the one that the data support.
+        groups : column name or list, optional
+            The column's own clusters, in place of the frame's.
         **options
-            ``groups=``, the column's own clusters, and the method's options, such as ``scale=``.
+            The fields of the method's class, such as ``library=`` of `SuperLearner`.
+
+        Examples
+        --------
+        >>> from supermice import MICEData, example_data
+        >>> data = MICEData(example_data(), rng=1)
+        >>> data.set_imputer("x", method="norm", bounds=(-4, 4))
+        >>> data.set_imputer("visits", "z + job", method="negbin")
+        >>> data.plan.methods
+        {'x': 'norm', 'job': 'superlearner', 'visits': 'negbin'}
         """
-        theirs = {
+        named = {
+            "scale": scale,
+            "groups": groups,
             "model_class": model_class,
             "init_kwds": init_kwds,
             "fit_kwds": fit_kwds,
@@ -231,7 +274,7 @@ class MICEData(Inherited):
             endog_name,
             self.data.columns,
             method=method,
-            options=options | {key: value for key, value in theirs.items() if value is not None},
+            options=options | {key: value for key, value in named.items() if value is not None},
             formula=formula,
             predictors=predictors,
             bounds=bounds,
@@ -261,6 +304,15 @@ class MICEData(Inherited):
         expression : str
             Python in the columns' names, row by row, such as ``"wgt / (hgt / 100) ** 2"``. In a
             panel it may call ``lag(x)``, ``lead(x)`` and ``diff(x)``, or ``lag(x, 2)``.
+
+        Examples
+        --------
+        >>> from supermice import MICEData, example_data
+        >>> data = MICEData(example_data(), rng=1)
+        >>> data.set_derived("total", "x + z")
+        >>> frame = data.next_sample()
+        >>> frame["total"].equals(frame["x"] + frame["z"])
+        True
         """
         self._space.take_edits(self.data)
         self._space.set_derived(
@@ -275,6 +327,16 @@ class MICEData(Inherited):
         parts : list of column names
         total : float or str
             A number, or the column that holds each row's total.
+
+        Examples
+        --------
+        >>> import pandas as pd
+        >>> from supermice import MICEData
+        >>> hours = pd.DataFrame({"work": [8, 6, None, 9], "rest": [16, 18, 17, None]})
+        >>> data = MICEData(hours, rng=1)
+        >>> data.set_composition(["work", "rest"], total=24)
+        >>> data.next_sample().sum(axis=1).tolist()
+        [24.0, 24.0, 24.0, 24.0]
         """
         space = self._space
         space.take_edits(self.data)
@@ -291,14 +353,15 @@ class MICEData(Inherited):
         progress: bool | None = None,
         analyses: str | Iterable[Any] = (),
     ) -> Imputations:
-        """Run independent chains and keep the last set of each. `data` becomes the last of them.
+        """Run a chain for each imputation, and keep its last set. `data` becomes the last of them.
 
         Parameters
         ----------
         n_imputations : int
         n_iter : int, optional
-            The number of cycles. By default 10, and up to 50 if the chains have plainly not mixed.
-            Where one pass is exact, only one is run.
+            The cycles of each chain. By default 5 after a pilot chain, as the default method has,
+            or else 10; and up to 50 if the chains have plainly not mixed. Where one pass is exact,
+            only one is run.
         n_jobs : int, optional
             The number of processes, as in joblib. The result does not depend on it.
         progress : bool, optional
@@ -326,7 +389,7 @@ class MICEData(Inherited):
             check_count("n_iter", n_iter)
         space = self._space
         run = self._run(analyses, n_iter)
-        sets = Imputations.of_run(run, space.original, n_imputations, n_jobs, progress)
+        sets = Imputations._of_run(run, space.original, n_imputations, n_jobs, progress)
         space.fits = {}
         for i in range(n_imputations) if self.history_callback else [-1]:
             for name in sets.methods:
@@ -335,7 +398,7 @@ class MICEData(Inherited):
                 self.history.append(self.history_callback(self))
                 if not self.data.equals(sets[i]):
                     raise SettingError(
-                        "history_callback changed the data, which independent chains cannot take "
+                        "history_callback changed the data, which separate chains cannot take "
                         "up. Use set_derived or post= for changes during imputation."
                     )
         return sets
@@ -350,10 +413,10 @@ class MICEData(Inherited):
         for entry in [analyses] if isinstance(analyses, str | mice.MICE) else analyses:
             if isinstance(entry, str):
                 entry = specify(entry, None, self.data)
-            elif hasattr(entry, "model_spec"):
+            elif hasattr(entry, "_model_spec"):
                 theirs = entry.data._space if isinstance(entry.data, MICEData) else entry.data
                 frame = getattr(theirs, "original", original)
-                entry = entry.model_spec()
+                entry = entry._model_spec()
                 _check_same_data(entry, frame, original)
             elif not isinstance(entry, ModelSpec):
                 raise SettingError(
@@ -370,6 +433,14 @@ class MICEData(Inherited):
         n_iter : int
         analyses : list, optional
             As in `generate`. Where they call for compatible draws, ordinary cycles come first.
+
+        Examples
+        --------
+        >>> from supermice import MICEData, example_data
+        >>> data = MICEData(example_data(), rng=1)
+        >>> data.update_all(2)
+        >>> int(data.data["x"].count())
+        200
         """
         if n_iter:
             check_count("n_iter", n_iter)
@@ -384,7 +455,19 @@ class MICEData(Inherited):
             self.history.append(self.history_callback(self))
 
     def next_sample(self) -> pd.DataFrame:
-        """Run one more cycle, and give a copy of the completed frame."""
+        """Run one more cycle, and give a copy of the completed frame.
+
+        Returns
+        -------
+        DataFrame
+
+        Examples
+        --------
+        >>> from supermice import MICEData, example_data
+        >>> data = MICEData(example_data(), rng=1)
+        >>> int(data.next_sample()["x"].count())
+        200
+        """
         self.update_all(1)
         return copy_frame(self.data)
 

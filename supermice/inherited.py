@@ -1,7 +1,7 @@
 """statsmodels' ``MICEData`` attributes and plots, as views of our settings and fits."""
 
 from collections import Counter
-from collections.abc import Callable, Collection, Hashable, Iterator, MutableMapping
+from collections.abc import Callable, Collection, Hashable, Iterator, Mapping, MutableMapping
 from contextlib import contextmanager
 from dataclasses import replace
 from types import MappingProxyType
@@ -175,7 +175,7 @@ class Inherited(mice.MICEData):
         space, rng = self._space, np.random.default_rng(0)
         if name not in space.fits:
             chain = space.chain(self.data, rng)
-            space.fits[name] = chain.fit(space.plan(self.data).update(name), rng)
+            space.fits[name] = chain.fit(space.plan(self.data)._update_of(name), rng)
         return space.fits[name]
 
     @contextmanager
@@ -197,7 +197,7 @@ class Inherited(mice.MICEData):
         plan = self._space.plan(self.data)
         if name not in (step.name for step in plan.steps):
             return
-        update, step = plan.update(name), plan.step(name)
+        update, step = plan._update_of(name), plan._step_of(name)
         if matching and not step.method.draws_observed:
             parts = tuple(replace(part, method=PMM(self.k_pmm)) for part in step.parts)
             update, fit = OrdinaryUpdate(replace(step, method=PMM(self.k_pmm), parts=parts)), True
@@ -208,19 +208,63 @@ class Inherited(mice.MICEData):
                 chain.draw(update, self._space.fits[name], rng)
 
     def perturb_params(self, vname: Hashable) -> None:
-        """Fit a column's imputation model and draw its parameters."""
+        """Fit a column's imputation model and draw its parameters.
+
+        Parameters
+        ----------
+        vname : column name
+
+        Examples
+        --------
+        >>> from supermice import MICEData, example_data
+        >>> data = MICEData(example_data(), rng=1)
+        >>> data.perturb_params("x")
+        """
         self._update(vname, fit=True, draw=False)
 
     def impute(self, vname: Hashable) -> None:
-        """Draw a column's missing cells from its last fit."""
+        """Draw a column's missing cells from its last fit.
+
+        Parameters
+        ----------
+        vname : column name
+
+        Examples
+        --------
+        >>> from supermice import MICEData, example_data
+        >>> data = MICEData(example_data(), rng=1)
+        >>> data.impute("x")
+        """
         self._update(vname, fit=False, draw=True)
 
     def impute_pmm(self, vname: Hashable) -> None:
-        """Draw a column's missing cells by matching, whatever its method."""
+        """Draw a column's missing cells by matching, whatever its method.
+
+        Parameters
+        ----------
+        vname : column name
+
+        Examples
+        --------
+        >>> from supermice import MICEData, example_data
+        >>> data = MICEData(example_data(), rng=1)
+        >>> data.impute_pmm("x")
+        """
         self._update(vname, fit=False, draw=True, matching=True)
 
     def update(self, vname: Hashable) -> None:
-        """Fit a column's imputation model, and draw its missing cells."""
+        """Fit a column's imputation model, and draw its missing cells.
+
+        Parameters
+        ----------
+        vname : column name
+
+        Examples
+        --------
+        >>> from supermice import MICEData, example_data
+        >>> data = MICEData(example_data(), rng=1)
+        >>> data.update("x")
+        """
         self._update(vname, fit=True, draw=True)
 
     def _stand_in(self, *names: Hashable, fitted: Floats | None = None) -> mice.MICEData:
@@ -228,22 +272,97 @@ class Inherited(mice.MICEData):
         return stand_in(self.data[chosen], self.ix_miss, fitted)
 
     def plot_bivariate(
-        self, col1_name: Hashable, col2_name: Hashable, *args: Any, **kwargs: Any
+        self,
+        col1_name: Hashable,
+        col2_name: Hashable,
+        lowess_args: Mapping[str, Any] | None = None,
+        lowess_min_n: int = 40,
+        jitter: float | tuple[float, float] | None = None,
+        plot_points: bool = True,
+        ax: Any = None,
     ) -> Any:
-        """Plot two columns, observed and imputed, with the arguments of statsmodels' method."""
-        other = self._stand_in(col1_name, col2_name)
-        return other.plot_bivariate(str(col1_name), str(col2_name), *args, **kwargs)
+        """Plot two columns, observed and imputed.
 
-    def plot_imputed_hist(self, col_name: Hashable, *args: Any, **kwargs: Any) -> Any:
-        """Plot a column's histograms, with the arguments of statsmodels' method."""
-        own = {key: dict(v) if isinstance(v, dict) else v for key, v in kwargs.items()}
-        return self._stand_in(col_name).plot_imputed_hist(str(col_name), *args, **own)
+        Parameters
+        ----------
+        col1_name, col2_name : column name
+        lowess_args, lowess_min_n, jitter, plot_points, ax
+            As in statsmodels' method.
 
-    def plot_fit_obs(self, col_name: Hashable, *args: Any, **kwargs: Any) -> Any:
-        """Plot a column against its fitted mean, with the arguments of statsmodels' method."""
+        Returns
+        -------
+        Figure
+
+        Examples
+        --------
+        >>> from supermice import MICEData, example_data
+        >>> data = MICEData(example_data(), rng=1)
+        >>> figure = data.plot_bivariate("x", "y")
+        """
+        return self._stand_in(col1_name, col2_name).plot_bivariate(
+            str(col1_name), str(col2_name), lowess_args, lowess_min_n, jitter, plot_points, ax
+        )
+
+    def plot_imputed_hist(
+        self,
+        col_name: Hashable,
+        ax: Any = None,
+        imp_hist_args: Mapping[str, Any] | None = None,
+        obs_hist_args: Mapping[str, Any] | None = None,
+        all_hist_args: Mapping[str, Any] | None = None,
+    ) -> Any:
+        """Plot a column's histograms.
+
+        Parameters
+        ----------
+        col_name : column name
+        ax, imp_hist_args, obs_hist_args, all_hist_args
+            As in statsmodels' method.
+
+        Returns
+        -------
+        Figure
+
+        Examples
+        --------
+        >>> from supermice import MICEData, example_data
+        >>> data = MICEData(example_data(), rng=1)
+        >>> figure = data.plot_imputed_hist("x")
+        """
+        # statsmodels writes to these.
+        own = (dict(each or {}) for each in (imp_hist_args, obs_hist_args, all_hist_args))
+        return self._stand_in(col_name).plot_imputed_hist(str(col_name), ax, *own)
+
+    def plot_fit_obs(
+        self,
+        col_name: Hashable,
+        lowess_args: Mapping[str, Any] | None = None,
+        lowess_min_n: int = 40,
+        jitter: float | tuple[float, float] | None = None,
+        plot_points: bool = True,
+        ax: Any = None,
+    ) -> Any:
+        """Plot a column against its fitted mean.
+
+        Parameters
+        ----------
+        col_name : column name
+        lowess_args, lowess_min_n, jitter, plot_points, ax
+            As in statsmodels' method.
+
+        Returns
+        -------
+        Figure
+
+        Examples
+        --------
+        >>> from supermice import MICEData, example_data
+        >>> data = MICEData(example_data(), rng=1)
+        >>> figure = data.plot_fit_obs("x")
+        """
         rng = np.random.default_rng(0)
         chain = self._space.chain(self.data, rng)
-        step = self._space.plan(self.data).step(col_name)
+        step = self._space.plan(self.data)._step_of(col_name)
         column = chain.state.table.columns[col_name]
         fitted = max(self._fits_of(col_name), key=lambda fitted: len(fitted.rows))
         sampler = Sampler(chain.state, chain.designs, step, fitted)
@@ -251,4 +370,4 @@ class Inherited(mice.MICEData):
         if isinstance(column, Labels):
             draws = column.level_numbers[draws.astype(np.intp)]
         other = self._stand_in(col_name, fitted=draws.mean(axis=1))
-        return other.plot_fit_obs(str(col_name), *args, **kwargs)
+        return other.plot_fit_obs(str(col_name), lowess_args, lowess_min_n, jitter, plot_points, ax)

@@ -38,10 +38,36 @@ _DEFAULT_IMPUTATIONS = 20
 
 
 class AnalysisResults(MICEResults):
-    """The `MICEResults` of `MICE.fit`, which know their analysis and so can repeat it."""
+    """The `MICEResults` of `MICE.fit`, which know their analysis and so can repeat it.
+
+    Examples
+    --------
+    >>> from statsmodels.api import OLS
+    >>> from supermice import MICE, example_data
+    >>> results = MICE("y ~ x + z", OLS, example_data(), rng=1).fit(n_imputations=5)
+    >>> type(results).__name__
+    'AnalysisResults'
+    """
 
     def refit(self, imputations: Sequence[pd.DataFrame]) -> "AnalysisResults":
-        """Run the same analysis on other completed sets."""
+        """Run the same analysis on other completed sets.
+
+        Parameters
+        ----------
+        imputations : Imputations or list of DataFrame
+
+        Returns
+        -------
+        AnalysisResults
+
+        Examples
+        --------
+        >>> from statsmodels.api import OLS
+        >>> from supermice import MICE, example_data
+        >>> results = MICE("y ~ x + z", OLS, example_data(), rng=1).fit(n_imputations=5)
+        >>> results.refit(results.imputations[:3]).n_imputations
+        3
+        """
         if not isinstance(self.model, MICE):
             raise PoolingError("The analysis was removed with the data.")
         model = copy.copy(self.model)
@@ -77,6 +103,20 @@ class AnalysisResults(MICEResults):
         alpha, null : float
             A conclusion is whether the ``1 - alpha`` interval lies above, below or about `null`.
         n_jobs : int, optional
+
+        Returns
+        -------
+        TippingPoint
+            It has ``table``, ``points`` and ``describe()``.
+
+        Examples
+        --------
+        >>> from statsmodels.api import OLS
+        >>> from supermice import MICE, example_data
+        >>> results = MICE("y ~ x + z", OLS, example_data(), rng=1).fit(n_imputations=5)
+        >>> analysis = results.tipping_point("x", [-0.5, 0.5], terms=["x"])
+        >>> "held throughout" in analysis.describe()
+        True
         """
         return tipping_point(self, column, deltas, level, terms, alpha, null, n_jobs)
 
@@ -104,6 +144,14 @@ class AnalysisResults(MICEResults):
         -------
         Report
             It has ``text``, ``html`` and ``save(path)``.
+
+        Examples
+        --------
+        >>> from statsmodels.api import OLS
+        >>> from supermice import MICE, example_data
+        >>> results = MICE("y ~ x + z", OLS, example_data(), rng=1).fit(n_imputations=5)
+        >>> results.report().text[:11]
+        'Of 200 rows'
         """
         return report(self, sensitivity, calibration, alpha, title)
 
@@ -140,9 +188,17 @@ class MICE(mice.MICE):
         The sampling design, which then gives the weights and the errors. By default that of `data`.
         A function is called as ``function(frame, weights)`` for each replicate of the design.
 
+    References
+    ----------
+    Rubin (1987); Barnard and Rubin (1999); Bartlett, Seaman, White and Carpenter (2015).
+
     Examples
     --------
-    ``MICE("y ~ x1 + x2", OLS, frame, rng=1).fit().summary()``
+    >>> from statsmodels.api import OLS
+    >>> from supermice import MICE, example_data
+    >>> results = MICE("y ~ x + z", OLS, example_data(), rng=1).fit()
+    >>> results.params.round().to_dict()
+    {'Intercept': 1.0, 'x': 2.0, 'z': 1.0}
     """
 
     data: MICEData | Imputations
@@ -195,7 +251,7 @@ class MICE(mice.MICE):
         own = self.data._space.settings if isinstance(self.data, MICEData) else self.data.record
         self.survey = inherited_survey(survey, own.survey)
         self._names = Namespace()
-        spec = self.model_spec()
+        spec = self._model_spec()
         if isinstance(self.data, MICEData):
             frame = self.data.data
             refuse_numbered(frame)
@@ -207,7 +263,7 @@ class MICE(mice.MICE):
         if self.survey is not None and not self.survey.replicates:
             Design(self.survey, partial(get_column, frame), len(frame)).check_lonely()
 
-    def model_spec(self) -> ModelSpec:
+    def _model_spec(self) -> ModelSpec:
         """Describe the analysis as it is now set. Later changes do not reach the description."""
         sets = None if isinstance(self.data, MICEData) else Sets.of(self.data)
         frame = sets.template if sets else self._imputer().data
@@ -239,7 +295,31 @@ class MICE(mice.MICE):
         n_jobs: int | None = None,
         progress: bool | None = None,
     ) -> Imputations:
-        """Impute for this analysis without fitting it. See ``MICEData.generate``."""
+        """Impute for this analysis without fitting it.
+
+        Parameters
+        ----------
+        n_imputations : int
+        n_iter : int, optional
+            As in ``MICEData.generate``.
+        n_jobs : int, optional
+            The number of processes. The result does not depend on it.
+        progress : bool, optional
+            Whether to show a bar. By default it appears on long interactive runs.
+
+        Returns
+        -------
+        Imputations
+            They suit this model, and those nested in it.
+
+        Examples
+        --------
+        >>> from statsmodels.api import OLS
+        >>> from supermice import MICE, example_data
+        >>> model = MICE("y ~ x * z", OLS, example_data(), rng=1)
+        >>> len(model.generate(3))
+        3
+        """
         return self._imputer().generate(
             n_imputations, n_iter, n_jobs=n_jobs, progress=progress, analyses=[self]
         )
@@ -252,8 +332,22 @@ class MICE(mice.MICE):
         return self.data
 
     def next_sample(self) -> Any:
-        """Continue the data's own chain for ``n_skip + 1`` cycles, and fit the model to it."""
-        spec, data = self.model_spec(), self._imputer()
+        """Continue the data's own chain for ``n_skip + 1`` cycles, and fit the model to it.
+
+        Returns
+        -------
+        results
+            Those of the model class.
+
+        Examples
+        --------
+        >>> from statsmodels.api import OLS
+        >>> from supermice import MICE, example_data
+        >>> model = MICE("y ~ x * z", OLS, example_data(), rng=1)
+        >>> model.next_sample().nobs
+        200.0
+        """
+        spec, data = self._model_spec(), self._imputer()
         data.update_all(self.n_skip + 1, analyses=[spec])
         return Analysis(spec, Sets.of([data.data]))[0]
 
@@ -267,13 +361,15 @@ class MICE(mice.MICE):
         cv: float = 0.05,
         bootstrap: int | None = None,
     ) -> AnalysisResults:
-        """Impute in independent chains, fit the model to each completed set, and pool.
+        """Impute, fit the model to each completed set, and pool.
+
+        A second call continues the random stream of the data, and so gives other imputations.
 
         Parameters
         ----------
         n_burnin : int, optional
-            Each chain runs ``max(n_burnin, n_skip + 1)`` cycles. By default it runs 10, and more
-            if the chains have not mixed.
+            Each chain runs ``max(n_burnin, n_skip + 1)`` cycles. By default as in
+            ``MICEData.generate``.
         n_imputations : int or "auto", optional
             By default 20, or all the sets where the data are already imputed; if those are too few,
             more chains are run. With "auto", sets are added until the standard errors would
@@ -288,6 +384,21 @@ class MICE(mice.MICE):
             Resample the incomplete data so many times, impute each resample twice, and take the
             variances from those (von Hippel and Bartlett 2021). 200 is usual. A function may then
             give estimates alone: a number, a dict or a Series.
+
+        Returns
+        -------
+        AnalysisResults
+
+        Examples
+        --------
+        >>> from statsmodels.api import OLS
+        >>> from supermice import MICE, example_data
+        >>> model = MICE("y ~ x * z", OLS, example_data(), rng=1)
+        >>> model.fit(n_imputations=5).n_imputations
+        5
+        >>> median = MICE(lambda frame: frame["x"].median(), data=example_data(), rng=1)
+        >>> median.fit(bootstrap=20).bse.round(1).tolist()
+        [0.1]
         """
         n_iter = max(n_burnin, self.n_skip + 1) if n_burnin is not None else None
         if n_burnin is None and self.n_skip >= 10:
@@ -306,7 +417,7 @@ class MICE(mice.MICE):
             check_poolable(int(count))
         if not 0 < cv < 1:
             raise SettingError(f"cv must lie between 0 and 1, not {cv}.")
-        spec, source = self.model_spec(), self.data
+        spec, source = self._model_spec(), self.data
         if isinstance(source, MICEData):
             source = source.generate(
                 int(count or _DEFAULT_IMPUTATIONS),
@@ -316,7 +427,7 @@ class MICE(mice.MICE):
                 analyses=[spec],
             )
         else:
-            source.check_suits(spec)
+            source._check_suits(spec)
 
         wanted = int(count or len(source))
         check_poolable(wanted)
@@ -334,7 +445,7 @@ class MICE(mice.MICE):
         self, count: int, n_iter: int | None, n_jobs: int | None, progress: bool | None
     ) -> AnalysisResults:
         check_count("bootstrap", count, least=LEAST_RESAMPLES)
-        spec, data = self.model_spec(), self.data
+        spec, data = self._model_spec(), self.data
         if not isinstance(data, MICEData):
             raise SettingError(
                 "bootstrap= imputes each resample anew, so it needs the incomplete frame or its "
@@ -346,7 +457,21 @@ class MICE(mice.MICE):
         return self._pooled(done.summaries, done.notes)
 
     def combine(self) -> AnalysisResults:
-        """Pool the fits in `results_list`, which `fit` sets."""
+        """Pool the fits in `results_list`, which `fit` sets.
+
+        Returns
+        -------
+        AnalysisResults
+
+        Examples
+        --------
+        >>> from statsmodels.api import OLS
+        >>> from supermice import MICE, example_data
+        >>> model = MICE("y ~ x * z", OLS, example_data(), rng=1)
+        >>> model.results_list = [model.next_sample() for _ in range(3)]
+        >>> model.combine().n_imputations
+        3
+        """
         if not self.results_list:
             raise PoolingError("There are no fits to combine. Call fit() first.")
         fits = self.results_list
@@ -361,12 +486,12 @@ class MICE(mice.MICE):
         self.endog_names, self.exog_names = first.outcome, list(map(label, first.names))
         # The results keep the model as it is now, whatever is changed or refitted later.
         frozen, fits = copy.copy(self), self.results_list
-        spec = fits.spec if isinstance(fits, Analysis) else self.model_spec()
+        spec = fits.spec if isinstance(fits, Analysis) else self._model_spec()
         frozen.init_kwds, frozen.fit_kwds = dict(spec.init_kwds), dict(spec.fit_kwds)
         if not isinstance(fits, Analysis):
             frozen.results_list = fits = list(fits)
         elif fits.sets.imputations is not None and not notes:
-            notes = fits.sets.imputations.notes(fits.spec)
+            notes = fits.sets.imputations._notes_for(fits.spec)
         if spec.survey is not None:
             notes = [f"Survey design: {spec.survey.describe()}.", *notes]
         return AnalysisResults(

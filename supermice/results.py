@@ -52,6 +52,18 @@ class MICEResults(Estimates, InstrumentTests, Unpooled, mice.MICEResults):
         What the summary says below the table.
     imputations : Imputations or None
         The completed sets, where `MICE` made or was given them.
+
+    References
+    ----------
+    Rubin (1987); Barnard and Rubin (1999).
+
+    Examples
+    --------
+    >>> from statsmodels.api import OLS
+    >>> from supermice import MICE, example_data
+    >>> results = MICE("y ~ x + z", OLS, example_data(), rng=1).fit(n_imputations=5)
+    >>> results.dfcom
+    197.0
     """
 
     def __init__(
@@ -128,7 +140,17 @@ class MICEResults(Estimates, InstrumentTests, Unpooled, mice.MICEResults):
         return self._fits
 
     def remove_data(self) -> None:
-        """Forget the data and the fits. Tables and tests of the coefficients still work."""
+        """Forget the data and the fits. Tables and tests of the coefficients still work.
+
+        Examples
+        --------
+        >>> from statsmodels.api import OLS
+        >>> from supermice import MICE, example_data
+        >>> results = MICE("y ~ x + z", OLS, example_data(), rng=1).fit(n_imputations=5)
+        >>> results.remove_data()
+        >>> results.imputations is None
+        True
+        """
         self._fits = self.imputations = None
         self.model = SimpleNamespace(endog_names=self.endog_names, exog_names=self.exog_names)
 
@@ -140,7 +162,25 @@ class MICEResults(Estimates, InstrumentTests, Unpooled, mice.MICEResults):
         cov_p: Any = None,
         other: Any = None,
     ) -> Any:
-        """Give the total covariance, labelled; or a part or transform of it, as in statsmodels."""
+        """Give the total covariance, labelled; or a part or transform of it, as in statsmodels.
+
+        Parameters
+        ----------
+        r_matrix, column, scale, cov_p, other
+            As in statsmodels.
+
+        Returns
+        -------
+        DataFrame or ndarray
+
+        Examples
+        --------
+        >>> from statsmodels.api import OLS
+        >>> from supermice import MICE, example_data
+        >>> results = MICE("y ~ x + z", OLS, example_data(), rng=1).fit(n_imputations=5)
+        >>> results.cov_params().shape
+        (3, 3)
+        """
         if all(argument is None for argument in (r_matrix, column, cov_p, other)):
             return Estimates.cov_params(self)
         if column is not None and np.asarray(column).dtype.kind in "OU":
@@ -165,7 +205,26 @@ class MICEResults(Estimates, InstrumentTests, Unpooled, mice.MICEResults):
         return {key: str(value) for key, value in facts.items() if value}
 
     def summary(self, title: str | None = None, alpha: float = 0.05) -> Summary:
-        """Give the table for print, with ``as_text``, ``as_html`` and ``as_latex``."""
+        """Give the table for print, with ``as_text``, ``as_html`` and ``as_latex``.
+
+        Parameters
+        ----------
+        title : str, optional
+        alpha : float
+            The intervals have level ``1 - alpha``.
+
+        Returns
+        -------
+        Summary
+
+        Examples
+        --------
+        >>> from statsmodels.api import OLS
+        >>> from supermice import MICE, example_data
+        >>> results = MICE("y ~ x + z", OLS, example_data(), rng=1).fit(n_imputations=5)
+        >>> "lambda" in results.summary().as_latex()
+        True
+        """
         summary, first, remarks = Estimates.summary(self, title, alpha), self._summaries[0], []
         by_method: dict[str, list[str]] = {}
         for column, method in self._methods.items():
@@ -187,7 +246,31 @@ class MICEResults(Estimates, InstrumentTests, Unpooled, mice.MICEResults):
     summary2 = summary
 
     def r_squared(self, adjusted: bool = False, alpha: float = 0.05) -> RSquared:
-        """Pool R-squared on Fisher's z scale, giving its estimate, interval and fmi."""
+        """Pool R-squared on Fisher's z scale, giving its estimate, interval and fmi.
+
+        Parameters
+        ----------
+        adjusted : bool
+        alpha : float
+            The intervals have level ``1 - alpha``.
+
+        Returns
+        -------
+        RSquared
+            ``estimate``, ``conf_low``, ``conf_high`` and ``fmi``.
+
+        References
+        ----------
+        Harel (2009).
+
+        Examples
+        --------
+        >>> from statsmodels.api import OLS
+        >>> from supermice import MICE, example_data
+        >>> results = MICE("y ~ x + z", OLS, example_data(), rng=1).fit(n_imputations=5)
+        >>> round(results.r_squared().estimate, 1)
+        0.8
+        """
         field = "rsquared_adj" if adjusted else "rsquared"
         values = np.array([getattr(summary, field) for summary in self._summaries])
         if np.isnan(values).any():
@@ -226,7 +309,25 @@ class MICEResults(Estimates, InstrumentTests, Unpooled, mice.MICEResults):
         combine_terms: Sequence[str] | None = None,
         scalar: bool = True,
     ) -> WaldTestResults:
-        """Test each term of the formula by `wald_test`, all of its columns at once."""
+        """Test each term of the formula by `wald_test`, all of its columns at once.
+
+        Parameters
+        ----------
+        skip_single, extra_constraints, combine_terms, scalar
+            As in statsmodels.
+
+        Returns
+        -------
+        WaldTestResults
+
+        Examples
+        --------
+        >>> from statsmodels.api import OLS
+        >>> from supermice import MICE, example_data
+        >>> results = MICE("y ~ x + z + job", OLS, example_data(), rng=1).fit(n_imputations=5)
+        >>> int(results.wald_test_terms().table.loc["job", "df_constraint"])
+        2
+        """
         constraints = terms.constraints(self._summaries[0], skip_single, combine_terms or [])
         rows = {}
         for name, constraint in [*constraints, *(extra_constraints or [])]:
@@ -249,7 +350,29 @@ class MICEResults(Estimates, InstrumentTests, Unpooled, mice.MICEResults):
         alpha: float = 0.05,
         factor_labels: Sequence[str] | None = None,
     ) -> Any:
-        """Compare all pairs of a factor's levels, with p-values corrected by `method`."""
+        """Compare all pairs of a factor's levels, with p-values corrected by `method`.
+
+        Parameters
+        ----------
+        term_name : str
+        method : str or list
+            As in statsmodels' ``multipletests``.
+        alpha : float
+            The intervals have level ``1 - alpha``.
+        factor_labels : list of str, optional
+
+        Returns
+        -------
+        MultiCompResult
+
+        Examples
+        --------
+        >>> from statsmodels.api import OLS
+        >>> from supermice import MICE, example_data
+        >>> results = MICE("y ~ x + z + job", OLS, example_data(), rng=1).fit(n_imputations=5)
+        >>> results.t_test_pairwise("job").result_frame.index.tolist()
+        ['mill-farm', 'shop-farm', 'shop-mill']
+        """
         design = next(designed(self.results_list)).design
         return terms.pairwise(self, design, term_name, method, alpha, factor_labels)
 
@@ -271,6 +394,18 @@ class MICEResults(Estimates, InstrumentTests, Unpooled, mice.MICEResults):
         -------
         PooledTest
             ``statistic``, ``df_num``, ``df_denom``, ``pvalue`` and ``riv``.
+
+        References
+        ----------
+        Li, Meng, Raghunathan and Rubin (1991); Meng and Rubin (1992); Reiter (2007).
+
+        Examples
+        --------
+        >>> from statsmodels.api import OLS
+        >>> from supermice import MICE, example_data
+        >>> results = MICE("y ~ x + z + job", OLS, example_data(), rng=1).fit(n_imputations=5)
+        >>> results.compare("y ~ x + z", method="D3").df_num
+        2
         """
         other = smaller if isinstance(smaller, str) else self._as_model(smaller)
         return comparison.compare(self._as_model(self), other, self._stack, method, use)
@@ -299,12 +434,47 @@ class MICEResults(Estimates, InstrumentTests, Unpooled, mice.MICEResults):
             are weighted if they have the column of weights.
         **kwargs
             For the model's ``predict``, such as ``which="linear"``.
+
+        Returns
+        -------
+        Prediction
+            It has ``summary_frame``, as statsmodels' has.
+
+        Examples
+        --------
+        >>> from statsmodels.api import OLS
+        >>> from supermice import MICE, example_data
+        >>> results = MICE("y ~ x + z", OLS, example_data(), rng=1).fit(n_imputations=5)
+        >>> results.get_prediction({"x": [1], "z": [0]}).summary_frame()["mean"].round().tolist()
+        [3.0]
         """
         predictors = prediction.predictors(self.results_list, exog, transform, average, kwargs)
         return prediction.pool_predictions(predictors, self._stack, self.scale)
 
     def predict(self, exog: Any = None, transform: bool = True, **kwargs: Any) -> Any:
-        """Give the mean of the sets' predictions, for `exog` or for each set's own rows."""
+        """Give the mean of the sets' predictions, for `exog` or for each set's own rows.
+
+        Parameters
+        ----------
+        exog : DataFrame, optional
+            The rows to predict; by default each set's own.
+        transform : bool
+            Whether `exog` is to pass through the formula.
+        **kwargs
+            For the model's ``predict``, such as ``which="linear"``.
+
+        Returns
+        -------
+        Series or DataFrame
+
+        Examples
+        --------
+        >>> from statsmodels.api import OLS
+        >>> from supermice import MICE, example_data
+        >>> results = MICE("y ~ x + z", OLS, example_data(), rng=1).fit(n_imputations=5)
+        >>> results.predict({"x": [1], "z": [0]}).round().tolist()
+        [3.0]
+        """
         predictors = prediction.predictors(self.results_list, exog, transform, False, kwargs)
         return prediction.mean_prediction(predictors)
 
@@ -371,7 +541,21 @@ class MICEResults(Estimates, InstrumentTests, Unpooled, mice.MICEResults):
         return margins.pool_margins(fits, self._summaries, self._stack, options, self.notes)
 
     def listwise(self) -> Any:
-        """Fit the same model to the rows that are complete in the columns that it uses."""
+        """Fit the same model to the rows that are complete in the columns that it uses.
+
+        Returns
+        -------
+        results
+            Those of the model class.
+
+        Examples
+        --------
+        >>> from statsmodels.api import OLS
+        >>> from supermice import MICE, example_data
+        >>> results = MICE("y ~ x + z", OLS, example_data(), rng=1).fit(n_imputations=5)
+        >>> bool(results.listwise().nobs == example_data()["x"].count())
+        True
+        """
         if not isinstance(self.results_list, Analysis):
             raise PoolingError(
                 "Fits made elsewhere do not tell which cells were missing. Use MICE."

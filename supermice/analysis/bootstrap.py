@@ -83,7 +83,7 @@ def resample_and_fit(
     """Analyze `count` resamples of the incomplete `frame`, which `run` is planned for."""
     resamples = _resamples(run.plan, spec, frame)
     counts, total = _Counts(resamples, run.seed), count * PER_RESAMPLE
-    source = Imputations.of_run(replace(run, counts=counts), frame, total, n_jobs, progress)
+    source = Imputations._of_run(replace(run, counts=counts), frame, total, n_jobs, progress)
     whole = Analysis(spec, Sets(source, total)).sets
     rows: list[Ints] = []
     for i in range(total):
@@ -109,7 +109,7 @@ def resample_and_fit(
         f"Variances are by von Hippel and Bartlett's rule, from {len(good)} bootstrap resamples of "
         f"{resamples.what}, each imputed {PER_RESAMPLE} times.",
         *_on_failures([own for own in outcomes.values() if isinstance(own, str)], count),
-        *source.notes(spec),
+        *source._notes_for(spec),
     ]
     kept = [number * PER_RESAMPLE + k for number in good for k in range(PER_RESAMPLE)]
     sets = Sets(source.take(kept), len(kept), [rows[i] for i in kept], resamples)

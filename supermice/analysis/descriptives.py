@@ -56,7 +56,7 @@ class _Table:
         check_poolable(sets.count)
         own = inherited_survey(survey, sets.source.record.survey)
         if own is not None:
-            own.check_names(sets.variables)
+            own._check_names(sets.variables)
         if subset is not None:
             sets = sets.where(read_expression(subset, sets.variables))
         return cls(sets, own, _names(sets, [] if by is None else by, numeric=False))

@@ -140,7 +140,7 @@ def read_written_dates(name: Hashable, observed: pd.Series) -> WrittenDates | No
     return None
 
 
-def reach_of(values: Floats) -> tuple[float, float]:
+def widened_range(values: Floats) -> tuple[float, float]:
     """Give the observed range with its own span added at either end. Beyond it, a value is wild."""
     low, high = np.fmin.reduce(values), np.fmax.reduce(values)
     return float(2 * low - high), float(2 * high - low)

@@ -60,6 +60,17 @@ def ampute(
     -------
     DataFrame
         NumPy integer and boolean columns that lose values become float and object.
+
+    References
+    ----------
+    Schouten, Lugtig and Vink (2018).
+
+    Examples
+    --------
+    >>> from supermice import ampute, example_data
+    >>> holes = ampute(example_data()[["y", "z"]], 0.3, patterns=["y"], rng=1)
+    >>> holes.isna().any().to_dict()
+    {'y': True, 'z': False}
     """
     if not 0 < rate < 1:
         raise SettingError(f"rate must lie between 0 and 1, not {rate!r}.")

@@ -51,6 +51,17 @@ def convergence(imputations: Any) -> pd.DataFrame:
             between chains.
         mixed
             False if the trace fails the tests by which chains run on.
+
+    References
+    ----------
+    Gelman and Rubin (1992).
+
+    Examples
+    --------
+    >>> from supermice import MICEData, convergence, example_data
+    >>> sets = MICEData(example_data(), method="pmm", rng=1).generate(4)
+    >>> bool(convergence(sets)["mixed"].all())
+    True
     """
     sets = imputations_of(imputations)
     record, reason = sets.record, why_unjudged(sets)

@@ -39,6 +39,12 @@ def compare_incomplete(data: pd.DataFrame, columns: Names | None = None) -> pd.D
         deviations and counts, and ``std_difference``: the second less the first, over the root
         of their mean variance. Dates are in years and durations in days. Identifiers and free
         text are left out.
+
+    Examples
+    --------
+    >>> from supermice import compare_incomplete, example_data
+    >>> compare_incomplete(example_data(), "x").loc["z", "std_difference"].gt(0).tolist()
+    [True]
     """
     variables = read_variables(data)
     chosen = data if columns is None else data[list(read_names(columns, data.columns))]
@@ -63,6 +69,13 @@ def compare_imputed(imputations: Any, columns: Names | None = None) -> pd.DataFr
     DataFrame
         As from `compare_incomplete`, with the groups ``observed`` and ``imputed``. For
         categories these are the shares of each level.
+
+    Examples
+    --------
+    >>> from supermice import MICEData, compare_imputed, example_data
+    >>> sets = MICEData(example_data(), method="pmm", rng=1).generate(4)
+    >>> compare_imputed(sets).loc["job"].index.tolist()
+    ['farm', 'mill', 'shop']
     """
     sets = imputations_of(imputations)
     filled = read_filled(sets, imputed_names(sets, columns))

@@ -31,6 +31,14 @@ def compare_fits(fits: MICEResults | Mapping[Hashable, Any], alpha: float = 0.05
     -------
     DataFrame
         ``estimate``, ``std_error``, ``conf_low`` and ``conf_high``, by term and fit.
+
+    Examples
+    --------
+    >>> from statsmodels.api import OLS
+    >>> from supermice import MICE, compare_fits, example_data
+    >>> results = MICE("y ~ x + z", OLS, example_data(), rng=1).fit(n_imputations=5)
+    >>> compare_fits(results).shape
+    (6, 4)
     """
     if isinstance(fits, MICEResults):
         fits = {"Multiple imputation": fits, "Listwise deletion": fits.listwise()}

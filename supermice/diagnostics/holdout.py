@@ -141,6 +141,18 @@ def calibration(
     n_jobs : int, optional
     rng : int or Generator
         It picks the cells.
+
+    Returns
+    -------
+    Calibration
+        Its ``table`` has each column's coverage, bias and explained share.
+
+    Examples
+    --------
+    >>> from supermice import MICEData, calibration, example_data
+    >>> sets = MICEData(example_data(), method="pmm", rng=1).generate(4)
+    >>> bool(calibration(sets, "x", n_imputations=10).table.loc["x", "coverage_90"] > 0.75)
+    True
     """
     sets, rng = imputations_of(imputations), np.random.default_rng(rng)
     for what, count in {"n_folds": n_folds, "n_imputations": n_imputations}.items():
@@ -166,7 +178,7 @@ def calibration(
         if not hide:
             break
         frame = _without(original, hide, sets)
-        again = sets.rerun(frame, deltas=shifted, n_imputations=n_imputations, n_jobs=n_jobs)
+        again = sets._rerun(frame, deltas=shifted, n_imputations=n_imputations, n_jobs=n_jobs)
         for filled in read_filled(again, hide):
             name = filled.original.name
             values = filled.imputed.values[:, np.searchsorted(filled.rows, hide[name])]

@@ -20,6 +20,11 @@ def distinct_patterns(missing: Bools) -> tuple[Ints, Bools, Ints]:
 def md_pattern(data: pd.DataFrame) -> pd.DataFrame:
     """List the patterns of missing values.
 
+    Parameters
+    ----------
+    data : DataFrame
+        With missing values.
+
     Returns
     -------
     DataFrame
@@ -27,6 +32,12 @@ def md_pattern(data: pd.DataFrame) -> pd.DataFrame:
         0 for missing. ``count`` is the number of rows with the pattern, and ``n_missing`` the
         number of columns that it lacks. A column of the data that has one of those two names
         appears with " (column)" after it.
+
+    Examples
+    --------
+    >>> from supermice import example_data, md_pattern
+    >>> md_pattern(example_data()[["y", "x"]])["n_missing"].tolist()
+    [0, 1]
     """
     order, patterns, counts = distinct_patterns(missing_cells(data))
     own = {"count": counts, "n_missing": patterns.sum(axis=1)}
@@ -49,11 +60,22 @@ def pair_counts(missing: Bools) -> dict[str, Ints]:
 def md_pairs(data: pd.DataFrame) -> dict[str, pd.DataFrame]:
     """Count, for each pair of columns, the rows in which each is observed or missing.
 
+    Parameters
+    ----------
+    data : DataFrame
+        With missing values.
+
     Returns
     -------
     dict
         The tables "rr", "rm", "mr" and "mm". The first letter is the state of the row's variable
         and the second that of the column's: r for observed and m for missing.
+
+    Examples
+    --------
+    >>> from supermice import example_data, md_pairs
+    >>> int(md_pairs(example_data())["rr"].loc["y", "z"])
+    200
     """
     counts = pair_counts(missing_cells(data))
     return {
@@ -63,6 +85,11 @@ def md_pairs(data: pd.DataFrame) -> dict[str, pd.DataFrame]:
 
 def flux(data: pd.DataFrame) -> pd.DataFrame:
     """Measure how well each column is connected to the others.
+
+    Parameters
+    ----------
+    data : DataFrame
+        With missing values.
 
     Returns
     -------
@@ -82,6 +109,16 @@ def flux(data: pd.DataFrame) -> pd.DataFrame:
             missing where it is observed.
         fico
             The share of its observed values that lie in incomplete rows.
+
+    References
+    ----------
+    Van Buuren (2018).
+
+    Examples
+    --------
+    >>> from supermice import example_data, flux
+    >>> float(flux(example_data()).loc["y", "outflux"])
+    1.0
     """
     missing = missing_cells(data)
     pairs, others = pair_counts(missing), missing.shape[1] - 1

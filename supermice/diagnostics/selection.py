@@ -41,6 +41,12 @@ def quickpred(
     DataFrame
         0 and 1, with a row for each target, for ``MICEData(data, predictors=...)``. Complete
         columns get no predictors. Identifiers and free text neither get nor are any.
+
+    Examples
+    --------
+    >>> from supermice import example_data, quickpred
+    >>> quickpred(example_data(), mincor=0.5).loc["x"].idxmax()
+    'y'
     """
     for name, value in {"mincor": mincor, "minpuc": minpuc}.items():
         if np.ndim(value) or not 0 <= value <= 1:

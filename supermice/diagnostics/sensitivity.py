@@ -140,7 +140,7 @@ def tipping_point(
     m, tables, notes = results.n_imputations, {}, []
     for delta in _grid(sets, column, deltas):
         shift = delta if level is None else {level: delta}
-        shifted = sets.rerun(deltas={column: shift}, n_imputations=m, n_jobs=n_jobs)
+        shifted = sets._rerun(deltas={column: shift}, n_imputations=m, n_jobs=n_jobs)
         try:
             pooled = results.refit(shifted)
         except PoolingError as error:

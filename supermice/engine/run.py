@@ -2,14 +2,13 @@
 
 from collections.abc import Callable, Hashable, Iterator, Mapping
 from dataclasses import dataclass, field
-from functools import cache
 from importlib.metadata import version
 
 import numpy as np
 import pandas as pd
 
 from supermice.arrays import Floats, Ints
-from supermice.columns.numbers import reach_of
+from supermice.columns.numbers import widened_range
 from supermice.engine.pilot import needs_pilot, run_pilot
 from supermice.engine.plan.plan import Plan
 from supermice.engine.record import Notice, Record, Topic
@@ -20,16 +19,12 @@ from supermice.engine.sampler.state import Checkpoint, results
 from supermice.engine.spec.regression import record_of
 from supermice.engine.workers import Workers
 
+VERSION = version("supermice")
 #: The cycles of a chain from a random start, and of one that starts from the pilot.
 DEFAULT_CYCLES, CYCLES_AFTER_PILOT = 10, 5
 #: The compatible cycles that follow one exact ordinary pass: they have only a short way to go.
 COMPATIBLE_CYCLES = 3
 MAX_CYCLES = 50
-
-
-@cache
-def _version() -> str:
-    return version("supermice")
 
 
 @dataclass(frozen=True, eq=False)
@@ -101,7 +96,7 @@ class Run:
             time=plan.time,
             survey=plan.survey,
             seeds=[self.seed],
-            version=_version(),
+            version=VERSION,
         )
         warn_of_fallbacks(record.fallbacks())
         return {name: plan.table.decode(name, own) for name, own in cells.items()}, record
@@ -137,7 +132,7 @@ class Run:
             seen, drawn = table.observed(step.name), cells[step.name]
             asked = step.imputer.delta or step.imputer.where or step.method.needs_bounds
             if table.columns[step.name].kind == "numeric" and len(seen) >= 30 and not asked:
-                low, high = reach_of(seen)
+                low, high = widened_range(seen)
                 if ((drawn < low) | (drawn > high)).any():
                     found.append(step.name)
         if found:

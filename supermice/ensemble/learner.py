@@ -29,6 +29,14 @@ class Task:
         Positive, with mean near 1.
     n_classes : int
         0 for a numeric target.
+
+    Examples
+    --------
+    >>> import numpy as np
+    >>> from supermice import Task
+    >>> task = Task(y=np.arange(4.0), X=np.empty((4, 0)), weights=np.ones(4))
+    >>> task.rows(task.y > 1).y.tolist()
+    [2.0, 3.0]
     """
 
     y: Floats
@@ -37,28 +45,80 @@ class Task:
     n_classes: int = 0
 
     def rows(self, keep: Bools | Ints) -> "Task":
-        """Give the same task on some of the rows."""
+        """Give the same task on some of the rows.
+
+        Parameters
+        ----------
+        keep : ndarray
+            A mask, or positions.
+
+        Returns
+        -------
+        Task
+        """
         return replace(self, y=self.y[keep], X=self.X[keep], weights=self.weights[keep])
 
 
 @dataclass(frozen=True)
 class Learner(ABC):
-    """A prediction algorithm: a frozen dataclass of its options."""
+    """A prediction algorithm: a frozen dataclass of its options.
+
+    Examples
+    --------
+    >>> import numpy as np
+    >>> from supermice import Task
+    >>> task = Task(y=np.arange(4.0), X=np.empty((4, 0)), weights=np.ones(4))
+    >>> from supermice.ensemble.library import Mean
+    >>> Mean().fit(task, np.random.default_rng(0))(task.X[:1]).tolist()
+    [1.5]
+    """
 
     name: ClassVar[str]
 
     def suits(self, task: Task) -> bool:
-        """Say whether the learner handles this kind of target."""
+        """Say whether the learner handles this kind of target.
+
+        Parameters
+        ----------
+        task : Task
+
+        Returns
+        -------
+        bool
+        """
         return True
 
     @abstractmethod
     def fit(self, task: Task, rng: Generator) -> Predictor:
-        """Fit all the rows of `task`."""
+        """Fit all the rows of `task`.
+
+        Parameters
+        ----------
+        task : Task
+        rng : Generator
+            The only source of randomness.
+
+        Returns
+        -------
+        callable
+            From predictors to means, or to class probabilities.
+        """
 
     def cross_fit(self, task: Task, folds: Ints, rng: Generator) -> tuple[Predictor, Floats]:
         """Fit all rows, and predict each row from the rows outside its fold (0, 1, ...).
 
         Learners that can avoid the refits override this.
+
+        Parameters
+        ----------
+        task : Task
+        folds : ndarray
+        rng : Generator
+            The only source of randomness.
+
+        Returns
+        -------
+        callable, ndarray
         """
         held_out = np.empty((len(task.y), task.n_classes) if task.n_classes else len(task.y))
         for fold in range(folds.max() + 1):

@@ -34,6 +34,13 @@ class Imputations(Sequence[pd.DataFrame]):
     ----------
     record : Record
         How the imputations were made.
+
+    Examples
+    --------
+    >>> from supermice import MICEData, example_data
+    >>> sets = MICEData(example_data(), method="pmm", rng=1).generate(4)
+    >>> len(sets), sets[0].shape
+    (4, (200, 6))
     """
 
     def __init__(self, store: Store, record: Record, run: Run | None = None) -> None:
@@ -57,7 +64,23 @@ class Imputations(Sequence[pd.DataFrame]):
         return self._store.frame(range(len(self))[i])
 
     def take(self, numbers: Sequence[int]) -> "Imputations":
-        """Give some of the sets, by their `numbers` from 0, with their record."""
+        """Give some of the sets, by their `numbers` from 0, with their record.
+
+        Parameters
+        ----------
+        numbers : list of int
+
+        Returns
+        -------
+        Imputations
+
+        Examples
+        --------
+        >>> from supermice import MICEData, example_data
+        >>> sets = MICEData(example_data(), method="pmm", rng=1).generate(4)
+        >>> sets.take([3, 0])[1].equals(sets[0])
+        True
+        """
         return Imputations(self._store.take(numbers), self.record.take(numbers))
 
     def __iter__(self) -> Iterator[pd.DataFrame]:
@@ -81,11 +104,44 @@ class Imputations(Sequence[pd.DataFrame]):
         return dict(self.record.methods)
 
     def column(self, name: Hashable, i: int) -> pd.Series:
-        """Give one column of set `i`, without building the frame."""
+        """Give one column of set `i`, without building the frame.
+
+        Parameters
+        ----------
+        name : column name
+        i : int
+
+        Returns
+        -------
+        Series
+
+        Examples
+        --------
+        >>> from supermice import MICEData, example_data
+        >>> sets = MICEData(example_data(), method="pmm", rng=1).generate(4)
+        >>> sets.column("x", 2).equals(sets[2]["x"])
+        True
+        """
         return self._store.column(name, i)
 
     def imputed(self, name: Hashable) -> pd.DataFrame:
-        """Give the imputed cells of a column: a row for each cell, and a column for each set."""
+        """Give the imputed cells of a column: a row for each cell, and a column for each set.
+
+        Parameters
+        ----------
+        name : column name
+
+        Returns
+        -------
+        DataFrame
+
+        Examples
+        --------
+        >>> from supermice import MICEData, example_data
+        >>> sets = MICEData(example_data(), method="pmm", rng=1).generate(4)
+        >>> sets.imputed("x").columns.tolist()
+        [0, 1, 2, 3]
+        """
         store = self._store
         if name not in store.cells:
             raise unknown("imputed column", name, store.cells)
@@ -127,11 +183,39 @@ class Imputations(Sequence[pd.DataFrame]):
         """Give each learner's weight and cross-validated risk, averaged over the imputations.
 
         The risk is the mean squared error for numbers and the log loss for classes.
+
+        Returns
+        -------
+        DataFrame
+            ``weight`` and ``risk``, by column and learner.
+
+        Examples
+        --------
+        >>> from supermice import MICEData, example_data
+        >>> data = MICEData(example_data(), rng=1)
+        >>> data.generate(2).learner_weights().loc["x"].index.tolist()
+        ['linear', 'splines', 'interactions', 'thresholds']
         """
         learners = rows_as_frame(self.record.learners, LEARNER_FIELDS)
         return learners.groupby(["column", "learner"], sort=False)[["weight", "risk"]].mean()
 
-    def notes(self, analysis: ModelSpec | None = None) -> list[str]:
+    def notes(self) -> list[str]:
+        """Give what any summary must say about these imputations.
+
+        Returns
+        -------
+        list of str
+
+        Examples
+        --------
+        >>> from supermice import MICEData, example_data
+        >>> sets = MICEData(example_data(), method="pmm", rng=1).generate(4)
+        >>> sets.notes()
+        []
+        """
+        return self._notes_for(None)
+
+    def _notes_for(self, analysis: ModelSpec | None) -> list[str]:
         """Give what a summary of `analysis` must say about these imputations."""
         notices, fallbacks = list(self.record.notices), self.record.fallbacks()
         if not self.record.methods:
@@ -140,7 +224,7 @@ class Imputations(Sequence[pd.DataFrame]):
             notices += suitability.notices(self._store, self.record, analysis)
         return [*map(str, notices), *[describe_fallbacks(fallbacks)] * bool(fallbacks)]
 
-    def check_suits(self, analysis: ModelSpec) -> None:
+    def _check_suits(self, analysis: ModelSpec) -> None:
         """Refuse an analysis that the record shows these sets would bias materially."""
         suitability.check(self._store, self.record, analysis)
 
@@ -157,7 +241,7 @@ class Imputations(Sequence[pd.DataFrame]):
             )
         return self._run
 
-    def rerun(
+    def _rerun(
         self,
         frame: pd.DataFrame | None = None,
         *,
@@ -178,15 +262,15 @@ class Imputations(Sequence[pd.DataFrame]):
         frame, plan = self.original if frame is None else frame.copy(), run.plan
         imputers = dict(plan.settings.imputers)
         for name, delta in (deltas or {}).items():
-            imputers[name] = replace(plan.step(name).imputer, delta=read_delta(delta))
+            imputers[name] = replace(plan._step_of(name).imputer, delta=read_delta(delta))
         settings = replace(plan.settings, imputers=imputers)
         table = read_table(frame, settings, plan.table.learn)
         n_iter = run.n_iter if plan.one_pass else self.record.traces.shape[1]
         again = Run(make_plan(frame, table, settings, plan.analyses), run.seed, n_iter)
-        return Imputations.of_run(again, frame, n_imputations or len(self), n_jobs, None)
+        return Imputations._of_run(again, frame, n_imputations or len(self), n_jobs, None)
 
     @classmethod
-    def of_run(
+    def _of_run(
         cls, run: Run, frame: pd.DataFrame, count: int, n_jobs: int | None, progress: bool | None
     ) -> "Imputations":
         """Run `count` chains on the frame that the plan was made for."""
@@ -205,6 +289,21 @@ class Imputations(Sequence[pd.DataFrame]):
         more : int or Imputations
             How many new chains to run, each as long as the others. Or other imputations of the
             same frame, by the same methods: the way to extend sets that were loaded from a file.
+        n_jobs : int, optional
+            The number of processes. The result does not depend on it.
+        progress : bool, optional
+            Whether to show a bar. By default it appears on long interactive runs.
+
+        Returns
+        -------
+        Imputations
+
+        Examples
+        --------
+        >>> from supermice import MICEData, example_data
+        >>> sets = MICEData(example_data(), method="pmm", rng=1).generate(4)
+        >>> len(sets.extend(2))
+        6
         """
         if isinstance(more, Imputations):
             self._check_joinable(more)
@@ -235,6 +334,21 @@ class Imputations(Sequence[pd.DataFrame]):
         """Apply a function to every set, to derive columns or select rows after imputation.
 
         It takes a frame and returns one. Every set must end up with the same rows and columns.
+
+        Parameters
+        ----------
+        function : callable
+
+        Returns
+        -------
+        Imputations
+
+        Examples
+        --------
+        >>> from supermice import MICEData, example_data
+        >>> sets = MICEData(example_data(), method="pmm", rng=1).generate(4)
+        >>> sets.transform(lambda frame: frame.assign(high=frame["x"] > 0)).methods["high"]
+        'derived'
         """
 
         def apply(frame: pd.DataFrame) -> pd.DataFrame:
@@ -271,6 +385,21 @@ class Imputations(Sequence[pd.DataFrame]):
         """Stack the sets as R does: ``.imp`` numbers them, and ``.id`` their rows, both from 1.
 
         With `include_original`, the incomplete frame comes first as ``.imp == 0``.
+
+        Parameters
+        ----------
+        include_original : bool
+
+        Returns
+        -------
+        DataFrame
+
+        Examples
+        --------
+        >>> from supermice import MICEData, example_data
+        >>> sets = MICEData(example_data(), method="pmm", rng=1).generate(4)
+        >>> sets.to_long().shape
+        (800, 8)
         """
         return long.to_long(self._store, include_original)
 
@@ -283,6 +412,14 @@ class Imputations(Sequence[pd.DataFrame]):
         Parameters
         ----------
         path : path
+
+        Examples
+        --------
+        >>> import tempfile
+        >>> from supermice import MICEData, example_data
+        >>> sets = MICEData(example_data(), method="pmm", rng=1).generate(4)
+        >>> with tempfile.TemporaryDirectory() as folder:
+        ...     sets.to_stata(f"{folder}/sets.dta")
         """
         stata.to_stata(self._store, path)
 
@@ -381,6 +518,21 @@ class Imputations(Sequence[pd.DataFrame]):
         """Write the sets and their record to one file, which holds no pickle.
 
         A failed write leaves any earlier file as it was.
+
+        Parameters
+        ----------
+        path : path
+
+        Examples
+        --------
+        >>> import tempfile
+        >>> from supermice import Imputations, MICEData, example_data
+        >>> sets = MICEData(example_data(), method="pmm", rng=1).generate(4)
+        >>> with tempfile.TemporaryDirectory() as folder:
+        ...     sets.save(f"{folder}/sets.smi")
+        ...     again = Imputations.load(f"{folder}/sets.smi")
+        >>> again[3].equals(sets[3])
+        True
         """
         archive.save(self._store, self.record, path)
 
@@ -393,6 +545,21 @@ class Imputations(Sequence[pd.DataFrame]):
         path : path
         max_bytes : int, optional
             The most to which the file may expand: by default 128 MiB, or 200 times its size.
+
+        Returns
+        -------
+        Imputations
+
+        Examples
+        --------
+        >>> import tempfile
+        >>> from supermice import Imputations, MICEData, example_data
+        >>> sets = MICEData(example_data(), method="pmm", rng=1).generate(4)
+        >>> with tempfile.TemporaryDirectory() as folder:
+        ...     sets.save(f"{folder}/sets.smi")
+        ...     again = Imputations.load(f"{folder}/sets.smi")
+        >>> again[3].equals(sets[3])
+        True
         """
         return cls(*archive.load(path, max_bytes))
 

@@ -28,6 +28,12 @@ class Target:
         One entry for each column of ``X``. Indicators of one categorical predictor share a number.
     analyzed : tuple of bool
         For each column of ``X``, whether the analysis model has it. Empty if that is not known.
+
+    Examples
+    --------
+    >>> from supermice import Target
+    >>> Target("nominal", n_observed=50, n_levels=3).kind
+    'nominal'
     """
 
     kind: Kind
@@ -38,18 +44,69 @@ class Target:
 
 
 class Fit(ABC):
-    """One draw of a method's parameters, from which any number of values can be drawn."""
+    """One draw of a method's parameters, from which any number of values can be drawn.
+
+    Examples
+    --------
+    >>> import numpy as np
+    >>> from supermice import Norm
+    >>> rng, X = np.random.default_rng(0), np.arange(10.0)[:, None]
+    >>> fit = Norm().fit(2 * X[:, 0], X, rng)
+    >>> fit.draw(X[3:5], rng).round().tolist()
+    [6.0, 8.0]
+    """
 
     @abstractmethod
-    def draw(self, X: Floats, rng: Generator, *args: Any, **inputs: Any) -> Floats:
-        """Draw one value for each row of `X`, without drawing the parameters again."""
+    def draw(self, X: Floats, rng: Generator, **inputs: Any) -> Floats:
+        """Draw one value for each row of `X`, without drawing the parameters again.
 
-    def draw_many(self, X: Floats, rng: Generator, size: int, *args: Any, **inputs: Any) -> Floats:
-        """Draw `size` values for each row, as ``(rows, size)``. Override this to predict once."""
+        Parameters
+        ----------
+        X : ndarray
+            The predictors, as in ``Method.fit``.
+        rng : Generator
+            The only source of randomness.
+        **inputs
+            What the method asks for, for the same rows.
+
+        Returns
+        -------
+        ndarray
+        """
+
+    def draw_many(self, X: Floats, rng: Generator, size: int, **inputs: Any) -> Floats:
+        """Draw `size` values for each row, as ``(rows, size)``. Override this to predict once.
+
+        Parameters
+        ----------
+        X : ndarray
+            The predictors, as in ``Method.fit``.
+        rng : Generator
+            The only source of randomness.
+        size : int
+        **inputs
+            What the method asks for, for the same rows.
+
+        Returns
+        -------
+        ndarray
+        """
         return np.column_stack([self.draw(X, rng, **inputs) for _ in range(size)])
 
-    def expected(self, X: Floats, *args: Any, **inputs: Any) -> Floats:
-        """Give the mean of each row's draws of a number. Override this to need no draws."""
+    def expected(self, X: Floats, **inputs: Any) -> Floats:
+        """Give the mean of each row's draws of a number. Override this to need no draws.
+
+        Parameters
+        ----------
+        X : ndarray
+            The predictors, as in ``Method.fit``.
+        **inputs
+            What the method asks for, for the same rows.
+
+        Returns
+        -------
+        ndarray
+        """
         rows = (
             self.draw_many(
                 X[[i]], np.random.default_rng(0), 25, **{k: v[[i]] for k, v in inputs.items()}
@@ -59,16 +116,42 @@ class Fit(ABC):
         return np.array([own.mean() for own in rows])
 
     def learners(self) -> Mapping[str, tuple[float, float]]:
-        """Give each learner's weight and cross-validated risk, if this is an ensemble."""
+        """Give each learner's weight and cross-validated risk, if this is an ensemble.
+
+        Returns
+        -------
+        mapping
+        """
         return {}
 
 
 class ClassFit(Fit):
-    """A fit that gives each class a probability."""
+    """A fit that gives each class a probability.
+
+    Examples
+    --------
+    >>> import numpy as np
+    >>> from supermice import Polyreg
+    >>> rng, X = np.random.default_rng(0), np.arange(9.0)[:, None]
+    >>> Polyreg().fit(X[:, 0] % 3, X, rng).probabilities(X).shape
+    (9, 3)
+    """
 
     @abstractmethod
-    def probabilities(self, X: Floats, *args: Any, **inputs: Any) -> Floats:
-        """Give the probability of each class code, as ``(rows, classes)``."""
+    def probabilities(self, X: Floats, **inputs: Any) -> Floats:
+        """Give the probability of each class code, as ``(rows, classes)``.
+
+        Parameters
+        ----------
+        X : ndarray
+            The predictors, as in ``Method.fit``.
+        **inputs
+            What the method asks for, for the same rows.
+
+        Returns
+        -------
+        ndarray
+        """
 
     def draw(self, X: Floats, rng: Generator, **inputs: Any) -> Floats:
         return self.draw_many(X, rng, 1, **inputs)[:, 0]
@@ -111,6 +194,15 @@ class Method(ABC):
         True if the column has one value for each of its ``groups``, whatever the data suggest.
     learns_from_missing : bool
         True if `fit` should also get the rows to be imputed, with NaN in `y`.
+
+    Examples
+    --------
+    >>> import numpy as np
+    >>> from supermice import Norm
+    >>> rng, X = np.random.default_rng(0), np.arange(10.0)[:, None]
+    >>> fit = Norm().fit(2 * X[:, 0], X, rng)
+    >>> Norm.kinds, Norm.proper
+    (('numeric',), True)
     """
 
     kinds: ClassVar[tuple[Kind, ...]] = ("numeric",)
@@ -124,7 +216,7 @@ class Method(ABC):
     learns_from_missing: ClassVar[bool] = False
 
     @abstractmethod
-    def fit(self, y: Floats, X: Floats, rng: Generator, *args: Any, **inputs: Any) -> Fit:
+    def fit(self, y: Floats, X: Floats, rng: Generator, **inputs: Any) -> Fit:
         """Fit the observed rows and draw the parameters.
 
         Parameters
@@ -140,6 +232,10 @@ class Method(ABC):
             The only source of randomness.
         **inputs
             The columns asked for by `inputs`, for the same rows.
+
+        Returns
+        -------
+        Fit
         """
 
     def adapt(self, target: Target, observed: Floats) -> "Method":
@@ -147,6 +243,15 @@ class Method(ABC):
 
         Return a copy that knows the column's kind, or a simpler method (the plan then says so).
         Raise `SettingError` if the observed values rule the method out.
+
+        Parameters
+        ----------
+        target : Target
+        observed : ndarray
+
+        Returns
+        -------
+        Method
         """
         return self
 
@@ -155,16 +260,30 @@ class Method(ABC):
         """Whether a run should call `tune` once, and fit what that returns in every update."""
         return False
 
-    def tune(self, y: Floats, X: Floats, rng: Generator, *args: Any, **inputs: Any) -> "Method":
+    def tune(self, y: Floats, X: Floats, rng: Generator, **inputs: Any) -> "Method":
         """Settle what is costly to choose, such as terms and penalties. Arguments are as in `fit`.
 
         The method that this returns is fitted to the same rows and columns, in which the imputed
         values will differ.
+
+        Parameters
+        ----------
+        y, X, rng, **inputs
+            As in `fit`.
+
+        Returns
+        -------
+        Method
         """
         return self
 
     def display_name(self) -> str:
-        """Give the name for plans and summaries, if the method is not registered."""
+        """Give the name for plans and summaries, if the method is not registered.
+
+        Returns
+        -------
+        str
+        """
         return type(self).__name__
 
     def inputs(self) -> Mapping[str, Any]:
@@ -173,5 +292,9 @@ class Method(ABC):
         The result maps a keyword to a column name, or to a list of them for a matrix. Values
         arrive as floats: numbers in their own units, labels as codes 0, 1, ... The column given
         as ``groups`` always arrives as codes, and is not among the default predictors.
+
+        Returns
+        -------
+        mapping
         """
         return {}

@@ -27,7 +27,20 @@ class SampleFit(ManyFit):
 @register_method("sample")
 @dataclass(frozen=True)
 class Sample(Method):
-    """An observed value at random."""
+    """An observed value at random.
+
+    References
+    ----------
+    Van Buuren (2018).
+
+    Examples
+    --------
+    >>> from supermice import MICEData, Sample, example_data
+    >>> data = MICEData(example_data(), rng=1)
+    >>> data.set_imputer("x", method=Sample())
+    >>> data.generate(1, 1).methods["x"]
+    'sample'
+    """
 
     kinds = KINDS
     proper = False
@@ -40,7 +53,20 @@ class Sample(Method):
 @register_method("mean")
 @dataclass(frozen=True)
 class Mean(Method):
-    """The mean of the observed values."""
+    """The mean of the observed values.
+
+    References
+    ----------
+    Van Buuren (2018).
+
+    Examples
+    --------
+    >>> from supermice import MICEData, Mean, example_data
+    >>> data = MICEData(example_data(), rng=1)
+    >>> data.set_imputer("x", method=Mean())
+    >>> data.generate(1, 1).methods["x"]
+    'mean'
+    """
 
     proper = False
     start = "mean"

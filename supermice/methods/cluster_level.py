@@ -15,7 +15,27 @@ from supermice.methods.registry import register_method
 @register_method("2lonly.norm")
 @dataclass(frozen=True)
 class ClusterNorm(Norm):
-    """Bayesian linear regression on the clusters' mean predictors."""
+    """Bayesian linear regression on the clusters' mean predictors.
+
+    Parameters
+    ----------
+    groups : column name, optional
+        The clusters. By default, the frame's.
+
+    References
+    ----------
+    Van Buuren (2018).
+
+    Examples
+    --------
+    >>> from supermice import ClusterNorm, MICEData, example_data
+    >>> frame = example_data().eval("size = school % 7").astype({"size": float})
+    >>> frame.loc[frame["school"] > 15, "size"] = None
+    >>> data = MICEData(frame, rng=1)
+    >>> data.set_imputer("size", method=ClusterNorm(groups="school"))
+    >>> data.generate(1, 1).methods["size"]
+    '2lonly.norm'
+    """
 
     one_per_cluster = True
 
@@ -31,6 +51,22 @@ class ClusterPMM(PMM):
     ----------
     k_pmm : int
         The number of nearest clusters, one of which gives its value.
+    groups : column name, optional
+        The clusters. By default, the frame's.
+
+    References
+    ----------
+    Van Buuren (2018).
+
+    Examples
+    --------
+    >>> from supermice import ClusterPMM, MICEData, example_data
+    >>> frame = example_data().eval("size = school % 7").astype({"size": float})
+    >>> frame.loc[frame["school"] > 15, "size"] = None
+    >>> data = MICEData(frame, rng=1)
+    >>> data.set_imputer("size", method=ClusterPMM(groups="school"))
+    >>> data.generate(1, 1).methods["size"]
+    '2lonly.pmm'
     """
 
     one_per_cluster = True
@@ -41,7 +77,27 @@ class ClusterPMM(PMM):
 @register_method("2lonly.polyreg")
 @dataclass(frozen=True)
 class ClusterPolyreg(Polyreg):
-    """Binary or multinomial logistic regression on the clusters' mean predictors."""
+    """Binary or multinomial logistic regression on the clusters' mean predictors.
+
+    Parameters
+    ----------
+    groups : column name, optional
+        The clusters. By default, the frame's.
+
+    References
+    ----------
+    Van Buuren (2018).
+
+    Examples
+    --------
+    >>> from supermice import ClusterPolyreg, MICEData, example_data
+    >>> frame = example_data().eval("size = school % 2").astype({"size": float})
+    >>> frame.loc[frame["school"] > 15, "size"] = None
+    >>> data = MICEData(frame, rng=1)
+    >>> data.set_imputer("size", method=ClusterPolyreg(groups="school"))
+    >>> data.generate(1, 1).methods["size"]
+    '2lonly.polyreg'
+    """
 
     one_per_cluster = True
 

@@ -78,7 +78,20 @@ class CountModel:
 @register_method("poisson")
 @dataclass(frozen=True)
 class Poisson(Method):
-    """Poisson regression, with coefficients drawn by a weighted bootstrap."""
+    """Poisson regression, with coefficients drawn by a weighted bootstrap.
+
+    References
+    ----------
+    Raghunathan, Lepkowski, Van Hoewyk and Solenberger (2001); Rubin (1981).
+
+    Examples
+    --------
+    >>> from supermice import MICEData, Poisson, example_data
+    >>> data = MICEData(example_data(), rng=1)
+    >>> data.set_imputer("visits", method=Poisson())
+    >>> data.generate(1, 1).methods["visits"]
+    'poisson'
+    """
 
     def adapt(self, target: Target, observed: Floats) -> Method:
         wrong = observed[(observed < 0) | (observed % 1 != 0) | (observed > 1e12)]
@@ -96,7 +109,20 @@ class Poisson(Method):
 @register_method("negbin")
 @dataclass(frozen=True)
 class NegativeBinomial(Poisson):
-    """Negative binomial regression, with coefficients and dispersion from a weighted bootstrap."""
+    """Negative binomial regression, with coefficients and dispersion from a weighted bootstrap.
+
+    References
+    ----------
+    Raghunathan, Lepkowski, Van Hoewyk and Solenberger (2001); Rubin (1981).
+
+    Examples
+    --------
+    >>> from supermice import MICEData, NegativeBinomial, example_data
+    >>> data = MICEData(example_data(), rng=1)
+    >>> data.set_imputer("visits", method=NegativeBinomial())
+    >>> data.generate(1, 1).methods["visits"]
+    'negbin'
+    """
 
     def fit(self, y: Floats, X: Floats, rng: Generator) -> CountFit:
         model = CountModel(y, X, rng)

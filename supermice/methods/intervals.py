@@ -113,6 +113,18 @@ class TruncatedRegression(Method):
     """Normal regression for a column whose values, observed or not, all lie within ``bounds``.
 
     Unlike "norm" with bounds, it allows for the truncation when it fits the observed rows.
+
+    References
+    ----------
+    Raghunathan, Lepkowski, Van Hoewyk and Solenberger (2001).
+
+    Examples
+    --------
+    >>> from supermice import MICEData, TruncatedRegression, example_data
+    >>> data = MICEData(example_data(), rng=1)
+    >>> data.set_imputer("x", method=TruncatedRegression(), bounds=(-4, 4))
+    >>> data.generate(1, 1).methods["x"]
+    'truncreg'
     """
 
     uses_bounds = True
@@ -152,6 +164,18 @@ class IntervalRegression(Method):
     ----------
     scale : {"identity", "log", "asinh", "logit", "sqrt"} or None
         The scale on which the errors are normal. None chooses it as the default method does.
+
+    References
+    ----------
+    Tobin (1958).
+
+    Examples
+    --------
+    >>> from supermice import IntervalRegression, MICEData, example_data
+    >>> data = MICEData(example_data(), rng=1)
+    >>> data.set_imputer("x", method=IntervalRegression(), bounds=(None, -3))
+    >>> data.generate(1, 1).methods["x"]
+    'intreg'
     """
 
     scale: str | Scale | None = "identity"

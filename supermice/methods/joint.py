@@ -22,6 +22,18 @@ class JointNormal(Method):
     The regression of one column on the others is then independent of their own distribution, with
     ``sigma**2 ~ c / chi2(c)`` and ``slopes ~ N(0, sigma**2 / c)``. So drawing it from the rows
     where the column is observed, and then the missing values, leaves the joint posterior unchanged.
+
+    References
+    ----------
+    Schafer (1997).
+
+    Examples
+    --------
+    >>> from supermice import JointNormal, MICEData, example_data
+    >>> data = MICEData(example_data(), rng=1)
+    >>> data.set_imputer("x", method=JointNormal())
+    >>> data.generate(1, 1).methods["x"]
+    'joint'
     """
 
     uses_bounds = True

@@ -31,6 +31,18 @@ class LDA(Method):
 
     Class shares, means and the covariance are estimated under Bayesian-bootstrap weights, which
     scikit-learn's estimator does not take.
+
+    References
+    ----------
+    Van Buuren (2018).
+
+    Examples
+    --------
+    >>> from supermice import LDA, MICEData, example_data
+    >>> data = MICEData(example_data(), rng=1)
+    >>> data.set_imputer("job", method=LDA())
+    >>> data.generate(1, 1).methods["job"]
+    'lda'
     """
 
     kinds = ("binary", "nominal", "ordered")

@@ -33,7 +33,20 @@ class LogisticFit(ClassFit):
 @register_method("polyreg")
 @dataclass(frozen=True)
 class Polyreg(Method):
-    """Multinomial logistic regression with coefficients drawn by a weighted bootstrap."""
+    """Multinomial logistic regression with coefficients drawn by a weighted bootstrap.
+
+    References
+    ----------
+    Rubin (1981); van Buuren (2018).
+
+    Examples
+    --------
+    >>> from supermice import MICEData, Polyreg, example_data
+    >>> data = MICEData(example_data(), rng=1)
+    >>> data.set_imputer("job", method=Polyreg())
+    >>> data.generate(1, 1).methods["job"]
+    'polyreg'
+    """
 
     kinds: ClassVar[tuple[Kind, ...]] = ("binary", "nominal", "ordered")
 
@@ -53,6 +66,19 @@ class Logreg(Method):
 
     The intercept is drawn given the slopes. Left to the approximation, it would not make up
     for their noise, and a rare class would be drawn several times too often.
+
+    References
+    ----------
+    White, Daniel and Royston (2010).
+
+    Examples
+    --------
+    >>> from supermice import Logreg, MICEData, example_data
+    >>> frame = example_data().replace({"job": {"mill": "shop"}})
+    >>> data = MICEData(frame, rng=1)
+    >>> data.set_imputer("job", method=Logreg())
+    >>> data.generate(1, 1).methods["job"]
+    'logreg'
     """
 
     kinds = ("binary",)
@@ -73,6 +99,20 @@ class Logreg(Method):
 @register_method("logreg.boot")
 @dataclass(frozen=True)
 class LogregBoot(Polyreg):
-    """Logistic regression with coefficients drawn by a weighted bootstrap."""
+    """Logistic regression with coefficients drawn by a weighted bootstrap.
+
+    References
+    ----------
+    Rubin (1981); van Buuren (2018).
+
+    Examples
+    --------
+    >>> from supermice import LogregBoot, MICEData, example_data
+    >>> frame = example_data().replace({"job": {"mill": "shop"}})
+    >>> data = MICEData(frame, rng=1)
+    >>> data.set_imputer("job", method=LogregBoot())
+    >>> data.generate(1, 1).methods["job"]
+    'logreg.boot'
+    """
 
     kinds = ("binary",)

@@ -182,6 +182,18 @@ class TwoLevelNorm(TwoLevel):
         Numeric or binary columns with random slopes.
     n_gibbs : int
         The length of the Gibbs chain behind each draw of the parameters.
+
+    References
+    ----------
+    Schafer and Yucel (2002).
+
+    Examples
+    --------
+    >>> from supermice import MICEData, TwoLevelNorm, example_data
+    >>> data = MICEData(example_data(), rng=1)
+    >>> data.set_imputer("x", method=TwoLevelNorm(groups="school"))
+    >>> data.generate(1, 1).methods["x"]
+    '2l.norm'
     """
 
     uses_bounds = True
@@ -211,6 +223,18 @@ class TwoLevelPMM(TwoLevel):
         The number of nearest donors; by default the square root of the number observed. Rows of
         one cluster have close predictions: with few donors they would copy the same values, and
         the intraclass correlation would grow.
+
+    References
+    ----------
+    Schafer and Yucel (2002); Little (1988).
+
+    Examples
+    --------
+    >>> from supermice import MICEData, TwoLevelPMM, example_data
+    >>> data = MICEData(example_data(), rng=1)
+    >>> data.set_imputer("x", method=TwoLevelPMM(groups="school"))
+    >>> data.generate(1, 1).methods["x"]
+    '2l.pmm'
     """
 
     k_pmm: int | None = None
@@ -244,6 +268,19 @@ class TwoLevelBinary(TwoLevel):
     ----------
     groups, random, n_gibbs
         As for "2l.norm". The chain is longer, since it also draws the latent values.
+
+    References
+    ----------
+    Albert and Chib (1993).
+
+    Examples
+    --------
+    >>> from supermice import MICEData, TwoLevelBinary, example_data
+    >>> frame = example_data().replace({"job": {"mill": "shop"}})
+    >>> data = MICEData(frame, rng=1)
+    >>> data.set_imputer("job", method=TwoLevelBinary(groups="school"))
+    >>> data.generate(1, 1).methods["job"]
+    '2l.bin'
     """
 
     n_gibbs: int = 60

@@ -37,7 +37,20 @@ class NormalFit(ManyFit):
 @register_method("norm")
 @dataclass(frozen=True)
 class Norm(Method):
-    """Bayesian linear regression: draw the variance, then the coefficients, then normal noise."""
+    """Bayesian linear regression: draw the variance, then the coefficients, then normal noise.
+
+    References
+    ----------
+    Rubin (1987).
+
+    Examples
+    --------
+    >>> from supermice import MICEData, Norm, example_data
+    >>> data = MICEData(example_data(), rng=1)
+    >>> data.set_imputer("x", method=Norm())
+    >>> data.generate(1, 1).methods["x"]
+    'norm'
+    """
 
     uses_bounds = True
     uses_spread = True
@@ -53,7 +66,20 @@ class Norm(Method):
 @register_method("norm.boot")
 @dataclass(frozen=True)
 class NormBoot(Method):
-    """Least squares under Bayesian-bootstrap weights, then normal noise."""
+    """Least squares under Bayesian-bootstrap weights, then normal noise.
+
+    References
+    ----------
+    Rubin (1981); van Buuren (2018).
+
+    Examples
+    --------
+    >>> from supermice import MICEData, NormBoot, example_data
+    >>> data = MICEData(example_data(), rng=1)
+    >>> data.set_imputer("x", method=NormBoot())
+    >>> data.generate(1, 1).methods["x"]
+    'norm.boot'
+    """
 
     uses_bounds = True
 
@@ -69,7 +95,20 @@ class NormBoot(Method):
 @register_method("norm.nob")
 @dataclass(frozen=True)
 class NormNob(Method):
-    """Normal noise around the least-squares line, which is taken as known."""
+    """Normal noise around the least-squares line, which is taken as known.
+
+    References
+    ----------
+    Van Buuren (2018).
+
+    Examples
+    --------
+    >>> from supermice import MICEData, NormNob, example_data
+    >>> data = MICEData(example_data(), rng=1)
+    >>> data.set_imputer("x", method=NormNob())
+    >>> data.generate(1, 1).methods["x"]
+    'norm.nob'
+    """
 
     proper = False
     uses_bounds = True
@@ -82,7 +121,20 @@ class NormNob(Method):
 @register_method("norm.predict")
 @dataclass(frozen=True)
 class NormPredict(Method):
-    """The least-squares prediction, with no noise."""
+    """The least-squares prediction, with no noise.
+
+    References
+    ----------
+    Van Buuren (2018).
+
+    Examples
+    --------
+    >>> from supermice import MICEData, NormPredict, example_data
+    >>> data = MICEData(example_data(), rng=1)
+    >>> data.set_imputer("x", method=NormPredict())
+    >>> data.generate(1, 1).methods["x"]
+    'norm.predict'
+    """
 
     proper = False
     uses_bounds = True

@@ -90,6 +90,18 @@ class PaperSuperLearner(Method):
     n_folds : int
     discrete : bool
         Use only the learner of least cross-validated risk.
+
+    References
+    ----------
+    Laqueur, Shev and Kagawa (2022).
+
+    Examples
+    --------
+    >>> from supermice import MICEData, PaperSuperLearner, example_data
+    >>> data = MICEData(example_data(), rng=1)
+    >>> data.set_imputer("x", method=PaperSuperLearner())
+    >>> data.generate(1, 1).methods["x"]
+    'superlearner.paper'
     """
 
     kinds = ("numeric", "binary")

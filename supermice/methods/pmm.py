@@ -126,6 +126,18 @@ class PMM(Method):
     ----------
     k_pmm : int
         The number of nearest donors, one of which gives its value.
+
+    References
+    ----------
+    Little (1988).
+
+    Examples
+    --------
+    >>> from supermice import PMM, MICEData, example_data
+    >>> data = MICEData(example_data(), rng=1)
+    >>> data.set_imputer("x", method=PMM(k_pmm=10))
+    >>> data.generate(1, 1).methods["x"]
+    'pmm'
     """
 
     k_pmm: int = 5

@@ -28,7 +28,22 @@ class OrderedFit(ClassFit):
 @register_method("polr")
 @dataclass(frozen=True)
 class Polr(Method):
-    """Proportional-odds regression, with cut points and slopes drawn by a weighted bootstrap."""
+    """Proportional-odds regression, with cut points and slopes drawn by a weighted bootstrap.
+
+    References
+    ----------
+    McCullagh (1980).
+
+    Examples
+    --------
+    >>> from supermice import MICEData, Polr, example_data
+    >>> frame = example_data()
+    >>> frame["job"] = frame["job"].astype("category").cat.as_ordered()
+    >>> data = MICEData(frame, rng=1)
+    >>> data.set_imputer("job", method=Polr())
+    >>> data.generate(1, 1).methods["job"]
+    'polr'
+    """
 
     kinds = ("binary", "ordered")
 

@@ -1,6 +1,7 @@
 """Methods by name."""
 
 import dataclasses
+import inspect
 from collections.abc import Callable
 from typing import Any, TypeVar, overload
 
@@ -33,6 +34,22 @@ def register_method(name: str, method: M | None = None) -> M | Callable[[M], M]:
         The name for ``method=``, in any letter case. A built-in name cannot be taken.
     method : type
         A frozen dataclass that subclasses `Method`. Its fields become options of ``set_imputer``.
+
+    Returns
+    -------
+    type
+        The class, or without one a decorator.
+
+    Examples
+    --------
+    >>> from dataclasses import dataclass
+    >>> from supermice import PMM, get_method, register_method
+    >>> @register_method("pmm20")
+    ... @dataclass(frozen=True)
+    ... class WideMatching(PMM):
+    ...     k_pmm: int = 20
+    >>> get_method("pmm20").k_pmm
+    20
     """
     if method is None:
         return lambda cls: register_method(name, cls)
@@ -45,11 +62,26 @@ def register_method(name: str, method: M | None = None) -> M | Callable[[M], M]:
     if taken is not None and taken.__module__.startswith("supermice."):
         raise SettingError(f"{name!r} is a built-in method; choose another name.")
     _methods[name.lower()] = method
+    # help() shows the options, and not the method's own state.
+    signature = inspect.signature(method.__init__)
+    shown = [each for key, each in signature.parameters.items() if not key.startswith("_")]
+    vars(method.__init__)["__signature__"] = signature.replace(parameters=shown)
     return method
 
 
 def method_names() -> list[str]:
-    """List the registered names."""
+    """List the registered names.
+
+    Returns
+    -------
+    list of str
+
+    Examples
+    --------
+    >>> from supermice import method_names
+    >>> "pmm" in method_names()
+    True
+    """
     return sorted(_methods)
 
 
@@ -65,7 +97,24 @@ def options_of(method: Method | type[Method]) -> list[str]:
 
 
 def get_method(method: str | Method, **options: Any) -> Method:
-    """Build a method from its name, or copy a method object, with `options` set."""
+    """Build a method from its name, or copy a method object, with `options` set.
+
+    Parameters
+    ----------
+    method : str or Method
+    **options
+        The fields of its class.
+
+    Returns
+    -------
+    Method
+
+    Examples
+    --------
+    >>> from supermice import get_method
+    >>> get_method("pmm", k_pmm=10)
+    PMM(k_pmm=10)
+    """
     if isinstance(method, Method):
         cls = type(method)
     elif isinstance(method, str) and method.lower() in _methods:

@@ -87,8 +87,6 @@ class _Tuned(Method):
 class SuperLearner(Method):
     """Impute from a cross-validated ensemble, drawing the ensemble's own uncertainty too.
 
-    The ensemble is that of Laqueur, Shev and Kagawa (2022), Am J Epidemiol 191(3).
-
     Parameters
     ----------
     groups : column name, optional
@@ -101,6 +99,18 @@ class SuperLearner(Method):
     scale : {"identity", "log", "asinh", "logit", "sqrt"}, optional
         The scale on which a number is drawn. By default it is the one on which the analysis uses
         the column, or else the one that the data support.
+
+    References
+    ----------
+    Van der Laan, Polley and Hubbard (2007); Laqueur, Shev and Kagawa (2022).
+
+    Examples
+    --------
+    >>> from supermice import MICEData, SuperLearner, example_data
+    >>> data = MICEData(example_data(), rng=1)
+    >>> data.set_imputer("x", method=SuperLearner(library=["default", "rf"]))
+    >>> data.generate(1, 1).methods["x"]
+    'superlearner'
     """
 
     kinds = KINDS

@@ -69,6 +69,18 @@ class Cart(Method):
     ----------
     min_samples_leaf : int
         The least number of donors in a leaf.
+
+    References
+    ----------
+    Burgette and Reiter (2010).
+
+    Examples
+    --------
+    >>> from supermice import Cart, MICEData, example_data
+    >>> data = MICEData(example_data(), rng=1)
+    >>> data.set_imputer("x", method=Cart())
+    >>> data.generate(1, 1).methods["x"]
+    'cart'
     """
 
     min_samples_leaf: int = 5
@@ -124,6 +136,18 @@ class Forest(Cart):
     max_features : float
         The share of the predictors tried at each split. Less than all is faster, but weakens
         the relations in the imputed values.
+
+    References
+    ----------
+    Doove, van Buuren and Dusseldorp (2014).
+
+    Examples
+    --------
+    >>> from supermice import Forest, MICEData, example_data
+    >>> data = MICEData(example_data(), rng=1)
+    >>> data.set_imputer("x", method=Forest())
+    >>> data.generate(1, 1).methods["x"]
+    'rf'
     """
 
     min_samples_leaf: int = 3

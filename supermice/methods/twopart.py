@@ -55,6 +55,18 @@ class TwoPart(Method):
         Take an observed amount by matching on that model, or draw from the model itself.
     k_pmm : int
         The number of nearest donors.
+
+    References
+    ----------
+    Duan, Manning, Morris and Newhouse (1983).
+
+    Examples
+    --------
+    >>> from supermice import MICEData, TwoPart, example_data
+    >>> data = MICEData(example_data(), rng=1)
+    >>> data.set_imputer("visits", method=TwoPart())
+    >>> data.generate(1, 1).methods["visits"]
+    'twopart'
     """
 
     amount: str = "pmm"

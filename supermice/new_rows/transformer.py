@@ -111,6 +111,14 @@ class MICEImputer(OneToOneFeatureMixin, TransformerMixin, BaseEstimator):
         Returns
         -------
         MICEImputer
+
+        Examples
+        --------
+        >>> from supermice import MICEImputer, example_data
+        >>> frame = example_data()
+        >>> imputer = MICEImputer(n_imputations=3, random_state=0).fit(frame[:150])
+        >>> imputer.n_features_in_
+        6
         """
         frame = self._frame(X, reset=True)
         check_count("n_imputations", self.n_imputations)
@@ -180,6 +188,14 @@ class MICEImputer(OneToOneFeatureMixin, TransformerMixin, BaseEstimator):
         -------
         DataFrame or array
             As `X` was.
+
+        Examples
+        --------
+        >>> from supermice import MICEImputer, example_data
+        >>> frame = example_data()
+        >>> imputer = MICEImputer(n_imputations=3, random_state=0).fit(frame[:150])
+        >>> int(imputer.transform(frame[150:])["x"].count())
+        50
         """
         new = self._new_rows(X)
         with thread_pools().limit(limits=1):
@@ -210,6 +226,14 @@ class MICEImputer(OneToOneFeatureMixin, TransformerMixin, BaseEstimator):
         Returns
         -------
         Imputations
+
+        Examples
+        --------
+        >>> from supermice import MICEImputer, example_data
+        >>> frame = example_data()
+        >>> imputer = MICEImputer(n_imputations=3, random_state=0).fit(frame[:150])
+        >>> len(imputer.sample(frame[150:]))
+        3
         """
         new, cycles = self._new_rows(X), self.n_iter or DEFAULT_CYCLES
         with thread_pools().limit(limits=1):

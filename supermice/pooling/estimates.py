@@ -40,6 +40,13 @@ class Estimates:
 
     It is the base of `MICEResults`, and what pooled means, marginal effects and nonlinear
     functions come as.
+
+    Examples
+    --------
+    >>> from supermice import MICEData, example_data, pool_means
+    >>> sets = MICEData(example_data(), method="pmm", rng=1).generate(4)
+    >>> pool_means(sets, ["x", "z"]).fmi.gt(0.02).to_dict()
+    {'x': True, 'z': False}
     """
 
     def __init__(
@@ -80,20 +87,87 @@ class Estimates:
         return pd.Series(values, self._index, copy=True)
 
     def conf_int(self, alpha: float = 0.05) -> pd.DataFrame:
-        """Give the t intervals at level ``1 - alpha``, in columns 0 and 1."""
+        """Give the t intervals at level ``1 - alpha``, in columns 0 and 1.
+
+        Parameters
+        ----------
+        alpha : float
+            The intervals have level ``1 - alpha``.
+
+        Returns
+        -------
+        DataFrame
+
+        Examples
+        --------
+        >>> from statsmodels.api import OLS
+        >>> from supermice import MICE, example_data
+        >>> results = MICE("y ~ x + z", OLS, example_data(), rng=1).fit(n_imputations=5)
+        >>> low, high = results.conf_int().loc["x"]
+        >>> 1.5 < low < high < 2.5
+        True
+        """
         return pd.DataFrame(np.column_stack(self._stack.rubin.interval(alpha)), self._index)
 
     def cov_params(self) -> pd.DataFrame:
-        """Give the total covariance: within plus ``1 + 1/m`` times between imputations."""
+        """Give the total covariance: within plus ``1 + 1/m`` times between imputations.
+
+        Returns
+        -------
+        DataFrame
+
+        Examples
+        --------
+        >>> from supermice import MICEData, example_data, pool_means
+        >>> sets = MICEData(example_data(), method="pmm", rng=1).generate(4)
+        >>> pool_means(sets, ["x", "z"]).cov_params().shape
+        (2, 2)
+        """
         return pd.DataFrame(self._stack.total, self._index, self._index)
 
     def summary_frame(self, alpha: float = 0.05) -> pd.DataFrame:
-        """Give every pooled figure of every term. ``t`` is the total variance."""
+        """Give every pooled figure of every term. ``t`` is the total variance.
+
+        Parameters
+        ----------
+        alpha : float
+            The intervals have level ``1 - alpha``.
+
+        Returns
+        -------
+        DataFrame
+
+        Examples
+        --------
+        >>> from statsmodels.api import OLS
+        >>> from supermice import MICE, example_data
+        >>> results = MICE("y ~ x + z", OLS, example_data(), rng=1).fit(n_imputations=5)
+        >>> results.summary_frame().columns[:2].tolist()
+        ['estimate', 'std_error']
+        """
         table = self._stack.rubin.table(alpha)
         return pd.DataFrame(np.column_stack(list(table.values())), self._index, list(table))
 
     def exponentiated(self, alpha: float = 0.05) -> pd.DataFrame:
-        """Give odds, rate or hazard ratios: the estimates and limits, pooled and then raised."""
+        """Give odds, rate or hazard ratios: the estimates and limits, pooled and then raised.
+
+        Parameters
+        ----------
+        alpha : float
+            The intervals have level ``1 - alpha``.
+
+        Returns
+        -------
+        DataFrame
+
+        Examples
+        --------
+        >>> from statsmodels.api import OLS
+        >>> from supermice import MICE, example_data
+        >>> results = MICE("y ~ x + z", OLS, example_data(), rng=1).fit(n_imputations=5)
+        >>> results.exponentiated().columns.tolist()
+        ['ratio', 'conf_low', 'conf_high', 'p_value']
+        """
         table = self.summary_frame(alpha)
         with np.errstate(over="ignore"):
             ratios = np.exp(table[["estimate", "conf_low", "conf_high"]])
@@ -103,7 +177,25 @@ class Estimates:
         return {**self._facts, "Imputations:": str(self.n_imputations)}
 
     def summary(self, title: str | None = None, alpha: float = 0.05) -> Summary:
-        """Give the table for print, with ``as_text``, ``as_html`` and ``as_latex``."""
+        """Give the table for print, with ``as_text``, ``as_html`` and ``as_latex``.
+
+        Parameters
+        ----------
+        title : str, optional
+        alpha : float
+            The intervals have level ``1 - alpha``.
+
+        Returns
+        -------
+        Summary
+
+        Examples
+        --------
+        >>> from supermice import MICEData, example_data, pool_means
+        >>> sets = MICEData(example_data(), method="pmm", rng=1).generate(4)
+        >>> "Pooled means" in pool_means(sets, "x").summary().as_text()
+        True
+        """
         columns = {
             "estimate": "Coef.",
             "std_error": "Std.Err.",
@@ -151,7 +243,24 @@ class Estimates:
     ) -> ContrastResults:
         """Test each linear constraint, such as ``"a = b, 2 * c = 1"``, with its own df.
 
-        The constraints are those of statsmodels: a string, a matrix R, or a pair (R, q).
+        Parameters
+        ----------
+        r_matrix : str, array_like or pair
+            As in statsmodels: text such as ``"a = b, 2 * c = 1"``, a matrix R, or a pair (R, q).
+        cov_p, use_t
+            statsmodels' options. A value that has no pooled meaning is refused.
+
+        Returns
+        -------
+        ContrastResults
+
+        Examples
+        --------
+        >>> from statsmodels.api import OLS
+        >>> from supermice import MICE, example_data
+        >>> results = MICE("y ~ x + z", OLS, example_data(), rng=1).fit(n_imputations=5)
+        >>> bool(results.t_test("x = z").pvalue < 0.001)
+        True
         """
         _refuse_options(cov_p=cov_p is not None, use_t=use_t is False)
         constraint = self._constraint(r_matrix)
@@ -174,6 +283,27 @@ class Estimates:
         """Test linear constraints jointly, by the F statistic D1 with Reiter's (2007) df.
 
         A single constraint gets the square of its t statistic, and the same p-value.
+
+        Parameters
+        ----------
+        r_matrix : str, array_like or pair
+            As in statsmodels: text such as ``"a = b, 2 * c = 1"``, a matrix R, or a pair (R, q).
+        cov_p, invcov, use_f, df_constraints
+            statsmodels' options. A value that has no pooled meaning is refused.
+        scalar : bool
+            Whether the statistic is a number, and not a matrix.
+
+        Returns
+        -------
+        ContrastResults
+
+        Examples
+        --------
+        >>> from statsmodels.api import OLS
+        >>> from supermice import MICE, example_data
+        >>> results = MICE("y ~ x + z", OLS, example_data(), rng=1).fit(n_imputations=5)
+        >>> results.wald_test("x = 2, z = 1").df_num
+        2
         """
         _refuse_options(
             cov_p=cov_p is not None,
@@ -192,7 +322,27 @@ class Estimates:
         return result
 
     def f_test(self, r_matrix: Any, cov_p: None = None, invcov: None = None) -> ContrastResults:
-        """Test linear constraints jointly; the same as `wald_test`."""
+        """Test linear constraints jointly; the same as `wald_test`.
+
+        Parameters
+        ----------
+        r_matrix : str, array_like or pair
+            As in statsmodels: text such as ``"a = b, 2 * c = 1"``, a matrix R, or a pair (R, q).
+        cov_p, invcov
+            statsmodels' options. A value that has no pooled meaning is refused.
+
+        Returns
+        -------
+        ContrastResults
+
+        Examples
+        --------
+        >>> from statsmodels.api import OLS
+        >>> from supermice import MICE, example_data
+        >>> results = MICE("y ~ x + z", OLS, example_data(), rng=1).fit(n_imputations=5)
+        >>> bool(results.f_test("x, z").pvalue < 0.001)
+        True
+        """
         return self.wald_test(r_matrix, cov_p, invcov)
 
     def nonlinear(self, function: Callable[[pd.Series], Any]) -> "Estimates":
@@ -202,6 +352,18 @@ class Estimates:
         ----------
         function : callable
             Takes one set's estimates as a Series; gives a number, or a dict or Series of them.
+
+        Returns
+        -------
+        Estimates
+
+        Examples
+        --------
+        >>> from statsmodels.api import OLS
+        >>> from supermice import MICE, example_data
+        >>> results = MICE("y ~ x + z", OLS, example_data(), rng=1).fit(n_imputations=5)
+        >>> results.nonlinear(lambda b: b["x"] / b["z"]).params.round().tolist()
+        [2.0]
         """
 
         def evaluate(params: Floats) -> pd.Series:

@@ -30,6 +30,12 @@ def pool_scalar(
     -------
     Series
         Labelled as the columns of ``MICEResults.summary_frame``.
+
+    Examples
+    --------
+    >>> from supermice import pool_scalar
+    >>> pool_scalar([1.0, 1.2], [0.04, 0.04])[["estimate", "std_error"]].round(3).tolist()
+    [1.1, 0.265]
     """
     q, u = np.array(estimates, dtype=float, ndmin=1), np.array(variances, dtype=float, ndmin=1)
     if q.ndim != 1 or q.shape != u.shape:

@@ -108,7 +108,11 @@ def _bands(derived: Variable, source: Variable, n_tried: int) -> Bands | None:
     ways = min(
         len(starts) * np.log(len(distinct) * len(counts)), len(distinct) * np.log(len(counts))
     )
-    if not is_unlikely(ways + xlogy(counts, counts / len(y)).sum(), n_tried):
+    if len(distinct) < source.n_values:
+        # It must hold at values that are not yet seen, such as other clusters' numbers. Rows that
+        # repeat a value are no evidence of that.
+        counts = np.unique(values, return_counts=True)[1]
+    if not is_unlikely(ways + xlogy(counts, counts / counts.sum()).sum(), n_tried):
         return None
     is_listed = source.is_labels or source.n_values <= _MOST_BANDS
     if (

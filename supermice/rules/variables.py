@@ -7,7 +7,7 @@ from functools import cached_property
 import numpy as np
 
 from supermice.arrays import Bools, Floats, Ints
-from supermice.columns.numbers import reach_of
+from supermice.columns.numbers import widened_range
 
 #: A rule is taken if chance would give one like it, among all those tried, less often than this.
 CHANCE = 1e-3
@@ -107,7 +107,7 @@ class Variable:
 
     @cached_property
     def reach(self) -> tuple[float, float]:
-        return reach_of(self.values)
+        return widened_range(self.values)
 
     def is_possible(self, values: Floats) -> Bools:
         """Say which values the column could take. NaN is an unknown value, and so possible."""

@@ -148,14 +148,25 @@ class Survey:
         own = (*_listed(self.weights), *_listed(self.strata), *self.stages, *self.bookkeeping)
         return tuple(dict.fromkeys(own))
 
-    def check_names(self, known: Collection[Hashable]) -> None:
+    def _check_names(self, known: Collection[Hashable]) -> None:
         """Refuse a name that is not among those of the data."""
         for name in self.columns:
             if name not in known:
                 raise unknown("column of the survey", name, known)
 
     def describe(self) -> str:
-        """Name the design in words."""
+        """Name the design in words.
+
+        Returns
+        -------
+        str
+
+        Examples
+        --------
+        >>> from supermice import Survey
+        >>> Survey(weights="w").describe()
+        'weights w, with linearized errors'
+        """
         parts = {
             "weights": _listed(self.weights),
             "strata": _listed(self.strata),

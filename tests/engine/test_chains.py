@@ -105,7 +105,7 @@ def test_one_name_is_rs_default_and_settings_stay_with_their_column():
     data.set_imputer("other", k_pmm=11)
     plan = data.plan
     assert list(plan.methods.values()) == ["pmm", "pmm", "logreg", "polyreg", "polr", "pmm"]
-    assert [plan.step(name).method.k_pmm for name in ("float64", "other")] == [5, 11]
+    assert [plan._step_of(name).method.k_pmm for name in ("float64", "other")] == [5, 11]
     assert set(MICEData(frame, rules=False).plan.methods.values()) == {"superlearner"}
     assert MICEData(frame, method="norm", rules=False).plan.methods["zero_one"] == "logreg"
 

@@ -76,7 +76,7 @@ def test_the_limits_of_an_interval_are_neither_imputed_nor_used():
     for filled in (data.generate(1)[0], data.next_sample()):
         assert filled[["lo", "hi"]].equals(frame[["lo", "hi"]])
         assert filled["y"][:20].between(frame["lo"][:20], frame["hi"][:20].fillna(np.inf)).all()
-    assert data.plan.step("y").predictors == ["x", "z"]
+    assert data.plan._step_of("y").predictors == ["x", "z"]
 
 
 def test_impossible_bounds_are_refused():

@@ -51,7 +51,7 @@ def test_a_cluster_level_column_predicts_where_both_are_missing(rng):
     z, gap = rng.normal(size=300)[g], holes(np.zeros(1800), rng)
     data = norm(pd.DataFrame({"g": g, "x": z + rng.normal(size=1800) + gap, "z": z + gap}))
     data.set_imputer("z", method="2lonly.norm", groups="g")
-    assert "g" not in data.plan.step("x").predictors
+    assert "g" not in data.plan._step_of("x").predictors
     assert fit("x ~ z", data).params["z"] == pytest.approx(1, abs=0.1)
 
 

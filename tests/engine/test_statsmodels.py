@@ -58,7 +58,7 @@ def test_statsmodels_own_test(name, monkeypatch, close_figures):
 def test_it_is_a_subclass_and_their_arguments_ask_for_matching():
     assert isinstance(MICEData(simple()), mice.MICEData)
     assert MICEData(simple(), "gaussian").plan.methods == {"y": "pmm"}
-    assert MICEData(simple(), "boot", 7).plan.step("y").method.k_pmm == 7
+    assert MICEData(simple(), "boot", 7).plan._step_of("y").method.k_pmm == 7
     data = MICEData(simple())
     data.set_imputer("y", "x", OLS)
     assert data.plan.methods == {"y": "pmm on OLS"}
@@ -103,7 +103,7 @@ def test_their_attributes_can_be_set():
     data.k_pmm = 1
     data.conditional_formula["y"] = "y ~ z"
     data.model_class["y"] = GLM
-    step = data.plan.step("y")
+    step = data.plan._step_of("y")
     assert (step.method.k_pmm, step.method.model_class, step.predictors) == (1, GLM, ["z"])
     with pytest.raises(TypeError):
         data.ix_miss["y"] = [0]

@@ -64,7 +64,7 @@ def test_no_argument_is_dropped(model_class, outcome, needed):
     def figures(init_kwds, fit_kwds):
         model = MICE(f"{outcome} ~ x", model_class, [FRAME] * 2, 3, needed | init_kwds, fit_kwds)
         results = model.fit()
-        assert {*init_kwds.values()} <= {*model.model_spec().columns}
+        assert {*init_kwds.values()} <= {*model._model_spec().columns}
         return np.r_[results.params, results.bse]
 
     plain = figures({}, {})
@@ -119,7 +119,7 @@ def test_a_users_model_gets_its_own_arguments_and_no_likelihood():
     family = sm.families.Poisson()
     fits = [smf.glm("count ~ x", d, family=family, var_weights=d.k).fit() for d in SETS]
     assert_allclose(model.fit().params, pool(fits).params, rtol=1e-5)
-    assert model.model_spec().likelihood is None
+    assert model._model_spec().likelihood is None
 
 
 def test_a_model_with_its_own_from_formula_shares_the_basis():
@@ -150,7 +150,10 @@ class TestStatus:
         fits = [smf.phreg("time ~ x", d, status=1 * (d.cause == event)).fit() for d in SETS]
         model = self.cox(status)
         assert_pools_fits(model.fit(), fits, (FRAME.cause == event).sum() - 1)
-        assert (model.model_spec().status.columns, model.model_spec().event) == (("cause",), event)
+        assert (model._model_spec().status.columns, model._model_spec().event) == (
+            ("cause",),
+            event,
+        )
 
     def test_a_row_in_no_risk_set_leaves_clustered_errors_as_they_are(self):
         first = FRAME.time == FRAME.time.min()
@@ -189,5 +192,5 @@ class TestEvent:
         results = model.fit()
         assert_allclose(-results.params, MICE("b ~ x", sm.Logit, SETS).fit().params, rtol=1e-6)
         assert results.notes == ["The model is for the probability of b[no]."]
-        response = model.model_spec().response(frames[0])
+        response = model._model_spec().response(frames[0])
         assert_allclose(response.numbers(frames[0]), results.results_list[0].model.endog)

@@ -89,6 +89,14 @@ def test_unrelated_columns_have_no_rules(seed, n):
     assert not MICEData(frame, literal=list(frame)).plan.rules
 
 
+@pytest.mark.parametrize("n_values", [2, 7, 20])
+def test_a_clusters_trait_is_no_function_of_its_number_in_other_clusters(n_values):
+    rng, school = np.random.default_rng(0), np.arange(400) // 20
+    frame = pd.DataFrame({"school": school, "y": rng.normal(size=400)})
+    frame["size"] = np.where(school % 4 == 3, np.nan, rng.permutation(20)[school] % n_values)
+    assert MICEData(frame).plan.methods == {"size": "superlearner"}
+
+
 def test_a_wide_frame_has_no_false_identity():
     frame = pd.DataFrame(np.random.default_rng(0).normal(size=(30, 60))).add_prefix("x")
     assert not MICEData(hide(frame, {"x0": 0.2})).plan.rules

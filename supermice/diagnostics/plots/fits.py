@@ -43,6 +43,17 @@ def coefficients(
     alpha : float
     ax : Axes, optional
         Where to draw one term.
+
+    Returns
+    -------
+    Figure
+
+    Examples
+    --------
+    >>> from statsmodels.api import OLS
+    >>> from supermice import MICE, example_data, plots
+    >>> results = MICE("y ~ x + z", OLS, example_data(), rng=1).fit(n_imputations=5)
+    >>> figure = plots.coefficients(results)
     """
     table = compare_fits(fits, alpha)
     figures = dict(zip(table.index, table.to_numpy(), strict=True))
@@ -81,6 +92,17 @@ def tipping_point(
     terms : list, optional
     ax : Axes, optional
         Where to draw one term.
+
+    Returns
+    -------
+    Figure
+
+    Examples
+    --------
+    >>> from statsmodels.api import OLS
+    >>> from supermice import MICE, example_data, plots
+    >>> results = MICE("y ~ x + z", OLS, example_data(), rng=1).fit(n_imputations=5)
+    >>> figure = plots.tipping_point(results.tipping_point("x", [-1, 1]))
     """
     if not isinstance(analysis, TippingPoint):
         raise SettingError("Give what results.tipping_point(column) returned.")

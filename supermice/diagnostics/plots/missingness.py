@@ -28,6 +28,23 @@ def md_pattern(data: pd.DataFrame, *, max_patterns: int = 30, ax: Axes | None = 
 
     Each column of the data is a row of the plot, with its number of missing values on the right.
     More than three complete columns share one row.
+
+    Parameters
+    ----------
+    data : DataFrame
+        With missing values.
+    max_patterns : int
+    ax : Axes, optional
+        Where to draw, if there is one panel.
+
+    Returns
+    -------
+    Figure
+
+    Examples
+    --------
+    >>> from supermice import example_data, plots
+    >>> figure = plots.md_pattern(example_data())
     """
     check_count("max_patterns", max_patterns)
     missing = missing_cells(data)
@@ -75,6 +92,22 @@ def flux(data: pd.DataFrame, *, ax: Axes | None = None) -> Figure:
 
     Columns near the diagonal are well connected, and those towards the origin are poorly so.
     Where names would overlap, those of the least useful columns are kept.
+
+    Parameters
+    ----------
+    data : DataFrame
+        With missing values.
+    ax : Axes, optional
+        Where to draw, if there is one panel.
+
+    Returns
+    -------
+    Figure
+
+    Examples
+    --------
+    >>> from supermice import example_data, plots
+    >>> figure = plots.flux(example_data())
     """
     table = patterns.flux(data)
     figure, (panel,) = panels(1, ax, (5.6, 5.2), across=1)

@@ -36,6 +36,16 @@ def traces(imputations: Any, columns: Names | None = None) -> Figure:
     ----------
     imputations : Imputations or MICEResults
     columns : list, optional
+
+    Returns
+    -------
+    Figure
+
+    Examples
+    --------
+    >>> from supermice import MICEData, example_data, plots
+    >>> sets = MICEData(example_data(), method="pmm", rng=1).generate(4)
+    >>> figure = plots.traces(sets)
     """
     sets = imputations_of(imputations)
     values, traced, reason = sets.record.traces, sets.record.traced, why_unjudged(sets)
@@ -75,7 +85,23 @@ def learner_weights(
 ) -> Figure:
     """Draw each learner's mean weight in each column's ensemble.
 
-    The arguments are those of `stripplot`.
+    Parameters
+    ----------
+    imputations : Imputations or MICEResults
+    columns : list, optional
+        By default, the imputed columns with the most missing values.
+    ax : Axes, optional
+        Where to draw, if there is one panel.
+
+    Returns
+    -------
+    Figure
+
+    Examples
+    --------
+    >>> from supermice import MICEData, example_data, plots
+    >>> data = MICEData(example_data(), rng=1)
+    >>> figure = plots.learner_weights(data.generate(2))
     """
     sets = imputations_of(imputations)
     weights = sets.learner_weights()["weight"].to_dict()
@@ -118,6 +144,16 @@ def calibration(check: Any, columns: Names | None = None, *, ax: Axes | None = N
         What `supermice.calibration` returned, or what to run it on.
     columns : list, optional
     ax : Axes, optional
+
+    Returns
+    -------
+    Figure
+
+    Examples
+    --------
+    >>> from supermice import MICEData, example_data, plots
+    >>> sets = MICEData(example_data(), method="pmm", rng=1).generate(4)
+    >>> figure = plots.calibration(sets, "x")
     """
     if not isinstance(check, holdout.Calibration):
         check = holdout.calibration(check, columns)

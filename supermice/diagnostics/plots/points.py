@@ -50,6 +50,16 @@ def stripplot(
         How many of the sets to show.
     ax : Axes, optional
         Where to draw one column.
+
+    Returns
+    -------
+    Figure
+
+    Examples
+    --------
+    >>> from supermice import MICEData, example_data, plots
+    >>> sets = MICEData(example_data(), method="pmm", rng=1).generate(4)
+    >>> figure = plots.stripplot(sets)
     """
     check_count("n_sets", n_sets)
     found, note = filled_columns(imputations, columns)
@@ -90,6 +100,16 @@ def xyplot(
     n_sets : int, optional
         By default 4, or 1 with `ax`.
     ax : Axes, optional
+
+    Returns
+    -------
+    Figure
+
+    Examples
+    --------
+    >>> from supermice import MICEData, example_data, plots
+    >>> sets = MICEData(example_data(), method="pmm", rng=1).generate(4)
+    >>> figure = plots.xyplot(sets, "z", "x")
     """
     sets = imputations_of(imputations)
     read_names([x, y], sets.original.columns)

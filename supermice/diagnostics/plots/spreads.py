@@ -34,7 +34,25 @@ def bwplot(
 ) -> Figure:
     """Draw box plots of each numeric column's observed values, and of each set's imputed ones.
 
-    The arguments are those of `stripplot`.
+    Parameters
+    ----------
+    imputations : Imputations or MICEResults
+    columns : list, optional
+        By default, the imputed columns with the most missing values.
+    n_sets : int
+        How many of the sets to show.
+    ax : Axes, optional
+        Where to draw, if there is one panel.
+
+    Returns
+    -------
+    Figure
+
+    Examples
+    --------
+    >>> from supermice import MICEData, example_data, plots
+    >>> sets = MICEData(example_data(), method="pmm", rng=1).generate(4)
+    >>> figure = plots.bwplot(sets)
     """
     check_count("n_sets", n_sets)
     found, note = filled_columns(imputations, columns, categorical=False)
@@ -70,7 +88,27 @@ def densityplot(
 ) -> Figure:
     """Draw the density of each numeric column's observed values, and of each set's imputed ones.
 
-    All curves of a column have one bandwidth. The arguments are those of `stripplot`.
+    All curves of a column have one bandwidth.
+
+    Parameters
+    ----------
+    imputations : Imputations or MICEResults
+    columns : list, optional
+        By default, the imputed columns with the most missing values.
+    n_sets : int
+        How many of the sets to show.
+    ax : Axes, optional
+        Where to draw, if there is one panel.
+
+    Returns
+    -------
+    Figure
+
+    Examples
+    --------
+    >>> from supermice import MICEData, example_data, plots
+    >>> sets = MICEData(example_data(), method="pmm", rng=1).generate(4)
+    >>> figure = plots.densityplot(sets)
     """
     check_count("n_sets", n_sets)
     found, note = filled_columns(imputations, columns, categorical=False)
@@ -127,7 +165,25 @@ def _bandwidth(values: Floats, count: int) -> float:
 def shares(imputations: Any, columns: Names | None = None, *, ax: Axes | None = None) -> Figure:
     """Draw each level's share of the observed and of the imputed values of categorical columns.
 
-    A line spans the shares in the single sets. The arguments are those of `stripplot`.
+    A line spans the shares in the single sets.
+
+    Parameters
+    ----------
+    imputations : Imputations or MICEResults
+    columns : list, optional
+        By default, the imputed columns with the most missing values.
+    ax : Axes, optional
+        Where to draw, if there is one panel.
+
+    Returns
+    -------
+    Figure
+
+    Examples
+    --------
+    >>> from supermice import MICEData, example_data, plots
+    >>> sets = MICEData(example_data(), method="pmm", rng=1).generate(4)
+    >>> figure = plots.shares(sets)
     """
     found, note = filled_columns(imputations, columns, categorical=True)
     most = max(len(filled.original.levels) for filled in found)

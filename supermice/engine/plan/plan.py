@@ -1,5 +1,6 @@
 """The frozen, validated description of what the chains do."""
 
+import textwrap
 from collections.abc import Hashable, Mapping
 from dataclasses import dataclass
 
@@ -19,6 +20,12 @@ from supermice.models import ModelSpec
 from supermice.rules.base import Rule
 from supermice.survey import Survey
 
+_WIDTH, _NAME_WIDTH, _FEW_PREDICTORS = 100, 30, 5
+
+
+def _wrapped(text: str, indent: int) -> str:
+    return textwrap.fill(text, _WIDTH, subsequent_indent=" " * indent, break_on_hyphens=False)
+
 
 @dataclass(frozen=True, eq=False)
 class Plan:
@@ -34,6 +41,13 @@ class Plan:
         The `ColumnRecord` of each column of the frame.
     notices : tuple of Notice
         What a summary must say of the plan.
+
+    Examples
+    --------
+    >>> from supermice import MICEData, example_data
+    >>> data = MICEData(example_data(), rng=1)
+    >>> data.plan.rules
+    []
     """
 
     kernel: Kernel
@@ -80,43 +94,64 @@ class Plan:
         """The method's name for each column that is filled in, in the frame's order."""
         return {name: own.method for name, own in self.columns.items() if own.method}
 
-    def update(self, name: Hashable) -> Update:
+    def _update_of(self, name: Hashable) -> Update:
         """Give the update of a column."""
         updates = {update.step.name: update for update in self.kernel.updates}
         if name not in updates:
             raise unknown("imputed column", name, updates)
         return updates[name]
 
-    def step(self, name: Hashable) -> Step:
+    def _step_of(self, name: Hashable) -> Step:
         """Give what is drawn for a column."""
-        return self.update(name).step
+        return self._update_of(name).step
 
     def to_frame(self) -> pd.DataFrame:
-        """Give each column's kind, missing count, method, scale, predictors and remarks."""
+        """Give each column's kind, missing count, method, scale, predictors and remarks.
+
+        Returns
+        -------
+        DataFrame
+
+        Examples
+        --------
+        >>> from supermice import MICEData, example_data
+        >>> data = MICEData(example_data(), rng=1)
+        >>> data.plan.to_frame().loc["job", "kind"]
+        'nominal (3)'
+        """
         return plan_table(self.columns)
 
     def __repr__(self) -> str:
         frame = self.to_frame()
-        width = max(len("column"), *(len(str(name)) for name in frame.index))
+        width = max(len("column"), *(min(len(str(name)), _NAME_WIDTH) for name in frame.index))
         method_width = max(len("method"), *(len(method) for method in frame["method"]))
 
         def line(name: object, kind: str, missing: object, method: str, rest: str) -> str:
-            return f"{name!s:<{width}}  {kind:<13} {missing!s:>7}  {method:<{method_width}}  {rest}"
+            head = f"{name!s:<{width}}  {kind:<13} {missing!s:>7}  {method:<{method_width}}  "
+            return _wrapped(head + rest, width + method_width + 27)
 
         # A scale other than the identity is among the remarks, with its reason.
         lines = [line("column", "kind", "missing", "method", "predictors")]
-        for name, kind, missing, method, _, predictors, _ in frame.itertuples():
-            lines.append(
-                line(name, kind or "set aside", missing if kind else "", method, predictors)
-            )
-        lines.append("")
+        for name, kind, missing, method, *_ in frame.itertuples():
+            cells = kind or "set aside", missing if kind else "", method
+            lines.append(line(name, *cells, self._predictors_of(name)))
+        table, lines = lines, []
         if self.steps:
             passes = " One pass is exact." if self.one_pass else ""
             lines.append(f"Order: {', '.join(str(step.name) for step in self.steps)}.{passes}")
         lines += [str(n) for n in self.notices if n.topic in (Topic.GROUPED, Topic.PANEL)]
         lines += [f"Rule: {rule}." for rule in self.rules]
         lines += [f"{name}: {remarks}." for name, remarks in frame["remarks"].items() if remarks]
-        return "\n".join(text.rstrip() for text in lines).rstrip()
+        return "\n".join([*table, "", *(_wrapped(text, 4) for text in lines)]).rstrip()
+
+    def _predictors_of(self, name: Hashable) -> str:
+        """List a column's predictors, or those that it lacks if that is shorter."""
+        own = self.columns[name]
+        others = (n for n, other in self.columns.items() if other.kind and n != name)
+        lacking = [str(n) for n in others if n not in own.predictors]
+        if own.formula or len(own.predictors) <= max(len(lacking), _FEW_PREDICTORS):
+            return own.predictor_text
+        return f"all others but {', '.join(lacking)}" if lacking else "all others"
 
     def _repr_html_(self) -> str:
         return str(self.to_frame().to_html())

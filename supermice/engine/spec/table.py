@@ -11,7 +11,7 @@ import pandas as pd
 
 from supermice.arrays import Bools, Floats
 from supermice.columns import Column, Labels, Numbers, blank, is_usable, read_column
-from supermice.columns.numbers import reach_of
+from supermice.columns.numbers import widened_range
 from supermice.columns.reading import read_numbers
 from supermice.columns.rows import check_rows
 from supermice.columns.sentinels import check_sentinels
@@ -96,7 +96,7 @@ class Table:
     def reach(self) -> dict[Hashable, tuple[float, float]]:
         """The limits beyond which each incomplete number is wild."""
         numbers = (n for n in self.missing if self.columns[n].kind == "numeric")
-        return {name: reach_of((self.training or self).values[name]) for name in numbers}
+        return {name: widened_range((self.training or self).values[name]) for name in numbers}
 
     def seen(self, name: Hashable) -> Bools:
         """Flag the rows in which a column has a value of its own."""
