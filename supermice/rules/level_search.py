@@ -124,8 +124,10 @@ def _bands(derived: Variable, source: Variable, n_tried: int) -> Bands | None:
     cuts = np.array([_roundest(distinct[k - 1], distinct[k]) for k in starts[1:]])
     alone = (np.diff(starts, append=len(distinct)) == 1) & (np.bincount(which)[starts] > 1)
     alone &= is_listed | (distinct[starts] == 0)
+    # Any amount at all is more than none.
+    cuts[alone[:-1] & (distinct[starts[:-1]] == 0)] = np.nextafter(0, 1)
     name = quote(source.name)
-    shown = ", ".join(map(source.show, cuts)) if len(cuts) <= 4 else "..."
+    shown = ", ".join(map(source.show, cuts.round(15))) if len(cuts) <= 4 else "..."
     code = f"recode({name})" if source.is_labels else f"cut({name}, [{shown}])"
     members = np.where(alone, distinct[starts], np.nan)
     return Bands((derived, source), f"{derived.name} = {code}", code, cuts, values[starts], members)
