@@ -23,7 +23,8 @@ def post(boys):
 
 def jav(boys):
     """Impute the ratio as just another variable."""
-    return MICEData(boys.assign(whr=boys.eval(WHR)), method="pmm", rng=1).generate(5, 10)
+    frame = boys.assign(whr=boys.eval(WHR))
+    return MICEData(frame, method="pmm", rules=["whr"], rng=1).generate(5, 10)
 
 
 def passive(boys, predictors=None):

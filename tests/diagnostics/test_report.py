@@ -106,3 +106,11 @@ def test_a_function_as_the_analysis(no_matplotlib):
     assert "[AUTHOR: describe the analysis" in results.report().html
     with pytest.raises(SettingError, match="tipping_point"):
         results.report(sensitivity="x")
+
+
+def test_no_single_record_is_shown(no_matplotlib):
+    frame = linear().assign(salary=lambda own: 1000.0 * np.arange(1, len(own) + 1))
+    frame = frame[["y", "z", "salary"]].dropna().reset_index(drop=True)
+    frame.loc[0, ["y", "salary"]] = np.nan, 98765.0
+    text = Page(fit(frame, "y ~ z").report().html).text
+    assert "salary" in text and not any(f in text for f in ("98765", "98,765", "9.88e", "98800"))

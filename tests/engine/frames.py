@@ -2,6 +2,9 @@
 
 import numpy as np
 import pandas as pd
+from statsmodels.api import OLS
+
+from supermice import MICE, MICEData
 
 
 def simple(n=100, missing=20, seed=0, noise=1.0):
@@ -29,3 +32,25 @@ def tangled(n=120, seed=0):
 def draws(sets, name):
     """All the imputed values of a numeric column, as (cells, sets)."""
     return sets.imputed(name).to_numpy(dtype=float)
+
+
+def holes(values, rng):
+    return np.where(rng.random(len(values)) < 0.4, np.nan, values)
+
+
+def norm(frame, **options):
+    return MICEData(frame, method="norm", rng=1, **options)
+
+
+def fit(formula, data, model=OLS, **options):
+    return MICE(formula, model, data, **options).fit(n_imputations=5)
+
+
+def assert_completes(filled, frame):
+    assert not filled.isna().any(axis=None)
+    assert filled.index.equals(frame.index)
+    assert list(filled.columns) == list(frame.columns)
+    assert list(filled.dtypes) == list(frame.dtypes)
+    for name, series in frame.items():
+        seen = np.flatnonzero(series.notna())
+        assert filled[name].iloc[seen].equals(series.iloc[seen])

@@ -10,7 +10,6 @@ import pytest
 from supermice import MICEData
 from supermice.exceptions import SettingError
 from tests.engine.frames import draws, hide, tangled
-from tests.reference.cases import FOLDERS, incomplete
 
 
 def body(n=300):
@@ -126,10 +125,21 @@ def test_parts_that_contradict_their_total_are_refused():
         data.generate(1)
 
 
-@pytest.mark.skipif(not (FOLDERS[-1] / "data" / "boys.csv").exists(), reason="needs the boys data")
+def boys(n=500):
+    """Simulate the columns of the growth study, with its sorts of gaps."""
+    rng = np.random.default_rng(0)
+    age, noise = rng.uniform(1, 20, n), rng.normal(size=(6, n))
+    hgt = 60 + 28 * np.sqrt(age) + 5 * noise[0]
+    bmi = 15 + 0.3 * age + noise[1]
+    stages = dict(zip(["hc", "gen", "phb", "tv"], age / 4 + noise[2:], strict=True))
+    frame = pd.DataFrame({"age": age, "hgt": hgt, "wgt": bmi * (hgt / 100) ** 2, **stages})
+    frame = hide(frame.assign(reg=rng.choice(["north", "south"], n)), {"hgt": 0.05, "wgt": 0.03})
+    return hide(frame, dict.fromkeys(stages, 0.3), 1).eval("bmi = wgt / (hgt / 100) ** 2")
+
+
 def test_the_four_ways_to_impute_a_ratio_agree_and_only_one_breaks_its_rule():
     example = runpy.run_path(str(Path(__file__).parents[2] / "docs" / "examples" / "ratio.py"))
-    table = example["compare"](incomplete("boys"))
+    table = example["compare"](boys())
     assert np.ptp(table["mean"]) < 0.2 * table["std_error"].min()
     assert (table["largest_mismatch"] > 1e-9).to_dict() == {
         "POST": False,

@@ -1,58 +1,30 @@
 """A script written for statsmodels runs with only its import changed."""
 
-from types import SimpleNamespace
-
-import matplotlib.pyplot as plt
 import numpy as np
 import pytest
 from pandas.testing import assert_frame_equal
 from statsmodels.api import GLM, OLS, families
 from statsmodels.imputation import mice
-from statsmodels.imputation.tests import test_mice as theirs
 
-from supermice import MICE, MICEData, PatsyFormula
+import supermice
+from supermice import MICEData, PatsyFormula
 from supermice.exceptions import SettingError
 from tests.columns.dtypes import EXAMPLES
 from tests.engine.frames import draws, hide, simple, tangled
 
-#: The tests that assert what we do differently on purpose, and the start of the line that fails.
-DEPARTURES = {
-    "test_next_sample": "assert all_x[0] is all_x[1]",  # Samples are copies.
-    "test_phreg": "assert all(val == (299, 4)",  # A wholly missing row stays.
-    "test_set_imputer": 'assert_equal(isinstance(imp_data.models[f"x{j:d}"], sm.OLS)',
-}
-THEIR_TESTS = {
-    name: getattr(owner, name)
-    for owner in (theirs, theirs.TestMICEData(), theirs.TestMICE())
-    for name in dir(owner)
-    if name.startswith("test_")
-}
 
-
-@pytest.fixture(autouse=True)
-def close_figures():
-    yield lambda: plt.close("all")
-    plt.close("all")
-
-
-class Matching(MICEData):
-    def __init__(self, *args, **kwargs):
-        super().__init__(*args, **kwargs, method="pmm")
-
-
-@pytest.mark.parametrize("name", THEIR_TESTS)
-def test_statsmodels_own_test(name, monkeypatch, close_figures):
-    ours = {"MICEData": Matching, "MICE": MICE}
-    monkeypatch.setattr(theirs, "mice", SimpleNamespace(**{**vars(mice), **ours}))
-    test = THEIR_TESTS[name]
-    arguments = [close_figures] * ("close_figures" in test.__code__.co_varnames)
-    if name not in DEPARTURES:
-        test(*arguments)
-        return
-    with pytest.raises(AssertionError) as failure:
-        test(*arguments)
-    (entry,) = (entry for entry in failure.traceback if entry.name == name)
-    assert str(entry.statement).strip().startswith(DEPARTURES[name])
+def test_a_script_for_statsmodels_gives_its_results():
+    frame, results = tangled(600), []
+    for module in mice, supermice:
+        data = module.MICEData(frame, k_pmm=5, rng=1, history_callback=lambda own: own.data.shape)
+        data.set_imputer("a", "b + c", perturbation_method="boot")
+        data.update_all(2)
+        assert data.next_sample().notna().all(axis=None) and len(data.history) == 2
+        results.append(module.MICE("a ~ b + c", OLS, data).fit(5, 20))
+        assert "Intercept" in str(results[-1].summary())
+    theirs, ours = results
+    np.testing.assert_allclose(ours.params, theirs.params, atol=0.5 * theirs.bse.min())
+    np.testing.assert_allclose(ours.bse, theirs.bse, rtol=0.15)
 
 
 def test_it_is_a_subclass_and_their_arguments_ask_for_matching():

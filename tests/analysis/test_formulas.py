@@ -1,7 +1,6 @@
-"""Formulas, names, dtypes and fits that break other tools."""
+"""Formulas give patsy's design, whatever the frame's dtypes and index."""
 
 import pickle
-import warnings
 
 import numpy as np
 import pandas as pd
@@ -14,15 +13,9 @@ from hypothesis import strategies as st
 from numpy.testing import assert_allclose
 
 from supermice import MICE, pool
-from supermice.exceptions import PoolingError, SettingError, SupermiceWarning
-from tests.pooling.helpers import assert_pools_fits, make_sets
-
-SETS = make_sets(n=96)
-FRAME, N = SETS[0], len(SETS[0])
-
-
-def table(formula, sets, model_class=sm.OLS, **options):
-    return MICE(formula, model_class, sets, **options).fit().summary_frame()
+from supermice.exceptions import PoolingError, SettingError
+from tests.analysis.sets import FRAME, SETS, N, table
+from tests.pooling.helpers import assert_pools_fits
 
 
 class TestFormulas:
@@ -143,32 +136,6 @@ class TestFormulas:
             table("x + z", SETS)
 
 
-class TestNames:
-    @pytest.mark.parametrize("name", ["body mass", "a.b", "class", "x-z", 0, "C", "1 / 0"])
-    def test_any_name_works(self, name):
-        sets = [frame.rename(columns={"w": name}) for frame in SETS]
-        ours = table(f"y ~ Q({name!r}) + C(g)", sets, sm.WLS, init_kwds={"weights": name})
-        assert_allclose(ours, table("y ~ w + C(g)", SETS, sm.WLS, init_kwds={"weights": "w"}))
-
-    def test_labels_stay_text(self):
-        levels = {"a": "a", "b": "<b>R&D</b>", "c": r"50%_{\x}^~$#"}
-        sets = [
-            frame.assign(g=pd.Categorical(frame.g.map(levels), levels.values())) for frame in SETS
-        ]
-        summary = MICE("y ~ g", sm.OLS, sets).fit().summary(title="<i> & 5%")
-        assert "g[T.<b>R&D</b>]" in summary.as_text()
-        assert "g[T.&lt;b&gt;R&amp;D&lt;/b&gt;]" in summary.as_html()
-        assert "<i>" not in summary.as_html()
-        latex = summary.as_latex()
-        assert r"50\%\_\{\textbackslash{}x\}\textasciicircum{}\textasciitilde{}\$\#" in latex
-        assert r"\caption{$<$i$>$ \& 5\%}" in latex
-
-    def test_small_units_keep_their_digits(self):
-        results = MICE("y ~ I(x * 1e8)", sm.OLS, SETS).fit()
-        assert f"{results.params.iloc[1]:.3e}" in results.summary().as_text()
-        assert_allclose(results.tvalues, table("y ~ x", SETS).statistic)
-
-
 DRESSED = {
     "nullable": lambda d: d.convert_dtypes(),
     "pyarrow": lambda d: d.convert_dtypes(dtype_backend="pyarrow"),
@@ -213,67 +180,3 @@ def test_dtypes_and_indexes_change_nothing(model_class, options):
     for name, dress in DRESSED.items():
         found = table(formula, [dress(frame) for frame in sets], model_class, **options)
         pd.testing.assert_frame_equal(found, expected, obj=name)
-
-
-@pytest.mark.filterwarnings("ignore:The design matrix is rank-deficient")
-class TestUnequalFits:
-    without_c = FRAME.assign(g=FRAME.g.replace("c", "b"))
-
-    def test_terms_match_by_name(self):
-        fits = [smf.ols("y ~ x + z", frame).fit() for frame in SETS]
-        shuffled = [*fits[:2], smf.ols("y ~ z + x", SETS[2]).fit()]
-        assert_pools_fits(pool(shuffled), fits, N - 3)
-
-    @pytest.mark.parametrize("order", [1, -1])
-    def test_a_level_absent_from_one_set(self, order):
-        sets = [FRAME, self.without_c][::order]
-        with pytest.raises(PoolingError, match=r"\['c'\] of g"):
-            table("y ~ g", sets)
-        with pytest.raises(PoolingError, match=r"Only in fit \d: \['g\[T.c\]'\]"):
-            pool(smf.ols("y ~ g", frame).fit() for frame in sets)
-
-    def test_an_empty_column_or_cell(self):
-        sets = [d.assign(g=pd.Categorical(d.g, list("abc"))) for d in (FRAME, self.without_c)]
-        with pytest.raises(PoolingError, match=r"\['g\[T.c\]'\] in fits \[2\]"):
-            pool(smf.ols("y ~ g", frame).fit() for frame in sets)
-        no_reference = FRAME.assign(g=FRAME.g.where((FRAME.g != "a") | (FRAME.b == 0), "b"))
-        with pytest.raises(PoolingError, match=r"collinear in fits \[2\]"):
-            table("y ~ g * b", [FRAME, no_reference])
-
-    def test_a_different_reference_level(self):
-        backwards = FRAME.assign(g=pd.Categorical(FRAME.g, list("cba")))
-        with pytest.raises(PoolingError, match="different terms"):
-            pool(smf.ols("y ~ g", frame).fit() for frame in (FRAME, backwards))
-        assert_allclose(table("y ~ g", [FRAME, backwards]).b, 0)
-        renamed = FRAME.assign(g=FRAME.g.replace("a", "_"))
-        with pytest.raises(PoolingError, match="levels of g differ"):
-            pool(smf.ols("y ~ g", frame).fit() for frame in (FRAME, renamed))
-
-    def test_different_models(self):
-        with pytest.raises(PoolingError, match="different models"):
-            pool([smf.ols("y ~ x", FRAME).fit(), smf.ols("z ~ x", FRAME).fit()])
-
-    @pytest.mark.filterwarnings("ignore::statsmodels.tools.sm_exceptions.ConvergenceWarning")
-    @pytest.mark.parametrize(
-        ("formula", "model_class"), [("b ~ x", sm.Logit), ("time ~ x", sm.PHReg)]
-    )
-    def test_non_convergence_shows_in_the_summary(self, formula, model_class):
-        with pytest.warns(SupermiceWarning, match="did not converge in 3 of 3"):
-            results = MICE(formula, model_class, SETS, fit_kwds={"maxiter": 1}).fit()
-        assert "did not converge in 3 of 3" in str(results.summary())
-        assert not results.converged
-
-    def test_collinear_terms_show_in_the_summary(self):
-        assert "collinear" in str(MICE("y ~ x + I(2 * x)", sm.OLS, SETS).fit().summary())
-
-
-def test_a_cox_fit_survives_an_outlier_that_throws_newtons_method():
-    rng = np.random.default_rng(0)
-    x = np.r_[50, rng.normal(size=299)]
-    frame = pd.DataFrame({"x": x, "t": np.ceil(9 * rng.exponential(np.exp(-0.3 * x)))})
-    with np.errstate(all="ignore"), warnings.catch_warnings():
-        warnings.simplefilter("ignore")
-        model = sm.PHReg.from_formula("t ~ x", frame)
-        assert np.isnan(model.fit().params).all()
-        expected = model.fit(method="nm", xtol=1e-8).params
-    assert_allclose(MICE("t ~ x", sm.PHReg, [frame, frame]).fit().params, expected, 1e-4)

@@ -1,5 +1,6 @@
-"""Long form, transformation and saved files."""
+"""Saved files."""
 
+import io
 import json
 import zipfile
 from pathlib import Path
@@ -10,72 +11,15 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 from pandas.testing import assert_frame_equal
+from statsmodels.api import OLS
 
-from supermice import Imputations, MICEData
+from supermice import MICE, Imputations, Survey
 from supermice.exceptions import DataError, SettingError
 from tests.columns.dtypes import EXAMPLES
 from tests.engine.frames import simple, tangled
-from tests.reference import cases
+from tests.imputations.helpers import assert_same_sets, generate
 
 SAVED = Path(__file__).with_name("format_1.smi")
-
-
-def generate(frame, rng=1, **settings):
-    return MICEData(frame, rng=rng, **{"method": "pmm", **settings}).generate(3, 2)
-
-
-def assert_same_sets(first, second):
-    assert_frame_equal(first.original, second.original, check_exact=True)
-    for a, b in zip(first, second, strict=True):
-        assert_frame_equal(a, b, check_exact=True)
-
-
-@cases.each_case("describe")
-def test_rs_long_form_goes_in_and_comes_out(case):
-    long = cases.long(case["data"])
-    sets = Imputations.from_long(long)
-    assert len(sets) == long[".imp"].max()
-    assert_frame_equal(sets.original, cases.incomplete(case["data"]), check_dtype=False)
-    assert_frame_equal(sets.to_long(include_original=True), long, check_dtype=False)
-    assert_same_sets(Imputations.from_long(long.sample(frac=1, random_state=0)), sets)
-
-
-@pytest.mark.parametrize("index", [None, [f"r{i}" for i in range(60)], [5] * 60])
-def test_the_long_form_keeps_index_and_dtypes(index):
-    frame = pd.DataFrame({n: EXAMPLES[n] for n in ("Int64", "category", "object_text", "date")})
-    sets = generate(frame if index is None else frame.set_axis(index))
-    assert_same_sets(Imputations.from_long(sets.to_long(include_original=True)), sets)
-    assert_frame_equal(Imputations.from_long(sets.to_long())[2], sets[2])
-
-
-@pytest.mark.parametrize(
-    ("damage", "message"),
-    [
-        (lambda long: long.drop(columns=".id"), "'.id'"),
-        (lambda long: long.drop(index=150), "Set 1 does not have each"),
-        (lambda long: long[long[".imp"] == 0], "number the sets"),
-        (lambda long: long.assign(x=long["x"].mask(long.index == 200, 9)), "observed cell.*'x'"),
-    ],
-)
-def test_a_broken_long_form_is_refused(damage, message):
-    with pytest.raises(DataError, match=message):
-        Imputations.from_long(damage(generate(simple()).to_long(include_original=True)))
-
-
-def test_columns_derived_afterwards():
-    sets = generate(simple())
-
-    def derive(frame):
-        return frame.assign(ratio=frame["y"] / frame["x"], high=frame["y"] > 0)
-
-    for after in (sets.transform(derive), Imputations.from_long(derive(sets.to_long(True)))):
-        for before, frame in zip(sets, after, strict=True):
-            assert_frame_equal(frame, derive(before))
-        assert after.original["ratio"].isna().sum() == 20
-        assert set(after.methods) == {"y", "ratio", "high"}
-    assert len(sets.transform(lambda d: d[d["x"] > 0])[0]) == (simple()["x"] > 0).sum()
-    with pytest.raises(DataError, match="other rows"):
-        sets.transform(lambda d: d[d["y"] > 0])
 
 
 @pytest.mark.parametrize(
@@ -164,3 +108,53 @@ def test_a_newer_file_asks_for_an_upgrade(tmp_path):
         archive.writestr("manifest.json", json.dumps(manifest))
     with pytest.raises(DataError, match=r"version 3.*Upgrade"):
         Imputations.load(tmp_path / "sets")
+
+
+def test_the_words_of_format_1_become_a_record():
+    """Release 0.1.0 made the file for ``y ~ a * b``, with a column of every sort of setting."""
+    sets = Imputations.load(SAVED.with_name("format_1_settings.smi"))
+    columns = sets.record.columns
+    assert sets.methods == {"b": "norm", "u, v": "2l.norm", "s": "mean", "b2": "derived"}
+    assert columns["b"].predictors == ("a", "u, v", "h", "s") and columns["b"].compatible
+    assert (columns["u, v"].groups, columns["s"].by) == (("g",), ("h",))
+    assert "The imputations of u, v were shifted by delta=0.5." in sets.notes()
+    assert "may be biased" not in " ".join(MICE("y ~ a * b", OLS, sets).fit().notes)
+    assert all(np.allclose(frame["b2"], frame["b"] ** 2) for frame in sets)
+
+
+def test_format_2_opens_whole():
+    sets = Imputations.load(SAVED.with_name("format_2.smi"))
+    assert (len(sets), sets.original.shape) == (2, (60, 7))
+    assert sets.record.survey == Survey(weights="w", psu="school")
+    assert [each.formula for each in sets.record.analyses] == ["y ~ x * z"]
+    assert "The imputations of visits were shifted by delta=1" in " ".join(sets.notes())
+    assert MICE("y ~ x * z", OLS, sets).fit().dfcom == 5
+
+
+def test_saving_follows_a_link_and_keeps_the_permissions(tmp_path):
+    private, link, sets = tmp_path / "private", tmp_path / "link", generate(simple())
+    private.touch(0o600)
+    link.symlink_to(private)
+    sets.save(link)
+    assert link.is_symlink() and private.stat().st_mode & 0o777 == 0o600
+    assert_same_sets(Imputations.load(private), sets)
+
+
+def rewritten(path, change):
+    with zipfile.ZipFile(SAVED) as old, zipfile.ZipFile(path, "w", zipfile.ZIP_DEFLATED, 1) as new:
+        for name in old.namelist():
+            new.writestr(name, change(old.read(name)) if name == "arrays/0" else old.read(name))
+    return path
+
+
+def test_a_file_that_would_expand_too_far_is_refused(tmp_path):
+    with pytest.raises(DataError, match="would expand past the limit"):
+        Imputations.load(rewritten(tmp_path / "sets", lambda _: bytes(2**27 + 1)))
+
+
+def test_an_array_that_lies_about_its_size_is_refused(tmp_path):
+    header = io.BytesIO()
+    fields = {"descr": "<f8", "fortran_order": False, "shape": (10**11,)}
+    np.lib.format.write_array_header_1_0(header, fields)
+    with pytest.raises(DataError, match="size is not the one that it states"):
+        Imputations.load(rewritten(tmp_path / "sets", lambda _: header.getvalue()))

@@ -1,0 +1,60 @@
+"""The long form, and transformed sets."""
+
+import pandas as pd
+import pytest
+from pandas.testing import assert_frame_equal
+
+from supermice import Imputations
+from supermice.exceptions import DataError
+from tests.columns.dtypes import EXAMPLES
+from tests.engine.frames import simple
+from tests.imputations.helpers import assert_same_sets, generate
+from tests.reference import cases
+
+
+@cases.each_case("describe")
+def test_rs_long_form_goes_in_and_comes_out(case):
+    long = cases.long(case["data"])
+    sets = Imputations.from_long(long)
+    assert len(sets) == long[".imp"].max()
+    assert_frame_equal(sets.original, cases.incomplete(case["data"]), check_dtype=False)
+    assert_frame_equal(sets.to_long(include_original=True), long, check_dtype=False)
+    assert_same_sets(Imputations.from_long(long.sample(frac=1, random_state=0)), sets)
+
+
+@pytest.mark.parametrize("index", [None, [f"r{i}" for i in range(60)], [5] * 60])
+def test_the_long_form_keeps_index_and_dtypes(index):
+    frame = pd.DataFrame({n: EXAMPLES[n] for n in ("Int64", "category", "object_text", "date")})
+    sets = generate(frame if index is None else frame.set_axis(index))
+    assert_same_sets(Imputations.from_long(sets.to_long(include_original=True)), sets)
+    assert_frame_equal(Imputations.from_long(sets.to_long())[2], sets[2])
+
+
+@pytest.mark.parametrize(
+    ("damage", "message"),
+    [
+        (lambda long: long.drop(columns=".id"), "'.id'"),
+        (lambda long: long.drop(index=150), "Set 1 does not have each"),
+        (lambda long: long[long[".imp"] == 0], "number the sets"),
+        (lambda long: long.assign(x=long["x"].mask(long.index == 200, 9)), "observed cell.*'x'"),
+    ],
+)
+def test_a_broken_long_form_is_refused(damage, message):
+    with pytest.raises(DataError, match=message):
+        Imputations.from_long(damage(generate(simple()).to_long(include_original=True)))
+
+
+def test_columns_derived_afterwards():
+    sets = generate(simple())
+
+    def derive(frame):
+        return frame.assign(ratio=frame["y"] / frame["x"], high=frame["y"] > 0)
+
+    for after in (sets.transform(derive), Imputations.from_long(derive(sets.to_long(True)))):
+        for before, frame in zip(sets, after, strict=True):
+            assert_frame_equal(frame, derive(before))
+        assert after.original["ratio"].isna().sum() == 20
+        assert set(after.methods) == {"y", "ratio", "high"}
+    assert len(sets.transform(lambda d: d[d["x"] > 0])[0]) == (simple()["x"] > 0).sum()
+    with pytest.raises(DataError, match="other rows"):
+        sets.transform(lambda d: d[d["y"] > 0])

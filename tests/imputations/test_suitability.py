@@ -1,0 +1,55 @@
+"""Ready-made sets, and the analyses that they do and do not suit."""
+
+import numpy as np
+import pandas as pd
+import pytest
+import statsmodels.formula.api as smf
+from statsmodels.api import OLS, WLS
+
+from supermice import MICE, MICEData
+from supermice.exceptions import SettingError
+from tests.engine.frames import hide
+
+RNG = np.random.default_rng(0)
+FULL = pd.DataFrame(RNG.normal(size=(1200, 4)), columns=["a", "b", "y", "v"]).eval(
+    "y = a + b + a * b + y\nv = 0.7 * b ** 2 + v"
+)
+
+
+@pytest.fixture(scope="module")
+def plain():
+    return MICEData(hide(FULL, {"b": 0.4}), method="norm", rng=1).generate(4)
+
+
+@pytest.mark.parametrize(
+    "change", [lambda s: s, lambda s: s[1:], lambda s: s.transform(pd.DataFrame.copy)]
+)
+def test_sets_that_lack_a_term_are_refused_with_the_call_that_mends_it(plain, change):
+    with pytest.raises(SettingError, match=r"(?s)a:b.*analyses="):
+        MICE("y ~ a * b", OLS, change(plain)).fit()
+    assert MICE("y ~ a * b", OLS, change(plain), compatible=False).fit().params["a:b"] < 0.8
+
+
+def test_a_term_that_cannot_matter_is_accepted(plain):
+    assert MICE("v ~ a + b + a:b", OLS, plain).fit().params["a:b"] == pytest.approx(0, abs=0.15)
+
+
+def test_one_run_suits_a_table_of_specifications():
+    table = ["y ~ a + b", "y ~ a * b", "v ~ b + I(b ** 2)"]
+    sets = MICEData(hide(FULL, {"b": 0.4}), rng=1).generate(5, analyses=table)
+    for formula in table:
+        result = MICE(formula, OLS, sets).fit()
+        assert ((result.params - smf.ols(formula, FULL).fit().params).abs() < 2 * result.bse).all()
+
+
+def test_sets_that_lack_the_weights_or_the_clusters_are_refused():
+    school, heavy = np.arange(1200) // 20, FULL["v"] > 1
+    full = FULL.assign(school=school, w=1 + 9.0 * heavy, y=FULL["y"] + 3 * heavy + school % 7)
+    frame = hide(full[["y", "a", "w", "school"]], {"y": 0.4})
+    sets = MICEData(frame, exclude=["w", "school"], rng=1).generate(3)
+    with pytest.raises(SettingError, match="without the weight w"):
+        MICE("y ~ a", WLS, sets, init_kwds={"weights": "w"}).fit()
+    with pytest.raises(SettingError, match="school"):
+        MICE(
+            "y ~ a", OLS, sets, fit_kwds={"cov_type": "cluster", "cov_kwds": {"groups": "school"}}
+        ).fit()
