@@ -62,7 +62,7 @@ class MICEData(Inherited):
     order : list, optional
         The order of the updates. By default, the columns with the fewest missing values go first.
     ignore : array of bool or str, optional
-        Rows that are imputed but never learnt from, or a condition that picks them.
+        Rows that are imputed but never learned from, or a condition that picks them.
     literal : list, optional
         Columns in which numbers such as -99 or 999 are real values. Elsewhere, such a number that
         stands apart is refused as a likely code for a missing value.
@@ -227,7 +227,7 @@ class MICEData(Inherited):
         bounds : tuple, optional
             The lowest and highest value to draw: each a number, a column, an expression or None.
         where : str, optional
-            A condition, judged again in each cycle. Only the rows where it holds are learnt from
+            A condition, judged again in each cycle. Only the rows where it holds are learned from
             and imputed. The other missing cells get the value `otherwise`.
         otherwise : scalar, optional
         by : column name or list, optional
@@ -446,10 +446,10 @@ class MICEData(Inherited):
             check_count("n_iter", n_iter)
         specs = self._specs(analyses)
         with self._running(specs) as (chain, rng):
-            opening = max(len(chain.kernel.opening) - chain.state.memory.cycles, 0)
+            opening = max(len(chain.transition.opening) - chain.state.memory.cycles, 0)
             exact = self._space.current_plan(self.data).one_pass
-            for left in range(min(n_iter, 1) if exact else n_iter + opening, 0, -1):
-                for update, fits in chain.cycle(repeat(rng), kept=left == 1):
+            for _ in range(min(n_iter, 1) if exact else n_iter + opening):
+                for update, fits in chain.cycle(repeat(rng)):
                     self._space.fits[update.step.name] = fits
         if self.history_callback is not None:
             self.history.append(self.history_callback(self))

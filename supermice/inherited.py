@@ -21,7 +21,7 @@ from supermice.engine.record.notices import warn_of_fallbacks
 from supermice.engine.sampler.chain import Chain
 from supermice.engine.sampler.drawing import Sampler
 from supermice.engine.sampler.fitting import Fitted
-from supermice.engine.sampler.state import results as filled_cells
+from supermice.engine.sampler.state import filled_cells
 from supermice.engine.sampler.updates import OrdinaryUpdate
 from supermice.engine.workers import thread_pools
 from supermice.engine.workspace import Workspace
@@ -161,7 +161,7 @@ class Inherited(mice.MICEData):
         return self._last_fit(lambda ours, theirs: theirs.model if theirs else ours.method)
 
     @property
-    def results(self) -> ByColumn:
+    def filled_cells(self) -> ByColumn:
         """Each column's last statsmodels results if it has a ``model_class``, or else its fit."""
         return self._last_fit(lambda ours, theirs: theirs or ours.fit)
 

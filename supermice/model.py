@@ -32,7 +32,7 @@ from supermice.pooling.estimates import label
 from supermice.pooling.rules import check_dfcom, check_poolable
 from supermice.results import MICEResults
 from supermice.survey import Survey, inherited_survey
-from supermice.survey.design import Design
+from supermice.survey.design import SurveyDesign
 
 _DEFAULT_IMPUTATIONS = 20
 
@@ -261,7 +261,7 @@ class MICE(mice.MICE):
             frame = self.data[0]
             refuse_numbered(frame)
         if self.survey is not None and not self.survey.replicates:
-            Design(self.survey, partial(get_column, frame), len(frame)).check_lonely()
+            SurveyDesign(self.survey, partial(get_column, frame), len(frame)).check_lonely()
 
     def _model_spec(self) -> ModelSpec:
         """Describe the analysis as it is now set. Later changes do not reach the description."""

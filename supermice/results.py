@@ -13,7 +13,7 @@ from statsmodels.imputation import mice
 from statsmodels.stats.contrast import WaldTestResults
 
 from supermice.analysis import comparison, margins, prediction
-from supermice.analysis.fits import Analysis
+from supermice.analysis.fits import Analysis, refuse_resamples
 from supermice.analysis.instruments import InstrumentTests
 from supermice.analysis.regressors import designed
 from supermice.exceptions import PoolingError, SupermiceWarning
@@ -232,10 +232,10 @@ class MICEResults(Estimates, InstrumentTests, Unpooled, mice.MICEResults):
         if by_method:
             listed = [f"{method} ({', '.join(columns)})" for method, columns in by_method.items()]
             remarks.append(f"Imputed by {'; '.join(listed)}.")
-        fewer = self._stack.dfcom < self.dfcom
+        fewer = self._repeats.dfcom < self.dfcom
         if fewer.any():
             remarks.append(
-                f"Complete-data df are {self._stack.dfcom.min():g}, from the number of groups, "
+                f"Complete-data df are {self._repeats.dfcom.min():g}, from the number of groups, "
                 f"for {', '.join(np.array(self.exog_names)[fewer])}."
             )
         if first.variance_terms:
@@ -407,16 +407,18 @@ class MICEResults(Estimates, InstrumentTests, Unpooled, mice.MICEResults):
         >>> results.compare("y ~ x + z", method="D3").df_num
         2
         """
+        if method != "D1":
+            refuse_resamples(self._fits or (), method)
         other = smaller if isinstance(smaller, str) else self._as_model(smaller)
-        return comparison.compare(self._as_model(self), other, self._stack, method, use)
+        return comparison.compare(self._as_model(self), other, self._repeats, method, use)
 
     @staticmethod
-    def _as_model(results: "MICEResults") -> comparison.Fitted:
+    def _as_model(results: "MICEResults") -> comparison.ComparedModel:
         if not isinstance(results, MICEResults):
             raise PoolingError(
                 "compare() takes the pooled results or the formula of a smaller model."
             )
-        return comparison.Fitted(results._summaries[0], results._fits)
+        return comparison.ComparedModel(results._summaries[0], results._fits)
 
     def get_prediction(
         self, exog: Any = None, transform: bool = True, *, average: bool = False, **kwargs: Any
@@ -449,7 +451,7 @@ class MICEResults(Estimates, InstrumentTests, Unpooled, mice.MICEResults):
         [3.0]
         """
         predictors = prediction.predictors(self.results_list, exog, transform, average, kwargs)
-        return prediction.pool_predictions(predictors, self._stack, self.scale)
+        return prediction.pool_predictions(predictors, self._repeats, self.scale)
 
     def predict(self, exog: Any = None, transform: bool = True, **kwargs: Any) -> Any:
         """Give the mean of the sets' predictions, for `exog` or for each set's own rows.
@@ -481,6 +483,7 @@ class MICEResults(Estimates, InstrumentTests, Unpooled, mice.MICEResults):
     @property
     def fittedvalues(self) -> Any:
         """The mean of the sets' fitted values."""
+        refuse_resamples(self.results_list, "fittedvalues")
         total = sum(
             fit.fittedvalues if hasattr(fit, "fittedvalues") else fit.fitted_values
             for fit in self.results_list
@@ -538,7 +541,7 @@ class MICEResults(Estimates, InstrumentTests, Unpooled, mice.MICEResults):
         held = {} if atexog is None else atexog
         options = margins.MarginOptions(at, method, held, dummy, count, wanted)
         fits = self.results_list
-        return margins.pool_margins(fits, self._summaries, self._stack, options, self.notes)
+        return margins.pool_margins(fits, self._summaries, self._repeats, options, self.notes)
 
     def listwise(self) -> Any:
         """Fit the same model to the rows that are complete in the columns that it uses.
@@ -586,6 +589,7 @@ def pool(fits: Iterable[Any], dfcom: float | None = None) -> MICEResults:
     """
     kept: Sequence[Any]
     if isinstance(fits, Analysis):
+        refuse_resamples(fits, "pool")
         kept, summaries = fits, fits.summaries()
     else:
         # Each is read as it comes, so that a wrong iterable fails at its first item.

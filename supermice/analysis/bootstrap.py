@@ -21,7 +21,7 @@ from supermice.formula import get_column
 from supermice.imputations import Imputations
 from supermice.models import FitSummary, ModelSpec
 from supermice.pooling.bootstrap import PER_RESAMPLE
-from supermice.survey.design import Design
+from supermice.survey.design import SurveyDesign
 
 LEAST_RESAMPLES = 10
 #: With a larger share of failed resamples the rest are a selection: a warning, and then an error.
@@ -58,7 +58,9 @@ def _resamples(plan: Plan, spec: ModelSpec, frame: pd.DataFrame) -> Resamples:
     if spec.survey is not None:
         if spec.survey.replicates:
             raise SettingError("A survey's replicate weights need no bootstrap. Call fit() alone.")
-        design = Design(spec.survey, partial(get_column, frame), n)
+        if spec.survey.fpc:
+            raise SettingError("The bootstrap has no finite-population correction. Drop fpc=.")
+        design = SurveyDesign(spec.survey, partial(get_column, frame), n)
         design.check_lonely()
         return Resamples(n, design.stages[0], frozenset(spec.survey.stages))
     if grouping is None:

@@ -14,7 +14,7 @@ from supermice.pooling.hypotheses import PooledTest, d1, d2, d3, wald_statistics
 from supermice.pooling.rules import Repeats
 
 
-class Fitted(NamedTuple):
+class ComparedModel(NamedTuple):
     """A model as a comparison sees it: its first summary, and its fits if they are at hand."""
 
     summary: FitSummary
@@ -22,7 +22,7 @@ class Fitted(NamedTuple):
 
 
 def compare(
-    larger: Fitted, smaller: Fitted | str, stack: Repeats, method: str, use: str
+    larger: ComparedModel, smaller: ComparedModel | str, stack: Repeats, method: str, use: str
 ) -> PooledTest:
     """Test the terms that `larger` has beyond `smaller`."""
     if str(method).upper() not in ("D1", "D2", "D3"):
@@ -39,7 +39,7 @@ def compare(
             specify(smaller, *call, names=spec.names, changing=sets.changing, survey=spec.survey),
             sets,
         )
-        smaller = Fitted(summarize(fits.fit(0)), fits)
+        smaller = ComparedModel(summarize(fits.fit(0)), fits)
     extra = _extra_terms(larger.summary, smaller.summary)
     k = int(extra.sum())
     if method == "D1" or (method == "D2" and use == "wald"):
@@ -85,7 +85,9 @@ def _extra_terms(larger: FitSummary, smaller: FitSummary) -> np.ndarray:
     return extra
 
 
-def _on_the_same_sets(larger: Fitted, smaller: Fitted) -> tuple[Sequence[Any], Sequence[Any]]:
+def _on_the_same_sets(
+    larger: ComparedModel, smaller: ComparedModel
+) -> tuple[Sequence[Any], Sequence[Any]]:
     summary, ours, theirs = larger.summary, larger.fits, smaller.fits
     if summary.model_class is None:
         raise PoolingError("Estimates without a model have no likelihood to compare. Use D1.")

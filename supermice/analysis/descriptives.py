@@ -1,7 +1,7 @@
 """Pooled numbers that need no model: means, totals, shares, ratios, quantiles and correlations."""
 
 from collections.abc import Callable, Hashable, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 from itertools import combinations
 from typing import Any, Literal
@@ -11,14 +11,15 @@ import pandas as pd
 from scipy import special
 
 from supermice.analysis.sets import Sets
-from supermice.arrays import Bools, Floats
-from supermice.exceptions import PoolingError, SettingError, unknown
+from supermice.arrays import Bools, Floats, Ints
+from supermice.engine.plan.arguments import read_names
+from supermice.exceptions import PoolingError, SettingError
 from supermice.formula import read_expression
+from supermice.numerics.summaries import weighted_quantiles
 from supermice.pooling.estimates import Estimates
 from supermice.pooling.rules import Repeats, check_poolable
 from supermice.pooling.scalars import fisher
 from supermice.survey import Survey, inherited_survey
-from supermice.survey.equations import weighted_quantiles
 from supermice.survey.estimation import Ratios
 
 Frames = Sequence[pd.DataFrame]
@@ -131,21 +132,32 @@ class _Table:
         )
         if not np.isfinite(estimates).all():
             raise PoolingError("An estimate is not finite: a denominator adds up to zero.")
-        df = self.sets.estimation(self.survey, 0).df
-        return Repeats(estimates, covariances, np.full(estimates.shape[1], df))
+        df = np.full(estimates.shape[1], self.sets.estimation(self.survey, 0).df)
+        if not (self.survey and (self.survey.psu or self.survey.replicates)):
+            df = np.minimum(df, np.maximum(self.sizes(len(df)) - 1, 1))
+        return Repeats(estimates, covariances, df)
+
+    def sizes(self, count: int) -> Ints:
+        """Count the rows of the domain of each of `count` quantities."""
+        sizes = self.in_domains(0).sum(axis=0)
+        return np.repeat(sizes, count // len(sizes))
 
     def pooled(self, what: str, names: Sequence[Any], estimate: Callable[[int], Any]) -> Estimates:
         sizes = [len(self.sets.index(i)) for i in range(self.sets.count)]
         notes = [f"Survey design: {self.survey.describe()}."] if self.survey else []
         facts = {"Sample size:": f"{np.mean(sizes):.0f}"}
-        return Estimates(self.labels(names), self.stack(estimate), f"Pooled {what}", facts, notes)
+        repeats = self.stack(estimate)
+        if self.survey is None and what != "totals":
+            # In a simple random sample, a domain is a sample of its own size.
+            own, n = self.sizes(len(repeats.dfcom)), len(self.sets.template)
+            factors = np.sqrt(own / np.maximum(own - 1, 1) * (n - 1) / n)
+            repeats = replace(repeats, covariances=repeats.covariances * np.outer(factors, factors))
+        return Estimates(self.labels(names), repeats, f"Pooled {what}", facts, notes)
 
 
 def _names(sets: Sets, columns: Any, numeric: bool) -> list[Hashable]:
-    names = list(columns) if pd.api.types.is_list_like(columns) else [columns]
+    names = list(read_names(columns, sets.variables))
     for name in names:
-        if name not in sets.variables:
-            raise unknown("column", name, sets.variables)
         if numeric and sets.column(name, 0).dtype.kind not in "fib":
             raise PoolingError(f"The column {name!r} is not numeric. Use pool_proportions().")
     return names
@@ -264,7 +276,9 @@ def pool_ratios(
         raise SettingError(
             f"A ratio is a pair of columns, (numerator, denominator), not {columns!r}."
         )
-    above, below = (table.numbers(list(side)) for side in zip(*pairs, strict=True))
+    above, below = (
+        [n for name in side for n in table.numbers([name])] for side in zip(*pairs, strict=True)
+    )
     names = [f"{a}/{b}" for a, b in pairs]
     return table.pooled(
         "ratios", names, lambda i: table.ratios(i, table.values(above, i), table.values(below, i))
@@ -392,7 +406,7 @@ def pool_proportions(
     frame = pd.DataFrame(rubin.table(alpha), index).drop(columns=["statistic", "p_value"])
     # The squared quantile over the effective sample size. A share of 0 or 1 has its domain's rows.
     q, within = rubin.estimate, (rubin.estimates * (1 - rubin.estimates)).mean(axis=0)
-    sizes = np.repeat(table.in_domains(0).sum(axis=0), sum(map(len, levels)))
+    sizes = table.sizes(len(q))
     inverse = np.where(within > 1e-12, rubin.t / np.maximum(within, 1e-12), 1 / sizes)
     c = special.stdtrit(rubin.df, 1 - alpha / 2) ** 2 * inverse
     center, half = (

@@ -1,4 +1,4 @@
-"""One basis for all the sets: a formula whose knots, centres and levels are learnt once."""
+"""One basis for all the sets: a formula whose knots, centers and levels are learned once."""
 
 from collections.abc import Collection, Hashable, Iterator, Sequence
 from typing import Any

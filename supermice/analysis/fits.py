@@ -26,6 +26,7 @@ from supermice.exceptions import PoolingError, SupermiceError
 from supermice.formula import Formula
 from supermice.models import Adapter, FitSummary, ModelSpec, Response, adapter_for, summarize
 from supermice.models.summaries import NOT_ERRORS, is_estimates, summarize_estimates
+from supermice.pooling.unpooled import NotPooledError
 
 
 class Analysis(Sequence[Any]):
@@ -156,14 +157,14 @@ class Analysis(Sequence[Any]):
             ) from error
 
     def complete_rows(self) -> Ints:
-        """Give the positions of the rows that are complete in the columns that are analysed."""
+        """Give the positions of the rows that are complete in the columns that are analyzed."""
         if self.sets.imputations is None:
             raise PoolingError("Completed frames do not tell which cells were missing.")
         original = self.sets.template
         used = [name for name in self.spec.columns or self.sets.source.methods if name in original]
         seen = original[used].notna()
         if not seen.any().all():
-            # A transform that centres a column makes all its cells vary, and hides its own gaps.
+            # A transform that centers a column makes all its cells vary, and hides its own gaps.
             seen = original[list(self.sets.source.methods)].notna().loc[:, lambda own: own.any()]
         complete = seen.all(axis=1).to_numpy() & bool(seen.size or not used)
         rows = self.sets.rows[0] if self.sets.rows else np.arange(len(original))
@@ -171,10 +172,18 @@ class Analysis(Sequence[Any]):
 
     def listwise(self) -> Any:
         """Fit the complete rows."""
+        if self.sets.resamples is not None:
+            return Analysis(self.spec, Sets(self.sets.source, 1), self.basis).listwise()
         rows = self.complete_rows()
         if not len(rows):
             raise PoolingError("No row is complete in the columns that the analysis uses.")
         return Analysis(self.spec, Sets(self.sets.source, 1, [rows]), self.basis)[0]
+
+
+def refuse_resamples(fits: Sequence[Any], what: str) -> None:
+    """Refuse what needs imputations of the one sample, if the fits are to resamples."""
+    if isinstance(fits, Analysis) and fits.sets.resamples is not None:
+        raise NotPooledError(f"{what} needs imputations of one sample. Fit with no bootstrap=.")
 
 
 def _with_warnings(summary: FitSummary, caught: list[warnings.WarningMessage]) -> FitSummary:
@@ -182,12 +191,12 @@ def _with_warnings(summary: FitSummary, caught: list[warnings.WarningMessage]) -
     failure = (ConvergenceWarning, IterationLimitWarning)
     if summary.converged is None and any(issubclass(w.category, failure) for w in caught):
         summary = replace(summary, converged=False)
-    told: tuple[type, ...] = (SingularMatrixWarning,)
+    reported: tuple[type, ...] = (SingularMatrixWarning,)
     if summary.converged is False:
-        told += failure
+        reported += failure
     messages = [
         " ".join(str(w.message).split())
         for w in caught
-        if issubclass(w.category, ModelWarning) and not issubclass(w.category, told)
+        if issubclass(w.category, ModelWarning) and not issubclass(w.category, reported)
     ]
     return replace(summary, warnings=(*summary.warnings, *dict.fromkeys(messages)))

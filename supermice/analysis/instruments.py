@@ -8,6 +8,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
+from supermice.analysis.fits import refuse_resamples
 from supermice.models import FitSummary, adapter_of, summarize
 from supermice.models.panel_iv import InstrumentalVariables
 from supermice.pooling.alignment import align
@@ -73,6 +74,7 @@ class InstrumentTests:
         raise NotImplementedError
 
     def _instrumented(self, name: str) -> Iterator[tuple[Any, InstrumentalVariables]]:
+        refuse_resamples(self.results_list, name)
         for fit in self.results_list:
             adapter = adapter_of(fit)
             if not (isinstance(adapter, InstrumentalVariables) and fit.model.endog.shape[1]):

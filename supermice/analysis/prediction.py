@@ -19,7 +19,7 @@ from supermice.pooling.rules import Repeats, Rubin
 
 
 @dataclass(frozen=True)
-class Predictor:
+class PredictionFunction:
     """One fit's prediction as a function of its parameters."""
 
     function: Callable[[Floats], Floats]
@@ -33,7 +33,7 @@ class Predictor:
 
 def predictors(
     fits: Sequence[Any], exog: Any, transform: bool, average: bool, options: Mapping[str, Any]
-) -> Iterator[Predictor]:
+) -> Iterator[PredictionFunction]:
     """Yield each fit's predictor, one at a time."""
     if isinstance(exog, Mapping):
         exog = pd.DataFrame(exog, index=None if any(map(np.ndim, exog.values())) else [0])
@@ -63,7 +63,7 @@ def predictors(
         link = adapter.interval_link(fit.model, options.get("which", "mean"))
         normal = adapter.has_normal_errors(fit.model) and not average
         levels = mean.levels if mean else None
-        yield Predictor(function, *adapter.estimates(fit), index, levels, link, normal)
+        yield PredictionFunction(function, *adapter.estimates(fit), index, levels, link, normal)
 
 
 def _average(function: Callable[[Floats], Floats], weights: Floats, params: Floats) -> Floats:
@@ -114,7 +114,7 @@ def _named_options(fits: Sequence[Any], exog: Any, given: Mapping[str, Any]) -> 
     return found
 
 
-def _same_rows(predictors: Iterable[Predictor]) -> Iterator[Predictor]:
+def _same_rows(predictors: Iterable[PredictionFunction]) -> Iterator[PredictionFunction]:
     index = None
     for predictor in predictors:
         if index is not None and not predictor.index.equals(index):
@@ -123,16 +123,16 @@ def _same_rows(predictors: Iterable[Predictor]) -> Iterator[Predictor]:
         yield predictor
 
 
-def mean_prediction(predictors: Iterable[Predictor]) -> pd.Series | pd.DataFrame:
+def mean_prediction(predictors: Iterable[PredictionFunction]) -> pd.Series | pd.DataFrame:
     """Average the sets' predictions."""
     total: Any = 0.0
     count = 0
     for last in _same_rows(predictors):
         total, count = total + last.function(last.params), count + 1
-    return _labelled(total / count, last)
+    return _labeled(total / count, last)
 
 
-def _labelled(values: Floats, like: Predictor) -> pd.Series | pd.DataFrame:
+def _labeled(values: Floats, like: PredictionFunction) -> pd.Series | pd.DataFrame:
     if values.ndim == 1:
         return pd.Series(values, like.index)
     levels = like.levels if like.levels and len(like.levels) == values.shape[1] else None
@@ -168,7 +168,7 @@ class Prediction:
         if obs:
             if self._noise is None:
                 raise PoolingError("Only OLS has an interval for a new observation.")
-            rubin = replace(rubin, variances=rubin.variances + self._noise)
+            rubin = rubin.with_noise(self._noise)
         return np.sort(self._link.inverse(np.column_stack(rubin.interval(alpha))), axis=1)
 
     def summary_frame(self, alpha: float = 0.05) -> pd.DataFrame:
@@ -183,7 +183,9 @@ class Prediction:
         return repr(self.summary_frame())
 
 
-def pool_predictions(predictors: Iterable[Predictor], stack: Repeats, scale: float) -> Prediction:
+def pool_predictions(
+    predictors: Iterable[PredictionFunction], stack: Repeats, scale: float
+) -> Prediction:
     """Pool the sets' predictions, each with its delta-method variance."""
     predicted, variances, dfcom = [], [], stack.dfcom
     for last in _same_rows(predictors):
@@ -195,14 +197,12 @@ def pool_predictions(predictors: Iterable[Predictor], stack: Repeats, scale: flo
         variances.append(np.maximum(((slopes @ cov) * slopes).sum(axis=1), 0))
     # As in a constraint, the df are the fewest among the terms that enter.
     dfcom = np.where(slopes != 0, dfcom[used], dfcom.max()).min(axis=1, initial=dfcom.max())
-    response, link = (
-        Rubin(np.array(predicted), np.array(variances), dfcom, stack.least_df),
-        last.link,
-    )
+    figures = {"estimates": np.array(predicted), "variances": np.array(variances), "dfcom": dfcom}
+    response, link = replace(stack.rubin, **figures), last.link  # type: ignore[arg-type]
     slopes = link.deriv(response.estimates)
     linked = replace(
         response, estimates=link(response.estimates), variances=response.variances * slopes**2
     )
-    labelled = _labelled(values, last)
+    labelled = _labeled(values, last)
     index = last.index if values.ndim == 1 else labelled.stack(future_stack=True).index
     return Prediction(index, response, linked, link, scale if last.normal else None)

@@ -9,7 +9,7 @@ from numpy.random import Generator
 
 from supermice.arrays import Floats, Ints
 from supermice.formula import Expression
-from supermice.multilevel.structure import Factor
+from supermice.multilevel.structure import Groups
 from supermice.survey.design import Stage
 from supermice.survey.replicates import rao_wu_counts, rao_wu_factors
 
@@ -32,7 +32,7 @@ class Resamples:
     identifiers: frozenset[Hashable] = frozenset()
 
     @classmethod
-    def of_clusters(cls, clusters: Factor, identifiers: frozenset[Hashable]) -> "Resamples":
+    def of_clusters(cls, clusters: Groups, identifiers: frozenset[Hashable]) -> "Resamples":
         stratum, count = np.zeros(clusters.count, dtype=np.intp), np.array([clusters.count])
         return cls(len(clusters.codes), Stage(clusters, stratum, count, np.zeros(1)), identifiers)
 
@@ -74,7 +74,7 @@ class Resamples:
     def distinct(self, values: pd.Series, rows: Ints) -> pd.Series:
         """Number the groups anew, so that each copy of one is a group of its own."""
         copy = pd.Series(rows).groupby(rows).cumcount().to_numpy()
-        codes = Factor.of("", values).by(Factor.of("", copy)).codes
+        codes = Groups.of("", values).by(Groups.of("", copy)).codes
         return pd.Series(codes.astype(np.int64), values.index, name=values.name)
 
     def relabeled(self, frame: pd.DataFrame, rows: Ints) -> pd.DataFrame:

@@ -15,7 +15,7 @@ from supermice.exceptions import PoolingError, SettingError
 from supermice.formula import Expression, plain, variables
 from supermice.imputations import Imputations
 from supermice.survey import Survey
-from supermice.survey.design import Design
+from supermice.survey.design import SurveyDesign
 from supermice.survey.estimation import Estimation
 
 
@@ -29,7 +29,7 @@ class Sets:
     count : int
         How many of the source's sets are used.
     rows : sequence of ndarray, optional
-        The positions of the rows that are analysed in each set; all by default.
+        The positions of the rows that are analyzed in each set; all by default.
     resamples : Resamples, optional
         The bootstrap from which the rows come, if they repeat.
     """
@@ -69,7 +69,7 @@ class Sets:
 
     @cached_property
     def rows_change(self) -> bool:
-        """Whether the rows that are analysed differ between sets."""
+        """Whether the rows that are analyzed differ between sets."""
         return bool(self.rows and any(not np.array_equal(r, self.rows[0]) for r in self.rows))
 
     @cached_property
@@ -130,7 +130,7 @@ class Sets:
         own = i if survey and self._whole.vary(survey.columns) else 0
         if (survey, own) not in self._estimations:
             self._estimations.clear()
-            design = Design(survey, partial(self._whole.column, i=own), len(self.template))
+            design = SurveyDesign(survey, partial(self._whole.column, i=own), len(self.template))
             self._estimations[survey, own] = Estimation(design)
         return self._estimations[survey, own]
 

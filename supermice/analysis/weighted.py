@@ -1,7 +1,5 @@
 """Analyses under a survey's design: of a model, and of any function of the weights."""
 
-import inspect
-from collections.abc import Callable
 from dataclasses import dataclass, replace
 from typing import Any
 
@@ -11,6 +9,7 @@ import pandas as pd
 from supermice.analysis.sets import Sets
 from supermice.arrays import Floats
 from supermice.exceptions import SettingError
+from supermice.formula.names import takes_two
 from supermice.models import FitSummary, ModelSpec, adapter_for, summarize
 from supermice.models.summaries import is_estimates, summarize_estimates
 from supermice.survey import Survey
@@ -88,18 +87,12 @@ def _r_squared(plain: Any, params: Floats, weights: Floats) -> float:
     return float(1 - np.average(errors**2, weights=weights) / total)
 
 
-def takes_weights(function: Callable[..., Any]) -> bool:
-    """Say whether a function needs a second argument."""
-    listed = inspect.signature(function).parameters.values()
-    return sum(p.default is p.empty and p.kind <= p.POSITIONAL_OR_KEYWORD for p in listed) == 2
-
-
 def call_with_weights(function: Any, survey: Survey, frame: pd.DataFrame, weights: Floats) -> Any:
     """Call a function with `weights` as its second argument, and in the frame's own column."""
     frame, series = frame.copy(deep=False), pd.Series(weights, frame.index, name=survey.weights)
     if survey.weights in frame.columns:
         frame[survey.weights] = series
-    return function(frame, series) if takes_weights(function.original) else function(frame)
+    return function(frame, series) if takes_two(function.original) else function(frame)
 
 
 def replicated(spec: ModelSpec, sets: Sets, i: int) -> FitSummary:

@@ -9,10 +9,10 @@ from scipy import optimize, special
 
 from supermice.arrays import Floats
 from supermice.columns import blank, copy_frame
-from supermice.diagnostics.selection import standardised
 from supermice.diagnostics.variables import read_variables
-from supermice.engine.plan.arguments import Names, read_names
+from supermice.engine.plan.arguments import Names, one_or_several, read_names
 from supermice.exceptions import SettingError, unknown
+from supermice.numerics.summaries import standardized
 
 _MECHANISMS = ("MCAR", "MAR", "MNAR")
 _TAILS: dict[str, Callable[[Floats], Floats]] = {
@@ -36,7 +36,7 @@ def ampute(
     """Give a copy of the data with values missing by a chosen mechanism.
 
     Each row is dealt one of the patterns at random. Its log odds of losing that pattern's columns
-    are a standardised, weighted sum of its standardised values, plus a constant that gives `rate`.
+    are a standardized, weighted sum of its standardized values, plus a constant that gives `rate`.
 
     Parameters
     ----------
@@ -79,7 +79,7 @@ def ampute(
     if tail not in _TAILS:
         raise unknown("tail", tail, _TAILS)
     mechanism, rng = mechanism.upper(), np.random.default_rng(rng)
-    scores = {name: np.nan_to_num(standardised(v)) for name, v in read_variables(data).items()}
+    scores = {name: standardized(v.values)[0] for name, v in read_variables(data).items()}
     if weights is not None and mechanism == "MCAR":
         raise SettingError("Under MCAR no column decides what is missing, so it takes no weights.")
     read_names(list(weights or ()), scores)
@@ -106,10 +106,7 @@ def ampute(
 
 
 def _read_patterns(patterns: Any, columns: pd.Index) -> list[tuple[Hashable, ...]]:
-    several = pd.api.types.is_list_like(patterns) and not (
-        isinstance(patterns, tuple) and patterns in columns
-    )
-    listed = [read_names(each, columns) for each in (patterns if several else [patterns])]
+    listed = [read_names(each, columns) for each in one_or_several(patterns, columns)]
     if not listed or not all(listed):
         raise SettingError("patterns= must list columns, or lists of columns, to make missing.")
     return listed

@@ -8,10 +8,11 @@ import pandas as pd
 from scipy import special
 
 from supermice.diagnostics.variables import as_table
-from supermice.engine.plan.arguments import Names
-from supermice.exceptions import SettingError, unknown
+from supermice.engine.plan.arguments import Names, read_names
+from supermice.exceptions import SettingError
 from supermice.models import summarize
 from supermice.pooling.estimates import Estimates
+from supermice.pooling.terms import INTERCEPTS
 from supermice.results import MICEResults
 
 FIELDS = ["estimate", "std_error", "conf_low", "conf_high"]
@@ -58,12 +59,12 @@ def _figures(fit: Any, alpha: float) -> dict[Hashable, Any]:
     if isinstance(fit, Estimates):
         table = fit.summary_frame(alpha)[FIELDS]
         return dict(zip(table.index, table.to_numpy(), strict=True))
-    piece = summarize(fit)  # It names the terms of every family as pooled results do.
+    summary = summarize(fit)  # It names the terms of every family as pooled results do.
     uses_t = getattr(fit, "use_t", getattr(fit, "debiased", False))
-    error = np.sqrt(np.diag(piece.cov))
-    half = special.stdtrit(piece.dfcom if uses_t else np.inf, 1 - alpha / 2) * error
-    figures = np.column_stack([piece.params, error, piece.params - half, piece.params + half])
-    return dict(zip(piece.names, figures, strict=True))
+    error = np.sqrt(np.diag(summary.cov))
+    half = special.stdtrit(summary.dfcom if uses_t else np.inf, 1 - alpha / 2) * error
+    figures = np.column_stack([summary.params, error, summary.params - half, summary.params + half])
+    return dict(zip(summary.names, figures, strict=True))
 
 
 def conclusive_terms(results: MICEResults) -> list[Hashable]:
@@ -77,10 +78,5 @@ def read_terms(terms: Names | None, known: Iterable[Hashable]) -> list[Hashable]
     known = list(dict.fromkeys(known))
     if terms is None:
         last = [term[-1] if isinstance(term, tuple) else term for term in known]
-        return [t for t, name in zip(known, last, strict=True) if name != "Intercept"] or known
-    one = not pd.api.types.is_list_like(terms) or (isinstance(terms, tuple) and terms in known)
-    chosen: list[Any] = [terms] if one else list(terms)  # type: ignore[arg-type]
-    for term in chosen:
-        if term not in known:
-            raise unknown("term", term, known)
-    return chosen
+        return [t for t, name in zip(known, last, strict=True) if name not in INTERCEPTS] or known
+    return list(read_names(terms, known, "term"))

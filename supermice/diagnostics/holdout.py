@@ -2,6 +2,7 @@
 
 from collections.abc import Hashable
 from dataclasses import dataclass
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -22,6 +23,7 @@ from supermice.diagnostics.variables import (
 from supermice.engine.plan.arguments import Names
 from supermice.engine.sampler.passive import descendants
 from supermice.exceptions import SettingError
+from supermice.formula import get_column
 from supermice.imputations import Imputations
 from supermice.methods.options import check_count
 
@@ -211,14 +213,14 @@ def _folds(
         fold[order] = np.arange(len(order)) % n_folds
         imputer = settings_of(sets).imputer(name)
         for cluster in sets.record.columns[name].groups:
-            codes = pd.factorize(first[cluster])[0][seen]
+            codes = pd.factorize(get_column(first, cluster))[0][seen]
             if pd.Series(variable.values[seen]).groupby(codes).nunique().max() == 1:
                 # A value that belongs to its cluster would be read off the cluster's other rows.
                 fold[seen] = rng.permutation(codes.max() + 1)[codes] % n_folds
         if imputer.where is not None:
-            fold[~imputer.where(first.__getitem__).to_numpy(dtype=bool)] = -1
-        # A level or a group that lies wholly in one fold could not be learnt without it.
-        groups = [first[by].to_numpy() for by in imputer.by]
+            fold[~imputer.where(partial(get_column, first)).to_numpy(dtype=bool)] = -1
+        # A level or a group that lies wholly in one fold could not be learned without it.
+        groups = [get_column(first, by).to_numpy() for by in imputer.by]
         for keys in groups, [variable.values] if variable.levels else [np.zeros(len(fold))]:
             if keys:
                 some = pd.Series(fold[seen]).groupby([key[seen] for key in keys])

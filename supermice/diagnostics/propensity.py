@@ -17,6 +17,7 @@ from supermice.diagnostics.variables import (
     read_variables,
 )
 from supermice.engine.plan.arguments import Names
+from supermice.numerics.summaries import spread_rows
 
 _FOLDS, _MOST_ROWS, _MOST_LEVELS = 5, 20_000, 50
 
@@ -67,7 +68,7 @@ def overlap(imputations: Any, columns: Names | None = None) -> pd.DataFrame:
         seen = original[name].notna().to_numpy()
         used = np.flatnonzero(completed[name].notna())
         counts = int(seen.sum()), int((~seen[used]).sum())
-        used = used[:: len(used) // _MOST_ROWS + 1]
+        used = used[spread_rows(len(used), _MOST_ROWS)]
         terms = [t for n, own in variables.items() if n in names for t in _terms(own.take(used))]
         rows.append((name, *counts, *_figures(np.array(terms).T, ~seen[used])))
     return as_table(rows, ["column"], ["observed", "missing", "overlap", "outside"])

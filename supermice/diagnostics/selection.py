@@ -5,11 +5,12 @@ from collections.abc import Container, Hashable
 import numpy as np
 import pandas as pd
 
-from supermice.arrays import Bools, Floats
+from supermice.arrays import Bools
 from supermice.diagnostics.patterns import pair_counts
-from supermice.diagnostics.variables import Variable, missing_cells, read_variables
+from supermice.diagnostics.variables import missing_cells, read_variables
 from supermice.engine.plan.arguments import Names, read_names
 from supermice.exceptions import SettingError
+from supermice.numerics.summaries import correlations
 
 
 def quickpred(
@@ -61,41 +62,16 @@ def quickpred(
     values = np.full(data.shape, np.nan, order="F")
     for j, name in enumerate(data.columns):
         if name in variables:
-            values[:, j] = standardised(variables[name])
+            values[:, j] = variables[name].values
 
     def among(names: Container[Hashable]) -> Bools:
         return np.array([name in names for name in data.columns])
 
     targets = np.flatnonzero(missing.any(axis=0) & among(variables))
-    strength = np.maximum(
-        _correlations(values[:, targets], values),
-        _correlations(missing[:, targets].astype(float), values),
-    )
+    pair = values[:, targets], missing[:, targets].astype(float)
+    strength = np.max([np.abs(correlations(own.T, values.T)) for own in pair], axis=0)
     usable = pair_counts(missing)["mr"][targets] / missing.sum(axis=0)[targets, None]
     matrix = np.zeros((data.shape[1],) * 2, dtype=int)
     matrix[targets] = (strength > mincor) & (usable >= minpuc) & ~among(excluded) | among(included)
     np.fill_diagonal(matrix, 0)
     return pd.DataFrame(matrix, data.columns, data.columns)
-
-
-def standardised(variable: Variable) -> Floats:
-    """Give the values or codes with mean 0 and variance 1; zeros if they never vary."""
-    seen = variable.present
-    if not len(seen) or seen.min() == seen.max():
-        return variable.values * 0
-    return (variable.values - seen.mean()) / seen.std()
-
-
-def _correlations(a: Floats, b: Floats) -> Floats:
-    """Give absolute correlations over the rows where both are seen; 0 where either is constant.
-
-    ``DataFrame.corr`` loops over the pairs, which is far slower on wide data.
-    """
-    in_a, in_b = (np.isfinite(x).astype(float) for x in (a, b))
-    a, b = np.nan_to_num(a), np.nan_to_num(b)
-    n = np.maximum(in_a.T @ in_b, 1)
-    mean_a, mean_b = a.T @ in_b / n, in_a.T @ b / n
-    var_a, var_b = (a**2).T @ in_b / n - mean_a**2, in_a.T @ b**2 / n - mean_b**2
-    varying = (var_a > 1e-12) & (var_b > 1e-12)
-    scale = np.sqrt(np.where(varying, var_a * var_b, np.inf))
-    return np.minimum(np.abs(a.T @ b / n - mean_a * mean_b) / scale, 1)

@@ -9,7 +9,7 @@ therefore parts from the pilot by a cycle of ordinary updates, and fits its outc
 
 from dataclasses import dataclass, replace
 
-from supermice.engine.sampler.chain import PILOT, Chain, Kernel, stream
+from supermice.engine.sampler.chain import PILOT, Chain, Transition, stream
 from supermice.engine.sampler.fitting import Tuned
 from supermice.engine.sampler.state import Checkpoint
 from supermice.engine.sampler.updates import Update
@@ -24,9 +24,9 @@ _TUNING_COST = 10
 _NUMBER = 2**32 - 1
 
 
-def needs_pilot(kernel: Kernel) -> bool:
+def needs_pilot(transition: Transition) -> bool:
     """Say whether any method is tuned, or any column has a mixed model."""
-    steps = [update.step for update in kernel.updates]
+    steps = [update.step for update in transition.updates]
     return any(
         part.method.is_tuned or step.context or step.level for step in steps for part in step.parts
     )
@@ -40,41 +40,41 @@ class _Stage:
     cycles: int
 
 
-def _stages(kernel: Kernel) -> list[_Stage]:
+def _stages(transition: Transition) -> list[_Stage]:
     """Tune on the starting values and, if a model learns from imputed ones, after a burn-in."""
-    stages = [_Stage(kernel.updates, 0)]
-    if kernel.opening or _learns_from_imputed(kernel):
-        stages.insert(0, _Stage(kernel.updates, PILOT_CYCLES))
-    elif any(update.step.context for update in kernel.updates):
-        stages.insert(0, _Stage(kernel.updates, PILOT_CYCLES // 2))
-    if kernel.opening:
-        exact = len(kernel.opening) == 1
-        stages.insert(0, _Stage(kernel.opening[0], 1 if exact else PILOT_CYCLES // 2))
+    stages = [_Stage(transition.updates, 0)]
+    if transition.opening or _learns_from_imputed(transition):
+        stages.insert(0, _Stage(transition.updates, PILOT_CYCLES))
+    elif any(update.step.context for update in transition.updates):
+        stages.insert(0, _Stage(transition.updates, PILOT_CYCLES // 2))
+    if transition.opening:
+        exact = len(transition.opening) == 1
+        stages.insert(0, _Stage(transition.opening[0], 1 if exact else PILOT_CYCLES // 2))
     return stages
 
 
-def run_pilot(kernel: Kernel, seed: int, workers: Workers) -> tuple[Kernel, Checkpoint]:
-    """Give the kernel with its methods tuned, and the state from which the chains start."""
-    stages, state, opening, tuned = _stages(kernel), Checkpoint(), len(kernel.opening), []
+def run_pilot(transition: Transition, seed: int, workers: Workers) -> tuple[Transition, Checkpoint]:
+    """Give the transition with its methods tuned, and the state from which the chains start."""
+    stages, state, opening, tuned = _stages(transition), Checkpoint(), len(transition.opening), []
     workers.expect(sum(len(stage.updates) * (_TUNING_COST + stage.cycles) for stage in stages))
     for stage in stages:
-        kernel = replace(kernel, updates=stage.updates, opening=())
-        tasks = [(kernel, seed, state, share) for share in workers.shares(len(stage.updates))]
+        transition = replace(transition, updates=stage.updates, opening=())
+        tasks = [(transition, seed, state, share) for share in workers.shares(len(stage.updates))]
         found = {j: own for done in workers.map(_tune, tasks) for j, own in done.items()}
         updates = tuple(_with(update, found[j]) for j, update in enumerate(stage.updates))
-        kernel = replace(kernel, updates=updates)
+        transition = replace(transition, updates=updates)
         tuned.append(updates)
-        state = workers.here(_burn_in, (kernel, seed, state, stage.cycles))
+        state = workers.here(_burn_in, (transition, seed, state, stage.cycles))
     memory = replace(state.memory, cycles=0, estimates={})
-    return replace(kernel, opening=(tuned[0],) * min(opening, 1)), replace(state, memory=memory)
+    return replace(transition, opening=(tuned[0],) * min(opening, 1)), replace(state, memory=memory)
 
 
-def _learns_from_imputed(kernel: Kernel) -> bool:
+def _learns_from_imputed(transition: Transition) -> bool:
     """Say whether any model is fitted to imputed values."""
-    missing = kernel.table.missing
+    missing = transition.table.missing
     return any(
         step.context or step.level or missing[name][part.training].any()
-        for step in (update.step for update in kernel.updates)
+        for step in (update.step for update in transition.updates)
         for part in step.parts
         for name in missing.keys()
         & {step.name, *part.predictors.columns, *step.imputer.condition_columns}
@@ -82,22 +82,28 @@ def _learns_from_imputed(kernel: Kernel) -> bool:
 
 
 def _tune(
-    kernel: Kernel, seed: int, state: Checkpoint, share: range, tick: Tick
+    transition: Transition, seed: int, state: Checkpoint, share: range, tick: Tick
 ) -> dict[int, list[Tuned]]:
-    chain, found = Chain(kernel, state, stream(seed, _NUMBER)), {}
+    chain, found = Chain(transition, state, stream(seed, _NUMBER)), {}
     for j in share:
-        found[j] = chain.tune(kernel.updates[j], stream(seed, _NUMBER, state.memory.cycles, j, 0))
+        found[j] = chain.tune(
+            transition.updates[j], stream(seed, _NUMBER, state.memory.cycles, j, 0)
+        )
         tick(_TUNING_COST)
     return found
 
 
-def _burn_in(kernel: Kernel, seed: int, state: Checkpoint, cycles: int, tick: Tick) -> Checkpoint:
+def _burn_in(
+    transition: Transition, seed: int, state: Checkpoint, cycles: int, tick: Tick
+) -> Checkpoint:
     """Run with no ``delta``, so that a sensitivity analysis compares runs of the same models."""
-    updates = tuple(replace(update, step=without_delta(update.step)) for update in kernel.updates)
-    chain = Chain(replace(kernel, updates=updates), state, stream(seed, _NUMBER))
+    updates = tuple(
+        replace(update, step=without_delta(update.step)) for update in transition.updates
+    )
+    chain = Chain(replace(transition, updates=updates), state, stream(seed, _NUMBER))
     for cycle in range(state.memory.cycles, state.memory.cycles + cycles):
         streams = (stream(seed, _NUMBER, cycle, j) for j in range(len(updates)))
-        for _ in chain.cycle(streams, False, PILOT):
+        for _ in chain.cycle(streams, PILOT):
             tick(1)
     return chain.state.checkpoint()
 

@@ -13,9 +13,9 @@ from supermice.engine.pilot import needs_pilot, run_pilot
 from supermice.engine.plan.plan import Plan
 from supermice.engine.record import Notice, Record, Topic
 from supermice.engine.record.notices import warn_of_fallbacks
-from supermice.engine.sampler.chain import Kernel, run_chain
+from supermice.engine.sampler.chain import Transition, run_chain
 from supermice.engine.sampler.mixing import unmixed
-from supermice.engine.sampler.state import Checkpoint, results
+from supermice.engine.sampler.state import Checkpoint, filled_cells
 from supermice.engine.spec.regression import record_of
 from supermice.engine.workers import Workers
 
@@ -43,7 +43,7 @@ class Run:
     seed: int
     n_iter: int | None
     counts: Callable[[int], Ints] | None = None
-    _pilot: list[tuple[Kernel, Checkpoint]] = field(default_factory=list)
+    _pilot: list[tuple[Transition, Checkpoint]] = field(default_factory=list)
 
     def __call__(
         self, numbers: range, n_jobs: int | None, progress: bool | None
@@ -53,12 +53,12 @@ class Run:
         traces = np.empty((len(numbers), 0, len(plan.steps), 3))
         with Workers(n_jobs, progress) as workers:
             workers.expect(len(numbers) * len(cycles) * len(plan.steps))
-            kernel, start = self.start(workers)
+            transition, start = self.start(workers)
             chains = dict.fromkeys(numbers, start)
             while True:
                 added, learners = [], []
                 tasks = [
-                    (kernel, self.seed, *chain, cycles.stop, self.counts)
+                    (transition, self.seed, *chain, cycles.stop, self.counts)
                     for chain in chains.items()
                 ]
                 for i, ending in enumerate(workers.map(run_chain, tasks)):
@@ -74,7 +74,7 @@ class Run:
                 cycles = range(cycles.stop, min(2 * cycles.stop, MAX_CYCLES))
                 workers.expect(len(numbers) * len(cycles) * len(plan.steps))
         ends = list(chains.values())
-        filled = [results(plan.table, end.cells) for end in ends]
+        filled = [filled_cells(plan.table, end.cells) for end in ends]
         for end in ends:
             end.cells.clear()
         cells = {n: np.concatenate([own.pop(n) for own in filled]) for n in plan.table.filled}
@@ -103,12 +103,12 @@ class Run:
 
     @property
     def _has_pilot(self) -> bool:
-        return bool(self.counts) or needs_pilot(self.plan.kernel)
+        return bool(self.counts) or needs_pilot(self.plan.transition)
 
     def _first_cycles(self) -> int:
         if self.plan.one_pass:
             return 1
-        opening = len(self.plan.kernel.opening)
+        opening = len(self.plan.transition.opening)
         default = 1 + COMPATIBLE_CYCLES if opening == 1 else DEFAULT_CYCLES
         if self._has_pilot:
             is_grouped = self.counts or any(s.context or s.level for s in self.plan.steps)
@@ -118,12 +118,12 @@ class Run:
             opening = min(opening, 1)
         return max(self.n_iter or default, opening + 1)
 
-    def start(self, workers: Workers) -> tuple[Kernel, Checkpoint]:
-        """Give the kernel and the state with which every chain starts."""
-        kernel = self.plan.kernel
+    def start(self, workers: Workers) -> tuple[Transition, Checkpoint]:
+        """Give the transition and the state with which every chain starts."""
+        transition = self.plan.transition
         if not self._pilot and self._has_pilot:
-            self._pilot.append(run_pilot(kernel, self.seed, workers))
-        return self._pilot[0] if self._pilot else (kernel, Checkpoint())
+            self._pilot.append(run_pilot(transition, self.seed, workers))
+        return self._pilot[0] if self._pilot else (transition, Checkpoint())
 
     def _on_range(self, cells: Mapping[Hashable, Floats]) -> Iterator[Notice]:
         """Yield a notice of imputed numbers that are further from the observed than those span."""

@@ -25,8 +25,8 @@ from supermice.engine.plan.roles import check_observed
 from supermice.engine.sampler.chain import Chain
 from supermice.engine.sampler.fitting import Fitted
 from supermice.engine.sampler.passive import in_order
-from supermice.engine.sampler.state import Checkpoint, results, starting_cells
-from supermice.engine.spec.settings import Imputer, Settings
+from supermice.engine.sampler.state import Checkpoint, filled_cells, starting_cells
+from supermice.engine.spec.settings import ColumnSettings, Settings
 from supermice.engine.spec.table import Table, check_frame, read_table
 from supermice.exceptions import DataError, SettingError
 from supermice.formula import Expression, variables
@@ -83,7 +83,7 @@ class Workspace:
         self.settings = replace(self.settings, **settings)
         self._forget()
 
-    def set_imputer(self, name: Hashable, imputer: Imputer) -> None:
+    def set_imputer(self, name: Hashable, imputer: ColumnSettings) -> None:
         """Check and keep the settings of one column."""
         self._check_in_use(name)
         if name in self.settings.derived:
@@ -198,7 +198,7 @@ class Workspace:
         table, cells = plan.table, {}
         shown = {name: table.columns[name].encode(data[name]) for name in table.filled}
         if self._chain is not None:
-            last = results(table, self._chain.state.checkpoint().cells)
+            last = filled_cells(table, self._chain.state.checkpoint().cells)
             if all(
                 np.array_equal(last[n], shown[n][table.filled[n]], equal_nan=True) for n in last
             ):
@@ -208,5 +208,5 @@ class Workspace:
             is_labels = isinstance(table.columns[name], Labels)
             if np.isfinite(values).all() and not (is_labels and values.min() < 0):
                 cells[name] = values
-        self._chain = Chain(plan.kernel, Checkpoint(cells), rng)
+        self._chain = Chain(plan.transition, Checkpoint(cells), rng)
         return self._chain

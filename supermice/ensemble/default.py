@@ -12,9 +12,9 @@ from supermice.ensemble.families import Family, Limited
 from supermice.ensemble.inputs import Inputs, Transform
 from supermice.ensemble.learner import Learner, Predictor, Task
 from supermice.ensemble.mixture import Chosen
-from supermice.ensemble.penalized import Response
+from supermice.ensemble.penalized import FoldedTarget
 from supermice.ensemble.smoothers import NAMES, Smoothers
-from supermice.ensemble.splits import Line, fit_splits
+from supermice.ensemble.splits import NestedDichotomies, fit_splits
 from supermice.ensemble.stack import LEAST_PROBABILITY
 
 UNLIMITED = (-np.inf, np.inf)
@@ -24,7 +24,7 @@ SOFTNESS, SOFTNESS_IF_REACHED = 0.6, 0.15
 
 
 def _family(
-    predictors: Inputs, inputs: Floats, response: Response, low: float, high: float
+    predictors: Inputs, inputs: Floats, response: FoldedTarget, low: float, high: float
 ) -> Family:
     """Give a link that keeps to the limits, if a linear fit comes near them."""
     pilot = Smoothers.fit(predictors, inputs, replace(response, edges=np.r_[0]), 1).fits[0]
@@ -50,7 +50,7 @@ class DefaultFits:
     transform: Transform
     n_rows: int
     parts: list[tuple[Ints, Smoothers]]
-    line: Line | None
+    line: NestedDichotomies | None
     center: float = 0.0
     scale: float = 1.0
 
@@ -69,9 +69,9 @@ class DefaultFits:
         order = np.arange(n) if folds is None else np.argsort(folds, kind="stable")
         edges = np.r_[0] if folds is None else np.r_[0, np.cumsum(np.bincount(folds))]
         inputs = predictors.transform(task.X[order])
-        response = Response(task.y[order], Family(), edges, weights=task.weights[order])
+        response = FoldedTarget(task.y[order], Family(), edges, weights=task.weights[order])
         if task.n_classes:
-            line = Line.of(task.y, task.n_classes, ordered)
+            line = NestedDichotomies.of(task.y, task.n_classes, ordered)
             splits = fit_splits(line, predictors, inputs, response, depth)
             return cls(predictors.transform, n, [(order[rows], fit) for rows, fit in splits], line)
         center, scale = task.y.mean(), task.y.std() or 1.0

@@ -9,25 +9,13 @@ from numpy.random import Generator
 from supermice.arrays import Floats
 from supermice.ensemble.default import UNLIMITED, DefaultFits, Smoother
 from supermice.ensemble.inputs import Inputs
-from supermice.ensemble.learner import Learner, Predictor, Task
+from supermice.ensemble.learner import Learner, Task
 from supermice.ensemble.mixture import Chosen
 from supermice.ensemble.refitting import Noise
-from supermice.ensemble.stack import cross_fit, evidence_of, make_folds, risks_of, weigh
+from supermice.ensemble.stack import Stack, cross_fit, evidence_of, make_folds, risks_of, weigh
 
 #: Set by simulation, not theory. The manual's ablation table shows the effect of changing it.
 DEVIANCE_MARGIN = 1.0
-
-
-@dataclass(frozen=True)
-class DrawnStack:
-    """The sum of some `parts`, each with its factor, and each learner's weight and risk."""
-
-    parts: list[tuple[float, Predictor]]
-    table: Mapping[str, tuple[float, float]]
-
-    def predict(self, X: Floats) -> Floats:
-        """Give means, ``(rows,)``, or class probabilities, ``(rows, classes)``."""
-        return np.sum([factor * predict(X) for factor, predict in self.parts], axis=0)
 
 
 @dataclass(frozen=True)
@@ -109,7 +97,7 @@ class Validated:
         others = {label: (rest[label], held_out) for label, (_, held_out) in fits.items()}
         return cls(depths, chosen, others, eligible, risks, optimism, discrete)
 
-    def draw(self, task: Task, rng: Generator) -> tuple[DrawnStack, Residuals | None]:
+    def draw(self, task: Task, rng: Generator) -> tuple[Stack, Residuals | None]:
         """Draw the weights and the learners under the bootstrap weights of `task`."""
         n = len(next(iter(self.evidence.values())))
         validated = replace(task, weights=np.resize(task.weights, n))
@@ -133,7 +121,7 @@ class Validated:
                 # Residuals in the sample are too small and held-out ones too large: take the mean.
                 fitted, inflation = fitted + own, 1 + shares @ (self.optimism - 1) / 2
         residuals = None if task.n_classes else Residuals(fitted, (task.y - fitted) * inflation)
-        return DrawnStack(parts, table), residuals
+        return Stack(parts, table), residuals
 
 
 def dominated_learners(

@@ -17,7 +17,7 @@ from sklearn.utils.validation import has_fit_parameter
 from supermice.arrays import Floats, Ints
 from supermice.ensemble.learner import Learner, Predictor, Task
 from supermice.ensemble.linear import Mean
-from supermice.ensemble.sharing import standardise, targets
+from supermice.ensemble.sharing import standardize, targets
 from supermice.exceptions import SettingError
 
 
@@ -47,8 +47,8 @@ def _resample(task: Task, rng: Generator) -> Task:
     return replace(task.rows(rows), weights=np.ones(n))
 
 
-def _predict_numbers(model: Any, centre: float, scale: float, X: Floats) -> Floats:
-    return centre + scale * np.asarray(model.predict(X.copy()), dtype=float).reshape(len(X))
+def _predict_numbers(model: Any, center: float, scale: float, X: Floats) -> Floats:
+    return center + scale * np.asarray(model.predict(X.copy()), dtype=float).reshape(len(X))
 
 
 def _predict_classes(model: Any, present: Ints, n_classes: int, X: Floats) -> Floats:
@@ -73,7 +73,7 @@ class Estimator(Learner):
     training rows. A classifier suits class targets only. A regressor suits any: for classes it
     predicts each one's indicator, and the predictions are clipped and scaled to add up to 1.
 
-    A regressor gets the standardised target, so that units do not matter, or the target over its
+    A regressor gets the standardized target, so that units do not matter, or the target over its
     mean if it refuses negative values. A ``TransformedTargetRegressor`` gets the target as it is.
 
     Parameters
@@ -124,13 +124,13 @@ class Estimator(Learner):
             return partial(_predict_classes, self._fit(task, codes, rng), present, task.n_classes)
         if isinstance(last, TransformedTargetRegressor | DummyRegressor):
             return partial(_predict_numbers, self._fit(task, task.y, rng), 0, 1)
-        y, centre, scale = standardise(task.y)
+        y, center, scale = standardize(task.y)
         try:
-            return partial(_predict_numbers, self._fit(task, y, rng), centre, scale)
+            return partial(_predict_numbers, self._fit(task, y, rng), center, scale)
         except ValueError:  # Poisson and gamma losses say in no other way that they need y >= 0.
             if task.y.min() < 0:
                 raise
-            return partial(_predict_numbers, self._fit(task, task.y / centre, rng), 0, centre)
+            return partial(_predict_numbers, self._fit(task, task.y / center, rng), 0, center)
 
     def _fit(self, task: Task, y: Floats | Ints, rng: Generator) -> Any:
         model = _seeded_clone(self.model, rng)

@@ -72,7 +72,7 @@ class Probability(Family):
 
 
 @dataclass(frozen=True)
-class Size(Family):
+class GammaLog(Family):
     """A gamma model with the log link, for absolute residuals."""
 
     linear = False

@@ -1,4 +1,4 @@
-"""The generalised additive model, with a penalised natural cubic spline in each predictor."""
+"""The generalised additive model, with a penalized natural cubic spline in each predictor."""
 
 from dataclasses import dataclass
 

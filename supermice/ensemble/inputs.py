@@ -6,6 +6,7 @@ import numpy as np
 from scipy.special import ndtri
 
 from supermice.arrays import Bools, Floats, Ints
+from supermice.numerics.summaries import spread_rows
 
 #: An input is summarized by this many evenly spaced order statistics of at most so many rows.
 GRID, _SAMPLE = 33, 512
@@ -15,15 +16,12 @@ SKEWED = 0.05
 _UNITS = np.array([1, 0.3, 0.1, 0.03])
 #: A skewed predictor's main effect is in its own units if that raises the squared t statistic so.
 RAW_MARGIN = 4.0
-_GOLDEN = (5**0.5 - 1) / 2
 
 
-def bulk(inputs: Floats) -> Floats:
+def trimmed_quantiles(inputs: Floats) -> Floats:
     """Give `GRID` order statistics of each row, omitting the outer hundredths or two values."""
+    inputs = inputs[:, spread_rows(inputs.shape[1], _SAMPLE)]
     n = inputs.shape[1]
-    if n > _SAMPLE:
-        # Steps of the golden ratio spread evenly, and follow no period in the order of the rows.
-        inputs, n = inputs[:, (np.arange(_SAMPLE) * _GOLDEN % 1 * n).astype(np.intp)], _SAMPLE
     outer = min(max(0.01 * n, 2), (n - 1) / 4)
     ranks = outer + np.arange(GRID) * ((n - 1 - 2 * outer) / (GRID - 1))
     return np.sort(inputs, axis=1)[:, np.rint(ranks).astype(np.intp)]
@@ -108,7 +106,7 @@ class Inputs:
         mean = x.mean(axis=1, keepdims=True)
         # An indicator is scaled by its range, so that a rare level gets no wider a prior.
         spread = np.where(curved[:, None], x.std(axis=1, keepdims=True), (high - low) / 2)
-        grid = bulk(x)
+        grid = trimmed_quantiles(x)
         skewed, origin, unit = _symmetrize(np.hstack([low, grid, high]), spread, curved, len(X))
         bent = np.arcsinh((x[skewed] - origin) / unit)
         center = np.vstack([0, mean, bent.mean(axis=1, keepdims=True)])

@@ -24,7 +24,7 @@ class Task:
     y : ndarray
         Numbers in any units, or class codes as floats. In a fold, a class may be absent.
     X : ndarray
-        Roughly standardised predictors with no intercept; maybe none, constant or collinear.
+        Roughly standardized predictors with no intercept; maybe none, constant or collinear.
     weights : ndarray
         Positive, with mean near 1.
     n_classes : int

@@ -52,14 +52,14 @@ def predict_classes(basis: Basis, coef: Floats, X: Floats) -> Floats:
 
 
 def slight_penalty(task: Task) -> float:
-    """Give a ridge just large enough to settle collinear, or separating, standardised columns."""
+    """Give a ridge just large enough to settle collinear, or separating, standardized columns."""
     return 1e-2 if task.n_classes else 1e-10 * task.weights.sum()
 
 
 def cross_fit_basis(
     task: Task, folds: Ints, basis: Basis, penalty: float | Floats
 ) -> tuple[Predictor, Floats]:
-    """Cross-fit penalised least squares, or logistic regression, on ``basis(X)``."""
+    """Cross-fit penalized least squares, or logistic regression, on ``basis(X)``."""
     design = np.column_stack([np.ones(len(task.y)), basis(task.X)])
     if task.n_classes:
         coefs = _logistic_coefs(task, folds, design, penalty)
@@ -67,10 +67,10 @@ def cross_fit_basis(
         for fold in np.unique(folds):
             scores[folds == fold] = design[folds == fold] @ coefs[fold]
         return partial(predict_linear, basis, coefs[-1]), to_probabilities(scores)
-    centre = task.y.mean()
-    grams = training_grams(np.column_stack([design, task.y - centre]), task.weights, folds)
+    center = task.y.mean()
+    grams = training_grams(np.column_stack([design, task.y - center]), task.weights, folds)
     coefs = solve_grams(grams, penalty)
-    coefs[:, 0] += centre
+    coefs[:, 0] += center
     return partial(predict_linear, basis, coefs[-1]), np.einsum("ij,ij->i", design, coefs[folds])
 
 

@@ -55,7 +55,7 @@ def _blend(reach: Floats) -> Floats:
 
 
 def _trimmed_scaler(X: Floats) -> Scaler:
-    """Scale by the spread of the middle 80%, so that outliers do not shape the neighbourhoods."""
+    """Scale by the spread of the middle 80%, so that outliers do not shape the neighborhoods."""
     scaler, cut = Scaler.of(X), -(-len(X) // 10) if len(X) > 2 else 0
     trimmed = np.sort(X.T[scaler.columns])[:, cut : len(X) - cut].std(axis=1)
     return replace(scaler, scale=np.where(trimmed > 1e-3 * scaler.scale, trimmed, scaler.scale))
@@ -112,13 +112,13 @@ class Loess(AllFoldsAtOnce):
         low, high = X.min(axis=0), X.max(axis=0)
         surface = _Surface(scaler, low, high, products, vertices, radii, coef=np.empty(0))
 
-        terms, reach, centre = surface.terms(X), surface.reach(X), task.y.mean()
+        terms, reach, center = surface.terms(X), surface.reach(X), task.y.mean()
         near = np.maximum(1 - reach * np.sqrt(reach), 0)
         # The floor lets the far rows decide whatever a neighbourhood leaves undetermined.
         weights = (near * near * near + 1e-6) * task.weights
-        grams = training_grams(np.column_stack([terms.T, task.y - centre]), weights, folds)
+        grams = training_grams(np.column_stack([terms.T, task.y - center]), weights, folds)
         coefs = solve_grams(grams, slight_penalty(task))
-        coefs[:, :, 0] += centre
+        coefs[:, :, 0] += center
 
         blend, held_out = _blend(reach), np.empty(n)
         for fold in range(len(coefs) - 1):

@@ -8,7 +8,7 @@ from numpy.random import Generator
 from supermice.arrays import Floats
 from supermice.ensemble.inputs import Transform
 from supermice.ensemble.refitting import Nested, Noise, chunks
-from supermice.ensemble.splits import Line
+from supermice.ensemble.splits import NestedDichotomies
 from supermice.ensemble.terms import evaluate
 
 
@@ -26,7 +26,7 @@ class Chosen:
 
     transform: Transform
     parts: tuple[Nested, ...]
-    line: Line | None
+    line: NestedDichotomies | None
     center: float
     scale: float
 
@@ -61,20 +61,20 @@ class Chosen:
     ) -> tuple["Mixture", Floats]:
         line, inputs, offset = self.line, self.transform(X), np.zeros(len(y))
         assert line is not None
-        drawn, leaning = [], []
+        drawn, offset_coefficients = [], []
         for number, (part, (rows, upper)) in enumerate(zip(self.parts, line.rows(y), strict=True)):
             own = inputs if len(rows) == len(y) else inputs[:, rows]
             some = Noise(noise.bootstrap[rows], noise.normals[rows])
             fit = part.refit(lambda at, own=own: own[:, at], upper, offset[rows], some, rng)  # type: ignore[misc]
             drawn.append(fit.drawn)
             # Later splits of ordered classes are shrunk towards the first, and so share its draw.
-            leaning.append((fit.drawn if line.ordered else fit.estimates)[-1])
+            offset_coefficients.append((fit.drawn if line.ordered else fit.estimates)[-1])
             if number + 1 < len(self.parts) and not (line.ordered and number):
                 link = [
                     fit.estimates[-1] @ evaluate(part.terms, inputs[:, at]) for at in chunks(len(y))
                 ]
                 offset = np.asarray(line.next_offset(number, offset, np.concatenate(link)))
-        return Mixture(self, shares, tuple(drawn), tuple(leaning)), np.zeros(0)
+        return Mixture(self, shares, tuple(drawn), tuple(offset_coefficients)), np.zeros(0)
 
 
 @dataclass(frozen=True)
@@ -83,14 +83,14 @@ class Mixture:
 
     Attributes
     ----------
-    leaning : tuple of ndarray
+    offset_coefficients : tuple of ndarray
         For each split, the coefficients that give the next split's offset.
     """
 
     chosen: Chosen
     shares: Floats
     coefficients: tuple[Floats, ...]
-    leaning: tuple[Floats, ...]
+    offset_coefficients: tuple[Floats, ...]
 
     def __call__(self, X: Floats) -> Floats:
         return np.concatenate([self._predict(X[rows]) for rows in chunks(len(X))])
@@ -102,9 +102,13 @@ class Mixture:
             (part,), (coefficients,) = chosen.parts, self.coefficients
             means = part.family.mean(coefficients @ evaluate(part.terms, inputs))
             return self.shares @ (chosen.center + chosen.scale * means)
-        links, leaning = [], []
-        for part, own, lean in zip(chosen.parts, self.coefficients, self.leaning, strict=True):
+        links, offset_coefficients = [], []
+        for part, own, lean in zip(
+            chosen.parts, self.coefficients, self.offset_coefficients, strict=True
+        ):
             values = evaluate(part.terms, inputs)
             links.append(own @ values)
-            leaning.append(lean @ values)
-        return np.einsum("l,lrc->rc", self.shares, chosen.line.probabilities(links, leaning))
+            offset_coefficients.append(lean @ values)
+        return np.einsum(
+            "l,lrc->rc", self.shares, chosen.line.probabilities(links, offset_coefficients)
+        )

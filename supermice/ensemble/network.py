@@ -111,7 +111,7 @@ class Network(AllFoldsAtOnce):
     size : int
         The number of hidden units.
     decay : float
-        The ridge penalty on the weights, with the predictors and a numeric target standardised.
+        The ridge penalty on the weights, with the predictors and a numeric target standardized.
     steps : int
         The most Levenberg-Marquardt steps. With over two classes or 100 weights,
         scikit-learn's L-BFGS runs instead, for four times as many iterations.
@@ -138,17 +138,17 @@ class Network(AllFoldsAtOnce):
         start = np.append(np.zeros(1 + self.size), units)
 
         weights = training_weights(task, folds)
-        centre, scale = np.zeros((len(weights), 1)), np.ones((len(weights), 1))
+        center, scale = np.zeros((len(weights), 1)), np.ones((len(weights), 1))
         if not binary:
             shares = weights / weights.sum(axis=1, keepdims=True)
-            centre = shares @ task.y[:, None]
-            scale = np.sqrt((shares * (task.y - centre) ** 2).sum(axis=1, keepdims=True))
-        y = np.where(weights > 0, task.y - centre, 0) / np.where(scale > 0, scale, 1)
+            center = shares @ task.y[:, None]
+            scale = np.sqrt((shares * (task.y - center) ** 2).sum(axis=1, keepdims=True))
+        y = np.where(weights > 0, task.y - center, 0) / np.where(scale > 0, scale, 1)
         batch = max(1, CELLS // (len(start) * len(task.y)))
         batches = [slice(first, first + batch) for first in range(0, len(weights), batch)]
         theta = np.vstack([self._train(start, inputs, y[b], weights[b], binary) for b in batches])
         theta[:, : 1 + self.size] *= scale
-        theta[:, :1] += centre
+        theta[:, :1] += center
 
         held_out = _output(theta, _hidden(theta, inputs, self.size))[folds, np.arange(len(folds))]
         return _Fitted(scaler, theta[-1:], self.size, binary), _respond(held_out, binary)

@@ -31,7 +31,7 @@ _MOST_STEPS = 30
 
 
 @dataclass(frozen=True)
-class Response:
+class FoldedTarget:
     """What is fitted. Rows are sorted by fold, and fold v is ``edges[v]:edges[v + 1]``.
 
     Attributes
@@ -80,7 +80,7 @@ class Response:
 
 
 @dataclass(frozen=True)
-class Candidates:
+class CandidateTerms:
     """Terms that may join a fit. Each attribute but `values` has an entry for each term.
 
     Attributes
@@ -107,10 +107,10 @@ class Candidates:
     entry: Floats
     pooled: bool = False
 
-    def take(self, keep: Bools) -> "Candidates":
+    def take(self, keep: Bools) -> "CandidateTerms":
         """Keep some of the terms."""
         parts = self.values[keep], self.blocks[keep], self.ceiling[keep], self.hurdle[keep]
-        return Candidates(*parts, self.entry[:, keep], self.pooled)
+        return CandidateTerms(*parts, self.entry[:, keep], self.pooled)
 
 
 @dataclass(frozen=True)
@@ -127,17 +127,17 @@ class Smooth:
         ``(sets, rows)``: each set's linear predictor, on all rows.
     grams : ndarray
         Each set's information, without the penalties.
-    freedom, dispersion : ndarray
+    edf, dispersion : ndarray
         Each set's effective number of parameters, and the variance of a score over its weight.
     """
 
-    response: Response
+    response: FoldedTarget
     values: Floats
     coefficients: Floats
     penalties: Floats
     links: Floats
     grams: Floats
-    freedom: Floats
+    edf: Floats
     dispersion: Floats
 
     @cached_property
@@ -159,7 +159,7 @@ def is_small(size: Floats, dispersion: Floats, n_terms: Ints | int) -> Bools:
     return size < dispersion * (2 + n_terms / 2)
 
 
-def fit_free(values: Floats, response: Response) -> Smooth:
+def fit_free(values: Floats, response: FoldedTarget) -> Smooth:
     """Fit terms that are not shrunk, but for the `WIDEST_PRIOR`."""
     n_sets, none = len(response.edges), np.zeros((len(response.edges), 0))
     links = np.zeros(response.training.shape) + response.offset
@@ -168,7 +168,7 @@ def fit_free(values: Floats, response: Response) -> Smooth:
         response, values[:0], none, none, links, grams, np.zeros(n_sets), np.ones(n_sets)
     )
     zeros = np.zeros(len(values))
-    free = Candidates(
+    free = CandidateTerms(
         values, np.arange(len(values)), zeros, zeros + 1, np.zeros((n_sets, len(zeros)))
     )
     fit = extend(empty, free)[0]
@@ -178,7 +178,7 @@ def fit_free(values: Floats, response: Response) -> Smooth:
     return fit
 
 
-def extend(fit: Smooth, candidates: Candidates) -> tuple[Smooth, Bools]:
+def extend(fit: Smooth, candidates: CandidateTerms) -> tuple[Smooth, Bools]:
     """Add the candidates that gain entry in any set, by penalized Fisher scoring. Say which did.
 
     The earlier terms keep their penalties. The rows' Fisher weights are those of the fit to all
@@ -218,7 +218,7 @@ def extend(fit: Smooth, candidates: Candidates) -> tuple[Smooth, Bools]:
         problem = _Problem.at(fit, candidates.values, link)
     assert tuned is not None
     links = coefficients @ values + response.offset
-    parts = coefficients, penalties, links, problem.grams, tuned.freedom, tuned.dispersion
+    parts = coefficients, penalties, links, problem.grams, tuned.edf, tuned.dispersion
     return Smooth(response, values, *parts), keep
 
 
@@ -227,7 +227,7 @@ class _Tuned:
     penalties: Floats
     unrelaxed: Floats
     solution: Floats
-    freedom: Floats
+    edf: Floats
     dispersion: Floats
 
 
@@ -302,7 +302,9 @@ class _Problem:
         )
         return np.hstack([earlier, new])
 
-    def tune(self, terms: Candidates, present: Bools, fit: Smooth, start: _Tuned | None) -> _Tuned:
+    def tune(
+        self, terms: CandidateTerms, present: Bools, fit: Smooth, start: _Tuned | None
+    ) -> _Tuned:
         """Move the penalties towards the greatest marginal likelihood, and solve under them.
 
         At that optimum, a block's penalty is the dispersion times its effective number of
@@ -333,10 +335,10 @@ class _Problem:
             covariance = np.linalg.inv(_add_diagonal(gram, penalties))
             solution = (covariance @ moments[..., None])[..., 0]
             own = np.maximum(1 - penalties * covariance.diagonal(0, 1, 2), 1e-12)
-            freedom, squares, before = fit.freedom + own.sum(axis=1), solution**2, dispersion
+            edf, squares, before = fit.edf + own.sum(axis=1), solution**2, dispersion
             if not family.unit_dispersion:
                 explained = (solution * moments + penalties * squares).sum(axis=1)
-                dispersion = (self.sums[:, -1, -1] - explained) / np.maximum(n - freedom, 1)
+                dispersion = (self.sums[:, -1, -1] - explained) / np.maximum(n - edf, 1)
                 # For a fold that is far from all the rows' fit, the quadratic may fall below zero.
                 dispersion = np.maximum(dispersion, 1e-12 if family.linear else before / 20)
             # While the noise is vanishing, as in an exact relation, the penalties follow it down.
@@ -352,7 +354,7 @@ class _Problem:
             if not remaining:
                 penalties = penalties * (1 - used / sizes) ** RELAXATION
             penalties = allowed(penalties)
-        return _Tuned(penalties, unrelaxed, solution, freedom, dispersion)
+        return _Tuned(penalties, unrelaxed, solution, edf, dispersion)
 
 
 def _add_diagonal(matrices: Floats, diagonals: Floats) -> Floats:

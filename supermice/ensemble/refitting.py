@@ -68,7 +68,7 @@ class Nested:
         Each regression's number of terms, in rising order.
     coefficients : ndarray
         ``(regressions, terms)``, from the rows on which the terms were chosen.
-    freedom : ndarray
+    edf : ndarray
         Each regression's effective number of parameters.
     inflation : ndarray
         For each of those rows, its held-out residual as a multiple of its own.
@@ -79,7 +79,7 @@ class Nested:
     sizes: Ints
     coefficients: Floats
     penalties: Floats
-    freedom: Floats
+    edf: Floats
     inflation: Floats
 
     @classmethod
@@ -100,7 +100,7 @@ class Nested:
             np.array([present[: len(fit.values)].sum() for fit in fits]),
             coefficients[:, present],
             penalties,
-            np.array([fit.freedom[-1] for fit in fits]),
+            np.array([fit.edf[-1] for fit in fits]),
             1 / (1 - np.minimum(leverage, MOST_LEVERAGE)),
         )
 
@@ -113,7 +113,7 @@ class Nested:
             sizes=self.sizes[keep],
             coefficients=self.coefficients[keep, :size],
             penalties=self.penalties[:size],
-            freedom=self.freedom[keep],
+            edf=self.edf[keep],
         )
 
     def refit(
@@ -165,7 +165,7 @@ class Nested:
         if self.family.unit_dispersion:
             return np.ones(len(scores))
         squares = np.einsum("ij,ij->i", scores, scores) / weights.mean()
-        return np.maximum(squares / np.maximum(len(weights) - self.freedom, 1), 1e-12)
+        return np.maximum(squares / np.maximum(len(weights) - self.edf, 1), 1e-12)
 
     def _descend(
         self,

@@ -24,7 +24,7 @@ class Screener(ABC):
 
     @abstractmethod
     def rank(self, task: Task, rng: Generator) -> tuple[Ints, int]:
-        """Order the standardised predictors from best to worst, and say how many of them pass."""
+        """Order the standardized predictors from best to worst, and say how many of them pass."""
 
     def select(self, task: Task, rng: Generator) -> Ints:
         """Give the positions of the predictors to keep."""

@@ -11,11 +11,11 @@ from functools import cached_property
 import numpy as np
 
 from supermice.arrays import Bools, Floats, Ints
-from supermice.ensemble.inputs import GRID, Inputs, bulk
-from supermice.ensemble.penalized import Candidates, Smooth
+from supermice.ensemble.inputs import GRID, Inputs, trimmed_quantiles
+from supermice.ensemble.penalized import CandidateTerms, Smooth
 from supermice.ensemble.terms import (
+    ClippedInputs,
     Curves,
-    Factors,
     IndexCurves,
     MainEffects,
     Products,
@@ -41,7 +41,7 @@ MANY_LEVELS = 10
 #: With idle predictors beyond number, their freedom falls no lower than this share of the rows.
 IDLE_FREEDOM = 1 / 25
 
-Proposal = tuple[tuple[Terms, ...], Candidates]
+Proposal = tuple[tuple[Terms, ...], CandidateTerms]
 
 
 def strongest(evidence: Floats, count: int) -> Ints:
@@ -54,9 +54,9 @@ def _ranks(evidence: Floats) -> Ints:
     return np.argsort(strongest(evidence, evidence.shape[-1]), axis=-1)
 
 
-def entry_among(count: int) -> float:
+def entry_among(count: Ints | int) -> Floats:
     """Give the squared t statistic that the best of `count` idle terms seldom reaches."""
-    return 2 + 2 * np.log(max(count, 1))
+    return 2 + 2 * np.log(np.maximum(count, 1))
 
 
 def _robust_evidence(terms: Floats, scores: Floats) -> Floats:
@@ -64,8 +64,12 @@ def _robust_evidence(terms: Floats, scores: Floats) -> Floats:
     return (scores @ terms.T) ** 2 / (scores**2 @ (terms**2).T + 1e-9)
 
 
-def _candidates(values: Floats, blocks: Ints, ceiling: Floats | float, entry: Floats) -> Candidates:
-    return Candidates(values, blocks, np.full(len(blocks), ceiling), np.ones(len(blocks)), entry)
+def _candidates(
+    values: Floats, blocks: Ints, ceiling: Floats | float, entry: Floats
+) -> CandidateTerms:
+    return CandidateTerms(
+        values, blocks, np.full(len(blocks), ceiling), np.ones(len(blocks)), entry
+    )
 
 
 def auxiliary_slopes(predictors: Inputs, inputs: Floats, fit: Smooth, n: float) -> Proposal:
@@ -82,7 +86,9 @@ def auxiliary_slopes(predictors: Inputs, inputs: Floats, fit: Smooth, n: float) 
     variances = np.bincount(blocks, np.einsum("ij,ij->i", values, values)) / sizes / values.shape[1]
     ceiling *= np.where(sizes > 1, variances, 1)
     entry = np.zeros((len(fit.links), len(blocks)))
-    return (terms,), Candidates(values, blocks, ceiling[blocks], hurdle[blocks], entry, pooled=True)
+    return (terms,), CandidateTerms(
+        values, blocks, ceiling[blocks], hurdle[blocks], entry, pooled=True
+    )
 
 
 @dataclass(frozen=True)
@@ -107,7 +113,7 @@ class Search:
         """Each set's evidence that each predictor has a square or a cube."""
         predictors, bend = self.predictors, np.zeros(self.slopes.shape)
         columns = predictors.symmetric[predictors.curved]
-        z = Factors.on(predictors.grid, columns, columns[:0])(self.inputs)
+        z = ClippedInputs.on(predictors.grid, columns, columns[:0])(self.inputs)
         z -= z.mean(axis=1, keepdims=True)
         squares = z * z
         sizes = squares.sum(axis=1) + 1e-9
@@ -150,7 +156,7 @@ class Search:
         chosen = np.flatnonzero((ranks < FACTORS).any(axis=0))
         ranks = ranks[:, chosen]
         squared = np.flatnonzero((ranks < SQUARES).any(axis=0) & self.predictors.curved[chosen])
-        factors = Factors.on(self.predictors.grid, self.predictors.symmetric[chosen], squared)
+        factors = ClippedInputs.on(self.predictors.grid, self.predictors.symmetric[chosen], squared)
         z, places = factors(self.inputs), factors.places
         sources = self.predictors.sources[chosen[places]]
         first, second = np.nonzero((places[:, None] < places) & (sources[:, None] != sources))
@@ -164,7 +170,7 @@ class Search:
             sums, variances = (z * scores) @ z.T, (squares * scores**2) @ squares.T
             own[:] = sums[first, second] ** 2 / (variances[first, second] + 1e-9)
         # The rough statistic ignores what the fit has explained, and so falls short of the exact.
-        hurdle = 2 + 2 * np.log(np.maximum(searched.sum(axis=1, keepdims=True), 1))
+        hurdle = entry_among(searched.sum(axis=1, keepdims=True))
         wanted = leading | (searched & (rough > hurdle / 2))
         wanted &= _ranks(np.where(leading, np.inf, wanted * rough)) < self._room
         keep = wanted.any(axis=0)
@@ -187,7 +193,7 @@ class Search:
         index = slopes @ self.inputs
         scale = 1 / (index.std(axis=1, keepdims=True) + 1e-9)
         sets = np.arange(len(index))
-        curves = Curves.on(bulk(index * scale), sets if len(main) > 1 else sets[:0], 1)
+        curves = Curves.on(trimmed_quantiles(index * scale), sets if len(main) > 1 else sets[:0], 1)
         return IndexCurves(slopes * scale, curves), sets[:, None] == curves.columns
 
     def steps(self, fit: Smooth) -> Proposal:

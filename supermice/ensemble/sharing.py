@@ -1,6 +1,6 @@
 """Work that the named learners share, among themselves and between the folds.
 
-Whatever depends on the predictors alone (scales, knots, neighbourhoods) is settled once, on all
+Whatever depends on the predictors alone (scales, knots, neighborhoods) is settled once, on all
 the rows. A held-out row's target never reaches the fit that predicts it.
 """
 
@@ -17,22 +17,22 @@ CELLS = 2**21
 
 @dataclass(frozen=True)
 class Scaler:
-    """Standardises the columns that vary, and drops the others."""
+    """Standardizes the columns that vary, and drops the others."""
 
     columns: Ints
-    centre: Floats
+    center: Floats
     scale: Floats
 
     @classmethod
     def of(cls, X: Floats) -> "Scaler":
         """Measure the columns of `X`."""
         by_column = np.ascontiguousarray(X.T)
-        centre, scale = by_column.mean(axis=1), by_column.std(axis=1)
-        columns = np.flatnonzero(scale > 1e-12 * np.abs(centre))
-        return cls(columns, centre[columns], scale[columns])
+        center, scale = by_column.mean(axis=1), by_column.std(axis=1)
+        columns = np.flatnonzero(scale > 1e-12 * np.abs(center))
+        return cls(columns, center[columns], scale[columns])
 
     def __call__(self, X: Floats) -> Floats:
-        return (X[:, self.columns] - self.centre) / self.scale
+        return (X[:, self.columns] - self.center) / self.scale
 
 
 def targets(task: Task) -> Floats:
@@ -40,11 +40,11 @@ def targets(task: Task) -> Floats:
     return np.eye(task.n_classes)[task.y.astype(np.intp)] if task.n_classes else task.y
 
 
-def standardise(y: Floats) -> tuple[Floats, float, float]:
-    """Give the standardised target, with its centre and scale."""
-    centre, scale = y.mean(), y.std() or 1.0
+def standardize(y: Floats) -> tuple[Floats, float, float]:
+    """Give the standardized target, with its center and scale."""
+    center, scale = y.mean(), y.std() or 1.0
     # Rounding keeps the last bits, which change with the units, from breaking a tree's ties.
-    return np.round((y - centre) / scale * 2**30) / 2**30, centre, scale
+    return np.round((y - center) / scale * 2**30) / 2**30, center, scale
 
 
 def information(task: Task) -> float:

@@ -17,7 +17,7 @@ from supermice.ensemble.linear import Mean, cross_fit_basis, predict_classes, pr
 from supermice.ensemble.sharing import (
     Scaler,
     no_folds,
-    standardise,
+    standardize,
     targets,
     training_grams,
 )
@@ -27,7 +27,7 @@ INNER_FOLDS = 5
 
 
 @dataclass(frozen=True)
-class _Penalised(Learner):
+class _Penalized(Learner):
     penalty: float | None = None
 
     def __post_init__(self) -> None:
@@ -45,8 +45,8 @@ def _log_loss(task: Task, folds: Ints, scaler: Scaler, penalty: float) -> float:
 
 
 @dataclass(frozen=True)
-class Ridge(_Penalised):
-    """Linear or logistic regression with a penalty on the squared standardised slopes.
+class Ridge(_Penalized):
+    """Linear or logistic regression with a penalty on the squared standardized slopes.
 
     Parameters
     ----------
@@ -72,13 +72,13 @@ class Ridge(_Penalised):
 
 
 @dataclass(frozen=True)
-class Lasso(_Penalised):
-    """Linear or logistic regression with a penalty on the absolute standardised slopes.
+class Lasso(_Penalized):
+    """Linear or logistic regression with a penalty on the absolute standardized slopes.
 
     Parameters
     ----------
     penalty : float, optional
-        Multiplies the absolute slopes, beside half the mean squared error of the standardised
+        Multiplies the absolute slopes, beside half the mean squared error of the standardized
         target, or the mean log loss. By default it is chosen by 5-fold cross-validation. For
         classes that uses least squares on their indicators, whose penalty has the same scale and
         whose path is many times quicker.
@@ -101,11 +101,11 @@ class Lasso(_Penalised):
     def path(self, task: Task, X: Floats, rng: Generator) -> tuple[Floats, Floats, int]:
         """Give falling penalties, least squares slopes along them, and the best one's position.
 
-        `X` is standardised. The slopes are ``(targets, predictors, penalties)``.
+        `X` is standardized. The slopes are ``(targets, predictors, penalties)``.
         """
         n, p = X.shape
         y = targets(task)[:, 1 if task.n_classes == 2 else 0 :] if task.n_classes else None
-        design = np.column_stack([np.ones(n), X, standardise(task.y)[0] if y is None else y])
+        design = np.column_stack([np.ones(n), X, standardize(task.y)[0] if y is None else y])
         folds = no_folds(task) if self.penalty else rng.permutation(n) % INNER_FOLDS
         grams = training_grams(design, task.weights, folds)
         means = grams[:, 0, 1:] / grams[:, :1, 0]

@@ -6,7 +6,7 @@ import numpy as np
 
 from supermice.arrays import Floats
 from supermice.ensemble.inputs import Inputs
-from supermice.ensemble.penalized import Response, Smooth, extend, fit_free
+from supermice.ensemble.penalized import FoldedTarget, Smooth, extend, fit_free
 from supermice.ensemble.refitting import Nested
 from supermice.ensemble.search import Proposal, Search, auxiliary_slopes
 from supermice.ensemble.terms import MainEffects, Terms, evaluate, take
@@ -27,7 +27,9 @@ class Smoothers:
     fits: tuple[Smooth, ...]
 
     @classmethod
-    def fit(cls, predictors: Inputs, inputs: Floats, response: Response, depth: int) -> "Smoothers":
+    def fit(
+        cls, predictors: Inputs, inputs: Floats, response: FoldedTarget, depth: int
+    ) -> "Smoothers":
         """Fit `depth` smoothers to the rows at `inputs`."""
         n: float = len(response.y)
         if response.family.unit_dispersion:

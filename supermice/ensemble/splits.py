@@ -14,7 +14,7 @@ from scipy.special import expit
 from supermice.arrays import Floats, Ints
 from supermice.ensemble.families import Probability, softplus
 from supermice.ensemble.inputs import Inputs
-from supermice.ensemble.penalized import Response
+from supermice.ensemble.penalized import FoldedTarget
 from supermice.ensemble.smoothers import Smoothers
 
 #: Splits beyond this many, which have the rarest classes, get the linear smoother alone.
@@ -32,7 +32,7 @@ class Split(NamedTuple):
 
 
 @dataclass(frozen=True)
-class Line:
+class NestedDichotomies:
     """Each class's place in the line, and the splits."""
 
     places: Ints
@@ -40,7 +40,7 @@ class Line:
     ordered: bool
 
     @classmethod
-    def of(cls, y: Floats, n_classes: int, ordered: bool) -> "Line":
+    def of(cls, y: Floats, n_classes: int, ordered: bool) -> "NestedDichotomies":
         """Halve ordered classes again and again. Tell any other class from the commoner ones.
 
         Halving lets a row beyond the data reach an end of the scale.
@@ -73,10 +73,12 @@ class Line:
             rows = np.flatnonzero((low <= place) & (place < high))
             yield rows, (place[rows] >= middle).astype(float)
 
-    def probabilities(self, links: Sequence[Floats], leaning: Sequence[Floats]) -> Floats:
+    def probabilities(
+        self, links: Sequence[Floats], offset_coefficients: Sequence[Floats]
+    ) -> Floats:
         """Give ``(smoothers, rows, classes)``, from each split's ``(smoothers, rows)``.
 
-        `leaning` has each split's linear predictor for `next_offset`.
+        `offset_coefficients` has each split's linear predictor for `next_offset`.
         """
         probabilities = np.ones((len(self.places), *links[0].shape))
         offset: Floats | float = 0.0
@@ -85,7 +87,7 @@ class Line:
             probabilities[low:middle] *= 1 - chance
             probabilities[middle:high] *= chance
             if number + 1 < len(self.splits):
-                offset = self.next_offset(number, offset, leaning[number])
+                offset = self.next_offset(number, offset, offset_coefficients[number])
         return probabilities[self.places].transpose(1, 2, 0)
 
 
@@ -99,13 +101,13 @@ def _halves(counts: Ints) -> Iterator[Split]:
 
 
 def fit_splits(
-    line: Line, predictors: Inputs, inputs: Floats, classes: Response, depth: int
+    line: NestedDichotomies, predictors: Inputs, inputs: Floats, classes: FoldedTarget, depth: int
 ) -> Iterator[tuple[Ints, Smoothers]]:
     """Yield the rows and the smoothers of each split. `classes` has class codes as its `y`."""
     offset, weights = np.zeros(classes.training.shape), classes.training[-1]
     for number, (rows, y) in enumerate(line.rows(classes.y)):
         edges = np.searchsorted(rows, classes.edges)
-        response = Response(y, Probability(), edges, offset[:, rows], weights[rows])
+        response = FoldedTarget(y, Probability(), edges, offset[:, rows], weights[rows])
         own_depth = depth if number < FLEXIBLE_SPLITS else 1
         smoothers = Smoothers.fit(predictors, inputs[:, rows], response, own_depth)
         yield rows, replace(smoothers, fits=smoothers.fits * (depth // own_depth))

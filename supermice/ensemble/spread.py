@@ -6,12 +6,12 @@ import numpy as np
 from numpy.random import Generator
 
 from supermice.arrays import Floats, Ints
-from supermice.ensemble.families import Size
-from supermice.ensemble.inputs import Inputs, Transform, bulk
-from supermice.ensemble.penalized import Candidates, Response, extend, fit_free
+from supermice.ensemble.families import GammaLog
+from supermice.ensemble.inputs import Inputs, Transform, trimmed_quantiles
+from supermice.ensemble.penalized import CandidateTerms, FoldedTarget, extend, fit_free
 from supermice.ensemble.refitting import chunks
 from supermice.ensemble.search import MOST_TERMS, ROWS_A_TERM, strongest
-from supermice.ensemble.terms import Factors
+from supermice.ensemble.terms import ClippedInputs
 
 #: The log of the spread stays within this of its mean, and of its range on the observed rows.
 REACH, MARGIN = 2.0, 0.3
@@ -39,7 +39,7 @@ class Spread:
 
     transform: Transform
     inputs: Ints
-    factors: Factors
+    factors: ClippedInputs
     terms: Ints
     coefficients: Floats
     root: Floats
@@ -51,19 +51,23 @@ class Spread:
         n, sizes = len(residuals), np.abs(residuals)
         sizes = _FLOOR + sizes / (sizes.mean() + 1e-12)
         sizes /= sizes.mean()
-        grid = np.vstack([predictors.grid, bulk(predictions[None])])
+        grid = np.vstack([predictors.grid, trimmed_quantiles(predictions[None])])
         columns = np.append(predictors.symmetric, len(predictors.grid))
-        factors = Factors.on(grid, columns, np.flatnonzero(np.append(predictors.curved, True)))
+        factors = ClippedInputs.on(
+            grid, columns, np.flatnonzero(np.append(predictors.curved, True))
+        )
         values = factors(np.vstack([predictors.transform(X), predictions]))
         values -= values.mean(axis=1, keepdims=True)
         evidence = (values @ sizes) ** 2 / (np.einsum("ij,ij->i", values, values) + 1e-9)
         terms = np.sort(strongest(evidence, max(1, min(n // ROWS_A_TERM, MOST_TERMS))))
         ones = np.ones(len(terms))
         ceiling, hurdle = len(terms) / IDLE_FREEDOM, max(np.log(len(values)), 1)
-        candidates = Candidates(
+        candidates = CandidateTerms(
             values[terms], np.arange(len(terms)), ceiling * ones, hurdle * ones, 0 * ones[None]
         )
-        fit = extend(fit_free(np.ones((1, n)), Response(sizes, Size(), np.r_[0])), candidates)[0]
+        fit = extend(
+            fit_free(np.ones((1, n)), FoldedTarget(sizes, GammaLog(), np.r_[0])), candidates
+        )[0]
         covariance = fit.dispersion[0] * np.linalg.inv(fit.grams[0] + np.diag(fit.penalties[0]))
         factors, terms = factors.only(terms)
         inputs = factors.columns[factors.columns < len(predictors.grid)]

@@ -21,24 +21,18 @@ class Stack:
 
     Attributes
     ----------
-    predictors : mapping
-        The fitted learners that have a positive weight, by label.
-    weights, risks : mapping
+    parts : list
+        The fitted learners, each with the factor of its predictions.
+    table : mapping
         Each learner's weight and cross-validated risk (mean squared error or log loss).
     """
 
-    predictors: Mapping[str, Predictor]
-    weights: Mapping[str, float]
-    risks: Mapping[str, float]
+    parts: list[tuple[float, Predictor]]
+    table: Mapping[str, tuple[float, float]]
 
     def predict(self, X: Floats) -> Floats:
         """Give means, ``(rows,)``, or class probabilities, ``(rows, classes)``."""
-        parts = [self.weights[label] * predict(X) for label, predict in self.predictors.items()]
-        return np.sum(parts, axis=0)
-
-    def table(self) -> dict[str, tuple[float, float]]:
-        """Give each learner's weight and risk."""
-        return {label: (weight, self.risks[label]) for label, weight in self.weights.items()}
+        return np.sum([factor * predict(X) for factor, predict in self.parts], axis=0)
 
 
 def make_folds(task: Task, n_folds: int, rng: Generator) -> Ints:
@@ -85,7 +79,8 @@ def fit_stack(
     fits = cross_fit(task, learners, make_folds(task, n_folds, rng), rng, needed=True)
     evidence = {label: evidence_of(task, held_out) for label, (_, held_out) in fits.items()}
     weights, risks = weigh(task, evidence, discrete), risks_of(task, evidence)
-    return Stack({k: fit[0] for k, fit in fits.items() if weights[k] > 0}, weights, risks)
+    parts = [(weights[label], fit[0]) for label, fit in fits.items() if weights[label] > 0]
+    return Stack(parts, {label: (weights[label], risk) for label, risk in risks.items()})
 
 
 def cross_fit(

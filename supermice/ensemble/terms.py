@@ -119,7 +119,7 @@ class Curves:
 
 
 @dataclass(frozen=True)
-class Factors:
+class ClippedInputs:
     """Standardized copies of some inputs, held to their bulk, and the squares of the `squared`."""
 
     columns: Ints
@@ -130,7 +130,7 @@ class Factors:
     scale: Floats
 
     @classmethod
-    def on(cls, grid: Floats, columns: Ints, squared: Ints) -> "Factors":
+    def on(cls, grid: Floats, columns: Ints, squared: Ints) -> "ClippedInputs":
         """Take the bounds and scales from `grid`. `squared` are places among the `columns`."""
         grid = grid[columns]
         mean = _row_means(grid)
@@ -149,21 +149,21 @@ class Factors:
         z *= self.scale
         return np.concatenate([z, z[self.squared] ** 2 - 1])
 
-    def only(self, wanted: Ints) -> tuple["Factors", Ints]:
+    def only(self, wanted: Ints) -> tuple["ClippedInputs", Ints]:
         """Keep what some of the factors need, and give those factors' new numbers."""
         places, new = np.unique(self.places[wanted], return_inverse=True)
         is_square = wanted >= len(self.columns)
         squared, order = np.unique(new[is_square], return_inverse=True)
         new[is_square] = len(places) + order
         rest = (values[places] for values in (self.low, self.high, self.mean, self.scale))
-        return Factors(self.columns[places], squared, *rest), new
+        return ClippedInputs(self.columns[places], squared, *rest), new
 
 
 @dataclass(frozen=True)
 class Products:
     """Products of pairs of factors."""
 
-    factors: Factors
+    factors: ClippedInputs
     first: Ints
     second: Ints
 

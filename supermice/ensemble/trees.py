@@ -13,7 +13,7 @@ from supermice.arrays import Floats, Ints
 from supermice.ensemble.estimator import Estimator
 from supermice.ensemble.learner import Learner, Predictor, Task
 from supermice.ensemble.linear import Mean
-from supermice.ensemble.sharing import standardise, targets
+from supermice.ensemble.sharing import standardize, targets
 
 #: With fewer folds, resampling them gives too few different samples to grow a forest on.
 FEWEST_FOLDS = 5
@@ -72,13 +72,13 @@ class Boosting(Learner):
 @dataclass(frozen=True)
 class _Trees:
     trees: list[DecisionTreeRegressor]
-    centre: float
+    center: float
     scale: float
 
     def __call__(self, X: Floats) -> Floats:
         single = X.astype(np.float32)
         total = reduce(np.add, (tree.predict(single, check_input=False) for tree in self.trees))
-        return self.centre + self.scale * total / len(self.trees)
+        return self.center + self.scale * total / len(self.trees)
 
 
 @dataclass(frozen=True)
@@ -116,11 +116,11 @@ class Forest(Learner):
         for tree, bag in zip(forest.trees, bags, strict=True):
             if (out := bag[folds] == 0).any():
                 total[out] += tree.predict(X[out], check_input=False)
-        return forest, forest.centre + forest.scale * (total.T / n_out[folds]).T
+        return forest, forest.center + forest.scale * (total.T / n_out[folds]).T
 
     def _grow(self, task: Task, units: Ints, bags: Iterable[Ints], rng: Generator) -> _Trees:
         # Squared error on the indicators of the classes is their Gini impurity.
-        y, centre, scale = (targets(task), 0.0, 1.0) if task.n_classes else standardise(task.y)
+        y, center, scale = (targets(task), 0.0, 1.0) if task.n_classes else standardize(task.y)
         X, tried = task.X.astype(np.float32), int(np.ceil(self.max_features * task.X.shape[1]))
         trees = [
             DecisionTreeRegressor(
@@ -130,7 +130,7 @@ class Forest(Learner):
             ).fit(X, y, task.weights * bag[units], check_input=False)
             for bag in bags
         ]
-        return _Trees(trees, centre, scale)
+        return _Trees(trees, center, scale)
 
     def _bags(self, n: int, rng: Generator) -> Iterator[Ints]:
         """Give how often each of `n` units is in each tree's sample."""

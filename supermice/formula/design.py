@@ -46,7 +46,7 @@ class CodedTerm:
 
 @dataclass(frozen=True, eq=False)
 class Design:
-    """One side of a formula, with its levels, contrasts, knots and centres fixed.
+    """One side of a formula, with its levels, contrasts, knots and centers fixed.
 
     `Formula.compile` makes it. It pickles.
 

@@ -1,4 +1,4 @@
-"""One expression of a formula, with what it has learnt: its knots, centre or levels."""
+"""One expression of a formula, with what it has learned: its knots, center or levels."""
 
 import ast
 import copy
@@ -64,12 +64,12 @@ class Factor(ABC):
 
     @abstractmethod
     def learn(self, samples: Samples) -> None:
-        """Fix the knots and centres of its stateful transforms."""
+        """Fix the knots and centers of its stateful transforms."""
 
     @property
     @abstractmethod
     def basis(self) -> bytes:
-        """What its stateful transforms have learnt, as bytes; empty if there are none."""
+        """What its stateful transforms have learned, as bytes; empty if there are none."""
 
     def __call__(self, data: Rows) -> Value:
         """Evaluate on any rows. Undefined values are NaN; an unknown level is an error."""

@@ -75,14 +75,14 @@ class Formula:
     def compile(
         self, data: Rows, samples: Samples | None = None, *, booleans_as_numbers: bool = False
     ) -> Design:
-        """Fix the levels, contrasts, knots and centres.
+        """Fix the levels, contrasts, knots and centers.
 
         Parameters
         ----------
         data : DataFrame or mapping
             The rows from which the levels come.
         samples : callable, optional
-            Takes a factor's columns and gives the sets of rows from which its knots and centres
+            Takes a factor's columns and gives the sets of rows from which its knots and centers
             come. By default they come from `data`.
         booleans_as_numbers : bool
             Whether patsy is to take a boolean as 0 or 1, as formulaic does, and not as two levels.

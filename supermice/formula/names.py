@@ -2,7 +2,8 @@
 
 import ast
 import builtins
-from collections.abc import Collection, Hashable, Iterable, Mapping
+import inspect
+from collections.abc import Callable, Collection, Hashable, Iterable, Mapping
 from typing import Any
 
 import cloudpickle
@@ -66,3 +67,11 @@ def check_known(codes: list[str], columns: Collection[Hashable]) -> None:
         for name in value_names(tree):
             if name not in columns and name not in known | bound:
                 raise unknown("column", name, columns)
+
+
+def takes_two(function: Callable[..., Any]) -> bool:
+    """Say whether a user's function needs a second argument."""
+    if not isinstance(getattr(function, "nin", None), int):  # A NumPy ufunc has no signature.
+        listed = inspect.signature(function).parameters.values()
+        return sum(p.default is p.empty and p.kind <= p.POSITIONAL_OR_KEYWORD for p in listed) == 2
+    return False

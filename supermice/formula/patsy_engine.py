@@ -46,7 +46,7 @@ class PatsyFactor(Factor):
         self.adopt(state)
 
     def adopt(self, state: dict[str, Any]) -> None:
-        """Take over what one of patsy's own factors has learnt."""
+        """Take over what one of patsy's own factors has learned."""
         self._state = {key: state[key] for key in self._state}
 
     @property

@@ -49,20 +49,21 @@ def check(store: Store, record: Record, spec: ModelSpec) -> None:
     if spec.compatible is False or not record.columns:
         return
     (omissions, material), asked = _read(store, record, spec), record_of(spec)
-    told = {term for analysis in record.analyses for term in analysis.terms}
+    declared = {term for analysis in record.analyses for term in analysis.terms}
     terms = [
         each
         for each in omissions.terms()
         if (each.outcomes or each.regression.has_likelihood)
         and (
-            each.regression.modeled(each.term.codes) not in told or _is_of_other_rows(each, record)
+            each.regression.modeled(each.term.codes) not in declared
+            or _is_of_other_rows(each, record)
         )
         and all(name in record.columns for name in (*each.covariates, *each.outcomes))
         and material.of_term(each)
     ]
     known = {
         "variable": set(spec.columns)
-        if record.analyses and told.issuperset(asked.terms)
+        if record.analyses and declared.issuperset(asked.terms)
         else set(),
         "weight": {name for analysis in record.analyses for name in analysis.weights},
         "cluster": {name for analysis in record.analyses for name in analysis.groups},

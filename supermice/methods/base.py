@@ -225,7 +225,7 @@ class Method(ABC):
             Numbers in the column's own units, or class codes 0, 1, ... as floats, each of which
             occurs. It has at least two distinct values. Do not write to it.
         X : ndarray
-            The predictors, finite, roughly centred and scaled, with categories as indicators and
+            The predictors, finite, roughly centered and scaled, with categories as indicators and
             no intercept. Columns may be constant or collinear, and there may be none, or more
             than there are rows. Do not write to it.
         rng : Generator

@@ -46,9 +46,9 @@ class CountModel:
     def __init__(self, y: Floats, X: Floats, rng: Generator) -> None:
         self._y, self._design = y, np.column_stack([np.ones(len(y)), X])
         self._weights = bootstrap_weights(len(y), rng)
-        precision, centre = draw_prior(X, rng)
+        precision, center = draw_prior(X, rng)
         # Effects on a log mean are smaller than those on log odds: a third of the spread.
-        self._precision, self._centre = np.append(0, 9 * precision), np.append(0, centre / 3)
+        self._precision, self._centre = np.append(0, 9 * precision), np.append(0, center / 3)
 
     def mode(self, dispersion: float = 0.0, start: CountFit | None = None) -> CountFit:
         """Find the coefficients at a given dispersion."""

@@ -15,7 +15,7 @@ _JITTER = 1e-7
 
 
 @dataclass(frozen=True)
-class Donors:
+class ResidualDonors:
     """Standardized residuals, in the order of their rows' predictions.
 
     Attributes
@@ -34,7 +34,9 @@ class Donors:
     width: int
 
     @classmethod
-    def of(cls, predictions: Floats, errors: Floats, rng: Generator, resample: bool) -> "Donors":
+    def of(
+        cls, predictions: Floats, errors: Floats, rng: Generator, resample: bool
+    ) -> "ResidualDonors":
         """Take standardized `predictions`. To `resample` the rows draws their own uncertainty."""
         n = len(errors)
         rows = rng.integers(n, size=n) if resample else np.arange(n)

@@ -43,9 +43,9 @@ def draw_normal(
         return values
     # A draw that fell inside already has the truncated distribution.
     rows, columns = np.nonzero((values < low[:, None]) | (values > high[:, None]))
-    centre, sigma, low, high = mean[rows, 0], sigma[rows, 0], low[rows], high[rows]
+    center, sigma, low, high = mean[rows, 0], sigma[rows, 0], low[rows], high[rows]
     with np.errstate(all="ignore"):
-        unit = truncnorm.ppf(rng.random(len(rows)), (low - centre) / sigma, (high - centre) / sigma)
+        unit = truncnorm.ppf(rng.random(len(rows)), (low - center) / sigma, (high - center) / sigma)
     # Equal limits, or no spread, leave only the nearest allowed value.
-    values[rows, columns] = np.clip(centre + sigma * np.nan_to_num(unit), low, high)
+    values[rows, columns] = np.clip(center + sigma * np.nan_to_num(unit), low, high)
     return values

@@ -19,7 +19,7 @@ from supermice.ensemble.inputs import Inputs
 OUTER_ROWS = 0.005
 #: The factor's standard deviation, and how far below 1 its mean is for an auxiliary predictor: real
 #: trends tend to level off. Both are multiplied by the root of 1 - R², which is 0 if exact.
-DOUBT, LEVELING = 0.8, 0.55
+EXTRAPOLATION_SD, LEVELING = 0.8, 0.55
 
 
 @dataclass(frozen=True)
@@ -45,7 +45,7 @@ class Extrapolation:
         """Draw the factors."""
         noise = residuals.errors.var()
         unexplained = np.sqrt(noise / (noise + residuals.fitted.var() + 1e-300))
-        changes = unexplained * rng.normal(0, DOUBT, 2)
+        changes = unexplained * rng.normal(0, EXTRAPOLATION_SD, 2)
         return replace(self, changes=changes, leveling=unexplained * LEVELING)
 
     def mean(self, predict: Callable[[Floats], Floats], X: Floats) -> Floats:

@@ -49,9 +49,9 @@ def _narrow(known: Floats) -> Floats:
     A limit such as 1e9 stands for none, and its interval's midpoint says nothing.
     """
     finite = np.unique(known[np.isfinite(known)])
-    centre = np.median(known.clip(finite[0], finite[-1]))
-    reach = np.quantile(np.abs(finite[finite != centre] - centre), 0.5, method="lower")
-    nearest = np.clip(centre, *known)
+    center = np.median(known.clip(finite[0], finite[-1]))
+    reach = np.quantile(np.abs(finite[finite != center] - center), 0.5, method="lower")
+    nearest = np.clip(center, *known)
     return known.clip(nearest - reach, nearest + reach)
 
 
@@ -76,8 +76,8 @@ def fit_intervals(
     if rough.shrunk or unit <= 1e-10 * ends.std():
         return NormalFit(rough.drawn, rough.drawn_sigma)
     n, fitted = len(X), rough.estimate(X)
-    centre, axes = whiten(X)
-    design = np.column_stack([np.ones(n), (X - centre) @ axes])
+    center, axes = whiten(X)
+    design = np.column_stack([np.ones(n), (X - center) @ axes])
     weights = bootstrap_weights(n, rng)
     precision = np.append(np.full(design.shape[1], COEFFICIENT_PRIOR), LOG_SIGMA_PRIOR) ** -2
     pairs = [known] if support is None else [known, support]
@@ -90,15 +90,15 @@ def fit_intervals(
         gradient = precision * point - np.append(by_mean @ design, by_sigma.sum())
         return (precision @ point**2 / 2 - value.sum()) / n, gradient / n
 
-    mode = minimise(loss, len(precision))
+    mode = find_minimum(loss, len(precision))
     slopes = unit * axes @ mode[1:-1]
-    intercept = rough.estimate.intercept + unit * mode[0] - centre @ slopes
+    intercept = rough.estimate.intercept + unit * mode[0] - center @ slopes
     # Each coefficient costs the variance a degree of freedom, and the weights cost it another.
     sigma = unit * np.exp(mode[-1]) * n / rough.df
     return NormalFit(Line(intercept, rough.estimate.slopes + slopes), sigma)
 
 
-def minimise(loss: Callable[[Floats], tuple[float, Floats]], size: int) -> Floats:
+def find_minimum(loss: Callable[[Floats], tuple[float, Floats]], size: int) -> Floats:
     box = [(None, None)] * (size - 1) + [(-8, 8)]
     options = {"ftol": 1e-12, "gtol": 1e-6, "maxiter": 500}
     result = minimize(loss, np.zeros(size), jac=True, bounds=box, options=options)

@@ -17,7 +17,7 @@ from supermice.numerics.regression import SINGULAR, Line
 class JointNormal(Method):
     """A Gibbs step of one multivariate normal model for the column and its predictors.
 
-    The means have a flat prior. The covariance of the ``d`` standardised columns is inverse
+    The means have a flat prior. The covariance of the ``d`` standardized columns is inverse
     Wishart, with ``c`` degrees of freedom and scale ``c * I``, where ``c = d * (d / rows)**2``.
     The regression of one column on the others is then independent of their own distribution, with
     ``sigma**2 ~ c / chi2(c)`` and ``slopes ~ N(0, sigma**2 / c)``. So drawing it from the rows
@@ -44,8 +44,8 @@ class JointNormal(Method):
         d, seen = X.shape[1] + 1, ~np.isnan(y)
         prior = d * (d / len(y)) ** 2
         y, X = y[seen], X[seen]
-        n, unit, centre = len(y), y.std(), X.mean(axis=0)
-        X -= centre
+        n, unit, center = len(y), y.std(), X.mean(axis=0)
+        X -= center
         standard = (y - y.mean()) / unit
         sizes, axes = np.linalg.eigh(X.T @ X)
         # Where the rows say nothing, as of a level that none has, so weak a prior would be absurd.
@@ -55,4 +55,4 @@ class JointNormal(Method):
         sigma = unit * np.sqrt(rss / rng.chisquare(prior + n - 1))
         slopes = unit * slopes + sigma * axes @ (rng.standard_normal(d - 1) @ axes / np.sqrt(sizes))
         mean = y.mean() + sigma * rng.standard_normal() / np.sqrt(n)
-        return NormalFit(Line(mean - centre @ slopes, slopes), sigma)
+        return NormalFit(Line(mean - center @ slopes, slopes), sigma)

@@ -4,13 +4,13 @@ from dataclasses import dataclass
 
 import numpy as np
 from numpy.random import Generator
-from scipy.sparse import csr_array
 from scipy.special import softmax
 
 from supermice.arrays import Floats
 from supermice.methods.base import ClassFit, Method
 from supermice.methods.draws import bootstrap_weights
 from supermice.methods.registry import register_method
+from supermice.numerics.summaries import group_sums
 
 
 @dataclass(frozen=True)
@@ -51,12 +51,12 @@ class LDA(Method):
         (n, width), codes = X.shape, y.astype(np.intp)
         weights = bootstrap_weights(n, rng)
         totals = np.bincount(codes, weights)
-        means = csr_array((weights, (codes, np.arange(n)))) @ X / totals[:, None]
-        centre = totals @ means / n
+        means = group_sums(codes, X, weights) / totals[:, None]
+        center = totals @ means / n
         root = (X - means[codes]) * np.sqrt(weights)[:, None]
         df = max(n - len(totals), 1)
         # Keeps wide and separated fits finite, and vanishes quickly as rows are added.
         ridge = ((width / df) ** 2 + 1e-8) * X.var(axis=0) + 1e-12
-        means -= centre
+        means -= center
         slopes = np.linalg.solve(root.T @ root / df + np.diag(ridge), means.T)
-        return DiscriminantFit(np.log(totals) - ((centre + means / 2) * slopes.T).sum(1), slopes)
+        return DiscriminantFit(np.log(totals) - ((center + means / 2) * slopes.T).sum(1), slopes)

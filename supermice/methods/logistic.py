@@ -52,8 +52,8 @@ class Polyreg(Method):
 
     def fit(self, y: Floats, X: Floats, rng: Generator) -> LogisticFit:
         n_classes, weights = int(y.max()) + 1, bootstrap_weights(len(y), rng)
-        penalty, centre = draw_prior(X, rng, n_classes - 1)
-        return LogisticFit(fit_logistic(y, X, n_classes, weights, penalty=penalty, centre=centre))
+        penalty, center = draw_prior(X, rng, n_classes - 1)
+        return LogisticFit(fit_logistic(y, X, n_classes, weights, penalty=penalty, center=center))
 
 
 @register_method("logreg")

@@ -31,7 +31,7 @@ class _StackFit(Fit):
     stack: Stack
 
     def learners(self) -> Mapping[str, tuple[float, float]]:
-        return self.stack.table()
+        return self.stack.table
 
 
 @dataclass(frozen=True)

@@ -16,7 +16,7 @@ from supermice.numerics.regression import Line, regress
 _CLASS_WIDTH, _CLASS_DONORS = 0.15, 200
 
 
-class Blocks:
+class TiedRuns:
     """Runs of consecutive positions, within which draws follow given weights.
 
     Parameters
@@ -63,7 +63,7 @@ class Donors:
         # Tied donors are only a sample of such rows. Equal chances would treat their distribution
         # as known, and understate the variance between imputations.
         tied = (grid[1:] == grid[:-1]).any()
-        self._ties = Blocks(grid, bootstrap_weights(len(grid), rng)) if tied else None
+        self._ties = TiedRuns(grid, bootstrap_weights(len(grid), rng)) if tied else None
 
     def match(self, predictions: Floats, rng: Generator, size: int = 1) -> Ints:
         """Draw `size` donors for each recipient, as ``(recipients, size)``."""

@@ -6,21 +6,20 @@ import numpy as np
 
 from supermice.arrays import Floats
 from supermice.ensemble.search import strongest
-from supermice.methods.intervals import FAR, log_chance, minimise
+from supermice.methods.intervals import FAR, find_minimum, log_chance
 from supermice.methods.scales import IDENTITY, Scale, candidate_scales
+from supermice.methods.support import FEW_VALUES
 
 #: The log likelihood by which another scale must beat the identity. Where the data hardly tell
 #: scales apart, means and linear relations are safest on the column's own.
 MARGIN = 5.0
-#: A column with no more values than this, such as a rating, keeps the identity.
-_FEW_VALUES = 12
 #: The regression has at most so many predictors, and one for every so many rows.
 _PREDICTORS, _ROWS_EACH = 12, 8
 
 
 def can_choose(observed: Floats) -> bool:
     """Say whether a column has enough values to show a scale."""
-    return len(np.unique(observed)) > _FEW_VALUES
+    return len(np.unique(observed)) > FEW_VALUES
 
 
 def supported_scale(y: Floats, terms: Floats, observed: Floats) -> Scale:
@@ -67,7 +66,7 @@ def censored_scale(known: Floats, terms: Floats, observed: Floats) -> Scale:
             value, by_mean, by_sigma = log_chance(low, high, point[:-1] @ design, np.exp(point[-1]))
             return -value.mean(), -np.append(design @ by_mean, by_sigma.sum()) / len(exact)
 
-        fit = -len(exact) * loss(minimise(loss, len(design) + 1))[0]
+        fit = -len(exact) * loss(find_minimum(loss, len(design) + 1))[0]
         return fit + (scale.log_jacobian(known[0, exact]) - np.log(values.std())).sum()
 
     # A scale that rules out a row's whole interval is no candidate.

@@ -10,7 +10,7 @@ from supermice.ensemble.drawn import Residuals
 from supermice.ensemble.inputs import Inputs
 from supermice.ensemble.learner import Predictor, Task
 from supermice.ensemble.spread import Spread
-from supermice.methods.donors import Donors
+from supermice.methods.donors import ResidualDonors
 from supermice.methods.extrapolation import Extrapolation
 from supermice.methods.quantile_map import QuantileMap, calibrate
 from supermice.methods.scales import Scale
@@ -30,7 +30,7 @@ class Scatter:
     unit: float
     factor: float
     spread: Spread
-    donors: Donors | None
+    donors: ResidualDonors | None
     to_values: QuantileMap
     extrapolation: Extrapolation
 
@@ -53,7 +53,7 @@ class Scatter:
         fitted, errors = residuals.fitted / unit, residuals.errors / unit
         spread = Spread.of(predictors, task.X[sample], fitted[sample], errors[sample])
         sizes = spread.limited_to(task.X, fitted)[1]
-        donors = Donors.of(fitted, errors / sizes, rng, resample=False)
+        donors = ResidualDonors.of(fitted, errors / sizes, rng, resample=False)
         noise = sizes[:, None] * donors.draw(fitted, rng, int(np.ceil(_MAP_DRAWS / len(fitted))))
         to_values, factor = calibrate(residuals.fitted, unit * noise, support, scale)
         extrapolation = Extrapolation.of(predictors, task.X[sample])
@@ -63,7 +63,9 @@ class Scatter:
         """Draw the spread, and the donors among the rows of `X`."""
         fitted = residuals.fitted / self.unit
         spread, sizes = self.spread.drawn(rng).limited_to(X, fitted)
-        donors = Donors.of(fitted, residuals.errors / (self.unit * sizes), rng, resample=True)
+        donors = ResidualDonors.of(
+            fitted, residuals.errors / (self.unit * sizes), rng, resample=True
+        )
         extrapolation = self.extrapolation.drawn(residuals, rng)
         return replace(self, spread=spread, donors=donors, extrapolation=extrapolation)
 

@@ -10,12 +10,13 @@ from numpy.random import Generator
 from supermice.arrays import Floats, Ints
 from supermice.columns import KINDS
 from supermice.ensemble.default import UNLIMITED, Smoother
-from supermice.ensemble.drawn import DrawnStack, Validated
+from supermice.ensemble.drawn import Validated
 from supermice.ensemble.inputs import Inputs
 from supermice.ensemble.learner import Learner, Task
 from supermice.ensemble.library import get_learners
 from supermice.ensemble.reduction import Reduction
 from supermice.ensemble.sharing import targets
+from supermice.ensemble.stack import Stack
 from supermice.exceptions import SettingError
 from supermice.methods.base import ClassFit, Fit, Method, Target
 from supermice.methods.draws import ManyFit, bootstrap_weights
@@ -25,6 +26,7 @@ from supermice.methods.registry import CLASSIC, get_method, register_method
 from supermice.methods.scales import Scale, check_scale, scale_for
 from supermice.methods.scatter import Scatter
 from supermice.methods.support import Support
+from supermice.numerics.summaries import spread_rows
 
 #: Terms and penalties are chosen on about this many rows at most, with so many of each class.
 TUNING_ROWS, _ROWS_OF_A_CLASS = 10_000, 100
@@ -34,7 +36,7 @@ _NUMERIC = Target("numeric", 0)
 @dataclass(frozen=True)
 class _EnsembleFit(Fit):
     reduce: Reduction
-    stack: DrawnStack
+    stack: Stack
 
     def learners(self) -> Mapping[str, tuple[float, float]]:
         return self.stack.table
@@ -162,7 +164,7 @@ class SuperLearner(Method):
         task = self._task(scale(y[rows]), X.T[:, rows].T)
         reduce = Reduction.of(task.X, targets(task).reshape(len(rows), -1), target.analyzed)
         task = replace(task, X=reduce(task.X))
-        everyone = reduce(X[:: -(-len(X) // (2 * TUNING_ROWS))])
+        everyone = reduce(X[spread_rows(len(X), 2 * TUNING_ROWS)])
         predictors = Inputs.of(
             np.vstack([everyone, task.X]) if len(everyone) < len(X) else everyone,
             reduce.describe(target.sources),

@@ -9,11 +9,12 @@ from sklearn.tree import DecisionTreeRegressor
 
 from supermice.arrays import Floats, Ints
 from supermice.columns import KINDS
+from supermice.ensemble.sharing import standardize
 from supermice.exceptions import SettingError
 from supermice.methods.base import Method, Target
 from supermice.methods.draws import ManyFit, bootstrap_weights
 from supermice.methods.options import check_count
-from supermice.methods.pmm import Blocks
+from supermice.methods.pmm import TiedRuns
 from supermice.methods.registry import register_method
 from supermice.numerics.regression import Line, regress
 
@@ -33,7 +34,7 @@ class Leaves:
         leaves = tree.apply(features, check_input=False)
         self._tree, self._rows = tree, np.argsort(leaves, kind="stable")
         self._leaves = leaves[self._rows]
-        self._blocks = Blocks(self._leaves, weights[self._rows])
+        self._blocks = TiedRuns(self._leaves, weights[self._rows])
 
     def match(self, features: np.ndarray, rng: Generator) -> Ints:
         """Draw a donor from the leaf of each row."""
@@ -96,9 +97,8 @@ class Cart(Method):
         return replace(self, _nominal=target.kind == "nominal")
 
     def fit(self, y: Floats, X: Floats, rng: Generator) -> TreeFit:
-        # Squared error on the indicators is the Gini index. Rounding the standardised numbers
-        # keeps the last digits, which depend on the units, from deciding between equal splits.
-        standard = np.round((y - y.mean()) / y.std(), 6)
+        # Squared error on the indicators is the Gini index.
+        standard = standardize(y)[0]
         target = np.eye(int(y.max()) + 1)[y.astype(np.intp)] if self._nominal else standard
         # The codes of a nominal column have no order, and get a flat line.
         linear = regress(0 * y if self._nominal else standard, X, rng)

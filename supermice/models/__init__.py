@@ -1,6 +1,6 @@
 """`ModelSpec`, which describes an analysis, and one adapter for each family of models."""
 
-from supermice.models.adapter import Adapter, Sample
+from supermice.models.adapter import Adapter, CompletedSample
 from supermice.models.likelihoods import (
     Generalized,
     Instrumented,
@@ -17,6 +17,7 @@ from supermice.models.summaries import FitSummary
 
 __all__ = [
     "Adapter",
+    "CompletedSample",
     "FitSummary",
     "Generalized",
     "Instrumented",
@@ -27,7 +28,6 @@ __all__ = [
     "Ordinal",
     "ProportionalHazards",
     "Response",
-    "Sample",
     "WeightKind",
     "adapter_for",
     "adapter_of",

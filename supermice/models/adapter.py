@@ -21,10 +21,10 @@ from supermice.models.means import MeanModel
 from supermice.models.spec import ModelSpec, Response, WeightKind
 from supermice.models.summaries import FitSummary, describe_design, residual_df, summarize_pair
 from supermice.survey import equations
-from supermice.survey.estimation import Estimator
+from supermice.survey.estimation import WeightedStatistic
 
 
-class Sample(Protocol):
+class CompletedSample(Protocol):
     """One completed set, as an adapter builds a model from it."""
 
     @property
@@ -154,7 +154,7 @@ class Adapter:
 
     # The fit to one set
 
-    def fit(self, spec: ModelSpec, sample: Sample) -> Any:
+    def fit(self, spec: ModelSpec, sample: CompletedSample) -> Any:
         """Build the model and fit it."""
         init, fit = (
             {key: _unlabeled(key, value) for key, value in kwds.items()}
@@ -169,7 +169,7 @@ class Adapter:
             )
         return result
 
-    def build(self, spec: ModelSpec, sample: Sample, init: dict[str, Any]) -> Any:
+    def build(self, spec: ModelSpec, sample: CompletedSample, init: dict[str, Any]) -> Any:
         """Do what ``from_formula`` does, with the basis that all the sets share."""
         design = sample.design(spec.predictors)
         formula = spec.formula
@@ -188,12 +188,12 @@ class Adapter:
         return model
 
     def constructor_arguments(
-        self, spec: ModelSpec, sample: Sample, init: dict[str, Any]
+        self, spec: ModelSpec, sample: CompletedSample, init: dict[str, Any]
     ) -> dict[str, Any]:
         """Turn the arguments of ``from_formula`` into those of the constructor."""
         return init
 
-    def endog(self, spec: ModelSpec, sample: Sample) -> pd.DataFrame | pd.Series:
+    def endog(self, spec: ModelSpec, sample: CompletedSample) -> pd.DataFrame | pd.Series:
         """Give the outcome as the constructor takes it."""
         response, matrix = Response(sample.design(spec.outcome)), sample.matrix(spec.outcome)
         label = response.design.factors[0].label
@@ -217,10 +217,10 @@ class Adapter:
         """Leave the rows with the fit, as ``from_formula`` does. Unpickling needs them."""
         fit.model.data.frame = frame
 
-    def equations(self, fit: Any) -> Estimator:
+    def equations(self, fit: Any) -> WeightedStatistic:
         """Give a fit's estimating equations, for any weights of its rows."""
         params, cov = self.estimates(fit)
-        return equations.Likelihood(
+        return equations.ScoreEquations(
             params, partial(self.scores, fit.model), np.sqrt(cov.diagonal())
         )
 
@@ -248,7 +248,7 @@ class Adapter:
         except ValueError as error:
             raise PoolingError(
                 f"A {self.name} fit has no covariance matrix: its Hessian could not be "
-                "inverted, or it was penalised. Rescale the predictors or simplify the model."
+                "inverted, or it was penalized. Rescale the predictors or simplify the model."
             ) from error
         names = list(model.data.param_names)
         converged = (getattr(fit, "mle_retvals", None) or {}).get(

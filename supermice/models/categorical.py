@@ -11,7 +11,7 @@ from statsmodels.genmod.families import links
 
 from supermice.arrays import Floats
 from supermice.exceptions import SettingError
-from supermice.models.adapter import Adapter, Sample
+from supermice.models.adapter import Adapter, CompletedSample
 from supermice.models.discrete import Newton
 from supermice.models.likelihoods import Likelihood, Multinomial, Ordinal
 from supermice.models.means import MeanModel, cumulative, multinomial
@@ -24,7 +24,7 @@ class Classes(Adapter):
 
     takes_survey = True
 
-    def endog(self, spec: ModelSpec, sample: Sample) -> pd.DataFrame | pd.Series:
+    def endog(self, spec: ModelSpec, sample: CompletedSample) -> pd.DataFrame | pd.Series:
         design = sample.design(spec.outcome)
         if Response(design).levels is None:
             return sample.matrix(spec.outcome)
@@ -42,7 +42,7 @@ class MultinomialLogit(Classes, Newton):
     def likelihood(self, spec: ModelSpec) -> Likelihood | None:
         return Multinomial()
 
-    def endog(self, spec: ModelSpec, sample: Sample) -> pd.DataFrame | pd.Series:
+    def endog(self, spec: ModelSpec, sample: CompletedSample) -> pd.DataFrame | pd.Series:
         endog = super().endog(spec, sample)
         is_boolean = sample.design(spec.outcome).factors[0].is_boolean
         return endog.squeeze().astype(bool) if is_boolean else endog
@@ -83,7 +83,7 @@ class Ordered(Classes):
         named = {"probit": stats.norm, "logit": stats.logistic}
         return Ordinal(named.get(distribution, distribution))
 
-    def endog(self, spec: ModelSpec, sample: Sample) -> pd.DataFrame | pd.Series:
+    def endog(self, spec: ModelSpec, sample: CompletedSample) -> pd.DataFrame | pd.Series:
         endog = super().endog(spec, sample)
         if isinstance(endog, pd.DataFrame):
             return endog

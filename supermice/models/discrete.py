@@ -10,14 +10,14 @@ from statsmodels.genmod.families import links
 
 from supermice.arrays import Floats
 from supermice.models import options
-from supermice.models.adapter import Adapter, Sample
+from supermice.models.adapter import Adapter, CompletedSample
 from supermice.models.glm import binary_event
 from supermice.models.likelihoods import Generalized, Likelihood
 from supermice.models.means import MeanModel, single_index
 from supermice.models.spec import ModelSpec
 from supermice.models.summaries import FitSummary
 from supermice.survey import equations
-from supermice.survey.estimation import Estimator
+from supermice.survey.estimation import WeightedStatistic
 
 
 class Newton(Adapter):
@@ -39,15 +39,15 @@ class Newton(Adapter):
         return model.fit(start_params=start, **fit_kwds)
 
 
-class Logistic(Newton):
+class LogitAdapter(Newton):
     """Logit."""
 
     takes_survey = True
     link: ClassVar[type[links.Link]] = links.Logit
 
-    def equations(self, fit: Any) -> Estimator:
+    def equations(self, fit: Any) -> WeightedStatistic:
         model, family = fit.model, families.Binomial(self.link())
-        return equations.Generalized(
+        return equations.GLMEquations(
             np.asarray(fit.params), family, model.endog, model.exog, self.offset(model)
         )
 
@@ -61,7 +61,7 @@ class Logistic(Newton):
         return single_index(fit.model.link, range(len(columns)))
 
 
-class Probit(Logistic):
+class Probit(LogitAdapter):
     """Probit."""
 
     link = links.Probit
@@ -94,7 +94,7 @@ class Truncated(Count):
     """The zero-truncated models of counts."""
 
     def constructor_arguments(
-        self, spec: ModelSpec, sample: Sample, init: dict[str, Any]
+        self, spec: ModelSpec, sample: CompletedSample, init: dict[str, Any]
     ) -> dict[str, Any]:
         # statsmodels 0.15 takes the logarithm of their exposure twice.
         exposure, offset = init.pop("exposure", None), init.get("offset")

@@ -13,7 +13,7 @@ from statsmodels.genmod import families
 from supermice.exceptions import PoolingError, SettingError, unknown
 from supermice.formula import Engine, Expression, Namespace, quote, split, syntax
 from supermice.models import options
-from supermice.models.adapter import Sample, WithoutLikelihood
+from supermice.models.adapter import CompletedSample, WithoutLikelihood
 from supermice.models.arguments import ArgumentReader, column
 from supermice.models.likelihoods import Generalized, Instrumented, Likelihood, Linear
 from supermice.models.spec import ModelSpec
@@ -116,7 +116,7 @@ class Fixest(WithoutLikelihood):
     def likelihood(self, spec: ModelSpec) -> Likelihood | None:
         return Linear() if spec.instruments is None else Instrumented()
 
-    def fit(self, spec: ModelSpec, sample: Sample) -> Any:
+    def fit(self, spec: ModelSpec, sample: CompletedSample) -> Any:
         for formula in spec.formulas:
             sample.check(formula, own_basis=True)
         init, fit = sample.arguments()

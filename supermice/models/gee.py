@@ -13,16 +13,16 @@ from statsmodels.genmod.families import links
 
 from supermice.arrays import Floats
 from supermice.exceptions import SettingError
-from supermice.models.adapter import Adapter, Sample, WithoutLikelihood
+from supermice.models.adapter import Adapter, CompletedSample, WithoutLikelihood
 from supermice.models.arguments import ArgumentReader, column
-from supermice.models.glm import GeneralizedLinear
+from supermice.models.glm import GLMAdapter
 from supermice.models.likelihoods import Likelihood, Multinomial, Ordinal
 from supermice.models.means import MeanModel, cumulative, multinomial
 from supermice.models.spec import ModelSpec, Response, WeightKind
 from supermice.models.summaries import FitSummary, group_columns
 
 
-class Marginal(WithoutLikelihood, GeneralizedLinear):
+class Marginal(WithoutLikelihood, GLMAdapter):
     """GEE."""
 
     takes_survey = False
@@ -45,7 +45,7 @@ class Marginal(WithoutLikelihood, GeneralizedLinear):
         return replace(spec, groups=(*spec.groups, *columns)) if is_nested else spec
 
     def constructor_arguments(
-        self, spec: ModelSpec, sample: Sample, init: dict[str, Any]
+        self, spec: ModelSpec, sample: CompletedSample, init: dict[str, Any]
     ) -> dict[str, Any]:
         if "dep_data" in spec.auxiliary:
             init["dep_data"] = sample.matrix(spec.auxiliary["dep_data"]).to_numpy()
@@ -65,14 +65,14 @@ class Marginal(WithoutLikelihood, GeneralizedLinear):
 class _Expanded(Marginal):
     """A model that statsmodels fits to a row for each row and each level but the last."""
 
-    def endog(self, spec: ModelSpec, sample: Sample) -> pd.DataFrame | pd.Series:
+    def endog(self, spec: ModelSpec, sample: CompletedSample) -> pd.DataFrame | pd.Series:
         levels = Response(sample.design(spec.outcome)).levels
         if levels is not None and len(levels) > 2:
             raise SettingError(f"{self.name} needs the levels {list(levels)} coded as numbers.")
         return Adapter.endog(self, spec, sample).iloc[:, 0]
 
     def constructor_arguments(
-        self, spec: ModelSpec, sample: Sample, init: dict[str, Any]
+        self, spec: ModelSpec, sample: CompletedSample, init: dict[str, Any]
     ) -> dict[str, Any]:
         if init.get("time") is not None:
             init["time"] = np.reshape(init["time"], (len(sample.index), -1))
@@ -133,7 +133,7 @@ class MarginalNominal(_Expanded):
         plain = spec.init_kwds.get("family") is None and spec.offset is None
         return Multinomial() if plain else None
 
-    def endog(self, spec: ModelSpec, sample: Sample) -> pd.DataFrame | pd.Series:
+    def endog(self, spec: ModelSpec, sample: CompletedSample) -> pd.DataFrame | pd.Series:
         if sample.design(spec.outcome).factors[0].is_boolean:
             raise SettingError("NominalGEE would model False. Use GEE with a Binomial family.")
         return super().endog(spec, sample)

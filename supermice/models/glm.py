@@ -11,7 +11,7 @@ from statsmodels.genmod import families
 from supermice.arrays import Floats
 from supermice.exceptions import PoolingError, SettingError
 from supermice.formula import Expression, plain
-from supermice.models.adapter import Adapter, Sample, WithoutLikelihood
+from supermice.models.adapter import Adapter, CompletedSample, WithoutLikelihood
 from supermice.models.arguments import ArgumentReader
 from supermice.models.likelihoods import Generalized, Likelihood, Linear
 from supermice.models.linear import COLLINEAR
@@ -19,7 +19,7 @@ from supermice.models.means import MeanModel, single_index
 from supermice.models.spec import ModelSpec, Response
 from supermice.models.summaries import FitSummary
 from supermice.survey import equations
-from supermice.survey.estimation import Estimator
+from supermice.survey.estimation import WeightedStatistic
 
 
 def _is_binomial(spec: ModelSpec) -> bool:
@@ -31,15 +31,15 @@ def binary_event(model: Any) -> str:
     return f"{model.endog_names} = 1" if np.isin(model.endog, (0, 1)).all() else ""
 
 
-class GeneralizedLinear(Adapter):
+class GLMAdapter(Adapter):
     """GLM."""
 
     takes_survey = True
 
-    def equations(self, fit: Any) -> Estimator:
+    def equations(self, fit: Any) -> WeightedStatistic:
         model, start = fit.model, np.asarray(fit.params)
         rows = model.endog, model.exog, self.offset(model), self.weights(model)
-        return equations.Generalized(start, model.family, *rows)
+        return equations.GLMEquations(start, model.family, *rows)
 
     def check(self, init_kwds: Mapping[str, Any], fit_kwds: Mapping[str, Any]) -> None:
         super().check(init_kwds, fit_kwds)
@@ -71,7 +71,7 @@ class GeneralizedLinear(Adapter):
             return replace(spec, weights=others | {"sampling": given})
         return replace(spec, weights=others, trials=given)
 
-    def endog(self, spec: ModelSpec, sample: Sample) -> pd.DataFrame | pd.Series:
+    def endog(self, spec: ModelSpec, sample: CompletedSample) -> pd.DataFrame | pd.Series:
         response = Response(sample.design(spec.outcome))
         if _is_binomial(spec) and response.event is not None and response.event != 1:
             return sample.matrix(spec.outcome)
@@ -125,7 +125,7 @@ class GeneralizedLinear(Adapter):
         return single_index(fit.model.family.link, range(len(columns)))
 
 
-class Additive(WithoutLikelihood, GeneralizedLinear):
+class Additive(WithoutLikelihood, GLMAdapter):
     """GLMGam. Its smooth terms are a fixed basis, outside the formula."""
 
     takes_survey = False
@@ -160,7 +160,7 @@ class Beta(Adapter):
     formula_arguments = ("exog_precision_formula",)
 
     def constructor_arguments(
-        self, spec: ModelSpec, sample: Sample, init: dict[str, Any]
+        self, spec: ModelSpec, sample: CompletedSample, init: dict[str, Any]
     ) -> dict[str, Any]:
         if init.pop("exog_precision_formula", None):
             formula = spec.auxiliary["exog_precision_formula"]

@@ -17,7 +17,7 @@ from supermice.models.means import MeanModel, single_index
 from supermice.models.spec import ModelSpec
 from supermice.models.summaries import FitSummary
 from supermice.survey import equations
-from supermice.survey.estimation import Estimator
+from supermice.survey.estimation import WeightedStatistic
 
 COLLINEAR = "The terms are collinear, so some coefficients are not identified."
 
@@ -37,8 +37,8 @@ class LeastSquares(LinearMean):
 
     takes_survey = True
 
-    def equations(self, fit: Any) -> Estimator:
-        return equations.Generalized(
+    def equations(self, fit: Any) -> WeightedStatistic:
+        return equations.GLMEquations(
             np.asarray(fit.params), Gaussian(), fit.model.endog, fit.model.exog
         )
 
@@ -84,8 +84,10 @@ class Quantile(LinearMean, WithoutLikelihood):
         "groups": "It has no clustered errors.",
     }
 
-    def equations(self, fit: Any) -> Estimator:
-        return equations.Quantile(np.asarray(fit.params), fit.q, fit.model.endog, fit.model.exog)
+    def equations(self, fit: Any) -> WeightedStatistic:
+        return equations.QuantileEquations(
+            np.asarray(fit.params), fit.q, fit.model.endog, fit.model.exog
+        )
 
     def particulars(self, fit: Any, summary: FitSummary) -> dict[str, Any]:
         collinear = bool(fit.model.rank < fit.model.exog.shape[1])

@@ -11,14 +11,14 @@ from statsmodels.genmod.families import links
 from supermice.arrays import Floats
 
 
-class Mean(NamedTuple):
+class MeanFunction(NamedTuple):
     """The means of n rows and j levels, and their derivatives by q linear predictors."""
 
     values: Floats  # (n, j)
     slopes: Floats  # (n, j, q)
 
 
-InverseLink = Callable[[Floats], Mean]
+InverseLink = Callable[[Floats], MeanFunction]
 
 
 @dataclass(frozen=True)
@@ -38,7 +38,9 @@ class MeanModel:
     coefficients: Callable[[Floats], Floats]
     levels: Sequence[Hashable] | None = None
 
-    def __call__(self, params: Floats, matrix: Floats, offset: Floats | float = 0.0) -> Mean:
+    def __call__(
+        self, params: Floats, matrix: Floats, offset: Floats | float = 0.0
+    ) -> MeanFunction:
         coefficients = self.coefficients(params)
         eta = matrix @ coefficients[:-1] + coefficients[-1]
         return self.inverse_link(eta + np.reshape(offset, (-1, 1)))
@@ -47,7 +49,7 @@ class MeanModel:
 def single_index(link: links.Link, positions: Sequence[int]) -> MeanModel:
     """Give the mean of a generalized linear model. `positions` are those of its coefficients."""
     return MeanModel(
-        lambda eta: Mean(link.inverse(eta), link.inverse_deriv(eta[:, 0])[:, None, None]),
+        lambda eta: MeanFunction(link.inverse(eta), link.inverse_deriv(eta[:, 0])[:, None, None]),
         lambda params: np.r_[params[list(positions)], 0][:, None],
     )
 
@@ -56,9 +58,9 @@ def multinomial(k: int, levels: Sequence[Hashable], reference: int) -> MeanModel
     """Give the mean of a multinomial logit, whose `k` coefficients run level by level."""
     free = np.delete(np.eye(len(levels)), reference, axis=1)
 
-    def inverse_link(eta: Floats) -> Mean:
+    def inverse_link(eta: Floats) -> MeanFunction:
         p = special.softmax(eta @ free.T, axis=1)
-        return Mean(p, p[:, :, None] * (free - (p @ free)[:, None, :]))
+        return MeanFunction(p, p[:, :, None] * (free - (p @ free)[:, None, :]))
 
     def coefficients(params: Floats) -> Floats:
         return np.vstack([params.reshape(-1, k).T, np.zeros(len(levels) - 1)])
@@ -80,9 +82,9 @@ def cumulative(
     differences = np.diff(np.eye(len(levels)), axis=1)
     lowest = np.eye(len(levels))[0]
 
-    def inverse_link(eta: Floats) -> Mean:
+    def inverse_link(eta: Floats) -> MeanFunction:
         values = lowest + exceedance(eta) @ differences.T
-        return Mean(values, differences * density(eta)[:, None, :])
+        return MeanFunction(values, differences * density(eta)[:, None, :])
 
     def coefficients(params: Floats) -> Floats:
         slopes, intercepts = split(params)

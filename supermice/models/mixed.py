@@ -13,7 +13,7 @@ from supermice.arrays import Bools, Floats
 from supermice.exceptions import PoolingError, SettingError
 from supermice.formula import categorized
 from supermice.models import options
-from supermice.models.adapter import Sample
+from supermice.models.adapter import CompletedSample
 from supermice.models.arguments import ArgumentReader, column
 from supermice.models.linear import LinearMean
 from supermice.models.spec import ModelSpec
@@ -54,7 +54,7 @@ class Mixed(LinearMean):
         )
 
     def constructor_arguments(
-        self, spec: ModelSpec, sample: Sample, init: dict[str, Any]
+        self, spec: ModelSpec, sample: CompletedSample, init: dict[str, Any]
     ) -> dict[str, Any]:
         groups = spec.init_kwds["groups"]
         name = groups if isinstance(groups, str) else "Group"
@@ -103,7 +103,7 @@ class Mixed(LinearMean):
         return model.loglike(packed, profile_fe=False)
 
 
-def _variance_components(spec: ModelSpec, sample: Sample, groups: Any) -> VCSpec:
+def _variance_components(spec: ModelSpec, sample: CompletedSample, groups: Any) -> VCSpec:
     """Code each component in each group with that group's own levels, as statsmodels does."""
     columns, matrices = [], []
     for formula in spec.variance_components.values():

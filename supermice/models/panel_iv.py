@@ -12,7 +12,7 @@ from supermice.arrays import Floats
 from supermice.exceptions import PoolingError, SettingError
 from supermice.formula import Design, Engine, plain, split
 from supermice.models import options
-from supermice.models.adapter import Sample, WithoutLikelihood
+from supermice.models.adapter import CompletedSample, WithoutLikelihood
 from supermice.models.arguments import ArgumentReader, column
 from supermice.models.likelihoods import Instrumented, Likelihood, Linear
 from supermice.models.means import MeanModel, single_index
@@ -60,11 +60,11 @@ class LinearModels(WithoutLikelihood):
         cov_type = spec.fit_kwds.get("cov_type", self.default_covariance)
         return "precision" if cov_type in ("unadjusted", "homoskedastic") else "sampling"
 
-    def index(self, sample: Sample, init: dict[str, Any]) -> pd.Index:
+    def index(self, sample: CompletedSample, init: dict[str, Any]) -> pd.Index:
         """Give the index that the model needs."""
         return pd.RangeIndex(len(sample.index))
 
-    def fit(self, spec: ModelSpec, sample: Sample) -> Any:
+    def fit(self, spec: ModelSpec, sample: CompletedSample) -> Any:
         for formula in spec.formulas:
             sample.check(formula, own_basis=True)
         init, fit = sample.arguments()
@@ -203,7 +203,7 @@ class Panel(LinearModels):
         arguments = {**spec.arguments, "index": parts}
         return replace(spec, arguments=arguments, groups=groups, time=parts[1])
 
-    def index(self, sample: Sample, init: dict[str, Any]) -> pd.Index:
+    def index(self, sample: CompletedSample, init: dict[str, Any]) -> pd.Index:
         return pd.MultiIndex.from_arrays([plain(level) for _, level in init.pop("index").items()])
 
     def regressors(self, model: Any) -> pd.DataFrame:

@@ -35,7 +35,7 @@ class FitSummary:
     # The columns of each term of the formula, and each categorical factor's levels.
     terms: Mapping[str, list[str]] = field(default_factory=dict)
     levels: Mapping[str, tuple[Hashable, ...]] = field(default_factory=dict)
-    # What each stateful transform has learnt, as bytes that are equal when the bases are.
+    # What each stateful transform has learned, as bytes that are equal when the bases are.
     bases: Mapping[str, bytes] = field(default_factory=dict)
     model_class: type | None = None
     family: str = ""

@@ -13,7 +13,7 @@ from supermice.arrays import Floats
 from supermice.exceptions import PoolingError, SettingError
 from supermice.formula import Expression, name_in, syntax
 from supermice.models import options
-from supermice.models.adapter import Sample
+from supermice.models.adapter import CompletedSample
 from supermice.models.arguments import ArgumentReader, column
 from supermice.models.discrete import Newton
 from supermice.models.likelihoods import Likelihood, ProportionalHazards
@@ -21,7 +21,7 @@ from supermice.models.spec import ModelSpec, Response
 from supermice.models.summaries import FitSummary
 from supermice.numerics.cox import FollowUp
 from supermice.survey import equations
-from supermice.survey.estimation import Estimator
+from supermice.survey.estimation import WeightedStatistic
 
 _CLUSTERS = 'For robust errors give fit_kwds={"groups": column}.'
 
@@ -61,7 +61,7 @@ class Cox(Newton):
         return spec
 
     def constructor_arguments(
-        self, spec: ModelSpec, sample: Sample, init: dict[str, Any]
+        self, spec: ModelSpec, sample: CompletedSample, init: dict[str, Any]
     ) -> dict[str, Any]:
         if spec.status is not None:
             # A competing event censors. A condition has given True for the event already.
@@ -81,12 +81,12 @@ class Cox(Newton):
         model.groups = groups
         return PHRegResults(model, result.params, influence.T @ influence)
 
-    def equations(self, fit: Any) -> Estimator:
+    def equations(self, fit: Any) -> WeightedStatistic:
         model = fit.model
         strata = 0.0 if model.strata is None else pd.factorize(model.strata)[0].astype(float)
         follow_up = FollowUp(model.endog, -np.inf if model.entry is None else model.entry, strata)
         rows = follow_up, model.status == 1, model.exog, self.offset(model)
-        return equations.Cox(np.asarray(fit.params), *rows, model.ties == "efron")
+        return equations.CoxEquations(np.asarray(fit.params), *rows, model.ties == "efron")
 
     def particulars(self, fit: Any, summary: FitSummary) -> dict[str, Any]:
         dfcom, rule = (fit.model.status == 1).sum() - len(summary.params), "events - parameters"

@@ -11,7 +11,7 @@ from scipy.sparse.linalg import LinearOperator, cg
 
 from supermice.arrays import Bools, Floats, Ints
 from supermice.multilevel.covariance import Covariance
-from supermice.multilevel.structure import Factor
+from supermice.multilevel.structure import Groups
 
 #: The effects of factors with at most this many levels in all are solved for directly.
 _DIRECT_LEVELS = 100
@@ -20,7 +20,7 @@ _CELLS = 2**20
 
 
 @dataclass(frozen=True, eq=False)
-class Design:
+class MixedDesign:
     """Standardized `columns`, ``(columns, rows)``, and then the indicators of each factor.
 
     The columns that are `shrunk` share one prior. The factors have the fewest levels first.
@@ -28,7 +28,7 @@ class Design:
 
     columns: Floats
     shrunk: Bools
-    factors: Sequence[Factor] = ()
+    factors: Sequence[Groups] = ()
 
     @cached_property
     def edges(self) -> Ints:

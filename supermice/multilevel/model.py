@@ -8,10 +8,10 @@ import numpy as np
 from numpy.random import Generator
 
 from supermice.arrays import Bools, Floats, Ints
-from supermice.multilevel.coefficients import Design
+from supermice.multilevel.coefficients import MixedDesign
 from supermice.multilevel.covariance import Covariance
 from supermice.multilevel.structure import Structure
-from supermice.multilevel.variances import MOST_ROWS, Parameters, Slope, Walker
+from supermice.multilevel.variances import MOST_ROWS, Parameters, SliceSampler, Slope
 
 #: The prior standard deviation of a standardized coefficient that is not shrunk.
 _WIDE_PRIOR = 5.0
@@ -26,7 +26,7 @@ _ADAPTING_DRAWS = 3
 class Position:
     """Where a chain's last draw left the variances, the crossed ones, and the coefficients."""
 
-    walker: Walker
+    walker: SliceSampler
     crossed: Floats
     coefficients: Floats
     draws: int
@@ -56,7 +56,7 @@ class MixedDraw:
 def draw_mixed(
     y: Floats,
     seen: Bools,
-    design: Design,
+    design: MixedDesign,
     structure: Structure,
     slopes: Sequence[Slope],
     last: Position | None,
@@ -101,7 +101,7 @@ def draw_mixed(
         noise = (before := parameters.variances(point)).noise + before.serial
         density = parameters.log_posterior(y - design.times(coefficients), seen)
         if walker is None or draws < _ADAPTING_DRAWS:
-            walker = Walker.at_mode(density, point)
+            walker = SliceSampler.at_mode(density, point)
         walker = walker.step(density, rng)
         point = walker.point
         effects = np.split(coefficients, design.edges, axis=1)[1:-1]

@@ -11,14 +11,14 @@ from supermice.arrays import Bools, Floats, Ints
 
 
 @dataclass(frozen=True, eq=False)
-class Factor:
+class Groups:
     """A grouping of the rows, as codes 0, 1, ... in order of appearance."""
 
     name: Hashable
     codes: Ints
 
     @classmethod
-    def of(cls, name: Hashable, values: object) -> "Factor":
+    def of(cls, name: Hashable, values: object) -> "Groups":
         return cls(name, pd.factorize(values)[0].astype(np.int32))
 
     @cached_property
@@ -26,12 +26,12 @@ class Factor:
         """The number of groups."""
         return int(self.codes.max(initial=-1)) + 1
 
-    def by(self, other: "Factor") -> "Factor":
+    def by(self, other: "Groups") -> "Groups":
         """Give the combinations of two factors."""
         combined = self.codes.astype(np.int64) * other.count + other.codes
-        return Factor.of(f"{other.name} within {self.name}", combined)
+        return Groups.of(f"{other.name} within {self.name}", combined)
 
-    def refines(self, other: "Factor") -> bool:
+    def refines(self, other: "Groups") -> bool:
         """Say whether each of its groups lies within one of the other's."""
         outer = np.empty(self.count, dtype=other.codes.dtype)
         outer[self.codes] = other.codes
@@ -46,9 +46,9 @@ class Factor:
     def _sizes(self) -> Ints:
         return np.bincount(self.codes)
 
-    def take(self, rows: Ints) -> "Factor":
+    def take(self, rows: Ints) -> "Groups":
         """Keep some rows."""
-        return Factor.of(self.name, self.codes[rows])
+        return Groups.of(self.name, self.codes[rows])
 
 
 @dataclass(frozen=True, eq=False)
@@ -59,21 +59,21 @@ class Structure:
     ----------
     rows : ndarray
         The positions in the table. Every other array follows their order.
-    nested : tuple of Factor
+    nested : tuple of Groups
         Innermost first. Its groups are the *units*.
-    crossed : tuple of Factor
+    crossed : tuple of Groups
     times : ndarray, optional
         In steps of the usual gap. No two rows of a unit have the same.
     """
 
     rows: Ints
-    nested: tuple[Factor, ...]
-    crossed: tuple[Factor, ...] = ()
+    nested: tuple[Groups, ...]
+    crossed: tuple[Groups, ...] = ()
     times: Floats | None = None
 
     @classmethod
     def of(
-        cls, nested: Sequence[Factor], crossed: Sequence[Factor] = (), times: Floats | None = None
+        cls, nested: Sequence[Groups], crossed: Sequence[Groups] = (), times: Floats | None = None
     ) -> "Structure":
         """Sort all the rows of a table."""
         keys = [factor.codes for factor in nested]

@@ -108,7 +108,7 @@ class Parameters:
 
 
 @dataclass(frozen=True)
-class Walker:
+class SliceSampler:
     """A sampler's position, and a normal approximation to the posterior that guides its steps."""
 
     point: Floats
@@ -116,7 +116,7 @@ class Walker:
     root: Floats
 
     @classmethod
-    def at_mode(cls, density: Callable[[Floats], float], start: Floats) -> "Walker":
+    def at_mode(cls, density: Callable[[Floats], float], start: Floats) -> "SliceSampler":
         """Find the mode, and the curvature there."""
         options = {"maxiter": 60, "eps": 1e-5, "ftol": 1e-2 / (1 + abs(density(start)))}
         bounds = [(-17, 6), *[(-7, 7)] * (len(start) - 1)]
@@ -124,7 +124,7 @@ class Walker:
         sizes, axes = np.linalg.eigh(-approx_hess1(mode, density, epsilon=0.005))
         return cls(mode, mode, _WIDTH * axes / np.sqrt(np.maximum(sizes, 0.5)))
 
-    def step(self, density: Callable[[Floats], float], rng: Generator) -> "Walker":
+    def step(self, density: Callable[[Floats], float], rng: Generator) -> "SliceSampler":
         """Move by elliptical slice sampling (Nishihara, Murray and Adams 2014)."""
 
         def excess(z: Floats) -> float:

@@ -94,7 +94,7 @@ class NewRows:
     def _state(self, first: Callable[[Hashable, Ints], Floats]) -> tuple[State, Designs]:
         missing = self.table.missing
         state = State(self.table, {n: first(n, np.flatnonzero(missing[n])) for n in missing})
-        return state, Designs(state, self.plan.kernel.scaling)
+        return state, Designs(state, self.plan.transition.scaling)
 
     def _samplers(
         self, designs: Designs, step: Step, model: ColumnModel, rows: Ints, seed: int | None
@@ -144,7 +144,7 @@ class NewRows:
             state.write(step.name, rows, model.values[self._group_codes[rows]])
         for name in step.derived:
             if name in self.table.missing:
-                derive(state, name, self.plan.kernel.derived[name])
+                derive(state, name, self.plan.transition.derived[name])
 
     def _cycle_rows(self, step: Step, is_last: bool) -> Ints:
         """Give a column's missing rows. One that lacks nothing else needs only the last cycle."""

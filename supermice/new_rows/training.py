@@ -12,12 +12,12 @@ from supermice.columns import blank
 from supermice.data import MICEData
 from supermice.engine.plan.plan import Plan
 from supermice.engine.run import CYCLES_AFTER_PILOT, Run
-from supermice.engine.sampler.chain import Chain, Kernel, run_chain, stream
+from supermice.engine.sampler.chain import Chain, Transition, run_chain, stream
 from supermice.engine.sampler.fitting import Fitted
 from supermice.engine.sampler.state import Checkpoint
 from supermice.engine.spec.steps import Step
 from supermice.engine.workers import Tick, Workers
-from supermice.multilevel.structure import Factor
+from supermice.multilevel.structure import Groups
 
 
 @dataclass(frozen=True, eq=False)
@@ -71,21 +71,25 @@ def train(
     data = MICEData(longer, ignore=np.arange(len(longer)) >= len(frame), **settings)
     run = data._run((), n_iter)
     with Workers(n_jobs, False) as workers:
-        kernel, start = run.start(workers)
+        transition, start = run.start(workers)
         cycles = n_iter or (CYCLES_AFTER_PILOT if start.cells else 2 * CYCLES_AFTER_PILOT)
-        tasks = [(run, kernel, start, number, cycles) for number in range(count)]
+        tasks = [(run, transition, start, number, cycles) for number in range(count)]
         return run.plan, list(workers.map(_models, tasks))
 
 
 def _models(
-    run: Run, kernel: Kernel, start: Checkpoint, number: int, cycles: int, tick: Tick
+    run: Run, transition: Transition, start: Checkpoint, number: int, cycles: int, tick: Tick
 ) -> dict[Hashable, ColumnModel]:
-    table = kernel.table
-    start = Chain(kernel, start, stream(run.seed, number)).state.checkpoint()
-    moving = tuple(u for u in kernel.updates if (table.missing[u.step.name] & table.learn).any())
-    end = run_chain(replace(kernel, updates=moving), run.seed, number, start, cycles, None, tick)
-    chain, models = Chain(kernel, end.checkpoint, stream(run.seed, number)), {}
-    for j, update in enumerate(kernel.updates):
+    table = transition.table
+    start = Chain(transition, start, stream(run.seed, number)).state.checkpoint()
+    moving = tuple(
+        u for u in transition.updates if (table.missing[u.step.name] & table.learn).any()
+    )
+    end = run_chain(
+        replace(transition, updates=moving), run.seed, number, start, cycles, None, tick
+    )
+    chain, models = Chain(transition, end.checkpoint, stream(run.seed, number)), {}
+    for j, update in enumerate(transition.updates):
         step = update.step
         fits = [
             replace(f, rows=f.rows[:0])
@@ -98,13 +102,13 @@ def _models(
     return models
 
 
-def _group_model(chain: Chain, step: Step, unit: Factor) -> GroupModel:
+def _group_model(chain: Chain, step: Step, unit: Groups) -> GroupModel:
     """Split the context's predictors into a line within groups, and each group's own level."""
     rows = np.flatnonzero(chain.state.table.learn)
     X = chain.designs[step.shared].matrix(rows).T
     context, own = (
         chain.designs.neighbors[step.name].predictors[:, rows],
-        Factor("", unit.codes[rows]),
+        Groups("", unit.codes[rows]),
     )
     X_within, within = (
         a - np.reshape([own.means(row) for row in a], a.shape) for a in (X, context)

@@ -14,7 +14,7 @@ from supermice.columns import Labels, Numbers, as_frame
 from supermice.engine.plan.arguments import Names
 from supermice.engine.record import Record
 from supermice.engine.run import DEFAULT_CYCLES
-from supermice.engine.sampler.state import results
+from supermice.engine.sampler.state import filled_cells
 from supermice.engine.workers import thread_pools
 from supermice.exceptions import DataError
 from supermice.imputations import Imputations
@@ -124,7 +124,7 @@ class MICEImputer(OneToOneFeatureMixin, TransformerMixin, BaseEstimator):
         check_count("n_imputations", self.n_imputations)
         if self.n_iter is not None:
             check_count("n_iter", self.n_iter)
-        self._columns, self._dtypes = frame.columns, frame.dtypes
+        self._columns = frame.columns
         self._seed = int(check_random_state(self.random_state).randint(2**31))
         groups = self.groups if self.groups is not None else getattr(self.method, "groups", None)
         # An array has no names by which to call a code real.
@@ -238,7 +238,7 @@ class MICEImputer(OneToOneFeatureMixin, TransformerMixin, BaseEstimator):
         new, cycles = self._new_rows(X), self.n_iter or DEFAULT_CYCLES
         with thread_pools().limit(limits=1):
             sets = [
-                results(new.table, new.sample(models, self._seed * 2**20 + number, cycles))
+                filled_cells(new.table, new.sample(models, self._seed * 2**20 + number, cycles))
                 for number, models in enumerate(self._chains)
             ]
         store = self._store(new, sets, new.table.filled)

@@ -42,7 +42,7 @@ def class_scores(coef: Floats) -> Floats:
 
 @dataclass(frozen=True)
 class Hessian(Information):
-    """The penalised information at given probabilities, for coefficients raveled by rows."""
+    """The penalized information at given probabilities, for coefficients raveled by rows."""
 
     design: Floats
     weights: Floats
@@ -144,11 +144,11 @@ def fit_logistic(
     weights: Floats | None = None,
     *,
     penalty: float | Floats = 1e-2,
-    centre: Floats | None = None,
+    center: Floats | None = None,
     start: Floats | None = None,
     tolerance: float = 1e-4,
 ) -> Logistic:
-    """Minimise the weighted negative log likelihood plus ``penalty * (coef - centre)**2 / 2``.
+    """Minimise the weighted negative log likelihood plus ``penalty * (coef - center)**2 / 2``.
 
     Parameters
     ----------
@@ -162,7 +162,7 @@ def fit_logistic(
         Case weights, which may be zero.
     penalty : float or ndarray
         Positive: the precision of a normal prior on the slopes, for all or for each predictor.
-    centre : ndarray, optional
+    center : ndarray, optional
         The prior's mean, ``(predictors, classes - 1)``; zero by default.
     start : ndarray, optional
         The `coef` of a similar fit.
@@ -175,8 +175,8 @@ def fit_logistic(
     contrasts, codes, rows = _contrasts(n_classes), y.astype(np.intp), np.arange(len(y))
     observed = design.T @ (weights[:, None] * contrasts.T[codes])
     prior = np.zeros_like(observed)
-    if centre is not None:
-        prior[1:] = centre
+    if center is not None:
+        prior[1:] = center
 
     def objective(flat: Floats) -> Evaluation[Hessian]:
         coef = flat.reshape(prior.shape)

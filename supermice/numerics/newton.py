@@ -31,7 +31,7 @@ class Information:
         return lapack.dpotrs(self.factor, right, lower=True)[0]
 
     def noise(self, rng: Generator) -> Floats:
-        """Draw from the centred normal distribution whose covariance is the inverse."""
+        """Draw from the centered normal distribution whose covariance is the inverse."""
         normal = rng.standard_normal(len(self.factor))
         return lapack.dtrtrs(self.factor, normal, lower=True, trans=1)[0]
 

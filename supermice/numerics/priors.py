@@ -24,9 +24,9 @@ def slope_precision(X: Floats) -> Floats:
 def draw_prior(X: Floats, rng: Generator, *columns: int) -> tuple[Floats, Floats]:
     """Give the precision of the slopes' prior, and slopes drawn from it.
 
-    With its centre moved to this draw, and the rows under Bayesian-bootstrap weights, the mode
+    With its center moved to this draw, and the rows under Bayesian-bootstrap weights, the mode
     of the posterior is an approximate draw from it: the weights vary what the rows determine, and
-    the centre what they leave open. A normal draw around the mode would instead give a rare class,
+    the center what they leave open. A normal draw around the mode would instead give a rare class,
     or an empty cell, far more than its share.
     """
     precision = slope_precision(X)

@@ -27,7 +27,7 @@ class Line:
 
 
 @dataclass(frozen=True)
-class Regression:
+class LinearPosterior:
     """The estimate of a line and of the residual standard deviation, and one posterior draw.
 
     Attributes
@@ -46,7 +46,7 @@ class Regression:
     shrunk: bool
 
 
-def regress(y: Floats, X: Floats, rng: Generator, weights: Floats | None = None) -> Regression:
+def regress(y: Floats, X: Floats, rng: Generator, weights: Floats | None = None) -> LinearPosterior:
     """Fit least squares and draw the parameters.
 
     The prior is flat (Rubin 1987): ``sigma**2 = RSS / chi2(df)``, and the coefficients are normal
@@ -61,8 +61,8 @@ def regress(y: Floats, X: Floats, rng: Generator, weights: Floats | None = None)
     n = len(y)
     case = np.ones(n) if weights is None else weights
     x_mean, y_mean = case @ X / n, float(case @ y) / n
-    centred = y - y_mean
-    weighted = centred if weights is None else centred * weights
+    centered = y - y_mean
+    weighted = centered if weights is None else centered * weights
     root = X if weights is None else X * np.sqrt(weights)[:, None]
     gram = root.T @ root
     floor = SINGULAR * gram.diagonal()
@@ -73,7 +73,7 @@ def regress(y: Floats, X: Floats, rng: Generator, weights: Floats | None = None)
     scale = gram.diagonal() ** -0.5
     gram *= scale[:, None] * scale
     cross = (weighted @ X - weighted.sum() * x_mean)[varies] * scale
-    total = float(weighted @ centred)
+    total = float(weighted @ centered)
 
     def line(coef: Floats, shift: float = 0.0) -> Line:
         slopes = np.zeros(len(varies))
@@ -94,7 +94,7 @@ def regress(y: Floats, X: Floats, rng: Generator, weights: Floats | None = None)
     df = max(df, 1)
     sigma = (rss / rng.chisquare(df)) ** 0.5
     drawn = line(coef + sigma * noise, sigma * rng.standard_normal() / n**0.5)
-    return Regression(line(coef), (rss / df) ** 0.5, drawn, sigma, df, shrunk)
+    return LinearPosterior(line(coef), (rss / df) ** 0.5, drawn, sigma, df, shrunk)
 
 
 def whiten(X: Floats) -> tuple[Floats, Floats]:
@@ -132,7 +132,7 @@ def _solve(gram: Floats, cross: Floats, normal: Floats) -> tuple[Floats, Floats,
 def _shrink(
     gram: Floats, cross: Floats, total: float, n: int, normal: Floats, rng: Generator
 ) -> tuple[Floats, Floats, float]:
-    """Give the ridge solution, its noise and its penalised RSS, at a drawn penalty.
+    """Give the ridge solution, its noise and its penalized RSS, at a drawn penalty.
 
     Standardised slopes are independent and normal, with a variance that makes the expected R2
     uniform. The penalty is drawn from its marginal posterior, so the spread allows for not

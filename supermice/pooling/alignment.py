@@ -125,8 +125,8 @@ def notes_on(summaries: Sequence[FitSummary]) -> list[str]:
     ]
     if unlike:
         notes.append(
-            f"Each fit learnt its own centre or knots for {', '.join(unlike)}, so the coefficients "
-            "differ in meaning between the fits. MICE uses one basis for all."
+            f"Each fit learned its own center or knots for {', '.join(unlike)}, so the "
+            "coefficients differ in meaning between the fits. MICE uses one basis for all."
         )
     counts = Counter(message for summary in summaries for message in summary.warnings)
     notes += [

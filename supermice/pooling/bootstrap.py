@@ -1,6 +1,6 @@
 """The rule of von Hippel and Bartlett (2021), for resamples that are each imputed a few times."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 
 import numpy as np
@@ -12,15 +12,22 @@ from supermice.pooling.rules import Repeats, Rubin
 PER_RESAMPLE = 2
 
 
-def _mean_squares(estimates: Floats) -> tuple[Floats, Floats]:
-    """Give the mean products between and within resamples, whose estimates are consecutive."""
+def _deviations(estimates: Floats) -> tuple[Floats, Floats]:
+    """Give what the mean squares between and within resamples are the sums of squares of.
+
+    A resample's estimates are consecutive.
+    """
     table = estimates.reshape(-1, PER_RESAMPLE, estimates.shape[1])
     means = table.mean(axis=1)
     between, within = means - means.mean(axis=0), (table - means[:, None]).reshape(estimates.shape)
     return (
-        PER_RESAMPLE * between.T @ between / (len(table) - 1),
-        within.T @ within / (len(table) * (PER_RESAMPLE - 1)),
+        between * np.sqrt(PER_RESAMPLE / (len(table) - 1)),
+        within / np.sqrt(len(table) * (PER_RESAMPLE - 1)),
     )
+
+
+def _variance(excess: Floats, within: Floats, n_sets: int) -> Floats:
+    return (1 / PER_RESAMPLE + 1 / n_sets) * excess + within / n_sets
 
 
 def covariance(estimates: Floats) -> Floats:
@@ -28,11 +35,11 @@ def covariance(estimates: Floats) -> Floats:
 
     The first term estimates a variance. In a direction in which it comes out negative, it is zero.
     """
-    (between, within), count = _mean_squares(estimates), len(estimates) // PER_RESAMPLE
+    between, within = (each.T @ each for each in _deviations(estimates))
     unit = np.sqrt((between + within).diagonal()) + 1e-300
     sizes, axes = np.linalg.eigh((between - within) / np.outer(unit, unit))
     excess = between - within - np.outer(unit, unit) * ((axes * np.minimum(sizes, 0)) @ axes.T)
-    return (1 + 1 / count) * excess / PER_RESAMPLE + within / len(estimates)
+    return _variance(excess, within, len(estimates))
 
 
 @dataclass(frozen=True, eq=False)
@@ -43,12 +50,15 @@ class VonHippelBartlett(Rubin):
     and `ubar` for the rest.
     """
 
+    noise: float = 0.0
+
+    def with_noise(self, variance: float) -> Rubin:
+        return replace(self, noise=variance)
+
     @cached_property
     def _squares(self) -> tuple[Floats, Floats]:
-        table = self.estimates.reshape(-1, PER_RESAMPLE, self.estimates.shape[1])
-        return PER_RESAMPLE * table.mean(axis=1).var(axis=0, ddof=1), table.var(
-            axis=1, ddof=1
-        ).mean(axis=0)
+        between, within = ((each**2).sum(axis=0) for each in _deviations(self.estimates))
+        return between, within
 
     @cached_property
     def b(self) -> Floats:
@@ -56,8 +66,8 @@ class VonHippelBartlett(Rubin):
 
     @cached_property
     def t(self) -> Floats:
-        (between, within), count = self._squares, self.m / PER_RESAMPLE
-        return (1 + 1 / count) * np.maximum(between - within, 0) / PER_RESAMPLE + within / self.m
+        between, within = self._squares
+        return _variance(np.maximum(between - within, 0), within, self.m) + self.noise
 
     @cached_property
     def ubar(self) -> Floats:

@@ -1,4 +1,4 @@
-"""Labelled pooled estimates of anything, with their table and their tests."""
+"""Labeled pooled estimates of anything, with their table and their tests."""
 
 import re
 from collections.abc import Callable, Hashable, Mapping, Sequence
@@ -32,7 +32,7 @@ def jacobian(function: Callable[[Floats], Any], at: Floats, covariance: Floats) 
 
 
 def _per_term(field: str, doc: str) -> Any:
-    return property(lambda self: self._series(getattr(self._stack.rubin, field)), doc=doc)
+    return property(lambda self: self._series(getattr(self._repeats.rubin, field)), doc=doc)
 
 
 class Estimates:
@@ -57,7 +57,7 @@ class Estimates:
         facts: Mapping[str, str] | None = None,
         notes: Sequence[str] = (),
     ) -> None:
-        self._names, self._stack, self._title = list(names), stack, title
+        self._names, self._repeats, self._title = list(names), stack, title
         self._facts, self.notes = dict(facts or {}), list(notes)
 
     bse = _per_term("std_error", "The standard errors.")
@@ -72,12 +72,12 @@ class Estimates:
     @cached_property
     def params(self) -> pd.Series:
         """The pooled estimates."""
-        return self._series(self._stack.rubin.estimate)
+        return self._series(self._repeats.rubin.estimate)
 
     @property
     def n_imputations(self) -> int:
         """The number of completed sets."""
-        return self._stack.rubin.m
+        return self._repeats.rubin.m
 
     @cached_property
     def _index(self) -> pd.Index:
@@ -107,7 +107,7 @@ class Estimates:
         >>> 1.5 < low < high < 2.5
         True
         """
-        return pd.DataFrame(np.column_stack(self._stack.rubin.interval(alpha)), self._index)
+        return pd.DataFrame(np.column_stack(self._repeats.rubin.interval(alpha)), self._index)
 
     def cov_params(self) -> pd.DataFrame:
         """Give the total covariance: within plus ``1 + 1/m`` times between imputations.
@@ -123,7 +123,7 @@ class Estimates:
         >>> pool_means(sets, ["x", "z"]).cov_params().shape
         (2, 2)
         """
-        return pd.DataFrame(self._stack.total, self._index, self._index)
+        return pd.DataFrame(self._repeats.total, self._index, self._index)
 
     def summary_frame(self, alpha: float = 0.05) -> pd.DataFrame:
         """Give every pooled figure of every term. ``t`` is the total variance.
@@ -145,7 +145,7 @@ class Estimates:
         >>> results.summary_frame().columns[:2].tolist()
         ['estimate', 'std_error']
         """
-        table = self._stack.rubin.table(alpha)
+        table = self._repeats.rubin.table(alpha)
         return pd.DataFrame(np.column_stack(list(table.values())), self._index, list(table))
 
     def exponentiated(self, alpha: float = 0.05) -> pd.DataFrame:
@@ -207,7 +207,7 @@ class Estimates:
             "fmi": "FMI",
             "lambda": "lambda",
         }
-        figures = self._stack.rubin.table(alpha)
+        figures = self._repeats.rubin.table(alpha)
         table = np.column_stack([figures[name] for name in columns])
         summary = Summary()
         summary.add_title(self._title if title is None else title)
@@ -264,7 +264,7 @@ class Estimates:
         """
         _refuse_options(cov_p=cov_p is not None, use_t=use_t is False)
         constraint = self._constraint(r_matrix)
-        rubin = self._stack.linear(constraint.coefs).rubin
+        rubin = self._repeats.linear(constraint.coefs).rubin
         if np.isnan(rubin.t).any():
             raise PoolingError("The test needs covariances, and the fits did not give them all.")
         statistic = (rubin.estimate - constraint.constants.ravel()) / rubin.std_error
@@ -312,7 +312,7 @@ class Estimates:
             df_constraints=df_constraints is not None,
         )
         constraint = self._constraint(r_matrix)
-        tested = self._stack.linear(*_independent(constraint.coefs, constraint.constants.ravel()))
+        tested = self._repeats.linear(*_independent(constraint.coefs, constraint.constants.ravel()))
         test = d1(tested)
         if test.df_num == 1:
             test = f_test(test.statistic, 1, tested.rubin.df[0], test.riv)
@@ -370,7 +370,7 @@ class Estimates:
             value = function(self._series(params))
             return pd.Series({"value": value} if np.isscalar(value) else value, dtype=float)
 
-        stack = self._stack
+        stack = self._repeats
         values = [evaluate(params) for params in stack.estimates]
         pairs = zip(stack.estimates, stack.covariances, strict=True)
         slopes = np.array([jacobian(evaluate, params, cov) for params, cov in pairs])

@@ -1,6 +1,6 @@
 """Rubin's rules on arrays."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 
 import numpy as np
@@ -146,6 +146,10 @@ class Rubin:
             "fmi": self.fmi,
             "mc_error": self.mc_error,
         }
+
+    def with_noise(self, variance: float) -> "Rubin":
+        """Add the variance of a new observation around each estimate."""
+        return replace(self, variances=self.variances + variance)
 
     def imputations_needed(self, cv: float) -> int:
         """Count the imputations after which every standard error varies by about `cv`.

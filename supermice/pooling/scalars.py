@@ -29,7 +29,7 @@ def pool_scalar(
     Returns
     -------
     Series
-        Labelled as the columns of ``MICEResults.summary_frame``.
+        Labeled as the columns of ``MICEResults.summary_frame``.
 
     Examples
     --------

@@ -13,6 +13,8 @@ from supermice.models import FitSummary
 from supermice.models.summaries import group_columns
 from supermice.pooling.estimates import Estimates
 
+INTERCEPTS = ("Intercept", "const")
+
 
 def _selectors(summary: FitSummary) -> dict[str, Floats]:
     """Give the rows of the identity that pick each term, in every equation of the model."""
@@ -39,7 +41,7 @@ def constraints(
 
 def slopes(summary: FitSummary) -> Floats:
     """Give the constraint that all terms but the intercept are zero."""
-    rows = [r for term, r in _selectors(summary).items() if term not in ("Intercept", "const")]
+    rows = [r for term, r in _selectors(summary).items() if term not in INTERCEPTS]
     if not rows:
         raise PoolingError("The model has no term besides its intercept.")
     return np.vstack(rows)

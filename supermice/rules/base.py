@@ -8,7 +8,7 @@ from functools import cached_property
 import numpy as np
 
 from supermice.arrays import Bools, Floats
-from supermice.rules.variables import Variable
+from supermice.rules.variables import RuleColumn
 
 
 class Cells(dict[Hashable, Floats]):
@@ -42,7 +42,7 @@ class Cells(dict[Hashable, Floats]):
 class Rule(ABC):
     """A relation between columns that holds in every observed row. Print it to read it."""
 
-    variables: tuple[Variable, ...]
+    variables: tuple[RuleColumn, ...]
     text: str
 
     def __repr__(self) -> str:
@@ -61,7 +61,7 @@ class Rule(ABC):
         """Flag the rows that keep it only by a value far from any that is observed."""
         return np.zeros((), bool)
 
-    def implied(self, cells: Cells) -> Iterator[tuple[Variable, Floats]]:
+    def implied(self, cells: Cells) -> Iterator[tuple[RuleColumn, Floats]]:
         """Yield the values that settled cells leave a column, NaN where they leave a choice."""
         yield from ()
 
@@ -71,7 +71,7 @@ class Rule(ABC):
 
 
 @dataclass(frozen=True, eq=False)
-class Network:
+class RuleSet:
     """Rules, which pass what they imply on to each other."""
 
     rules: Sequence[Rule]
@@ -84,13 +84,13 @@ class Network:
                 found.setdefault(name, []).append(rule)
         return found
 
-    def around(self, name: Hashable, steps: int = 3) -> "Network":
+    def around(self, name: Hashable, steps: int = 3) -> "RuleSet":
         """Keep the rules that are within some steps of a column."""
         names, rules = {name}, dict[Rule, None]()
         for _ in range(steps):
             rules |= {rule: None for each in names for rule in self.by_column.get(each, ())}
             names = {each for rule in rules for each in rule.columns}
-        return Network([rule for rule in self.rules if rule in rules])
+        return RuleSet([rule for rule in self.rules if rule in rules])
 
     def settle(self, cells: Cells, rules: Sequence[Rule]) -> tuple[list[Rule], Bools]:
         """Fill in what `rules` imply, and so on. Give the rules tried, and the impossible rows."""

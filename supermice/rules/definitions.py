@@ -10,7 +10,7 @@ import numpy as np
 
 from supermice.arrays import Bools, Floats
 from supermice.rules.base import Cells, Rule
-from supermice.rules.variables import Variable
+from supermice.rules.variables import RuleColumn
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -20,11 +20,11 @@ class Definition(Rule):
     code: str
 
     @property
-    def derived(self) -> Variable:
+    def derived(self) -> RuleColumn:
         return self.variables[0]
 
     @property
-    def sources(self) -> tuple[Variable, ...]:
+    def sources(self) -> tuple[RuleColumn, ...]:
         return self.variables[1:]
 
     @abstractmethod
@@ -41,7 +41,7 @@ class Definition(Rule):
 
 
 @dataclass(frozen=True, eq=False, repr=False)
-class Equation(Definition):
+class SmoothDefinition(Definition):
     """A smooth function.
 
     Attributes
@@ -100,7 +100,7 @@ class Equation(Definition):
             far = far | (cells[each.name] < each.reach[0]) | (cells[each.name] > each.reach[1])
         return far
 
-    def implied(self, cells: Cells) -> Iterator[tuple[Variable, Floats]]:
+    def implied(self, cells: Cells) -> Iterator[tuple[RuleColumn, Floats]]:
         derived, sources = cells[self.derived.name], self._values(cells)
         if np.isnan(derived).any():
             yield self.derived, self.compute(sources)
@@ -115,7 +115,7 @@ class Equation(Definition):
 
 
 @dataclass(frozen=True, eq=False, repr=False)
-class Sum(Equation):
+class Sum(SmoothDefinition):
     """A constant plus multiples of the sources."""
 
     constant: float
@@ -154,7 +154,7 @@ class Sum(Equation):
         a, b = (-end / k for end in self._range(cells, name))
         return np.minimum(a, b), np.maximum(a, b)
 
-    def implied(self, cells: Cells) -> Iterator[tuple[Variable, Floats]]:
+    def implied(self, cells: Cells) -> Iterator[tuple[RuleColumn, Floats]]:
         yield from super().implied(cells)
         # If the known parts use up the total, all the others are at their limits.
         (low, high), slack = self._range(cells), self._slack(cells)
@@ -168,7 +168,7 @@ class Sum(Equation):
 
 
 @dataclass(frozen=True, eq=False, repr=False)
-class Product(Equation):
+class ProductRule(SmoothDefinition):
     """A factor times whole powers of the sources, such as a ratio."""
 
     factor: float
@@ -185,7 +185,7 @@ class Product(Equation):
         return (derived / others) ** (1 / self.powers[j])
 
 
-class Function(NamedTuple):
+class Transformation(NamedTuple):
     """A function of one column, its inverse, and its code with braces for the column."""
 
     apply: Callable[[Floats], Floats]
@@ -201,20 +201,20 @@ def _root(x: Floats) -> Floats:
     return np.sqrt(np.maximum(x, 0))
 
 
-SQUARE = Function(np.square, _root, "{} ** 2")
+SQUARE = Transformation(np.square, _root, "{} ** 2")
 FUNCTIONS = (
-    Function(np.log, np.exp, "np.log({})"),
-    Function(np.log1p, np.expm1, "np.log1p({})"),
+    Transformation(np.log, np.exp, "np.log({})"),
+    Transformation(np.log1p, np.expm1, "np.log1p({})"),
     SQUARE,
-    Function(_cube, np.cbrt, "{} ** 3"),
-    Function(np.sqrt, np.square, "np.sqrt({})"),
-    Function(np.reciprocal, np.reciprocal, "{} ** -1.0"),
-    Function(np.arcsinh, np.sinh, "np.arcsinh({})"),
+    Transformation(_cube, np.cbrt, "{} ** 3"),
+    Transformation(np.sqrt, np.square, "np.sqrt({})"),
+    Transformation(np.reciprocal, np.reciprocal, "{} ** -1.0"),
+    Transformation(np.arcsinh, np.sinh, "np.arcsinh({})"),
 )
 
 
 @dataclass(frozen=True, eq=False, repr=False)
-class Curve(Equation):
+class CurveRule(SmoothDefinition):
     """``constant + multiple * function(source - center)``.
 
     Attributes
@@ -225,7 +225,7 @@ class Curve(Equation):
         What stands in for the logarithm or the reciprocal of zero, if zero is observed.
     """
 
-    function: Function
+    function: Transformation
     constant: float
     multiple: float
     center: float
@@ -279,7 +279,7 @@ class Bands(Definition):
     def is_broken(self, cells: Cells) -> Bools:
         return np.abs(cells[self.derived.name] - self.compute(self._values(cells))) > 0
 
-    def implied(self, cells: Cells) -> Iterator[tuple[Variable, Floats]]:
+    def implied(self, cells: Cells) -> Iterator[tuple[RuleColumn, Floats]]:
         yield self.derived, self.compute(self._values(cells))
         derived, source = cells[self.derived.name], np.full(cells[self.derived.name].shape, np.nan)
         for value, member in zip(self.values, self.members, strict=True):

@@ -10,8 +10,17 @@ from scipy.special import betainc, binom
 
 from supermice.arrays import Floats
 from supermice.formula import quote
-from supermice.rules.definitions import FUNCTIONS, SQUARE, Curve, Equation, Function, Product, Sum
-from supermice.rules.variables import Variable, is_unlikely, sample, together
+from supermice.numerics.summaries import correlations, standardized
+from supermice.rules.definitions import (
+    FUNCTIONS,
+    SQUARE,
+    CurveRule,
+    ProductRule,
+    SmoothDefinition,
+    Sum,
+    Transformation,
+)
+from supermice.rules.variables import RuleColumn, is_unlikely, sample, together
 
 #: Rounding may hide at most this share of the standard deviation that any one column contributes.
 _MOST_ROUNDING = 0.1
@@ -32,7 +41,7 @@ def _plain(number: float) -> Iterator[float]:
     yield from (float(f"{number:.4g}"), float(number))
 
 
-def _holds(rule: Equation, derived: Floats, sources: Sequence[Floats]) -> bool:
+def _holds(rule: SmoothDefinition, derived: Floats, sources: Sequence[Floats]) -> bool:
     """Say whether every row obeys a rule, to a tolerance that is small beside its parts."""
     head = [x[:50] for x in sources]
     if rule.misses(derived[:50], head).any() or not np.isfinite(rule.compute(sources)).all():
@@ -47,7 +56,7 @@ def _holds(rule: Equation, derived: Floats, sources: Sequence[Floats]) -> bool:
     return all(tolerance <= _MOST_ROUNDING * np.std(part[np.isfinite(part)]) for part in parts)
 
 
-def _first(rules: Iterable[Equation], values: Sequence[Floats]) -> Equation | None:
+def _first(rules: Iterable[SmoothDefinition], values: Sequence[Floats]) -> SmoothDefinition | None:
     """Give the first of the rules that holds, with the least rounding that any of them needs."""
     rules, (derived, *sources) = list(rules), values
     if (
@@ -79,36 +88,21 @@ def _written(constant: float, terms: Iterable[tuple[float, str]]) -> str:
     return " + ".join(parts + [f"{constant:.10g}"] * bool(constant)).replace("+ -", "- ")
 
 
-def _head(variables: Sequence[Variable], code: str) -> tuple[tuple[Variable, ...], str, str, int]:
+def _head(
+    variables: Sequence[RuleColumn], code: str
+) -> tuple[tuple[RuleColumn, ...], str, str, int]:
     return tuple(variables), f"{variables[0].name} = {code}", code, 0
 
 
-def _correlations(a: Floats, b: Floats) -> Floats:
-    """Correlate each row of `a` with each of `b`, where both are finite."""
-    (a, in_a), (b, in_b) = (_centered(each) for each in (a, b))
-    n = np.maximum(in_a @ in_b.T, 1)
-    sum_a, sum_b = a @ in_b.T, in_a @ b.T
-    squares = (a**2 @ in_b.T - sum_a**2 / n) * (in_a @ (b**2).T - sum_b**2 / n)
-    return np.where(squares > 1e-12, (a @ b.T - sum_a * sum_b / n) / np.sqrt(np.abs(squares)), 0)
-
-
-def _centered(values: Floats) -> tuple[Floats, Floats]:
-    """Standardize each row, with 0 for a cell that is not finite. Flag the others with 1."""
-    seen = np.isfinite(values)
-    count, values = np.maximum(seen.sum(axis=1, keepdims=True), 1), np.where(seen, values, 0)
-    values = (values - values.sum(axis=1, keepdims=True) / count) * seen
-    return values / (np.sqrt((values**2).sum(axis=1, keepdims=True) / count) + 1e-300), 1.0 * seen
-
-
-def curves(variables: Sequence[Variable]) -> Iterator[Equation]:
+def curves(variables: Sequence[RuleColumn]) -> Iterator[SmoothDefinition]:
     """Yield logarithms, squares and the like. Of two ways round, the more natural comes first."""
     own = [each for each in variables if each.family == "number" and each.n_values > 3]
     if len(own) < 2:
         return
     values, found = sample(own), []
     tried = [(function, function.apply(values)) for function in FUNCTIONS]
-    tried.append((SQUARE, _centered(values)[0] ** 2 + 0 * values))
-    close = _correlations(values, np.vstack([bent for _, bent in tried])) ** 2 > 0.995
+    tried.append((SQUARE, standardized(values)[0] ** 2 + 0 * values))
+    close = correlations(values, np.vstack([bent for _, bent in tried])) ** 2 > 0.995
     for j, k in zip(*np.nonzero(close), strict=True):
         number, k = divmod(k, len(own))
         if j != k:
@@ -120,8 +114,8 @@ def curves(variables: Sequence[Variable]) -> Iterator[Equation]:
 
 
 def _curves(
-    derived: Variable, source: Variable, function: Function, y: Floats, x: Floats
-) -> Iterator[Curve]:
+    derived: RuleColumn, source: RuleColumn, function: Transformation, y: Floats, x: Floats
+) -> Iterator[CurveRule]:
     centers = [0.0]
     if function is SQUARE and len(np.unique(x)) > 3:
         a, b, _ = np.polyfit(x - x.mean(), y, 2)
@@ -139,7 +133,7 @@ def _curves(
         side = int(everywhere.min() >= center) - int(everywhere.max() <= center)
         for constant, (k,) in _line(y, [function.apply(x - center)]):
             head = _head([derived, source], _written(constant, [(k, function.code.format(inner))]))
-            yield Curve(
+            yield CurveRule(
                 *head, function, constant, k, center, side if function is SQUARE else 1, at_zero
             )
 
@@ -182,12 +176,12 @@ def _is_beyond_chance(unexplained: float, k: int, n: int, p: int) -> bool:
 
 
 def _identities(
-    variables: Sequence[Variable],
+    variables: Sequence[RuleColumn],
     values: Floats,
-    orient: Callable[[list[Variable]], Equation | None],
-) -> Iterator[Equation]:
+    orient: Callable[[list[RuleColumn]], SmoothDefinition | None],
+) -> Iterator[SmoothDefinition]:
     """Yield an equation for each exact linear relation among the rows of `values`."""
-    (values, seen), pool = _centered(values), np.ones(len(variables))
+    (values, seen), pool = standardized(values), np.ones(len(variables))
     for target in reversed(range(len(variables))):
         while pool[target] and not variables[target].is_labels:
             tried = (sorted([target, *parts]) for parts in _forward(values, seen, target, pool))
@@ -207,16 +201,16 @@ def _null_vector(columns: Sequence[Floats] | Floats) -> Floats:
     return np.linalg.eigh(np.cov(X / unit[:, None]))[1][:, 0] / unit
 
 
-def _best(rules: Iterable[Equation | None]) -> Equation | None:
+def _best(rules: Iterable[SmoothDefinition | None]) -> SmoothDefinition | None:
     return min(filter(None, rules), key=lambda rule: rule.rounding, default=None)
 
 
 def sums(
-    variables: Sequence[Variable], may_derive: Callable[[Equation], bool]
-) -> Iterator[Equation]:
+    variables: Sequence[RuleColumn], may_derive: Callable[[SmoothDefinition], bool]
+) -> Iterator[SmoothDefinition]:
     """Yield linear identities. The column with the finest digits is derived, or else the total."""
 
-    def orient(members: list[Variable]) -> Equation | None:
+    def orient(members: list[RuleColumn]) -> SmoothDefinition | None:
         values = together(members)
         weights = _null_vector(values)
         steps = np.abs(weights) * [each.step for each in members]
@@ -228,7 +222,7 @@ def sums(
         order = np.lexsort((-np.arange(len(members)), ~is_total, coarse))
         return _best(one(members, values, j) for j in order[:6] if not members[j].is_labels)
 
-    def one(members: list[Variable], values: list[Floats], j: int) -> Equation | None:
+    def one(members: list[RuleColumn], values: list[Floats], j: int) -> SmoothDefinition | None:
         members, values = ([own[j], *own[:j], *own[j + 1 :]] for own in (members, values))  # type: ignore[assignment]
         names = [quote(each.name) for each in members[1:]]
         rules = (
@@ -242,7 +236,7 @@ def sums(
         yield from _identities(own, sample(own), orient)
 
 
-def _products(members: Sequence[Variable], powers: Sequence[int]) -> Iterator[Product]:
+def _products(members: Sequence[RuleColumn], powers: Sequence[int]) -> Iterator[ProductRule]:
     derived, *sources = together(members)
     ratios = derived / np.prod(
         [x ** float(k) for x, k in zip(sources, powers, strict=True)], axis=0
@@ -256,15 +250,15 @@ def _products(members: Sequence[Variable], powers: Sequence[int]) -> Iterator[Pr
         code = f"{factor:.10g}"
         for each, k in sorted(zip(members[1:], powers, strict=True), key=lambda pair: pair[1] < 0):
             code += f" {'*' if k > 0 else '/'} {quote(each.name)}" + f" ** {abs(k)}" * (abs(k) > 1)
-        yield Product(*_head(members, code.removeprefix("1 * ")), factor, tuple(powers))
+        yield ProductRule(*_head(members, code.removeprefix("1 * ")), factor, tuple(powers))
 
 
 def products(
-    variables: Sequence[Variable], may_derive: Callable[[Equation], bool]
-) -> Iterator[Equation]:
+    variables: Sequence[RuleColumn], may_derive: Callable[[SmoothDefinition], bool]
+) -> Iterator[SmoothDefinition]:
     """Yield products and ratios: linear identities in logarithms, and products with a dummy."""
 
-    def orient(members: list[Variable]) -> Equation | None:
+    def orient(members: list[RuleColumn]) -> SmoothDefinition | None:
         values = together(members)
         logs = np.log(np.abs(values))
         weights = _null_vector(logs[:, np.isfinite(logs).all(axis=0)])
@@ -293,7 +287,7 @@ def products(
         yield from (rule for rule in _with_dummies(own) if may_derive(rule))
 
 
-def _with_dummies(variables: Sequence[Variable]) -> Iterator[Equation]:
+def _with_dummies(variables: Sequence[RuleColumn]) -> Iterator[SmoothDefinition]:
     """Yield the columns that are zero where a dummy is, and elsewhere equal to a third."""
     values = sample(variables)
     zero, nonzero = 1.0 * (values == 0), 1.0 * (np.abs(values) > 0)

@@ -9,8 +9,8 @@ from scipy.special import gammaln, xlogy
 from supermice.arrays import Bools, Floats, Ints
 from supermice.formula import quote
 from supermice.rules.definitions import Bands
-from supermice.rules.relations import Dummies, Fixed, Inapplicable, Order
-from supermice.rules.variables import Variable, is_unlikely, sample, together
+from supermice.rules.relations import Dummies, FixedValueRule, Inapplicable, Order
+from supermice.rules.variables import RuleColumn, is_unlikely, sample, together
 
 #: A band or a recode has at most so many values.
 _MOST_BANDS = 30
@@ -26,7 +26,7 @@ def _log_all_among(drawn: Floats, good: Floats, total: Floats) -> Floats:
     return gammaln(good + 1) - gammaln(spare + 1) - gammaln(total + 1) + gammaln(total - drawn + 1)
 
 
-def dummies(variables: Sequence[Variable]) -> Iterator[Dummies]:
+def dummies(variables: Sequence[RuleColumn]) -> Iterator[Dummies]:
     """Yield sets of 0/1 columns of which no two are ever 1. Neighbors in the frame go first."""
     places = [j for j, each in enumerate(variables) if each.is_labels and each.family]
     own = [variables[j] for j in places]
@@ -64,12 +64,12 @@ def dummies(variables: Sequence[Variable]) -> Iterator[Dummies]:
             )
 
 
-def _are_exhaustive(variables: Sequence[Variable]) -> bool:
+def _are_exhaustive(variables: Sequence[RuleColumn]) -> bool:
     totals = np.sum(together(variables), axis=0)
     return len(totals) >= _LEAST_ROWS and bool((totals == 1).all())
 
 
-def bands(variables: Sequence[Variable]) -> Iterator[Bands]:
+def bands(variables: Sequence[RuleColumn]) -> Iterator[Bands]:
     """Yield the columns with few values that are functions of one other, the plainest first."""
     targets = [each for each in variables if each.n_values <= _MOST_BANDS]
     if not targets or len(variables) < 2:
@@ -97,7 +97,7 @@ def bands(variables: Sequence[Variable]) -> Iterator[Bands]:
     yield from (rule for *_, rule in sorted(found, key=lambda entry: entry[:4]))
 
 
-def _bands(derived: Variable, source: Variable, n_tried: int) -> Bands | None:
+def _bands(derived: RuleColumn, source: RuleColumn, n_tried: int) -> Bands | None:
     y, x = together([derived, source])
     distinct, first, which = np.unique(x, return_index=True, return_inverse=True)
     values, counts = y[first], np.unique(y, return_counts=True)[1]
@@ -149,7 +149,7 @@ def _roundest(low: float, high: float) -> float:
     return high
 
 
-def _levels(variables: Sequence[Variable], most: int) -> tuple[list[Variable], Floats]:
+def _levels(variables: Sequence[RuleColumn], most: int) -> tuple[list[RuleColumn], Floats]:
     """List each column's common values: all if they are few, or else its point masses."""
     owners, levels = [], []
     for each in variables:
@@ -165,7 +165,7 @@ def _levels(variables: Sequence[Variable], most: int) -> tuple[list[Variable], F
 
 
 def _counts(
-    owners: Sequence[Variable], levels: Floats, variables: Sequence[Variable]
+    owners: Sequence[RuleColumn], levels: Floats, variables: Sequence[RuleColumn]
 ) -> tuple[Floats, Floats]:
     """Count the rows with each pair of levels, and those with a level and a value in a column."""
     both, seen = np.zeros((len(levels), len(levels))), np.zeros((len(levels), len(variables)))
@@ -179,7 +179,7 @@ def _counts(
     return both, seen
 
 
-def _listed(source: Variable, levels: Floats) -> str:
+def _listed(source: RuleColumn, levels: Floats) -> str:
     shown = ", ".join(map(source.show, levels))
     return (
         f"{quote(source.name)} == {shown}"
@@ -188,7 +188,7 @@ def _listed(source: Variable, levels: Floats) -> str:
     )
 
 
-def fixed_values(variables: Sequence[Variable]) -> Iterator[Fixed]:
+def fixed_values(variables: Sequence[RuleColumn]) -> Iterator[FixedValueRule]:
     """Yield the levels of one column at which another has only one value."""
     owners, levels = _levels(variables, _MOST_BANDS)
     if len(levels) < 2:
@@ -211,10 +211,12 @@ def fixed_values(variables: Sequence[Variable]) -> Iterator[Fixed]:
                 f"{target.show(v)} where {_listed(source, at[values == v])}"
                 for v in np.unique(values)
             )
-            yield Fixed((source, target), f"{target.name} is {'; '.join(cases)}", at, values)
+            yield FixedValueRule(
+                (source, target), f"{target.name} is {'; '.join(cases)}", at, values
+            )
 
 
-def inapplicable(source: Variable, target: Variable, levels: Floats) -> Inapplicable:
+def inapplicable(source: RuleColumn, target: RuleColumn, levels: Floats) -> Inapplicable:
     """Build the rule that `target` has no value at these `levels`."""
     condition = _listed(source, levels)
     return Inapplicable(
@@ -223,7 +225,7 @@ def inapplicable(source: Variable, target: Variable, levels: Floats) -> Inapplic
 
 
 def absent_values(
-    targets: Sequence[Variable], sources: Sequence[Variable], waves: Ints | None
+    targets: Sequence[RuleColumn], sources: Sequence[RuleColumn], waves: Ints | None
 ) -> Iterator[Inapplicable]:
     """Yield the levels at which a column is never observed, and plainly would have been.
 
@@ -258,7 +260,7 @@ def absent_values(
             yield inapplicable(owners[own[0]], target, np.sort(levels[own]))
 
 
-def orders(variables: Sequence[Variable]) -> Iterator[Order]:
+def orders(variables: Sequence[RuleColumn]) -> Iterator[Order]:
     """Yield the pairs of which one never exceeds the other, though their ranges overlap."""
     own = [each for each in variables if each.family and not each.is_labels]
     if len(own) < 2:

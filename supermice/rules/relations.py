@@ -7,7 +7,7 @@ import numpy as np
 
 from supermice.arrays import Bools, Floats
 from supermice.rules.base import Cells, Rule
-from supermice.rules.variables import Variable
+from supermice.rules.variables import RuleColumn
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -37,7 +37,7 @@ class Order(Rule):
 
 
 @dataclass(frozen=True, eq=False, repr=False)
-class Fixed(Rule):
+class FixedValueRule(Rule):
     """Where the first variable has one of the `levels`, the second has that level's `value`."""
 
     levels: Floats
@@ -56,7 +56,7 @@ class Fixed(Rule):
     def is_broken(self, cells: Cells) -> Bools:
         return np.abs(self.value(cells[self.columns[0]]) - cells[self.columns[1]]) > 0
 
-    def implied(self, cells: Cells) -> Iterator[tuple[Variable, Floats]]:
+    def implied(self, cells: Cells) -> Iterator[tuple[RuleColumn, Floats]]:
         source, target = self.variables
         yield target, self.value(cells[source.name])
         if self.is_binary and len(self.levels) == 1:

@@ -8,32 +8,32 @@ import numpy as np
 from supermice.arrays import Floats, Ints
 from supermice.rules import equation_search, level_search
 from supermice.rules.base import Cells, Rule
-from supermice.rules.definitions import Bands, Curve, Definition
+from supermice.rules.definitions import Bands, CurveRule, Definition
 from supermice.rules.relations import Inapplicable
-from supermice.rules.variables import Variable, is_unlikely
+from supermice.rules.variables import RuleColumn, is_unlikely
 
 _TRIAL_ROWS = 2000
 
 
 @dataclass
-class Search:
+class RuleSearch:
     """The rules found so far. Only those that bear on an incomplete column are kept.
 
     Attributes
     ----------
     drawn : collection
         The columns that must have a model of their own, and so are never derived.
-    careless : list of Bands
+    false_if_missing : list of Bands
         Flags that have one value wherever their source is missing, as ``x > 0`` gives in pandas.
         They say nothing of those rows.
     """
 
-    variables: Sequence[Variable]
+    variables: Sequence[RuleColumn]
     incomplete: Collection[Hashable]
     drawn: Collection[Hashable]
     definitions: dict[Hashable, Definition] = field(default_factory=dict)
     relations: list[Rule] = field(default_factory=list)
-    careless: list[Bands] = field(default_factory=list)
+    false_if_missing: list[Bands] = field(default_factory=list)
 
     def _roots(self, name: Hashable) -> set[Hashable]:
         """Give a column and all from which it is derived."""
@@ -55,12 +55,12 @@ class Search:
 
     def _define(self, rule: Definition) -> None:
         if self._matters(rule) and self._may_derive(rule):
-            if isinstance(rule, Bands) and _is_careless(rule):
-                self.careless.append(rule)
+            if isinstance(rule, Bands) and _is_false_if_missing(rule):
+                self.false_if_missing.append(rule)
             else:
                 self.definitions[rule.derived.name] = rule
 
-    def _free(self, *kinds: type) -> list[Variable]:
+    def _free(self, *kinds: type) -> list[RuleColumn]:
         """List the variables that are not derived, or not in one of these ways."""
         return [
             v for v in self.variables if not isinstance(self.definitions.get(v.name), kinds or Rule)
@@ -83,13 +83,13 @@ class Search:
                 self._define(rule)
             for rule in equation_search.sums(self._free(Bands), self._may_derive):
                 self._define(rule)
-            for rule in equation_search.products(self._free(Curve), self._may_derive):
+            for rule in equation_search.products(self._free(CurveRule), self._may_derive):
                 self._define(rule)
-        for bands in level_search.bands(self._free(Curve, Bands)):
+        for bands in level_search.bands(self._free(CurveRule, Bands)):
             self._define(bands)
         absent = {each.columns[1] for each in self.relations}
         for name, curve in self.definitions.items():
-            if isinstance(curve, Curve) and curve.at_zero is not None and name not in absent:
+            if isinstance(curve, CurveRule) and curve.at_zero is not None and name not in absent:
                 self.relations.append(
                     level_search.inapplicable(curve.sources[0], curve.derived, np.zeros(1))
                 )
@@ -100,7 +100,7 @@ class Search:
         own = [each for each in self.variables if each.name not in copies]
         orders = (r for r in level_search.orders(self.variables) if not {*r.columns} <= copies)
         for rule in (*orders, *level_search.fixed_values(own)):
-            if self._matters(rule) and not self._is_careless(rule) and self._adds(rule):
+            if self._matters(rule) and not self._is_false_if_missing(rule) and self._adds(rule):
                 self.relations.append(rule)
 
     def _adds(self, rule: Rule) -> bool:
@@ -126,11 +126,11 @@ class Search:
     def _matters(self, rule: Rule) -> bool:
         return any(name in self.incomplete for name in rule.columns)
 
-    def _is_careless(self, rule: Rule) -> bool:
-        return any({*rule.columns} == {*flag.columns} for flag in self.careless)
+    def _is_false_if_missing(self, rule: Rule) -> bool:
+        return any({*rule.columns} == {*flag.columns} for flag in self.false_if_missing)
 
 
-def _is_careless(rule: Bands) -> bool:
+def _is_false_if_missing(rule: Bands) -> bool:
     derived, (source,) = rule.derived, rule.sources
     given = derived.values[~source.seen]
     if not derived.seen.all() or not len(given) or np.ptp(given):

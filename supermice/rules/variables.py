@@ -8,6 +8,7 @@ import numpy as np
 
 from supermice.arrays import Bools, Floats, Ints
 from supermice.columns.numbers import widened_range
+from supermice.numerics.summaries import spread_rows
 
 #: A rule is taken if chance would give one like it, among all those tried, less often than this.
 CHANCE = 1e-3
@@ -15,7 +16,6 @@ CHANCE = 1e-3
 _SEARCHED_ROWS = 1500
 #: Single precision, which most files that hold computed columns have.
 _LEAST_ERROR = 1e-6
-_GOLDEN = (5**0.5 - 1) / 2
 
 
 def is_unlikely(log_chance: Floats | float, n_tried: int) -> Bools:
@@ -24,7 +24,7 @@ def is_unlikely(log_chance: Floats | float, n_tried: int) -> Bools:
 
 
 @dataclass(frozen=True, eq=False)
-class Variable:
+class RuleColumn:
     """A column's numbers or codes in the rows that are learned from, NaN where missing.
 
     Attributes
@@ -66,7 +66,9 @@ class Variable:
     @cached_property
     def counted(self) -> tuple[Floats, Ints]:
         """The distinct values of some of the rows if they are many, or else of all, with counts."""
-        head = np.unique(self.values[searched_rows(len(self.values))], return_counts=True)
+        head = np.unique(
+            self.values[spread_rows(len(self.values), _SEARCHED_ROWS)], return_counts=True
+        )
         values, counts = head if len(head[0]) > 200 else np.unique(self.values, return_counts=True)
         return values[~np.isnan(values)], counts[~np.isnan(values)]
 
@@ -121,19 +123,14 @@ class Variable:
         return np.round(values, round(-np.log10(self.step))) if self.step else values
 
 
-def searched_rows(n: int) -> Ints | slice:
-    """Spread some rows evenly, at a step that no periodic pattern shares."""
-    if n <= _SEARCHED_ROWS:
-        return slice(None)
-    return np.unique((np.arange(_SEARCHED_ROWS) * _GOLDEN % 1 * n).astype(np.intp))
-
-
-def sample(variables: Sequence[Variable]) -> Floats:
+def sample(variables: Sequence[RuleColumn]) -> Floats:
     """Give the searched rows, as ``(variables, rows)``."""
-    return np.array([each.values[searched_rows(len(each.values))] for each in variables])
+    return np.array(
+        [each.values[spread_rows(len(each.values), _SEARCHED_ROWS)] for each in variables]
+    )
 
 
-def together(variables: Sequence[Variable]) -> list[Floats]:
+def together(variables: Sequence[RuleColumn]) -> list[Floats]:
     """Give each variable's values in all the rows that have them all."""
     seen = np.all([each.seen for each in variables], axis=0)
     return [each.values[seen] for each in variables]

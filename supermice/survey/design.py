@@ -6,11 +6,11 @@ from functools import cached_property
 
 import numpy as np
 import pandas as pd
-from scipy.sparse import csr_array
 
 from supermice.arrays import Floats, Ints
 from supermice.exceptions import DataError
-from supermice.multilevel.structure import Factor
+from supermice.multilevel.structure import Groups
+from supermice.numerics.summaries import group_sums
 from supermice.survey.description import Survey
 
 
@@ -26,7 +26,7 @@ class Stage:
         Each stratum's number of units, and the share of the population's that they are.
     """
 
-    units: Factor
+    units: Groups
     stratum: Ints
     counts: Ints
     sampled: Floats
@@ -37,12 +37,8 @@ class Stage:
         return (self.counts == 1) & (self.sampled < 1)
 
 
-def _sums(codes: Ints, values: Floats) -> Floats:
-    return csr_array((np.ones(len(codes)), (codes, np.arange(len(codes))))) @ values
-
-
 @dataclass(frozen=True, eq=False)
-class Design:
+class SurveyDesign:
     """A `Survey` with its columns. With no survey, the rows are a simple random sample.
 
     Attributes
@@ -78,9 +74,9 @@ class Design:
         return series.to_numpy(dtype=float)
 
     @cached_property
-    def strata(self) -> Factor:
+    def strata(self) -> Groups:
         name = self.survey and self.survey.strata
-        return Factor.of(name, np.zeros(self.n_rows) if name is None else self._complete(name))
+        return Groups.of(name, np.zeros(self.n_rows) if name is None else self._complete(name))
 
     @cached_property
     def stages(self) -> list[Stage]:
@@ -91,7 +87,7 @@ class Design:
         outer, stages = self.strata, []
         for j in range(max(len(corrections), 1)):
             own = self._complete(names[j]) if names else np.arange(self.n_rows)
-            units = Factor(names[j] if names else "rows", outer.by(Factor.of("", own)).codes)
+            units = Groups(names[j] if names else "rows", outer.by(Groups.of("", own)).codes)
             stratum = np.empty(units.count, dtype=np.intp)
             stratum[units.codes] = outer.codes
             counts = np.bincount(stratum)
@@ -104,7 +100,7 @@ class Design:
             outer = units
         return stages
 
-    def _sampled(self, name: Hashable, strata: Factor, counts: Ints) -> Floats:
+    def _sampled(self, name: Hashable, strata: Groups, counts: Ints) -> Floats:
         values, own = self.numbers(name), np.empty(strata.count)
         own[strata.codes] = values
         sampled = own if values.max() <= 1 else counts / np.maximum(own, 1e-300)
@@ -149,8 +145,8 @@ class Design:
         lonely, total = self.survey and self.survey.lonely_psu, np.zeros((values.shape[1],) * 2)
         reached = np.ones(self.strata.count)
         for stage in self.stages:
-            totals, counts = _sums(stage.units.codes, values), stage.counts
-            centers = _sums(stage.stratum, totals) / counts[:, None]
+            totals, counts = group_sums(stage.units.codes, values), stage.counts
+            centers = group_sums(stage.stratum, totals) / counts[:, None]
             if lonely == "adjust":
                 centers[stage.is_lonely] = totals.mean(axis=0)
             factors = reached * (1 - stage.sampled) * counts / np.maximum(counts - 1, 1)

@@ -13,13 +13,14 @@ from statsmodels.tools.numdiff import approx_fprime
 from supermice.arrays import Bools, Floats
 from supermice.exceptions import PoolingError
 from supermice.numerics.cox import FollowUp, RiskSets
-from supermice.survey.estimation import Estimator
+from supermice.numerics.summaries import weighted_quantiles
+from supermice.survey.estimation import WeightedStatistic
 
 _MOST_STEPS = 100
 
 
 @dataclass(frozen=True, eq=False)
-class Equations(Estimator):
+class Equations(WeightedStatistic):
     """Estimates at which the weighted scores add up to zero, searched for from `start`."""
 
     start: Floats
@@ -62,7 +63,7 @@ def _inverse(information: Floats) -> Floats:
 
 
 @dataclass(frozen=True, eq=False)
-class Generalized(Equations):
+class GLMEquations(Equations):
     """A generalized linear model, with the expected information as R's ``svyglm`` has it."""
 
     family: Family
@@ -81,7 +82,7 @@ class Generalized(Equations):
 
 
 @dataclass(frozen=True, eq=False)
-class Likelihood(Equations):
+class ScoreEquations(Equations):
     """Any model that gives each row's score. `errors` set the steps of the numerical derivative."""
 
     scores: Callable[[Floats], Floats]
@@ -96,7 +97,7 @@ class Likelihood(Equations):
 
 
 @dataclass(frozen=True, eq=False)
-class Quantile(Equations):
+class QuantileEquations(Equations):
     """Quantile regression. The information is Powell's kernel estimate."""
 
     is_smooth = False
@@ -124,16 +125,8 @@ class Quantile(Equations):
         return self.X * (self.q - (errors < 0))[:, None], (self.X.T * (weights * density)) @ self.X
 
 
-def weighted_quantiles(values: Floats, weights: Floats, shares: Floats) -> Floats:
-    """Give the least values that have at least these shares of the weight at or below them."""
-    order = np.argsort(values)
-    order = order[weights[order] > 0]
-    below = np.cumsum(weights[order])
-    return values[order[np.searchsorted(below[:-1], shares * below[-1] * (1 - 1e-12))]]
-
-
 @dataclass(frozen=True, eq=False)
-class Cox(Equations):
+class CoxEquations(Equations):
     """Proportional hazards, with weights in the risk sets too (Binder 1992)."""
 
     follow_up: FollowUp

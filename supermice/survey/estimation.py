@@ -8,11 +8,11 @@ from typing import ClassVar
 import numpy as np
 
 from supermice.arrays import Floats, Ints
-from supermice.survey.design import Design
+from supermice.survey.design import SurveyDesign
 from supermice.survey.replicates import Replicates
 
 
-class Estimator(ABC):
+class WeightedStatistic(ABC):
     """A statistic of some rows and their weights.
 
     Attributes
@@ -36,7 +36,7 @@ class Estimator(ABC):
 class Estimation:
     """A design, and the way to its variances."""
 
-    design: Design
+    design: SurveyDesign
 
     @cached_property
     def replicates(self) -> Replicates:
@@ -55,7 +55,9 @@ class Estimation:
         given = self.design.survey and self.design.survey.replicates
         return "rank of the replicates - 1" if given else "PSUs - strata"
 
-    def __call__(self, estimator: Estimator, rows: Ints | None = None) -> tuple[Floats, Floats]:
+    def __call__(
+        self, estimator: WeightedStatistic, rows: Ints | None = None
+    ) -> tuple[Floats, Floats]:
         """Give estimates and their covariance. The estimator has only `rows`: a domain.
 
         The other rows count as zeros, so every PSU keeps its place in the design.
@@ -75,7 +77,7 @@ class Estimation:
 
 
 @dataclass(frozen=True, eq=False)
-class Ratios(Estimator):
+class Ratios(WeightedStatistic):
     """The weighted sums of some columns over those of others. With none, the sums themselves."""
 
     numerators: Floats

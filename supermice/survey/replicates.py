@@ -9,7 +9,7 @@ from numpy.random import Generator
 
 from supermice.arrays import Floats, Ints
 from supermice.exceptions import SettingError
-from supermice.survey.design import Design, Stage
+from supermice.survey.design import Stage, SurveyDesign
 
 #: The replicates of a bootstrap that is made here. Their variance has a Monte Carlo error of 6%.
 N_BOOTSTRAP = 500
@@ -35,7 +35,7 @@ def rao_wu_factors(stage: Stage) -> Floats:
 class Replicates:
     """The replicates of a design. One that states none has those of Rao and Wu's bootstrap."""
 
-    design: Design
+    design: SurveyDesign
 
     @property
     def _names(self) -> tuple:

@@ -6,7 +6,7 @@ import pytest
 import statsmodels.formula.api as smf
 from statsmodels.api import OLS
 
-from supermice import MICE, MICEData, Survey, pool_means
+from supermice import MICE, MICEData, Survey, pool, pool_means
 from supermice.exceptions import PoolingError, SettingError, SupermiceWarning
 from supermice.pooling.bootstrap import covariance
 from tests.engine.frames import simple
@@ -92,3 +92,29 @@ def test_standard_errors_do_not_pass_for_variances():
 def test_completed_sets_cannot_be_resampled():
     with pytest.raises(SettingError, match="needs the incomplete frame"):
         MICE(mean, data=MICEData(simple(), rng=1).generate(2)).fit(bootstrap=20)
+
+
+class TestAfterTheFit:
+    @pytest.fixture(scope="class")
+    def result(self):
+        return MICE("y ~ x + z", OLS, simple(200, 40), rng=1).fit(bootstrap=40)
+
+    def test_a_prediction_follows_the_same_rule(self, result):
+        row = result.get_prediction({"x": [0], "z": [0]}).summary_frame().iloc[0]
+        assert row["mean_se"] == pytest.approx(result.bse["Intercept"], rel=1e-6)
+        assert row["obs_ci_upper"] - row["mean"] == pytest.approx(2 * result.scale**0.5, rel=0.05)
+        np.testing.assert_allclose(result.get_margeff().bse, result.bse[1:], rtol=1e-4)
+
+    def test_listwise_deletion_is_of_the_sample_itself(self, result):
+        expected = smf.ols("y ~ x + z", simple(200, 40)).fit()
+        np.testing.assert_allclose(result.listwise().params, expected.params)
+
+    def test_what_needs_one_sample_is_refused(self, result):
+        for use in (
+            lambda: result.fittedvalues,
+            lambda: pool(result.results_list),
+            lambda: result.compare("y ~ x", "D3"),
+            lambda: result.first_stage,
+        ):
+            with pytest.raises(PoolingError, match="no bootstrap="):
+                use()

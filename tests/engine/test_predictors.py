@@ -35,10 +35,10 @@ def test_a_column_added_later_does_not_hold_the_starting_values(frame):
     assert_allclose(fit("y ~ x + z", data).params, fit("y ~ x + z", norm(frame)).params)
 
 
-@pytest.mark.parametrize("term", ["high", "centred"])
+@pytest.mark.parametrize("term", ["high", "centered"])
 def test_listwise_deletion_knows_the_gaps_of_transformed_columns(frame, term):
     sets = norm(frame).generate(5)
-    sets = sets.transform(lambda d: d.assign(high=d.x > 1, centred=d.x - d.x.mean()))
+    sets = sets.transform(lambda d: d.assign(high=d.x > 1, centered=d.x - d.x.mean()))
     assert fit(f"y ~ {term}", sets).listwise().nobs == frame["x"].count()
 
 

@@ -7,11 +7,11 @@ from scipy.special import expit
 
 from supermice.ensemble.default import DefaultFits
 from supermice.ensemble.drawn import Validated
-from supermice.ensemble.families import Family, Limited, Probability, Size
+from supermice.ensemble.families import Family, GammaLog, Limited, Probability
 from supermice.ensemble.inputs import Inputs
 from supermice.ensemble.learner import Task
 from supermice.ensemble.library import get_learners
-from supermice.ensemble.penalized import Candidates, Response, extend, fit_free
+from supermice.ensemble.penalized import CandidateTerms, FoldedTarget, extend, fit_free
 from supermice.ensemble.refitting import Nested, Noise
 from supermice.ensemble.terms import MainEffects
 
@@ -24,7 +24,7 @@ def problem(n=2000, seed=0):
 
 def smooth(X, y, family=None):
     edges = np.linspace(0, len(y), 6).astype(int)
-    return fit_free(X.T.copy(), Response(y, family or Family(), edges))
+    return fit_free(X.T.copy(), FoldedTarget(y, family or Family(), edges))
 
 
 def drawn(fit, rng, pure):
@@ -43,7 +43,7 @@ def default_stack(task, rng, X=None):
 def test_held_out_predictions_are_those_of_real_refits():
     rng, X, signal = problem(50)
     y, ones = signal + rng.normal(size=50), np.ones(2)
-    shrunk = Candidates(X.T[2:], np.arange(2), ones, ones, np.zeros((6, 2)))
+    shrunk = CandidateTerms(X.T[2:], np.arange(2), ones, ones, np.zeros((6, 2)))
     fit = extend(smooth(X[:, :2], y), shrunk)[0]
     for fold, penalties in zip(np.arange(50).reshape(5, 10), fit.penalties, strict=False):
         rest = np.delete(X, fold, axis=0)
@@ -109,11 +109,13 @@ def test_the_size_family_is_a_gamma_model():
     rng, X, signal = problem()
     y = np.exp(signal / 2) * rng.chisquare(1, 2000)
     reference = sm.GLM(y, X, sm.families.Gamma(sm.families.links.Log())).fit()
-    assert (np.abs(smooth(X, y, Size()).coefficients[-1] - reference.params) < reference.bse).all()
+    assert (
+        np.abs(smooth(X, y, GammaLog()).coefficients[-1] - reference.params) < reference.bse
+    ).all()
 
 
 @pytest.mark.parametrize(
-    "family", [Family(), Probability(), Size(), Limited(0, 2, 0.3), Limited(0, np.inf, 1)]
+    "family", [Family(), Probability(), GammaLog(), Limited(0, 2, 0.3), Limited(0, np.inf, 1)]
 )
 def test_the_score_is_the_slope_of_the_deviance(family):
     y = np.array([1.0])

@@ -55,7 +55,7 @@ def test_the_risk_of_the_mean_is_its_leave_one_out_error():
     rng = np.random.default_rng(0)
     task = Task(rng.normal(size=20), np.empty((20, 0)), np.ones(20))
     stack = fit_stack(task, get_learners("mean"), rng, n_folds=20)
-    assert stack.risks["mean"] == pytest.approx(task.y.var() * (20 / 19) ** 2)
+    assert stack.table["mean"][1] == pytest.approx(task.y.var() * (20 / 19) ** 2)
 
 
 def test_a_failing_learner_is_left_out_and_reported():
@@ -63,6 +63,6 @@ def test_a_failing_learner_is_left_out_and_reported():
     task = Task(rng.normal(size=30), rng.normal(size=(30, 1)), np.ones(30))
     with pytest.warns(FallbackWarning, match="'broken' failed"):
         stack = fit_stack(task, {"broken": Broken(), **get_learners("mean")}, rng)
-    assert stack.weights == {"mean": 1}
+    assert {label: weight for label, (weight, _) in stack.table.items()} == {"mean": 1}
     with pytest.warns(FallbackWarning), pytest.raises(ImputationError, match="Every learner"):
         fit_stack(task, {"broken": Broken()}, rng)

@@ -7,7 +7,10 @@ import statsmodels.api as sm
 
 import supermice
 from supermice.exceptions import SupermiceError
-from supermice.methods.registry import get_method
+from supermice.multilevel.coefficients import MixedDesign
+from supermice.multilevel.model import draw_mixed
+from supermice.multilevel.structure import Groups, Structure
+from supermice.multilevel.variances import Slope
 
 pytestmark = pytest.mark.filterwarnings("error::RuntimeWarning")
 
@@ -36,20 +39,21 @@ def test_the_posterior_agrees_with_reml(rng):
     effects = rng.multivariate_normal([1, 2], [[1, 0.4], [0.4, 0.5]], 80).repeat(8, axis=0)
     y, design = effects[:, 0] + effects[:, 1] * x[:, 0] + rng.normal(size=640), sm.add_constant(x)
     exact = sm.MixedLM(y, design, groups, design).fit()
-    method = get_method("2l.norm", groups="g", random="x")
-    fits = [method.fit(y, x, rng, groups=groups, random=x) for _ in range(50)]
-    # At x = 0 and 1 in 2,000 new clusters, whose effects are then their only difference.
-    at = np.tile([[-1.0], [1.0]], (2000, 1))
-    lines = np.array([f.surface(at, 80.0 + np.arange(4000) // 2, at) for f in fits]).reshape(
-        50, -1, 2
+    structure, seen = Structure.of([Groups.of("g", groups)], [], None), np.ones(640, dtype=bool)
+    mixed, slopes, drawn = MixedDesign(design.T, np.zeros(2, bool)), [Slope(0, x[:, 0])], []
+    for _ in range(150):
+        last = drawn[-1].position if drawn else None
+        drawn.append(draw_mixed(y[None] / 2, seen, mixed, structure, slopes, last, rng))
+    lines = 2 * np.array([each.coefficients[0] for each in drawn])
+    np.testing.assert_allclose(lines.mean(axis=0), exact.fe_params, atol=0.06)
+    np.testing.assert_allclose(lines.std(axis=0), exact.bse_fe, rtol=0.3)
+    points = [(each.parameters, each.position.walker.point) for each in drawn]
+    roots = 2 * np.array(
+        [[[f.get(j, 0) for j in (-1, 0)] for f in p.factors(at)] for p, at in points]
     )
-    lines = lines @ [[0.5, -0.5], [0.5, 0.5]]
-    np.testing.assert_allclose(lines.mean(axis=(0, 1)), exact.fe_params, atol=0.06)
-    np.testing.assert_allclose(lines.mean(axis=1).std(axis=0), exact.bse_fe, rtol=0.3)
-    np.testing.assert_allclose(
-        np.mean([np.cov(b.T) for b in lines], axis=0), exact.cov_re, atol=0.1
-    )
-    assert np.mean([fit.sigma**2 for fit in fits]) == pytest.approx(exact.scale, rel=0.04)
+    np.testing.assert_allclose((roots.swapaxes(1, 2) @ roots).mean(axis=0), exact.cov_re, atol=0.1)
+    noise = 4 * np.mean([p.variances(at).noise for p, at in points])
+    assert noise == pytest.approx(exact.scale, rel=0.04)
 
 
 @pytest.mark.parametrize("name", ["2l.norm", "2l.pmm"])

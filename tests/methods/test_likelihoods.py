@@ -27,7 +27,7 @@ def fits(name, y, X, rng, count=100, **inputs):
 
 
 def assert_posterior(draws, result):
-    """The draws centre on the maximum likelihood estimate, and have its standard errors."""
+    """The draws center on the maximum likelihood estimate, and have its standard errors."""
     np.testing.assert_allclose((np.mean(draws, axis=0) - result.params) / result.bse, 0, atol=0.4)
     np.testing.assert_allclose(np.std(draws, axis=0), result.bse, rtol=0.25)
 

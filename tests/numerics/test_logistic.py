@@ -53,7 +53,7 @@ def test_separation_collinearity_and_absent_classes(classes):
 
 def test_a_strong_prior_holds_the_slopes_at_its_centre():
     y, X, _ = sample(300, 2, 2)
-    centre = np.array([[0.5], [-2.0]])
-    truth = sm.Logit(y, np.ones(300), offset=X @ centre[:, 0]).fit(disp=0).params
-    fit = fit_logistic(y, X, 2, penalty=1e8, centre=centre)
+    center = np.array([[0.5], [-2.0]])
+    truth = sm.Logit(y, np.ones(300), offset=X @ center[:, 0]).fit(disp=0).params
+    fit = fit_logistic(y, X, 2, penalty=1e8, center=center)
     assert_allclose(fit.coef[:, 0], [*truth, 0.5, -2], atol=1e-3)

@@ -59,9 +59,9 @@ def test_a_joint_test_keeps_its_level(m, dfcom):
     rng, k, rejected = np.random.default_rng(m), 2, []
     for _ in range(800):
         between = 0.3 / 0.7
-        centre = rng.normal(size=k) * np.sqrt(1 + between)
+        center = rng.normal(size=k) * np.sqrt(1 + between)
         scale = 1 if np.isinf(dfcom) else rng.chisquare(0.7 * dfcom) / (0.7 * dfcom)
-        q = centre + rng.normal(size=(m, k)) * np.sqrt(between * scale)
+        q = center + rng.normal(size=(m, k)) * np.sqrt(between * scale)
         test = d1(Repeats(q, np.tile(scale * np.eye(k), (m, 1, 1)), np.full(k, float(dfcom))))
         rejected.append(test.pvalue < 0.05)
     assert 0.02 < np.mean(rejected) < 0.07

@@ -108,3 +108,10 @@ def test_informative_weights_enter_the_imputation(method, by_survey):
         model = MICE("y ~ x", sm.WLS, data, init_kwds={"weights": "w"})
     expected = smf.wls("y ~ x", full, weights=full["w"]).fit().params["x"]
     assert model.fit(n_imputations=4).params["x"] == pytest.approx(expected, abs=0.15)
+
+
+def test_with_no_design_a_domain_is_a_sample_of_its_own():
+    few = SCHOOLS["meals"] < 3
+    domain = pool_means([SCHOOLS] * 2, "api00", subset="meals < 3").summary_frame()
+    pd.testing.assert_frame_equal(domain, pool_means([SCHOOLS[few]] * 2, "api00").summary_frame())
+    assert domain["std_error"].iloc[0] == pytest.approx(SCHOOLS["api00"][few].sem())

@@ -24,7 +24,7 @@ SWITCHES = {
     "bootstrap noise": {"ensemble.refitting.BOOTSTRAP_SHARE": 0.0},
     "model noise": {"ensemble.refitting.BOOTSTRAP_SHARE": 1.0},
     "doubt beyond the rows": {
-        "methods.extrapolation.DOUBT": 0,
+        "methods.extrapolation.EXTRAPOLATION_SD": 0,
         "methods.extrapolation.LEVELING": 0,
     },
     "model of the spread": {"ensemble.spread.REACH": 0},

@@ -190,5 +190,7 @@ def cells():
         yield Cell(plain(each), 500, rate, "plain superlearner", 100)
 
 
+CELLS = list(cells())
+
 if __name__ == "__main__":
-    main("compatible", list(cells()))
+    main("compatible", CELLS)

@@ -98,7 +98,7 @@ def for_both(frame, method, rng):
 
 
 def subgroup(n, rate, rng):
-    """The slopes differ between the analysed rows and the others."""
+    """The slopes differ between the analyzed rows and the others."""
     (x1, x2), g = pair(n, rng), rng.integers(2, size=n)
     y = x1 + (2 * g - 1) * x2 + rng.normal(size=n)
     gaps = {"x2": by_rank(x1, rate / 2, rng), "y": by_rank(-x1, rate / 2, rng)}

@@ -49,7 +49,7 @@ class Facts:
         return imputations_of(self.results)
 
     @cached_property
-    def piece(self) -> FitSummary:
+    def summary(self) -> FitSummary:
         """What the fit to the first set says of the model."""
         return self.results.results_list.summary(0)
 
@@ -109,11 +109,11 @@ class Facts:
         """The fit to the complete rows, or as text the reason why there is none."""
         try:
             fit = self.results.listwise()
-            piece = summarize(fit)
+            summary = summarize(fit)
         except PoolingError as error:
             return str(error)
-        if not piece.dfcom > 0:
-            return f"{piece.nobs:.0f} complete rows are too few for this model."
+        if not summary.dfcom > 0:
+            return f"{summary.nobs:.0f} complete rows are too few for this model."
         return fit
 
     @cached_property

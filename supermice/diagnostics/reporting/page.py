@@ -231,7 +231,7 @@ def _pooled(facts: Facts) -> Iterator[str]:
     fields = ["estimate", "std_error", "conf_low", "conf_high", "df", "p_value", "fmi", "mc_error"]
     caption = f"Pooled estimates, with {100 - 100 * facts.alpha:g}% intervals"
     table = facts.results.summary_frame(facts.alpha)[fields]
-    tested = [term not in facts.piece.variance_terms for term in table.index]
+    tested = [term not in facts.summary.variance_terms for term in table.index]
     yield _table(table.assign(p_value=table["p_value"].where(tested)), caption)
 
 

@@ -221,9 +221,9 @@ def _diagnostics(facts: Facts) -> Answer:
 
 def _pooling(facts: Facts) -> Answer:
     results = facts.results
-    piece = facts.piece
+    summary = facts.summary
     model = getattr(results.model_class, "__name__", "") + (
-        f" ({piece.family})" * bool(piece.family)
+        f" ({summary.family})" * bool(summary.family)
     )
     analysis = f"The model {facts.formula}" if facts.formula else "The analysis"
     rows = "" if np.isnan(results.nobs) else f" to {results.nobs:,.0f} rows"

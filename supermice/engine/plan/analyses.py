@@ -16,7 +16,14 @@ from supermice.engine.smcfcs.hazards import CumulativeHazards, Hazards
 from supermice.engine.spec.context import RandomSlope
 from supermice.engine.spec.regression import Regression, regressions_of
 from supermice.engine.spec.settings import Settings
-from supermice.engine.spec.terms import Evaluated, Fixed, Product, Term, Weight, compile_terms
+from supermice.engine.spec.terms import (
+    DesignTerm,
+    Evaluated,
+    Fixed,
+    ProductTerm,
+    Weight,
+    compile_terms,
+)
 from supermice.formula import Formula, categorized, name_in, syntax
 from supermice.formula.shifts import Shifted, reach_of
 from supermice.methods.scales import IDENTITY, Scale
@@ -43,7 +50,7 @@ class Analyses:
     settings: Settings
     absorbed: frozenset[Hashable] = frozenset()
     design_weights: Floats | None = None
-    _terms: dict[Formula, list[Term]] = field(default_factory=dict)
+    _terms: dict[Formula, list[DesignTerm]] = field(default_factory=dict)
     _left_sides: dict[Regression, LeftSide] = field(default_factory=dict)
 
     @cached_property
@@ -80,7 +87,7 @@ class Analyses:
         aside = (name for name in spec.columns if name in table.set_aside)
         return [name for name in aside if np.isnan(table.values[name]).any()]
 
-    def terms(self, formula: Formula) -> list[Term]:
+    def terms(self, formula: Formula) -> list[DesignTerm]:
         """Give the compiled terms of one of the formulas, but for the intercept."""
         if formula not in self._terms:
             values = self.trial.values.__getitem__
@@ -110,7 +117,7 @@ class Analyses:
             self._left_sides[regression] = left_side(regression, self.trial, own or IDENTITY)
         return self._left_sides[regression]
 
-    def subset(self, spec: ModelSpec) -> Term | None:
+    def subset(self, spec: ModelSpec) -> DesignTerm | None:
         """Give the indicator of an analysis's rows, unless it takes them all."""
         if spec.subset is None:
             return None
@@ -120,7 +127,7 @@ class Analyses:
     @cached_property
     def weights(self) -> list[Weight]:
         """The survey's weights and the analyses' own, if they vary."""
-        table, survey, found = self.trial.table, self.settings.survey, dict[str, Term]()
+        table, survey, found = self.trial.table, self.settings.survey, dict[str, DesignTerm]()
         if survey is not None and self.design_weights is not None:
             name = "of the design" if survey.weights is None else str(survey.weights)
             columns = (survey.weights,) if survey.weights in table.in_use else ()
@@ -135,7 +142,7 @@ class Analyses:
         values = {name: term(self.trial.values.__getitem__)[0] for name, term in found.items()}
         return [Weight.of(found[name], own) for name, own in values.items() if np.ptp(own)]
 
-    def weighted_terms(self, terms: Sequence[Term]) -> Iterator[Term]:
+    def weighted_terms(self, terms: Sequence[DesignTerm]) -> Iterator[DesignTerm]:
         """Yield each weight, its logarithm, and its products with some terms.
 
         With those among its predictors, an unweighted model leaves residuals whose weighted sums
@@ -143,17 +150,17 @@ class Analyses:
         """
         for weight in self.weights:
             yield from (weight, weight.logarithm)
-            yield from (Product.of(term, weight) for term in terms)
+            yield from (ProductTerm.of(term, weight) for term in terms)
 
     def added_terms(
         self, name: Hashable, predictors: Collection[Hashable], scales: Mapping[Hashable, Scale]
-    ) -> list[Term]:
+    ) -> list[DesignTerm]:
         """Give the terms in `predictors` that a column's ordinary model needs besides main effects.
 
         An outcome needs its formula's terms. A covariate needs them too, with the outcome as the
         formula writes it, or it would stand in for them. The main effects enter on `scales`.
         """
-        found: dict[tuple[str, ...], Term] = {}
+        found: dict[tuple[str, ...], DesignTerm] = {}
         for regression in self.regressions:
             if not self.not_imputed(regression.spec):
                 for term in self._asked_by(regression, name, scales):
@@ -163,7 +170,7 @@ class Analyses:
 
     def _asked_by(
         self, regression: Regression, name: Hashable, scales: Mapping[Hashable, Scale]
-    ) -> Iterator[Term]:
+    ) -> Iterator[DesignTerm]:
         spec, is_outcome = regression.spec, name in self.roots(regression.outcome_columns)
         if regression.is_cox and not is_outcome:
             yield from self._hazards(regression, name)
@@ -178,18 +185,18 @@ class Analyses:
                 terms = self.terms(formula)
                 yield from (term for term in terms if not self._is_main_effect(term, scales))
                 # An analysis of some rows lets every coefficient differ there.
-                yield from (Product.of(term, subset) for term in terms if subset)
+                yield from (ProductTerm.of(term, subset) for term in terms if subset)
         if subset:
             yield subset
 
-    def _hazards(self, regression: Regression, name: Hashable) -> Iterator[Term]:
+    def _hazards(self, regression: Regression, name: Hashable) -> Iterator[DesignTerm]:
         left = self.left_side(regression)
         assert isinstance(left.model, Hazards)
         if name not in left.columns:
             response = {role: left.response[role] for role in ("y", "cause")}
             yield CumulativeHazards.of(response, left.model.causes, self.trial.table.learn)
 
-    def _is_main_effect(self, term: Term, scales: Mapping[Hashable, Scale]) -> bool:
+    def _is_main_effect(self, term: DesignTerm, scales: Mapping[Hashable, Scale]) -> bool:
         """Say whether a term adds nothing to the main effect of its column."""
         if len(term.columns) != 1:
             return False

@@ -10,7 +10,7 @@ import pandas as pd
 from statsmodels.imputation.mice import PatsyFormula
 
 from supermice.arrays import Bools
-from supermice.engine.spec.settings import Imputer, Limit
+from supermice.engine.spec.settings import ColumnSettings, Limit
 from supermice.exceptions import SettingError, unknown
 from supermice.formula import (
     caller_names,
@@ -28,17 +28,22 @@ from supermice.methods.registry import get_method, method_names
 Names = Hashable | Iterable[Hashable]
 
 
-def read_names(names: Names | None, columns: Collection[Hashable]) -> tuple[Hashable, ...]:
+def one_or_several(given: Any, columns: Collection[Hashable]) -> list[Any]:
+    """Give a list. A tuple is one name if it is that of a column."""
+    is_name = isinstance(given, tuple) and given in columns
+    return list(given) if pd.api.types.is_list_like(given) and not is_name else [given]
+
+
+def read_names(
+    names: Names | None, columns: Collection[Hashable], what: str = "column"
+) -> tuple[Hashable, ...]:
     """Read one column's name, or several."""
     if names is None:
         return ()
-    several = pd.api.types.is_list_like(names) and not (
-        isinstance(names, tuple) and names in columns
-    )
-    listed: list[Any] = list(names) if several else [names]  # type: ignore[arg-type]
+    listed = one_or_several(names, columns)
     for name in listed:
         if name not in columns:
-            raise unknown("column", name, columns)
+            raise unknown(what, name, columns)
     return tuple(dict.fromkeys(listed))
 
 
@@ -138,7 +143,7 @@ def read_imputer(
     post: Callable[..., Any] | None,
     delta: float | Mapping[Any, float] | None,
     extrapolate: bool,
-) -> Imputer:
+) -> ColumnSettings:
     """Read the arguments of ``set_imputer``."""
     if formula is not None and predictors is not None:
         raise SettingError(f"Give {name!r} a formula or predictors=, not both.")
@@ -161,7 +166,7 @@ def read_imputer(
     options = {key: dict(v) if isinstance(v, dict) else v for key, v in options.items()}
     keywords = (v for group in options.values() if isinstance(group, dict) for v in group.values())
     formulas = [formula, *(v.formula for v in keywords if isinstance(v, PatsyFormula))]
-    imputer = Imputer(
+    imputer = ColumnSettings(
         method,
         options,
         formula,

@@ -7,7 +7,7 @@ import numpy as np
 from supermice.arrays import Floats
 from supermice.engine.sampler.constraints import limits
 from supermice.engine.sampler.state import State
-from supermice.engine.spec.settings import Imputer
+from supermice.engine.spec.settings import ColumnSettings
 from supermice.engine.spec.table import Table
 from supermice.methods.base import Method
 from supermice.methods.intervals import IntervalRegression
@@ -18,13 +18,13 @@ from supermice.methods.superlearner import SuperLearner
 STRAYS = 0.05
 
 
-def row_bounds(table: Table, name: Hashable, imputer: Imputer) -> Floats:
+def row_bounds(table: Table, name: Hashable, imputer: ColumnSettings) -> Floats:
     """Give each row's lowest and highest value, as far as observed columns state them."""
     return np.array(limits(State(table, {}), name, imputer, np.arange(table.n_rows)))
 
 
 def allowing_for_censoring(
-    method: Method, table: Table, name: Hashable, imputer: Imputer
+    method: Method, table: Table, name: Hashable, imputer: ColumnSettings
 ) -> Method:
     """Give interval regression in place of the default method if the column is censored."""
     if not isinstance(method, SuperLearner) or imputer.bounds is None or imputer.where is not None:

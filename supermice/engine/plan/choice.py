@@ -7,7 +7,7 @@ import numpy as np
 
 from supermice.columns import Column, Kind, Labels
 from supermice.engine.plan.arguments import read_names
-from supermice.engine.spec.settings import Imputer, Settings
+from supermice.engine.spec.settings import ColumnSettings, Settings
 from supermice.engine.spec.table import Table
 from supermice.exceptions import SettingError
 from supermice.methods.base import Method
@@ -42,7 +42,7 @@ def choose_method(table: Table, name: Hashable, settings: Settings) -> tuple[Met
 
 
 def own_groups(
-    method: Method, imputer: Imputer, names: Collection[Hashable]
+    method: Method, imputer: ColumnSettings, names: Collection[Hashable]
 ) -> tuple[Hashable, ...]:
     """Give the groups that a column's settings name."""
     return read_names(imputer.options.get("groups", getattr(method, "groups", None)), names)

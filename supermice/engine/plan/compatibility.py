@@ -11,10 +11,10 @@ from supermice.engine.plan.analyses import Analyses
 from supermice.engine.plan.contexts import Contexts
 from supermice.engine.plan.coupling import curves, sample_rows
 from supermice.engine.plan.grouping import Grouping
-from supermice.engine.plan.ruling import Ruling
+from supermice.engine.plan.ruling import AppliedRules
 from supermice.engine.record import ModeledTerm, Notice, Topic
 from supermice.engine.sampler.passive import descendants
-from supermice.engine.smcfcs.generalized import Multinomial
+from supermice.engine.smcfcs.generalized import MultinomialOutcome
 from supermice.engine.smcfcs.hazards import Hazards
 from supermice.engine.spec.regression import Regression, subset_key
 from supermice.engine.spec.table import Table
@@ -40,7 +40,7 @@ class Compatibility:
     analyses: Analyses
     methods: Mapping[Hashable, Method]
     contexts: Contexts
-    ruling: Ruling
+    ruling: AppliedRules
 
     @property
     def _table(self) -> Table:
@@ -180,7 +180,7 @@ class Compatibility:
         for left in map(self.analyses.left_side, stage):
             if isinstance(left.model, Hazards):
                 return False
-            if isinstance(left.model, Multinomial):
+            if isinstance(left.model, MultinomialOutcome):
                 y = left.response["y"](self.analyses.trial.values.__getitem__)
                 if len(np.unique(y)) > 2:
                     return False

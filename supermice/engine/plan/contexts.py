@@ -8,6 +8,7 @@ import numpy as np
 
 from supermice.columns import Labels
 from supermice.engine.plan.analyses import Analyses
+from supermice.engine.plan.arguments import read_names
 from supermice.engine.plan.grouping import Grouping, with_shared_shocks
 from supermice.engine.spec.context import Context, Level, RandomSlope
 from supermice.engine.spec.table import Table
@@ -15,9 +16,10 @@ from supermice.engine.spec.terms import MainEffect
 from supermice.exceptions import DataError, SettingError
 from supermice.methods.base import Method
 from supermice.methods.model_matching import ModelMatching
+from supermice.methods.multilevel import TwoLevel
 from supermice.methods.registry import name_of
 from supermice.methods.scales import IDENTITY, Scale
-from supermice.multilevel.structure import Factor
+from supermice.multilevel.structure import Groups
 
 #: A column is constant within groups if its values would agree so well by a smaller chance.
 _CHANCE = 1e-4
@@ -53,7 +55,7 @@ class Contexts:
     def _level(self, name: Hashable) -> Level | None:
         grouping, method, table = self.grouping(name), self.methods[name], self._table
         imputer, seen = self.analyses.settings.imputer(name), table.seen(name)
-        if grouping is None and method.one_per_cluster:
+        if grouping is None and (method.one_per_cluster or isinstance(method, TwoLevel)):
             raise SettingError(
                 f"Column {name!r}: Method {name_of(method)!r} needs groups=, the column that names "
                 "each row's cluster."
@@ -123,9 +125,26 @@ class Contexts:
             codes = np.unique(observed)
             classes = tuple(codes[:_CLASSES] if len(codes) > _CLASSES else codes[1:])
         slopes = () if level else tuple(self._outcome_slopes(name, grouping))
+        sweeps = 1
+        if isinstance(method, TwoLevel):
+            slopes, sweeps = (
+                tuple(self._stated_slopes(name, method, grouping)) or slopes,
+                method.n_gibbs,
+            )
         reach = 1 + self.analyses.reach
         shifts = tuple(k for k in range(-reach, reach + 1) if k)
-        return Context(name, structure, scale, classes, slopes, shifts)
+        return Context(name, structure, scale, classes, slopes, shifts, sweeps)
+
+    def _stated_slopes(
+        self, name: Hashable, method: TwoLevel, grouping: Grouping
+    ) -> Iterator[RandomSlope]:
+        for other in read_names(method.random, self._table.columns):
+            if other in (name, *grouping.names) or other not in self._table.in_use:
+                raise SettingError(
+                    f"{other!r} cannot be both in random= of {name!r} and its groups, itself, or "
+                    "set aside."
+                )
+            yield RandomSlope(0, MainEffect.of(self._table, other), True)
 
     def _outcome_slopes(self, name: Hashable, grouping: Grouping) -> Iterator[RandomSlope]:
         """Yield the analyses' random slopes or, if they state none, some that may be there."""
@@ -152,7 +171,7 @@ class Contexts:
             for other in covariates
             if other not in (name, grouping.time, *self.levels)
             and table.width(other) == 1
-            and not grouping.nested[0].refines(Factor.of(other, analyses.trial.values[other]))
+            and not grouping.nested[0].refines(Groups.of(other, analyses.trial.values[other]))
         ]
         for other in varying[:_SLOPES]:
             yield RandomSlope(
@@ -160,7 +179,7 @@ class Contexts:
             )
 
 
-def _conflicts(factor: Factor, level: Level, table: Table, name: Hashable) -> tuple[int, int]:
+def _conflicts(factor: Groups, level: Level, table: Table, name: Hashable) -> tuple[int, int]:
     """Count the groups whose observed values differ, and the rows that repeat a group's value."""
     values, rows = table.values[name], np.flatnonzero(table.learn & table.seen(name))
     first = values[level.sources[factor.codes[rows]]]

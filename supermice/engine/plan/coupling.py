@@ -68,9 +68,9 @@ def curves(values: Floats, sources: range, explained: float = 0.93) -> Bools:
 
 def _collinear(values: Floats) -> Bools:
     """Find the pairs that take part in one almost exact linear relation."""
-    centred = values - values.mean(axis=0)
+    centered = values - values.mean(axis=0)
     varies = np.ptp(values, axis=0) > 0
-    unit = np.divide(centred, np.linalg.norm(centred, axis=0), out=0 * centred, where=varies)
+    unit = np.divide(centered, np.linalg.norm(centered, axis=0), out=0 * centered, where=varies)
     precision = np.linalg.inv(unit.T @ unit + np.diag(np.where(varies, 1e-7, 1)))
     inflation = np.diag(precision)
     partial = np.abs(precision) / np.sqrt(np.outer(inflation, inflation))

@@ -12,9 +12,9 @@ from supermice.engine.smcfcs.design import Curve, OutcomeDesign
 from supermice.engine.smcfcs.effects import RandomEffects
 from supermice.engine.smcfcs.equation import Equation
 from supermice.engine.smcfcs.hazards import Hazards
-from supermice.engine.smcfcs.linear import Linear
+from supermice.engine.smcfcs.linear import LinearOutcome
 from supermice.engine.spec.regression import Regression
-from supermice.engine.spec.terms import MainEffect, Product, Term
+from supermice.engine.spec.terms import DesignTerm, MainEffect, ProductTerm
 from supermice.methods.scales import IDENTITY
 
 #: A covariate gets a curve only for every so many continuous outcomes, or their worth.
@@ -82,12 +82,12 @@ def _widest(stage: list[Regression], compatibility: Compatibility) -> LeftSide:
     def rank(regression: Regression) -> tuple[bool, bool, int]:
         left = compatibility.analyses.left_side(regression)
         stated = regression.spec.likelihood is not None
-        return stated and not isinstance(left.model, Linear), stated, len(left.response)
+        return stated and not isinstance(left.model, LinearOutcome), stated, len(left.response)
 
     return compatibility.analyses.left_side(max(stage, key=rank))
 
 
-def _all_terms(compatibility: Compatibility) -> Iterator[Term]:
+def _all_terms(compatibility: Compatibility) -> Iterator[DesignTerm]:
     """Yield each term once. Those of an analysis of fewer rows than the others are zero outside."""
     analyses, seen = compatibility.analyses, set[str]()
     for regression in (regression for stage in compatibility.stages for regression in stage):
@@ -95,7 +95,7 @@ def _all_terms(compatibility: Compatibility) -> Iterator[Term]:
         terms = [term for formula in formulas for term in analyses.terms(formula)]
         subset = analyses.subset(regression.spec)
         if subset and _is_narrower(compatibility.rows_of(regression.spec), compatibility.rows):
-            terms = [subset, *(Product.of(term, subset) for term in terms)]
+            terms = [subset, *(ProductTerm.of(term, subset) for term in terms)]
         for term in terms:
             if not seen.issuperset(term.labels):
                 seen.update(term.labels)
@@ -107,10 +107,10 @@ def _is_narrower(rows: Bools, others: Bools) -> bool:
 
 
 def _lacking_main_effects(
-    names: list[Hashable], terms: list[Term], compatibility: Compatibility
-) -> list[Term]:
+    names: list[Hashable], terms: list[DesignTerm], compatibility: Compatibility
+) -> list[DesignTerm]:
     analyses = compatibility.analyses
-    present = {term.columns for term in terms if not isinstance(term, Product)}
+    present = {term.columns for term in terms if not isinstance(term, ProductTerm)}
     return [
         MainEffect.of(analyses.trial.table, name, analyses.scale_of(name) or IDENTITY)
         for name in names

@@ -15,7 +15,7 @@ from supermice.engine.spec.table import MAX_TARGET_LEVELS, Table
 from supermice.exceptions import DataError
 from supermice.formula import Expression, categorized, get_column, variables
 from supermice.models import ModelSpec
-from supermice.multilevel.structure import Factor, Structure
+from supermice.multilevel.structure import Groups, Structure
 from supermice.survey import Survey
 
 #: ``C(column)`` names groups if it has at least so many levels, of at most so many rows on average.
@@ -32,17 +32,17 @@ class Grouping:
     ----------
     names : tuple
         The columns, or the arguments of an analysis, that name the groups.
-    nested : tuple of Factor
+    nested : tuple of Groups
         Innermost first. Its groups are the units.
-    crossed : tuple of Factor
+    crossed : tuple of Groups
         The waves come first, if there are any.
     times : ndarray, optional
         In steps of the usual gap, if the time orders each unit's rows.
     """
 
     names: tuple[Hashable, ...]
-    nested: tuple[Factor, ...]
-    crossed: tuple[Factor, ...]
+    nested: tuple[Groups, ...]
+    crossed: tuple[Groups, ...]
     time: Hashable | None
     times: Floats | None
 
@@ -51,7 +51,7 @@ class Grouping:
         return Structure.of(self.nested, self.crossed, self.times)
 
     @property
-    def waves(self) -> Factor | None:
+    def waves(self) -> Groups | None:
         """The times that units share."""
         return next((factor for factor in self.crossed if factor.name == self.time), None)
 
@@ -89,7 +89,7 @@ def find_grouping(
         stated += design
         stated += [frame[name] for name in table.in_use if has_too_many_levels(table, name)]
         may_be_panel |= not design
-    factors = [Factor.of(series.name, series) for series in stated]
+    factors = [Groups.of(series.name, series) for series in stated]
     factors = _distinct(factors) or factors[: len(own[:1])]
     time = None if settings.time is None else _complete(frame, settings.time, "time")
     if not factors and time is None:
@@ -97,13 +97,13 @@ def find_grouping(
     if time is None:
         roles = (_evaluate(frame, spec.time) for spec in specs if spec.time)
         time = next((series for series in roles if series.notna().all()), None)
-    waves = None if time is None else Factor.of(time.name, time)
+    waves = None if time is None else Groups.of(time.name, time)
     factors = [factor for factor in factors if not (waves and _are_same(factor, waves))]
-    factors = factors or [Factor("all rows", np.zeros(len(frame), dtype=np.int32))]
+    factors = factors or [Groups("all rows", np.zeros(len(frame), dtype=np.int32))]
     nested, crossed = _hierarchy([*factors, *filter(None, [waves])])
     if time is None and may_be_panel:
         time = _found_time(frame, table, nested[0])
-        waves = None if time is None else Factor.of(time.name, time)
+        waves = None if time is None else Groups.of(time.name, time)
     crossed = [factor for factor in crossed if not (waves and _are_same(factor, waves))]
     if waves is not None and 1 < waves.count <= len(frame) / 3:
         crossed.insert(0, waves)
@@ -160,7 +160,7 @@ def _of_survey(frame: pd.DataFrame, survey: Survey | None) -> Iterator[pd.Series
     for name in (
         (name for name in (survey.strata, *survey.stages) if name is not None) if survey else ()
     ):
-        own = Factor.of(name, _complete(frame, name, "survey's design"))
+        own = Groups.of(name, _complete(frame, name, "survey's design"))
         outer = own if outer is None else outer.by(own)
         yield pd.Series(outer.codes, name=name)
 
@@ -174,20 +174,20 @@ def _factors_in(spec: ModelSpec, table: Table) -> Iterator[Hashable]:
                 yield name
 
 
-def _are_same(a: Factor, b: Factor) -> bool:
+def _are_same(a: Groups, b: Groups) -> bool:
     return a.count == b.count and a.refines(b)
 
 
-def _distinct(factors: list[Factor]) -> list[Factor]:
+def _distinct(factors: list[Groups]) -> list[Groups]:
     """Drop the factors that put all rows, or no two rows, together, and those that repeat."""
-    kept: list[Factor] = []
+    kept: list[Groups] = []
     for factor in factors:
         if 1 < factor.count < len(factor.codes) and not any(_are_same(factor, k) for k in kept):
             kept.append(factor)
     return kept
 
 
-def _hierarchy(factors: list[Factor]) -> tuple[list[Factor], list[Factor]]:
+def _hierarchy(factors: list[Groups]) -> tuple[list[Groups], list[Groups]]:
     """Split factors into the nested ones, innermost first, and those that cross them.
 
     Classes that are numbered anew in each school look crossed with the schools. So two factors
@@ -200,7 +200,7 @@ def _hierarchy(factors: list[Factor]) -> tuple[list[Factor], list[Factor]]:
         elif not unit.refines(factor) and (both := unit.by(factor)).count <= len(unit.codes) / 2:
             unit = both
             factors.append(both)
-    nested, crossed = [unit], list[Factor]()
+    nested, crossed = [unit], list[Groups]()
     for factor in sorted(factors, key=lambda factor: -factor.count):
         if factor is not unit and factor.count > 1:
             (nested if nested[-1].refines(factor) else crossed).append(factor)
@@ -217,12 +217,12 @@ def _as_numbers(series: pd.Series) -> Floats | None:
     return None if numbers is None else numbers.encode(series)
 
 
-def _gaps(values: Floats, unit: Factor) -> Floats:
+def _gaps(values: Floats, unit: Groups) -> Floats:
     order = np.lexsort((values, unit.codes))
     return np.diff(values[order])[np.diff(unit.codes[order]) == 0]
 
 
-def _steps(time: pd.Series, unit: Factor) -> Floats | None:
+def _steps(time: pd.Series, unit: Groups) -> Floats | None:
     """Count the time in the usual gap, if it orders each unit's rows. Months differ a little."""
     values = _as_numbers(time)
     if values is None or not len(gaps := _gaps(values, unit)) or not gaps.min() > 0:
@@ -231,7 +231,7 @@ def _steps(time: pd.Series, unit: Factor) -> Floats | None:
     return (values - values.min()) / gaps[np.abs(gaps / usual - 1) < 0.15].mean()
 
 
-def _found_time(frame: pd.DataFrame, table: Table, unit: Factor) -> pd.Series | None:
+def _found_time(frame: pd.DataFrame, table: Table, unit: Groups) -> pd.Series | None:
     """Find a complete column that orders each unit's rows, as waves or at regular gaps.
 
     Any measurement tells a unit's rows apart, so that is not enough. Of a year and an age, the one
@@ -272,11 +272,11 @@ def with_shared_shocks(
     return replace(grouping, crossed=(*grouping.crossed, *added[-3:]))
 
 
-def _cohorts(grouping: Grouping, name: Hashable, values: Floats) -> Factor | None:
+def _cohorts(grouping: Grouping, name: Hashable, values: Floats) -> Groups | None:
     """Group the units by their arm, or by when a treatment or a time to an event sets in."""
     structure, unit = grouping.structure, grouping.nested[0]
     assert grouping.times is not None and grouping.waves is not None
-    levels = Factor.of(name, values)
+    levels = Groups.of(name, values)
     if levels.count > 2 * grouping.waves.count or grouping.waves.refines(levels):
         return None
     if unit.refines(levels):
@@ -288,4 +288,4 @@ def _cohorts(grouping: Grouping, name: Hashable, values: Floats) -> Factor | Non
     onset = (
         pd.Series(np.where(treated, grouping.times, np.inf)).groupby(unit.codes).transform("min")
     )
-    return Factor.of(name, onset)
+    return Groups.of(name, onset)

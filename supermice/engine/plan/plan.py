@@ -7,10 +7,10 @@ from dataclasses import dataclass
 import pandas as pd
 
 from supermice.engine.plan.grouping import Grouping
-from supermice.engine.plan.ruling import Ruling
+from supermice.engine.plan.ruling import AppliedRules
 from supermice.engine.record import ColumnRecord, Notice, Topic
 from supermice.engine.record.record import plan_table
-from supermice.engine.sampler.chain import Kernel
+from supermice.engine.sampler.chain import Transition
 from supermice.engine.sampler.updates import Update
 from supermice.engine.spec.settings import Settings
 from supermice.engine.spec.steps import Step
@@ -50,19 +50,19 @@ class Plan:
     []
     """
 
-    kernel: Kernel
+    transition: Transition
     settings: Settings
     analyses: tuple[ModelSpec, ...]
     one_pass: bool
     columns: Mapping[Hashable, ColumnRecord]
     notices: tuple[Notice, ...]
-    ruling: Ruling
+    ruling: AppliedRules
     grouping: Grouping | None
 
     @property
     def table(self) -> Table:
         """The frame, read as the plan needs it."""
-        return self.kernel.table
+        return self.transition.table
 
     @property
     def rules(self) -> list[Rule]:
@@ -87,7 +87,7 @@ class Plan:
     @property
     def steps(self) -> tuple[Step, ...]:
         """What is drawn in one cycle, in the visit sequence."""
-        return tuple(update.step for update in self.kernel.updates)
+        return tuple(update.step for update in self.transition.updates)
 
     @property
     def methods(self) -> dict[Hashable, str]:
@@ -96,7 +96,7 @@ class Plan:
 
     def _update_of(self, name: Hashable) -> Update:
         """Give the update of a column."""
-        updates = {update.step.name: update for update in self.kernel.updates}
+        updates = {update.step.name: update for update in self.transition.updates}
         if name not in updates:
             raise unknown("imputed column", name, updates)
         return updates[name]

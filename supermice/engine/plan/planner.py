@@ -29,7 +29,7 @@ from supermice.engine.plan.roles import (
 from supermice.engine.plan.ruling import apply_rules
 from supermice.engine.plan.trial import otherwise_value, trial_state
 from supermice.engine.record import Notice, Topic
-from supermice.engine.sampler.chain import Kernel
+from supermice.engine.sampler.chain import Transition
 from supermice.engine.sampler.constraints import read_skip
 from supermice.engine.sampler.design import Designs, scaling_of
 from supermice.engine.sampler.fitting import adapted
@@ -42,11 +42,9 @@ from supermice.engine.spec.table import Table
 from supermice.exceptions import SettingError
 from supermice.formula import factor_codes, get_column, variables
 from supermice.methods.base import Method
-from supermice.methods.clusters import Clustered
-from supermice.methods.registry import get_method
 from supermice.methods.scales import IDENTITY
 from supermice.models import ModelSpec
-from supermice.survey.design import Design
+from supermice.survey.design import SurveyDesign
 
 #: As a source of candidates, matching takes this share of the rows as donors, up to a limit.
 _DONOR_SHARE, _MOST_DONORS = 1 / 6, 100
@@ -73,17 +71,19 @@ def make_plan(
     for step in steps:
         check_step(designs.state, step)
     one_pass = _is_one_pass(steps, matrix, needs)
-    kernel = Kernel(table, matrix.settings.derived, scaling, tuple(map(OrdinaryUpdate, steps)))
+    transition = Transition(
+        table, matrix.settings.derived, scaling, tuple(map(OrdinaryUpdate, steps))
+    )
     if compatibility.columns:
         start = tuple(
             OrdinaryUpdate(without_delta(step) if step.name in compatibility.columns else step)
             for step in steps
         )
         updates = tuple(_later_updates(steps, matrix, designs))
-        kernel = replace(kernel, updates=updates, opening=(start,) * (1 if one_pass else 2))
+        transition = replace(transition, updates=updates, opening=(start,) * (1 if one_pass else 2))
     shared, weights = matrix.contexts.shared, compatibility.analyses.weights
     notices = (
-        *summary_notices([update.step for update in kernel.updates]),
+        *summary_notices([update.step for update in transition.updates]),
         *([shared.notice()] if shared and steps else []),
         *(
             Notice(Topic.LEFT_MISSING, column=a.column, condition=a.condition)
@@ -93,9 +93,9 @@ def make_plan(
         *[Notice(Topic.WEIGHTED, columns=[w.name for w in weights])] * bool(weights and steps),
         *compatibility.notices(),
     )
-    columns = column_records(kernel.updates, matrix)
-    exact = one_pass and not kernel.opening
-    return Plan(kernel, settings, specs, exact, columns, notices, ruling, shared)
+    columns = column_records(transition.updates, matrix)
+    exact = one_pass and not transition.opening
+    return Plan(transition, settings, specs, exact, columns, notices, ruling, shared)
 
 
 def _predictor_matrix(
@@ -116,12 +116,6 @@ def _predictor_matrix(
     for name, method in methods.items():
         if groups := own_groups(method, settings.imputer(name), variables(frame)):
             own_groupings[name] = find_grouping(frame, table, settings, specs, groups)
-        elif (
-            isinstance(method, Clustered)
-            and grouping
-            and grouping.nested[0].name in variables(frame)
-        ):
-            methods[name] = get_method(method, groups=grouping.nested[0].name)
     named = {name: list(expression.columns) for name, expression in derived.items()}
     needs = {}
     for name, method in methods.items():
@@ -134,7 +128,7 @@ def _predictor_matrix(
     table = read_aside(frame, table, [name for spec in specs for name in spec.columns])
     weights = None
     if settings.survey is not None:
-        weights = Design(settings.survey, partial(get_column, frame), len(frame)).weights
+        weights = SurveyDesign(settings.survey, partial(get_column, frame), len(frame)).weights
     analyses = Analyses(specs, trial_state(table, settings, methods), settings, absorbed, weights)
     contexts = Contexts(grouping, own_groupings, methods, analyses)
     compatibility = Compatibility(analyses, methods, contexts, ruling)

@@ -14,13 +14,13 @@ from supermice.engine.plan.compatibility import Compatibility
 from supermice.engine.plan.contexts import Contexts
 from supermice.engine.plan.grouping import has_too_many_levels
 from supermice.engine.plan.ordering import MAX_PATTERNS, VisitSequence, patterns
-from supermice.engine.plan.ruling import Ruling
+from supermice.engine.plan.ruling import AppliedRules
 from supermice.engine.plan.scales import ChosenScale, ScaleEvidence
 from supermice.engine.sampler.passive import ancestors, descendants
 from supermice.engine.spec.settings import Settings
 from supermice.engine.spec.steps import Predictors
 from supermice.engine.spec.table import Table
-from supermice.engine.spec.terms import MainEffect, Term, compile_terms
+from supermice.engine.spec.terms import DesignTerm, MainEffect, compile_terms
 from supermice.exceptions import DataError, SettingError
 from supermice.formula import Formula, columns_in, factor_codes
 from supermice.formula.shifts import Shifted
@@ -30,7 +30,8 @@ from supermice.methods.norm import Norm, NormBoot
 from supermice.methods.pmm import PMM
 from supermice.methods.registry import get_method
 from supermice.methods.scales import IDENTITY, Scale, scale_for
-from supermice.rules.definitions import Curve
+from supermice.numerics.summaries import correlations, spread_rows
+from supermice.rules.definitions import CurveRule
 
 MAX_WIDTH = 2000
 _LEAST_FREE_ROWS = 20
@@ -86,7 +87,7 @@ class PredictorMatrix:
     compatibility: Compatibility
 
     @property
-    def ruling(self) -> Ruling:
+    def ruling(self) -> AppliedRules:
         return self.compatibility.ruling
 
     @property
@@ -145,7 +146,9 @@ class PredictorMatrix:
         barred.update(descendants(follow_ups, settings.derived))
         # The context holds the lags, and keeps them up to date.
         barred.update(n for n, own in settings.derived.items() if isinstance(own, Shifted))
-        barred.update(self.ruling.careless.get(name, ()), self.ruling.categories.get(name, ()))
+        barred.update(
+            self.ruling.false_if_missing.get(name, ()), self.ruling.categories.get(name, ())
+        )
         if chosen is None:
             chosen = self.table.in_use
             barred.update(self.ruling.dummies)
@@ -209,13 +212,13 @@ class PredictorMatrix:
         method, imputer = self.methods[name], self.settings.imputer(name)
         if isinstance(method, PMM | Norm | NormBoot) and imputer.bounds is None:
             for rule in self.ruling.network.by_column.get(name, ()):
-                if isinstance(rule, Curve) and rule.columns[1] == name and rule.at_zero is None:
+                if isinstance(rule, CurveRule) and rule.columns[1] == name and rule.at_zero is None:
                     origin = {np.log: 0.0, np.log1p: -1.0}.get(rule.function.apply)  # type: ignore[call-overload]
                     if origin is not None:
                         return Scale("log", origin)
         return IDENTITY
 
-    def _compiled(self, name: Hashable, formula: str) -> list[Term]:
+    def _compiled(self, name: Hashable, formula: str) -> list[DesignTerm]:
         """Give the terms of a formula in a column's settings."""
         own = Formula(formula, self.names, self.settings.imputer(name).names)
         return compile_terms(own, self.table, self.compatibility.analyses.trial.values.__getitem__)
@@ -258,7 +261,7 @@ class PredictorMatrix:
     def parts(self, name: Hashable, compatible: bool) -> list[tuple[Ints, Ints, Predictors]]:
         """Split the missing rows of `name`, largest part first: rows, training rows and predictors.
 
-        In `compatible` cycles, a covariate learns from all the rows that are analysed, but not from
+        In `compatible` cycles, a covariate learns from all the rows that are analyzed, but not from
         the outcomes. The other rows keep their ordinary draws.
         """
         table, compatibility, wanted = self.table, self.compatibility, self.wanted[name]
@@ -316,7 +319,9 @@ class PredictorMatrix:
             parts.append((some, positions, predictors.leaving_out(without)))
         return parts
 
-    def _weighted(self, name: Hashable, columns: list[Hashable], terms: list[Term]) -> list[Term]:
+    def _weighted(
+        self, name: Hashable, columns: list[Hashable], terms: list[DesignTerm]
+    ) -> list[DesignTerm]:
         """Give the weights' terms. Their products are with the analysis's columns first, and then
         with those most related to this one, while there are rows enough.
         """
@@ -332,12 +337,12 @@ class PredictorMatrix:
             analyses.trial.values,
             min(len(table.observed(name)) // _ROWS_A_PRODUCT, _MOST_PRODUCTS),
         )
-        rows = np.flatnonzero(table.learn & table.seen(name))[:5000]
+        rows = np.flatnonzero(table.learn & table.seen(name))
+        rows = rows[spread_rows(len(rows), 5000)]
 
-        def relation(term: Term) -> float:
-            X = np.vstack([values[name][rows], term(values.__getitem__)[:, rows]])
-            with np.errstate(all="ignore"):
-                return float(np.nansum(np.asarray(np.corrcoef(X))[0, 1:] ** 2))
+        def relation(term: DesignTerm) -> float:
+            X = term(values.__getitem__)[:, rows]
+            return float(np.sum(correlations(values[name][None, rows], X) ** 2))
 
         for term in sorted((MainEffect.of(table, n) for n in others), key=relation, reverse=True):
             if sum(len(own.labels) for own in (*chosen, term)) <= room:

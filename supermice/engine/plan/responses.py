@@ -12,12 +12,12 @@ from supermice.arrays import Floats, Ints
 from supermice.columns import Column, Labels
 from supermice.engine.sampler.fitting import group_codes
 from supermice.engine.sampler.state import State
-from supermice.engine.smcfcs.generalized import GeneralizedLinear, Multinomial, Ordinal
+from supermice.engine.smcfcs.generalized import GLMOutcome, MultinomialOutcome, OrdinalOutcome
 from supermice.engine.smcfcs.hazards import EVENT, Hazards, common_causes
-from supermice.engine.smcfcs.linear import Linear
+from supermice.engine.smcfcs.linear import LinearOutcome
 from supermice.engine.smcfcs.outcome_model import OutcomeModel
 from supermice.engine.spec.regression import Regression
-from supermice.engine.spec.terms import ALL, Evaluated, Fixed, Term, Values
+from supermice.engine.spec.terms import ALL, DesignTerm, Evaluated, Fixed, Values
 from supermice.formula import Expression
 from supermice.methods.scales import Scale
 from supermice.models.spec import Response
@@ -29,7 +29,7 @@ _CHANCE = 1e-6
 
 
 @dataclass(frozen=True, eq=False)
-class _Outcome(Term):
+class _Outcome(DesignTerm):
     response: Response
     readers: Mapping[Hashable, Column]
     as_classes: bool
@@ -40,7 +40,7 @@ class _Outcome(Term):
 
 
 @dataclass(frozen=True, eq=False)
-class _Endogenous(Term):
+class _Endogenous(DesignTerm):
     scale: Scale
 
     def __call__(self, values: Values, rows: Ints | slice = ALL) -> Floats:
@@ -88,14 +88,14 @@ class LeftSide:
     """
 
     model: OutcomeModel
-    response: Mapping[str, Term]
+    response: Mapping[str, DesignTerm]
     columns: tuple[Hashable, ...]
 
 
 def left_side(regression: Regression, trial: State, scale: Scale) -> LeftSide:
     """Read a regression that has a likelihood. `scale` is that of an endogenous column."""
     spec, table, columns = regression.spec, trial.table, regression.outcome_columns
-    response: dict[str, Term] = {}
+    response: dict[str, DesignTerm] = {}
     # The trials of a binomial share say more of its variance than any other weights.
     weight = spec.trials or next(iter(spec.weights.values()), None)
     roles: list[tuple[str, type[Evaluated], Expression | None]] = [
@@ -110,7 +110,7 @@ def left_side(regression: Regression, trial: State, scale: Scale) -> LeftSide:
     model: OutcomeModel
     if regression.first_stage:
         column = table.columns[columns[0]]
-        model = Multinomial() if isinstance(column, Labels) else Linear()
+        model = MultinomialOutcome() if isinstance(column, Labels) else LinearOutcome()
         response["y"] = _Endogenous("y", columns, ("y",), scale)
     else:
         readers = {name: table.columns[name] for name in spec.outcome.columns}
@@ -135,24 +135,24 @@ def _likelihood_by_kind(
     return models.Multinomial() if labeled else models.Linear()
 
 
-def _model(likelihood: object, response: dict[str, Term], trial: State) -> OutcomeModel:
-    def learnt(role: str) -> Floats:
+def _model(likelihood: object, response: dict[str, DesignTerm], trial: State) -> OutcomeModel:
+    def learned(role: str) -> Floats:
         return response[role](trial.values.__getitem__)[0, trial.table.learn]
 
     match likelihood:
         case models.ProportionalHazards():
-            return Hazards(common_causes(learnt("cause")))
+            return Hazards(common_causes(learned("cause")))
         case models.Generalized(family=family):
-            return GeneralizedLinear(family)
+            return GLMOutcome(family)
         case models.Ordinal(distribution=distribution):
             links = {type(stats.norm): "probit", type(stats.logistic): "logit"}
             link = links.get(type(distribution))
-            return Ordinal(link) if link else Multinomial()
+            return OrdinalOutcome(link) if link else MultinomialOutcome()
         case models.Multinomial():
-            return Multinomial()
-    if len(np.unique(learnt("y"))) == 2:  # Two values have no density, but smooth log odds.
-        return Multinomial()
-    return Linear()
+            return MultinomialOutcome()
+    if len(np.unique(learned("y"))) == 2:  # Two values have no density, but smooth log odds.
+        return MultinomialOutcome()
+    return LinearOutcome()
 
 
 def cause_columns(regression: Regression, trial: State) -> list[Hashable]:
@@ -178,7 +178,7 @@ def cause_columns(regression: Regression, trial: State) -> list[Hashable]:
     return found
 
 
-def _cause(regression: Regression, trial: State, details: list[Hashable]) -> Term:
+def _cause(regression: Regression, trial: State, details: list[Hashable]) -> DesignTerm:
     spec, table = regression.spec, trial.table
     if spec.status is None:
         return Fixed("cause", (), ("cause",), np.full((1, table.n_rows), EVENT))

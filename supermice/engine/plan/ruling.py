@@ -13,21 +13,21 @@ from supermice.columns.numbers import Periods, Times
 from supermice.engine.plan.choice import choose_method
 from supermice.engine.plan.grouping import Grouping
 from supermice.engine.sampler.passive import Computed, ancestors, descendants, in_order
-from supermice.engine.spec.settings import Imputer, Settings
+from supermice.engine.spec.settings import ColumnSettings, Settings
 from supermice.engine.spec.table import MAX_TARGET_LEVELS, Absence, Table
 from supermice.formula import Namespace, quote
 from supermice.formula.shifts import Shifted
 from supermice.methods.base import Method
 from supermice.rules import level_search
-from supermice.rules.base import Cells, Network, Rule
+from supermice.rules.base import Cells, Rule, RuleSet
 from supermice.rules.definitions import Bands, Definition
-from supermice.rules.relations import Dummies, Fixed, Inapplicable
-from supermice.rules.search import Search
-from supermice.rules.variables import Variable
+from supermice.rules.relations import Dummies, FixedValueRule, Inapplicable
+from supermice.rules.search import RuleSearch
+from supermice.rules.variables import RuleColumn
 
 
 @dataclass(frozen=True, eq=False)
-class Ruling:
+class AppliedRules:
     """The rules, and what they make of the table.
 
     Attributes
@@ -38,7 +38,7 @@ class Ruling:
         With the derived columns that were found.
     categories : mapping
         The dummies of each column that stands for a set of them. The frame has no such column.
-    careless : mapping
+    false_if_missing : mapping
         For a column, the flags that are false wherever it is missing. They do not predict it.
     """
 
@@ -46,9 +46,9 @@ class Ruling:
     settings: Settings
     methods: Mapping[Hashable, Method]
     rules: tuple[Rule, ...] = ()
-    network: Network = field(default_factory=lambda: Network(()))
+    network: RuleSet = field(default_factory=lambda: RuleSet(()))
     categories: Mapping[Hashable, tuple[Hashable, ...]] = field(default_factory=dict)
-    careless: Mapping[Hashable, list[Hashable]] = field(default_factory=dict)
+    false_if_missing: Mapping[Hashable, list[Hashable]] = field(default_factory=dict)
 
     @cached_property
     def dummies(self) -> dict[Hashable, Hashable]:
@@ -70,7 +70,7 @@ class Ruling:
         """Flag the rows in which another observed column fixes a column's value."""
         fixed = np.zeros(self.table.n_rows, dtype=bool)
         for rule in self.network.by_column.get(name, ()):
-            if isinstance(rule, Fixed) and rule.columns[1] == name:
+            if isinstance(rule, FixedValueRule) and rule.columns[1] == name:
                 fixed |= ~np.isnan(rule.value(self.table.values[rule.columns[0]]))
         return fixed
 
@@ -78,14 +78,14 @@ class Ruling:
     def tied(self) -> list[list[Hashable]]:
         """Sets of columns that would hold each other in place in the rows that lack several."""
         missing, tied = self.table.missing, []
-        pairs = {rule.columns: rule for rule in self.rules if isinstance(rule, Fixed)}
+        pairs = {rule.columns: rule for rule in self.rules if isinstance(rule, FixedValueRule)}
         for rule in self.network.rules:
             names = [name for name in rule.columns if name in self.methods]
             gaps = np.sum([missing[name] for name in names], axis=0)
             if isinstance(rule, Definition):
                 tight = bool(np.any((gaps > 1) & ~missing.get(rule.columns[0], np.zeros((), bool))))
             else:
-                both_ways = isinstance(rule, Fixed) and (
+                both_ways = isinstance(rule, FixedValueRule) and (
                     rule.columns[::-1] in pairs or rule.is_binary
                 )
                 tight = both_ways and bool(np.any(gaps > 1))
@@ -95,12 +95,12 @@ class Ruling:
 
 def apply_rules(
     table: Table, settings: Settings, methods: Mapping[Hashable, Method], grouping: Grouping | None
-) -> Ruling:
+) -> AppliedRules:
     """Find the rules. Fill the cells that they determine, and blank those that have no value."""
     blank = {n: ~own.defined for n, own in settings.derived.items() if isinstance(own, Shifted)}
     names = [n for n in table.in_use if _may_have_rules(n, table, settings, methods)]
     if not methods.keys() & names or len(names) < 2:
-        return Ruling(_blanked(table, blank, settings), settings, methods)
+        return AppliedRules(_blanked(table, blank, settings), settings, methods)
     variables = [_variable(table.columns[name], table.values[name], table.learn) for name in names]
     drawn = [name for name in names if _is_set_by_hand(settings.imputer(name))]
     sets = [
@@ -119,7 +119,7 @@ def apply_rules(
             category,
             *(v for v in variables[at:] if v not in rule.variables),
         ]
-    search = Search(variables, table.missing.keys(), [*drawn, *categories])
+    search = RuleSearch(variables, table.missing.keys(), [*drawn, *categories])
     imputers = {name: settings.imputer(name) for name in (*methods, *categories)}
     asked = {name for name, own in imputers.items() if own.extrapolate or own.where or own.bounds}
     asked |= {
@@ -145,21 +145,23 @@ def apply_rules(
     relations = [r for r in search.relations if r in absent or not isinstance(r, Inapplicable)]
     table = _with_absences(_deduced(table, definitions), absent, blank, settings)
     methods = {**methods, **{n: choose_method(table, n, settings)[0] for n in categories}}
-    careless: dict[Hashable, list[Hashable]] = {}
-    for flag in search.careless:
-        careless.setdefault(flag.columns[1], []).append(flag.columns[0])
-    return Ruling(
+    false_if_missing: dict[Hashable, list[Hashable]] = {}
+    for flag in search.false_if_missing:
+        false_if_missing.setdefault(flag.columns[1], []).append(flag.columns[0])
+    return AppliedRules(
         replace(table, added=frozenset(categories)),
         settings,
         {n: own for n, own in methods.items() if n in table.missing and n not in derived},
         (*sets, *search.definitions.values(), *relations),
-        Network([*definitions, *relations]),
+        RuleSet([*definitions, *relations]),
         categories,
-        careless,
+        false_if_missing,
     )
 
 
-def read_new_rows(ruling: Ruling, values: Mapping[Hashable, Floats], index: pd.Index) -> Table:
+def read_new_rows(
+    ruling: AppliedRules, values: Mapping[Hashable, Floats], index: pd.Index
+) -> Table:
     """Give the table of other rows, with `values` for the frame's columns, under the same rules."""
     known, values = ruling.table, dict(values)
     for name, dummies in zip(ruling.categories, ruling.rules, strict=False):
@@ -202,7 +204,7 @@ def _may_have_rules(
     )
 
 
-def _is_set_by_hand(imputer: Imputer) -> bool:
+def _is_set_by_hand(imputer: ColumnSettings) -> bool:
     """Say whether a column's settings would be lost if it were derived."""
     settings = (imputer.formula, imputer.predictors, imputer.bounds, imputer.delta)
     return bool(imputer.by) or any(setting is not None for setting in settings)
@@ -215,7 +217,7 @@ def _shown(column: Column, value: float) -> str:
     return f"{value:.10g}"
 
 
-def _variable(column: Column, values: Floats, learn: Bools) -> Variable:
+def _variable(column: Column, values: Floats, learn: Bools) -> RuleColumn:
     family, seconds = "number", 1.0
     if isinstance(column, Labels):
         family = "number" if column.ordered and column.levels.tolist() == [0, 1] else ""
@@ -225,12 +227,12 @@ def _variable(column: Column, values: Floats, learn: Bools) -> Variable:
     elif isinstance(column, Periods):
         family = str(column.dtype)
     values = values if learn.all() else values[learn]
-    return Variable(
+    return RuleColumn(
         column.name, values, isinstance(column, Labels), family, seconds, partial(_shown, column)
     )
 
 
-def _with_category(table: Table, rule: Dummies) -> tuple[Table, Variable, list[Bands]]:
+def _with_category(table: Table, rule: Dummies) -> tuple[Table, RuleColumn, list[Bands]]:
     """Add the column that a set of dummies stands for, and give the dummies' definitions."""
     name, levels = f"{rule.columns[0]} ... {rule.columns[-1]}", list(map(str, rule.columns))
     levels += ["none of them"] * (not rule.exhaustive)
@@ -254,7 +256,7 @@ def _deduced(table: Table, definitions: Sequence[Definition]) -> Table:
     Whether a cell follows must not depend on its value, or the rows to learn from would be biased.
     """
     cells, known = Cells(table.values.__getitem__, lambda _: np.zeros((), bool)), dict(table.values)
-    waiting, network = dict.fromkeys(definitions), Network(definitions)
+    waiting, network = dict.fromkeys(definitions), RuleSet(definitions)
     with np.errstate(all="ignore"):
         while waiting:
             del waiting[rule := next(iter(waiting))]

@@ -15,7 +15,7 @@ from supermice.engine.sampler.fitting import Fitted, Tuned, tune_column
 from supermice.engine.sampler.passive import derive
 from supermice.engine.sampler.state import Checkpoint, State, starting_cells
 from supermice.engine.sampler.tracing import partners, trace_of
-from supermice.engine.sampler.updates import Cycle, Update
+from supermice.engine.sampler.updates import Update
 from supermice.engine.spec.table import Table
 from supermice.exceptions import ImputationError, counting_fallbacks
 from supermice.formula import Expression
@@ -29,7 +29,7 @@ def stream(seed: int, *place: int) -> Generator:
 
 
 @dataclass(frozen=True, eq=False)
-class Kernel:
+class Transition:
     """What moves a chain from one cycle to the next.
 
     Attributes
@@ -54,19 +54,19 @@ class Kernel:
 
 
 class Chain:
-    """A state, and the kernel that moves it. A column that `start` lacks starts afresh."""
+    """A state, and the transition that moves it. A column that `start` lacks starts afresh."""
 
     def __init__(
-        self, kernel: Kernel, start: Checkpoint, rng: Generator, counts: Ints | None = None
+        self, transition: Transition, start: Checkpoint, rng: Generator, counts: Ints | None = None
     ) -> None:
-        table, cells = kernel.table, dict(start.cells)
-        for step in (update.step for update in kernel.updates):
+        table, cells = transition.table, dict(start.cells)
+        for step in (update.step for update in transition.updates):
             if step.name not in cells:
                 cells[step.name] = starting_cells(table, step.name, step.method.start, rng)
-        self.kernel = kernel
+        self.transition = transition
         self.state = State(table, cells, copy.deepcopy(start.memory), counts)
-        self.designs = Designs(self.state, kernel.scaling)
-        for name, expression in kernel.derived.items():
+        self.designs = Designs(self.state, transition.scaling)
+        for name, expression in transition.derived.items():
             if name in table.missing:
                 derive(self.state, name, expression)
 
@@ -82,12 +82,10 @@ class Chain:
         for message, count in counts.items():
             self.state.memory.events[name, message] += count
 
-    def fit(
-        self, update: Update, rng: Generator, kept: bool = True, place: str = ""
-    ) -> list[Fitted]:
+    def fit(self, update: Update, rng: Generator, place: str = "") -> list[Fitted]:
         """Fit a column's models and draw their parameters."""
         with self._working_on(update.step.name, place):
-            return update.fit(self.state, self.designs, Cycle(self.state.memory.cycles, kept), rng)
+            return update.fit(self.state, self.designs, rng)
 
     def tune(self, update: Update, rng: Generator) -> list[Tuned]:
         """Tune a column's models on the current values."""
@@ -100,13 +98,13 @@ class Chain:
             update.draw(self.state, self.designs, fits, rng)
 
     def cycle(
-        self, streams: Iterator[Generator], kept: bool, place: str = ""
+        self, streams: Iterator[Generator], place: str = ""
     ) -> Iterator[tuple[Update, list[Fitted]]]:
         """Run the next cycle, and yield each update with its fits when it is done."""
         for update, rng in zip(
-            self.kernel.of_cycle(self.state.memory.cycles), streams, strict=False
+            self.transition.of_cycle(self.state.memory.cycles), streams, strict=False
         ):
-            fits = self.fit(update, rng, kept, place)
+            fits = self.fit(update, rng, place)
             self.draw(update, fits, rng, place)
             yield update, fits
             del fits  # Two columns' fits need not be in memory at once.
@@ -114,7 +112,7 @@ class Chain:
 
 
 @dataclass(frozen=True)
-class Ending:
+class ChainResult:
     """What is kept of some cycles of a chain.
 
     Attributes
@@ -131,36 +129,36 @@ class Ending:
 
 
 def run_chain(
-    kernel: Kernel,
+    transition: Transition,
     seed: int,
     number: int,
     start: Checkpoint,
     stop: int,
     counts: Callable[[int], Ints] | None,
     tick: Callable[[int], object],
-) -> Ending:
+) -> ChainResult:
     """Run chain `number` on from `start` until it has had `stop` cycles.
 
     Each update has a random stream of its own. So a chain can stop and go on anywhere, and a
     changed setting does not shift the random numbers of the other updates.
     """
     chain, cycles = (
-        Chain(kernel, start, stream(seed, number), counts(number) if counts else None),
+        Chain(transition, start, stream(seed, number), counts(number) if counts else None),
         range(start.memory.cycles, stop),
     )
-    partner = partners(kernel.table, [update.step for update in kernel.updates])
+    partner = partners(transition.table, [update.step for update in transition.updates])
     trace, learners = [], []
     for cycle in cycles:
         kept, place = cycle == stop - 1, f" in cycle {cycle + 1} of imputation {number + 1}"
-        streams = (stream(seed, number, cycle, j) for j in range(len(kernel.updates)))
-        for update, fits in chain.cycle(streams, kept, place):
+        streams = (stream(seed, number, cycle, j) for j in range(len(transition.updates)))
+        for update, fits in chain.cycle(streams, place):
             trace.append(trace_of(chain.state, update.step, partner))
             if kept:
                 learners += [(update.step.name, *row) for row in _learners(fits)]
             del fits
             tick(1)
-    shape = (len(cycles), len(kernel.updates), 3)
-    return Ending(chain.state.checkpoint(), np.reshape(trace, shape), learners)
+    shape = (len(cycles), len(transition.updates), 3)
+    return ChainResult(chain.state.checkpoint(), np.reshape(trace, shape), learners)
 
 
 def _learners(fits: list[Fitted]) -> list[tuple[str, float, float]]:

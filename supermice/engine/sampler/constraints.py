@@ -10,7 +10,7 @@ from scipy import stats
 from supermice.arrays import Bools, Floats, Ints
 from supermice.columns import Labels
 from supermice.engine.sampler.state import State
-from supermice.engine.spec.settings import Imputer, Limit
+from supermice.engine.spec.settings import ColumnSettings, Limit
 from supermice.engine.spec.steps import Skip, Step
 from supermice.exceptions import SettingError, report_fallback
 from supermice.formula import Expression
@@ -19,7 +19,9 @@ from supermice.rules.base import Cells
 NO_WAY = "the observed cells of a row left no value that keeps every rule"
 
 
-def limits(state: State, name: Hashable, imputer: Imputer, rows: Ints) -> tuple[Floats, Floats]:
+def limits(
+    state: State, name: Hashable, imputer: ColumnSettings, rows: Ints
+) -> tuple[Floats, Floats]:
     """Give the lowest and the highest value allowed in each row. A missing limit is none."""
     column = state.table.columns[name]
 
@@ -44,9 +46,9 @@ def crossed(state: State, name: Hashable, rows: Ints) -> SettingError:
     )
 
 
-def holds(state: State, condition: Expression, rows: Ints | slice = slice(None)) -> Bools:
+def holds(state: State, condition: Expression) -> Bools:
     """Say in which rows a condition is true."""
-    result = state.evaluate(condition, rows)
+    result = state.evaluate(condition)
     if not result.isin([0, 1]).all():
         raise SettingError(f"The condition {condition.code!r} must be true or false in each row.")
     return result.to_numpy(dtype=bool)
@@ -128,12 +130,12 @@ def draw_in_tail(
     there is none, the draw is from the tail of a normal with the moments of the `rejected` draws.
     """
     column, observed = state.table.columns[step.name], state.table.observed(step.name)
-    centre, spread = rejected.mean(axis=1), rejected.std(axis=1)
+    center, spread = rejected.mean(axis=1), rejected.std(axis=1)
     values = np.full(len(rows), np.nan)
     if len(observed) and (matching or step.skips or step.rules):
         pool = observed if len(observed) <= 1000 else rng.choice(observed, 1000, replace=False)
         fine = allowed(state, step, rows, np.tile(pool, (len(rows), 1)))
-        nearest = np.argsort(np.where(fine, np.abs(pool - centre[:, None]), np.inf), axis=1)
+        nearest = np.argsort(np.where(fine, np.abs(pool - center[:, None]), np.inf), axis=1)
         pick = rng.integers(np.clip(fine.sum(axis=1), 1, 5))
         values = np.where(fine.any(axis=1), pool[nearest[np.arange(len(rows)), pick]], np.nan)
     rest = np.isnan(values)
@@ -147,11 +149,11 @@ def draw_in_tail(
         raise crossed(state, step.name, rows[rest][low > high])
     if step.rules is not None:
         low, high = _within_rules(state, step, rows[rest], low, high)
-    centre, spread = centre[rest], spread[rest]
-    tail = np.clip(centre, low, high)
+    center, spread = center[rest], spread[rest]
+    tail = np.clip(center, low, high)
     room = (spread > 0) & (low < high)
-    a, b = ((limit[room] - centre[room]) / spread[room] for limit in (low, high))
-    tail[room] = stats.truncnorm.ppf(rng.random(room.sum()), a, b, centre[room], spread[room])
+    a, b = ((limit[room] - center[room]) / spread[room] for limit in (low, high))
+    tail[room] = stats.truncnorm.ppf(rng.random(room.sum()), a, b, center[room], spread[room])
     whole = getattr(column, "whole", False)
     if whole and (np.ceil(low) > high).any():
         raise crossed(state, step.name, rows[rest][np.ceil(low) > high])

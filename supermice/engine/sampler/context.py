@@ -8,7 +8,7 @@ from numpy.random import Generator
 from supermice.arrays import Bools, Floats, Ints
 from supermice.engine.sampler.state import State
 from supermice.engine.spec.context import Context, RandomSlope
-from supermice.multilevel.coefficients import Design
+from supermice.multilevel.coefficients import MixedDesign
 from supermice.multilevel.model import draw_mixed
 from supermice.multilevel.structure import Structure
 from supermice.multilevel.variances import Slope
@@ -32,7 +32,7 @@ def mixed_design(
     analyzed: Sequence[bool],
     shifts: Sequence[int] = (),
     plain: Collection[int] = (),
-) -> Design:
+) -> MixedDesign:
     """Give a constant and the columns of `X`, then the time and their means, lags and leads.
 
     `X` is ``(columns, rows of the structure)``. With the groups' means, a slope within groups is
@@ -73,7 +73,7 @@ def mixed_design(
         for x in lagged:
             add((x[places] - unit.means(x)) * found, True)
     factors = sorted(structure.crossed, key=lambda factor: factor.count)
-    return Design(np.array(blocks, np.float32), np.array(shrunk), factors)
+    return MixedDesign(np.array(blocks, np.float32), np.array(shrunk), factors)
 
 
 def random_slopes(structure: Structure, terms: Sequence[RandomSlope], state: State) -> list[Slope]:
@@ -90,7 +90,7 @@ def random_slopes(structure: Structure, terms: Sequence[RandomSlope], state: Sta
     return slopes
 
 
-class Neighbors:
+class MixedModelDraw:
     """A column's drawn mixed model, with a value in every row.
 
     The missing rows start from a joint draw given the observed ones. The column's method then
@@ -126,11 +126,13 @@ class Neighbors:
             state.memory.positions,
         )
         slopes = random_slopes(structure, context.slopes, state)
-        drawn = draw_mixed(
-            y, seen, design, structure, slopes, positions.get(key), rng, counts=state.counts
-        )
+        for _ in range(context.sweeps):
+            drawn = draw_mixed(
+                y, seen, design, structure, slopes, positions.get(key), rng, counts=state.counts
+            )
+            positions[key] = drawn.position
         del design
-        positions[key], self._mean = drawn.position, drawn.mean
+        self._mean = drawn.mean
         self._residuals = drawn.covariance(known).draw_unseen(y - drawn.mean, rng)
         self._covariance = drawn.covariance(np.ones(len(known), dtype=bool))
         self._precisions = self._covariance.precisions()

@@ -7,11 +7,11 @@ from numpy.random import Generator
 
 from supermice.arrays import Bools, Floats, Ints
 from supermice.columns import Labels
-from supermice.engine.sampler.context import Neighbors
+from supermice.engine.sampler.context import MixedModelDraw
 from supermice.engine.sampler.state import State
 from supermice.engine.spec.steps import Predictors, Step
 from supermice.engine.spec.table import Table
-from supermice.engine.spec.terms import Term
+from supermice.engine.spec.terms import DesignTerm
 from supermice.exceptions import SettingError
 from supermice.methods.scales import IDENTITY, Scale
 
@@ -19,9 +19,9 @@ Scaling = Mapping[tuple[Hashable, Scale], tuple[Floats, Floats]]
 
 
 def scaling_of(table: Table, name: Hashable, scale: Scale) -> tuple[Floats, Floats]:
-    """Give the centre and the factor of each column of ``X`` that a predictor takes.
+    """Give the center and the factor of each column of ``X`` that a predictor takes.
 
-    Indicators are doubled, not standardised: a rare level would otherwise escape every penalty.
+    Indicators are doubled, not standardized: a rare level would otherwise escape every penalty.
     """
     observed, column = scale(table.observed(name)), table.columns[name]
     if isinstance(column, Labels):
@@ -46,7 +46,7 @@ class PredictorDesign:
         predictors: Predictors,
         state: State,
         scaling: Scaling,
-        neighbors: Mapping[Hashable, Neighbors],
+        neighbors: Mapping[Hashable, MixedModelDraw],
     ) -> None:
         self._neighbors = neighbors
         table, names = state.table, predictors.main_effects
@@ -58,7 +58,7 @@ class PredictorDesign:
             np.concatenate([np.empty(0), *(pair[side] for pair in pairs)])[:, None]
             for side in (0, 1)
         )
-        self._evaluated: dict[Term, tuple[list[int], Floats]] = {}
+        self._evaluated: dict[DesignTerm, tuple[list[int], Floats]] = {}
         widths = [*map(table.width, names), *(len(term.labels) for term in predictors.terms)]
         # Terms are the user's own choice, or the analysis's.
         analyzed = [name in predictors.analyzed for name in names] + [True] * len(predictors.terms)
@@ -105,7 +105,7 @@ class PredictorDesign:
         out[at:] = 0
         return out
 
-    def _term(self, term: Term) -> Floats:
+    def _term(self, term: DesignTerm) -> Floats:
         state = self._state
         versions = [state.versions[name] for name in term.columns]
         if term in self._evaluated and self._evaluated[term][0] == versions:
@@ -119,9 +119,9 @@ class PredictorDesign:
                 'Keep its columns in range with bounds=, or impute them with method="pmm".'
             )
         if not self._predictors.raw:
-            learnt = values[:, state.table.learn]
-            unit = np.where(np.ptp(learnt, axis=1) > 0, learnt.std(axis=1), 1)
-            values = (values - learnt.mean(axis=1)[:, None]) / unit[:, None]
+            learned = values[:, state.table.learn]
+            unit = np.where(np.ptp(learned, axis=1) > 0, learned.std(axis=1), 1)
+            values = (values - learned.mean(axis=1)[:, None]) / unit[:, None]
         self._evaluated[term] = versions, values
         return values
 
@@ -132,7 +132,7 @@ class Designs(dict[Predictors, PredictorDesign]):
     def __init__(self, state: State, scaling: Scaling) -> None:
         self.state, self._scaling = state, scaling
         #: The drawn context of the column that is being updated.
-        self.neighbors: dict[Hashable, Neighbors] = {}
+        self.neighbors: dict[Hashable, MixedModelDraw] = {}
 
     def __missing__(self, predictors: Predictors) -> PredictorDesign:
         self[predictors] = PredictorDesign(predictors, self.state, self._scaling, self.neighbors)
@@ -145,7 +145,7 @@ class Designs(dict[Predictors, PredictorDesign]):
             known, design = self.state.table.seen(step.name), self[step.shared]
             known[step.main.training] = True
             X = design.matrix(step.context.structure.rows).T
-            self.neighbors[step.name] = Neighbors(
+            self.neighbors[step.name] = MixedModelDraw(
                 step.context, self.state, X, design.analyzed, known, rng
             )
 

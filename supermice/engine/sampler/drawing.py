@@ -1,6 +1,5 @@
 """Draw a column's missing cells from its fits: the second half of an update."""
 
-import inspect
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass
 from typing import Any
@@ -18,6 +17,7 @@ from supermice.engine.sampler.passive import encode_result
 from supermice.engine.sampler.state import State
 from supermice.engine.spec.steps import Step
 from supermice.exceptions import ImputationError, SettingError, report_fallback
+from supermice.formula.names import takes_two
 from supermice.methods.base import ClassFit, Fit, draw_classes
 from supermice.methods.registry import name_of
 from supermice.methods.scales import IDENTITY
@@ -39,6 +39,14 @@ def log_odds_shifts(column: Labels, delta: float | Mapping[Any, float]) -> Float
             f"delta={{{column.levels.tolist()[0]!r}: {delta}}}."
         )
     return delta * np.arange(len(column.levels), dtype=float)
+
+
+def shifted_weights(column: Labels, weights: Floats, delta: Any) -> Floats:
+    """Multiply the levels' weights by what `delta` does to their odds."""
+    if delta is None:
+        return weights
+    shifts = log_odds_shifts(column, delta)
+    return weights * np.exp(shifts - shifts.max())
 
 
 def shifted(column: Numbers, values: Floats, delta: Any, rng: Generator) -> Floats:
@@ -82,8 +90,7 @@ class Sampler:
     def _free(self, rows: Ints, rng: Generator, size: int) -> Floats:
         column, delta = self.column, self.step.imputer.delta
         if isinstance(column, Labels) and delta is not None:
-            shifts = log_odds_shifts(column, delta)
-            weights = self.probabilities(rows, rng) * np.exp(shifts - shifts.max())
+            weights = shifted_weights(column, self.probabilities(rows, rng), delta)
             return draw_classes(weights, rng, size)
         X, inputs = self._arguments(rows)
         if isinstance(column, Labels):
@@ -160,10 +167,8 @@ class Sampler:
 
     def _redraw(self, rows: Ints, rng: Generator) -> Floats:
         if isinstance(self.column, Labels):
-            weights = self.probabilities(rows, rng)
-            if (delta := self.step.imputer.delta) is not None:
-                shifts = log_odds_shifts(self.column, delta)
-                weights = weights * np.exp(shifts - shifts.max())
+            delta = self.step.imputer.delta
+            weights = shifted_weights(self.column, self.probabilities(rows, rng), delta)
             return draw_classes(self.among_allowed(rows, weights), rng)[:, 0]
         values, todo = np.empty(len(rows)), np.arange(len(rows))
         for size in _ROUNDS:
@@ -199,17 +204,10 @@ def draw_column(
 def _post(state: State, step: Step, post: Callable[..., Any], rows: Ints) -> Floats:
     table = state.table
     arguments = [state.view(step.name, rows).set_axis(table.index[rows])]
-    if _takes_rows(post):
+    if takes_two(post):
         frame = pd.DataFrame({name: state.view(name, rows) for name in table.in_use})
         arguments.append(frame.set_axis(table.index[rows]))
     result = post(*arguments)
     if np.shape(result) != rows.shape:
         raise ImputationError("The post function must return one value for each that it is given.")
     return encode_result(table.columns[step.name], pd.Series(result), "The post function")
-
-
-def _takes_rows(post: Callable[..., Any]) -> bool:
-    if isinstance(post, np.ufunc):
-        return False
-    parameters = inspect.signature(post).parameters.values()
-    return sum(p.default is p.empty and p.kind <= p.POSITIONAL_OR_KEYWORD for p in parameters) == 2

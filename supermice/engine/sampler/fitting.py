@@ -108,8 +108,8 @@ def fit_column(state: State, designs: Designs, step: Step, rng: Generator) -> li
     parts = step.parts
     if state.counts is not None:
         parts = tuple(_resampled(state, step, part) for part in parts)
-    pieces = (piece for part in parts for piece in _split(state, designs, step, part))
-    return [fit_part(state, designs, step, piece, rng) for piece in pieces]
+    subparts = (subpart for part in parts for subpart in _split(state, designs, step, part))
+    return [fit_part(state, designs, step, subpart, rng) for subpart in subparts]
 
 
 def _resampled(state: State, step: Step, part: Part) -> Part:
@@ -166,11 +166,11 @@ def tune_column(state: State, designs: Designs, step: Step, rng: Generator) -> l
     if any(part.method.is_tuned for part in step.parts):
         designs.draw_context(step, rng)
     for tuned, part in zip(found, step.parts, strict=True):
-        for piece in _split(state, designs, step, part):
-            if piece.method.is_tuned:
-                y, X, inputs, _ = _arguments(state, designs, step, piece, piece.method)
+        for subpart in _split(state, designs, step, part):
+            if subpart.method.is_tuned:
+                y, X, inputs, _ = _arguments(state, designs, step, subpart, subpart.method)
                 with suppress(*NUMERICAL):  # Each fit then tries again, and reports it.
-                    tuned[_key(state, step, piece)] = piece.method.tune(y, X, rng, **inputs)
+                    tuned[_key(state, step, subpart)] = subpart.method.tune(y, X, rng, **inputs)
     return found
 
 

@@ -69,7 +69,7 @@ def failing(traces: Floats) -> Bools:
     spread = np.where(np.arange(statistics) < 2, late[..., 1:2].mean(axis=(0, 1)), 1)
     floor = _NEGLIGIBLE * spread + 1e-12 * np.abs(late).max(axis=(0, 1))
     scores = _normal_scores(_apart(traces))
-    slow = _creeping(scores, level) | _parted(scores, level)
+    slow = _autocorrelated(scores, level) | _separated(scores, level)
     return (slow & (_between(traces) > floor)) | _drifting(traces, floor, level)
 
 
@@ -100,7 +100,7 @@ def _normal_scores(apart: Floats) -> Floats:
 
 
 def _slope_exceeds(y: Floats, x: Floats, limit: float, level: float) -> Bools:
-    """Test the slope of `y` on `x`, both centred over the chains, against an upper limit."""
+    """Test the slope of `y` on `x`, both centered over the chains, against an upper limit."""
     df = (x.shape[0] - 1) * x.shape[1] - 1
     if df < 1:
         return np.zeros(x.shape[2:], dtype=bool)
@@ -110,13 +110,13 @@ def _slope_exceeds(y: Floats, x: Floats, limit: float, level: float) -> Bools:
     return slope - limit > special.stdtrit(df, 1 - level) * error
 
 
-def _creeping(apart: Floats, level: float) -> Bools:
+def _autocorrelated(apart: Floats, level: float) -> Bools:
     """Test whether each position follows too closely from that a tenth of the run earlier."""
     kept = apart[:, :: -max(apart.shape[1] // 10, 1)]
     return _slope_exceeds(kept[:, :-1], kept[:, 1:], _MEMORY, level)
 
 
-def _parted(apart: Floats, level: float) -> Bools:
+def _separated(apart: Floats, level: float) -> Bools:
     """Test whether the chains lie at the end of the run as they lay in its first half.
 
     This finds a few cells that are stuck among many that move, whose noise hides them from

@@ -72,7 +72,7 @@ class State:
         self.table, self.memory, self.counts = table, memory or Memory(), counts
         self.values = dict(table.values)
         self.versions: Counter[Hashable] = Counter()
-        self._wild: set[Hashable] = set()
+        self._out_of_range: set[Hashable] = set()
         for name, missing in table.missing.items():
             self.values[name] = table.values[name].copy()
             if name in cells:
@@ -84,7 +84,7 @@ class State:
         self.versions[name] += 1
         low, high = self.table.reach.get(name, (0, 0))
         if low < high and len(rows) and (np.min(values) < low or np.max(values) > high):
-            self._wild.add(name)
+            self._out_of_range.add(name)
 
     def as_predictor(self, name: Hashable) -> Floats:
         """Give a column with its wild draws pulled in.
@@ -92,7 +92,7 @@ class State:
         In a row that lacks two columns, each could otherwise drive the other ever further out.
         """
         values = self.values[name]
-        if name not in self._wild:
+        if name not in self._out_of_range:
             return values
         return np.where(self.table.missing[name], np.clip(values, *self.table.reach[name]), values)
 
@@ -128,7 +128,7 @@ class State:
         return result.to_numpy(dtype=float).reshape(candidates.shape)
 
 
-def results(table: Table, cells: Mapping[Hashable, Floats]) -> dict[Hashable, Floats]:
+def filled_cells(table: Table, cells: Mapping[Hashable, Floats]) -> dict[Hashable, Floats]:
     """Give the `filled` cells of the frame from a chain's `cells`, NaN where they have no value."""
 
     def whole(name: Hashable) -> Floats:
@@ -157,4 +157,4 @@ def starting_cells(table: Table, name: Hashable, start: str, rng: Generator) -> 
         return observed[rng.integers(len(observed), size=count)]
     if column.kind == "numeric":
         return column.snap(np.full(count, observed.mean()))
-    return np.full(count, float(np.bincount(observed.astype(np.intp)).argmax()))
+    return np.full(count, table.typical(name))

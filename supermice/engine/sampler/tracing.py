@@ -7,6 +7,7 @@ import numpy as np
 from supermice.engine.sampler.state import State
 from supermice.engine.spec.steps import Step
 from supermice.engine.spec.table import Table
+from supermice.numerics.summaries import spread_rows
 
 _ROWS = 5000
 
@@ -20,10 +21,7 @@ def partners(table: Table, steps: Sequence[Step]) -> dict[Hashable, Hashable]:
     place = {step.name: j for j, step in enumerate(steps)}
     if len(place) < 2:
         return {}
-    # Evenly spread rows, at a step that no periodic pattern of missing values shares.
-    rows = np.arange(table.n_rows)
-    if table.n_rows > _ROWS:
-        rows = (rows[:_ROWS] * 0.5 * (5**0.5 - 1) % 1 * table.n_rows).astype(np.intp)
+    rows = spread_rows(table.n_rows, _ROWS)
     seen = np.array([~table.missing[name][rows] for name in place], dtype=np.float32)
     both = seen @ seen.T
     overlap = both / np.maximum(both.diagonal()[:, None] + both.diagonal() - both, 1)

@@ -2,7 +2,6 @@
 
 from abc import ABC, abstractmethod
 from dataclasses import dataclass
-from typing import NamedTuple
 
 import numpy as np
 from numpy.random import Generator
@@ -15,13 +14,6 @@ from supermice.engine.sampler.state import State
 from supermice.engine.spec.steps import Step
 
 
-class Cycle(NamedTuple):
-    """A cycle's number, from 0, and whether its draws may be kept or only lead up to later ones."""
-
-    number: int
-    kept: bool
-
-
 @dataclass(frozen=True, eq=False)
 class Update(ABC):
     """A way to draw the missing cells of a step.
@@ -32,7 +24,7 @@ class Update(ABC):
     step: Step
 
     @abstractmethod
-    def fit(self, state: State, designs: Designs, cycle: Cycle, rng: Generator) -> list[Fitted]:
+    def fit(self, state: State, designs: Designs, rng: Generator) -> list[Fitted]:
         """Fit the column's models and draw their parameters."""
 
     @abstractmethod
@@ -55,7 +47,7 @@ class Update(ABC):
 class OrdinaryUpdate(Update):
     """Regress the column on the others in its observed rows, and draw from that model."""
 
-    def fit(self, state: State, designs: Designs, cycle: Cycle, rng: Generator) -> list[Fitted]:
+    def fit(self, state: State, designs: Designs, rng: Generator) -> list[Fitted]:
         return fit_column(state, designs, self.step, rng)
 
     def draw(self, state: State, designs: Designs, fits: list[Fitted], rng: Generator) -> None:

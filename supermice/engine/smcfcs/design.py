@@ -8,8 +8,8 @@ import numpy as np
 
 from supermice.arrays import Floats, Ints
 from supermice.engine.sampler.state import State
-from supermice.engine.smcfcs.outcome_model import Layout
-from supermice.engine.spec.terms import ALL, Term, Values
+from supermice.engine.smcfcs.outcome_model import DesignPrior
+from supermice.engine.spec.terms import ALL, DesignTerm, Values
 from supermice.methods.scales import Scale
 
 #: Prior precisions of the intercept, the formula's standardized columns and the added ones. They
@@ -18,7 +18,7 @@ _PRECISIONS = (1e-8, 0.1, 1.0)
 
 
 @dataclass(frozen=True, eq=False)
-class Curve(Term):
+class Curve(DesignTerm):
     """What a bend and an S-shape add to a straight line. Both end in straight lines themselves."""
 
     scale: Scale
@@ -50,7 +50,7 @@ class OutcomeDesign:
     """
 
     def __init__(
-        self, terms: Sequence[Term], curves: Sequence[Curve], state: State, rows: Ints
+        self, terms: Sequence[DesignTerm], curves: Sequence[Curve], state: State, rows: Ints
     ) -> None:
         self._terms = [*terms, *curves]
         edges = np.cumsum([1, *(len(term.labels) for term in self._terms)])
@@ -72,16 +72,16 @@ class OutcomeDesign:
         """The number of columns before the curves."""
         return 1 + int(self._n_own)
 
-    def positions(self, wanted: Callable[[Term], object]) -> Ints:
+    def positions(self, wanted: Callable[[DesignTerm], object]) -> Ints:
         """Give the columns of the terms that are `wanted`."""
         own = (at for term, at in zip(self._terms, self._positions, strict=True) if wanted(term))
         return np.concatenate([np.empty(0, np.intp), *own])
 
-    def layout(self, n_auxiliaries: int, plain: bool) -> Layout:
+    def layout(self, n_auxiliaries: int, plain: bool) -> DesignPrior:
         """Describe the design, followed by the columns of auxiliary variables."""
         width = len(self._center)
         counts = [1, self._n_own, width - 1 - self._n_own + n_auxiliaries]
-        return Layout(np.repeat(_PRECISIONS, counts), self._curves, width, plain)
+        return DesignPrior(np.repeat(_PRECISIONS, counts), self._curves, width, plain)
 
     def _unscaled(self, state: State) -> Floats:
         blocks = (term(state.values.__getitem__) for term in self._terms)

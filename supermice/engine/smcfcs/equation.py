@@ -11,7 +11,7 @@ from supermice.engine.sampler.state import State
 from supermice.engine.smcfcs.design import OutcomeDesign
 from supermice.engine.smcfcs.effects import DrawnEffects, RandomEffects
 from supermice.engine.smcfcs.outcome_model import OutcomeModel
-from supermice.engine.spec.terms import Term
+from supermice.engine.spec.terms import DesignTerm
 
 #: The complete rows start the outcome model only if there are this many for each coefficient.
 _ROWS_PER_COEFFICIENT = 10
@@ -33,7 +33,7 @@ class Equation:
     """
 
     model: OutcomeModel
-    response: Mapping[str, Term]
+    response: Mapping[str, DesignTerm]
     design: OutcomeDesign
     known: Bools
     complete: Bools
@@ -102,8 +102,8 @@ class EquationSampler:
             drawn = self.draw_effects(rng)
             self._design[-1], self._slopes = drawn.total, drawn.slopes
         D, near = self._design[:, rows].T, self._estimates.get(self._key)
-        learnt = {role: values[rows] for role, values in response.items()}
-        self._likelihood = equation.model.draw(learnt, D, self._layout, near, rng)
+        learned = {role: values[rows] for role, values in response.items()}
+        self._likelihood = equation.model.draw(learned, D, self._layout, near, rng)
         self._estimates[self._key] = self._likelihood.mode
 
     def log_likelihood(self, rows: Ints, columns: Ints, tried: Floats) -> Floats:

@@ -10,10 +10,10 @@ from statsmodels.genmod import families
 
 from supermice.arrays import Floats
 from supermice.engine.smcfcs.outcome_model import (
-    Layout,
-    Likelihood,
+    DesignPrior,
+    DrawnOutcomeModel,
+    OutcomeArrays,
     OutcomeModel,
-    Response,
     draw_parameters,
     draw_weight_power,
 )
@@ -26,7 +26,7 @@ _LEAST_ALPHA = 1e-4
 
 
 @dataclass(frozen=True)
-class GeneralizedLinear(OutcomeModel):
+class GLMOutcome(OutcomeModel):
     """The analysis's family and link.
 
     Counts may be overdispersed, as a negative binomial. Shares, rates and amounts have a
@@ -36,8 +36,13 @@ class GeneralizedLinear(OutcomeModel):
     family: families.Family
 
     def draw(
-        self, response: Response, D: Floats, layout: Layout, near: Floats | None, rng: Generator
-    ) -> Likelihood:
+        self,
+        response: OutcomeArrays,
+        D: Floats,
+        layout: DesignPrior,
+        near: Floats | None,
+        rng: Generator,
+    ) -> DrawnOutcomeModel:
         family, y, offset = self.family, response["y"], response.get("offset", 0.0)
         link, level = family.link, np.mean(family.starting_mu(y), keepdims=True)
         binary = isinstance(family, families.Binomial) and np.isin(y, (0, 1)).all()
@@ -67,10 +72,10 @@ class GeneralizedLinear(OutcomeModel):
                 squares = pearson**2 * np.exp(-power * response.get("log_weight", 0.0))
                 dispersion = squares.sum() / rng.chisquare(max(len(y) - D.shape[1], len(y) / 2))
 
-        def precisions(response: Response) -> Floats:
+        def precisions(response: OutcomeArrays) -> Floats:
             return np.exp(-power * response.get("log_weight", 0 * response["y"])) / dispersion
 
-        def log(response: Response, eta: Floats) -> Floats:
+        def log(response: OutcomeArrays, eta: Floats) -> Floats:
             mean = possible_means(family, link.inverse(eta[0] + response.get("offset", 0)))
             deviance = family.resid_dev(np.broadcast_to(response["y"], mean.shape), mean) ** 2
             return -precisions(response) * deviance / 2
@@ -78,7 +83,7 @@ class GeneralizedLinear(OutcomeModel):
         if not binary:
             posterior = fit(family, weights=precisions(response), near=posterior.mode)
         beta = draw_parameters(posterior, layout.curves, layout.plain, rng)
-        return Likelihood(beta[None], log, posterior.mode)
+        return DrawnOutcomeModel(beta[None], log, posterior.mode)
 
 
 def _count_family(y: Floats, mean: Floats, link: families.links.Link) -> families.Family:
@@ -93,17 +98,22 @@ def _count_family(y: Floats, mean: Floats, link: families.links.Link) -> familie
 
 
 def _recoded(classes: Floats, y: Floats) -> tuple[Floats, Floats]:
-    """Number the `classes` 0, 1, ..., and give 0 or, for a class that was not learnt, NaN."""
+    """Number the `classes` 0, 1, ..., and give 0 or, for a class that was not learned, NaN."""
     codes = np.searchsorted(classes, y).clip(max=len(classes) - 1)
     return codes.astype(float), np.where(classes[codes] == y, 0, np.nan)
 
 
-class Multinomial(OutcomeModel):
+class MultinomialOutcome(OutcomeModel):
     """Multinomial logistic regression."""
 
     def draw(
-        self, response: Response, D: Floats, layout: Layout, near: Floats | None, rng: Generator
-    ) -> Likelihood:
+        self,
+        response: OutcomeArrays,
+        D: Floats,
+        layout: DesignPrior,
+        near: Floats | None,
+        rng: Generator,
+    ) -> DrawnOutcomeModel:
         classes = np.unique(response["y"])
         shape = (D.shape[1], len(classes) - 1)
         model = fit_logistic(
@@ -118,23 +128,28 @@ class Multinomial(OutcomeModel):
         curves = [positions[curve].ravel() for curve in layout.curves]
         drawn = draw_parameters(model.posterior, curves, layout.plain, rng).reshape(shape)
 
-        def log(response: Response, eta: Floats) -> Floats:
+        def log(response: OutcomeArrays, eta: Floats) -> Floats:
             codes, unknown = _recoded(classes, response["y"])
             own = np.take_along_axis(log_softmax(eta, axis=0), codes.astype(np.intp)[None], axis=0)
             return own[0] + unknown
 
-        return Likelihood(class_scores(drawn).T, log, model.coef)
+        return DrawnOutcomeModel(class_scores(drawn).T, log, model.coef)
 
 
 @dataclass(frozen=True)
-class Ordinal(OutcomeModel):
+class OrdinalOutcome(OutcomeModel):
     """Cumulative logit or probit regression."""
 
     link: str
 
     def draw(
-        self, response: Response, D: Floats, layout: Layout, near: Floats | None, rng: Generator
-    ) -> Likelihood:
+        self,
+        response: OutcomeArrays,
+        D: Floats,
+        layout: DesignPrior,
+        near: Floats | None,
+        rng: Generator,
+    ) -> DrawnOutcomeModel:
         classes = np.unique(response["y"])
         n_cuts = len(classes) - 1
         posterior = fit_ordinal(
@@ -150,9 +165,9 @@ class Ordinal(OutcomeModel):
         drawn = draw_parameters(posterior, curves, layout.plain, rng)
         cuts = np.sort(drawn[:n_cuts])
 
-        def log(response: Response, eta: Floats) -> Floats:
+        def log(response: OutcomeArrays, eta: Floats) -> Floats:
             codes, unknown = _recoded(classes, response["y"])
             eta = eta[0] + response.get("offset", 0)
             return log_probability(codes, cuts, eta, self.link) + unknown
 
-        return Likelihood(np.r_[0, drawn[n_cuts:]][None], log, posterior.mode)
+        return DrawnOutcomeModel(np.r_[0, drawn[n_cuts:]][None], log, posterior.mode)

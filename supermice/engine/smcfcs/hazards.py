@@ -8,27 +8,27 @@ from numpy.random import Generator
 
 from supermice.arrays import Bools, Floats, Ints
 from supermice.engine.smcfcs.outcome_model import (
-    Layout,
-    Likelihood,
+    DesignPrior,
+    DrawnOutcomeModel,
+    OutcomeArrays,
     OutcomeModel,
-    Response,
     draw_parameters,
 )
-from supermice.engine.spec.terms import ALL, Term, Values
+from supermice.engine.spec.terms import ALL, DesignTerm, Values
 from supermice.numerics.cox import FollowUp, RiskSets, fit_cox
 
-#: The code of the event that is analysed, as in statsmodels.
+#: The code of the event that is analyzed, as in statsmodels.
 EVENT = 1.0
 #: A rarer cause gets no hazard of its own: the usual ten events for one coefficient.
 _LEAST_EVENTS = 10
 
 
-def _follow_up(response: Response) -> FollowUp:
+def _follow_up(response: OutcomeArrays) -> FollowUp:
     return FollowUp(response["y"], response.get("entry", -np.inf), response.get("strata", 0.0))
 
 
 def common_causes(cause: Floats) -> tuple[float, ...]:
-    """List the analysed event, and then the other causes that are common enough for a hazard."""
+    """List the analyzed event, and then the other causes that are common enough for a hazard."""
     codes, counts = np.unique(cause, return_counts=True)
     return EVENT, *codes[(counts >= _LEAST_EVENTS) & (codes != EVENT)].tolist()
 
@@ -45,8 +45,13 @@ class Hazards(OutcomeModel):
     causes: tuple[float, ...]
 
     def draw(
-        self, response: Response, D: Floats, layout: Layout, near: Floats | None, rng: Generator
-    ) -> Likelihood:
+        self,
+        response: OutcomeArrays,
+        D: Floats,
+        layout: DesignPrior,
+        near: Floats | None,
+        rng: Generator,
+    ) -> DrawnOutcomeModel:
         X, follow_up = D[:, 1:], _follow_up(response)  # The baseline absorbs the intercept.
         curves = [curve - 1 for curve in layout.curves]
         modes, slopes, baselines = [], [], []
@@ -65,7 +70,7 @@ class Hazards(OutcomeModel):
             slopes.append(draw_parameters(posterior, curves, layout.plain, rng))
             baselines.append((sets, np.exp(X @ slopes[-1] + offset)))
 
-        def log(response: Response, eta: Floats) -> Floats:
+        def log(response: OutcomeArrays, eta: Floats) -> Floats:
             total = np.zeros(eta.shape[1:])
             for cause, own, (sets, risk) in zip(self.causes, eta, baselines, strict=True):
                 own = own + (response.get("offset", 0.0) if cause == EVENT else 0.0)
@@ -73,23 +78,23 @@ class Hazards(OutcomeModel):
                 total += (response["cause"] == cause) * own - hazard * np.exp(own)
             return total
 
-        return Likelihood(np.insert(np.array(slopes), 0, 0, axis=1), log, np.array(modes))
+        return DrawnOutcomeModel(np.insert(np.array(slopes), 0, 0, axis=1), log, np.array(modes))
 
 
 @dataclass(frozen=True, eq=False)
-class CumulativeHazards(Term):
+class CumulativeHazards(DesignTerm):
     """The Nelson-Aalen hazard of each cause at a row's time. It is not for candidates.
 
     A covariate's mean or log odds is nearly linear in it (White and Royston 2009).
     """
 
-    response: Mapping[str, Term]
+    response: Mapping[str, DesignTerm]
     causes: tuple[float, ...]
     learn: Bools
 
     @classmethod
     def of(
-        cls, response: Mapping[str, Term], causes: tuple[float, ...], learn: Bools
+        cls, response: Mapping[str, DesignTerm], causes: tuple[float, ...], learn: Bools
     ) -> "CumulativeHazards":
         columns = tuple(dict.fromkeys(name for term in response.values() for name in term.columns))
         labels = tuple(f"hazard of {columns} {cause}" for cause in causes)
@@ -97,8 +102,8 @@ class CumulativeHazards(Term):
 
     def __call__(self, values: Values, rows: Ints | slice = ALL) -> Floats:
         response = {key: term(values)[0] for key, term in self.response.items()}
-        learnt = {key: own[self.learn] for key, own in response.items()}
-        sets = (RiskSets(_follow_up(learnt), learnt["cause"] == cause) for cause in self.causes)
+        learned = {key: own[self.learn] for key, own in response.items()}
+        sets = (RiskSets(_follow_up(learned), learned["cause"] == cause) for cause in self.causes)
         return np.array(
             [own.hazard(np.ones(self.learn.sum()), _follow_up(response)) for own in sets]
         )

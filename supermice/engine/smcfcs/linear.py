@@ -9,10 +9,10 @@ from scipy import ndimage, special
 from supermice.arrays import Floats, Ints
 from supermice.engine.smcfcs.outcome_model import (
     EVIDENCE,
-    Layout,
-    Likelihood,
+    DesignPrior,
+    DrawnOutcomeModel,
+    OutcomeArrays,
     OutcomeModel,
-    Response,
     draw_log_variance,
     draw_parameters,
     draw_weight_power,
@@ -23,12 +23,17 @@ from supermice.numerics.newton import DenseInformation, Information, Posterior
 _VARIANCE_PRECISION = 10.0
 
 
-class Linear(OutcomeModel):
+class LinearOutcome(OutcomeModel):
     """A linear mean, a log-linear variance, and errors that are normal or of an estimated shape."""
 
     def draw(
-        self, response: Response, D: Floats, layout: Layout, near: Floats | None, rng: Generator
-    ) -> Likelihood:
+        self,
+        response: OutcomeArrays,
+        D: Floats,
+        layout: DesignPrior,
+        near: Floats | None,
+        rng: Generator,
+    ) -> DrawnOutcomeModel:
         y = response["y"] - response.get("offset", 0)
         posterior, residuals = _least_squares(y, D, layout, None)
         power, gamma = draw_weight_power(residuals, response, rng), np.zeros(D.shape[1])
@@ -46,7 +51,7 @@ class Linear(OutcomeModel):
         beta = draw_parameters(posterior, layout.curves, layout.plain, rng, sigma)
         density = _normal if layout.plain else _log_density(residuals / np.sqrt(squares / len(y)))
 
-        def log(response: Response, eta: Floats) -> Floats:
+        def log(response: OutcomeArrays, eta: Floats) -> Floats:
             unit = sigma * np.exp(power * response.get("log_weight", 0.0) / 2)
             errors = (response["y"] - response.get("offset", 0) - eta[0]) / unit
             if not unequal:
@@ -54,11 +59,13 @@ class Linear(OutcomeModel):
             half = np.clip(eta[1], least, most) / 2
             return density(errors * np.exp(-half)) - half
 
-        return Likelihood(np.array([beta, gamma] if unequal else [beta]), log, posterior.mode)
+        return DrawnOutcomeModel(
+            np.array([beta, gamma] if unequal else [beta]), log, posterior.mode
+        )
 
 
 def _least_squares(
-    y: Floats, D: Floats, layout: Layout, weights: Floats | None
+    y: Floats, D: Floats, layout: DesignPrior, weights: Floats | None
 ) -> tuple[Posterior[Information], Floats]:
     """Give the posterior at unit variance, and the weighted residuals."""
     information = DenseInformation.of_rows(D, weights, layout.precision)

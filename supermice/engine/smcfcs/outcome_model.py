@@ -18,7 +18,7 @@ from supermice.numerics.glm import fit_glm
 from supermice.numerics.newton import Information, Posterior
 
 #: "y", and where there are any "offset", "log_weight", "cause", "entry" and "strata", by row.
-Response = Mapping[str, Floats]
+OutcomeArrays = Mapping[str, Floats]
 
 #: The p-value below which a curve, unequal variance or errors that are not normal are modelled.
 #: To model them always would be valid too, but chains then take far longer to settle.
@@ -29,7 +29,7 @@ _VARIANCES = families.Gamma(families.links.Log())
 
 
 @dataclass(frozen=True)
-class Layout:
+class DesignPrior:
     """How to treat the columns of a design. The first is the intercept.
 
     Attributes
@@ -56,7 +56,7 @@ class Layout:
 
 
 @dataclass(frozen=True)
-class Likelihood:
+class DrawnOutcomeModel:
     """An outcome model at one draw of its parameters.
 
     Attributes
@@ -71,7 +71,7 @@ class Likelihood:
     """
 
     coefficients: Floats
-    log: Callable[[Response, Floats], Floats]
+    log: Callable[[OutcomeArrays, Floats], Floats]
     mode: Floats
 
 
@@ -80,8 +80,13 @@ class OutcomeModel(ABC):
 
     @abstractmethod
     def draw(
-        self, response: Response, D: Floats, layout: Layout, near: Floats | None, rng: Generator
-    ) -> Likelihood:
+        self,
+        response: OutcomeArrays,
+        D: Floats,
+        layout: DesignPrior,
+        near: Floats | None,
+        rng: Generator,
+    ) -> DrawnOutcomeModel:
         """Fit the design `D`, starting `near` an earlier mode, and draw the parameters."""
 
 
@@ -114,7 +119,7 @@ def draw_log_variance(squares: Floats, D: Floats, precision: Floats, rng: Genera
     return posterior.draw(rng, float(np.std(capped * np.exp(-D @ posterior.mode))))
 
 
-def draw_weight_power(residuals: Floats, response: Response, rng: Generator) -> float:
+def draw_weight_power(residuals: Floats, response: OutcomeArrays, rng: Generator) -> float:
     """Draw the power of the weights to which the variance is proportional.
 
     It is -1 for precisions and numbers of trials, and 0 for sampling weights. The analysis passes

@@ -16,10 +16,10 @@ from supermice.arrays import Floats, Ints
 from supermice.columns import Labels
 from supermice.engine.sampler.constraints import allowed
 from supermice.engine.sampler.design import Designs
-from supermice.engine.sampler.drawing import Sampler, draw_column, log_odds_shifts, shifted
+from supermice.engine.sampler.drawing import Sampler, draw_column, shifted, shifted_weights
 from supermice.engine.sampler.fitting import Fitted, fit_column
 from supermice.engine.sampler.state import State
-from supermice.engine.sampler.updates import Cycle, Update
+from supermice.engine.sampler.updates import Update
 from supermice.engine.smcfcs.candidates import Candidates, propose, with_derived
 from supermice.engine.smcfcs.equation import Equation, EquationSampler
 from supermice.engine.spec.steps import Predictors, Step, without_delta
@@ -60,7 +60,7 @@ class CompatibleUpdate(Update):
     auxiliaries: tuple[Predictors, ...]
     ordinary: Step
 
-    def fit(self, state: State, designs: Designs, cycle: Cycle, rng: Generator) -> list[Fitted]:
+    def fit(self, state: State, designs: Designs, rng: Generator) -> list[Fitted]:
         step = self.step
         if step.name in state.memory.unshifted:
             state.write(step.name, step.rows, state.memory.unshifted.pop(step.name))
@@ -147,8 +147,7 @@ class CompatibleUpdate(Update):
         column, delta = state.table.columns[step.name], step.imputer.delta
         assert delta is not None
         if isinstance(column, Labels):
-            shifts = log_odds_shifts(column, delta)
-            weights = weights * np.exp(shifts - shifts.max())
+            weights = shifted_weights(column, weights, delta)
         else:
             values = shifted(column, values, delta, rng)
             weights = weights * allowed(state, step, pool.rows, values)

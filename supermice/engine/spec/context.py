@@ -8,9 +8,9 @@ from typing import NamedTuple
 import numpy as np
 
 from supermice.arrays import Bools, Ints
-from supermice.engine.spec.terms import Term
+from supermice.engine.spec.terms import DesignTerm
 from supermice.methods.scales import Scale
-from supermice.multilevel.structure import Factor, Structure
+from supermice.multilevel.structure import Groups, Structure
 
 #: A unit's rows are drawn in at most so many turns. Those of one turn are this far apart in time.
 TURNS = 8
@@ -20,7 +20,7 @@ class RandomSlope(NamedTuple):
     """A term whose slope differs between the groups of a nested level."""
 
     level: int
-    term: Term
+    term: DesignTerm
     correlated: bool
 
 
@@ -38,6 +38,8 @@ class Context:
         The codes of a nominal column that have a model of their own.
     shifts : tuple of int
         The lags and leads of the predictors that enter the model.
+    sweeps : int
+        The draws of the model in one update.
     """
 
     name: Hashable
@@ -46,6 +48,7 @@ class Context:
     classes: tuple[float, ...]
     slopes: tuple[RandomSlope, ...]
     shifts: tuple[int, ...]
+    sweeps: int = 1
 
     @property
     def width(self) -> int:
@@ -65,7 +68,7 @@ class Level:
 
     Attributes
     ----------
-    factor : Factor
+    factor : Groups
         In the order of the table.
     sources : ndarray
         For each group, the row that stands for it: an observed one if it has any.
@@ -73,12 +76,12 @@ class Level:
         Its place among the structure's nested levels.
     """
 
-    factor: Factor
+    factor: Groups
     sources: Ints
     nested: int | None
 
     @classmethod
-    def of(cls, factor: Factor, seen: Bools, learn: Bools, nested: int | None) -> "Level":
+    def of(cls, factor: Groups, seen: Bools, learn: Bools, nested: int | None) -> "Level":
         order = np.argsort(~seen * 2 + ~learn, kind="stable")
         return cls(factor, order[np.unique(factor.codes[order], return_index=True)[1]], nested)
 

@@ -14,7 +14,7 @@ Limit = float | Expression | None
 
 
 @dataclass(frozen=True)
-class Imputer:
+class ColumnSettings:
     """The settings of one column. ``MICEData.set_imputer`` describes them."""
 
     method: str | Method | None = None
@@ -45,8 +45,8 @@ class Imputer:
         return [name for limit in limits for name in limit.columns]
 
 
-def _imputer(fields: Mapping[str, Any]) -> Imputer:
-    return Imputer(**fields)
+def _imputer(fields: Mapping[str, Any]) -> ColumnSettings:
+    return ColumnSettings(**fields)
 
 
 @dataclass(frozen=True)
@@ -83,7 +83,7 @@ class Settings:
     time: Hashable | None = None
     rules: bool | tuple[Hashable, ...] = True
     survey: Survey | None = None
-    imputers: Mapping[Hashable, Imputer] = field(default_factory=dict)
+    imputers: Mapping[Hashable, ColumnSettings] = field(default_factory=dict)
     derived: Mapping[Hashable, Expression] = field(default_factory=dict)
     compositions: tuple[Composition, ...] = ()
 
@@ -121,9 +121,9 @@ class Settings:
         matching = self.k_pmm is not None or self.perturbation_method is not None
         return self.method or ("pmm" if matching else "superlearner")
 
-    def imputer(self, name: Hashable) -> Imputer:
+    def imputer(self, name: Hashable) -> ColumnSettings:
         """Give a column's settings."""
         return self.imputers.get(name, _DEFAULT)
 
 
-_DEFAULT = Imputer()
+_DEFAULT = ColumnSettings()

@@ -6,12 +6,12 @@ from functools import cached_property
 
 from supermice.arrays import Bools, Ints
 from supermice.engine.spec.context import Context, Level
-from supermice.engine.spec.settings import Composition, Imputer
-from supermice.engine.spec.terms import Term
+from supermice.engine.spec.settings import ColumnSettings, Composition
+from supermice.engine.spec.terms import DesignTerm
 from supermice.formula import Expression
 from supermice.methods.base import Method
 from supermice.methods.scales import IDENTITY, Scale
-from supermice.rules.base import Network
+from supermice.rules.base import RuleSet
 
 
 @dataclass(frozen=True, eq=False)
@@ -22,7 +22,7 @@ class Predictors:
     ----------
     main_effects : tuple
         The columns that enter as they are.
-    terms : tuple of Term
+    terms : tuple of DesignTerm
         Those of the user's formula, or those that the analysis adds.
     lenient : bool
         Take a term that is not finite as 0. The user did not ask for it, so it must not fail.
@@ -41,7 +41,7 @@ class Predictors:
     """
 
     main_effects: tuple[Hashable, ...] = ()
-    terms: tuple[Term, ...] = ()
+    terms: tuple[DesignTerm, ...] = ()
     lenient: bool = False
     raw: bool = False
     without: tuple[Hashable, ...] = ()
@@ -116,7 +116,7 @@ class Step:
         The number or code of rows in which ``imputer.where`` is false.
     derived, compositions
         What to bring up to date after the draw, in order.
-    rules : Network, optional
+    rules : RuleSet, optional
         Those that bear on the column.
     unsettled : frozenset
         The rules' columns that are drawn or derived later in a cycle. Their missing cells will
@@ -128,14 +128,14 @@ class Step:
     name: Hashable
     rows: Ints
     method: Method
-    imputer: Imputer
+    imputer: ColumnSettings
     parts: tuple[Part, ...]
     inputs: Mapping[str, Hashable | list[Hashable] | Predictors]
     otherwise: float
     skips: tuple[Skip, ...]
     derived: Mapping[Hashable, Expression]
     compositions: tuple[Composition, ...]
-    rules: Network | None = None
+    rules: RuleSet | None = None
     unsettled: frozenset[Hashable] = frozenset()
     scale: Scale = IDENTITY
 

@@ -45,7 +45,7 @@ class Table:
     set_aside : mapping
         The reason for each column that is neither imputed nor a predictor.
     learn : array of bool
-        False for rows that are imputed but never learnt from.
+        False for rows that are imputed but never learned from.
     deduced : mapping
         The cells that the frame lacks and that follow from its rules. They count as observed.
     blank : mapping
@@ -104,7 +104,7 @@ class Table:
         return seen & ~self.blank[name] if name in self.blank else seen
 
     def observed(self, name: Hashable) -> Floats:
-        """Give the values of a column that may be learnt from."""
+        """Give the values of a column that may be learned from."""
         if self.training is not None:
             return self.training.observed(name)
         return self.values[name][self.learn & self.seen(name)]

@@ -15,7 +15,7 @@ from supermice.engine.spec.table import Table
 from supermice.exceptions import SettingError
 from supermice.formula import Design, Expression, Formula
 from supermice.methods.scales import IDENTITY, Scale
-from supermice.survey.equations import weighted_quantiles
+from supermice.numerics.summaries import weighted_quantiles
 
 #: Gives a column's numbers or codes in the rows at hand.
 Values = Callable[[Hashable], Floats]
@@ -24,7 +24,7 @@ ALL = slice(None)
 
 
 @dataclass(frozen=True, eq=False)
-class Term(ABC):
+class DesignTerm(ABC):
     """Some columns of a design.
 
     Attributes
@@ -49,7 +49,7 @@ class Term(ABC):
         An undefined cell is NaN or infinite.
         """
 
-    def fixed_if_complete(self, table: Table) -> "Term":
+    def fixed_if_complete(self, table: Table) -> "DesignTerm":
         """Give a term that is not evaluated again, if its columns never change."""
         if table.missing.keys() & self.columns:
             return self
@@ -58,7 +58,7 @@ class Term(ABC):
 
 
 @dataclass(frozen=True, eq=False)
-class MainEffect(Term):
+class MainEffect(DesignTerm):
     """A number on its scale, or the indicators of all levels but the first."""
 
     column: Column
@@ -77,7 +77,7 @@ class MainEffect(Term):
 
 
 @dataclass(frozen=True, eq=False)
-class Fixed(Term):
+class Fixed(DesignTerm):
     """Values that never change."""
 
     matrix: Floats
@@ -87,7 +87,7 @@ class Fixed(Term):
 
 
 @dataclass(frozen=True, eq=False)
-class Evaluated(Term):
+class Evaluated(DesignTerm):
     """The value of an expression, such as an offset or a condition."""
 
     expression: Expression
@@ -114,20 +114,20 @@ _HEAVY_SHARE, _HEAVY_ROWS = 0.25, 1000
 
 
 @dataclass(frozen=True, eq=False)
-class Weight(Term):
+class Weight(DesignTerm):
     """Weights over their `mean`; or their logarithm, in which zero counts as the `least`.
 
     None counts as more than the `most`, or a few heavy rows would get a slope from far outside.
     """
 
-    source: Term
+    source: DesignTerm
     mean: float
     least: float
     most: float
     is_logged: bool = False
 
     @classmethod
-    def of(cls, source: Term, values: Floats) -> "Weight":
+    def of(cls, source: DesignTerm, values: Floats) -> "Weight":
         labels = (f"weight {source.name}",)
         heavy = min(_HEAVY_SHARE, _HEAVY_SHARE * np.sqrt(_HEAVY_ROWS / len(values)))
         limits = weighted_quantiles(values, values, np.array([0, 1 - heavy]))
@@ -147,14 +147,14 @@ class Weight(Term):
 
 
 @dataclass(frozen=True, eq=False)
-class Product(Term):
+class ProductTerm(DesignTerm):
     """A term times a weight or an indicator. Where that is zero, so is the product."""
 
-    term: Term
-    indicator: Term
+    term: DesignTerm
+    indicator: DesignTerm
 
     @classmethod
-    def of(cls, term: Term, indicator: Term) -> "Product":
+    def of(cls, term: DesignTerm, indicator: DesignTerm) -> "ProductTerm":
         columns = tuple(dict.fromkeys([*term.columns, *indicator.columns]))
         labels = tuple(f"{label} in {indicator.labels[0]}" for label in term.labels)
         return cls(
@@ -173,7 +173,7 @@ class Product(Term):
 
 
 @dataclass(frozen=True, eq=False)
-class FormulaTerm(Term):
+class FormulaTerm(DesignTerm):
     """A term of a compiled formula.
 
     Attributes
@@ -213,22 +213,22 @@ def _clipped(
 
 def compile_terms(
     formula: Formula, table: Table, values: Values, *, booleans_as_numbers: bool = False
-) -> list[Term]:
+) -> list[DesignTerm]:
     """Fix a formula's levels, knots and summaries at `values`, and give its terms.
 
-    Knots and summaries come from the rows that are learnt from. The intercept is a term of no
+    Knots and summaries come from the rows that are learned from. The intercept is a term of no
     columns, named "Intercept".
     """
     everyone = {name: values(name) for name in formula.columns}
-    learnt = {name: own[table.learn] for name, own in everyone.items()}
-    numeric = [name for name in learnt if table.columns[name].kind == "numeric"]
-    ranges = {name: (learnt[name].min(), learnt[name].max()) for name in numeric}
-    sample = _view(table.columns, learnt)
+    learned = {name: own[table.learn] for name, own in everyone.items()}
+    numeric = [name for name in learned if table.columns[name].kind == "numeric"]
+    ranges = {name: (learned[name].min(), learned[name].max()) for name in numeric}
+    sample = _view(table.columns, learned)
     # The extra column gives the number of rows to a formula that reads none.
     data = _view(table.columns, _clipped(everyone, ranges)) | {None: table.learn}
     design = formula.compile(data, lambda _: [sample], booleans_as_numbers=booleans_as_numbers)
     design = design.holding(sample)
-    terms: list[Term] = []
+    terms: list[DesignTerm] = []
     for coded in design.terms:
         own, labels = design.subset([coded]), coded.column_names
         codes = tuple(factor.code for factor in coded.factors)

@@ -1,0 +1,54 @@
+"""Summaries of arrays that several layers need."""
+
+import numpy as np
+from scipy.sparse import csr_array
+
+from supermice.arrays import Floats, Ints
+
+_GOLDEN = (5**0.5 - 1) / 2
+
+
+def spread_rows(n: int, most: int) -> Ints | slice:
+    """Take all of `n` rows, or about the `most`, at a step that no periodic pattern shares."""
+    if n <= most:
+        return slice(None)
+    return np.unique((np.arange(most) * _GOLDEN % 1 * n).astype(np.intp))
+
+
+def group_sums(codes: Ints, values: Floats, weights: Floats | None = None) -> Floats:
+    """Add up the rows of `values` that have each code."""
+    weights = np.ones(len(codes)) if weights is None else weights
+    return csr_array((weights, (codes, np.arange(len(codes))))) @ values
+
+
+def weighted_quantiles(values: Floats, weights: Floats, shares: Floats) -> Floats:
+    """Give the least values that have at least these shares of the weight at or below them."""
+    order = np.argsort(values)
+    order = order[weights[order] > 0]
+    below = np.cumsum(weights[order])
+    return values[order[np.searchsorted(below[:-1], shares * below[-1] * (1 - 1e-12))]]
+
+
+def standardized(values: Floats) -> tuple[Floats, Floats]:
+    """Standardize each row, with 0 for a cell that is not finite. Flag the others with 1."""
+    seen = np.isfinite(values)
+    count, values = np.maximum(seen.sum(axis=-1, keepdims=True), 1), np.where(seen, values, 0)
+    center = values.sum(axis=-1, keepdims=True) / count
+    values = (values - center) * seen
+    spread = np.sqrt((values**2).sum(axis=-1, keepdims=True) / count)
+    return values / np.where(spread > 1e-12 * np.abs(center), spread, np.inf), 1.0 * seen
+
+
+def correlations(a: Floats, b: Floats) -> Floats:
+    """Correlate each row of `a` with each of `b` where both are finite; 0 if one is constant.
+
+    ``DataFrame.corr`` loops over the pairs, which is far slower on wide data.
+    """
+    (a, in_a), (b, in_b) = standardized(a), standardized(b)
+    n = np.maximum(in_a @ in_b.T, 1)
+    sum_a, sum_b = a @ in_b.T, in_a @ b.T
+    left, right = a**2 @ in_b.T - sum_a**2 / n, in_a @ (b**2).T - sum_b**2 / n
+    varies = np.minimum(left, right) > 1e-12 * n
+    return np.clip(
+        (a @ b.T - sum_a * sum_b / n) / np.sqrt(np.where(varies, left * right, np.inf)), -1, 1
+    )
