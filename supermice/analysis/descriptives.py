@@ -25,9 +25,11 @@ from supermice.survey.estimation import Ratios
 Frames = Sequence[pd.DataFrame]
 Given = Survey | Literal[False] | None
 
+_FEWEST_CLUSTERS = 10
 _PARAMETERS = """
     survey : Survey or False, optional
-        By default that of the imputations. With none, the rows are a simple random sample.
+        By default that of the imputations, or else their groups as clusters. With neither, or with
+        False, the rows are a simple random sample.
     by : column name or list, optional
         Give the figures of each domain. Its levels lead the labels, and its rows may differ between
         the sets.
@@ -55,7 +57,7 @@ class _Table:
     def of(cls, frames: Frames, survey: Given, by: Any, subset: str | None) -> "_Table":
         sets = Sets.of(frames)
         check_poolable(sets.count)
-        own = inherited_survey(survey, sets.source.record.survey)
+        own = inherited_survey(survey, sets.source.record.survey or _of_groups(sets))
         if own is not None:
             own._check_names(sets.variables)
         if subset is not None:
@@ -152,7 +154,18 @@ class _Table:
             own, n = self.sizes(len(repeats.dfcom)), len(self.sets.template)
             factors = np.sqrt(own / np.maximum(own - 1, 1) * (n - 1) / n)
             repeats = replace(repeats, covariances=repeats.covariances * np.outer(factors, factors))
+        if self.by:
+            facts["By:"] = ", ".join(map(str, self.by))
         return Estimates(self.labels(names), repeats, f"Pooled {what}", facts, notes)
+
+
+def _of_groups(sets: Sets) -> Survey | None:
+    """Take the imputations' groups for clusters: the widest of those that are not too few."""
+    record = sets.source.record
+    names = (name for name in record.groups if name in sets.variables and name != record.time)
+    counts = {name: sets.column(name, 0).nunique() for name in names}
+    enough = [name for name, count in counts.items() if count >= _FEWEST_CLUSTERS]
+    return Survey(psu=[min(enough, key=counts.__getitem__)]) if enough else None
 
 
 def _names(sets: Sets, columns: Any, numeric: bool) -> list[Hashable]:

@@ -18,6 +18,7 @@ from supermice.engine.sampler.mixing import unmixed
 from supermice.engine.sampler.state import Checkpoint, filled_cells
 from supermice.engine.spec.regression import record_of
 from supermice.engine.workers import Workers
+from supermice.rules.relations import FixedValueRule, Order
 
 VERSION = version("supermice")
 #: The cycles of a chain from a random start, and of one that starts from the pilot.
@@ -95,6 +96,7 @@ class Run:
             groups=plan.groups,
             time=plan.time,
             survey=plan.survey,
+            rules=tuple(str(r) for r in plan.rules if isinstance(r, Order | FixedValueRule)),
             seeds=[self.seed],
             version=VERSION,
         )

@@ -11,7 +11,7 @@ from supermice.arrays import Floats
 #: A row has this many times the root of the observed rows as donors, and at least so many.
 DONORS, FEWEST_DONORS = 4.0, 30
 #: Noise of this size breaks ties between standardized predictions.
-_JITTER = 1e-7
+_JITTER = 1e-4
 
 
 @dataclass(frozen=True)
@@ -34,17 +34,15 @@ class ResidualDonors:
     width: int
 
     @classmethod
-    def of(
-        cls, predictions: Floats, errors: Floats, rng: Generator, resample: bool
-    ) -> "ResidualDonors":
-        """Take standardized `predictions`. To `resample` the rows draws their own uncertainty."""
+    def of(cls, predictions: Floats, errors: Floats, rng: Generator) -> "ResidualDonors":
+        """Take standardized `predictions`. Resampling the rows draws their own uncertainty."""
         n = len(errors)
-        rows = rng.integers(n, size=n) if resample else np.arange(n)
+        rows = rng.integers(n, size=n)
         keys = (predictions + _JITTER * rng.standard_normal(n))[rows]
         order = np.argsort(keys)
         width = min(n, max(FEWEST_DONORS, int(DONORS * np.sqrt(n))))
         # Resampling, and centering on the donors, each cost a degree of freedom.
-        errors = errors[rows[order]] * np.sqrt(width / max(width - 1 - resample, 1))
+        errors = errors[rows[order]] * np.sqrt(width / max(width - 2, 1))
         sums = np.append(0, np.cumsum(errors))
         return cls(keys[order], errors, (sums[width:] - sums[:-width]) / width, width)
 

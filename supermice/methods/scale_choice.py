@@ -9,10 +9,14 @@ from supermice.ensemble.search import strongest
 from supermice.methods.intervals import FAR, find_minimum, log_chance
 from supermice.methods.scales import IDENTITY, Scale, candidate_scales
 from supermice.methods.support import FEW_VALUES
+from supermice.multilevel.structure import Groups
 
 #: The log likelihood by which another scale must beat the identity. Where the data hardly tell
 #: scales apart, means and linear relations are safest on the column's own.
 MARGIN = 5.0
+#: A number varies in proportion if its logarithm has at most this share of its spread within units,
+#: and the units' means then predict it so many times as sharply as on its own scale.
+_WITHIN_UNITS, _SHARPER = 0.3, 3.0
 #: The regression has at most so many predictors, and one for every so many rows.
 _PREDICTORS, _ROWS_EACH = 12, 8
 
@@ -44,6 +48,16 @@ def supported_scale(y: Floats, terms: Floats, observed: Floats) -> Scale:
         return scale.log_jacobian(y).sum() - len(y) / 2 * np.log(np.mean(errors**2) + 1e-300)
 
     return _best(log_likelihood, observed)
+
+
+def varies_in_proportion(values: Floats, units: Groups) -> bool:
+    """Say whether units differ vastly in a positive number, and each varies by a small share."""
+    if values.min() <= 0 or len(values) < 1.5 * units.count:
+        return False
+    logs = np.log(values)
+    plain, logged = (np.std(own - units.means(own)) for own in (values, logs))
+    is_stable = logged < _WITHIN_UNITS * logs.std()
+    return bool(is_stable and plain > _SHARPER * logged * np.exp(logs.mean()))
 
 
 def censored_scale(known: Floats, terms: Floats, observed: Floats) -> Scale:

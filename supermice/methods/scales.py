@@ -108,7 +108,7 @@ def candidate_scales(values: Floats) -> Iterator[Scale]:
     """Yield the scales other than the identity that a column's values allow."""
     if values.min() > 0:
         yield scale_for("log", values)
-        if values.max() < round_ceiling(values):
+        if values.max() < (top := round_ceiling(values)) and top in (1, 100):
             yield scale_for("logit", values)
     else:
         # The unit is where the scale turns from straight to logarithmic.

@@ -16,8 +16,8 @@ from supermice.methods.quantile_map import QuantileMap, calibrate
 from supermice.methods.scales import Scale
 from supermice.methods.support import Support
 
-#: The quantile map is fitted to at least this many draws.
-_MAP_DRAWS = 10_000
+#: The quantile map is fitted to at least this many draws, from at most so many draws of the spread.
+_MAP_DRAWS, _MAP_MODELS = 10_000, 10
 
 
 @dataclass(frozen=True)
@@ -47,14 +47,17 @@ class Scatter:
     ) -> "Scatter":
         """Fit the spread to a `sample` of the rows, and the map to all of them.
 
-        The map is fitted to estimates, or it would undo the draw of the parameters.
+        The map is fitted around the estimated means, or it would undo the draw of the parameters.
         """
         unit = float(task.y.std())
         fitted, errors = residuals.fitted / unit, residuals.errors / unit
         spread = Spread.of(predictors, task.X[sample], fitted[sample], errors[sample])
-        sizes = spread.limited_to(task.X, fitted)[1]
-        donors = ResidualDonors.of(fitted, errors / sizes, rng, resample=False)
-        noise = sizes[:, None] * donors.draw(fitted, rng, int(np.ceil(_MAP_DRAWS / len(fitted))))
+        count = -(-_MAP_DRAWS // len(fitted))
+        drawn = (
+            _drawn(spread, task.X, fitted, errors, rng) for _ in range(min(count, _MAP_MODELS))
+        )
+        size = -(-count // _MAP_MODELS)
+        noise = np.hstack([sizes[:, None] * own.draw(fitted, rng, size) for _, sizes, own in drawn])
         to_values, factor = calibrate(residuals.fitted, unit * noise, support, scale)
         extrapolation = Extrapolation.of(predictors, task.X[sample])
         return cls(unit, factor, spread, None, to_values, extrapolation)
@@ -62,10 +65,7 @@ class Scatter:
     def drawn(self, X: Floats, residuals: Residuals, rng: Generator) -> "Scatter":
         """Draw the spread, and the donors among the rows of `X`."""
         fitted = residuals.fitted / self.unit
-        spread, sizes = self.spread.drawn(rng).limited_to(X, fitted)
-        donors = ResidualDonors.of(
-            fitted, residuals.errors / (self.unit * sizes), rng, resample=True
-        )
+        spread, _, donors = _drawn(self.spread, X, fitted, residuals.errors / self.unit, rng)
         extrapolation = self.extrapolation.drawn(residuals, rng)
         return replace(self, spread=spread, donors=donors, extrapolation=extrapolation)
 
@@ -78,9 +78,16 @@ class Scatter:
         return self.to_values(mean[:, None] + self.unit * self.factor * noise)
 
     def expected(self, mean: Floats, X: Floats) -> Floats:
-        """Give the mean of each row's draws, over some quantiles of all the residuals."""
+        """Give the mean of each row's draws on the scale, over some quantiles of the residuals."""
         assert self.donors is not None
         sizes = self.unit * self.factor * self.spread(X, mean / self.unit)
-        return self.to_values.smooth(mean[:, None] + sizes[:, None] * self.donors.typical).mean(
-            axis=1
-        )
+        scale, draws = self.to_values.scale, mean[:, None] + sizes[:, None] * self.donors.typical
+        return scale.inverse(scale(self.to_values.smooth(draws)).mean(axis=1))
+
+
+def _drawn(
+    spread: Spread, X: Floats, fitted: Floats, errors: Floats, rng: Generator
+) -> tuple[Spread, Floats, ResidualDonors]:
+    """Draw the model of the spread, and give its values in the rows and the donors under it."""
+    spread, sizes = spread.drawn(rng).limited_to(X, fitted)
+    return spread, sizes, ResidualDonors.of(fitted, errors / sizes, rng)

@@ -46,8 +46,7 @@ def covariance(estimates: Floats) -> Floats:
 class VonHippelBartlett(Rubin):
     """The rule for each of several quantities. It needs none of the `variances`.
 
-    `b` is the variance between a resample's imputations. It stands for what the missing data add,
-    and `ubar` for the rest.
+    `b` stands for what the missing data add, and `ubar` for the rest.
     """
 
     noise: float = 0.0
@@ -62,7 +61,8 @@ class VonHippelBartlett(Rubin):
 
     @cached_property
     def b(self) -> Floats:
-        return self._squares[1]
+        # A row's copies share their draws, so MSW is lambda (2 - lambda) of the total.
+        return self.t * (1 - np.sqrt(np.maximum(1 - self._squares[1] / (self.t + 1e-300), 0)))
 
     @cached_property
     def t(self) -> Floats:

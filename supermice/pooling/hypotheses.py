@@ -99,6 +99,8 @@ def d1(tested: Repeats) -> PooledTest:
         # As for Hotelling's statistic, the covariance's own noise costs degrees of freedom.
         df = max(tested.rubin.df.min() - k + 1, 1)
         return f_test(statistic * df / (df + k - 1), k, df, tested.rubin.riv.mean())
+    # Singular covariances have a mean of full rank, if each is singular in another direction.
+    _whitener(tested.covariances[0])
     whitener = _whitener(tested.within)
     riv = max((1 + 1 / m) * np.trace(whitener @ tested.between @ whitener.T) / k, 0.0)
     statistic = ((whitener @ tested.rubin.estimate) ** 2).sum() / (k * (1 + riv))

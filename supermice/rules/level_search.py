@@ -239,8 +239,9 @@ def absent_values(
     owners, levels = _levels(sorted(sources, key=lambda each: each.n_values), _MOST_CONDITIONS)
     if not (len(levels) and targets):
         return
-    never = _counts(owners, levels, targets)[1] == 0
-    for target, flags in zip(targets, never.T, strict=True):
+    both, seen = _counts(owners, levels, targets)
+    never, rates = seen == 0, 1 - (seen + 1) / (both.diagonal()[:, None] + 2)
+    for target, flags, rate in zip(targets, never.T, rates.T, strict=True):
         asked: Bools = np.ones(len(target.seen), dtype=bool)
         if waves is not None and flags.any():
             asked = pd.Series(target.seen).groupby(waves).transform("any").to_numpy()
@@ -253,7 +254,10 @@ def absent_values(
                 np.count_nonzero(each) for each in (rows[j] & asked, among & ~target.seen, among)
             ]
             again = owners[j].name in found and counts[0]
-            if again or is_unlikely(_log_all_among(*np.array(counts, dtype=float)), never.size):
+            # Missing at random, a level may lack the column as often as the worst of the others.
+            worst = rate[~flags & [each is owners[j] for each in owners]].max(initial=1e-300)
+            chance = max(_log_all_among(*np.array(counts, dtype=float)), counts[0] * np.log(worst))
+            if again or is_unlikely(chance, never.size):
                 found.setdefault(owners[j].name, []).append(j)
                 asked = asked & ~rows[j]
         for own in found.values():

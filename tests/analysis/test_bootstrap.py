@@ -29,6 +29,7 @@ def test_a_mean_has_the_error_of_the_regression_estimator(method):
     frame = simple(400, 200)
     result = MICE(mean, data=MICEData(frame, method=method, rng=1)).fit(bootstrap=150)
     assert result.bse.iloc[0] == pytest.approx(np.sqrt(1 / 400 + 1 / 200), rel=0.25)
+    assert result.lambda_.iloc[0] == pytest.approx(1 / 3, abs=0.15)
     assert "von Hippel and Bartlett" in " ".join(str(result.summary()).split())
 
 

@@ -9,7 +9,8 @@ from linearmodels import PanelOLS
 from pandas.testing import assert_frame_equal
 from statsmodels.api import GEE, OLS, MixedLM
 
-from supermice import MICE, MICEData, add_waves, pool
+from supermice import MICE, MICEData, add_waves, pool, pool_means
+from supermice.exceptions import SupermiceWarning
 from tests.engine.frames import draws, hide
 
 METHODS = ["superlearner", "pmm", "norm"]
@@ -85,6 +86,29 @@ def test_a_trait_is_copied_within_a_unit_or_drawn_once(method):
     for filled in MICEData(frame, method=method, groups="firm", rng=1).generate(2):
         assert (filled.groupby("firm")["sector"].nunique() == 1).all()
         assert filled["sector"][known].equals(full["sector"][known])
+
+
+def test_a_size_in_levels_stays_near_its_units_own():
+    full = panel(50, 10)
+    full["size"] = np.exp(2.5 * full.groupby("firm")["x"].transform("mean") + 0.02 * full["y"])
+    sets = MICE("y ~ size | firm", pyfixest.feols, hide(full, {"size": 0.3}), rng=1).generate(2)
+    assert np.log(sets[0]["size"] / full["size"]).std() < 0.05
+
+
+def test_means_are_clustered_by_the_groups():
+    sets = MICEData(hide(panel(), {"x": 0.1}), groups="firm", rng=1).generate(2)
+    expected = panel().groupby("firm")["y"].mean().sem()
+    assert pool_means(sets, "y").bse["y"] == pytest.approx(expected)
+    assert pool_means(sets, "y", survey=False).bse["y"] == pytest.approx(panel()["y"].sem())
+
+
+def test_the_clusters_own_dummies_cannot_be_tested_with_clustered_errors():
+    model = MICE(
+        "y ~ x + C(firm)", OLS, hide(panel(25), {"x": 0.3, "y": 0.3}), fit_kwds=CLUSTERED, rng=1
+    )
+    with pytest.warns(SupermiceWarning, match=r"C\(firm\) cannot be tested"):
+        table = model.fit(n_imputations=30).wald_test_terms().table
+    assert table["pvalue"].isna().to_dict() == {"Intercept": False, "C(firm)": True, "x": False}
 
 
 def test_a_lag_goes_by_the_value_of_time():

@@ -71,6 +71,12 @@ def test_new_rows_keep_the_rules_and_their_observed_cells(imputer):
         assert (filled["smokes"] == (filled["cigarettes"] > 0)).all()
 
 
+def test_a_logarithm_is_filled_with_its_own_mean(imputer):
+    full = people(2000, 11)
+    filled = imputer.transform(full.assign(wage=np.nan, lwage=np.nan))
+    assert filled["lwage"].mean() == pytest.approx(full["lwage"].mean(), abs=0.03)
+
+
 def test_a_row_does_not_depend_on_the_rows_beside_it(imputer):
     new = scattered(people(40, 4))
     for function in imputer.transform, lambda rows: imputer.sample(rows)[1]:

@@ -141,6 +141,16 @@ class TestCellsWithNoValue:
         assert data.generate(1)[0][["wage", "lwage"]].notna().all(axis=None)
 
 
+def test_a_rare_level_at_the_end_of_a_trend_in_missingness_is_imputed():
+    rng = np.random.default_rng(0)
+    stays = np.repeat(np.arange(5), [1500, 300, 100, 40, 15])
+    missing = rng.random(len(stays)) < np.array([0.2, 0.5, 0.7, 0.85, 1])[stays]
+    frame = pd.DataFrame(
+        {"stays": stays, "y": np.where(missing, np.nan, rng.normal(size=len(stays)))}
+    )
+    assert not MICEData(frame).plan.rules
+
+
 def test_a_wave_that_was_not_asked_is_imputed():
     rng = np.random.default_rng(0)
     unit, wave = np.divmod(np.arange(400), 4)

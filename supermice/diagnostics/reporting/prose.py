@@ -106,8 +106,8 @@ def _method(facts: Facts) -> Answer:
 def _software(facts: Facts) -> Answer:
     ours, imputer = version("supermice"), facts.sets.record.version
     packages = ["statsmodels"]
-    if getattr(facts.results.model_class, "__module__", "").startswith("linearmodels."):
-        packages.append("linearmodels")
+    package = getattr(facts.results.model_class, "__module__", "").split(".")[0]
+    packages += [package] * (package in ("linearmodels", "pyfixest"))
     tools = listed([f"supermice {ours}", *(f"{name} {version(name)}" for name in packages)])
     if imputer == ours:
         return Answer(f"Imputation and analysis used the Python packages {tools}.")
@@ -125,6 +125,7 @@ def _number(facts: Facts) -> Answer:
     elif record.traces.size:
         cycles = record.traces.shape[1]
         text += f", each from its own chain of {cycles} cycle{'s' * (cycles > 1)}"
+        text += " after a shared burn-in" * bool(record.learners or record.groups)
     error = (results.mc_error / results.bse).max()
     return Answer(
         f"{text}. The largest fraction of missing information was {results.fmi.max():.2f}, and "
@@ -145,14 +146,22 @@ def _model(facts: Facts) -> Answer:
         learners[name][learner] = None
     for name, own in imputed.items():
         method, detail = own.method, own.options
-        if name in learners:
-            detail = f"learners: {', '.join(learners[name])}"
+        if method.startswith("superlearner"):
+            library = learners.get(name) or next(iter(learners.values()), ())
+            detail = f"learners: {', '.join(library)}" * bool(library)
         words = _METHODS.get(method, f"the method {method}") + (f" ({detail})" if detail else "")
         by_method[words].append(name)
     text = "We imputed " + "; ".join(f"{listed(v)} by {k}" for k, v in by_method.items())
     text += f". {_predictors(imputed, list(facts.data))}"
-    remarks = [f"{label(name)} ({own.remark_text})" for name, own in imputed.items() if own.remarks]
-    return Answer(text + (f" Special rules applied to {listed(remarks)}." if remarks else ""))
+    # The added terms follow from the analysis and the weights, and the page's table has them.
+    remarks = [
+        f"{label(name)} ({words})"
+        for name, own in imputed.items()
+        if (words := "; ".join(str(r) for r in own.remarks if r.topic is not Topic.ADDED_TERMS))
+    ]
+    text += f" Special rules applied to {listed(remarks)}." * bool(remarks)
+    kept = f" Imputed rows kept these relations of the observed ones: {listed(record.rules)}."
+    return Answer(text + kept * bool(record.rules))
 
 
 def _predictors(imputed: dict[Hashable, ColumnRecord], columns: list[Hashable]) -> str:

@@ -29,6 +29,7 @@ from supermice.methods.model_matching import ModelMatching
 from supermice.methods.norm import Norm, NormBoot
 from supermice.methods.pmm import PMM
 from supermice.methods.registry import get_method
+from supermice.methods.scale_choice import varies_in_proportion
 from supermice.methods.scales import IDENTITY, Scale, scale_for
 from supermice.numerics.summaries import correlations, spread_rows
 from supermice.rules.definitions import CurveRule
@@ -177,7 +178,18 @@ class PredictorMatrix:
             except SettingError as error:
                 raise SettingError(f"Column {name!r}: {error}") from error
         scale = self.compatibility.analyses.scale_of(name)
+        if scale == IDENTITY and self._varies_in_proportion(name):
+            return ChosenScale(scale_for("log", self.table.observed(name)), "data")
         return ChosenScale(scale, "analysis") if scale else None
+
+    def _varies_in_proportion(self, name: Hashable) -> bool:
+        """Say whether a covariate is a size, of which its unit tells far more than any model."""
+        analyses, grouping = self.compatibility.analyses, self.contexts.shared
+        outcomes = analyses.roots([n for r in analyses.regressions for n in r.outcome_columns])
+        if grouping is None or name not in self.methods or name in outcomes:
+            return False
+        units = grouping.nested[0].take(np.flatnonzero(self.table.learn & self.table.seen(name)))
+        return varies_in_proportion(self.table.observed(name), units)
 
     @cached_property
     def scales(self) -> dict[Hashable, ChosenScale]:

@@ -85,8 +85,8 @@ class Topic(Enum):
     IMPUTED_COMPATIBLY_IN = "Imputed compatibly with the model {formula} in {subset}: {columns}."
     NOT_COMPATIBLE = "{column} was not imputed compatibly: {reason}."
     FAR_OUT = (
-        "Some imputed values of {columns} lie far outside the observed range. If those rows can "
-        "have no value, leave them out or use where=; else set bounds=."
+        "Some imputed values of {columns} lie far outside the observed range, by more than its "
+        "span. They are an extrapolation."
     )
     UNMIXED = (
         "The chains had not mixed after {cycles} cycles, for {columns}. Run more cycles, or look "

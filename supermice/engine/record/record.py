@@ -142,6 +142,8 @@ class Record:
         Those of the whole frame, as they were stated or found.
     survey : Survey, optional
         The design that the imputations allow for, which analyses inherit.
+    rules : tuple of str
+        The orders and the fixed values that the imputed rows keep.
     """
 
     methods: Mapping[Hashable, str]
@@ -159,6 +161,7 @@ class Record:
     groups: tuple[Hashable, ...] = ()
     time: Hashable | None = None
     survey: Survey | None = None
+    rules: tuple[str, ...] = ()
 
     def followed_by(self, other: "Record", count: int) -> "Record":
         """Add the record of more sets to this one of `count`. Traces keep the shorter length."""
