@@ -113,7 +113,7 @@ class Validated:
         if self.chosen is not None and any(weights[label] for label in self.depths):
             places = np.array([*self.depths.values()]) - 1
             shares = np.bincount(places, [weights[label] for label in self.depths]).astype(float)
-            # Learners that are fitted under the bootstrap must feel the same noise as these.
+            # With other learners, use only the bootstrap weights under which those are fitted.
             noise = Noise.of(task.weights, rng, pure=bool(used))
             mixture, own = self.chosen.draw(task.y, task.X, shares, noise, rng)
             parts.append((1.0, mixture))

@@ -40,7 +40,7 @@ class Chosen:
     ) -> tuple["Mixture", Floats]:
         """Fit the smoothers and mix one draw of each. Give a number's estimate on the rows too."""
         used = shares > 0
-        # The splits of classes lean on the largest smoother.
+        # Each split's offset comes from the largest smoother.
         used[-1] |= len(self.parts) > 1
         parts = tuple(part.only(used) for part in self.parts)
         chosen = Chosen(self.transform, parts, self.line, self.center, self.scale)

@@ -20,9 +20,6 @@ from supermice.ensemble.families import Family
 WIDEST_PRIOR = 2.5
 #: Updates of the penalties in one step of Fisher scoring.
 UPDATES = 2
-#: The penalty that predicts best biases an analysis, which averages over many predictions and so
-#: gains little from their lower variance. It is multiplied by this power of the block's shrinkage.
-RELAXATION = 2
 #: The median of a chi-squared variable with one degree of freedom.
 _MEDIAN_SQUARE = 0.455
 #: The penalty of a term that a set does not have.
@@ -152,7 +149,7 @@ class Smooth:
 
 
 def is_small(size: Floats, dispersion: Floats, n_terms: Ints | int) -> Bools:
-    """Say whether a step is within the coefficients' own noise, so that the next would be idle.
+    """Say whether a fit has converged: its step is within the coefficients' sampling error.
 
     Its `size` is its squared length in the metric of the information.
     """
@@ -225,7 +222,6 @@ def extend(fit: Smooth, candidates: CandidateTerms) -> tuple[Smooth, Bools]:
 @dataclass(frozen=True)
 class _Tuned:
     penalties: Floats
-    unrelaxed: Floats
     solution: Floats
     edf: Floats
     dispersion: Floats
@@ -326,10 +322,9 @@ class _Problem:
             # The optimum if the terms were uncorrelated.
             information = self._information @ same
             ratio = (moments**2 @ same) / (information * dispersion[:, None] * terms.hurdle)
-            unrelaxed = np.minimum(information / sizes / np.maximum(ratio - 1, 1e-9), most)
+            penalties = allowed(np.minimum(information / sizes / np.maximum(ratio - 1, 1e-9), most))
         else:
-            unrelaxed = start.unrelaxed
-        penalties = allowed(unrelaxed)
+            penalties = start.penalties
         remaining = UPDATES if most.any() else 1
         while True:
             covariance = np.linalg.inv(_add_diagonal(gram, penalties))
@@ -350,11 +345,8 @@ class _Problem:
             if terms.pooled:
                 typical = np.sort(squares / own, axis=1)[:, len(same) // 2, None] + 1e-30
                 precision = np.minimum(precision, _MEDIAN_SQUARE / typical)
-            penalties = unrelaxed = np.minimum(dispersion[:, None] * precision, most)
-            if not remaining:
-                penalties = penalties * (1 - used / sizes) ** RELAXATION
-            penalties = allowed(penalties)
-        return _Tuned(penalties, unrelaxed, solution, edf, dispersion)
+            penalties = allowed(np.minimum(dispersion[:, None] * precision, most))
+        return _Tuned(penalties, solution, edf, dispersion)
 
 
 def _add_diagonal(matrices: Floats, diagonals: Floats) -> Floats:

@@ -1,4 +1,4 @@
-"""Doubt about the part of a prediction that rests on no observed row.
+"""Extra uncertainty for predictions outside the observed range.
 
 Cross-validation cannot show whether a trend goes on beyond the observed rows. So the part of a
 prediction that is owed to predictors past their observed range is scaled by a drawn factor.

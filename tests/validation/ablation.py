@@ -19,7 +19,6 @@ SWITCHES = {
     "all but linear terms": {"ensemble.smoothers.FEWEST_ROWS": (0, np.inf, np.inf, np.inf)},
     "thresholds": {"ensemble.smoothers.FEWEST_ROWS": (0, 20, 20, np.inf)},
     "limited link": {"ensemble.default._family": lambda *_: Family()},
-    "relaxed penalties": {"ensemble.penalized.RELAXATION": 0},
     "deviance margin": {"ensemble.drawn.DEVIANCE_MARGIN": -np.inf},
     "bootstrap noise": {"ensemble.refitting.BOOTSTRAP_SHARE": 0.0},
     "model noise": {"ensemble.refitting.BOOTSTRAP_SHARE": 1.0},
@@ -37,7 +36,8 @@ SWITCHES = {
 }
 LABELS = {
     "quadratic-100",
-    "sine-100",
+    "ordered-100",
+    "exponential-1000",
     "zero_inflated-1000",
     "missing_outcome-1000",
     "unequal_variance-1000",

@@ -321,7 +321,7 @@ class PredictorMatrix:
             training = learnable
             used = [table.missing[n] for n in later if n not in without]
             if earlier and used:
-                # There an earlier column has moved on, and the later one has yet to follow.
+                # Exclude rows where an earlier column was redrawn and a later one was not yet.
                 stale = np.any([table.missing[n] for n in earlier], axis=0) & np.any(used, axis=0)
                 if (training & stale).sum() < training.sum() / 2:
                     training = training & ~stale
