@@ -161,7 +161,7 @@ class Inherited(mice.MICEData):
         return self._last_fit(lambda ours, theirs: theirs.model if theirs else ours.method)
 
     @property
-    def filled_cells(self) -> ByColumn:
+    def results(self) -> ByColumn:
         """Each column's last statsmodels results if it has a ``model_class``, or else its fit."""
         return self._last_fit(lambda ours, theirs: theirs or ours.fit)
 

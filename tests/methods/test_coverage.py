@@ -32,7 +32,7 @@ def test_they_would_not_without_the_draw(monkeypatch):
         return fit._replace(drawn=fit.estimates)
 
     monkeypatch.setattr(Nested, "refit", undrawn)
-    monkeypatch.setattr(extrapolation, "DOUBT", 0)
+    monkeypatch.setattr(extrapolation, "EXTRAPOLATION_SD", 0)
     assert coverage(60) < 0.85
 
 

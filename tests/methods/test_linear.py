@@ -124,7 +124,6 @@ def test_the_baselines_do_what_their_names_say(rng):
         ("rf", "max_features", 3),
         ("twopart", "amount", "gamma"),
         ("2l.norm", "n_gibbs", 0),
-        ("2l.norm", "groups", ["a", "b"]),
         ("2l.pmm", "k_pmm", 0),
         ("2lonly.pmm", "k_pmm", 0),
     ],

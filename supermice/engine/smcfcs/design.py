@@ -19,7 +19,7 @@ _PRECISIONS = (1e-8, 0.1, 1.0)
 
 @dataclass(frozen=True, eq=False)
 class Curve(DesignTerm):
-    """What a bend and an S-shape add to a straight line. Both end in straight lines themselves."""
+    """Two nonlinear basis functions, both linear in the tails."""
 
     scale: Scale
     center: float
