@@ -1,113 +1,135 @@
-"""``python -m tests.validation.publish`` makes the manual's tables and figures of ``results/``."""
+"""``python -m tests.validation.publish`` makes the manual's tables and figure of ``results/``."""
 
 import matplotlib.pyplot as plt
+import numpy as np
 import pandas as pd
 from matplotlib.ticker import PercentFormatter
 
+from tests.validation.ablation import SWITCHES
+from tests.validation.real_populations import UNSEEN
 from tests.validation.runner import HERE
 
 DOCS = HERE.parents[1] / "docs"
-STYLES = {
-    "superlearner": {"color": "#0072B2", "marker": "o", "zorder": 3},
-    "superlearner.paper": {"color": "#009E73", "marker": "D"},
-    "pmm": {"color": "#D55E00", "marker": "s"},
-    "norm": {"color": "#777777", "marker": "^"},
-}
-PAPER = ["quadratic", "lognormal", "zero_inflated", "binary"]
+DEFAULT = "superlearner"
+CELL = ["scenario", "n", "rate", "term"]
 
 
-def read(study):
-    """Give a study's summary, with the bias in standard deviations and a cell's text."""
-    table = pd.read_csv(HERE / "results" / f"{study}.csv")
-    table["relative"] = table["bias"] / table["sd"]
+def read(*studies):
+    """Give some studies' summaries, with the bias in standard deviations and a cell's text."""
+    table = pd.concat(pd.read_csv(HERE / "results" / f"{name}.csv") for name in studies)
+    table = table.reset_index(drop=True).eval("relative = shift / sd")
     table["figures"] = [
-        f"{100 * row.coverage:.1f} / {row.relative:+.2f} / {row.width:.3g}"
+        f"{100 * row.coverage:.0f} / {row.relative:+.2f} / {row.width_ratio:.2f}"
         for row in table.itertuples()
     ]
-    return table.assign(term="``" + table["term"] + "``")
+    return table.assign(term="``" + table["term"].astype(str) + "``")
 
 
 def write(name, table):
     """Write a frame as a simple table of reStructuredText."""
-    rows = [list(table.columns), *table.fillna("").astype(str).to_numpy().tolist()]
+    rows = [
+        list(map(str, table.columns)),
+        *table.astype(object).fillna("").map(str).to_numpy().tolist(),
+    ]
     widths = [max(map(len, column)) for column in zip(*rows, strict=True)]
     rule = "  ".join("=" * width for width in widths)
     head, *body = ("  ".join(map(str.ljust, row, widths)).rstrip() for row in rows)
     (DOCS / "tables" / f"{name}.rst").write_text("\n".join([rule, head, rule, *body, rule, ""]))
 
 
-def by_method(table, methods, keys=("scenario", "n", "term")):
-    """Give a row for each term, and a column for each method."""
+def by_method(table, keys=("scenario", "term")):
+    """Give a row for each term, with the complete data's coverage and a column for each method."""
     wide = table.pivot(index=list(keys), columns="method", values="figures")
-    return wide[[method for method in methods if method in wide]].reset_index()
+    complete = table.query("method == @DEFAULT").set_index(list(keys))["complete"]
+    wide = wide[sorted(wide, key=lambda method: method != DEFAULT)]
+    return wide.assign(complete=(100 * complete).map("{:.0f}".format)).reset_index()
 
 
-def misses(table):
-    """List the default method's cells that miss a target."""
-    own, large = table[table["method"].eq("superlearner")], table["n"] >= 400
-    faults = pd.DataFrame(
-        {
-            "coverage": own["coverage"] < large.map({True: 0.925, False: 0.9})[own.index],
-            "bias": large[own.index] & (own["relative"].abs() >= 1 / 3),
-            "width": own["width_ratio"] > 1.25,
-            "failure": own["failed"] > 0,
+def overview(table, by="method", against=None):
+    """Sum each method up over its estimates. Errors are ratios to those of the method `against`."""
+
+    def figures(own):
+        row = {
+            "estimates": len(own),
+            "coverage": f"{100 * own['coverage'].mean():.1f}",
+            "least": f"{100 * own['coverage'].min():.0f}",
+            "complete": f"{100 * own['complete'].mean():.1f}",
+            "bias": f"{np.sqrt((own['relative'] ** 2).mean()):.2f}",
+            "largest": f"{own['relative'].abs().max():.2f}",
+            "width": f"{own['width_ratio'].mean():.2f}",
         }
-    )
-    own = own.assign(missed=[", ".join(faults.columns[row]) for row in faults.to_numpy()])
-    shown = ["scenario", "n", "rate", "term", "replicates", "figures", "width_ratio", "missed"]
-    return own.loc[faults.any(axis=1), shown].round(2).rename(columns={"width_ratio": "ratio"})
+        if against:
+            row["error"] = f"{np.exp(np.log(own['error']).mean()):.2f}"
+        return pd.Series(row)
+
+    if against:
+        other = table.query("method == @against").set_index(CELL)["rmse"].rename("other")
+        table = table.join(other, on=CELL).eval("error = rmse / other")
+    return table.groupby(by, sort=False).apply(figures).reset_index()
 
 
-def grid(paper):
-    """Draw the paper's Figure 2: the x2 slope against the share that is missing."""
-    own = paper[paper["term"] == "``x2``"].assign(absolute=lambda table: table["bias"].abs())
-    figure = plt.figure(figsize=(10, 13), layout="constrained")
-    parts = {"absolute": "Absolute bias", "coverage": "Coverage of 95% intervals"}
-    for part, (column, title) in zip(figure.subfigures(2), parts.items(), strict=True):
-        axes = part.subplots(4, 4, sharex=True, sharey="row" if column == "absolute" else True)
-        for (scenario, n, method), line in own.groupby(["scenario", "n", "method"]):
-            ax = axes[PAPER.index(scenario), [100, 400, 700, 1000].index(n)]
-            ax.plot(line["rate"], line[column], label=method, markersize=4, **STYLES[method])
-            ax.axhline(0.95 if column == "coverage" else 0, color="black", linewidth=0.4)
-            ax.set_title(f"{scenario}, n={n}", fontsize=9)
-            ax.xaxis.set_major_formatter(PercentFormatter(1, 0))
-        part.suptitle(title)
-    figure.supxlabel("Share of x2 that is missing")
-    figure.legend(*ax.get_legend_handles_labels(), loc="outside upper center", ncols=4)
-    figure.savefig(DOCS / "images" / "grid.png", dpi=80)
+def farthest(table):
+    """Keep the terms in which the default method's bias, coverage or width is furthest off."""
+    own = table.query("method == @DEFAULT")
+    short = own["coverage"] < np.minimum(own["complete"], 0.95) - 0.05
+    off = own[short | (own["relative"].abs() > 0.5) | (own["width_ratio"] > 1.3)]
+    return table.merge(off[CELL])
 
 
-def headline(table):
-    """Draw each scenario's worst-covered slope at n=1000, with half of a column missing."""
-    own = table[(table["n"] == 1000) & (table["rate"] == 0.5)]
-    least = own.pivot_table("coverage", "scenario", "method", "min").sort_values("pmm")
-    figure, ax = plt.subplots(figsize=(8, 5.5), layout="constrained")
-    for method in "superlearner", "pmm", "norm":
-        ax.scatter(least[method], least.index.str.replace("_", " "), label=method, **STYLES[method])
-    ax.axvline(0.95, color="black", linewidth=0.6)
-    ax.grid(axis="y", linewidth=0.3)
-    ax.xaxis.set_major_formatter(PercentFormatter(1, 0))
-    ax.set(xlabel="Coverage of 95% intervals for the worst slope (n=1000, half missing)")
-    ax.legend(loc="upper left")
+def headline(unseen):
+    """Draw the bias and the coverage of every estimate in the unseen data sets."""
+    figure, axes = plt.subplots(1, 2, figsize=(9, 4), sharey=True, layout="constrained")
+    order = {name: -place for place, name in enumerate(sorted(UNSEEN))}
+    styles = {DEFAULT: ("#0072B2", "o", 0.15), "pmm": ("#D55E00", "s", -0.15)}
+    for ax, column, center in zip(axes, ["relative", "coverage"], [0, 0.95], strict=True):
+        for method, (color, marker, shift) in styles.items():
+            own = unseen.query("method == @method")
+            places = own["scenario"].map(order) + shift
+            ax.scatter(own[column], places, 14, color, marker, label=method, alpha=0.8)
+        ax.axvline(center, color="black", linewidth=0.6)
+    axes[0].set(xlabel="Bias, in standard deviations", yticks=[*order.values()], yticklabels=order)
+    axes[1].set(xlabel="Coverage of 95% intervals")
+    axes[1].xaxis.set_major_formatter(PercentFormatter(1, 0))
+    axes[1].legend(loc="lower left")
     figure.savefig(DOCS / "images" / "coverage.png", dpi=90)
 
 
 def main():
-    (DOCS / "tables").mkdir(exist_ok=True)
-    paper, scenarios, compatible = map(read, ["paper", "scenarios", "compatible"])
-    both = pd.concat([paper, scenarios], ignore_index=True)
-    grid(paper)
-    headline(both)
-    write("paper", by_method(paper.query("rate == 0.5 and n in (100, 1000)"), STYLES))
-    write("scenarios", by_method(scenarios, STYLES))
-    write("misses", misses(both))
-    named = compatible.replace({"superlearner": "compatible", "plain superlearner": "ordinary"})
-    keys = ("scenario", "n", "rate", "term")
-    write("compatible", by_method(named, ["compatible", "ordinary"], keys))
-    write(
-        "toolbox", read("toolbox")[["method", "scenario", "term", "figures"]].sort_values("method")
-    )
-    for name in "intraclass", "mixing":
+    real = read("real_populations").sort_values("method", ascending=False, kind="stable")
+    real["data"] = np.where(real["scenario"].isin(UNSEEN), "unseen", "seen")
+    real = real.sort_values("data", ascending=False, kind="stable")
+    headline(real.query("data == 'unseen'"))
+    write("real", overview(real, ["data", "method"], "pmm"))
+    write("real_farthest", by_method(farthest(real), ["data", "scenario", "term"]))
+
+    peers = read("peers")
+    ours = read("real_populations", "compatible", "panels").query("method == @DEFAULT")
+    peers = pd.concat([ours.merge(peers[CELL].drop_duplicates()), peers])
+    write("peers", overview(peers.sort_values("scenario", kind="stable"), ["scenario", "method"]))
+
+    paper, scenarios = read("paper"), read("scenarios")
+    main_cells = paper.query("rate == 0.5 and n in (100, 1000)")
+    write("paper", by_method(main_cells.query("term == '``x2``'"), ["scenario", "n"]))
+    both = pd.concat({"paper": paper, "scenarios": scenarios}, names=["study"]).reset_index("study")
+    write("scenarios", overview(both, ["study", "method"]))
+    shown = farthest(both).query("method in (@DEFAULT, 'pmm')")
+    write("scenarios_farthest", by_method(shown, CELL))
+
+    compatible = read("compatible", "outcome_models").replace({"plain superlearner": "ordinary"})
+    write("compatible", overview(compatible))
+    write("compatible_farthest", by_method(farthest(compatible)))
+    panels = read("panels")
+    write("panels", overview(panels))
+    write("panels_farthest", by_method(farthest(panels)))
+    write("surveys", by_method(read("surveys")))
+    write("bootstrap", read("bootstrap")[["scenario", "term", "figures"]])
+    write("toolbox", overview(read("toolbox").sort_values("method")))
+
+    ablation = read("ablation")
+    ablation = ablation.sort_values("method", key=lambda names: names.map(list(SWITCHES).index))
+    table = overview(ablation, against="nothing").drop(columns=["estimates", "complete"])
+    write("ablation", table.rename(columns={"method": "without"}))
+    for name in "energy", "mixing":
         write(name, pd.read_csv(HERE / "results" / f"{name}.csv"))
 
 
