@@ -20,7 +20,7 @@ from supermice.models import ModelSpec
 from supermice.rules.base import Rule
 from supermice.survey import Survey
 
-_WIDTH, _NAME_WIDTH, _FEW_PREDICTORS = 100, 30, 5
+_WIDTH, _NAME_WIDTH, _FEW_PREDICTORS = 100, 30, 12
 
 
 def _wrapped(text: str, indent: int) -> str:
