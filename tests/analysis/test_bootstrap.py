@@ -97,7 +97,8 @@ def test_completed_sets_cannot_be_resampled():
 
 class TestAfterTheFit:
     @pytest.fixture(scope="class")
-    def result(self):
+    @classmethod
+    def result(cls):
         return MICE("y ~ x + z", OLS, simple(200, 40), rng=1).fit(bootstrap=40)
 
     def test_a_prediction_follows_the_same_rule(self, result):

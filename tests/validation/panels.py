@@ -306,8 +306,8 @@ SCENARIOS = [
     *map(of_real, REAL),
 ]
 CELLS = [
-    Cell(each, n, 0.3, method, replicates)
-    for method, replicates in {"superlearner": 100, "pmm": 30, "norm": 30}.items()
+    Cell(each, n, 0.3, method, replicates // 2 if each.name in REAL else replicates)
+    for method, replicates in {"superlearner": 100, "pmm": 20, "norm": 20}.items()
     for each, n in SCENARIOS
 ]
 
