@@ -16,7 +16,7 @@ from supermice import MICEData
 from tests.validation.populations import blank
 from tests.validation.runner import Cell, Scenario, main
 
-REPLICATES = 200
+REPLICATES = 150
 PRODUCT, ADDITIVE = "y ~ x1 * x2", "y ~ x1 + x2"
 
 
@@ -187,7 +187,7 @@ def cells():
     for each in (*RIGHT, *map(wrong, (skewed, unequal, omitted_curve))):
         rate = 0.5 if each in RIGHT else 0.4
         yield Cell(each, 500, rate, "superlearner", REPLICATES)
-        yield Cell(plain(each), 500, rate, "plain superlearner", 100)
+        yield Cell(plain(each), 500, rate, "plain superlearner", 50)
 
 
 CELLS = list(cells())

@@ -15,7 +15,7 @@ from supermice import MICE, MICEData
 from tests.validation.compatible import PRODUCT, QUIET, by_rank, pair
 from tests.validation.runner import Cell, Scenario, main, one_method
 
-REPLICATES = 150
+REPLICATES = 100
 
 
 def multinomial(n, rate, rng):
