@@ -131,41 +131,56 @@ class Nested:
         prior's center is perturbed too, which gives uncertainty where there are no rows. The
         regressions share the noise, or their mixture would vary too little.
         """
-        family, basis = self.family, _Basis(self.terms, inputs, len(y))
+        family, basis, n = self.family, _Basis(self.terms, inputs, len(y)), len(y)
         own = np.arange(len(self.penalties)) < self.sizes[:, None]
-        estimates, links = self.coefficients, basis.times(self.coefficients) + offset
+        estimates, links = self.coefficients, np.empty((len(self.sizes), n))
+        weights, offset = np.empty(n), np.broadcast_to(offset, n)
+
+        def scored(estimates: Floats) -> Iterator[tuple[slice, Floats, Floats]]:
+            """Pass over the rows once: set their `links`, and yield their terms and scores."""
+            for rows, values in basis:
+                links[:, rows] = estimates @ values + offset[rows]
+                yield rows, values, family.scores(y[rows], links[:, rows])
+
         for _ in range(_MOST_PASSES):
-            scores, weights = family.scores(y, links), family.weights(links[-1])
-            root = _cholesky(basis.gram(None if family.linear else weights, self.penalties))
-            gradient = basis.against(scores) - self.penalties * estimates
+            gram, gradient = np.diag(self.penalties).T, -self.penalties * estimates
+            squares = np.zeros(len(links))
+            for rows, values, scores in scored(estimates):
+                weights[rows] = family.weights(links[-1, rows])
+                gram = _add_gram(gram, values if family.linear else values * np.sqrt(weights[rows]))
+                gradient += scores @ values.T
+                squares += np.einsum("ij,ij->i", scores, scores)
+            root = _cholesky(gram)
             step = _solve(root, gradient, own)
-            size, dispersion = (step * gradient).sum(axis=1), self._dispersion(scores, weights)
+            size, dispersion = (step * gradient).sum(axis=1), self._dispersion(squares, weights)
             if family.linear or is_small(size, dispersion, self.sizes).all():
-                estimates, links = estimates + step, links + basis.times(step)
+                estimates = estimates + step
                 break
-            estimates, links = self._descend(y, estimates, links, step, basis.times(step))
-        scores = family.scores(y, links)
-        spread = np.sqrt(self._dispersion(scores, weights))[:, None]
+            estimates = self._descend(y, estimates, links, step, basis.times(step))
+
         # The rows are those on which the terms were chosen, unless there are more or fewer.
-        inflation = self.inflation if len(self.inflation) == len(y) else self.inflation.mean()
-        push = basis.against(
-            scores * (noise.bootstrap * inflation) + spread * (noise.normals * np.sqrt(weights))
-        )
-        push += spread * np.sqrt(self.penalties) * rng.standard_normal(len(self.penalties))
+        inflation = self.inflation if len(self.inflation) == n else self.inflation.mean()
+        bootstrap, normals = noise.bootstrap * inflation, noise.normals * np.sqrt(weights)
+        push, squares = np.zeros_like(estimates), np.zeros(len(links))
+        by_model = np.sqrt(self.penalties) * rng.standard_normal(len(self.penalties))
+        for rows, values, scores in scored(estimates):
+            push += (scores * bootstrap[rows]) @ values.T
+            by_model += values @ normals[rows]
+            squares += np.einsum("ij,ij->i", scores, scores)
+        push += np.sqrt(self._dispersion(squares, weights))[:, None] * by_model
         step = _solve(root, push, own)
         if family.linear:
             return Refit(estimates, estimates + step, links)
         # Near separation the likelihood is far from quadratic, and a whole step would flip rows.
-        drawn = self._descend(
-            y, estimates, links, step, basis.times(step), (push * step).sum(axis=1)
-        )
-        return Refit(estimates, drawn[0], links)
+        pull = (push * step).sum(axis=1)
+        drawn = self._descend(y, estimates, links, step, basis.times(step), pull)
+        return Refit(estimates, drawn, links)
 
-    def _dispersion(self, scores: Floats, weights: Floats) -> Floats:
+    def _dispersion(self, squares: Floats, weights: Floats) -> Floats:
+        """Give each regression's dispersion, from the sum of its squared scores."""
         if self.family.unit_dispersion:
-            return np.ones(len(scores))
-        squares = np.einsum("ij,ij->i", scores, scores) / weights.mean()
-        return np.maximum(squares / np.maximum(len(weights) - self.edf, 1), 1e-12)
+            return np.ones(len(squares))
+        return np.maximum(squares / weights.mean() / np.maximum(len(weights) - self.edf, 1), 1e-12)
 
     def _descend(
         self,
@@ -175,7 +190,7 @@ class Nested:
         step: Floats,
         change: Floats,
         pull: Floats | float = 0.0,
-    ) -> tuple[Floats, Floats]:
+    ) -> Floats:
         """Take as much of each regression's step as lowers its penalized deviance.
 
         `pull` is what a whole step gains in the log likelihood from perturbed scores.
@@ -193,7 +208,7 @@ class Nested:
             if not worse.any():
                 break
             length[worse] /= 2
-        return estimates + length * step, links + length * change
+        return estimates + length * step
 
 
 class _Basis:
@@ -212,17 +227,12 @@ class _Basis:
     def times(self, coefficients: Floats) -> Floats:
         return np.concatenate([coefficients @ values for _, values in self], axis=1)
 
-    def against(self, scores: Floats) -> Floats:
-        return np.sum([scores[:, rows] @ values.T for rows, values in self], axis=0)
 
-    def gram(self, weights: Floats | None, penalties: Floats) -> Floats:
-        """Give the lower triangle of the penalized information."""
-        gram = np.diag(penalties).T
-        for rows, values in self:
-            if values.size:
-                root = values if weights is None else values * np.sqrt(weights[rows])
-                gram = blas.dsyrk(1.0, root.T, 1.0, gram, trans=1, lower=1, overwrite_c=1)
+def _add_gram(gram: Floats, values: Floats) -> Floats:
+    """Add the terms' sums of products to the lower triangle of `gram`."""
+    if not values.size:
         return gram
+    return blas.dsyrk(1.0, values.T, 1.0, gram, trans=1, lower=1, overwrite_c=1)
 
 
 def _cholesky(information: Floats) -> Floats:
