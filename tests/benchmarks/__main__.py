@@ -1,6 +1,6 @@
 """Time whole runs beside the peers: ``python -m tests.benchmarks [--only REGEX]``.
 
-It needs R with mice. The figures go to ``results.csv``.
+It needs Linux, and R with mice. The figures go to ``results.csv``.
 """
 
 import argparse

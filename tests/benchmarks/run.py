@@ -2,13 +2,14 @@
 
 import hashlib
 import json
-import resource
+import re
 import sys
 import time
 import warnings
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field
 from functools import partial
+from pathlib import Path
 
 import pandas as pd
 from statsmodels.api import OLS
@@ -53,8 +54,8 @@ WORK = {
 
 
 def peak_megabytes():
-    peak = resource.getrusage(resource.RUSAGE_SELF).ru_maxrss
-    return peak / (2**20 if sys.platform == "darwin" else 2**10)
+    """Read Linux's count, since that of ``getrusage`` starts from the parent process's peak."""
+    return int(re.search(r"VmHWM:\s*(\d+)", Path("/proc/self/status").read_text())[1]) / 1024
 
 
 def measure(work, count=20):

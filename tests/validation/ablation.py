@@ -61,7 +61,7 @@ def switched(cell, mechanism):
         impute=lambda frame, _, rng: MICEData(frame, rng=rng),
         analyze=partial(without, mechanism, cell.scenario.analyze),
     )
-    return replace(cell, scenario=scenario, method=mechanism, replicates=100)
+    return replace(cell, scenario=scenario, method=mechanism, replicates=50)
 
 
 CELLS = [

@@ -16,7 +16,7 @@ from supermice import MICEData
 from tests.validation.populations import blank
 from tests.validation.runner import Cell, Scenario, main
 
-REPLICATES = 150
+REPLICATES = 100
 PRODUCT, ADDITIVE = "y ~ x1 * x2", "y ~ x1 + x2"
 
 

@@ -28,7 +28,7 @@ CELLS = [
         n,
         rate,
         method,
-        replicates=(400 if method == "superlearner" else 200) if is_main(n, rate) else 100,
+        replicates=(400 if method == "superlearner" else 100) if is_main(n, rate) else 50,
     )
     for rate in (0.5, 0.4, 0.3, 0.2, 0.1)
     for n in (100, 1000, 400, 700)

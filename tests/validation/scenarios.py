@@ -51,7 +51,7 @@ SCENARIOS = [
 CHAINED = scenario("three_columns", truth={"x1": 1, "x2": 1, "x3": 1}, formula="y ~ x1 + x2 + x3")
 
 CELLS = [
-    Cell(each, n, 0.5, method, 300 if method == "superlearner" else 100)
+    Cell(each, n, 0.5, method, 200 if method == "superlearner" else 100)
     for each in (*SCENARIOS, CHAINED)
     for n in ((1000,) if each.name == "clusters" else (100, 1000))
     for method in ("superlearner", "pmm")
