@@ -273,7 +273,9 @@ def orders(variables: Sequence[RuleColumn]) -> Iterator[Order]:
     lows, highs = np.array([each.counted[0][[0, -1]] * each.seconds for each in own]).T
     for first, x, high in zip(own, values, highs, strict=True):
         for k in np.flatnonzero(~(x > values).any(axis=1) & (lows < high)):
-            if own[k] is not first and own[k].family == first.family:
+            # A negative value refutes the order even in a row where the other column is missing.
+            is_refuted = first.limits[0] >= 0 > own[k].limits[0]
+            if own[k] is not first and own[k].family == first.family and not is_refuted:
                 a, b = (
                     v * each.seconds
                     for v, each in zip(together([first, own[k]]), (first, own[k]), strict=True)

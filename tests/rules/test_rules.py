@@ -73,6 +73,15 @@ def test_an_order_is_kept_with_no_pile_at_its_limit():
     assert gaps.min() > 0 and np.mean(gaps < 0.01) < 0.02
 
 
+def test_a_row_with_one_of_the_two_columns_can_refute_an_order():
+    rng = np.random.default_rng(0)
+    debt = rng.exponential(size=300)
+    frame = hide(pd.DataFrame({"debt": debt, "worth": debt + rng.random(300)}), {"debt": 0.3})
+    assert [str(rule) for rule in MICEData(frame).plan.rules] == ["debt <= worth"]
+    frame.loc[frame["debt"].isna().idxmax(), "worth"] = -0.5
+    assert not MICEData(frame).plan.rules
+
+
 def test_rules_can_be_turned_off_for_all_columns_or_for_some():
     frame = hide(people(), {"food": 0.2, "bmi": 0.2})
     assert not MICEData(frame, rules=False).plan.rules
