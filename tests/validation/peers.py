@@ -1,6 +1,6 @@
 """R's mice, smcfcs and jomo, on the samples of the other studies and through the same analyses.
 
-It needs ``Rscript`` with those packages. Its seconds leave out R's own.
+It needs ``Rscript`` with those packages and rpart. Its seconds leave out R's own.
 """
 
 import subprocess
@@ -53,7 +53,7 @@ def cells():
         impute = partial(in_r, cell.scenario.n_imputations, formula)
         for method in methods:
             scenario = replace(cell.scenario, impute=impute)
-            yield replace(cell, scenario=scenario, method=f"R {method}", replicates=40)
+            yield replace(cell, scenario=scenario, method=f"R {method}", replicates=30)
 
 
 if __name__ == "__main__":

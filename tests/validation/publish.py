@@ -85,7 +85,7 @@ def headline(unseen):
         for method, (color, marker, shift) in styles.items():
             own = unseen.query("method == @method")
             places = own["scenario"].map(order) + shift
-            ax.scatter(own[column], places, 14, color, marker, label=method, alpha=0.8)
+            ax.scatter(own[column], places, 14, color, marker=marker, label=method, alpha=0.8)
         ax.axvline(center, color="black", linewidth=0.6)
     axes[0].set(xlabel="Bias, in standard deviations", yticks=[*order.values()], yticklabels=order)
     axes[1].set(xlabel="Coverage of 95% intervals")

@@ -165,8 +165,10 @@ def of_clusters(name, make, **options):
 
 def of_classes(make, effects, is_ordered):
     dtype = pd.CategoricalDtype(np.arange(1.0 + len(effects)), is_ordered)
-    truth = {"x1": 1} | {f"x2[T.{level + 1.0}]": effect for level, effect in enumerate(effects)}
-    return Scenario(make.__name__, make, truth, impute=partial(impute, dtype=dtype))
+    truth = {"x1": 1} | {f"C(x2)[T.{k + 1.0}]": effect for k, effect in enumerate(effects)}
+    return Scenario(
+        make.__name__, make, truth, "y ~ x1 + C(x2)", impute=partial(impute, dtype=dtype)
+    )
 
 
 SINGLE_LEVEL = [
