@@ -7,6 +7,7 @@ Compatible updates learn from their own imputed values, so their autocorrelation
 therefore parts from the pilot by a cycle of ordinary updates, and fits its outcome models afresh.
 """
 
+from collections.abc import Iterable
 from dataclasses import dataclass, replace
 
 from supermice.engine.sampler.chain import PILOT, Chain, Transition, stream
@@ -55,18 +56,17 @@ def _stages(transition: Transition) -> list[_Stage]:
 
 def run_pilot(transition: Transition, seed: int, workers: Workers) -> tuple[Transition, Checkpoint]:
     """Give the transition with its methods tuned, and the state from which the chains start."""
-    stages, state, opening, tuned = _stages(transition), Checkpoint(), len(transition.opening), []
+    stages, state, has_opening = _stages(transition), Checkpoint(), bool(transition.opening)
+    opening: list[tuple[Update, ...]] = []
     workers.expect(sum(len(stage.updates) * (_TUNING_COST + stage.cycles) for stage in stages))
     for stage in stages:
         transition = replace(transition, updates=stage.updates, opening=())
         tasks = [(transition, seed, state, share) for share in workers.shares(len(stage.updates))]
-        found = {j: own for done in workers.map(_tune, tasks) for j, own in done.items()}
-        updates = tuple(_with(update, found[j]) for j, update in enumerate(stage.updates))
-        transition = replace(transition, updates=updates)
-        tuned.append(updates)
+        transition = _with_tuned(transition, workers.map(_tune, tasks))
+        opening += [transition.updates] * (has_opening and not opening)
         state = workers.here(_burn_in, (transition, seed, state, stage.cycles))
     memory = replace(state.memory, cycles=0, estimates={})
-    return replace(transition, opening=(tuned[0],) * min(opening, 1)), replace(state, memory=memory)
+    return replace(transition, opening=tuple(opening)), replace(state, memory=memory)
 
 
 def _learns_from_imputed(transition: Transition) -> bool:
@@ -108,6 +108,10 @@ def _burn_in(
     return chain.state.checkpoint()
 
 
-def _with(update: Update, tuned: list[Tuned]) -> Update:
-    parts = (replace(part, tuned=own) for part, own in zip(update.step.parts, tuned, strict=True))
-    return replace(update, step=replace(update.step, parts=tuple(parts)))
+def _with_tuned(transition: Transition, shares: Iterable[dict[int, list[Tuned]]]) -> Transition:
+    updates = list(transition.updates)
+    for j, tuned in (each for share in shares for each in share.items()):
+        step = updates[j].step
+        parts = (replace(part, tuned=own) for part, own in zip(step.parts, tuned, strict=True))
+        updates[j] = replace(updates[j], step=replace(step, parts=tuple(parts)))
+    return replace(transition, updates=tuple(updates))

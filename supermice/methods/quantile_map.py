@@ -10,6 +10,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from supermice.arrays import Floats
+from supermice.ensemble.refitting import chunks
 from supermice.methods.scales import IDENTITY, Scale
 from supermice.methods.support import Support
 
@@ -85,6 +86,9 @@ class QuantileMap:
         return self._approach_limits(self.scale.inverse(self._on_scale(draws)))
 
     def __call__(self, draws: Floats) -> Floats:
+        return np.concatenate([self._values(draws[rows]) for rows in chunks(len(draws))])
+
+    def _values(self, draws: Floats) -> Floats:
         scaled = self._on_scale(draws)
         # A knot's value keeps its own digits.
         knot = np.searchsorted(self.scaled[:-1], scaled)

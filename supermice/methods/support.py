@@ -56,6 +56,7 @@ class Support:
     def of(cls, y: Floats) -> "Support":
         """Describe `y`, which has at least two distinct values."""
         values, counts = np.unique(y, return_counts=True)
+        counts = counts.astype(np.min_scalar_type(-1 - counts.max()))
         low, high, step = values[0], values[-1], lattice_step(values)
         counted = step and len(values) > 5 and (low == 0 or high - low > 9.5 * step)
         trailing = bool(counted and counts[-1] <= _TRAILING)

@@ -33,6 +33,49 @@ class Variances:
     serial: float = 0.0
     rho: float = 0.0
 
+    @property
+    def within(self) -> float:
+        """The variance of a row around its groups' effects."""
+        return self.noise + self.serial
+
+
+class _Serial:
+    """The serial process's precision, given rows with some `weights`, as a Cholesky factor."""
+
+    def __init__(self, structure: Structure, variances: Variances, weights: Floats | float) -> None:
+        self._given = structure, variances, weights
+        diagonal, beside, before = self._precision()
+        self._pivots, self._multipliers, _ = lapack.dpttrf(diagonal, beside, True, True)
+        #: What the rows add to the log determinant.
+        self.gain = np.log(self._pivots).sum() - before
+
+    def _precision(self) -> tuple[Floats, Floats, float]:
+        """Give the two diagonals, and the log determinant before any row is seen."""
+        structure, variances, weights = self._given
+        gaps, which = structure.gaps
+        carried = variances.rho**gaps
+        precision = 1 / (variances.serial * np.maximum(1 - carried**2, 1e-9))
+        diagonal = precision[which] + weights
+        diagonal[:-1] += (carried**2 * precision)[which[1:]]
+        return diagonal, (-carried * precision)[which[1:]], np.log(precision)[which].sum()
+
+    def mean(self, weighted: Floats) -> Floats:
+        """Give the process's mean, given the rows' `weighted` values."""
+        columns = np.atleast_2d(weighted).T
+        return lapack.dpttrs(self._pivots, self._multipliers, columns)[0].T.reshape(weighted.shape)
+
+    def draw(self, weighted: Floats, rng: Generator) -> Floats:
+        """Draw the process, given the rows' `weighted` values."""
+        noise = np.sqrt(self._pivots) * rng.standard_normal(weighted.shape)
+        noise[..., 1:] += self._multipliers * noise[..., :-1]
+        noise += weighted
+        return self.mean(noise)
+
+    def marginal_precisions(self) -> Floats:
+        """Give the precision of the process in each row."""
+        diagonal, beside, _ = self._precision()
+        return self._pivots + lapack.dpttrf(diagonal[::-1], beside[::-1])[0][::-1] - diagonal
+
 
 class Covariance:
     """The covariance of the rows that are `seen`. Its inverse is zero in the others."""
@@ -42,9 +85,8 @@ class Covariance:
         self._weights = seen / variances.noise
         self.log_determinant = np.count_nonzero(seen) * np.log(variances.noise)
         if variances.serial:
-            diagonal, beside, log_determinant = self._serial_precision()
-            self._pivots, self._multipliers, _ = lapack.dpttrf(diagonal, beside)
-            self.log_determinant += np.log(self._pivots).sum() - log_determinant
+            self._serial = _Serial(structure, variances, self._weights)
+            self.log_determinant += self._serial.gain
         #: For each component: its level, V⁻¹z under the earlier ones, and its effects' precision.
         self._updates: list[tuple[int, Floats, Floats]] = []
         for level, loading in variances.components:
@@ -54,30 +96,17 @@ class Covariance:
             self._updates.append((level, solved, precision))
             self.log_determinant += np.log(precision).sum()
 
-    def _serial_precision(self) -> tuple[Floats, Floats, float]:
-        """Give the process's precision given the rows, and the log determinant of that before."""
-        gaps, which = self.structure.gaps
-        carried = self.variances.rho**gaps
-        precision = 1 / (self.variances.serial * np.maximum(1 - carried**2, 1e-9))
-        diagonal = precision[which] + self._weights
-        diagonal[:-1] += (carried**2 * precision)[which[1:]]
-        return diagonal, (-carried * precision)[which[1:]], np.log(precision)[which].sum()
-
     def _sums(self, level: int, values: Floats) -> Floats:
         return np.add.reduceat(values, self.structure.starts[level], axis=-1)
 
     def _spread(self, level: int, values: Floats) -> Floats:
         return np.repeat(values, self.structure.sizes[level], axis=-1)
 
-    def _smooth(self, weighted: Floats) -> Floats:
-        columns = np.atleast_2d(weighted).T
-        return lapack.dpttrs(self._pivots, self._multipliers, columns)[0].T.reshape(weighted.shape)
-
     def solve(self, values: Floats, up_to: int | None = None) -> Floats:
         """Multiply by the inverse: that without the levels outside `up_to`, if it is given."""
         solved = values * self._weights
         if self.variances.serial:
-            solved -= self._weights * self._smooth(solved)
+            solved -= self._weights * self._serial.mean(solved)
         for level, direction, precision in self._updates:
             if up_to is None or level <= up_to:
                 change = self._spread(level, self._sums(level, direction * values) / precision)
@@ -89,9 +118,7 @@ class Covariance:
         """Give the inverse's diagonal: each row's precision given the others."""
         precisions = self._weights.copy()
         if self.variances.serial:
-            diagonal, beside, _ = self._serial_precision()
-            backward = lapack.dpttrf(diagonal[::-1], beside[::-1])[0][::-1]
-            precisions -= self._weights**2 / (self._pivots + backward - diagonal)
+            precisions -= self._weights**2 / self._serial.marginal_precisions()
         for level, direction, precision in self._updates:
             precisions -= direction**2 / self._spread(level, precision)
         return np.maximum(precisions, 1e-12)
@@ -109,19 +136,21 @@ class Covariance:
 
     def draw_unseen(self, residuals: Floats, rng: Generator) -> Floats:
         """Give the `residuals`, with a joint draw in the rows that are not seen."""
-        shared = np.zeros(residuals.shape)
-        effects = self.draw_effects(residuals, rng)
-        for (_, loading), own in zip(self.variances.components, effects, strict=True):
-            shared += loading * own
+        pairs = zip(self.variances.components, self.draw_effects(residuals, rng), strict=True)
+        shared = sum((loading * own for (_, loading), own in pairs), np.zeros(residuals.shape))
         if self.variances.serial:
-            noise = np.sqrt(self._pivots) * rng.standard_normal(residuals.shape)
-            noise[..., 1:] += self._multipliers * noise[..., :-1]
-            shared += self._smooth(self._weights * (residuals - shared) + noise)
+            shared += self._serial.draw(self._weights * (residuals - shared), rng)
         shared += np.sqrt(self.variances.noise) * rng.standard_normal(residuals.shape)
         return np.where(self._weights > 0, residuals, shared)
 
     def simulate(self, count: int, rng: Generator) -> Floats:
         """Draw `count` vectors whose covariance is the inverse."""
-        shape = (count, len(self._weights))
-        prior = Covariance(self.structure, self.variances, np.zeros(shape[1], dtype=bool))
-        return self.solve(prior.draw_unseen(np.zeros(shape), rng))
+        variances, shape = self.variances, (count, len(self._weights))
+        values = np.zeros(shape)
+        for level, loading in variances.components[::-1]:
+            effects = rng.standard_normal((count, len(self.structure.starts[level])))
+            values += loading * self._spread(level, effects)
+        if variances.serial:
+            values += _Serial(self.structure, variances, 0.0).draw(np.broadcast_to(0.0, shape), rng)
+        values += np.sqrt(variances.noise) * rng.standard_normal(shape)
+        return self.solve(values)

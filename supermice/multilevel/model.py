@@ -98,7 +98,7 @@ def draw_mixed(
         # On many rows, the other columns' new values hardly move the coefficients.
         is_tall = np.count_nonzero(seen) > MOST_ROWS
         coefficients = last.coefficients if last and is_tall else solve()
-        noise = (before := parameters.variances(point)).noise + before.serial
+        noise = parameters.variances(point).within
         density = parameters.log_posterior(y - design.times(coefficients), seen)
         if walker is None or draws < _ADAPTING_DRAWS:
             walker = SliceSampler.at_mode(density, point)

@@ -309,8 +309,8 @@ CELLS = [
     Cell(each, n, 0.3, method, replicates // 2 if each.name in REAL else replicates)
     for method, replicates in {"superlearner": 60, "pmm": 20, "norm": 20}.items()
     for each, n in SCENARIOS
-    # These need positive values, so the analysis refuses the normal draws.
-    if method != "norm" or each.name not in ("counts", "crime4", "jtrain")
+    # The analysis refuses normal draws of a count, some of which are negative.
+    if method != "norm" or each.name != "counts"
 ]
 
 if __name__ == "__main__":

@@ -220,7 +220,10 @@ class PredictorMatrix:
         return method
 
     def outer_scale(self, name: Hashable) -> Scale:
-        """Give the scale for a linear method: the logarithm, if the frame has that as a column."""
+        """Give the scale for a linear method: the logarithm, if the frame has that as a column.
+
+        In clustered data it is the analysis's, since that is where the groups' effects add.
+        """
         method, imputer = self.methods[name], self.settings.imputer(name)
         if isinstance(method, PMM | Norm | NormBoot) and imputer.bounds is None:
             for rule in self.ruling.network.by_column.get(name, ()):
@@ -228,6 +231,9 @@ class PredictorMatrix:
                     origin = {np.log: 0.0, np.log1p: -1.0}.get(rule.function.apply)  # type: ignore[call-overload]
                     if origin is not None:
                         return Scale("log", origin)
+            if self.contexts.shared and name in self._numbers:
+                stated = self._stated_scale(name)
+                return stated.scale if stated else IDENTITY
         return IDENTITY
 
     def _compiled(self, name: Hashable, formula: str) -> list[DesignTerm]:

@@ -1,6 +1,6 @@
 """Draw a column's mixed model, and keep each row's mean given the others up to date."""
 
-from collections.abc import Collection, Iterator, Sequence
+from collections.abc import Callable, Collection, Iterator, Sequence
 
 import numpy as np
 from numpy.random import Generator
@@ -9,6 +9,7 @@ from supermice.arrays import Bools, Floats, Ints
 from supermice.engine.sampler.state import State
 from supermice.engine.spec.context import Context, RandomSlope
 from supermice.multilevel.coefficients import MixedDesign
+from supermice.multilevel.covariance import Covariance
 from supermice.multilevel.model import draw_mixed
 from supermice.multilevel.structure import Structure
 from supermice.multilevel.variances import Slope
@@ -98,8 +99,8 @@ class MixedModelDraw:
 
     Parameters
     ----------
-    X : ndarray
-        The predictors, ``(columns, rows of the structure)``.
+    matrix : callable
+        Gives the predictors of some rows.
     known : array of bool
         The rows of the table whose current values are given.
     """
@@ -108,7 +109,7 @@ class MixedModelDraw:
         self,
         context: Context,
         state: State,
-        X: Floats,
+        matrix: Callable[[Ints], Floats],
         analyzed: Sequence[bool],
         known: Bools,
         rng: Generator,
@@ -119,8 +120,7 @@ class MixedModelDraw:
         self._center = y[:, seen].mean(axis=1, keepdims=True)
         self._unit = y[:, seen].std(axis=1, keepdims=True) + 1e-300
         y = np.where(known, (y - self._center) / self._unit, 0)
-        design = mixed_design(structure, X, analyzed, context.shifts)
-        del X
+        design = mixed_design(structure, matrix(structure.rows).T, analyzed, context.shifts)
         key, positions = (
             (context.name, len(design.columns), bool(known.all())),
             state.memory.positions,
@@ -132,15 +132,15 @@ class MixedModelDraw:
             )
             positions[key] = drawn.position
         del design
-        self._mean = drawn.mean
+        self._drawn = drawn
         self._residuals = drawn.covariance(known).draw_unseen(y - drawn.mean, rng)
-        self._covariance = drawn.covariance(np.ones(len(known), dtype=bool))
-        self._precisions = self._covariance.precisions()
+        covariance = drawn.covariance(np.ones(len(known), dtype=bool))
+        self._precisions = covariance.precisions()
         self.predictors = np.zeros((context.width, state.table.n_rows))
         logs = -np.log(self._precisions) / 2
         # Rounding must not make a predictor of a constant.
         self.predictors[-1, structure.rows] = np.round(logs - logs.mean(), 3)
-        self._refresh()
+        self._refresh(covariance)
 
     def _responses(self, rows: Ints) -> Floats:
         values, classes = self._state.values[self._context.name][rows], self._context.classes
@@ -150,9 +150,9 @@ class MixedModelDraw:
             else self._context.scale(values)[None]
         )
 
-    def _refresh(self) -> None:
-        others = self._residuals - self._covariance.solve(self._residuals) / self._precisions
-        self.predictors[:-1, self._context.structure.rows] = self._mean + others
+    def _refresh(self, covariance: Covariance) -> None:
+        others = self._residuals - covariance.solve(self._residuals) / self._precisions
+        self.predictors[:-1, self._context.structure.rows] = self._drawn.mean + others
 
     def turns(self, rows: Ints) -> Iterator[Bools]:
         """Yield a mask for each turn of `rows`. Write its new values before taking the next."""
@@ -162,10 +162,12 @@ class MixedModelDraw:
             np.zeros(len(self.predictors[0]), bool),
         )
         wanted[rows] = True
+        # It is as large as five columns, so it is not kept while the method is fitted.
+        covariance = self._drawn.covariance(np.ones(len(structure.rows), dtype=bool))
         for turn in np.unique(turns[rows]):
             own = wanted & (turns == turn)
             yield own
             places = np.flatnonzero(own[structure.rows])
             y = (self._responses(structure.rows[places]) - self._center) / self._unit
-            self._residuals[:, places] = y - self._mean[:, places]
-            self._refresh()
+            self._residuals[:, places] = y - self._drawn.mean[:, places]
+            self._refresh(covariance)

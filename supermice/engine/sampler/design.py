@@ -144,9 +144,8 @@ class Designs(dict[Predictors, PredictorDesign]):
         if step.context is not None:
             known, design = self.state.table.seen(step.name), self[step.shared]
             known[step.main.training] = True
-            X = design.matrix(step.context.structure.rows).T
             self.neighbors[step.name] = MixedModelDraw(
-                step.context, self.state, X, design.analyzed, known, rng
+                step.context, self.state, design.matrix, design.analyzed, known, rng
             )
 
     def turns(self, step: Step, rng: Generator) -> Iterator[Bools | None]:
