@@ -1,8 +1,12 @@
 """Columns that count as numbers: numbers proper, dates, durations and periods."""
 
-from collections.abc import Hashable
-from dataclasses import dataclass
+import re
+from collections.abc import Hashable, Mapping
+from contextlib import suppress
+from dataclasses import dataclass, field
+from datetime import datetime
 from decimal import Decimal
+from itertools import product
 from typing import Any, ClassVar
 
 import numpy as np
@@ -12,7 +16,11 @@ from supermice.arrays import Floats
 from supermice.columns.kinds import Kind
 
 _EPOCH = pd.Timestamp(0).as_unit("s")
-_ISO_FORMATS = {"%Y-%m-%d": "D", "%Y-%m-%d %H:%M:%S": "s", "%Y-%m-%dT%H:%M:%S": "s"}
+_WRITTEN_DATE = re.compile(r"\d+[-/.]\d+[-/.]\d")
+_DAYS = [
+    mark.join(f"%{part}" for part in order) for order in ("Ymd", "mdY", "dmY") for mark in "-/."
+]
+_CLOCKS = ["", " %H:%M", " %H:%M:%S", "T%H:%M:%S"]
 #: So few dates as text are labels, such as those of waves.
 FEW_DATES = 12
 
@@ -118,26 +126,44 @@ class Times(Periods):
 
 @dataclass(frozen=True, eq=False)
 class WrittenDates(Times):
-    """Dates as text in ISO 8601, which can be read in only one way."""
+    """Dates as text. One that is observed keeps its `spellings`, which may lack leading zeros."""
 
     format: str = ""
+    spellings: Mapping[pd.Timestamp, str] = field(default_factory=dict)
+
+    def encode(self, series: pd.Series) -> Floats:
+        if pd.api.types.infer_dtype(series) == "string" and series.notna().any():
+            own = pd.to_datetime(series, format=self.format, errors="coerce")
+            # A bound that the user writes need not have the column's form.
+            series = own if own.count() == series.count() else series
+        return super().encode(series)
 
     def decode(self, values: Floats) -> pd.Series:
-        return super().view(values).dt.strftime(self.format).astype(self.dtype)
+        dates = super().view(values)
+        known = dates.map(self.spellings).astype(object)
+        return known.where(known.notna(), dates.dt.strftime(self.format)).astype(self.dtype)
 
     def view(self, values: Floats) -> pd.Series:
         return self.decode(values)
 
 
 def read_written_dates(name: Hashable, observed: pd.Series) -> WrittenDates | None:
-    """Describe text that is all dates in one of ISO's forms, and too many to be labels."""
-    for format, unit in _ISO_FORMATS.items():
-        if pd.to_datetime(observed[:1], format=format, errors="coerce").notna().all():
-            distinct = observed.drop_duplicates()
-            dates = pd.to_datetime(distinct, format=format, errors="coerce")
-            if len(dates) > FEW_DATES and dates.dt.strftime(format).eq(distinct).all():
-                return WrittenDates(name, observed.dtype, unit, dates=True, format=format)
-    return None
+    """Describe text that is all dates, too many to be labels, and can be read in only one way."""
+    first, found = observed.iloc[0], []
+    if not _WRITTEN_DATE.match(first):
+        return None
+    distinct = observed.drop_duplicates()
+    for day, clock in product(_DAYS, _CLOCKS):
+        with suppress(ValueError):
+            datetime.strptime(first, format := day + clock)
+            found.append((format, pd.to_datetime(distinct, format=format)))
+    if len(found) != 1 or len(distinct) <= FEW_DATES:
+        return None
+    ((format, dates),) = found
+    odd = dates.dt.strftime(format).ne(distinct)
+    spellings = dict(zip(dates[odd], distinct[odd], strict=True))
+    unit = read_times(name, dates, "datetime64").unit
+    return WrittenDates(name, observed.dtype, unit, True, format=format, spellings=spellings)
 
 
 def widened_range(values: Floats) -> tuple[float, float]:

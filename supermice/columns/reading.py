@@ -38,7 +38,7 @@ def read_numbers(series: pd.Series) -> Numbers | None:
         return read_times(name, observed, inferred)
     if inferred == "complex":
         raise DataError(f"Column {name!r} holds complex numbers. List it in passthrough=.")
-    if inferred == "string" and len(observed) and observed.iloc[0][:4].isdigit():
+    if inferred == "string" and len(observed):
         return read_written_dates(name, observed)
     return None
 

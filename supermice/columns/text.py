@@ -12,14 +12,16 @@ from supermice.columns.numbers import FEW_DATES
 from supermice.exceptions import DataError
 
 _NUMBER = re.compile(
-    r"[<>(]?\s*[-+\u2212]?\s*[$€£¥]?\s*-?[.,]?\d[\d.,'\s]*(e[-+]?\d+)?\s*[%$€£¥)]?", re.IGNORECASE
+    r"[<>(]?\s*[-+\u2212]?\s*[$€£¥]?\s*-?[.,]?\d([\d.'\s]|,(?!\s))*(e[-+]?\d+)?\s*[%$€£¥)]?",
+    re.IGNORECASE,
 )
 _DATE = re.compile(r"\d{1,4}[-/.]\d{1,2}[-/.]\d{1,4}([ T]\d.*)?")
-#: A letter before digits, as in "c168", makes a code of them and not a faulty number.
-_CODE = re.compile(r"[A-Za-z]\d[\d.]*")
+#: Digits that are plainly a code and no faulty number: "c168", "98115-4820", or "01001".
+_CODE = re.compile(r"[A-Za-z]\d[\d.]*|\d{5}-\d{4}")
+_PADDED = re.compile(r"0\d[\d.]*")
 _GAPS = {"", ".", "..", "?", "-", "--", "na", "n/a", "n.a.", "#n/a", "<na>", "nan", "nat", "null"}
 _GAPS |= {"missing", ".a", ".b", ".c", ".d", "-9", "-99", "-999"}
-_NO_ANSWER = re.compile(r"refus|know|answer|miss|applic|^(dk|nk|nr|nd|[a-z])$")
+_NO_ANSWER = re.compile(r"refus|know|answer|miss|applic|^(dk|nk|nr|nd|[dmnrux])$")
 _FEW_LABELS = 15
 _AS_LABELS = 'To keep the values as they are, give the column the dtype "category".'
 
@@ -39,18 +41,25 @@ def is_identifier(counts: pd.Series) -> bool:
     return len(counts) > 5 and (counts == 1).sum() > counts.sum() / 2
 
 
+def spellings_of(values: Iterable[object]) -> dict[str, list[object]]:
+    """Group the values that differ only in case, spacing or a full stop."""
+    spellings = defaultdict(list)
+    for value in values:
+        spellings[re.sub(r"(?<=[^\W\d]{2})\.$", "", _plain(value))].append(value)
+    return spellings
+
+
 def check_text(name: Hashable, counts: pd.Series) -> None:
     """Refuse a text column that is not plainly labels or identifiers.
 
     `counts` holds the number of rows with each distinct value.
     """
     values = list(counts.index)
-    _refuse_numbers(name, values, all_distinct=counts.max() == 1)
+    if are_numbers(counts):
+        raise _numbers_error(name, values)
     if is_identifier(counts):
         return
-    spellings = defaultdict(list)
-    for value in values:
-        spellings[re.sub(r"(?<=[^\W\d]{2})\.$", "", _plain(value))].append(value)
+    spellings = spellings_of(values)
     clashes = [value for group in spellings.values() if len(group) > 1 for value in group]
     gaps = [value for plain in spellings if plain in _GAPS for value in spellings[plain]]
     faults = []
@@ -90,27 +99,37 @@ def _is_label(value: object) -> bool:
     return not (is_number or text in _GAPS or _NO_ANSWER.search(text))
 
 
-def are_numbers(values: Iterable[object]) -> bool:
-    """Say whether most of some distinct values are written as numbers."""
-    texts = [str(value).strip() for value in values]
+def are_numbers(counts: pd.Series) -> bool:
+    """Say whether most of the counted values are written as numbers, and are no codes."""
+    texts = [str(value).strip() for value in counts.index]
     numbers = [bool(_NUMBER.fullmatch(text)) and not _DATE.fullmatch(text) for text in texts]
-    return len(texts) > 2 and sum(numbers) > len(texts) / 2
+    looks_numeric = len(texts) > 2 and sum(numbers) > len(texts) / 2
+    return looks_numeric and not _are_codes(list(counts.index), counts.max() == 1)
 
 
-def _refuse_numbers(name: Hashable, values: list[object], all_distinct: bool) -> None:
-    if not are_numbers(values):
-        return
-    if all_distinct and all(isinstance(v, str) and v.isdigit() for v in values):
-        return  # serial numbers
+def _unread(values: list[object]) -> list[object]:
     unread = pd.to_numeric(pd.Series([str(v).strip() for v in values]), errors="coerce").isna()
-    offending = [value for value, bad in zip(values, unread, strict=True) if bad]
-    if offending and len(values) <= _FEW_LABELS and all(map(_is_label, offending)):
-        return
-    if offending and all(_CODE.fullmatch(str(value)) for value in offending):
-        return
+    return [value for value, bad in zip(values, unread, strict=True) if bad]
+
+
+def _are_codes(values: list[object], all_distinct: bool) -> bool:
+    """Say whether text that is mostly digits names things."""
+    if all_distinct and all(isinstance(v, str) and v.isdigit() for v in values):
+        return True  # serial numbers
+    others = _unread(values)
+    if others and all(_CODE.fullmatch(str(value)) for value in others):
+        return True
+    are_words = all(map(_is_label, others))
+    if any(_PADDED.fullmatch(str(value)) for value in values):
+        return are_words or all_distinct
+    return are_words and bool(others) and len(values) <= _FEW_LABELS
+
+
+def _numbers_error(name: Hashable, values: list[object]) -> DataError:
+    offending = _unread(values)
     shown = _show(offending or (value for value in values if isinstance(value, str)))
     cause = f"text that is not a number: {shown}" if offending else f"numbers as text: {shown}"
-    raise DataError(
+    return DataError(
         f"Column {name!r} looks numeric but has {cause}. Convert it with pandas.to_numeric, or "
         f"read the file with decimal=, thousands= or na_values=. {_AS_LABELS}"
     )

@@ -14,10 +14,12 @@ from supermice.arrays import Floats, Ints
 from supermice.columns import Labels
 from supermice.engine.plan.plan import Plan
 from supermice.engine.plan.ruling import read_new_rows
+from supermice.engine.record.notices import warn_of_fallbacks
 from supermice.engine.sampler.constraints import allowed, with_implied
 from supermice.engine.sampler.design import Designs
 from supermice.engine.sampler.drawing import Sampler
 from supermice.engine.sampler.passive import derive
+from supermice.engine.sampler.rejection import RowRejection
 from supermice.engine.sampler.state import State
 from supermice.engine.spec.steps import Step
 from supermice.engine.spec.table import Table
@@ -172,6 +174,7 @@ class NewRows:
 
         state, designs = self._state(first)
         for cycle in range(1, cycles + 1):
+            rejection = RowRejection(state, self.plan.transition.rules)
             for step in self._steps:
                 model, place = models[step.name], cycle * len(order) + order[step.name]
                 rows = self._cycle_rows(step, cycle == cycles)
@@ -181,6 +184,8 @@ class NewRows:
                     own = sampler.fitted.rows
                     state.write(step.name, own, _draw(sampler, mixed(keys[own], place)))
                 self._finish(state, step, model)
+            rejection.apply(())
+        warn_of_fallbacks(rejection.broken())
         return state.checkpoint().cells
 
     def expected(self, chains: Sequence[Models]) -> dict[Hashable, Floats]:

@@ -4,6 +4,8 @@ from abc import ABC, abstractmethod
 from collections.abc import Callable, Hashable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from functools import cached_property
+from operator import attrgetter
+from typing import TypeVar
 
 import numpy as np
 
@@ -53,12 +55,21 @@ class Rule(ABC):
         """The columns that it relates."""
         return tuple(each.name for each in self.variables)
 
+    @cached_property
+    def looseness(self) -> float:
+        """How much rounding blurs what it implies. The sharpest rule speaks first."""
+        return 0.0
+
     @abstractmethod
     def is_broken(self, cells: Cells) -> Bools:
         """Flag the rows that break it, whatever their unsettled cells become."""
 
     def runs_away(self, cells: Cells) -> Bools:
         """Flag the rows that keep it only by a value far from any that is observed."""
+        return np.zeros((), bool)
+
+    def leaves_absent(self, name: Hashable, cells: Cells) -> Bools:
+        """Flag the rows in which it says that a column has no value."""
         return np.zeros((), bool)
 
     def implied(self, cells: Cells) -> Iterator[tuple[RuleColumn, Floats]]:
@@ -68,6 +79,15 @@ class Rule(ABC):
     def bounds(self, name: Hashable, cells: Cells) -> tuple[Floats | float, Floats | float]:
         """Give an interval outside which a number would break it."""
         return -np.inf, np.inf
+
+
+R = TypeVar("R", bound=Rule)
+
+
+def take_sharpest(waiting: dict[R, None]) -> R:
+    """Remove the least loose of some rules, and give it."""
+    del waiting[rule := min(waiting, key=attrgetter("looseness"))]
+    return rule
 
 
 @dataclass(frozen=True, eq=False)
@@ -97,10 +117,11 @@ class RuleSet:
         waiting, tried, impossible = dict.fromkeys(rules), dict[Rule, None](), np.zeros((), bool)
         with np.errstate(all="ignore"):
             while waiting:
-                del waiting[rule := next(iter(waiting))]
-                tried[rule] = None
+                tried[rule := take_sharpest(waiting)] = None
                 for variable, values in rule.implied(cells):
                     new = np.isnan(cells[variable.name]) & ~np.isnan(values)
+                    for other in self.by_column[variable.name] if new.any() else ():
+                        new = new & ~other.leaves_absent(variable.name, cells)
                     if new.any():
                         cells[variable.name] = np.where(new, values, cells[variable.name])
                         impossible = impossible | (new & ~variable.is_possible(values))

@@ -3,7 +3,7 @@
 from abc import abstractmethod
 from collections.abc import Callable, Hashable, Iterator, Sequence
 from dataclasses import dataclass
-from functools import reduce
+from functools import cached_property, reduce
 from typing import NamedTuple
 
 import numpy as np
@@ -52,6 +52,11 @@ class SmoothDefinition(Definition):
 
     rounding: int
 
+    @cached_property
+    def looseness(self) -> float:
+        rounded = self.variables[: (0, 1, None)[self.rounding]]
+        return sum(each.step / np.ptp(each.extremes) for each in rounded if not each.is_labels)
+
     @abstractmethod
     def exact(self, sources: Sequence[Floats]) -> Floats:
         """Give the function before any rounding."""
@@ -66,7 +71,8 @@ class SmoothDefinition(Definition):
         exact = self.exact(sources)
         rounded = self.derived.rounded(exact)
         # A sum of decimals is a decimal, though floats miss it.
-        near = np.abs(rounded - exact) <= 1e-12 * sum(map(np.abs, [exact, *sources]))
+        error = 1e-12 + max(each.relative_error for each in self.variables)
+        near = np.abs(rounded - exact) <= error * sum(map(np.abs, [exact, *sources]))
         return rounded if self.rounding else np.where(near, rounded, exact)
 
     def tolerance(self, sources: Sequence[Floats]) -> Floats:
@@ -152,9 +158,21 @@ class Sum(SmoothDefinition):
     def bounds(self, name: Hashable, cells: Cells) -> tuple[Floats, Floats]:
         k = (-1, *self.multiples)[self.columns.index(name)]
         a, b = (-end / k for end in self._range(cells, name))
-        return np.minimum(a, b), np.maximum(a, b)
+        room = self.derived.step / abs(k) / 2 * self.leaves_a_choice
+        return np.minimum(a, b) - room, np.maximum(a, b) + room
+
+    @cached_property
+    def leaves_a_choice(self) -> bool:
+        """Whether each column has two values to choose from, as an age gives a year of birth."""
+        steps = {abs(k) * v.step for k, v in zip((1, *self.multiples), self.variables, strict=True)}
+        step = self.derived.step
+        return bool(step) and steps == {step} and abs(self.constant / step % 1 - 0.5) < 0.02
 
     def implied(self, cells: Cells) -> Iterator[tuple[RuleColumn, Floats]]:
+        if self.leaves_a_choice:
+            return
+        if self.multiples == (1,) and not (self.constant or self.rounding):
+            yield self.sources[0], cells[self.derived.name]  # A copy keeps all its digits.
         yield from super().implied(cells)
         # If the known parts use up the total, all the others are at their limits.
         (low, high), slack = self._range(cells), self._slack(cells)
@@ -183,6 +201,14 @@ class ProductRule(SmoothDefinition):
     ) -> Floats:
         others = self.exact([*sources[:j], np.ones(1), *sources[j + 1 :]])
         return (derived / others) ** (1 / self.powers[j])
+
+    def bounds(self, name: Hashable, cells: Cells) -> tuple[Floats | float, Floats | float]:
+        """Give the values of a source that keep the derived column among its observed values."""
+        if name == self.derived.name:
+            return -np.inf, np.inf
+        j, sources = self.columns.index(name) - 1, self._values(cells)
+        a, b = (self.solve(j, np.array(end), sources, None) for end in self.derived.extremes)
+        return np.minimum(a, b), np.maximum(a, b)
 
 
 class Transformation(NamedTuple):

@@ -53,17 +53,23 @@ def _holds(rule: SmoothDefinition, derived: Floats, sources: Sequence[Floats]) -
         exact - rule.exact([*sources[:j], x[::-1], *sources[j + 1 :]])
         for j, x in enumerate(sources)
     )
-    return all(tolerance <= _MOST_ROUNDING * np.std(part[np.isfinite(part)]) for part in parts)
+    spreads = (np.std(part[np.isfinite(part)]) for part in (derived, *parts))
+    return bool(tolerance <= _MOST_ROUNDING * min(spreads))
+
+
+def _is_a_count(rule: SmoothDefinition, sources: Sequence[Floats]) -> bool:
+    """Say whether a rule adds or subtracts common items. Those make few distinct rows."""
+    if not isinstance(rule, Sum) or len(sources) < 2 or {*np.abs(rule.multiples)} != {1}:
+        return False
+    rarer = (len(x) - np.unique(x, return_counts=True)[1].max() for x in sources)
+    return min(rarer) >= _SPARE_ROWS
 
 
 def _first(rules: Iterable[SmoothDefinition], values: Sequence[Floats]) -> SmoothDefinition | None:
     """Give the first of the rules that holds, with the least rounding that any of them needs."""
     rules, (derived, *sources) = list(rules), values
-    if (
-        not rules
-        or len(np.unique(np.array(values)[:, :2000], axis=1).T) < len(values) + _SPARE_ROWS
-    ):
-        return None
+    if rules and len(np.unique(np.array(values)[:, :2000], axis=1).T) < len(values) + _SPARE_ROWS:
+        rules = [rule for rule in rules if _is_a_count(rule, sources)]
     tried = (replace(rule, rounding=rounding) for rounding in range(3) for rule in rules)
     return next((rule for rule in tried if _holds(rule, derived, sources)), None)
 
@@ -95,7 +101,9 @@ def _head(
 
 
 def curves(variables: Sequence[RuleColumn]) -> Iterator[SmoothDefinition]:
-    """Yield logarithms, squares and the like. Of two ways round, the more natural comes first."""
+    """Yield logarithms, squares and the like. The more exact way round comes first, and then
+    the more natural.
+    """
     own = [each for each in variables if each.family == "number" and each.n_values > 3]
     if len(own) < 2:
         return
@@ -107,10 +115,11 @@ def curves(variables: Sequence[RuleColumn]) -> Iterator[SmoothDefinition]:
         number, k = divmod(k, len(own))
         if j != k:
             found.append((own[j].step > 0 == own[k].step, number, -j, k))
+    rules = []
     for _, number, j, k in sorted(found):
         pair = together([own[-j], own[k]])
-        if rule := _first(_curves(own[-j], own[k], tried[number][0], *pair), pair):
-            yield rule
+        rules.append(_first(_curves(own[-j], own[k], tried[number][0], *pair), pair))
+    yield from sorted(filter(None, rules), key=lambda rule: rule.rounding)
 
 
 def _curves(
@@ -131,7 +140,10 @@ def _curves(
             f"({_written(-center, [(1, quote(source.name))])})" if center else quote(source.name)
         )
         side = int(everywhere.min() >= center) - int(everywhere.max() <= center)
-        for constant, (k,) in _line(y, [function.apply(x - center)]):
+        bent = function.apply(x - center)
+        # Far from zero every curve is nearly straight, as the logarithm of a year is.
+        by_curve, by_line = 1 - correlations(y[None], np.array([bent, x]))[0] ** 2
+        for constant, (k,) in _line(y, [bent]) if by_curve < by_line / 2 else ():
             head = _head([derived, source], _written(constant, [(k, function.code.format(inner))]))
             yield CurveRule(
                 *head, function, constant, k, center, side if function is SQUARE else 1, at_zero
@@ -256,7 +268,7 @@ def _products(members: Sequence[RuleColumn], powers: Sequence[int]) -> Iterator[
 def products(
     variables: Sequence[RuleColumn], may_derive: Callable[[SmoothDefinition], bool]
 ) -> Iterator[SmoothDefinition]:
-    """Yield products and ratios: linear identities in logarithms, and products with a dummy."""
+    """Yield products and ratios, which are linear identities in logarithms."""
 
     def orient(members: list[RuleColumn]) -> SmoothDefinition | None:
         values = together(members)
@@ -279,16 +291,16 @@ def products(
                 rules.append(_first(filter(may_derive, tried), together(own)))
         return _best(rules)
 
-    own = [each for each in variables if each.family == "number"]
-    numbers = [each for each in own if not each.is_labels]
+    numbers = [each for each in variables if each.family == "number" and not each.is_labels]
     if len(numbers) > 2:
         yield from _identities(numbers, np.log(np.abs(sample(numbers))), orient)
-    if len(own) > 2:
-        yield from (rule for rule in _with_dummies(own) if may_derive(rule))
 
 
-def _with_dummies(variables: Sequence[RuleColumn]) -> Iterator[SmoothDefinition]:
+def with_dummies(variables: Sequence[RuleColumn]) -> Iterator[SmoothDefinition]:
     """Yield the columns that are zero where a dummy is, and elsewhere equal to a third."""
+    variables = [each for each in variables if each.family == "number"]
+    if len(variables) < 3:
+        return
     values = sample(variables)
     zero, nonzero = 1.0 * (values == 0), 1.0 * (np.abs(values) > 0)
     is_dummy = np.array([each.is_labels for each in variables])

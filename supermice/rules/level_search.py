@@ -18,6 +18,8 @@ _MOST_BANDS = 30
 _MOST_CONDITIONS = 8
 #: The rows that a level needs for a rule about it.
 _LEAST_ROWS = 10
+#: A rule's text shows at most so many cuts or cases.
+_MOST_SHOWN = 4
 
 
 def _log_all_among(drawn: Floats, good: Floats, total: Floats) -> Floats:
@@ -127,7 +129,7 @@ def _bands(derived: RuleColumn, source: RuleColumn, n_tried: int) -> Bands | Non
     # Any amount at all is more than none.
     cuts[alone[:-1] & (distinct[starts[:-1]] == 0)] = np.nextafter(0, 1)
     name = quote(source.name)
-    shown = ", ".join(map(source.show, cuts.round(15))) if len(cuts) <= 4 else "..."
+    shown = ", ".join(map(source.show, cuts.round(15))) if len(cuts) <= _MOST_SHOWN else "..."
     code = f"recode({name})" if source.is_labels else f"cut({name}, [{shown}])"
     members = np.where(alone, distinct[starts], np.nan)
     return Bands((derived, source), f"{derived.name} = {code}", code, cuts, values[starts], members)
@@ -211,9 +213,8 @@ def fixed_values(variables: Sequence[RuleColumn]) -> Iterator[FixedValueRule]:
                 f"{target.show(v)} where {_listed(source, at[values == v])}"
                 for v in np.unique(values)
             )
-            yield FixedValueRule(
-                (source, target), f"{target.name} is {'; '.join(cases)}", at, values
-            )
+            text = "; ".join(cases) if len(at) <= _MOST_SHOWN else f"fixed by {source.name}"
+            yield FixedValueRule((source, target), f"{target.name} is {text}", at, values)
 
 
 def inapplicable(source: RuleColumn, target: RuleColumn, levels: Floats) -> Inapplicable:
@@ -273,9 +274,7 @@ def orders(variables: Sequence[RuleColumn]) -> Iterator[Order]:
     lows, highs = np.array([each.counted[0][[0, -1]] * each.seconds for each in own]).T
     for first, x, high in zip(own, values, highs, strict=True):
         for k in np.flatnonzero(~(x > values).any(axis=1) & (lows < high)):
-            # A negative value refutes the order even in a row where the other column is missing.
-            is_refuted = first.limits[0] >= 0 > own[k].limits[0]
-            if own[k] is not first and own[k].family == first.family and not is_refuted:
+            if own[k] is not first and own[k].family == first.family:
                 a, b = (
                     v * each.seconds
                     for v, each in zip(together([first, own[k]]), (first, own[k]), strict=True)
@@ -283,11 +282,7 @@ def orders(variables: Sequence[RuleColumn]) -> Iterator[Order]:
                 if len(a) and (a <= b).all() and is_unlikely(_log_ordered(a, b), len(own) ** 2):
                     # Only values on a lattice could have been equal.
                     strict = bool((a < b).all() and first.step and own[k].step)
-                    yield Order(
-                        (first, own[k]),
-                        f"{first.name} {'<' if strict else '<='} {own[k].name}",
-                        strict,
-                    )
+                    yield Order.of(first, own[k], strict)
 
 
 def _log_ordered(a: Floats, b: Floats) -> float:

@@ -16,6 +16,10 @@ class Order(Rule):
 
     strict: bool
 
+    @classmethod
+    def of(cls, first: RuleColumn, second: RuleColumn, strict: bool) -> "Order":
+        return cls((first, second), f"{first.name} {'<' if strict else '<='} {second.name}", strict)
+
     def is_broken(self, cells: Cells) -> Bools:
         # An unsettled cell can still go to its limit.
         a, b = (
@@ -77,6 +81,9 @@ class Inapplicable(Rule):
 
     def is_broken(self, cells: Cells) -> Bools:
         return self.applies(cells[self.columns[0]]) & cells.is_observed(self.columns[1])
+
+    def leaves_absent(self, name: Hashable, cells: Cells) -> Bools:
+        return self.applies(cells[self.columns[0]]) & (name == self.columns[1])
 
 
 @dataclass(frozen=True, eq=False, repr=False)

@@ -1,15 +1,16 @@
 """Find a frame's rules, without loops or repeats among them."""
 
-from collections.abc import Collection, Hashable, Sequence
+from collections import Counter
+from collections.abc import Collection, Hashable, Iterator, Sequence
 from dataclasses import dataclass, field
 
 import numpy as np
 
-from supermice.arrays import Floats, Ints
+from supermice.arrays import Bools, Floats, Ints
 from supermice.rules import equation_search, level_search
 from supermice.rules.base import Cells, Rule
-from supermice.rules.definitions import Bands, CurveRule, Definition
-from supermice.rules.relations import Inapplicable
+from supermice.rules.definitions import Bands, CurveRule, Definition, Sum
+from supermice.rules.relations import Inapplicable, Order
 from supermice.rules.variables import RuleColumn, is_unlikely
 
 _TRIAL_ROWS = 2000
@@ -47,18 +48,23 @@ class RuleSearch:
         if any(derived.name in self._roots(each.name) for each in rule.sources):
             return False
         # A column that has a value where its source can have none is more than that source.
-        return not any(
-            (absent.applies(absent.variables[0].values) & derived.seen).any()
-            for absent in self.relations
-            if isinstance(absent, Inapplicable) and absent.variables[1] in rule.sources
-        )
+        return not any((self._absent(each) & derived.seen).any() for each in rule.sources)
 
     def _define(self, rule: Definition) -> None:
         if self._matters(rule) and self._may_derive(rule):
             if isinstance(rule, Bands) and _is_false_if_missing(rule):
                 self.false_if_missing.append(rule)
+            elif isinstance(rule, Sum) and rule.leaves_a_choice:
+                self.relations.append(rule)
             else:
                 self.definitions[rule.derived.name] = rule
+
+    def _is_straight(self, rule: Definition) -> bool:
+        """Say whether a curve only undoes another, as the root of a square does."""
+        inner = self.definitions.get(rule.columns[1])
+        if not (isinstance(rule, CurveRule) and isinstance(inner, CurveRule)):
+            return False
+        return bool(np.isclose(rule.function.apply(inner.function.apply(np.array(2.0))), 2))
 
     def _free(self, *kinds: type) -> list[RuleColumn]:
         """List the variables that are not derived, or not in one of these ways."""
@@ -76,18 +82,21 @@ class RuleSearch:
         sources = [each for each in self.variables if each.name not in barred]
         self.relations += level_search.absent_values(incomplete, sources, waves)
 
-    def find_definitions(self) -> None:
-        """Find the columns that are made from others."""
+    def find_definitions(self, dummies: Sequence[RuleColumn]) -> None:
+        """Find the columns that are made from others, or from the `dummies` of a category."""
         with np.errstate(all="ignore"):
             for rule in equation_search.curves(self._free()):
-                self._define(rule)
+                if not self._is_straight(rule):
+                    self._define(rule)
             for rule in equation_search.sums(self._free(Bands), self._may_derive):
                 self._define(rule)
             for rule in equation_search.products(self._free(CurveRule), self._may_derive):
                 self._define(rule)
+            for rule in equation_search.with_dummies([*self._free(CurveRule), *dummies]):
+                self._define(rule)
         for bands in level_search.bands(self._free(CurveRule, Bands)):
             self._define(bands)
-        absent = {each.columns[1] for each in self.relations}
+        absent = {each.columns[1] for each in self.relations if isinstance(each, Inapplicable)}
         for name, curve in self.definitions.items():
             if isinstance(curve, CurveRule) and curve.at_zero is not None and name not in absent:
                 self.relations.append(
@@ -98,10 +107,36 @@ class RuleSearch:
         """Find orders and fixed values that the definitions do not imply."""
         copies = {n for n, d in self.definitions.items() if len(d.sources) == 1 and d.is_invertible}
         own = [each for each in self.variables if each.name not in copies]
-        orders = (r for r in level_search.orders(self.variables) if not {*r.columns} <= copies)
-        for rule in (*orders, *level_search.fixed_values(own)):
+        orders = [r for r in level_search.orders(self.variables) if not {*r.columns} <= copies]
+        for rule in (*self._attainable(orders), *level_search.fixed_values(own)):
             if self._matters(rule) and not self._is_false_if_missing(rule) and self._adds(rule):
                 self.relations.append(rule)
+
+    def _attainable(self, orders: Sequence[Order]) -> Iterator[Order]:
+        """Yield each order as far as the rows that have only one of its columns can keep it.
+
+        A small upper value leaves no room for a strict order, and a negative one refutes it.
+        """
+        steps_below = Counter(rule.columns[1] for rule in orders if rule.strict)
+        curved = {d.columns[1] for d in self.definitions.values() if isinstance(d, CurveRule)}
+        for rule in orders:
+            first, second = rule.variables
+            rows = ~(self._absent(first) | self._absent(second))
+            above = [second, *(r.variables[1] for r in orders if r.variables[0] is second)]
+            least = min(np.fmin.reduce(v.values[rows], initial=np.inf) * v.seconds for v in above)
+            most = np.fmax.reduce(first.values[rows], initial=-np.inf) * first.seconds
+            (low, high), room = first.limits, first.step * (1 + steps_below[first.name])
+            if 0 <= least < low * first.seconds and high == np.inf and first.name not in curved:
+                first.widen(low := 0.0, high)
+            spare = min(least / first.seconds - low, second.limits[1] - most / second.seconds)
+            if spare >= 0:
+                yield Order.of(first, second, rule.strict and spare >= room * (1 - 1e-9))
+
+    def _absent(self, variable: RuleColumn) -> Bools:
+        """Flag the rows in which a column can have no value."""
+        own = (r for r in self.relations if isinstance(r, Inapplicable))
+        flags = (r.applies(r.variables[0].values) for r in own if r.variables[1] is variable)
+        return sum(flags, np.zeros(len(variable.values), dtype=bool))
 
     def _adds(self, rule: Rule) -> bool:
         """Say whether rows of unrelated values can break a rule, and yet keep all the others."""

@@ -49,7 +49,7 @@ class RuleColumn:
 
     def __getstate__(self) -> dict[str, object]:
         """A rule needs only the summaries of its variables."""
-        kept = {name: getattr(self, name) for name in ("step", "relative_error", "limits", "reach")}
+        kept = {n: getattr(self, n) for n in ("step", "relative_error", "limits", "extremes")}
         return {
             **vars(self),
             **kept,
@@ -98,25 +98,33 @@ class RuleColumn:
         return _LEAST_ERROR * (self.step < 1)
 
     @cached_property
+    def extremes(self) -> tuple[float, float]:
+        return float(np.nanmin(self.values)), float(np.nanmax(self.values))
+
+    @cached_property
     def limits(self) -> tuple[float, float]:
         """The range of codes or of a rating. Any other column keeps only its sign."""
-        low, high = np.nanmin(self.values), np.nanmax(self.values)
+        low, high = self.extremes
         if self.is_labels or (self.n_values <= 7 and self.counted[1].min() >= 5):
-            return float(low), float(high)
+            return low, high
         if self.family == "date" or low < 0:
             return -np.inf, np.inf
         return (min(self.step, low) or low * 1e-6) * (low > 0), np.inf
 
     @cached_property
     def reach(self) -> tuple[float, float]:
-        return widened_range(self.values)
+        return widened_range(np.array(self.extremes))
+
+    def widen(self, low: float, high: float) -> None:
+        """Set the `limits`, where more is known than the column's own values show."""
+        vars(self)["limits"] = (low, high)
 
     def is_possible(self, values: Floats) -> Bools:
         """Say which values the column could take. NaN is an unknown value, and so possible."""
         low, high = self.limits
         slack = 1e-9 * abs(low if low > -np.inf else 0)
         wrong = np.isinf(values) | (values < low - slack) | (values > high)
-        return ~(wrong | (self.is_labels & (values % 1 > 0)))
+        return ~(wrong | (self.is_labels & (np.floor(values) < values)))
 
     def rounded(self, values: Floats) -> Floats:
         """Round to the last decimal place."""

@@ -85,18 +85,46 @@ def test_dates_as_text_are_refused_if_day_and_month_could_be_swapped():
         MICEData(simple().assign(day=[f"{1 + i % 12}/{1 + i % 5}/2020" for i in range(100)]))
 
 
-@pytest.mark.parametrize("form", ["%Y-%m-%d", "%Y-%m-%d %H:%M:%S"])
-def test_iso_dates_as_text_are_imputed_as_dates(form):
+@pytest.mark.parametrize("form", ["%Y-%m-%d", "%Y-%m-%d %H:%M:%S", "%m/%d/%Y", "%d.%m.%Y %H:%M"])
+def test_dates_as_text_with_one_reading_are_imputed_as_dates(form):
     seconds = np.random.default_rng(0).integers(10**7, size=100)
     text = pd.Series(pd.to_datetime(seconds, unit="s")).dt.strftime(form)
     text = text.mask(np.arange(100) % 7 == 0)
     written, clean = (
         MICEData(simple().assign(day=own), rng=1).generate(1)[0]
-        for own in (text, pd.to_datetime(text))
+        for own in (text, pd.to_datetime(text, format=form))
     )
     assert written["day"].dtype == text.dtype
     assert list(written["day"]) == list(clean["day"].dt.strftime(form))
     assert written["y"].equals(clean["y"])
+
+
+def test_an_imputed_date_is_spelled_as_the_observed_one():
+    days = [f"1/{1 + i % 20}/2020" for i in range(100)]
+    frame = hide(simple().assign(day=days), {"day": 0.3})
+    assert set(MICEData(frame, method="pmm", rng=1).generate(1)[0]["day"]) == set(days)
+
+
+@pytest.mark.parametrize(
+    "labels",
+    [
+        ["K", "1", "2", "3"],
+        [f"0{k}001" for k in range(1, 10)] + [f"{k}001" for k in range(10, 21)],
+        [f"981{k:02}" for k in range(19)] + ["98115-4820"],
+        ["1", "2", "1, 5", "2, 7, 11", "3, 4"],
+    ],
+)
+def test_digits_that_are_plainly_codes_are_labels(labels):
+    frame = simple().assign(code=labels * (100 // len(labels)))
+    assert MICEData(frame).plan.columns["code"].kind == "nominal"
+
+
+def test_names_typed_by_hand_are_carried_along():
+    names = [f"Name {k}" for k in range(120)] + ["Amy", "AMY", "Bo", "Cy"] * 70
+    frame = pd.concat([simple()] * 4, ignore_index=True).assign(name=names)
+    data = MICEData(frame, rng=1)
+    assert "name" not in data.plan.columns["y"].predictors and not data.plan.groups
+    assert_completes(data.generate(1)[0], frame)
 
 
 @pytest.mark.parametrize("odd", ["male", "Male ", "", "N/A"])

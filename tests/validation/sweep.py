@@ -103,9 +103,8 @@ def orders(seen, filled):
 def fixed_values(frame, filled):
     few = [name for name in frame if 1 < frame[name].nunique() <= 10]
     for a, b in itertools.product(few, frame.columns[frame.nunique() > 1]):
-        both = (
-            frame[[a, b]].dropna() if a != b and frame[[a, b]].isna().any(axis=None) else frame[:0]
-        )
+        is_filled = a != b and not frame[[a, b]].equals(filled[[a, b]])
+        both = frame[[a, b]].dropna() if is_filled else frame[:0]
         for level, own in both.groupby(a, observed=True)[b] if len(both) else ():
             if len(own) >= 30 and own.nunique() == 1:
                 chance = hypergeom.pmf(
@@ -137,7 +136,7 @@ def runaways(seen, filled):
 
 def examine(source, kind):
     """Give one frame's record, or None if it is not of this kind."""
-    frame = load(source)
+    frame = whole = load(source)
     if kind == "shuffled":
         rng = np.random.default_rng(0)
         frame = frame.apply(lambda column: column.iloc[rng.permutation(len(column))].array)
@@ -165,8 +164,8 @@ def examine(source, kind):
             "warned": "; ".join(str(w.message) for w in caught)[:300],
         }
         numbers = frame.select_dtypes("number").columns
-        seen, own = frame[numbers].astype(float), filled[numbers].astype(float)
-        broken = [*identities(seen, own), *orders(seen, own), *fixed_values(frame, filled)]
+        seen, own = whole[numbers].astype(float), filled[numbers].astype(float)
+        broken = [*identities(seen, own), *orders(seen, own), *fixed_values(whole, filled)]
         return record | {
             "broken": "; ".join(broken)[:500],
             "runaway": "; ".join(runaways(seen, own)),

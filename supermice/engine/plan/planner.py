@@ -71,9 +71,8 @@ def make_plan(
     for step in steps:
         check_step(designs.state, step)
     one_pass = _is_one_pass(steps, matrix, needs)
-    transition = Transition(
-        table, matrix.settings.derived, scaling, tuple(map(OrdinaryUpdate, steps))
-    )
+    ordinary = tuple(map(OrdinaryUpdate, steps))
+    transition = Transition(table, matrix.settings.derived, scaling, ordinary, ruling.network.rules)
     if compatibility.columns:
         start = tuple(
             OrdinaryUpdate(without_delta(step) if step.name in compatibility.columns else step)

@@ -19,7 +19,7 @@ from supermice.formula import Namespace, quote
 from supermice.formula.shifts import Shifted
 from supermice.methods.base import Method
 from supermice.rules import level_search
-from supermice.rules.base import Cells, Rule, RuleSet
+from supermice.rules.base import Cells, Rule, RuleSet, take_sharpest
 from supermice.rules.definitions import Bands, Definition
 from supermice.rules.relations import Dummies, FixedValueRule, Inapplicable
 from supermice.rules.search import RuleSearch
@@ -83,7 +83,8 @@ class AppliedRules:
             names = [name for name in rule.columns if name in self.methods]
             gaps = np.sum([missing[name] for name in names], axis=0)
             if isinstance(rule, Definition):
-                tight = bool(np.any((gaps > 1) & ~missing.get(rule.columns[0], np.zeros((), bool))))
+                is_free = rule.columns[0] not in names and missing.get(rule.columns[0], False)
+                tight = bool(np.any((gaps > 1) & ~np.asarray(is_free)))
             else:
                 both_ways = isinstance(rule, FixedValueRule) and (
                     rule.columns[::-1] in pairs or rule.is_binary
@@ -120,6 +121,7 @@ def apply_rules(
             *(v for v in variables[at:] if v not in rule.variables),
         ]
     search = RuleSearch(variables, table.missing.keys(), [*drawn, *categories])
+    search.definitions |= {rule.columns[0]: rule for rule in recodes}
     imputers = {name: settings.imputer(name) for name in (*methods, *categories)}
     asked = {name for name, own in imputers.items() if own.extrapolate or own.where or own.bounds}
     asked |= {
@@ -130,9 +132,9 @@ def apply_rules(
     waves = grouping.waves.codes[table.learn] if grouping and grouping.waves else None
     barred = (*grouping.names, grouping.time) if grouping else ()
     search.find_absent(imputers.keys() - asked, barred, waves)
-    search.find_definitions()
+    search.find_definitions([rule.derived for rule in recodes])
     search.find_relations()
-    definitions = [*recodes, *search.definitions.values()]
+    definitions = list(search.definitions.values())
     derived = {
         rule.columns[0]: Computed(rule.code, rule.columns[1:], Namespace(np=np), rule)
         for rule in definitions
@@ -143,7 +145,8 @@ def apply_rules(
     asked = {*ancestors(asked, derived), *descendants(ancestors(asked, derived), derived)}
     absent = [rule for rule in absent if rule.columns[1] not in asked]
     relations = [r for r in search.relations if r in absent or not isinstance(r, Inapplicable)]
-    table = _with_absences(_deduced(table, definitions), absent, blank, settings)
+    table = _with_absences(table, definitions, absent, blank, settings)
+    relations = [r for r in relations if r in absent or not _is_refuted(r, table)]
     methods = {**methods, **{n: choose_method(table, n, settings)[0] for n in categories}}
     false_if_missing: dict[Hashable, list[Hashable]] = {}
     for flag in search.false_if_missing:
@@ -152,7 +155,7 @@ def apply_rules(
         replace(table, added=frozenset(categories)),
         settings,
         {n: own for n, own in methods.items() if n in table.missing and n not in derived},
-        (*sets, *search.definitions.values(), *relations),
+        (*sets, *definitions[len(recodes) :], *relations),
         RuleSet([*definitions, *relations]),
         categories,
         false_if_missing,
@@ -179,7 +182,7 @@ def read_new_rows(
     )
     definitions = [rule for rule in ruling.network.rules if isinstance(rule, Definition)]
     absent = [rule for rule in ruling.rules if isinstance(rule, Inapplicable)]
-    return _with_absences(_deduced(table, definitions), absent, {}, ruling.settings)
+    return _with_absences(table, definitions, absent, {}, ruling.settings)
 
 
 def _may_have_rules(
@@ -239,7 +242,7 @@ def _with_category(table: Table, rule: Dummies) -> tuple[Table, RuleColumn, list
     column = Labels(name, pd.Series(levels), ordered=False)
     values = rule.category(np.array([table.values[each] for each in rule.columns]))
     category, codes = _variable(column, values, table.learn), np.arange(len(levels), dtype=float)
-    vars(category)["limits"] = (0.0, codes[-1])
+    category.widen(0.0, codes[-1])
     code = f"recode({quote(name)})"
     recodes = [
         Bands(
@@ -259,7 +262,7 @@ def _deduced(table: Table, definitions: Sequence[Definition]) -> Table:
     waiting, network = dict.fromkeys(definitions), RuleSet(definitions)
     with np.errstate(all="ignore"):
         while waiting:
-            del waiting[rule := next(iter(waiting))]
+            rule = take_sharpest(waiting)
             last = np.sum([np.isnan(cells[name]) for name in rule.columns], axis=0) == 1
             for variable, values in rule.implied(cells) if last.any() else ():
                 new = last & np.isnan(cells[variable.name]) & np.isfinite(values)
@@ -275,6 +278,12 @@ def _deduced(table: Table, definitions: Sequence[Definition]) -> Table:
     return replace(table, values=known, deduced=deduced)
 
 
+def _is_refuted(rule: Rule, table: Table) -> bool:
+    """Say whether deduced cells break a rule that the observed ones keep."""
+    rows = table.learn & np.all([table.seen(name) for name in rule.columns], axis=0)
+    return bool(rule.is_broken(Cells(lambda name: table.values[name][rows], table.seen)).any())
+
+
 def _absences(rules: Sequence[Inapplicable], settings: Settings) -> Iterator[Absence]:
     for rule in rules:
         source, target = rule.columns
@@ -283,13 +292,24 @@ def _absences(rules: Sequence[Inapplicable], settings: Settings) -> Iterator[Abs
 
 
 def _with_absences(
-    table: Table, rules: Sequence[Inapplicable], blank: Mapping[Hashable, Bools], settings: Settings
+    table: Table,
+    definitions: Sequence[Definition],
+    rules: Sequence[Inapplicable],
+    blank: Mapping[Hashable, Bools],
+    settings: Settings,
 ) -> Table:
+    """Deduce what the `definitions` give, except in the cells that can have no value."""
     absences, blank = tuple(_absences(rules, settings)), dict(blank)
-    for each in absences:
-        rows = np.isin(table.values[each.source], each.levels)
-        blank[each.column] = blank.get(each.column, False) | rows
-    return _blanked(replace(table, absences=absences), blank, settings)
+    deduced = _deduced(table, definitions)
+    values, found = dict(deduced.values), dict(deduced.deduced)
+    for name, source, levels, _ in absences:
+        rows = np.isin(deduced.values[source], levels)
+        blank[name] = blank.get(name, False) | rows
+        if name in found:
+            values[name] = np.where(rows, table.values[name], values[name])
+            found[name] = found[name] & ~rows
+    table = replace(table, values=values, deduced=found, absences=absences)
+    return _blanked(table, blank, settings)
 
 
 def _blanked(table: Table, blank: Mapping[Hashable, Bools], settings: Settings) -> Table:

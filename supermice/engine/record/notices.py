@@ -22,7 +22,7 @@ class Topic(Enum):
     ROW_NUMBERS = "row numbers, as a file that was saved with its index has them"
     IDENTIFIER = "an identifier: its value differs in most rows"
     INTERVAL_LIMIT = "a limit of the interval of {column!r}"
-    FREE_TEXT = "free text or an identifier: it is incomplete, and has too many values to impute"
+    FREE_TEXT = "free text or an identifier: it has too many values for a category"
     EMPTY = "empty: it has no observed values"
     RUNNING_NUMBER = "a running number"
     DESIGN = "a replicate weight or a finite-population correction"

@@ -1,7 +1,8 @@
 """One chain of updates."""
 
 import copy
-from collections.abc import Callable, Hashable, Iterator, Mapping
+from collections import Counter
+from collections.abc import Callable, Hashable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass
 from typing import Any
@@ -13,12 +14,14 @@ from supermice.arrays import Floats, Ints
 from supermice.engine.sampler.design import Designs, Scaling
 from supermice.engine.sampler.fitting import Fitted, Tuned, tune_column
 from supermice.engine.sampler.passive import derive
+from supermice.engine.sampler.rejection import BROKEN, RowRejection
 from supermice.engine.sampler.state import Checkpoint, State, starting_cells
 from supermice.engine.sampler.tracing import partners, trace_of
 from supermice.engine.sampler.updates import Update
 from supermice.engine.spec.table import Table
 from supermice.exceptions import ImputationError, counting_fallbacks
 from supermice.formula import Expression
+from supermice.rules.base import Rule
 
 PILOT = " in the pilot chain"
 
@@ -46,6 +49,7 @@ class Transition:
     derived: Mapping[Hashable, Expression]
     scaling: Scaling
     updates: tuple[Update, ...]
+    rules: Sequence[Rule] = ()
     opening: tuple[tuple[Update, ...], ...] = ()
 
     def of_cycle(self, number: int) -> tuple[Update, ...]:
@@ -66,8 +70,11 @@ class Chain:
         self.transition = transition
         self.state = State(table, cells, copy.deepcopy(start.memory), counts)
         self.designs = Designs(self.state, transition.scaling)
-        for name, expression in transition.derived.items():
-            if name in table.missing:
+        self._derive()
+
+    def _derive(self) -> None:
+        for name, expression in self.transition.derived.items():
+            if name in self.transition.table.missing:
                 derive(self.state, name, expression)
 
     @contextmanager
@@ -101,14 +108,19 @@ class Chain:
         self, streams: Iterator[Generator], place: str = ""
     ) -> Iterator[tuple[Update, list[Fitted]]]:
         """Run the next cycle, and yield each update with its fits when it is done."""
-        for update, rng in zip(
-            self.transition.of_cycle(self.state.memory.cycles), streams, strict=False
-        ):
+        memory, rejection = self.state.memory, RowRejection(self.state, self.transition.rules)
+        updates = self.transition.of_cycle(memory.cycles)
+        for update, rng in zip(updates, streams, strict=False):
             fits = self.fit(update, rng, place)
             self.draw(update, fits, rng, place)
             yield update, fits
             del fits  # Two columns' fits need not be in memory at once.
-        self.state.memory.cycles += 1
+        if rejection.apply([update.step for update in updates]):
+            self._derive()
+        # A broken rule matters only while the draw that broke it stands.
+        kept = {key: count for key, count in memory.events.items() if BROKEN not in key[1]}
+        memory.events = Counter(kept | rejection.broken())
+        memory.cycles += 1
 
 
 @dataclass(frozen=True)

@@ -15,8 +15,7 @@ from supermice.engine.spec.steps import Skip, Step
 from supermice.exceptions import SettingError, report_fallback
 from supermice.formula import Expression
 from supermice.rules.base import Cells
-
-NO_WAY = "the observed cells of a row left no value that keeps every rule"
+from supermice.rules.definitions import ProductRule
 
 
 def limits(
@@ -85,7 +84,7 @@ def settled(state: State, step: Step, rows: Ints, hint: Floats | None = None) ->
             values[table.blank[name][rows]] = np.nan
         return values[:, None]
 
-    cells = Cells(read, lambda name: table.seen(name)[rows, None])
+    cells = Cells(read, lambda name: table.is_observed(name)[rows, None])
     if hint is not None:
         cells.hints[step.name] = hint
     step.rules.settle(cells, step.rules.rules)
@@ -141,7 +140,7 @@ def draw_in_tail(
     rest = np.isnan(values)
     if not rest.any():
         return values
-    if step.imputer.bounds is None and (step.rules is None or isinstance(column, Labels)):
+    if step.imputer.bounds is None and step.rules is None:
         report_fallback("no observed value agreed with a follow-up answer")
         return np.where(rest, rejected[:, 0], values)
     low, high = limits(state, step.name, step.imputer, rows[rest])
@@ -160,25 +159,27 @@ def draw_in_tail(
     on_integers = (rejected[rest] % 1 == 0).all(axis=1) & (np.ceil(low) <= high)
     rounded = np.clip(np.round(tail), np.ceil(low), np.floor(high))
     values[rest] = column.snap(np.where(on_integers, rounded, np.clip(tail, low, high)))
-    if step.rules is not None and not allowed(state, step, rows, values[:, None]).all():
-        report_fallback(NO_WAY)
     return values
 
 
 def _within_rules(
     state: State, step: Step, rows: Ints, low: Floats, high: Floats
 ) -> tuple[Floats, Floats]:
-    """Narrow each row's interval by every rule that leaves some of it."""
+    """Narrow each row's interval by every rule. If one leaves none of it, keep the nearest end."""
     assert step.rules is not None
     cells, whole = (
         settled(state, step, rows),
         getattr(state.table.columns[step.name], "whole", False),
     )
-    rules = step.rules.by_column[step.name]
+    # A product's bounds are only a preference, so they come last.
+    rules = sorted(step.rules.by_column[step.name], key=lambda rule: isinstance(rule, ProductRule))
     own = rules[0].variables[rules[0].columns.index(step.name)].limits
     with np.errstate(all="ignore"):
         for least, most in (own, *(rule.bounds(step.name, cells) for rule in rules)):
-            a, b = np.fmax(low, np.ravel(least)), np.fmin(high, np.ravel(most))
-            fits = (np.ceil(a) if whole else a) <= b
-            low, high = np.where(fits, a, low), np.where(fits, b, high)
+            a = np.minimum(np.fmax(low, np.ravel(least)), high)
+            b = np.maximum(np.fmin(high, np.ravel(most)), a)
+            if whole:
+                a, b = np.minimum(a, np.floor(high)), np.maximum(b, np.minimum(np.ceil(a), high))
+            finite = (a < np.inf) & (b > -np.inf)
+            low, high = np.where(finite, a, low), np.where(finite, b, high)
     return low, high

@@ -10,13 +10,13 @@ from numpy.random import Generator
 
 from supermice.arrays import Floats, Ints
 from supermice.columns import Column, Labels, Numbers
-from supermice.engine.sampler.constraints import NO_WAY, allowed, draw_in_tail, with_implied
+from supermice.engine.sampler.constraints import allowed, draw_in_tail, with_implied
 from supermice.engine.sampler.design import Designs
 from supermice.engine.sampler.fitting import Fitted, keywords
 from supermice.engine.sampler.passive import encode_result
 from supermice.engine.sampler.state import State
 from supermice.engine.spec.steps import Step
-from supermice.exceptions import ImputationError, SettingError, report_fallback
+from supermice.exceptions import ImputationError, SettingError
 from supermice.formula.names import takes_two
 from supermice.methods.base import ClassFit, Fit, draw_classes
 from supermice.methods.registry import name_of
@@ -83,8 +83,6 @@ class Sampler:
             return weights
         levels = np.tile(np.arange(weights.shape[1], dtype=float), (len(rows), 1))
         fine = allowed(self.state, self.step, rows, levels)
-        if not fine.any(axis=1).all():
-            report_fallback(NO_WAY)
         return np.where(fine.any(axis=1, keepdims=True), fine * (weights + 1e-12), weights)
 
     def _free(self, rows: Ints, rng: Generator, size: int) -> Floats:

@@ -15,7 +15,7 @@ from supermice.columns.numbers import widened_range
 from supermice.columns.reading import read_numbers
 from supermice.columns.rows import check_rows
 from supermice.columns.sentinels import check_sentinels
-from supermice.columns.text import are_numbers, is_identifier
+from supermice.columns.text import are_numbers, is_identifier, spellings_of
 from supermice.engine.record import Notice, Topic
 from supermice.engine.spec.settings import Settings
 from supermice.exceptions import DataError
@@ -103,6 +103,10 @@ class Table:
         seen = ~np.isnan(self.values[name])
         return seen & ~self.blank[name] if name in self.blank else seen
 
+    def is_observed(self, name: Hashable) -> Bools:
+        """Flag the rows in which the frame itself has a column's value."""
+        return self.seen(name) & ~self.deduced.get(name, np.False_)
+
     def observed(self, name: Hashable) -> Floats:
         """Give the values of a column that may be learned from."""
         if self.training is not None:
@@ -185,14 +189,14 @@ def read_table(frame: pd.DataFrame, settings: Settings, learn: Bools) -> Table:
         )
     check_rows(frame[names])
     columns: dict[Hashable, Column] = {}
-    values = {}
+    values, named = {}, [n for n in settings.identifiers if n in names and not frame[n].hasnans]
     for name in names:
         series = frame[name]
         if re.fullmatch(r"Unnamed: \d+", str(name)) and series.is_unique and not series.hasnans:
             set_aside[name] = Notice(Topic.ROW_NUMBERS)
         elif series.isna().all():
             columns[name], values[name] = Numbers(name, series.dtype), np.full(len(frame), np.nan)
-        elif topic := _names_things(series, frame):
+        elif name not in named and (topic := _names_things(series, frame)):
             set_aside[name] = Notice(topic)
         elif name in settings.identifiers or is_usable(series):
             columns[name], values[name] = read_column(series, learn=learn)
@@ -203,15 +207,19 @@ def read_table(frame: pd.DataFrame, settings: Settings, learn: Bools) -> Table:
 
 
 def _names_things(series: pd.Series, frame: pd.DataFrame) -> Topic | None:
-    """Say what incomplete text with too many labels to impute is, if it is plainly no category.
+    """Say what text with too many labels to impute is, if it is plainly no category.
 
     Free text has many labels that occur once. An identifier repeats those of another column.
+    Complete text may name groups, unless it was also typed by hand.
     """
-    if series.dtype.kind != "O" or not series.hasnans:
+    if series.dtype.kind != "O":
         return None
     counts = series.dropna().astype(str).value_counts()
-    if len(counts) <= MAX_TARGET_LEVELS or read_numbers(series) or are_numbers(counts.index):
+    if len(counts) <= MAX_TARGET_LEVELS or read_numbers(series) or are_numbers(counts):
         return None
+    if not series.hasnans:
+        is_typed = (counts == 1).mean() > 0.5 and len(spellings_of(counts.index)) < len(counts)
+        return Topic.FREE_TEXT if is_typed else None
     if (counts == 1).mean() >= 0.05:
         return Topic.IDENTIFIER if is_identifier(counts) else Topic.FREE_TEXT
     labels = pd.factorize(series.dropna().astype(str))[0]
