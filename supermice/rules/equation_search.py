@@ -28,6 +28,8 @@ _MOST_ROUNDING = 0.1
 _SPARE_ROWS = 6
 #: A sum has at most so many parts, each of which explains this share of what the earlier leave.
 _MOST_PARTS, _LEAST_GAIN = 30, 0.03
+#: A relation is tried if it leaves less than this share of a column's variance.
+_NEARLY = 0.005
 
 
 def _plain(number: float) -> Iterator[float]:
@@ -110,7 +112,7 @@ def curves(variables: Sequence[RuleColumn]) -> Iterator[SmoothDefinition]:
     values, found = sample(own), []
     tried = [(function, function.apply(values)) for function in FUNCTIONS]
     tried.append((SQUARE, standardized(values)[0] ** 2 + 0 * values))
-    close = correlations(values, np.vstack([bent for _, bent in tried])) ** 2 > 0.995
+    close = correlations(values, np.vstack([bent for _, bent in tried])) ** 2 > 1 - _NEARLY
     for j, k in zip(*np.nonzero(close), strict=True):
         number, k = divmod(k, len(own))
         if j != k:
@@ -164,7 +166,7 @@ def _forward(values: Floats, seen: Floats, target: int, pool: Floats) -> Iterato
         errors = own[target] - axes @ along[target]
         left = errors @ errors
         share, k = left / (len(rows) * own[target].var() + 1e-300), len(chosen)
-        if chosen and share < 0.005 and _is_beyond_chance(share, k, len(rows), len(pool)):
+        if chosen and share < _NEARLY and _is_beyond_chance(share, k, len(rows), len(pool)):
             # A part belongs if the fit is clearly worse without it.
             inverse = np.linalg.pinv(triangle)
             gains = (inverse @ along[target]) ** 2 / ((inverse**2).sum(axis=1) + 1e-300)
@@ -174,11 +176,23 @@ def _forward(values: Floats, seen: Floats, target: int, pool: Floats) -> Iterato
                 if gain > 2 * left + 1e-12 * len(rows)
             ]
         sizes = np.einsum("ij,ij->i", own, own) - (along**2).sum(axis=1)
+        if chosen and share < _NEARLY:
+            # A column's gaps would hide the little that it adds to a near copy of itself.
+            own = _unexplained(own, seen[:, rows], axes)
+            sizes = np.einsum("ij,ij->i", own, own)
         gains = pool * (own @ errors) ** 2 / np.where(sizes > 1e-9 * len(rows), sizes, np.inf)
         best = int(gains.astype(np.float32).argmax())
         if left < 1e-14 * len(rows) or gains[best] < left * max(_LEAST_GAIN, 3 / len(rows)):
             return
         chosen, rows, pool[best] = [*chosen, best], rows[seen[best, rows] > 0], 0
+
+
+def _unexplained(values: Floats, seen: Floats, axes: Floats) -> Floats:
+    """Regress each row of `values` on the `axes` where it is seen, and give the residuals."""
+    k = axes.shape[1]
+    grams = (seen @ (axes[:, :, None] * axes[:, None]).reshape(len(axes), -1)).reshape(-1, k, k)
+    slopes = np.linalg.solve(grams + 1e-12 * np.eye(k), (values @ axes)[..., None])[..., 0]
+    return seen * (values - slopes @ axes.T)
 
 
 def _is_beyond_chance(unexplained: float, k: int, n: int, p: int) -> bool:

@@ -123,7 +123,7 @@ def test_a_product_with_one_of_a_set_of_dummies_is_kept():
 def test_an_age_leaves_a_year_of_birth_both_of_its_values():
     born = np.random.default_rng(0).uniform(1940, 2000, 1000)
     full = np.floor(pd.DataFrame({"age": 2020.5 - born, "born": born, "y": born / 10}))
-    frame = hide(full, {"born": 0.4, "age": 0.3})
+    frame = hide(full, {"born": 0.4, "age": 0.3}, seed=1)
     filled = MICEData(frame, rng=1).generate(1)[0][frame["born"].isna()]
     assert set(filled["age"] + filled["born"]) == {2019, 2020}
     assert np.mean(filled["born"] % 2) == pytest.approx(0.5, abs=0.1)

@@ -51,7 +51,7 @@ class RowRejection:
         if not rows.any():
             return False
         for level in filter(None, (step.level for step in steps)):
-            rows = level.factor.means(1.0 * rows) > 0
+            rows = level.factor.means(rows.astype(float)) > 0
         for name, cells in self._before.items():
             missing = state.table.missing[name]
             state.write(name, np.flatnonzero(missing & rows), cells[rows[missing]])
