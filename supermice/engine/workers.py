@@ -1,12 +1,15 @@
 """Tasks in this process or in many, with one bar of progress for all of a run."""
 
 import sys
-from collections.abc import Callable, Iterator, Sequence
+from collections import deque
+from collections.abc import Callable, Generator, Iterator, Sequence
+from contextlib import suppress
 from functools import cache
+from threading import Lock
 from typing import Any, TypeVar
 
 from joblib import Parallel, delayed, effective_n_jobs
-from joblib.parallel import get_active_backend
+from joblib.parallel import LokyBackend, get_active_backend
 from threadpoolctl import ThreadpoolController
 from tqdm import tqdm
 
@@ -28,11 +31,21 @@ def _on_one_thread(work: Callable[..., T], task: Sequence[Any], tick: Tick | Non
         return work(*task, tick or counts.append), sum(counts)
 
 
+def _start() -> None:
+    """Have a process import this package."""
+    thread_pools()
+
+
 class Workers:
-    """Does tasks, and counts their units of work on a bar. It is a context manager."""
+    """Does tasks, and counts their units of work on a bar. It is a context manager.
+
+    New processes take seconds to start. This one does the tasks until they have.
+    """
 
     def __init__(self, n_jobs: int | None, progress: bool | None, label: str = "Imputing") -> None:
         self._n_jobs, self._count = n_jobs, effective_n_jobs(n_jobs)
+        self._is_ready, self._lock = not isinstance(get_active_backend()[0], LokyBackend), Lock()
+        self._unfinished: list[Generator[Any, None, None]] = []
         self._bar = tqdm(
             desc=label,
             total=0,
@@ -46,16 +59,23 @@ class Workers:
     def __enter__(self) -> "Workers":
         return self
 
-    def __exit__(self, *error: object) -> None:
+    def __exit__(self, _kind: object, error: BaseException | None, _traceback: object) -> None:
         self._bar.close()
+        for results in self._unfinished:
+            if error is None:
+                list(results)
+            else:
+                with suppress(type(error)):  # joblib stops its processes, and raises it again.
+                    results.throw(error)
 
     def expect(self, units: int) -> None:
         """Add to the work that is to be done."""
         self._bar.total += units
 
     def shares(self, count: int) -> list[range]:
-        """Deal the numbers below `count` to the processes."""
-        return [range(first, count, self._count) for first in range(min(self._count, count))]
+        """Deal the numbers below `count` into a few tasks for each process."""
+        step = 4 * self._count
+        return [range(first, count, step) for first in range(min(step, count))]
 
     def here(self, work: Callable[..., T], task: Sequence[Any]) -> T:
         """Do a task in this process. `work` takes the task's entries, and then a `Tick`."""
@@ -66,11 +86,35 @@ class Workers:
         if self._count == 1:
             yield from (self.here(work, task) for task in tasks)
             return
-        streams = get_active_backend()[0].supports_return_generator
-        parallel = Parallel(self._n_jobs, return_as="generator" if streams else "list")
-        for result, units in parallel(delayed(_on_one_thread)(work, t, None) for t in tasks):
+        todo = deque(tasks)
+
+        def jobs() -> Iterator[Any]:
+            yield from (delayed(_on_one_thread)(work, task, None) for task in todo)
+
+        if self._is_ready:
+            streams = get_active_backend()[0].supports_return_generator
+            results = Parallel(self._n_jobs, return_as="generator" if streams else "list")(jobs())
+        else:
+            # joblib asks for the first real job when one of the first few is done.
+            parallel = Parallel(
+                self._n_jobs, return_as="generator", pre_dispatch="n_jobs", batch_size=1
+            )
+            self._unfinished.append(results := parallel(self._after_start(jobs())))
+            while (task := self._take_unless_ready(todo)) is not None:
+                yield self.here(work, task)
+        for result, units in filter(None, results) if todo else ():
             self._bar.update(units)
             yield result
+
+    def _after_start(self, jobs: Iterator[Any]) -> Iterator[Any]:
+        yield from [delayed(_start)()] * self._count
+        with self._lock:
+            self._is_ready = True
+        yield from jobs
+
+    def _take_unless_ready(self, todo: deque[Sequence[Any]]) -> Sequence[Any] | None:
+        with self._lock:
+            return todo.popleft() if todo and not self._is_ready else None
 
 
 def _is_interactive() -> bool:

@@ -161,6 +161,14 @@ class Sum(SmoothDefinition):
         room = self.derived.step / abs(k) / 2 * self.leaves_a_choice
         return np.minimum(a, b) - room, np.maximum(a, b) + room
 
+    @property
+    def _is_copy(self) -> bool:
+        """Whether it repeats its source, whose digits it then keeps."""
+        return self.multiples == (1,) and not (self.constant or self.rounding)
+
+    def compute(self, sources: Sequence[Floats]) -> Floats:
+        return sources[0] if self._is_copy else super().compute(sources)
+
     @cached_property
     def leaves_a_choice(self) -> bool:
         """Whether each column has two values to choose from, as an age gives a year of birth."""
@@ -171,8 +179,8 @@ class Sum(SmoothDefinition):
     def implied(self, cells: Cells) -> Iterator[tuple[RuleColumn, Floats]]:
         if self.leaves_a_choice:
             return
-        if self.multiples == (1,) and not (self.constant or self.rounding):
-            yield self.sources[0], cells[self.derived.name]  # A copy keeps all its digits.
+        if self._is_copy:
+            yield self.sources[0], cells[self.derived.name]
         yield from super().implied(cells)
         # If the known parts use up the total, all the others are at their limits.
         (low, high), slack = self._range(cells), self._slack(cells)

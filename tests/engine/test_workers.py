@@ -96,9 +96,11 @@ def test_ctrl_c_stops_the_workers(tmp_path, pytestconfig):
     with subprocess.Popen(
         command, cwd=pytestconfig.rootpath, preexec_fn=hear_ctrl_c, **pipes
     ) as program:
-        while len(pids := list(tmp_path.iterdir())) < 2 and program.poll() is None:
+        pids = set()
+        while len(pids) < 2 and program.poll() is None:
+            pids = {int(path.name) for path in tmp_path.iterdir()} - {program.pid}
             time.sleep(0.1)
-        workers = [psutil.Process(int(path.name)) for path in pids]
+        workers = list(map(psutil.Process, pids))
         program.send_signal(signal.SIGINT)
         assert program.stdout.readline() == "stopped\n"
         _, alive = psutil.wait_procs(workers, timeout=30)

@@ -59,11 +59,11 @@ class RowRejection:
 
     def broken(self) -> dict[tuple[Hashable, str], int]:
         """Count the imputed rows that break each rule, by a column of it and a message."""
-        cells, filled, found = self._cells(), self._state.table.filled, {}
+        cells, missing, found = self._cells(), self._state.table.missing, {}
         with np.errstate(all="ignore"):
             for rule in self._rules:
-                names = [name for name in rule.columns if name in filled]
-                rows: Bools = rule.is_broken(cells) & np.any([filled[n] for n in names], axis=0)
+                names = [name for name in rule.columns if name in missing]
+                rows: Bools = rule.is_broken(cells) & np.any([missing[n] for n in names], axis=0)
                 if rows.any():
                     found[names[0], f"{BROKEN}{rule}"] = int(rows.sum())
         return found
