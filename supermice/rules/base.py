@@ -64,6 +64,10 @@ class Rule(ABC):
     def is_broken(self, cells: Cells) -> Bools:
         """Flag the rows that break it, whatever their unsettled cells become."""
 
+    def is_refuted(self, cells: Cells) -> Bools:
+        """Flag the rows whose deduced cells show that it is no rule."""
+        return np.zeros((), bool)
+
     def runs_away(self, cells: Cells) -> Bools:
         """Flag the rows that keep it only by a value far from any that is observed."""
         return np.zeros((), bool)

@@ -227,8 +227,10 @@ def _null_vector(columns: Sequence[Floats] | Floats) -> Floats:
     return np.linalg.eigh(np.cov(X / unit[:, None]))[1][:, 0] / unit
 
 
-def _best(rules: Iterable[SmoothDefinition | None]) -> SmoothDefinition | None:
-    return min(filter(None, rules), key=lambda rule: rule.rounding, default=None)
+def _best(
+    rules: Iterable[SmoothDefinition | None], may_derive: Callable[[SmoothDefinition], bool]
+) -> SmoothDefinition | None:
+    return min(filter(None, rules), key=lambda r: (not may_derive(r), r.rounding), default=None)
 
 
 def sums(
@@ -246,7 +248,8 @@ def sums(
         is_total = np.sign(weights) * np.sign(weights).sum() == 2 - len(members)
         coarse = np.round(steps / (steps.max() + 1e-300), 2)
         order = np.lexsort((-np.arange(len(members)), ~is_total, coarse))
-        return _best(one(members, values, j) for j in order[:6] if not members[j].is_labels)
+        rules = (one(members, values, j) for j in order[:6] if not members[j].is_labels)
+        return _best(rules, may_derive)
 
     def one(members: list[RuleColumn], values: list[Floats], j: int) -> SmoothDefinition | None:
         members, values = ([own[j], *own[:j], *own[j + 1 :]] for own in (members, values))  # type: ignore[assignment]
@@ -255,7 +258,7 @@ def sums(
             Sum(*_head(members, _written(constant, zip(k, names, strict=True))), constant, k)
             for constant, k in _line(values[0], values[1:])
         )
-        return _first(filter(may_derive, rules), values)
+        return _first(rules, values)
 
     own = [each for each in variables if each.family]
     if len(own) > 1:
@@ -302,8 +305,8 @@ def products(
             ):
                 own = [members[j], *members[:j], *members[j + 1 :]]
                 tried = _products(own, powers.round().astype(int).tolist())
-                rules.append(_first(filter(may_derive, tried), together(own)))
-        return _best(rules)
+                rules.append(_first(tried, together(own)))
+        return _best(rules, may_derive)
 
     numbers = [each for each in variables if each.family == "number" and not each.is_labels]
     if len(numbers) > 2:

@@ -43,16 +43,24 @@ def dummies(variables: Sequence[RuleColumn]) -> Iterator[Dummies]:
     expected = counts * counts.T / np.maximum(seen @ seen.T, 1)
     np.fill_diagonal(expected, 0)
     free = list(range(len(own)))
-    while free:
-        members = [free.pop(0)]
-        for j in free:
-            beside = places[j] == places[members[-1]] + 1
+
+    def grow(start: int) -> list[int]:
+        members, at = [start], free.index(start)
+        for j in (j for j in (*free[at + 1 :], *free[:at][::-1]) if exclusive[start, j]):
+            beside = any(abs(places[j] - places[k]) == 1 for k in members)
             if exclusive[j, members].all() and (
                 beside or is_unlikely(-expected[j, members].sum(), len(own))
             ):
                 members.append(j)
                 if _are_exhaustive([own[k] for k in members]):
                     break
+        return sorted(members)
+
+    while free:
+        # The first few of a set may also fit the set before it.
+        first = grow(free[0])
+        members = max(first, grow(first[-1]), key=len)
+        free.remove(members[0])
         evidence = expected[np.ix_(members, members)].sum() / 2
         members = [j for j in members if expected[j, members].sum() >= 0.5]
         if len(members) > 1 and is_unlikely(-evidence, len(own) ** 2):

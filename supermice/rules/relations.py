@@ -9,6 +9,9 @@ from supermice.arrays import Bools, Floats
 from supermice.rules.base import Cells, Rule
 from supermice.rules.variables import RuleColumn
 
+#: A value that is deduced from rounded ones may be off by this share.
+_BLUR = 0.005
+
 
 @dataclass(frozen=True, eq=False, repr=False)
 class Order(Rule):
@@ -27,6 +30,12 @@ class Order(Rule):
             for end, each in enumerate(self.variables)
         )
         return a >= b if self.strict else a > b
+
+    def is_refuted(self, cells: Cells) -> Bools:
+        a, b = (each.seconds * cells[each.name] for each in self.variables)
+        return a - b > _BLUR * np.maximum(np.abs(a), np.abs(b)) * (
+            self.variables[0].family != "date"
+        )
 
     def bounds(self, name: Hashable, cells: Cells) -> tuple[Floats | float, Floats | float]:
         is_later = name == self.columns[1]
@@ -59,6 +68,10 @@ class FixedValueRule(Rule):
 
     def is_broken(self, cells: Cells) -> Bools:
         return np.abs(self.value(cells[self.columns[0]]) - cells[self.columns[1]]) > 0
+
+    def is_refuted(self, cells: Cells) -> Bools:
+        fixed, target = self.value(cells[self.columns[0]]), self.variables[1]
+        return np.abs(fixed - cells[target.name]) > min(_BLUR * np.ptp(target.extremes), 0.5)
 
     def implied(self, cells: Cells) -> Iterator[tuple[RuleColumn, Floats]]:
         source, target = self.variables

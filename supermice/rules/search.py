@@ -9,7 +9,7 @@ import numpy as np
 from supermice.arrays import Bools, Floats, Ints
 from supermice.rules import equation_search, level_search
 from supermice.rules.base import Cells, Rule
-from supermice.rules.definitions import Bands, CurveRule, Definition, Sum
+from supermice.rules.definitions import Bands, CurveRule, Definition, ProductRule, Sum
 from supermice.rules.relations import Inapplicable, Order
 from supermice.rules.variables import RuleColumn, is_unlikely
 
@@ -35,6 +35,8 @@ class RuleSearch:
     definitions: dict[Hashable, Definition] = field(default_factory=dict)
     relations: list[Rule] = field(default_factory=list)
     false_if_missing: list[Bands] = field(default_factory=list)
+    #: Those that define no column, such as one among logarithms. They still limit the draws.
+    _equations: list[Definition] = field(default_factory=list)
 
     def _roots(self, name: Hashable) -> set[Hashable]:
         """Give a column and all from which it is derived."""
@@ -51,13 +53,14 @@ class RuleSearch:
         return not any((self._absent(each) & derived.seen).any() for each in rule.sources)
 
     def _define(self, rule: Definition) -> None:
-        if self._matters(rule) and self._may_derive(rule):
-            if isinstance(rule, Bands) and _is_false_if_missing(rule):
-                self.false_if_missing.append(rule)
-            elif isinstance(rule, Sum) and rule.leaves_a_choice:
-                self.relations.append(rule)
-            else:
-                self.definitions[rule.derived.name] = rule
+        if not self._matters(rule):
+            return
+        if not self._may_derive(rule) or (isinstance(rule, Sum) and rule.leaves_a_choice):
+            self._equations += [rule] * isinstance(rule, Sum | ProductRule)
+        elif isinstance(rule, Bands) and _is_false_if_missing(rule):
+            self.false_if_missing.append(rule)
+        else:
+            self.definitions[rule.derived.name] = rule
 
     def _is_straight(self, rule: Definition) -> bool:
         """Say whether a curve only undoes another, as the root of a square does."""
@@ -92,7 +95,7 @@ class RuleSearch:
                 self._define(rule)
             for rule in equation_search.products(self._free(CurveRule), self._may_derive):
                 self._define(rule)
-            for rule in equation_search.with_dummies([*self._free(CurveRule), *dummies]):
+            for rule in equation_search.with_dummies([*self.variables, *dummies]):
                 self._define(rule)
         for bands in level_search.bands(self._free(CurveRule, Bands)):
             self._define(bands)
@@ -104,11 +107,11 @@ class RuleSearch:
                 )
 
     def find_relations(self) -> None:
-        """Find orders and fixed values that the definitions do not imply."""
+        """Find equations, orders and fixed values that the definitions do not imply."""
         copies = {n for n, d in self.definitions.items() if len(d.sources) == 1 and d.is_invertible}
         own = [each for each in self.variables if each.name not in copies]
         orders = [r for r in level_search.orders(self.variables) if not {*r.columns} <= copies]
-        for rule in (*self._attainable(orders), *level_search.fixed_values(own)):
+        for rule in (*self._equations, *self._attainable(orders), *level_search.fixed_values(own)):
             if self._matters(rule) and not self._is_false_if_missing(rule) and self._adds(rule):
                 self.relations.append(rule)
 
@@ -140,8 +143,8 @@ class RuleSearch:
 
     def _adds(self, rule: Rule) -> bool:
         """Say whether rows of unrelated values can break a rule, and yet keep all the others."""
-        a, b = map(self._roots, rule.columns)
-        if not a & b:
+        roots = [name for each in rule.columns for name in self._roots(each)]
+        if len({*roots}) == len(roots) and not isinstance(rule, Definition):
             return True
         variables, rng = {each.name: each for each in self.variables}, np.random.default_rng(0)
 
@@ -154,9 +157,10 @@ class RuleSearch:
         with np.errstate(all="ignore"):
             broken = rule.is_broken(cells)
             for other in self.relations:
-                if {*other.columns} <= a | b:
+                if {*other.columns} <= {*roots}:
                     broken = broken & ~other.is_broken(cells)
-        return bool(broken.any())
+        # Rounding alone breaks an equation now and then.
+        return bool(broken.mean() > 0.05 * isinstance(rule, Definition))
 
     def _matters(self, rule: Rule) -> bool:
         return any(name in self.incomplete for name in rule.columns)

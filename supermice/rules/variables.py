@@ -49,7 +49,8 @@ class RuleColumn:
 
     def __getstate__(self) -> dict[str, object]:
         """A rule needs only the summaries of its variables."""
-        kept = {n: getattr(self, n) for n in ("step", "relative_error", "limits", "extremes")}
+        summaries = ("step", "is_single", "relative_error", "limits", "extremes")
+        kept = {name: getattr(self, name) for name in summaries}
         return {
             **vars(self),
             **kept,
@@ -86,6 +87,13 @@ class RuleColumn:
             if (np.abs(scaled - np.rint(scaled)) <= slack).all():
                 return 10.0**-places
         return 0.0
+
+    @cached_property
+    def is_single(self) -> bool:
+        """Whether the values were once stored in single precision, as Stata's are."""
+        values = self.counted[0]
+        with np.errstate(over="ignore"):
+            return bool((values.astype(np.float32) == values).all() and (values % 2**-10).any())
 
     @cached_property
     def relative_error(self) -> float:
@@ -127,8 +135,9 @@ class RuleColumn:
         return ~(wrong | (self.is_labels & (np.floor(values) < values)))
 
     def rounded(self, values: Floats) -> Floats:
-        """Round to the last decimal place."""
-        return np.round(values, round(-np.log10(self.step))) if self.step else values
+        """Round to the last decimal place, and to single precision if the values have that."""
+        values = np.round(values, round(-np.log10(self.step))) if self.step else values
+        return np.asarray(values, np.float32).astype(float) if self.is_single else values
 
 
 def sample(variables: Sequence[RuleColumn]) -> Floats:

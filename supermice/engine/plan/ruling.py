@@ -146,7 +146,10 @@ def apply_rules(
     absent = [rule for rule in absent if rule.columns[1] not in asked]
     relations = [r for r in search.relations if r in absent or not isinstance(r, Inapplicable)]
     table = _with_absences(table, definitions, absent, blank, settings)
-    relations = [r for r in relations if r in absent or not _is_refuted(r, table)]
+    known = Cells(
+        lambda n: np.where(table.learn & table.seen(n), table.values[n], np.nan), table.seen
+    )
+    relations = [rule for rule in relations if not rule.is_refuted(known).any()]
     methods = {**methods, **{n: choose_method(table, n, settings)[0] for n in categories}}
     false_if_missing: dict[Hashable, list[Hashable]] = {}
     for flag in search.false_if_missing:
@@ -180,7 +183,9 @@ def read_new_rows(
         added=known.added,
         training=known,
     )
-    definitions = [rule for rule in ruling.network.rules if isinstance(rule, Definition)]
+    definitions = [
+        own.rule for own in ruling.settings.derived.values() if isinstance(own, Computed)
+    ]
     absent = [rule for rule in ruling.rules if isinstance(rule, Inapplicable)]
     return _with_absences(table, definitions, absent, {}, ruling.settings)
 
@@ -276,12 +281,6 @@ def _deduced(table: Table, definitions: Sequence[Definition]) -> Table:
     changed = (name for name, values in known.items() if values is not table.values[name])
     deduced = {name: table.missing[name] & ~np.isnan(known[name]) for name in changed}
     return replace(table, values=known, deduced=deduced)
-
-
-def _is_refuted(rule: Rule, table: Table) -> bool:
-    """Say whether deduced cells break a rule that the observed ones keep."""
-    rows = table.learn & np.all([table.seen(name) for name in rule.columns], axis=0)
-    return bool(rule.is_broken(Cells(lambda name: table.values[name][rows], table.seen)).any())
 
 
 def _absences(rules: Sequence[Inapplicable], settings: Settings) -> Iterator[Absence]:
