@@ -12,6 +12,8 @@ import numpy as np
 from supermice.arrays import Bools, Floats
 from supermice.rules.variables import RuleColumn
 
+_BISECTIONS = 40
+
 
 class Cells(dict[Hashable, Floats]):
     """Some rows' values by column, NaN where they are not settled. The arrays broadcast.
@@ -68,6 +70,10 @@ class Rule(ABC):
         """Flag the rows whose deduced cells show that it is no rule."""
         return np.zeros((), bool)
 
+    def misfit(self, cells: Cells) -> Floats:
+        """Give the signed amount by which rows miss it, if it is an equation."""
+        return np.zeros(())
+
     def runs_away(self, cells: Cells) -> Bools:
         """Flag the rows that keep it only by a value far from any that is observed."""
         return np.zeros((), bool)
@@ -108,6 +114,11 @@ class RuleSet:
                 found.setdefault(name, []).append(rule)
         return found
 
+    def variable(self, name: Hashable) -> RuleColumn:
+        """Give a column as the rules see it."""
+        rule = self.by_column[name][0]
+        return rule.variables[rule.columns.index(name)]
+
     def around(self, name: Hashable, steps: int = 3) -> "RuleSet":
         """Keep the rules that are within some steps of a column."""
         names, rules = {name}, dict[Rule, None]()
@@ -141,3 +152,27 @@ class RuleSet:
             for rule in rules:
                 broken = broken | rule.is_broken(cells) | rule.runs_away(cells)
         return ~np.broadcast_to(broken, candidates.shape)
+
+    def solve(self, cells: Cells, name: Hashable, grid: Floats, near: Floats) -> Floats:
+        """Find by bisection a value that keeps several equations at once, or else give NaN.
+
+        Of the roots between points of the sorted `grid`, each row takes the one nearest to `near`.
+        """
+
+        def signs(values: Floats) -> Floats:
+            own = cells.fork()
+            own[name] = values
+            rules, _ = self.settle(own, self.by_column[name])
+            with np.errstate(all="ignore"):
+                return np.sign(sum((rule.misfit(own) for rule in rules), 0 * values))
+
+        found = signs(np.tile(grid, (len(near), 1)))
+        changes = found[:, :-1] * found[:, 1:] < 0
+        if not changes.any():
+            return np.full(len(near), np.nan)
+        at = np.where(changes, np.abs(grid[:-1] - near[:, None]), np.inf).argmin(axis=1)[:, None]
+        low, high, first = grid[at], grid[at + 1], np.take_along_axis(found, at, axis=1)
+        for _ in range(_BISECTIONS):
+            side = first * signs(middle := (low + high) / 2)
+            low, high = np.where(side >= 0, middle, low), np.where(side <= 0, middle, high)
+        return np.where(changes.any(axis=1), low[:, 0], np.nan)

@@ -99,6 +99,10 @@ class SmoothDefinition(Definition):
     def is_broken(self, cells: Cells) -> Bools:
         return self.misses(cells[self.derived.name], self._values(cells))
 
+    def misfit(self, cells: Cells) -> Floats:
+        derived, sources = cells[self.derived.name], self._values(cells)
+        return np.where(self.misses(derived, sources), derived - self.exact(sources), 0)
+
     def runs_away(self, cells: Cells) -> Bools:
         # Parts that are each plausible can still make a wild ratio or difference.
         far = np.zeros((), bool)

@@ -14,6 +14,8 @@ from supermice.rules.relations import Inapplicable, Order
 from supermice.rules.variables import RuleColumn, is_unlikely
 
 _TRIAL_ROWS = 2000
+#: Columns that are equal at so many different values are a part and its whole.
+_TIES = 30
 
 
 @dataclass
@@ -118,7 +120,8 @@ class RuleSearch:
     def _attainable(self, orders: Sequence[Order]) -> Iterator[Order]:
         """Yield each order as far as the rows that have only one of its columns can keep it.
 
-        A small upper value leaves no room for a strict order, and a negative one refutes it.
+        A small upper value leaves no room for a strict order, and a zero shows that the lower
+        column can be zero. A negative one refutes the order, unless the two are often equal.
         """
         steps_below = Counter(rule.columns[1] for rule in orders if rule.strict)
         curved = {d.columns[1] for d in self.definitions.values() if isinstance(d, CurveRule)}
@@ -129,8 +132,9 @@ class RuleSearch:
             least = min(np.fmin.reduce(v.values[rows], initial=np.inf) * v.seconds for v in above)
             most = np.fmax.reduce(first.values[rows], initial=-np.inf) * first.seconds
             (low, high), room = first.limits, first.step * (1 + steps_below[first.name])
-            if 0 <= least < low * first.seconds and high == np.inf and first.name not in curved:
-                first.widen(low := 0.0, high)
+            if least < low * first.seconds and high == np.inf and first.name not in curved:
+                is_part = len(np.unique(first.values[first.values == second.values])) >= _TIES
+                first.widen(low := -np.inf if least < 0 and is_part else 0.0, high)
             spare = min(least / first.seconds - low, second.limits[1] - most / second.seconds)
             if spare >= 0:
                 yield Order.of(first, second, rule.strict and spare >= room * (1 - 1e-9))

@@ -94,7 +94,9 @@ def orders(seen, filled):
     wide = [name for name in seen if seen[name].nunique() > 10]
     for a, b in itertools.permutations(wide, 2):
         both = seen[[a, b]].dropna()
-        if len(both) >= 50 and (both[a] <= both[b]).all() and (filled[a] > filled[b]).any():
+        # Most of these frames hold six digits.
+        is_broken = (filled[a] - filled[b] > 1e-5 * filled[b].abs()).any()
+        if len(both) >= 50 and (both[a] <= both[b]).all() and is_broken:
             crossings = len(both) - np.searchsorted(np.sort(both[a]), both[b], side="right")
             if crossings.sum() / len(both) > 25:
                 yield f"{a} <= {b}"

@@ -9,6 +9,7 @@ from scipy import stats
 
 from supermice.arrays import Bools, Floats, Ints
 from supermice.columns import Labels
+from supermice.columns.numbers import widened_range
 from supermice.engine.sampler.state import State
 from supermice.engine.spec.settings import ColumnSettings, Limit
 from supermice.engine.spec.steps import Skip, Step
@@ -16,6 +17,9 @@ from supermice.exceptions import SettingError, report_fallback
 from supermice.formula import Expression
 from supermice.rules.base import Cells
 from supermice.rules.definitions import ProductRule
+
+#: The quantiles of a column between which a root is looked for.
+_GRID = 30
 
 
 def limits(
@@ -137,6 +141,8 @@ def draw_in_tail(
         nearest = np.argsort(np.where(fine, np.abs(pool - center[:, None]), np.inf), axis=1)
         pick = rng.integers(np.clip(fine.sum(axis=1), 1, 5))
         values = np.where(fine.any(axis=1), pool[nearest[np.arange(len(rows)), pick]], np.nan)
+        if step.rules is not None and (rest := np.isnan(values)).any():
+            values[rest] = _root(state, step, rows[rest], pool, center[rest])
     rest = np.isnan(values)
     if not rest.any():
         return values
@@ -162,6 +168,17 @@ def draw_in_tail(
     return values
 
 
+def _root(state: State, step: Step, rows: Ints, pool: Floats, center: Floats) -> Floats:
+    """Give the allowed value that solves a row's equations together, or NaN if there is none."""
+    assert step.rules is not None
+    grid = np.unique([*np.quantile(pool, np.linspace(0, 1, _GRID)), *widened_range(pool)])
+    roots = step.rules.solve(settled(state, step, rows), step.name, grid, center)[:, None]
+    rounded = step.rules.variable(step.name).rounded(roots)
+    tried = state.table.columns[step.name].snap(np.hstack([rounded, roots]))
+    fine = allowed(state, step, rows, tried)
+    return np.select(list(fine.T), list(tried.T), np.nan)
+
+
 def _within_rules(
     state: State, step: Step, rows: Ints, low: Floats, high: Floats
 ) -> tuple[Floats, Floats]:
@@ -173,7 +190,7 @@ def _within_rules(
     )
     # A product's bounds are only a preference, so they come last.
     rules = sorted(step.rules.by_column[step.name], key=lambda rule: isinstance(rule, ProductRule))
-    own = rules[0].variables[rules[0].columns.index(step.name)].limits
+    own = step.rules.variable(step.name).limits
     with np.errstate(all="ignore"):
         for least, most in (own, *(rule.bounds(step.name, cells) for rule in rules)):
             a = np.minimum(np.fmax(low, np.ravel(least)), high)
