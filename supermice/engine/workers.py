@@ -5,6 +5,7 @@ from collections import deque
 from collections.abc import Callable, Generator, Iterator, Sequence
 from contextlib import suppress
 from functools import cache
+from math import isqrt
 from threading import Lock
 from typing import Any, TypeVar
 
@@ -93,7 +94,11 @@ class Workers:
 
         if self._is_ready:
             streams = get_active_backend()[0].supports_return_generator
-            results = Parallel(self._n_jobs, return_as="generator" if streams else "list")(jobs())
+            # A batch is sent what its tasks share only once. Each process gets as many batches.
+            each = -(-len(tasks) // self._count)
+            size = max(k for k in range(1, isqrt(each) + 2) if each % k == 0)
+            form = "generator" if streams else "list"
+            results = Parallel(self._n_jobs, return_as=form, batch_size=size)(jobs())
         else:
             # joblib asks for the first real job when one of the first few is done.
             parallel = Parallel(
