@@ -11,6 +11,7 @@ from supermice.analysis.descriptives import (
     pool_ratios,
     pool_totals,
 )
+from supermice.analysis_results import AnalysisResults
 from supermice.data import MICEData
 from supermice.diagnostics import (
     ampute,
@@ -56,7 +57,7 @@ from supermice.methods.registry import get_method, method_names, register_method
 from supermice.methods.superlearner import SuperLearner
 from supermice.methods.trees import Cart, Forest
 from supermice.methods.twopart import TwoPart
-from supermice.model import MICE, AnalysisResults
+from supermice.model import MICE
 from supermice.new_rows import MICEImputer
 from supermice.pooling.estimates import Estimates
 from supermice.pooling.scalars import pool_scalar

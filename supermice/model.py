@@ -1,7 +1,7 @@
 """MICE: impute, fit the analysis model to each completed set, and pool."""
 
 import copy
-from collections.abc import Callable, Hashable, Iterable, Mapping, Sequence
+from collections.abc import Callable, Hashable, Mapping, Sequence
 from dataclasses import replace
 from functools import partial
 from typing import Any, Literal
@@ -13,11 +13,9 @@ from supermice.analysis.bootstrap import LEAST_RESAMPLES, resample_and_fit
 from supermice.analysis.fits import Analysis
 from supermice.analysis.sets import Sets
 from supermice.analysis.stacked import refuse_numbered, refuse_repeated
+from supermice.analysis_results import AnalysisResults
 from supermice.columns import as_frame
 from supermice.data import MICEData
-from supermice.diagnostics.holdout import Calibration
-from supermice.diagnostics.reporting.page import Report, report
-from supermice.diagnostics.sensitivity import TippingPoint, tipping_point
 from supermice.exceptions import PoolingError, SettingError
 from supermice.formula import Namespace, get_column
 from supermice.formula.shifts import named_shifts
@@ -30,130 +28,10 @@ from supermice.models.spec import Function
 from supermice.pooling.alignment import align
 from supermice.pooling.estimates import label
 from supermice.pooling.rules import check_dfcom, check_poolable
-from supermice.results import MICEResults
 from supermice.survey import Survey, inherited_survey
 from supermice.survey.design import SurveyDesign
 
 _DEFAULT_IMPUTATIONS = 20
-
-
-class AnalysisResults(MICEResults):
-    """The `MICEResults` of `MICE.fit`, which know their analysis and so can repeat it.
-
-    Examples
-    --------
-    >>> from statsmodels.api import OLS
-    >>> from supermice import MICE, example_data
-    >>> results = MICE("y ~ x + z", OLS, example_data(), rng=1).fit(n_imputations=5)
-    >>> type(results).__name__
-    'AnalysisResults'
-    """
-
-    def refit(self, imputations: Sequence[pd.DataFrame]) -> "AnalysisResults":
-        """Run the same analysis on other completed sets.
-
-        Parameters
-        ----------
-        imputations : Imputations or list of DataFrame
-
-        Returns
-        -------
-        AnalysisResults
-
-        Examples
-        --------
-        >>> from statsmodels.api import OLS
-        >>> from supermice import MICE, example_data
-        >>> results = MICE("y ~ x + z", OLS, example_data(), rng=1).fit(n_imputations=5)
-        >>> results.refit(results.imputations[:3]).n_imputations
-        3
-        """
-        if not isinstance(self.model, MICE):
-            raise PoolingError("The analysis was removed with the data.")
-        model = copy.copy(self.model)
-        model.data = _read(imputations, None)
-        return model.fit()
-
-    def tipping_point(
-        self,
-        column: Hashable,
-        deltas: Iterable[float] | None = None,
-        *,
-        level: Any = None,
-        terms: Any = None,
-        alpha: float = 0.05,
-        null: float = 0.0,
-        n_jobs: int | None = None,
-    ) -> TippingPoint:
-        """Find how far from missing at random a column must be for a conclusion to change.
-
-        For each delta the data are imputed again, with the same settings and random numbers and
-        that ``delta`` for the column, and the analysis is repeated.
-
-        Parameters
-        ----------
-        column : column name
-        deltas : list of float, optional
-            Shifts in the column's units, or in log odds for categories; 0 is always among them.
-            By default nine, over about one standard deviation, or 2 in log odds, each way.
-        level : optional
-            The level whose log odds shift. By default, each step up an ordered or binary column.
-        terms : list, optional
-            By default, all but the intercept.
-        alpha, null : float
-            A conclusion is whether the ``1 - alpha`` interval lies above, below or about `null`.
-        n_jobs : int, optional
-
-        Returns
-        -------
-        TippingPoint
-            It has ``table``, ``points`` and ``describe()``.
-
-        Examples
-        --------
-        >>> from statsmodels.api import OLS
-        >>> from supermice import MICE, example_data
-        >>> results = MICE("y ~ x + z", OLS, example_data(), rng=1).fit(n_imputations=5)
-        >>> analysis = results.tipping_point("x", [-0.5, 0.5], terms=["x"])
-        >>> "held throughout" in analysis.describe()
-        True
-        """
-        return tipping_point(self, column, deltas, level, terms, alpha, null, n_jobs)
-
-    def report(
-        self,
-        *,
-        sensitivity: TippingPoint | Sequence[TippingPoint] | None = None,
-        calibration: Calibration | None = None,
-        alpha: float = 0.05,
-        title: str = "Missing data report",
-    ) -> Report:
-        """Write a methods paragraph and an HTML page on the missing data and their treatment.
-
-        Parameters
-        ----------
-        sensitivity : TippingPoint or list, optional
-            What `tipping_point` returned.
-        calibration : Calibration, optional
-            What `supermice.calibration` returned.
-        alpha : float
-            The intervals have level ``1 - alpha``.
-        title : str
-
-        Returns
-        -------
-        Report
-            It has ``text``, ``html`` and ``save(path)``.
-
-        Examples
-        --------
-        >>> from statsmodels.api import OLS
-        >>> from supermice import MICE, example_data
-        >>> results = MICE("y ~ x + z", OLS, example_data(), rng=1).fit(n_imputations=5)
-        >>> results.report().text[:11]
-        'Of 200 rows'
-        """
-        return report(self, sensitivity, calibration, alpha, title)
 
 
 class MICE(mice.MICE):
@@ -323,6 +201,12 @@ class MICE(mice.MICE):
         return self._imputer().generate(
             n_imputations, n_iter, n_jobs=n_jobs, progress=progress, analyses=[self]
         )
+
+    def _of_sets(self, imputations: Sequence[pd.DataFrame]) -> "MICE":
+        """Give the same analysis of other completed sets."""
+        model = copy.copy(self)
+        model.data = _read(imputations, None)
+        return model
 
     def _imputer(self) -> MICEData:
         if not isinstance(self.data, MICEData):
