@@ -2,7 +2,7 @@
 
 import ast
 import re
-from collections.abc import Iterator, Mapping
+from collections.abc import Callable, Hashable, Iterator, Mapping
 from dataclasses import dataclass, field
 from typing import Any
 
@@ -86,9 +86,30 @@ class Shifts:
 
 @dataclass(frozen=True)
 class Shifted(Expression):
-    """An expression with lags. It takes whole columns, and has a value in the `defined` rows."""
+    """An expression with lags. It takes whole columns, and has a value in the `defined` rows.
+
+    `shifts` reaches twice as far as the expression, and both ways.
+    """
 
     defined: Bools = field(compare=False)
+    shifts: Shifts = field(compare=False)
+
+    def around(
+        self, rows: Ints, view: Callable[[Hashable, Ints], pd.Series]
+    ) -> Iterator[tuple[int, pd.Series]]:
+        """Evaluate it some steps from each of `rows`, for every number of steps that may read them.
+
+        Each row has a window of its own. `view` takes a column and the windows, as ``(steps,
+        rows)`` with `rows` in the middle, and gives their values end to end.
+        """
+        reach, size, steps = reach_of(self.code), len(rows), Shifts.steps_in(self.code)
+        windows = np.array([self.shifts.rows[k][rows] for k in range(-2 * reach, 2 * reach + 1)])
+        places = np.arange(windows.size)
+        inner = Shifts({k: (places + k * size) % windows.size for k in steps})
+        own = Expression(self.code, self.columns, Namespace(self.names | inner.names()))
+        result = own(lambda name: view(name, windows))
+        for k in range(-reach * (max(steps) > 0), reach * (min(steps) < 0) + 1):
+            yield k, result.iloc[(2 * reach + k) * size :][:size]
 
 
 def named_shifts(formula: Any) -> tuple[Any, dict[str, str]]:

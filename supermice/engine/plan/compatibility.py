@@ -85,13 +85,11 @@ class Compatibility:
         if analyses.roots(spec.outcome_columns) & {*self._incomplete(regression.covariates)}:
             return Notice(Topic.DERIVED_OUTCOME)
         derived = analyses.settings.derived
-        if any(isinstance(derived.get(name), Shifted) for name in analyses.roots(spec.columns)):
+        lags = [n for n in analyses.roots(spec.columns) if isinstance(derived.get(n), Shifted)]
+        if analyses.roots(lags) & analyses.roots(spec.outcome_columns):
             return Notice(Topic.NOT_ROWWISE)
         for name in analyses.not_imputed(spec):
             return Notice(Topic.NOT_IMPUTED, column=name)
-        for name in spec.subset.columns if spec.subset else ():
-            if name in table.missing:
-                return Notice(Topic.INCOMPLETE_SUBSET, column=name)
         for term in (term for formula in regression.formulas for term in analyses.terms(formula)):
             if (
                 isinstance(term, FormulaTerm)
@@ -158,11 +156,17 @@ class Compatibility:
         return max((j + 1 for j, own in enumerate(self._outcome_columns) if name in own), default=0)
 
     def rows_of(self, spec: ModelSpec) -> Bools:
-        """Say which rows an analysis takes."""
+        """Say which rows an analysis takes, or may take once they are imputed."""
         subset = self.analyses.subset(spec)
         if subset is None:
             return np.ones(self._table.n_rows, dtype=bool)
-        return subset(self.analyses.trial.values.__getitem__)[0] != 0
+        return (subset(self.analyses.trial.values.__getitem__)[0] != 0) | self.undecided(spec)
+
+    def undecided(self, spec: ModelSpec) -> Bools:
+        """Flag the rows of which the imputations decide whether an analysis takes them."""
+        table, names = self._table, spec.subset.columns if spec.subset else ()
+        gaps = (table.missing[name] for name in names if name in table.missing)
+        return sum(gaps, np.zeros(table.n_rows, dtype=bool))
 
     @cached_property
     def rows(self) -> Bools:
@@ -194,8 +198,6 @@ class Compatibility:
             return Notice(Topic.NO_CANDIDATES, method=name_of(method))
         conditions = [each.where.columns for each in settings.imputers.values() if each.where]
         if imputer.where or any(name in self.analyses.roots(used) for used in conditions):
-            return Notice(Topic.SKIP_PATTERN)
-        if any(name in names for names in self.ruling.tied):
             return Notice(Topic.SKIP_PATTERN)
         if imputer.post or any(name in each.parts for each in settings.compositions):
             return Notice(Topic.CHANGED_AFTERWARDS)

@@ -13,7 +13,7 @@ from supermice.engine.spec.settings import Composition, Settings
 from supermice.engine.spec.table import Table
 from supermice.exceptions import SettingError
 from supermice.formula import Expression, Namespace, get_column, read_expression
-from supermice.formula.shifts import Shifted, Shifts
+from supermice.formula.shifts import Shifted, Shifts, reach_of
 
 
 def derived_column(frame: pd.DataFrame, name: Hashable, expression: Expression) -> pd.Series:
@@ -70,14 +70,15 @@ def with_shifts(expression: Expression, grouping: Grouping | None) -> Shifted:
             f"{expression.code} needs a panel: a time in numbers, dates or ordered categories that "
             "tells each unit's rows apart. Give MICEData(data, groups=..., time=...)."
         )
-    structure, rows = grouping.structure, {}
-    for steps in Shifts.steps_in(expression.code):
+    structure, rows, reach = grouping.structure, {}, 2 * reach_of(expression.code)
+    for steps in range(-reach, reach + 1):
         places, found = structure.neighbors(steps)
-        rows[steps] = np.empty(len(places), dtype=np.intp)
+        rows[steps] = np.empty(len(places), dtype=np.int32)
         rows[steps][structure.rows] = np.where(found, structure.rows[places], -1)
     shifts = Shifts(rows)
     names = Namespace(expression.names | shifts.names())
-    return Shifted(expression.code, expression.columns, names, shifts.defined(expression.code))
+    defined = shifts.defined(expression.code)
+    return Shifted(expression.code, expression.columns, names, defined, shifts)
 
 
 def shifted_column(frame: pd.DataFrame, name: Hashable, expression: Shifted) -> pd.Series:

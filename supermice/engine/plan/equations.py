@@ -5,7 +5,7 @@ from collections.abc import Hashable, Iterator
 import numpy as np
 from statsmodels.genmod.families import links
 
-from supermice.arrays import Bools, Ints
+from supermice.arrays import Ints
 from supermice.engine.plan.compatibility import Compatibility
 from supermice.engine.plan.responses import LeftSide
 from supermice.engine.smcfcs.design import Curve, OutcomeDesign
@@ -35,11 +35,13 @@ def build_equations(compatibility: Compatibility) -> list[Equation]:
     terms = list(_all_terms(compatibility))
     gaps = [table.missing[name] for name in compatibility.covariates if name in table.missing]
     complete = ~np.any(gaps, axis=0)
+    no_lag = (table.blank[name] for name in compatibility.covariates if name in table.blank)
+    analyzed = compatibility.rows & ~sum(no_lag, np.zeros(table.n_rows, dtype=bool))
     equations, known = [], np.zeros(table.n_rows, dtype=bool)
     for j, left in reversed(list(enumerate(lefts))):
         # A missing outcome is drawn after the covariates, unless a later outcome rests on it.
         unknown = [table.missing.get(name, np.zeros(table.n_rows, bool)) for name in left.columns]
-        known = known | compatibility.rows & ~np.all(unknown, axis=0)
+        known = known | analyzed & ~np.all(unknown, axis=0)
         rows = np.flatnonzero(known & table.learn)
         barred = set(compatibility.outcomes_from(j))
         given = [
@@ -94,16 +96,13 @@ def _all_terms(compatibility: Compatibility) -> Iterator[DesignTerm]:
         formulas = (*regression.formulas, *regression.spec.random_slopes)
         terms = [term for formula in formulas for term in analyses.terms(formula)]
         subset = analyses.subset(regression.spec)
-        if subset and _is_narrower(compatibility.rows_of(regression.spec), compatibility.rows):
+        sure = compatibility.rows_of(regression.spec) & ~compatibility.undecided(regression.spec)
+        if subset and (compatibility.rows & ~sure).any():
             terms = [subset, *(ProductTerm.of(term, subset) for term in terms)]
         for term in terms:
             if not seen.issuperset(term.labels):
                 seen.update(term.labels)
                 yield term
-
-
-def _is_narrower(rows: Bools, others: Bools) -> bool:
-    return bool((others & ~rows).any())
 
 
 def _lacking_main_effects(

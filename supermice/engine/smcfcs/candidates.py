@@ -1,9 +1,11 @@
 """Candidates for a covariate's missing cells, from its own model."""
 
-from collections.abc import Hashable, Sequence
+from collections.abc import Hashable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
+from typing import NamedTuple
 
 import numpy as np
+import pandas as pd
 from numpy.random import Generator
 
 from supermice.arrays import Bools, Floats, Ints
@@ -18,31 +20,47 @@ from supermice.engine.spec.steps import Step
 from supermice.formula.shifts import Shifted
 
 
+class Tried(NamedTuple):
+    """What candidates make of the design `columns` of an `equation`, in a row for each of theirs.
+
+    That is their own row, or a wave that has them as a lag, or -1 if that wave is absent. The
+    `values` are ``(columns, rows, size)``.
+    """
+
+    equation: int
+    rows: Ints
+    columns: Ints
+    values: Floats
+
+
 @dataclass(frozen=True)
 class Candidates:
-    """Values for some rows, ``(rows, size)``, with their weights before the outcomes are seen.
-
-    Attributes
-    ----------
-    tried : list of tuple
-        For each equation, the design columns that rest on the covariate, and their values for
-        each candidate as ``(columns, rows, size)``.
-    """
+    """Values for some rows, ``(rows, size)``, with their weights before the outcomes are seen."""
 
     rows: Ints
     values: Floats
     prior: Floats
-    tried: list[tuple[Ints, Floats]]
+    tried: list[Tried]
 
     def only(self, keep: Bools) -> "Candidates":
-        tried = [(columns, values[:, keep]) for columns, values in self.tried]
+        tried = [
+            own._replace(rows=own.rows[keep], values=own.values[:, keep]) for own in self.tried
+        ]
         return Candidates(self.rows[keep], self.values[keep], self.prior[keep], tried)
+
+    def write(self, picked: Ints, equations: Sequence[EquationSampler]) -> None:
+        """Put the design columns of each row's `picked` candidate into the equations."""
+        for j, rows, columns, values in self.tried:
+            at = np.flatnonzero(rows >= 0)
+            equations[j].write(rows[at], columns, values[:, at, picked[at]])
 
     def weigh(self, equations: Sequence[EquationSampler]) -> Floats:
         """Multiply the prior by the likelihoods of the outcomes."""
         log = np.where(self.prior > 0, 0, -np.inf)
-        for equation, tried in zip(equations, self.tried, strict=True):
-            log += equation.log_likelihood(self.rows, *tried)
+        for j, rows, columns, values in self.tried:
+            log += np.where(
+                rows[:, None] < 0, 0, equations[j].log_likelihood(rows, columns, values)
+            )
         best = log.max(axis=1, keepdims=True)
         return np.where(np.isfinite(best), self.prior * np.exp(log - best), self.prior)
 
@@ -59,17 +77,16 @@ def propose(
     proposed = [_from_fit(sampler, own, size, rng) for sampler, own in shares if len(own)]
     values, prior = (np.concatenate(side) for side in zip(*proposed, strict=True))
     rows = np.concatenate([own for _, own in shares])
-    state, repeated = samplers[0].state, np.repeat(rows, values.shape[1])
-    changed = with_derived(state, samplers[0].step, repeated, values.ravel())
-    tried = []
-    for design in designs:
-        columns, built = design.with_values(state, repeated, changed)
-        built = built.reshape(len(columns), *values.shape)
-        defined = np.isfinite(built).all(axis=0)
-        if not defined.all():
-            built[:, ~defined] = 0
-            prior[~defined & (prior * defined).any(axis=1, keepdims=True)] = 0
-        tried.append((columns, built))
+    state, size, tried = samplers[0].state, values.shape[1], []
+    for moved, changed in _moved(state, samplers[0].step, np.repeat(rows, size), values.ravel()):
+        for j, design in enumerate(designs):
+            columns, built = design.with_values(state, moved, changed)
+            built = built.reshape(len(columns), *values.shape)
+            defined = np.isfinite(built).all(axis=0)
+            if not defined.all():
+                built[:, ~defined] = 0
+                prior[~defined & (prior * defined).any(axis=1, keepdims=True)] = 0
+            tried += [Tried(j, moved[::size], columns, built)] * bool(len(columns))
     return Candidates(rows, values, prior, tried)
 
 
@@ -92,15 +109,40 @@ def _from_fit(sampler: Sampler, rows: Ints, size: int, rng: Generator) -> tuple[
     return values, fine.astype(float)
 
 
-def with_derived(state: State, step: Step, rows: Ints, values: Floats) -> dict[Hashable, Floats]:
-    """Give the candidates, and what the columns that are derived from them would become."""
-    table, changed = state.table, {step.name: values}
+def with_derived(
+    state: State, step: Step, rows: Ints, changed: Mapping[Hashable, Floats]
+) -> dict[Hashable, Floats]:
+    """Add to some `changed` columns what those that are derived within their rows would become."""
+    table, changed = state.table, dict(changed)
 
     def current(name: Hashable) -> Floats:
         return changed[name] if name in changed else state.values[name][rows]
 
     for name, expression in step.derived.items():
-        if not isinstance(expression, Shifted):
+        if not isinstance(expression, Shifted) and changed.keys() & expression.columns:
             computed = derived_values(table, name, expression, current)
             changed[name] = np.where(table.missing[name][rows], computed, current(name))
     return changed
+
+
+def _moved(
+    state: State, step: Step, rows: Ints, values: Floats
+) -> Iterator[tuple[Ints, dict[Hashable, Floats]]]:
+    """Yield the rows that candidates change, with the new values: theirs, and then other waves."""
+    table, own = state.table, with_derived(state, step, rows, {step.name: values})
+
+    def view(name: Hashable, windows: Ints) -> pd.Series:
+        cells = state.values[name][windows]
+        cells[len(cells) // 2] = own.get(name, cells[len(cells) // 2])
+        return table.columns[name].view(cells.ravel())
+
+    lags: dict[int, tuple[Ints, dict[Hashable, Floats]]] = {0: (rows, {})}
+    for name, lag in ((n, each) for n, each in step.derived.items() if isinstance(each, Shifted)):
+        for k, result in lag.around(rows, view):
+            there, changed = lags.setdefault(k, (lag.shifts.rows[k][rows], {}))
+            lagged, kept = table.columns[name].encode(result), state.values[name][there]
+            changed[name] = np.where(table.missing[name][there] & (there >= 0), lagged, kept)
+    for k, (there, changed) in lags.items():
+        if k or changed:
+            changed = with_derived(state, step, there, changed if k else own | changed)
+        yield there, changed or own

@@ -100,8 +100,7 @@ class CompatibleUpdate(Update):
                 for pool, weights in weighed:
                     picked = _pick(weights, rng)
                     state.write(name, pool.rows, pool.values[picked])
-                    for equation, (columns, tried) in zip(equations, pool.tried, strict=True):
-                        equation.write(pool.rows, columns, tried[(slice(None), *picked)])
+                    pool.write(picked[1], equations)
             last += weighed
         return last
 
@@ -178,7 +177,7 @@ class GroupUpdate(CompatibleUpdate):
             moving = equation.design.positions(lambda t: {step.name, *step.derived} & {*t.columns})
             drawn = sampler.draw_effects(rng, moving.tolist())
             for j, values in enumerate(pool.values[place[level.factor.codes[rows]]].T):
-                changed = with_derived(state, step, rows, values)
+                changed = with_derived(state, step, rows, {step.name: values})
                 columns, tried = equation.design.with_values(state, rows, changed)
                 change = sampler.change(rows, columns, tried)
                 log[:, j] += drawn.group_log_likelihood(level.nested, columns, change)[pool.rows]
