@@ -1,7 +1,7 @@
 """The coefficients and the crossed effects, drawn together by generalized least squares."""
 
-from collections.abc import Sequence
-from dataclasses import dataclass
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field
 from functools import cached_property
 
 import numpy as np
@@ -24,11 +24,13 @@ class MixedDesign:
     """Standardized `columns`, ``(columns, rows)``, and then the indicators of each factor.
 
     The columns that are `shrunk` share one prior. The factors have the fewest levels first.
+    `unit_means` has, for a column whose units' means are a column too, its place and their spread.
     """
 
     columns: Floats
     shrunk: Bools
     factors: Sequence[Groups] = ()
+    unit_means: Mapping[int, tuple[int, float]] = field(default_factory=dict)
 
     @cached_property
     def edges(self) -> Ints:

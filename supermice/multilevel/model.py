@@ -80,7 +80,7 @@ def draw_mixed(
     counts : ndarray, optional
         How often a resample of whole groups has each row of the table. They weigh the coefficients.
     """
-    serial = serial and structure.times is not None and bool(structure.sizes[0].max() > 2)
+    serial = serial and structure.is_long
     parameters = Parameters(structure, slopes, serial)
     point = parameters.start() if last is None else last.walker.point
     crossed = np.ones(len(design.factors)) if last is None else last.crossed

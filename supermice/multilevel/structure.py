@@ -8,6 +8,7 @@ import numpy as np
 import pandas as pd
 
 from supermice.arrays import Bools, Floats, Ints
+from supermice.numerics.summaries import standardized
 
 
 @dataclass(frozen=True, eq=False)
@@ -40,10 +41,11 @@ class Groups:
     def means(self, values: Floats) -> Floats:
         """Give each row its group's mean."""
         codes = self.codes.astype(np.intp)
-        return (np.bincount(codes, values) / self._sizes).take(codes)
+        return (np.bincount(codes, values) / self.sizes).take(codes)
 
     @cached_property
-    def _sizes(self) -> Ints:
+    def sizes(self) -> Ints:
+        """The number of each group's rows."""
         return np.bincount(self.codes)
 
     def take(self, rows: Ints) -> "Groups":
@@ -114,6 +116,15 @@ class Structure:
         gaps[self.starts[0]] = np.inf
         distinct, which = np.unique(gaps, return_inverse=True)
         return distinct, which.astype(np.int32)
+
+    @property
+    def is_long(self) -> bool:
+        """Whether it is a panel of three waves or more, which can show trends and serial errors."""
+        return self.times is not None and bool(self.sizes[0].max() > 2)
+
+    def trend(self) -> Floats | None:
+        """Give the standardized time, if each unit can have a trend of its own."""
+        return standardized(self.times)[0] if self.times is not None and self.is_long else None
 
     def positions(self) -> Ints:
         """Count each row's place in its unit, from 0."""

@@ -3,10 +3,11 @@
 from collections.abc import Hashable, Iterator, Mapping
 from dataclasses import dataclass
 from functools import cached_property
+from itertools import compress
 
 import numpy as np
 
-from supermice.arrays import Bools
+from supermice.arrays import Bools, Floats
 from supermice.engine.plan.analyses import Analyses
 from supermice.engine.plan.contexts import Contexts
 from supermice.engine.plan.coupling import curves, sample_rows
@@ -24,9 +25,12 @@ from supermice.formula.shifts import Shifted
 from supermice.methods.base import Method
 from supermice.methods.registry import name_of
 from supermice.models import ModelSpec
+from supermice.numerics.summaries import correlations
 
 #: A column of whose ranks the outcome explains this much repeats it, as wage does log wage.
 _REPEATS = 0.985
+#: A column with this correlation is an outcome's lag. So many lags and rows are tried.
+_COPY, _LAGS, _ROWS = 0.9999, 3, 3000
 
 
 @dataclass(frozen=True, eq=False)
@@ -45,6 +49,34 @@ class Compatibility:
     @property
     def _table(self) -> Table:
         return self.analyses.trial.table
+
+    @cached_property
+    def _lags(self) -> list[Hashable]:
+        derived = self.analyses.settings.derived
+        return [name for name, own in derived.items() if isinstance(own, Shifted)]
+
+    @cached_property
+    def earlier_outcomes(self) -> tuple[Hashable, ...]:
+        """The columns that repeat an outcome of an earlier wave, however they were made."""
+        table, grouping = self._table, self.contexts.shared
+        if grouping is None or grouping.times is None:
+            return ()
+        structure, found = grouping.structure, list[Hashable]()
+
+        def seen(name: Hashable) -> Floats:
+            return np.where(table.seen(name), table.values[name], np.nan)[structure.rows]
+
+        outcomes = {name for r in self.analyses.regressions for name in r.outcome_columns}
+        for steps in range(1, _LAGS + 1):
+            places, exists = structure.neighbors(-steps)
+            rows = np.flatnonzero(exists)[:_ROWS]
+            for name in outcomes if len(rows) else ():
+                now, before = seen(name)[rows], seen(name)[places[rows]]
+                others = [other for other in table.in_use if other not in outcomes]
+                values = np.array([seen(other)[rows] for other in others])
+                then, present = np.abs(correlations(np.array([before, now]), values))
+                found += compress(others, (then > _COPY) & (then > present))
+        return tuple(dict.fromkeys(found))
 
     def _incomplete(self, names: tuple[Hashable, ...]) -> list[Hashable]:
         roots = self.analyses.roots(names)
@@ -82,11 +114,10 @@ class Compatibility:
         analyses, table, regression = self.analyses, self._table, self._regressions(spec)[-1]
         if not regression.has_likelihood or not spec.outcome.columns:
             return Notice(Topic.NO_LIKELIHOOD, model=getattr(spec.model_class, "__name__", "it"))
-        if analyses.roots(spec.outcome_columns) & {*self._incomplete(regression.covariates)}:
+        present = tuple(name for name in regression.covariates if name not in self.earlier_outcomes)
+        if analyses.roots(spec.outcome_columns) & {*self._incomplete(present)}:
             return Notice(Topic.DERIVED_OUTCOME)
-        derived = analyses.settings.derived
-        lags = [n for n in analyses.roots(spec.columns) if isinstance(derived.get(n), Shifted)]
-        if analyses.roots(lags) & analyses.roots(spec.outcome_columns):
+        if any(name in self._lags for name in analyses.roots(spec.outcome_columns)):
             return Notice(Topic.NOT_ROWWISE)
         for name in analyses.not_imputed(spec):
             return Notice(Topic.NOT_IMPUTED, column=name)
@@ -144,7 +175,8 @@ class Compatibility:
             values = sample_rows(table, [*own, *others])
             repeats = curves(values, range(len(own)), _REPEATS)[:, len(own) :].any(axis=0)
             own += [others[j] for j in np.flatnonzero(repeats)]
-            found.append([*own, *descendants(own, self.analyses.settings.derived)])
+            own += descendants(own, self.analyses.settings.derived)
+            found.append([name for name in own if name not in self.earlier_outcomes])
         return found
 
     def outcomes_from(self, stage: int) -> list[Hashable]:

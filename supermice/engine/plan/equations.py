@@ -75,7 +75,8 @@ def _effects(
     }
     link = getattr(getattr(left.model, "family", None), "link", None)
     structure = compatibility.contexts.with_shocks.get(grouping, grouping).structure
-    return RandomEffects(structure, tuple(slopes.values()), type(link) is links.Log)
+    earlier = design.positions(lambda term: {*term.columns} & {*compatibility.earlier_outcomes})
+    return RandomEffects(structure, tuple(slopes.values()), type(link) is links.Log, (*earlier,))
 
 
 def _widest(stage: list[Regression], compatibility: Compatibility) -> LeftSide:

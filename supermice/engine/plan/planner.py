@@ -63,7 +63,7 @@ def make_plan(
     check_analyzable(compatibility.analyses)
     scaling = {
         (name, scale): scaling_of(table, name, scale)
-        for name in set().union(*matrix.wanted.values())
+        for name in set(compatibility.earlier_outcomes).union(*matrix.wanted.values())
         for scale in (IDENTITY, matrix.predictor_scales.get(name, IDENTITY))
     }
     designs = Designs(compatibility.analyses.trial, scaling)

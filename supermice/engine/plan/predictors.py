@@ -291,12 +291,13 @@ class PredictorMatrix:
             own := table.values[name][free]
         ) < np.nanmax(own):
             learnable = free
-        earlier, later = self._block_of(name, compatible)
+        (earlier, later), plain = self._block_of(name, compatible), tuple[Hashable, ...]()
         if compatible and name in compatibility.columns:
             learnable = (learnable | table.learn & table.missing[name]) & compatibility.rows
             rows = rows[compatibility.rows[rows]]
             outcomes = compatibility.outcomes_from(compatibility.first_stage_of(name))
-            wanted = [other for other in wanted if other not in outcomes]
+            plain = compatibility.earlier_outcomes
+            wanted = [n for n in dict.fromkeys([*wanted, *plain]) if n not in (*outcomes, name)]
         derived = descendants([name, *later], self.settings.derived)
         avoided = later + [n for n in derived if n in wanted and n in table.missing]
         splits: list[tuple[Ints, tuple[Hashable, ...]]] = [(rows, ())]
@@ -322,7 +323,9 @@ class PredictorMatrix:
             else self.outer_scale(name)
         )
         context = self.contexts.context(name, scale)
-        predictors = replace(self._predictors(name, wanted), context=context, level=level)
+        predictors = replace(
+            self._predictors(name, wanted), context=context, level=level, plain=plain
+        )
         for some, without in sorted(splits, key=lambda split: -len(split[0])):
             training = learnable
             used = [table.missing[n] for n in later if n not in without]

@@ -13,18 +13,12 @@ from supermice.multilevel.covariance import Covariance
 from supermice.multilevel.model import draw_mixed
 from supermice.multilevel.structure import Structure
 from supermice.multilevel.variances import Slope
+from supermice.numerics.summaries import standardized
 
 #: Auxiliary predictors have lags and leads only if no more than so many vary within units.
 _FEW_PREDICTORS = 12
 #: The effects of a crossed factor with fewer levels are hardly shrunk, and need no means.
 _FEW_LEVELS = 15
-
-
-def standardized(values: Floats) -> Floats:
-    """Center and scale a vector. A constant one becomes zero."""
-    values = values - values.mean()
-    size = np.sqrt(values @ values / len(values))
-    return values / size if size > 1e-9 else 0 * values
 
 
 def mixed_design(
@@ -42,20 +36,23 @@ def mixed_design(
     unit, blocks = structure.nested[0], [np.ones(X.shape[1], np.float32), *X]
     shrunk = [False, *(not flag for flag in analyzed)]
 
-    def add(values: Floats, is_shrunk: bool) -> None:
-        if (values := standardized(values)).any():
-            blocks.append(values.astype(np.float32))
+    def add(values: Floats, is_shrunk: bool) -> bool:
+        # The columns are standardized, so what varies less than this is rounding.
+        if varies := bool(values.std() > 1e-9):
+            blocks.append(standardized(values)[0].astype(np.float32))
             shrunk.append(is_shrunk)
+        return varies
 
     if structure.times is not None:
         add(structure.times, False)
-    varying = []
-    for x, used in ((X[j], analyzed[j]) for j in range(len(X)) if j not in plain):
+    varying, unit_means = [], {}
+    for j, x, used in ((j, X[j], analyzed[j]) for j in range(len(X)) if j not in plain):
         inner = x
         for factor in structure.nested if used else [unit]:
             means = factor.means(x)
             if np.abs(means - inner).max() > 1e-6:
-                add(means, True)
+                if add(means, True) and factor is unit:
+                    unit_means[1 + j] = len(blocks) - 1, float(means.std())
                 varying += [(x, used)] * (factor is unit)
             inner = means
         for factor in structure.crossed if used else ():
@@ -74,18 +71,17 @@ def mixed_design(
         for x in lagged:
             add((x[places] - unit.means(x)) * found, True)
     factors = sorted(structure.crossed, key=lambda factor: factor.count)
-    return MixedDesign(np.array(blocks, np.float32), np.array(shrunk), factors)
+    return MixedDesign(np.array(blocks, np.float32), np.array(shrunk), factors, unit_means)
 
 
 def random_slopes(structure: Structure, terms: Sequence[RandomSlope], state: State) -> list[Slope]:
     """Evaluate the slopes. In a panel of three waves or more, each unit has a trend of its own."""
     slopes = [
-        Slope(level, standardized(np.nan_to_num(values[structure.rows], posinf=0, neginf=0)), joint)
+        Slope(level, standardized(values[structure.rows])[0], joint)
         for level, term, joint in terms
         for values in term(state.values.__getitem__)
     ]
-    if structure.times is not None and structure.sizes[0].max() > 2:
-        trend = standardized(structure.times)
+    if (trend := structure.trend()) is not None:
         others = (s for s in slopes if s.level or abs(s.values @ trend) < 0.999 * len(trend))
         return [Slope(0, trend), *others]
     return slopes
@@ -111,6 +107,7 @@ class MixedModelDraw:
         state: State,
         matrix: Callable[[Ints], Floats],
         analyzed: Sequence[bool],
+        plain: Collection[int],
         known: Bools,
         rng: Generator,
     ) -> None:
@@ -120,7 +117,7 @@ class MixedModelDraw:
         self._center = y[:, seen].mean(axis=1, keepdims=True)
         self._unit = y[:, seen].std(axis=1, keepdims=True) + 1e-300
         y = np.where(known, (y - self._center) / self._unit, 0)
-        design = mixed_design(structure, matrix(structure.rows).T, analyzed, context.shifts)
+        design = mixed_design(structure, matrix(structure.rows).T, analyzed, context.shifts, plain)
         key, positions = (
             (context.name, len(design.columns), bool(known.all())),
             state.memory.positions,
@@ -162,7 +159,7 @@ class MixedModelDraw:
             np.zeros(len(self.predictors[0]), bool),
         )
         wanted[rows] = True
-        # It is as large as five columns, so it is not kept while the method is fitted.
+        # The covariance takes the memory of five columns, so it is built again here.
         covariance = self._drawn.covariance(np.ones(len(structure.rows), dtype=bool))
         for turn in np.unique(turns[rows]):
             own = wanted & (turns == turn)

@@ -66,6 +66,9 @@ class PredictorDesign:
             widths, analyzed = [*widths, predictors.context.width - 1, 1], [*analyzed, True, False]
         self.sources = tuple(i for i, width in enumerate(widths) for _ in range(width))
         self.analyzed = tuple(analyzed[i] for i in self.sources)
+        reads = [*({name} for name in names), *({*term.columns} for term in predictors.terms)]
+        own = [i for i, columns in enumerate(reads) if columns & {*predictors.plain}]
+        self.plain = [j for j, i in enumerate(self.sources) if i in own]
 
     def matrix(self, rows: Ints) -> Floats:
         """Give the matrix for some rows."""
@@ -145,7 +148,7 @@ class Designs(dict[Predictors, PredictorDesign]):
             known, design = self.state.table.seen(step.name), self[step.shared]
             known[step.main.training] = True
             self.neighbors[step.name] = MixedModelDraw(
-                step.context, self.state, design.matrix, design.analyzed, known, rng
+                step.context, self.state, design.matrix, design.analyzed, design.plain, known, rng
             )
 
     def turns(self, step: Step, rng: Generator) -> Iterator[Bools | None]:

@@ -11,10 +11,14 @@ import numpy as np
 from numpy.random import Generator
 
 from supermice.arrays import Bools, Floats, Ints
-from supermice.engine.sampler.context import mixed_design, standardized
+from supermice.engine.sampler.context import mixed_design
 from supermice.multilevel.model import Position, draw_mixed
-from supermice.multilevel.structure import Structure
+from supermice.multilevel.structure import Groups, Structure
 from supermice.multilevel.variances import Slope
+
+#: The intercepts' variance counts as at least this share of that of a unit's mean error. A smaller
+#: one would hold the candidates in place.
+_LEAST_SHARE = 0.25
 
 
 @dataclass(frozen=True, eq=False)
@@ -27,11 +31,47 @@ class RandomEffects:
         The nested level, the design column and whether it is correlated, for each random slope.
     logged : bool
         Whether the effects multiply the outcome.
+    predetermined : tuple
+        The design columns that hold earlier outcomes. Their means would hold the present one.
     """
 
     structure: Structure
     slopes: tuple[tuple[int, int, bool], ...]
     logged: bool
+    predetermined: tuple[int, ...]
+
+
+@dataclass(frozen=True, eq=False)
+class Intercepts:
+    """The units' effects, as a line in their means of the design columns and a deviation from it.
+
+    An effect is held fixed, so a candidate that moves its unit's means moves the deviation. That
+    is how the unit's other outcomes bear on a covariate.
+
+    Attributes
+    ----------
+    units : Groups
+        In the order of the table.
+    slopes, deviations : ndarray
+        For each design column, and for each unit, in standard deviations of the deviations.
+    """
+
+    units: Groups
+    slopes: Floats
+    deviations: Floats
+
+    def _shift(self, rows: Ints, columns: Ints, change: Floats) -> Floats:
+        shift = np.tensordot(self.slopes[columns], change, 1)
+        return (shift.T / self.units.sizes[self.units.codes[rows]]).T
+
+    def log_density(self, rows: Ints, columns: Ints, change: Floats) -> Floats:
+        """Weigh each `change` of some design `columns`, ``(columns, rows, size)``."""
+        own = self.deviations[self.units.codes[rows], None]
+        return -((own - self._shift(rows, columns, change)) ** 2) / 2
+
+    def move(self, rows: Ints, columns: Ints, change: Floats) -> None:
+        """Take up the changes that were picked."""
+        np.subtract.at(self.deviations, self.units.codes[rows], self._shift(rows, columns, change))
 
 
 class DrawnEffects:
@@ -69,10 +109,12 @@ class DrawnEffects:
         y = y[structure.rows]
         y = np.where(seen, (y - y[seen].mean()) / (y[seen].std() + 1e-300), 0)[None]
         slopes = [Slope(level, X[column], joint) for level, column, joint in effects.slopes]
-        if structure.times is not None and structure.sizes[0].max() > 2 and not slopes:
-            slopes.append(Slope(0, standardized(structure.times)))
+        # An analysis that names its random slopes is taken at its word.
+        if not slopes and (trend := structure.trend()) is not None:
+            slopes.append(Slope(0, trend))
+        plain = {*moving, *effects.predetermined}
         analyzed = [j < n_analyzed for j in range(1, len(X))]
-        mixed = mixed_design(structure, X[1:], analyzed, plain=[j - 1 for j in moving])
+        mixed = mixed_design(structure, X[1:], analyzed, plain=[j - 1 for j in plain])
         # Given a serial process too, the outcome would hold a candidate almost in place.
         drawn = draw_mixed(
             y, seen, mixed, structure, slopes, last, rng, serial=False, counts=counts
@@ -94,8 +136,17 @@ class DrawnEffects:
             )
             for j, (_, column, _) in enumerate(effects.slopes)
         }
+        inner = [k for k, (level, _) in enumerate(components) if level == 0]
+        deviations = sum(factors[k].get(-1, 0.0) * own[k][structure.starts[0]] for k in inner)
+        least = _LEAST_SHARE * self._covariance.variances.noise / structure.sizes[0].mean()
+        spread = np.sqrt(max(sum(factors[k].get(-1, 0.0) ** 2 for k in inner), least))
+        line = np.zeros(len(X))
+        for column, (at, unit) in mixed.unit_means.items():
+            line[column] = drawn.coefficients[0, at] / unit
+        units = Groups("", self._unsorted(structure.nested[0].codes).astype(np.intp))
+        self.intercepts = Intercepts(units, line / spread, deviations / spread)
 
-    def _unsorted(self, values: Floats | float) -> Floats:
+    def _unsorted(self, values: Floats | Ints | float) -> Floats:
         out = np.empty(len(self._structure.rows))
         out[self._structure.rows] = values
         return out

@@ -9,7 +9,7 @@ from numpy.random import Generator
 from supermice.arrays import Bools, Floats, Ints
 from supermice.engine.sampler.state import State
 from supermice.engine.smcfcs.design import OutcomeDesign
-from supermice.engine.smcfcs.effects import DrawnEffects, RandomEffects
+from supermice.engine.smcfcs.effects import DrawnEffects, Intercepts, RandomEffects
 from supermice.engine.smcfcs.outcome_model import OutcomeModel
 from supermice.engine.spec.terms import DesignTerm
 
@@ -57,6 +57,7 @@ class EquationSampler:
     ) -> None:
         self._equation, self._estimates, self._key = equation, state.memory.estimates, key
         self._positions, self._slopes = state.memory.positions, dict[int, Floats]()
+        self._intercepts: Intercepts | None = None
         # The last column holds the groups' effects, if there are any.
         others = [*auxiliaries.T, *np.zeros((1 if equation.effects else 0, state.table.n_rows))]
         self._design = np.vstack([equation.design.current(state), *others])
@@ -101,6 +102,7 @@ class EquationSampler:
         if equation.effects is not None:
             drawn = self.draw_effects(rng)
             self._design[-1], self._slopes = drawn.total, drawn.slopes
+            self._intercepts = drawn.intercepts
         D, near = self._design[:, rows].T, self._estimates.get(self._key)
         learned = {role: values[rows] for role, values in response.items()}
         self._likelihood = equation.model.draw(learned, D, self._layout, near, rng)
@@ -109,7 +111,7 @@ class EquationSampler:
     def log_likelihood(self, rows: Ints, columns: Ints, tried: Floats) -> Floats:
         """Weigh candidates that give `columns` the values `tried`, ``(columns, rows, size)``.
 
-        A row whose outcome is unknown, or impossible under every candidate, gets zeros.
+        A row whose outcome is unknown, or impossible under every candidate, gets no weight from it.
         """
         coefficients, others = self._likelihood.coefficients, self._design[:, rows]
         others[columns] = 0
@@ -122,10 +124,15 @@ class EquationSampler:
         log = self._likelihood.log(response, eta)
         log[np.isnan(log)] = -np.inf
         log[~(self._known[rows] & np.isfinite(log.max(axis=1)))] = 0
+        if self._intercepts is not None:
+            change = tried - self._design[np.ix_(columns, rows)][..., None]
+            log += self._intercepts.log_density(rows, columns, change)
         return log
 
     def write(self, rows: Ints, columns: Ints, values: Floats) -> None:
         """Take up the design columns of the candidates that were picked."""
+        if self._intercepts is not None:
+            self._intercepts.move(rows, columns, values - self._design[np.ix_(columns, rows)])
         for column, own in zip(columns, values, strict=True):
             if column in self._slopes:
                 self._design[-1, rows] += self._slopes[column][rows] * (

@@ -38,6 +38,8 @@ class Predictors:
         Its predictors come last.
     level : Level, optional
         Each row then has the means of its group.
+    plain : tuple
+        The columns of which the context takes no means, lags or leads.
     """
 
     main_effects: tuple[Hashable, ...] = ()
@@ -49,6 +51,7 @@ class Predictors:
     analyzed: frozenset[Hashable] = frozenset()
     context: Context | None = None
     level: Level | None = None
+    plain: tuple[Hashable, ...] = ()
 
     @property
     def columns(self) -> tuple[Hashable, ...]:
