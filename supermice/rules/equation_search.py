@@ -6,7 +6,6 @@ from fractions import Fraction
 from itertools import groupby, product
 
 import numpy as np
-from scipy.special import betainc, binom
 
 from supermice.arrays import Floats
 from supermice.formula import quote
@@ -20,14 +19,11 @@ from supermice.rules.definitions import (
     Sum,
     Transformation,
 )
-from supermice.rules.variables import RuleColumn, is_unlikely, sample, together
+from supermice.rules.subsets import SPARE_ROWS, determinants
+from supermice.rules.variables import RuleColumn, sample, together
 
 #: Rounding may hide at most this share of the standard deviation that any one column contributes.
 _MOST_ROUNDING = 0.1
-#: The distinct rows that an equation needs beyond its coefficients.
-_SPARE_ROWS = 6
-#: A sum has at most so many parts, each of which explains this share of what the earlier leave.
-_MOST_PARTS, _LEAST_GAIN = 30, 0.03
 #: A relation is tried if it leaves less than this share of a column's variance.
 _NEARLY = 0.005
 
@@ -64,13 +60,13 @@ def _is_a_count(rule: SmoothDefinition, sources: Sequence[Floats]) -> bool:
     if not isinstance(rule, Sum) or len(sources) < 2 or {*np.abs(rule.multiples)} != {1}:
         return False
     rarer = (len(x) - np.unique(x, return_counts=True)[1].max() for x in sources)
-    return min(rarer) >= _SPARE_ROWS
+    return min(rarer) >= SPARE_ROWS
 
 
 def _first(rules: Iterable[SmoothDefinition], values: Sequence[Floats]) -> SmoothDefinition | None:
     """Give the first of the rules that holds, with the least rounding that any of them needs."""
     rules, (derived, *sources) = list(rules), values
-    if rules and len(np.unique(np.array(values)[:, :2000], axis=1).T) < len(values) + _SPARE_ROWS:
+    if rules and len(np.unique(np.array(values)[:, :2000], axis=1).T) < len(values) + SPARE_ROWS:
         rules = [rule for rule in rules if _is_a_count(rule, sources)]
     tried = (replace(rule, rounding=rounding) for rounding in range(3) for rule in rules)
     return next((rule for rule in tried if _holds(rule, derived, sources)), None)
@@ -152,55 +148,6 @@ def _curves(
             )
 
 
-def _forward(values: Floats, seen: Floats, target: int, pool: Floats) -> Iterator[list[int]]:
-    """Regress a row of `values` on ever more others, and yield those that nearly give it.
-
-    Each step keeps the rows that have all the chosen columns, so no complete row is needed.
-    """
-    chosen, rows, pool = list[int](), np.flatnonzero(seen[target]), pool.copy()
-    pool[target] = 0
-    while len(chosen) <= _MOST_PARTS and len(rows) >= len(chosen) + _SPARE_ROWS:
-        own = values[:, rows]
-        axes, triangle = np.linalg.qr(np.vstack([np.ones(len(rows)), own[chosen]]).T)
-        along = own @ axes
-        errors = own[target] - axes @ along[target]
-        left = errors @ errors
-        share, k = left / (len(rows) * own[target].var() + 1e-300), len(chosen)
-        if chosen and share < _NEARLY and _is_beyond_chance(share, k, len(rows), len(pool)):
-            # A part belongs if the fit is clearly worse without it.
-            inverse = np.linalg.pinv(triangle)
-            gains = (inverse @ along[target]) ** 2 / ((inverse**2).sum(axis=1) + 1e-300)
-            yield [
-                j
-                for j, gain in zip(chosen, gains[1:], strict=True)
-                if gain > 2 * left + 1e-12 * len(rows)
-            ]
-        sizes = np.einsum("ij,ij->i", own, own) - (along**2).sum(axis=1)
-        if chosen and share < _NEARLY:
-            # A column's gaps would hide the little that it adds to a near copy of itself.
-            own = _unexplained(own, seen[:, rows], axes)
-            sizes = np.einsum("ij,ij->i", own, own)
-        gains = pool * (own @ errors) ** 2 / np.where(sizes > 1e-9 * len(rows), sizes, np.inf)
-        best = int(gains.astype(np.float32).argmax())
-        if left < 1e-14 * len(rows) or gains[best] < left * max(_LEAST_GAIN, 3 / len(rows)):
-            return
-        chosen, rows, pool[best] = [*chosen, best], rows[seen[best, rows] > 0], 0
-
-
-def _unexplained(values: Floats, seen: Floats, axes: Floats) -> Floats:
-    """Regress each row of `values` on the `axes` where it is seen, and give the residuals."""
-    k = axes.shape[1]
-    grams = (seen @ (axes[:, :, None] * axes[:, None]).reshape(len(axes), -1)).reshape(-1, k, k)
-    slopes = np.linalg.solve(grams + 1e-12 * np.eye(k), (values @ axes)[..., None])[..., 0]
-    return seen * (values - slopes @ axes.T)
-
-
-def _is_beyond_chance(unexplained: float, k: int, n: int, p: int) -> bool:
-    """Say whether the best `k` of `p` unrelated columns would seldom fit `n` rows so well."""
-    chance = betainc((n - k - 1) / 2, k / 2, unexplained)
-    return bool(is_unlikely(np.log(chance + 1e-300) + np.log(binom(p, k)), p))
-
-
 def _identities(
     variables: Sequence[RuleColumn],
     values: Floats,
@@ -210,7 +157,10 @@ def _identities(
     (values, seen), pool = standardized(values), np.ones(len(variables))
     for target in reversed(range(len(variables))):
         while pool[target] and not variables[target].is_labels:
-            tried = (sorted([target, *parts]) for parts in _forward(values, seen, target, pool))
+            tried = (
+                sorted([target, *parts])
+                for parts in determinants(values, seen, target, pool, _NEARLY)
+            )
             distinct = (own for own, _ in groupby(tried) if len(own) > 1)
             rule = next(
                 filter(None, (orient([variables[j] for j in own]) for own in distinct)), None
@@ -321,7 +271,7 @@ def with_dummies(variables: Sequence[RuleColumn]) -> Iterator[SmoothDefinition]:
     values = sample(variables)
     zero, nonzero = 1.0 * (values == 0), 1.0 * (np.abs(values) > 0)
     is_dummy = np.array([each.is_labels for each in variables])
-    within = (nonzero @ zero.T == 0) & (zero @ zero.T >= _SPARE_ROWS) & is_dummy
+    within = (nonzero @ zero.T == 0) & (zero @ zero.T >= SPARE_ROWS) & is_dummy
     np.fill_diagonal(within, False)
     for j, k in np.argwhere(within).tolist():
         rows = (values[k] == 1) & ~np.isnan(values[j])
@@ -333,7 +283,7 @@ def with_dummies(variables: Sequence[RuleColumn]) -> Iterator[SmoothDefinition]:
             # Each way in which the product could fail must have had its chance.
             cases = product((0, 1), (False, True) if variables[i].is_labels else (True,))
             counts = [np.sum((dummy == d) & ((other != 0) == o)) for d, o in cases if d or o]
-            if i not in (j, k) and min(counts) >= 2 * _SPARE_ROWS:
+            if i not in (j, k) and min(counts) >= 2 * SPARE_ROWS:
                 for rule in _products(members, (1, 1)):
                     if rule.factor == 1 and not rule.misses(derived, [dummy, other]).any():
                         yield rule

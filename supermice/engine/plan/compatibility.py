@@ -3,15 +3,14 @@
 from collections.abc import Hashable, Iterator, Mapping
 from dataclasses import dataclass
 from functools import cached_property
-from itertools import compress
 
 import numpy as np
 
 from supermice.arrays import Bools, Floats
 from supermice.engine.plan.analyses import Analyses
 from supermice.engine.plan.contexts import Contexts
-from supermice.engine.plan.coupling import curves, sample_rows
 from supermice.engine.plan.grouping import Grouping
+from supermice.engine.plan.proxies import lags_of, proxies
 from supermice.engine.plan.ruling import AppliedRules
 from supermice.engine.record import ModeledTerm, Notice, Topic
 from supermice.engine.sampler.passive import descendants
@@ -25,12 +24,6 @@ from supermice.formula.shifts import Shifted
 from supermice.methods.base import Method
 from supermice.methods.registry import name_of
 from supermice.models import ModelSpec
-from supermice.numerics.summaries import correlations
-
-#: A column of whose ranks the outcome explains this much repeats it, as wage does log wage.
-_REPEATS = 0.985
-#: A column with this correlation is an outcome's lag. So many lags and rows are tried.
-_COPY, _LAGS, _ROWS = 0.9999, 3, 3000
 
 
 @dataclass(frozen=True, eq=False)
@@ -58,25 +51,11 @@ class Compatibility:
     @cached_property
     def earlier_outcomes(self) -> tuple[Hashable, ...]:
         """The columns that repeat an outcome of an earlier wave, however they were made."""
-        table, grouping = self._table, self.contexts.shared
+        grouping = self.contexts.shared
         if grouping is None or grouping.times is None:
             return ()
-        structure, found = grouping.structure, list[Hashable]()
-
-        def seen(name: Hashable) -> Floats:
-            return np.where(table.seen(name), table.values[name], np.nan)[structure.rows]
-
-        outcomes = {name for r in self.analyses.regressions for name in r.outcome_columns}
-        for steps in range(1, _LAGS + 1):
-            places, exists = structure.neighbors(-steps)
-            rows = np.flatnonzero(exists)[:_ROWS]
-            for name in outcomes if len(rows) else ():
-                now, before = seen(name)[rows], seen(name)[places[rows]]
-                others = [other for other in table.in_use if other not in outcomes]
-                values = np.array([seen(other)[rows] for other in others])
-                then, present = np.abs(correlations(np.array([before, now]), values))
-                found += compress(others, (then > _COPY) & (then > present))
-        return tuple(dict.fromkeys(found))
+        outcomes = dict.fromkeys(n for r in self.analyses.regressions for n in r.outcome_columns)
+        return tuple(lags_of(self._table, grouping.structure, outcomes))
 
     def _incomplete(self, names: tuple[Hashable, ...]) -> list[Hashable]:
         roots = self.analyses.roots(names)
@@ -169,15 +148,25 @@ class Compatibility:
     def _outcome_columns(self) -> list[list[Hashable]]:
         """Each stage's outcome, with the columns that repeat it or are derived from it."""
         table, outcomes = self._table, [self._outcomes(stage) for stage in self.stages]
-        taken = {*self.covariates}.union(*outcomes)
+        weights = (weight.columns for weight in self.analyses.weights)
+        taken = self.analyses.roots(self.covariates).union(*outcomes, *weights)
         others, found = [name for name in table.in_use if name not in taken], []
-        for own in ([name for name in table.columns if name in each] for each in outcomes):
-            values = sample_rows(table, [*own, *others])
-            repeats = curves(values, range(len(own)), _REPEATS)[:, len(own) :].any(axis=0)
-            own += [others[j] for j in np.flatnonzero(repeats)]
+        for stage, outcome in zip(self.stages, outcomes, strict=True):
+            own = [name for name in table.columns if name in outcome]
+            own += proxies(table, own, self._sampled_design(stage), others)
             own += descendants(own, self.analyses.settings.derived)
             found.append([name for name in own if name not in self.earlier_outcomes])
         return found
+
+    def _sampled_design(self, stage: list[Regression]) -> Floats:
+        """Give a stage's terms in the table's sampled rows, NaN where a column is missing."""
+        table, rows, blocks = self._table, self._table.sampled_rows, []
+        for term in (t for r in stage for own in r.formulas for t in self.analyses.terms(own)):
+            seen = np.all([table.seen(name)[rows] for name in term.columns], axis=0)
+            blocks.append(
+                np.where(seen, term(self.analyses.trial.values.__getitem__)[:, rows], np.nan)
+            )
+        return np.vstack([np.empty((0, len(rows))), *blocks])
 
     def outcomes_from(self, stage: int) -> list[Hashable]:
         """List the columns that give away the outcome of this stage or a later one."""

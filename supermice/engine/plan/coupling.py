@@ -9,24 +9,11 @@ from collections.abc import Hashable, Sequence
 import numpy as np
 from scipy.stats import rankdata
 
-from supermice.arrays import Bools, Floats, Ints
+from supermice.arrays import Bools, Floats
 from supermice.engine.spec.table import Table
 
 _ROWS = 600
 _INFLATION = 500
-
-
-def sampled_rows(table: Table) -> Ints:
-    """Give enough rows to see how columns are related."""
-    rows = np.flatnonzero(table.learn)
-    # A fixed shuffle: the plan must not depend on the seed, nor ties on the order of the rows.
-    return np.random.default_rng(0).choice(rows, min(len(rows), 5 * _ROWS), replace=False)
-
-
-def sample_rows(table: Table, names: Sequence[Hashable]) -> Floats:
-    """Give the `sampled_rows` of some columns."""
-    rows = sampled_rows(table)
-    return np.column_stack([table.values[name][rows] for name in names])
 
 
 def determines(table: Table, names: Sequence[Hashable]) -> Bools:
@@ -35,8 +22,8 @@ def determines(table: Table, names: Sequence[Hashable]) -> Bools:
     The function may be any curve of j alone, or a sum or product of j and other columns.
     """
     others = [n for n in table.in_use if n not in names and table.columns[n].kind != "nominal"]
-    values = sample_rows(table, [*names, *others])
-    found = curves(values[:, : len(names)], range(len(names)))
+    values = np.column_stack([table.values[n][table.sampled_rows] for n in (*names, *others)])
+    found = is_function_of(values[:, : len(names)], range(len(names)))
     complete = values[~np.isnan(values).any(axis=1)]
     if len(complete) >= 2 * values.shape[1] + 10:
         logs = np.log(complete, out=complete.copy(), where=(complete > 0).all(axis=0))
@@ -46,7 +33,7 @@ def determines(table: Table, names: Sequence[Hashable]) -> Bools:
     return found
 
 
-def curves(values: Floats, sources: range, explained: float = 0.93) -> Bools:
+def is_function_of(values: Floats, sources: range, explained: float = 0.93) -> Bools:
     """Say for each of the columns `sources`, j, which columns k of `values` are functions of it.
 
     With the rows sorted by j, the ranks of such a column move in small steps.

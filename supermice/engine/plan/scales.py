@@ -12,14 +12,14 @@ import pandas as pd
 from scipy.special import ndtri
 from scipy.stats import rankdata
 
-from supermice.arrays import Floats, Ints
+from supermice.arrays import Floats
 from supermice.columns import Labels
-from supermice.engine.plan.coupling import sampled_rows
 from supermice.engine.spec.table import Table
 from supermice.exceptions import SettingError
 from supermice.formula import Expression, Namespace, columns_in, name_in, syntax
 from supermice.methods.scale_choice import can_choose, censored_scale, supported_scale
 from supermice.methods.scales import IDENTITY, Scale, scale_for
+from supermice.numerics.summaries import standardized
 
 #: The commonest levels of a nominal column that help to judge another column's scale.
 _LEVELS = 10
@@ -114,15 +114,11 @@ class ScaleEvidence:
     table: Table
 
     @cached_property
-    def _rows(self) -> Ints:
-        return sampled_rows(self.table)
-
-    @cached_property
     def _terms(self) -> tuple[list[Hashable], Floats]:
         """Give standardized predictors, 0 where missing, and the column that each is made from."""
         table, owners, terms = self.table, [], []
         for name in table.in_use:
-            values = table.values[name][self._rows]
+            values = table.values[name][self.table.sampled_rows]
             seen = values[~np.isnan(values)]
             if isinstance(table.columns[name], Labels):
                 common = np.argsort(-np.bincount(seen.astype(np.intp)), kind="stable")
@@ -135,22 +131,25 @@ class ScaleEvidence:
                 if len(term) and np.ptp(term):
                     owners.append(name)
                     terms.append(np.zeros(len(values)))
-                    terms[-1][~np.isnan(values)] = (term - term.mean()) / term.std()
-        return owners, np.array(terms).reshape(len(terms), len(self._rows))
+                    terms[-1][~np.isnan(values)] = standardized(term)[0]
+        return owners, np.array(terms).reshape(len(terms), len(self.table.sampled_rows))
 
     def scale(self, name: Hashable, barred: Collection[Hashable], bounds: Floats | None) -> Scale:
         """Give the scale that the data support, given all columns but the `barred` ones.
 
         `bounds` are those of each row, if the column is censored.
         """
-        values, observed = self.table.values[name][self._rows], self.table.observed(name)
-        values[~self.table.seen(name)[self._rows]] = np.nan
+        values, observed = (
+            self.table.values[name][self.table.sampled_rows],
+            self.table.observed(name),
+        )
+        values[~self.table.seen(name)[self.table.sampled_rows]] = np.nan
         if not can_choose(observed):
             return IDENTITY
         owners, terms = self._terms
         terms = terms[[owner != name and owner not in barred for owner in owners]]
         if bounds is not None:
-            known = np.where(np.isnan(values), bounds[:, self._rows], values)
+            known = np.where(np.isnan(values), bounds[:, self.table.sampled_rows], values)
             return censored_scale(known, terms, observed)
         seen = ~np.isnan(values)
         return supported_scale(values[seen], terms[:, seen], observed)

@@ -9,7 +9,7 @@ from typing import NamedTuple
 import numpy as np
 import pandas as pd
 
-from supermice.arrays import Bools, Floats
+from supermice.arrays import Bools, Floats, Ints
 from supermice.columns import Column, Labels, Numbers, blank, is_usable, read_column
 from supermice.columns.numbers import widened_range
 from supermice.columns.reading import read_numbers
@@ -23,6 +23,7 @@ from supermice.exceptions import DataError
 MAX_COLUMNS = 1000
 #: An incomplete column has at most so many levels. A complete one with more is taken for groups.
 MAX_TARGET_LEVELS = 100
+_SAMPLED_ROWS = 3000
 
 
 class Absence(NamedTuple):
@@ -97,6 +98,13 @@ class Table:
         """The limits beyond which each incomplete number is wild."""
         numbers = (n for n in self.missing if self.columns[n].kind == "numeric")
         return {name: widened_range((self.training or self).values[name]) for name in numbers}
+
+    @cached_property
+    def sampled_rows(self) -> Ints:
+        """Enough rows to see how columns are related."""
+        rows = np.flatnonzero(self.learn)
+        # A fixed shuffle: the plan must not depend on the seed, nor ties on the order of the rows.
+        return np.random.default_rng(0).choice(rows, min(len(rows), _SAMPLED_ROWS), replace=False)
 
     def seen(self, name: Hashable) -> Bools:
         """Flag the rows in which a column has a value of its own."""

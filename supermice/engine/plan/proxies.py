@@ -1,0 +1,80 @@
+"""Find the columns that give an outcome away.
+
+A compatible draw takes a covariate from a model without the outcome, and weighs it by the outcome's
+likelihood. A column that stands in for the outcome would bring it back into that model, and leave
+the likelihood nothing to say.
+"""
+
+from collections.abc import Collection, Hashable, Sequence
+from itertools import compress
+
+import numpy as np
+from scipy.linalg import orth
+
+from supermice.arrays import Floats
+from supermice.engine.plan.coupling import is_function_of
+from supermice.engine.spec.table import Table
+from supermice.multilevel.structure import Structure
+from supermice.numerics.summaries import correlations, standardized
+from supermice.rules.subsets import determinants, unexplained_by
+
+#: A column of whose ranks the outcome explains this much repeats it, as wage does log wage.
+_REPEATS = 0.985
+#: Columns stand in for an outcome if they leave less than this share of what its covariates leave.
+_LEFT = 0.1
+#: A column with this correlation is an outcome's lag. So many lags and rows are tried.
+_COPY, _LAGS, _ROWS = 0.9999, 3, 3000
+
+
+def _seen(table: Table, names: Sequence[Hashable], rows: np.ndarray) -> Floats:
+    own = [np.where(table.seen(name)[rows], table.values[name][rows], np.nan) for name in names]
+    return np.reshape(own, (len(names), len(rows)))
+
+
+def proxies(
+    table: Table, outcome: Sequence[Hashable], design: Floats, others: Sequence[Hashable]
+) -> list[Hashable]:
+    """List the `others` that repeat an outcome, or that nearly give it with its covariates.
+
+    A nominal price does so with the year for a real one, and earnings do with hours for a wage.
+    `design` has the covariates' terms in the table's sampled rows, NaN where they are missing.
+    """
+    values = _seen(table, [*outcome, *others], table.sampled_rows)
+    repeats = is_function_of(values.T, range(len(outcome)), _REPEATS)[:, len(outcome) :]
+    found = [others[j] for j in np.flatnonzero(repeats.any(axis=0))]
+    known = np.isfinite(design).all(axis=0)
+    if not known.any():
+        return found
+    with np.errstate(all="ignore"):
+        logs = np.where((values <= 0).any(axis=1, keepdims=True), np.nan, np.log(values))
+    names, (values, seen) = (
+        [*outcome, *others] * 2,
+        standardized(np.vstack([values, logs])[:, known]),
+    )
+    axes = orth(np.vstack([np.ones(known.sum()), standardized(design[:, known])[0]]).T)
+    if 2 * axes.shape[1] > known.sum():
+        return found
+    values = unexplained_by(values, seen, axes)
+    for target in (j for j, name in enumerate(names) if name in outcome and values[j].any()):
+        while True:
+            pool = np.array([name not in (*outcome, *found) for name in names], dtype=float)
+            parts = next(filter(None, determinants(values, seen, target, pool, _LEFT)), None)
+            if parts is None:
+                break
+            found += dict.fromkeys(names[j] for j in parts)
+    return found
+
+
+def lags_of(table: Table, structure: Structure, outcomes: Collection[Hashable]) -> list[Hashable]:
+    """List the columns that repeat one of the `outcomes` in an earlier wave."""
+    others, found = [name for name in table.in_use if name not in outcomes], list[Hashable]()
+    for steps in range(1, _LAGS + 1):
+        places, exists = structure.neighbors(-steps)
+        now, before = (
+            structure.rows[own[exists][:_ROWS]] for own in (np.arange(len(places)), places)
+        )
+        for name in outcomes if len(now) else ():
+            both = np.vstack([_seen(table, [name], rows) for rows in (before, now)])
+            then, present = np.abs(correlations(both, _seen(table, others, now)))
+            found += compress(others, (then > _COPY) & (then > present))
+    return list(dict.fromkeys(found))
