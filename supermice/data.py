@@ -19,14 +19,13 @@ from supermice.engine.run import Run
 from supermice.engine.spec.settings import Settings
 from supermice.engine.spec.table import check_frame
 from supermice.engine.workspace import Workspace
-from supermice.exceptions import SettingError
+from supermice.exceptions import SettingError, check_count
 from supermice.formula import read_expression, variables
 from supermice.formula.shifts import FUNCTIONS
 from supermice.imputations import Imputations
 from supermice.inherited import Inherited
 from supermice.methods.base import Method
 from supermice.methods.model_matching import ModelMatching
-from supermice.methods.options import check_count
 from supermice.models import ModelSpec, specify
 from supermice.survey import Survey, inherited_survey
 

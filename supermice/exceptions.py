@@ -7,6 +7,7 @@ from collections import Counter
 from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
 from contextvars import ContextVar
+from numbers import Integral
 from types import FrameType
 
 
@@ -52,6 +53,12 @@ def unknown(what: str, given: object, valid: Iterable[object]) -> SettingError:
     hint = f" Did you mean {near[0]!r}?" if near else ""
     listed = ", ".join(map(repr, choices)) or "none"
     return SettingError(f"Unknown {what} {given!r}.{hint} Valid: {listed}.")
+
+
+def check_count(name: str, value: object, least: int = 1) -> None:
+    """Refuse anything but a whole number of at least `least`."""
+    if isinstance(value, bool) or not isinstance(value, Integral) or int(value) < least:
+        raise SettingError(f"{name} must be a whole number of at least {least}, not {value!r}.")
 
 
 def user_frame() -> tuple[FrameType, int]:

@@ -16,12 +16,11 @@ from supermice.analysis.stacked import refuse_numbered, refuse_repeated
 from supermice.analysis_results import AnalysisResults
 from supermice.columns import as_frame
 from supermice.data import MICEData
-from supermice.exceptions import PoolingError, SettingError
+from supermice.exceptions import PoolingError, SettingError, check_count
 from supermice.formula import Namespace, get_column
 from supermice.formula.shifts import named_shifts
 from supermice.imputations import Imputations
 from supermice.lags import lagged_columns, with_lags
-from supermice.methods.options import check_count
 from supermice.models import FitSummary, ModelSpec, specify, summarize
 from supermice.models.registry import is_model
 from supermice.models.spec import Function

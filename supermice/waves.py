@@ -9,6 +9,7 @@ from supermice.columns import as_frame
 from supermice.engine.plan.arguments import Names, read_names
 from supermice.exceptions import DataError
 from supermice.formula import variables
+from supermice.formula.rows import levels_as_columns
 
 
 def add_waves(data: pd.DataFrame, *, groups: Names, time: Hashable) -> pd.DataFrame:
@@ -37,8 +38,7 @@ def add_waves(data: pd.DataFrame, *, groups: Names, time: Hashable) -> pd.DataFr
     """
     data = as_frame(data)
     *units, _ = keys = read_names([*read_names(groups, variables(data)), time], variables(data))
-    levels = [name for name in data.index.names if name is not None and name not in data.columns]
-    flat = data.reset_index(levels).reset_index(drop=True)
+    flat, levels = levels_as_columns(data)
     if flat[list(keys)].isna().any(axis=None) or flat.duplicated(list(keys)).any():
         raise DataError(f"The columns {list(keys)} must be complete, and tell the rows apart.")
     waves = flat[[time]].drop_duplicates().sort_values(time)

@@ -85,15 +85,18 @@ class Analysis(Sequence[Any]):
         design = self.spec.survey.columns if self.spec.survey else ()
         same = not (self.spec.function or self.sets.vary([*self.spec.columns, *design]))
         summaries = []
-        distinct: dict[tuple[type[Warning], str], None] = {}
+        distinct: dict[tuple[type[Warning], str], warnings.WarningMessage] = {}
         for i in range(1 if same else len(self)):
             with warnings.catch_warnings(record=True) as caught:
                 warnings.simplefilter("always")
                 summary = self.summary(i)
-            distinct.update({(w.category, str(w.message)): None for w in caught})
+            distinct.update({(w.category, str(w.message)): w for w in caught})
             summaries.append(_with_warnings(summary, caught) if caught else summary)
-        for category, message in distinct:
-            warnings.warn(message, category, stacklevel=3)
+        for (category, message), own in distinct.items():
+            if issubclass(category, DeprecationWarning):  # It is for the authors of that line.
+                warnings.warn_explicit(message, category, own.filename, own.lineno)
+            else:
+                warnings.warn(message, category, stacklevel=3)
         return summaries * len(self) if same else summaries
 
     def summary(self, i: int) -> FitSummary:

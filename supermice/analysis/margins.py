@@ -76,7 +76,7 @@ class _Effects:
 def pool_margins(
     fits: Sequence[Any],
     summaries: Sequence[FitSummary],
-    stack: Repeats,
+    repeats: Repeats,
     options: MarginOptions,
     notes: Sequence[str],
 ) -> Margins:
@@ -114,7 +114,7 @@ def pool_margins(
     }
     levels = first.levels
     labels: Sequence[Hashable] = [(str(v), n) for v in levels for n in names] if levels else names
-    pooled = stack.mapped(values, gradients)
+    pooled = repeats.mapped(values, gradients)
     return Margins(labels, pooled, "Pooled marginal effects", facts, [*remarks, *notes])
 
 

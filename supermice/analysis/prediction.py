@@ -184,10 +184,10 @@ class Prediction:
 
 
 def pool_predictions(
-    predictors: Iterable[PredictionFunction], stack: Repeats, scale: float
+    predictors: Iterable[PredictionFunction], repeats: Repeats, scale: float
 ) -> Prediction:
     """Pool the sets' predictions, each with its delta-method variance."""
-    predicted, variances, dfcom = [], [], stack.dfcom
+    predicted, variances, dfcom = [], [], repeats.dfcom
     for last in _same_rows(predictors):
         values = last.function(last.params)
         slopes = jacobian(last.function, last.params, last.cov)
@@ -198,7 +198,7 @@ def pool_predictions(
     # As in a constraint, the df are the fewest among the terms that enter.
     dfcom = np.where(slopes != 0, dfcom[used], dfcom.max()).min(axis=1, initial=dfcom.max())
     figures = {"estimates": np.array(predicted), "variances": np.array(variances), "dfcom": dfcom}
-    response, link = replace(stack.rubin, **figures), last.link  # type: ignore[arg-type]
+    response, link = replace(repeats.rubin, **figures), last.link  # type: ignore[arg-type]
     slopes = link.deriv(response.estimates)
     linked = replace(
         response, estimates=link(response.estimates), variances=response.variances * slopes**2

@@ -47,6 +47,9 @@ def designed(fits: Sequence[Any]) -> Iterator[DesignedFit]:
         return
     for fit in fits:
         if not hasattr(fit, "model"):
-            raise PoolingError("Estimates without a model have no predictions or marginal effects.")
+            raise PoolingError(
+                "Predictions and marginal effects need a model of statsmodels or linearmodels. "
+                "For pyfixest's fixed effects, fit PanelOLS instead."
+            )
         adapter = adapter_of(fit)
         yield DesignedFit(fit, adapter, adapter.design(fit.model), partial(adapter.rows, fit.model))

@@ -9,6 +9,7 @@ from numpy.random import Generator
 
 from supermice.arrays import Floats, Ints
 from supermice.formula import Expression
+from supermice.formula.rows import levels_as_columns
 from supermice.multilevel.structure import Groups
 from supermice.survey.design import Stage
 from supermice.survey.replicates import rao_wu_counts, rao_wu_factors
@@ -79,8 +80,7 @@ class Resamples:
 
     def relabeled(self, frame: pd.DataFrame, rows: Ints) -> pd.DataFrame:
         """Give a resample distinct identifiers and, but for its named levels, a new index."""
-        levels = [name for name in frame.index.names if name is not None and name not in frame]
-        frame = frame.reset_index(levels).reset_index(drop=True)
+        frame, levels = levels_as_columns(frame)
         for name in self.identifiers.intersection(frame.columns):
             frame[name] = self.distinct(frame[name], rows)
         return frame.set_index(levels) if levels else frame

@@ -121,7 +121,7 @@ def _are_codes(values: list[object], all_distinct: bool) -> bool:
         return True
     are_words = all(map(_is_label, others))
     if any(_PADDED.fullmatch(str(value)) for value in values):
-        return are_words or all_distinct
+        return are_words or all_distinct or len(others) > 5
     return are_words and bool(others) and len(values) <= _FEW_LABELS
 
 

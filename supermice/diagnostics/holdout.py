@@ -21,14 +21,15 @@ from supermice.diagnostics.variables import (
     settings_of,
 )
 from supermice.engine.plan.arguments import Names
-from supermice.engine.sampler.passive import descendants
-from supermice.exceptions import SettingError
-from supermice.formula import get_column
+from supermice.engine.sampler.passive import ancestors, descendants, in_order
+from supermice.exceptions import SettingError, check_count
+from supermice.formula import Expression, Namespace, get_column
 from supermice.imputations import Imputations
-from supermice.methods.options import check_count
 
 #: Rounds of hiding go on until each column has this many cells, or has had all of them hidden.
 _ENOUGH = 200
+#: The groups of a reliability curve.
+_BINS = 6
 
 
 @dataclass(frozen=True, eq=False)
@@ -59,7 +60,7 @@ class Hidden:
         codes = np.arange(len(self.truth.levels))
         return (truth == codes).astype(np.float32), (draws == codes).astype(np.float32)
 
-    def reliability(self, bins: int = 6) -> pd.DataFrame:
+    def reliability(self) -> pd.DataFrame:
         """Give how often a level is drawn and is true, in groups of (cell, level) by its chance.
 
         Half of the sets form the groups and the rest give the share drawn. Using the same for
@@ -68,7 +69,7 @@ class Hidden:
         truth, draws = self.indicators()
         if truth.shape[1] == 2:
             truth, draws = truth[:, 1:], draws[..., 1:]
-        group = np.minimum(draws[::2].mean(axis=0) * bins, bins - 1).astype(int).ravel()
+        group = np.minimum(draws[::2].mean(axis=0) * _BINS, _BINS - 1).astype(int).ravel()
         cells = pd.DataFrame({"drawn": draws[1::2].mean(axis=0).ravel(), "true": truth.ravel()})
         return cells.groupby(group).mean().assign(count=cells.groupby(group).size())
 
@@ -231,10 +232,18 @@ def _folds(
 
 
 def _without(original: pd.DataFrame, hide: dict[Hashable, Ints], sets: Imputations) -> pd.DataFrame:
-    """Blank the cells, and those derived from them."""
-    frame = copy_frame(original)
+    """Blank the cells, and those that they are derived from or that are derived from them."""
+    frame, records = copy_frame(original), sets.record.columns
+    derived = in_order(
+        {
+            name: Expression(own.formula, own.predictors, Namespace())
+            for name, own in records.items()
+            if own.formula and own.method in ("derived", "")
+        }
+    )
     for name, rows in hide.items():
-        for each in [name, *descendants([name], settings_of(sets).derived)]:
+        sources = ancestors([name], derived)
+        for each in (n for n in frame.columns if n in {*sources, *descendants(sources, derived)}):
             frame.isetitem(frame.columns.get_loc(each), blank(frame[each], rows))
     return frame
 

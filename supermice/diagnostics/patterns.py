@@ -5,7 +5,7 @@ import pandas as pd
 
 from supermice.arrays import Bools, Floats, Ints
 from supermice.diagnostics.variables import as_index, missing_cells
-from supermice.engine.plan.ordering import patterns
+from supermice.numerics.summaries import patterns
 
 _CHUNK = 20_000
 

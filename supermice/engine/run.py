@@ -50,7 +50,7 @@ class Run:
         self, numbers: range, n_jobs: int | None, progress: bool | None
     ) -> tuple[dict[Hashable, pd.Series], Record]:
         """Run the chains `numbers`, and give their imputed cells, set after set, and the record."""
-        plan, cycles = self.plan, range(self._first_cycles())
+        plan, cycles = self.plan, range(self.first_cycles())
         traces = np.empty((len(numbers), 0, len(plan.steps), 3))
         with Workers(n_jobs, progress) as workers:
             workers.expect(len(numbers) * len(cycles) * len(plan.steps))
@@ -107,7 +107,8 @@ class Run:
     def _has_pilot(self) -> bool:
         return bool(self.counts) or needs_pilot(self.plan.transition)
 
-    def _first_cycles(self) -> int:
+    def first_cycles(self) -> int:
+        """Count the cycles that every chain has, before any runs on."""
         if self.plan.one_pass:
             return 1
         opening = len(self.plan.transition.opening)
@@ -143,5 +144,5 @@ class Run:
     def _on_mixing(self, cycles: int, slow: list[Hashable]) -> Iterator[Notice]:
         if slow:
             yield Notice(Topic.UNMIXED, cycles=cycles, columns=slow)
-        elif cycles > (first := self._first_cycles()):
+        elif cycles > (first := self.first_cycles()):
             yield Notice(Topic.RAN_ON, first=first, cycles=cycles)

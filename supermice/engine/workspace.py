@@ -30,7 +30,7 @@ from supermice.engine.spec.settings import ColumnSettings, Settings
 from supermice.engine.spec.table import Table, check_frame, read_table
 from supermice.exceptions import DataError, SettingError
 from supermice.formula import Expression, variables
-from supermice.formula.shifts import FUNCTIONS, reach_of
+from supermice.formula.shifts import FUNCTIONS, longest_lag_in
 from supermice.models import ModelSpec
 
 
@@ -117,7 +117,7 @@ class Workspace:
 
         The `analyses` may name the groups and the time that a lag needs.
         """
-        if reach_of(expression.code) and not expression.names.keys() & FUNCTIONS:
+        if longest_lag_in(expression.code) and not expression.names.keys() & FUNCTIONS:
             grouping = find_grouping(self.original, self.table, self.settings, analyses)
             expression = with_shifts(expression, grouping)
             column = shifted_column(self.original, name, expression)

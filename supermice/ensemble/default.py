@@ -87,7 +87,7 @@ class DefaultFits:
         values[:, self.parts[0][0]] = links
         return values
 
-    def evidence(self) -> Floats:
+    def held_out_fit(self) -> Floats:
         """Give each smoother's held-out errors, or probabilities of the rows' own classes."""
         if self.line is None:
             fits = self.parts[0][1].fits

@@ -12,7 +12,7 @@ from supermice.ensemble.inputs import Inputs
 from supermice.ensemble.learner import Learner, Task
 from supermice.ensemble.mixture import Chosen
 from supermice.ensemble.refitting import Noise
-from supermice.ensemble.stack import Stack, cross_fit, evidence_of, make_folds, risks_of, weigh
+from supermice.ensemble.stack import Stack, cross_fit, held_out_fit_of, make_folds, risks_of, weigh
 
 #: Set by simulation, not theory. The manual's ablation table shows the effect of changing it.
 DEVIANCE_MARGIN = 1.0
@@ -36,7 +36,7 @@ class Validated:
         The place of each default smoother among the nested ones. `chosen` has their terms.
     others : mapping
         Each other learner, with its held-out predictions. Those tie the library to its rows.
-    evidence : mapping
+    held_out_fit : mapping
         Each row's held-out error or likelihood, for the learners that may get weight.
     optimism : ndarray
         For each smoother of a number, the size of its held-out errors over that of its own.
@@ -45,7 +45,7 @@ class Validated:
     depths: Mapping[str, int]
     chosen: Chosen | None
     others: Mapping[str, tuple[Learner, Floats]]
-    evidence: Mapping[str, Floats]
+    held_out_fit: Mapping[str, Floats]
     risks: Mapping[str, float]
     optimism: Floats
     discrete: bool
@@ -85,23 +85,27 @@ class Validated:
         depths = {k: each.depth for k, each in learners.items() if isinstance(each, Smoother)}
         rest = {label: each for label, each in learners.items() if label not in depths}
         fits = cross_fit(task, rest, folds, rng, needed=not depths)
-        evidence = {label: evidence_of(task, held_out) for label, (_, held_out) in fits.items()}
+        held_out_fit = {
+            label: held_out_fit_of(task, held_out) for label, (_, held_out) in fits.items()
+        }
         if depths:
             default = DefaultFits.of(task, predictors, max(depths.values()), folds, ordered, limits)
-            own, chosen, optimism = default.evidence(), default.chosen(), default.optimism()
-            evidence |= {label: own[depth - 1] for label, depth in depths.items()}
-        evidence = {label: evidence[label] for label in learners if label in evidence}
-        risks = risks_of(task, evidence)
+            own, chosen, optimism = default.held_out_fit(), default.chosen(), default.optimism()
+            held_out_fit |= {label: own[depth - 1] for label, depth in depths.items()}
+        held_out_fit = {label: held_out_fit[label] for label in learners if label in held_out_fit}
+        risks = risks_of(task, held_out_fit)
         dominated = dominated_learners(task, depths, risks)
-        eligible = {label: each for label, each in evidence.items() if label not in dominated}
+        eligible = {label: each for label, each in held_out_fit.items() if label not in dominated}
         others = {label: (rest[label], held_out) for label, (_, held_out) in fits.items()}
         return cls(depths, chosen, others, eligible, risks, optimism, discrete)
 
     def draw(self, task: Task, rng: Generator) -> tuple[Stack, Residuals | None]:
         """Draw the weights and the learners under the bootstrap weights of `task`."""
-        n = len(next(iter(self.evidence.values())))
+        n = len(next(iter(self.held_out_fit.values())))
         validated = replace(task, weights=np.resize(task.weights, n))
-        weights = dict.fromkeys(self.risks, 0.0) | weigh(validated, self.evidence, self.discrete)
+        weights = dict.fromkeys(self.risks, 0.0) | weigh(
+            validated, self.held_out_fit, self.discrete
+        )
         table = {label: (weights[label], risk) for label, risk in self.risks.items()}
         used = {label: each for label, each in self.others.items() if weights[label] > 0}
         parts = [(weights[label], learner.fit(task, rng)) for label, (learner, _) in used.items()]

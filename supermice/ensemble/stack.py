@@ -77,8 +77,8 @@ def fit_stack(
     if not any(learner.suits(task) for learner in learners.values()):
         raise SettingError(f"No learner in the library suits this column: {', '.join(learners)}.")
     fits = cross_fit(task, learners, make_folds(task, n_folds, rng), rng, needed=True)
-    evidence = {label: evidence_of(task, held_out) for label, (_, held_out) in fits.items()}
-    weights, risks = weigh(task, evidence, discrete), risks_of(task, evidence)
+    held_out_fit = {label: held_out_fit_of(task, held_out) for label, (_, held_out) in fits.items()}
+    weights, risks = weigh(task, held_out_fit, discrete), risks_of(task, held_out_fit)
     parts = [(weights[label], fit[0]) for label, fit in fits.items() if weights[label] > 0]
     return Stack(parts, {label: (weights[label], risk) for label, risk in risks.items()})
 
@@ -106,7 +106,7 @@ def cross_fit(
     return fits
 
 
-def evidence_of(task: Task, held_out: Floats) -> Floats:
+def held_out_fit_of(task: Task, held_out: Floats) -> Floats:
     """Give each row's error, or the probability that was given to its own class."""
     if not task.n_classes:
         return held_out - task.y
@@ -114,20 +114,20 @@ def evidence_of(task: Task, held_out: Floats) -> Floats:
     return np.maximum(own, LEAST_PROBABILITY)
 
 
-def _losses(task: Task, evidence: Floats) -> Floats:
-    return -np.log(evidence) if task.n_classes else evidence**2
+def _losses(task: Task, held_out_fit: Floats) -> Floats:
+    return -np.log(held_out_fit) if task.n_classes else held_out_fit**2
 
 
-def risks_of(task: Task, evidence: Mapping[str, Floats]) -> dict[str, float]:
+def risks_of(task: Task, held_out_fit: Mapping[str, Floats]) -> dict[str, float]:
     """Give each learner's mean squared error or log loss, whatever the rows' weights."""
-    return {label: float(_losses(task, own).mean()) for label, own in evidence.items()}
+    return {label: float(_losses(task, own).mean()) for label, own in held_out_fit.items()}
 
 
-def weigh(task: Task, evidence: Mapping[str, Floats], discrete: bool) -> dict[str, float]:
+def weigh(task: Task, held_out_fit: Mapping[str, Floats], discrete: bool) -> dict[str, float]:
     """Give the learners the weights of least risk under the rows' weights."""
-    if len(evidence) == 1:
-        return dict.fromkeys(evidence, 1.0)
-    table = np.array(list(evidence.values())).T
+    if len(held_out_fit) == 1:
+        return dict.fromkeys(held_out_fit, 1.0)
+    table = np.array(list(held_out_fit.values())).T
     risks = task.weights @ _losses(task, table)
     # Of learners that agree exactly, the first takes the weight.
     eligible = [j for j, risk in enumerate(risks) if (abs(risks[:j] - risk) > 1e-12 * risk).all()]
@@ -137,4 +137,4 @@ def weigh(task: Task, evidence: Mapping[str, Floats], discrete: bool) -> dict[st
     else:
         solve = log_loss_weights if task.n_classes else least_squares_weights
         shares[eligible] = solve(table[:, eligible], task.weights)
-    return dict(zip(evidence, shares.tolist(), strict=True))
+    return dict(zip(held_out_fit, shares.tolist(), strict=True))

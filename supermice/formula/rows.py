@@ -60,3 +60,9 @@ def get_column(data: Rows, name: Hashable) -> pd.Series:
 def count_rows(data: Rows) -> int:
     """Give the number of rows."""
     return len(data if isinstance(data, pd.DataFrame) else next(iter(data.values())))
+
+
+def levels_as_columns(frame: pd.DataFrame) -> tuple[pd.DataFrame, list[Hashable]]:
+    """Make columns of the index's named levels, number the rows, and list those levels."""
+    levels = [name for name in frame.index.names if name is not None and name not in frame.columns]
+    return frame.reset_index(levels).reset_index(drop=True), levels

@@ -38,7 +38,7 @@ def _steps(call: ast.Call) -> int:
     raise SettingError(f"Write {ast.unparse(call)} as lag(x) or lag(x, 2), with a whole number.")
 
 
-def reach_of(code: str) -> int:
+def longest_lag_in(code: str) -> int:
     """Give how far an expression may look in time: 0 if it keeps to its own row."""
     return sum(map(_steps, _calls(code)))
 
@@ -102,7 +102,7 @@ class Shifted(Expression):
         Each row has a window of its own. `view` takes a column and the windows, as ``(steps,
         rows)`` with `rows` in the middle, and gives their values end to end.
         """
-        reach, size, steps = reach_of(self.code), len(rows), Shifts.steps_in(self.code)
+        reach, size, steps = longest_lag_in(self.code), len(rows), Shifts.steps_in(self.code)
         windows = np.array([self.shifts.rows[k][rows] for k in range(-2 * reach, 2 * reach + 1)])
         places = np.arange(windows.size)
         inner = Shifts({k: (places + k * size) % windows.size for k in steps})

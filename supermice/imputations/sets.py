@@ -17,10 +17,9 @@ from supermice.engine.record.record import EVENT_FIELDS, LEARNER_FIELDS, plan_ta
 from supermice.engine.run import Run
 from supermice.engine.spec.settings import Settings
 from supermice.engine.spec.table import check_frame, read_table
-from supermice.exceptions import SettingError, unknown
+from supermice.exceptions import SettingError, check_count, unknown
 from supermice.imputations import archive, long, stata, suitability, wide
 from supermice.imputations.store import Store, aligned, store_frames
-from supermice.methods.options import check_count
 from supermice.models import ModelSpec
 
 

@@ -6,6 +6,7 @@ import pandas as pd
 
 from supermice.exceptions import DataError
 from supermice.formula import plain
+from supermice.formula.rows import levels_as_columns
 from supermice.imputations.long import ID, IMP, to_long
 from supermice.imputations.store import Store
 
@@ -13,8 +14,7 @@ from supermice.imputations.store import Store
 def to_stata(store: Store, path: str | os.PathLike[str]) -> None:
     """Write the incomplete data and the sets, numbered by ``_mj`` and ``_mi``."""
     long = to_long(store, include_original=True)
-    levels = [name for name in long.index.names if name is not None and name not in long.columns]
-    long = long.reset_index(levels).reset_index(drop=True).rename(columns={IMP: "_mj", ID: "_mi"})
+    long = levels_as_columns(long)[0].rename(columns={IMP: "_mj", ID: "_mi"})
     for name in long.columns:
         if not (isinstance(name, str) and name.isidentifier() and len(name) <= 32):
             raise DataError(

@@ -13,10 +13,9 @@ from statsmodels.regression.linear_model import OLS
 from statsmodels.tools.sm_exceptions import ModelWarning
 
 from supermice.arrays import Floats, Ints
-from supermice.exceptions import SettingError, report_fallback, unknown
+from supermice.exceptions import SettingError, check_count, report_fallback, unknown
 from supermice.methods.base import Method
 from supermice.methods.draws import ManyFit
-from supermice.methods.options import check_count
 from supermice.methods.pmm import Donors
 
 PERTURBATIONS = ("gaussian", "boot")

@@ -4,10 +4,10 @@ from collections.abc import Hashable, Sequence
 from dataclasses import dataclass, replace
 
 from supermice.arrays import Floats
+from supermice.exceptions import check_count
 from supermice.methods.base import Method, Target
 from supermice.methods.logistic import Logreg
 from supermice.methods.norm import Norm
-from supermice.methods.options import check_count
 from supermice.methods.pmm import PMM
 from supermice.methods.registry import register_method
 

@@ -12,11 +12,10 @@ from supermice.arrays import Floats
 from supermice.ensemble.learner import Learner, Task
 from supermice.ensemble.library import get_learners
 from supermice.ensemble.stack import Stack, fit_stack
-from supermice.exceptions import SettingError, unknown
+from supermice.exceptions import SettingError, check_count, unknown
 from supermice.methods.base import ClassFit, Fit, Method, Target
 from supermice.methods.draws import ManyFit
 from supermice.methods.kernels import KERNELS, LocalVariance
-from supermice.methods.options import check_count
 from supermice.methods.registry import CLASSIC, get_method, register_method
 
 NUMERIC_LIBRARY = ("mean", "glm", "loess", "gam", "nnet")

@@ -6,9 +6,9 @@ import numpy as np
 from numpy.random import Generator
 
 from supermice.arrays import Floats, Ints
+from supermice.exceptions import check_count
 from supermice.methods.base import Method
 from supermice.methods.draws import ManyFit, bootstrap_weights
-from supermice.methods.options import check_count
 from supermice.methods.registry import register_method
 from supermice.numerics.regression import Line, regress
 

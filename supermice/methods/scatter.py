@@ -75,7 +75,9 @@ class Scatter:
         mean = self.extrapolation.mean(predict, X)
         key = mean / self.unit
         noise = self.spread(X, key)[:, None] * self.donors.draw(key, rng, size)
-        return self.to_values(mean[:, None] + self.unit * self.factor * noise)
+        # A large spread times a large residual can exceed any error that the values could show.
+        span = np.ptp(self.to_values.scale(self.to_values.support.values[[0, -1]]))
+        return self.to_values(mean[:, None] + np.clip(self.unit * self.factor * noise, -span, span))
 
     def expected(self, mean: Floats, X: Floats) -> Floats:
         """Give the mean of each row's draws on the scale, over some quantiles of the residuals."""

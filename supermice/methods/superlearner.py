@@ -17,10 +17,9 @@ from supermice.ensemble.library import get_learners
 from supermice.ensemble.reduction import Reduction
 from supermice.ensemble.sharing import targets
 from supermice.ensemble.stack import Stack
-from supermice.exceptions import SettingError
+from supermice.exceptions import SettingError, check_count
 from supermice.methods.base import ClassFit, Fit, Method, Target
 from supermice.methods.draws import ManyFit, bootstrap_weights
-from supermice.methods.options import check_count
 from supermice.methods.paper import FEWEST_ROWS
 from supermice.methods.registry import CLASSIC, get_method, register_method
 from supermice.methods.scales import Scale, check_scale, scale_for

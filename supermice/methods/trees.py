@@ -10,10 +10,9 @@ from sklearn.tree import DecisionTreeRegressor
 from supermice.arrays import Floats, Ints
 from supermice.columns import KINDS
 from supermice.ensemble.sharing import standardize
-from supermice.exceptions import SettingError
+from supermice.exceptions import SettingError, check_count
 from supermice.methods.base import Method, Target
 from supermice.methods.draws import ManyFit, bootstrap_weights
-from supermice.methods.options import check_count
 from supermice.methods.pmm import TiedRuns
 from supermice.methods.registry import register_method
 from supermice.numerics.regression import Line, regress

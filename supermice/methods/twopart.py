@@ -6,12 +6,11 @@ import numpy as np
 from numpy.random import Generator
 
 from supermice.arrays import Floats
-from supermice.exceptions import SettingError, unknown
+from supermice.exceptions import SettingError, check_count, unknown
 from supermice.methods.base import Fit, Method, Target
 from supermice.methods.draws import ManyFit
 from supermice.methods.logistic import Logreg
 from supermice.methods.norm import Norm
-from supermice.methods.options import check_count
 from supermice.methods.pmm import Donors, MatchingFit
 from supermice.methods.registry import register_method
 from supermice.numerics.regression import regress

@@ -135,7 +135,7 @@ class NewRows:
             others = mixed(self._group_keys, seed) % np.uint64(offsets.shape[1])
             codes = np.where(codes < 0, others.astype(np.intp), codes)
         X = designs[step.shared.of_one_row].matrix(np.arange(self.table.n_rows))
-        designs.neighbors[step.name] = SimpleNamespace(
+        designs.mixed_draws[step.name] = SimpleNamespace(
             predictors=model.context.slopes @ X.T + offsets[:, codes]
         )  # type: ignore[assignment]
 

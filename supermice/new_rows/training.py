@@ -11,7 +11,7 @@ from supermice.arrays import Floats
 from supermice.columns import blank
 from supermice.data import MICEData
 from supermice.engine.plan.plan import Plan
-from supermice.engine.run import CYCLES_AFTER_PILOT, Run
+from supermice.engine.run import Run
 from supermice.engine.sampler.chain import Chain, Transition, run_chain, stream
 from supermice.engine.sampler.fitting import Fitted
 from supermice.engine.sampler.state import Checkpoint
@@ -72,7 +72,7 @@ def train(
     run = data._run((), n_iter)
     with Workers(n_jobs, False) as workers:
         transition, start = run.start(workers)
-        cycles = n_iter or (CYCLES_AFTER_PILOT if start.cells else 2 * CYCLES_AFTER_PILOT)
+        cycles = run.first_cycles()
         tasks = [(run, transition, start, number, cycles) for number in range(count)]
         return run.plan, list(workers.map(_models, tasks))
 
@@ -107,7 +107,7 @@ def _group_model(chain: Chain, step: Step, unit: Groups) -> GroupModel:
     rows = np.flatnonzero(chain.state.table.learn)
     X = chain.designs[step.shared].matrix(rows).T
     context, own = (
-        chain.designs.neighbors[step.name].predictors[:, rows],
+        chain.designs.mixed_draws[step.name].predictors[:, rows],
         Groups("", unit.codes[rows]),
     )
     X_within, within = (

@@ -16,11 +16,10 @@ from supermice.engine.record import Record
 from supermice.engine.run import DEFAULT_CYCLES
 from supermice.engine.sampler.state import filled_cells
 from supermice.engine.workers import thread_pools
-from supermice.exceptions import DataError
+from supermice.exceptions import DataError, check_count
 from supermice.imputations import Imputations
 from supermice.imputations.store import Store
 from supermice.methods.base import Method
-from supermice.methods.options import check_count
 from supermice.new_rows.filling import NewRows
 from supermice.new_rows.training import train
 
@@ -127,7 +126,7 @@ class MICEImputer(OneToOneFeatureMixin, TransformerMixin, BaseEstimator):
         self._columns = frame.columns
         self._seed = int(check_random_state(self.random_state).randint(2**31))
         groups = self.groups if self.groups is not None else getattr(self.method, "groups", None)
-        # An array has no names by which to call a code real.
+        # literal= names columns, and an array has no names, so its values are all taken as real.
         literal = self.literal if isinstance(as_frame(X), pd.DataFrame) else list(frame.columns)
         settings = {"method": self.method, "groups": groups, "literal": literal, "rng": self._seed}
         self.plan_, self._chains = train(

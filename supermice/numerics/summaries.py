@@ -3,7 +3,7 @@
 import numpy as np
 from scipy.sparse import csr_array
 
-from supermice.arrays import Floats, Ints
+from supermice.arrays import Bools, Floats, Ints
 
 _GOLDEN = (5**0.5 - 1) / 2
 
@@ -52,3 +52,11 @@ def correlations(a: Floats, b: Floats) -> Floats:
     return np.clip(
         (a @ b.T - sum_a * sum_b / n) / np.sqrt(np.where(varies, left * right, np.inf)), -1, 1
     )
+
+
+def patterns(missing: Bools) -> tuple[Bools, Ints]:
+    """Give the distinct columns of a matrix, as rows, and the number of each column's pattern."""
+    packed = np.ascontiguousarray(np.packbits(missing, axis=0).T)
+    keys = packed.view(f"V{packed.shape[1]}").ravel()
+    _, first, which = np.unique(keys, return_index=True, return_inverse=True)
+    return missing[:, first].T, which

@@ -134,7 +134,7 @@ def _bands(derived: RuleColumn, source: RuleColumn, n_tried: int) -> Bands | Non
     cuts = np.array([_roundest(distinct[k - 1], distinct[k]) for k in starts[1:]])
     alone = (np.diff(starts, append=len(distinct)) == 1) & (np.bincount(which)[starts] > 1)
     alone &= is_listed | (distinct[starts] == 0)
-    # Any amount at all is more than none.
+    # Where zero is a band of its own, the next band starts just above it.
     cuts[alone[:-1] & (distinct[starts[:-1]] == 0)] = np.nextafter(0, 1)
     name = quote(source.name)
     shown = ", ".join(map(source.show, cuts.round(15))) if len(cuts) <= _MOST_SHOWN else "..."

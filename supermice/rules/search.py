@@ -51,7 +51,7 @@ class RuleSearch:
             return False
         if any(derived.name in self._roots(each.name) for each in rule.sources):
             return False
-        # A column that has a value where its source can have none is more than that source.
+        # A column cannot be derived if it is observed in rows where a source can have no value.
         return not any((self._absent(each) & derived.seen).any() for each in rule.sources)
 
     def _define(self, rule: Definition) -> None:

@@ -59,7 +59,7 @@ def test_a_folds_targets_have_no_part_in_its_predictions():
     other = y.copy()
     other[folds == 0] = rng.permutation(y[folds == 0])
     before, after = (
-        each + DefaultFits.of(Task(each, X, np.ones(300)), Inputs.of(X), 4, folds).evidence()
+        each + DefaultFits.of(Task(each, X, np.ones(300)), Inputs.of(X), 4, folds).held_out_fit()
         for each in (y, other)
     )
     np.testing.assert_allclose(after[:, folds == 0], before[:, folds == 0], atol=1e-6)

@@ -18,7 +18,7 @@ from supermice.diagnostics.plots.canvas import (
     text,
 )
 from supermice.diagnostics.variables import missing_cells
-from supermice.methods.options import check_count
+from supermice.exceptions import check_count
 
 _MAX_ROWS = 100
 

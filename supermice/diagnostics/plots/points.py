@@ -22,7 +22,7 @@ from supermice.diagnostics.plots.canvas import (
 )
 from supermice.diagnostics.variables import Variable, imputations_of, read_filled
 from supermice.engine.plan.arguments import Names, read_names
-from supermice.methods.options import check_count
+from supermice.exceptions import check_count
 
 _IN_STRIP, _IN_PANEL = 400, 3000
 

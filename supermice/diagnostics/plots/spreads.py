@@ -22,7 +22,7 @@ from supermice.diagnostics.plots.canvas import (
 from supermice.diagnostics.plots.points import mark_sets
 from supermice.diagnostics.variables import Filled
 from supermice.engine.plan.arguments import Names
-from supermice.methods.options import check_count
+from supermice.exceptions import check_count
 
 _MAX_LEVELS, _MAX_OUTLIERS = 20, 200
 #: Fewer imputed cells than this give no curve for each set.

@@ -203,13 +203,9 @@ def _diagnostics(facts: Facts) -> Answer:
     sentences = [why_unjudged(facts.sets)]
     if facts.mixing is not None:
         failed = dict.fromkeys(name for name, _ in facts.mixing.index[~facts.mixing["mixed"]])
-        rhat = facts.mixing["rhat"].max()
         found = f"showed that they had not mixed for {listed(failed)}"
         found = found if failed else "found no failure to mix"
-        sentences.append(
-            f"Tests of the chains' autocorrelation and drift {found}"
-            + ("." if np.isnan(rhat) else f" (largest R-hat {rhat:.2f}).")
-        )
+        sentences.append(f"Tests of the chains' autocorrelation and drift {found}.")
     if largest := _largest(facts.imputed, 3):
         sentences.append(
             "The largest standardised differences of imputed from observed values were in "

@@ -6,7 +6,7 @@ from functools import cached_property
 
 import numpy as np
 
-from supermice.arrays import Floats
+from supermice.arrays import Bools, Floats
 from supermice.engine.plan.grouping import Grouping
 from supermice.engine.plan.responses import LeftSide, left_side
 from supermice.engine.plan.scales import scale_in_formula
@@ -25,7 +25,7 @@ from supermice.engine.spec.terms import (
     compile_terms,
 )
 from supermice.formula import Formula, categorized, name_in, syntax
-from supermice.formula.shifts import Shifted, reach_of
+from supermice.formula.shifts import Shifted, longest_lag_in
 from supermice.methods.scales import IDENTITY, Scale
 from supermice.models import ModelSpec
 from supermice.rules.definitions import Bands
@@ -103,10 +103,14 @@ class Analyses:
             yield from (RandomSlope(level, term, not j) for term in self.terms(formula))
 
     @property
-    def reach(self) -> int:
+    def longest_lag(self) -> int:
         """The longest lag or lead among the derived columns."""
         return max(
-            (reach_of(e.code) for e in self.settings.derived.values() if isinstance(e, Shifted)),
+            (
+                longest_lag_in(e.code)
+                for e in self.settings.derived.values()
+                if isinstance(e, Shifted)
+            ),
             default=0,
         )
 
@@ -123,6 +127,13 @@ class Analyses:
             return None
         indicator = Evaluated.of(spec.subset, self.trial.table).fixed_if_complete(self.trial.table)
         return None if indicator(self.trial.values.__getitem__).all() else indicator
+
+    def rows_of(self, spec: ModelSpec) -> Bools:
+        """Say which rows an analysis takes, at the trial values."""
+        subset = self.subset(spec)
+        if subset is None:
+            return np.ones(self.trial.table.n_rows, dtype=bool)
+        return subset(self.trial.values.__getitem__)[0] != 0
 
     @cached_property
     def weights(self) -> list[Weight]:

@@ -35,12 +35,7 @@ def check_analyzable(analyses: Analyses) -> None:
     """Refuse an analysis that needs cells which will not be imputed."""
     table = analyses.trial.table
     for spec in analyses.specs:
-        subset = analyses.subset(spec)
-        rows = (
-            np.ones(table.n_rows, bool)
-            if subset is None
-            else subset(analyses.trial.values.__getitem__)[0] != 0
-        )
+        rows = analyses.rows_of(spec)
         for name, _, _, condition in table.absences:
             if name in spec.columns and (rows & table.blank.get(name, False)).any():
                 raise absence_error(name, condition)

@@ -176,12 +176,9 @@ class Compatibility:
         """Give the first stage in which a column is a covariate: the one after its own."""
         return max((j + 1 for j, own in enumerate(self._outcome_columns) if name in own), default=0)
 
-    def rows_of(self, spec: ModelSpec) -> Bools:
+    def possible_rows(self, spec: ModelSpec) -> Bools:
         """Say which rows an analysis takes, or may take once they are imputed."""
-        subset = self.analyses.subset(spec)
-        if subset is None:
-            return np.ones(self._table.n_rows, dtype=bool)
-        return (subset(self.analyses.trial.values.__getitem__)[0] != 0) | self.undecided(spec)
+        return self.analyses.rows_of(spec) | self.undecided(spec)
 
     def undecided(self, spec: ModelSpec) -> Bools:
         """Flag the rows of which the imputations decide whether an analysis takes them."""
@@ -192,7 +189,7 @@ class Compatibility:
     @cached_property
     def rows(self) -> Bools:
         """The rows that any of the stages' analyses takes."""
-        return np.any([self.rows_of(r.spec) for stage in self.stages for r in stage], axis=0)
+        return np.any([self.possible_rows(r.spec) for stage in self.stages for r in stage], axis=0)
 
     @cached_property
     def grouping(self) -> Grouping | None:
@@ -272,7 +269,7 @@ class Compatibility:
                     [n for n in incomplete if n in self.columns and not obstacle]
                 )
             ]
-            if drawn and spec.subset and not self.rows_of(spec).all():
+            if drawn and spec.subset and not self.possible_rows(spec).all():
                 subset = spec.subset.code if spec.subset.columns else "a subset"
                 yield Notice(
                     Topic.IMPUTED_COMPATIBLY_IN, formula=spec.formula, subset=subset, columns=drawn

@@ -10,7 +10,7 @@ from supermice.columns import Labels
 from supermice.engine.plan.analyses import Analyses
 from supermice.engine.plan.arguments import read_names
 from supermice.engine.plan.grouping import Grouping, with_shared_shocks
-from supermice.engine.spec.context import Context, Level, RandomSlope
+from supermice.engine.spec.context import ClusterLevel, Context, RandomSlope
 from supermice.engine.spec.table import Table
 from supermice.engine.spec.terms import MainEffect
 from supermice.exceptions import DataError, SettingError
@@ -47,12 +47,12 @@ class Contexts:
         return None if "groups" in self.methods[name].inputs() else self.own.get(name, self.shared)
 
     @cached_property
-    def levels(self) -> dict[Hashable, Level]:
+    def levels(self) -> dict[Hashable, ClusterLevel]:
         """The widest groups within which each column is constant, if there are any."""
         found = {name: self._level(name) for name in self.methods}
         return {name: level for name, level in found.items() if level is not None}
 
-    def _level(self, name: Hashable) -> Level | None:
+    def _level(self, name: Hashable) -> ClusterLevel | None:
         grouping, method, table = self.grouping(name), self.methods[name], self._table
         imputer, seen = self.analyses.settings.imputer(name), table.seen(name)
         if grouping is None and (method.one_per_cluster or isinstance(method, TwoLevel)):
@@ -68,13 +68,13 @@ class Contexts:
             (*grouping.nested, *grouping.crossed), key=lambda factor: factor.count
         ):
             nested = grouping.nested.index(factor) if factor in grouping.nested else None
-            level = Level.of(factor, seen, table.learn, nested)
+            level = ClusterLevel.of(factor, seen, table.learn, nested)
             conflicts, repeats = _conflicts(factor, level, table, name)
             if not conflicts and agreement**repeats < _CHANCE:
                 return level
         if not method.one_per_cluster:
             return None
-        level = Level.of(grouping.nested[0], seen, table.learn, 0)
+        level = ClusterLevel.of(grouping.nested[0], seen, table.learn, 0)
         if conflicts := _conflicts(level.factor, level, table, name)[0]:
             raise DataError(
                 f"Method {name_of(method)!r} is for a column with one value in each cluster, but "
@@ -131,7 +131,7 @@ class Contexts:
                 tuple(self._stated_slopes(name, method, grouping)) or slopes,
                 method.n_gibbs,
             )
-        reach = 1 + self.analyses.reach
+        reach = 1 + self.analyses.longest_lag
         shifts = tuple(k for k in range(-reach, reach + 1) if k)
         return Context(name, structure, scale, classes, slopes, shifts, sweeps)
 
@@ -179,7 +179,9 @@ class Contexts:
             )
 
 
-def _conflicts(factor: Groups, level: Level, table: Table, name: Hashable) -> tuple[int, int]:
+def _conflicts(
+    factor: Groups, level: ClusterLevel, table: Table, name: Hashable
+) -> tuple[int, int]:
     """Count the groups whose observed values differ, and the rows that repeat a group's value."""
     values, rows = table.values[name], np.flatnonzero(table.learn & table.seen(name))
     first = values[level.sources[factor.codes[rows]]]

@@ -13,7 +13,7 @@ from supermice.engine.spec.settings import Composition, Settings
 from supermice.engine.spec.table import Table
 from supermice.exceptions import SettingError
 from supermice.formula import Expression, Namespace, get_column, read_expression
-from supermice.formula.shifts import Shifted, Shifts, reach_of
+from supermice.formula.shifts import Shifted, Shifts, longest_lag_in
 
 
 def derived_column(frame: pd.DataFrame, name: Hashable, expression: Expression) -> pd.Series:
@@ -70,7 +70,7 @@ def with_shifts(expression: Expression, grouping: Grouping | None) -> Shifted:
             f"{expression.code} needs a panel: a time in numbers, dates or ordered categories that "
             "tells each unit's rows apart. Give MICEData(data, groups=..., time=...)."
         )
-    structure, rows, reach = grouping.structure, {}, 2 * reach_of(expression.code)
+    structure, rows, reach = grouping.structure, {}, 2 * longest_lag_in(expression.code)
     for steps in range(-reach, reach + 1):
         places, found = structure.neighbors(steps)
         rows[steps] = np.empty(len(places), dtype=np.int32)

@@ -97,7 +97,7 @@ def _all_terms(compatibility: Compatibility) -> Iterator[DesignTerm]:
         formulas = (*regression.formulas, *regression.spec.random_slopes)
         terms = [term for formula in formulas for term in analyses.terms(formula)]
         subset = analyses.subset(regression.spec)
-        sure = compatibility.rows_of(regression.spec) & ~compatibility.undecided(regression.spec)
+        sure = analyses.rows_of(regression.spec) & ~compatibility.undecided(regression.spec)
         if subset and (compatibility.rows & ~sure).any():
             terms = [subset, *(ProductTerm.of(term, subset) for term in terms)]
         for term in terms:

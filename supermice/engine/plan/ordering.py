@@ -15,6 +15,7 @@ from supermice.arrays import Bools, Ints
 from supermice.engine.plan.coupling import determines
 from supermice.engine.spec.settings import Settings
 from supermice.engine.spec.table import Table
+from supermice.numerics.summaries import patterns
 
 #: Each missing-data pattern of a block costs a fit, so larger blocks are not worth their price.
 MAX_PATTERNS = 15
@@ -96,14 +97,6 @@ def _blocks(function: Bools, same: Bools, missing: Bools) -> Ints:
         if len(patterns(missing[members])[0]) - 1 > MAX_PATTERNS:
             linked[members] = same[members]
     return connected_components(linked, directed=False)[1]
-
-
-def patterns(missing: Bools) -> tuple[Bools, Ints]:
-    """Give the distinct columns of a matrix, as rows, and the number of each column's pattern."""
-    packed = np.ascontiguousarray(np.packbits(missing, axis=0).T)
-    keys = packed.view(f"V{packed.shape[1]}").ravel()
-    _, first, which = np.unique(keys, return_index=True, return_inverse=True)
-    return missing[:, first].T, which
 
 
 def _after_needs(

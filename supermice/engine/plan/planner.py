@@ -64,7 +64,7 @@ def make_plan(
     scaling = {
         (name, scale): scaling_of(table, name, scale)
         for name in set(compatibility.earlier_outcomes).union(*matrix.wanted.values())
-        for scale in (IDENTITY, matrix.predictor_scales.get(name, IDENTITY))
+        for scale in (IDENTITY, matrix.scales.of_predictors.get(name, IDENTITY))
     }
     designs = Designs(compatibility.analyses.trial, scaling)
     steps = tuple(_step(name, matrix, designs) for name in matrix.visits.order)
@@ -72,7 +72,9 @@ def make_plan(
         check_step(designs.state, step)
     one_pass = _is_one_pass(steps, matrix, needs)
     ordinary = tuple(map(OrdinaryUpdate, steps))
-    transition = Transition(table, matrix.settings.derived, scaling, ordinary, ruling.network.rules)
+    transition = Transition(
+        table, matrix.settings.derived, scaling, ordinary, ruling.rule_set.rules
+    )
     if compatibility.columns:
         start = tuple(
             OrdinaryUpdate(without_delta(step) if step.name in compatibility.columns else step)
@@ -158,7 +160,7 @@ def _parts(
 
 def _step(name: Hashable, matrix: PredictorMatrix, designs: Designs) -> Step:
     table, settings, order = matrix.table, matrix.settings, matrix.visits.order
-    imputer, method = settings.imputer(name), matrix.method(name)
+    imputer, method = settings.imputer(name), matrix.scales.method(name)
     skips = tuple(
         read_skip(designs.state, other, where, otherwise_value(table, other, settings))
         for other in matrix.follow_ups[name]
@@ -182,11 +184,11 @@ def _step(name: Hashable, matrix: PredictorMatrix, designs: Designs) -> Step:
         skips=skips,
         derived={other: settings.derived[other] for other in derived if other in table.missing},
         compositions=closing,
-        rules=matrix.ruling.network.around(name)
-        if name in matrix.ruling.network.by_column
+        rules=matrix.ruling.rule_set.around(name)
+        if name in matrix.ruling.rule_set.by_column
         else None,
         unsettled=frozenset([*order[order.index(name) + 1 :], *settings.derived]),
-        scale=matrix.outer_scale(name),
+        scale=matrix.scales.outer(name),
     )
 
 
@@ -214,7 +216,7 @@ def _later_updates(
                 tuple(
                     n for n in parts[0].predictors.columns if n in shared - equation.design.columns
                 ),
-                scales=matrix.predictor_scales,
+                scales=matrix.scales.of_predictors,
             )
             for equation in own
         )

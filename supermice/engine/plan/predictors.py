@@ -9,30 +9,24 @@ import numpy as np
 from statsmodels.imputation.mice import PatsyFormula
 
 from supermice.arrays import Ints
-from supermice.engine.plan.censoring import row_bounds
+from supermice.engine.plan.column_scales import ColumnScales
 from supermice.engine.plan.compatibility import Compatibility
 from supermice.engine.plan.contexts import Contexts
 from supermice.engine.plan.grouping import has_too_many_levels
-from supermice.engine.plan.ordering import MAX_PATTERNS, VisitSequence, patterns
+from supermice.engine.plan.ordering import MAX_PATTERNS, VisitSequence
 from supermice.engine.plan.ruling import AppliedRules
-from supermice.engine.plan.scales import ChosenScale, ScaleEvidence
 from supermice.engine.sampler.passive import ancestors, descendants
 from supermice.engine.spec.settings import Settings
 from supermice.engine.spec.steps import Predictors
 from supermice.engine.spec.table import Table
 from supermice.engine.spec.terms import DesignTerm, MainEffect, compile_terms
-from supermice.exceptions import DataError, SettingError
+from supermice.exceptions import DataError
 from supermice.formula import Formula, columns_in, factor_codes
 from supermice.formula.shifts import Shifted
 from supermice.methods.base import Method
 from supermice.methods.model_matching import ModelMatching
-from supermice.methods.norm import Norm, NormBoot
-from supermice.methods.pmm import PMM
-from supermice.methods.registry import get_method
-from supermice.methods.scale_choice import varies_in_proportion
-from supermice.methods.scales import IDENTITY, Scale, scale_for
-from supermice.numerics.summaries import correlations, spread_rows
-from supermice.rules.definitions import CurveRule
+from supermice.methods.scales import IDENTITY
+from supermice.numerics.summaries import correlations, patterns, spread_rows
 
 MAX_WIDTH = 2000
 _LEAST_FREE_ROWS = 20
@@ -163,78 +157,8 @@ class PredictorMatrix:
         return [other for other in chosen if other not in barred]
 
     @cached_property
-    def _numbers(self) -> list[Hashable]:
-        table = self.table
-        numbers = (n for n in table.in_use if table.columns[n].kind == "numeric")
-        return [name for name in numbers if name not in self.constant]
-
-    def _stated_scale(self, name: Hashable) -> ChosenScale | None:
-        """Give the scale that the user or the analysis states for a column."""
-        method = self.methods.get(name)
-        asked = getattr(method, "scale", self.settings.imputer(name).options.get("scale"))
-        if asked is not None:
-            try:
-                return ChosenScale(scale_for(asked, self.table.observed(name)), "user")
-            except SettingError as error:
-                raise SettingError(f"Column {name!r}: {error}") from error
-        scale = self.compatibility.analyses.scale_of(name)
-        if scale == IDENTITY and self._varies_in_proportion(name):
-            return ChosenScale(scale_for("log", self.table.observed(name)), "data")
-        return ChosenScale(scale, "analysis") if scale else None
-
-    def _varies_in_proportion(self, name: Hashable) -> bool:
-        """Say whether a covariate is a size, of which its unit tells far more than any model."""
-        analyses, grouping = self.compatibility.analyses, self.contexts.shared
-        outcomes = analyses.roots([n for r in analyses.regressions for n in r.outcome_columns])
-        if grouping is None or name not in self.methods or name in outcomes:
-            return False
-        units = grouping.nested[0].take(np.flatnonzero(self.table.learn & self.table.seen(name)))
-        return varies_in_proportion(self.table.observed(name), units)
-
-    @cached_property
-    def scales(self) -> dict[Hashable, ChosenScale]:
-        """The scale of each numeric column that is drawn on one, or for which one is stated."""
-        drawn = [name for name, method in self.methods.items() if hasattr(method, "scale")]
-        found, evidence = {}, ScaleEvidence(self.table)
-        for name in self._numbers if drawn else ():
-            if stated := self._stated_scale(name):
-                found[name] = stated
-            elif name in drawn:
-                imputer, bounds = self.settings.imputer(name), None
-                if self.methods[name].needs_bounds:
-                    bounds = row_bounds(self.table, name, imputer)
-                barred = [*descendants([name], self.settings.derived), *imputer.limit_columns]
-                found[name] = ChosenScale(evidence.scale(name, barred, bounds), "data")
-        return found
-
-    @cached_property
-    def predictor_scales(self) -> dict[Hashable, Scale]:
-        """The stated scales. A method that takes them judges other predictors' skew itself."""
-        return {name: each.scale for name, each in self.scales.items() if each.source != "data"}
-
-    def method(self, name: Hashable) -> Method:
-        """Give a column's method, told of its scale."""
-        method = self.methods[name]
-        if name in self.scales and hasattr(method, "scale"):
-            return get_method(method, scale=self.scales[name].scale)
-        return method
-
-    def outer_scale(self, name: Hashable) -> Scale:
-        """Give the scale for a linear method: the logarithm, if the frame has that as a column.
-
-        In clustered data it is the analysis's, since that is where the groups' effects add.
-        """
-        method, imputer = self.methods[name], self.settings.imputer(name)
-        if isinstance(method, PMM | Norm | NormBoot) and imputer.bounds is None:
-            for rule in self.ruling.network.by_column.get(name, ()):
-                if isinstance(rule, CurveRule) and rule.columns[1] == name and rule.at_zero is None:
-                    origin = {np.log: 0.0, np.log1p: -1.0}.get(rule.function.apply)  # type: ignore[call-overload]
-                    if origin is not None:
-                        return Scale("log", origin)
-            if self.contexts.shared and name in self._numbers:
-                stated = self._stated_scale(name)
-                return stated.scale if stated else IDENTITY
-        return IDENTITY
+    def scales(self) -> ColumnScales:
+        return ColumnScales(self.compatibility, self.constant)
 
     def _compiled(self, name: Hashable, formula: str) -> list[DesignTerm]:
         """Give the terms of a formula in a column's settings."""
@@ -316,13 +240,7 @@ class PredictorMatrix:
                 for i, gap in enumerate(gaps)
             ]
         parts: list[tuple[Ints, Any, Predictors]] = []
-        chosen = self.scales.get(name)
-        scale = (
-            chosen.scale
-            if chosen and hasattr(self.methods[name], "scale")
-            else self.outer_scale(name)
-        )
-        context = self.contexts.context(name, scale)
+        context = self.contexts.context(name, self.scales.of_draws(name))
         predictors = replace(
             self._predictors(name, wanted), context=context, level=level, plain=plain
         )
@@ -350,7 +268,7 @@ class PredictorMatrix:
         weights = {n for weight in analyses.weights for n in weight.columns}
         if not analyses.weights or name in weights or not self.methods[name].proper:
             return []
-        scales = self.predictor_scales if hasattr(self.methods[name], "scale") else {}
+        scales = self.scales.of_predictors if hasattr(self.methods[name], "scale") else {}
         used = [n for n in columns if n in analyses.variables and n not in weights]
         chosen = [*(MainEffect.of(table, n, scales.get(n, IDENTITY)) for n in used), *terms]
         others = [n for n in columns if n not in weights] if not analyses.regressions else []
@@ -380,7 +298,7 @@ class PredictorMatrix:
             return Predictors(
                 terms=(*own, *(() if raw else self._weighted(name, [], own))), raw=raw
             )
-        scales = self.predictor_scales if hasattr(method, "scale") else {}
+        scales = self.scales.of_predictors if hasattr(method, "scale") else {}
         added = []
         if chosen_predictors(name, self.settings, self.names) is None:
             added = analyses.added_terms(

@@ -41,7 +41,7 @@ def proxies(
     """
     values = _seen(table, [*outcome, *others], table.sampled_rows)
     repeats = is_function_of(values.T, range(len(outcome)), _REPEATS)[:, len(outcome) :]
-    found = [others[j] for j in np.flatnonzero(repeats.any(axis=0))]
+    found = [name for name, own in zip(others, repeats.T, strict=True) if own.any()]
     known = np.isfinite(design).all(axis=0)
     if not known.any():
         return found

@@ -52,7 +52,7 @@ def _as_read(name: Hashable, matrix: PredictorMatrix) -> ColumnRecord:
         remarks.append(Notice(Topic.TIME))
     if name in settings.exclude:
         remarks.append(Notice(Topic.EXCLUDED))
-    chosen, column = matrix.scales.get(name), table.columns[name]
+    chosen, column = matrix.scales.chosen.get(name), table.columns[name]
     if chosen and chosen.scale != IDENTITY:
         remarks.append(Notice(_SCALE_TOPICS[chosen.source], scale=chosen.scale.name))
     conditions = dict.fromkeys(own.condition for own in table.absences if own.column == name)
@@ -93,12 +93,12 @@ def _as_drawn(record: ColumnRecord, update: Update, matrix: PredictorMatrix) -> 
         for equation in update.equations:
             given.update(equation.design.columns, *(t.columns for t in equation.response.values()))
         terms += compatibility.modeled_terms(name)
-    drawn_on_scale = name in matrix.scales and hasattr(method, "scale")
+    drawn_on_scale = name in matrix.scales.chosen and hasattr(method, "scale")
     return replace(
         record,
         method=name_of(method),
         options=", ".join(f"{key}={getattr(method, key)!r}" for key in options_of(method)),
-        scale=matrix.scales[name].scale.name if drawn_on_scale else "",
+        scale=matrix.scales.chosen[name].scale.name if drawn_on_scale else "",
         formula=imputer.formula or "",
         predictors=tuple(step.predictors),
         conditioned_on=tuple(

@@ -46,7 +46,7 @@ class AppliedRules:
     settings: Settings
     methods: Mapping[Hashable, Method]
     rules: tuple[Rule, ...] = ()
-    network: RuleSet = field(default_factory=lambda: RuleSet(()))
+    rule_set: RuleSet = field(default_factory=lambda: RuleSet(()))
     categories: Mapping[Hashable, tuple[Hashable, ...]] = field(default_factory=dict)
     false_if_missing: Mapping[Hashable, list[Hashable]] = field(default_factory=dict)
 
@@ -69,7 +69,7 @@ class AppliedRules:
     def is_fixed(self, name: Hashable) -> Bools:
         """Flag the rows in which another observed column fixes a column's value."""
         fixed = np.zeros(self.table.n_rows, dtype=bool)
-        for rule in self.network.by_column.get(name, ()):
+        for rule in self.rule_set.by_column.get(name, ()):
             if isinstance(rule, FixedValueRule) and rule.columns[1] == name:
                 fixed |= ~np.isnan(rule.value(self.table.values[rule.columns[0]]))
         return fixed
@@ -79,7 +79,7 @@ class AppliedRules:
         """Sets of columns that would hold each other in place in the rows that lack several."""
         missing, tied = self.table.missing, []
         pairs = {rule.columns: rule for rule in self.rules if isinstance(rule, FixedValueRule)}
-        for rule in self.network.rules:
+        for rule in self.rule_set.rules:
             names = [name for name in rule.columns if name in self.methods]
             gaps = np.sum([missing[name] for name in names], axis=0)
             if isinstance(rule, Definition):
@@ -141,7 +141,7 @@ def apply_rules(
     }
     settings = replace(settings, derived=in_order({**settings.derived, **derived}))
     absent = [rule for rule in search.relations if isinstance(rule, Inapplicable)]
-    # To ask for a column is to ask for those that it is made from, and for those made from it.
+    # If a column's absent cells are to be imputed, so are its sources' and their derived columns'.
     asked = {*ancestors(asked, derived), *descendants(ancestors(asked, derived), derived)}
     absent = [rule for rule in absent if rule.columns[1] not in asked]
     relations = [r for r in search.relations if r in absent or not isinstance(r, Inapplicable)]
@@ -264,7 +264,7 @@ def _deduced(table: Table, definitions: Sequence[Definition]) -> Table:
     Whether a cell follows must not depend on its value, or the rows to learn from would be biased.
     """
     cells, known = Cells(table.values.__getitem__, lambda _: np.zeros((), bool)), dict(table.values)
-    waiting, network = dict.fromkeys(definitions), RuleSet(definitions)
+    waiting, rule_set = dict.fromkeys(definitions), RuleSet(definitions)
     with np.errstate(all="ignore"):
         while waiting:
             rule = take_sharpest(waiting)
@@ -277,7 +277,7 @@ def _deduced(table: Table, definitions: Sequence[Definition]) -> Table:
                 if new.any() and (variable is rule.derived or rule.is_invertible):
                     own = cells[variable.name] = known[variable.name] = cells[variable.name].copy()
                     own[new] = table.columns[variable.name].snap(values[new])
-                    waiting |= dict.fromkeys(network.by_column[variable.name])  # type: ignore[arg-type]
+                    waiting |= dict.fromkeys(rule_set.by_column[variable.name])  # type: ignore[arg-type]
     changed = (name for name, values in known.items() if values is not table.values[name])
     deduced = {name: table.missing[name] & ~np.isnan(known[name]) for name in changed}
     return replace(table, values=known, deduced=deduced)

@@ -5,7 +5,6 @@ from collections.abc import Hashable
 import numpy as np
 import pandas as pd
 from numpy.random import Generator
-from scipy import stats
 
 from supermice.arrays import Bools, Floats, Ints
 from supermice.columns import Labels
@@ -15,6 +14,7 @@ from supermice.engine.spec.settings import ColumnSettings, Limit
 from supermice.engine.spec.steps import Skip, Step
 from supermice.exceptions import SettingError, report_fallback
 from supermice.formula import Expression
+from supermice.methods.draws import draw_normal
 from supermice.rules.base import Cells
 from supermice.rules.definitions import ProductRule
 
@@ -154,11 +154,7 @@ def draw_in_tail(
         raise crossed(state, step.name, rows[rest][low > high])
     if step.rules is not None:
         low, high = _within_rules(state, step, rows[rest], low, high)
-    center, spread = center[rest], spread[rest]
-    tail = np.clip(center, low, high)
-    room = (spread > 0) & (low < high)
-    a, b = ((limit[room] - center[room]) / spread[room] for limit in (low, high))
-    tail[room] = stats.truncnorm.ppf(rng.random(room.sum()), a, b, center[room], spread[room])
+    tail = draw_normal(center[rest], spread[rest], rng, 1, low, high)[:, 0]
     whole = getattr(column, "whole", False)
     if whole and (np.ceil(low) > high).any():
         raise crossed(state, step.name, rows[rest][np.ceil(low) > high])

@@ -46,9 +46,9 @@ class PredictorDesign:
         predictors: Predictors,
         state: State,
         scaling: Scaling,
-        neighbors: Mapping[Hashable, MixedModelDraw],
+        mixed_draws: Mapping[Hashable, MixedModelDraw],
     ) -> None:
-        self._neighbors = neighbors
+        self._mixed_draws = mixed_draws
         table, names = state.table, predictors.main_effects
         self._predictors, self._state = predictors, state
         self._columns = [table.columns[name] for name in names]
@@ -79,7 +79,7 @@ class PredictorDesign:
             everyone = self._own(np.arange(self._state.table.n_rows))
             out = np.reshape([level.factor.means(x)[rows] for x in everyone], (-1, len(rows)))
         if context is not None:
-            out[-context.width :] = self._neighbors[context.name].predictors[:, rows]
+            out[-context.width :] = self._mixed_draws[context.name].predictors[:, rows]
         return out.T
 
     def _own(self, rows: Ints) -> Floats:
@@ -135,19 +135,19 @@ class Designs(dict[Predictors, PredictorDesign]):
     def __init__(self, state: State, scaling: Scaling) -> None:
         self.state, self._scaling = state, scaling
         #: The drawn context of the column that is being updated.
-        self.neighbors: dict[Hashable, MixedModelDraw] = {}
+        self.mixed_draws: dict[Hashable, MixedModelDraw] = {}
 
     def __missing__(self, predictors: Predictors) -> PredictorDesign:
-        self[predictors] = PredictorDesign(predictors, self.state, self._scaling, self.neighbors)
+        self[predictors] = PredictorDesign(predictors, self.state, self._scaling, self.mixed_draws)
         return self[predictors]
 
     def draw_context(self, step: Step, rng: Generator) -> None:
         """Draw the mixed model of a column that has one, from the rows that train its method."""
-        self.neighbors.clear()
+        self.mixed_draws.clear()
         if step.context is not None:
             known, design = self.state.table.seen(step.name), self[step.shared]
             known[step.main.training] = True
-            self.neighbors[step.name] = MixedModelDraw(
+            self.mixed_draws[step.name] = MixedModelDraw(
                 step.context, self.state, design.matrix, design.analyzed, design.plain, known, rng
             )
 
@@ -156,6 +156,6 @@ class Designs(dict[Predictors, PredictorDesign]):
         if step.context is None:
             yield None
             return
-        if step.name not in self.neighbors:
+        if step.name not in self.mixed_draws:
             self.draw_context(step, rng)
-        yield from self.neighbors[step.name].turns(step.rows)
+        yield from self.mixed_draws[step.name].turns(step.rows)

@@ -96,7 +96,7 @@ def keywords(
         else:
             found[key] = numbers(source)
     if method.uses_spread and step.context is not None:
-        found["spread"] = np.exp(designs.neighbors[step.name].predictors[-1, rows])
+        found["spread"] = np.exp(designs.mixed_draws[step.name].predictors[-1, rows])
     if method.uses_bounds and step.imputer.bounds is not None:
         found["low"], found["high"] = limits(state, step.name, step.imputer, rows)
     return found

@@ -77,7 +77,7 @@ class OutcomeDesign:
         own = (at for term, at in zip(self._terms, self._positions, strict=True) if wanted(term))
         return np.concatenate([np.empty(0, np.intp), *own])
 
-    def layout(self, n_auxiliaries: int, plain: bool) -> DesignPrior:
+    def design_prior(self, n_auxiliaries: int, plain: bool) -> DesignPrior:
         """Describe the design, followed by the columns of auxiliary variables."""
         width = len(self._center)
         counts = [1, self._n_own, width - 1 - self._n_own + n_auxiliaries]

@@ -61,7 +61,7 @@ class EquationSampler:
         # The last column holds the groups' effects, if there are any.
         others = [*auxiliaries.T, *np.zeros((1 if equation.effects else 0, state.table.n_rows))]
         self._design = np.vstack([equation.design.current(state), *others])
-        self._layout = equation.design.layout(len(others), first)
+        self._design_prior = equation.design.design_prior(len(others), first)
         self._response = {
             role: term(state.values.__getitem__)[0] for role, term in equation.response.items()
         }
@@ -105,7 +105,7 @@ class EquationSampler:
             self._intercepts = drawn.intercepts
         D, near = self._design[:, rows].T, self._estimates.get(self._key)
         learned = {role: values[rows] for role, values in response.items()}
-        self._likelihood = equation.model.draw(learned, D, self._layout, near, rng)
+        self._likelihood = equation.model.draw(learned, D, self._design_prior, near, rng)
         self._estimates[self._key] = self._likelihood.mode
 
     def log_likelihood(self, rows: Ints, columns: Ints, tried: Floats) -> Floats:

@@ -39,7 +39,7 @@ class GLMOutcome(OutcomeModel):
         self,
         response: OutcomeArrays,
         D: Floats,
-        layout: DesignPrior,
+        design_prior: DesignPrior,
         near: Floats | None,
         rng: Generator,
     ) -> DrawnOutcomeModel:
@@ -54,9 +54,9 @@ class GLMOutcome(OutcomeModel):
             fit_glm,
             y=y,
             design=D,
-            precision=layout.precision / unit**2,
+            precision=design_prior.precision / unit**2,
             offset=offset,
-            tolerance=layout.tolerance,
+            tolerance=design_prior.tolerance,
         )
         dispersion = 1.0 if binary else y.var() / family.variance(level).item()
         posterior = fit(family, weights=np.full(len(y), 1 / dispersion), near=near)
@@ -82,7 +82,7 @@ class GLMOutcome(OutcomeModel):
 
         if not binary:
             posterior = fit(family, weights=precisions(response), near=posterior.mode)
-        beta = draw_parameters(posterior, layout.curves, layout.plain, rng)
+        beta = draw_parameters(posterior, design_prior.curves, design_prior.plain, rng)
         return DrawnOutcomeModel(beta[None], log, posterior.mode)
 
 
@@ -110,7 +110,7 @@ class MultinomialOutcome(OutcomeModel):
         self,
         response: OutcomeArrays,
         D: Floats,
-        layout: DesignPrior,
+        design_prior: DesignPrior,
         near: Floats | None,
         rng: Generator,
     ) -> DrawnOutcomeModel:
@@ -120,13 +120,13 @@ class MultinomialOutcome(OutcomeModel):
             _recoded(classes, response["y"])[0],
             D[:, 1:],
             len(classes),
-            penalty=layout.precision[1:],
+            penalty=design_prior.precision[1:],
             start=near if near is not None and near.shape == shape else None,
-            tolerance=layout.tolerance,
+            tolerance=design_prior.tolerance,
         )
         positions = np.arange(model.coef.size).reshape(shape)
-        curves = [positions[curve].ravel() for curve in layout.curves]
-        drawn = draw_parameters(model.posterior, curves, layout.plain, rng).reshape(shape)
+        curves = [positions[curve].ravel() for curve in design_prior.curves]
+        drawn = draw_parameters(model.posterior, curves, design_prior.plain, rng).reshape(shape)
 
         def log(response: OutcomeArrays, eta: Floats) -> Floats:
             codes, unknown = _recoded(classes, response["y"])
@@ -146,7 +146,7 @@ class OrdinalOutcome(OutcomeModel):
         self,
         response: OutcomeArrays,
         D: Floats,
-        layout: DesignPrior,
+        design_prior: DesignPrior,
         near: Floats | None,
         rng: Generator,
     ) -> DrawnOutcomeModel:
@@ -155,14 +155,14 @@ class OrdinalOutcome(OutcomeModel):
         posterior = fit_ordinal(
             _recoded(classes, response["y"])[0],
             D[:, 1:],
-            layout.precision[1:],
+            design_prior.precision[1:],
             link=self.link,
             offset=response.get("offset", 0.0),
             near=near if near is not None and len(near) == n_cuts + D.shape[1] - 1 else None,
-            tolerance=layout.tolerance,
+            tolerance=design_prior.tolerance,
         )
-        curves = [curve - 1 + n_cuts for curve in layout.curves]
-        drawn = draw_parameters(posterior, curves, layout.plain, rng)
+        curves = [curve - 1 + n_cuts for curve in design_prior.curves]
+        drawn = draw_parameters(posterior, curves, design_prior.plain, rng)
         cuts = np.sort(drawn[:n_cuts])
 
         def log(response: OutcomeArrays, eta: Floats) -> Floats:

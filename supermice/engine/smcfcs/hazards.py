@@ -48,12 +48,12 @@ class Hazards(OutcomeModel):
         self,
         response: OutcomeArrays,
         D: Floats,
-        layout: DesignPrior,
+        design_prior: DesignPrior,
         near: Floats | None,
         rng: Generator,
     ) -> DrawnOutcomeModel:
         X, follow_up = D[:, 1:], _follow_up(response)  # The baseline absorbs the intercept.
-        curves = [curve - 1 for curve in layout.curves]
+        curves = [curve - 1 for curve in design_prior.curves]
         modes, slopes, baselines = [], [], []
         for k, cause in enumerate(self.causes):
             sets = RiskSets(follow_up, response["cause"] == cause)
@@ -61,13 +61,13 @@ class Hazards(OutcomeModel):
             posterior = fit_cox(
                 sets,
                 X,
-                layout.precision[1:],
+                design_prior.precision[1:],
                 offset=offset,
                 near=None if near is None else near[k],
-                tolerance=layout.tolerance,
+                tolerance=design_prior.tolerance,
             )
             modes.append(posterior.mode)
-            slopes.append(draw_parameters(posterior, curves, layout.plain, rng))
+            slopes.append(draw_parameters(posterior, curves, design_prior.plain, rng))
             baselines.append((sets, np.exp(X @ slopes[-1] + offset)))
 
         def log(response: OutcomeArrays, eta: Floats) -> Floats:

@@ -8,7 +8,7 @@ from scipy import ndimage, special
 
 from supermice.arrays import Floats, Ints
 from supermice.engine.smcfcs.outcome_model import (
-    EVIDENCE,
+    TEST_LEVEL,
     DesignPrior,
     DrawnOutcomeModel,
     OutcomeArrays,
@@ -30,26 +30,32 @@ class LinearOutcome(OutcomeModel):
         self,
         response: OutcomeArrays,
         D: Floats,
-        layout: DesignPrior,
+        design_prior: DesignPrior,
         near: Floats | None,
         rng: Generator,
     ) -> DrawnOutcomeModel:
         y = response["y"] - response.get("offset", 0)
-        posterior, residuals = _least_squares(y, D, layout, None)
+        posterior, residuals = _least_squares(y, D, design_prior, None)
         power, gamma = draw_weight_power(residuals, response, rng), np.zeros(D.shape[1])
         by_weight = power * response.get("log_weight", 0.0)
         if power:
-            posterior, residuals = _least_squares(y, D, layout, np.exp(-by_weight))
-        if not layout.plain:
-            gamma[: layout.n_modeled] = _log_variance(residuals, D[:, : layout.n_modeled], rng)
+            posterior, residuals = _least_squares(y, D, design_prior, np.exp(-by_weight))
+        if not design_prior.plain:
+            gamma[: design_prior.n_modeled] = _log_variance(
+                residuals, D[:, : design_prior.n_modeled], rng
+            )
         unequal, by_design = bool(gamma.any()), D @ gamma
         least, most = by_design.min(), by_design.max()
         if unequal:
-            posterior, residuals = _least_squares(y, D, layout, np.exp(-by_weight - by_design))
+            posterior, residuals = _least_squares(
+                y, D, design_prior, np.exp(-by_weight - by_design)
+            )
         squares = residuals @ residuals + 1e-12 * y.var()
         sigma = np.sqrt(squares / rng.chisquare(max(len(y) - D.shape[1], len(y) / 2)))
-        beta = draw_parameters(posterior, layout.curves, layout.plain, rng, sigma)
-        density = _normal if layout.plain else _log_density(residuals / np.sqrt(squares / len(y)))
+        beta = draw_parameters(posterior, design_prior.curves, design_prior.plain, rng, sigma)
+        density = (
+            _normal if design_prior.plain else _log_density(residuals / np.sqrt(squares / len(y)))
+        )
 
         def log(response: OutcomeArrays, eta: Floats) -> Floats:
             unit = sigma * np.exp(power * response.get("log_weight", 0.0) / 2)
@@ -65,10 +71,10 @@ class LinearOutcome(OutcomeModel):
 
 
 def _least_squares(
-    y: Floats, D: Floats, layout: DesignPrior, weights: Floats | None
+    y: Floats, D: Floats, design_prior: DesignPrior, weights: Floats | None
 ) -> tuple[Posterior[Information], Floats]:
     """Give the posterior at unit variance, and the weighted residuals."""
-    information = DenseInformation.of_rows(D, weights, layout.precision)
+    information = DenseInformation.of_rows(D, weights, design_prior.precision)
     root, level = 1.0 if weights is None else np.sqrt(weights), y.mean()
     beta = information.solve((root**2 * (y - level)) @ D)
     beta[0] += level
@@ -81,7 +87,7 @@ def _log_variance(residuals: Floats, D: Floats, rng: Generator) -> Floats:
     precision = np.r_[0, np.full(D.shape[1] - 1, _VARIANCE_PRECISION)]
     score = (squares - 1) @ D
     statistic = score @ DenseInformation.of_rows(D, None, precision).solve(score)
-    if squares.var() and special.chdtrc(D.shape[1] - 1, statistic / squares.var()) < EVIDENCE:
+    if squares.var() and special.chdtrc(D.shape[1] - 1, statistic / squares.var()) < TEST_LEVEL:
         return draw_log_variance(squares, D, precision, rng)
     return np.zeros(D.shape[1])
 
@@ -94,7 +100,7 @@ def _log_density(errors: Floats) -> Callable[[Floats], Floats]:
     """Give the normal log density, or a kernel estimate if Jarque and Bera's test rejects that."""
     n, squares = len(errors), errors**2
     statistic = n * (np.mean(squares * errors) ** 2 / 6 + (np.mean(squares**2) - 3) ** 2 / 24)
-    if n < 50 or special.chdtrc(2, statistic) > EVIDENCE:
+    if n < 50 or special.chdtrc(2, statistic) > TEST_LEVEL:
         return _normal
     spread = np.subtract(*np.quantile(errors, [0.75, 0.25])) / 1.34
     width = 0.9 * np.clip(spread, 0.2, 1) * n**-0.2

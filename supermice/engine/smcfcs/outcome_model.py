@@ -22,7 +22,7 @@ OutcomeArrays = Mapping[str, Floats]
 
 #: The p-value below which a curve, unequal variance or errors that are not normal are modelled.
 #: To model them always would be valid too, but chains then take far longer to settle.
-EVIDENCE = 0.01
+TEST_LEVEL = 0.01
 #: A squared residual counts as at most this multiple of its variance: 3.5 standard deviations.
 _LARGEST_SQUARE = 12.0
 _VARIANCES = families.Gamma(families.links.Log())
@@ -83,7 +83,7 @@ class OutcomeModel(ABC):
         self,
         response: OutcomeArrays,
         D: Floats,
-        layout: DesignPrior,
+        design_prior: DesignPrior,
         near: Floats | None,
         rng: Generator,
     ) -> DrawnOutcomeModel:
@@ -104,7 +104,7 @@ def draw_parameters(
 
     def is_needed(curve: Ints) -> bool:
         statistic = mode[curve] @ np.linalg.solve(covariance[np.ix_(curve, curve)], mode[curve])
-        return special.chdtrc(len(curve), statistic) < EVIDENCE
+        return special.chdtrc(len(curve), statistic) < TEST_LEVEL
 
     zeros = [j for curve in curves if plain or not is_needed(curve) for j in curve]
     return posterior.draw(rng, scale, np.array(zeros, dtype=np.intp))

@@ -63,7 +63,7 @@ class Context:
 
 
 @dataclass(frozen=True, eq=False)
-class Level:
+class ClusterLevel:
     """The groups within which a column is constant.
 
     Attributes
@@ -81,7 +81,7 @@ class Level:
     nested: int | None
 
     @classmethod
-    def of(cls, factor: Groups, seen: Bools, learn: Bools, nested: int | None) -> "Level":
+    def of(cls, factor: Groups, seen: Bools, learn: Bools, nested: int | None) -> "ClusterLevel":
         order = np.argsort(~seen * 2 + ~learn, kind="stable")
         return cls(factor, order[np.unique(factor.codes[order], return_index=True)[1]], nested)
 

@@ -5,7 +5,7 @@ from dataclasses import dataclass, field, replace
 from functools import cached_property
 
 from supermice.arrays import Bools, Ints
-from supermice.engine.spec.context import Context, Level
+from supermice.engine.spec.context import ClusterLevel, Context
 from supermice.engine.spec.settings import ColumnSettings, Composition
 from supermice.engine.spec.terms import DesignTerm
 from supermice.formula import Expression
@@ -36,7 +36,7 @@ class Predictors:
         The columns that the analysis uses.
     context : Context, optional
         Its predictors come last.
-    level : Level, optional
+    level : ClusterLevel, optional
         Each row then has the means of its group.
     plain : tuple
         The columns of which the context takes no means, lags or leads.
@@ -50,7 +50,7 @@ class Predictors:
     scales: Mapping[Hashable, Scale] = field(default_factory=dict)
     analyzed: frozenset[Hashable] = frozenset()
     context: Context | None = None
-    level: Level | None = None
+    level: ClusterLevel | None = None
     plain: tuple[Hashable, ...] = ()
 
     @property
@@ -157,7 +157,7 @@ class Step:
         return self.main.predictors.context
 
     @property
-    def level(self) -> Level | None:
+    def level(self) -> ClusterLevel | None:
         """The groups within which the column is constant, if there are any."""
         return self.main.predictors.level
 

@@ -1,0 +1,121 @@
+"""The scale of each column of a plan, as a response and as a predictor."""
+
+from collections.abc import Collection, Hashable, Mapping
+from dataclasses import dataclass
+from functools import cached_property
+
+import numpy as np
+
+from supermice.engine.plan.censoring import row_bounds
+from supermice.engine.plan.compatibility import Compatibility
+from supermice.engine.plan.scales import ChosenScale, ScaleEvidence
+from supermice.engine.sampler.passive import descendants
+from supermice.engine.spec.settings import Settings
+from supermice.engine.spec.table import Table
+from supermice.exceptions import SettingError
+from supermice.methods.base import Method
+from supermice.methods.norm import Norm, NormBoot
+from supermice.methods.pmm import PMM
+from supermice.methods.registry import get_method
+from supermice.methods.scale_choice import varies_in_proportion
+from supermice.methods.scales import IDENTITY, Scale, scale_for
+from supermice.rules.definitions import CurveRule
+
+
+@dataclass(frozen=True, eq=False)
+class ColumnScales:
+    """The scales of the numbers that are not `constant`."""
+
+    compatibility: Compatibility
+    constant: Collection[Hashable]
+
+    @property
+    def table(self) -> Table:
+        return self.compatibility.analyses.trial.table
+
+    @property
+    def settings(self) -> Settings:
+        return self.compatibility.analyses.settings
+
+    @property
+    def methods(self) -> Mapping[Hashable, Method]:
+        return self.compatibility.methods
+
+    @cached_property
+    def _numbers(self) -> list[Hashable]:
+        table = self.table
+        numbers = (n for n in table.in_use if table.columns[n].kind == "numeric")
+        return [name for name in numbers if name not in self.constant]
+
+    def _stated_scale(self, name: Hashable) -> ChosenScale | None:
+        """Give the scale that the user or the analysis states for a column."""
+        method = self.methods.get(name)
+        asked = getattr(method, "scale", self.settings.imputer(name).options.get("scale"))
+        if asked is not None:
+            try:
+                return ChosenScale(scale_for(asked, self.table.observed(name)), "user")
+            except SettingError as error:
+                raise SettingError(f"Column {name!r}: {error}") from error
+        scale = self.compatibility.analyses.scale_of(name)
+        if scale == IDENTITY and self._varies_in_proportion(name):
+            return ChosenScale(scale_for("log", self.table.observed(name)), "data")
+        return ChosenScale(scale, "analysis") if scale else None
+
+    def _varies_in_proportion(self, name: Hashable) -> bool:
+        """Say whether a covariate differs vastly between units, and by a small share in each."""
+        analyses, grouping = self.compatibility.analyses, self.compatibility.contexts.shared
+        outcomes = analyses.roots([n for r in analyses.regressions for n in r.outcome_columns])
+        if grouping is None or name not in self.methods or name in outcomes:
+            return False
+        units = grouping.nested[0].take(np.flatnonzero(self.table.learn & self.table.seen(name)))
+        return varies_in_proportion(self.table.observed(name), units)
+
+    @cached_property
+    def chosen(self) -> dict[Hashable, ChosenScale]:
+        """The scale of each numeric column that is drawn on one, or for which one is stated."""
+        drawn = [name for name, method in self.methods.items() if hasattr(method, "scale")]
+        found, evidence = {}, ScaleEvidence(self.table)
+        for name in self._numbers if drawn else ():
+            if stated := self._stated_scale(name):
+                found[name] = stated
+            elif name in drawn:
+                imputer, bounds = self.settings.imputer(name), None
+                if self.methods[name].needs_bounds:
+                    bounds = row_bounds(self.table, name, imputer)
+                barred = [*descendants([name], self.settings.derived), *imputer.limit_columns]
+                found[name] = ChosenScale(evidence.scale(name, barred, bounds), "data")
+        return found
+
+    @cached_property
+    def of_predictors(self) -> dict[Hashable, Scale]:
+        """The stated scales. A method that takes them judges other predictors' skew itself."""
+        return {name: each.scale for name, each in self.chosen.items() if each.source != "data"}
+
+    def method(self, name: Hashable) -> Method:
+        """Give a column's method, told of its scale."""
+        method = self.methods[name]
+        if name in self.chosen and hasattr(method, "scale"):
+            return get_method(method, scale=self.chosen[name].scale)
+        return method
+
+    def outer(self, name: Hashable) -> Scale:
+        """Give the scale for a linear method: the logarithm, if the frame has that as a column.
+
+        In clustered data it is the analysis's, since that is where the groups' effects add.
+        """
+        method, imputer = self.methods[name], self.settings.imputer(name)
+        if isinstance(method, PMM | Norm | NormBoot) and imputer.bounds is None:
+            for rule in self.compatibility.ruling.rule_set.by_column.get(name, ()):
+                if isinstance(rule, CurveRule) and rule.columns[1] == name and rule.at_zero is None:
+                    origin = {np.log: 0.0, np.log1p: -1.0}.get(rule.function.apply)  # type: ignore[call-overload]
+                    if origin is not None:
+                        return Scale("log", origin)
+            if self.compatibility.contexts.shared and name in self._numbers:
+                stated = self._stated_scale(name)
+                return stated.scale if stated else IDENTITY
+        return IDENTITY
+
+    def of_draws(self, name: Hashable) -> Scale:
+        """Give the scale on which a column is drawn, by its method or around it."""
+        has_own = name in self.chosen and hasattr(self.methods[name], "scale")
+        return self.chosen[name].scale if has_own else self.outer(name)
