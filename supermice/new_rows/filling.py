@@ -239,7 +239,9 @@ def _draw(sampler: Sampler, keys: Keys) -> Floats:
     values, todo = np.empty(len(rows)), np.arange(len(rows))
     with suppress(NotByRowError):
         rng = cast(np.random.Generator, KeyedGenerator(keys))
-        tried = sampler.candidates(rows, rng, 8 if sampler.step.is_constrained else 1)
+        tried = sampler.first_candidates(rows, rng)
+        if sampler.step.is_constrained:
+            tried = np.hstack([tried, sampler.candidates(rows, rng, 7)])
         fine = allowed(sampler.state, sampler.step, rows, tried)
         values, todo = tried[todo, fine.argmax(axis=1)], todo[~fine.any(axis=1)]
     for j in todo:

@@ -71,7 +71,7 @@ class SmoothDefinition(Definition):
         exact = self.exact(sources)
         rounded = self.derived.rounded(exact)
         # A sum of decimals is a decimal, though floats miss it.
-        error = 1e-12 + max(each.relative_error for each in self.variables)
+        error = 1e-12 + max(each.relative_error * each.is_single for each in self.variables)
         near = np.abs(rounded - exact) <= error * sum(map(np.abs, [exact, *sources]))
         return rounded if self.rounding else np.where(near, rounded, exact)
 

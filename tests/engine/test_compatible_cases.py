@@ -58,3 +58,81 @@ def test_the_summary_says_what_the_imputations_were_not_made_for(frame):
     assert "may be biased" in cox.notes[0]
     dropping = MICE(lambda d: OLS.from_formula("y ~ x", d[d.x > 0]).fit(), data=norm(frame))
     assert "The fits used from" in dropping.fit().notes[0]
+
+
+def assert_as_complete(results, complete, atol):
+    assert "Imputed compatibly" in " ".join(results.notes)
+    assert_allclose(results.params, complete.fit().params, atol=atol)
+
+
+def test_a_subset_may_rest_on_an_incomplete_column(rng):
+    x, z, w, noise = rng.normal(size=(4, 3000))
+    full = pd.DataFrame({"y": x + z + x * z + noise / 2, "x": x, "z": z, "w": w})
+    data = norm(full.assign(x=holes(x, rng), w=holes(w, rng)))
+    results = fit("y ~ x * z", data, init_kwds={"subset": "w > -1"})
+    assert_as_complete(results, OLS.from_formula("y ~ x * z", full[w > -1]), 0.05)
+
+
+def test_a_covariate_may_be_fixed_by_another_incomplete_column(rng):
+    (z, noise), smokes = rng.normal(size=(2, 2000)), rng.integers(2, size=2000)
+    x = smokes * rng.normal(2, 0.5, 2000)
+    full = pd.DataFrame({"y": x + z + x * z + noise / 2, "x": x, "z": z, "smokes": 1.0 * smokes})
+    data = norm(full.assign(x=holes(x, rng), smokes=holes(1.0 * smokes, rng)))
+    assert_as_complete(fit("y ~ x * z", data), OLS.from_formula("y ~ x * z", full), 0.05)
+
+
+@pytest.mark.parametrize("copies", [["nominal"], ["earnings", "hours"]])
+def test_other_versions_of_the_outcome_do_not_flatten_a_curve(rng, copies):
+    (x, noise, hours), late = rng.normal(size=(3, 2000)), rng.integers(2, size=2000)
+    y = x * x / 2 + noise / 2
+    full = pd.DataFrame({"y": y, "x": x, "late": late, "nominal": np.exp(y + 2 * late)})
+    full = full.assign(hours=np.exp(hours), earnings=np.exp(y + hours))[["y", "x", "late", *copies]]
+    formula = "y ~ x + I(x ** 2) + late"
+    results = fit(formula, norm(full.assign(x=holes(x, rng))))
+    assert_as_complete(results, OLS.from_formula(formula, full), 0.05)
+
+
+def test_a_change_from_an_incomplete_baseline_keeps_its_slope(rng):
+    (before, noise), arm = rng.normal(size=(2, 1500)), rng.integers(2, size=1500)
+    change = arm - before / 2 + noise
+    full = pd.DataFrame({"change": change, "before": before, "arm": arm, "after": before + change})
+    frame = full.copy()
+    frame.loc[rng.random(1500) < 0.35, ["before", "change"]] = np.nan
+    complete = OLS.from_formula("change ~ before * arm", full).fit()
+    assert_allclose(fit("change ~ before * arm", norm(frame)).params, complete.params, atol=0.1)
+
+
+class TestInAPanel:
+    @pytest.fixture
+    def panel(self, rng):
+        (unit, wave), (x, z, noise) = np.divmod(np.arange(2000), 5), rng.normal(size=(3, 2000))
+        return pd.DataFrame({"unit": unit, "wave": wave, "x": x, "z": z, "y": z + noise / 2})
+
+    def pooled(self, formula, full, rng):
+        frame = full.assign(x=holes(full["x"].to_numpy(), rng))
+        return MICE(formula, OLS, norm(frame, groups="unit", time="wave")).fit(3, 3)
+
+    @pytest.mark.parametrize(("function", "method"), [("lag", "shift"), ("diff", "diff")])
+    def test_a_lag_may_be_in_a_product(self, panel, rng, function, method):
+        made = panel.groupby("unit")["x"].transform(method)
+        panel["y"] += made.fillna(0) * (1 + panel["z"])
+        complete = OLS.from_formula("y ~ made * z", panel.assign(made=made))
+        assert_as_complete(self.pooled(f"y ~ {function}(x) * z", panel, rng), complete, 0.08)
+
+    @pytest.mark.parametrize("term", ["lag(y)", "earlier"])
+    def test_a_lagged_outcome_does_not_give_the_outcome_away(self, panel, rng, term):
+        y = panel.eval("y + x + x * z").to_numpy(copy=True).reshape(-1, 5)
+        for wave in range(1, 5):
+            y[:, wave] += y[:, wave - 1] / 2
+        panel["y"] = y.ravel()
+        full = panel.assign(earlier=panel.groupby("unit")["y"].shift()).dropna()
+        results = self.pooled(f"y ~ x * z + {term}", full if term in full else panel, rng)
+        assert_as_complete(results, OLS.from_formula("y ~ x * z + earlier", full), 0.06)
+
+    def test_a_covariate_keeps_its_tie_to_the_units_effects(self, panel, rng):
+        effect = rng.normal(size=400)[panel["unit"]]
+        panel["x"] += effect / 2
+        panel["y"] += panel.eval("x * z") + 3 * effect
+        sets = self.pooled("y ~ x * z", panel, rng).imputations
+        slopes = [np.polyfit(effect, own["x"] - panel["x"], 1)[0] for own in sets]
+        assert abs(np.mean(slopes)) < 0.03

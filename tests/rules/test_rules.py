@@ -73,6 +73,16 @@ def test_an_order_is_kept_with_no_pile_at_its_limit():
     assert gaps.min() > 0 and np.mean(gaps < 0.01) < 0.02
 
 
+@pytest.mark.parametrize("method", ["norm", "superlearner"])
+def test_an_order_does_not_move_the_mean_of_the_draws(method):
+    rng = np.random.default_rng(1)
+    start = rng.normal(0, 3, 3000)
+    frame = pd.DataFrame({"start": start, "end": start + rng.exponential(size=3000)})
+    frame = hide(frame, {"end": 0.5})
+    filled = MICEData(frame, method=method, rng=1).generate(1)[0][frame["end"].isna()]
+    assert (filled["end"] - filled["start"]).mean() == pytest.approx(1, abs=0.1)
+
+
 def test_a_row_with_one_of_the_two_columns_can_refute_an_order():
     rng = np.random.default_rng(0)
     debt = rng.exponential(size=300)

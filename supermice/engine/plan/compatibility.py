@@ -20,10 +20,10 @@ from supermice.engine.spec.regression import Regression, subset_key
 from supermice.engine.spec.table import Table
 from supermice.engine.spec.terms import FormulaTerm
 from supermice.formula import curved_terms
-from supermice.formula.shifts import Shifted
 from supermice.methods.base import Method
 from supermice.methods.registry import name_of
 from supermice.models import ModelSpec
+from supermice.rules.definitions import SmoothDefinition
 
 
 @dataclass(frozen=True, eq=False)
@@ -42,11 +42,6 @@ class Compatibility:
     @property
     def _table(self) -> Table:
         return self.analyses.trial.table
-
-    @cached_property
-    def _lags(self) -> list[Hashable]:
-        derived = self.analyses.settings.derived
-        return [name for name, own in derived.items() if isinstance(own, Shifted)]
 
     @cached_property
     def earlier_outcomes(self) -> tuple[Hashable, ...]:
@@ -96,8 +91,6 @@ class Compatibility:
         present = tuple(name for name in regression.covariates if name not in self.earlier_outcomes)
         if analyses.roots(spec.outcome_columns) & {*self._incomplete(present)}:
             return Notice(Topic.DERIVED_OUTCOME)
-        if any(name in self._lags for name in analyses.roots(spec.outcome_columns)):
-            return Notice(Topic.NOT_ROWWISE)
         for name in analyses.not_imputed(spec):
             return Notice(Topic.NOT_IMPUTED, column=name)
         for term in (term for formula in regression.formulas for term in analyses.terms(formula)):
@@ -208,6 +201,15 @@ class Compatibility:
                     return False
         return True
 
+    def _gives_outcome(self, name: Hashable) -> bool:
+        """Say whether an equation ties a column to an outcome that is missing in the same rows."""
+        missing, stages = self._table.missing, self.stages[self.first_stage_of(name) :]
+        outcomes = missing.keys() & set().union(*map(self._outcomes, stages))
+        outcomes = {other for other in outcomes if (missing[other] & missing[name]).any()}
+        equations = (r for r in self.ruling.rule_set.rules if isinstance(r, SmoothDefinition))
+        tied = (self.analyses.roots(rule.columns) for rule in equations)
+        return any(name in names and names & outcomes - {name} for names in tied)
+
     def _why_not(self, name: Hashable) -> Notice | None:
         """Say why a covariate cannot be drawn compatibly, if it cannot."""
         settings, method = self.analyses.settings, self.methods[name]
@@ -217,6 +219,8 @@ class Compatibility:
         conditions = [each.where.columns for each in settings.imputers.values() if each.where]
         if imputer.where or any(name in self.analyses.roots(used) for used in conditions):
             return Notice(Topic.SKIP_PATTERN)
+        if self._gives_outcome(name):
+            return Notice(Topic.DERIVED_OUTCOME)
         if imputer.post or any(name in each.parts for each in settings.compositions):
             return Notice(Topic.CHANGED_AFTERWARDS)
         for other in imputer.by:

@@ -75,10 +75,9 @@ def read_skip(state: State, name: Hashable, condition: Expression, otherwise: fl
     return Skip(condition, known, ~skipped)
 
 
-def settled(state: State, step: Step, rows: Ints, hint: Floats | None = None) -> Cells:
-    """Give the cells of some rows that limit a column's draw, with all that they imply."""
+def known_cells(state: State, step: Step, rows: Ints) -> Cells:
+    """Give the cells of some rows that limit a column's draw."""
     table = state.table
-    assert step.rules is not None
 
     def read(name: Hashable) -> Floats:
         values = state.values[name][rows]
@@ -88,7 +87,13 @@ def settled(state: State, step: Step, rows: Ints, hint: Floats | None = None) ->
             values[table.blank[name][rows]] = np.nan
         return values[:, None]
 
-    cells = Cells(read, lambda name: table.is_observed(name)[rows, None])
+    return Cells(read, lambda name: table.is_observed(name)[rows, None])
+
+
+def settled(state: State, step: Step, rows: Ints, hint: Floats | None = None) -> Cells:
+    """Give the `known_cells`, with all that they imply."""
+    assert step.rules is not None
+    cells = known_cells(state, step, rows)
     if hint is not None:
         cells.hints[step.name] = hint
     step.rules.settle(cells, step.rules.rules)

@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass
+from functools import cached_property
 from typing import Any
 
 import numpy as np
@@ -10,21 +11,26 @@ from numpy.random import Generator
 
 from supermice.arrays import Floats, Ints
 from supermice.columns import Column, Labels, Numbers
-from supermice.engine.sampler.constraints import allowed, draw_in_tail, with_implied
+from supermice.engine.sampler.constraints import allowed, draw_in_tail, known_cells, with_implied
 from supermice.engine.sampler.design import Designs
 from supermice.engine.sampler.fitting import Fitted, keywords
 from supermice.engine.sampler.passive import encode_result
 from supermice.engine.sampler.state import State
+from supermice.engine.sampler.tilting import tilted_weights
 from supermice.engine.spec.steps import Step
 from supermice.exceptions import ImputationError, SettingError
 from supermice.formula.names import takes_two
 from supermice.methods.base import ClassFit, Fit, draw_classes
 from supermice.methods.registry import name_of
 from supermice.methods.scales import IDENTITY
+from supermice.rules.base import Rule
+from supermice.rules.relations import Order
 
 #: The numbers of candidates in the successive rounds of rejection sampling.
 _ROUNDS = (4, 32, 256)
 _CHUNK = 2000
+#: The candidates among which a draw under an order is picked.
+_TILTED = 16
 
 
 def log_odds_shifts(column: Labels, delta: float | Mapping[Any, float]) -> Floats:
@@ -76,6 +82,27 @@ class Sampler:
     def candidates(self, rows: Ints, rng: Generator, size: int) -> Floats:
         """Draw `size` values for each row, whether or not they are allowed."""
         return with_implied(self.state, self.step, rows, self._free(rows, rng, size))
+
+    @cached_property
+    def _learned_orders(self) -> list[Rule]:
+        """The column's orders with its model's predictors."""
+        name, rules = self.step.name, self.step.rules
+        known = {name, *self.fitted.predictors.columns}
+        own = rules.by_column[name] if rules else ()
+        return [rule for rule in own if isinstance(rule, Order) and known >= {*rule.columns}]
+
+    def tilt(self, rows: Ints, candidates: Floats) -> Floats:
+        """Weigh candidates so that those which keep the learned orders have the model's mean."""
+        cells = known_cells(self.state, self.step, rows)
+        return tilted_weights(self._learned_orders, self.step.name, cells, candidates)
+
+    def first_candidates(self, rows: Ints, rng: Generator) -> Floats:
+        """Draw a value for each row, as ``(rows, 1)``. It may yet break a rule or a bound."""
+        if not self._learned_orders:
+            return self.candidates(rows, rng, 1)
+        tried = self.candidates(rows, rng, _TILTED)
+        picked = draw_classes(self.tilt(rows, tried) + 1e-300, rng).astype(np.intp)
+        return np.take_along_axis(tried, picked, axis=1)
 
     def among_allowed(self, rows: Ints, weights: Floats) -> Floats:
         """Keep the `weights` of the levels that each row may take. Those all get a little."""
@@ -155,7 +182,7 @@ class Sampler:
 
     def draw(self, rows: Ints, rng: Generator) -> Floats:
         """Draw one allowed value for each row. Rejection leaves no pile at a limit."""
-        values = self.candidates(rows, rng, 1)
+        values = self.first_candidates(rows, rng)
         if self.step.is_constrained:
             refused = np.flatnonzero(~allowed(self.state, self.step, rows, values))
             for start in range(0, len(refused), _CHUNK):

@@ -106,7 +106,8 @@ def _from_fit(sampler: Sampler, rows: Ints, size: int, rng: Generator) -> tuple[
     if not fine[:, 0].all():
         values[~fine[:, 0], 0] = sampler.draw(rows[~fine[:, 0]], rng)
         fine[:, 0] = True
-    return values, fine.astype(float)
+    prior = fine * sampler.tilt(rows, values)
+    return values, np.where(prior.any(axis=1, keepdims=True), prior, fine)
 
 
 def with_derived(
