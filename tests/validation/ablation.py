@@ -15,7 +15,7 @@ from tests.validation.runner import main
 #: What is changed, by its name within the package.
 SWITCHES = {
     "nothing": {},
-    "scales": {"engine.plan.predictors.PredictorMatrix.scales": {}},
+    "scales": {"engine.plan.column_scales.ColumnScales.chosen": {}},
     "all but linear terms": {"ensemble.smoothers.FEWEST_ROWS": (0, np.inf, np.inf, np.inf)},
     "thresholds": {"ensemble.smoothers.FEWEST_ROWS": (0, 20, 20, np.inf)},
     "limited link": {"ensemble.default._family": lambda *_: Family()},
