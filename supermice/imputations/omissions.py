@@ -63,7 +63,8 @@ class Omissions:
 
     def imputed(self, names: Iterable[Hashable]) -> list[Hashable]:
         """Give the columns behind `names` whose values were drawn."""
-        return [name for name in self._roots(names) if name in self.record.methods]
+        methods = self.record.methods
+        return [name for name in self._roots(names) if methods.get(name, "deduced") != "deduced"]
 
     def terms(self) -> Iterator[OmittedTerm]:
         """Yield the interactions and curves, and the terms of a Cox model, that were left out."""

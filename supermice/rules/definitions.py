@@ -12,6 +12,9 @@ from supermice.arrays import Bools, Floats
 from supermice.rules.base import Cells, Rule
 from supermice.rules.variables import RuleColumn
 
+#: A ratio may pass its observed values by this share of their span.
+_RATIO_ROOM = 0.1
+
 
 @dataclass(frozen=True, eq=False, repr=False)
 class Definition(Rule):
@@ -213,6 +216,12 @@ class ProductRule(SmoothDefinition):
     ) -> Floats:
         others = self.exact([*sources[:j], np.ones(1), *sources[j + 1 :]])
         return (derived / others) ** (1 / self.powers[j])
+
+    def runs_away(self, cells: Cells) -> Bools:
+        # A small error in a denominator is a large one in the ratio, so that gets less room.
+        (low, high), own = self.derived.extremes, cells[self.derived.name]
+        is_far = np.abs(own - (low + high) / 2) > (0.5 + _RATIO_ROOM) * (high - low)
+        return super().runs_away(cells) | (is_far & (min(self.powers) < 0))
 
     def bounds(self, name: Hashable, cells: Cells) -> tuple[Floats | float, Floats | float]:
         """Give the values of a source that keep the derived column among its observed values."""

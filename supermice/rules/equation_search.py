@@ -186,7 +186,7 @@ def _best(
 def sums(
     variables: Sequence[RuleColumn], may_derive: Callable[[SmoothDefinition], bool]
 ) -> Iterator[SmoothDefinition]:
-    """Yield linear identities. The column with the finest digits is derived, or else the total."""
+    """Yield linear identities. Derive the column with the finest digits, a total, or one with gaps."""
 
     def orient(members: list[RuleColumn]) -> SmoothDefinition | None:
         values = together(members)
@@ -197,7 +197,8 @@ def sums(
             return None
         is_total = np.sign(weights) * np.sign(weights).sum() == 2 - len(members)
         coarse = np.round(steps / (steps.max() + 1e-300), 2)
-        order = np.lexsort((-np.arange(len(members)), ~is_total, coarse))
+        complete = [each.seen.all() for each in members]
+        order = np.lexsort((-np.arange(len(members)), complete, ~is_total, coarse))
         rules = (one(members, values, j) for j in order[:6] if not members[j].is_labels)
         return _best(rules, may_derive)
 

@@ -26,6 +26,8 @@ class RuleSearch:
     ----------
     drawn : collection
         The columns that must have a model of their own, and so are never derived.
+    outcomes, covariates : collection
+        Those of the analyses. An equation of them is read in the direction of the analysis.
     false_if_missing : list of Bands
         Flags that have one value wherever their source is missing, as ``x > 0`` gives in pandas.
         They say nothing of those rows.
@@ -34,6 +36,8 @@ class RuleSearch:
     variables: Sequence[RuleColumn]
     incomplete: Collection[Hashable]
     drawn: Collection[Hashable]
+    outcomes: Collection[Hashable]
+    covariates: Collection[Hashable]
     definitions: dict[Hashable, Definition] = field(default_factory=dict)
     relations: list[Rule] = field(default_factory=list)
     false_if_missing: list[Bands] = field(default_factory=list)
@@ -49,10 +53,20 @@ class RuleSearch:
         derived = rule.derived
         if derived.name in self.definitions or derived.name in self.drawn:
             return False
+        if len(rule.sources) > 1 and self._is_backwards(rule):
+            return False
         if any(derived.name in self._roots(each.name) for each in rule.sources):
             return False
         # A column cannot be derived if it is observed in rows where a source can have no value.
         return not any((self._absent(each) & derived.seen).any() for each in rule.sources)
+
+    def _is_backwards(self, rule: Definition) -> bool:
+        """Say whether a complete outcome would be derived, or a covariate from an outcome."""
+        name, *sources = rule.columns
+        if name in self.outcomes:
+            return name not in self.incomplete
+        from_outcome = any(self._roots(source) & {*self.outcomes} for source in sources)
+        return from_outcome and any(name in self._roots(other) for other in self.covariates)
 
     def _define(self, rule: Definition) -> None:
         if not self._matters(rule):

@@ -101,7 +101,7 @@ class RuleColumn:
         values = np.abs(self.counted[0][self.counted[0] != 0])
         leading = values / 10 ** np.floor(np.log10(values))
         for digits in (5, 6) if self.step < 1e-3 else ():
-            if np.allclose(leading, leading.round(digits - 1), rtol=1e-12, atol=0):
+            if np.allclose(leading, leading.round(digits - 1), rtol=2e-7, atol=0):
                 return 5 * 10.0**-digits
         return _LEAST_ERROR * (self.step < 1)
 

@@ -147,6 +147,29 @@ def test_a_function_of_a_year_is_not_taken_for_another_that_is_nearly_the_same(c
     assert str(MICEData(frame).plan.rules[0]) == f"made = {code}"
 
 
+def test_a_logarithm_may_have_five_digits_in_single_precision():
+    size = np.random.default_rng(0).lognormal(10, 1, 200).round()
+    logs = np.array([f"{value:.5g}" for value in np.log(size)], np.float32).astype(float)
+    frame = hide(pd.DataFrame({"size": size, "lsize": logs}), {"size": 0.2, "lsize": 0.2})
+    assert str(MICEData(frame).plan.rules[0]) == "lsize = np.log(size)"
+
+
+def test_an_equation_is_read_in_the_direction_of_the_analysis():
+    work, noise = np.random.default_rng(0).normal(8, 1, (2, 300))
+    sleep = noise - work / 4
+    frame = pd.DataFrame({"leisure": 24 - work - sleep, "work": work, "sleep": sleep})
+    frame.loc[::3, ["work", "leisure"]] = np.nan
+    results = MICE("sleep ~ work + I(work ** 2)", OLS, frame, rng=1).fit(n_imputations=2)
+    assert results.imputations.methods["leisure"] == "derived"
+    assert results.notes[0].startswith("Imputed compatibly")
+
+
+def test_a_deduced_column_needs_no_compatible_draws():
+    frame = hide(people(), {"food": 0.3})
+    results = MICE("weight ~ food * height", OLS, frame, rng=1).fit(n_imputations=2)
+    assert "biased" not in " ".join(results.notes)
+
+
 def test_two_missing_cells_are_solved_from_two_equations():
     before, after = np.random.default_rng(0).uniform(50, 100, (2, 300))
     full = pd.DataFrame({"before": before, "after": after, "change": after - before})

@@ -87,9 +87,9 @@ def make_plan(
         *summary_notices([update.step for update in transition.updates]),
         *([shared.notice()] if shared and steps else []),
         *(
-            Notice(Topic.LEFT_MISSING, column=a.column, condition=a.condition)
-            for a in table.absences
-            if a.column not in table.added
+            Notice(Topic.LEFT_MISSING, column=name, condition=condition)
+            for name, condition in dict.fromkeys((a.column, a.condition) for a in table.absences)
+            if name not in table.added
         ),
         *[Notice(Topic.WEIGHTED, columns=[w.name for w in weights])] * bool(weights and steps),
         *compatibility.notices(),
@@ -111,7 +111,7 @@ def _predictor_matrix(
     grouping = find_grouping(frame, table, settings, specs)
     table, absorbed = set_groups_aside(frame, table, grouping, specs)
     table, methods = assign_roles(frame, table, settings, codes)
-    ruling = apply_rules(table, settings, methods, grouping)
+    ruling = apply_rules(table, settings, methods, grouping, specs)
     table, settings, methods = ruling.table, ruling.settings, dict(ruling.methods)
     derived, own_groupings = settings.derived, {}
     for name, method in methods.items():

@@ -18,6 +18,7 @@ from supermice.engine.spec.table import MAX_TARGET_LEVELS, Absence, Table
 from supermice.formula import Namespace, quote
 from supermice.formula.shifts import Shifted
 from supermice.methods.base import Method
+from supermice.models import ModelSpec
 from supermice.rules import level_search
 from supermice.rules.base import Cells, Rule, RuleSet, take_sharpest
 from supermice.rules.definitions import Bands, Definition
@@ -95,7 +96,11 @@ class AppliedRules:
 
 
 def apply_rules(
-    table: Table, settings: Settings, methods: Mapping[Hashable, Method], grouping: Grouping | None
+    table: Table,
+    settings: Settings,
+    methods: Mapping[Hashable, Method],
+    grouping: Grouping | None,
+    specs: Sequence[ModelSpec],
 ) -> AppliedRules:
     """Find the rules. Fill the cells that they determine, and blank those that have no value."""
     blank = {n: ~own.defined for n, own in settings.derived.items() if isinstance(own, Shifted)}
@@ -120,7 +125,11 @@ def apply_rules(
             category,
             *(v for v in variables[at:] if v not in rule.variables),
         ]
-    search = RuleSearch(variables, table.missing.keys(), [*drawn, *categories])
+    outcomes = {name for spec in specs for name in spec.outcome_columns}
+    covariates = {name for spec in specs for name in spec.predictors.columns} - outcomes
+    search = RuleSearch(
+        variables, table.missing.keys(), [*drawn, *categories], outcomes, covariates
+    )
     search.definitions |= {rule.columns[0]: rule for rule in recodes}
     imputers = {name: settings.imputer(name) for name in (*methods, *categories)}
     asked = {name for name, own in imputers.items() if own.extrapolate or own.where or own.bounds}
