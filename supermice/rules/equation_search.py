@@ -186,7 +186,7 @@ def _best(
 def sums(
     variables: Sequence[RuleColumn], may_derive: Callable[[SmoothDefinition], bool]
 ) -> Iterator[SmoothDefinition]:
-    """Yield linear identities. Derive the column with the finest digits, a total, or one with gaps."""
+    """Yield linear identities. Derive the finest column, or a total, or one with gaps."""
 
     def orient(members: list[RuleColumn]) -> SmoothDefinition | None:
         values = together(members)
