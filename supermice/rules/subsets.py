@@ -12,6 +12,7 @@ from supermice.rules.variables import is_unlikely
 SPARE_ROWS = 6
 #: A sum has at most so many parts, each of which explains this share of what the earlier leave.
 _MOST_PARTS, _LEAST_GAIN = 30, 0.03
+_SWEEPS = 15
 
 
 def determinants(
@@ -53,11 +54,17 @@ def determinants(
 
 
 def unexplained_by(values: Floats, seen: Floats, axes: Floats) -> Floats:
-    """Regress each row of `values` on the `axes` where it is seen, and give the residuals."""
-    k = axes.shape[1]
-    grams = (seen @ (axes[:, :, None] * axes[:, None]).reshape(len(axes), -1)).reshape(-1, k, k)
-    slopes = np.linalg.solve(grams + 1e-12 * np.eye(k), (values @ axes)[..., None])[..., 0]
-    return seen * (values - slopes @ axes.T)
+    """Regress each row of `values` on orthonormal `axes` where it is seen, and give the residuals.
+
+    Each sweep leaves of the fit a share like that of the gaps.
+    """
+    values = values - values @ axes @ axes.T * seen
+    gaps = np.flatnonzero(~seen.all(axis=1))
+    own, seen = values[gaps], seen[gaps]
+    for _ in range(_SWEEPS):
+        own -= own @ axes @ axes.T * seen
+    values[gaps] = own
+    return values
 
 
 def _is_beyond_chance(unexplained: float, k: int, n: int, p: int) -> bool:

@@ -11,7 +11,7 @@ from itertools import compress
 import numpy as np
 from scipy.linalg import orth
 
-from supermice.arrays import Floats
+from supermice.arrays import Floats, Ints
 from supermice.engine.plan.coupling import is_function_of
 from supermice.engine.spec.table import Table
 from supermice.multilevel.structure import Structure
@@ -26,7 +26,7 @@ _LEFT = 0.1
 _COPY, _LAGS, _ROWS = 0.9999, 3, 3000
 
 
-def _seen(table: Table, names: Sequence[Hashable], rows: np.ndarray) -> Floats:
+def _seen(table: Table, names: Sequence[Hashable], rows: Ints) -> Floats:
     own = [np.where(table.seen(name)[rows], table.values[name][rows], np.nan) for name in names]
     return np.reshape(own, (len(names), len(rows)))
 
@@ -47,10 +47,8 @@ def proxies(
         return found
     with np.errstate(all="ignore"):
         logs = np.where((values <= 0).any(axis=1, keepdims=True), np.nan, np.log(values))
-    names, (values, seen) = (
-        [*outcome, *others] * 2,
-        standardized(np.vstack([values, logs])[:, known]),
-    )
+    names = [*outcome, *others] * 2
+    values, seen = standardized(np.vstack([values, logs])[:, known])
     axes = orth(np.vstack([np.ones(known.sum()), standardized(design[:, known])[0]]).T)
     if 2 * axes.shape[1] > known.sum():
         return found
