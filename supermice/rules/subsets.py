@@ -12,7 +12,6 @@ from supermice.rules.variables import is_unlikely
 SPARE_ROWS = 6
 #: A sum has at most so many parts, each of which explains this share of what the earlier leave.
 _MOST_PARTS, _LEAST_GAIN = 30, 0.03
-_SWEEPS = 15
 
 
 def determinants(
@@ -54,17 +53,12 @@ def determinants(
 
 
 def unexplained_by(values: Floats, seen: Floats, axes: Floats) -> Floats:
-    """Regress each row of `values` on orthonormal `axes` where it is seen, and give the residuals.
-
-    Each sweep leaves of the fit a share like that of the gaps.
-    """
-    values = values - values @ axes @ axes.T * seen
-    gaps = np.flatnonzero(~seen.all(axis=1))
-    own, seen = values[gaps], seen[gaps]
-    for _ in range(_SWEEPS):
-        own -= own @ axes @ axes.T * seen
-    values[gaps] = own
-    return values
+    """Regress each row of `values` on orthonormal `axes` where it is seen. Give the residuals."""
+    slopes, whole = values @ axes, (1 + 1e-10) * np.eye(axes.shape[1])
+    for j in np.flatnonzero(seen.any(axis=1) & ~seen.all(axis=1)):
+        lost = axes[seen[j] == 0]
+        slopes[j] = np.linalg.solve(whole - lost.T @ lost, slopes[j])
+    return seen * (values - slopes @ axes.T)
 
 
 def _is_beyond_chance(unexplained: float, k: int, n: int, p: int) -> bool:
