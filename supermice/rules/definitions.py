@@ -129,10 +129,14 @@ class SmoothDefinition(Definition):
 
 @dataclass(frozen=True, eq=False, repr=False)
 class Sum(SmoothDefinition):
-    """A constant plus multiples of the sources."""
+    """A constant plus multiples of the sources, to within `slack` more than their digits allow."""
 
     constant: float
     multiples: tuple[float, ...]
+    slack: float = 0.0
+
+    def tolerance(self, sources: Sequence[Floats]) -> Floats:
+        return super().tolerance(sources) + self.slack
 
     def exact(self, sources: Sequence[Floats]) -> Floats:
         return sum(

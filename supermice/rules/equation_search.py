@@ -26,6 +26,8 @@ from supermice.rules.variables import RuleColumn, sample, together
 _MOST_ROUNDING = 0.1
 #: A relation is tried if it leaves less than this share of a column's variance.
 _NEARLY = 0.005
+#: A total may be off by this share of its standard deviation in a few rows.
+_SLACK = 1e-4
 
 
 def _plain(number: float) -> Iterator[float]:
@@ -183,6 +185,15 @@ def _best(
     return min(filter(None, rules), key=lambda r: (not may_derive(r), r.rounding), default=None)
 
 
+def _with_slack(rules: Iterable[Sum], values: Sequence[Floats]) -> Iterator[Sum]:
+    """Yield a total that is exact in most rows, and was published with fewer digits in others."""
+    total, *parts = values
+    for rule in rules:
+        worst, is_off = np.abs(total - rule.exact(parts)).max(), rule.misses(total, parts)
+        if _is_a_count(rule, parts) and is_off.mean() < 0.5 and worst < _SLACK * total.std():
+            yield replace(rule, slack=worst)
+
+
 def sums(
     variables: Sequence[RuleColumn], may_derive: Callable[[SmoothDefinition], bool]
 ) -> Iterator[SmoothDefinition]:
@@ -205,11 +216,11 @@ def sums(
     def one(members: list[RuleColumn], values: list[Floats], j: int) -> SmoothDefinition | None:
         members, values = ([own[j], *own[:j], *own[j + 1 :]] for own in (members, values))  # type: ignore[assignment]
         names = [quote(each.name) for each in members[1:]]
-        rules = (
+        rules = [
             Sum(*_head(members, _written(constant, zip(k, names, strict=True))), constant, k)
             for constant, k in _line(values[0], values[1:])
-        )
-        return _first(rules, values)
+        ]
+        return _first(rules, values) or _first(_with_slack(rules[:1], values), values)
 
     own = [each for each in variables if each.family]
     if len(own) > 1:

@@ -170,6 +170,15 @@ def test_a_deduced_column_needs_no_compatible_draws():
     assert "biased" not in " ".join(results.notes)
 
 
+def test_a_total_may_have_fewer_digits_in_some_rows():
+    parts = np.random.default_rng(0).lognormal(9, 2, (2, 300))
+    values = np.array([*parts, parts.sum(axis=0)]).round(3)
+    values[:, :100] = values[:, :100].round()
+    values[2, 100:] = values[0, 100:] + values[1, 100:]
+    frame = hide(pd.DataFrame(values.T, columns=["a", "b", "total"]), {"a": 0.2, "total": 0.2}, 1)
+    assert str(MICEData(frame).plan.rules[0]) == "total = a + b"
+
+
 def test_two_missing_cells_are_solved_from_two_equations():
     before, after = np.random.default_rng(0).uniform(50, 100, (2, 300))
     full = pd.DataFrame({"before": before, "after": after, "change": after - before})
