@@ -243,7 +243,8 @@ def _without(original: pd.DataFrame, hide: dict[Hashable, Ints], sets: Imputatio
     )
     for name, rows in hide.items():
         sources = ancestors([name], derived)
-        for each in (n for n in frame.columns if n in {*sources, *descendants(sources, derived)}):
+        related = {*sources, *descendants(sources, derived)}
+        for each in filter(related.__contains__, frame.columns):
             frame.isetitem(frame.columns.get_loc(each), blank(frame[each], rows))
     return frame
 

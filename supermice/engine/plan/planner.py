@@ -61,9 +61,10 @@ def make_plan(
     )
     table, compatibility, ruling = matrix.table, matrix.compatibility, matrix.ruling
     check_analyzable(compatibility.analyses)
+    lags = compatibility.earlier_outcomes if compatibility.columns else ()
     scaling = {
         (name, scale): scaling_of(table, name, scale)
-        for name in set(compatibility.earlier_outcomes).union(*matrix.wanted.values())
+        for name in set(lags).union(*matrix.wanted.values())
         for scale in (IDENTITY, matrix.scales.of_predictors.get(name, IDENTITY))
     }
     designs = Designs(compatibility.analyses.trial, scaling)
