@@ -61,12 +61,18 @@ class RuleSearch:
         return not any((self._absent(each) & derived.seen).any() for each in rule.sources)
 
     def _is_backwards(self, rule: Definition) -> bool:
-        """Say whether a complete outcome would be derived, or a covariate from an outcome."""
-        name, *sources = rule.columns
+        """Say whether a complete outcome would be derived, or a covariate from an outcome.
+
+        So would the column from which, with a covariate, an outcome was plainly computed.
+        """
+        name = rule.derived.name
         if name in self.outcomes:
             return name not in self.incomplete
-        from_outcome = any(self._roots(source) & {*self.outcomes} for source in sources)
-        return from_outcome and any(name in self._roots(other) for other in self.covariates)
+        outcomes = [v for v in rule.sources if self._roots(v.name) & {*self.outcomes}]
+        given = set().union(*map(self._roots, self.covariates))
+        gaps = (~v.seen & rule.derived.seen for v in rule.sources if v.name in given)
+        is_computed = any(own.any() and not v.seen[own].any() for own in gaps for v in outcomes)
+        return bool(outcomes) and (name in given or is_computed)
 
     def _define(self, rule: Definition) -> None:
         if not self._matters(rule):

@@ -207,6 +207,14 @@ class Analyses:
             response = {role: left.response[role] for role in ("y", "cause")}
             yield CumulativeHazards.of(response, left.model.causes, self.trial.table.learn)
 
+    def trials(self, regressions: Sequence[Regression]) -> list[DesignTerm]:
+        """Give the logarithm of each binomial's trials. They are made of its outcome's columns,
+        and yet its likelihood takes them as given.
+        """
+        own = (self.left_side(r).response["log_weight"] for r in regressions if r.spec.trials)
+        varying = (term for term in own if np.nanstd(term(self.trial.values.__getitem__)) > 1e-9)
+        return list({term.labels: term for term in varying}.values())
+
     def _is_main_effect(self, term: DesignTerm, scales: Mapping[Hashable, Scale]) -> bool:
         """Say whether a term adds nothing to the main effect of its column."""
         if len(term.columns) != 1:

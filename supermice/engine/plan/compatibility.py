@@ -16,10 +16,13 @@ from supermice.engine.record import ModeledTerm, Notice, Topic
 from supermice.engine.sampler.passive import descendants
 from supermice.engine.smcfcs.generalized import MultinomialOutcome
 from supermice.engine.smcfcs.hazards import Hazards
+from supermice.engine.smcfcs.jacobian import LogJacobian
+from supermice.engine.smcfcs.linear import LinearOutcome
 from supermice.engine.spec.regression import Regression, subset_key
 from supermice.engine.spec.table import Table
 from supermice.engine.spec.terms import FormulaTerm
 from supermice.formula import curved_terms
+from supermice.formula.shifts import Shifted
 from supermice.methods.base import Method
 from supermice.methods.registry import name_of
 from supermice.models import ModelSpec
@@ -49,17 +52,33 @@ class Compatibility:
         grouping = self.contexts.shared
         if grouping is None or grouping.times is None:
             return ()
-        outcomes = dict.fromkeys(n for r in self.analyses.regressions for n in r.outcome_columns)
+        roots = self.analyses.roots(
+            [n for r in self.analyses.regressions for n in r.outcome_columns]
+        )
+        outcomes = [name for name in self._table.in_use if name in roots]
         return tuple(lags_of(self._table, grouping.structure, outcomes))
 
     def _incomplete(self, names: tuple[Hashable, ...]) -> list[Hashable]:
         roots = self.analyses.roots(names)
         return [name for name in self.methods if name in roots]
 
+    def _role_columns(self, regression: Regression) -> list[Hashable]:
+        """List the incomplete columns that a likelihood reads outside its terms and outcome."""
+        roots, outcome = self.analyses.roots, self.analyses.roots(regression.outcome_columns)
+        own = (name for name in regression.role_columns if name in self._table.missing)
+        return [name for name in own if regression.has_likelihood and not roots([name]) & outcome]
+
+    def _read_by(self, stage: list[Regression]) -> tuple[Hashable, ...]:
+        """Give the columns on which a stage's likelihoods are conditional."""
+        names = (name for r in stage for name in (*r.covariates, *self._role_columns(r)))
+        return tuple(dict.fromkeys(names))
+
     def _asks(self, regression: Regression) -> bool:
         if regression.spec.compatible != "auto":
             return bool(regression.spec.compatible)
         if regression.is_cox:  # Even with plain terms, the hazard as a predictor is approximate.
+            return True
+        if self._role_columns(regression):
             return True
         if any(self._incomplete(formula.columns) for formula in regression.spec.random_slopes):
             return True
@@ -88,8 +107,7 @@ class Compatibility:
         analyses, table, regression = self.analyses, self._table, self._regressions(spec)[-1]
         if not regression.has_likelihood or not spec.outcome.columns:
             return Notice(Topic.NO_LIKELIHOOD, model=getattr(spec.model_class, "__name__", "it"))
-        present = tuple(name for name in regression.covariates if name not in self.earlier_outcomes)
-        if analyses.roots(spec.outcome_columns) & {*self._incomplete(present)}:
+        if self._moves(regression) and self.jacobian(regression) is None:
             return Notice(Topic.DERIVED_OUTCOME)
         for name in analyses.not_imputed(spec):
             return Notice(Topic.NOT_IMPUTED, column=name)
@@ -100,6 +118,37 @@ class Compatibility:
                 and table.missing.keys() & term.columns
             ):
                 return Notice(Topic.NOT_ROWWISE)
+        return None
+
+    def _given(self, stage: list[Regression]) -> set[Hashable]:
+        """Give a stage's covariates of the same wave, their sources, and what those alone make."""
+        present = (n for n in self._read_by(stage) if n not in self.earlier_outcomes)
+        given = self.analyses.roots([*present])
+        for name, expression in self.analyses.settings.derived.items():
+            given |= {name} if given >= {*expression.columns} else set()
+        return given
+
+    def _moves(self, regression: Regression) -> bool:
+        """Say whether an outcome is computed from an incomplete covariate."""
+        return bool(self._given([regression]) & {*self._incomplete(regression.outcome_columns)})
+
+    def jacobian(self, regression: Regression) -> LogJacobian | None:
+        """Give that of a continuous outcome which is computed from an incomplete covariate."""
+        analyses, table, left = self.analyses, self._table, self.analyses.left_side(regression)
+        if not (self._moves(regression) and isinstance(left.model, LinearOutcome)):
+            return None
+        derived, roots = analyses.settings.derived, analyses.roots(left.columns)
+        rowwise = {n: e for n, e in derived.items() if n in roots and not isinstance(e, Shifted)}
+        free = roots - self._given([regression]) - derived.keys()
+        columns = tuple(name for name in table.columns if name in roots)
+        computed = table.lacks_any(left.columns)
+        for source in (n for n in columns if n in free and table.columns[n].kind == "numeric"):
+            path = {name: derived[name] for name in descendants([source], rowwise)}
+            term = LogJacobian(
+                "", columns, ("",), left.response["y"], source, path, table, computed
+            )
+            if term.exists(analyses.trial.values.__getitem__):
+                return term
         return None
 
     @cached_property
@@ -123,19 +172,25 @@ class Compatibility:
         return ordered
 
     def _outcomes(self, stage: list[Regression]) -> set[Hashable]:
-        """Give a stage's outcome columns, and their sources that are not its covariates."""
+        """Give a stage's outcome columns and their sources, but not what its covariates give."""
         own = {name for r in stage for name in self.analyses.left_side(r).columns}
-        return own | self.analyses.roots(own) - {name for r in stage for name in r.covariates}
+        return self.analyses.roots(own) - self._given(stage) or own
+
+    def has_outcome(self, stage: list[Regression]) -> Bools:
+        """Say in which rows a stage's outcome is observed, or something that it is made from."""
+        table, names = self._table, self._outcomes(stage)
+        observed = np.any([~table.lacks_any([name]) for name in names], axis=0)
+        return observed & ~table.is_blank(names)
 
     def _rests_on(self, stage: list[Regression], other: list[Regression]) -> bool:
-        covariates = self.analyses.roots([name for r in stage for name in r.covariates])
+        covariates = self.analyses.roots(self._read_by(stage))
         return other is not stage and bool(covariates & self._outcomes(other))
 
     @cached_property
     def covariates(self) -> tuple[Hashable, ...]:
-        """The columns of the stages' terms."""
-        names = (name for stage in self.stages for r in stage for name in r.covariates)
-        return tuple(name for name in dict.fromkeys(names) if name not in self.analyses.absorbed)
+        """The columns of the stages' terms, and the incomplete ones of their other roles."""
+        names = self._read_by([regression for stage in self.stages for regression in stage])
+        return tuple(name for name in names if name not in self.analyses.absorbed)
 
     @cached_property
     def _outcome_columns(self) -> list[list[Hashable]]:
@@ -175,9 +230,7 @@ class Compatibility:
 
     def undecided(self, spec: ModelSpec) -> Bools:
         """Flag the rows of which the imputations decide whether an analysis takes them."""
-        table, names = self._table, spec.subset.columns if spec.subset else ()
-        gaps = (table.missing[name] for name in names if name in table.missing)
-        return sum(gaps, np.zeros(table.n_rows, dtype=bool))
+        return self._table.lacks_any(spec.subset.columns if spec.subset else ())
 
     @cached_property
     def rows(self) -> Bools:
@@ -201,14 +254,21 @@ class Compatibility:
                     return False
         return True
 
-    def _gives_outcome(self, name: Hashable) -> bool:
-        """Say whether an equation ties a column to an outcome that is missing in the same rows."""
-        missing, stages = self._table.missing, self.stages[self.first_stage_of(name) :]
-        outcomes = missing.keys() & set().union(*map(self._outcomes, stages))
-        outcomes = {other for other in outcomes if (missing[other] & missing[name]).any()}
-        equations = (r for r in self.ruling.rule_set.rules if isinstance(r, SmoothDefinition))
-        tied = (self.analyses.roots(rule.columns) for rule in equations)
-        return any(name in names and names & outcomes - {name} for names in tied)
+    def rows_of(self, name: Hashable) -> Bools:
+        """Flag the rows in which a column's missing cells are drawn compatibly.
+
+        Where an equation makes a missing outcome follow from the candidate, and does not derive
+        it, only an ordinary draw knows the equation's other columns.
+        """
+        table, rows = self._table, self.rows.copy()
+        outcomes = set().union(*map(self._outcomes, self.stages[self.first_stage_of(name) :]))
+        moved = descendants([name], self.analyses.settings.derived)
+        for rule in (r for r in self.ruling.rule_set.rules if isinstance(r, SmoothDefinition)):
+            (first, *sources), names = rule.columns, self.analyses.roots(rule.columns)
+            if name in names and not (first in outcomes and first in moved):
+                others = {first, *(n for n in sources if n not in moved)} - {name, *outcomes}
+                rows &= ~table.lacks_any(names & outcomes) | table.lacks_any(others)
+        return rows
 
     def _why_not(self, name: Hashable) -> Notice | None:
         """Say why a covariate cannot be drawn compatibly, if it cannot."""
@@ -219,8 +279,6 @@ class Compatibility:
         conditions = [each.where.columns for each in settings.imputers.values() if each.where]
         if imputer.where or any(name in self.analyses.roots(used) for used in conditions):
             return Notice(Topic.SKIP_PATTERN)
-        if self._gives_outcome(name):
-            return Notice(Topic.DERIVED_OUTCOME)
         if imputer.post or any(name in each.parts for each in settings.compositions):
             return Notice(Topic.CHANGED_AFTERWARDS)
         for other in imputer.by:
@@ -251,7 +309,7 @@ class Compatibility:
 
     def _is_drawn(self, name: Hashable) -> bool:
         """Say whether an analyzed cell of a column is drawn, and not copied within its group."""
-        drawn = self._table.missing[name] & self.rows
+        drawn = self._table.missing[name] & self.rows_of(name)
         level = self.contexts.levels.get(name)
         return bool((drawn & level.is_source).any() if level else drawn.any())
 
@@ -267,7 +325,7 @@ class Compatibility:
     def notices(self) -> Iterator[Notice]:
         """Yield what a summary must say of compatibility."""
         for spec, obstacle in self._obstacles.items():
-            incomplete = self._incomplete(self._regressions(spec)[-1].covariates)
+            incomplete = self._incomplete(self._read_by(self._regressions(spec)[-1:]))
             drawn = [
                 *self.ruling.spelled_out(
                     [n for n in incomplete if n in self.columns and not obstacle]

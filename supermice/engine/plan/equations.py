@@ -1,6 +1,7 @@
 """Build the equations of compatible draws: one for each outcome."""
 
 from collections.abc import Hashable, Iterator
+from dataclasses import replace
 
 import numpy as np
 from statsmodels.genmod.families import links
@@ -33,15 +34,12 @@ def build_equations(compatibility: Compatibility) -> list[Equation]:
     table = trial.table
     lefts = [_widest(stage, compatibility) for stage in stages]
     terms = list(_all_terms(compatibility))
-    gaps = [table.missing[name] for name in compatibility.covariates if name in table.missing]
-    complete = ~np.any(gaps, axis=0)
-    no_lag = (table.blank[name] for name in compatibility.covariates if name in table.blank)
-    analyzed = compatibility.rows & ~sum(no_lag, np.zeros(table.n_rows, dtype=bool))
+    complete = ~table.lacks_any(compatibility.covariates)
+    analyzed = compatibility.rows & ~table.is_blank(compatibility.covariates)
     equations, known = [], np.zeros(table.n_rows, dtype=bool)
     for j, left in reversed(list(enumerate(lefts))):
         # A missing outcome is drawn after the covariates, unless a later outcome rests on it.
-        unknown = [table.missing.get(name, np.zeros(table.n_rows, bool)) for name in left.columns]
-        known = known | analyzed & ~np.all(unknown, axis=0)
+        known = known | analyzed & compatibility.has_outcome(stages[j])
         rows = np.flatnonzero(known & table.learn)
         barred = set(compatibility.outcomes_from(j))
         given = [
@@ -52,6 +50,7 @@ def build_equations(compatibility: Compatibility) -> list[Equation]:
         own = [term for term in terms if not barred & {*term.columns}]
         own += _lacking_main_effects(given, own, compatibility)
         own += compatibility.analyses.weighted_terms(list(own))
+        own += compatibility.analyses.trials(stages[j])
         design = OutcomeDesign(own, _curves(given, left, rows, compatibility), trial, rows)
         effects = _effects(stages[j], left, design, compatibility)
         equations.append(Equation(left.model, left.response, design, known, complete, effects))
@@ -87,7 +86,10 @@ def _widest(stage: list[Regression], compatibility: Compatibility) -> LeftSide:
         stated = regression.spec.likelihood is not None
         return stated and not isinstance(left.model, LinearOutcome), stated, len(left.response)
 
-    return compatibility.analyses.left_side(max(stage, key=rank))
+    left = compatibility.analyses.left_side(widest := max(stage, key=rank))
+    if jacobian := compatibility.jacobian(widest):
+        return replace(left, response={**left.response, "log_jacobian": jacobian})
+    return left
 
 
 def _all_terms(compatibility: Compatibility) -> Iterator[DesignTerm]:

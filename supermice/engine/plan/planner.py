@@ -206,7 +206,7 @@ def _later_updates(
             continue
         proposal = replace(
             step,
-            rows=step.rows[compatibility.rows[step.rows]],
+            rows=step.rows[compatibility.rows_of(step.name)[step.rows]],
             method=_proposing(step.method, n_rows),
             parts=tuple(replace(part, method=_proposing(part.method, n_rows)) for part in parts),
         )

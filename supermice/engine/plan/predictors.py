@@ -216,10 +216,13 @@ class PredictorMatrix:
         ) < np.nanmax(own):
             learnable = free
         (earlier, later), plain = self._block_of(name, compatible), tuple[Hashable, ...]()
+        trials: list[DesignTerm] = []
         if compatible and name in compatibility.columns:
             learnable = (learnable | table.learn & table.missing[name]) & compatibility.rows
-            rows = rows[compatibility.rows[rows]]
-            outcomes = compatibility.outcomes_from(compatibility.first_stage_of(name))
+            rows = rows[compatibility.rows_of(name)[rows]]
+            first = compatibility.first_stage_of(name)
+            outcomes = compatibility.outcomes_from(first)
+            trials = compatibility.analyses.trials(compatibility.stages[first])
             plain = compatibility.earlier_outcomes
             wanted = [n for n in dict.fromkeys([*wanted, *plain]) if n not in (*outcomes, name)]
         derived = descendants([name, *later], self.settings.derived)
@@ -241,15 +244,15 @@ class PredictorMatrix:
             ]
         parts: list[tuple[Ints, Any, Predictors]] = []
         context = self.contexts.context(name, self.scales.of_draws(name))
-        predictors = replace(
-            self._predictors(name, wanted), context=context, level=level, plain=plain
-        )
+        predictors = self._predictors(name, wanted)
+        terms = (*predictors.terms, *(term for term in trials if name not in term.columns))
+        predictors = replace(predictors, terms=terms, context=context, level=level, plain=plain)
         for some, without in sorted(splits, key=lambda split: -len(split[0])):
             training = learnable
-            used = [table.missing[n] for n in later if n not in without]
+            used = [n for n in later if n not in without]
             if earlier and used:
                 # Exclude rows where an earlier column was redrawn and a later one was not yet.
-                stale = np.any([table.missing[n] for n in earlier], axis=0) & np.any(used, axis=0)
+                stale = table.lacks_any(earlier) & table.lacks_any(used)
                 if (training & stale).sum() < training.sum() / 2:
                     training = training & ~stale
             check_width(table, [other for other in wanted if other not in without])

@@ -1,6 +1,7 @@
 """The left side of a regression: its outcome model, and the terms that give its response."""
 
 from collections.abc import Hashable, Mapping
+from copy import copy
 from dataclasses import dataclass
 
 import numpy as np
@@ -49,10 +50,11 @@ class _Endogenous(DesignTerm):
 
 @dataclass(frozen=True, eq=False)
 class _LogWeight(Evaluated):
+    typical: float
+
     def read(self, result: pd.Series) -> Floats:
         with np.errstate(divide="ignore", invalid="ignore"):
-            logs = np.log(result.to_numpy(dtype=float))
-        return logs - np.mean(logs[np.isfinite(logs)])
+            return np.log(result.to_numpy(dtype=float) / self.typical)
 
 
 @dataclass(frozen=True, eq=False)
@@ -98,8 +100,10 @@ def left_side(regression: Regression, trial: State, scale: Scale) -> LeftSide:
     response: dict[str, DesignTerm] = {}
     # The trials of a binomial share say more of its variance than any other weights.
     weight = spec.trials or next(iter(spec.weights.values()), None)
+    if weight is not None:
+        weights = Evaluated.of(weight, table)(trial.values.__getitem__)
+        response["log_weight"] = _LogWeight.of(weight, table, stats.gmean(weights[weights > 0]))
     roles: list[tuple[str, type[Evaluated], Expression | None]] = [
-        ("log_weight", _LogWeight, weight),
         ("offset", Evaluated, spec.offset),
         ("entry", Evaluated, spec.entry),
         ("strata", _Codes, spec.strata),
@@ -143,6 +147,8 @@ def _model(likelihood: object, response: dict[str, DesignTerm], trial: State) ->
         case models.ProportionalHazards():
             return Hazards(common_causes(learned("cause")))
         case models.Generalized(family=family):
+            # A binomial family keeps the trials of the last model that it served.
+            vars(family := copy(family)).update(n=1)
             return GLMOutcome(family)
         case models.Ordinal(distribution=distribution):
             links = {type(stats.norm): "probit", type(stats.logistic): "logit"}

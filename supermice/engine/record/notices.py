@@ -59,7 +59,7 @@ class Topic(Enum):
 
     # Why a column is not drawn compatibly.
     NO_LIKELIHOOD = "there is no working model for {model} with this outcome"
-    DERIVED_OUTCOME = "the outcome is computed from an incomplete covariate"
+    DERIVED_OUTCOME = "the outcome is computed from an incomplete covariate, and is not continuous"
     NOT_IMPUTED = "{column} is not imputed"
     NOT_ROWWISE = "a term of the formula is not computed from its own row's columns alone"
     NO_CANDIDATES = "method {method} cannot propose candidates"

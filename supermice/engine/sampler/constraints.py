@@ -63,8 +63,7 @@ def read_skip(state: State, name: Hashable, condition: Expression, otherwise: fl
     An answer shows it only if the rows where the condition is observed never contradict that.
     """
     table = state.table
-    gaps = [table.missing[n] for n in (name, *condition.columns) if n in table.missing]
-    evidence = table.learn & ~np.any(gaps, axis=0)
+    evidence = table.learn & ~table.lacks_any([name, *condition.columns])
     true, answered = holds(state, condition), ~table.missing[name]
     skipped = table.values[name] == otherwise
     known = np.zeros(table.n_rows, dtype=bool)

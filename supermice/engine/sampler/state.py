@@ -1,7 +1,7 @@
 """The whole state of one chain."""
 
 from collections import Counter
-from collections.abc import Hashable, Mapping
+from collections.abc import Callable, Hashable, Mapping
 from dataclasses import dataclass, field
 from functools import partial
 
@@ -109,6 +109,12 @@ class State:
     def checkpoint(self) -> Checkpoint:
         """Give all that is needed to go on from here."""
         return Checkpoint({name: self.cells(name) for name in self.table.missing}, self.memory)
+
+    def values_with(
+        self, rows: Ints, changed: Mapping[Hashable, Floats]
+    ) -> Callable[[Hashable], Floats]:
+        """Give a reader of some rows, with the `changed` columns in the place of their own."""
+        return lambda name: changed[name] if name in changed else self.values[name][rows]
 
     def view(self, name: Hashable, rows: Ints | slice = slice(None)) -> pd.Series:
         """Give some rows of a column as expressions see them."""

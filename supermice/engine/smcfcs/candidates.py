@@ -2,7 +2,6 @@
 
 from collections.abc import Hashable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
-from typing import NamedTuple
 
 import numpy as np
 import pandas as pd
@@ -14,60 +13,43 @@ from supermice.engine.sampler.constraints import allowed
 from supermice.engine.sampler.drawing import Sampler
 from supermice.engine.sampler.passive import derived_values
 from supermice.engine.sampler.state import State
-from supermice.engine.smcfcs.design import OutcomeDesign
-from supermice.engine.smcfcs.equation import EquationSampler
+from supermice.engine.smcfcs.equation import Equation, EquationSampler, Tried
 from supermice.engine.spec.steps import Step
 from supermice.formula.shifts import Shifted
 
 
-class Tried(NamedTuple):
-    """What candidates make of the design `columns` of an `equation`, in a row for each of theirs.
-
-    That is their own row, or a wave that has them as a lag, or -1 if that wave is absent. The
-    `values` are ``(columns, rows, size)``.
-    """
-
-    equation: int
-    rows: Ints
-    columns: Ints
-    values: Floats
-
-
 @dataclass(frozen=True)
 class Candidates:
-    """Values for some rows, ``(rows, size)``, with their weights before the outcomes are seen."""
+    """Values for some rows, ``(rows, size)``, with their weights before the outcomes are seen.
+
+    Each of the `tried` comes with the number of its equation.
+    """
 
     rows: Ints
     values: Floats
     prior: Floats
-    tried: list[Tried]
+    tried: list[tuple[int, Tried]]
 
     def only(self, keep: Bools) -> "Candidates":
-        tried = [
-            own._replace(rows=own.rows[keep], values=own.values[:, keep]) for own in self.tried
-        ]
+        tried = [(j, own.only(keep)) for j, own in self.tried]
         return Candidates(self.rows[keep], self.values[keep], self.prior[keep], tried)
 
     def write(self, picked: Ints, equations: Sequence[EquationSampler]) -> None:
-        """Put the design columns of each row's `picked` candidate into the equations."""
-        for j, rows, columns, values in self.tried:
-            at = np.flatnonzero(rows >= 0)
-            equations[j].write(rows[at], columns, values[:, at, picked[at]])
+        """Put each row's `picked` candidate into the equations."""
+        for j, own in self.tried:
+            equations[j].write(own, picked)
 
     def weigh(self, equations: Sequence[EquationSampler]) -> Floats:
         """Multiply the prior by the likelihoods of the outcomes."""
         log = np.where(self.prior > 0, 0, -np.inf)
-        for j, rows, columns, values in self.tried:
-            log += np.where(
-                rows[:, None] < 0, 0, equations[j].log_likelihood(rows, columns, values)
-            )
+        log += sum(equations[j].log_likelihood(own) for j, own in self.tried)
         best = log.max(axis=1, keepdims=True)
         return np.where(np.isfinite(best), self.prior * np.exp(log - best), self.prior)
 
 
 def propose(
     samplers: Sequence[Sampler],
-    designs: Sequence[OutcomeDesign],
+    equations: Sequence[Equation],
     rows: Ints,
     size: int,
     rng: Generator,
@@ -79,14 +61,13 @@ def propose(
     rows = np.concatenate([own for _, own in shares])
     state, size, tried = samplers[0].state, values.shape[1], []
     for moved, changed in _moved(state, samplers[0].step, np.repeat(rows, size), values.ravel()):
-        for j, design in enumerate(designs):
-            columns, built = design.with_values(state, moved, changed)
-            built = built.reshape(len(columns), *values.shape)
-            defined = np.isfinite(built).all(axis=0)
+        for j, equation in enumerate(equations):
+            own = equation.tried(state, moved, changed, size)
+            defined = np.isfinite(own.values).all(axis=0)
             if not defined.all():
-                built[:, ~defined] = 0
+                own.values[:, ~defined] = 0
                 prior[~defined & (prior * defined).any(axis=1, keepdims=True)] = 0
-            tried += [Tried(j, moved[::size], columns, built)] * bool(len(columns))
+            tried += [(j, own)] * bool(len(own.columns) or own.response)
     return Candidates(rows, values, prior, tried)
 
 
@@ -115,10 +96,7 @@ def with_derived(
 ) -> dict[Hashable, Floats]:
     """Add to some `changed` columns what those that are derived within their rows would become."""
     table, changed = state.table, dict(changed)
-
-    def current(name: Hashable) -> Floats:
-        return changed[name] if name in changed else state.values[name][rows]
-
+    current = state.values_with(rows, changed)
     for name, expression in step.derived.items():
         if not isinstance(expression, Shifted) and changed.keys() & expression.columns:
             computed = derived_values(table, name, expression, current)

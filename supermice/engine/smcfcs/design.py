@@ -95,10 +95,7 @@ class OutcomeDesign:
         self, state: State, rows: Ints, changed: Mapping[Hashable, Floats]
     ) -> tuple[Ints, Floats]:
         """Give the columns that rest on the `changed` values of `rows`, and what they become."""
-
-        def values(name: Hashable) -> Floats:
-            return changed[name] if name in changed else state.values[name][rows]
-
+        values = state.values_with(rows, changed)
         moved = [term for term in self._terms if changed.keys() & term.columns]
         columns = self.positions(moved.__contains__)
         built = np.vstack([np.empty((0, len(rows))), *(term(values, rows) for term in moved)])

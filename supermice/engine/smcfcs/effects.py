@@ -107,7 +107,8 @@ class DrawnEffects:
         structure = self._structure = effects.structure
         seen, X = seen[structure.rows], design[:, structure.rows]
         y = y[structure.rows]
-        y = np.where(seen, (y - y[seen].mean()) / (y[seen].std() + 1e-300), 0)[None]
+        self._unit = y[seen].std() + 1e-300
+        y = np.where(seen, (y - y[seen].mean()) / self._unit, 0)[None]
         slopes = [Slope(level, X[column], joint) for level, column, joint in effects.slopes]
         # An analysis that names its random slopes is taken at its word.
         if not slopes and (trend := structure.trend()) is not None:
@@ -151,15 +152,18 @@ class DrawnEffects:
         out[self._structure.rows] = values
         return out
 
-    def group_log_likelihood(self, level: int, columns: Ints, change: Floats) -> Floats:
-        """Give each row its group's log likelihood if some design `columns` moved by `change`.
+    def group_log_likelihood(
+        self, level: int, columns: Ints, change: Floats, shift: Floats, log_jacobian: Floats
+    ) -> Floats:
+        """Give each row its group's log likelihood if some design `columns` moved by `change`, and
+        the outcome by `shift`.
 
         The effects of that level and those within it are integrated out. Given them, the group's
         value could hardly move.
         """
         structure = self._structure
         residuals = self._residuals - sum(part for own, part in self._parts if own > level)
-        residuals -= (self._coefficients[columns] @ change)[structure.rows]
+        residuals += (shift / self._unit - self._coefficients[columns] @ change)[structure.rows]
         squares = residuals * self._covariance.solve(residuals, up_to=level)
-        sums = np.add.reduceat(squares, structure.starts[level])
-        return self._unsorted(np.repeat(-sums / 2, structure.sizes[level]))
+        sums = np.add.reduceat(log_jacobian[structure.rows] - squares / 2, structure.starts[level])
+        return self._unsorted(np.repeat(sums, structure.sizes[level]))

@@ -2,6 +2,7 @@
 
 from collections.abc import Collection, Hashable, Mapping
 from dataclasses import dataclass
+from typing import NamedTuple
 
 import numpy as np
 from numpy.random import Generator
@@ -15,6 +16,31 @@ from supermice.engine.spec.terms import DesignTerm
 
 #: The complete rows start the outcome model only if there are this many for each coefficient.
 _ROWS_PER_COEFFICIENT = 10
+#: The entries of a response that a candidate may change.
+_MOVING = ("y", "log_jacobian", "offset", "log_weight", "entry")
+
+
+class Tried(NamedTuple):
+    """What candidates make of an equation, in a row for each of theirs.
+
+    That is their own row, or a wave that has them as a lag, or -1 if that wave is absent.
+
+    Attributes
+    ----------
+    values : ndarray
+        Those of the design `columns`, as ``(columns, rows, size)``.
+    response : mapping
+        The entries that they change, as ``(rows, size)``.
+    """
+
+    rows: Ints
+    columns: Ints
+    values: Floats
+    response: Mapping[str, Floats]
+
+    def only(self, keep: Bools) -> "Tried":
+        response = {role: own[keep] for role, own in self.response.items()}
+        return Tried(self.rows[keep], self.columns, self.values[:, keep], response)
 
 
 @dataclass(frozen=True, eq=False)
@@ -38,6 +64,19 @@ class Equation:
     known: Bools
     complete: Bools
     effects: RandomEffects | None = None
+
+    def tried(
+        self, state: State, rows: Ints, changed: Mapping[Hashable, Floats], size: int
+    ) -> Tried:
+        """Give what `changed` values make of it. `rows` has each row `size` times running."""
+        columns, built = self.design.with_values(state, rows, changed)
+        values, shape = state.values_with(rows, changed), (len(rows) // size, size)
+        response = {
+            role: term(values, rows).reshape(shape)
+            for role, term in self.response.items()
+            if role in _MOVING and changed.keys() & term.columns
+        }
+        return Tried(rows[::size], columns, built.reshape(len(columns), *shape), response)
 
 
 class EquationSampler:
@@ -63,7 +102,8 @@ class EquationSampler:
         self._design = np.vstack([equation.design.current(state), *others])
         self._design_prior = equation.design.design_prior(len(others), first)
         self._response = {
-            role: term(state.values.__getitem__)[0] for role, term in equation.response.items()
+            role: term(state.values.__getitem__)[0].copy()
+            for role, term in equation.response.items()
         }
         self._known = equation.known & np.isfinite([*self._response.values()]).all(axis=0)
         # A term may not be defined yet, such as the logarithm of a negative ordinary draw.
@@ -89,11 +129,16 @@ class EquationSampler:
         self._positions[self._key] = drawn.position
         return drawn
 
-    def change(self, rows: Ints, columns: Ints, tried: Floats) -> Floats:
-        """Give how some design `columns` of all the rows change, if `rows` take `tried`."""
-        change = np.zeros((len(columns), self._design.shape[1]))
-        change[:, rows] = np.nan_to_num(tried) - self._design[np.ix_(columns, rows)]
-        return change
+    def group_log_likelihood(self, drawn: DrawnEffects, level: int, tried: Tried) -> Floats:
+        """Give each row of the table its group's log likelihood, under one candidate a group."""
+        rows, columns, n_rows = tried.rows, tried.columns, len(self._known)
+        change = np.zeros((len(columns), n_rows))
+        moved = {role: np.zeros(n_rows) for role in _MOVING}
+        change[:, rows] = np.nan_to_num(tried.values[..., 0]) - self._design[np.ix_(columns, rows)]
+        for role, own in tried.response.items():
+            moved[role][rows] = self._known[rows] * (own[:, 0] - self._response[role][rows])
+        shift = np.nan_to_num(moved["y"] - moved["offset"])
+        return drawn.group_log_likelihood(level, columns, change, shift, moved["log_jacobian"])
 
     def draw_model(self, rng: Generator) -> None:
         """Draw the groups' effects if there are any, and then the parameters."""
@@ -108,11 +153,12 @@ class EquationSampler:
         self._likelihood = equation.model.draw(learned, D, self._design_prior, near, rng)
         self._estimates[self._key] = self._likelihood.mode
 
-    def log_likelihood(self, rows: Ints, columns: Ints, tried: Floats) -> Floats:
-        """Weigh candidates that give `columns` the values `tried`, ``(columns, rows, size)``.
+    def log_likelihood(self, candidates: Tried) -> Floats:
+        """Weigh candidates.
 
         A row whose outcome is unknown, or impossible under every candidate, gets no weight from it.
         """
+        rows, columns, tried, moved = candidates
         coefficients, others = self._likelihood.coefficients, self._design[:, rows]
         others[columns] = 0
         eta = np.tensordot(coefficients[:, columns], tried, 1) + (coefficients @ others)[:, :, None]
@@ -121,16 +167,20 @@ class EquationSampler:
                 moved = self._slopes[column][rows, None] * (own - self._design[column, rows, None])
                 eta += coefficients[:, -1, None, None] * moved
         response = {role: values[rows, None] for role, values in self._response.items()}
-        log = self._likelihood.log(response, eta)
+        log = self._likelihood.log({**response, **moved}, eta) + moved.get("log_jacobian", 0)
         log[np.isnan(log)] = -np.inf
         log[~(self._known[rows] & np.isfinite(log.max(axis=1)))] = 0
         if self._intercepts is not None:
             change = tried - self._design[np.ix_(columns, rows)][..., None]
             log += self._intercepts.log_density(rows, columns, change)
-        return log
+        return np.where(rows[:, None] < 0, 0, log)
 
-    def write(self, rows: Ints, columns: Ints, values: Floats) -> None:
-        """Take up the design columns of the candidates that were picked."""
+    def write(self, tried: Tried, picked: Ints) -> None:
+        """Take up each row's `picked` candidate."""
+        at = np.flatnonzero(tried.rows >= 0)
+        rows, columns, values = tried.rows[at], tried.columns, tried.values[:, at, picked[at]]
+        for role, own in tried.response.items():
+            self._response[role][rows] = own[at, picked[at]]
         if self._intercepts is not None:
             self._intercepts.move(rows, columns, values - self._design[np.ix_(columns, rows)])
         for column, own in zip(columns, values, strict=True):

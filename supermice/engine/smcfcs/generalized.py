@@ -78,7 +78,7 @@ class GLMOutcome(OutcomeModel):
         def log(response: OutcomeArrays, eta: Floats) -> Floats:
             mean = possible_means(family, link.inverse(eta[0] + response.get("offset", 0)))
             deviance = family.resid_dev(np.broadcast_to(response["y"], mean.shape), mean) ** 2
-            return -precisions(response) * deviance / 2
+            return (np.log(own := precisions(response)) - own * deviance) / 2
 
         if not binary:
             posterior = fit(family, weights=precisions(response), near=posterior.mode)

@@ -24,7 +24,8 @@ _LEAST_EVENTS = 10
 
 
 def _follow_up(response: OutcomeArrays) -> FollowUp:
-    return FollowUp(response["y"], response.get("entry", -np.inf), response.get("strata", 0.0))
+    time, entry = np.broadcast_arrays(response["y"], response.get("entry", -np.inf))
+    return FollowUp(time, entry, response.get("strata", 0.0))
 
 
 def common_causes(cause: Floats) -> tuple[float, ...]:
@@ -71,10 +72,11 @@ class Hazards(OutcomeModel):
             baselines.append((sets, np.exp(X @ slopes[-1] + offset)))
 
         def log(response: OutcomeArrays, eta: Floats) -> Floats:
-            total = np.zeros(eta.shape[1:])
+            follow_up = _follow_up(response)
+            total = np.where(follow_up.entry > follow_up.time, -np.inf, np.zeros(eta.shape[1:]))
             for cause, own, (sets, risk) in zip(self.causes, eta, baselines, strict=True):
                 own = own + (response.get("offset", 0.0) if cause == EVENT else 0.0)
-                hazard = sets.hazard(risk, _follow_up(response))
+                hazard = sets.hazard(risk, follow_up)
                 total += (response["cause"] == cause) * own - hazard * np.exp(own)
             return total
 

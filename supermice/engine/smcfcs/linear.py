@@ -58,11 +58,10 @@ class LinearOutcome(OutcomeModel):
         )
 
         def log(response: OutcomeArrays, eta: Floats) -> Floats:
-            unit = sigma * np.exp(power * response.get("log_weight", 0.0) / 2)
-            errors = (response["y"] - response.get("offset", 0) - eta[0]) / unit
-            if not unequal:
-                return density(errors)
-            half = np.clip(eta[1], least, most) / 2
+            errors = (response["y"] - response.get("offset", 0) - eta[0]) / sigma
+            half = power * response.get("log_weight", 0.0) / 2
+            if unequal:
+                half = half + np.clip(eta[1], least, most) / 2
             return density(errors * np.exp(-half)) - half
 
         return DrawnOutcomeModel(

@@ -89,7 +89,7 @@ class CompatibleUpdate(Update):
         last: list[tuple[Candidates, Floats]] = []
         for number, turn in enumerate(designs.turns(self.step, rng)):
             own = rows if turn is None else rows[turn[rows]]
-            pools = [self._propose(samplers, own, N_CANDIDATES, rng)]
+            pools = [propose(samplers, self.equations, own, N_CANDIDATES, rng)]
             # With turns, the models are drawn between some of them instead.
             for sweep in range(N_SWEEPS if turn is None else 1):
                 for equation in equations if number % _TURNS_A_DRAW == 0 else ():
@@ -113,11 +113,6 @@ class CompatibleUpdate(Update):
             for j, (equation, own) in enumerate(zip(self.equations, self.auxiliaries, strict=True))
         ]
 
-    def _propose(
-        self, samplers: Sequence[Sampler], rows: Ints, size: int, rng: Generator
-    ) -> Candidates:
-        return propose(samplers, [equation.design for equation in self.equations], rows, size, rng)
-
     def _widen(
         self, samplers: Sequence[Sampler], pool: Candidates, weights: Floats, rng: Generator
     ) -> list[Candidates]:
@@ -126,7 +121,8 @@ class CompatibleUpdate(Update):
         hard = effective < np.quantile(effective, HARD_SHARE)
         if not hard.any():
             return [pool]
-        return [pool.only(~hard), self._propose(samplers, pool.rows[hard], N_HARD_CANDIDATES, rng)]
+        more = propose(samplers, self.equations, pool.rows[hard], N_HARD_CANDIDATES, rng)
+        return [pool.only(~hard), more]
 
     def _remember_unshifted(self, state: State) -> bool:
         """Keep the draws if a delta is to shift them, and say whether one is."""
@@ -178,9 +174,8 @@ class GroupUpdate(CompatibleUpdate):
             drawn = sampler.draw_effects(rng, moving.tolist())
             for j, values in enumerate(pool.values[place[level.factor.codes[rows]]].T):
                 changed = with_derived(state, step, rows, {step.name: values})
-                columns, tried = equation.design.with_values(state, rows, changed)
-                change = sampler.change(rows, columns, tried)
-                log[:, j] += drawn.group_log_likelihood(level.nested, columns, change)[pool.rows]
+                tried = equation.tried(state, rows, changed, 1)
+                log[:, j] += sampler.group_log_likelihood(drawn, level.nested, tried)[pool.rows]
         weights = pool.prior * np.exp(log - log.max(axis=1, keepdims=True))
         state.write(step.name, pool.rows, pool.values[_pick(weights, rng)])
         return [(pool, weights)]

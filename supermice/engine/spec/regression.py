@@ -38,6 +38,12 @@ class Regression:
         return tuple(dict.fromkeys(name for term in self.terms for name in term.columns))
 
     @property
+    def role_columns(self) -> tuple[Hashable, ...]:
+        """The columns of the offset, the weights and the time of entry."""
+        roles = filter(None, [self.spec.offset, *self.spec.weights.values(), self.spec.entry])
+        return tuple(dict.fromkeys(name for role in roles for name in role.columns))
+
+    @property
     def outcome_columns(self) -> tuple[Hashable, ...]:
         """The columns of the outcome, with a Cox model's status."""
         return self.outcome.columns if self.first_stage else self.spec.outcome_columns

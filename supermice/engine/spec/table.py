@@ -1,7 +1,7 @@
 """The user's frame, checked and read as numbers."""
 
 import re
-from collections.abc import Collection, Hashable, Mapping
+from collections.abc import Collection, Hashable, Iterable, Mapping
 from dataclasses import dataclass, field, replace
 from functools import cached_property
 from typing import NamedTuple
@@ -110,6 +110,18 @@ class Table:
         """Flag the rows in which a column has a value of its own."""
         seen = ~np.isnan(self.values[name])
         return seen & ~self.blank[name] if name in self.blank else seen
+
+    def lacks_any(self, names: Iterable[Hashable]) -> Bools:
+        """Flag the rows in which any of some columns is to be imputed."""
+        return self._in_any(self.missing, names)
+
+    def is_blank(self, names: Iterable[Hashable]) -> Bools:
+        """Flag the rows in which any of some columns can have no value."""
+        return self._in_any(self.blank, names)
+
+    def _in_any(self, masks: Mapping[Hashable, Bools], names: Iterable[Hashable]) -> Bools:
+        own = (masks[name] for name in names if name in masks)
+        return sum(own, np.zeros(self.n_rows, dtype=bool))
 
     def is_observed(self, name: Hashable) -> Bools:
         """Flag the rows in which the frame itself has a column's value."""
