@@ -1,7 +1,7 @@
 """One draw of a linear mixed model from its posterior given the observed rows."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
@@ -39,18 +39,30 @@ class MixedDraw:
     Attributes
     ----------
     mean : ndarray
-        ``(responses, rows)``: the columns' and the crossed factors' part.
+        ``(responses, rows)``: the part of the columns and of the effects that are drawn.
+    components : int, optional
+        How many of the variance components are left to the covariance, if not all.
     """
 
     coefficients: Floats
     mean: Floats
     parameters: Parameters
     position: Position
+    components: int | None = None
 
     def covariance(self, seen: Bools) -> Covariance:
         """Give the covariance of some rows around the mean."""
         variances = self.parameters.variances(self.position.walker.point)
+        variances = replace(variances, components=variances.components[: self.components])
         return Covariance(self.parameters.structure, variances, seen)
+
+    def with_effects(self, level: int, y: Floats, seen: Bools, rng: Generator) -> "MixedDraw":
+        """Draw the effects of the nested levels from `level` outwards, and add them to the mean."""
+        covariance = self.covariance(seen)
+        effects = covariance.draw_effects(y - self.mean, rng)
+        pairs = zip(covariance.variances.components, effects, strict=True)
+        outer = [loading * each for (own, loading), each in pairs if own >= level]
+        return replace(self, mean=self.mean + sum(outer), components=len(effects) - len(outer))
 
 
 def draw_mixed(

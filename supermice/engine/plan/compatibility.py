@@ -25,7 +25,7 @@ from supermice.formula import curved_terms
 from supermice.formula.shifts import Shifted
 from supermice.methods.base import Method
 from supermice.methods.registry import name_of
-from supermice.models import ModelSpec
+from supermice.models import Generalized, ModelSpec
 from supermice.rules.definitions import SmoothDefinition
 
 
@@ -73,20 +73,22 @@ class Compatibility:
         names = (name for r in stage for name in (*r.covariates, *self._role_columns(r)))
         return tuple(dict.fromkeys(names))
 
-    def _asks(self, regression: Regression) -> bool:
-        if regression.spec.compatible != "auto":
-            return bool(regression.spec.compatible)
-        if regression.is_cox:  # Even with plain terms, the hazard as a predictor is approximate.
-            return True
-        if self._role_columns(regression):
-            return True
-        if any(self._incomplete(formula.columns) for formula in regression.spec.random_slopes):
-            return True
-        derived = {name: own.code for name, own in self.analyses.settings.derived.items()}
-        curved = curved_terms(
-            regression.terms, [*regression.spec.variables, *self._table.added], derived
-        )
-        return any(self.methods.keys() & names for names in curved.values())
+    def _asks(self, regression: Regression) -> list[Hashable]:
+        """List the incomplete columns whose ordinary draws would not suit a regression."""
+        spec, derived = regression.spec, self.analyses.settings.derived
+        everything = self._incomplete(self._read_by([regression]))
+        # Even with plain terms, the hazard as a predictor is approximate.
+        if spec.compatible != "auto" or regression.is_cox:
+            return everything if spec.compatible else []
+        codes = {name: own.code for name, own in derived.items()}
+        curved = curved_terms(regression.terms, [*spec.variables, *self._table.added], codes)
+        names = [name for own in curved.values() for name in own]
+        names += [name for formula in spec.random_slopes for name in formula.columns]
+        names += self._role_columns(regression)
+        # A rate or a share of many events pins a number down more tightly in some rows than others.
+        if isinstance(spec.likelihood, Generalized) and (spec.offset or spec.trials):
+            names += [name for name in everything if self._table.columns[name].kind == "numeric"]
+        return self._incomplete(tuple(names))
 
     @cached_property
     def _asked(self) -> list[ModelSpec]:
@@ -299,10 +301,11 @@ class Compatibility:
         if not self._incomplete(self.covariates):
             return []
         earlier = [name for stage in self.stages[:-1] for name in self._outcomes(stage)]
+        asked = {name for stage in self.stages for r in stage for name in self._asks(r)}
         return [
             name
             for name in self._incomplete((*self.covariates, *earlier))
-            if self.first_stage_of(name) < len(self.stages)
+            if (name in asked or name in earlier) and self.first_stage_of(name) < len(self.stages)
             and self._is_drawn(name)
             and not self._why_not(name)
         ]

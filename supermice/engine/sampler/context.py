@@ -87,6 +87,16 @@ def random_slopes(structure: Structure, terms: Sequence[RandomSlope], state: Sta
     return slopes
 
 
+def _first_large(structure: Structure) -> int | None:
+    """Give the first nested level whose groups are few beside their rows.
+
+    Its effects must be drawn. The mean of a group's other rows falls as a row's own value rises, so
+    a learner that can tell the groups apart would read the value from it.
+    """
+    large = (k for k, sizes in enumerate(structure.sizes) if 2 * sizes.mean() >= len(sizes))
+    return next(large, None)
+
+
 class MixedModelDraw:
     """A column's drawn mixed model, with a value in every row.
 
@@ -129,6 +139,8 @@ class MixedModelDraw:
             )
             positions[key] = drawn.position
         del design
+        if (level := _first_large(structure)) is not None:
+            drawn = drawn.with_effects(level, y, known, rng)
         self._drawn = drawn
         self._residuals = drawn.covariance(known).draw_unseen(y - drawn.mean, rng)
         covariance = drawn.covariance(np.ones(len(known), dtype=bool))
