@@ -102,16 +102,13 @@ class NewRows:
         self, designs: Designs, step: Step, model: ColumnModel, rows: Ints, seed: int | None
     ) -> Iterator[Sampler]:
         """Give each row the fullest fit that leaves out all the columns which it must."""
-        state, missing = designs.state, self.table.missing
+        state = designs.state
         if model.context is not None:
             self._set_context(designs, step, model, seed)
         avoided = {name for fitted in model.fits for name in fitted.predictors.without}
         fits = sorted(model.fits, key=lambda fitted: len(fitted.predictors.without))
         for fitted in fits:
-            needed = (avoided - {*fitted.predictors.without}) & missing.keys()
-            lacking = np.any(
-                [np.zeros(len(rows), bool), *(missing[n][rows] for n in needed)], axis=0
-            )
+            lacking = self.table.lacks_any(avoided - {*fitted.predictors.without})[rows]
             lacking &= fitted is not fits[-1]
             if not lacking.all():
                 predictors = fitted.predictors.of_one_row

@@ -28,6 +28,8 @@ _MOST_ROUNDING = 0.1
 _NEARLY = 0.005
 #: A total may be off by this share of its standard deviation in a few rows.
 _SLACK = 1e-4
+#: It may be plainly wrong in this share of the rows.
+_MISTYPED = 0.005
 
 
 def _plain(number: float) -> Iterator[float]:
@@ -201,6 +203,18 @@ def sums(
 
     def orient(members: list[RuleColumn]) -> SmoothDefinition | None:
         values = together(members)
+        return exact(members, values) or mistyped(members, values)
+
+    def mistyped(members: list[RuleColumn], values: list[Floats]) -> SmoothDefinition | None:
+        """Find a total that is wrong in a few rows, as one that was entered by hand is."""
+        if len(members) < 3 or not (spared := int(_MISTYPED * len(values[0]))):
+            return None
+        errors = np.sign(_null_vector(values)) @ values
+        kept = np.argsort(np.abs(errors - np.median(errors)))[:-spared]
+        rule = exact(members, [x[np.sort(kept)] for x in values])
+        return rule if rule and _is_a_count(rule, together(rule.variables)[1:]) else None
+
+    def exact(members: list[RuleColumn], values: list[Floats]) -> SmoothDefinition | None:
         weights = _null_vector(values)
         steps = np.abs(weights) * [each.step for each in members]
         errors = [each.relative_error + 1e-12 for each in members] * np.abs(values).max(axis=1)

@@ -18,6 +18,8 @@ _MOST_BANDS = 30
 _MOST_CONDITIONS = 8
 #: The rows that a level needs for a rule about it.
 _LEAST_ROWS = 10
+#: So many values are stray entries at a level, if they are no more than this share of its rows.
+_STRAYS, _STRAY_SHARE = 2, 0.01
 #: A rule's text shows at most so many cuts or cases.
 _MOST_SHOWN = 4
 
@@ -238,7 +240,8 @@ def absent_values(
 ) -> Iterator[Inapplicable]:
     """Yield the levels at which a column is never observed, and plainly would have been.
 
-    A wave in which a column was not asked is no evidence. Nor is a calendar year.
+    A stray entry or two is too little to learn from, and counts as none. A wave in which a column
+    was not asked is no evidence. Nor is a calendar year.
     """
     sources = [
         s
@@ -249,13 +252,17 @@ def absent_values(
     if not (len(levels) and targets):
         return
     both, seen = _counts(owners, levels, targets)
-    never, rates = seen == 0, 1 - (seen + 1) / (both.diagonal()[:, None] + 2)
+    sizes = both.diagonal()[:, None]
+    never, rates = seen <= np.minimum(_STRAYS, _STRAY_SHARE * sizes), 1 - (seen + 1) / (sizes + 2)
     for target, flags, rate in zip(targets, never.T, rates.T, strict=True):
         asked: Bools = np.ones(len(target.seen), dtype=bool)
         if waves is not None and flags.any():
             asked = pd.Series(target.seen).groupby(waves).transform("any").to_numpy()
         found: dict[Hashable, list[int]] = {}
-        rows = {j: asked & (owners[j].values == levels[j]) for j in np.flatnonzero(flags).tolist()}
+        lacking = asked & ~target.seen
+        rows = {
+            j: lacking & (owners[j].values == levels[j]) for j in np.flatnonzero(flags).tolist()
+        }
         for j in sorted(rows, key=lambda j: -rows[j].sum()):
             # Rows that another condition explains are no evidence for this one.
             among = asked & owners[j].seen

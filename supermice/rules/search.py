@@ -3,8 +3,10 @@
 from collections import Counter
 from collections.abc import Collection, Hashable, Iterator, Sequence
 from dataclasses import dataclass, field
+from functools import cached_property
 
 import numpy as np
+from numpy.random import default_rng
 
 from supermice.arrays import Bools, Floats, Ints
 from supermice.rules import equation_search, level_search
@@ -14,6 +16,8 @@ from supermice.rules.relations import Inapplicable, Order
 from supermice.rules.variables import RuleColumn, is_unlikely
 
 _TRIAL_ROWS = 2000
+#: A row's missing parts are tried at their limits in so many ways. A column with none goes so far.
+_CORNERS, _FAR = 200, 1e15
 #: Columns that are equal at so many different values are a part and its whole.
 _TIES = 30
 
@@ -44,6 +48,11 @@ class RuleSearch:
     #: Those that define no column, such as one among logarithms. They still limit the draws.
     _equations: list[Definition] = field(default_factory=list)
 
+    @cached_property
+    def _by_name(self) -> dict[Hashable, RuleColumn]:
+        dummies = (rule.derived for rule in self.definitions.values())
+        return {each.name: each for each in (*self.variables, *dummies)}
+
     def _roots(self, name: Hashable) -> set[Hashable]:
         """Give a column and all from which it is derived."""
         sources = self.definitions[name].sources if name in self.definitions else ()
@@ -57,8 +66,8 @@ class RuleSearch:
             return False
         if any(derived.name in self._roots(each.name) for each in rule.sources):
             return False
-        # A column cannot be derived if it is observed in rows where a source can have no value.
-        return not any((self._absent(each) & derived.seen).any() for each in rule.sources)
+        # A column cannot be derived if it is observed in rows where a source has no value.
+        return not any((self._absent(v) & ~v.seen & derived.seen).any() for v in rule.sources)
 
     def _is_backwards(self, rule: Definition) -> bool:
         """Say whether a complete outcome would be derived, or a covariate from an outcome.
@@ -134,7 +143,8 @@ class RuleSearch:
         own = [each for each in self.variables if each.name not in copies]
         orders = [r for r in level_search.orders(self.variables) if not {*r.columns} <= copies]
         for rule in (*self._equations, *self._attainable(orders), *level_search.fixed_values(own)):
-            if self._matters(rule) and not self._is_false_if_missing(rule) and self._adds(rule):
+            is_open = self._matters(rule) and not self._is_false_if_missing(rule)
+            if is_open and self._adds(rule) and self._can_be_kept(rule):
                 self.relations.append(rule)
 
     def _attainable(self, orders: Sequence[Order]) -> Iterator[Order]:
@@ -170,7 +180,7 @@ class RuleSearch:
         roots = [name for each in rule.columns for name in self._roots(each)]
         if len({*roots}) == len(roots) and not isinstance(rule, Definition):
             return True
-        variables, rng = {each.name: each for each in self.variables}, np.random.default_rng(0)
+        variables, rng = self._by_name, default_rng(0)
 
         def read(name: Hashable) -> Floats:
             if own := self.definitions.get(name):
@@ -185,6 +195,26 @@ class RuleSearch:
                     broken = broken & ~other.is_broken(cells)
         # Rounding alone breaks an equation now and then.
         return bool(broken.mean() > 0.05 * isinstance(rule, Definition))
+
+    def _can_be_kept(self, rule: Rule) -> bool:
+        """Say whether each row can keep an order on a derived column, given its observed parts."""
+        if not (isinstance(rule, Order) and self.definitions.keys() & rule.columns):
+            return True
+        rows, rng = np.flatnonzero(~np.all([v.seen for v in rule.variables], 0)), default_rng(0)
+
+        def completed(variable: RuleColumn) -> Floats:
+            if own := self.definitions.get(variable.name):
+                tried = own.compute([cells[each.name] for each in own.sources])
+            else:
+                tried = rng.choice(np.clip(variable.limits, -_FAR, _FAR), len(rows))
+            return np.where(variable.seen[rows], variable.values[rows], tried)
+
+        for _ in range(_CORNERS):
+            cells = Cells(lambda name: completed(self._by_name[name]), lambda _: np.ones((), bool))
+            with np.errstate(all="ignore"):
+                if not len(rows := rows[rule.is_broken(cells)]):
+                    return True
+        return False
 
     def _matters(self, rule: Rule) -> bool:
         return any(name in self.incomplete for name in rule.columns)

@@ -174,7 +174,6 @@ def test_a_categorical_method_makes_whole_numbers_codes():
         (simple().set_axis(["x", "x", "y"], axis=1), r"duplicated: \['x'\]"),
         (simple().to_numpy(), "DataFrame"),
         (pd.DataFrame(np.ones((2, 1001))), "limit is 1,000"),
-        (pd.DataFrame({"g": [None] + [f"g{i % 101}" for i in range(404)]}), "'g' has 101 levels"),
         (
             pd.DataFrame({c: [f"g{i % 90}" for i in range(180)] for c in range(23)}),
             "limit is 2,000",
@@ -220,3 +219,13 @@ def test_polars_and_arrow_give_what_pandas_gives():
     expected = MICEData(frame, rng=1).generate(1)[0]
     for other in polars.from_pandas(frame), table, views:
         assert_frame_equal(MICEData(other, rng=1).generate(1)[0].astype(expected.dtypes), expected)
+
+
+@pytest.mark.parametrize("dtype", [object, "category"])
+def test_incomplete_labels_with_too_many_levels_are_carried_unless_they_are_needed(dtype):
+    frame = simple(405).assign(
+        g=pd.Series([None] + [f"g{i % 101}" for i in range(404)], dtype=dtype)
+    )
+    assert MICEData(frame, rng=1).generate(1)[0]["g"].equals(frame["g"])
+    with pytest.raises(DataError, match=r"'g'.*too many values"):
+        MICE("y ~ g", OLS, frame).fit()

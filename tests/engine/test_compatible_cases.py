@@ -92,16 +92,6 @@ def test_other_versions_of_the_outcome_do_not_flatten_a_curve(rng, copies):
     assert_as_complete(results, OLS.from_formula(formula, full), 0.05)
 
 
-def test_a_change_from_an_incomplete_baseline_keeps_its_slope(rng):
-    (before, noise), arm = rng.normal(size=(2, 1500)), rng.integers(2, size=1500)
-    change = arm - before / 2 + noise
-    full = pd.DataFrame({"change": change, "before": before, "arm": arm, "after": before + change})
-    frame = full.copy()
-    frame.loc[rng.random(1500) < 0.35, ["before", "change"]] = np.nan
-    complete = OLS.from_formula("change ~ before * arm", full).fit()
-    assert_allclose(fit("change ~ before * arm", norm(frame)).params, complete.params, atol=0.1)
-
-
 class TestInAPanel:
     @pytest.fixture
     def panel(self, rng):

@@ -148,3 +148,12 @@ def test_pyfixest_keeps_its_own_errors_and_degrees_of_freedom(model):
     for result in analysis.fit(), pool([fit, fit]):
         np.testing.assert_allclose([result.params, result.bse], [fit.coef(), fit.se()])
         assert (result.nobs, result.dfcom) == (150, 29)
+
+
+def test_the_mean_of_a_few_large_groups_does_not_give_a_row_away(rng):
+    """The classes are unrelated to anything, so no held-out risk can be below their entropy."""
+    group = rng.integers(6, size=1500)
+    frame = pd.DataFrame({"group": group, "x": rng.choice(list("abc"), 1500)})
+    frame[list("uvwyz")] = rng.normal(size=(6, 5))[group]
+    sets = MICEData(hide(frame, {"x": 0.3}), groups="group", rng=1).generate(2)
+    assert sets.learner_weights()["risk"].min() > np.log(3) - 0.02

@@ -179,6 +179,39 @@ def test_a_total_may_have_fewer_digits_in_some_rows():
     assert str(MICEData(frame).plan.rules[0]) == "total = a + b"
 
 
+def test_a_total_may_be_mistyped_in_a_few_rows():
+    full = people(1000)[["food", "rent", "spending"]]
+    full.loc[[5, 50], "spending"] += 9
+    frame = full.mask((full.index % 4 == 0)[:, None] & (full.columns != "food"))
+    own = MICEData(frame, rng=1).generate(1)[0]
+    wrong = own.eval("abs(spending - food - rent) > 0.001")
+    assert list(own.index[wrong]) == [5, 50]
+
+
+def test_an_observed_part_can_refute_an_order_on_its_total(rng):
+    a, b = rng.gamma(2, 1, (2, 500))
+    frame = pd.DataFrame({"a": a, "b": b, "total": a + b, "cap": a + b + rng.gamma(1, 1, 500)})
+    frame.loc[:99, ["b", "total"]] = np.nan
+    assert "total <= cap" in map(str, MICEData(frame).plan.rules)
+    frame.loc[0, "cap"] = a[0] / 2
+    assert "total <= cap" not in map(str, MICEData(frame).plan.rules)
+
+
+@pytest.mark.parametrize("method", ["superlearner", "pmm"])
+def test_one_value_for_each_unit_keeps_the_rules_in_all_its_rows(rng, method):
+    unit, wave = np.divmod(np.arange(1200), 4)
+    (before, top), change = rng.normal(size=(2, 300))[:, unit], rng.normal(size=1200)
+    frame = pd.DataFrame({"unit": unit, "wave": wave, "change": change, "before": before})
+    frame["after"] = before + change
+    frame["peak"] = frame.groupby("unit")["after"].transform("max") + np.abs(top) / 2
+    frame.loc[unit % 3 == 0, ["before", "change"]] = np.nan
+    frame.loc[unit % 4 == 0, "peak"] = np.nan
+    own = MICEData(frame, method=method, groups="unit", rng=1).generate(1)[0]
+    np.testing.assert_allclose(own["after"], own["before"] + own["change"], atol=1e-5)
+    assert (own["after"] <= own["peak"]).all()
+    assert (own.groupby("unit")[["before", "peak"]].nunique() == 1).all(axis=None)
+
+
 def test_two_missing_cells_are_solved_from_two_equations():
     before, after = np.random.default_rng(0).uniform(50, 100, (2, 300))
     full = pd.DataFrame({"before": before, "after": after, "change": after - before})
@@ -275,6 +308,13 @@ class TestCellsWithNoValue:
         data = MICEData(frame, rng=1)
         data.set_imputer("lwage", extrapolate=True)
         assert data.generate(1)[0][["wage", "lwage"]].notna().all(axis=None)
+
+
+@pytest.mark.parametrize(("n_entries", "n_left"), [(1, 499), (5, 0)])
+def test_a_stray_entry_does_not_make_a_column_apply(rng, n_entries, n_left):
+    frame = pd.DataFrame({"works": np.arange(1000) % 2, "wage": rng.lognormal(size=1000)})
+    frame.loc[2 * n_entries :: 2, "wage"] = np.nan
+    assert MICEData(frame, rng=1).generate(1)[0]["wage"].isna().sum() == n_left
 
 
 def test_a_rare_level_at_the_end_of_a_trend_in_missingness_is_imputed():

@@ -305,7 +305,8 @@ class Compatibility:
         return [
             name
             for name in self._incomplete((*self.covariates, *earlier))
-            if (name in asked or name in earlier) and self.first_stage_of(name) < len(self.stages)
+            if (name in asked or name in earlier)
+            and self.first_stage_of(name) < len(self.stages)
             and self._is_drawn(name)
             and not self._why_not(name)
         ]

@@ -140,6 +140,11 @@ def _predictor_matrix(
             compatibility.first_stage_of(name)
         ):
             needs[outcome].add(name)
+    for name in contexts.levels:
+        # A value for one row would leave none that suits the group's other rows.
+        tied = (n for rule in ruling.rule_set.by_column.get(name, ()) for n in rule.columns)
+        for other in needs.keys() & ancestors([*tied], derived) - contexts.levels.keys():
+            needs[other].add(name)
     visits = visit_sequence(table, list(methods), settings, needs, ruling.tied)
     return PredictorMatrix(table, settings, methods, visits, names, compatibility), needs
 

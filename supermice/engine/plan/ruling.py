@@ -158,6 +158,8 @@ def apply_rules(
     known = Cells(
         lambda n: np.where(table.learn & table.seen(n), table.values[n], np.nan), table.seen
     )
+    fixing = [rule for rule in relations if isinstance(rule, FixedValueRule)]
+    RuleSet(fixing).settle(known, fixing)
     relations = [rule for rule in relations if not rule.is_refuted(known).any()]
     methods = {**methods, **{n: choose_method(table, n, settings)[0] for n in categories}}
     false_if_missing: dict[Hashable, list[Hashable]] = {}

@@ -73,7 +73,9 @@ class Topic(Enum):
     NO_ORIGINAL = "The incomplete data were not given: cells that never vary count as observed."
     FILLED_WITH_ONE_VALUE = "{column} has one observed value, which filled its missing cells."
     SHIFTED = "The imputations of {column} were shifted by delta={delta}."
-    LEFT_MISSING = "{column} is never observed where {condition}, and was left missing there."
+    LEFT_MISSING = (
+        "{column} is never or hardly ever observed where {condition}, and was left missing there."
+    )
     WEIGHTED = "Imputed with the weights {columns} and their products with other predictors."
     GROUPED = "Imputed with effects of the groups {groups}."
     PANEL = "Imputed as a panel, with the groups {groups} and the time {time}."
@@ -134,8 +136,8 @@ class Notice:
 def absence_error(column: Hashable, condition: str) -> DataError:
     """Build the error for an analysis of cells that can have no value."""
     return DataError(
-        f"The analysis needs {column!r}, which is never observed where {condition}. Those rows "
-        "seem to have no value, so they are not imputed. Analyze the others, with "
+        f"The analysis needs {column!r}, which is never or hardly ever observed where {condition}. "
+        "Those rows seem to have no value, so they are not imputed. Analyze the others, with "
         f'init_kwds={{"subset": {f"not ({condition})"!r}}}; or give them a value, with '
         f"set_imputer({column!r}, where=..., otherwise=...); or, if they have one that was not "
         f"asked for, impute it with set_imputer({column!r}, extrapolate=True)."

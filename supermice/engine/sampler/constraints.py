@@ -20,6 +20,8 @@ from supermice.rules.definitions import ProductRule
 
 #: The quantiles of a column between which a root is looked for.
 _GRID = 30
+#: The multiples of a draw that are tried last, from 1 outwards.
+_MULTIPLES = np.exp(np.array(sorted(np.linspace(-1, 1, 41) ** 3, key=abs)))
 
 
 def limits(
@@ -114,7 +116,18 @@ def with_implied(state: State, step: Step, rows: Ints, candidates: Floats) -> Fl
 
 
 def allowed(state: State, step: Step, rows: Ints, candidates: Floats) -> Bools:
-    """Say which of the candidates, ``(rows, size)``, their rows may take."""
+    """Say which of the candidates, ``(rows, size)``, their rows may take.
+
+    A group's one value must keep the rules in all its rows. New rows stand alone.
+    """
+    if step.level is None or step.rules is None or state.table.training is not None:
+        return _allowed_in_rows(state, step, rows, candidates)
+    (members, places), fine = step.level.members(rows), np.ones(candidates.shape, dtype=bool)
+    np.logical_and.at(fine, places, _allowed_in_rows(state, step, members, candidates[places]))
+    return fine
+
+
+def _allowed_in_rows(state: State, step: Step, rows: Ints, candidates: Floats) -> Bools:
     low, high = limits(state, step.name, step.imputer, rows)
     fine = (low[:, None] <= candidates) & (candidates <= high[:, None])
     if step.rules is not None:
@@ -165,6 +178,11 @@ def draw_in_tail(
     on_integers = (rejected[rest] % 1 == 0).all(axis=1) & (np.ceil(low) <= high)
     rounded = np.clip(np.round(tail), np.ceil(low), np.floor(high))
     values[rest] = column.snap(np.where(on_integers, rounded, np.clip(tail, low, high)))
+    if step.rules is not None:
+        # A rule on a derived column gives this one no interval.
+        tried = column.snap(values[rest, None] * _MULTIPLES)
+        first = allowed(state, step, rows[rest], tried).argmax(axis=1)
+        values[rest] = tried[np.arange(len(first)), first]
     return values
 
 

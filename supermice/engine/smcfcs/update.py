@@ -165,14 +165,12 @@ class GroupUpdate(CompatibleUpdate):
         samplers = [Sampler(state, designs, without_delta(step), fitted) for fitted in fits]
         sources = np.concatenate([fitted.rows for fitted in fits])
         pool = propose(samplers, [], sources, N_GROUP_CANDIDATES, rng)
-        place = np.full(level.factor.count, -1)
-        place[level.factor.codes[pool.rows]] = np.arange(len(pool.rows))
-        rows = np.flatnonzero(place[level.factor.codes] >= 0)
+        rows, places = level.members(pool.rows)
         log = np.where(pool.prior > 0, 0.0, -np.inf)
         for equation, sampler in zip(self.equations, self._samplers(state, designs), strict=True):
             moving = equation.design.positions(lambda t: {step.name, *step.derived} & {*t.columns})
             drawn = sampler.draw_effects(rng, moving.tolist())
-            for j, values in enumerate(pool.values[place[level.factor.codes[rows]]].T):
+            for j, values in enumerate(pool.values[places].T):
                 changed = with_derived(state, step, rows, {step.name: values})
                 tried = equation.tried(state, rows, changed, 1)
                 log[:, j] += sampler.group_log_likelihood(drawn, level.nested, tried)[pool.rows]

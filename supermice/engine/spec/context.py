@@ -85,6 +85,13 @@ class ClusterLevel:
         order = np.argsort(~seen * 2 + ~learn, kind="stable")
         return cls(factor, order[np.unique(factor.codes[order], return_index=True)[1]], nested)
 
+    def members(self, rows: Ints) -> tuple[Ints, Ints]:
+        """Give all the rows of the groups of `rows`, and the place of each one's group in those."""
+        places = np.full(self.factor.count, -1)
+        places[self.factor.codes[rows]] = np.arange(len(rows))
+        members = np.flatnonzero(places[self.factor.codes] >= 0)
+        return members, places[self.factor.codes[members]]
+
     @cached_property
     def is_source(self) -> Bools:
         """Flag the rows that stand for their groups."""

@@ -216,7 +216,7 @@ def read_table(frame: pd.DataFrame, settings: Settings, learn: Bools) -> Table:
             set_aside[name] = Notice(Topic.ROW_NUMBERS)
         elif series.isna().all():
             columns[name], values[name] = Numbers(name, series.dtype), np.full(len(frame), np.nan)
-        elif name not in named and (topic := _names_things(series, frame)):
+        elif name not in named and (topic := _names_things(series)):
             set_aside[name] = Notice(topic)
         elif name in settings.identifiers or is_usable(series):
             columns[name], values[name] = read_column(series, learn=learn)
@@ -226,10 +226,9 @@ def read_table(frame: pd.DataFrame, settings: Settings, learn: Bools) -> Table:
     return Table(columns, values, set_aside, learn, frame.index)
 
 
-def _names_things(series: pd.Series, frame: pd.DataFrame) -> Topic | None:
-    """Say what text with too many labels to impute is, if it is plainly no category.
+def _names_things(series: pd.Series) -> Topic | None:
+    """Say what text with too many labels to impute is.
 
-    Free text has many labels that occur once. An identifier repeats those of another column.
     Complete text may name groups, unless it was also typed by hand.
     """
     if series.dtype.kind != "O":
@@ -240,15 +239,7 @@ def _names_things(series: pd.Series, frame: pd.DataFrame) -> Topic | None:
     if not series.hasnans:
         is_typed = (counts == 1).mean() > 0.5 and len(spellings_of(counts.index)) < len(counts)
         return Topic.FREE_TEXT if is_typed else None
-    if (counts == 1).mean() >= 0.05:
-        return Topic.IDENTIFIER if is_identifier(counts) else Topic.FREE_TEXT
-    labels = pd.factorize(series.dropna().astype(str))[0]
-    for name, other in frame.items():
-        if name != series.name:
-            codes = pd.factorize(other[series.notna().to_numpy()].astype(str))[0]
-            if np.array_equal(codes, labels):
-                return Topic.IDENTIFIER
-    return None
+    return Topic.IDENTIFIER if is_identifier(counts) else Topic.FREE_TEXT
 
 
 def check_column(column: Column, values: Floats) -> None:
