@@ -21,9 +21,9 @@ from supermice.diagnostics.variables import (
     settings_of,
 )
 from supermice.engine.plan.arguments import Names
-from supermice.engine.sampler.passive import ancestors, descendants, in_order
 from supermice.exceptions import SettingError, check_count
-from supermice.formula import Expression, Namespace, get_column
+from supermice.formula import get_column
+from supermice.formula.lineage import lineage
 from supermice.imputations import Imputations
 
 #: Rounds of hiding go on until each column has this many cells, or has had all of them hidden.
@@ -234,17 +234,12 @@ def _folds(
 def _without(original: pd.DataFrame, hide: dict[Hashable, Ints], sets: Imputations) -> pd.DataFrame:
     """Blank the cells, and those that they are derived from or that are derived from them."""
     frame, records = copy_frame(original), sets.record.columns
-    derived = in_order(
-        {
-            name: Expression(own.formula, own.predictors, Namespace())
-            for name, own in records.items()
-            if own.formula and own.method in ("derived", "")
-        }
-    )
+    derived = {
+        n: c.predictors for n, c in records.items() if c.formula and c.method in ("derived", "")
+    }
     for name, rows in hide.items():
-        sources = ancestors([name], derived)
-        related = {*sources, *descendants(sources, derived)}
-        for each in filter(related.__contains__, frame.columns):
+        sources = {*lineage([name], derived)}
+        for each in (n for n in frame.columns if sources & {*lineage([n], derived)}):
             frame.isetitem(frame.columns.get_loc(each), blank(frame[each], rows))
     return frame
 

@@ -4,13 +4,16 @@ The components do not see the target, and a predictor is strong only on evidence
 gives. So the cross-validation that follows stays honest.
 """
 
+from collections.abc import Iterator
 from dataclasses import dataclass
+from itertools import islice
 
 import numpy as np
 from sklearn.utils.extmath import randomized_svd
 
 from supermice.arrays import Floats, Ints
-from supermice.ensemble.search import entry_among, strongest
+from supermice.ensemble.search import entry_among
+from supermice.numerics.selection import forward_selection
 
 #: With more auxiliary columns than this, they are reduced to at most so many of either sort.
 MOST_COLUMNS, STRONG, COMPONENTS = 120, 50, 30
@@ -31,7 +34,9 @@ class Reduction:
         if (~kept).sum() <= MOST_COLUMNS:
             return cls()
         centered = np.ascontiguousarray((X - X.mean(axis=0)).T)
-        kept[_forward(centered, targets - targets.mean(axis=0), np.flatnonzero(kept))] = True
+        kept[
+            [*_strong(centered, targets - targets.mean(axis=0), np.flatnonzero(kept).tolist())]
+        ] = True
         loadings = np.zeros((X.shape[1], min(COMPONENTS, len(X) // 2)))
         axes = randomized_svd(centered[~kept], loadings.shape[1], n_iter=2, random_state=0)[0]
         loadings[~kept] = axes
@@ -47,27 +52,10 @@ class Reduction:
         return values if self.kept is None or not values else tuple(values[j] for j in self.kept)
 
 
-def _forward(columns: Floats, errors: Floats, given: Ints) -> list[int]:
-    """Add the column of greatest partial correlation, while it has enough evidence."""
-    n, chosen = columns.shape[1], list[int]()
-    sizes = np.einsum("ij,ij->i", columns, columns)
-    left, axes = sizes.copy(), np.empty((len(given) + STRONG, n))
-    cross, total = columns @ errors, (errors**2).sum(axis=0)
-    for count in range(len(axes)):
-        if count < len(given):
-            best = given[count]
-        else:
-            variance = np.maximum(total, 1e-300) / max(n - count - 1, 1)
-            squares = (cross**2 / variance).max(axis=1) / np.where(
-                left > 1e-8 * sizes, left, np.inf
-            )
-            best = strongest(squares, 1)[0]
-            if squares[best] < entry_among(cross.size) or count > n / 4:
-                break
-            chosen.append(best)
-        axis = columns[best] - (axes[:count] @ columns[best]) @ axes[:count]
-        axes[count] = axis * (axis @ axis > 1e-8 * sizes[best]) / (np.linalg.norm(axis) + 1e-300)
-        along, explained = columns @ axes[count], axes[count] @ errors
-        left, total = left - along**2, total - explained**2
-        cross = cross - np.outer(along, explained)
-    return chosen
+def _strong(columns: Floats, targets: Floats, given: list[int]) -> Iterator[int]:
+    """Yield the columns that join the `given` ones, while they have enough evidence."""
+    most = min(len(given) + STRONG, len(targets) // 4 + 1)
+    for step in islice(forward_selection(columns, targets, given), len(given), most):
+        if step.evidence < entry_among(len(columns) * targets.shape[1]):
+            return
+        yield step.column

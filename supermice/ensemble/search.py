@@ -23,6 +23,7 @@ from supermice.ensemble.terms import (
     Terms,
     evaluate,
 )
+from supermice.numerics.selection import strongest
 
 #: How many of the most important predictors have leading curves, and leading products.
 LEADING_CURVES, LEADING_PRODUCTS = 4, 3
@@ -37,17 +38,11 @@ STEP_ENTRY = 18.0
 #: Auxiliary predictors are shrunk by half when each has this many rows.
 CROWDED = 5
 #: A predictor with more levels is shrunk as a random effect, and crowds the others no further.
-MANY_LEVELS = 10
+_CROWDING_LEVELS = 10
 #: With idle predictors beyond number, their freedom falls no lower than this share of the rows.
 IDLE_FREEDOM = 1 / 25
 
 Proposal = tuple[tuple[Terms, ...], CandidateTerms]
-
-
-def strongest(evidence: Floats, count: int) -> Ints:
-    """Give the places of the `count` largest entries. Rounding error does not break ties."""
-    with np.errstate(over="ignore"):
-        return np.argsort(-evidence.astype(np.float32), axis=-1, kind="stable")[..., :count]
 
 
 def _ranks(evidence: Floats) -> Ints:
@@ -78,7 +73,12 @@ def auxiliary_slopes(predictors: Inputs, inputs: Floats, fit: Smooth, n: float) 
     _, blocks, sizes = np.unique(
         predictors.sources[~predictors.analyzed], return_inverse=True, return_counts=True
     )
-    crowd = np.maximum(np.minimum(sizes, MANY_LEVELS).sum(), 2 * sizes * (sizes > MANY_LEVELS)) / n
+    crowd = (
+        np.maximum(
+            np.minimum(sizes, _CROWDING_LEVELS).sum(), 2 * sizes * (sizes > _CROWDING_LEVELS)
+        )
+        / n
+    )
     ceiling = np.minimum((CROWDED * crowd) ** 2, crowd / IDLE_FREEDOM)
     hurdle = 1 + 2 * np.log(len(sizes) + 1) * ceiling / (1 + ceiling) / sizes
     values = terms(inputs)

@@ -10,8 +10,9 @@ from supermice.ensemble.families import GammaLog
 from supermice.ensemble.inputs import Inputs, Transform, trimmed_quantiles
 from supermice.ensemble.penalized import CandidateTerms, FoldedTarget, extend, fit_free
 from supermice.ensemble.refitting import chunks
-from supermice.ensemble.search import MOST_TERMS, ROWS_A_TERM, strongest
+from supermice.ensemble.search import MOST_TERMS, ROWS_A_TERM
 from supermice.ensemble.terms import ClippedInputs
+from supermice.numerics.selection import strongest
 
 #: The log of the spread stays within this of its mean, and of its range on the observed rows.
 REACH, MARGIN = 2.0, 0.3

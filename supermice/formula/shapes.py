@@ -5,6 +5,7 @@ from collections import Counter
 from collections.abc import Collection, Hashable, Mapping, Sequence
 
 from supermice.formula.formula import Term
+from supermice.formula.lineage import leaves
 from supermice.formula.parsing import columns_in, name_in, syntax
 
 _MONOTONE = {"log", "log2", "log10", "log1p", "sqrt", "exp", "arcsinh", "asinh", "logit"}
@@ -30,10 +31,6 @@ def curved_terms(
     of scale, unless its column is in another term too.
     """
 
-    def roots(codes: Sequence[str]) -> list[Hashable]:
-        found = (roots([derived[n]]) if n in derived else [n] for n in columns_in(codes, columns))
-        return list(dict.fromkeys(name for names in found for name in names))
-
     def is_constant(node: ast.expr) -> bool:
         return not columns_in([ast.unparse(node)], columns)
 
@@ -54,7 +51,8 @@ def curved_terms(
                 return is_straight(b, rescaled)
         return is_constant(node)
 
-    rests = {term.name: roots(term.codes) for term in terms}
+    sources = {name: columns_in([code], columns) for name, code in derived.items()}
+    rests = {term.name: leaves(columns_in(term.codes, columns), sources) for term in terms}
     uses = Counter(name for names in rests.values() for name in names)
     return {
         name: rests[name]

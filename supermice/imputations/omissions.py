@@ -8,6 +8,7 @@ from typing import Literal
 from supermice.engine.record import ColumnRecord, Record, Topic
 from supermice.engine.spec.regression import Regression, regressions_of, subset_key
 from supermice.formula import Term, columns_in, curved_terms
+from supermice.formula.lineage import leaves
 from supermice.models import ModelSpec
 
 
@@ -55,16 +56,14 @@ class Omissions:
     def _derived(self) -> dict[Hashable, ColumnRecord]:
         return {name: own for name, own in self.record.columns.items() if own.method == "derived"}
 
-    def _roots(self, names: Iterable[Hashable]) -> list[Hashable]:
+    def _leaves(self, names: Iterable[Hashable]) -> list[Hashable]:
         """Put its sources in the place of each derived column."""
-        derived = self._derived
-        found = (self._roots(derived[n].predictors) if n in derived else [n] for n in names)
-        return list(dict.fromkeys(name for own in found for name in own))
+        return leaves(names, {name: own.predictors for name, own in self._derived.items()})
 
     def imputed(self, names: Iterable[Hashable]) -> list[Hashable]:
         """Give the columns behind `names` whose values were drawn."""
         methods = self.record.methods
-        return [name for name in self._roots(names) if methods.get(name, "deduced") != "deduced"]
+        return [name for name in self._leaves(names) if methods.get(name, "deduced") != "deduced"]
 
     def terms(self) -> Iterator[OmittedTerm]:
         """Yield the interactions and curves, and the terms of a Cox model, that were left out."""
@@ -103,19 +102,21 @@ class Omissions:
         return (
             other == name
             or other not in self._derived
-            or (other in own.predictors and name not in self._roots([other]))
+            or (other in own.predictors and name not in self._leaves([other]))
         )
 
     def columns(self) -> Iterator[OmittedColumn]:
         """Yield the variables, weights and clusters without which a column was imputed."""
         spec, records = self.spec, self.record.columns
         regressions = regressions_of(spec)
-        variables = self._roots(n for r in regressions for n in (*r.outcome_columns, *r.covariates))
+        variables = self._leaves(
+            n for r in regressions for n in (*r.outcome_columns, *r.covariates)
+        )
         for name in variables:
             own = records.get(name)
             if own is None or not own.is_drawn or name not in self.record.methods:
                 continue
-            given = {name, *own.conditioned_on, *self._roots(own.conditioned_on)}
+            given = {name, *own.conditioned_on, *self._leaves(own.conditioned_on)}
             for other in variables:
                 if other not in given and self._was_there(other):
                     yield OmittedColumn("variable", name, other)

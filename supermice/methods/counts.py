@@ -4,8 +4,6 @@ from dataclasses import dataclass
 
 import numpy as np
 from numpy.random import Generator
-from scipy.optimize import minimize_scalar
-from scipy.special import gammaln
 from statsmodels.genmod import families
 
 from supermice.arrays import Floats
@@ -13,7 +11,7 @@ from supermice.exceptions import SettingError
 from supermice.methods.base import Method, Target
 from supermice.methods.draws import ManyFit, bootstrap_weights
 from supermice.methods.registry import name_of, register_method
-from supermice.numerics.glm import fit_glm
+from supermice.numerics.glm import estimate_alpha, fit_glm
 from supermice.numerics.priors import draw_prior
 
 #: No mean exceeds this multiple of the largest count: a log link extrapolates explosively.
@@ -22,10 +20,10 @@ MEAN_LIMIT = 10
 
 @dataclass(frozen=True)
 class CountFit(ManyFit):
-    """Counts with a log-linear mean and variance ``mean + dispersion * mean**2``."""
+    """Counts with a log-linear mean and variance ``mean + alpha * mean**2``."""
 
     coef: Floats
-    dispersion: float
+    alpha: float
     largest: float
 
     def mean(self, X: Floats) -> Floats:
@@ -35,8 +33,8 @@ class CountFit(ManyFit):
 
     def draw_many(self, X: Floats, rng: Generator, size: int) -> Floats:
         mean, shape = self.mean(X)[:, None], (len(X), size)
-        if self.dispersion:
-            mean = mean * rng.gamma(1 / self.dispersion, self.dispersion, shape)
+        if self.alpha:
+            mean = mean * rng.gamma(1 / self.alpha, self.alpha, shape)
         return rng.poisson(mean, shape).astype(float)
 
 
@@ -50,10 +48,10 @@ class CountModel:
         # Effects on a log mean are smaller than those on log odds: a third of the spread.
         self._precision, self._centre = np.append(0, 9 * precision), np.append(0, center / 3)
 
-    def mode(self, dispersion: float = 0.0, start: CountFit | None = None) -> CountFit:
-        """Find the coefficients at a given dispersion."""
+    def mode(self, alpha: float = 0.0, start: CountFit | None = None) -> CountFit:
+        """Find the coefficients at a given alpha."""
         posterior = fit_glm(
-            families.NegativeBinomial(alpha=dispersion) if dispersion else families.Poisson(),
+            families.NegativeBinomial(alpha=alpha) if alpha else families.Poisson(),
             self._y,
             self._design,
             self._precision,
@@ -61,18 +59,11 @@ class CountModel:
             center=self._centre,
             near=start.coef if start else None,
         )
-        return CountFit(posterior.mode, dispersion, self._y.max())
+        return CountFit(posterior.mode, alpha, self._y.max())
 
-    def dispersion(self, mean: Floats) -> float:
-        """Find the dispersion at given means."""
-        y = self._y
-
-        def loss(log_dispersion: float) -> float:
-            shape = np.exp(-log_dispersion)
-            choose = gammaln(y + shape) - gammaln(shape) + y * log_dispersion
-            return -self._weights @ (choose - (y + shape) * np.log1p(mean / shape))
-
-        return np.exp(minimize_scalar(loss, bounds=(-14, 7), options={"xatol": 1e-3}).x)
+    def alpha(self, mean: Floats) -> float:
+        """Find alpha at given means."""
+        return estimate_alpha(self._y, mean, self._weights)
 
 
 @register_method("poisson")
@@ -129,5 +120,5 @@ class NegativeBinomial(Poisson):
         fit = model.mode(1.0)
         # The two kinds of parameter are orthogonal, so taking turns converges at once.
         for _ in range(2):
-            fit = model.mode(model.dispersion(fit.mean(X)), fit)
+            fit = model.mode(model.alpha(fit.mean(X)), fit)
         return fit

@@ -1,15 +1,16 @@
 """The scale on which a normal regression describes a column best."""
 
 from collections.abc import Callable
+from itertools import islice
 
 import numpy as np
 
 from supermice.arrays import Floats
-from supermice.ensemble.search import strongest
 from supermice.methods.intervals import FAR, find_minimum, log_chance
 from supermice.methods.scales import IDENTITY, Scale, candidate_scales
 from supermice.methods.support import FEW_VALUES
 from supermice.multilevel.structure import Groups
+from supermice.numerics.selection import forward_selection
 
 #: The log likelihood by which another scale must beat the identity. Where the data hardly tell
 #: scales apart, means and linear relations are safest on the column's own.
@@ -97,14 +98,7 @@ def _best(log_likelihood: Callable[[Scale], float], observed: Floats) -> Scale:
 
 def _regress_forward(y: Floats, terms: Floats) -> tuple[Floats, Floats]:
     """Choose predictors one at a time. Give the residuals, and orthonormal axes of those chosen."""
-    terms = terms - terms.mean(axis=1, keepdims=True)
-    terms /= np.linalg.norm(terms, axis=1, keepdims=True) + 1e-12
-    errors, axes = y - y.mean(), np.empty((0, len(y)))
-    for _ in range(min(_PREDICTORS, len(terms), len(y) // _ROWS_EACH)):
-        axis = terms[strongest(np.abs(terms @ errors), 1)[0]]
-        axis = axis - (axes @ axis) @ axes
-        if axis @ axis < 1e-10:
-            break
-        axes = np.vstack([axes, axis / np.linalg.norm(axis)])
-        errors = errors - (axes[-1] @ errors) * axes[-1]
-    return errors, axes
+    errors, count = y - y.mean(), min(_PREDICTORS, len(y) // _ROWS_EACH)
+    steps = forward_selection(terms - terms.mean(axis=1, keepdims=True), errors[:, None])
+    axes = np.reshape([step.axis for step in islice(steps, count)], (-1, len(y)))
+    return errors - (axes @ errors) @ axes, axes

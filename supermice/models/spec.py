@@ -17,7 +17,6 @@ from supermice.formula import (
     Namespace,
     Rows,
     Term,
-    curved_terms,
 )
 from supermice.models.likelihoods import Likelihood, ProportionalHazards
 from supermice.survey import Survey
@@ -162,13 +161,6 @@ class ModelSpec:
         timed = isinstance(self.likelihood, ProportionalHazards)
         instruments = self.instruments.codes if self.instruments else ()
         return (*self.predictors.codes, *instruments, *(() if timed else self.outcome.codes))
-
-    def curved(self, derived: Mapping[Hashable, str]) -> dict[str, list[Hashable]]:
-        """Find the interactions, polynomials and splines, and the columns that each rests on.
-
-        `derived` gives the expression of each derived column.
-        """
-        return curved_terms(self.terms, self.variables, derived)
 
     def response(self, data: Rows) -> "Response":
         """Compile the outcome on some rows, from which its levels come."""

@@ -1,8 +1,8 @@
 """Which rows belong together: nested groups, crossed factors and time."""
 
-from collections.abc import Hashable, Sequence
+from collections.abc import Hashable, Iterable, Sequence
 from dataclasses import dataclass, replace
-from functools import cached_property
+from functools import cached_property, reduce
 
 import numpy as np
 import pandas as pd
@@ -21,6 +21,12 @@ class Groups:
     @classmethod
     def of(cls, name: Hashable, values: object) -> "Groups":
         return cls(name, pd.factorize(values)[0].astype(np.int32))
+
+    @classmethod
+    def combining(cls, columns: Iterable[Floats], n_rows: int) -> "Groups":
+        """Give the combinations of values that occur. With no columns there is one group."""
+        one = cls("", np.zeros(n_rows, np.int32))
+        return reduce(cls.by, (cls.of("", values) for values in columns), one)
 
     @cached_property
     def count(self) -> int:

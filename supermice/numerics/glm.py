@@ -1,6 +1,8 @@
 """Weighted generalized linear models with a normal prior, for any of statsmodels' families."""
 
 import numpy as np
+from scipy.optimize import minimize_scalar
+from scipy.special import gammaln
 from statsmodels.genmod import families
 
 from supermice.arrays import Floats
@@ -15,6 +17,26 @@ def possible_means(family: families.Family, mean: Floats) -> Floats:
         # A probability that has rounded to 0 or 1 is still possible.
         return np.where((mean >= 0) & (mean <= 1), np.clip(mean, 1e-15, 1 - 1e-15), np.nan)
     return np.where(mean > 0, mean, np.nan)
+
+
+def scores(
+    family: families.Family, y: Floats, eta: Floats, mean: Floats, weights: Floats | float
+) -> tuple[Floats, Floats]:
+    """Give each row's score for its linear predictor `eta`, and its Fisher weight."""
+    slope = family.link.inverse_deriv(eta)
+    pull = weights * slope / family.variance(mean)
+    return pull * (y - mean), pull * slope
+
+
+def estimate_alpha(y: Floats, mean: Floats, weights: Floats | float = 1.0) -> float:
+    """Give the most likely alpha of counts with the variance ``mean + alpha * mean**2``."""
+
+    def loss(log_alpha: float) -> float:
+        shape = np.exp(-log_alpha)
+        choose = gammaln(y + shape) - gammaln(shape) + y * log_alpha
+        return -np.sum(weights * (choose - (y + shape) * np.log1p(mean / shape)))
+
+    return np.exp(minimize_scalar(loss, bounds=(-14, 7), options={"xatol": 1e-3}).x)
 
 
 def fit_glm(
@@ -53,10 +75,9 @@ def fit_glm(
         mean, apart = possible_means(family, link.inverse(eta)), coef - center
 
         def derivatives() -> tuple[Floats, Information]:
-            slope = link.inverse_deriv(eta)
-            pull = weights * slope / family.variance(mean)
-            gradient = (pull * (y - mean)) @ design - precision * apart
-            return gradient, DenseInformation.of_rows(design, pull * slope, precision)
+            own, fisher = scores(family, y, eta, mean, weights)
+            gradient = own @ design - precision * apart
+            return gradient, DenseInformation.of_rows(design, fisher, precision)
 
         return -(family.deviance(y, mean, weights) + precision @ apart**2) / 2, derivatives
 

@@ -22,14 +22,14 @@ class Cells(dict[Hashable, Floats]):
     ----------
     read : callable
         Gives a column that has not been set.
-    is_observed : callable
-        Says in which of the rows a column is observed.
+    is_in_frame : callable
+        Says in which of the rows the frame itself has a column's value.
     """
 
     def __init__(
-        self, read: Callable[[Hashable], Floats], is_observed: Callable[[Hashable], Bools]
+        self, read: Callable[[Hashable], Floats], is_in_frame: Callable[[Hashable], Bools]
     ) -> None:
-        self._read, self.is_observed = read, is_observed
+        self._read, self.is_in_frame = read, is_in_frame
         #: Draws that choose between the roots of an equation.
         self.hints: dict[Hashable, Floats] = {}
 
@@ -39,7 +39,7 @@ class Cells(dict[Hashable, Floats]):
 
     def fork(self) -> "Cells":
         """Give cells that start as these, and can be set without changing them."""
-        return Cells(self.__getitem__, self.is_observed)
+        return Cells(self.__getitem__, self.is_in_frame)
 
 
 @dataclass(frozen=True, eq=False, repr=False)

@@ -93,7 +93,7 @@ class Inapplicable(Rule):
         return np.isin(source, self.levels)
 
     def is_broken(self, cells: Cells) -> Bools:
-        return self.applies(cells[self.columns[0]]) & cells.is_observed(self.columns[1])
+        return self.applies(cells[self.columns[0]]) & cells.is_in_frame(self.columns[1])
 
     def leaves_absent(self, name: Hashable, cells: Cells) -> Bools:
         return self.applies(cells[self.columns[0]]) & (name == self.columns[1])

@@ -9,6 +9,7 @@ import numpy as np
 from numpy.random import default_rng
 
 from supermice.arrays import Bools, Floats, Ints
+from supermice.formula.lineage import lineage
 from supermice.rules import equation_search, level_search
 from supermice.rules.base import Cells, Rule
 from supermice.rules.definitions import Bands, CurveRule, Definition, ProductRule, Sum
@@ -53,10 +54,9 @@ class RuleSearch:
         dummies = (rule.derived for rule in self.definitions.values())
         return {each.name: each for each in (*self.variables, *dummies)}
 
-    def _roots(self, name: Hashable) -> set[Hashable]:
+    def _ancestors(self, name: Hashable) -> set[Hashable]:
         """Give a column and all from which it is derived."""
-        sources = self.definitions[name].sources if name in self.definitions else ()
-        return {name}.union(*(self._roots(each.name) for each in sources))
+        return {*lineage([name], {n: own.columns[1:] for n, own in self.definitions.items()})}
 
     def _may_derive(self, rule: Definition) -> bool:
         derived = rule.derived
@@ -64,7 +64,7 @@ class RuleSearch:
             return False
         if len(rule.sources) > 1 and self._is_backwards(rule):
             return False
-        if any(derived.name in self._roots(each.name) for each in rule.sources):
+        if any(derived.name in self._ancestors(each.name) for each in rule.sources):
             return False
         # A column cannot be derived if it is observed in rows where a source has no value.
         return not any((self._absent(v) & ~v.seen & derived.seen).any() for v in rule.sources)
@@ -72,13 +72,14 @@ class RuleSearch:
     def _is_backwards(self, rule: Definition) -> bool:
         """Say whether a complete outcome would be derived, or a covariate from an outcome.
 
-        So would the column from which, with a covariate, an outcome was plainly computed.
+        ``after = before + change`` is backwards too, if the outcome ``change`` is missing wherever
+        the covariate ``before`` is.
         """
         name = rule.derived.name
         if name in self.outcomes:
             return name not in self.incomplete
-        outcomes = [v for v in rule.sources if self._roots(v.name) & {*self.outcomes}]
-        given = set().union(*map(self._roots, self.covariates))
+        outcomes = [v for v in rule.sources if self._ancestors(v.name) & {*self.outcomes}]
+        given = set().union(*map(self._ancestors, self.covariates))
         gaps = (~v.seen & rule.derived.seen for v in rule.sources if v.name in given)
         is_computed = any(own.any() and not v.seen[own].any() for own in gaps for v in outcomes)
         return bool(outcomes) and (name in given or is_computed)
@@ -177,8 +178,8 @@ class RuleSearch:
 
     def _adds(self, rule: Rule) -> bool:
         """Say whether rows of unrelated values can break a rule, and yet keep all the others."""
-        roots = [name for each in rule.columns for name in self._roots(each)]
-        if len({*roots}) == len(roots) and not isinstance(rule, Definition):
+        ancestors = [name for each in rule.columns for name in self._ancestors(each)]
+        if len({*ancestors}) == len(ancestors) and not isinstance(rule, Definition):
             return True
         variables, rng = self._by_name, default_rng(0)
 
@@ -191,7 +192,7 @@ class RuleSearch:
         with np.errstate(all="ignore"):
             broken = rule.is_broken(cells)
             for other in self.relations:
-                if {*other.columns} <= {*roots}:
+                if {*other.columns} <= {*ancestors}:
                     broken = broken & ~other.is_broken(cells)
         # Rounding alone breaks an equation now and then.
         return bool(broken.mean() > 0.05 * isinstance(rule, Definition))

@@ -12,6 +12,7 @@ from statsmodels.tools.numdiff import approx_fprime
 
 from supermice.arrays import Bools, Floats
 from supermice.exceptions import PoolingError
+from supermice.numerics import glm
 from supermice.numerics.cox import FollowUp, RiskSets
 from supermice.numerics.summaries import weighted_quantiles
 from supermice.survey.estimation import WeightedStatistic
@@ -73,12 +74,11 @@ class GLMEquations(Equations):
     trials: Floats | float = 1.0
 
     def linearize(self, params: Floats, weights: Floats) -> tuple[Floats, Floats]:
-        link, eta = self.family.link, self.X @ params + self.offset
-        mean, slope = link.inverse(eta), link.inverse_deriv(eta)
-        gain = self.trials * slope / self.family.variance(mean)
-        return self.X * (gain * (self.y - mean))[:, None], (
-            self.X.T * (weights * gain * slope)
-        ) @ self.X
+        eta = self.X @ params + self.offset
+        own, fisher = glm.scores(
+            self.family, self.y, eta, self.family.link.inverse(eta), self.trials
+        )
+        return self.X * own[:, None], (self.X.T * (weights * fisher)) @ self.X
 
 
 @dataclass(frozen=True, eq=False)

@@ -4,7 +4,7 @@ import numpy as np
 import pandas as pd
 import pytest
 from numpy.testing import assert_allclose
-from statsmodels.api import GEE, OLS, PHReg
+from statsmodels.api import GEE, OLS, Logit, MixedLM, PHReg
 
 from supermice import MICE, MICEData
 from tests.engine.frames import fit, holes, norm
@@ -90,6 +90,45 @@ def test_other_versions_of_the_outcome_do_not_flatten_a_curve(rng, copies):
     formula = "y ~ x + I(x ** 2) + late"
     results = fit(formula, norm(full.assign(x=holes(x, rng))))
     assert_as_complete(results, OLS.from_formula(formula, full), 0.05)
+
+
+def test_a_proxy_stands_in_where_the_outcome_is_missing_too(rng):
+    x, z, noise, error = rng.normal(size=(4, 3000))
+    y = x + z + x * z + noise
+    full = pd.DataFrame({"y": y, "x": x, "z": z, "register": y + error / 5})
+    frame = full.copy()
+    frame.loc[rng.random(3000) < 0.4, ["x", "y"]] = np.nan
+    assert_as_complete(fit("y ~ x * z", norm(frame)), OLS.from_formula("y ~ x * z", full), 0.08)
+
+
+def test_an_analysis_of_a_flag_does_not_coarsen_that_of_its_number(rng):
+    x, z, noise = rng.normal(size=(3, 3000))
+    full = pd.DataFrame({"y": x + z + x * z + noise / 2, "x": x, "z": z})
+    data = norm(full.assign(x=holes(x, rng)))
+    analyses = [MICE("y ~ x * z", OLS, data), MICE("I(1 * (y > 0)) ~ x * z", Logit, data)]
+    sets = data.generate(5, analyses=analyses)
+    assert_as_complete(fit("y ~ x * z", sets), OLS.from_formula("y ~ x * z", full), 0.05)
+
+
+def test_a_cox_model_keeps_a_term_for_each_of_many_groups(rng):
+    hospital = np.arange(1200) // 20
+    effect = rng.normal(size=60)[hospital]
+    x = effect + rng.normal(size=1200)
+    time = rng.exponential(np.exp(2 * effect - x))
+    full = pd.DataFrame({"time": time, "x": x, "hospital": hospital})
+    results = fit("time ~ x + C(hospital)", norm(full.assign(x=holes(x, rng))), PHReg)
+    complete = PHReg.from_formula("time ~ x + C(hospital)", full).fit()
+    assert results.params["x"] == pytest.approx(complete.params[-1], abs=0.15)
+
+
+def test_an_incomplete_covariate_may_have_a_random_slope(rng):
+    g, (x, noise) = np.arange(1200) // 20, rng.normal(size=(2, 1200))
+    slope = 1 + rng.normal(size=60)[g]
+    full = pd.DataFrame({"y": slope * x + noise / 2, "x": x, "g": g})
+    init = {"groups": "g", "re_formula": "~x"}
+    model = MICE("y ~ x", MixedLM, norm(full.assign(x=holes(x, rng))), init_kwds=init)
+    own = model.generate(1)[0]
+    assert np.std(own["y"] - slope * own["x"]) < 0.65
 
 
 class TestInAPanel:

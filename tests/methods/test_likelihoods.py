@@ -85,9 +85,9 @@ def test_negbin_coefficients_dispersion_and_draws(rng):
     y = rng.negative_binomial(2, 2 / (2 + np.exp(1 + X @ [0.5, -0.2])))
     drawn = fits("negbin", y, X, rng, 60)
     exact = sm.NegativeBinomial(y, sm.add_constant(X)).fit(disp=0)
-    assert_posterior([[*fit.coef, fit.dispersion] for fit in drawn], exact)
+    assert_posterior([[*fit.coef, fit.alpha] for fit in drawn], exact)
     values, mean = drawn[0].draw_many(0 * X[:1], rng, 20_000), np.exp(drawn[0].coef[0])
-    expected = mean, mean + drawn[0].dispersion * mean**2
+    expected = mean, mean + drawn[0].alpha * mean**2
     np.testing.assert_allclose((values.mean(), values.var()), expected, rtol=0.06)
 
 

@@ -57,7 +57,7 @@ class Analyses:
     def regressions(self) -> list[Regression]:
         return [regression for spec in self.specs for regression in regressions_of(spec)]
 
-    def roots(self, names: Collection[Hashable]) -> set[Hashable]:
+    def ancestors(self, names: Collection[Hashable]) -> set[Hashable]:
         """Give `names` and the columns from which they are derived."""
         return ancestors(names, self.settings.derived)
 
@@ -65,7 +65,7 @@ class Analyses:
     def variables(self) -> frozenset[Hashable]:
         """The columns of the outcomes and the terms, and those that they are derived from."""
         named = [n for r in self.regressions for n in (*r.outcome_columns, *r.covariates)]
-        return frozenset(self.roots(named))
+        return frozenset(self.ancestors(named))
 
     def scale_of(self, name: Hashable) -> Scale | None:
         """Give the scale on which the formulas use a column. Any other wins over the identity."""
@@ -182,11 +182,11 @@ class Analyses:
     def _asked_by(
         self, regression: Regression, name: Hashable, scales: Mapping[Hashable, Scale]
     ) -> Iterator[DesignTerm]:
-        spec, is_outcome = regression.spec, name in self.roots(regression.outcome_columns)
+        spec, is_outcome = regression.spec, name in self.ancestors(regression.outcome_columns)
         if regression.is_cox and not is_outcome:
             yield from self._hazards(regression, name)
         if spec.compatible is False or not (
-            is_outcome or name in self.roots(regression.covariates)
+            is_outcome or name in self.ancestors(regression.covariates)
         ):
             return
         formulas = [*regression.formulas, *[regression.outcome] * (not regression.is_cox)]

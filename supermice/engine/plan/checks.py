@@ -9,12 +9,12 @@ from supermice.engine.plan.analyses import Analyses
 from supermice.engine.record.notices import Topic, absence_error
 from supermice.engine.sampler.constraints import crossed, holds, limits
 from supermice.engine.sampler.drawing import log_odds_shifts
-from supermice.engine.sampler.fitting import group_codes
 from supermice.engine.sampler.state import State
 from supermice.engine.spec.steps import Step
 from supermice.engine.spec.table import Table
 from supermice.exceptions import DataError, SettingError
 from supermice.methods.registry import name_of
+from supermice.multilevel.structure import Groups
 
 
 def check_step(state: State, step: Step) -> None:
@@ -76,7 +76,7 @@ def _check_groups(table: Table, step: Step) -> None:
     by = step.imputer.by
     if not by or step.imputer.where or any(name in table.missing for name in by):
         return
-    codes = group_codes([table.values[name] for name in by])
+    codes = Groups.combining((table.values[name] for name in by), table.n_rows).codes
     alone = step.rows[~np.isin(codes[step.rows], codes[step.main.training])][:1]
     if len(alone):
         group = {n: table.columns[n].decode(table.values[n][alone]).tolist()[0] for n in by}

@@ -149,7 +149,9 @@ class Contexts:
     def _outcome_slopes(self, name: Hashable, grouping: Grouping) -> Iterator[RandomSlope]:
         """Yield the analyses' random slopes or, if they state none, some that may be there."""
         analyses, table = self.analyses, self._table
-        regressions = [r for r in analyses.regressions if name in analyses.roots(r.outcome_columns)]
+        regressions = [
+            r for r in analyses.regressions if name in analyses.ancestors(r.outcome_columns)
+        ]
         stated = {
             s.term.labels: s for r in regressions for s in analyses.random_slopes(r.spec, grouping)
         }

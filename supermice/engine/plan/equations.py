@@ -15,8 +15,9 @@ from supermice.engine.smcfcs.equation import Equation
 from supermice.engine.smcfcs.hazards import Hazards
 from supermice.engine.smcfcs.linear import LinearOutcome
 from supermice.engine.spec.regression import Regression
-from supermice.engine.spec.terms import DesignTerm, MainEffect, ProductTerm
+from supermice.engine.spec.terms import DesignTerm, Fixed, MainEffect, ProductTerm
 from supermice.methods.scales import IDENTITY
+from supermice.multilevel.structure import Groups
 
 #: A covariate gets a curve only for every so many continuous outcomes, or their worth.
 _ROWS_PER_CURVE = 60
@@ -39,7 +40,7 @@ def build_equations(compatibility: Compatibility) -> list[Equation]:
     equations, known = [], np.zeros(table.n_rows, dtype=bool)
     for j, left in reversed(list(enumerate(lefts))):
         # A missing outcome is drawn after the covariates, unless a later outcome rests on it.
-        known = known | analyzed & compatibility.has_outcome(stages[j])
+        known = known | analyzed & compatibility.has_outcome(j)
         rows = np.flatnonzero(known & table.learn)
         barred = set(compatibility.outcomes_from(j))
         given = [
@@ -51,6 +52,7 @@ def build_equations(compatibility: Compatibility) -> list[Equation]:
         own += _lacking_main_effects(given, own, compatibility)
         own += compatibility.analyses.weighted_terms(list(own))
         own += compatibility.analyses.trials(stages[j])
+        own += _fixed_effects(stages[j], compatibility)
         design = OutcomeDesign(own, _curves(given, left, rows, compatibility), trial, rows)
         effects = _effects(stages[j], left, design, compatibility)
         equations.append(Equation(left.model, left.response, design, known, complete, effects))
@@ -74,17 +76,33 @@ def _effects(
     }
     link = getattr(getattr(left.model, "family", None), "link", None)
     structure = compatibility.contexts.with_shocks.get(grouping, grouping).structure
-    earlier = design.positions(lambda term: {*term.columns} & {*compatibility.earlier_outcomes})
+    earlier = design.positions(lambda term: {*term.columns} & {*compatibility.lagged_outcomes})
     return RandomEffects(structure, tuple(slopes.values()), type(link) is links.Log, (*earlier,))
 
 
-def _widest(stage: list[Regression], compatibility: Compatibility) -> LeftSide:
-    """Choose among the analyses of one outcome: a stated family first, and then the most roles."""
+def _fixed_effects(stage: list[Regression], compatibility: Compatibility) -> Iterator[DesignTerm]:
+    """Yield the indicators of the groups in a formula, if the outcome gets no random effects."""
+    analyses = compatibility.analyses
+    names = dict.fromkeys(n for r in stage for n in r.covariates if n in analyses.absorbed)
+    for name in () if compatibility.has_effects(stage) else names:
+        groups = Groups.of(name, analyses.trial.values[name])
+        levels = np.arange(1, groups.count)
+        labels = tuple(f"{name}[{level}]" for level in levels)
+        yield Fixed(str(name), (), labels, 1.0 * (levels[:, None] == groups.codes))
 
-    def rank(regression: Regression) -> tuple[bool, bool, int]:
-        left = compatibility.analyses.left_side(regression)
-        stated = regression.spec.likelihood is not None
-        return stated and not isinstance(left.model, LinearOutcome), stated, len(left.response)
+
+def _widest(stage: list[Regression], compatibility: Compatibility) -> LeftSide:
+    """Choose among the analyses of one outcome.
+
+    A number comes before a flag of it, then a stated family, and then the most roles.
+    """
+    analyses = compatibility.analyses
+
+    def rank(regression: Regression) -> tuple[bool, bool, bool, int]:
+        left, stated = analyses.left_side(regression), regression.spec.likelihood is not None
+        is_fine = len(np.unique(left.response["y"](analyses.trial.values.__getitem__))) > 2
+        is_special = stated and not isinstance(left.model, LinearOutcome)
+        return is_fine, is_special, stated, len(left.response)
 
     left = compatibility.analyses.left_side(widest := max(stage, key=rank))
     if jacobian := compatibility.jacobian(widest):

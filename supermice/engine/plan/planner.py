@@ -61,7 +61,7 @@ def make_plan(
     )
     table, compatibility, ruling = matrix.table, matrix.compatibility, matrix.ruling
     check_analyzable(compatibility.analyses)
-    lags = compatibility.earlier_outcomes if compatibility.columns else ()
+    lags = compatibility.lagged_outcomes if compatibility.columns else ()
     scaling = {
         (name, scale): scaling_of(table, name, scale)
         for name in set(lags).union(*matrix.wanted.values())
@@ -93,6 +93,10 @@ def make_plan(
             if name not in table.added
         ),
         *[Notice(Topic.WEIGHTED, columns=[w.name for w in weights])] * bool(weights and steps),
+        *(
+            Notice(Topic.FLAG_IGNORED, column=name, flags=flags)
+            for name, flags in ruling.false_if_missing.items()
+        ),
         *compatibility.notices(),
     )
     columns = column_records(transition.updates, matrix)
@@ -211,7 +215,7 @@ def _later_updates(
             continue
         proposal = replace(
             step,
-            rows=step.rows[compatibility.rows_of(step.name)[step.rows]],
+            rows=step.rows[compatibility.drawn_rows(step.name)[step.rows]],
             method=_proposing(step.method, n_rows),
             parts=tuple(replace(part, method=_proposing(part.method, n_rows)) for part in parts),
         )

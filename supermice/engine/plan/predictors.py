@@ -219,11 +219,11 @@ class PredictorMatrix:
         trials: list[DesignTerm] = []
         if compatible and name in compatibility.columns:
             learnable = (learnable | table.learn & table.missing[name]) & compatibility.rows
-            rows = rows[compatibility.rows_of(name)[rows]]
+            rows = rows[compatibility.drawn_rows(name)[rows]]
             first = compatibility.first_stage_of(name)
             outcomes = compatibility.outcomes_from(first)
             trials = compatibility.analyses.trials(compatibility.stages[first])
-            plain = compatibility.earlier_outcomes
+            plain = compatibility.lagged_outcomes
             wanted = [n for n in dict.fromkeys([*wanted, *plain]) if n not in (*outcomes, name)]
         derived = descendants([name, *later], self.settings.derived)
         avoided = later + [n for n in derived if n in wanted and n in table.missing]

@@ -115,7 +115,7 @@ def _as_drawn(record: ColumnRecord, update: Update, matrix: PredictorMatrix) -> 
 def _outcome_terms(step: Step, matrix: PredictorMatrix) -> Iterator[ModeledTerm]:
     """Yield the terms of a column's own model, as those of each outcome that it is a part of."""
     analyses = matrix.compatibility.analyses
-    own = (r for r in analyses.regressions if step.name in analyses.roots(r.outcome_columns))
+    own = (r for r in analyses.regressions if step.name in analyses.ancestors(r.outcome_columns))
     for outcome in [(step.name,), *(regression.outcome.columns for regression in own)]:
         for term in (term for part in step.parts for term in part.predictors.terms if term.codes):
             yield ModeledTerm.of(outcome, term.codes)

@@ -11,7 +11,6 @@ from scipy import stats
 from supermice import models
 from supermice.arrays import Floats, Ints
 from supermice.columns import Column, Labels
-from supermice.engine.sampler.fitting import group_codes
 from supermice.engine.sampler.state import State
 from supermice.engine.smcfcs.generalized import GLMOutcome, MultinomialOutcome, OrdinalOutcome
 from supermice.engine.smcfcs.hazards import EVENT, Hazards, common_causes
@@ -22,6 +21,7 @@ from supermice.engine.spec.terms import ALL, DesignTerm, Evaluated, Fixed, Value
 from supermice.formula import Expression
 from supermice.methods.scales import Scale
 from supermice.models.spec import Response
+from supermice.multilevel.structure import Groups
 
 #: A column with more distinct values is not taken for the cause of leaving.
 _MAX_CAUSES = 10
@@ -189,5 +189,5 @@ def _cause(regression: Regression, trial: State, details: list[Hashable]) -> Des
     if spec.status is None:
         return Fixed("cause", (), ("cause",), np.full((1, table.n_rows), EVENT))
     statuses = pd.Index(trial.evaluate(spec.status).astype(object).unique())
-    detail = group_codes([np.zeros(table.n_rows), *(table.values[name] for name in details)])
+    detail = Groups.combining((table.values[name] for name in details), table.n_rows).codes
     return _Cause.of(spec.status, table, spec.event, statuses, detail)

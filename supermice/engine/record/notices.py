@@ -76,6 +76,10 @@ class Topic(Enum):
     LEFT_MISSING = (
         "{column} is never or hardly ever observed where {condition}, and was left missing there."
     )
+    FLAG_IGNORED = (
+        "{flags} has one value wherever {column} is missing, as x > 0 gives in pandas, and was not "
+        "used to impute it. If those values are real, give rules={flags!r}."
+    )
     WEIGHTED = "Imputed with the weights {columns} and their products with other predictors."
     GROUPED = "Imputed with effects of the groups {groups}."
     PANEL = "Imputed as a panel, with the groups {groups} and the time {time}."

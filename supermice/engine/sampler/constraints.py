@@ -88,7 +88,7 @@ def known_cells(state: State, step: Step, rows: Ints) -> Cells:
             values[table.blank[name][rows]] = np.nan
         return values[:, None]
 
-    return Cells(read, lambda name: table.is_observed(name)[rows, None])
+    return Cells(read, lambda name: table.is_in_frame(name)[rows, None])
 
 
 def settled(state: State, step: Step, rows: Ints, hint: Floats | None = None) -> Cells:

@@ -19,6 +19,8 @@ from supermice.numerics.summaries import standardized
 _FEW_PREDICTORS = 12
 #: The effects of a crossed factor with fewer levels are hardly shrunk, and need no means.
 _FEW_LEVELS = 15
+#: So many groups are few, however small they are.
+_FEW_GROUPS = 20
 
 
 def mixed_design(
@@ -93,7 +95,11 @@ def _first_large(structure: Structure) -> int | None:
     Its effects must be drawn. The mean of a group's other rows falls as a row's own value rises, so
     a learner that can tell the groups apart would read the value from it.
     """
-    large = (k for k, sizes in enumerate(structure.sizes) if 2 * sizes.mean() >= len(sizes))
+    large = (
+        k
+        for k, sizes in enumerate(structure.sizes)
+        if len(sizes) <= max(2 * sizes.mean(), _FEW_GROUPS)
+    )
     return next(large, None)
 
 

@@ -19,6 +19,7 @@ from supermice.exceptions import ImputationError, report_fallback
 from supermice.methods.base import Fit, Method, Target
 from supermice.methods.constant import Constant
 from supermice.methods.registry import CLASSIC, get_method, name_of
+from supermice.multilevel.structure import Groups
 
 #: Failures that come from the numbers. Any other error is a fault in code, and stops the run.
 NUMERICAL = (LinAlgError, FloatingPointError, OverflowError, PerfectSeparationError)
@@ -63,15 +64,6 @@ def adapted(method: Method, column: Column, y: Floats, design: PredictorDesign) 
     return method.adapt(Target(kind, len(y), n_levels, design.sources, design.analyzed), y)
 
 
-def group_codes(values: list[Floats]) -> Ints:
-    """Number the combinations of values that occur."""
-    codes = np.zeros(len(values[0]), dtype=np.intp)
-    for column in values:
-        distinct, own = np.unique(column, return_inverse=True)
-        codes = np.unique(codes * len(distinct) + own, return_inverse=True)[1]
-    return codes
-
-
 def keywords(
     state: State, designs: Designs, step: Step, method: Method, rows: Ints
 ) -> dict[str, Floats]:
@@ -92,7 +84,7 @@ def keywords(
         elif isinstance(source, list):
             found[key] = np.reshape([numbers(name) for name in source], (-1, len(rows))).T
         elif key == "groups":
-            found[key] = state.table.cluster_codes(source)[rows]
+            found[key] = Groups.of(source, state.table.values[source]).codes[rows].astype(float)
         else:
             found[key] = numbers(source)
     if method.uses_spread and step.context is not None:
@@ -130,7 +122,7 @@ def _split(state: State, designs: Designs, step: Step, part: Part) -> Iterator[P
         rows, training = rows[true[rows]], training[true[training]]
         if len(rows) and not len(training):
             raise ImputationError(f"No observed value has {imputer.where.code}.")
-    codes = group_codes([state.values[n] for n in imputer.by] or [np.zeros(state.table.n_rows)])
+    codes = Groups.combining((state.values[n] for n in imputer.by), state.table.n_rows).codes
     column, design = state.table.columns[step.name], designs[part.predictors]
     for code in np.unique(codes[rows]):
         own = training[codes[training] == code]

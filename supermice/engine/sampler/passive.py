@@ -14,6 +14,7 @@ from supermice.engine.spec.settings import Composition
 from supermice.engine.spec.table import Table
 from supermice.exceptions import ImputationError, SettingError
 from supermice.formula import Expression
+from supermice.formula.lineage import lineage
 from supermice.formula.shifts import Shifted
 from supermice.rules.definitions import Definition
 
@@ -48,11 +49,7 @@ def descendants(
 
 def ancestors(names: Collection[Hashable], derived: Mapping[Hashable, Expression]) -> set[Hashable]:
     """Give `names` and all the columns from which they are derived."""
-    found = set(names)
-    for name, expression in reversed(list(derived.items())):
-        if name in found:
-            found.update(expression.columns)
-    return found
+    return {*lineage(names, {name: own.columns for name, own in derived.items()})}
 
 
 def encode_result(column: Column, result: pd.Series, source: str) -> Floats:

@@ -30,13 +30,10 @@ class RowRejection:
         table, values = self._state.table, self._state.values
 
         def read(name: Hashable) -> Floats:
-            absent = table.blank.get(name, np.False_)
-            for own in table.absences:
-                if own.column == name and name in table.filled:
-                    absent = absent | (table.filled[name] & np.isin(values[own.source], own.levels))
+            absent = table.is_blank([name]) | table.comes_out_absent(name, values.__getitem__)
             return np.where(absent, np.nan, values[name])
 
-        return Cells(read, table.is_observed)
+        return Cells(read, table.is_in_frame)
 
     def _count_faults(self) -> Ints:
         cells, faults = self._cells(), np.zeros((), np.intp)

@@ -146,10 +146,9 @@ def filled_cells(table: Table, cells: Mapping[Hashable, Floats]) -> dict[Hashabl
     found = {
         n: whole(n)[rows] if n in table.deduced else cells[n] for n, rows in table.filled.items()
     }
-    for name, source, levels, _ in table.absences:
-        if name in found and source in cells:
-            absent = np.isin(whole(source), levels) & table.missing[source]
-            found[name] = np.where(absent[table.filled[name]], np.nan, found[name])
+    for name in found.keys() & {absence.column for absence in table.absences}:
+        absent = table.comes_out_absent(name, whole)[table.filled[name]]
+        found[name] = np.where(absent, np.nan, found[name])
     return found
 
 

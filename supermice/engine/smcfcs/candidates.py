@@ -79,7 +79,7 @@ def _from_fit(sampler: Sampler, rows: Ints, size: int, rng: Generator) -> tuple[
         return np.tile(
             np.arange(prior.shape[1], dtype=float), (len(rows), 1)
         ), sampler.among_allowed(rows, prior)
-    # With the current value among them, any number of candidates makes an exact Gibbs step.
+    # With the current value among them, a fixed number of candidates makes a valid Gibbs step.
     values = np.column_stack([state.values[step.name][rows], sampler.candidates(rows, rng, size)])
     if not step.is_constrained:
         return values, np.ones(values.shape)

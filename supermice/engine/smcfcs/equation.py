@@ -50,7 +50,7 @@ class Equation:
     Attributes
     ----------
     response : mapping
-        The term that gives each entry of a `Response`.
+        The term that gives each entry of the `OutcomeArrays`.
     known : array of bool
         The rows in which the outcome bears on the covariates.
     complete : array of bool
@@ -164,8 +164,8 @@ class EquationSampler:
         eta = np.tensordot(coefficients[:, columns], tried, 1) + (coefficients @ others)[:, :, None]
         for column, own in zip(columns, tried, strict=True):
             if column in self._slopes:
-                moved = self._slopes[column][rows, None] * (own - self._design[column, rows, None])
-                eta += coefficients[:, -1, None, None] * moved
+                shift = self._slopes[column][rows, None] * (own - self._design[column, rows, None])
+                eta += coefficients[:, -1, None, None] * shift
         response = {role: values[rows, None] for role, values in self._response.items()}
         log = self._likelihood.log({**response, **moved}, eta) + moved.get("log_jacobian", 0)
         log[np.isnan(log)] = -np.inf

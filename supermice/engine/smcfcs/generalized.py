@@ -17,7 +17,7 @@ from supermice.engine.smcfcs.outcome_model import (
     draw_parameters,
     draw_weight_power,
 )
-from supermice.numerics.glm import fit_glm, possible_means
+from supermice.numerics.glm import estimate_alpha, fit_glm, possible_means
 from supermice.numerics.logistic import class_scores, fit_logistic
 from supermice.numerics.ordinal import fit_ordinal, log_probability
 
@@ -87,11 +87,8 @@ class GLMOutcome(OutcomeModel):
 
 
 def _count_family(y: Floats, mean: Floats, link: families.links.Link) -> families.Family:
-    """Estimate alpha in the variance ``mean + alpha * mean**2``, by weighted moments."""
-    alpha = 0.0
-    for _ in range(3):
-        weights = (1 + alpha * mean) ** -2
-        alpha = max(float(weights @ ((y - mean) ** 2 - mean) / (weights @ mean**2)), 0.0)
+    """Give the negative binomial that fits counts, or the Poisson if that is as good."""
+    alpha = estimate_alpha(y, mean)
     if alpha < _LEAST_ALPHA:
         return families.Poisson(link, check_link=False)
     return families.NegativeBinomial(link, alpha, check_link=False)

@@ -2,7 +2,7 @@
 
 import ast
 import zlib
-from collections.abc import Hashable, Mapping
+from collections.abc import Collection, Hashable, Mapping
 from dataclasses import dataclass
 from functools import cached_property
 
@@ -57,9 +57,14 @@ class Regression:
         """Whether its family is known. That of a bare formula follows from the outcome's kind."""
         return self.spec.likelihood is not None or self.spec.model_class is None
 
-    def curved(self, derived: Mapping[Hashable, str]) -> dict[str, list[Hashable]]:
-        """Find the interactions, polynomials and splines, and the columns that each rests on."""
-        return curved_terms(self.terms, self.spec.variables, derived)
+    def curved(
+        self, derived: Mapping[Hashable, str], added: Collection[Hashable] = ()
+    ) -> dict[str, list[Hashable]]:
+        """Find the interactions, polynomials and splines, and the columns that each rests on.
+
+        `derived` gives the expression of each derived column, which may read `added` columns.
+        """
+        return curved_terms(self.terms, [*self.spec.variables, *added], derived)
 
     def modeled(self, codes: tuple[str, ...], subset: str = "") -> ModeledTerm:
         """Give a term as the record spells it."""

@@ -1,7 +1,7 @@
 """The user's frame, checked and read as numbers."""
 
 import re
-from collections.abc import Collection, Hashable, Iterable, Mapping
+from collections.abc import Callable, Collection, Hashable, Iterable, Mapping
 from dataclasses import dataclass, field, replace
 from functools import cached_property
 from typing import NamedTuple
@@ -123,7 +123,12 @@ class Table:
         own = (masks[name] for name in names if name in masks)
         return sum(own, np.zeros(self.n_rows, dtype=bool))
 
-    def is_observed(self, name: Hashable) -> Bools:
+    def comes_out_absent(self, name: Hashable, values: Callable[[Hashable], Floats]) -> Bools:
+        """Flag the filled cells that have no value, at the completed `values` of other columns."""
+        own = (np.isin(values(a.source), a.levels) for a in self.absences if a.column == name)
+        return sum(own, np.zeros(self.n_rows, dtype=bool)) & self.filled.get(name, False)
+
+    def is_in_frame(self, name: Hashable) -> Bools:
         """Flag the rows in which the frame itself has a column's value."""
         return self.seen(name) & ~self.deduced.get(name, np.False_)
 
@@ -162,10 +167,6 @@ class Table:
         for name in self.in_use:
             if name not in literal and self.columns[name].kind == "numeric":
                 check_sentinels(name, self.values[name])
-
-    def cluster_codes(self, name: Hashable) -> Floats:
-        """Number the distinct values of a complete column in order of appearance."""
-        return pd.factorize(self.values[name])[0].astype(float)
 
     def width(self, name: Hashable) -> int:
         """Count the columns of ``X`` that a predictor takes."""

@@ -1,0 +1,259 @@
+"""The joint model of the analyses' outcomes, under which covariates are drawn compatibly."""
+
+from collections.abc import Hashable, Mapping
+from dataclasses import dataclass
+from functools import cached_property
+
+import numpy as np
+
+from supermice.arrays import Bools, Floats
+from supermice.engine.plan.analyses import Analyses
+from supermice.engine.plan.contexts import Contexts
+from supermice.engine.plan.grouping import Grouping
+from supermice.engine.plan.proxies import lags_of, proxies
+from supermice.engine.record import Notice, Topic
+from supermice.engine.sampler.passive import descendants
+from supermice.engine.smcfcs.generalized import MultinomialOutcome
+from supermice.engine.smcfcs.hazards import Hazards
+from supermice.engine.smcfcs.jacobian import LogJacobian
+from supermice.engine.smcfcs.linear import LinearOutcome
+from supermice.engine.spec.regression import Regression
+from supermice.engine.spec.table import Table
+from supermice.engine.spec.terms import FormulaTerm
+from supermice.formula.shifts import Shifted
+from supermice.methods.base import Method
+from supermice.models import Generalized, ModelSpec
+
+
+@dataclass(frozen=True, eq=False)
+class JointModel:
+    """A product of stages, each given the outcomes of the stages before it.
+
+    A stage holds the regressions of one outcome. A column is drawn from its own model without the
+    outcomes of the stages after its own, and weighed by their likelihoods.
+    """
+
+    analyses: Analyses
+    methods: Mapping[Hashable, Method]
+    contexts: Contexts
+
+    @property
+    def _table(self) -> Table:
+        return self.analyses.trial.table
+
+    @cached_property
+    def lagged_outcomes(self) -> tuple[Hashable, ...]:
+        """The columns that repeat an outcome of an earlier wave, however they were made."""
+        grouping = self.contexts.shared
+        if grouping is None or grouping.times is None:
+            return ()
+        ancestors = self.analyses.ancestors(
+            [n for r in self.analyses.regressions for n in r.outcome_columns]
+        )
+        outcomes = [name for name in self._table.in_use if name in ancestors]
+        return tuple(lags_of(self._table, grouping.structure, outcomes))
+
+    def _incomplete(self, names: tuple[Hashable, ...]) -> list[Hashable]:
+        ancestors = self.analyses.ancestors(names)
+        return [name for name in self.methods if name in ancestors]
+
+    def _role_columns(self, regression: Regression) -> list[Hashable]:
+        """List the incomplete columns that a likelihood reads outside its terms and outcome."""
+        ancestors, outcome = (
+            self.analyses.ancestors,
+            self.analyses.ancestors(regression.outcome_columns),
+        )
+        own = (name for name in regression.role_columns if name in self._table.missing)
+        return [
+            name for name in own if regression.has_likelihood and not ancestors([name]) & outcome
+        ]
+
+    def _read_by(self, stage: list[Regression]) -> tuple[Hashable, ...]:
+        """Give the columns on which a stage's likelihoods are conditional."""
+        names = (name for r in stage for name in (*r.covariates, *self._role_columns(r)))
+        return tuple(dict.fromkeys(names))
+
+    def _asks(self, regression: Regression) -> list[Hashable]:
+        """List the incomplete columns whose ordinary draws would not suit a regression."""
+        spec, derived = regression.spec, self.analyses.settings.derived
+        everything = self._incomplete(self._read_by([regression]))
+        # Even with plain terms, the hazard as a predictor is approximate.
+        if spec.compatible != "auto" or regression.is_cox:
+            return everything if spec.compatible else []
+        codes = {name: own.code for name, own in derived.items()}
+        curved = regression.curved(codes, self._table.added)
+        names = [name for own in curved.values() for name in own]
+        names += [name for formula in spec.random_slopes for name in formula.columns]
+        names += self._role_columns(regression)
+        # A rate or a share of many events pins a number down more tightly in some rows than others.
+        if isinstance(spec.likelihood, Generalized) and (spec.offset or spec.trials):
+            names += [name for name in everything if self._table.columns[name].kind == "numeric"]
+        return self._incomplete(tuple(names))
+
+    @cached_property
+    def _asked(self) -> list[ModelSpec]:
+        """The analyses that ask for compatible draws, and the others of the same outcomes."""
+        regressions = [r for r in self.analyses.regressions if r.spec.compatible is not False]
+        outcomes = [{*r.outcome.columns} for r in regressions if self._asks(r)]
+        return list(dict.fromkeys(r.spec for r in regressions if {*r.outcome.columns} in outcomes))
+
+    def _regressions(self, spec: ModelSpec) -> list[Regression]:
+        return [regression for regression in self.analyses.regressions if regression.spec is spec]
+
+    @cached_property
+    def _obstacles(self) -> dict[ModelSpec, Notice | None]:
+        return {spec: self._obstacle(spec) for spec in self._asked}
+
+    def _obstacle(self, spec: ModelSpec) -> Notice | None:
+        """Say why no column can be drawn compatibly with an analysis, if none can."""
+        analyses, table, regression = self.analyses, self._table, self._regressions(spec)[-1]
+        if not regression.has_likelihood or not spec.outcome.columns:
+            return Notice(Topic.NO_LIKELIHOOD, model=getattr(spec.model_class, "__name__", "it"))
+        if self._moves(regression) and self.jacobian(regression) is None:
+            return Notice(Topic.DERIVED_OUTCOME)
+        for name in analyses.not_imputed(spec):
+            return Notice(Topic.NOT_IMPUTED, column=name)
+        for term in (term for formula in regression.formulas for term in analyses.terms(formula)):
+            if (
+                isinstance(term, FormulaTerm)
+                and not term.rowwise
+                and table.missing.keys() & term.columns
+            ):
+                return Notice(Topic.NOT_ROWWISE)
+        return None
+
+    def _given(self, stage: list[Regression]) -> set[Hashable]:
+        """Give a stage's covariates of the same wave, their sources, and what those alone make."""
+        present = (n for n in self._read_by(stage) if n not in self.lagged_outcomes)
+        given = self.analyses.ancestors([*present])
+        for name, expression in self.analyses.settings.derived.items():
+            given |= {name} if given >= {*expression.columns} else set()
+        return given
+
+    def _moves(self, regression: Regression) -> bool:
+        """Say whether an outcome is computed from an incomplete covariate."""
+        return bool(self._given([regression]) & {*self._incomplete(regression.outcome_columns)})
+
+    def jacobian(self, regression: Regression) -> LogJacobian | None:
+        """Give that of a continuous outcome which is computed from an incomplete covariate."""
+        analyses, table, left = self.analyses, self._table, self.analyses.left_side(regression)
+        if not (self._moves(regression) and isinstance(left.model, LinearOutcome)):
+            return None
+        derived, ancestors = analyses.settings.derived, analyses.ancestors(left.columns)
+        rowwise = {
+            n: e for n, e in derived.items() if n in ancestors and not isinstance(e, Shifted)
+        }
+        free = ancestors - self._given([regression]) - derived.keys()
+        columns = tuple(name for name in table.columns if name in ancestors)
+        computed = table.lacks_any(left.columns)
+        for source in (n for n in columns if n in free and table.columns[n].kind == "numeric"):
+            path = {name: derived[name] for name in descendants([source], rowwise)}
+            term = LogJacobian(
+                "", columns, ("",), left.response["y"], source, path, table, computed
+            )
+            if term.exists(analyses.trial.values.__getitem__):
+                return term
+        return None
+
+    @cached_property
+    def stages(self) -> list[list[Regression]]:
+        """The regressions of each outcome. An outcome follows those that are its covariates."""
+        stages: list[list[Regression]] = []
+        usable = [spec for spec, obstacle in self._obstacles.items() if obstacle is None]
+        for regression in (r for spec in usable for r in self._regressions(spec)):
+            own = self._outcomes([regression])
+            same = next((stage for stage in stages if self._outcomes(stage) & own), None)
+            if same is None:
+                stages.append([regression])
+            else:
+                same.append(regression)
+        # A time and its status say little as main effects, so a Cox model comes as late as it can.
+        waiting, ordered = sorted(stages, key=lambda stage: stage[0].is_cox), []
+        while waiting:
+            ready = (s for s in waiting if not any(self._rests_on(s, other) for other in waiting))
+            ordered.append(next(ready, waiting[0]))
+            waiting.remove(ordered[-1])
+        return ordered
+
+    def _outcomes(self, stage: list[Regression]) -> set[Hashable]:
+        """Give a stage's outcome columns and their sources, but not what its covariates give."""
+        own = {name for r in stage for name in self.analyses.left_side(r).columns}
+        return self.analyses.ancestors(own) - self._given(stage) or own
+
+    def has_outcome(self, stage: int) -> Bools:
+        """Say in which rows a stage's outcome is observed, or a source or a proxy of it."""
+        table, names = self._table, self._outcome_columns[stage]
+        observed = np.any([~table.lacks_any([n]) & ~table.is_blank([n]) for n in names], axis=0)
+        return observed & ~table.is_blank(self._outcomes(self.stages[stage]))
+
+    def _rests_on(self, stage: list[Regression], other: list[Regression]) -> bool:
+        covariates = self.analyses.ancestors(self._read_by(stage))
+        return other is not stage and bool(covariates & self._outcomes(other))
+
+    @cached_property
+    def covariates(self) -> tuple[Hashable, ...]:
+        """The columns of the stages' terms, and the incomplete ones of their other roles."""
+        names = self._read_by([regression for stage in self.stages for regression in stage])
+        return tuple(name for name in names if name not in self.analyses.absorbed)
+
+    @cached_property
+    def _outcome_columns(self) -> list[list[Hashable]]:
+        """Each stage's outcome, with the columns that repeat it or are derived from it."""
+        table, outcomes = self._table, [self._outcomes(stage) for stage in self.stages]
+        weights = (weight.columns for weight in self.analyses.weights)
+        taken = self.analyses.ancestors(self.covariates).union(*outcomes, *weights)
+        others, found = [name for name in table.in_use if name not in taken], []
+        for stage, outcome in zip(self.stages, outcomes, strict=True):
+            own = [name for name in table.columns if name in outcome]
+            own += proxies(table, own, self._sampled_design(stage), others)
+            own += descendants(own, self.analyses.settings.derived)
+            found.append([name for name in own if name not in self.lagged_outcomes])
+        return found
+
+    def _sampled_design(self, stage: list[Regression]) -> Floats:
+        """Give a stage's terms in the table's sampled rows, NaN where a column is missing."""
+        table, rows, blocks = self._table, self._table.sampled_rows, []
+        for term in (t for r in stage for own in r.formulas for t in self.analyses.terms(own)):
+            seen = np.all([table.seen(name)[rows] for name in term.columns], axis=0)
+            blocks.append(
+                np.where(seen, term(self.analyses.trial.values.__getitem__)[:, rows], np.nan)
+            )
+        return np.vstack([np.empty((0, len(rows))), *blocks])
+
+    def outcomes_from(self, stage: int) -> list[Hashable]:
+        """List the columns that give away the outcome of this stage or a later one."""
+        return [name for own in self._outcome_columns[stage:] for name in own]
+
+    def first_stage_of(self, name: Hashable) -> int:
+        """Give the first stage in which a column is a covariate: the one after its own."""
+        return max((j + 1 for j, own in enumerate(self._outcome_columns) if name in own), default=0)
+
+    def possible_rows(self, spec: ModelSpec) -> Bools:
+        """Say which rows an analysis takes, or may take once they are imputed."""
+        return self.analyses.rows_of(spec) | self.undecided(spec)
+
+    def undecided(self, spec: ModelSpec) -> Bools:
+        """Flag the rows of which the imputations decide whether an analysis takes them."""
+        return self._table.lacks_any(spec.subset.columns if spec.subset else ())
+
+    @cached_property
+    def rows(self) -> Bools:
+        """The rows that any of the stages' analyses takes."""
+        return np.any([self.possible_rows(r.spec) for stage in self.stages for r in stage], axis=0)
+
+    @cached_property
+    def grouping(self) -> Grouping | None:
+        """The outcomes' groups: the frame's, or else those that a covariate names."""
+        own = (self.contexts.own.get(name) for name in self._incomplete(self.covariates))
+        return self.contexts.shared or next(filter(None, own), None)
+
+    def has_effects(self, stage: list[Regression]) -> bool:
+        """Say whether a stage's outcome is a number, an order or two classes."""
+        for left in map(self.analyses.left_side, stage):
+            if isinstance(left.model, Hazards):
+                return False
+            if isinstance(left.model, MultinomialOutcome):
+                y = left.response["y"](self.analyses.trial.values.__getitem__)
+                if len(np.unique(y)) > 2:
+                    return False
+        return True

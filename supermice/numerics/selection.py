@@ -1,0 +1,44 @@
+"""Choose the predictors of a linear regression one at a time."""
+
+from collections.abc import Iterator, Sequence
+from typing import NamedTuple
+
+import numpy as np
+
+from supermice.arrays import Floats, Ints
+
+
+def strongest(evidence: Floats, count: int) -> Ints:
+    """Give the places of the `count` largest entries. Rounding error does not break ties."""
+    with np.errstate(over="ignore"):
+        return np.argsort(-evidence.astype(np.float32), axis=-1, kind="stable")[..., :count]
+
+
+class Selected(NamedTuple):
+    """A column, its squared t statistic, and the unit vector that it adds to the earlier ones."""
+
+    column: int
+    evidence: float
+    axis: Floats
+
+
+def forward_selection(
+    columns: Floats, targets: Floats, given: Sequence[int] = ()
+) -> Iterator[Selected]:
+    """Yield the `given` columns, and then always that of greatest partial correlation.
+
+    `columns` is ``(columns, rows)`` and `targets` is ``(rows, targets)``. Both are centered.
+    """
+    n, sizes = columns.shape[1], np.einsum("ij,ij->i", columns, columns)
+    left, axes = sizes.copy(), np.empty((0, n))
+    cross, total = columns @ targets, (targets**2).sum(axis=0)
+    for count in range(len(columns)):
+        variance = np.maximum(total, 1e-300) / max(n - count - 1, 1)
+        squares = (cross**2 / variance).max(axis=1) / np.where(left > 1e-8 * sizes, left, np.inf)
+        best = given[count] if count < len(given) else strongest(squares, 1)[0]
+        axis = columns[best] - (axes @ columns[best]) @ axes
+        axis *= (axis @ axis > 1e-8 * sizes[best]) / (np.linalg.norm(axis) + 1e-300)
+        yield Selected(best, squares[best], axis)
+        axes, along, explained = np.vstack([axes, axis]), columns @ axis, axis @ targets
+        left, total = left - along**2, total - explained**2
+        cross = cross - np.outer(along, explained)
