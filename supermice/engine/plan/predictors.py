@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 from statsmodels.imputation.mice import PatsyFormula
 
-from supermice.arrays import Ints
+from supermice.arrays import Bools, Ints
 from supermice.engine.plan.column_scales import ColumnScales
 from supermice.engine.plan.compatibility import Compatibility
 from supermice.engine.plan.contexts import Contexts
@@ -209,12 +209,6 @@ class PredictorMatrix:
         table, compatibility, wanted = self.table, self.compatibility, self.wanted[name]
         rows = np.flatnonzero(table.missing[name])
         learnable = table.learn & (table.seen(name) | self.ruling.partly_known(name))
-        # The rows in which a rule fixes the value say nothing of the others.
-        free = learnable & ~self.ruling.is_fixed(name) & (not self.settings.imputer(name).by)
-        if free.sum() >= _LEAST_FREE_ROWS and np.nanmin(
-            own := table.values[name][free]
-        ) < np.nanmax(own):
-            learnable = free
         (earlier, later), plain = self._block_of(name, compatible), tuple[Hashable, ...]()
         trials: list[DesignTerm] = []
         if compatible and name in compatibility.columns:
@@ -248,7 +242,7 @@ class PredictorMatrix:
         terms = (*predictors.terms, *(term for term in trials if name not in term.columns))
         predictors = replace(predictors, terms=terms, context=context, level=level, plain=plain)
         for some, without in sorted(splits, key=lambda split: -len(split[0])):
-            training = learnable
+            training = self._without_fixed(name, some, learnable)
             used = [n for n in later if n not in without]
             if earlier and used:
                 # Exclude rows where an earlier column was redrawn and a later one was not yet.
@@ -260,6 +254,23 @@ class PredictorMatrix:
             positions = np.flatnonzero(training).astype(np.int32)
             parts.append((some, positions, predictors.leaving_out(without)))
         return parts
+
+    def _without_fixed(self, name: Hashable, rows: Ints, training: Bools) -> Bools:
+        """Leave out the training rows whose value another column fixes, as a non-smoker's is.
+
+        They say nothing of the others, if that column is known by the time that `rows` are drawn.
+        """
+        table, order = self.table, self.visits.order
+        pending = {*order[order.index(name) :]}
+
+        def is_known(source: Hashable) -> bool:
+            is_pending = pending & ancestors([source], self.settings.derived)
+            return not (is_pending and table.lacks_any([source])[rows].any())
+
+        free = training & ~self.ruling.is_fixed(name, is_known)
+        values = table.values[name][free & table.seen(name)]
+        is_enough = len(values) >= _LEAST_FREE_ROWS and np.ptp(values)
+        return free if is_enough and not self.settings.imputer(name).by else training
 
     def _weighted(
         self, name: Hashable, columns: list[Hashable], terms: list[DesignTerm]

@@ -1,6 +1,6 @@
 """Find the frame's rules, and read the table again in their light."""
 
-from collections.abc import Collection, Hashable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Collection, Hashable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from functools import cached_property, partial
 
@@ -67,11 +67,11 @@ class AppliedRules:
         )
         return sum(own, np.zeros(self.table.n_rows, dtype=bool)) & self.table.missing[name]
 
-    def is_fixed(self, name: Hashable) -> Bools:
-        """Flag the rows in which another observed column fixes a column's value."""
+    def is_fixed(self, name: Hashable, is_known: Callable[[Hashable], bool]) -> Bools:
+        """Flag the rows in which another column fixes a column's value, if that one `is_known`."""
         fixed = np.zeros(self.table.n_rows, dtype=bool)
         for rule in self.rule_set.by_column.get(name, ()):
-            if isinstance(rule, FixedValueRule) and rule.columns[1] == name:
+            if isinstance(rule, FixedValueRule) and rule.columns[1] == name and is_known(rule.columns[0]):
                 fixed |= ~np.isnan(rule.value(self.table.values[rule.columns[0]]))
         return fixed
 
