@@ -28,9 +28,7 @@ _NUMBER = 2**32 - 1
 def needs_pilot(transition: Transition) -> bool:
     """Say whether any method is tuned, or any column has a mixed model."""
     steps = [update.step for update in transition.updates]
-    return any(
-        part.method.is_tuned or step.context or step.level for step in steps for part in step.parts
-    )
+    return any(part.method.is_tuned or step.is_grouped for step in steps for part in step.parts)
 
 
 @dataclass(frozen=True)
@@ -73,7 +71,7 @@ def _learns_from_imputed(transition: Transition) -> bool:
     """Say whether any model is fitted to imputed values."""
     missing = transition.table.missing
     return any(
-        step.context or step.level or missing[name][part.training].any()
+        step.is_grouped or missing[name][part.training].any()
         for step in (update.step for update in transition.updates)
         for part in step.parts
         for name in missing.keys()

@@ -114,7 +114,7 @@ class Run:
         opening = len(self.plan.transition.opening)
         default = 1 + COMPATIBLE_CYCLES if opening == 1 else DEFAULT_CYCLES
         if self._has_pilot:
-            is_grouped = self.counts or any(s.context or s.level for s in self.plan.steps)
+            is_grouped = self.counts or any(s.is_grouped for s in self.plan.steps)
             default = (
                 default if opening == 1 and not is_grouped else CYCLES_AFTER_PILOT + bool(opening)
             )

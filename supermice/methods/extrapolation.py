@@ -55,8 +55,9 @@ class Extrapolation:
         rows = np.flatnonzero(outside.any(axis=1))
         if not len(rows):
             return predict(X)
-        mean, within = np.split(predict(np.hstack([X.T, inside.T[:, rows]]).T), [len(X)])
-        beyond = mean[rows] - within
-        leveling = self.leveling * (outside[rows] @ self.auxiliary)
-        mean[rows] += (np.where(beyond > 0, *self.changes) - leveling) * beyond
+        near = np.where(self.auxiliary, inside[rows], X[rows])
+        tried = predict(np.hstack([X.T, inside.T[:, rows], near.T]).T)
+        mean, within, without_auxiliaries = np.split(tried, [len(X), len(X) + len(rows)])
+        beyond, levelled = mean[rows] - within, self.leveling * (mean[rows] - without_auxiliaries)
+        mean[rows] += np.where(beyond > 0, *self.changes) * beyond - levelled
         return mean

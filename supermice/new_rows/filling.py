@@ -18,7 +18,7 @@ from supermice.engine.record.notices import warn_of_fallbacks
 from supermice.engine.sampler.constraints import allowed, with_implied
 from supermice.engine.sampler.design import Designs
 from supermice.engine.sampler.drawing import Sampler
-from supermice.engine.sampler.passive import derive
+from supermice.engine.sampler.passive import derive_all
 from supermice.engine.sampler.rejection import RowRejection
 from supermice.engine.sampler.state import State
 from supermice.engine.spec.steps import Step
@@ -141,9 +141,7 @@ class NewRows:
         if model.values is not None and step.level is not None and step.level.nested == 0:
             rows = np.flatnonzero(self.table.missing[step.name] & (self._group_codes >= 0))
             state.write(step.name, rows, model.values[self._group_codes[rows]])
-        for name in step.derived:
-            if name in self.table.missing:
-                derive(state, name, self.plan.transition.derived[name])
+        derive_all(state, step.derived)
 
     def _cycle_rows(self, step: Step, is_last: bool) -> Ints:
         """Give a column's missing rows. One that lacks nothing else needs only the last cycle."""

@@ -12,9 +12,10 @@ from supermice.arrays import Bools, Floats, Ints
 from supermice.formula.lineage import lineage
 from supermice.rules import equation_search, level_search
 from supermice.rules.base import Cells, Rule
+from supermice.rules.careless import ignores_gaps
 from supermice.rules.definitions import Bands, CurveRule, Definition, ProductRule, Sum
 from supermice.rules.relations import Inapplicable, Order
-from supermice.rules.variables import RuleColumn, is_unlikely
+from supermice.rules.variables import RuleColumn
 
 _TRIAL_ROWS = 2000
 #: A row's missing parts are tried at their limits in so many ways. A column with none goes so far.
@@ -33,9 +34,9 @@ class RuleSearch:
         The columns that must have a model of their own, and so are never derived.
     outcomes, covariates : collection
         Those of the analyses. An equation of them is read in the direction of the analysis.
-    false_if_missing : list of Bands
-        Flags that have one value wherever their source is missing, as ``x > 0`` gives in pandas.
-        They say nothing of those rows.
+    false_if_missing : list of Definition
+        Flags and totals that were computed as if their sources' gaps were values. They say nothing
+        of those rows.
     """
 
     variables: Sequence[RuleColumn]
@@ -45,7 +46,7 @@ class RuleSearch:
     covariates: Collection[Hashable]
     definitions: dict[Hashable, Definition] = field(default_factory=dict)
     relations: list[Rule] = field(default_factory=list)
-    false_if_missing: list[Bands] = field(default_factory=list)
+    false_if_missing: list[Definition] = field(default_factory=list)
     #: Those that define no column, such as one among logarithms. They still limit the draws.
     _equations: list[Definition] = field(default_factory=list)
 
@@ -87,10 +88,10 @@ class RuleSearch:
     def _define(self, rule: Definition) -> None:
         if not self._matters(rule):
             return
-        if not self._may_derive(rule) or (isinstance(rule, Sum) and rule.leaves_a_choice):
-            self._equations += [rule] * isinstance(rule, Sum | ProductRule)
-        elif isinstance(rule, Bands) and _is_false_if_missing(rule):
+        if ignores_gaps(rule):
             self.false_if_missing.append(rule)
+        elif not self._may_derive(rule) or (isinstance(rule, Sum) and rule.leaves_a_choice):
+            self._equations += [rule] * isinstance(rule, Sum | ProductRule)
         else:
             self.definitions[rule.derived.name] = rule
 
@@ -221,13 +222,5 @@ class RuleSearch:
         return any(name in self.incomplete for name in rule.columns)
 
     def _is_false_if_missing(self, rule: Rule) -> bool:
-        return any({*rule.columns} == {*flag.columns} for flag in self.false_if_missing)
-
-
-def _is_false_if_missing(rule: Bands) -> bool:
-    derived, (source,) = rule.derived, rule.sources
-    given = derived.values[~source.seen]
-    if not derived.seen.all() or not len(given) or np.ptp(given):
-        return False
-    share = np.mean(derived.values[source.seen] == given[0])
-    return bool(is_unlikely(len(given) * np.log(share + 1e-300), 1))
+        own = (r for r in self.false_if_missing if r.derived.name in rule.columns)
+        return any({*rule.columns} <= {*each.columns} for each in own)

@@ -4,10 +4,10 @@ import numpy as np
 import pandas as pd
 import pytest
 from numpy.testing import assert_allclose
-from statsmodels.api import GEE, OLS, Logit, MixedLM, PHReg
+from statsmodels.api import GEE, OLS, Logit, MixedLM, PHReg, Poisson
 
 from supermice import MICE, MICEData
-from tests.engine.frames import fit, holes, norm
+from tests.engine.frames import fit, hide, holes, norm
 
 
 @pytest.mark.parametrize(("by", "as_mask"), [(None, False), ("g", False), (None, True)])
@@ -129,6 +129,36 @@ def test_an_incomplete_covariate_may_have_a_random_slope(rng):
     model = MICE("y ~ x", MixedLM, norm(full.assign(x=holes(x, rng))), init_kwds=init)
     own = model.generate(1)[0]
     assert np.std(own["y"] - slope * own["x"]) < 0.65
+
+
+def test_a_risk_ratio_by_poisson_regression_keeps_its_size(rng):
+    x, g = rng.uniform(-2, 2, 12_000), rng.integers(2, size=12_000)
+    y = 1 * (rng.random(12_000) < np.exp(-1 + x / 4 + g / 5 + x * g / 10))
+    full = pd.DataFrame({"y": y, "x": x, "g": g})
+    results = fit("y ~ x * g", MICEData(full.assign(x=holes(x, rng)), rng=1), Poisson)
+    complete = Poisson.from_formula("y ~ x * g", full).fit(disp=0)
+    assert results.params["x"] == pytest.approx(complete.params["x"], abs=0.03)
+
+
+def test_deaths_of_one_cause_are_kept_apart_from_all_deaths(rng):
+    x = rng.normal(size=2000)
+    times = np.array([rng.exponential(np.exp(-x)), *rng.exponential(size=(2, 2000))])
+    cause = times.argmin(axis=0)
+    full = pd.DataFrame({"t": times.min(axis=0), "x": x, "any": cause < 2, "heart": cause == 0})
+    data = norm(full.assign(x=holes(x, rng)))
+    analyses = [MICE("t ~ x", PHReg, data, init_kwds={"status": own}) for own in ("any", "heart")]
+    results = fit(
+        "t ~ x", data.generate(5, analyses=analyses), PHReg, init_kwds={"status": "heart"}
+    )
+    assert results.params["x"] == pytest.approx(1, abs=0.12)
+
+
+def test_no_column_reads_a_missing_outcome_before_it_has_followed_its_covariate(rng):
+    (x, z, noise), g = rng.normal(size=(3, 4000)), rng.integers(2, size=4000)
+    full = pd.DataFrame({"y": x + x * g + z + noise / 2, "x": x, "z": z, "g": g})
+    frame = hide(full, {"z": 0.35, "y": 0.2})
+    frame.loc[rng.random(4000) < 0.3, ["x", "y"]] = np.nan
+    assert_allclose(fit("y ~ x * g + z", norm(frame)).params, [0, 1, 0, 1, 1], atol=0.08)
 
 
 class TestInAPanel:

@@ -157,3 +157,49 @@ def test_the_mean_of_a_few_large_groups_does_not_give_a_row_away(rng):
     frame[list("uvwyz")] = rng.normal(size=(6, 5))[group]
     sets = MICEData(hide(frame, {"x": 0.3}), groups="group", rng=1).generate(2)
     assert sets.learner_weights()["risk"].min() > np.log(3) - 0.02
+
+
+def with_lagged_effect(rng, slope):
+    unit, period = np.divmod(np.arange(1800), 6)
+    x, z, noise = rng.normal(size=(3, 1800))
+    frame = pd.DataFrame({"unit": unit, "p": period, "x": x, "z": z})
+    lagged = frame.groupby("unit")["x"].shift().fillna(0)
+    return hide(frame.assign(y=lagged * slope(z) + noise / 2), {"y": 0.4})
+
+
+def test_the_order_of_the_fixed_effects_does_not_decide_the_unit(rng):
+    frame = with_lagged_effect(rng, np.ones_like)
+    results = MICE("y ~ lag(x) | p + unit", pyfixest.feols, frame, rng=1).fit(n_imputations=3)
+    assert results.params.iloc[0] == pytest.approx(1, abs=0.07)
+
+
+def test_a_missing_outcome_keeps_its_product_with_a_lag(rng):
+    frame = with_lagged_effect(rng, np.negative)
+    results = MICE("y ~ lag(x) * z | unit + p", pyfixest.feols, frame, rng=1).fit(n_imputations=3)
+    assert results.params.iloc[-1] == pytest.approx(-1, abs=0.07)
+
+
+@pytest.mark.parametrize("term", ["C(state) + C(state):year", "C(state):C(year)"])
+def test_each_state_keeps_its_own_trend_or_its_own_years(rng, term):
+    state, year = np.divmod(np.arange(3000) // 20, 6)
+    shock = rng.normal(size=25)[state] * (year - 2.5) / 2
+    x = shock + rng.normal(size=3000)
+    full = pd.DataFrame({"state": state, "year": year, "x": x})
+    full["y"] = x / 2 + 2 * shock + rng.normal(size=3000)
+    clustered = {"cov_type": "cluster", "cov_kwds": {"groups": "state"}}
+    model = MICE(f"y ~ x + {term}", OLS, hide(full, {"y": 0.4}), fit_kwds=clustered, rng=1)
+    slopes = [smf.ols(f"y ~ x + {term}", own).fit().params["x"] for own in model.generate(3)]
+    assert np.mean(slopes) == pytest.approx(0.5, abs=0.08)
+
+
+def test_a_trait_is_drawn_compatibly_whichever_row_comes_first(rng):
+    wave, person = np.divmod(np.arange(800), 200)
+    educ = rng.normal(size=200)[person]
+    frame = pd.DataFrame(
+        {"person": person, "wave": wave, "educ": np.where(person % 3, educ, np.nan)}
+    )
+    frame["y"] = educ * wave + rng.normal(size=800)
+    init = {"groups": "person", "subset": "wave > 0"}
+    results = MICE("y ~ educ * wave", GEE, frame, init_kwds=init, rng=1).fit(n_imputations=3)
+    assert any(note.startswith("Imputed compatibly") for note in results.notes)
+    assert results.params["educ:wave"] == pytest.approx(1, abs=0.12)

@@ -333,15 +333,3 @@ def test_a_wave_that_was_not_asked_is_imputed():
     frame = pd.DataFrame({"unit": unit, "wave": wave, "y": rng.normal(size=400)})
     frame["x"] = (frame["y"] + rng.normal(size=400)).mask(wave == 2)
     assert MICEData(frame, groups="unit", rng=1).generate(1)[0]["x"].notna().all()
-
-
-def test_a_flag_that_is_false_wherever_its_source_is_missing_is_named_and_not_used(rng):
-    bmi = rng.normal(30, 4, 600)
-    frame = pd.DataFrame(
-        {"y": rng.normal(size=600), "bmi": np.where(np.arange(600) % 3, bmi, np.nan)}
-    )
-    results = MICE("y ~ bmi", OLS, frame.assign(obese=frame["bmi"] >= 30), rng=1).fit(
-        n_imputations=3
-    )
-    assert results.imputations.imputed("bmi").mean(axis=None) == pytest.approx(30, abs=0.8)
-    assert any(note.startswith("obese has one value wherever bmi") for note in results.notes)

@@ -24,7 +24,7 @@ from supermice.engine.spec.terms import (
     Weight,
     compile_terms,
 )
-from supermice.formula import Formula, categorized, name_in, syntax
+from supermice.formula import Formula, categorized, columns_in, name_in, syntax
 from supermice.formula.shifts import Shifted, longest_lag_in
 from supermice.methods.scales import IDENTITY, Scale
 from supermice.models import ModelSpec
@@ -67,6 +67,11 @@ class Analyses:
         named = [n for r in self.regressions for n in (*r.outcome_columns, *r.covariates)]
         return frozenset(self.ancestors(named))
 
+    @cached_property
+    def outcomes(self) -> frozenset[Hashable]:
+        """The columns of the outcomes, and those that they are derived from."""
+        return frozenset(self.ancestors([n for r in self.regressions for n in r.outcome_columns]))
+
     def scale_of(self, name: Hashable) -> Scale | None:
         """Give the scale on which the formulas use a column. Any other wins over the identity."""
         table = self.trial.table
@@ -97,7 +102,17 @@ class Analyses:
         return self._terms[formula]
 
     def random_slopes(self, spec: ModelSpec, grouping: Grouping) -> Iterator[RandomSlope]:
-        """Yield those of a mixed model. Its first formula's are correlated, as ``re_formula``'s."""
+        """Yield those of a mixed model, and those that stand in for terms like ``C(state):year``.
+
+        The first formula's are correlated, as ``re_formula``'s are.
+        """
+        for term in (term for term in spec.terms if len(term.codes) == 2):
+            for group, slope in (term.codes, term.codes[::-1]):
+                names, columns = (columns_in([code], spec.variables) for code in (group, slope))
+                if len(names) == 1 and names[0] in self.absorbed and not self.absorbed & {*columns}:
+                    own = self.terms(Formula(slope, spec.variables, spec.names))
+                    level = grouping.level_of(names[0])
+                    yield from (RandomSlope(level, t, False) for t in own if len(t.labels) == 1)
         for j, formula in enumerate(spec.random_slopes):
             level = grouping.level_of(next(iter(spec.groups[0].columns), None))
             yield from (RandomSlope(level, term, not j) for term in self.terms(formula))
@@ -189,6 +204,7 @@ class Analyses:
             is_outcome or name in self.ancestors(regression.covariates)
         ):
             return
+        yield from self.sizes([regression])
         formulas = [*regression.formulas, *[regression.outcome] * (not regression.is_cox)]
         subset = self.subset(spec)
         for formula in formulas:
@@ -207,13 +223,20 @@ class Analyses:
             response = {role: left.response[role] for role in ("y", "cause")}
             yield CumulativeHazards.of(response, left.model.causes, self.trial.table.learn)
 
-    def trials(self, regressions: Sequence[Regression]) -> list[DesignTerm]:
-        """Give the logarithm of each binomial's trials. They are made of its outcome's columns,
-        and yet its likelihood takes them as given.
+    def sizes(self, regressions: Sequence[Regression]) -> list[DesignTerm]:
+        """Give the offsets and the log trials, which predict outcomes and covariates alike.
+
+        A binomial's trials are made of its outcome's columns, and yet its likelihood is given them.
         """
-        own = (self.left_side(r).response["log_weight"] for r in regressions if r.spec.trials)
-        varying = (term for term in own if np.nanstd(term(self.trial.values.__getitem__)) > 1e-9)
-        return list({term.labels: term for term in varying}.values())
+        table, found = self.trial.table, dict[tuple[str, ...], DesignTerm]()
+        for regression in (r for r in regressions if r.has_likelihood):
+            spec = regression.spec
+            own = [Evaluated.of(spec.offset, table).fixed_if_complete(table)] if spec.offset else []
+            own += [self.left_side(regression).response["log_weight"]] if spec.trials else []
+            for term in own:
+                if np.nanstd(term(self.trial.values.__getitem__)) > 1e-9:
+                    found[term.labels] = term
+        return list(found.values())
 
     def _is_main_effect(self, term: DesignTerm, scales: Mapping[Hashable, Scale]) -> bool:
         """Say whether a term adds nothing to the main effect of its column."""

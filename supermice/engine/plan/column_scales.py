@@ -64,8 +64,7 @@ class ColumnScales:
     def _varies_in_proportion(self, name: Hashable) -> bool:
         """Say whether a covariate differs vastly between units, and by a small share in each."""
         analyses, grouping = self.compatibility.analyses, self.compatibility.contexts.shared
-        outcomes = analyses.ancestors([n for r in analyses.regressions for n in r.outcome_columns])
-        if grouping is None or name not in self.methods or name in outcomes:
+        if grouping is None or name not in self.methods or name in analyses.outcomes:
             return False
         units = grouping.nested[0].take(np.flatnonzero(self.table.learn & self.table.seen(name)))
         return varies_in_proportion(self.table.observed(name), units)

@@ -62,19 +62,20 @@ class Contexts:
             )
         if grouping is None or imputer.condition_columns or imputer.limit_columns:
             return None
+        preferred = [seen, table.learn, *map(self.analyses.rows_of, self.analyses.specs)]
         values = table.values[name][seen & table.learn]
         agreement = np.sum((np.unique(values, return_counts=True)[1] / len(values)) ** 2)
         for factor in sorted(
             (*grouping.nested, *grouping.crossed), key=lambda factor: factor.count
         ):
             nested = grouping.nested.index(factor) if factor in grouping.nested else None
-            level = ClusterLevel.of(factor, seen, table.learn, nested)
+            level = ClusterLevel.of(factor, preferred, nested)
             conflicts, repeats = _conflicts(factor, level, table, name)
             if not conflicts and agreement**repeats < _CHANCE:
                 return level
         if not method.one_per_cluster:
             return None
-        level = ClusterLevel.of(grouping.nested[0], seen, table.learn, 0)
+        level = ClusterLevel.of(grouping.nested[0], preferred, 0)
         if conflicts := _conflicts(level.factor, level, table, name)[0]:
             raise DataError(
                 f"Method {name_of(method)!r} is for a column with one value in each cluster, but "
@@ -154,6 +155,19 @@ class Contexts:
         ]
         stated = {
             s.term.labels: s for r in regressions for s in analyses.random_slopes(r.spec, grouping)
+        }
+        # A covariate's own trend in each group matters where the analysis takes that out.
+        specs = (
+            spec for spec in analyses.specs if name in analyses.ancestors(spec.predictors.columns)
+        )
+        trends = (
+            s
+            for spec in specs
+            if not spec.random_slopes
+            for s in analyses.random_slopes(spec, grouping)
+        )
+        stated |= {
+            s.term.labels: s for s in trends if name not in analyses.ancestors(s.term.columns)
         }
         yield from stated.values()
         survey = analyses.settings.survey

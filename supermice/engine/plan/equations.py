@@ -51,7 +51,7 @@ def build_equations(compatibility: Compatibility) -> list[Equation]:
         own = [term for term in terms if not barred & {*term.columns}]
         own += _lacking_main_effects(given, own, compatibility)
         own += compatibility.analyses.weighted_terms(list(own))
-        own += compatibility.analyses.trials(stages[j])
+        own += compatibility.analyses.sizes(stages[j])
         own += _fixed_effects(stages[j], compatibility)
         design = OutcomeDesign(own, _curves(given, left, rows, compatibility), trial, rows)
         effects = _effects(stages[j], left, design, compatibility)
@@ -94,15 +94,15 @@ def _fixed_effects(stage: list[Regression], compatibility: Compatibility) -> Ite
 def _widest(stage: list[Regression], compatibility: Compatibility) -> LeftSide:
     """Choose among the analyses of one outcome.
 
-    A number comes before a flag of it, then a stated family, and then the most roles.
+    A number comes before a flag of it, then a stated family, the most causes and the most roles.
     """
     analyses = compatibility.analyses
 
-    def rank(regression: Regression) -> tuple[bool, bool, bool, int]:
+    def rank(regression: Regression) -> tuple[bool, bool, bool, int, int]:
         left, stated = analyses.left_side(regression), regression.spec.likelihood is not None
         is_fine = len(np.unique(left.response["y"](analyses.trial.values.__getitem__))) > 2
         is_special = stated and not isinstance(left.model, LinearOutcome)
-        return is_fine, is_special, stated, len(left.response)
+        return is_fine, is_special, stated, len(left.columns), len(left.response)
 
     left = compatibility.analyses.left_side(widest := max(stage, key=rank))
     if jacobian := compatibility.jacobian(widest):
@@ -114,8 +114,9 @@ def _all_terms(compatibility: Compatibility) -> Iterator[DesignTerm]:
     """Yield each term once. Those of an analysis of fewer rows than the others are zero outside."""
     analyses, seen = compatibility.analyses, set[str]()
     for regression in (regression for stage in compatibility.stages for regression in stage):
-        formulas = (*regression.formulas, *regression.spec.random_slopes)
-        terms = [term for formula in formulas for term in analyses.terms(formula)]
+        terms = [term for formula in regression.formulas for term in analyses.terms(formula)]
+        if grouping := compatibility.grouping:
+            terms += [slope.term for slope in analyses.random_slopes(regression.spec, grouping)]
         subset = analyses.subset(regression.spec)
         sure = analyses.rows_of(regression.spec) & ~compatibility.undecided(regression.spec)
         if subset and (compatibility.rows & ~sure).any():

@@ -1,6 +1,7 @@
 """Find the groups and the time of a frame, from the settings, the analyses and the data."""
 
-from collections.abc import Hashable, Iterator, Sequence
+import re
+from collections.abc import Collection, Hashable, Iterator, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property, partial
 
@@ -13,7 +14,7 @@ from supermice.engine.record import Notice, Topic
 from supermice.engine.spec.settings import Settings
 from supermice.engine.spec.table import MAX_TARGET_LEVELS, Table
 from supermice.exceptions import DataError
-from supermice.formula import Expression, categorized, get_column, variables
+from supermice.formula import Expression, categorized, get_column, name_in, syntax, variables
 from supermice.models import ModelSpec
 from supermice.multilevel.structure import Groups, Structure
 from supermice.survey import Survey
@@ -22,6 +23,8 @@ from supermice.survey import Survey
 MANY_LEVELS, SMALL_LEVEL = 20, 25
 #: A column is taken for the time if this share of the gaps within units are the usual gap.
 _REGULAR = 0.7
+#: A factor is no unit if it has such a name, or if another has so many times its levels.
+_TIMES, _FAR_FEWER = re.compile(r"t|time|year|quarter|month|week|day|date|wave|period|visit"), 5
 
 
 @dataclass(frozen=True, eq=False)
@@ -84,12 +87,14 @@ def find_grouping(
     may_be_panel = True
     if not own:
         stated += _of_analyses(frame, table, specs)
+        named = [series.name for series in stated]
+        stated += [cells for spec in specs for cells in _cells(frame, table, spec, named)]
         may_be_panel = bool(stated)
         design = list(_of_survey(frame, settings.survey))
         stated += design
         stated += [frame[name] for name in table.in_use if has_too_many_levels(table, name)]
         may_be_panel |= not design
-    factors = [Groups.of(series.name, series) for series in stated]
+    factors = [Groups.of(series.name, series) for series in _unit_first(stated)]
     factors = _distinct(factors) or factors[: len(own[:1])]
     time = None if settings.time is None else _complete(frame, settings.time, "time")
     if not factors and time is None:
@@ -110,6 +115,19 @@ def find_grouping(
     names = tuple(dict.fromkeys(series.name for series in stated))
     times = None if time is None else _steps(time, nested[0])
     return Grouping(names, tuple(nested), tuple(crossed), waves and waves.name, times)
+
+
+def _unit_first(stated: list[pd.Series]) -> list[pd.Series]:
+    """Keep the order of some groups, but put last what is plainly no unit, as in ``year + id``."""
+    counts = [series.nunique() for series in stated]
+
+    def rank(j: int) -> tuple[bool, bool]:
+        own = stated[j]
+        is_year = own.dtype.kind in "iuf" and own.between(1900, 2100).all()
+        is_time = own.dtype.kind == "M" or _TIMES.fullmatch(str(own.name).lower())
+        return bool(is_year or is_time), counts[j] * _FAR_FEWER < max(counts)
+
+    return [stated[j] for j in sorted(range(len(stated)), key=rank)]
 
 
 def has_too_many_levels(table: Table, name: Hashable) -> bool:
@@ -154,6 +172,18 @@ def _of_analyses(
                 yield series
 
 
+def _cells(
+    frame: pd.DataFrame, table: Table, spec: ModelSpec, groups: Collection[Hashable]
+) -> Iterator[pd.Series]:
+    """Yield the cells of a term such as ``C(state):C(year)``, where one factor names `groups`."""
+    for term in spec.terms:
+        names = [_factor_of(code, table) for code in term.codes]
+        if len(names) == 2 and None not in names and {*names} & {*groups}:
+            columns = [get_column(frame, name) for name in names]
+            if not any(column.hasnans for column in columns):
+                yield pd.Series(Groups.combining(columns, len(frame)).codes, name=term.name)
+
+
 def _of_survey(frame: pd.DataFrame, survey: Survey | None) -> Iterator[pd.Series]:
     """Yield the strata, and the units of each stage within them."""
     outer = None
@@ -167,11 +197,14 @@ def _of_survey(frame: pd.DataFrame, survey: Survey | None) -> Iterator[pd.Series
 
 def _factors_in(spec: ModelSpec, table: Table) -> Iterator[Hashable]:
     """Yield the columns that are terms of an analysis by their levels."""
-    for term in spec.terms:
-        if len(term.codes) == len(term.columns) == 1:
-            (name,) = term.columns
-            if categorized(term.codes[0]) == name or isinstance(table.columns.get(name), Labels):
-                yield name
+    own = (_factor_of(term.codes[0], table) for term in spec.terms if len(term.codes) == 1)
+    return (name for name in own if name is not None)
+
+
+def _factor_of(code: str, table: Table) -> Hashable | None:
+    """Give the column that an expression takes by its levels, if it does."""
+    name = name_in(syntax(code))
+    return name if isinstance(table.columns.get(name), Labels) else categorized(code)
 
 
 def _are_same(a: Groups, b: Groups) -> bool:

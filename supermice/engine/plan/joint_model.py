@@ -13,7 +13,7 @@ from supermice.engine.plan.grouping import Grouping
 from supermice.engine.plan.proxies import lags_of, proxies
 from supermice.engine.record import Notice, Topic
 from supermice.engine.sampler.passive import descendants
-from supermice.engine.smcfcs.generalized import MultinomialOutcome
+from supermice.engine.smcfcs.generalized import GLMOutcome, MultinomialOutcome
 from supermice.engine.smcfcs.hazards import Hazards
 from supermice.engine.smcfcs.jacobian import LogJacobian
 from supermice.engine.smcfcs.linear import LinearOutcome
@@ -22,7 +22,7 @@ from supermice.engine.spec.table import Table
 from supermice.engine.spec.terms import FormulaTerm
 from supermice.formula.shifts import Shifted
 from supermice.methods.base import Method
-from supermice.models import Generalized, ModelSpec
+from supermice.models import ModelSpec
 
 
 @dataclass(frozen=True, eq=False)
@@ -47,10 +47,7 @@ class JointModel:
         grouping = self.contexts.shared
         if grouping is None or grouping.times is None:
             return ()
-        ancestors = self.analyses.ancestors(
-            [n for r in self.analyses.regressions for n in r.outcome_columns]
-        )
-        outcomes = [name for name in self._table.in_use if name in ancestors]
+        outcomes = [name for name in self._table.in_use if name in self.analyses.outcomes]
         return tuple(lags_of(self._table, grouping.structure, outcomes))
 
     def _incomplete(self, names: tuple[Hashable, ...]) -> list[Hashable]:
@@ -86,7 +83,8 @@ class JointModel:
         names += [name for formula in spec.random_slopes for name in formula.columns]
         names += self._role_columns(regression)
         # A rate or a share of many events pins a number down more tightly in some rows than others.
-        if isinstance(spec.likelihood, Generalized) and (spec.offset or spec.trials):
+        is_rate = regression.has_likelihood and bool(spec.offset or spec.trials)
+        if is_rate and isinstance(self.analyses.left_side(regression).model, GLMOutcome):
             names += [name for name in everything if self._table.columns[name].kind == "numeric"]
         return self._incomplete(tuple(names))
 

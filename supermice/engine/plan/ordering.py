@@ -47,11 +47,12 @@ def visit_sequence(
     settings: Settings,
     needs: Mapping[Hashable, Collection[Hashable]],
     tied: Sequence[Collection[Hashable]],
+    last: Collection[Hashable],
 ) -> VisitSequence:
     """Order the incomplete columns `names`, each after those that it `needs`.
 
     Unless the user gave an order, the columns with the fewest missing values come first. The
-    columns of each `tied` set are one block.
+    columns of each `tied` set are one block. The `last` ones come last, with those tied to them.
     """
     if len(names) < 2:
         return VisitSequence([[name] for name in names], set())
@@ -73,6 +74,9 @@ def visit_sequence(
     if not _is_monotone(missing[order]):
         first = {label: at for at, label in reversed(list(enumerate(block[order])))}
         order = np.lexsort((counts, depth, [first[label] for label in block]))
+    linked = connected_components(function, directed=False)[1]
+    is_last = np.isin(linked, linked[[name in last for name in names]])
+    order = order[np.argsort(is_last[order], kind="stable")]
     position = {name: j for j, name in enumerate(names)}
     asked = [name for name in settings.order if name in position]
     visits = _after_needs(list(dict.fromkeys([*asked, *(names[j] for j in order)])), needs)

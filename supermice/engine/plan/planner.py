@@ -84,6 +84,7 @@ def make_plan(
         updates = tuple(_later_updates(steps, matrix, designs))
         transition = replace(transition, updates=updates, opening=(start,) * (1 if one_pass else 2))
     shared, weights = matrix.contexts.shared, compatibility.analyses.weights
+    careless = ruling.false_if_missing
     notices = (
         *summary_notices([update.step for update in transition.updates]),
         *([shared.notice()] if shared and steps else []),
@@ -94,8 +95,12 @@ def make_plan(
         ),
         *[Notice(Topic.WEIGHTED, columns=[w.name for w in weights])] * bool(weights and steps),
         *(
-            Notice(Topic.FLAG_IGNORED, column=name, flags=flags)
-            for name, flags in ruling.false_if_missing.items()
+            Notice(
+                Topic.FLAG_IGNORED,
+                column=[n for n, own in careless.items() if flag in own],
+                flags=flag,
+            )
+            for flag in dict.fromkeys(flag for own in careless.values() for flag in own)
         ),
         *compatibility.notices(),
     )
@@ -138,18 +143,23 @@ def _predictor_matrix(
     analyses = Analyses(specs, trial_state(table, settings, methods), settings, absorbed, weights)
     contexts = Contexts(grouping, own_groupings, methods, analyses)
     compatibility = Compatibility(analyses, methods, contexts, ruling)
+    last: set[Hashable] = set()
     for name in compatibility.columns:
-        # Where an outcome is missing, its covariates are drawn without it. It must follow them.
+        # Where an outcome is missing, its covariates are drawn without it. It must follow them
+        # before any other column reads it.
         for outcome in needs.keys() & compatibility.outcomes_from(
             compatibility.first_stage_of(name)
         ):
             needs[outcome].add(name)
+            last |= (
+                {name, outcome} if (table.missing[name] & table.missing[outcome]).any() else set()
+            )
     for name in contexts.levels:
         # A value for one row would leave none that suits the group's other rows.
         tied = (n for rule in ruling.rule_set.by_column.get(name, ()) for n in rule.columns)
         for other in needs.keys() & ancestors([*tied], derived) - contexts.levels.keys():
             needs[other].add(name)
-    visits = visit_sequence(table, list(methods), settings, needs, ruling.tied)
+    visits = visit_sequence(table, list(methods), settings, needs, ruling.tied, last)
     return PredictorMatrix(table, settings, methods, visits, names, compatibility), needs
 
 

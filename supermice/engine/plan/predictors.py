@@ -210,13 +210,13 @@ class PredictorMatrix:
         rows = np.flatnonzero(table.missing[name])
         learnable = table.learn & (table.seen(name) | self.ruling.partly_known(name))
         (earlier, later), plain = self._block_of(name, compatible), tuple[Hashable, ...]()
-        trials: list[DesignTerm] = []
+        sizes: list[DesignTerm] = []
         if compatible and name in compatibility.columns:
             learnable = (learnable | table.learn & table.missing[name]) & compatibility.rows
             rows = rows[compatibility.drawn_rows(name)[rows]]
             first = compatibility.first_stage_of(name)
             outcomes = compatibility.outcomes_from(first)
-            trials = compatibility.analyses.trials(compatibility.stages[first])
+            sizes = compatibility.analyses.sizes(compatibility.stages[first])
             plain = compatibility.lagged_outcomes
             wanted = [n for n in dict.fromkeys([*wanted, *plain]) if n not in (*outcomes, name)]
         derived = descendants([name, *later], self.settings.derived)
@@ -239,10 +239,12 @@ class PredictorMatrix:
         parts: list[tuple[Ints, Any, Predictors]] = []
         context = self.contexts.context(name, self.scales.of_draws(name))
         predictors = self._predictors(name, wanted)
-        terms = (*predictors.terms, *(term for term in trials if name not in term.columns))
+        sizes = [term for term in sizes if name not in term.columns]
+        terms = (*{term.labels: term for term in (*predictors.terms, *sizes)}.values(),)
         predictors = replace(predictors, terms=terms, context=context, level=level, plain=plain)
         for some, without in sorted(splits, key=lambda split: -len(split[0])):
-            training = self._without_fixed(name, some, learnable)
+            banded = self.ruling.known_by_band(name, () if level else without) & table.learn
+            training = self._without_fixed(name, some, learnable | banded)
             used = [n for n in later if n not in without]
             if earlier and used:
                 # Exclude rows where an earlier column was redrawn and a later one was not yet.
@@ -315,9 +317,11 @@ class PredictorMatrix:
         scales = self.scales.of_predictors if hasattr(method, "scale") else {}
         added = []
         if chosen_predictors(name, self.settings, self.names) is None:
-            added = analyses.added_terms(
-                name, {*columns, *self.ruling.spelled_out(columns)}, scales
-            )
+            known = {*columns, *self.ruling.spelled_out(columns)}
+            # The context holds other columns' lags only as straight lines.
+            lags = (n for n, own in self.settings.derived.items() if isinstance(own, Shifted))
+            known |= {n for n in lags if known >= {*self.settings.derived[n].columns}}
+            added = analyses.added_terms(name, known, scales)
         added += self._weighted(name, columns, added)
         columns = [
             n for n in columns if not any((n,) == w.columns for w in analyses.weights if w in added)

@@ -85,7 +85,7 @@ def _as_drawn(record: ColumnRecord, update: Update, matrix: PredictorMatrix) -> 
     given.update(imputer.condition_columns, imputer.limit_columns)
     given.update(other for part in step.parts for other in part.predictors.without)
     grouping = matrix.contexts.own.get(name, matrix.contexts.shared)
-    groups = grouping.names if grouping and (step.context or step.level or step.inputs) else ()
+    groups = grouping.names if grouping and (step.is_grouped or step.inputs) else ()
     given.update(groups, [grouping.time] if grouping and groups else ())
     terms = list(_outcome_terms(step, matrix))
     if isinstance(update, CompatibleUpdate):

@@ -7,6 +7,7 @@ from dataclasses import dataclass
 import numpy as np
 import pandas as pd
 from scipy import stats
+from statsmodels.genmod.families import Binomial
 
 from supermice import models
 from supermice.arrays import Floats, Ints
@@ -126,6 +127,8 @@ def left_side(regression: Regression, trial: State, scale: Scale) -> LeftSide:
             details = cause_columns(regression, trial)
             response["cause"], columns = _cause(regression, trial, details), (*columns, *details)
         model = _model(likelihood, response, trial)
+        if isinstance(model, MultinomialOutcome):
+            response.pop("offset", None)
     return LeftSide(
         model, {role: t.fixed_if_complete(table) for role, t in response.items()}, columns
     )
@@ -143,10 +146,11 @@ def _model(likelihood: object, response: dict[str, DesignTerm], trial: State) ->
     def learned(role: str) -> Floats:
         return response[role](trial.values.__getitem__)[0, trial.table.learn]
 
+    is_binary = len(np.unique(learned("y"))) == 2
     match likelihood:
         case models.ProportionalHazards():
             return Hazards(common_causes(learned("cause")))
-        case models.Generalized(family=family):
+        case models.Generalized(family=family) if isinstance(family, Binomial) or not is_binary:
             # A binomial family keeps the trials of the last model that it served.
             vars(family := copy(family)).update(n=1)
             return GLMOutcome(family)
@@ -156,9 +160,8 @@ def _model(likelihood: object, response: dict[str, DesignTerm], trial: State) ->
             return OrdinalOutcome(link) if link else MultinomialOutcome()
         case models.Multinomial():
             return MultinomialOutcome()
-    if len(np.unique(learned("y"))) == 2:  # Two values have no density, but smooth log odds.
-        return MultinomialOutcome()
-    return LinearOutcome()
+    # Two values have smooth log odds, but no density and no Poisson distribution.
+    return MultinomialOutcome() if is_binary else LinearOutcome()
 
 
 def cause_columns(regression: Regression, trial: State) -> list[Hashable]:

@@ -46,6 +46,18 @@ def assign_roles(
     return table, methods
 
 
+def _counts_rows(table: Table, name: Hashable) -> bool:
+    """Say whether a column numbers all the rows, or all those that are learned from."""
+    values = table.values[name]
+    return table.columns[name].kind == "numeric" and any(
+        len(own) > 5
+        and own.min() in (0, 1)
+        and np.ptp(own) == len(own) - 1
+        and (np.diff(np.sort(own)) == 1).all()
+        for own in (values, values[table.learn])
+    )
+
+
 def set_idle_aside(table: Table, settings: Settings, specs: Sequence[ModelSpec]) -> Table:
     """Set aside the empty columns and the running numbers that nothing names."""
     named = {name for spec in specs for name in spec.columns} | settings.named_columns
@@ -55,10 +67,8 @@ def set_idle_aside(table: Table, settings: Settings, specs: Sequence[ModelSpec])
             table = table.without(name, Notice(Topic.DESIGN))
         elif np.isnan(values).all() and name not in settings.named_columns:
             table = table.without(name, Notice(Topic.EMPTY))
-        elif name not in named and table.columns[name].kind == "numeric" and len(values) > 5:
-            counts_rows = values.min() in (0, 1) and np.ptp(values) == len(values) - 1
-            if counts_rows and (np.diff(np.sort(values)) == 1).all():
-                table = table.without(name, Notice(Topic.RUNNING_NUMBER))
+        elif name not in named and _counts_rows(table, name):
+            table = table.without(name, Notice(Topic.RUNNING_NUMBER))
     return table
 
 

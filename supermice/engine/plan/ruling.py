@@ -40,7 +40,8 @@ class AppliedRules:
     categories : mapping
         The dummies of each column that stands for a set of them. The frame has no such column.
     false_if_missing : mapping
-        For a column, the flags that are false wherever it is missing. They do not predict it.
+        For a column, the flags and totals that were computed as if its gaps were values. They do
+        not predict it.
     """
 
     table: Table
@@ -67,11 +68,24 @@ class AppliedRules:
         )
         return sum(own, np.zeros(self.table.n_rows, dtype=bool)) & self.table.missing[name]
 
+    def known_by_band(self, name: Hashable, bands: Collection[Hashable]) -> Bools:
+        """Flag the rows in which a column is missing, and one of some `bands` of it is not.
+
+        A model without the bands must learn from them too, since a band may say who withholds.
+        """
+        own = (r for r in self.rule_set.by_column.get(name, ()) if isinstance(r, Bands))
+        seen = (self.table.seen(r.derived.name) for r in own if r.derived.name in bands)
+        return sum(seen, np.zeros(self.table.n_rows, dtype=bool)) & self.table.missing[name]
+
     def is_fixed(self, name: Hashable, is_known: Callable[[Hashable], bool]) -> Bools:
         """Flag the rows in which another column fixes a column's value, if that one `is_known`."""
         fixed = np.zeros(self.table.n_rows, dtype=bool)
         for rule in self.rule_set.by_column.get(name, ()):
-            if isinstance(rule, FixedValueRule) and rule.columns[1] == name and is_known(rule.columns[0]):
+            if (
+                isinstance(rule, FixedValueRule)
+                and rule.columns[1] == name
+                and is_known(rule.columns[0])
+            ):
                 fixed |= ~np.isnan(rule.value(self.table.values[rule.columns[0]]))
         return fixed
 
@@ -164,7 +178,8 @@ def apply_rules(
     methods = {**methods, **{n: choose_method(table, n, settings)[0] for n in categories}}
     false_if_missing: dict[Hashable, list[Hashable]] = {}
     for flag in search.false_if_missing:
-        false_if_missing.setdefault(flag.columns[1], []).append(flag.columns[0])
+        for source in table.missing.keys() & flag.columns[1:]:
+            false_if_missing.setdefault(source, []).append(flag.columns[0])
     return AppliedRules(
         replace(table, added=frozenset(categories)),
         settings,

@@ -7,7 +7,7 @@ import pandas as pd
 
 from supermice.columns import Labels
 from supermice.engine.plan.censoring import row_bounds
-from supermice.engine.sampler.passive import derive
+from supermice.engine.sampler.passive import derive_all
 from supermice.engine.sampler.state import State
 from supermice.engine.spec.settings import Settings
 from supermice.engine.spec.table import Table
@@ -41,7 +41,5 @@ def trial_state(table: Table, settings: Settings, methods: Mapping[Hashable, Met
         if imputer.where is not None:
             own[0] = otherwise_value(table, name, settings)
     state = State(table, cells)
-    for name, expression in settings.derived.items():
-        if name in table.missing:
-            derive(state, name, expression)
+    derive_all(state, settings.derived)
     return state

@@ -52,7 +52,7 @@ class Topic(Enum):
     CATEGORY = "imputed as one category with {columns}"
     DEDUCED = "{count} cells follow from the other columns of their rows"
     ABSENT = "has no value where {condition}"
-    CARELESS = "not predicted by {columns}, which has one value wherever this is missing"
+    CARELESS = "not predicted by {columns}, which seems computed over this column's gaps"
     DELTA = "shifted by delta={delta}"
     POST = "changed by a post function"
     COMPOSITION = "the sum of {parts} is scaled to {total}"
@@ -77,8 +77,8 @@ class Topic(Enum):
         "{column} is never or hardly ever observed where {condition}, and was left missing there."
     )
     FLAG_IGNORED = (
-        "{flags} has one value wherever {column} is missing, as x > 0 gives in pandas, and was not "
-        "used to impute it. If those values are real, give rules={flags!r}."
+        "{flags} seems computed over the gaps in {column}, as x > 0 and sum(axis=1) are in pandas, "
+        "and was not used to fill them. If its values there are real, give rules=[{flags!r}]."
     )
     WEIGHTED = "Imputed with the weights {columns} and their products with other predictors."
     GROUPED = "Imputed with effects of the groups {groups}."

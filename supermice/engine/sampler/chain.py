@@ -13,7 +13,7 @@ from numpy.random import Generator
 from supermice.arrays import Floats, Ints
 from supermice.engine.sampler.design import Designs, Scaling
 from supermice.engine.sampler.fitting import Fitted, Tuned, tune_column
-from supermice.engine.sampler.passive import derive
+from supermice.engine.sampler.passive import derive_all
 from supermice.engine.sampler.rejection import BROKEN, RowRejection
 from supermice.engine.sampler.state import Checkpoint, State, starting_cells
 from supermice.engine.sampler.tracing import partners, trace_of
@@ -70,12 +70,7 @@ class Chain:
         self.transition = transition
         self.state = State(table, cells, copy.deepcopy(start.memory), counts)
         self.designs = Designs(self.state, transition.scaling)
-        self._derive()
-
-    def _derive(self) -> None:
-        for name, expression in self.transition.derived.items():
-            if name in self.transition.table.missing:
-                derive(self.state, name, expression)
+        derive_all(self.state, transition.derived)
 
     @contextmanager
     def _working_on(self, name: Hashable, place: str) -> Iterator[None]:
@@ -116,7 +111,7 @@ class Chain:
             yield update, fits
             del fits  # Two columns' fits need not be in memory at once.
         if rejection.apply([update.step for update in updates]):
-            self._derive()
+            derive_all(self.state, self.transition.derived)
         # A broken rule matters only while the draw that broke it stands.
         kept = {key: count for key, count in memory.events.items() if BROKEN not in key[1]}
         memory.events = Counter(kept | rejection.broken())

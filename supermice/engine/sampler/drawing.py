@@ -9,7 +9,7 @@ import numpy as np
 import pandas as pd
 from numpy.random import Generator
 
-from supermice.arrays import Floats, Ints
+from supermice.arrays import Bools, Floats, Ints
 from supermice.columns import Column, Labels, Numbers
 from supermice.engine.sampler.constraints import allowed, draw_in_tail, known_cells, with_implied
 from supermice.engine.sampler.design import Designs
@@ -24,7 +24,7 @@ from supermice.methods.base import ClassFit, Fit, draw_classes
 from supermice.methods.registry import name_of
 from supermice.methods.scales import IDENTITY
 from supermice.rules.base import Rule
-from supermice.rules.relations import Order
+from supermice.rules.relations import Inapplicable, Order
 
 #: The numbers of candidates in the successive rounds of rejection sampling.
 _ROUNDS = (4, 32, 256)
@@ -104,11 +104,36 @@ class Sampler:
         picked = draw_classes(self.tilt(rows, tried) + 1e-300, rng).astype(np.intp)
         return np.take_along_axis(tried, picked, axis=1)
 
+    @cached_property
+    def _follow_ups(self) -> list[tuple[Bools, Bools, float]]:
+        """The levels that have a follow-up, the rows that answer it, and the chance of no answer.
+
+        Of those whose employment is missing, the model expects some to work. If as many have a
+        wage, then one with no wage does not work. If none has one, its absence says nothing.
+        """
+        table, rules, rows = self.state.table, self.step.rules, self.fitted.rows
+        if not (rules and isinstance(self.column, Labels)) or table.training is not None:
+            return []
+        answers: dict[tuple[float, ...], Bools] = {}
+        for rule in rules.by_column[self.step.name]:
+            if isinstance(rule, Inapplicable) and rule.columns[0] == self.step.name:
+                key = tuple(rule.levels)
+                answers[key] = answers.get(key, False) | table.is_in_frame(rule.columns[1])
+        found = []
+        for skipping, answered in answers.items():
+            if count := answered[rows].sum():
+                asked = ~np.isin(np.arange(len(self.column.levels)), skipping)
+                expected = self.probabilities(rows, np.random.default_rng(0))[:, asked].sum()
+                found.append((asked, answered, max(1 - count / (expected + 1e-9), 0)))
+        return found
+
     def among_allowed(self, rows: Ints, weights: Floats) -> Floats:
         """Keep the `weights` of the levels that each row may take. Those all get a little."""
         if not self.step.is_constrained:
             return weights
         levels = np.tile(np.arange(weights.shape[1], dtype=float), (len(rows), 1))
+        for asked, answered, chance in self._follow_ups:
+            weights = weights * np.where(asked & ~answered[rows, None], chance, 1)
         fine = allowed(self.state, self.step, rows, levels)
         return np.where(fine.any(axis=1, keepdims=True), fine * (weights + 1e-12), weights)
 
@@ -182,6 +207,8 @@ class Sampler:
 
     def draw(self, rows: Ints, rng: Generator) -> Floats:
         """Draw one allowed value for each row. Rejection leaves no pile at a limit."""
+        if self._follow_ups:
+            return self._redraw(rows, rng)
         values = self.first_candidates(rows, rng)
         if self.step.is_constrained:
             refused = np.flatnonzero(~allowed(self.state, self.step, rows, values))

@@ -102,6 +102,13 @@ def derive(state: State, name: Hashable, expression: Expression) -> None:
     state.write(name, rows, encode_result(column, result, f"The expression {expression.code!r}"))
 
 
+def derive_all(state: State, derived: Mapping[Hashable, Expression]) -> None:
+    """Compute the missing cells of some derived columns, in order."""
+    for name, expression in derived.items():
+        if name in state.table.missing:
+            derive(state, name, expression)
+
+
 def _remainders(table: Table, composition: Composition) -> tuple[Floats, Floats, Floats]:
     """Give the observed parts, the total and what is left of it, in the rows that have a total."""
     total = composition.total

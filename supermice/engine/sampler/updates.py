@@ -9,7 +9,7 @@ from numpy.random import Generator
 from supermice.engine.sampler.design import Designs
 from supermice.engine.sampler.drawing import draw_column
 from supermice.engine.sampler.fitting import Fitted, fit_column
-from supermice.engine.sampler.passive import close, derive
+from supermice.engine.sampler.passive import close, derive_all
 from supermice.engine.sampler.state import State
 from supermice.engine.spec.steps import Step
 
@@ -39,8 +39,7 @@ class Update(ABC):
             state.write(self.step.name, rows, state.values[self.step.name][sources])
         for composition in self.step.compositions:
             close(state, composition)
-        for name, expression in self.step.derived.items():
-            derive(state, name, expression)
+        derive_all(state, self.step.derived)
 
 
 @dataclass(frozen=True, eq=False)

@@ -1,6 +1,6 @@
 """How a column's update uses the structure of the rows."""
 
-from collections.abc import Hashable
+from collections.abc import Hashable, Sequence
 from dataclasses import dataclass
 from functools import cached_property
 from typing import NamedTuple
@@ -81,8 +81,9 @@ class ClusterLevel:
     nested: int | None
 
     @classmethod
-    def of(cls, factor: Groups, seen: Bools, learn: Bools, nested: int | None) -> "ClusterLevel":
-        order = np.argsort(~seen * 2 + ~learn, kind="stable")
+    def of(cls, factor: Groups, preferred: Sequence[Bools], nested: int | None) -> "ClusterLevel":
+        """Choose each group's row by some masks, of which the first counts most."""
+        order = np.lexsort([~mask for mask in preferred[::-1]])
         return cls(factor, order[np.unique(factor.codes[order], return_index=True)[1]], nested)
 
     def members(self, rows: Ints) -> tuple[Ints, Ints]:

@@ -161,6 +161,11 @@ class Step:
         """The groups within which the column is constant, if there are any."""
         return self.main.predictors.level
 
+    @property
+    def is_grouped(self) -> bool:
+        """Whether the groups enter its model."""
+        return bool(self.context or self.level)
+
     @cached_property
     def shared(self) -> Predictors:
         """The predictors that all the parts have, without the context."""
