@@ -156,6 +156,7 @@ class MICE(mice.MICE):
             names=self._names,
             changing=sets.changing if sets else (),
             survey=self.survey,
+            original=None if sets else self._imputer()._space.original,
         )
         self._names = spec.names
         if new or calls.keys() - lagged_columns(self.data):

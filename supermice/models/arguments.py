@@ -39,11 +39,14 @@ class ArgumentReader:
         Its columns that are complete, and yet differ in other sets.
     eval_env
         As in statsmodels' ``from_formula``.
+    original : DataFrame, optional
+        The incomplete data, if `frame` is not.
     """
 
     frame: pd.DataFrame
     changing: Collection[Hashable] = ()
     eval_env: Any = None
+    original: pd.DataFrame | None = None
 
     @cached_property
     def variables(self) -> tuple[Hashable, ...]:
@@ -113,8 +116,28 @@ class ArgumentReader:
             own = plain(get_column(self.frame, name))
             if own.equals(values):
                 return column(name)
+        self._check_mask(key.split(".")[-2] if "." in key else key, values)
         code = "_" + key.replace(".", "_")
         return Expression(code, (), Namespace({code: values}))
+
+    def _check_mask(self, argument: str, values: pd.Series) -> None:
+        """Refuse ``frame["x"] > 0`` of an incomplete x. The mask has kept the column's name."""
+        original, name = self.frame if self.original is None else self.original, values.name
+        if name not in original.columns or values.dtype.kind not in "bi":
+            return
+        missing, mask = original[name].isna().to_numpy(), values.to_numpy()
+        is_about_gaps = (mask == missing).all() or (mask != missing).all()
+        if missing.any() and np.isin(mask, (0, 1)).all() and not is_about_gaps:
+            examples = {"subset": f"{quote(name)} > 0", "status": f"{quote(name)} == 1"}
+            advice = (
+                f"Give the condition as text, as in {{{argument!r}: {examples[argument]!r}}}"
+                if argument in examples
+                else "Give the name of a column"
+            )
+            raise SettingError(
+                f"{argument} was computed from the column {name!r}, which has {missing.sum()} "
+                f"missing values, so it cannot follow their imputations. {advice}."
+            )
 
     def condition(self, code: str) -> Expression:
         """Read a Python expression in the frame's columns."""

@@ -32,6 +32,7 @@ def specify(
     names: Mapping[str, Any] | None = None,
     changing: Collection[Hashable] = (),
     survey: Survey | None = None,
+    original: pd.DataFrame | None = None,
 ) -> ModelSpec:
     """Describe an analysis, and refuse its mistakes before any time is spent on imputing.
 
@@ -45,9 +46,11 @@ def specify(
         The caller's names that were captured earlier. They win over the present caller's.
     changing : collection
         The columns that are complete in `frame` and differ in other sets.
+    original : DataFrame, optional
+        The incomplete data, if `frame` is a completed set.
     """
     init_kwds, fit_kwds = dict(init_kwds or {}), dict(fit_kwds or {})
-    reader = ArgumentReader(frame, changing, init_kwds.pop("eval_env", None))
+    reader = ArgumentReader(frame, changing, init_kwds.pop("eval_env", None), original)
     # The copies keep later changes to the arguments from reaching old results.
     init_kwds, fit_kwds = copy.deepcopy((init_kwds, fit_kwds))
     nothing = Formula("0", reader.variables)

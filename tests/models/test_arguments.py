@@ -14,9 +14,9 @@ from statsmodels.miscmodels.ordinal_model import OrderedModel
 from statsmodels.miscmodels.tmodel import TLinearModel
 from statsmodels.othermod.betareg import BetaModel
 
-from supermice import MICE, pool
+from supermice import MICE, MICEData, pool
 from supermice.exceptions import SettingError
-from tests.pooling.helpers import assert_pools_fits, make_sets
+from tests.pooling.helpers import assert_pools_fits, make_incomplete, make_sets
 
 SETS = [
     frame.assign(
@@ -194,3 +194,23 @@ class TestEvent:
         assert results.notes == ["The model is for the probability of b[no]."]
         response = model._model_spec().response(frames[0])
         assert_allclose(response.numbers(frames[0]), results.results_list[0].model.endog)
+
+
+class TestMasksOfIncompleteColumns:
+    frame = make_incomplete().assign(cause=lambda f: f.b.where(f.index % 5 > 0))
+
+    @pytest.mark.parametrize("imputed", [False, True])
+    def test_a_comparison_is_refused(self, imputed):
+        frame = self.frame
+        data = MICEData(frame, method="pmm", rng=1).generate(2) if imputed else frame
+        with pytest.raises(SettingError, match=r"subset was .* 'x', which has 30 .*'x > 0'"):
+            MICE("y ~ z", sm.OLS, data, init_kwds={"subset": frame.x > 0})
+        for status in frame.cause == 1, (frame.cause == 1).astype(int):
+            with pytest.raises(SettingError, match=r"status was .* 'cause'.*'cause == 1'"):
+                MICE("w ~ z", sm.PHReg, data, init_kwds={"status": status})
+
+    @pytest.mark.parametrize("mask", [frame.x.notna(), frame.x.isna(), frame.z > 0])
+    def test_a_mask_that_is_known_in_every_row_is_taken(self, mask):
+        data = MICEData(self.frame, method="pmm", rng=1)
+        results = MICE("y ~ z", sm.OLS, data, init_kwds={"subset": mask}).fit(n_imputations=2)
+        assert_allclose(results.params, smf.ols("y ~ z", self.frame[mask]).fit().params)
