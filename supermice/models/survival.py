@@ -25,6 +25,11 @@ from supermice.survey.estimation import WeightedStatistic
 
 _CLUSTERS = 'For robust errors give fit_kwds={"groups": column}.'
 
+_TIED_ENTRY = (
+    "Some rows enter at the time of an event. PHReg counts them as at risk of it, and R and Stata "
+    "do not. For their rule, add a small amount to the entry times."
+)
+
 
 class Cox(Newton):
     """PHReg."""
@@ -68,6 +73,18 @@ class Cox(Newton):
             init["status"] = (init["status"] == 1).astype(float)
         return init
 
+    def build(self, spec: ModelSpec, sample: CompletedSample, init: dict[str, Any]) -> Any:
+        model = super().build(spec, sample, init)
+        if spec.entry is not None and _has_tied_entries(model) and _is_start_stop(model):
+            label = spec.entry.code if spec.entry.columns else "that was given"
+            raise SettingError(
+                f"The entry {label} starts each later row where another ends, as start-stop rows "
+                "do. PHReg counts a row as at risk at its entry, so a subject would be in an "
+                "event's risk set twice. Add a small amount, such as 1e-6, to the entry times; or "
+                "subtract it, if the rows are different subjects who are at risk on entry."
+            )
+        return model
+
     def optimize(self, model: Any, fit_kwds: dict[str, Any]) -> Any:
         groups = fit_kwds.pop("groups", None)
         result = super().optimize(model, fit_kwds)
@@ -75,9 +92,9 @@ class Cox(Newton):
             return result
         if np.ndim(groups) > 1:
             raise SettingError("PHReg clusters in one way only. Give one column as groups.")
-        # A row that is in no risk set adds nothing to the score. statsmodels makes it NaN.
-        scores = pd.DataFrame(model.score_residuals(result.params)).groupby(groups).sum()
-        influence = scores.to_numpy() @ result.cov_params()
+        # statsmodels' score residuals are Breslow's under either rule for ties.
+        rows = self.equations(result).influence(np.ones(len(groups)), result.params)
+        influence = pd.DataFrame(rows).groupby(groups).sum().to_numpy()
         model.groups = groups
         return PHRegResults(model, result.params, influence.T @ influence)
 
@@ -90,10 +107,11 @@ class Cox(Newton):
 
     def particulars(self, fit: Any, summary: FitSummary) -> dict[str, Any]:
         dfcom, rule = (fit.model.status == 1).sum() - len(summary.params), "events - parameters"
+        notes = {"warnings": (_TIED_ENTRY,) * _has_tied_entries(fit.model)}
         if fit.groups is None:
-            return {"dfcom": float(dfcom), "dfcom_rule": rule}
+            return {"dfcom": float(dfcom), "dfcom_rule": rule, **notes}
         dfcom, rule = min((dfcom, rule), (len(set(fit.groups)) - 1, "clusters - 1"))
-        return {"dfcom": float(dfcom), "dfcom_rule": rule, "cov_type": "cluster"}
+        return {"dfcom": float(dfcom), "dfcom_rule": rule, "cov_type": "cluster", **notes}
 
     def event(self, spec: ModelSpec, response: Response, summary: FitSummary) -> str:
         if spec.status is None:
@@ -110,6 +128,22 @@ class Cox(Newton):
                 "'hr', or take survival curves from the fits in results_list."
             )
         return super().predict(fit, params, matrix, {**options, "pred_only": True})
+
+
+def _has_tied_entries(model: Any) -> bool:
+    """Say whether a row enters late, and just at an event of its stratum."""
+    if model.entry is None:
+        return False
+    strata = np.zeros(len(model.endog)) if model.strata is None else model.strata
+    entries, exits = (pd.MultiIndex.from_arrays([strata, at]) for at in (model.entry, model.endog))
+    return bool(entries[model.entry > model.entry.min()].isin(exits[model.status == 1]).any())
+
+
+def _is_start_stop(model: Any) -> bool:
+    """Say whether each row that enters late can continue a row that ends then."""
+    entries = pd.Series(model.entry[model.entry > model.entry.min()]).value_counts()
+    exits = pd.Series(model.endog).value_counts().reindex(entries.index, fill_value=0)
+    return bool((entries <= exits).all())
 
 
 def _label(status: Expression) -> str:
