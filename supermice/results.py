@@ -484,11 +484,7 @@ class MICEResults(Estimates, InstrumentTests, Unpooled, mice.MICEResults):
     def fittedvalues(self) -> Any:
         """The mean of the sets' fitted values."""
         refuse_resamples(self.results_list, "fittedvalues")
-        total = sum(
-            fit.fittedvalues if hasattr(fit, "fittedvalues") else fit.fitted_values
-            for fit in self.results_list
-        )
-        return total / self.n_imputations
+        return prediction.mean_fitted(self.results_list)
 
     def get_margeff(
         self,

@@ -3,7 +3,7 @@
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
 from functools import partial
-from typing import Any
+from typing import Any, TypeVar
 
 import numpy as np
 import pandas as pd
@@ -16,6 +16,8 @@ from supermice.exceptions import PoolingError, SettingError
 from supermice.formula import Expression, get_column, variables
 from supermice.pooling.estimates import jacobian
 from supermice.pooling.rules import Repeats, Rubin
+
+_Indexed = TypeVar("_Indexed", "PredictionFunction", pd.Series, pd.DataFrame)
 
 
 @dataclass(frozen=True)
@@ -46,14 +48,7 @@ def predictors(
         fit, adapter = fitted.fit, fitted.adapter
         own = adapter.regressors(fit.model)
         matrix = None if exog is None else _coded(fitted, exog, transform)
-        index = own.index if matrix is None else matrix.index
-        if (
-            matrix is None
-            and isinstance(fits, Analysis)
-            and fits.spec.formula
-            and index.nlevels == 1
-        ):
-            index = fits.sets.index(i)
+        index = _own_rows(fits, i, own.index) if matrix is None else matrix.index
         function = partial(adapter.predict, fit, matrix=matrix, options=options)
         if average:
             weights = fitted.weights() if exog is None else _named_weights(fits, exog)
@@ -64,6 +59,25 @@ def predictors(
         normal = adapter.has_normal_errors(fit.model) and not average
         levels = mean.levels if mean else None
         yield PredictionFunction(function, *adapter.estimates(fit), index, levels, link, normal)
+
+
+def _own_rows(fits: Sequence[Any], i: int, index: pd.Index) -> pd.Index:
+    """Give the labels of the rows of fit `i`, which its model may have numbered anew."""
+    if isinstance(fits, Analysis) and fits.spec.formula and index.nlevels == 1:
+        return fits.sets.index(i)
+    return index
+
+
+def mean_fitted(fits: Sequence[Any]) -> pd.Series | pd.DataFrame:
+    """Average the fits' own fitted values. Those of a discrete model are not its predictions."""
+
+    def labeled() -> Iterator[Any]:
+        for i, fit in enumerate(fits):
+            own = fit.fittedvalues if hasattr(fit, "fittedvalues") else fit.fitted_values
+            own = pd.Series(own) if np.ndim(own) == 1 else pd.DataFrame(own)
+            yield own.set_axis(_own_rows(fits, i, own.index))
+
+    return sum(_same_rows(labeled())) / len(fits)
 
 
 def _average(function: Callable[[Floats], Floats], weights: Floats, params: Floats) -> Floats:
@@ -114,7 +128,7 @@ def _named_options(fits: Sequence[Any], exog: Any, given: Mapping[str, Any]) -> 
     return found
 
 
-def _same_rows(predictors: Iterable[PredictionFunction]) -> Iterator[PredictionFunction]:
+def _same_rows(predictors: Iterable[_Indexed]) -> Iterator[_Indexed]:
     index = None
     for predictor in predictors:
         if index is not None and not predictor.index.equals(index):

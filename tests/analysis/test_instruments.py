@@ -54,3 +54,13 @@ def test_refusals():
     with pytest.raises(PoolingError, match="more instruments than endogenous"):
         _ = MICE("y ~ 1 + [x ~ instrument]", lm.IV2SLS, SETS).fit().sargan
     assert not hasattr(MICE("y ~ x", sm.OLS, SETS).fit(), "first_stage")
+
+
+def test_fitted_values_keep_the_labels_of_their_rows():
+    frame = SETS[0].iloc[::-2]
+    results = MICE(FORMULA, lm.IV2SLS, [frame] * 2, init_kwds={"subset": "z > 0"}).fit()
+    expected = lm.IV2SLS.from_formula(FORMULA, frame[frame.z > 0]).fit().fitted_values
+    assert results.fittedvalues.index.equals(expected.index)
+    assert_allclose(results.fittedvalues, expected)
+    with pytest.raises(PoolingError, match="rows differ"):
+        _ = MICE(FORMULA, lm.IV2SLS, SETS, init_kwds={"subset": "x > 0"}).fit().fittedvalues
