@@ -67,8 +67,7 @@ def fit_with_survey(spec: ModelSpec, plain: Any, sets: Sets, i: int) -> SurveyFi
         dfcom=estimation.df,
         dfcom_rule=estimation.df_rule,
         cov_type="survey",
-        scale=1.0,
-        rsquared=_r_squared(plain, params, weights),
+        **_residual_figures(plain, params, weights),
         rsquared_adj=np.nan,
         converged=True,
     )
@@ -79,12 +78,17 @@ def fit_with_survey(spec: ModelSpec, plain: Any, sets: Sets, i: int) -> SurveyFi
     return SurveyFit(plain.model, labeled, weights, summary)
 
 
-def _r_squared(plain: Any, params: Floats, weights: Floats) -> float:
+def _residual_figures(plain: Any, params: Floats, weights: Floats) -> dict[str, Any]:
+    """Give the residual variance and R-squared of OLS. With equal weights they are its own."""
     model = plain.model
-    if not adapter_for(model.__class__).has_normal_errors(model) or not model.k_constant:
-        return np.nan
-    errors, total = model.endog - model.exog @ params, np.cov(model.endog, aweights=weights, ddof=0)
-    return float(1 - np.average(errors**2, weights=weights) / total)
+    if not adapter_for(model.__class__).has_normal_errors(model):
+        return {"scale": 1.0, "rsquared": np.nan}
+    square = np.average((model.endog - model.exog @ params) ** 2, weights=weights)
+    n, total = np.count_nonzero(weights), np.cov(model.endog, aweights=weights, ddof=0)
+    return {
+        "scale": float(square * n / max(n - model.rank, 1)),
+        "rsquared": float(1 - square / total) if model.k_constant else np.nan,
+    }
 
 
 def call_with_weights(function: Any, survey: Survey, frame: pd.DataFrame, weights: Floats) -> Any:

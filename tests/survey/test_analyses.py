@@ -115,3 +115,12 @@ def test_with_no_design_a_domain_is_a_sample_of_its_own():
     domain = pool_means([SCHOOLS] * 2, "api00", subset="meals < 3").summary_frame()
     pd.testing.assert_frame_equal(domain, pool_means([SCHOOLS[few]] * 2, "api00").summary_frame())
     assert domain["std_error"].iloc[0] == pytest.approx(SCHOOLS["api00"][few].sem())
+
+
+def test_a_new_observation_has_the_weighted_residual_variance():
+    # R's svyglm has the dispersion 5229.4091, with the divisor n - 1.
+    result = fit("api00 ~ meals", sm.OLS, options={})
+    assert result.scale == pytest.approx(5229.4091 * 199 / 198)
+    new, equal = {"meals": [50]}, fit("api00 ~ meals", sm.OLS, SCHOOLS.assign(pw=3.0), {})
+    expected = smf.ols("api00 ~ meals", SCHOOLS).fit().get_prediction(new).conf_int(obs=True)
+    np.testing.assert_allclose(equal.get_prediction(new).conf_int(obs=True), expected, rtol=1e-3)
