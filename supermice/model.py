@@ -137,8 +137,12 @@ class MICE(mice.MICE):
         else:
             frame = self.data[0]
             refuse_numbered(frame)
-        if self.survey is not None and not self.survey.replicates:
-            SurveyDesign(self.survey, partial(get_column, frame), len(frame)).check_lonely()
+        if self.survey is not None:
+            design = SurveyDesign(self.survey, partial(get_column, frame), len(frame))
+            if self.survey.method or spec.function:
+                design.check_replicable()
+            else:
+                design.check_lonely()
 
     def _model_spec(self) -> ModelSpec:
         """Describe the analysis as it is now set. Later changes do not reach the description."""

@@ -61,7 +61,7 @@ def _resamples(plan: Plan, spec: ModelSpec, frame: pd.DataFrame) -> Resamples:
         if spec.survey.fpc:
             raise SettingError("The bootstrap has no finite-population correction. Drop fpc=.")
         design = SurveyDesign(spec.survey, partial(get_column, frame), n)
-        design.check_lonely()
+        design.check_replicable()
         return Resamples(n, design.stages[0], frozenset(spec.survey.stages))
     if grouping is None:
         return Resamples(n)

@@ -8,7 +8,7 @@ import numpy as np
 import pandas as pd
 
 from supermice.arrays import Floats, Ints
-from supermice.exceptions import DataError
+from supermice.exceptions import DataError, SettingError
 from supermice.multilevel.structure import Groups
 from supermice.numerics.summaries import group_sums
 from supermice.survey.description import Survey
@@ -138,6 +138,25 @@ class SurveyDesign:
                     'Survey(lonely_psu=): "certainty", "adjust" or "average". To analyze some of '
                     "the rows, keep them all and give a subset."
                 )
+
+    def check_replicable(self) -> None:
+        """Refuse the parts of a design that only linearized errors take into account."""
+        if self.survey is None:
+            return
+        survey, (first, *later) = self.survey, self.stages
+        if not survey.replicates:
+            self.check_lonely()
+        linearized = "or take linearized errors: a formula or pool_* with no method= or bootstrap="
+        if survey.lonely_psu in ("adjust", "average") and first.is_lonely.any():
+            raise SettingError(
+                f"A stratum of {survey.strata!r} has one PSU, and replicates cannot follow "
+                f"lonely_psu={survey.lonely_psu!r}. Merge such strata, {linearized}."
+            )
+        if any((stage.sampled < 1).any() for stage in later):
+            raise SettingError(
+                f"Replicates vary whole PSUs, and leave out the variance of the later stage that "
+                f"has the fpc {survey.corrections[1]!r}. Give weights= and no fpc=, {linearized}."
+            )
 
     def variance(self, values: Floats) -> Floats:
         """Give the covariance of the sums of `values`, ``(rows, quantities)``, weights included."""

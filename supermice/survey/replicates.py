@@ -51,10 +51,10 @@ class Replicates:
 
     def __iter__(self) -> Iterator[Floats]:
         design = self.design
+        design.check_replicable()
         if self._names:
             yield from map(design.numbers, self._names)
             return
-        design.check_lonely()
         # The same replicates serve every set, so their noise is no part of that between the sets.
         stage, rng = design.stages[0], np.random.default_rng(0)
         for unit in np.flatnonzero(stage.counts[stage.stratum] > 1) if self.is_jackknife else ():

@@ -5,6 +5,7 @@ the California Department of Education, and the people from the CDC's NHANES of 
 """
 
 import json
+from dataclasses import replace
 from pathlib import Path
 
 import numpy as np
@@ -15,7 +16,7 @@ from statsmodels.miscmodels.ordinal_model import OrderedModel
 
 import supermice
 from supermice import MICE, Survey
-from supermice.exceptions import DataError
+from supermice.exceptions import DataError, SettingError
 
 HOME = Path(__file__).parent / "reference"
 FIGURES = json.loads((HOME / "figures.json").read_text())
@@ -110,6 +111,25 @@ def test_a_stratum_with_one_psu(rule):
         supermice.pool_means(sets, "api00", survey=Survey(**design))
     means = supermice.pool_means(sets, ["api00", "ell"], survey=Survey(**design, lonely_psu=rule))
     check(means.summary_frame(), FIGURES[rule]["means"])
+
+
+@pytest.mark.parametrize("method", ["jackknife", "bootstrap"])
+def test_replicates_refuse_what_they_would_leave_out(method):
+    sets, design = [pd.read_csv(HOME / "lonely.csv")] * 2, {"weights": "pw", "strata": "stype"}
+    for rule in "adjust", "average":
+        survey = Survey(**design, lonely_psu=rule, method=method)
+        with pytest.raises(SettingError, match=f"'stype' has one PSU.*{rule}"):
+            supermice.pool_means(sets, "api00", survey=survey)
+        with pytest.raises(SettingError, match=f"'stype' has one PSU.*{rule}"):
+            MICE("api00 ~ 1", sm.OLS, sets[0], survey=replace(survey, method=None)).fit(
+                bootstrap=10
+            )
+    survey = Survey(**design, lonely_psu="certainty", method=method)
+    errors = supermice.pool_means(sets, ["api00", "ell"], survey=survey).bse
+    np.testing.assert_allclose(errors, FIGURES["certainty"]["means"]["se"], rtol=0.1)
+    sets, survey = load("clus2")
+    with pytest.raises(SettingError, match="later stage that has the fpc 'fpc2'"):
+        supermice.pool_means(sets, "api00", survey=replace(survey, method=method))
 
 
 def test_nhanes():
