@@ -52,17 +52,18 @@ class _Table:
     sets: Sets
     survey: Survey | None
     by: list[Hashable]
+    totals: bool = False
 
     @classmethod
     def of(cls, frames: Frames, survey: Given, by: Any, subset: str | None) -> "_Table":
         sets = Sets.of(frames)
         check_poolable(sets.count)
-        own = inherited_survey(survey, sets.source.record.survey or _of_groups(sets))
+        kept = sets if subset is None else sets.where(read_expression(subset, sets.variables))
+        names = _names(sets, [] if by is None else by, numeric=False)
+        own = inherited_survey(survey, sets.source.record.survey or _of_groups(sets, kept, names))
         if own is not None:
             own._check_names(sets.variables)
-        if subset is not None:
-            sets = sets.where(read_expression(subset, sets.variables))
-        return cls(sets, own, _names(sets, [] if by is None else by, numeric=False))
+        return cls(kept, own, names)
 
     def numbers(self, columns: Any) -> list[Hashable]:
         """Read some numeric columns: by default, all that are no part of the design."""
@@ -103,6 +104,22 @@ class _Table:
             )
         return flags
 
+    @cached_property
+    def df(self) -> Floats:
+        """Each domain's complete-data df: the fewest that it has in any set."""
+        sets, read = self.sets, [*self.by, *(self.survey.columns if self.survey else ())]
+        names = ["The subset"]
+        if self.domains is not None:
+            names = [f"The domain {list(own)} of {self.by}" for own in self.domains]
+
+        def of_set(i: int) -> list[float]:
+            estimation, rows = sets.estimation(self.survey, i), sets.positions(i)
+            pairs = zip(self.in_domains(i).T, names, strict=True)
+            return [estimation.df(rows[own], None if self.totals else name) for own, name in pairs]
+
+        count = sets.count if sets.rows_change else sets.distinct(read)
+        return np.array([of_set(i) for i in range(count)], dtype=float).min(axis=0)
+
     def labels(self, names: Sequence[Any]) -> list[Hashable]:
         """Label each domain's quantities."""
         if self.domains is None:
@@ -129,15 +146,13 @@ class _Table:
 
     def stack(self, estimate: Callable[[int], tuple[Floats, Floats]]) -> Repeats:
         """Stack every set's estimates and their covariance."""
+        df = self.df
         estimates, covariances = map(
             np.array, zip(*map(estimate, range(self.sets.count)), strict=True)
         )
         if not np.isfinite(estimates).all():
             raise PoolingError("An estimate is not finite: a denominator adds up to zero.")
-        df = np.full(estimates.shape[1], self.sets.estimation(self.survey, 0).df)
-        if not (self.survey and (self.survey.psu or self.survey.replicates)):
-            df = np.minimum(df, np.maximum(self.sizes(len(df)) - 1, 1))
-        return Repeats(estimates, covariances, df)
+        return Repeats(estimates, covariances, df.repeat(estimates.shape[1] // len(df)))
 
     def sizes(self, count: int) -> Ints:
         """Count the rows of the domain of each of `count` quantities."""
@@ -149,7 +164,7 @@ class _Table:
         notes = [f"Survey design: {self.survey.describe()}."] if self.survey else []
         facts = {"Sample size:": f"{np.mean(sizes):.0f}"}
         repeats = self.stack(estimate)
-        if self.survey is None and what != "totals":
+        if self.survey is None and not self.totals:
             # In a simple random sample, a domain is a sample of its own size.
             own, n = self.sizes(len(repeats.dfcom)), len(self.sets.template)
             factors = np.sqrt(own / np.maximum(own - 1, 1) * (n - 1) / n)
@@ -159,12 +174,21 @@ class _Table:
         return Estimates(self.labels(names), repeats, f"Pooled {what}", facts, notes)
 
 
-def _of_groups(sets: Sets) -> Survey | None:
-    """Take the imputations' groups for clusters: the widest of those that are not too few."""
+def _of_groups(sets: Sets, kept: Sets, by: list[Hashable]) -> Survey | None:
+    """Take the imputations' groups for clusters: the widest of those that are not too few.
+
+    Groups that each hold whole domains of the `kept` rows are described, and not sampled.
+    """
+
+    def holds_domains(name: Hashable) -> bool:
+        pairs = kept.frame([*by, name], 0).drop_duplicates()
+        return not pairs[by].duplicated().any() if by else len(pairs) == 1
+
     record = sets.source.record
     names = (name for name in record.groups if name in sets.variables and name != record.time)
     counts = {name: sets.column(name, 0).nunique() for name in names}
     enough = [name for name, count in counts.items() if count >= _FEWEST_CLUSTERS]
+    enough = [name for name in enough if not holds_domains(name)]
     return Survey(psu=[min(enough, key=counts.__getitem__)]) if enough else None
 
 
@@ -244,7 +268,7 @@ def pool_totals(
     >>> pool_totals(sets, "x", survey=Survey(weights="w")).params.to_dict()
     {'x': 11.0}
     """
-    table = _Table.of(sets, survey, by, subset)
+    table = replace(_Table.of(sets, survey, by, subset), totals=True)
     names = table.numbers(columns)
     return table.pooled("totals", names, lambda i: table.ratios(i, table.values(names, i), None))
 
@@ -354,8 +378,8 @@ def pool_quantiles(
         x, own = (np.array(side).T for side in zip(*cases, strict=True))
         reached, cov = table.estimate(i, Ratios(1.0 * (x <= estimates) * own, 1.0 * own))
         errors = np.sqrt(cov.diagonal())
-        t = special.stdtrit(table.sets.estimation(table.survey, i).df, 0.975)
-        low, high = quantiles(np.clip(reached[:, None] + np.outer(errors, [-t, t]), 0, 1)).T
+        t = special.stdtrit(table.df.repeat(len(cases) // len(table.df)), 0.975)
+        low, high = quantiles(np.clip(reached[:, None] + np.outer(t * errors, [-1, 1]), 0, 1)).T
         slopes = (high - low) / (2 * t * np.where(errors > 0, errors, np.inf))
         return estimates, cov * np.outer(slopes, slopes)
 

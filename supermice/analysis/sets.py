@@ -121,6 +121,10 @@ class Sets:
             return values
         return self.resamples.distinct(values, self.rows[i])
 
+    def positions(self, i: int) -> Ints:
+        """Give the places of the rows of set `i` among all the rows."""
+        return self.take(np.arange(len(self.template)), i)
+
     def take(self, values: Any, i: int) -> Any:
         """Keep the rows of set `i` from an array, index or Series that has all the rows."""
         return values if self.rows is None else values.take(self.rows[i], axis=0)

@@ -54,17 +54,17 @@ class SurveyFit:
 def fit_with_survey(spec: ModelSpec, plain: Any, sets: Sets, i: int) -> SurveyFit:
     """Weigh the `plain` fit to set `i`, which gives the model, the names and a start."""
     adapter, estimation = adapter_for(spec.model_class), sets.estimation(spec.survey, i)
-    equations, rows = adapter.equations(plain), None if sets.rows is None else sets.rows[i]
+    equations, rows = adapter.equations(plain), sets.positions(i)
     weights = sets.weights(spec.survey, i)
     if sets.resamples is None:
-        params, cov = estimation(equations, rows)
+        dfcom, (params, cov) = estimation.df(rows), estimation(equations, rows)
     else:
-        params, cov = equations.estimate(weights), np.asarray(plain.cov_params())
+        dfcom, params, cov = np.inf, equations.estimate(weights), np.asarray(plain.cov_params())
     summary = replace(
         summarize(plain),
         params=params,
         cov=cov,
-        dfcom=estimation.df,
+        dfcom=float(dfcom),
         dfcom_rule=estimation.df_rule,
         cov_type="survey",
         **_residual_figures(plain, params, weights),
@@ -123,5 +123,5 @@ def replicated(spec: ModelSpec, sets: Sets, i: int) -> FitSummary:
             "function(frame, weights); or give survey=False to take its own variances."
         )
     return replace(
-        whole, cov=cov, dfcom=estimation.df, dfcom_rule=estimation.df_rule, cov_type="survey"
+        whole, cov=cov, dfcom=estimation.df(), dfcom_rule=estimation.df_rule, cov_type="survey"
     )

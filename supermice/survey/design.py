@@ -8,7 +8,7 @@ import numpy as np
 import pandas as pd
 
 from supermice.arrays import Floats, Ints
-from supermice.exceptions import DataError, SettingError
+from supermice.exceptions import DataError, PoolingError, SettingError
 from supermice.multilevel.structure import Groups
 from supermice.numerics.summaries import group_sums
 from supermice.survey.description import Survey
@@ -35,6 +35,23 @@ class Stage:
     def is_lonely(self) -> np.ndarray:
         """Flag the strata whose one unit says nothing of their variance."""
         return (self.counts == 1) & (self.sampled < 1)
+
+    def df(self, rows: Ints) -> int:
+        """Count the units that have any of some rows, less their strata. It is at least 1."""
+        units = np.unique(self.units.codes[rows])
+        return max(len(units) - len(np.unique(self.stratum[units])), 1)
+
+    def check_spread(self, rows: Ints, what: str) -> None:
+        """Refuse rows that all lie in one sampled unit, whose scores then add up to zero."""
+        units = np.unique(self.units.codes[rows])
+        if len(units) == 1 and self.sampled[self.stratum[units[0]]] < 1:
+            if self.units.count == len(self.units.codes):
+                raise PoolingError(f"{what} has one row, so it has no sampling variance.")
+            raise PoolingError(
+                f"{what} lies within one cluster of {self.units.name!r}, so the clusters say "
+                "nothing of its sampling variance. Widen it, or analyze it without the clusters: "
+                "survey=False, and no bootstrap=."
+            )
 
 
 @dataclass(frozen=True, eq=False)

@@ -8,6 +8,7 @@ from typing import ClassVar
 import numpy as np
 
 from supermice.arrays import Floats, Ints
+from supermice.exceptions import PoolingError
 from supermice.survey.design import SurveyDesign
 from supermice.survey.replicates import Replicates
 
@@ -46,9 +47,26 @@ class Estimation:
     def _is_replicated(self) -> bool:
         return bool(self.design.survey and self.design.survey.method)
 
-    @property
-    def df(self) -> float:
-        return self.replicates.df
+    def df(self, rows: Ints | None = None, what: str | None = "The subset") -> float:
+        """Give the df of the design, or of a domain's `rows`: from the PSUs that they reach.
+
+        A domain in one PSU has no variance, but for its totals. It is refused by the name `what`.
+        """
+        design = self.design
+        if rows is None or len(rows) == design.n_rows:
+            return self.replicates.df
+        rows, stage = rows[design.weights[rows] > 0], design.stages[0]
+        if what:
+            stage.check_spread(rows, what)
+        if not (design.survey and design.survey.replicates):
+            return min(stage.df(rows), design.df)
+        rank = self.replicates.rank(rows)
+        if what and rank < 2:
+            raise PoolingError(
+                f"{what} lies within one PSU of the replicate weights, which then say nothing of "
+                "its sampling variance. Widen it, or give survey=False."
+            )
+        return max(rank - 1, 1)
 
     @property
     def df_rule(self) -> str:

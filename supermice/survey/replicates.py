@@ -109,11 +109,13 @@ class Replicates:
     @cached_property
     def df(self) -> float:
         """One less than the rank of given replicates, or else the design's own."""
-        if not self._names:
-            return self.design.df
-        weights = np.array(list(self))
+        return self.rank(slice(None)) - 1.0 if self._names else self.design.df
+
+    def rank(self, rows: Ints | slice) -> int:
+        """Give the rank of the replicates in some rows."""
+        weights = np.array([own[rows] for own in self])
         sizes = np.linalg.eigvalsh(weights @ weights.T)
-        return float(np.sum(sizes > 1e-10 * sizes[-1]) - 1)
+        return int(np.sum(sizes > 1e-10 * sizes[-1]))
 
     def variance(self, statistic: Callable[[Floats], Floats], estimate: Floats) -> Floats:
         """Give the covariance of a `statistic` of the weights, which is `estimate` at the whole."""

@@ -16,10 +16,12 @@ from statsmodels.miscmodels.ordinal_model import OrderedModel
 
 import supermice
 from supermice import MICE, Survey
-from supermice.exceptions import DataError, SettingError
+from supermice.exceptions import DataError, PoolingError, SettingError
 
 HOME = Path(__file__).parent / "reference"
 FIGURES = json.loads((HOME / "figures.json").read_text())
+# R's replicates forget their strata in a domain. Those that are made here keep the design's df.
+FIGURES["jkn"] |= {key: FIGURES["strat"][key] for key in ("domain_df", "by_df")}
 REPLICATES = pd.read_csv(HOME / "replicates.csv")
 
 
@@ -94,7 +96,32 @@ def test_models(design, model):
     (sets, survey), (formula, model_class, options) = load(design), MODELS[model]
     result = MICE(formula, model_class, sets, survey=survey, **options).fit()
     check(result.summary_frame(), FIGURES[design][model])
-    assert result.dfcom == FIGURES[design]["df"]
+    assert result.dfcom == FIGURES[design]["domain_df" if model == "domain" else "df"]
+
+
+@pytest.mark.parametrize("design", DESIGNS)
+def test_a_domain_has_the_df_of_its_own_psus(design):
+    (sets, survey), df = load(design), np.array(FIGURES[design]["by_df"])
+    means = supermice.pool_means(sets, "api00", survey=survey, by="high")
+    np.testing.assert_allclose(means.df, df * (df + 1) / (df + 3))
+
+
+def test_the_quantile_of_a_domain():
+    """R: ``svyquantile(~api00, subset(clus1, stype == "H"), 0.5)``, at 7 df."""
+    sets, survey = load("clus1")
+    median = supermice.pool_quantiles(sets, "api00", survey=survey, subset="stype == 'H'")
+    check(median.summary_frame(), {"estimate": [608], "se": [59.417474]})
+
+
+@pytest.mark.parametrize("design", ["clus1", "jk1"])
+def test_a_domain_within_one_psu_is_refused(design):
+    """R gives it an error of zero."""
+    (sets, survey), subset = load(design), {"subset": "dnum == 637"}
+    with pytest.raises(PoolingError, match=r"domain \[61\] of \['dnum'\] lies within one cluster"):
+        supermice.pool_means(sets, "api00", survey=survey, by="dnum")
+    with pytest.raises(PoolingError, match="subset lies within one cluster of 'dnum'"):
+        MICE("api00 ~ 1", sm.OLS, sets, init_kwds=subset, survey=survey).fit()
+    assert supermice.pool_totals(sets, "api00", survey=survey, **subset).bse.iloc[0] > 0
 
 
 @pytest.mark.parametrize("design", DESIGNS)

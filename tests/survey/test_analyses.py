@@ -121,6 +121,14 @@ def test_a_new_observation_has_the_weighted_residual_variance():
     # R's svyglm has the dispersion 5229.4091, with the divisor n - 1.
     result = fit("api00 ~ meals", sm.OLS, options={})
     assert result.scale == pytest.approx(5229.4091 * 199 / 198)
-    new, equal = {"meals": [50]}, fit("api00 ~ meals", sm.OLS, SCHOOLS.assign(pw=3.0), {})
+    new, equal = SCHOOLS[:1], fit("api00 ~ meals", sm.OLS, SCHOOLS.assign(pw=3.0), {})
     expected = smf.ols("api00 ~ meals", SCHOOLS).fit().get_prediction(new).conf_int(obs=True)
     np.testing.assert_allclose(equal.get_prediction(new).conf_int(obs=True), expected, rtol=1e-3)
+
+
+def test_the_mean_of_one_group_has_the_error_of_its_rows():
+    frame = SCHOOLS[["api00", "meals"]].assign(school=SCHOOLS.index % 20, ell=SCHOOLS["ell"][9:])
+    sets = MICEData(frame, groups="school", method="norm", rng=1).generate(2)
+    expected = frame.groupby("school")["api00"].sem()
+    np.testing.assert_allclose(pool_means(sets, "api00", by="school").bse, expected)
+    np.testing.assert_allclose(pool_means(sets, "api00", subset="school == 3").bse, expected[3])

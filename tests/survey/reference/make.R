@@ -30,6 +30,8 @@ figures <- function(design) {
     design, function(w, data) coef(olr_of(svydesign(~1, weights = w[w > 0], data = data[w > 0, ]))))
   found <- list(
     df = degf(design),
+    domain_df = degf(subset(design, ell > 8)),
+    by_df = sapply(0:1, function(level) degf(subset(design, high == level))),
     means = pair(svymean(~api00 + ell, design)),
     totals = pair(svytotal(~api.stu, design)),
     ratios = pair(svyratio(~api00, ~api99, design)),
