@@ -17,9 +17,10 @@ from supermice.engine.run import Run
 from supermice.engine.sampler.chain import stream
 from supermice.engine.workers import Tick, Workers
 from supermice.exceptions import PoolingError, SettingError, SupermiceError, SupermiceWarning
-from supermice.formula import get_column
+from supermice.formula import Expression, get_column
 from supermice.imputations import Imputations
 from supermice.models import FitSummary, ModelSpec
+from supermice.multilevel.structure import Groups
 from supermice.pooling.bootstrap import PER_RESAMPLE
 from supermice.survey.design import SurveyDesign
 
@@ -53,7 +54,7 @@ class Bootstrap:
 
 
 def _resamples(plan: Plan, spec: ModelSpec, frame: pd.DataFrame) -> Resamples:
-    """Resample a survey's PSUs, or else the outermost groups, or else the rows."""
+    """Resample a survey's PSUs, or else the clusters, or else the rows."""
     grouping, n = plan.grouping, plan.table.n_rows
     if spec.survey is not None:
         if spec.survey.replicates:
@@ -63,15 +64,42 @@ def _resamples(plan: Plan, spec: ModelSpec, frame: pd.DataFrame) -> Resamples:
         design = SurveyDesign(spec.survey, partial(get_column, frame), n)
         design.check_replicable()
         return Resamples(n, design.stages[0], frozenset(spec.survey.stages))
-    if grouping is None:
+    clusters = _clusters(spec, frame, grouping.nested[-1] if grouping else None)
+    if clusters is None:
         return Resamples(n)
-    clusters = grouping.nested[-1]
     if clusters.count < 2:
         raise SettingError("The rows of one series are not independent, so they have no bootstrap.")
-    within = {factor.name for factor in grouping.nested}
-    codes = {role.code for role in spec.groups if role.code.strip("_") in within}
+    roles = [_groups(role, frame) for role in (*spec.groups, *spec.clusters)]
+    factors = [*roles, *(grouping.nested if grouping else ())]
+    within = {
+        factor.name for factor in factors if factor.codes.min() >= 0 and factor.refines(clusters)
+    }
     # A term for each group keeps the groups' names.
-    return Resamples.of_clusters(clusters, frozenset((within | codes) - {*spec.predictors.columns}))
+    return Resamples.of_clusters(clusters, frozenset(within - {*spec.predictors.columns}))
+
+
+def _groups(role: Expression, frame: pd.DataFrame) -> Groups:
+    name = role.columns[0] if len(role.columns) == 1 else role.code
+    return Groups.of(name, role(partial(get_column, frame)))
+
+
+def _clusters(spec: ModelSpec, frame: pd.DataFrame, outermost: Groups | None) -> Groups | None:
+    """Give the clusters of the covariance, or else the widest groups that hold the model's own."""
+    ways = [_groups(role, frame) for role in spec.clusters or spec.arguments.get("groups", ())]
+    for way in (way for way in ways if way.codes.min() < 0):
+        raise SettingError(
+            f"The clusters {way.name!r} have missing values, so they cannot be resampled. Fill "
+            "them in, or fit with no bootstrap=."
+        )
+    if not spec.clusters and outermost and all(way.refines(outermost) for way in ways):
+        return outermost
+    widest = min(ways, key=lambda way: way.count, default=None)
+    if widest and not all(way.refines(widest) for way in ways):
+        raise SettingError(
+            f"The clusters {[way.name for way in ways]} cross, and the bootstrap resamples in one "
+            "way only. Cluster by one of them, or fit with no bootstrap=."
+        )
+    return widest
 
 
 def resample_and_fit(

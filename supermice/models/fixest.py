@@ -90,16 +90,15 @@ class Fixest(WithoutLikelihood):
     def add_roles(self, spec: ModelSpec, reader: ArgumentReader) -> ModelSpec:
         given = {**spec.init_kwds, **spec.fit_kwds}
         vcov, names = given.get("vcov"), _parts(self.split_formula(spec.formula)[1])[1]
-        if isinstance(vcov, Mapping):
-            names += [name for clusters in vcov.values() for name in split(clusters, "+")]
-        groups = []
-        for name in dict.fromkeys(names):
+        ways = vcov.values() if isinstance(vcov, Mapping) else ()
+        clusters, groups = [name for way in ways for name in split(way, "+")], {}
+        for name in dict.fromkeys([*names, *clusters]):
             parts = split(name, "^")
             for part in (part for part in parts if part not in reader.variables):
                 raise unknown("column for a fixed effect or a cluster", part, reader.variables)
             code = f"_by({', '.join(map(quote, parts))})"
             combined = Expression(code, tuple(parts), Namespace(_by=_combination))
-            groups.append(combined if len(parts) > 1 else column(name))
+            groups[name] = combined if len(parts) > 1 else column(name)
         roles = {key.removeprefix("fit."): own[0] for key, own in spec.arguments.items()}
         kind = "frequency" if given.get("weights_type") == "fweights" else "sampling"
         weights: Any = {kind: roles["weights"]} if "weights" in roles else {}
@@ -107,7 +106,8 @@ class Fixest(WithoutLikelihood):
         unit = (given.get("vcov_kwargs") or {}).get("panel_id")
         return replace(
             spec,
-            groups=(*groups, *([column(unit)] if unit else [])),
+            groups=(*groups.values(), *([column(unit)] if unit else [])),
+            clusters=tuple(groups[name] for name in clusters),
             weights=weights,
             offset=roles.get("offset"),
             time=column(time) if time else None,

@@ -2,6 +2,7 @@
 
 from collections.abc import Mapping, Sequence
 from dataclasses import replace
+from itertools import compress
 from typing import Any, ClassVar
 
 import numpy as np
@@ -201,7 +202,9 @@ class Panel(LinearModels):
             )
         groups = (parts[0], *(each for each in spec.groups if each.code != parts[0].code))
         arguments = {**spec.arguments, "index": parts}
-        return replace(spec, arguments=arguments, groups=groups, time=parts[1])
+        asked = map(spec.fit_kwds.get, ("cluster_entity", "cluster_time"))
+        clusters = (*spec.clusters, *compress(parts, asked))
+        return replace(spec, arguments=arguments, groups=groups, clusters=clusters, time=parts[1])
 
     def index(self, sample: CompletedSample, init: dict[str, Any]) -> pd.Index:
         return pd.MultiIndex.from_arrays([plain(level) for _, level in init.pop("index").items()])

@@ -18,7 +18,8 @@ from supermice.models.spec import Function, ModelSpec, WeightKind
 from supermice.survey import Survey
 
 _WEIGHTS = ("weights", "var_weights", "freq_weights")
-_GROUPS = ("groups", "fit.groups", "cov_kwds.groups", "clusters", "fit.clusters", "other_effects")
+_CLUSTERS = ("fit.groups", "cov_kwds.groups", "clusters", "fit.clusters")
+_GROUPS = ("groups", *_CLUSTERS, "other_effects")
 
 
 def specify(
@@ -191,4 +192,5 @@ def _with_arguments(spec: ModelSpec, adapter: Adapter, reader: ArgumentReader) -
         strata=one("strata"),
         time=next(iter(arguments.get("time", ())), None) or one("cov_kwds.time"),
         groups=tuple(groups.values()),
+        clusters=tuple(each for key in _CLUSTERS for each in arguments.get(key, ())),
     )

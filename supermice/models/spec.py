@@ -90,6 +90,8 @@ class ModelSpec:
     entry, strata, time : Expression or None
     groups : tuple of Expression
         The model's groups or entities, and then the clusters of its covariance.
+    clusters : tuple of Expression
+        Those of its covariance alone, one for each way of clustering.
     subset : Expression or None
         True in the rows that are analyzed.
     lagged : tuple
@@ -126,6 +128,7 @@ class ModelSpec:
     strata: Expression | None = None
     time: Expression | None = None
     groups: tuple[Expression, ...] = ()
+    clusters: tuple[Expression, ...] = ()
     subset: Expression | None = None
     lagged: tuple[Hashable, ...] = ()
     survey: Survey | None = None

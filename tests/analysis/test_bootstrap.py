@@ -2,9 +2,11 @@
 
 import numpy as np
 import pandas as pd
+import pyfixest
 import pytest
 import statsmodels.formula.api as smf
-from statsmodels.api import OLS
+from linearmodels import PanelOLS
+from statsmodels.api import GEE, OLS
 
 from supermice import MICE, MICEData, Survey, pool, pool_means
 from supermice.exceptions import PoolingError, SettingError, SupermiceWarning
@@ -58,6 +60,51 @@ def test_whole_clusters_are_resampled(design):
     expected = pool_means([full] * 2, "y", survey=Survey(psu="school")).bse.iloc[0]
     assert result.bse.iloc[0] == pytest.approx(expected, rel=0.3)
     assert "whole school" in " ".join(str(result.summary()).split())
+
+
+def workers():
+    """Workers who change firms. The outcome and x share each firm's shocks."""
+    rng = np.random.default_rng(0)
+    frame = pd.DataFrame({"worker": np.arange(600) // 6, "year": np.arange(600) % 6})
+    firm = rng.integers(30, size=600)
+    x, y = rng.normal(size=(2, 30))[:, firm] + 0.4 * rng.normal(size=(2, 600))
+    return frame.assign(firm=firm, x=x, y=x + y)
+
+
+BY_FIRM = {"cov_type": "clustered", "clusters": "firm"}
+
+
+@pytest.mark.parametrize(
+    ("formula", "model", "init_kwds", "fit_kwds"),
+    [
+        ("y ~ x | worker + year", pyfixest.feols, {}, {"vcov": {"CRV1": "firm"}}),
+        ("y ~ x + EntityEffects", PanelOLS, {"index": ["worker", "year"]}, BY_FIRM),
+        (
+            "y ~ x",
+            OLS,
+            {},
+            {"cov_type": "cluster", "cov_kwds": {"groups": workers()["firm"].values}},
+        ),
+        ("y ~ x", GEE, {"groups": "firm"}, {}),
+    ],
+)
+def test_the_clusters_of_the_covariance_are_resampled(formula, model, init_kwds, fit_kwds):
+    frame = workers()
+    expected = MICE(formula, model, [frame] * 2, 3, init_kwds, fit_kwds).fit().bse["x"]
+    data = MICEData(frame.assign(y=frame["y"][12:]), groups="worker", method="norm", rng=1)
+    result = MICE(formula, model, data, 3, init_kwds, fit_kwds).fit(2, bootstrap=40)
+    assert result.dfcom == 29
+    assert result.bse["x"] == pytest.approx(expected, rel=0.3)
+
+
+def test_crossed_clusters_are_refused():
+    both = {"cov_type": "clustered", "cluster_entity": True, "cluster_time": True}
+    for model in (
+        MICE("y ~ x", pyfixest.feols, workers(), fit_kwds={"vcov": {"CRV1": "worker + year"}}),
+        MICE("y ~ x", PanelOLS, workers().set_index(["worker", "year"]), fit_kwds=both),
+    ):
+        with pytest.raises(SettingError, match=r"\['worker', 'year'\] cross"):
+            model.fit(bootstrap=10)
 
 
 def test_failed_resamples_are_counted():
