@@ -10,7 +10,7 @@ import pandas as pd
 from statsmodels.imputation import mice
 
 from supermice.analysis.bootstrap import LEAST_RESAMPLES, resample_and_fit
-from supermice.analysis.fits import Analysis
+from supermice.analysis.fits import Analysis, refuse_resamples
 from supermice.analysis.sets import Sets
 from supermice.analysis.stacked import refuse_numbered, refuse_repeated
 from supermice.analysis_results import AnalysisResults
@@ -363,6 +363,7 @@ class MICE(mice.MICE):
         if not self.results_list:
             raise PoolingError("There are no fits to combine. Call fit() first.")
         fits = self.results_list
+        refuse_resamples(fits, "combine")
         return self._pooled(
             fits.summaries() if isinstance(fits, Analysis) else list(map(summarize, fits))
         )

@@ -47,7 +47,7 @@ class MICEResults(Estimates, InstrumentTests, Unpooled, mice.MICEResults):
     dfcom : float
         The degrees of freedom that complete data would have; `dfcom_rule` says whence.
     nobs, df_model, df_resid, scale : float
-        Their means over the sets.
+        Their means over the sets. After a bootstrap the first three are those of the sample.
     notes : list of str
         What the summary says below the table.
     imputations : Imputations or None
@@ -275,7 +275,7 @@ class MICEResults(Estimates, InstrumentTests, Unpooled, mice.MICEResults):
         values = np.array([getattr(summary, field) for summary in self._summaries])
         if np.isnan(values).any():
             raise NotPooledError(f"These fits have no {field}. A discrete model has prsquared.")
-        return pool_r_squared(values, self.nobs, alpha, adjusted)
+        return pool_r_squared(values, self.nobs, alpha, adjusted, self._repeats)
 
     @property
     def rsquared(self) -> float:

@@ -115,9 +115,12 @@ def resample_and_fit(
     counts, total = _Counts(resamples, run.seed), count * PER_RESAMPLE
     source = Imputations._of_run(replace(run, counts=counts), frame, total, n_jobs, progress)
     whole = Analysis(spec, Sets(source, total)).sets
+    # The sample is the resample that has each row once.
+    sample = replace(whole, count=1, rows=[whole.positions(0)], resamples=Resamples(len(frame)))
+    df = resamples.df(sample.positions(0))
     rows: list[Ints] = []
     for i in range(total):
-        used = np.arange(len(frame), dtype=np.int32) if whole.rows is None else whole.rows[i]
+        used = whole.positions(i).astype(np.int32)
         shared = i % PER_RESAMPLE and not whole.rows_change
         rows.append(rows[-1] if shared else np.repeat(used, counts(i)[used]))
     basis = Sets(source, min(total, _BASIS_SETS), whole.rows)
@@ -143,7 +146,11 @@ def resample_and_fit(
     ]
     kept = [number * PER_RESAMPLE + k for number in good for k in range(PER_RESAMPLE)]
     sets = Sets(source.take(kept), len(kept), [rows[i] for i in kept], resamples)
-    shared_fields = {"dfcom": float(resamples.df), "fewer_df": {}, "cov_type": "bootstrap"}
+    with warnings.catch_warnings():
+        warnings.simplefilter("ignore")
+        sized = Analysis(spec, sample, basis).summary(0)
+    shared_fields = {"dfcom": float(df), "fewer_df": {}, "cov_type": "bootstrap"}
+    shared_fields |= {key: getattr(sized, key) for key in ("nobs", "df_model", "df_resid")}
     rule = "rows - 1" if resamples.stage is None else "clusters - strata"
     summaries = [replace(s, **shared_fields, dfcom_rule=rule) for own in good.values() for s in own]  # type: ignore[arg-type]
     return Bootstrap(Analysis(spec, sets, basis), summaries, notes)

@@ -48,10 +48,12 @@ class Resamples:
             )
         return f"whole {self.stage.units.name}" + " within strata" * (len(self.stage.counts) > 1)
 
-    @property
-    def df(self) -> float:
-        """The clusters less the strata."""
-        return self.stage.units.count - len(self.stage.counts) if self.stage else self.n_rows - 1
+    def df(self, rows: Ints) -> float:
+        """Count the clusters of the rows that are analyzed, less their strata. One is too few."""
+        if self.stage is None:
+            return len(rows) - 1
+        self.stage.check_spread(rows, "The subset")
+        return self.stage.df(rows)
 
     @property
     def factors(self) -> Floats | float:

@@ -9,7 +9,8 @@ from scipy import special
 
 from supermice.arrays import Floats
 from supermice.exceptions import PoolingError
-from supermice.pooling.rules import Rubin, check_dfcom, check_poolable
+from supermice.pooling.bootstrap import Resampled, VonHippelBartlett
+from supermice.pooling.rules import Repeats, Rubin, check_dfcom, check_poolable
 
 
 def pool_scalar(
@@ -65,14 +66,23 @@ def fisher(correlations: Floats, n: float) -> Rubin:
     return Rubin(z, np.full_like(z, 1 / (n - 3) if n > 3 else np.nan), np.inf)
 
 
-def pool_r_squared(values: Floats, n: float, alpha: float, adjusted: bool) -> RSquared:
-    """Pool the square roots as correlations, on Fisher's z scale (Harel 2009), keeping signs."""
+def pool_r_squared(
+    values: Floats, n: float, alpha: float, adjusted: bool, repeats: Repeats
+) -> RSquared:
+    """Pool the square roots as correlations, on Fisher's z scale (Harel 2009), keeping signs.
+
+    The rule is that of the coefficients' `repeats`.
+    """
     if values.min() <= -1:
         # Instrumental variables can give any negative value, which is no correlation.
         return RSquared(float(values.mean()), np.nan, np.nan, np.nan)
     rubin = fisher((np.sign(values) * np.sqrt(np.abs(values)))[:, None], n)
     # Rounded, so that a 95% interval uses 1.96, as published ones do.
-    half = round(special.ndtri(1 - alpha / 2), 4) * rubin.std_error
+    quantile = round(special.ndtri(1 - alpha / 2), 4)
+    if isinstance(repeats, Resampled):
+        rubin = VonHippelBartlett(rubin.estimates, rubin.variances, repeats.dfcom.min())
+        quantile = special.stdtrit(rubin.df, 1 - alpha / 2)
+    half = quantile * rubin.std_error
     r = np.tanh(rubin.estimate + np.r_[0, -half, half])
     estimate, low, high = map(float, r * np.abs(r))
     if not adjusted and estimate >= 0:

@@ -142,6 +142,24 @@ def test_completed_sets_cannot_be_resampled():
         MICE(mean, data=MICEData(simple(), rng=1).generate(2)).fit(bootstrap=20)
 
 
+def test_the_sizes_are_those_of_the_sample():
+    frame = workers().assign(pair=lambda f: f.worker // 2)
+    survey, early = Survey(strata="pair", psu="worker"), {"subset": "worker < 80"}
+    result = MICE("y ~ x", OLS, frame, init_kwds=early, survey=survey, rng=1).fit(bootstrap=10)
+    assert (result.nobs, result.df_resid, result.dfcom) == (480, 478, 40)
+    with pytest.raises(PoolingError, match="within one cluster of 'worker'"):
+        MICE("y ~ x", OLS, frame, 3, {"subset": "worker == 3"}, survey=survey).fit(bootstrap=10)
+
+
+def test_r_squared_has_the_interval_of_fishers_z():
+    frame = simple(300, 60).dropna()
+    own = MICE("y ~ x", OLS, frame, rng=1).fit(bootstrap=300).r_squared()
+    z, half = np.arctanh(frame["y"].corr(frame["x"])), 1.96 / np.sqrt(len(frame) - 3)
+    width = np.tanh(z + half) ** 2 - np.tanh(z - half) ** 2
+    assert own.conf_high - own.conf_low == pytest.approx(width, rel=0.15)
+    assert own.fmi < 0.05
+
+
 class TestAfterTheFit:
     @pytest.fixture(scope="class")
     @classmethod
@@ -164,6 +182,7 @@ class TestAfterTheFit:
             lambda: pool(result.results_list),
             lambda: result.compare("y ~ x", "D3"),
             lambda: result.first_stage,
+            result.model.combine,
         ):
             with pytest.raises(PoolingError, match="no bootstrap="):
                 use()
