@@ -2,6 +2,8 @@
 
 import warnings
 from collections import Counter
+from collections.abc import Hashable
+from contextlib import suppress
 from dataclasses import dataclass, replace
 from functools import partial
 
@@ -11,6 +13,7 @@ import pandas as pd
 from supermice.analysis.fits import Analysis
 from supermice.analysis.resamples import Resamples
 from supermice.analysis.sets import Sets
+from supermice.analysis.weighted import call, check_weighted, estimates_like
 from supermice.arrays import Ints
 from supermice.engine.plan.plan import Plan
 from supermice.engine.run import Run
@@ -18,6 +21,7 @@ from supermice.engine.sampler.chain import stream
 from supermice.engine.workers import Tick, Workers
 from supermice.exceptions import PoolingError, SettingError, SupermiceError, SupermiceWarning
 from supermice.formula import Expression, get_column
+from supermice.formula.rows import levels_as_columns
 from supermice.imputations import Imputations
 from supermice.models import FitSummary, ModelSpec
 from supermice.multilevel.structure import Groups
@@ -118,6 +122,8 @@ def resample_and_fit(
     # The sample is the resample that has each row once.
     sample = replace(whole, count=1, rows=[whole.positions(0)], resamples=Resamples(len(frame)))
     df = resamples.df(sample.positions(0))
+    if spec.function:
+        _check_function(spec, whole, resamples)
     rows: list[Ints] = []
     for i in range(total):
         used = whole.positions(i).astype(np.int32)
@@ -154,6 +160,47 @@ def resample_and_fit(
     rule = "rows - 1" if resamples.stage is None else "clusters - strata"
     summaries = [replace(s, **shared_fields, dfcom_rule=rule) for own in good.values() for s in own]  # type: ignore[arg-type]
     return Bootstrap(Analysis(spec, sets, basis), summaries, notes)
+
+
+def _check_function(spec: ModelSpec, sets: Sets, resamples: Resamples) -> None:
+    """Refuse a function that ignores unequal weights, or reads the labels that resamples change."""
+    frame, weights = sets.whole_frame(0), sets.weights(spec.survey, 0)
+    is_weighted = spec.survey is not None and np.ptp(weights * resamples.factors) > 0
+    names = [name for name in sets.variables if name in resamples.identifiers]
+    if not (is_weighted or names):
+        return
+    table, levels = levels_as_columns(frame)
+
+    def attempt(labels: dict[Hashable, Ints]) -> FitSummary | None:
+        own = table.copy()
+        for name, values in labels.items():
+            own[name] = values
+        with suppress(Exception), warnings.catch_warnings():
+            warnings.simplefilter("ignore")
+            return call(spec, own.set_index(levels) if levels else own, weights)
+        return None
+
+    def is_same(own: FitSummary | None) -> bool:
+        assert whole is not None
+        return own is not None and np.allclose(
+            estimates_like(whole, own), whole.params, rtol=1e-5, atol=1e-12, equal_nan=True
+        )
+
+    # A function that fails is reported with the resamples, and a random one shows nothing here.
+    if (whole := attempt({})) is None or not is_same(attempt({})):
+        return
+    if is_weighted:
+        check_weighted(spec, frame, weights, whole)
+    for name in names:
+        # Each group's label changes in at least one of two numberings.
+        codes = Groups.of(name, table[name]).codes.astype(np.int64)
+        if not all(is_same(attempt({name: (codes + k) % (codes.max() + 1)})) for k in (0, 1)):
+            raise SettingError(
+                f"The function's estimates rest on the labels in {name!r}, which a resample "
+                "numbers anew to tell a group's copies apart. Use that column only to group the "
+                "rows, put what you read from its labels in a column of its own, and return no "
+                "estimate of a single group."
+            )
 
 
 def _analyze(fits: Analysis, share: range, tick: Tick) -> dict[int, list[FitSummary] | str]:

@@ -1,6 +1,9 @@
 """Analyses under a survey's design: of a model, and of any function of the weights."""
 
+import warnings
+from contextlib import suppress
 from dataclasses import dataclass, replace
+from itertools import compress
 from typing import Any
 
 import numpy as np
@@ -12,7 +15,6 @@ from supermice.exceptions import SettingError
 from supermice.formula.names import takes_two
 from supermice.models import FitSummary, ModelSpec, adapter_for, summarize
 from supermice.models.summaries import is_estimates, summarize_estimates
-from supermice.survey import Survey
 
 
 @dataclass(frozen=True, eq=False)
@@ -91,37 +93,61 @@ def _residual_figures(plain: Any, params: Floats, weights: Floats) -> dict[str, 
     }
 
 
-def call_with_weights(function: Any, survey: Survey, frame: pd.DataFrame, weights: Floats) -> Any:
-    """Call a function with `weights` as its second argument, and in the frame's own column."""
-    frame, series = frame.copy(deep=False), pd.Series(weights, frame.index, name=survey.weights)
-    if survey.weights in frame.columns:
-        frame[survey.weights] = series
-    return function(frame, series) if takes_two(function.original) else function(frame)
+def call(spec: ModelSpec, frame: pd.DataFrame, weights: Floats) -> FitSummary:
+    """Call the function. A survey's `weights` are its second argument, and in their own column."""
+    assert spec.function is not None
+    frame, more = frame.copy(deep=False), []
+    if spec.survey is not None:
+        series = pd.Series(weights, frame.index, name=spec.survey.weights)
+        if series.name in frame.columns:
+            frame[series.name] = series
+        more = [series] * takes_two(spec.function.original)
+    result = spec.function(frame, *more)
+    return summarize_estimates(result) if is_estimates(result) else summarize(result)
+
+
+def estimates_like(whole: FitSummary, own: FitSummary) -> Floats:
+    """Give some estimates in the order of others, with NaN for those that they lack."""
+    return pd.Series(own.params, pd.Index(own.names)).reindex(pd.Index(whole.names)).to_numpy()
+
+
+def check_weighted(
+    spec: ModelSpec, frame: pd.DataFrame, weights: Floats, whole: FitSummary
+) -> None:
+    """Refuse the estimates that no weights change.
+
+    A median moves only under very unequal ones. An estimate of zero, such as that of a reference
+    level, may be constant beside others.
+    """
+    rng, still = np.random.default_rng(0), np.isfinite(whole.params)
+    if whole.params.any():
+        still &= whole.params != 0
+    for spread in np.linspace(0.2, 10, 50):
+        if not still.any():
+            return
+        with suppress(Exception), warnings.catch_warnings():  # It need not take such weights.
+            warnings.simplefilter("ignore")
+            own = call(spec, frame, weights * rng.lognormal(0, spread, len(weights)))
+            still &= np.isclose(estimates_like(whole, own), whole.params, rtol=1e-12, atol=0)
+    if still.any():
+        raise SettingError(
+            f"The function's estimates {list(compress(whole.names, still))} do not change with "
+            "the survey's weights. Write it as function(frame, weights) and weigh each estimate, "
+            "or leave those out; or give survey=False."
+        )
 
 
 def replicated(spec: ModelSpec, sets: Sets, i: int) -> FitSummary:
     """Give a function's estimates in set `i`, with their covariance over the replicates."""
-    survey, frame, estimation = spec.survey, sets.whole_frame(i), sets.estimation(spec.survey, i)
-    assert survey is not None
-
-    def call(weights: Floats) -> FitSummary:
-        result = call_with_weights(spec.function, survey, frame, weights)
-        return summarize_estimates(result) if is_estimates(result) else summarize(result)
-
-    whole = call(sets.weights(survey, i))
+    frame, estimation = sets.whole_frame(i), sets.estimation(spec.survey, i)
+    whole = call(spec, frame, weights := sets.weights(spec.survey, i))
     if sets.resamples is not None:
         return whole
-
-    def estimates(weights: Floats) -> Floats:
-        own = call(sets.take(weights, i))
-        return pd.Series(own.params, pd.Index(own.names)).reindex(pd.Index(whole.names)).to_numpy()
-
-    cov = estimation.replicates.variance(estimates, whole.params)
-    if (np.sqrt(cov.diagonal()) <= 1e-12 * np.abs(whole.params)).all():
-        raise SettingError(
-            "The function's estimates do not change with the survey's weights. Write it as "
-            "function(frame, weights); or give survey=False to take its own variances."
-        )
+    cov = estimation.replicates.variance(
+        lambda own: estimates_like(whole, call(spec, frame, sets.take(own, i))), whole.params
+    )
+    if (np.sqrt(cov.diagonal()) <= 1e-12 * np.abs(whole.params)).any():
+        check_weighted(spec, frame, weights, whole)
     return replace(
         whole, cov=cov, dfcom=estimation.df(), dfcom_rule=estimation.df_rule, cov_type="survey"
     )

@@ -107,6 +107,26 @@ def test_crossed_clusters_are_refused():
             model.fit(bootstrap=10)
 
 
+@pytest.mark.parametrize("indexed", [False, True])
+def test_a_function_may_group_by_the_clusters_but_not_read_their_labels(indexed):
+    frame = workers()[["worker", "y"]]
+    data = MICEData(frame.set_index("worker") if indexed else frame, groups="worker", rng=1)
+    with pytest.raises(SettingError, match="rest on the labels in 'worker'"):
+        MICE(lambda f: f.query("worker in [6, 36]")["y"].mean(), data=data).fit(bootstrap=10)
+    largest = MICE(lambda f: f.groupby("worker").size().max(), data=data).fit(bootstrap=10)
+    assert largest.params.iloc[0] == 6
+
+
+def test_a_function_must_use_a_surveys_weights():
+    frame, survey = workers().assign(w=lambda f: np.exp(f.y / 2)), Survey(weights="w")
+    with pytest.raises(SettingError, match="do not change with the survey's weights"):
+        MICE(mean, data=frame, survey=survey).fit(bootstrap=10)
+    weighted = MICE(lambda f, w: np.average(f["y"], weights=w), data=frame, survey=survey, rng=1)
+    expected = np.average(frame["y"], weights=frame["w"])
+    assert weighted.fit(bootstrap=20).params.iloc[0] == pytest.approx(expected, abs=0.1)
+    assert MICE(mean, data=frame, survey=Survey(psu="firm")).fit(bootstrap=10).dfcom == 29
+
+
 def test_failed_resamples_are_counted():
     frame = simple()
 

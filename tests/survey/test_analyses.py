@@ -132,3 +132,18 @@ def test_the_mean_of_one_group_has_the_error_of_its_rows():
     expected = frame.groupby("school")["api00"].sem()
     np.testing.assert_allclose(pool_means(sets, "api00", by="school").bse, expected)
     np.testing.assert_allclose(pool_means(sets, "api00", subset="school == 3").bse, expected[3])
+
+
+def test_each_estimate_of_a_function_must_use_the_weights():
+    def partly(frame, weights):
+        return {"size": weights.sum(), "score": frame["api00"].mean()}
+
+    def constant(frame, weights):
+        return {"size": weights.sum(), "score": weights @ frame["api00"], "reference": 0.0}
+
+    survey = Survey(**DESIGN, method="jackknife")
+    with pytest.raises(SettingError, match=r"\['score'\] do not change"):
+        MICE(partly, data=[SCHOOLS] * 2, survey=survey).fit()
+    # The design fixes the population's size, which is weighted and yet has no variance.
+    result = MICE(constant, data=[SCHOOLS] * 2, survey=survey).fit()
+    assert result.params["size"] == pytest.approx(SCHOOLS["pw"].sum())
