@@ -73,6 +73,12 @@ def _resamples(plan: Plan, spec: ModelSpec, frame: pd.DataFrame) -> Resamples:
         return Resamples(n)
     if clusters.count < 2:
         raise SettingError("The rows of one series are not independent, so they have no bootstrap.")
+    for entity in (_groups(role, frame) for role in spec.arguments.get("index", ())[:1]):
+        if not entity.refines(clusters):
+            raise SettingError(
+                f"The clusters {clusters.name!r} split the entities {entity.name!r}, so a resample "
+                "of them is no panel. Fit with no bootstrap=, or absorb the effects with feols."
+            )
     roles = [_groups(role, frame) for role in (*spec.groups, *spec.clusters)]
     factors = [*roles, *(grouping.nested if grouping else ())]
     within = {

@@ -78,7 +78,7 @@ BY_FIRM = {"cov_type": "clustered", "clusters": "firm"}
     ("formula", "model", "init_kwds", "fit_kwds"),
     [
         ("y ~ x | worker + year", pyfixest.feols, {}, {"vcov": {"CRV1": "firm"}}),
-        ("y ~ x + EntityEffects", PanelOLS, {"index": ["worker", "year"]}, BY_FIRM),
+        ("y ~ x + EntityEffects", PanelOLS, {"index": ["firm", "row"]}, BY_FIRM),
         (
             "y ~ x",
             OLS,
@@ -89,10 +89,10 @@ BY_FIRM = {"cov_type": "clustered", "clusters": "firm"}
     ],
 )
 def test_the_clusters_of_the_covariance_are_resampled(formula, model, init_kwds, fit_kwds):
-    frame = workers()
+    frame = workers().assign(row=lambda f: f.groupby("firm").cumcount())
     expected = MICE(formula, model, [frame] * 2, 3, init_kwds, fit_kwds).fit().bse["x"]
     data = MICEData(frame.assign(y=frame["y"][12:]), groups="worker", method="norm", rng=1)
-    result = MICE(formula, model, data, 3, init_kwds, fit_kwds).fit(2, bootstrap=40)
+    result = MICE(formula, model, data, 3, init_kwds, fit_kwds).fit(2, bootstrap=80)
     assert result.dfcom == 29
     assert result.bse["x"] == pytest.approx(expected, rel=0.3)
 
@@ -105,6 +105,10 @@ def test_crossed_clusters_are_refused():
     ):
         with pytest.raises(SettingError, match=r"\['worker', 'year'\] cross"):
             model.fit(bootstrap=10)
+    with pytest.raises(SettingError, match="'firm' split the entities 'worker'"):
+        MICE("y ~ x", PanelOLS, workers(), 3, {"index": ["worker", "year"]}, BY_FIRM).fit(
+            bootstrap=10
+        )
 
 
 @pytest.mark.parametrize("indexed", [False, True])
