@@ -36,7 +36,8 @@ def covariance(estimates: Floats) -> Floats:
     The first term estimates a variance. In a direction in which it comes out negative, it is zero.
     """
     between, within = (each.T @ each for each in _deviations(estimates))
-    unit = np.sqrt((between + within).diagonal()) + 1e-300
+    unit = np.sqrt((between + within).diagonal())
+    unit[unit == 0] = 1
     sizes, axes = np.linalg.eigh((between - within) / np.outer(unit, unit))
     excess = between - within - np.outer(unit, unit) * ((axes * np.minimum(sizes, 0)) @ axes.T)
     return _variance(excess, within, len(estimates))

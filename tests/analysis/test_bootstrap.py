@@ -26,6 +26,12 @@ def test_the_rule_recovers_the_variance_between_resamples():
     np.testing.assert_allclose(covariance(noisy), between, atol=0.15)
 
 
+def test_a_constant_estimate_leaves_the_others_their_covariance():
+    estimates = np.random.default_rng(0).normal(size=(40, 2))
+    own = covariance(np.c_[estimates, np.zeros(40)])
+    np.testing.assert_allclose(own, np.pad(covariance(estimates), (0, 1)), atol=1e-12)
+
+
 @pytest.mark.parametrize("method", ["superlearner", "pmm", "norm"])
 def test_a_mean_has_the_error_of_the_regression_estimator(method):
     frame = simple(400, 200)
