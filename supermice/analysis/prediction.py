@@ -64,7 +64,8 @@ def predictors(
 def _own_rows(fits: Sequence[Any], i: int, index: pd.Index) -> pd.Index:
     """Give the labels of the rows of fit `i`, which its model may have numbered anew."""
     if isinstance(fits, Analysis) and fits.spec.formula and index.nlevels == 1:
-        return fits.sets.index(i)
+        # A categorical GEE has several rows for each of the data's.
+        return own if len(own := fits.sets.index(i)) == len(index) else index
     return index
 
 
