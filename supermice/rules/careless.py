@@ -1,52 +1,118 @@
-"""Find the flags and totals that were computed as if their sources' gaps were values.
+"""Find the columns that were computed as if the gaps in others were values.
 
-In pandas ``x > 0`` is false where x is missing, and ``sum(axis=1)`` and ``mean(axis=1)`` skip gaps.
-Such a column obeys its rule in the complete rows, and would dictate a wrong value in the others.
+In pandas ``x > 0`` is false where x is missing, ``fillna`` gives a constant, and ``sum``, ``mean``,
+``any`` and ``max`` skip gaps. Such a column obeys its rule where its sources are observed, and
+would dictate a wrong value where they are not.
 """
+
+from collections.abc import Callable, Hashable, Iterator, Sequence
+from typing import NamedTuple
 
 import numpy as np
 
+from supermice.arrays import Bools, Floats
+from supermice.multilevel.structure import Groups
+from supermice.rules.base import Rule
 from supermice.rules.definitions import Bands, Definition, Sum
-from supermice.rules.variables import is_unlikely
+from supermice.rules.relations import FixedValueRule, Order
+from supermice.rules.variables import RuleColumn, is_unlikely
 
 
-def ignores_gaps(rule: Definition) -> bool:
-    """Say whether a derived column treats every gap alike, as chance rarely would."""
-    if isinstance(rule, Bands):
-        return _is_constant_over_gaps(rule)
-    return isinstance(rule, Sum) and len(rule.sources) > 1 and _skips_gaps(rule)
+class Careless(NamedTuple):
+    """A column, and those over whose gaps it was computed."""
+
+    name: Hashable
+    sources: tuple[Hashable, ...]
+
+    @classmethod
+    def of(cls, column: RuleColumn, sources: Sequence[RuleColumn]) -> "Careless":
+        return cls(column.name, tuple(each.name for each in sources))
 
 
-def _is_constant_over_gaps(rule: Bands) -> bool:
-    derived, (source,) = rule.derived, rule.sources
-    given = derived.values[~source.seen]
-    if not derived.seen.all() or not len(given) or np.ptp(given):
+def in_definition(rule: Definition) -> Careless | None:
+    """Give the column of a definition that treats every gap alike, as chance rarely would."""
+    if len(rule.sources) == 1:
+        for column, source in (rule.variables, rule.variables[::-1]):
+            if _is_constant_over_gaps(column, source) and not _is_a_gate(rule):
+                return Careless.of(column, [source])
+    elif isinstance(rule, Sum):
+
+        def as_zeros(total: Floats, parts: Floats) -> Bools:
+            return ~rule.misses(total, list(np.nan_to_num(parts)))
+
+        def as_means(total: Floats, parts: Floats) -> Bools:
+            means = np.nansum(parts, axis=0) / (~np.isnan(parts)).sum(axis=0)
+            return ~rule.misses(total, list(np.where(np.isnan(parts), means, parts)))
+
+        if any(_skips_gaps(rule.derived, rule.sources, way) for way in (as_zeros, as_means)):
+            return Careless.of(rule.derived, rule.sources)
+    return None
+
+
+def maxima(relations: Sequence[Rule]) -> Iterator[Careless]:
+    """Yield the columns that are the greatest, or any, of the observed ones below them."""
+    below: dict[RuleColumn, dict[RuleColumn, None]] = {}
+    for rule in relations:
+        if isinstance(rule, Order):
+            below.setdefault(rule.variables[1], {})[rule.variables[0]] = None
+        elif isinstance(rule, FixedValueRule) and [*rule.levels, *rule.values] in ([0, 0], [1, 1]):
+            # With two levels, "b is 1 where a is 1" says that a is 0 where b is 0.
+            top, part = rule.variables[:: -1 if rule.levels[0] else 1]
+            below.setdefault(top, {})[part] = None
+
+    def as_greatest(top: Floats, parts: Floats) -> Bools:
+        return top == np.nan_to_num(np.fmax.reduce(parts, axis=0))
+
+    def as_any(top: Floats, parts: Floats) -> Bools:
+        return top == (parts > 0).any(axis=0)
+
+    for top, parts in below.items():
+        if len(parts) > 1 and any(_skips_gaps(top, [*parts], way) for way in (as_greatest, as_any)):
+            yield Careless.of(top, [*parts])
+
+
+def group_means(variables: Sequence[RuleColumn], groups: Groups) -> Iterator[Careless]:
+    """Yield the means of the observed values in each group. Only those rows' own are in them."""
+    first = np.unique(groups.codes, return_index=True)[1][:200]
+    heads = np.array([each.values[first] for each in variables])
+    for source in (each for each in variables if each.family and not each.seen.all()):
+        means = groups.means(np.nan_to_num(source.values)) / groups.means(source.seen.astype(float))
+        room = 1e-5 * np.nanmax(np.abs(means))
+        if np.nanmax(np.abs(source.values - means)) > room:
+            for j in np.flatnonzero(~(np.abs(heads - means[first]) > room).any(axis=1)).tolist():
+                gaps = np.abs(variables[j].values - means)
+                if np.isfinite(gaps[~source.seen]).any() and np.nanmax(gaps) <= room:
+                    yield Careless.of(variables[j], [source])
+
+
+def _is_constant_over_gaps(column: RuleColumn, source: RuleColumn) -> bool:
+    given = column.values[~source.seen]
+    if not len(given) or np.ptp(given) != 0:
         return False
-    # Only smokers are asked how much they smoke, so only they can fail to say.
-    if len(rule.values) == 2 and rule.members[0] == 0 and given[0] == rule.values[1]:
+    share = np.mean(column.values[source.seen] == given[0])
+    return bool(is_unlikely(len(given) * np.log(share + 1 / len(source.seen)), 1))
+
+
+def _is_a_gate(rule: Definition) -> bool:
+    """Only smokers are asked how much they smoke, so only they can fail to say."""
+    (source,) = rule.sources
+    if not isinstance(rule, Bands) or source.is_labels or len(rule.values) > 2:
         return False
-    share = np.mean(derived.values[source.seen] == given[0])
-    return bool(is_unlikely(len(given) * np.log(share + 1e-300), 1))
+    return rule.members[0] == 0 and rule.values[0] not in rule.derived.values[~source.seen]
 
 
-def _skips_gaps(rule: Sum) -> bool:
-    parts, total = np.array([each.values for each in rule.sources]), rule.derived.values
-    gaps, has_total = np.isnan(parts), rule.derived.seen
-    whole, lacking = has_total & ~gaps.any(axis=0), has_total & gaps.any(axis=0) & ~gaps.all(axis=0)
-    if not lacking.any():
+def _skips_gaps(
+    column: RuleColumn, sources: Sequence[RuleColumn], agrees: Callable[[Floats, Floats], Bools]
+) -> bool:
+    """Say whether a column always `agrees` with what is observed of its sources."""
+    parts = np.array([each.values for each in sources])
+    gaps = np.isnan(parts)
+    whole, lacking = (np.flatnonzero(column.seen & (gaps.any(axis=0) == k)) for k in (0, 1))
+    if not (
+        len(whole) and len(lacking) and agrees(column.values[lacking], parts[:, lacking]).all()
+    ):
         return False
-    # The same gaps in complete rows show how often a true total would look like that.
-    others = np.resize(np.flatnonzero(whole), lacking.sum())
-
-    def agreement(rows: np.ndarray, as_mean: bool) -> float:
-        own = np.where(gaps[:, lacking], np.nan, parts[:, rows])
-        filled = np.where(np.isnan(own), np.nanmean(own, axis=0) * as_mean, own)
-        return float(1 - rule.misses(total[rows], list(filled)).mean())
-
-    return any(
-        agreement(lacking, as_mean) == 1
-        and is_unlikely(
-            lacking.sum() * np.log(agreement(others, as_mean) + 1 / (1 + len(others))), 2
-        )
-        for as_mean in (False, True)
-    )
+    # The same gaps in complete rows show how often a true one would.
+    others = np.resize(whole, len(lacking))
+    usual = agrees(column.values[others], np.where(gaps[:, lacking], np.nan, parts[:, others]))
+    return bool(is_unlikely(len(lacking) * np.log((usual.sum() + 1) / (len(usual) + 1)), 2))

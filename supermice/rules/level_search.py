@@ -1,5 +1,6 @@
 """Find the rules of columns with few values: dummies, bands, fixed values and absent values."""
 
+import re
 from collections.abc import Hashable, Iterator, Sequence
 
 import numpy as np
@@ -20,6 +21,7 @@ _MOST_CONDITIONS = 8
 _LEAST_ROWS = 10
 #: So many values are stray entries at a level, if they are no more than this share of its rows.
 _STRAYS, _STRAY_SHARE = 2, 0.01
+_INDICATOR = re.compile(r"missing|(^|[_. ])(miss?|isna|nan?|unknown|imputed)([_. ]|$)")
 #: A rule's text shows at most so many cuts or cases.
 _MOST_SHOWN = 4
 
@@ -241,12 +243,14 @@ def absent_values(
     """Yield the levels at which a column is never observed, and plainly would have been.
 
     A stray entry or two is too little to learn from, and counts as none. A wave in which a column
-    was not asked is no evidence. Nor is a calendar year.
+    was not asked is no evidence. Nor is a calendar year, or a column that is named as an
+    indicator of missing values.
     """
     sources = [
         s
         for s in sources
         if not (s.step == 1 and 1900 <= s.counted[0][0] <= s.counted[0][-1] <= 2100)
+        and not _INDICATOR.search(str(s.name).lower())
     ]
     owners, levels = _levels(sorted(sources, key=lambda each: each.n_values), _MOST_CONDITIONS)
     if not (len(levels) and targets):

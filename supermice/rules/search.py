@@ -12,7 +12,7 @@ from supermice.arrays import Bools, Floats, Ints
 from supermice.formula.lineage import lineage
 from supermice.rules import equation_search, level_search
 from supermice.rules.base import Cells, Rule
-from supermice.rules.careless import ignores_gaps
+from supermice.rules.careless import Careless, in_definition, maxima
 from supermice.rules.definitions import Bands, CurveRule, Definition, ProductRule, Sum
 from supermice.rules.relations import Inapplicable, Order
 from supermice.rules.variables import RuleColumn
@@ -34,9 +34,8 @@ class RuleSearch:
         The columns that must have a model of their own, and so are never derived.
     outcomes, covariates : collection
         Those of the analyses. An equation of them is read in the direction of the analysis.
-    false_if_missing : list of Definition
-        Flags and totals that were computed as if their sources' gaps were values. They say nothing
-        of those rows.
+    careless : list of Careless
+        No rule joins one of these to its sources.
     """
 
     variables: Sequence[RuleColumn]
@@ -46,7 +45,7 @@ class RuleSearch:
     covariates: Collection[Hashable]
     definitions: dict[Hashable, Definition] = field(default_factory=dict)
     relations: list[Rule] = field(default_factory=list)
-    false_if_missing: list[Definition] = field(default_factory=list)
+    careless: list[Careless] = field(default_factory=list)
     #: Those that define no column, such as one among logarithms. They still limit the draws.
     _equations: list[Definition] = field(default_factory=list)
 
@@ -86,10 +85,10 @@ class RuleSearch:
         return bool(outcomes) and (name in given or is_computed)
 
     def _define(self, rule: Definition) -> None:
-        if not self._matters(rule):
+        if not self._matters(rule) or self._is_careless(rule):
             return
-        if ignores_gaps(rule):
-            self.false_if_missing.append(rule)
+        if careless := in_definition(rule):
+            self.careless.append(careless)
         elif not self._may_derive(rule) or (isinstance(rule, Sum) and rule.leaves_a_choice):
             self._equations += [rule] * isinstance(rule, Sum | ProductRule)
         else:
@@ -144,10 +143,12 @@ class RuleSearch:
         copies = {n for n, d in self.definitions.items() if len(d.sources) == 1 and d.is_invertible}
         own = [each for each in self.variables if each.name not in copies]
         orders = [r for r in level_search.orders(self.variables) if not {*r.columns} <= copies]
-        for rule in (*self._equations, *self._attainable(orders), *level_search.fixed_values(own)):
-            is_open = self._matters(rule) and not self._is_false_if_missing(rule)
-            if is_open and self._adds(rule) and self._can_be_kept(rule):
+        fixed = list(level_search.fixed_values(own))
+        for rule in (*self._equations, *self._attainable(orders), *fixed):
+            if self._matters(rule) and self._adds(rule) and self._can_be_kept(rule):
                 self.relations.append(rule)
+        self.careless += maxima([*orders, *fixed])
+        self.relations = [rule for rule in self.relations if not self._is_careless(rule)]
 
     def _attainable(self, orders: Sequence[Order]) -> Iterator[Order]:
         """Yield each order as far as the rows that have only one of its columns can keep it.
@@ -221,6 +222,14 @@ class RuleSearch:
     def _matters(self, rule: Rule) -> bool:
         return any(name in self.incomplete for name in rule.columns)
 
-    def _is_false_if_missing(self, rule: Rule) -> bool:
-        own = (r for r in self.false_if_missing if r.derived.name in rule.columns)
-        return any({*rule.columns} <= {*each.columns} for each in own)
+    def sources_of(self, careless: Careless) -> set[Hashable]:
+        """Give a careless column's sources, those that they are made from, and those they make."""
+        own = set().union(*map(self._ancestors, careless.sources))
+        return own | {name for name in self.definitions if own & self._ancestors(name)}
+
+    def _is_careless(self, rule: Rule) -> bool:
+        # A zero in the place of a gap may mean that there is no value, as it does for a wage.
+        if isinstance(rule, Inapplicable) and not rule.levels.any():
+            return False
+        own = (each for each in self.careless if each.name in rule.columns)
+        return any(self.sources_of(each) & {*rule.columns} - {each.name} for each in own)

@@ -161,6 +161,34 @@ def test_no_column_reads_a_missing_outcome_before_it_has_followed_its_covariate(
     assert_allclose(fit("y ~ x * g + z", norm(frame)).params, [0, 1, 0, 1, 1], atol=0.08)
 
 
+@pytest.mark.parametrize("outcome", ["change", "I(after - before)"])
+def test_the_baseline_of_a_change_still_predicts_a_covariate(rng, outcome):
+    (x, noise, other), g = rng.normal(size=(3, 4000)), rng.integers(2, size=4000)
+    before = 0.6 * x + 0.8 * other
+    full = pd.DataFrame({"before": before, "after": before / 2 + x * g + noise, "g": g, "x": x})
+    full = full.eval("change = after - before") if outcome == "change" else full
+    frame = full.assign(x=np.where(before + rng.normal(size=4000) > 0.5, np.nan, x))
+    formula = f"{outcome} ~ g * x"
+    assert_as_complete(fit(formula, norm(frame)), OLS.from_formula(formula, full), 0.06)
+
+
+def test_the_time_at_risk_is_a_part_of_an_event(rng):
+    x, z = rng.normal(size=(2, 4000))
+    time, end = rng.exponential(np.exp(-x / 2 - 0.7 * x * z)), rng.uniform(1, 6, 4000)
+    columns = {"event": 1 * (time < end), "years": np.minimum(time, end), "x": holes(x, rng)}
+    data = norm(pd.DataFrame({**columns, "z": z}))
+    results = fit("event ~ x * z", data, Poisson, init_kwds={"exposure": "years"})
+    assert_allclose(results.params, [0, 0.5, 0, 0.7], atol=0.06)
+
+
+def test_the_numbers_of_strata_are_labels(rng):
+    center = np.arange(1000) // 25
+    x = rng.normal(size=40)[center] + rng.normal(size=1000) / 2
+    frame = pd.DataFrame({"time": rng.exponential(size=1000), "x": holes(x, rng), "center": center})
+    own = MICE("time ~ x", PHReg, norm(frame), init_kwds={"strata": "center"}).generate(1)[0]
+    assert own.groupby("center")["x"].var().mean() == pytest.approx(0.25, abs=0.05)
+
+
 class TestInAPanel:
     @pytest.fixture
     def panel(self, rng):

@@ -203,3 +203,23 @@ def test_a_trait_is_drawn_compatibly_whichever_row_comes_first(rng):
     results = MICE("y ~ educ * wave", GEE, frame, init_kwds=init, rng=1).fit(n_imputations=3)
     assert any(note.startswith("Imputed compatibly") for note in results.notes)
     assert results.params["educ:wave"] == pytest.approx(1, abs=0.12)
+
+
+@pytest.mark.parametrize("method", ["shift", "diff"])
+def test_a_hand_made_lag_with_the_same_gaps_does_not_hold_its_source(rng, method):
+    firm, year = np.divmod(np.arange(2400), 6)
+    x = pd.Series(rng.normal(size=2400) + 0.7 * rng.normal(size=400)[firm])
+    y = x + x.groupby(firm).transform(method) + rng.normal(size=2400)
+    x = x.mask(rng.random(2400) < 0.3)
+    columns = {"x": x, "made": x.groupby(firm).transform(method), "y": y}
+    frame = pd.DataFrame({"firm": firm, "year": year, **columns}).query("year > 0")
+    results = MICE("y ~ x + made", OLS, frame, fit_kwds=CLUSTERED, rng=1).fit(n_imputations=4)
+    np.testing.assert_allclose(results.params[1:], 1, atol=0.08)
+
+
+def test_a_slope_may_differ_between_the_years_of_repeated_samples(rng):
+    state, year, x = rng.integers(30, size=3000), rng.integers(24, size=3000), rng.normal(size=3000)
+    y = x * (year % 2) + rng.normal(size=3000) / 2
+    frame = hide(pd.DataFrame({"state": state, "year": year, "x": x, "y": y}), {"y": 0.4})
+    own = MICE("y ~ x:C(year) | state + year", pyfixest.feols, frame, rng=1).generate(1)[0]
+    assert np.std(own["y"] - x * (year % 2)) < 0.65

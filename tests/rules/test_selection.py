@@ -68,3 +68,64 @@ def test_a_score_that_skips_gaps_does_not_dictate_them(rng, function):
     drawn = np.concatenate([sets.imputed(name).to_numpy() for name in items], axis=None)
     assert drawn.mean() == pytest.approx(items.mean(axis=None), abs=0.08)
     assert drawn.std() == pytest.approx(items.stack().std(), abs=0.05)
+
+
+@pytest.mark.parametrize("share", [0.15, 0.4])
+@pytest.mark.parametrize("is_first", [False, True])
+def test_a_copy_that_is_filled_with_the_mean_is_no_imputation(rng, share, is_first):
+    x = blanked(rng.normal(5, 1, N), rng.random(N) < share)
+    columns = {"x": x, "filled": np.nan_to_num(x, nan=np.nanmean(x)), "z": rng.normal(size=N)}
+    own = completed(dict(reversed(columns.items())) if is_first else columns)
+    assert own["x"].std() == pytest.approx(np.nanstd(x), abs=0.03)
+
+
+@pytest.mark.parametrize("levels", ["MF", "ABC"])
+def test_dummies_that_are_zero_over_gaps_do_not_choose_the_level(rng, levels):
+    chances = {2: [0.6, 0.4], 3: [0.5, 0.3, 0.2]}[len(levels)]
+    labels = pd.Series(rng.choice(list(levels), N, p=chances)).mask(rng.random(N) < 0.3)
+    dummies = pd.get_dummies(labels)[list(levels[len(levels) == 2 :])]
+    own = completed({"label": labels, **dummies, "z": rng.normal(size=N)})
+    shares = own["label"].value_counts(normalize=True)
+    np.testing.assert_allclose(shares, labels.value_counts(normalize=True), atol=0.02)
+
+
+@pytest.mark.parametrize("function", ["any", "max", "sum"])
+def test_a_summary_of_items_that_are_skipped_together_or_alone(rng, function):
+    items = pd.DataFrame(1.0 * (rng.random((N, 3)) < 0.2), columns=list("abc"))
+    items *= 1 if function == "any" else rng.integers(1, 20, items.shape)
+    frame = items.mask((rng.random((N, 1)) < 0.15) | (rng.random((N, 3)) < 0.15))
+    own = completed(frame.assign(summary=frame.agg(function, axis=1)))
+    assert (own[list("abc")] > 0).mean(axis=None) == pytest.approx(0.2, abs=0.015)
+
+
+def test_a_careless_flag_does_not_reach_a_source_through_a_ratio(rng):
+    height, bmi = rng.normal(1.7, 0.1, N), blanked(rng.normal(29, 4, N), rng.random(N) < 0.4)
+    own = completed({"height": height, "weight": bmi * height**2, "bmi": bmi, "obese": bmi >= 30})
+    assert own["bmi"].mean() == pytest.approx(np.nanmean(bmi), abs=0.2)
+
+
+def test_a_mean_of_the_observed_values_does_not_narrow_a_group(rng):
+    group = np.arange(N) // 3
+    x = pd.Series(blanked(rng.normal(size=N)[group] + rng.normal(size=N), rng.random(N) < 0.3))
+    frame = pd.DataFrame({"group": group, "x": x, "mean": x.groupby(group).transform("mean")})
+    own = MICEData(frame, groups="group", rng=1).generate(1)[0]
+    assert own.groupby("group")["x"].var().mean() == pytest.approx(1, abs=0.1)
+
+
+def test_an_indicator_of_missing_values_changes_nothing(rng):
+    x, z, noise = rng.normal(size=(3, N))
+    gaps = rng.random(N) < 0.3
+    frame = pd.DataFrame({"y": x * z + noise, "x": blanked(x, gaps), "z": z, "x_missing": gaps})
+    results = MICE("y ~ x * z", OLS, frame, rng=1).fit(n_imputations=3)
+    np.testing.assert_allclose(results.params, [0, 0, 0, 1], atol=0.08)
+
+
+def test_a_winsorized_covariate_is_not_held_by_its_raw_copy(rng):
+    x, z, noise = rng.normal(size=(3, N))
+    gaps, capped = rng.random(N) < 0.4, x.clip(-2.3, 2.3)
+    columns = {"x": blanked(x, gaps), "capped": blanked(capped, gaps), "z": z}
+    frame = pd.DataFrame({"y": capped * (1 + z) + noise / 2, **columns})
+    results = MICE("y ~ capped * z", OLS, MICEData(frame, method="norm", rng=1)).fit(
+        n_imputations=3
+    )
+    np.testing.assert_allclose(results.params, [0, 1, 0, 1], atol=0.06)

@@ -16,6 +16,7 @@ from supermice.engine.smcfcs.hazards import CumulativeHazards, Hazards
 from supermice.engine.spec.context import RandomSlope
 from supermice.engine.spec.regression import Regression, regressions_of
 from supermice.engine.spec.settings import Settings
+from supermice.engine.spec.table import MAX_TARGET_LEVELS
 from supermice.engine.spec.terms import (
     DesignTerm,
     Evaluated,
@@ -41,6 +42,8 @@ class Analyses:
         The completed table on which their formulas are compiled.
     absorbed : frozenset
         The columns that name groups. Their terms are left to the groups' effects.
+    crossed : frozenset
+        Those that cross the units. They have no random slopes, so their products stay.
     design_weights : ndarray, optional
         Those of the survey.
     """
@@ -49,6 +52,7 @@ class Analyses:
     trial: State
     settings: Settings
     absorbed: frozenset[Hashable] = frozenset()
+    crossed: frozenset[Hashable] = frozenset()
     design_weights: Floats | None = None
     _terms: dict[Formula, list[DesignTerm]] = field(default_factory=dict)
     _left_sides: dict[Regression, LeftSide] = field(default_factory=dict)
@@ -97,9 +101,13 @@ class Analyses:
         if formula not in self._terms:
             values = self.trial.values.__getitem__
             terms = compile_terms(formula, self.trial.table, values, booleans_as_numbers=True)
-            kept = (term for term in terms if not self.absorbed & {*term.columns})
-            self._terms[formula] = [term for term in kept if term.codes]
+            self._terms[formula] = [t for t in terms if t.codes and not self._is_absorbed(t)]
         return self._terms[formula]
+
+    def _is_absorbed(self, term: DesignTerm) -> bool:
+        groups = self.absorbed & {*term.columns}
+        is_product = len(groups) < len(term.columns) and len(term.labels) <= MAX_TARGET_LEVELS
+        return bool(groups) and not (is_product and groups <= self.crossed)
 
     def random_slopes(self, spec: ModelSpec, grouping: Grouping) -> Iterator[RandomSlope]:
         """Yield those of a mixed model, and those that stand in for terms like ``C(state):year``.
@@ -109,7 +117,8 @@ class Analyses:
         for term in (term for term in spec.terms if len(term.codes) == 2):
             for group, slope in (term.codes, term.codes[::-1]):
                 names, columns = (columns_in([code], spec.variables) for code in (group, slope))
-                if len(names) == 1 and names[0] in self.absorbed and not self.absorbed & {*columns}:
+                is_nested = len(names) == 1 and names[0] in self.absorbed - self.crossed
+                if is_nested and not self.absorbed & {*columns}:
                     own = self.terms(Formula(slope, spec.variables, spec.names))
                     level = grouping.level_of(names[0])
                     yield from (RandomSlope(level, t, False) for t in own if len(t.labels) == 1)
@@ -190,7 +199,10 @@ class Analyses:
         for regression in self.regressions:
             if not self.not_imputed(regression.spec):
                 for term in self._asked_by(regression, name, scales):
-                    if name not in term.columns and all(n in predictors for n in term.columns):
+                    if name not in term.columns and {*term.columns} <= {
+                        *predictors,
+                        *self.absorbed,
+                    }:
                         found.setdefault(term.labels, term)
         return list(found.values())
 
@@ -232,6 +244,7 @@ class Analyses:
         for regression in (r for r in regressions if r.has_likelihood):
             spec = regression.spec
             own = [Evaluated.of(spec.offset, table).fixed_if_complete(table)] if spec.offset else []
+            own = [] if self.left_side(regression).is_timed else own
             own += [self.left_side(regression).response["log_weight"]] if spec.trials else []
             for term in own:
                 if np.nanstd(term(self.trial.values.__getitem__)) > 1e-9:

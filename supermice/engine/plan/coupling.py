@@ -22,7 +22,7 @@ def determines(table: Table, names: Sequence[Hashable]) -> Bools:
     The function may be any curve of j alone, or a sum or product of j and other columns.
     """
     others = [n for n in table.in_use if n not in names and table.columns[n].kind != "nominal"]
-    values = np.column_stack([table.values[n][table.sampled_rows] for n in (*names, *others)])
+    values = np.column_stack([table.seen_values(n, table.sampled_rows) for n in (*names, *others)])
     found = is_function_of(values[:, : len(names)], range(len(names)))
     complete = values[~np.isnan(values).any(axis=1)]
     if len(complete) >= 2 * values.shape[1] + 10:

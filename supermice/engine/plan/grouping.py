@@ -23,8 +23,9 @@ from supermice.survey import Survey
 MANY_LEVELS, SMALL_LEVEL = 20, 25
 #: A column is taken for the time if this share of the gaps within units are the usual gap.
 _REGULAR = 0.7
-#: A factor is no unit if it has such a name, or if another has so many times its levels.
-_TIMES, _FAR_FEWER = re.compile(r"t|time|year|quarter|month|week|day|date|wave|period|visit"), 5
+#: Names that tell the units from the time.
+_UNITS = re.compile(r"id|unit|subject")
+_TIMES = re.compile(r"t|time|year|quarter|month|week|day|date|wave|period|visit")
 
 
 @dataclass(frozen=True, eq=False)
@@ -118,16 +119,15 @@ def find_grouping(
 
 
 def _unit_first(stated: list[pd.Series]) -> list[pd.Series]:
-    """Keep the order of some groups, but put last what is plainly no unit, as in ``year + id``."""
-    counts = [series.nunique() for series in stated]
+    """Keep the order of some groups, but for an identifier or a time, as in ``year + id``."""
 
-    def rank(j: int) -> tuple[bool, bool]:
-        own = stated[j]
+    def rank(own: pd.Series) -> int:
+        name = str(own.name).lower()
         is_year = own.dtype.kind in "iuf" and own.between(1900, 2100).all()
-        is_time = own.dtype.kind == "M" or _TIMES.fullmatch(str(own.name).lower())
-        return bool(is_year or is_time), counts[j] * _FAR_FEWER < max(counts)
+        is_time = is_year or own.dtype.kind == "M" or _TIMES.fullmatch(name)
+        return -1 if _UNITS.fullmatch(name) else int(bool(is_time))
 
-    return [stated[j] for j in sorted(range(len(stated)), key=rank)]
+    return sorted(stated, key=rank)
 
 
 def has_too_many_levels(table: Table, name: Hashable) -> bool:
@@ -162,6 +162,9 @@ def _of_analyses(
                 table.columns[series.name], Labels
             ):
                 _complete(frame, series.name, "clusters of the analysis")
+        strata = _evaluate(frame, spec.strata) if spec.strata else pd.Series()
+        if strata.nunique() > MAX_TARGET_LEVELS and not strata.hasnans:
+            yield strata
         wanted = not spec.groups
         for name in dict.fromkeys(_factors_in(spec, table)):
             series = get_column(frame, name).rename(name)

@@ -10,7 +10,7 @@ from supermice.arrays import Bools, Floats
 from supermice.engine.plan.analyses import Analyses
 from supermice.engine.plan.contexts import Contexts
 from supermice.engine.plan.grouping import Grouping
-from supermice.engine.plan.proxies import lags_of, proxies
+from supermice.engine.plan.proxies import HandMadeLag, hand_made_lags, proxies
 from supermice.engine.record import Notice, Topic
 from supermice.engine.sampler.passive import descendants
 from supermice.engine.smcfcs.generalized import GLMOutcome, MultinomialOutcome
@@ -20,9 +20,9 @@ from supermice.engine.smcfcs.linear import LinearOutcome
 from supermice.engine.spec.regression import Regression
 from supermice.engine.spec.table import Table
 from supermice.engine.spec.terms import FormulaTerm
-from supermice.formula.shifts import Shifted
 from supermice.methods.base import Method
 from supermice.models import ModelSpec
+from supermice.numerics.summaries import correlations
 
 
 @dataclass(frozen=True, eq=False)
@@ -42,13 +42,20 @@ class JointModel:
         return self.analyses.trial.table
 
     @cached_property
+    def lags(self) -> list[HandMadeLag]:
+        """The lags and differences of the outcomes and of the incomplete columns."""
+        grouping, table = self.contexts.shared, self._table
+        if grouping is None or grouping.times is None:
+            return []
+        sources = [n for n in table.in_use if n in self.analyses.outcomes or n in table.missing]
+        return list(hand_made_lags(table, grouping.structure, sources))
+
+    @cached_property
     def lagged_outcomes(self) -> tuple[Hashable, ...]:
         """The columns that repeat an outcome of an earlier wave, however they were made."""
-        grouping = self.contexts.shared
-        if grouping is None or grouping.times is None:
-            return ()
-        outcomes = [name for name in self._table.in_use if name in self.analyses.outcomes]
-        return tuple(lags_of(self._table, grouping.structure, outcomes))
+        outcomes = self.analyses.outcomes
+        own = (lag.name for lag in self.lags if lag.source in outcomes and not lag.is_difference)
+        return tuple(name for name in dict.fromkeys(own) if name not in outcomes)
 
     def _incomplete(self, names: tuple[Hashable, ...]) -> list[Hashable]:
         ancestors = self.analyses.ancestors(names)
@@ -56,14 +63,11 @@ class JointModel:
 
     def _role_columns(self, regression: Regression) -> list[Hashable]:
         """List the incomplete columns that a likelihood reads outside its terms and outcome."""
-        ancestors, outcome = (
-            self.analyses.ancestors,
-            self.analyses.ancestors(regression.outcome_columns),
-        )
-        own = (name for name in regression.role_columns if name in self._table.missing)
-        return [
-            name for name in own if regression.has_likelihood and not ancestors([name]) & outcome
-        ]
+        own = [name for name in regression.role_columns if name in self._table.missing]
+        if not (own and regression.has_likelihood):
+            return []
+        outcome = self.analyses.ancestors(self.analyses.left_side(regression).columns)
+        return [name for name in own if not self.analyses.ancestors([name]) & outcome]
 
     def _read_by(self, stage: list[Regression]) -> tuple[Hashable, ...]:
         """Give the columns on which a stage's likelihoods are conditional."""
@@ -138,14 +142,11 @@ class JointModel:
         if not (self._moves(regression) and isinstance(left.model, LinearOutcome)):
             return None
         derived, ancestors = analyses.settings.derived, analyses.ancestors(left.columns)
-        rowwise = {
-            n: e for n, e in derived.items() if n in ancestors and not isinstance(e, Shifted)
-        }
+        path = {name: own for name, own in derived.items() if name in ancestors}
         free = ancestors - self._given([regression]) - derived.keys()
         columns = tuple(name for name in table.columns if name in ancestors)
         computed = table.lacks_any(left.columns)
         for source in (n for n in columns if n in free and table.columns[n].kind == "numeric"):
-            path = {name: derived[name] for name in descendants([source], rowwise)}
             term = LogJacobian(
                 "", columns, ("",), left.response["y"], source, path, table, computed
             )
@@ -202,11 +203,33 @@ class JointModel:
         taken = self.analyses.ancestors(self.covariates).union(*outcomes, *weights)
         others, found = [name for name in table.in_use if name not in taken], []
         for stage, outcome in zip(self.stages, outcomes, strict=True):
-            own = [name for name in table.columns if name in outcome]
+            own = [n for n in table.columns if n in outcome - self._spare_sources(stage)]
             own += proxies(table, own, self._sampled_design(stage), others)
             own += descendants(own, self.analyses.settings.derived)
             found.append([name for name in own if name not in self.lagged_outcomes])
         return found
+
+    def _spare_sources(self, stage: list[Regression]) -> set[Hashable]:
+        """Give the sources of a number that can be auxiliary, as the baseline of a change can.
+
+        Those are the complete ones, but for the one that says most of it if all are complete.
+        """
+        table, derived, left = (
+            self._table,
+            self.analyses.settings.derived,
+            self.analyses.left_side(stage[0]),
+        )
+        if len({self.analyses.left_side(r).columns for r in stage}) > 1 or not isinstance(
+            left.model, LinearOutcome
+        ):
+            return set()
+        sources = [n for n in table.in_use if n in self._outcomes(stage) and n not in derived]
+        spare = [name for name in sources if name not in table.missing]
+        if spare and spare == sources:
+            y = left.response["y"](self.analyses.trial.values.__getitem__)
+            related = correlations(y, np.array([table.values[name] for name in spare]))[0]
+            del spare[np.abs(related).argmax()]
+        return set(spare)
 
     def _sampled_design(self, stage: list[Regression]) -> Floats:
         """Give a stage's terms in the table's sampled rows, NaN where a column is missing."""

@@ -48,11 +48,13 @@ def visit_sequence(
     needs: Mapping[Hashable, Collection[Hashable]],
     tied: Sequence[Collection[Hashable]],
     last: Collection[Hashable],
+    leading: Collection[Hashable],
 ) -> VisitSequence:
     """Order the incomplete columns `names`, each after those that it `needs`.
 
     Unless the user gave an order, the columns with the fewest missing values come first. The
     columns of each `tied` set are one block. The `last` ones come last, with those tied to them.
+    The `leading` ones come before their near copies.
     """
     if len(names) < 2:
         return VisitSequence([[name] for name in names], set())
@@ -69,6 +71,8 @@ def visit_sequence(
     counts = missing.sum(axis=1)
     # x goes before its square, which cannot tell the sign of x.
     depth = (function & ~function.T).sum(axis=0)
+    leads = np.array([name in leading for name in names])
+    depth += ~leads & (function & function.T)[leads].any(axis=0)
     order = np.lexsort((depth, counts))
     block = _blocks(function, same | ruled, missing)
     if not _is_monotone(missing[order]):

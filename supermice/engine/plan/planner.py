@@ -40,7 +40,7 @@ from supermice.engine.spec.settings import Settings
 from supermice.engine.spec.steps import Part, Predictors, Step, without_delta
 from supermice.engine.spec.table import Table
 from supermice.exceptions import SettingError
-from supermice.formula import factor_codes, get_column, variables
+from supermice.formula import factor_codes, get_column, name_in, quote, syntax, variables
 from supermice.methods.base import Method
 from supermice.methods.scales import IDENTITY
 from supermice.models import ModelSpec
@@ -84,24 +84,11 @@ def make_plan(
         updates = tuple(_later_updates(steps, matrix, designs))
         transition = replace(transition, updates=updates, opening=(start,) * (1 if one_pass else 2))
     shared, weights = matrix.contexts.shared, compatibility.analyses.weights
-    careless = ruling.false_if_missing
     notices = (
         *summary_notices([update.step for update in transition.updates]),
         *([shared.notice()] if shared and steps else []),
-        *(
-            Notice(Topic.LEFT_MISSING, column=name, condition=condition)
-            for name, condition in dict.fromkeys((a.column, a.condition) for a in table.absences)
-            if name not in table.added
-        ),
         *[Notice(Topic.WEIGHTED, columns=[w.name for w in weights])] * bool(weights and steps),
-        *(
-            Notice(
-                Topic.FLAG_IGNORED,
-                column=[n for n, own in careless.items() if flag in own],
-                flags=flag,
-            )
-            for flag in dict.fromkeys(flag for own in careless.values() for flag in own)
-        ),
+        *ruling.notices(),
         *compatibility.notices(),
     )
     columns = column_records(transition.updates, matrix)
@@ -117,6 +104,8 @@ def _predictor_matrix(
     own = filter(None, (imputer.formula for imputer in settings.imputers.values()))
     codes = [code for formula in own for code in factor_codes(formula)]
     codes += [code for spec in specs for formula in spec.formulas for code in formula.codes]
+    strata = (name_in(syntax(spec.strata.code)) for spec in specs if spec.strata)
+    codes += [f"C({quote(name)})" for name in strata if name in names]
     table = set_idle_aside(table, settings, specs)
     grouping = find_grouping(frame, table, settings, specs)
     table, absorbed = set_groups_aside(frame, table, grouping, specs)
@@ -140,7 +129,9 @@ def _predictor_matrix(
     weights = None
     if settings.survey is not None:
         weights = SurveyDesign(settings.survey, partial(get_column, frame), len(frame)).weights
-    analyses = Analyses(specs, trial_state(table, settings, methods), settings, absorbed, weights)
+    crossed = frozenset(factor.name for factor in grouping.crossed) if grouping else frozenset()
+    trial = trial_state(table, settings, methods)
+    analyses = Analyses(specs, trial, settings, absorbed, crossed, weights)
     contexts = Contexts(grouping, own_groupings, methods, analyses)
     compatibility = Compatibility(analyses, methods, contexts, ruling)
     last: set[Hashable] = set()
@@ -159,7 +150,9 @@ def _predictor_matrix(
         tied = (n for rule in ruling.rule_set.by_column.get(name, ()) for n in rule.columns)
         for other in needs.keys() & ancestors([*tied], derived) - contexts.levels.keys():
             needs[other].add(name)
-    visits = visit_sequence(table, list(methods), settings, needs, ruling.tied, last)
+    visits = visit_sequence(
+        table, list(methods), settings, needs, ruling.tied, last, compatibility.columns
+    )
     return PredictorMatrix(table, settings, methods, visits, names, compatibility), needs
 
 
@@ -263,7 +256,7 @@ def _is_one_pass(steps: tuple[Step, ...], matrix: PredictorMatrix, needs: Needs)
         reads = {*step.predictors, *inputs, *needs[step.name], *skipped}
         sources = ancestors(reads & matrix.table.missing.keys(), matrix.settings.derived)
         pending.remove(step.name)
-        if matrix.table.missing[step.name][step.main.training].any():
+        if any(matrix.table.missing[step.name][part.training].any() for part in step.parts):
             return False
         if sources & pending or (pending and step.imputer.post is not None):
             return False

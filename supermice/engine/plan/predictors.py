@@ -141,9 +141,7 @@ class PredictorMatrix:
         barred.update(descendants(follow_ups, settings.derived))
         # The context holds the lags, and keeps them up to date.
         barred.update(n for n, own in settings.derived.items() if isinstance(own, Shifted))
-        barred.update(
-            self.ruling.false_if_missing.get(name, ()), self.ruling.categories.get(name, ())
-        )
+        barred.update(self.ruling.careless.get(name, ()), self.ruling.categories.get(name, ()))
         if chosen is None:
             chosen = self.table.in_use
             barred.update(self.ruling.dummies)
@@ -215,10 +213,16 @@ class PredictorMatrix:
             learnable = (learnable | table.learn & table.missing[name]) & compatibility.rows
             rows = rows[compatibility.drawn_rows(name)[rows]]
             first = compatibility.first_stage_of(name)
-            outcomes = compatibility.outcomes_from(first)
+            barred = compatibility.outcomes_from(first)
             sizes = compatibility.analyses.sizes(compatibility.stages[first])
             plain = compatibility.lagged_outcomes
-            wanted = [n for n in dict.fromkeys([*wanted, *plain]) if n not in (*outcomes, name)]
+            # The effect of what varies only where the column is missing would follow its own draws.
+            seen = table.learn & table.seen(name)
+            idle = (
+                n for n in wanted if n not in table.missing and n not in compatibility.covariates
+            )
+            barred += [n for n in idle if seen.any() and not np.ptp(table.values[n][seen])]
+            wanted = [n for n in dict.fromkeys([*wanted, *plain]) if n not in (*barred, name)]
         derived = descendants([name, *later], self.settings.derived)
         avoided = later + [n for n in derived if n in wanted and n in table.missing]
         splits: list[tuple[Ints, tuple[Hashable, ...]]] = [(rows, ())]
@@ -241,6 +245,7 @@ class PredictorMatrix:
         predictors = self._predictors(name, wanted)
         sizes = [term for term in sizes if name not in term.columns]
         terms = (*{term.labels: term for term in (*predictors.terms, *sizes)}.values(),)
+        plain = (*plain, *self._in_other_waves(name))
         predictors = replace(predictors, terms=terms, context=context, level=level, plain=plain)
         for some, without in sorted(splits, key=lambda split: -len(split[0])):
             banded = self.ruling.known_by_band(name, () if level else without) & table.learn
@@ -256,6 +261,17 @@ class PredictorMatrix:
             positions = np.flatnonzero(training).astype(np.int32)
             parts.append((some, positions, predictors.leaving_out(without)))
         return parts
+
+    def _in_other_waves(self, name: Hashable) -> list[Hashable]:
+        """List the columns that hold a column's own missing cells in other waves.
+
+        Their leads, lags and means would hold it in place.
+        """
+        derived = self.settings.derived
+        own = {name, *descendants([name], derived)}
+        pairs = ({lag.name, lag.source} for lag in self.compatibility.lags if lag.shares_gaps)
+        others = ancestors([n for pair in pairs if pair & own for n in pair - own], derived) - own
+        return [*(n for n in self.table.in_use if n in others), *descendants(others, derived)]
 
     def _without_fixed(self, name: Hashable, rows: Ints, training: Bools) -> Bools:
         """Leave out the training rows whose value another column fixes, as a non-smoker's is.
@@ -320,7 +336,8 @@ class PredictorMatrix:
             known = {*columns, *self.ruling.spelled_out(columns)}
             # The context holds other columns' lags only as straight lines.
             lags = (n for n, own in self.settings.derived.items() if isinstance(own, Shifted))
-            known |= {n for n in lags if known >= {*self.settings.derived[n].columns}}
+            others = known - {*descendants([name], self.settings.derived)}
+            known |= {n for n in lags if others >= {*self.settings.derived[n].columns}}
             added = analyses.added_terms(name, known, scales)
         added += self._weighted(name, columns, added)
         columns = [

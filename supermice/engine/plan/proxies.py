@@ -5,8 +5,8 @@ likelihood. A column that stands in for the outcome would bring it back into tha
 the likelihood nothing to say.
 """
 
-from collections.abc import Collection, Hashable, Sequence
-from itertools import compress
+from collections.abc import Hashable, Iterator, Sequence
+from typing import NamedTuple
 
 import numpy as np
 from scipy.linalg import orth
@@ -27,7 +27,7 @@ _COPY, _LAGS, _ROWS = 0.9999, 3, 3000
 
 
 def _seen(table: Table, names: Sequence[Hashable], rows: Ints) -> Floats:
-    own = [np.where(table.seen(name)[rows], table.values[name][rows], np.nan) for name in names]
+    own = [table.seen_values(name, rows) for name in names]
     return np.reshape(own, (len(names), len(rows)))
 
 
@@ -37,6 +37,7 @@ def proxies(
     """List the `others` that repeat an outcome, or that nearly give it with its covariates.
 
     A nominal price does so with the year for a real one, and earnings do with hours for a wage.
+    Of such a set only the first is listed, since the rest say too little without it.
     `design` has the covariates' terms in the table's sampled rows, NaN where they are missing.
     """
     values = _seen(table, [*outcome, *others], table.sampled_rows)
@@ -59,20 +60,37 @@ def proxies(
             parts = next(filter(None, determinants(values, seen, target, pool, _LEFT)), None)
             if parts is None:
                 break
-            found += dict.fromkeys(names[j] for j in parts)
+            found.append(names[parts[0]])
     return found
 
 
-def lags_of(table: Table, structure: Structure, outcomes: Collection[Hashable]) -> list[Hashable]:
-    """List the columns that repeat one of the `outcomes` in an earlier wave."""
-    others, found = [name for name in table.in_use if name not in outcomes], list[Hashable]()
+class HandMadeLag(NamedTuple):
+    """A column that is a lag or a difference of its `source`, and if they have gaps in common."""
+
+    name: Hashable
+    source: Hashable
+    is_difference: bool
+    shares_gaps: bool
+
+
+def hand_made_lags(
+    table: Table, structure: Structure, sources: Sequence[Hashable]
+) -> Iterator[HandMadeLag]:
+    """Yield the columns that repeat one of the `sources` in an earlier wave, or its change."""
+    names = table.in_use
     for steps in range(1, _LAGS + 1):
         places, exists = structure.neighbors(-steps)
         now, before = (
             structure.rows[own[exists][:_ROWS]] for own in (np.arange(len(places)), places)
         )
-        for name in outcomes if len(now) else ():
-            both = np.vstack([_seen(table, [name], rows) for rows in (before, now)])
-            then, present = np.abs(correlations(both, _seen(table, others, now)))
-            found += compress(others, (then > _COPY) & (then > present))
-    return list(dict.fromkeys(found))
+        if not (len(now) and sources):
+            return
+        earlier, present = (_seen(table, sources, rows) for rows in (before, now))
+        others = _seen(table, names, now)
+        then, change, same = (
+            np.abs(correlations(own, others)) for own in (earlier, present - earlier, present)
+        )
+        for is_difference, found in enumerate((then, change)):
+            for j, k in np.argwhere((found > _COPY) & (found > same)).tolist():
+                shares_gaps = bool((np.isnan(earlier[j]) & np.isnan(others[k])).any())
+                yield HandMadeLag(names[k], sources[j], bool(is_difference), shares_gaps)

@@ -57,8 +57,8 @@ def _as_read(name: Hashable, matrix: PredictorMatrix) -> ColumnRecord:
         remarks.append(Notice(_SCALE_TOPICS[chosen.source], scale=chosen.scale.name))
     conditions = dict.fromkeys(own.condition for own in table.absences if own.column == name)
     remarks += [Notice(Topic.ABSENT, condition=condition) for condition in conditions]
-    if name in matrix.ruling.false_if_missing:
-        remarks.append(Notice(Topic.CARELESS, columns=matrix.ruling.false_if_missing[name]))
+    if name in matrix.ruling.careless:
+        remarks.append(Notice(Topic.CARELESS, columns=matrix.ruling.careless[name]))
     if isinstance(settings.derived.get(name), Shifted):
         remarks.append(Notice(Topic.LAGGED))
     if name in table.deduced and name not in settings.derived:

@@ -88,11 +88,14 @@ class LeftSide:
         The term that gives each entry of the model's response.
     columns : tuple
         The columns that make the outcome.
+    is_timed : bool
+        Whether it is an event whose exposure is the time at risk, and so one of its columns.
     """
 
     model: OutcomeModel
     response: Mapping[str, DesignTerm]
     columns: tuple[Hashable, ...]
+    is_timed: bool = False
 
 
 def left_side(regression: Regression, trial: State, scale: Scale) -> LeftSide:
@@ -113,6 +116,7 @@ def left_side(regression: Regression, trial: State, scale: Scale) -> LeftSide:
         if expression is not None:
             response[role] = reader.of(expression, table)
     model: OutcomeModel
+    is_timed = False
     if regression.first_stage:
         column = table.columns[columns[0]]
         model = MultinomialOutcome() if isinstance(column, Labels) else LinearOutcome()
@@ -129,9 +133,17 @@ def left_side(regression: Regression, trial: State, scale: Scale) -> LeftSide:
         model = _model(likelihood, response, trial)
         if isinstance(model, MultinomialOutcome):
             response.pop("offset", None)
-    return LeftSide(
-        model, {role: t.fixed_if_complete(table) for role, t in response.items()}, columns
-    )
+        elif (
+            isinstance(model, GLMOutcome) and spec.offset and not isinstance(model.family, Binomial)
+        ):
+            is_timed = _is_binary(response, trial)
+            columns = (*columns, *spec.offset.columns * is_timed)
+    response = {role: term.fixed_if_complete(table) for role, term in response.items()}
+    return LeftSide(model, response, columns, is_timed)
+
+
+def _is_binary(response: Mapping[str, DesignTerm], trial: State) -> bool:
+    return len(np.unique(response["y"](trial.values.__getitem__)[0, trial.table.learn])) == 2
 
 
 def _likelihood_by_kind(
@@ -143,14 +155,15 @@ def _likelihood_by_kind(
 
 
 def _model(likelihood: object, response: dict[str, DesignTerm], trial: State) -> OutcomeModel:
-    def learned(role: str) -> Floats:
-        return response[role](trial.values.__getitem__)[0, trial.table.learn]
-
-    is_binary = len(np.unique(learned("y"))) == 2
+    is_binary = _is_binary(response, trial)
     match likelihood:
         case models.ProportionalHazards():
-            return Hazards(common_causes(learned("cause")))
-        case models.Generalized(family=family) if isinstance(family, Binomial) or not is_binary:
+            return Hazards(
+                common_causes(response["cause"](trial.values.__getitem__)[0, trial.table.learn])
+            )
+        case models.Generalized(family=family) if (
+            isinstance(family, Binomial) or "offset" in response or not is_binary
+        ):
             # A binomial family keeps the trials of the last model that it served.
             vars(family := copy(family)).update(n=1)
             return GLMOutcome(family)

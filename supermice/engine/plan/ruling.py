@@ -3,6 +3,7 @@
 from collections.abc import Callable, Collection, Hashable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from functools import cached_property, partial
+from itertools import compress
 
 import numpy as np
 import pandas as pd
@@ -11,7 +12,9 @@ from supermice.arrays import Bools, Floats
 from supermice.columns import Column, Labels
 from supermice.columns.numbers import Periods, Times
 from supermice.engine.plan.choice import choose_method
+from supermice.engine.plan.coupling import is_function_of
 from supermice.engine.plan.grouping import Grouping
+from supermice.engine.record import Notice, Topic
 from supermice.engine.sampler.passive import Computed, ancestors, descendants, in_order
 from supermice.engine.spec.settings import ColumnSettings, Settings
 from supermice.engine.spec.table import MAX_TARGET_LEVELS, Absence, Table
@@ -19,8 +22,10 @@ from supermice.formula import Namespace, quote
 from supermice.formula.shifts import Shifted
 from supermice.methods.base import Method
 from supermice.models import ModelSpec
+from supermice.multilevel.structure import Groups
 from supermice.rules import level_search
 from supermice.rules.base import Cells, Rule, RuleSet, take_sharpest
+from supermice.rules.careless import Careless, group_means
 from supermice.rules.definitions import Bands, Definition
 from supermice.rules.relations import Dummies, FixedValueRule, Inapplicable
 from supermice.rules.search import RuleSearch
@@ -39,9 +44,8 @@ class AppliedRules:
         With the derived columns that were found.
     categories : mapping
         The dummies of each column that stands for a set of them. The frame has no such column.
-    false_if_missing : mapping
-        For a column, the flags and totals that were computed as if its gaps were values. They do
-        not predict it.
+    careless : mapping
+        For a column, those that were computed as if its gaps were values. They do not predict it.
     """
 
     table: Table
@@ -50,7 +54,7 @@ class AppliedRules:
     rules: tuple[Rule, ...] = ()
     rule_set: RuleSet = field(default_factory=lambda: RuleSet(()))
     categories: Mapping[Hashable, tuple[Hashable, ...]] = field(default_factory=dict)
-    false_if_missing: Mapping[Hashable, list[Hashable]] = field(default_factory=dict)
+    careless: Mapping[Hashable, list[Hashable]] = field(default_factory=dict)
 
     @cached_property
     def dummies(self) -> dict[Hashable, Hashable]:
@@ -88,6 +92,20 @@ class AppliedRules:
             ):
                 fixed |= ~np.isnan(rule.value(self.table.values[rule.columns[0]]))
         return fixed
+
+    def notices(self) -> Iterator[Notice]:
+        """Yield what a summary must say of the rules."""
+        table, careless = self.table, self.careless
+        for name, condition in dict.fromkeys((a.column, a.condition) for a in table.absences):
+            if name not in table.added:
+                yield Notice(Topic.LEFT_MISSING, column=name, condition=condition)
+        for name in dict.fromkeys(name for own in careless.values() for name in own):
+            sources = self.spelled_out([source for source in careless if name in careless[source]])
+            yield Notice(Topic.COMPUTED_OVER_GAPS, column=name, sources=[*sources])
+        for rule in (r for r in self.rules if isinstance(r, Definition) and len(r.sources) == 1):
+            for name, other in (rule.columns, rule.columns[::-1]):
+                if name in table.deduced and other not in table.filled.keys() | table.added:
+                    yield Notice(Topic.COPIED, column=name, source=other)
 
     @cached_property
     def tied(self) -> list[list[Hashable]]:
@@ -156,6 +174,10 @@ def apply_rules(
     barred = (*grouping.names, grouping.time) if grouping else ()
     search.find_absent(imputers.keys() - asked, barred, waves)
     search.find_definitions([rule.derived for rule in recodes])
+    factors = (*grouping.nested, *grouping.crossed) if grouping else ()
+    learned = (Groups.of(own.name, own.codes[table.learn]) for own in factors)
+    with np.errstate(all="ignore"):
+        means = [each for factor in learned for each in group_means(variables, factor)]
     search.find_relations()
     definitions = list(search.definitions.values())
     derived = {
@@ -169,17 +191,11 @@ def apply_rules(
     absent = [rule for rule in absent if rule.columns[1] not in asked]
     relations = [r for r in search.relations if r in absent or not isinstance(r, Inapplicable)]
     table = _with_absences(table, definitions, absent, blank, settings)
-    known = Cells(
-        lambda n: np.where(table.learn & table.seen(n), table.values[n], np.nan), table.seen
-    )
+    known = Cells(lambda n: np.where(table.learn, table.seen_values(n), np.nan), table.seen)
     fixing = [rule for rule in relations if isinstance(rule, FixedValueRule)]
     RuleSet(fixing).settle(known, fixing)
     relations = [rule for rule in relations if not rule.is_refuted(known).any()]
     methods = {**methods, **{n: choose_method(table, n, settings)[0] for n in categories}}
-    false_if_missing: dict[Hashable, list[Hashable]] = {}
-    for flag in search.false_if_missing:
-        for source in table.missing.keys() & flag.columns[1:]:
-            false_if_missing.setdefault(source, []).append(flag.columns[0])
     return AppliedRules(
         replace(table, added=frozenset(categories)),
         settings,
@@ -187,8 +203,25 @@ def apply_rules(
         (*sets, *definitions[len(recodes) :], *relations),
         RuleSet([*definitions, *relations]),
         categories,
-        false_if_missing,
+        _careless_by_source(table, search, means),
     )
+
+
+def _careless_by_source(
+    table: Table, search: RuleSearch, means: Collection[Careless]
+) -> dict[Hashable, list[Hashable]]:
+    """List the careless columns of each incomplete one, with the complete ones that they give."""
+    found: dict[Hashable, list[Hashable]] = {}
+    complete = [name for name in table.in_use if name not in table.missing]
+    for careless in (*search.careless, *means):
+        names = list(dict.fromkeys([careless.name, *complete]))
+        values = np.column_stack([table.seen_values(n, table.sampled_rows) for n in names])
+        # Many columns are nearly a function of a group's mean, and do not hold a row's own value.
+        is_copy = is_function_of(values, range(1))[0] & (careless not in means)
+        for source in table.missing.keys() & search.sources_of(careless):
+            own = found.setdefault(source, [])
+            own += [n for n in (careless.name, *compress(names, is_copy)) if n not in own]
+    return {name: list(dict.fromkeys(found[name])) for name in table.missing if name in found}
 
 
 def read_new_rows(

@@ -76,10 +76,11 @@ class Topic(Enum):
     LEFT_MISSING = (
         "{column} is never or hardly ever observed where {condition}, and was left missing there."
     )
-    FLAG_IGNORED = (
-        "{flags} seems computed over the gaps in {column}, as x > 0 and sum(axis=1) are in pandas, "
-        "and was not used to fill them. If its values there are real, give rules=[{flags!r}]."
+    COMPUTED_OVER_GAPS = (
+        "{column} seems computed over the gaps in {sources}, as x > 0 and sum(axis=1) are in "
+        "pandas, and was not used to fill them. If its values are real, give rules=[{column!r}]."
     )
+    COPIED = "The gaps in {column} follow from {source}, and count as observed."
     WEIGHTED = "Imputed with the weights {columns} and their products with other predictors."
     GROUPED = "Imputed with effects of the groups {groups}."
     PANEL = "Imputed as a panel, with the groups {groups} and the time {time}."

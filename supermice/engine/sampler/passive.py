@@ -7,7 +7,7 @@ from graphlib import CycleError, TopologicalSorter
 import numpy as np
 import pandas as pd
 
-from supermice.arrays import Floats
+from supermice.arrays import Floats, Ints
 from supermice.columns import Column, Labels
 from supermice.engine.sampler.state import State
 from supermice.engine.spec.settings import Composition
@@ -72,6 +72,31 @@ def derived_values(
             return expression.rule.compute([current(other) for other in expression.columns])
         result = expression(lambda other: table.columns[other].view(current(other)))
     return table.columns[name].encode(result)
+
+
+def recomputed(
+    table: Table,
+    derived: Mapping[Hashable, Expression],
+    changed: Mapping[Hashable, Floats],
+    values: Callable[[Hashable], Floats],
+    rows: Ints | None = None,
+) -> dict[Hashable, Floats]:
+    """Add to some `changed` columns what those that are derived within their rows would become.
+
+    `values` gives the other columns. Given the table's `rows`, observed cells stay as they are.
+    """
+    changed = dict(changed)
+
+    def current(name: Hashable) -> Floats:
+        return changed[name] if name in changed else values(name)
+
+    for name, expression in derived.items():
+        if not isinstance(expression, Shifted) and changed.keys() & expression.columns:
+            own = derived_values(table, name, expression, current)
+            changed[name] = (
+                own if rows is None else np.where(table.missing[name][rows], own, current(name))
+            )
+    return changed
 
 
 def derive(state: State, name: Hashable, expression: Expression) -> None:

@@ -11,7 +11,7 @@ from supermice.arrays import Bools, Floats, Ints
 from supermice.columns import Labels
 from supermice.engine.sampler.constraints import allowed
 from supermice.engine.sampler.drawing import Sampler
-from supermice.engine.sampler.passive import derived_values
+from supermice.engine.sampler.passive import recomputed
 from supermice.engine.sampler.state import State
 from supermice.engine.smcfcs.equation import Equation, EquationSampler, Tried
 from supermice.engine.spec.steps import Step
@@ -94,14 +94,8 @@ def _from_fit(sampler: Sampler, rows: Ints, size: int, rng: Generator) -> tuple[
 def with_derived(
     state: State, step: Step, rows: Ints, changed: Mapping[Hashable, Floats]
 ) -> dict[Hashable, Floats]:
-    """Add to some `changed` columns what those that are derived within their rows would become."""
-    table, changed = state.table, dict(changed)
-    current = state.values_with(rows, changed)
-    for name, expression in step.derived.items():
-        if not isinstance(expression, Shifted) and changed.keys() & expression.columns:
-            computed = derived_values(table, name, expression, current)
-            changed[name] = np.where(table.missing[name][rows], computed, current(name))
-    return changed
+    """Add to some `changed` columns of `rows` what follows from them in a step."""
+    return recomputed(state.table, step.derived, changed, state.values_with(rows, {}), rows)
 
 
 def _moved(

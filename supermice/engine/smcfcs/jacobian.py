@@ -11,7 +11,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from supermice.arrays import Bools, Floats, Ints
-from supermice.engine.sampler.passive import derived_values
+from supermice.engine.sampler.passive import recomputed
 from supermice.engine.spec.table import Table
 from supermice.engine.spec.terms import ALL, DesignTerm, Values
 from supermice.formula import Expression
@@ -30,7 +30,7 @@ class LogJacobian(DesignTerm):
     Attributes
     ----------
     derived : mapping
-        The expressions that lead from the source to the outcome, in order.
+        The expressions from which the outcome is made, in order.
     computed : array of bool
         The rows in which the outcome is not observed. It is zero in the others.
     """
@@ -42,14 +42,8 @@ class LogJacobian(DesignTerm):
     computed: Bools
 
     def _outcome_at(self, source: Floats, values: Values, rows: Ints | slice) -> Floats:
-        changed = {self.source: source}
-
-        def current(name: Hashable) -> Floats:
-            return changed[name] if name in changed else values(name)
-
-        for name, expression in self.derived.items():
-            changed[name] = derived_values(self.table, name, expression, current)
-        return self.outcome(current, rows)
+        changed = recomputed(self.table, self.derived, {self.source: source}, values)
+        return self.outcome(lambda n: changed[n] if n in changed else values(n), rows)
 
     def _secant(self, values: Values, rows: Ints | slice) -> Floats:
         own, spread = values(self.source), self.table.observed(self.source).std()

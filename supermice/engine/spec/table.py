@@ -111,6 +111,10 @@ class Table:
         seen = ~np.isnan(self.values[name])
         return seen & ~self.blank[name] if name in self.blank else seen
 
+    def seen_values(self, name: Hashable, rows: Ints | slice = slice(None)) -> Floats:
+        """Give a column in some rows, with NaN where it has no value of its own."""
+        return np.where(self.seen(name)[rows], self.values[name][rows], np.nan)
+
     def lacks_any(self, names: Iterable[Hashable]) -> Bools:
         """Flag the rows in which any of some columns is to be imputed."""
         return self._in_any(self.missing, names)
