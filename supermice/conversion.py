@@ -11,7 +11,8 @@ from statsmodels.imputation import mice
 from statsmodels.regression.linear_model import OLS
 
 from supermice.arrays import Floats
-from supermice.columns import Labels, blank, read_column
+from supermice.columns import blank
+from supermice.columns.reading import numbers_or_codes
 from supermice.formula import quote
 from supermice.methods.model_matching import KEYWORD_GROUPS
 
@@ -47,7 +48,9 @@ def stand_in(
     """
     other = mice.MICEData.__new__(mice.MICEData)
     other.rng = np.random.default_rng(0)
-    other.data = pd.DataFrame({str(name): _as_numbers(series) for name, series in data.items()})
+    other.data = pd.DataFrame(
+        {str(name): numbers_or_codes(series) for name, series in data.items()}
+    )
     other.ix_miss = {str(name): ix_miss[name] for name in data}
     everything = np.arange(len(data))
     other.ix_obs = {name: np.setdiff1d(everything, rows) for name, rows in other.ix_miss.items()}
@@ -55,10 +58,3 @@ def stand_in(
     predictor = SimpleNamespace(predict=lambda exog: copy.copy(fitted))
     other.results = dict.fromkeys(other.data, predictor)
     return other
-
-
-def _as_numbers(series: pd.Series) -> Floats:
-    column, values = read_column(series)
-    if isinstance(column, Labels) and column.numbers is not None:
-        return column.numbers.encode(series).copy()
-    return values.copy()

@@ -1,5 +1,6 @@
 """The lags that an analysis formula calls for, as derived columns of its data."""
 
+import ast
 from collections.abc import Hashable, Mapping
 from dataclasses import replace
 from functools import partial
@@ -13,18 +14,20 @@ from supermice.engine.plan.grouping import find_grouping
 from supermice.engine.record import ColumnRecord, Notice, Topic
 from supermice.engine.spec.settings import Settings
 from supermice.engine.spec.table import Table
-from supermice.formula import read_expression, variables
+from supermice.formula import read_expression, syntax, variables
 from supermice.formula.shifts import FUNCTIONS, Shifted
 from supermice.imputations import Imputations
 from supermice.models import ModelSpec
 
 
-def lagged_columns(data: MICEData | Imputations) -> list[Hashable]:
-    """List the derived columns that have no value where a wave is absent."""
+def lagged_columns(data: MICEData | Imputations) -> dict[Hashable, str]:
+    """Give the code of each derived column that has no value where a wave is absent."""
     if isinstance(data, Imputations):
-        return [name for name, own in data.record.columns.items() if own.has(Topic.LAGGED)]
-    derived = data._space.settings.derived
-    return [name for name, own in derived.items() if isinstance(own, Shifted)]
+        found = {n: own.formula for n, own in data.record.columns.items() if own.has(Topic.LAGGED)}
+    else:
+        derived = data._space.settings.derived
+        found = {name: own.code for name, own in derived.items() if isinstance(own, Shifted)}
+    return {name: ast.unparse(syntax(code)) for name, code in found.items()}
 
 
 def with_lags(

@@ -148,7 +148,9 @@ class MICE(mice.MICE):
         """Describe the analysis as it is now set. Later changes do not reach the description."""
         sets = None if isinstance(self.data, MICEData) else Sets.of(self.data)
         frame = sets.template if sets else self._imputer().data
-        formula, calls = named_shifts(self.model_formula)
+        formula, calls = named_shifts(
+            self.model_formula, dict.fromkeys(frame.columns, "") | lagged_columns(self.data)
+        )
         new = {name: code for name, code in calls.items() if name not in frame.columns}
         spec = specify(
             formula,
@@ -163,8 +165,8 @@ class MICE(mice.MICE):
             original=None if sets else self._imputer()._space.original,
         )
         self._names = spec.names
-        if new or calls.keys() - lagged_columns(self.data):
-            self.data = with_lags(self.data, calls, spec)
+        if new:
+            self.data = with_lags(self.data, new, spec)
         return replace(
             spec, lagged=tuple(n for n in lagged_columns(self.data) if n in spec.columns)
         )
@@ -394,7 +396,7 @@ def _named_groups(
     """List an analysis's groups that are text, which need not then pass for ordinary labels."""
     if frame.columns.has_duplicates or all(dtype.kind != "O" for dtype in frame.dtypes):
         return []
-    formula, calls = named_shifts(formula)
+    formula, calls = named_shifts(formula, dict.fromkeys(frame.columns, ""))
     spec = specify(formula, model_class, frame.assign(**dict.fromkeys(calls, 0.0)), *kwds)
     names = (name for role in spec.groups[:1] for name in role.columns if name in frame.columns)
     return [name for name in names if frame[name].dtype.kind == "O" and frame[name].notna().all()]

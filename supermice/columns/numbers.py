@@ -166,6 +166,11 @@ def read_written_dates(name: Hashable, observed: pd.Series) -> WrittenDates | No
     return WrittenDates(name, observed.dtype, unit, True, format=format, spellings=spellings)
 
 
+def are_years(values: Floats) -> bool:
+    """Say whether numbers look like calendar years."""
+    return bool(((values >= 1900) & (values <= 2100) & (values % 1 == 0)).all())
+
+
 def widened_range(values: Floats) -> tuple[float, float]:
     """Give the observed range with its own span added at either end. Beyond it, a value is wild."""
     low, high = np.fmin.reduce(values), np.fmax.reduce(values)

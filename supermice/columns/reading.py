@@ -110,3 +110,11 @@ def is_usable(series: pd.Series) -> bool:
     else:
         check_text(name, counts)
     return not is_identifier(counts) or (declared and bool((codes < 0).any()))
+
+
+def numbers_or_codes(series: pd.Series) -> Floats:
+    """Give a column's own numbers if it has any, even just two, and otherwise its codes."""
+    column, values = read_column(series)
+    if isinstance(column, Labels) and column.numbers is not None:
+        return column.numbers.encode(series).copy()
+    return values.copy()

@@ -159,9 +159,7 @@ def calibration(
     """
     sets, rng = imputations_of(imputations), np.random.default_rng(rng)
     for what, count in {"n_folds": n_folds, "n_imputations": n_imputations}.items():
-        check_count(what, count)
-        if count < 2:
-            raise SettingError(f"{what} must be at least 2.")
+        check_count(what, count, least=2)
     settings, original = settings_of(sets), sets.original
     names = [name for name in imputed_names(sets, columns) if name not in settings.derived]
     missing = dict(zip(original.columns, missing_cells(original).T, strict=True))

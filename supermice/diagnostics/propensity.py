@@ -6,7 +6,7 @@ import numpy as np
 import pandas as pd
 from scipy.special import ndtri
 from sklearn.linear_model import LogisticRegression
-from sklearn.model_selection import cross_val_predict
+from sklearn.model_selection import StratifiedKFold, cross_val_predict
 
 from supermice.arrays import Bools, Floats
 from supermice.diagnostics.variables import (
@@ -88,7 +88,8 @@ def _figures(X: Floats, missing: Bools) -> tuple[float, float]:
     if min(missing.sum(), (~missing).sum()) < _FOLDS or not X.size:
         return np.nan, np.nan
     model = LogisticRegression(class_weight="balanced", max_iter=1000)
-    odds = cross_val_predict(model, X, missing, cv=_FOLDS, method="decision_function")
+    folds = StratifiedKFold(_FOLDS, shuffle=True, random_state=0)
+    odds = cross_val_predict(model, X, missing, cv=folds, method="decision_function")
     # The shared area is the sum of the two error rates where the densities cross.
     shared = np.mean(odds[missing] < 0) + np.mean(odds[~missing] >= 0)
     return min(float(shared), 1), float(np.mean(odds[missing] > np.quantile(odds[~missing], 0.99)))

@@ -10,6 +10,7 @@ import pandas as pd
 
 from supermice.arrays import Floats
 from supermice.columns import read_column
+from supermice.columns.reading import numbers_or_codes
 from supermice.diagnostics.fits import FIELDS, conclusive_terms, read_terms
 from supermice.diagnostics.variables import (
     as_table,
@@ -187,9 +188,7 @@ def _grid(sets: Imputations, name: Hashable, deltas: Iterable[float] | None) -> 
     if deltas is None:
         step = 0.5
         if _is_numeric(sets, name):
-            column, values = read_column(sets.original[name])
-            if getattr(column, "numbers", None) is not None:
-                values = column.numbers.encode(sets.original[name])  # type: ignore[union-attr]
+            values = numbers_or_codes(sets.original[name])
             step = float(f"{np.nanstd(values) / 4:.1g}") or 1.0
         return [float(f"{step * k:.6g}") for k in range(-4, 5)]
     try:

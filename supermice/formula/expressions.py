@@ -17,7 +17,13 @@ from supermice.formula.parsing import columns_in, quote, syntax
 
 
 class _Elementwise(ast.NodeTransformer):
-    """Make ``and``, ``or``, ``not``, ``in`` and ``a < b < c`` work row by row."""
+    """Make ``and``, ``or``, ``not``, ``in``, ``a < b < c`` and their sums work row by row."""
+
+    def visit_BinOp(self, node: ast.BinOp) -> ast.expr:
+        sides = [self.visit(node.left), self.visit(node.right)]
+        if isinstance(node.op, ast.Add | ast.Sub):
+            sides = [ast.Call(ast.Name("_counted", ast.Load()), [side], []) for side in sides]
+        return ast.BinOp(sides[0], node.op, sides[1])
 
     def visit_BoolOp(self, node: ast.BoolOp) -> ast.expr:
         operator = ast.BitAnd() if isinstance(node.op, ast.And) else ast.BitOr()
@@ -42,6 +48,11 @@ class _Elementwise(ast.NodeTransformer):
             else:
                 links.append(ast.Compare(left, [operator], [right]))
         return reduce(lambda a, b: ast.BinOp(a, ast.BitAnd(), b), links)
+
+
+def _counted(value: Any) -> Any:
+    """Make 0 and 1 of booleans, whose sum in pandas would be their "or"."""
+    return value * 1 if getattr(getattr(value, "dtype", None), "kind", "") == "b" else value
 
 
 def _as_bool(node: ast.expr) -> ast.expr:
@@ -71,7 +82,8 @@ class Expression:
     def __call__(self, view: Callable[[Hashable], pd.Series]) -> pd.Series:
         """Evaluate on the Series that `view` gives for each column."""
         data = {name: view(name) for name in self.columns}
-        scope: dict[Any, Any] = {"I": lambda x: x, "Q": data.__getitem__, **self.names, **data}
+        ours = {"I": lambda x: x, "Q": data.__getitem__, "_counted": _counted}
+        scope: dict[Any, Any] = {**ours, **self.names, **data}
         try:
             return pd.Series(eval(_compiled(self.code), scope))
         except Exception as error:

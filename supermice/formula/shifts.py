@@ -112,10 +112,11 @@ class Shifted(Expression):
             yield k, result.iloc[(2 * reach + k) * size :][:size]
 
 
-def named_shifts(formula: Any) -> tuple[Any, dict[str, str]]:
+def named_shifts(formula: Any, columns: Mapping[Hashable, str]) -> tuple[Any, dict[str, str]]:
     """Put a column's name, such as ``lag2_x``, in the place of each call. Give those calls too.
 
-    A function of the caller's own by such a name is left alone, and so is what is no formula.
+    `columns` has the names that are taken, each with its call if it is one. A function of the
+    caller's own by such a name is left alone, and so is what is no formula.
     """
     found, start = dict[str, str](), 0
     while isinstance(formula, str) and (match := _CALL.search(formula, start)):
@@ -129,8 +130,10 @@ def named_shifts(formula: Any) -> tuple[Any, dict[str, str]]:
         steps, inner = _steps(call), ast.unparse(call.args[0])
         words = (word for word in re.findall(r"\w+", inner) if word not in ("np", "Q", "I"))
         name = "_".join([match[1] + str(steps) * (steps > 1), *words])
-        while found.setdefault(name, ast.unparse(call)) != ast.unparse(call):
+        code = ast.unparse(call)
+        while found.get(name, columns.get(name, code)) != code:
             name += "_"
+        found[name] = code
         formula = formula[: match.start()] + quote(name) + formula[end:]
         start = match.start()
     return formula, found

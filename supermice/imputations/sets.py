@@ -363,11 +363,12 @@ class Imputations(Sequence[pd.DataFrame]):
         """Give the first set transformed, with NaN in every row that lacks a source of a column.
 
         A column's sources are those that change it when their imputed cells are swapped for others.
+        Rows that were numbered anew cannot be traced, and get none.
         """
         first = self[0]
         result = apply(copy_frame(first))
         gaps = np.zeros(result.shape, dtype=bool)
-        for name, rows in self._store.rows.items():
+        for name, rows in self._store.rows.items() if _keeps_labels(first, result) else ():
             swapped = copy_frame(first)
             swapped.isetitem(first.columns.get_loc(name), self.column(name, -1))
             changed = apply(swapped)
@@ -576,3 +577,14 @@ def _settings_of(record: Record, other: Record) -> object:
         )
         for name, own in record.columns.items()
     }
+
+
+def _keeps_labels(before: pd.DataFrame, after: pd.DataFrame) -> bool:
+    """Say whether the labels of a transformed frame still name the same rows."""
+    if not before.index.equals(after.index):
+        if not (before.index.is_unique and after.index.isin(before.index).all()):
+            return not isinstance(after.index, pd.RangeIndex)
+        before = before.loc[after.index]
+    shared = [name for name in after if name in before and after[name].nunique() > 1]
+    is_numbered = after.index.equals(pd.RangeIndex(len(after)))
+    return not (is_numbered and shared) or any(after[n].equals(before[n]) for n in shared)

@@ -33,6 +33,9 @@ def notices(store: Store, record: Record, spec: ModelSpec) -> Iterator[Notice]:
     ]
     if terms:
         yield Notice(Topic.OMITTED_TERMS, terms=list(dict.fromkeys(terms)))
+    later = (n for n in spec.predictors.columns if n not in record.columns and n in store.cells)
+    if record.columns and (names := list(later)):
+        yield Notice(Topic.MADE_AFTERWARDS, columns=names)
     grouped = defaultdict(list)
     for each in omissions.columns():
         if each.role == "variable" or material.of_column(each):

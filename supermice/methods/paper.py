@@ -14,7 +14,7 @@ from supermice.ensemble.library import get_learners
 from supermice.ensemble.stack import Stack, fit_stack
 from supermice.exceptions import SettingError, check_count, unknown
 from supermice.methods.base import ClassFit, Fit, Method, Target
-from supermice.methods.draws import ManyFit
+from supermice.methods.draws import ManyFit, draw_normal
 from supermice.methods.kernels import KERNELS, LocalVariance
 from supermice.methods.registry import CLASSIC, get_method, register_method
 
@@ -68,7 +68,7 @@ class LocalFit(_StackFit, ManyFit):
 
     def draw_many(self, X: Floats, rng: Generator, size: int, **inputs: Any) -> Floats:
         mean, variance = self.moments(X)
-        return mean[:, None] + np.sqrt(variance)[:, None] * rng.standard_normal((len(X), size))
+        return draw_normal(mean, np.sqrt(variance), rng, size)
 
 
 @register_method("superlearner.paper")
@@ -126,14 +126,8 @@ class PaperSuperLearner(Method):
         check_count("n_folds", self.n_folds, least=2)
 
     def adapt(self, target: Target, observed: Floats) -> Method:
-        if target.n_observed < FEWEST_ROWS:
-            return get_method(CLASSIC[target.kind])
         adapted = replace(self, _n_classes=2 if target.kind == "binary" else 0)
-        task = Task(observed, np.empty((len(observed), 0)), observed, adapted._n_classes)
-        learners = adapted._learners()
-        if not any(learner.suits(task) for learner in learners.values()):
-            raise SettingError(f"No learner suits a {target.kind} column: {', '.join(learners)}.")
-        return adapted
+        return unless_too_few(adapted, adapted._learners(), adapted._n_classes, target, observed)
 
     def fit(self, y: Floats, X: Floats, rng: Generator) -> Fit:
         task = Task(y, X, np.ones(len(y)), self._n_classes)
@@ -150,3 +144,19 @@ class PaperSuperLearner(Method):
     def _learners(self) -> dict[str, Learner]:
         published = BINARY_LIBRARY if self._n_classes else NUMERIC_LIBRARY
         return get_learners(published if self.library is None else self.library)
+
+
+def unless_too_few(
+    method: Method,
+    learners: Mapping[str, Learner],
+    n_classes: int,
+    target: Target,
+    observed: Floats,
+) -> Method:
+    """Give a Super Learner, or the classic method if rows are few. Some learner must suit."""
+    if target.n_observed < FEWEST_ROWS:
+        return get_method(CLASSIC[target.kind]).adapt(target, observed)
+    task = Task(observed, np.empty((len(observed), 0)), np.ones(len(observed)), n_classes)
+    if not any(learner.suits(task) for learner in learners.values()):
+        raise SettingError(f"No learner suits a {target.kind} column: {', '.join(learners)}.")
+    return method

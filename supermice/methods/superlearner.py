@@ -17,18 +17,20 @@ from supermice.ensemble.library import get_learners
 from supermice.ensemble.reduction import Reduction
 from supermice.ensemble.sharing import targets
 from supermice.ensemble.stack import Stack
-from supermice.exceptions import SettingError, check_count
+from supermice.exceptions import check_count
 from supermice.methods.base import ClassFit, Fit, Method, Target
 from supermice.methods.draws import ManyFit, bootstrap_weights
-from supermice.methods.paper import FEWEST_ROWS
-from supermice.methods.registry import CLASSIC, get_method, register_method
+from supermice.methods.paper import unless_too_few
+from supermice.methods.registry import register_method
 from supermice.methods.scales import Scale, check_scale, scale_for
 from supermice.methods.scatter import Scatter
 from supermice.methods.support import Support
+from supermice.methods.twopart import Parts
 from supermice.numerics.summaries import spread_rows
 
 #: Terms and penalties are chosen on about this many rows at most, with so many of each class.
 TUNING_ROWS, _ROWS_OF_A_CLASS = 10_000, 100
+_ROWS_OF_A_PART = 30
 _NUMERIC = Target("numeric", 0)
 
 
@@ -123,6 +125,7 @@ class SuperLearner(Method):
     discrete: bool = False
     scale: str | Scale | None = None
     _target: Target = _NUMERIC
+    _in_parts: bool = False
 
     def __post_init__(self) -> None:
         self._learners()
@@ -137,13 +140,9 @@ class SuperLearner(Method):
         return Task(y, X, np.ones(len(y)), n_classes)
 
     def adapt(self, target: Target, observed: Floats) -> Method:
-        if target.n_observed < FEWEST_ROWS:
-            return get_method(CLASSIC[target.kind]).adapt(target, observed)
-        adapted, learners = replace(self, _target=target), self._learners()
-        task = adapted._task(observed, np.empty((len(observed), 0)))
-        if not any(learner.suits(task) for learner in learners.values()):
-            raise SettingError(f"No learner suits a {target.kind} column: {', '.join(learners)}.")
-        return adapted
+        n_classes = 0 if target.kind == "numeric" else int(observed.max(initial=0)) + 1
+        adapted = replace(self, _target=target)
+        return unless_too_few(adapted, self._learners(), n_classes, target, observed)
 
     @property
     def is_tuned(self) -> bool:
@@ -154,7 +153,15 @@ class SuperLearner(Method):
         seen = ~np.isnan(y)
         return self.tune(y, X, rng).fit(y[seen], X[seen], rng)
 
+    def in_two_parts(self) -> "SuperLearner":
+        """Learn apart whether a number is zero, and its logarithm where it is not."""
+        return replace(self, _in_parts=True)
+
     def tune(self, y: Floats, X: Floats, rng: Generator) -> Method:
+        if self._in_parts and min((y == 0).sum(), (y > 0).sum()) >= _ROWS_OF_A_PART:
+            amount = replace(self, _in_parts=False, scale="log")
+            positive = replace(amount, _target=replace(self._target, kind="binary", n_levels=2))
+            return Parts(positive.tune(np.sign(y), X, rng), amount.tune(y[y != 0], X[y != 0], rng))
         seen, target = ~np.isnan(y), self._target
         numeric, observed = target.kind == "numeric", y[seen]
         scale, support = scale_for(self.scale if numeric else None, observed), Support.of(observed)

@@ -1,6 +1,7 @@
 """Semi-continuous columns: zero in some rows and a positive amount in the others."""
 
-from dataclasses import dataclass
+from collections.abc import Mapping
+from dataclasses import dataclass, replace
 
 import numpy as np
 from numpy.random import Generator
@@ -11,9 +12,8 @@ from supermice.methods.base import Fit, Method, Target
 from supermice.methods.draws import ManyFit
 from supermice.methods.logistic import Logreg
 from supermice.methods.norm import Norm
-from supermice.methods.pmm import Donors, MatchingFit
-from supermice.methods.registry import register_method
-from supermice.numerics.regression import regress
+from supermice.methods.pmm import PMM
+from supermice.methods.registry import name_of, register_method
 
 AMOUNTS = ("pmm", "lognormal")
 #: No lognormal amount exceeds this multiple of the largest: one could derail the other columns.
@@ -41,6 +41,24 @@ class TwoPartFit(ManyFit):
 
     def draw_many(self, X: Floats, rng: Generator, size: int) -> Floats:
         return self.positive.draw_many(X, rng, size) * self.amount.draw_many(X, rng, size)
+
+    def learners(self) -> Mapping[str, tuple[float, float]]:
+        return self.amount.learners()
+
+
+@dataclass(frozen=True)
+class Parts(Method):
+    """One method for whether a number is `positive`, and another for its `amount` if it is."""
+
+    positive: Method
+    amount: Method
+
+    def display_name(self) -> str:
+        return name_of(self.amount)
+
+    def fit(self, y: Floats, X: Floats, rng: Generator) -> Fit:
+        amount = self.amount.fit(y[y > 0], X[y > 0], rng)
+        return TwoPartFit(self.positive.fit((y > 0).astype(float), X, rng), amount)
 
 
 @register_method("twopart")
@@ -94,5 +112,4 @@ class TwoPart(Method):
     def _fit_amount(self, y: Floats, X: Floats, rng: Generator) -> Fit:
         if self.amount == "lognormal":
             return LognormalFit(Norm().fit(np.log(y), X, rng), AMOUNT_LIMIT * y.max())
-        regression = regress(np.log(y), X, rng)
-        return MatchingFit(y, Donors(regression.estimate(X), self.k_pmm, rng), regression.drawn)
+        return replace(PMM(self.k_pmm).fit(np.log(y), X, rng), values=y)

@@ -32,7 +32,9 @@ class Careless(NamedTuple):
 def in_definition(rule: Definition) -> Careless | None:
     """Give the column of a definition that treats every gap alike, as chance rarely would."""
     if len(rule.sources) == 1:
-        for column, source in (rule.variables, rule.variables[::-1]):
+        # Where a logarithm is missing, its source may well be zero.
+        is_copy = rule.is_invertible and getattr(rule, "at_zero", None) is None
+        for column, source in (rule.variables, rule.variables[::-1])[: 1 + is_copy]:
             if _is_constant_over_gaps(column, source) and not _is_a_gate(rule):
                 return Careless.of(column, [source])
     elif isinstance(rule, Sum):
@@ -95,10 +97,15 @@ def _is_constant_over_gaps(column: RuleColumn, source: RuleColumn) -> bool:
 
 def _is_a_gate(rule: Definition) -> bool:
     """Only smokers are asked how much they smoke, so only they can fail to say."""
-    (source,) = rule.sources
-    if not isinstance(rule, Bands) or source.is_labels or len(rule.values) > 2:
+    flag, source = rule.variables
+    if not isinstance(rule, Bands) or flag.n_values > 2 or source.n_values <= 2:
         return False
-    return rule.members[0] == 0 and rule.values[0] not in rule.derived.values[~source.seen]
+    given = flag.values[~source.seen]
+    skipping = rule.members[~np.isin(rule.values, given)]
+    if len(skipping) != 1 or np.isnan(skipping[0]):
+        return False
+    # A dummy of one level is 0 over the gaps.
+    return bool(not flag.family or given.all() if source.is_labels else skipping[0] == 0)
 
 
 def _skips_gaps(

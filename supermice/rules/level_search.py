@@ -8,6 +8,7 @@ import pandas as pd
 from scipy.special import gammaln, xlogy
 
 from supermice.arrays import Bools, Floats, Ints
+from supermice.columns.numbers import are_years
 from supermice.formula import quote
 from supermice.rules.definitions import Bands
 from supermice.rules.relations import Dummies, FixedValueRule, Inapplicable, Order
@@ -249,8 +250,7 @@ def absent_values(
     sources = [
         s
         for s in sources
-        if not (s.step == 1 and 1900 <= s.counted[0][0] <= s.counted[0][-1] <= 2100)
-        and not _INDICATOR.search(str(s.name).lower())
+        if not are_years(s.counted[0]) and not _INDICATOR.search(str(s.name).lower())
     ]
     owners, levels = _levels(sorted(sources, key=lambda each: each.n_values), _MOST_CONDITIONS)
     if not (len(levels) and targets):

@@ -17,3 +17,10 @@ def test_two_normals(distance):
     assert row["missing"] == missing.sum()
     assert row["overlap"] == pytest.approx(2 * ndtr(-distance / 2), abs=0.04)
     assert row["outside"] == pytest.approx(ndtr(distance - ndtri(0.99)), abs=0.04)
+
+
+def test_sites_that_never_measured_a_column_have_no_overlap_in_a_sorted_frame(rng):
+    site = np.arange(1000) // 50
+    x = np.where(site % 4 == 0, np.nan, rng.normal(size=1000))
+    frame = pd.DataFrame({"site": pd.Categorical(site), "x": x})
+    assert overlap(MICEData(frame, method="norm", rng=1).generate(1)).loc["x", "overlap"] < 0.05

@@ -189,6 +189,14 @@ def test_the_numbers_of_strata_are_labels(rng):
     assert own.groupby("center")["x"].var().mean() == pytest.approx(0.25, abs=0.05)
 
 
+def test_a_subset_on_an_incomplete_outcome_keeps_the_products(rng):
+    x, z, noise = rng.normal(size=(3, 3000))
+    y = np.exp(x + z + x * z + noise) * (rng.random(3000) < 0.7)
+    frame = hide(pd.DataFrame({"y": y, "x": holes(x, rng), "z": z}), {"y": 0.01})
+    results = fit("np.log(y) ~ x * z", MICEData(frame, rng=1), init_kwds={"subset": "y > 0"})
+    assert results.params["x:z"] == pytest.approx(1, abs=0.1)
+
+
 class TestInAPanel:
     @pytest.fixture
     def panel(self, rng):

@@ -9,7 +9,7 @@ import pytest
 
 from supermice import MICEData
 from supermice.exceptions import SettingError
-from tests.engine.frames import draws, hide, tangled
+from tests.engine.frames import draws, hide, simple, tangled
 
 
 def body(n=300):
@@ -147,3 +147,10 @@ def test_the_four_ways_to_impute_a_ratio_agree_and_only_one_breaks_its_rule():
         "PASSIVE": False,
         "PASSIVE2": False,
     }
+
+
+def test_conditions_add_as_numbers():
+    data = MICEData(simple(), method="norm", rng=1)
+    data.set_derived("count", "(x > 0) + (y > 0) + (z > 0)")
+    own = data.generate(1)[0]
+    assert own["count"].tolist() == (own[["x", "y", "z"]] > 0).sum(axis=1).tolist()

@@ -58,3 +58,10 @@ def test_columns_derived_afterwards():
     assert len(sets.transform(lambda d: d[d["x"] > 0])[0]) == (simple()["x"] > 0).sum()
     with pytest.raises(DataError, match="other rows"):
         sets.transform(lambda d: d[d["y"] > 0])
+
+
+def test_rows_that_are_numbered_anew_keep_their_own_gaps():
+    def select(frame):
+        return frame.sort_values("x").iloc[10:].reset_index(drop=True)
+
+    assert_frame_equal(generate(simple()).transform(select).original, select(simple()))

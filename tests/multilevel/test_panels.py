@@ -223,3 +223,12 @@ def test_a_slope_may_differ_between_the_years_of_repeated_samples(rng):
     frame = hide(pd.DataFrame({"state": state, "year": year, "x": x, "y": y}), {"y": 0.4})
     own = MICE("y ~ x:C(year) | state + year", pyfixest.feols, frame, rng=1).generate(1)[0]
     assert np.std(own["y"] - x * (year % 2)) < 0.65
+
+
+def test_a_lag_takes_no_column_that_only_has_its_name():
+    frame = hide(panel(), {"y": 0.2})
+    data = MICEData(frame.assign(lag_x=frame["x"].shift().bfill()), groups="firm", rng=1)
+    for call, function in (("lag(x)", np.positive), ("lag(-x)", np.negative)):
+        results = MICE(f"y ~ {call}", OLS, data).fit(n_imputations=2)
+        expected = function(frame.groupby("firm")["x"].shift().dropna())
+        np.testing.assert_allclose(results.results_list[0].model.exog[:, 1], expected)

@@ -129,3 +129,24 @@ def test_a_winsorized_covariate_is_not_held_by_its_raw_copy(rng):
         n_imputations=3
     )
     np.testing.assert_allclose(results.params, [0, 1, 0, 1], atol=0.06)
+
+
+def test_a_part_of_a_careless_total_still_predicts_the_other(rng):
+    salary = rng.normal(50, 15, N)
+    bonus = salary / 10 + rng.normal(3, 1, N)
+    parts = pd.DataFrame({"salary": salary, "bonus": blanked(bonus, rng.random(N) < salary / 120)})
+    own = completed(parts.assign(total=parts.sum(axis=1)))
+    assert np.polyfit(own["salary"], own["bonus"], 1)[0] == pytest.approx(0.1, abs=0.005)
+
+
+def test_only_smokers_fail_to_choose_a_label_for_how_much(rng):
+    amount = pd.Series(rng.choice(["none", "light", "heavy"], N, p=[0.6, 0.25, 0.15]))
+    smokes = amount != "none"
+    own = completed({"smokes": smokes, "amount": amount.mask(smokes & (rng.random(N) < 0.4))})
+    assert ((own["amount"] != "none") == own["smokes"]).all()
+
+
+def test_a_few_zeros_leave_their_logarithm_with_no_value(rng):
+    wage = rng.lognormal(size=1000) * (np.arange(1000) >= 8)
+    frame = pd.DataFrame({"wage": wage, "lwage": np.log(blanked(wage, wage == 0))})
+    assert completed(frame)["lwage"].isna().sum() == 3 * 8

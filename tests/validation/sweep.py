@@ -85,7 +85,12 @@ def identities(seen, filled):
             off = np.abs(np.nan_to_num(errors) @ projection) > 1e-3
             off &= ~(np.isnan(errors) @ (projection != 0))
             if own is seen:
-                holds = ~off.any(axis=0)
+                # A total that takes gaps for zeros, as sum(axis=1) does, is no rule for those rows.
+                gaps = np.isnan(errors).astype(int) @ (projection != 0)
+                partial = (gaps > 0) & (gaps < (projection != 0).sum(axis=0))
+                as_zeros = ((own[complete.columns].fillna(0) - center) / unit).to_numpy()
+                differs = (partial & (np.abs(as_zeros @ projection) > 1e-3)).any(axis=0)
+                holds = ~off.any(axis=0) & (differs | (partial.sum(axis=0) < 10))
         if (broken := off.any(axis=0) & holds).any():
             yield f"an identity of {list(complete.columns[broken])}"
 

@@ -19,6 +19,7 @@ from supermice.methods.pmm import PMM
 from supermice.methods.registry import get_method
 from supermice.methods.scale_choice import varies_in_proportion
 from supermice.methods.scales import IDENTITY, Scale, scale_for
+from supermice.methods.superlearner import SuperLearner
 from supermice.rules.definitions import CurveRule
 
 
@@ -94,8 +95,20 @@ class ColumnScales:
         """Give a column's method, told of its scale."""
         method = self.methods[name]
         if name in self.chosen and hasattr(method, "scale"):
-            return get_method(method, scale=self.chosen[name].scale)
+            method = get_method(method, scale=self.chosen[name].scale)
+        if isinstance(method, SuperLearner) and self._has_analyzed_amounts(name):
+            return method.in_two_parts()
         return method
+
+    def _has_analyzed_amounts(self, name: Hashable) -> bool:
+        """Say whether an analysis takes an outcome only where it is not zero, as for spending."""
+        analyses, table = self.compatibility.analyses, self.table
+        if name not in self.chosen or name not in analyses.outcomes or table.observed(name).min():
+            return False
+        specs = (
+            s for s in analyses.specs if s.subset and name in analyses.ancestors(s.subset.columns)
+        )
+        return any(not analyses.rows_of(spec)[table.values[name] == 0].any() for spec in specs)
 
     def outer(self, name: Hashable) -> Scale:
         """Give the scale for a linear method: the logarithm, if the frame has that as a column.

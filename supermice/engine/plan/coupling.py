@@ -14,6 +14,8 @@ from supermice.engine.spec.table import Table
 
 _ROWS = 600
 _INFLATION = 500
+#: A column of whose ranks another explains this much repeats it, as wage does log wage.
+REPEATS = 0.985
 
 
 def determines(table: Table, names: Sequence[Hashable]) -> Bools:

@@ -100,9 +100,8 @@ def _widest(stage: list[Regression], compatibility: Compatibility) -> LeftSide:
 
     def rank(regression: Regression) -> tuple[bool, bool, bool, int, int]:
         left, stated = analyses.left_side(regression), regression.spec.likelihood is not None
-        is_fine = len(np.unique(left.response["y"](analyses.trial.values.__getitem__))) > 2
         is_special = stated and not isinstance(left.model, LinearOutcome)
-        return is_fine, is_special, stated, len(left.columns), len(left.response)
+        return not left.is_binary, is_special, stated, len(left.columns), len(left.response)
 
     left = compatibility.analyses.left_side(widest := max(stage, key=rank))
     if jacobian := compatibility.jacobian(widest):
@@ -119,7 +118,9 @@ def _all_terms(compatibility: Compatibility) -> Iterator[DesignTerm]:
             terms += [slope.term for slope in analyses.random_slopes(regression.spec, grouping)]
         subset = analyses.subset(regression.spec)
         sure = analyses.rows_of(regression.spec) & ~compatibility.undecided(regression.spec)
-        if subset and (compatibility.rows & ~sure).any():
+        # A subset that reads the outcome only says where that is known.
+        is_given = subset and not analyses.outcomes & {*subset.columns}
+        if subset and is_given and (compatibility.rows & ~sure).any():
             terms = [subset, *(ProductTerm.of(term, subset) for term in terms)]
         for term in terms:
             if not seen.issuperset(term.labels):
@@ -146,7 +147,7 @@ def _curves(
     analyses = compatibility.analyses
     table, values = analyses.trial.table, analyses.trial.values
     _, counts = np.unique(left.response["y"](values.__getitem__)[0, rows], return_counts=True)
-    binary = len(counts) == 2 and not isinstance(left.model, Hazards)
+    binary = left.is_binary and not isinstance(left.model, Hazards)
     room = (4 * counts.min() if binary else len(rows)) // _ROWS_PER_CURVE
     curves: list[Curve] = []
     for name in names:

@@ -10,6 +10,7 @@ import pandas as pd
 
 from supermice.arrays import Floats
 from supermice.columns import Labels, read_numbers
+from supermice.columns.numbers import are_years
 from supermice.engine.record import Notice, Topic
 from supermice.engine.spec.settings import Settings
 from supermice.engine.spec.table import MAX_TARGET_LEVELS, Table
@@ -123,7 +124,7 @@ def _unit_first(stated: list[pd.Series]) -> list[pd.Series]:
 
     def rank(own: pd.Series) -> int:
         name = str(own.name).lower()
-        is_year = own.dtype.kind in "iuf" and own.between(1900, 2100).all()
+        is_year = own.dtype.kind in "iuf" and are_years(own.to_numpy(dtype=float))
         is_time = is_year or own.dtype.kind == "M" or _TIMES.fullmatch(name)
         return -1 if _UNITS.fullmatch(name) else int(bool(is_time))
 

@@ -210,26 +210,20 @@ class JointModel:
         return found
 
     def _spare_sources(self, stage: list[Regression]) -> set[Hashable]:
-        """Give the sources of a number that can be auxiliary, as the baseline of a change can.
-
-        Those are the complete ones, but for the one that says most of it if all are complete.
+        """Give the lesser of a number's two sources, if it is complete. It can be auxiliary, as
+        the baseline of a change can.
         """
-        table, derived, left = (
-            self._table,
-            self.analyses.settings.derived,
-            self.analyses.left_side(stage[0]),
+        table, analyses, outcomes = self._table, self.analyses, self._outcomes(stage)
+        left, *others = map(analyses.left_side, stage)
+        sources = [n for n in table.in_use if n in outcomes and n not in analyses.settings.derived]
+        is_one = isinstance(left.model, LinearOutcome) and all(
+            o.columns == left.columns for o in others
         )
-        if len({self.analyses.left_side(r).columns for r in stage}) > 1 or not isinstance(
-            left.model, LinearOutcome
-        ):
+        if len(sources) != 2 or not is_one:
             return set()
-        sources = [n for n in table.in_use if n in self._outcomes(stage) and n not in derived]
-        spare = [name for name in sources if name not in table.missing]
-        if spare and spare == sources:
-            y = left.response["y"](self.analyses.trial.values.__getitem__)
-            related = correlations(y, np.array([table.values[name] for name in spare]))[0]
-            del spare[np.abs(related).argmax()]
-        return set(spare)
+        y = left.response["y"](analyses.trial.values.__getitem__)
+        related = correlations(y, np.array([table.seen_values(name) for name in sources]))[0]
+        return {sources[np.abs(related).argmin()]} - table.missing.keys()
 
     def _sampled_design(self, stage: list[Regression]) -> Floats:
         """Give a stage's terms in the table's sampled rows, NaN where a column is missing."""
@@ -270,11 +264,8 @@ class JointModel:
 
     def has_effects(self, stage: list[Regression]) -> bool:
         """Say whether a stage's outcome is a number, an order or two classes."""
-        for left in map(self.analyses.left_side, stage):
-            if isinstance(left.model, Hazards):
-                return False
-            if isinstance(left.model, MultinomialOutcome):
-                y = left.response["y"](self.analyses.trial.values.__getitem__)
-                if len(np.unique(y)) > 2:
-                    return False
-        return True
+        return not any(
+            isinstance(left.model, Hazards)
+            or (isinstance(left.model, MultinomialOutcome) and not left.is_binary)
+            for left in map(self.analyses.left_side, stage)
+        )

@@ -12,14 +12,12 @@ import numpy as np
 from scipy.linalg import orth
 
 from supermice.arrays import Floats, Ints
-from supermice.engine.plan.coupling import is_function_of
+from supermice.engine.plan.coupling import REPEATS, is_function_of
 from supermice.engine.spec.table import Table
 from supermice.multilevel.structure import Structure
 from supermice.numerics.summaries import correlations, standardized
 from supermice.rules.subsets import determinants, unexplained_by
 
-#: A column of whose ranks the outcome explains this much repeats it, as wage does log wage.
-_REPEATS = 0.985
 #: Columns stand in for an outcome if they leave less than this share of what its covariates leave.
 _LEFT = 0.1
 #: A column with this correlation is an outcome's lag. So many lags and rows are tried.
@@ -41,7 +39,7 @@ def proxies(
     `design` has the covariates' terms in the table's sampled rows, NaN where they are missing.
     """
     values = _seen(table, [*outcome, *others], table.sampled_rows)
-    repeats = is_function_of(values.T, range(len(outcome)), _REPEATS)[:, len(outcome) :]
+    repeats = is_function_of(values.T, range(len(outcome)), REPEATS)[:, len(outcome) :]
     found = [name for name, own in zip(others, repeats.T, strict=True) if own.any()]
     known = np.isfinite(design).all(axis=0)
     if not known.any():

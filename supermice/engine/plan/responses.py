@@ -95,7 +95,8 @@ class LeftSide:
     model: OutcomeModel
     response: Mapping[str, DesignTerm]
     columns: tuple[Hashable, ...]
-    is_timed: bool = False
+    is_binary: bool
+    is_timed: bool
 
 
 def left_side(regression: Regression, trial: State, scale: Scale) -> LeftSide:
@@ -139,7 +140,7 @@ def left_side(regression: Regression, trial: State, scale: Scale) -> LeftSide:
             is_timed = _is_binary(response, trial)
             columns = (*columns, *spec.offset.columns * is_timed)
     response = {role: term.fixed_if_complete(table) for role, term in response.items()}
-    return LeftSide(model, response, columns, is_timed)
+    return LeftSide(model, response, columns, _is_binary(response, trial), is_timed)
 
 
 def _is_binary(response: Mapping[str, DesignTerm], trial: State) -> bool:

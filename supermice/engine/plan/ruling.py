@@ -12,7 +12,7 @@ from supermice.arrays import Bools, Floats
 from supermice.columns import Column, Labels
 from supermice.columns.numbers import Periods, Times
 from supermice.engine.plan.choice import choose_method
-from supermice.engine.plan.coupling import is_function_of
+from supermice.engine.plan.coupling import REPEATS, is_function_of
 from supermice.engine.plan.grouping import Grouping
 from supermice.engine.record import Notice, Topic
 from supermice.engine.sampler.passive import Computed, ancestors, descendants, in_order
@@ -214,10 +214,11 @@ def _careless_by_source(
     found: dict[Hashable, list[Hashable]] = {}
     complete = [name for name in table.in_use if name not in table.missing]
     for careless in (*search.careless, *means):
-        names = list(dict.fromkeys([careless.name, *complete]))
+        real = {*search.sources_of(careless), *search.outcomes, *search.covariates}
+        names = list(dict.fromkeys([careless.name, *(n for n in complete if n not in real)]))
         values = np.column_stack([table.seen_values(n, table.sampled_rows) for n in names])
         # Many columns are nearly a function of a group's mean, and do not hold a row's own value.
-        is_copy = is_function_of(values, range(1))[0] & (careless not in means)
+        is_copy = is_function_of(values, range(1), REPEATS)[0] & (careless not in means)
         for source in table.missing.keys() & search.sources_of(careless):
             own = found.setdefault(source, [])
             own += [n for n in (careless.name, *compress(names, is_copy)) if n not in own]

@@ -139,11 +139,8 @@ class ScaleEvidence:
 
         `bounds` are those of each row, if the column is censored.
         """
-        values, observed = (
-            self.table.values[name][self.table.sampled_rows],
-            self.table.observed(name),
-        )
-        values[~self.table.seen(name)[self.table.sampled_rows]] = np.nan
+        values = self.table.seen_values(name, self.table.sampled_rows)
+        observed = self.table.observed(name)
         if not can_choose(observed):
             return IDENTITY
         owners, terms = self._terms

@@ -104,6 +104,10 @@ class Topic(Enum):
         "imputed compatibly with this model, as MICE(formula, model, data).generate() does where "
         "it can."
     )
+    MADE_AFTERWARDS = (
+        "Computed after the imputation: {columns}. The effect of a product or a curve is then "
+        "pulled towards zero. Write those in the formula instead."
+    )
     OMITTED_VARIABLES = (
         "Imputing {column} without {columns}, which the analysis uses, pulls their association "
         "towards zero. Make each a column and a predictor."
