@@ -9,7 +9,8 @@ import numpy as np
 from supermice.columns import Labels
 from supermice.engine.plan.analyses import Analyses
 from supermice.engine.plan.arguments import read_names
-from supermice.engine.plan.grouping import Grouping, with_shared_shocks
+from supermice.engine.plan.cohorts import with_shared_shocks
+from supermice.engine.plan.grouping import Grouping
 from supermice.engine.spec.context import ClusterLevel, Context, RandomSlope
 from supermice.engine.spec.table import Table
 from supermice.engine.spec.terms import MainEffect

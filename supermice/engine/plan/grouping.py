@@ -2,7 +2,7 @@
 
 import re
 from collections.abc import Collection, Hashable, Iterator, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from functools import cached_property, partial
 
 import numpy as np
@@ -97,7 +97,7 @@ def find_grouping(
         stated += [frame[name] for name in table.in_use if has_too_many_levels(table, name)]
         may_be_panel |= not design
     factors = [Groups.of(series.name, series) for series in _unit_first(stated)]
-    factors = _distinct(factors) or factors[: len(own[:1])]
+    factors = distinct(factors) or factors[: len(own[:1])]
     time = None if settings.time is None else _complete(frame, settings.time, "time")
     if not factors and time is None:
         return None
@@ -215,7 +215,7 @@ def _are_same(a: Groups, b: Groups) -> bool:
     return a.count == b.count and a.refines(b)
 
 
-def _distinct(factors: list[Groups]) -> list[Groups]:
+def distinct(factors: list[Groups]) -> list[Groups]:
     """Drop the factors that put all rows, or no two rows, together, and those that repeat."""
     kept: list[Groups] = []
     for factor in factors:
@@ -289,40 +289,3 @@ def _found_time(frame: pd.DataFrame, table: Table, unit: Groups) -> pd.Series | 
         if is_date or regular or count <= min(2 * longest, len(values) / 3):
             found.append((count, series))
     return min(found, key=lambda pair: pair[0])[1] if found else None
-
-
-def with_shared_shocks(
-    grouping: Grouping, treatments: Sequence[tuple[Hashable, Floats]]
-) -> Grouping:
-    """Add effects for each wave in each cohort of a treatment, and in each outermost group.
-
-    Without the first, effects shrink and false pre-trends appear. Without the second, errors that
-    are clustered by those groups are too small.
-    """
-    waves, added = grouping.waves, []
-    if waves is None or grouping.times is None:
-        return grouping
-    cohorts = (_cohorts(grouping, name, values) for name, values in treatments)
-    for factor in _distinct([*filter(None, cohorts), *grouping.nested[1:][-1:]]):
-        if factor.count <= grouping.nested[0].count / 2:
-            added.append(factor.by(waves))
-    return replace(grouping, crossed=(*grouping.crossed, *added[-3:]))
-
-
-def _cohorts(grouping: Grouping, name: Hashable, values: Floats) -> Groups | None:
-    """Group the units by their arm, or by when a treatment or a time to an event sets in."""
-    structure, unit = grouping.structure, grouping.nested[0]
-    assert grouping.times is not None and grouping.waves is not None
-    levels = Groups.of(name, values)
-    if levels.count > 2 * grouping.waves.count or grouping.waves.refines(levels):
-        return None
-    if unit.refines(levels):
-        return levels if levels.count <= 4 else None
-    changes = np.delete(np.diff(values[structure.rows]), structure.starts[0][1:] - 1)
-    if changes.min() < 0:
-        return None
-    treated = values >= 0 if values.min() < 0 else values > values.min()
-    onset = (
-        pd.Series(np.where(treated, grouping.times, np.inf)).groupby(unit.codes).transform("min")
-    )
-    return Groups.of(name, onset)

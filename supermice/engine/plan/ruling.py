@@ -13,18 +13,19 @@ from supermice.columns import Column, Labels
 from supermice.columns.numbers import Periods, Times
 from supermice.engine.plan.choice import choose_method
 from supermice.engine.plan.coupling import REPEATS, is_function_of
+from supermice.engine.plan.deduction import blanked, with_absences
 from supermice.engine.plan.grouping import Grouping
 from supermice.engine.record import Notice, Topic
 from supermice.engine.sampler.passive import Computed, ancestors, descendants, in_order
 from supermice.engine.spec.settings import ColumnSettings, Settings
-from supermice.engine.spec.table import MAX_TARGET_LEVELS, Absence, Table
+from supermice.engine.spec.table import MAX_TARGET_LEVELS, Table
 from supermice.formula import Namespace, quote
 from supermice.formula.shifts import Shifted
 from supermice.methods.base import Method
 from supermice.models import ModelSpec
 from supermice.multilevel.structure import Groups
 from supermice.rules import level_search
-from supermice.rules.base import Cells, Rule, RuleSet, take_sharpest
+from supermice.rules.base import Cells, Rule, RuleSet
 from supermice.rules.careless import Careless, group_means
 from supermice.rules.definitions import Bands, Definition
 from supermice.rules.relations import Dummies, FixedValueRule, Inapplicable
@@ -138,7 +139,7 @@ def apply_rules(
     blank = {n: ~own.defined for n, own in settings.derived.items() if isinstance(own, Shifted)}
     names = [n for n in table.in_use if _may_have_rules(n, table, settings, methods)]
     if not methods.keys() & names or len(names) < 2:
-        return AppliedRules(_blanked(table, blank, settings), settings, methods)
+        return AppliedRules(blanked(table, blank, settings), settings, methods)
     variables = [_variable(table.columns[name], table.values[name], table.learn) for name in names]
     drawn = [name for name in names if _is_set_by_hand(settings.imputer(name))]
     sets = [
@@ -190,7 +191,7 @@ def apply_rules(
     asked = {*ancestors(asked, derived), *descendants(ancestors(asked, derived), derived)}
     absent = [rule for rule in absent if rule.columns[1] not in asked]
     relations = [r for r in search.relations if r in absent or not isinstance(r, Inapplicable)]
-    table = _with_absences(table, definitions, absent, blank, settings)
+    table = with_absences(table, definitions, absent, blank, settings)
     known = Cells(lambda n: np.where(table.learn, table.seen_values(n), np.nan), table.seen)
     fixing = [rule for rule in relations if isinstance(rule, FixedValueRule)]
     RuleSet(fixing).settle(known, fixing)
@@ -247,7 +248,7 @@ def read_new_rows(
         own.rule for own in ruling.settings.derived.values() if isinstance(own, Computed)
     ]
     absent = [rule for rule in ruling.rules if isinstance(rule, Inapplicable)]
-    return _with_absences(table, definitions, absent, {}, ruling.settings)
+    return with_absences(table, definitions, absent, {}, ruling.settings)
 
 
 def _may_have_rules(
@@ -316,68 +317,3 @@ def _with_category(table: Table, rule: Dummies) -> tuple[Table, RuleColumn, list
         for k, dummy in enumerate(rule.variables)
     ]
     return table.with_column(column, values), category, recodes
-
-
-def _deduced(table: Table, definitions: Sequence[Definition]) -> Table:
-    """Fill the cells that follow from observed ones, which can then be learned from.
-
-    Whether a cell follows must not depend on its value, or the rows to learn from would be biased.
-    """
-    cells, known = Cells(table.values.__getitem__, lambda _: np.zeros((), bool)), dict(table.values)
-    waiting, rule_set = dict.fromkeys(definitions), RuleSet(definitions)
-    with np.errstate(all="ignore"):
-        while waiting:
-            rule = take_sharpest(waiting)
-            last = np.sum([np.isnan(cells[name]) for name in rule.columns], axis=0) == 1
-            for variable, values in rule.implied(cells) if last.any() else ():
-                new = last & np.isnan(cells[variable.name]) & np.isfinite(values)
-                new &= variable.is_possible(values) | (
-                    variable is rule.derived and not variable.is_labels
-                )
-                if new.any() and (variable is rule.derived or rule.is_invertible):
-                    own = cells[variable.name] = known[variable.name] = cells[variable.name].copy()
-                    own[new] = table.columns[variable.name].snap(values[new])
-                    waiting |= dict.fromkeys(rule_set.by_column[variable.name])  # type: ignore[arg-type]
-    changed = (name for name, values in known.items() if values is not table.values[name])
-    deduced = {name: table.missing[name] & ~np.isnan(known[name]) for name in changed}
-    return replace(table, values=known, deduced=deduced)
-
-
-def _absences(rules: Sequence[Inapplicable], settings: Settings) -> Iterator[Absence]:
-    for rule in rules:
-        source, target = rule.columns
-        for name in (target, *descendants([target], settings.derived)):
-            yield Absence(name, source, rule.levels, rule.condition)
-
-
-def _with_absences(
-    table: Table,
-    definitions: Sequence[Definition],
-    rules: Sequence[Inapplicable],
-    blank: Mapping[Hashable, Bools],
-    settings: Settings,
-) -> Table:
-    """Deduce what the `definitions` give, except in the cells that can have no value."""
-    absences, blank = tuple(_absences(rules, settings)), dict(blank)
-    deduced = _deduced(table, definitions)
-    values, found = dict(deduced.values), dict(deduced.deduced)
-    for name, source, levels, _ in absences:
-        rows = np.isin(deduced.values[source], levels)
-        blank[name] = blank.get(name, False) | rows
-        if name in found:
-            values[name] = np.where(rows, table.values[name], values[name])
-            found[name] = found[name] & ~rows
-    table = replace(table, values=values, deduced=found, absences=absences)
-    return _blanked(table, blank, settings)
-
-
-def _blanked(table: Table, blank: Mapping[Hashable, Bools], settings: Settings) -> Table:
-    """Give the `blank` cells a typical value, so that their columns can still predict."""
-    blank, values = dict(blank), dict(table.values)
-    for name, expression in settings.derived.items():
-        for source in blank.keys() & {*expression.columns}:
-            blank[name] = blank.get(name, False) | blank[source]
-    blank = {n: rows & table.missing[n] for n, rows in blank.items() if n in table.missing}
-    for name, rows in blank.items():
-        values[name] = np.where(rows, table.typical(name), values[name])
-    return replace(table, values=values, blank=blank) if blank else table

@@ -1,0 +1,79 @@
+"""Fill the cells that the rules determine, and blank those that can have no value."""
+
+from collections.abc import Hashable, Iterator, Mapping, Sequence
+from dataclasses import replace
+
+import numpy as np
+
+from supermice.arrays import Bools
+from supermice.engine.sampler.passive import descendants
+from supermice.engine.spec.settings import Settings
+from supermice.engine.spec.table import Absence, Table
+from supermice.rules.base import Cells, RuleSet, take_sharpest
+from supermice.rules.definitions import Definition
+from supermice.rules.relations import Inapplicable
+
+
+def _deduced(table: Table, definitions: Sequence[Definition]) -> Table:
+    """Fill the cells that follow from observed ones, which can then be learned from.
+
+    Whether a cell follows must not depend on its value, or the rows to learn from would be biased.
+    """
+    cells, known = Cells(table.values.__getitem__, lambda _: np.zeros((), bool)), dict(table.values)
+    waiting, rule_set = dict.fromkeys(definitions), RuleSet(definitions)
+    with np.errstate(all="ignore"):
+        while waiting:
+            rule = take_sharpest(waiting)
+            last = np.sum([np.isnan(cells[name]) for name in rule.columns], axis=0) == 1
+            for variable, values in rule.implied(cells) if last.any() else ():
+                new = last & np.isnan(cells[variable.name]) & np.isfinite(values)
+                new &= variable.is_possible(values) | (
+                    variable is rule.derived and not variable.is_labels
+                )
+                if new.any() and (variable is rule.derived or rule.is_invertible):
+                    own = cells[variable.name] = known[variable.name] = cells[variable.name].copy()
+                    own[new] = table.columns[variable.name].snap(values[new])
+                    waiting |= dict.fromkeys(rule_set.by_column[variable.name])  # type: ignore[arg-type]
+    changed = (name for name, values in known.items() if values is not table.values[name])
+    deduced = {name: table.missing[name] & ~np.isnan(known[name]) for name in changed}
+    return replace(table, values=known, deduced=deduced)
+
+
+def _absences(rules: Sequence[Inapplicable], settings: Settings) -> Iterator[Absence]:
+    for rule in rules:
+        source, target = rule.columns
+        for name in (target, *descendants([target], settings.derived)):
+            yield Absence(name, source, rule.levels, rule.condition)
+
+
+def with_absences(
+    table: Table,
+    definitions: Sequence[Definition],
+    rules: Sequence[Inapplicable],
+    blank: Mapping[Hashable, Bools],
+    settings: Settings,
+) -> Table:
+    """Deduce what the `definitions` give, except in the cells that can have no value."""
+    absences, blank = tuple(_absences(rules, settings)), dict(blank)
+    deduced = _deduced(table, definitions)
+    values, found = dict(deduced.values), dict(deduced.deduced)
+    for name, source, levels, _ in absences:
+        rows = np.isin(deduced.values[source], levels)
+        blank[name] = blank.get(name, False) | rows
+        if name in found:
+            values[name] = np.where(rows, table.values[name], values[name])
+            found[name] = found[name] & ~rows
+    table = replace(table, values=values, deduced=found, absences=absences)
+    return blanked(table, blank, settings)
+
+
+def blanked(table: Table, blank: Mapping[Hashable, Bools], settings: Settings) -> Table:
+    """Give the `blank` cells a typical value, so that their columns can still predict."""
+    blank, values = dict(blank), dict(table.values)
+    for name, expression in settings.derived.items():
+        for source in blank.keys() & {*expression.columns}:
+            blank[name] = blank.get(name, False) | blank[source]
+    blank = {n: rows & table.missing[n] for n, rows in blank.items() if n in table.missing}
+    for name, rows in blank.items():
+        values[name] = np.where(rows, table.typical(name), values[name])
+    return replace(table, values=values, blank=blank) if blank else table
