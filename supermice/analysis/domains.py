@@ -1,0 +1,179 @@
+"""The domains of a descriptive figure: their rows, design and df in each set."""
+
+from collections.abc import Callable, Hashable, Sequence
+from dataclasses import dataclass, replace
+from functools import cached_property
+from typing import Any, Literal
+
+import numpy as np
+import pandas as pd
+
+from supermice.analysis.sets import Sets
+from supermice.arrays import Bools, Floats, Ints
+from supermice.engine.plan.arguments import read_names
+from supermice.exceptions import PoolingError
+from supermice.formula import read_expression
+from supermice.pooling.estimates import Estimates
+from supermice.pooling.rules import Repeats, check_poolable
+from supermice.survey import Survey, inherited_survey
+from supermice.survey.estimation import Ratios
+
+Frames = Sequence[pd.DataFrame]
+Given = Survey | Literal[False] | None
+
+_FEWEST_CLUSTERS = 10
+
+
+@dataclass(frozen=True, eq=False)
+class Domains:
+    """The sets, their design and their domains."""
+
+    sets: Sets
+    survey: Survey | None
+    by: list[Hashable]
+    totals: bool = False
+
+    @classmethod
+    def of(cls, frames: Frames, survey: Given, by: Any, subset: str | None) -> "Domains":
+        sets = Sets.of(frames)
+        check_poolable(sets.count)
+        kept = sets if subset is None else sets.where(read_expression(subset, sets.variables))
+        names = column_names(sets, [] if by is None else by, numeric=False)
+        own = inherited_survey(survey, sets.source.record.survey or _of_groups(sets, kept, names))
+        if own is not None:
+            own._check_names(sets.variables)
+        return cls(kept, own, names)
+
+    def numbers(self, columns: Any) -> list[Hashable]:
+        """Read some numeric columns: by default, all that are no part of the design."""
+        if columns is not None:
+            return column_names(self.sets, columns, numeric=True)
+        taken = [*self.by, *(self.survey.columns if self.survey else ())]
+        names = (name for name in self.sets.template.columns if name not in taken)
+        return [name for name in names if self.sets.column(name, 0).dtype.kind in "fib"]
+
+    def levels(self, names: Sequence[Hashable]) -> pd.MultiIndex:
+        """Give the combinations of some columns' values that any set has, in order."""
+        frames = (
+            self.sets.complete(names, i).drop_duplicates() for i in range(self.sets.distinct(names))
+        )
+        return pd.MultiIndex.from_frame(
+            pd.concat(frames).drop_duplicates().sort_values(list(names))
+        )
+
+    def flags(self, levels: pd.MultiIndex, i: int) -> Bools:
+        """Flag the rows of set `i` that have each of the `levels`, as ``(rows, levels)``."""
+        rows = pd.MultiIndex.from_frame(self.sets.complete(levels.names, i))
+        return levels.get_indexer(rows)[:, None] == np.arange(len(levels))
+
+    @cached_property
+    def domains(self) -> pd.MultiIndex | None:
+        return self.levels(self.by) if self.by else None
+
+    def in_domains(self, i: int) -> Bools:
+        """Flag the rows of each domain in set `i`."""
+        if self.domains is None:
+            return np.ones((len(self.sets.index(i)), 1), dtype=bool)
+        flags = self.flags(self.domains, i)
+        empty = self.sets.weights(self.survey, i) @ flags == 0
+        if empty.any():
+            raise PoolingError(
+                f"The domains {list(self.domains[empty])} of {self.by} have no row in "
+                f"imputation {i + 1}. Merge rare levels."
+            )
+        return flags
+
+    @cached_property
+    def df(self) -> Floats:
+        """Each domain's complete-data df: the fewest that it has in any set."""
+        sets, read = self.sets, [*self.by, *(self.survey.columns if self.survey else ())]
+        names = ["The subset"]
+        if self.domains is not None:
+            names = [f"The domain {list(own)} of {self.by}" for own in self.domains]
+
+        def of_set(i: int) -> list[float]:
+            estimation, rows = sets.estimation(self.survey, i), sets.positions(i)
+            pairs = zip(self.in_domains(i).T, names, strict=True)
+            return [estimation.df(rows[own], None if self.totals else name) for own, name in pairs]
+
+        count = sets.count if sets.rows_change else sets.distinct(read)
+        return np.array([of_set(i) for i in range(count)], dtype=float).min(axis=0)
+
+    def labels(self, names: Sequence[Any]) -> list[Hashable]:
+        """Label each domain's quantities."""
+        if self.domains is None:
+            return list(names)
+        return [
+            (*own, *(n if isinstance(n, tuple) else [n])) for own in self.domains for n in names
+        ]
+
+    def ratios(self, i: int, above: Floats, below: Floats | None) -> tuple[Floats, Floats]:
+        """Estimate each domain's ratios of two matrices' columns, or the first one's totals."""
+        flags = self.in_domains(i)[:, :, None]
+
+        def spread(values: Floats) -> Floats:
+            return (flags * np.broadcast_to(values, above.shape)[:, None]).reshape(len(flags), -1)
+
+        return self.estimate(i, Ratios(spread(above), None if below is None else spread(below)))
+
+    def estimate(self, i: int, ratios: Ratios) -> tuple[Floats, Floats]:
+        return self.sets.estimation(self.survey, i)(ratios, self.sets.rows and self.sets.rows[i])  # type: ignore[arg-type]
+
+    def values(self, names: Sequence[Hashable], i: int) -> Floats:
+        frame = self.sets.complete(names, i)
+        return np.column_stack([frame[name].to_numpy(dtype=float) for name in names])
+
+    def stack(self, estimate: Callable[[int], tuple[Floats, Floats]]) -> Repeats:
+        """Stack every set's estimates and their covariance."""
+        df = self.df
+        estimates, covariances = map(
+            np.array, zip(*map(estimate, range(self.sets.count)), strict=True)
+        )
+        if not np.isfinite(estimates).all():
+            raise PoolingError("An estimate is not finite: a denominator adds up to zero.")
+        return Repeats(estimates, covariances, df.repeat(estimates.shape[1] // len(df)))
+
+    def sizes(self, count: int) -> Ints:
+        """Count the rows of the domain of each of `count` quantities."""
+        sizes = self.in_domains(0).sum(axis=0)
+        return np.repeat(sizes, count // len(sizes))
+
+    def pooled(self, what: str, names: Sequence[Any], estimate: Callable[[int], Any]) -> Estimates:
+        sizes = [len(self.sets.index(i)) for i in range(self.sets.count)]
+        notes = [f"Survey design: {self.survey.describe()}."] if self.survey else []
+        facts = {"Sample size:": f"{np.mean(sizes):.0f}"}
+        repeats = self.stack(estimate)
+        if self.survey is None and not self.totals:
+            # In a simple random sample, a domain is a sample of its own size.
+            own, n = self.sizes(len(repeats.dfcom)), len(self.sets.template)
+            factors = np.sqrt(own / np.maximum(own - 1, 1) * (n - 1) / n)
+            repeats = replace(repeats, covariances=repeats.covariances * np.outer(factors, factors))
+        if self.by:
+            facts["By:"] = ", ".join(map(str, self.by))
+        return Estimates(self.labels(names), repeats, f"Pooled {what}", facts, notes)
+
+
+def _of_groups(sets: Sets, kept: Sets, by: list[Hashable]) -> Survey | None:
+    """Take the imputations' groups for clusters: the widest of those that are not too few.
+
+    Groups that each hold whole domains of the `kept` rows are described, and not sampled.
+    """
+
+    def holds_domains(name: Hashable) -> bool:
+        pairs = kept.frame([*by, name], 0).drop_duplicates()
+        return not pairs[by].duplicated().any() if by else len(pairs) == 1
+
+    record = sets.source.record
+    names = (name for name in record.groups if name in sets.variables and name != record.time)
+    counts = {name: sets.column(name, 0).nunique() for name in names}
+    enough = [name for name, count in counts.items() if count >= _FEWEST_CLUSTERS]
+    enough = [name for name in enough if not holds_domains(name)]
+    return Survey(psu=[min(enough, key=counts.__getitem__)]) if enough else None
+
+
+def column_names(sets: Sets, columns: Any, numeric: bool) -> list[Hashable]:
+    names = list(read_names(columns, sets.variables))
+    for name in names:
+        if numeric and sets.column(name, 0).dtype.kind not in "fib":
+            raise PoolingError(f"The column {name!r} is not numeric. Use pool_proportions().")
+    return names
