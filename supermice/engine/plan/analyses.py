@@ -242,10 +242,11 @@ class Analyses:
         """
         table, found = self.trial.table, dict[tuple[str, ...], DesignTerm]()
         for regression in (r for r in regressions if r.has_likelihood):
-            spec = regression.spec
-            own = [Evaluated.of(spec.offset, table).fixed_if_complete(table)] if spec.offset else []
-            own = [] if self.left_side(regression).is_timed else own
-            own += [self.left_side(regression).response["log_weight"]] if spec.trials else []
+            spec, left, own = regression.spec, self.left_side(regression), list[DesignTerm]()
+            if spec.offset and not left.is_timed:
+                own.append(Evaluated.of(spec.offset, table).fixed_if_complete(table))
+            if spec.trials:
+                own.append(left.response["log_weight"])
             for term in own:
                 if np.nanstd(term(self.trial.values.__getitem__)) > 1e-9:
                     found[term.labels] = term

@@ -103,7 +103,7 @@ def _widest(stage: list[Regression], compatibility: Compatibility) -> LeftSide:
         is_special = stated and not isinstance(left.model, LinearOutcome)
         return not left.is_binary, is_special, stated, len(left.columns), len(left.response)
 
-    left = compatibility.analyses.left_side(widest := max(stage, key=rank))
+    left = analyses.left_side(widest := max(stage, key=rank))
     if jacobian := compatibility.jacobian(widest):
         return replace(left, response={**left.response, "log_jacobian": jacobian})
     return left

@@ -203,7 +203,8 @@ class JointModel:
         taken = self.analyses.ancestors(self.covariates).union(*outcomes, *weights)
         others, found = [name for name in table.in_use if name not in taken], []
         for stage, outcome in zip(self.stages, outcomes, strict=True):
-            own = [n for n in table.columns if n in outcome - self._spare_sources(stage)]
+            barred = outcome - self._spare_sources(stage)
+            own = [name for name in table.columns if name in barred]
             own += proxies(table, own, self._sampled_design(stage), others)
             own += descendants(own, self.analyses.settings.derived)
             found.append([name for name in own if name not in self.lagged_outcomes])

@@ -141,9 +141,8 @@ def _predictor_matrix(
             compatibility.first_stage_of(name)
         ):
             needs[outcome].add(name)
-            last |= (
-                {name, outcome} if (table.missing[name] & table.missing[outcome]).any() else set()
-            )
+            if (table.missing[name] & table.missing[outcome]).any():
+                last |= {name, outcome}
     for name in contexts.levels:
         # A value for one row would leave none that suits the group's other rows.
         tied = (n for rule in ruling.rule_set.by_column.get(name, ()) for n in rule.columns)

@@ -213,16 +213,18 @@ def _careless_by_source(
 ) -> dict[Hashable, list[Hashable]]:
     """List the careless columns of each incomplete one, with the complete ones that they give."""
     found: dict[Hashable, list[Hashable]] = {}
-    complete = [name for name in table.in_use if name not in table.missing]
     for careless in (*search.careless, *means):
-        real = {*search.sources_of(careless), *search.outcomes, *search.covariates}
-        names = list(dict.fromkeys([careless.name, *(n for n in complete if n not in real)]))
-        values = np.column_stack([table.seen_values(n, table.sampled_rows) for n in names])
+        sources, names = search.sources_of(careless), [careless.name]
         # Many columns are nearly a function of a group's mean, and do not hold a row's own value.
-        is_copy = is_function_of(values, range(1), REPEATS)[0] & (careless not in means)
-        for source in table.missing.keys() & search.sources_of(careless):
-            own = found.setdefault(source, [])
-            own += [n for n in (careless.name, *compress(names, is_copy)) if n not in own]
+        if careless not in means:
+            real = {*sources, *search.outcomes, *search.covariates, *table.missing}
+            others = [name for name in table.in_use if name not in real]
+            values = [table.seen_values(name, table.sampled_rows) for name in (*names, *others)]
+            names += compress(
+                others, is_function_of(np.column_stack(values), range(1), REPEATS)[0, 1:]
+            )
+        for source in sources:
+            found.setdefault(source, []).extend(names)
     return {name: list(dict.fromkeys(found[name])) for name in table.missing if name in found}
 
 
