@@ -189,8 +189,9 @@ class Inherited(mice.MICEData):
         self._space.write(
             self.data, state.table, filled_cells(state.table, state.checkpoint().cells)
         )
-        events, state.memory.events = state.memory.events, Counter()
-        warn_of_fallbacks(events)
+        fallbacks = state.memory.fallbacks
+        state.memory.events, state.memory.broken = Counter(), {}
+        warn_of_fallbacks(fallbacks)
 
     def _update(self, name: Hashable, *, fit: bool, draw: bool, matching: bool = False) -> None:
         read_names([name], self.data.columns)

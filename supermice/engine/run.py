@@ -88,7 +88,7 @@ class Run:
             events=[
                 (i, *key, count)
                 for i, end in enumerate(ends)
-                for key, count in end.memory.events.items()
+                for key, count in end.memory.fallbacks.items()
             ],
             traced=tuple(step.name for step in plan.steps),
             traces=traces,

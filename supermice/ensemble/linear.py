@@ -77,7 +77,7 @@ def cross_fit_basis(
 def _logistic_coefs(task: Task, folds: Ints, design: Floats, penalty: float | Floats) -> Floats:
     """Fit each training set to convergence, starting from the fit to the whole."""
     fit = partial(fit_logistic, task.y, design[:, 1:], task.n_classes, penalty=penalty)
-    whole, weights = fit(task.weights), training_weights(task, folds)
+    whole, weights = fit(task.weights), training_weights(task.weights, folds)
     coefs = np.repeat(whole.coef[None], len(weights), axis=0)
     unsettled = np.ones(len(weights), dtype=bool)
     if task.n_classes == 2:
@@ -106,7 +106,7 @@ class Mean(AllFoldsAtOnce):
     name = "mean"
 
     def cross_fit(self, task: Task, folds: Ints, rng: Generator) -> tuple[Predictor, Floats]:
-        weights = training_weights(task, folds)
+        weights = training_weights(task.weights, folds)
         means = weights / weights.sum(axis=1, keepdims=True) @ targets(task)
         return partial(_constant, means[-1]), means[folds]
 

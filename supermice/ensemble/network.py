@@ -137,7 +137,7 @@ class Network(AllFoldsAtOnce):
         units[:, 1:] /= np.sqrt(max(len(inputs) - 1, 1))
         start = np.append(np.zeros(1 + self.size), units)
 
-        weights = training_weights(task, folds)
+        weights = training_weights(task.weights, folds)
         center, scale = np.zeros((len(weights), 1)), np.ones((len(weights), 1))
         if not binary:
             shares = weights / weights.sum(axis=1, keepdims=True)

@@ -14,6 +14,7 @@ import numpy as np
 
 from supermice.arrays import Bools, Floats, Ints
 from supermice.ensemble.families import Family
+from supermice.ensemble.sharing import training_sums, training_weights
 
 #: No coefficient's prior has a larger standard deviation, in the family's units. It keeps
 #: estimates finite where terms are collinear or classes are separated.
@@ -55,11 +56,9 @@ class FoldedTarget:
     @cached_property
     def training(self) -> Floats:
         """Each row's weight in each set."""
-        training = np.empty((len(self.edges), len(self.y)))
-        training[:] = self.weights
-        for own, fold in zip(training, self.folds, strict=False):
-            own[fold] = 0
-        return training
+        sizes = np.diff(self.edges)
+        folds = np.repeat(np.arange(len(sizes)), sizes) if self.folds else np.full(len(self.y), -1)
+        return training_weights(self.weights, folds)
 
     def grams(self, left: Floats, right: Floats) -> Floats:
         """Give ``left @ right.T`` over the rows of each set. Each row is visited once."""
@@ -68,7 +67,7 @@ class FoldedTarget:
         parts = np.zeros((len(self.edges), len(left), len(right)))
         for own, fold in zip(parts, self.folds, strict=False):
             np.matmul(left[:, fold], right[:, fold].T, out=own)
-        return np.subtract(parts.sum(axis=0), parts, out=parts)
+        return training_sums(parts)
 
     def held_out(self, values: Floats) -> Floats:
         """From each set's values on all rows, take each row's from the set that lacks it."""

@@ -58,9 +58,20 @@ def no_folds(task: Task) -> Ints:
     return np.full(len(task.y), -1)
 
 
-def training_weights(task: Task, folds: Ints) -> Floats:
+def training_weights(weights: Floats | float, folds: Ints) -> Floats:
     """Give the rows' weights in each training set and, last, in the whole: ``(sets, rows)``."""
-    return task.weights * (folds != np.arange(folds.max() + 2)[:, None])
+    return weights * (folds != np.arange(folds.max() + 2)[:, None])
+
+
+def training_sums(by_fold: Floats) -> Floats:
+    """Turn each fold's sum into that of the rows outside it, in place.
+
+    The last entry starts as the sum of the rows in no fold, and ends as that of the whole.
+    """
+    whole = by_fold.sum(axis=0)
+    np.subtract(whole, by_fold, out=by_fold)
+    by_fold[-1] = whole
+    return by_fold
 
 
 def training_grams(design: Floats, weights: Floats, folds: Ints) -> Floats:
@@ -77,9 +88,7 @@ def training_grams(design: Floats, weights: Floats, folds: Ints) -> Floats:
             rows = inside[first : first + step]
             block = design[rows]
             parts[fold] += (block.T * weights[..., None, rows]) @ block
-    grams = parts.sum(axis=0) - parts
-    grams[-1] += parts[-1]
-    return grams
+    return training_sums(parts)
 
 
 def solve_grams(grams: Floats, penalty: float | Floats) -> Floats:

@@ -55,9 +55,13 @@ class Extrapolation:
         rows = np.flatnonzero(outside.any(axis=1))
         if not len(rows):
             return predict(X)
-        near = np.where(self.auxiliary, inside[rows], X[rows])
+        in_auxiliary = (outside[rows] & self.auxiliary).any(axis=1)
+        in_both = in_auxiliary & (outside[rows] & ~self.auxiliary).any(axis=1)
+        near = np.where(self.auxiliary, inside[rows[in_both]], X[rows[in_both]])
         tried = predict(np.hstack([X.T, inside.T[:, rows], near.T]).T)
-        mean, within, without_auxiliaries = np.split(tried, [len(X), len(X) + len(rows)])
-        beyond, levelled = mean[rows] - within, self.leveling * (mean[rows] - without_auxiliaries)
-        mean[rows] += np.where(beyond > 0, *self.changes) * beyond - levelled
+        mean, within, at_near = np.split(tried, [len(X), len(X) + len(rows)])
+        beyond = mean[rows] - within
+        by_auxiliaries = beyond * in_auxiliary
+        by_auxiliaries[in_both] = mean[rows[in_both]] - at_near
+        mean[rows] += np.where(beyond > 0, *self.changes) * beyond - self.leveling * by_auxiliaries
         return mean

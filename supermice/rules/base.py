@@ -5,7 +5,6 @@ from collections.abc import Callable, Hashable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from functools import cached_property
 from operator import attrgetter
-from typing import TypeVar
 
 import numpy as np
 
@@ -91,15 +90,6 @@ class Rule(ABC):
         return -np.inf, np.inf
 
 
-R = TypeVar("R", bound=Rule)
-
-
-def take_sharpest(waiting: dict[R, None]) -> R:
-    """Remove the least loose of some rules, and give it."""
-    del waiting[rule := min(waiting, key=attrgetter("looseness"))]
-    return rule
-
-
 @dataclass(frozen=True, eq=False)
 class RuleSet:
     """Rules, which pass what they imply on to each other."""
@@ -127,21 +117,37 @@ class RuleSet:
             names = {each for rule in rules for each in rule.columns}
         return RuleSet([rule for rule in self.rules if rule in rules])
 
-    def settle(self, cells: Cells, rules: Sequence[Rule]) -> tuple[list[Rule], Bools]:
-        """Fill in what `rules` imply, and so on. Give the rules tried, and the impossible rows."""
-        waiting, tried, impossible = dict.fromkeys(rules), dict[Rule, None](), np.zeros((), bool)
+    def propagate(
+        self, rules: Sequence[Rule], fill: Callable[[Rule], Iterator[Hashable]]
+    ) -> list[Rule]:
+        """Apply `fill` to `rules`, sharpest first, and again to the rules of each column that it
+        yields. Give the rules tried.
+        """
+        waiting, tried = dict.fromkeys(rules), dict[Rule, None]()
         with np.errstate(all="ignore"):
             while waiting:
-                tried[rule := take_sharpest(waiting)] = None
-                for variable, values in rule.implied(cells):
-                    new = np.isnan(cells[variable.name]) & ~np.isnan(values)
-                    for other in self.by_column[variable.name] if new.any() else ():
-                        new = new & ~other.leaves_absent(variable.name, cells)
-                    if new.any():
-                        cells[variable.name] = np.where(new, values, cells[variable.name])
-                        impossible = impossible | (new & ~variable.is_possible(values))
-                        waiting |= dict.fromkeys(self.by_column[variable.name])
-        return list(tried), impossible
+                del waiting[rule := min(waiting, key=attrgetter("looseness"))]
+                tried[rule] = None
+                for name in fill(rule):
+                    waiting |= dict.fromkeys(self.by_column[name])
+        return list(tried)
+
+    def settle(self, cells: Cells, rules: Sequence[Rule]) -> tuple[list[Rule], Bools]:
+        """Fill in what `rules` imply, and so on. Give the rules tried, and the impossible rows."""
+        impossible = np.zeros((), bool)
+
+        def fill(rule: Rule) -> Iterator[Hashable]:
+            nonlocal impossible
+            for variable, values in rule.implied(cells):
+                new = np.isnan(cells[variable.name]) & ~np.isnan(values)
+                for other in self.by_column[variable.name] if new.any() else ():
+                    new = new & ~other.leaves_absent(variable.name, cells)
+                if new.any():
+                    cells[variable.name] = np.where(new, values, cells[variable.name])
+                    impossible = impossible | (new & ~variable.is_possible(values))
+                    yield variable.name
+
+        return self.propagate(rules, fill), impossible
 
     def allowed(self, cells: Cells, name: Hashable, candidates: Floats) -> Bools:
         """Say which candidates leave their rows a way to keep every rule."""

@@ -58,7 +58,9 @@ class SmoothDefinition(Definition):
     @cached_property
     def looseness(self) -> float:
         rounded = self.variables[: (0, 1, None)[self.rounding]]
-        return sum(each.step / np.ptp(each.extremes) for each in rounded if not each.is_labels)
+        return sum(
+            each.last_place / np.ptp(each.extremes) for each in rounded if not each.is_labels
+        )
 
     @abstractmethod
     def exact(self, sources: Sequence[Floats]) -> Floats:
@@ -81,13 +83,13 @@ class SmoothDefinition(Definition):
     def tolerance(self, sources: Sequence[Floats]) -> Floats:
         """Give how far the stored digits let the derived column be from the function."""
         exact, own = self.exact(sources), self.derived
-        tolerance = (own.relative_error + 1e-12) * np.abs(exact) + 0.52 * own.step * bool(
+        tolerance = (own.relative_error + 1e-12) * np.abs(exact) + 0.52 * own.last_place * bool(
             self.rounding
         )
         for j, source in enumerate(self.sources):
             error = (source.relative_error + 1e-12) * np.abs(sources[j])
             if self.rounding == 2 and not source.is_labels:
-                error = error + 0.52 * source.step * (sources[j] != 0)
+                error = error + 0.52 * source.last_place * (sources[j] != 0)
             moved = (
                 self.exact([*sources[:j], sources[j] + e, *sources[j + 1 :]])
                 for e in (error, -error)
@@ -169,7 +171,7 @@ class Sum(SmoothDefinition):
     def bounds(self, name: Hashable, cells: Cells) -> tuple[Floats, Floats]:
         k = (-1, *self.multiples)[self.columns.index(name)]
         a, b = (-end / k for end in self._range(cells, name))
-        room = self.derived.step / abs(k) / 2 * self.leaves_a_choice
+        room = self.derived.last_place / abs(k) / 2 * self.leaves_a_choice
         return np.minimum(a, b) - room, np.maximum(a, b) + room
 
     @property
@@ -183,8 +185,10 @@ class Sum(SmoothDefinition):
     @cached_property
     def leaves_a_choice(self) -> bool:
         """Whether each column has two values to choose from, as an age gives a year of birth."""
-        steps = {abs(k) * v.step for k, v in zip((1, *self.multiples), self.variables, strict=True)}
-        step = self.derived.step
+        steps = {
+            abs(k) * v.last_place for k, v in zip((1, *self.multiples), self.variables, strict=True)
+        }
+        step = self.derived.last_place
         return bool(step) and steps == {step} and abs(self.constant / step % 1 - 0.5) < 0.02
 
     def implied(self, cells: Cells) -> Iterator[tuple[RuleColumn, Floats]]:

@@ -116,7 +116,7 @@ def curves(variables: Sequence[RuleColumn]) -> Iterator[SmoothDefinition]:
     for j, k in zip(*np.nonzero(close), strict=True):
         number, k = divmod(k, len(own))
         if j != k:
-            found.append((own[j].step > 0 == own[k].step, number, -j, k))
+            found.append((own[j].last_place > 0 == own[k].last_place, number, -j, k))
     rules = []
     for _, number, j, k in sorted(found):
         pair = together([own[-j], own[k]])
@@ -216,7 +216,7 @@ def sums(
 
     def exact(members: list[RuleColumn], values: list[Floats]) -> SmoothDefinition | None:
         weights = _null_vector(values)
-        steps = np.abs(weights) * [each.step for each in members]
+        steps = np.abs(weights) * [each.last_place for each in members]
         errors = [each.relative_error + 1e-12 for each in members] * np.abs(values).max(axis=1)
         if np.std(weights @ values) > steps.sum() + 2 * np.abs(weights) @ errors:
             return None
@@ -268,7 +268,7 @@ def products(
         logs = np.log(np.abs(values))
         weights = _null_vector(logs[:, np.isfinite(logs).all(axis=0)])
         coarse = [
-            each.step / np.median(np.abs(x[x != 0]))
+            each.last_place / np.median(np.abs(x[x != 0]))
             for each, x in zip(members, values, strict=True)
         ]
         rules = []

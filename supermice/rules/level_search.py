@@ -300,7 +300,7 @@ def orders(variables: Sequence[RuleColumn]) -> Iterator[Order]:
                 )
                 if len(a) and (a <= b).all() and is_unlikely(_log_ordered(a, b), len(own) ** 2):
                     # Only values on a lattice could have been equal.
-                    strict = bool((a < b).all() and first.step and own[k].step)
+                    strict = bool((a < b).all() and first.last_place and own[k].last_place)
                     yield Order.of(first, own[k], strict)
 
 

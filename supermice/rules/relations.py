@@ -45,7 +45,7 @@ class Order(Rule):
             cells[other.name] * other.seconds / own.seconds, nan=-far, posinf=np.inf, neginf=-np.inf
         )
         if self.strict:
-            limit = limit + np.sign(far) * (own.step or 1e-9 * np.abs(np.nan_to_num(limit)))
+            limit = limit + np.sign(far) * (own.last_place or 1e-9 * np.abs(np.nan_to_num(limit)))
         return (limit, far) if is_later else (far, limit)
 
 

@@ -164,7 +164,7 @@ class RuleSearch:
             above = [second, *(r.variables[1] for r in orders if r.variables[0] is second)]
             least = min(np.fmin.reduce(v.values[rows], initial=np.inf) * v.seconds for v in above)
             most = np.fmax.reduce(first.values[rows], initial=-np.inf) * first.seconds
-            (low, high), room = first.limits, first.step * (1 + steps_below[first.name])
+            (low, high), room = first.limits, first.last_place * (1 + steps_below[first.name])
             if least < low * first.seconds and high == np.inf and first.name not in curved:
                 is_part = len(np.unique(first.values[first.values == second.values])) >= _TIES
                 first.widen(low := -np.inf if least < 0 and is_part else 0.0, high)

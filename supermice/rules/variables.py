@@ -49,7 +49,7 @@ class RuleColumn:
 
     def __getstate__(self) -> dict[str, object]:
         """A rule needs only the summaries of its variables."""
-        summaries = ("step", "is_single", "relative_error", "limits", "extremes")
+        summaries = ("last_place", "is_single", "relative_error", "limits", "extremes")
         kept = {name: getattr(self, name) for name in summaries}
         return {
             **vars(self),
@@ -78,7 +78,7 @@ class RuleColumn:
         return len(self.counted[0])
 
     @cached_property
-    def step(self) -> float:
+    def last_place(self) -> float:
         """The last decimal place that the values use, or 0 if they use all that they can."""
         values = self.counted[0]
         for places in range(7):
@@ -100,10 +100,10 @@ class RuleColumn:
         """That of numbers which were written with five or six digits, or with single precision."""
         values = np.abs(self.counted[0][self.counted[0] != 0])
         leading = values / 10 ** np.floor(np.log10(values))
-        for digits in (5, 6) if self.step < 1e-3 else ():
+        for digits in (5, 6) if self.last_place < 1e-3 else ():
             if np.allclose(leading, leading.round(digits - 1), rtol=2e-7, atol=0):
                 return 5 * 10.0**-digits
-        return _LEAST_ERROR * (self.step < 1)
+        return _LEAST_ERROR * (self.last_place < 1)
 
     @cached_property
     def extremes(self) -> tuple[float, float]:
@@ -117,7 +117,7 @@ class RuleColumn:
             return low, high
         if self.family == "date" or low < 0:
             return -np.inf, np.inf
-        return (min(self.step, low) or low * 1e-6) * (low > 0), np.inf
+        return (min(self.last_place, low) or low * 1e-6) * (low > 0), np.inf
 
     @cached_property
     def reach(self) -> tuple[float, float]:
@@ -136,7 +136,7 @@ class RuleColumn:
 
     def rounded(self, values: Floats) -> Floats:
         """Round to the last decimal place, and to single precision if the values have that."""
-        values = np.round(values, round(-np.log10(self.step))) if self.step else values
+        values = np.round(values, round(-np.log10(self.last_place))) if self.last_place else values
         return np.asarray(values, np.float32).astype(float) if self.is_single else values
 
 

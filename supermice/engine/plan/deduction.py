@@ -9,7 +9,7 @@ from supermice.arrays import Bools
 from supermice.engine.sampler.passive import descendants
 from supermice.engine.spec.settings import Settings
 from supermice.engine.spec.table import Absence, Table
-from supermice.rules.base import Cells, RuleSet, take_sharpest
+from supermice.rules.base import Cells, Rule, RuleSet
 from supermice.rules.definitions import Definition
 from supermice.rules.relations import Inapplicable
 
@@ -20,20 +20,20 @@ def _deduced(table: Table, definitions: Sequence[Definition]) -> Table:
     Whether a cell follows must not depend on its value, or the rows to learn from would be biased.
     """
     cells, known = Cells(table.values.__getitem__, lambda _: np.zeros((), bool)), dict(table.values)
-    waiting, rule_set = dict.fromkeys(definitions), RuleSet(definitions)
-    with np.errstate(all="ignore"):
-        while waiting:
-            rule = take_sharpest(waiting)
-            last = np.sum([np.isnan(cells[name]) for name in rule.columns], axis=0) == 1
-            for variable, values in rule.implied(cells) if last.any() else ():
-                new = last & np.isnan(cells[variable.name]) & np.isfinite(values)
-                new &= variable.is_possible(values) | (
-                    variable is rule.derived and not variable.is_labels
-                )
-                if new.any() and (variable is rule.derived or rule.is_invertible):
-                    own = cells[variable.name] = known[variable.name] = cells[variable.name].copy()
-                    own[new] = table.columns[variable.name].snap(values[new])
-                    waiting |= dict.fromkeys(rule_set.by_column[variable.name])  # type: ignore[arg-type]
+
+    def fill(rule: Rule) -> Iterator[Hashable]:
+        assert isinstance(rule, Definition)
+        last = np.sum([np.isnan(cells[name]) for name in rule.columns], axis=0) == 1
+        for variable, values in rule.implied(cells) if last.any() else ():
+            name, is_derived = variable.name, variable is rule.derived
+            new = last & np.isnan(cells[name]) & np.isfinite(values)
+            new &= variable.is_possible(values) | (is_derived and not variable.is_labels)
+            if new.any() and (is_derived or rule.is_invertible):
+                own = cells[name] = known[name] = cells[name].copy()
+                own[new] = table.columns[name].snap(values[new])
+                yield name
+
+    RuleSet(definitions).propagate(definitions, fill)
     changed = (name for name, values in known.items() if values is not table.values[name])
     deduced = {name: table.missing[name] & ~np.isnan(known[name]) for name in changed}
     return replace(table, values=known, deduced=deduced)

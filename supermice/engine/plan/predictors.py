@@ -3,6 +3,7 @@
 from collections.abc import Hashable, Mapping
 from dataclasses import dataclass, replace
 from functools import cached_property
+from itertools import compress
 from typing import Any
 
 import numpy as np
@@ -198,6 +199,31 @@ class PredictorMatrix:
                 later.append(other)
         return block[:at], [other for other in later if other in wanted]
 
+    def _without_outcomes(self, name: Hashable) -> list[Hashable]:
+        """Give the predictors of a covariate that is drawn compatibly."""
+        table, compatibility, wanted = self.table, self.compatibility, self.wanted[name]
+        barred = [name, *compatibility.outcomes_from(compatibility.first_stage_of(name))]
+        # The effect of what varies only where the column is missing would follow its own draws.
+        seen = table.learn & table.seen(name)
+        idle = (n for n in wanted if n not in table.missing and n not in compatibility.covariates)
+        barred += [n for n in idle if seen.any() and not np.ptp(table.values[n][seen])]
+        kept = dict.fromkeys([*wanted, *compatibility.lagged_outcomes])
+        return [other for other in kept if other not in barred]
+
+    def _by_pattern(
+        self, rows: Ints, avoided: list[Hashable]
+    ) -> list[tuple[Ints, tuple[Hashable, ...]]]:
+        """Split rows by which of the `avoided` columns they lack, and give those."""
+        if not avoided:
+            return [(rows, ())]
+        gaps, which = patterns(np.array([self.table.missing[n][rows] for n in avoided]))
+        if len(gaps) > MAX_PATTERNS + 1:
+            # The rarest patterns share one model, without all that any of them lacks.
+            rare = np.argsort(-np.bincount(which), kind="stable")[MAX_PATTERNS // 2 :]
+            gaps[rare] = gaps[rare].any(axis=0)
+            gaps, which = patterns(gaps[which].T)
+        return [(rows[which == i], tuple(compress(avoided, gap))) for i, gap in enumerate(gaps)]
+
     def parts(self, name: Hashable, compatible: bool) -> list[tuple[Ints, Ints, Predictors]]:
         """Split the missing rows of `name`, largest part first: rows, training rows and predictors.
 
@@ -207,39 +233,21 @@ class PredictorMatrix:
         table, compatibility, wanted = self.table, self.compatibility, self.wanted[name]
         rows = np.flatnonzero(table.missing[name])
         learnable = table.learn & (table.seen(name) | self.ruling.partly_known(name))
-        (earlier, later), plain = self._block_of(name, compatible), tuple[Hashable, ...]()
-        sizes: list[DesignTerm] = []
+        earlier, later = self._block_of(name, compatible)
+        plain, sizes = tuple[Hashable, ...](), list[DesignTerm]()
         if compatible and name in compatibility.columns:
             learnable = (learnable | table.learn & table.missing[name]) & compatibility.rows
             rows = rows[compatibility.drawn_rows(name)[rows]]
-            first = compatibility.first_stage_of(name)
-            barred = compatibility.outcomes_from(first)
-            sizes = compatibility.analyses.sizes(compatibility.stages[first])
-            plain = compatibility.lagged_outcomes
-            # The effect of what varies only where the column is missing would follow its own draws.
-            seen = table.learn & table.seen(name)
-            idle = (
-                n for n in wanted if n not in table.missing and n not in compatibility.covariates
-            )
-            barred += [n for n in idle if seen.any() and not np.ptp(table.values[n][seen])]
-            wanted = [n for n in dict.fromkeys([*wanted, *plain]) if n not in (*barred, name)]
+            stage = compatibility.stages[compatibility.first_stage_of(name)]
+            wanted, plain = self._without_outcomes(name), compatibility.lagged_outcomes
+            sizes = compatibility.analyses.sizes(stage)
         derived = descendants([name, *later], self.settings.derived)
         avoided = later + [n for n in derived if n in wanted and n in table.missing]
-        splits: list[tuple[Ints, tuple[Hashable, ...]]] = [(rows, ())]
         if level := self.contexts.levels.get(name):
             gone = tuple(n for n in avoided if n in derived or table.missing[n][rows].all())
             splits, learnable = [(rows[level.is_source[rows]], gone)], learnable & level.is_source
-        elif avoided:
-            gaps, which = patterns(np.array([table.missing[n][rows] for n in avoided]))
-            if len(gaps) > MAX_PATTERNS + 1:
-                # The rarest patterns share one model, without all that any of them lacks.
-                rare = np.argsort(-np.bincount(which), kind="stable")[MAX_PATTERNS // 2 :]
-                gaps[rare] = gaps[rare].any(axis=0)
-                gaps, which = patterns(gaps[which].T)
-            splits = [
-                (rows[which == i], tuple(n for n, gone in zip(avoided, gap, strict=True) if gone))
-                for i, gap in enumerate(gaps)
-            ]
+        else:
+            splits = self._by_pattern(rows, avoided)
         parts: list[tuple[Ints, Any, Predictors]] = []
         context = self.contexts.context(name, self.scales.of_draws(name))
         predictors = self._predictors(name, wanted)

@@ -1,7 +1,6 @@
 """One chain of updates."""
 
 import copy
-from collections import Counter
 from collections.abc import Callable, Hashable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass
@@ -14,7 +13,7 @@ from supermice.arrays import Floats, Ints
 from supermice.engine.sampler.design import Designs, Scaling
 from supermice.engine.sampler.fitting import Fitted, Tuned, tune_column
 from supermice.engine.sampler.passive import derive_all
-from supermice.engine.sampler.rejection import BROKEN, RowRejection
+from supermice.engine.sampler.rejection import RowRejection
 from supermice.engine.sampler.state import Checkpoint, State, starting_cells
 from supermice.engine.sampler.tracing import partners, trace_of
 from supermice.engine.sampler.updates import Update
@@ -112,9 +111,7 @@ class Chain:
             del fits  # Two columns' fits need not be in memory at once.
         if rejection.apply([update.step for update in updates]):
             derive_all(self.state, self.transition.derived)
-        # A broken rule matters only while the draw that broke it stands.
-        kept = {key: count for key, count in memory.events.items() if BROKEN not in key[1]}
-        memory.events = Counter(kept | rejection.broken())
+        memory.broken = rejection.broken()
         memory.cycles += 1
 
 

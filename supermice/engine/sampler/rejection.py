@@ -13,7 +13,6 @@ from supermice.engine.sampler.state import State
 from supermice.engine.spec.steps import Step
 from supermice.rules.base import Cells, Rule
 
-BROKEN = "no value was found that keeps the rule "
 #: A broken rule outweighs any number of values that are merely far out.
 _BROKEN_WEIGHT = 1000
 
@@ -62,5 +61,6 @@ class RowRejection:
                 names = [name for name in rule.columns if name in missing]
                 rows: Bools = rule.is_broken(cells) & np.any([missing[n] for n in names], axis=0)
                 if rows.any():
-                    found[names[0], f"{BROKEN}{rule}"] = int(rows.sum())
+                    message = f"no value was found that keeps the rule {rule}"
+                    found[names[0], message] = int(rows.sum())
         return found

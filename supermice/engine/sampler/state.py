@@ -32,6 +32,8 @@ class Memory:
         The last draw of the variances of each mixed model.
     events : Counter
         The fallbacks so far, by column and message.
+    broken : dict
+        The rows that now break a rule, by column and message.
     """
 
     cycles: int = 0
@@ -39,6 +41,12 @@ class Memory:
     estimates: dict[Hashable, Floats] = field(default_factory=dict)
     positions: dict[Hashable, Position] = field(default_factory=dict)
     events: Counter[tuple[Hashable, str]] = field(default_factory=Counter)
+    broken: dict[tuple[Hashable, str], int] = field(default_factory=dict)
+
+    @property
+    def fallbacks(self) -> dict[tuple[Hashable, str], int]:
+        """All that the user must be warned of."""
+        return {**self.events, **self.broken}
 
 
 @dataclass(frozen=True)
