@@ -119,7 +119,7 @@ class MICEData(Inherited):
         data = as_frame(data)
         check_frame(data)
         columns = data.columns
-        ModelMatching(
+        ModelMatching(  # Refuse wrong values of the two arguments now.
             k_pmm=5 if k_pmm is None else k_pmm,
             perturbation_method=perturbation_method or "gaussian",
         )

@@ -1,6 +1,5 @@
 """The lags that an analysis formula calls for, as derived columns of its data."""
 
-import ast
 from collections.abc import Hashable, Mapping
 from dataclasses import replace
 from functools import partial
@@ -14,7 +13,7 @@ from supermice.engine.plan.grouping import find_grouping
 from supermice.engine.record import ColumnRecord, Notice, Topic
 from supermice.engine.spec.settings import Settings
 from supermice.engine.spec.table import Table
-from supermice.formula import read_expression, syntax, variables
+from supermice.formula import read_expression, spelled, variables
 from supermice.formula.shifts import FUNCTIONS, Shifted
 from supermice.imputations import Imputations
 from supermice.models import ModelSpec
@@ -23,11 +22,9 @@ from supermice.models import ModelSpec
 def lagged_columns(data: MICEData | Imputations) -> dict[Hashable, str]:
     """Give the code of each derived column that has no value where a wave is absent."""
     if isinstance(data, Imputations):
-        found = {n: own.formula for n, own in data.record.columns.items() if own.has(Topic.LAGGED)}
-    else:
-        derived = data._space.settings.derived
-        found = {name: own.code for name, own in derived.items() if isinstance(own, Shifted)}
-    return {name: ast.unparse(syntax(code)) for name, code in found.items()}
+        return data.record.lags
+    derived = data._space.settings.derived
+    return {n: spelled(own.code) for n, own in derived.items() if isinstance(own, Shifted)}
 
 
 def with_lags(

@@ -13,10 +13,11 @@ from supermice.analysis.bootstrap import LEAST_RESAMPLES, resample_and_fit
 from supermice.analysis.fits import Analysis, refuse_resamples
 from supermice.analysis.sets import Sets
 from supermice.analysis.stacked import refuse_numbered, refuse_repeated
+from supermice.analysis.weighted import describe_survey
 from supermice.analysis_results import AnalysisResults
 from supermice.columns import as_frame
 from supermice.data import MICEData
-from supermice.exceptions import PoolingError, SettingError, check_count
+from supermice.exceptions import PoolingError, SettingError, SupermiceError, check_count
 from supermice.formula import Namespace, get_column
 from supermice.formula.shifts import named_shifts
 from supermice.imputations import Imputations
@@ -307,29 +308,48 @@ class MICE(mice.MICE):
             check_poolable(int(count))
         if not 0 < cv < 1:
             raise SettingError(f"cv must lie between 0 and 1, not {cv}.")
-        spec, source = self._model_spec(), self.data
-        if isinstance(source, MICEData):
-            source = source.generate(
-                int(count or _DEFAULT_IMPUTATIONS),
-                n_iter,
-                n_jobs=n_jobs,
-                progress=progress,
-                analyses=[spec],
-            )
-        else:
-            source._check_suits(spec)
+        spec = self._model_spec()
 
-        wanted = int(count or len(source))
-        check_poolable(wanted)
-        while True:
-            if wanted > len(source):
-                source = _extended(source, wanted, n_jobs, progress)
-            self.results_list = Analysis(spec, Sets(source, wanted))
-            summaries = self.results_list.summaries()
-            needed = align(summaries, self.dfcom).rubin.imputations_needed(cv) if auto else 0
-            if needed <= wanted:
-                return self._pooled(summaries)
-            wanted = needed
+        def fit_sets(told: list[ModelSpec]) -> list[FitSummary]:
+            source = self.data
+            if isinstance(source, MICEData):
+                first = int(count or _DEFAULT_IMPUTATIONS)
+                source = source.generate(
+                    first, n_iter, n_jobs=n_jobs, progress=progress, analyses=told
+                )
+            else:
+                source._check_suits(told[-1])
+            wanted = int(count or len(source))
+            check_poolable(wanted)
+            while True:
+                if wanted > len(source):
+                    source = _extended(source, wanted, n_jobs, progress)
+                self.results_list = Analysis(spec, Sets(source, wanted))
+                summaries = self.results_list.summaries()
+                needed = align(summaries, self.dfcom).rubin.imputations_needed(cv) if auto else 0
+                if needed <= wanted:
+                    return summaries
+                wanted = needed
+
+        summaries = fit_sets([spec])
+        if inner := self._unsuited_formula(summaries[0]):
+            summaries = fit_sets([spec, inner])
+        return self._pooled(summaries)
+
+    def _unsuited_formula(self, summary: FitSummary) -> ModelSpec | None:
+        """Give the formula that a function turned out to fit, if the sets would bias it."""
+        fits = self.results_list
+        if not (fits.spec.function and summary.formula and self.compatible):
+            return None
+        try:
+            inner = specify(summary.formula, None, fits.sets.source[0], names=fits.spec.names)
+        except SupermiceError:  # It reads columns or names of the function's own.
+            return None
+        try:
+            fits.sets.source._check_suits(inner)
+        except SettingError:
+            return inner
+        return None
 
     def _bootstrap(
         self, count: int, n_iter: int | None, n_jobs: int | None, progress: bool | None
@@ -384,7 +404,7 @@ class MICE(mice.MICE):
         elif fits.sets.imputations is not None and not notes:
             notes = fits.sets.imputations._notes_for(fits.spec)
         if spec.survey is not None:
-            notes = [f"Survey design: {spec.survey.describe()}.", *notes]
+            notes = [f"Survey design: {describe_survey(spec, first.cov_type)}.", *notes]
         return AnalysisResults(
             frozen, None, None, summaries=summaries, dfcom=self.dfcom, fits=fits, notes=notes
         )

@@ -275,7 +275,11 @@ class MICEResults(Estimates, InstrumentTests, Unpooled, mice.MICEResults):
         values = np.array([getattr(summary, field) for summary in self._summaries])
         if np.isnan(values).any():
             raise NotPooledError(f"These fits have no {field}. A discrete model has prsquared.")
-        return pool_r_squared(values, self.nobs, alpha, adjusted, self._repeats)
+        pooled = pool_r_squared(values, self.nobs, alpha, adjusted, self._repeats)
+        if self.cov_type == "survey" or "cluster" in self.cov_type:
+            # Fisher's variance is that of independent rows.
+            return RSquared(pooled.estimate, np.nan, np.nan, np.nan)
+        return pooled
 
     @property
     def rsquared(self) -> float:

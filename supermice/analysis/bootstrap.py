@@ -24,7 +24,7 @@ from supermice.formula import Expression, get_column
 from supermice.formula.rows import levels_as_columns
 from supermice.imputations import Imputations
 from supermice.models import FitSummary, ModelSpec
-from supermice.multilevel.structure import Groups
+from supermice.multilevel.structure import Groups, sampled_level
 from supermice.pooling.bootstrap import PER_RESAMPLE
 from supermice.survey.design import SurveyDesign
 
@@ -68,7 +68,9 @@ def _resamples(plan: Plan, spec: ModelSpec, frame: pd.DataFrame) -> Resamples:
         design = SurveyDesign(spec.survey, partial(get_column, frame), n)
         design.check_replicable()
         return Resamples(n, design.stages[0], frozenset(spec.survey.stages))
-    clusters = _clusters(spec, frame, grouping.nested[-1] if grouping else None)
+    nested = grouping.nested if grouping else ()
+    sampled = nested[sampled_level([own.count for own in nested])] if nested else None
+    clusters = _clusters(spec, frame, sampled)
     if clusters is None:
         return Resamples(n)
     if clusters.count < 2:
@@ -80,7 +82,7 @@ def _resamples(plan: Plan, spec: ModelSpec, frame: pd.DataFrame) -> Resamples:
                 "of them is no panel. Fit with no bootstrap=, or absorb the effects with feols."
             )
     roles = [_groups(role, frame) for role in (*spec.groups, *spec.clusters)]
-    factors = [*roles, *(grouping.nested if grouping else ())]
+    factors = [*roles, *nested]
     within = {
         factor.name for factor in factors if factor.codes.min() >= 0 and factor.refines(clusters)
     }
@@ -93,16 +95,16 @@ def _groups(role: Expression, frame: pd.DataFrame) -> Groups:
     return Groups.of(name, role(partial(get_column, frame)))
 
 
-def _clusters(spec: ModelSpec, frame: pd.DataFrame, outermost: Groups | None) -> Groups | None:
-    """Give the clusters of the covariance, or else the widest groups that hold the model's own."""
+def _clusters(spec: ModelSpec, frame: pd.DataFrame, sampled: Groups | None) -> Groups | None:
+    """Give the clusters of the covariance, or else `sampled` groups that hold the model's."""
     ways = [_groups(role, frame) for role in spec.clusters or spec.arguments.get("groups", ())]
     for way in (way for way in ways if way.codes.min() < 0):
         raise SettingError(
             f"The clusters {way.name!r} have missing values, so they cannot be resampled. Fill "
             "them in, or fit with no bootstrap=."
         )
-    if not spec.clusters and outermost and all(way.refines(outermost) for way in ways):
-        return outermost
+    if not spec.clusters and sampled and all(way.refines(sampled) for way in ways):
+        return sampled
     widest = min(ways, key=lambda way: way.count, default=None)
     if widest and not all(way.refines(widest) for way in ways):
         raise SettingError(

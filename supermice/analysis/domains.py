@@ -13,6 +13,7 @@ from supermice.arrays import Bools, Floats, Ints
 from supermice.engine.plan.arguments import read_names
 from supermice.exceptions import PoolingError
 from supermice.formula import read_expression
+from supermice.multilevel.structure import sampled_level
 from supermice.pooling.estimates import Estimates
 from supermice.pooling.rules import Repeats, check_poolable
 from supermice.survey import Survey, inherited_survey
@@ -20,8 +21,6 @@ from supermice.survey.estimation import Ratios
 
 Frames = Sequence[pd.DataFrame]
 Given = Survey | Literal[False] | None
-
-_FEWEST_CLUSTERS = 10
 
 
 @dataclass(frozen=True, eq=False)
@@ -154,7 +153,7 @@ class Domains:
 
 
 def _of_groups(sets: Sets, kept: Sets, by: list[Hashable]) -> Survey | None:
-    """Take the imputations' groups for clusters: the widest of those that are not too few.
+    """Take the imputations' groups for clusters.
 
     Groups that each hold whole domains of the `kept` rows are described, and not sampled.
     """
@@ -164,11 +163,10 @@ def _of_groups(sets: Sets, kept: Sets, by: list[Hashable]) -> Survey | None:
         return not pairs[by].duplicated().any() if by else len(pairs) == 1
 
     record = sets.source.record
-    names = (name for name in record.groups if name in sets.variables and name != record.time)
-    counts = {name: sets.column(name, 0).nunique() for name in names}
-    enough = [name for name, count in counts.items() if count >= _FEWEST_CLUSTERS]
-    enough = [name for name in enough if not holds_domains(name)]
-    return Survey(psu=[min(enough, key=counts.__getitem__)]) if enough else None
+    names = [name for name in record.groups if name in sets.variables and name != record.time]
+    names = [name for name in names if not holds_domains(name)]
+    counts = [sets.column(name, 0).nunique() for name in names]
+    return Survey(psu=[names[sampled_level(counts)]]) if names else None
 
 
 def column_names(sets: Sets, columns: Any, numeric: bool) -> list[Hashable]:

@@ -25,7 +25,8 @@ from supermice.arrays import Ints
 from supermice.exceptions import PoolingError, SupermiceError
 from supermice.formula import Formula
 from supermice.models import Adapter, FitSummary, ModelSpec, Response, adapter_for, summarize
-from supermice.models.summaries import NOT_ERRORS, is_estimates, summarize_estimates
+from supermice.models.registry import summarize_any
+from supermice.models.summaries import NOT_ERRORS, is_estimates
 from supermice.pooling.unpooled import NotPooledError
 
 
@@ -45,6 +46,7 @@ class Analysis(Sequence[Any]):
         self.sets = sets if sets.rows or spec.subset is None else sets.where(spec.subset)
         if spec.lagged and self.sets.resamples is None:
             self.sets = self.sets.having(spec.lagged)
+        self.sets.check_computed(spec.columns)
         self.basis = basis or self.sets
         self._designs: dict[Formula, SharedDesign] = {}
 
@@ -116,7 +118,7 @@ class Analysis(Sequence[Any]):
     def _of_function(self, i: int) -> FitSummary:
         result = self.fit(i)
         if self.sets.resamples is not None:
-            return summarize_estimates(result) if is_estimates(result) else summarize(result)
+            return summarize_any(result)
         if is_estimates(result):
             raise PoolingError(
                 "The function gave estimates alone. Give their covariance too, as a pair, or call "
@@ -167,7 +169,7 @@ class Analysis(Sequence[Any]):
         used = [name for name in self.spec.columns or self.sets.source.methods if name in original]
         seen = original[used].notna()
         if not seen.any().all():
-            # A transform that centers a column makes all its cells vary, and hides its own gaps.
+            # After a transform such as centering, every cell of a column counts as imputed.
             seen = original[list(self.sets.source.methods)].notna().loc[:, lambda own: own.any()]
         complete = seen.all(axis=1).to_numpy() & bool(seen.size or not used)
         rows = self.sets.rows[0] if self.sets.rows else np.arange(len(original))

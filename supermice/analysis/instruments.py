@@ -114,6 +114,12 @@ class InstrumentTests:
         for fit, adapter in self._instrumented(name):
             if not hasattr(type(fit), name):
                 raise NotPooledError(f"{adapter.name} has no {name}.")
+            is_robust = name == "j_stat" and fit.weight_type == "clustered"
+            if fit.cov_type == "clustered" and not is_robust:
+                raise NotPooledError(
+                    f"{name} would ignore the clusters. For exogeneity use wooldridge_regression, "
+                    'and for overidentification j_stat of an IVGMM with weight_type="clustered".'
+                )
             test = getattr(fit, name)
             test = test(*arguments) if arguments else test
             if not np.isfinite(test.stat) or not test.df > 0:

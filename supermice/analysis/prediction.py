@@ -202,16 +202,14 @@ def pool_predictions(
     predictors: Iterable[PredictionFunction], repeats: Repeats, scale: float
 ) -> Prediction:
     """Pool the sets' predictions, each with its delta-method variance."""
-    predicted, variances, dfcom = [], [], repeats.dfcom
+    predicted, variances = [], []
     for last in _same_rows(predictors):
         values = last.function(last.params)
         slopes = jacobian(last.function, last.params, last.cov)
-        used = slopes.any(axis=0)
+        dfcom, used = repeats.dfcom_of(slopes != 0), slopes.any(axis=0)
         slopes, cov = slopes[:, used], last.cov[np.ix_(used, used)]
         predicted.append(values.ravel())
         variances.append(np.maximum(((slopes @ cov) * slopes).sum(axis=1), 0))
-    # As in a constraint, the df are the fewest among the terms that enter.
-    dfcom = np.where(slopes != 0, dfcom[used], dfcom.max()).min(axis=1, initial=dfcom.max())
     figures = {"estimates": np.array(predicted), "variances": np.array(variances), "dfcom": dfcom}
     response, link = replace(repeats.rubin, **figures), last.link  # type: ignore[arg-type]
     slopes = link.deriv(response.estimates)

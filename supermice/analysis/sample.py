@@ -16,7 +16,7 @@ from supermice.models.options import OURS
 
 @dataclass(frozen=True)
 class CompletedSet:
-    """Set `i` of `sets`. Its methods are those of `models.Sample`."""
+    """Set `i` of `sets`. Its methods are those of `models.CompletedSample`."""
 
     spec: ModelSpec
     sets: Sets

@@ -11,6 +11,7 @@ import pandas as pd
 from supermice.arrays import Floats
 from supermice.exceptions import SettingError, unknown
 from supermice.formula import Design, Factor, Value, categorized, get_column, name_in, plain, syntax
+from supermice.numerics.summaries import weighted_quantiles
 
 #: The steps of the two central differences, as shares of a standard deviation: that of a factor by
 #: its column, and that of the mean by the factors. Each balances truncation against rounding.
@@ -130,11 +131,12 @@ class Scenarios:
             return self._classes[name][0][0] if name in self._classes else 0.0
         if self.at == "mean":
             return None if name in self._classes else self.weights @ column
-        shares = pd.Series(self.weights).groupby(column, observed=True).sum()
         if name in self._classes:
-            return shares.idxmax()
-        below = shares.cumsum().round(12)
-        return ((below >= 0.5).idxmax() + (below > 0.5).idxmax()) / 2
+            return pd.Series(self.weights).groupby(column, observed=True).sum().idxmax()
+        # Where exactly half of the weight lies below, the median is midway, as in statsmodels.
+        values, half = np.asarray(column, dtype=float), np.array([0.5])
+        low, high = (k * weighted_quantiles(k * values, self.weights, half)[0] for k in (1, -1))
+        return (low + high) / 2
 
     def _variable(self, key: Any) -> Hashable:
         """Read a key of `atexog`: a variable, or as in statsmodels the position of its column."""

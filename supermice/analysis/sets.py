@@ -11,9 +11,10 @@ import pandas as pd
 from supermice.analysis.resamples import Resamples
 from supermice.arrays import Floats, Ints
 from supermice.engine.record.notices import Topic, absence_error
-from supermice.exceptions import PoolingError, SettingError
+from supermice.exceptions import DataError, PoolingError, SettingError
 from supermice.formula import Expression, plain, variables
 from supermice.imputations import Imputations
+from supermice.imputations.materiality import LEAST_SHARE
 from supermice.survey import Survey
 from supermice.survey.design import SurveyDesign
 from supermice.survey.estimation import Estimation
@@ -108,6 +109,23 @@ class Sets:
                 if remark.topic is Topic.ABSENT and self.column(name, i).isna().any():
                     raise absence_error(name, remark.facts["condition"])
 
+    def check_computed(self, names: Collection[Hashable]) -> None:
+        """Refuse a column that was computed over gaps, if enough of these rows had such a gap."""
+        store, notices = self.source._store, self.source.record.notices
+        for facts in (own.facts for own in notices if own.topic is Topic.COMPUTED_OVER_GAPS):
+            name, sources = facts["column"], facts["sources"]
+            if name not in names or name not in self.template:
+                continue
+            # A cell that a transform has computed again is among the imputed ones.
+            stale = self.take(store.imputed(sources) & ~store.imputed([name]), 0)
+            if stale.mean() >= LEAST_SHARE:
+                raise DataError(
+                    f"The analysis needs {name!r}, which seems computed over the gaps in "
+                    f"{sources}, as x > 0 and sum(axis=1) are in pandas. So it may be wrong in "
+                    f"{stale.sum()} rows. Blank it in those rows before imputing, and it is "
+                    f"derived. If its values are real, give MICEData(..., rules=[{name!r}])."
+                )
+
     def evaluate(self, expression: Expression, i: int) -> pd.Series:
         """Give an expression's values in the rows of set `i`."""
         values = expression(partial((self._whole if self.rows else self).column, i=i))
@@ -172,6 +190,7 @@ class Sets:
     def complete(self, names: Iterable[Hashable], i: int) -> pd.DataFrame:
         """Give some columns of set `i`, or refuse if cells of them were left missing."""
         frame = self.frame(names, i)
+        self.check_computed(frame.columns)
         if frame.isna().any(axis=None):
             self.check_present(frame.columns, i)
             raise PoolingError(

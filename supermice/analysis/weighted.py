@@ -8,13 +8,14 @@ from typing import Any
 
 import numpy as np
 import pandas as pd
+from statsmodels.discrete.discrete_model import DiscreteModel
 
 from supermice.analysis.sets import Sets
 from supermice.arrays import Floats
 from supermice.exceptions import SettingError
 from supermice.formula.names import takes_two
 from supermice.models import FitSummary, ModelSpec, adapter_for, summarize
-from supermice.models.summaries import is_estimates, summarize_estimates
+from supermice.models.registry import summarize_any
 
 
 @dataclass(frozen=True, eq=False)
@@ -48,9 +49,19 @@ class SurveyFit:
 
     @property
     def fittedvalues(self) -> Any:
-        """The predictions for the rows that are analyzed."""
+        """As in statsmodels: a discrete model's linear predictors, or else the predictions."""
+        if isinstance(self.model, DiscreteModel):
+            return self.model.exog @ np.asarray(self.params)
         params = np.ravel(self.params, order="F")
         return adapter_for(self.model.__class__).predict(self, params, None, {})
+
+
+def describe_survey(spec: ModelSpec, cov_type: str) -> str:
+    """Describe an analysis's design, with the way in which its errors were found."""
+    assert spec.survey is not None
+    is_resampled = spec.function or cov_type == "bootstrap"
+    method = spec.survey.method or ("bootstrap" if is_resampled else None)
+    return replace(spec.survey, method=method).describe()
 
 
 def fit_with_survey(spec: ModelSpec, plain: Any, sets: Sets, i: int) -> SurveyFit:
@@ -102,8 +113,7 @@ def call(spec: ModelSpec, frame: pd.DataFrame, weights: Floats) -> FitSummary:
         if series.name in frame.columns:
             frame[series.name] = series
         more = [series] * takes_two(spec.function.original)
-    result = spec.function(frame, *more)
-    return summarize_estimates(result) if is_estimates(result) else summarize(result)
+    return summarize_any(spec.function(frame, *more))
 
 
 def estimates_like(whole: FitSummary, own: FitSummary) -> Floats:

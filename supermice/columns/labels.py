@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from supermice.arrays import Floats
+from supermice.arrays import Floats, as_category
 from supermice.columns.kinds import Kind
 from supermice.columns.numbers import Numbers
 from supermice.exceptions import SettingError, unknown
@@ -91,8 +91,8 @@ class Labels:
             return self.numbers.view(self.level_numbers[codes])
         if pd.api.types.infer_dtype(self.levels) == "boolean":
             return pd.Series(self.levels.to_numpy(dtype=bool)[codes])
-        if isinstance(self.levels.dtype, pd.CategoricalDtype):
-            return pd.Series(self.levels.array.remove_unused_categories().take(codes))
+        if isinstance((levels := as_category(self.levels)).dtype, pd.CategoricalDtype):
+            return pd.Series(levels.array.remove_unused_categories().take(codes))
         return pd.Series(pd.Categorical.from_codes(codes, list(self.levels)))
 
 
@@ -100,7 +100,7 @@ def read_labels(
     name: Hashable, observed: pd.Series, ordered: bool, numbers: Numbers | None = None
 ) -> Labels:
     """Describe a column of categories from its observed values."""
-    codes, values = pd.factorize(observed, sort=ordered)
+    codes, values = pd.factorize(as_category(observed), sort=ordered)
     _, first, counts = np.unique(codes, return_index=True, return_counts=True)
     order = np.arange(len(values)) if ordered else np.argsort(-counts, kind="stable")
     return Labels(name, observed.iloc[first[order]].reset_index(drop=True), ordered, numbers)

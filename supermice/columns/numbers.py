@@ -21,7 +21,7 @@ _DAYS = [
     mark.join(f"%{part}" for part in order) for order in ("Ymd", "mdY", "dmY") for mark in "-/."
 ]
 _CLOCKS = ["", " %H:%M", " %H:%M:%S", "T%H:%M:%S"]
-#: So few dates as text are labels, such as those of waves.
+#: Text with at most this many distinct dates is read as labels, such as those of waves.
 FEW_DATES = 12
 
 

@@ -6,7 +6,7 @@ import numpy as np
 import pandas as pd
 from pandas.io.stata import StataMissingValue
 
-from supermice.arrays import Bools, Floats
+from supermice.arrays import Bools, Floats, as_category
 from supermice.columns.kinds import Kind
 from supermice.columns.labels import Labels, read_labels
 from supermice.columns.numbers import Decimals, Numbers, Periods, read_times, read_written_dates
@@ -58,7 +58,7 @@ def read_column(
     numbers = read_numbers(series)
     if numbers is None:
         present = series.notna().to_numpy()
-        ordered = getattr(series.dtype, "ordered", False) or (
+        ordered = getattr(as_category(series).dtype, "ordered", False) or (
             pd.api.types.infer_dtype(series[present]) == "boolean"
         )
     else:

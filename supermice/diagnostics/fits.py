@@ -70,13 +70,18 @@ def _figures(fit: Any, alpha: float) -> dict[Hashable, Any]:
 def conclusive_terms(results: MICEResults) -> list[Hashable]:
     """Give the terms that a conclusion can be about: zero is on the boundary of a variance."""
     variances = summarize(results.results_list[0]).variance_terms
-    return read_terms(None, (term for term in results.params.index if term not in variances))
+    return chosen_terms(None, (term for term in results.params.index if term not in variances))
 
 
-def read_terms(terms: Names | None, known: Iterable[Hashable]) -> list[Hashable]:
+def chosen_terms(terms: Names | None, known: Iterable[Hashable]) -> list[Hashable]:
     """Give the chosen terms; by default all but the intercepts, if there are others."""
     known = list(dict.fromkeys(known))
     if terms is None:
         last = [term[-1] if isinstance(term, tuple) else term for term in known]
         return [t for t, name in zip(known, last, strict=True) if name not in INTERCEPTS] or known
     return list(read_names(terms, known, "term"))
+
+
+def sides(limits: Any) -> Any:
+    """Give 1 for an interval above zero, -1 for one below it and 0 for one that holds it."""
+    return np.asarray(limits.conf_low > 0, dtype=int) - np.asarray(limits.conf_high < 0)

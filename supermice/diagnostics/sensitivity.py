@@ -11,7 +11,7 @@ import pandas as pd
 from supermice.arrays import Floats
 from supermice.columns import read_column
 from supermice.columns.reading import numbers_or_codes
-from supermice.diagnostics.fits import FIELDS, conclusive_terms, read_terms
+from supermice.diagnostics.fits import FIELDS, chosen_terms, conclusive_terms, sides
 from supermice.diagnostics.variables import (
     as_table,
     imputations_of,
@@ -79,7 +79,7 @@ class TippingPoint:
             limits = curve[["conf_low", "conf_high"]] - self.null
             tips = _tip(limits.loc[:0.0].iloc[::-1]), _tip(limits.loc[0.0:])
             rows.append(
-                (term, curve.at[0.0, "estimate"], words[_sides(limits.loc[[0.0]])[0]], *tips)
+                (term, curve.at[0.0, "estimate"], words[sides(limits.loc[[0.0]])[0]], *tips)
             )
         return as_table(rows, ["term"], ["estimate", "conclusion", "below", "above"])
 
@@ -104,18 +104,14 @@ class TippingPoint:
         return f"{self.describe()}\n\n{self.points.to_string(float_format='{:.4g}'.format)}"
 
 
-def _sides(limits: pd.DataFrame) -> Any:
-    return (limits["conf_low"] > 0).to_numpy(dtype=int) - (limits["conf_high"] < 0).to_numpy()
-
-
 def _tip(limits: pd.DataFrame) -> float:
     """Find where a limit first crosses zero, on a path of deltas that leads away from 0."""
-    sides = _sides(limits)
-    changed = np.flatnonzero(sides != sides[0])
+    found = sides(limits)
+    changed = np.flatnonzero(found != found[0])
     if not len(changed):
         return np.nan
     i = changed[0]
-    limit = limits["conf_low" if (sides[0] or sides[i]) > 0 else "conf_high"]
+    limit = limits["conf_low" if (found[0] or found[i]) > 0 else "conf_high"]
     (before, after), (start, end) = limit.iloc[i - 1 : i + 1], limit.index[i - 1 : i + 1]
     return float(start + (end - start) * before / (before - after))
 
@@ -135,7 +131,9 @@ def tipping_point(
     imputed_names(sets, [column])
     if column in settings_of(sets).derived:
         raise SettingError(f"Column {column!r} is derived. Shift a column that it follows from.")
-    chosen = conclusive_terms(results) if terms is None else read_terms(terms, results.params.index)
+    chosen = (
+        conclusive_terms(results) if terms is None else chosen_terms(terms, results.params.index)
+    )
     scale = _scale(sets, column, level)
     results.conf_int(alpha)  # It refuses a wrong alpha before any time is spent.
     m, tables, notes = results.n_imputations, {}, []

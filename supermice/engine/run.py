@@ -8,7 +8,6 @@ import numpy as np
 import pandas as pd
 
 from supermice.arrays import Floats, Ints
-from supermice.columns.numbers import widened_range
 from supermice.engine.pilot import needs_pilot, run_pilot
 from supermice.engine.plan.plan import Plan
 from supermice.engine.record import Notice, Record, Topic
@@ -132,10 +131,9 @@ class Run:
         """Yield a notice of imputed numbers that are further from the observed than those span."""
         table, found = self.plan.table, []
         for step in (step for step in self.plan.steps if step.name in cells):
-            seen, drawn = table.observed(step.name), cells[step.name]
             asked = step.imputer.delta or step.imputer.where or step.method.needs_bounds
-            if table.columns[step.name].kind == "numeric" and len(seen) >= 30 and not asked:
-                low, high = widened_range(seen)
+            if step.name in table.reach and len(table.observed(step.name)) >= 30 and not asked:
+                (low, high), drawn = table.reach[step.name], cells[step.name]
                 if ((drawn < low) | (drawn > high)).any():
                     found.append(step.name)
         if found:

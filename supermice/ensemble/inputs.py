@@ -74,7 +74,7 @@ class Inputs:
     Attributes
     ----------
     grid : ndarray
-        The `bulk` of each input.
+        The `trimmed_quantiles` of each input.
     main : ndarray
         For each predictor, the input that is its main effect: the symmetric one, unless the
         analysis uses the predictor as it is.

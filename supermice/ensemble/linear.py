@@ -19,6 +19,7 @@ from supermice.ensemble.sharing import (
     training_grams,
     training_weights,
 )
+from supermice.numerics.discriminant import discriminant
 from supermice.numerics.logistic import INTERCEPT_PENALTY, fit_logistic, to_probabilities
 
 Basis = Callable[[Floats], Floats]
@@ -138,8 +139,7 @@ class LDA(AllFoldsAtOnce):
         sums = grams[:, k:, :k]
         means = sums / counts[:, None]
         within = (grams[:, k:, k:] - means @ sums.swapaxes(1, 2)) / counts.sum(1)[:, None, None]
-        slopes = np.linalg.solve(within + 1e-6 * np.eye(X.shape[1]), means)
-        intercepts = np.log(counts) - (means * slopes).sum(axis=1) / 2
+        intercepts, slopes = discriminant(counts, means, within + 1e-6 * np.eye(X.shape[1]))
         intercepts[counts <= 1e-12] = -np.inf
         scores = intercepts[folds]
         for fold in np.unique(folds):

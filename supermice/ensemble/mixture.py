@@ -102,13 +102,11 @@ class Mixture:
             (part,), (coefficients,) = chosen.parts, self.coefficients
             means = part.family.mean(coefficients @ evaluate(part.terms, inputs))
             return self.shares @ (chosen.center + chosen.scale * means)
-        links, offset_coefficients = [], []
+        links, offset_links = [], []
         for part, own, lean in zip(
             chosen.parts, self.coefficients, self.offset_coefficients, strict=True
         ):
             values = evaluate(part.terms, inputs)
             links.append(own @ values)
-            offset_coefficients.append(lean @ values)
-        return np.einsum(
-            "l,lrc->rc", self.shares, chosen.line.probabilities(links, offset_coefficients)
-        )
+            offset_links.append(lean @ values)
+        return np.einsum("l,lrc->rc", self.shares, chosen.line.probabilities(links, offset_links))

@@ -73,12 +73,10 @@ class NestedDichotomies:
             rows = np.flatnonzero((low <= place) & (place < high))
             yield rows, (place[rows] >= middle).astype(float)
 
-    def probabilities(
-        self, links: Sequence[Floats], offset_coefficients: Sequence[Floats]
-    ) -> Floats:
+    def probabilities(self, links: Sequence[Floats], offset_links: Sequence[Floats]) -> Floats:
         """Give ``(smoothers, rows, classes)``, from each split's ``(smoothers, rows)``.
 
-        `offset_coefficients` has each split's linear predictor for `next_offset`.
+        `offset_links` has each split's linear predictor for `next_offset`.
         """
         probabilities = np.ones((len(self.places), *links[0].shape))
         offset: Floats | float = 0.0
@@ -87,7 +85,7 @@ class NestedDichotomies:
             probabilities[low:middle] *= 1 - chance
             probabilities[middle:high] *= chance
             if number + 1 < len(self.splits):
-                offset = self.next_offset(number, offset, offset_coefficients[number])
+                offset = self.next_offset(number, offset, offset_links[number])
         return probabilities[self.places].transpose(1, 2, 0)
 
 

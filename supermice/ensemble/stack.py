@@ -9,7 +9,7 @@ from numpy.random import Generator
 from supermice.arrays import Floats, Ints
 from supermice.ensemble.learner import Learner, Predictor, Task
 from supermice.ensemble.simplex import least_squares_weights, log_loss_weights
-from supermice.exceptions import ImputationError, SettingError, report_fallback
+from supermice.exceptions import ImputationError, report_fallback
 
 #: The least probability that log loss counts, so that one surprise cannot make a risk infinite.
 LEAST_PROBABILITY = 1e-6
@@ -74,8 +74,6 @@ def fit_stack(
     discrete : bool
         Give all the weight to the learner of least risk.
     """
-    if not any(learner.suits(task) for learner in learners.values()):
-        raise SettingError(f"No learner in the library suits this column: {', '.join(learners)}.")
     fits = cross_fit(task, learners, make_folds(task, n_folds, rng), rng, needed=True)
     held_out_fit = {label: held_out_fit_of(task, held_out) for label, (_, held_out) in fits.items()}
     weights, risks = weigh(task, held_out_fit, discrete), risks_of(task, held_out_fit)

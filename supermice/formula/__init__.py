@@ -12,6 +12,7 @@ from supermice.formula.parsing import (
     name_in,
     parse,
     quote,
+    spelled,
     split,
     syntax,
 )
@@ -47,6 +48,7 @@ __all__ = [
     "quote",
     "read_design",
     "read_expression",
+    "spelled",
     "split",
     "syntax",
     "variables",

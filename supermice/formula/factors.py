@@ -11,19 +11,18 @@ from typing import Any, TypeAlias
 import numpy as np
 import pandas as pd
 
-from supermice.arrays import Floats
+from supermice.arrays import Floats, Ints
 from supermice.exceptions import PoolingError, SettingError, SupermiceError, unknown
 from supermice.formula.names import Namespace
 from supermice.formula.parsing import columns_in
 from supermice.formula.rows import Rows, count_rows, get_column, plain
+from supermice.formula.rowwise import is_rowwise
 
 #: A factor in some rows: a vector or matrix of floats, or a Categorical.
 Value: TypeAlias = Floats | pd.Categorical
 Columns = Mapping[Hashable, pd.Series]
 #: Takes the columns that a factor reads, and gives the samples that it is to learn from.
 Samples = Callable[[Sequence[Hashable]], Iterable[Rows]]
-
-_ROWS_TRIED = 400
 
 
 class Factor(ABC):
@@ -144,20 +143,16 @@ class Factor(ABC):
 
     def is_rowwise(self, data: Rows) -> bool:
         """Say whether a row's value rests on that row alone. Ranks and lags do not."""
-        rows = np.unique(np.linspace(0, count_rows(data) - 1, _ROWS_TRIED).astype(np.intp))
         columns = self._read(data)
+
+        def evaluate(rows: Ints) -> Floats | Ints:
+            value = self({name: column.iloc[rows] for name, column in columns.items()})
+            return value.codes if isinstance(value, pd.Categorical) else value
+
         try:
-            whole, part = (
-                self({name: column.iloc[at] for name, column in columns.items()})
-                for at in (rows, rows[::-2])
-            )
+            return is_rowwise(evaluate, count_rows(data))
         except SupermiceError:
             return False
-        if isinstance(whole, pd.Categorical) and isinstance(part, pd.Categorical):
-            return np.array_equal(whole.codes[::-2], part.codes)
-        return len(whole) == len(rows) > len(part) and np.allclose(
-            whole[::-2], part, equal_nan=True
-        )
 
 
 class _Summaries(ast.NodeTransformer):

@@ -1,7 +1,9 @@
 """Trace derived columns to their sources. `sources` gives the direct ones of each."""
 
-from collections.abc import Hashable, Iterable, Mapping
+from collections.abc import Collection, Hashable, Iterable, Mapping
+from typing import TypeVar
 
+T = TypeVar("T")
 Sources = Mapping[Hashable, Iterable[Hashable]]
 
 
@@ -14,3 +16,15 @@ def lineage(names: Iterable[Hashable], sources: Sources) -> list[Hashable]:
 def leaves(names: Iterable[Hashable], sources: Sources) -> list[Hashable]:
     """List the columns behind `names` that are not derived."""
     return [name for name in lineage(names, sources) if name not in sources]
+
+
+def after_needs(order: list[T], needs: Mapping[T, Collection[T]]) -> list[T]:
+    """Delay each item until after those that it needs. A circle keeps its order."""
+    waiting, done = dict.fromkeys(order), list[T]()
+    while waiting:
+        ready = (
+            name for name in waiting if not any(n in waiting for n in needs[name] if n != name)
+        )
+        done.append(next(ready, next(iter(waiting))))
+        del waiting[done[-1]]
+    return done

@@ -99,3 +99,8 @@ def split(text: str, separator: str) -> list[str]:
         else:
             depth += (character in "([{") - (character in ")]}")
     return [*parts, text[start:].strip()]
+
+
+def spelled(code: str) -> str:
+    """Give an expression in its standard spelling."""
+    return ast.unparse(syntax(code))

@@ -7,6 +7,7 @@ import numpy as np
 import pandas as pd
 from pandas.api import types
 
+from supermice.arrays import as_category
 from supermice.exceptions import SettingError
 
 #: A frame, or a mapping from names to Series, arrays or Categoricals of one length.
@@ -20,11 +21,9 @@ def plain(column: pd.Series) -> pd.Series:
     """
     if column.dtype in (np.float64, np.int64, np.bool_):
         return column
+    column = as_category(column)
     if isinstance(column.dtype, pd.CategoricalDtype):
         return column.cat.remove_unused_categories()
-    if isinstance(column.dtype, pd.ArrowDtype) and hasattr(column.dtype.pyarrow_dtype, "ordered"):
-        values = column.array.__arrow_array__().to_pandas().array
-        return plain(pd.Series(values, column.index, name=column.name))
     if column.dtype.kind in "mM":
         return column
     kind = column.dtype.kind

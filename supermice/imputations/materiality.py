@@ -27,7 +27,7 @@ MATERIAL_BIAS = 0.5
 #: So does a standard error that is too small by this share.
 MATERIAL_SHORTFALL = 0.1
 #: With a smaller share of the rows imputed, an estimate loses too little of its value to matter.
-_LEAST_SHARE = 0.02
+LEAST_SHARE = 0.02
 #: The p-value that an effect must reach. Otherwise chance would often decide a refusal.
 _EVIDENCE = 0.01
 #: The share of a Cox term's effect that ordinary imputations lose. White and Royston (2009) found
@@ -76,15 +76,8 @@ class Materiality:
             return np.ones(len(self._frame), dtype=bool)
         return (self.spec.subset(partial(get_column, self._frame)) == 1).to_numpy(dtype=bool)
 
-    def _imputed(self, names: Iterable[Hashable]) -> Bools:
-        """Say in which rows any of these columns was imputed."""
-        found = np.zeros(len(self._frame), dtype=bool)
-        for name in self.store.rows.keys() & names:
-            found[self.store.rows[name]] = True
-        return found
-
     def _share(self, names: Iterable[Hashable]) -> float:
-        return float(self._imputed(names)[self._rows].sum() / max(self._rows.sum(), 1))
+        return float(self.store.imputed(names)[self._rows].sum() / max(self._rows.sum(), 1))
 
     def _main_effects(self, names: Iterable[Hashable]) -> Floats:
         blocks = [np.empty((len(self._frame), 0))]
@@ -102,14 +95,14 @@ class Materiality:
             omitted.regression,
             self._share([*omitted.covariates, *omitted.outcomes]),
         )
-        if share < _LEAST_SHARE:
+        if share < LEAST_SHARE:
             return False
         designs = [formula.compile(self._frame) for formula in regression.formulas]
         X = np.hstack([design.matrix(self._frame) for design in designs])
         names = [t.name for design in designs for t in design.terms for _ in t.column_names]
         own, Y = np.array(names) == omitted.term.name, self._outcome(omitted, self._frame)
         rows = self._rows & np.isfinite(X).all(axis=1) & np.isfinite(Y).all(axis=1)
-        seen = rows & ~self._imputed([*omitted.covariates, *omitted.outcomes])
+        seen = rows & ~self.store.imputed([*omitted.covariates, *omitted.outcomes])
         z = _z_statistic(Y[seen], X[seen][:, own], X[seen][:, ~own])
         bias = (
             share * z / np.sqrt(max(1 - share, 1e-9)) * (_COX_LOSS if omitted.approximated else 1)
@@ -139,10 +132,14 @@ class Materiality:
         design = regression.outcome.compile(self._frame, booleans_as_numbers=True)
         Y = design.matrix(frame)
         if regression.is_cox:
-            events = np.ones(len(Y), dtype=bool)
-            if status is not None:
-                events = np.asarray(status(partial(get_column, frame)) == self.spec.event, bool)
-            return (events - RiskSets(FollowUp(Y[:, 0]), events).hazard(np.ones(len(Y))))[:, None]
+            read, spec = partial(get_column, frame), self.spec
+            events = np.asarray(status(read) == spec.event if status else np.ones(len(Y)), bool)
+            follow_up = FollowUp(
+                Y[:, 0],
+                spec.entry(read).to_numpy(dtype=float) if spec.entry else -np.inf,
+                1.0 * pd.factorize(spec.strata(read))[0] if spec.strata else 0.0,
+            )
+            return (events - RiskSets(follow_up, events).hazard(np.ones(len(Y))))[:, None]
         if isinstance(self.spec.likelihood, Multinomial) and Y.shape[1] == 1:
             return 1.0 * (np.unique(design.matrix(self._frame)) == Y)
         return Y
@@ -150,8 +147,8 @@ class Materiality:
     def of_column(self, omitted: OmittedColumn) -> bool:
         """Say whether a variable, weight or cluster that a column was imputed without matters."""
         name, other = omitted.imputed, omitted.omitted
-        share, seen = self._share([name]), self._rows & ~self._imputed([name])
-        if share < _LEAST_SHARE or not seen.any():
+        share, seen = self._share([name]), self._rows & ~self.store.imputed([name])
+        if share < LEAST_SHARE or not seen.any():
             return False
         given = (n for n in self.record.columns[name].conditioned_on if n in self.spec.variables)
         Y, X = self._main_effects([name])[seen], self._main_effects(given)[seen]

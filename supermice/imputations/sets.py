@@ -319,7 +319,7 @@ class Imputations(Sequence[pd.DataFrame]):
         ours, theirs = self.record, other.record
         if not self.original.equals(other.original):
             raise SettingError("Imputations can be joined only if they are of the same frame.")
-        if ours.methods != theirs.methods or _settings_of(ours, theirs) != _settings_of(
+        if ours.methods != theirs.methods or _joinable_settings(ours, theirs) != _joinable_settings(
             theirs, ours
         ):
             raise SettingError(
@@ -353,6 +353,11 @@ class Imputations(Sequence[pd.DataFrame]):
         def apply(frame: pd.DataFrame) -> pd.DataFrame:
             result = function(frame)
             check_frame(result)
+            if self.record.survey and len(result) < len(frame):
+                raise SettingError(
+                    "A survey's errors need all its rows. Keep them, and give the analysis a "
+                    'subset, as in init_kwds={"subset": "age >= 18"}.'
+                )
             return result
 
         store = store_frames(map(apply, self), self._transformed_gaps(apply))
@@ -564,7 +569,7 @@ class Imputations(Sequence[pd.DataFrame]):
         return cls(*archive.load(path, max_bytes))
 
 
-def _settings_of(record: Record, other: Record) -> object:
+def _joinable_settings(record: Record, other: Record) -> object:
     """Give what two records must share to be joined. Defaults may differ between releases."""
     if record.version == other.version:
         return record.columns

@@ -36,6 +36,13 @@ class Store:
         start = range(self.count)[i] * len(rows)
         return fill(self.base[name], rows, self.cells[name].iloc[start : start + len(rows)])
 
+    def imputed(self, names: Iterable[Hashable]) -> Bools:
+        """Flag the rows in which any of some columns was imputed."""
+        found = np.zeros(len(self.base), dtype=bool)
+        for name in self.rows.keys() & names:
+            found[self.rows[name]] = True
+        return found
+
     def frame(self, i: int) -> pd.DataFrame:
         """Give set `i`."""
         frame = copy_frame(self.base)

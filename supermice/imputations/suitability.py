@@ -6,6 +6,8 @@ from collections.abc import Iterator
 from supermice.engine.record import Notice, Record, Topic
 from supermice.engine.spec.regression import record_of
 from supermice.exceptions import SettingError
+from supermice.formula import quote
+from supermice.imputations.afterwards import later_columns, later_products
 from supermice.imputations.materiality import Materiality
 from supermice.imputations.omissions import Omissions, OmittedColumn, OmittedTerm
 from supermice.imputations.store import Store
@@ -33,8 +35,7 @@ def notices(store: Store, record: Record, spec: ModelSpec) -> Iterator[Notice]:
     ]
     if terms:
         yield Notice(Topic.OMITTED_TERMS, terms=list(dict.fromkeys(terms)))
-    later = (n for n in spec.predictors.columns if n not in record.columns and n in store.cells)
-    if record.columns and (names := list(later)):
+    if names := later_columns(store, omissions):
         yield Notice(Topic.MADE_AFTERWARDS, columns=names)
     grouped = defaultdict(list)
     for each in omissions.columns():
@@ -52,6 +53,14 @@ def check(store: Store, record: Record, spec: ModelSpec) -> None:
     if spec.compatible is False or not record.columns:
         return
     (omissions, material), asked = _read(store, record, spec), record_of(spec)
+    for product, (a, b) in later_products(store, omissions):
+        if material.of_term(product):
+            term = f"I({quote(a)} ** 2)" if a == b else f"{quote(a)}:{quote(b)}"
+            raise SettingError(
+                f"Column {product.term.name} was computed after the imputation, which pulls its "
+                f"effect towards zero. Write {term} in the formula instead, and give MICE the "
+                "incomplete data. To analyse the sets as they are, give compatible=False."
+            )
     declared = {term for analysis in record.analyses for term in analysis.terms}
     terms = [
         each
@@ -104,9 +113,11 @@ def _refusal(
         calls.append(f"data = MICEData(frame)  # with {predictors} among the predictors")
     clusters = {each.imputed: each.omitted for each in reversed(columns) if each.role == "cluster"}
     calls += [f"data.set_imputer({name!r}, groups={group!r})" for name, group in clusters.items()]
-    arguments = [repr(spec.formula), spec.model_class.__name__, "data"]
-    arguments += [f"{key}={key}" for key in ("init_kwds", "fit_kwds") if getattr(spec, key)]
-    calls.append(f"sets = data.generate(analyses=[MICE({', '.join(arguments)})])")
+    entry = repr(spec.formula)
+    if spec.model_class is not None:
+        kwds = "".join(f", {key}={key}" for key in ("init_kwds", "fit_kwds") if getattr(spec, key))
+        entry = f"MICE({entry}, {spec.model_class.__name__}, data{kwds})"
+    calls.append(f"sets = data.generate(analyses=[{entry}])")
     return SettingError(
         f"These sets would bias the analysis. They imputed {'; '.join(dict.fromkeys(lacks))}. "
         "Impute again from the MICEData, listing every analysis that the sets are for:\n\n    "

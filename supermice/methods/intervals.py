@@ -15,6 +15,7 @@ from supermice.methods.draws import ManyFit, bootstrap_weights
 from supermice.methods.norm import NormalFit
 from supermice.methods.registry import register_method
 from supermice.methods.scales import IDENTITY, Scale, check_scale, scale_for
+from supermice.numerics.ordinal import log_mass
 from supermice.numerics.regression import Line, regress, whiten
 
 #: Standard deviations of normal priors around the least-squares fit, on the whitened coefficients
@@ -33,13 +34,9 @@ def log_chance(low: Floats, high: Floats, mean: Floats, sigma: float) -> Floats:
     terms = np.array([-(a**2) / 2 - np.log(sigma), a / sigma, a**2 - 1])
     wide = high - low > 1e-6
     a, b = a[wide], b[wide]
-    # Mirror into the lower tail, where the distribution function keeps its digits.
-    upper, lower = log_ndtr(np.minimum(b, -a)), log_ndtr(np.minimum(a, -b))
-    log_mass = upper + np.log(-np.expm1(np.minimum(lower - upper, -1e-300)))
-    at_a, at_b = np.exp(np.minimum(-(np.array([a, b]) ** 2) / 2 - log_mass, 50)) / np.sqrt(
-        2 * np.pi
-    )
-    terms[:, wide] = log_mass, (at_a - at_b) / sigma, a * at_a - b * at_b
+    mass = log_mass(log_ndtr, a, b)
+    at_a, at_b = np.exp(np.minimum(-(np.array([a, b]) ** 2) / 2 - mass, 50)) / np.sqrt(2 * np.pi)
+    terms[:, wide] = mass, (at_a - at_b) / sigma, a * at_a - b * at_b
     return terms
 
 

@@ -10,6 +10,7 @@ from supermice.arrays import Floats
 from supermice.methods.base import ClassFit, Method
 from supermice.methods.draws import bootstrap_weights
 from supermice.methods.registry import register_method
+from supermice.numerics.discriminant import discriminant
 from supermice.numerics.summaries import group_sums
 
 
@@ -50,13 +51,13 @@ class LDA(Method):
     def fit(self, y: Floats, X: Floats, rng: Generator) -> DiscriminantFit:
         (n, width), codes = X.shape, y.astype(np.intp)
         weights = bootstrap_weights(n, rng)
-        totals = np.bincount(codes, weights)
+        totals = np.asarray(np.bincount(codes, weights), dtype=float)
         means = group_sums(codes, X, weights) / totals[:, None]
         center = totals @ means / n
         root = (X - means[codes]) * np.sqrt(weights)[:, None]
         df = max(n - len(totals), 1)
         # Keeps wide and separated fits finite, and vanishes quickly as rows are added.
         ridge = ((width / df) ** 2 + 1e-8) * X.var(axis=0) + 1e-12
-        means -= center
-        slopes = np.linalg.solve(root.T @ root / df + np.diag(ridge), means.T)
-        return DiscriminantFit(np.log(totals) - ((center + means / 2) * slopes.T).sum(1), slopes)
+        within = root.T @ root / df + np.diag(ridge)
+        intercepts, slopes = discriminant(totals, (means - center).T, within)
+        return DiscriminantFit(intercepts - center @ slopes, slopes)

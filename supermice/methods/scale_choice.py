@@ -6,9 +6,9 @@ from itertools import islice
 import numpy as np
 
 from supermice.arrays import Floats
+from supermice.columns.lattice import FEW_VALUES
 from supermice.methods.intervals import FAR, find_minimum, log_chance
 from supermice.methods.scales import IDENTITY, Scale, candidate_scales
-from supermice.methods.support import FEW_VALUES
 from supermice.multilevel.structure import Groups
 from supermice.numerics.selection import forward_selection
 

@@ -1,35 +1,12 @@
 """The values that a column can take, judged from those observed."""
 
-import math
 from dataclasses import dataclass
 
 import numpy as np
 
 from supermice.arrays import Bools, Floats, Ints
+from supermice.columns.lattice import is_listed, lattice_step
 from supermice.methods.scales import Scale, round_ceiling
-
-#: A column with at most this many values, each seen twice on average, takes no others.
-FEW_VALUES = 12
-#: A count has values yet unseen if no more rows than this have its largest.
-_TRAILING = 2
-
-
-def lattice_step(values: Floats) -> float:
-    """Give the greatest step that divides every gap between sorted `values`, or 0 if none does."""
-    gaps = np.diff(values)
-    step, span = gaps.min(), values[-1] - values[0]
-    finest = 1e-7 * span
-    while step > finest:
-        multiples = np.rint(gaps / step)
-        misfits = gaps[np.abs(gaps - multiples * step) > 1e-4 * step]
-        if not len(misfits):
-            return float(span / multiples.sum())
-        # Euclid's algorithm. Its rounding errors grow, so the result is measured off the gap again.
-        gap = larger = misfits.min()
-        while step > finest and (rest := abs(math.remainder(larger, step))) > 1e-4 * step:
-            larger, step = step, rest
-        step = gap / np.rint(gap / step)
-    return float((values == np.rint(values)).all())
 
 
 @dataclass(frozen=True)
@@ -58,9 +35,6 @@ class Support:
         values, counts = np.unique(y, return_counts=True)
         counts = counts.astype(np.min_scalar_type(-1 - counts.max()))
         low, high, step = values[0], values[-1], lattice_step(values)
-        counted = step and len(values) > 5 and (low == 0 or high - low > 9.5 * step)
-        trailing = bool(counted and counts[-1] <= _TRAILING)
-        listed = len(values) <= min(FEW_VALUES, len(y) / 2) and not trailing
         limits = [0 if low >= 0 else -np.inf, 0 if high <= 0 else np.inf]
         if (
             low >= 0
@@ -68,7 +42,7 @@ class Support:
             and np.quantile(y, 0.9) > top / 2
         ):
             limits[1] = top
-        return cls(values, counts, step, listed, (limits[0], limits[1]))
+        return cls(values, counts, step, is_listed(values, counts), (limits[0], limits[1]))
 
     @property
     def atoms(self) -> Bools:

@@ -57,8 +57,23 @@ class Parts(Method):
         return name_of(self.amount)
 
     def fit(self, y: Floats, X: Floats, rng: Generator) -> Fit:
-        amount = self.amount.fit(y[y > 0], X[y > 0], rng)
-        return TwoPartFit(self.positive.fit((y > 0).astype(float), X, rng), amount)
+        above = y > 0
+        amount = self.amount.fit(y[above], X[above], rng)
+        if above.all():
+            return amount
+        return TwoPartFit(self.positive.fit(above.astype(float), X, rng), amount)
+
+
+@dataclass(frozen=True)
+class _LogAmount(Method):
+    """A linear model of the logarithm. It matches among `k_pmm` donors, or with none it draws."""
+
+    k_pmm: int | None
+
+    def fit(self, y: Floats, X: Floats, rng: Generator) -> Fit:
+        if self.k_pmm is None:
+            return LognormalFit(Norm().fit(np.log(y), X, rng), AMOUNT_LIMIT * y.max())
+        return replace(PMM(self.k_pmm).fit(np.log(y), X, rng), values=y)
 
 
 @register_method("twopart")
@@ -103,13 +118,5 @@ class TwoPart(Method):
         return self
 
     def fit(self, y: Floats, X: Floats, rng: Generator) -> Fit:
-        positive = y > 0
-        amount = self._fit_amount(y[positive], X[positive], rng)
-        if positive.all():
-            return amount
-        return TwoPartFit(Logreg().fit(positive.astype(float), X, rng), amount)
-
-    def _fit_amount(self, y: Floats, X: Floats, rng: Generator) -> Fit:
-        if self.amount == "lognormal":
-            return LognormalFit(Norm().fit(np.log(y), X, rng), AMOUNT_LIMIT * y.max())
-        return replace(PMM(self.k_pmm).fit(np.log(y), X, rng), values=y)
+        amount = _LogAmount(self.k_pmm if self.amount == "pmm" else None)
+        return Parts(Logreg(), amount).fit(y, X, rng)

@@ -2,10 +2,10 @@
 
 from supermice.models.adapter import Adapter, CompletedSample
 from supermice.models.likelihoods import (
+    Continuous,
     Generalized,
     Instrumented,
     Likelihood,
-    Linear,
     Multinomial,
     Ordinal,
     ProportionalHazards,
@@ -18,11 +18,11 @@ from supermice.models.summaries import FitSummary
 __all__ = [
     "Adapter",
     "CompletedSample",
+    "Continuous",
     "FitSummary",
     "Generalized",
     "Instrumented",
     "Likelihood",
-    "Linear",
     "ModelSpec",
     "Multinomial",
     "Ordinal",

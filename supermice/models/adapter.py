@@ -260,6 +260,7 @@ class Adapter:
             cov,
             **residual_df(fit),
             **describe_design(self.design(model)),
+            formula=formula if isinstance(formula := getattr(model, "formula", ""), str) else "",
             model_class=type(model),
             outcome=model.endog_names,
             cov_type=getattr(fit, "cov_type", "nonrobust"),
@@ -378,3 +379,14 @@ def _for_covariance(key: str, value: Any) -> Any:
         return value.to_numpy()
     codes = [pd.factorize(column)[0] for _, column in pd.DataFrame(value).items()]
     return codes[0] if len(codes) == 1 else np.column_stack(codes)
+
+
+def instrumented_terms(exogenous: str, stage: str) -> dict[str, str]:
+    """Give the parts of a formula whose first `stage` is ``endogenous ~ instruments``."""
+    endogenous, instruments = split(stage, "~")
+    return {
+        "predictors": f"{exogenous} + {endogenous}",
+        "exogenous": exogenous,
+        "endogenous": f"0 + {endogenous}",
+        "instruments": f"0 + {instruments}",
+    }

@@ -13,9 +13,9 @@ from statsmodels.genmod import families
 from supermice.exceptions import PoolingError, SettingError, unknown
 from supermice.formula import Engine, Expression, Namespace, quote, split, syntax
 from supermice.models import options
-from supermice.models.adapter import CompletedSample, WithoutLikelihood
+from supermice.models.adapter import CompletedSample, WithoutLikelihood, instrumented_terms
 from supermice.models.arguments import ArgumentReader, column
-from supermice.models.likelihoods import Generalized, Instrumented, Likelihood, Linear
+from supermice.models.likelihoods import Continuous, Generalized, Instrumented, Likelihood
 from supermice.models.spec import ModelSpec
 from supermice.models.summaries import FitSummary, group_columns
 
@@ -66,15 +66,7 @@ class Fixest(WithoutLikelihood):
 
     def split_terms(self, terms: str) -> dict[str, str]:
         exogenous, _, stage = _parts(terms)
-        if not stage:
-            return {"predictors": exogenous}
-        endogenous, instruments = split(stage, "~")
-        return {
-            "predictors": f"{exogenous} + {endogenous}",
-            "exogenous": exogenous,
-            "endogenous": f"0 + {endogenous}",
-            "instruments": f"0 + {instruments}",
-        }
+        return instrumented_terms(exogenous, stage) if stage else {"predictors": exogenous}
 
     def check(self, init_kwds: Mapping[str, Any], fit_kwds: Mapping[str, Any]) -> None:
         taken = options.parameters(self.model_class) - {"fml"}
@@ -114,7 +106,7 @@ class Fixest(WithoutLikelihood):
         )
 
     def likelihood(self, spec: ModelSpec) -> Likelihood | None:
-        return Linear() if spec.instruments is None else Instrumented()
+        return Continuous() if spec.instruments is None else Instrumented()
 
     def fit(self, spec: ModelSpec, sample: CompletedSample) -> Any:
         for formula in spec.formulas:

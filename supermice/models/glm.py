@@ -13,7 +13,7 @@ from supermice.exceptions import PoolingError, SettingError
 from supermice.formula import Expression, plain
 from supermice.models.adapter import Adapter, CompletedSample, WithoutLikelihood
 from supermice.models.arguments import ArgumentReader
-from supermice.models.likelihoods import Generalized, Likelihood, Linear
+from supermice.models.likelihoods import Continuous, Generalized, Likelihood
 from supermice.models.linear import COLLINEAR
 from supermice.models.means import MeanModel, single_index
 from supermice.models.spec import ModelSpec, Response
@@ -51,7 +51,7 @@ class GLMAdapter(Adapter):
         if type(family).__module__ != families.Family.__module__:
             return None
         if isinstance(family, families.Gaussian) and type(family.link) is families.links.Identity:
-            return Linear()
+            return Continuous()
         return Generalized(family)
 
     def add_roles(self, spec: ModelSpec, reader: ArgumentReader) -> ModelSpec:
@@ -67,7 +67,7 @@ class GLMAdapter(Adapter):
         others = {kind: weight for kind, weight in spec.weights.items() if weight is not given}
         rows = pd.DataFrame({n: plain(reader.frame[n]) for n in spec.outcome.columns}).dropna()
         if np.isin(spec.response(rows).numbers(rows), (0, 1)).all():
-            # One trial has no precision to give.
+            # With an outcome of 0 or 1, the weights are sampling weights and not numbers of trials.
             return replace(spec, weights=others | {"sampling": given})
         return replace(spec, weights=others, trials=given)
 

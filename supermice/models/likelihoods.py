@@ -7,7 +7,7 @@ from statsmodels.genmod.families import Family
 
 
 @dataclass(frozen=True)
-class Linear:
+class Continuous:
     """The outcome is a linear predictor plus an error, whose distribution is left open."""
 
 
@@ -46,4 +46,4 @@ class Instrumented:
     """
 
 
-Likelihood = Linear | Generalized | Multinomial | Ordinal | ProportionalHazards | Instrumented
+Likelihood = Continuous | Generalized | Multinomial | Ordinal | ProportionalHazards | Instrumented

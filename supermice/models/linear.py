@@ -12,7 +12,7 @@ from statsmodels.regression.linear_model import OLS, WLS
 from supermice.arrays import Floats
 from supermice.models.adapter import Adapter, WithoutLikelihood
 from supermice.models.arguments import ArgumentReader
-from supermice.models.likelihoods import Likelihood, Linear
+from supermice.models.likelihoods import Continuous, Likelihood
 from supermice.models.means import MeanModel, single_index
 from supermice.models.spec import ModelSpec
 from supermice.models.summaries import FitSummary
@@ -26,7 +26,7 @@ class LinearMean(Adapter):
     """A family whose prediction is its linear predictor."""
 
     def likelihood(self, spec: ModelSpec) -> Likelihood | None:
-        return Linear()
+        return Continuous()
 
     def mean_model(self, fit: Any, columns: Sequence[str]) -> MeanModel | None:
         return single_index(links.Identity(), range(len(columns)))
@@ -43,7 +43,7 @@ class LeastSquares(LinearMean):
         )
 
     def likelihood(self, spec: ModelSpec) -> Likelihood | None:
-        return None if np.ndim(spec.init_kwds.get("sigma", 1)) == 2 else Linear()
+        return None if np.ndim(spec.init_kwds.get("sigma", 1)) == 2 else Continuous()
 
     def add_roles(self, spec: ModelSpec, reader: ArgumentReader) -> ModelSpec:
         variances = spec.init_kwds.get("sigma", 1)

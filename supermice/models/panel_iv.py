@@ -13,9 +13,9 @@ from supermice.arrays import Floats
 from supermice.exceptions import PoolingError, SettingError
 from supermice.formula import Design, Engine, plain, split
 from supermice.models import options
-from supermice.models.adapter import CompletedSample, WithoutLikelihood
+from supermice.models.adapter import CompletedSample, WithoutLikelihood, instrumented_terms
 from supermice.models.arguments import ArgumentReader, column
-from supermice.models.likelihoods import Instrumented, Likelihood, Linear
+from supermice.models.likelihoods import Continuous, Instrumented, Likelihood
 from supermice.models.means import MeanModel, single_index
 from supermice.models.spec import ModelSpec, WeightKind
 from supermice.models.summaries import FitSummary, summarize_pair
@@ -143,17 +143,10 @@ class InstrumentalVariables(LinearModels):
         block, _, removed = blocks[0]
         if len(blocks) > 1 or len(split(block, "~")) != 2:
             raise SettingError('Write the instruments in one block, as in "y ~ 1 + x + [w ~ z]".')
-        exogenous += removed
-        endogenous, instruments = split(block, "~")
-        return {
-            "predictors": f"{exogenous} + {endogenous}",
-            "exogenous": exogenous,
-            "endogenous": f"0 + {endogenous}",
-            "instruments": f"0 + {instruments}",
-        }
+        return instrumented_terms(exogenous + removed, block)
 
     def likelihood(self, spec: ModelSpec) -> Likelihood | None:
-        return Linear() if spec.instruments is None else Instrumented()
+        return Continuous() if spec.instruments is None else Instrumented()
 
     def regressors(self, model: Any) -> pd.DataFrame:
         return pd.concat([model.exog.pandas, model.endog.pandas], axis=1)

@@ -7,7 +7,7 @@ from supermice.models import categorical, discrete, gee, glm, linear, panel_iv
 from supermice.models.adapter import Adapter
 from supermice.models.fixest import Fixest, FixestPoisson
 from supermice.models.mixed import Mixed
-from supermice.models.summaries import FitSummary, summarize_pair
+from supermice.models.summaries import FitSummary, is_estimates, summarize_estimates, summarize_pair
 from supermice.models.survival import Cox
 from supermice.models.treatment import Treatment
 
@@ -90,3 +90,8 @@ def summarize(fit: Any) -> FitSummary:
     if isinstance(fit, FitSummary) or hasattr(fit, "fit_summary"):
         return getattr(fit, "fit_summary", fit)
     return adapter_of(fit).summarize(fit)
+
+
+def summarize_any(result: Any) -> FitSummary:
+    """Read what a function gave, which may also be estimates alone."""
+    return summarize_estimates(result) if is_estimates(result) else summarize(result)

@@ -10,6 +10,8 @@ import pandas as pd
 from supermice.arrays import Bools, Floats, Ints
 from supermice.numerics.summaries import standardized
 
+_FEWEST_CLUSTERS = 10
+
 
 @dataclass(frozen=True, eq=False)
 class Groups:
@@ -144,3 +146,13 @@ class Structure:
         keys = self.nested[0].codes * span + self.times
         places = np.searchsorted(keys, keys + steps - 0.25).clip(max=len(keys) - 1)
         return places, np.abs(keys[places] - keys - steps) <= 0.25
+
+
+def sampled_level(counts: Sequence[int]) -> int:
+    """Choose which of some groupings were sampled, from their numbers of groups.
+
+    It is the widest with ten groups or more, as fewer are mostly regions that cover the population.
+    If there is none, it is the one with the most.
+    """
+    enough = [count for count in counts if count >= _FEWEST_CLUSTERS]
+    return counts.index(min(enough, default=max(counts)))

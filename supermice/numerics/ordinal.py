@@ -41,13 +41,16 @@ def _limits(y: Floats, cuts: Floats, eta: Floats) -> tuple[Floats, Floats]:
     return cuts[codes] - eta, cuts[codes + 1] - eta
 
 
+def log_mass(log_cdf: Callable[[Floats], Floats], low: Floats, high: Floats) -> Floats:
+    """Give the log probability of intervals under a symmetric distribution."""
+    # Mirrored into the lower tail, where the distribution function keeps its digits.
+    upper, lower = log_cdf(np.minimum(high, -low)), log_cdf(np.minimum(low, -high))
+    return upper + np.log(-np.expm1(np.minimum(lower - upper, -1e-300)))
+
+
 def log_probability(y: Floats, cuts: Floats, eta: Floats, link: str) -> Floats:
     """Give the log probability of each class code `y` at the linear predictor `eta`."""
-    low, high = _limits(y, cuts, eta)
-    # Mirrored into the lower tail, where the distribution function keeps its digits.
-    log_cdf = LINKS[link].log_cdf
-    upper, lower = log_cdf(np.minimum(high, -low)), log_cdf(np.minimum(low, -high))
-    return upper + np.log(-np.expm1(lower - upper))
+    return log_mass(LINKS[link].log_cdf, *_limits(y, cuts, eta))
 
 
 def fit_ordinal(

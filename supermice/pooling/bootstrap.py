@@ -13,7 +13,7 @@ PER_RESAMPLE = 2
 
 
 def _deviations(estimates: Floats) -> tuple[Floats, Floats]:
-    """Give what the mean squares between and within resamples are the sums of squares of.
+    """Give the deviations between and within resamples. Their squares add up to MSB and MSW.
 
     A resample's estimates are consecutive.
     """

@@ -6,7 +6,7 @@ from functools import cached_property
 import numpy as np
 from scipy import special
 
-from supermice.arrays import Floats
+from supermice.arrays import Bools, Floats
 from supermice.exceptions import PoolingError, SettingError
 
 #: Barnard and Rubin's observed-data df fall to zero as lambda nears 1, as if information were
@@ -202,8 +202,7 @@ class Repeats:
     def mapped(self, values: Floats, jacobians: Floats) -> "Repeats":
         """Give the stack of functions of the estimates, by the delta method.
 
-        `values` is (m, j); `jacobians` is (m, j, k), or (j, k) if all sets share it. A function
-        gets the smallest dfcom among the quantities that it depends on.
+        `values` is (m, j); `jacobians` is (m, j, k), or (j, k) if all sets share it.
         """
         used = (jacobians != 0).reshape(-1, *jacobians.shape[-2:]).any(axis=0)
         unknown = np.isnan(self.covariances)
@@ -211,8 +210,11 @@ class Repeats:
             jacobians @ np.where(unknown, 0, self.covariances) @ jacobians.swapaxes(-1, -2)
         )
         covariances[:, used @ unknown.any(axis=0) @ used.T] = np.nan
-        dfcom = np.where(used, self.dfcom, self.dfcom.max()).min(axis=1)
-        return type(self)(values, covariances, dfcom, self.least_df)
+        return type(self)(values, covariances, self.dfcom_of(used), self.least_df)
+
+    def dfcom_of(self, used: Bools) -> Floats:
+        """Give each of some functions the fewest df among the quantities that it has `used`."""
+        return np.where(used, self.dfcom, self.dfcom.max()).min(axis=1)
 
     def linear(self, matrix: Floats, constants: Floats | float = 0.0) -> "Repeats":
         """Give the stack of ``matrix @ estimates - constants``."""

@@ -18,8 +18,10 @@ from supermice.rules.relations import Inapplicable, Order
 from supermice.rules.variables import RuleColumn
 
 _TRIAL_ROWS = 2000
-#: A row's missing parts are tried at their limits in so many ways. A column with none goes so far.
-_CORNERS, _FAR = 200, 1e15
+#: The combinations of limits at which a row's missing parts are tried.
+_CORNERS = 200
+#: Stands for an infinite limit.
+_FAR = 1e15
 #: Columns that are equal at so many different values are a part and its whole.
 _TIES = 30
 

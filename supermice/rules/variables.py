@@ -7,6 +7,7 @@ from functools import cached_property
 import numpy as np
 
 from supermice.arrays import Bools, Floats, Ints
+from supermice.columns.lattice import is_listed
 from supermice.columns.numbers import widened_range
 from supermice.numerics.summaries import spread_rows
 
@@ -16,6 +17,8 @@ CHANCE = 1e-3
 _SEARCHED_ROWS = 1500
 #: Single precision, which most files that hold computed columns have.
 _LEAST_ERROR = 1e-6
+#: A rule must never pass a limit, so the end of a rating counts as one only with so many rows.
+_ROWS_AT_A_LIMIT = 5
 
 
 def is_unlikely(log_chance: Floats | float, n_tried: int) -> Bools:
@@ -113,7 +116,9 @@ class RuleColumn:
     def limits(self) -> tuple[float, float]:
         """The range of codes or of a rating. Any other column keeps only its sign."""
         low, high = self.extremes
-        if self.is_labels or (self.n_values <= 7 and self.counted[1].min() >= 5):
+        if self.is_labels or (
+            is_listed(*self.counted) and self.counted[1][[0, -1]].min() >= _ROWS_AT_A_LIMIT
+        ):
             return low, high
         if self.family == "date" or low < 0:
             return -np.inf, np.inf

@@ -3,6 +3,7 @@
 from abc import abstractmethod
 from collections.abc import Callable
 from dataclasses import dataclass
+from functools import partial
 
 import numpy as np
 from scipy import stats
@@ -14,7 +15,7 @@ from supermice.arrays import Bools, Floats
 from supermice.exceptions import PoolingError
 from supermice.numerics import glm
 from supermice.numerics.cox import FollowUp, RiskSets
-from supermice.numerics.summaries import weighted_quantiles
+from supermice.numerics.summaries import group_sums, weighted_quantiles
 from supermice.survey.estimation import WeightedStatistic
 
 _MOST_STEPS = 100
@@ -140,8 +141,7 @@ class CoxEquations(Equations):
         sets, risk = RiskSets(self.follow_up, events), np.exp(eta - eta.max())
         Z, times = np.column_stack([np.ones(len(eta)), self.X]), sets.event_times
 
-        def by_time(values: Floats) -> Floats:
-            return np.column_stack([np.bincount(times, each) for each in values.T])
+        by_time = partial(group_sums, times)
 
         # Each event is a step. Under Efron's rule, tied events leave the risk set by degrees.
         order = np.argsort(times, kind="stable")

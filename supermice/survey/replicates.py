@@ -120,8 +120,12 @@ class Replicates:
     def variance(self, statistic: Callable[[Floats], Floats], estimate: Floats) -> Floats:
         """Give the covariance of a `statistic` of the weights, which is `estimate` at the whole."""
         values, survey = np.array([statistic(weights) for weights in self]), self.design.survey
-        # A domain may have no row in some replicates. As in R, those are left out.
-        scales = self.scales[usable := np.isfinite(values).all(axis=1)]
+        # A domain may have no row in some replicates. The others make up for those, for it alone.
+        usable = np.isfinite(values)
+        values, counted = np.where(usable, values, 0), usable & (self.scales > 0)[:, None]
         mse = self._method == "sdr" if survey is None or survey.mse is None else survey.mse
-        deviations = values[usable] - (estimate if mse else values[usable][scales > 0].mean(axis=0))
-        return (deviations.T * scales) @ deviations
+        center = estimate if mse else (values * counted).sum(axis=0) / counted.sum(axis=0)
+        deviations = (
+            usable * (values - center) * np.sqrt(self.scales.sum() / (self.scales @ usable))
+        )
+        return (deviations.T * self.scales) @ deviations

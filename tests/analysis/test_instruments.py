@@ -28,7 +28,7 @@ def test_the_first_stage_is_the_pooled_regression_on_the_instruments(fit_kwds):
     assert "First stage: x" in str(first)
 
 
-@pytest.mark.parametrize("fit_kwds", COVARIANCES)
+@pytest.mark.parametrize("fit_kwds", COVARIANCES[:2])
 def test_identical_sets_give_the_ordinary_tests(fit_kwds):
     results = MICE(FORMULA, lm.IV2SLS, [SETS[0]] * 2, fit_kwds=fit_kwds, dfcom=np.inf).fit()
     fit = results.results_list[0]
@@ -39,6 +39,15 @@ def test_identical_sets_give_the_ordinary_tests(fit_kwds):
     assert results.wu_hausman().statistic == pytest.approx(fit.wu_hausman().stat)
     ours, theirs = (r.first_stage.diagnostics.loc["x"] for r in (results, fit))
     assert ours["partial.rsquared"] == pytest.approx(theirs["partial.rsquared"])
+
+
+def test_clustered_fits_have_only_the_tests_that_count_clusters():
+    results = MICE(FORMULA, lm.IV2SLS, [SETS[0]] * 2, fit_kwds=COVARIANCES[2], dfcom=np.inf).fit()
+    theirs = results.results_list[0].wooldridge_regression
+    assert results.wooldridge_regression.pval == pytest.approx(theirs.pval)
+    for name in ("sargan", "basmann", "wooldridge_overid", "wooldridge_score"):
+        with pytest.raises(PoolingError, match="would ignore the clusters"):
+            getattr(results, name)
 
 
 def test_gmm_with_two_endogenous_variables():

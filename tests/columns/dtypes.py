@@ -47,6 +47,11 @@ def examples(n=60, seed=0):
         "arrow_dictionary": pd.Series(
             pd.arrays.ArrowExtensionArray(pa.array(list(text)).dictionary_encode())
         ),
+        "arrow_ordered": pd.Series(
+            pd.arrays.ArrowExtensionArray(
+                pa.array(pd.Categorical(text, ["red", "green", "blue"], ordered=True))
+            )
+        ),
         "arrow_decimal": money.astype(pd.ArrowDtype(pa.decimal128(8, 2))),
         "arrow_date": day.dt.date.astype(pd.ArrowDtype(pa.date32())),
         "arrow_clock": clock.astype(pd.ArrowDtype(pa.timestamp("s"))),

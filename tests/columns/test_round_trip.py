@@ -26,13 +26,14 @@ def test_values_come_back_in_their_dtype(name):
         ("numeric", ["float32", "Int64", "object_numbers", "decimal", "zoned", "arrow_date"]),
         ("binary", ["zero_one", "boolean", "object_bool", "arrow_bool"]),
         ("nominal", ["object_text", "category", "number_category", "arrow_dictionary"]),
-        ("ordered", ["ordered", "intervals"]),
+        ("ordered", ["ordered", "intervals", "arrow_ordered"]),
     ],
 )
 def test_kinds(kind, names):
     assert {read_column(EXAMPLES[name])[0].kind for name in names} == {kind}
 
 
-def test_ordered_codes_follow_the_categories_and_skip_unobserved_ones():
-    column, _ = read_column(EXAMPLES["ordered"])
+@pytest.mark.parametrize("name", ["ordered", "arrow_ordered"])
+def test_ordered_codes_follow_the_categories_and_skip_unobserved_ones(name):
+    column, _ = read_column(EXAMPLES[name])
     assert list(column.levels) == ["red", "green", "blue"]

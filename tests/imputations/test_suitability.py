@@ -53,3 +53,32 @@ def test_sets_that_lack_the_weights_or_the_clusters_are_refused():
         MICE(
             "y ~ a", OLS, sets, fit_kwds={"cov_type": "cluster", "cov_kwds": {"groups": "school"}}
         ).fit()
+
+
+def interaction(frame):
+    return smf.ols("y ~ a * b", frame).fit()
+
+
+def test_the_formula_inside_a_function_is_imputed_for(plain):
+    results = MICE(interaction, data=hide(FULL, {"b": 0.4}), rng=1).fit(n_imputations=5)
+    assert results.params["a:b"] == pytest.approx(interaction(FULL).params["a:b"], abs=0.06)
+    assert "Imputed compatibly with the model y ~ a * b: b." in results.notes
+    with pytest.raises(SettingError, match="a:b"):
+        MICE(interaction, data=plain).fit()
+    assert MICE(interaction, data=plain, compatible=False).fit().params["a:b"] < 0.8
+
+
+def test_a_function_may_fit_columns_of_its_own(plain):
+    results = MICE(lambda own: smf.ols("y ~ a * c", own.eval("c = v")).fit(), data=plain).fit()
+    np.testing.assert_allclose(results.params, MICE("y ~ a * v", OLS, plain).fit().params)
+
+
+@pytest.mark.parametrize("code", ["a * b", "(a - a.mean()) * (b - b.mean())"])
+def test_a_product_that_is_made_afterwards_is_refused_unless_it_was_imputed_for(plain, code):
+    def with_product(sets):
+        return sets.transform(lambda frame: frame.eval(f"ab = {code}"))
+
+    with pytest.raises(SettingError, match="Write a:b in the formula"):
+        MICE("y ~ a + b + ab", OLS, with_product(plain)).fit()
+    told = MICEData(hide(FULL, {"b": 0.4}), method="norm", rng=1).generate(4, analyses="y ~ a * b")
+    assert MICE("y ~ a + b + ab", OLS, with_product(told)).fit().params["ab"] > 0.9

@@ -6,9 +6,10 @@ from hypothesis import given
 from hypothesis import strategies as st
 from scipy import stats
 
+from supermice.columns.lattice import lattice_step
 from supermice.methods.quantile_map import QuantileMap, calibrate
 from supermice.methods.scales import IDENTITY, scale_for
-from supermice.methods.support import Support, lattice_step
+from supermice.methods.support import Support
 
 NORMAL = stats.norm.ppf((np.arange(20_000) + 0.5) / 20_000)
 

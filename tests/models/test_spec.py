@@ -26,8 +26,8 @@ class Cauchit(sm.Logit):
 @pytest.mark.parametrize(
     ("model_class", "init_kwds", "likelihood"),
     [
-        (sm.GLM, {}, models.Linear()),
-        (sm.QuantReg, {}, models.Linear()),
+        (sm.GLM, {}, models.Continuous()),
+        (sm.QuantReg, {}, models.Continuous()),
         (sm.MNLogit, {}, models.Multinomial()),
         (sm.NominalGEE, {"groups": "school"}, models.Multinomial()),
         (sm.OrdinalGEE, {"groups": "school", **BINOMIAL}, models.Ordinal(stats.logistic)),

@@ -121,6 +121,8 @@ def test_a_lag_goes_by_the_value_of_time():
     result = MICE("y ~ lag(x)", OLS, data).fit(n_imputations=2)
     np.testing.assert_allclose(result.params, expected.fit().params)
     assert result.nobs == expected.nobs
+    larger = MICE("y ~ lag(x) + x", OLS, data).fit(n_imputations=2)
+    assert larger.compare("y ~ lag(x)").statistic == pytest.approx(larger.tvalues["x"] ** 2)
 
 
 def test_a_derived_difference_follows_the_imputed_values():

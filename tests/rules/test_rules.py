@@ -333,3 +333,12 @@ def test_a_wave_that_was_not_asked_is_imputed():
     frame = pd.DataFrame({"unit": unit, "wave": wave, "y": rng.normal(size=400)})
     frame["x"] = (frame["y"] + rng.normal(size=400)).mask(wave == 2)
     assert MICEData(frame, groups="unit", rng=1).generate(1)[0]["x"].notna().all()
+
+
+def test_a_total_leaves_its_parts_within_their_rating_scale(rng):
+    a, b = rng.integers(1, 11, (2, 600)).astype(float)
+    frame = pd.DataFrame({"a": a, "b": b, "total": a + b, "z": rng.normal(size=600)})
+    frame.loc[:299, ["a", "b"]] = np.nan
+    for own in MICEData(frame, rng=1).generate(5, 2):
+        assert own[["a", "b"]].isin(range(1, 11)).all(axis=None)
+        assert own.eval("a + b == total").all()

@@ -6,7 +6,8 @@ import pytest
 from scipy.special import expit
 from statsmodels.api import OLS
 
-from supermice import MICE, MICEData
+from supermice import MICE, MICEData, pool_means
+from supermice.exceptions import DataError
 
 N = 3000
 
@@ -57,6 +58,19 @@ def test_a_flag_that_is_false_over_gaps_is_named_and_not_used(rng):
     results = MICE("y ~ bmi", OLS, frame, rng=1).fit(n_imputations=3)
     assert results.imputations.imputed("bmi").mean(axis=None) == pytest.approx(30, abs=0.8)
     assert any(note.startswith("obese seems computed over the gaps") for note in results.notes)
+
+
+def test_an_analysis_of_a_flag_that_is_false_over_gaps_is_refused(rng):
+    bmi = blanked(rng.normal(30, 4, 600), np.arange(600) % 3 == 0)
+    frame = pd.DataFrame({"y": rng.normal(size=600), "bmi": bmi, "obese": bmi >= 30})
+    sets = MICEData(frame, rng=1).generate(3)
+    with pytest.raises(DataError, match=r"'obese'.*wrong in 200 rows"):
+        MICE("y ~ obese", OLS, sets).fit()
+    with pytest.raises(DataError, match="'obese'"):
+        pool_means(sets, "obese")
+    mended = sets.transform(lambda own: own.assign(obese=own["bmi"] >= 30))
+    assert pool_means(mended, "obese").params.iloc[0] == pytest.approx(0.5, abs=0.08)
+    assert MICE("y ~ obese", OLS, MICEData(frame, rules=["obese"], rng=1)).fit(2, 2).nobs == 600
 
 
 @pytest.mark.parametrize("function", ["sum", "mean"])

@@ -147,3 +147,49 @@ def test_each_estimate_of_a_function_must_use_the_weights():
     # The design fixes the population's size, which is weighted and yet has no variance.
     result = MICE(constant, data=[SCHOOLS] * 2, survey=survey).fit()
     assert result.params["size"] == pytest.approx(SCHOOLS["pw"].sum())
+
+
+def test_a_rare_domain_leaves_the_errors_of_the_others_alone(rng):
+    frame = pd.DataFrame({"psu": np.arange(1200) // 30, "y": rng.normal(size=1200), "g": "big"})
+    for k in range(6):
+        frame.loc[[180 * k, 180 * k + 30], "g"] = f"rare{k}"
+
+    def means(own, weights):
+        return (own["y"] * weights).groupby(own["g"]).sum() / weights.groupby(own["g"]).sum()
+
+    survey = Survey(psu="psu")
+    results = MICE(means, data=[frame] * 2, survey=survey).fit()
+    linearized = pool_means([frame] * 2, "y", by="g", survey=survey).bse["big"].iloc[0]
+    assert results.bse["big"] == pytest.approx(linearized, rel=0.1)
+    assert results.notes[0].endswith("with errors by the bootstrap.")
+
+
+def test_r_squared_has_no_interval_under_a_design():
+    pooled = fit("api00 ~ meals", sm.OLS, options={}).r_squared()
+    expected = smf.wls("api00 ~ meals", SCHOOLS, weights=SCHOOLS["pw"]).fit().rsquared
+    assert pooled.estimate == pytest.approx(expected)
+    assert np.isnan([pooled.conf_low, pooled.conf_high]).all()
+
+
+def test_fitted_values_of_a_logit_are_on_statsmodels_own_scale():
+    frame = SCHOOLS.assign(high=1 * (SCHOOLS["api00"] > 650), pw=1.0)
+    expected = smf.logit("high ~ meals", frame).fit(disp=0).fittedvalues
+    np.testing.assert_allclose(fit("high ~ meals", sm.Logit, frame).fittedvalues, expected, 1e-5)
+
+
+def test_a_transform_may_not_drop_the_rows_of_a_design():
+    frame = SCHOOLS[["pw", "stype", "api00", "meals"]].copy()
+    frame["meals"] = frame["meals"].mask(frame.index % 5 == 0)
+    sets = MICEData(frame, method="norm", survey=Survey(**DESIGN), rng=1).generate(2, 1)
+    with pytest.raises(SettingError, match="need all its rows"):
+        sets.transform(lambda own: own.query("api00 > 600"))
+
+
+@pytest.mark.parametrize("count", [5, 9, 10])
+def test_means_are_clustered_by_the_stated_groups_however_few(rng, count):
+    g = np.arange(40 * count) % count
+    frame = pd.DataFrame({"g": g, "y": rng.normal(size=count)[g] + rng.normal(size=len(g))})
+    frame["x"] = np.where(rng.random(len(g)) < 0.2, np.nan, frame["y"] + rng.normal(size=len(g)))
+    sets = MICEData(frame, method="norm", groups="g", rng=1).generate(2, 1)
+    expected = frame.groupby("g")["y"].mean().sem()
+    assert pool_means(sets, "y").bse.iloc[0] == pytest.approx(expected)

@@ -5,7 +5,7 @@ from typing import Any
 
 import numpy as np
 
-from supermice.diagnostics.fits import compare_fits, read_terms
+from supermice.diagnostics.fits import chosen_terms, compare_fits
 from supermice.diagnostics.plots.canvas import (
     GREY,
     IMPUTED,
@@ -61,7 +61,7 @@ def coefficients(
     pooled = (
         [isinstance(f, Estimates) for f in fits.values()] if isinstance(fits, Mapping) else [1, 0]
     )
-    shown, note = first_few(read_terms(terms, (term for term, _ in figures)), terms, what="terms")
+    shown, note = first_few(chosen_terms(terms, (term for term, _ in figures)), terms, what="terms")
     figure, axes = panels(len(shown), ax, (3.1, 0.85 + 0.24 * len(names)), sharey=True)
     for panel, term in zip(axes, shown, strict=True):
         for place, name in enumerate(names):
@@ -108,7 +108,7 @@ def tipping_point(
         raise SettingError("Give what results.tipping_point(column) returned.")
     curves = analysis.curves()
     tips = dict(zip(curves, analysis.points[["below", "above"]].to_numpy(), strict=True))
-    chosen = list(curves) if terms is None else read_terms(terms, curves)
+    chosen = list(curves) if terms is None else chosen_terms(terms, curves)
     ranked = sorted(chosen, key=lambda term: np.abs(np.nan_to_num(tips[term], nan=1e300)).min())
     kept, note = first_few(ranked, terms, what="terms", which="that tip soonest")
     figure, axes = panels(len(kept), ax)

@@ -77,18 +77,19 @@ class Facts:
         counts = pd.Series(missing_cells(self.data).sum(axis=0), self.data.columns)
         return counts[counts > 0].sort_values(ascending=False, kind="stable")
 
-    def incomplete(self, names: list[Hashable]) -> Bools:
-        """Say which rows lack one of these columns."""
-        chosen = [name in names for name in self.data.columns]
-        return np.asarray(missing_cells(self.data)[:, chosen].any(axis=1))
+    @cached_property
+    def lacking(self) -> Bools:
+        """Flag which of the rows that are analyzed listwise deletion drops."""
+        fits = self.results.results_list
+        return ~np.isin(fits.sets.positions(0), fits.complete_rows())
 
     @cached_property
     def differences(self) -> pd.DataFrame | None:
         """Rows that are complete for the analysis against the rest, if there are both."""
-        lacking = self.incomplete(self.analysed)
-        if lacking.all() or not lacking.any():
+        if self.lacking.all() or not self.lacking.any():
             return None
-        return _suppressed(compare_incomplete(self.data, self.analysed), "complete", "incomplete")
+        rows = self.results.results_list.sets.take(self.data, 0)
+        return _suppressed(compare_incomplete(rows, self.analysed), "complete", "incomplete")
 
     @cached_property
     def imputed(self) -> pd.DataFrame:

@@ -236,7 +236,7 @@ def _pooled(facts: Facts) -> Iterator[str]:
 
 
 def _listwise(facts: Facts) -> Iterator[str]:
-    if not isinstance(facts.listwise, str) and facts.incomplete(facts.analysed).any():
+    if not isinstance(facts.listwise, str) and facts.lacking.any():
         caption = "Multiple imputation and listwise deletion"
         yield _figure(caption, fits.coefficients, facts.fits, alpha=facts.alpha)
         yield _table(compare_fits(facts.fits, facts.alpha), caption)

@@ -11,10 +11,11 @@ from typing import NamedTuple
 import numpy as np
 import pandas as pd
 
+from supermice.analysis.weighted import describe_survey
 from supermice.diagnostics.chains import why_unjudged
-from supermice.diagnostics.fits import compare_fits, conclusive_terms
+from supermice.diagnostics.fits import compare_fits, conclusive_terms, sides
 from supermice.diagnostics.reporting.facts import Facts
-from supermice.diagnostics.variables import listed
+from supermice.diagnostics.variables import listed, missing_cells
 from supermice.engine.record import ColumnRecord, Topic
 from supermice.models import summarize
 from supermice.pooling.estimates import label
@@ -59,12 +60,15 @@ def _amount(facts: Facts) -> Answer:
         return Answer(f"The data had {n:,} rows, and no missing values.")
     counts = listed(f"{_count(count, n)} for {label(name)}" for name, count in facts.gaps.items())
     text = (
-        f"Of {n:,} rows, {_count(facts.incomplete(list(facts.data)).sum(), n)} lacked at least "
+        f"Of {n:,} rows, {_count(missing_cells(facts.data).any(axis=1).sum(), n)} lacked at least "
         f"one of the {width} variables"
     )
     if facts.formula and len(facts.analysed) < width:
-        lacking = _count(facts.incomplete(facts.analysed).sum(), n)
-        text += f", and {lacking} lacked one that the analysis uses"
+        used = len(facts.lacking)
+        among = f" of the {used:,} that were analysed" * (used != n)
+        text += (
+            f", and {_count(facts.lacking.sum(), used)}{among} lacked one that the analysis uses"
+        )
     return Answer(f"{text}. The numbers missing were {counts}.")
 
 
@@ -74,7 +78,7 @@ def _reasons(facts: Facts) -> Answer:
 
 def _differences(facts: Facts) -> Answer:
     if facts.differences is None:
-        which = "No row was" if facts.incomplete(facts.analysed).all() else "Every row was"
+        which = "No row was" if facts.lacking.all() else "Every row was"
         return Answer(f"{which} complete for the analysis, so there are no two groups to compare.")
     largest = _largest(facts.differences, 3)
     if not largest:
@@ -233,8 +237,9 @@ def _pooling(facts: Facts) -> Answer:
     analysis = f"The model {facts.formula}" if facts.formula else "The analysis"
     rows = "" if np.isnan(results.nobs) else f" to {results.nobs:,.0f} rows"
     dfcom = "infinite" if np.isinf(results.dfcom) else f"{results.dfcom:,.10g}"
-    survey = results.results_list.spec.survey
-    design = f" The survey's design had {survey.describe()}." if survey else ""
+    spec, design = results.results_list.spec, ""
+    if spec.survey:
+        design = f" The survey's design had {describe_survey(spec, results.cov_type)}."
     return Answer(
         f"{analysis} was fitted{f' by {model}' * bool(model)}{rows} in each data set (covariance "
         f"type: {results.cov_type}).{design} Estimates were pooled by Rubin's rules, with Barnard "
@@ -246,7 +251,7 @@ def _pooling(facts: Facts) -> Answer:
 def _listwise(facts: Facts) -> Answer:
     if isinstance(facts.listwise, str):
         return Answer(f"A listwise-deletion fit was not possible: {facts.listwise}")
-    if not facts.incomplete(facts.analysed).any():
+    if not facts.lacking.any():
         return Answer("Listwise deletion would drop no row.")
     table = compare_fits(facts.fits, facts.alpha)
     figures = dict(zip(table.index, table.itertuples(index=False), strict=True))
@@ -255,7 +260,7 @@ def _listwise(facts: Facts) -> Answer:
         ours, theirs = (figures.get((term, name)) for name in facts.fits)
         if ours and theirs and ours.std_error > 0:
             moves[term] = abs(theirs.estimate - ours.estimate) / ours.std_error
-            if len({(fit.conf_low > 0, fit.conf_high < 0) for fit in (ours, theirs)}) > 1:
+            if sides(ours) != sides(theirs):
                 changed.append(term)
     rows = summarize(facts.listwise).nobs
     text = "Listwise deletion" + ("" if np.isnan(rows) else f" kept {rows:,.0f} rows, and")

@@ -13,6 +13,7 @@ from supermice.engine.spec.settings import Composition, Settings
 from supermice.engine.spec.table import Table
 from supermice.exceptions import SettingError
 from supermice.formula import Expression, Namespace, get_column, read_expression
+from supermice.formula.rowwise import is_rowwise
 from supermice.formula.shifts import Shifted, Shifts, longest_lag_in
 
 
@@ -31,10 +32,11 @@ def derived_column(frame: pd.DataFrame, name: Hashable, expression: Expression) 
     if not len(rows):
         raise SettingError(f"No row has all of {list(expression.columns)}, so {name!r} is empty.")
     result = evaluate(rows)
-    if len(result) != len(rows) or not _agree(evaluate(rows[::2]), result.iloc[::2], 1e-9):
+    if len(result) != len(rows) or not is_rowwise(lambda at: evaluate(rows[at]), len(rows)):
         raise SettingError(
             f"The expression {expression.code!r} must compute each row from that row alone. "
-            "Compute anything else afterwards, with Imputations.transform."
+            "Write a mean or a quantile as a number, or compute the column afterwards with "
+            "Imputations.transform."
         )
     undefined = result.isna() | result.isin([np.inf, -np.inf])
     if undefined.any():
@@ -43,7 +45,7 @@ def derived_column(frame: pd.DataFrame, name: Hashable, expression: Expression) 
             f"rows, first at index {frame.index[rows[undefined.argmax()]]!r}."
         )
     if name in frame.columns:
-        if not _agree(frame[name].iloc[rows], result, 0.05):
+        if not _agree(frame[name].iloc[rows], result):
             raise SettingError(
                 f"The observed values of {name!r} do not agree with {expression.code!r}. Mend the "
                 "expression, or drop the column to have it computed afresh."
@@ -86,15 +88,15 @@ def shifted_column(frame: pd.DataFrame, name: Hashable, expression: Shifted) -> 
     result = expression(partial(get_column, frame)).set_axis(frame.index).rename(name)
     if result.isna().all():
         raise SettingError(f"No row has the waves that {expression.code} needs.")
-    if name in frame.columns and not _agree(frame[name], result, 0.05):
+    if name in frame.columns and not _agree(frame[name], result):
         raise SettingError(
             f"The observed values of {name!r} do not agree with {expression.code!r}."
         )
     return frame.get(name, result.where(expression.defined))
 
 
-def _agree(own: pd.Series, computed: pd.Series, tolerance: float) -> bool:
-    """Say whether nine rows in ten agree, to within a share of the spread or a rounding."""
+def _agree(own: pd.Series, computed: pd.Series) -> bool:
+    """Say whether nine rows in ten agree, to within 5% of the spread or a rounding."""
     seen = own.notna().to_numpy() & computed.notna().to_numpy()
     if not seen.any():
         return True
@@ -105,8 +107,8 @@ def _agree(own: pd.Series, computed: pd.Series, tolerance: float) -> bool:
     slack = 0.0
     if isinstance(column, Numbers):
         with np.errstate(invalid="ignore"):
-            rounding = 0.5 if tolerance > 0.01 and not (values % 1).any() else 0
-            slack = max(tolerance * values.std(), rounding, 1e-9 * np.abs(values).max())
+            rounding = 0 if (values % 1).any() else 0.5
+            slack = max(0.05 * values.std(), rounding, 1e-9 * np.abs(values).max())
     with np.errstate(invalid="ignore"):
         return bool(np.mean(np.abs(column.encode(computed[seen]) - values) > slack) <= 0.1)
 

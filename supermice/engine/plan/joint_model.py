@@ -20,6 +20,7 @@ from supermice.engine.smcfcs.linear import LinearOutcome
 from supermice.engine.spec.regression import Regression
 from supermice.engine.spec.table import Table
 from supermice.engine.spec.terms import FormulaTerm
+from supermice.formula.lineage import after_needs
 from supermice.methods.base import Method
 from supermice.models import ModelSpec
 from supermice.numerics.summaries import correlations
@@ -167,12 +168,12 @@ class JointModel:
             else:
                 same.append(regression)
         # A time and its status say little as main effects, so a Cox model comes as late as it can.
-        waiting, ordered = sorted(stages, key=lambda stage: stage[0].is_cox), []
-        while waiting:
-            ready = (s for s in waiting if not any(self._rests_on(s, other) for other in waiting))
-            ordered.append(next(ready, waiting[0]))
-            waiting.remove(ordered[-1])
-        return ordered
+        stages.sort(key=lambda stage: stage[0].is_cox)
+        needs = {
+            j: [k for k, other in enumerate(stages) if self._rests_on(stage, other)]
+            for j, stage in enumerate(stages)
+        }
+        return [stages[j] for j in after_needs(list(needs), needs)]
 
     def _outcomes(self, stage: list[Regression]) -> set[Hashable]:
         """Give a stage's outcome columns and their sources, but not what its covariates give."""
@@ -187,7 +188,7 @@ class JointModel:
 
     def _rests_on(self, stage: list[Regression], other: list[Regression]) -> bool:
         covariates = self.analyses.ancestors(self._read_by(stage))
-        return other is not stage and bool(covariates & self._outcomes(other))
+        return bool(covariates & self._outcomes(other))
 
     @cached_property
     def covariates(self) -> tuple[Hashable, ...]:

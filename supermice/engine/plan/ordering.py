@@ -15,6 +15,7 @@ from supermice.arrays import Bools, Ints
 from supermice.engine.plan.coupling import determines
 from supermice.engine.spec.settings import Settings
 from supermice.engine.spec.table import Table
+from supermice.formula.lineage import after_needs
 from supermice.numerics.summaries import patterns
 
 #: Each missing-data pattern of a block costs a fit, so larger blocks are not worth their price.
@@ -83,7 +84,7 @@ def visit_sequence(
     order = order[np.argsort(is_last[order], kind="stable")]
     position = {name: j for j, name in enumerate(names)}
     asked = [name for name in settings.order if name in position]
-    visits = _after_needs(list(dict.fromkeys([*asked, *(names[j] for j in order)])), needs)
+    visits = after_needs(list(dict.fromkeys([*asked, *(names[j] for j in order)])), needs)
     if _is_monotone(missing[[position[name] for name in visits]]):
         block = np.zeros_like(block)
     return VisitSequence(
@@ -105,17 +106,3 @@ def _blocks(function: Bools, same: Bools, missing: Bools) -> Ints:
         if len(patterns(missing[members])[0]) - 1 > MAX_PATTERNS:
             linked[members] = same[members]
     return connected_components(linked, directed=False)[1]
-
-
-def _after_needs(
-    order: list[Hashable], needs: Mapping[Hashable, Collection[Hashable]]
-) -> list[Hashable]:
-    """Delay each column until what it needs has been drawn. A circle keeps its order."""
-    waiting, done = dict.fromkeys(order), []
-    while waiting:
-        ready = (
-            name for name in waiting if not any(n in waiting for n in needs[name] if n != name)
-        )
-        done.append(next(ready, next(iter(waiting))))
-        del waiting[done[-1]]
-    return done

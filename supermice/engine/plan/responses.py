@@ -149,10 +149,10 @@ def _is_binary(response: Mapping[str, DesignTerm], trial: State) -> bool:
 
 def _likelihood_by_kind(
     response: Response, readers: Mapping[Hashable, Column]
-) -> models.Linear | models.Multinomial:
+) -> models.Continuous | models.Multinomial:
     """Give a bare formula the widest model for its outcome."""
     labeled = response.levels is not None or any(c.kind == "nominal" for c in readers.values())
-    return models.Multinomial() if labeled else models.Linear()
+    return models.Multinomial() if labeled else models.Continuous()
 
 
 def _model(likelihood: object, response: dict[str, DesignTerm], trial: State) -> OutcomeModel:

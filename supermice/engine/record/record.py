@@ -1,6 +1,5 @@
 """The record of a run, and of each of its columns."""
 
-import ast
 from collections import Counter
 from collections.abc import Hashable, Iterable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
@@ -11,7 +10,7 @@ import pandas as pd
 
 from supermice.arrays import Floats
 from supermice.engine.record.notices import Notice, Topic
-from supermice.formula import syntax
+from supermice.formula import spelled
 from supermice.survey import Survey
 
 LEARNER_FIELDS = ["imputation", "column", "learner", "weight", "risk"]
@@ -41,7 +40,7 @@ class ModeledTerm(NamedTuple):
         cls, outcome: Iterable[Hashable], codes: Iterable[str], subset: str = ""
     ) -> "ModeledTerm":
         """Spell a term so that ``b:a`` equals ``a : b``."""
-        factors = sorted(ast.unparse(syntax(code)) for code in codes)
+        factors = sorted(spelled(code) for code in codes)
         return cls(tuple(sorted(outcome, key=repr)), tuple(factors), subset)
 
 
@@ -188,6 +187,11 @@ class Record:
 
         traces = self.traces[list(numbers)] if len(self.traces) else self.traces
         return replace(self, learners=kept(self.learners), events=kept(self.events), traces=traces)
+
+    @property
+    def lags(self) -> dict[Hashable, str]:
+        """The code of each column that has no value where a wave is absent."""
+        return {n: spelled(own.formula) for n, own in self.columns.items() if own.has(Topic.LAGGED)}
 
     def fallbacks(self) -> Counter[tuple[Hashable, str]]:
         """Count the fallbacks of all the chains, by column and message."""

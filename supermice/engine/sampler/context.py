@@ -19,7 +19,7 @@ from supermice.numerics.summaries import standardized
 _FEW_PREDICTORS = 12
 #: The effects of a crossed factor with fewer levels are hardly shrunk, and need no means.
 _FEW_LEVELS = 15
-#: So many groups are few, however small they are.
+#: With at most this many groups, their effects are drawn, however few rows each has.
 _FEW_GROUPS = 20
 
 

@@ -11,7 +11,7 @@ from supermice.engine.sampler.context import MixedModelDraw
 from supermice.engine.sampler.state import State
 from supermice.engine.spec.steps import Predictors, Step
 from supermice.engine.spec.table import Table
-from supermice.engine.spec.terms import DesignTerm
+from supermice.engine.spec.terms import DesignTerm, code_main_effect
 from supermice.exceptions import SettingError
 from supermice.methods.scales import IDENTITY, Scale
 
@@ -90,15 +90,7 @@ class PredictorDesign:
         out[:intercept], at = 1, intercept
         for column, scale in zip(self._columns, self._scales, strict=True):
             values = self._state.as_predictor(column.name)
-            if isinstance(column, Labels) and len(column.levels) != 2:
-                levels = np.arange(1, len(column.levels))[:, None]
-                np.equal(levels, values[rows], out=out[at : at + len(levels)])
-                at += len(levels)
-            else:
-                values.take(rows, out=out[at], mode="clip")
-                if scale != IDENTITY:
-                    out[at] = scale(out[at])
-                at += 1
+            at += code_main_effect(column, scale, values.take(rows), out[at:])
         if not raw:
             out[:at] -= self._center
             out[:at] *= self._factor

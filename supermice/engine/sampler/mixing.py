@@ -120,7 +120,7 @@ def _separated(apart: Floats, level: float) -> Bools:
     """Test whether the chains lie at the end of the run as they lay in its first half.
 
     This finds a few cells that are stuck among many that move, whose noise hides them from
-    `_creeping`. The limit is the slope that an AR(1) process with the harmless memory has.
+    `_autocorrelated`. The limit is the slope that an AR(1) process with the harmless memory has.
     """
     cycles = apart.shape[1]
     span = cycles // 3

@@ -41,8 +41,11 @@ class Candidates:
 
     def weigh(self, equations: Sequence[EquationSampler]) -> Floats:
         """Multiply the prior by the likelihoods of the outcomes."""
-        log = np.where(self.prior > 0, 0, -np.inf)
-        log += sum(equations[j].log_likelihood(own) for j, own in self.tried)
+        return self.posterior(sum(equations[j].log_likelihood(own) for j, own in self.tried))
+
+    def posterior(self, log_likelihood: Floats | float) -> Floats:
+        """Give the weights, up to a factor for each row. If none is possible, give the prior."""
+        log = np.where(self.prior > 0, log_likelihood, -np.inf)
         best = log.max(axis=1, keepdims=True)
         return np.where(np.isfinite(best), self.prior * np.exp(log - best), self.prior)
 
@@ -63,8 +66,7 @@ def propose(
     for moved, changed in _moved(state, samplers[0].step, np.repeat(rows, size), values.ravel()):
         for j, equation in enumerate(equations):
             own = equation.tried(state, moved, changed, size)
-            defined = np.isfinite(own.values).all(axis=0)
-            if not defined.all():
+            if not (defined := own.defined).all():
                 own.values[:, ~defined] = 0
                 prior[~defined & (prior * defined).any(axis=1, keepdims=True)] = 0
             tried += [(j, own)] * bool(len(own.columns) or own.response)

@@ -38,6 +38,11 @@ class Tried(NamedTuple):
     values: Floats
     response: Mapping[str, Floats]
 
+    @property
+    def defined(self) -> Bools:
+        """Flag the candidates at which every term has a value."""
+        return np.asarray(np.isfinite(self.values).all(axis=0))
+
     def only(self, keep: Bools) -> "Tried":
         response = {role: own[keep] for role, own in self.response.items()}
         return Tried(self.rows[keep], self.columns, self.values[:, keep], response)

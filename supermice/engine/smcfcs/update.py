@@ -166,7 +166,7 @@ class GroupUpdate(CompatibleUpdate):
         sources = np.concatenate([fitted.rows for fitted in fits])
         pool = propose(samplers, [], sources, N_GROUP_CANDIDATES, rng)
         rows, places = level.members(pool.rows)
-        log = np.where(pool.prior > 0, 0.0, -np.inf)
+        log = np.zeros(pool.values.shape)
         for equation, sampler in zip(self.equations, self._samplers(state, designs), strict=True):
             moving = equation.design.positions(lambda t: {step.name, *step.derived} & {*t.columns})
             drawn = sampler.draw_effects(rng, moving.tolist())
@@ -174,6 +174,7 @@ class GroupUpdate(CompatibleUpdate):
                 changed = with_derived(state, step, rows, {step.name: values})
                 tried = equation.tried(state, rows, changed, 1)
                 log[:, j] += sampler.group_log_likelihood(drawn, level.nested, tried)[pool.rows]
-        weights = pool.prior * np.exp(log - log.max(axis=1, keepdims=True))
+                log[places[np.isin(rows, tried.rows[~tried.defined[:, 0]])], j] = -np.inf
+        weights = pool.posterior(log)
         state.write(step.name, pool.rows, pool.values[_pick(weights, rng)])
         return [(pool, weights)]

@@ -1,6 +1,5 @@
 """An analysis as regressions of one outcome each."""
 
-import ast
 import zlib
 from collections.abc import Collection, Hashable, Mapping
 from dataclasses import dataclass
@@ -9,7 +8,7 @@ from functools import cached_property
 import numpy as np
 
 from supermice.engine.record import AnalysisRecord, ModeledTerm
-from supermice.formula import Formula, Term, curved_terms, quote, syntax
+from supermice.formula import Formula, Term, curved_terms, quote, spelled
 from supermice.models import ModelSpec, ProportionalHazards
 
 
@@ -97,7 +96,7 @@ def subset_key(spec: ModelSpec) -> str:
     if spec.subset is None:
         return ""
     if spec.subset.columns:
-        return ast.unparse(syntax(spec.subset.code))
+        return spelled(spec.subset.code)
     mask = np.asarray(spec.subset(lambda _: None), dtype=bool)
     return f"mask {zlib.crc32(mask.tobytes()):08x}"
 

@@ -97,7 +97,7 @@ class Table:
     def reach(self) -> dict[Hashable, tuple[float, float]]:
         """The limits beyond which each incomplete number is wild."""
         numbers = (n for n in self.missing if self.columns[n].kind == "numeric")
-        return {name: widened_range((self.training or self).values[name]) for name in numbers}
+        return {name: widened_range(seen) for name in numbers if len(seen := self.observed(name))}
 
     @cached_property
     def sampled_rows(self) -> Ints:

@@ -71,9 +71,19 @@ class MainEffect(DesignTerm):
 
     def __call__(self, values: Values, rows: Ints | slice = ALL) -> Floats:
         own = values(self.column.name)
-        if isinstance(self.column, Labels):
-            return 1.0 * (np.arange(1, len(self.column.levels))[:, None] == own)
-        return self.scale(own)[None]
+        out = np.empty((len(self.labels), len(own)))
+        code_main_effect(self.column, self.scale, own, out)
+        return out
+
+
+def code_main_effect(column: Column, scale: Scale, values: Floats, out: Floats) -> int:
+    """Write a column's main effect into the first rows of `out`, and count those."""
+    if not isinstance(column, Labels):
+        out[0] = scale(values)
+        return 1
+    levels = np.arange(1, len(column.levels))[:, None]
+    np.equal(levels, values, out=out[: len(levels)])
+    return len(levels)
 
 
 @dataclass(frozen=True, eq=False)
@@ -169,7 +179,7 @@ class ProductTerm(DesignTerm):
 
     def __call__(self, values: Values, rows: Ints | slice = ALL) -> Floats:
         factor = self.indicator(values, rows)
-        return np.where(factor, factor * self.term(values, rows), 0)
+        return factor * np.where(factor, self.term(values, rows), 0)
 
 
 @dataclass(frozen=True, eq=False)

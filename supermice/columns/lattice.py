@@ -1,0 +1,39 @@
+"""The lattice that a column's numbers lie on, and whether it takes only those observed."""
+
+import math
+
+import numpy as np
+
+from supermice.arrays import Floats, Ints
+
+#: A column with at most this many values, each seen twice on average, takes no others.
+FEW_VALUES = 12
+#: A count has values yet unseen if no more rows than this have its largest.
+_TRAILING = 2
+
+
+def lattice_step(values: Floats) -> float:
+    """Give the greatest step that divides every gap between sorted `values`, or 0 if none does."""
+    gaps = np.diff(values)
+    step, span = gaps.min(), values[-1] - values[0]
+    finest = 1e-7 * span
+    while step > finest:
+        multiples = np.rint(gaps / step)
+        misfits = gaps[np.abs(gaps - multiples * step) > 1e-4 * step]
+        if not len(misfits):
+            return float(span / multiples.sum())
+        # Euclid's algorithm. Its rounding errors grow, so the result is measured off the gap again.
+        gap = larger = misfits.min()
+        while step > finest and (rest := abs(math.remainder(larger, step))) > 1e-4 * step:
+            larger, step = step, rest
+        step = gap / np.rint(gap / step)
+    return float((values == np.rint(values)).all())
+
+
+def is_listed(values: Floats, counts: Ints) -> bool:
+    """Say whether a column takes only these sorted `values`, as a rating does."""
+    if len(values) > min(FEW_VALUES, counts.sum() / 2):
+        return False
+    step = lattice_step(values) if len(values) > 5 else 0
+    is_count = step and (values[0] == 0 or np.ptp(values) > 9.5 * step)
+    return not (is_count and counts[-1] <= _TRAILING)
