@@ -124,7 +124,7 @@ class Nested:
         noise: Noise,
         rng: Generator,
     ) -> Refit:
-        """Fit by Fisher scoring, and draw by one more step from perturbed scores.
+        """Fit by Fisher scoring, and draw by solving for perturbed scores, in two steps at most.
 
         Each row's score is perturbed by its bootstrap noise times its held-out residual, and by its
         normal noise times the model's standard deviation: that gives the sampling variance. The
@@ -156,7 +156,7 @@ class Nested:
             if family.linear or is_small(size, dispersion, self.sizes).all():
                 estimates = estimates + step
                 break
-            estimates = self._descend(y, estimates, links, step, basis.times(step))
+            estimates, _ = self._descend(y, estimates, links, step, basis)
 
         # The rows are those on which the terms were chosen, unless there are more or fewer.
         inflation = self.inflation if len(self.inflation) == n else self.inflation.mean()
@@ -171,9 +171,14 @@ class Nested:
         step = _solve(root, push, own)
         if family.linear:
             return Refit(estimates, estimates + step, links)
-        # Near separation the likelihood is far from quadratic, and a whole step would flip rows.
-        pull = (push * step).sum(axis=1)
-        drawn = self._descend(y, estimates, links, step, basis.times(step), pull)
+        drawn, moved = self._descend(y, estimates, links, step, basis, push)
+        if family.unit_dispersion:
+            # A rare class gains more from a rise in its log odds than it loses from an equal fall.
+            # So one step would make it commoner on average, and a second one takes that back.
+            left = push - self.penalties * (drawn - estimates)
+            for rows, values in basis:
+                left += (family.mean(links[:, rows]) - family.mean(moved[:, rows])) @ values.T
+            drawn, _ = self._descend(y, drawn, moved, _solve(root, left, own), basis, push)
         return Refit(estimates, drawn, links)
 
     def _dispersion(self, squares: Floats, weights: Floats) -> Floats:
@@ -188,13 +193,14 @@ class Nested:
         estimates: Floats,
         links: Floats,
         step: Floats,
-        change: Floats,
-        pull: Floats | float = 0.0,
-    ) -> Floats:
-        """Take as much of each regression's step as lowers its penalized deviance.
+        basis: "_Basis",
+        push: Floats | float = 0.0,
+    ) -> tuple[Floats, Floats]:
+        """Take as much of each step as lowers the penalized deviance; give coefficients and links.
 
-        `pull` is what a whole step gains in the log likelihood from perturbed scores.
+        `push` is what is added to the scores. Near separation, a whole step would flip rows.
         """
+        change, pull = basis.times(step), (push * step).sum(axis=1)
 
         def loss(length: Floats) -> Floats:
             deviance = self.family.deviance(y, links + length * change).sum(axis=1)
@@ -208,7 +214,7 @@ class Nested:
             if not worse.any():
                 break
             length[worse] /= 2
-        return estimates + length * step
+        return estimates + length * step, links + length * change
 
 
 class _Basis:

@@ -46,11 +46,14 @@ class Omissions:
     ----------
     levels : tuple
         The names of the levels of the frame's index.
+    copied : frozenset
+        The columns whose gaps were all filled from other rows of their groups.
     """
 
     record: Record
     spec: ModelSpec
     levels: tuple[Hashable, ...]
+    copied: frozenset[Hashable]
 
     @cached_property
     def _derived(self) -> dict[Hashable, ColumnRecord]:
@@ -63,7 +66,8 @@ class Omissions:
     def imputed(self, names: Iterable[Hashable]) -> list[Hashable]:
         """Give the columns behind `names` whose values were drawn."""
         methods = self.record.methods
-        return [name for name in self._leaves(names) if methods.get(name, "deduced") != "deduced"]
+        own = (name for name in self._leaves(names) if name not in self.copied)
+        return [name for name in own if methods.get(name, "deduced") != "deduced"]
 
     def terms(self) -> Iterator[OmittedTerm]:
         """Yield the interactions and curves, and the terms of a Cox model, that were left out."""

@@ -43,6 +43,11 @@ class Store:
             found[self.rows[name]] = True
         return found
 
+    def varies(self, name: Hashable) -> bool:
+        """Say whether an imputed column may differ between sets, as it may with only one."""
+        codes = pd.factorize(self.cells[name])[0].reshape(self.count, -1)
+        return self.count < 2 or bool((codes != codes[0]).any())
+
     def frame(self, i: int) -> pd.DataFrame:
         """Give set `i`."""
         frame = copy_frame(self.base)

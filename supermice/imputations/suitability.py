@@ -21,7 +21,10 @@ _TOPICS = {
 
 
 def _read(store: Store, record: Record, spec: ModelSpec) -> tuple[Omissions, Materiality]:
-    return Omissions(record, spec, tuple(store.base.index.names)), Materiality(store, record, spec)
+    per_group = (n for n, own in record.columns.items() if own.has(Topic.ONE_PER_GROUP))
+    copied = frozenset(n for n in per_group if n in store.cells and not store.varies(n))
+    omissions = Omissions(record, spec, tuple(store.base.index.names), copied)
+    return omissions, Materiality(store, record, spec)
 
 
 def notices(store: Store, record: Record, spec: ModelSpec) -> Iterator[Notice]:

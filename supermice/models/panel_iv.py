@@ -179,6 +179,9 @@ class Panel(LinearModels):
         kept = (part for part in split(terms, "+") if part not in _PANEL_EFFECTS)
         return {"predictors": " + ".join(["0", *kept])}
 
+    def likelihood(self, spec: ModelSpec) -> Likelihood | None:
+        return Continuous()
+
     def add_roles(self, spec: ModelSpec, reader: ArgumentReader) -> ModelSpec:
         index, parts = reader.frame.index, spec.arguments.get("index")
         if parts is None:

@@ -46,7 +46,13 @@ ADAPTERS: dict[str, dict[str, type[Adapter]]] = {
         **dict.fromkeys(
             ["IV2SLS", "IVLIML", "IVGMM", "IVGMMCUE", "OLS"], panel_iv.InstrumentalVariables
         ),
-        "_PanelModelBase": panel_iv.Panel,
+        **dict.fromkeys(
+            [
+                *("_PanelModelBase", "PanelOLS", "PooledOLS", "RandomEffects"),
+                *("BetweenOLS", "FirstDifferenceOLS", "FamaMacBeth"),
+            ],
+            panel_iv.Panel,
+        ),
     },
     "pyfixest": {"feols": Fixest, "fepois": FixestPoisson, "Feols": Fixest},
 }

@@ -43,6 +43,17 @@ def test_the_likelihood(model_class, init_kwds, likelihood):
 
 
 @pytest.mark.parametrize(
+    "name",
+    ["PanelOLS", "PooledOLS", "RandomEffects", "BetweenOLS", "FirstDifferenceOLS", "FamaMacBeth"],
+)
+def test_panel_models_are_linear(name):
+    model_class = getattr(pytest.importorskip("linearmodels"), name)
+    frame = FRAME.assign(wave=FRAME.groupby("school").cumcount())
+    spec = specify("y ~ x", model_class, frame, {"index": ["school", "wave"]})
+    assert spec.likelihood == models.Continuous()
+
+
+@pytest.mark.parametrize(
     ("outcome", "model_class", "init_kwds", "fit_kwds", "kind"),
     [
         ("y", sm.WLS, {"weights": "w"}, {}, "precision"),

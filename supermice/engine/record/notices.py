@@ -101,8 +101,7 @@ class Topic(Enum):
     RAN_ON = "The chains had not mixed after {first} cycles, and ran on to {cycles}."
     OMITTED_TERMS = (
         "These terms may be biased, most likely towards zero: {terms}. Their columns were not "
-        "imputed compatibly with this model, as MICE(formula, model, data).generate() does where "
-        "it can."
+        "imputed compatibly with this model."
     )
     MADE_AFTERWARDS = (
         "Computed after the imputation: {columns}. The effect of a product or a curve is then "
