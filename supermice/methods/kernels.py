@@ -7,6 +7,7 @@ from typing import NamedTuple
 import numpy as np
 
 from supermice.arrays import Floats, Ints
+from supermice.numerics.summaries import spread_rows
 
 #: Beyond this many pairs of a missing and an observed row, the variance is interpolated.
 EXACT_PAIRS = 25_000_000
@@ -86,7 +87,7 @@ class LocalVariance:
         their predictions. Leaving a row out only zeroes its weight: nothing is fitted again.
         """
         n = len(self.values)
-        rows = np.unique(np.linspace(0, n - 1, 500).round().astype(np.intp))
+        rows = np.arange(n)[spread_rows(n, 500)]
         at, squares = self.predictions[rows], (self.values - self.predictions)[rows] ** 2
         counts = 2 ** np.arange(1, max(2, int(np.log2(n - 1)) + 1))
         losses = []

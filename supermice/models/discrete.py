@@ -5,6 +5,7 @@ from collections.abc import Mapping, Sequence
 from typing import Any, ClassVar
 
 import numpy as np
+from statsmodels.discrete.conditional_models import ConditionalPoisson
 from statsmodels.genmod import families
 from statsmodels.genmod.families import links
 
@@ -12,7 +13,7 @@ from supermice.arrays import Floats
 from supermice.models import options
 from supermice.models.adapter import Adapter, CompletedSample
 from supermice.models.glm import binary_event
-from supermice.models.likelihoods import Generalized, Likelihood
+from supermice.models.likelihoods import Generalized, Likelihood, Multinomial
 from supermice.models.means import MeanModel, single_index
 from supermice.models.spec import ModelSpec
 from supermice.models.summaries import FitSummary
@@ -68,7 +69,10 @@ class Probit(LogitAdapter):
 
 
 class Count(Newton):
-    """Any model of counts, such as a zero-inflated one."""
+    """Any model of counts."""
+
+    def likelihood(self, spec: ModelSpec) -> Likelihood | None:
+        return Generalized(families.Poisson())
 
     def interval_link(self, model: Any, which: str) -> links.Link:
         return links.Log() if which == "mean" else super().interval_link(model, which)
@@ -86,9 +90,6 @@ class PoissonMixture(LogLinear):
 
     takes_survey = True
 
-    def likelihood(self, spec: ModelSpec) -> Likelihood | None:
-        return Generalized(families.Poisson())
-
 
 class Truncated(Count):
     """The zero-truncated models of counts."""
@@ -103,7 +104,14 @@ class Truncated(Count):
         return init
 
 
-class Hurdle(Count):
+class Inflated(Count):
+    """The zero-inflated models."""
+
+    def likelihood(self, spec: ModelSpec) -> Likelihood | None:
+        return Generalized(families.Poisson(), inflated=True)
+
+
+class Hurdle(Inflated):
     """HurdleCountModel. Each term is in the model of zeros and in that of the counts."""
 
     cov_types = ("nonrobust",)
@@ -122,12 +130,16 @@ class Hurdle(Count):
 
 
 class Conditional(Adapter):
-    """ConditionalLogit and ConditionalPoisson."""
+    """ConditionalLogit and ConditionalPoisson. The imputer gives their groups random effects."""
 
     unlisted = frozenset({"groups", "offset"})
     fit_options = options.OPTIMIZER
     has_intercept = False
     advice: ClassVar[Mapping[str, str]] = {"cov_type": "It has no robust covariance."}
+
+    def likelihood(self, spec: ModelSpec) -> Likelihood | None:
+        is_count = issubclass(self.model_class, ConditionalPoisson)
+        return Generalized(families.Poisson()) if is_count else Multinomial()
 
 
 class ConditionalMultinomial(Conditional):

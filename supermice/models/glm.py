@@ -159,6 +159,9 @@ class Beta(Adapter):
     unlisted = frozenset({"exog_precision_formula"})
     formula_arguments = ("exog_precision_formula",)
 
+    def likelihood(self, spec: ModelSpec) -> Likelihood | None:
+        return Generalized(families.Binomial(spec.init_kwds.get("link"), check_link=False))
+
     def constructor_arguments(
         self, spec: ModelSpec, sample: CompletedSample, init: dict[str, Any]
     ) -> dict[str, Any]:

@@ -15,10 +15,12 @@ class Continuous:
 class Generalized:
     """A generalized linear model, with statsmodels' `family` and its link.
 
-    Counts may be overdispersed. A binomial outcome is the share of its trials that succeed.
+    Counts may be overdispersed and, if `inflated`, have excess zeros. A binomial outcome is the
+    share of its trials that succeed.
     """
 
     family: Family
+    inflated: bool = False
 
 
 @dataclass(frozen=True)

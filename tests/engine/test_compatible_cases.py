@@ -4,7 +4,18 @@ import numpy as np
 import pandas as pd
 import pytest
 from numpy.testing import assert_allclose
-from statsmodels.api import GEE, OLS, Logit, MixedLM, PHReg, Poisson
+from scipy import special
+from statsmodels.api import (
+    GEE,
+    OLS,
+    HurdleCountModel,
+    Logit,
+    MixedLM,
+    PHReg,
+    Poisson,
+    ZeroInflatedPoisson,
+)
+from statsmodels.othermod.betareg import BetaModel
 
 from supermice import MICE, MICEData
 from tests.engine.frames import fit, hide, holes, norm
@@ -231,3 +242,19 @@ class TestInAPanel:
         sets = self.pooled("y ~ x * z", panel, rng).imputations
         slopes = [np.polyfit(effect, own["x"] - panel["x"], 1)[0] for own in sets]
         assert abs(np.mean(slopes)) < 0.03
+
+
+@pytest.mark.parametrize("model", [ZeroInflatedPoisson, HurdleCountModel, BetaModel])
+def test_excess_zeros_and_shares_keep_an_interaction(rng, model):
+    a, b = rng.normal(size=(2, 2000))
+    eta = 0.2 * a + 0.2 * b + 0.3 * a * b
+    y = rng.poisson(np.exp(0.7 + eta)) * (rng.random(2000) < 0.7)
+    if model is BetaModel:
+        y = rng.beta(30 * special.expit(eta), 30 * special.expit(-eta))
+    full = pd.DataFrame({"y": y, "a": a, "b": b})
+    frame = full.assign(b=full["b"].mask(rng.random(2000) < 0.2 + 0.5 * full["y"].rank(pct=True)))
+    ours, complete = (
+        MICE("y ~ a * b", model, data, fit_kwds={"disp": 0, "maxiter": 200}).fit(4, 3)
+        for data in (MICEData(frame, method="norm", rng=1), [full] * 3)
+    )
+    assert ours.params["a:b"] == pytest.approx(complete.params["a:b"], rel=0.1)

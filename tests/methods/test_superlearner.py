@@ -227,3 +227,11 @@ def test_ordered_stages_that_echo_each_other_extrapolate_with_age():
         frame[name] = pd.Categorical.from_codes(np.where(seen, stage, -1), range(5), ordered=True)
     sets = MICEData(frame, rng=1).generate(4, 6)
     assert np.mean([(each["a"][age < 6] == 0).mean() for each in sets]) > 0.85
+
+
+def test_drawn_coefficients_do_not_make_a_rare_class_commoner(rng):
+    X, y = rng.normal(size=(1000, 15)), 1.0 * (np.arange(1000) < 30)
+    target = Target("binary", 1000, 2, sources=tuple(range(15)), analyzed=(True,) * 15)
+    tuned = get_method("superlearner").adapt(target, y).tune(y, X, rng)
+    shares = [tuned.fit(y, X, rng).probabilities(X)[:, 1].mean() for _ in range(200)]
+    assert np.mean(shares) == pytest.approx(y.mean(), rel=0.1)

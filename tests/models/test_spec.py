@@ -33,7 +33,7 @@ class Cauchit(sm.Logit):
         (sm.OrdinalGEE, {"groups": "school", **BINOMIAL}, models.Ordinal(stats.logistic)),
         (OrderedModel, {}, models.Ordinal(stats.norm)),
         (sm.PHReg, {}, models.ProportionalHazards()),
-        (sm.ZeroInflatedPoisson, {}, None),
+        (sm.ConditionalLogit, {"groups": "school"}, models.Multinomial()),
         (Cauchit, {}, None),
         (None, {}, None),
     ],

@@ -234,3 +234,12 @@ def test_a_lag_takes_no_column_that_only_has_its_name():
         results = MICE(f"y ~ {call}", OLS, data).fit(n_imputations=2)
         expected = function(frame.groupby("firm")["x"].shift().dropna())
         np.testing.assert_allclose(results.results_list[0].model.exog[:, 1], expected)
+
+
+def test_a_trait_that_is_copied_within_units_gets_no_note_of_bias(rng):
+    unit, wave = np.divmod(np.arange(400), 5)
+    frame = pd.DataFrame({"unit": unit, "wave": wave, "dose": rng.normal(size=80)[unit]})
+    frame["y"] = frame["dose"] * wave + rng.normal(size=400)
+    frame["dose"] = frame["dose"].mask(wave == unit % 5)
+    results = MICE("y ~ dose * wave", OLS, MICEData(frame, groups="unit", rng=1)).fit(2, 2)
+    assert "may be biased" not in " ".join(results.notes)

@@ -15,6 +15,7 @@ from supermice.columns import Column, Labels
 from supermice.engine.sampler.state import State
 from supermice.engine.smcfcs.generalized import GLMOutcome, MultinomialOutcome, OrdinalOutcome
 from supermice.engine.smcfcs.hazards import EVENT, Hazards, common_causes
+from supermice.engine.smcfcs.inflated import InflatedOutcome
 from supermice.engine.smcfcs.linear import LinearOutcome
 from supermice.engine.smcfcs.outcome_model import OutcomeModel
 from supermice.engine.spec.regression import Regression
@@ -162,6 +163,8 @@ def _model(likelihood: object, response: dict[str, DesignTerm], trial: State) ->
             return Hazards(
                 common_causes(response["cause"](trial.values.__getitem__)[0, trial.table.learn])
             )
+        case models.Generalized(family=family, inflated=True) if not is_binary:
+            return InflatedOutcome(family)
         case models.Generalized(family=family) if (
             isinstance(family, Binomial) or "offset" in response or not is_binary
         ):
