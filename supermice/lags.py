@@ -4,16 +4,12 @@ from collections.abc import Hashable, Mapping
 from dataclasses import replace
 from functools import partial
 
-import numpy as np
 import pandas as pd
 
 from supermice.data import MICEData
 from supermice.engine.plan.derivation import shifted_column, with_shifts
-from supermice.engine.plan.grouping import find_grouping
 from supermice.engine.record import ColumnRecord, Notice, Topic
-from supermice.engine.spec.settings import Settings
-from supermice.engine.spec.table import Table
-from supermice.formula import read_expression, spelled, variables
+from supermice.formula import read_expression, spelled
 from supermice.formula.shifts import FUNCTIONS, Shifted
 from supermice.imputations import Imputations
 from supermice.models import ModelSpec
@@ -38,13 +34,7 @@ def with_lags(
             data._space.set_derived(data.data, name, expression, (spec,))
         return data
     frame, record = data.original, data.record
-    known = variables(frame)
-    settings = Settings(
-        groups=tuple(name for name in record.groups if name in known),
-        time=record.time if record.time in known else None,
-    )
-    empty = Table({}, {}, {}, np.ones(len(frame), dtype=bool), frame.index)
-    grouping = find_grouping(frame, empty, settings, [spec])
+    grouping = data._grouping([spec])
     lags = {
         n: with_shifts(read_expression(c, frame.columns, FUNCTIONS), grouping)
         for n, c in calls.items()

@@ -2,10 +2,12 @@
 
 import copy
 from collections.abc import Callable, Hashable, Mapping, Sequence
+from contextlib import suppress
 from dataclasses import replace
 from functools import partial
 from typing import Any, Literal
 
+import numpy as np
 import pandas as pd
 from statsmodels.imputation import mice
 
@@ -338,17 +340,19 @@ class MICE(mice.MICE):
 
     def _unsuited_formula(self, summary: FitSummary) -> ModelSpec | None:
         """Give the formula that a function turned out to fit, if the sets would bias it."""
-        fits = self.results_list
-        if not (fits.spec.function and summary.formula and self.compatible):
+        fits, spec = self.results_list, self.results_list.spec
+        if not (spec.function and summary.formula and self.compatible) or spec.survey:
             return None
-        try:
-            inner = specify(summary.formula, None, fits.sets.source[0], names=fits.spec.names)
-        except SupermiceError:  # It reads columns or names of the function's own.
-            return None
-        try:
-            fits.sets.source._check_suits(inner)
-        except SettingError:
-            return inner
+        frame = fits.sets.source[0]
+        # The formula may read columns, rows or names that are the function's own.
+        with suppress(SupermiceError):
+            inner = specify(summary.formula, None, frame, names=spec.names)
+            X = inner.predictors.compile(frame).matrix(frame)
+            try:
+                fits.sets.source._check_suits(inner)
+            except SettingError:
+                exog = fits.fit(0).model.exog
+                return inner if exog.shape == X.shape and np.allclose(exog, X) else None
         return None
 
     def _bootstrap(

@@ -69,8 +69,7 @@ def _resamples(plan: Plan, spec: ModelSpec, frame: pd.DataFrame) -> Resamples:
         design.check_replicable()
         return Resamples(n, design.stages[0], frozenset(spec.survey.stages))
     nested = grouping.nested if grouping else ()
-    sampled = nested[sampled_level([own.count for own in nested])] if nested else None
-    clusters = _clusters(spec, frame, sampled)
+    clusters = _clusters(spec, frame, sampled_level(nested))
     if clusters is None:
         return Resamples(n)
     if clusters.count < 2:

@@ -162,11 +162,12 @@ def _of_groups(sets: Sets, kept: Sets, by: list[Hashable]) -> Survey | None:
         pairs = kept.frame([*by, name], 0).drop_duplicates()
         return not pairs[by].duplicated().any() if by else len(pairs) == 1
 
-    record = sets.source.record
-    names = [name for name in record.groups if name in sets.variables and name != record.time]
-    names = [name for name in names if not holds_domains(name)]
-    counts = [sets.column(name, 0).nunique() for name in names]
-    return Survey(psu=[names[sampled_level(counts)]]) if names else None
+    grouping = sets.source._grouping()
+    named = (
+        level for level in (grouping.nested if grouping else ()) if level.name in sets.variables
+    )
+    sampled = sampled_level([level for level in named if not holds_domains(level.name)])
+    return Survey(psu=[sampled.name]) if sampled else None
 
 
 def column_names(sets: Sets, columns: Any, numeric: bool) -> list[Hashable]:

@@ -165,14 +165,9 @@ class Analysis(Sequence[Any]):
         """Give the positions of the rows that are complete in the columns that are analyzed."""
         if self.sets.imputations is None:
             raise PoolingError("Completed frames do not tell which cells were missing.")
-        original = self.sets.template
-        used = [name for name in self.spec.columns or self.sets.source.methods if name in original]
-        seen = original[used].notna()
-        if not seen.any().all():
-            # After a transform such as centering, every cell of a column counts as imputed.
-            seen = original[list(self.sets.source.methods)].notna().loc[:, lambda own: own.any()]
-        complete = seen.all(axis=1).to_numpy() & bool(seen.size or not used)
-        rows = self.sets.rows[0] if self.sets.rows else np.arange(len(original))
+        store, rows = self.sets.source._store, self.sets.positions(0)
+        used = [name for name in self.spec.columns or store.rows if name in store.base]
+        complete = store.base[used].notna().all(axis=1).to_numpy() & ~store.imputed(used)
         return rows[complete[rows]]
 
     def listwise(self) -> Any:

@@ -1,11 +1,12 @@
 """Two groups of values side by side: complete and incomplete rows, observed and imputed cells."""
 
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from typing import Any
 
 import numpy as np
 import pandas as pd
 
+from supermice.arrays import Bools
 from supermice.diagnostics.variables import (
     Variable,
     as_table,
@@ -48,8 +49,12 @@ def compare_incomplete(data: pd.DataFrame, columns: Names | None = None) -> pd.D
     """
     variables = read_variables(data)
     chosen = data if columns is None else data[list(read_names(columns, data.columns))]
-    lacking = missing_cells(chosen).any(axis=1)
-    pairs = ((variable.take(~lacking), variable.take(lacking)) for variable in variables.values())
+    return compare_rows(variables.values(), np.asarray(missing_cells(chosen).any(axis=1)))
+
+
+def compare_rows(variables: Iterable[Variable], lacking: Bools) -> pd.DataFrame:
+    """Compare the complete rows with those that are flagged as `lacking` a value."""
+    pairs = ((variable.take(~lacking), variable.take(lacking)) for variable in variables)
     return _table(pairs, "complete", "incomplete")
 
 

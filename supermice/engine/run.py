@@ -92,6 +92,7 @@ class Run:
             traced=tuple(step.name for step in plan.steps),
             traces=traces,
             one_pass=plan.one_pass,
+            pilot=self._has_pilot,
             groups=plan.groups,
             time=plan.time,
             survey=plan.survey,

@@ -7,6 +7,7 @@ import numpy as np
 import pandas as pd
 
 from supermice.arrays import Ints
+from supermice.exceptions import SupermiceError
 
 _ROWS_TRIED = 400
 
@@ -22,11 +23,16 @@ def is_rowwise(evaluate: Callable[[Ints], Any], n_rows: int) -> bool:
         return False
     ranks = pd.factorize(whole if whole.ndim == 1 else whole[:, 0], sort=True)[0]
     for part in np.array_split(np.argsort(ranks), min(len(rows), 2)):
-        own, expected = np.asarray(evaluate(rows[part])), whole[part]
+        try:
+            own, expected = np.asarray(evaluate(rows[part])), whole[part]
+        except SupermiceError:  # It may name a level that this part lacks.
+            continue
         if own.shape != expected.shape:
             return False
         if own.dtype.kind == expected.dtype.kind == "f":
-            same = np.isclose(own, expected, equal_nan=True)
+            finite = whole[np.isfinite(whole)]
+            room = 1e-7 * np.ptp(finite) if len(finite) else 0
+            same = np.isclose(own, expected, rtol=1e-12, atol=room, equal_nan=True)
         else:
             same = (own == expected) | (pd.isna(own) & pd.isna(expected))
         if not same.all():

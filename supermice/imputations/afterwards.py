@@ -5,11 +5,12 @@ from itertools import combinations_with_replacement
 
 import numpy as np
 
+from supermice.arrays import Floats
 from supermice.engine.spec.regression import regressions_of
-from supermice.formula import get_column, quote
+from supermice.formula import get_column
 from supermice.imputations.omissions import Omissions, OmittedTerm
 from supermice.imputations.store import Store
-from supermice.numerics.summaries import spread_rows, standardized
+from supermice.numerics.summaries import correlations, spread_rows, standardized
 
 _ROWS_TRIED = 500
 
@@ -30,21 +31,34 @@ def later_products(
     if not (later := later_columns(store, omissions)):
         return
     record, frame, regression = omissions.record, store.frame(0), regressions_of(omissions.spec)[-1]
-    columns = {n: get_column(frame, n) for n in omissions.spec.predictors.columns}
-    values = {
-        name: standardized(own.to_numpy(dtype=float)[spread_rows(len(frame), _ROWS_TRIED)])[0]
-        for name, own in columns.items()
-        if own.dtype.kind in "fib"
+    used = omissions.spec.predictors.columns
+    numbers = {
+        name: own.to_numpy(dtype=float)[spread_rows(len(frame), _ROWS_TRIED)]
+        for name in dict.fromkeys([*used, *(n for n in record.columns if n in frame)])
+        if (own := get_column(frame, name)).dtype.kind in "fib"
     }
-    terms = [t for t in regression.terms if len(t.columns) == 1 and t.columns[0] in later]
-    for a, b in combinations_with_replacement([n for n in values if n in record.columns], 2):
-        codes = (f"I({quote(a)} ** 2)",) if a == b else (quote(a), quote(b))
-        drawn, product = omissions.imputed([a, b]), regression.modeled(codes)
-        if all(product in record.columns[name].terms for name in drawn):
-            continue
-        X = np.column_stack([np.ones(len(values[a])), values[a], values[b], values[a] * values[b]])
-        for term in (term for term in terms if term.columns[0] in values):
-            y = values[term.columns[0]]
-            left = [y - Z @ np.linalg.lstsq(Z, y, rcond=None)[0] for Z in (X, X[:, :3])]
-            if left[0].std() < 1e-6 < left[1].std():
-                yield OmittedTerm(regression, term, tuple(drawn), (), False), (a, b)
+    # The factors are the imputer's own columns, of which the analysis may have centered copies.
+    analyzed = np.array([numbers[name] for name in used if name in numbers])
+    factors = [
+        name
+        for name in numbers
+        if name in record.columns
+        and analyzed.size
+        and np.abs(correlations(numbers[name][None], analyzed)).max() > 1 - 1e-9
+    ]
+    terms = [t for t in regression.terms if t.columns in [(n,) for n in later if n in numbers]]
+    for a, b in combinations_with_replacement(factors, 2):
+        drawn = [name for name in omissions.imputed([a, b]) if name in record.columns]
+        if not all(omissions.has_product(name, a, b) for name in drawn):
+            for term in terms:
+                if _is_product(numbers[term.columns[0]], numbers[a], numbers[b]):
+                    yield OmittedTerm(regression, term, tuple(drawn), (), False), (a, b)
+
+
+def _is_product(y: Floats, a: Floats, b: Floats) -> bool:
+    """Say whether `y` is linear in `a`, `b` and their product, but not in the first two alone."""
+    values = np.array([y, a, b])
+    y, a, b = standardized(values[:, np.isfinite(values).all(axis=0)])[0]
+    X = np.column_stack([np.ones(len(y)), a, b, a * b])
+    full, additive = (y - Z @ np.linalg.lstsq(Z, y, rcond=None)[0] for Z in (X, X[:, :3]))
+    return bool(full @ full < 1e-12 * len(y) < additive @ additive)

@@ -130,7 +130,7 @@ def _read(read: _Reader, path: object) -> tuple[Store, Record]:
         raise ValueError("the imputed cells do not match their rows")
     if any(
         len(rows) and not 0 <= rows.min() <= rows.max() < len(store.base)
-        for rows in store.rows.values()
+        for rows in (*store.rows.values(), *store.gaps.values())
     ):
         raise ValueError("an imputed cell lies outside the frame")
     return store, record_of_version_1(record) if manifest["version"] == 1 else Record(**record)

@@ -76,7 +76,8 @@ class Materiality:
             return np.ones(len(self._frame), dtype=bool)
         return (self.spec.subset(partial(get_column, self._frame)) == 1).to_numpy(dtype=bool)
 
-    def _share(self, names: Iterable[Hashable]) -> float:
+    def share(self, names: Iterable[Hashable]) -> float:
+        """Give the share of the rows in which any of these columns was imputed."""
         return float(self.store.imputed(names)[self._rows].sum() / max(self._rows.sum(), 1))
 
     def _main_effects(self, names: Iterable[Hashable]) -> Floats:
@@ -93,7 +94,7 @@ class Materiality:
         """Say whether a term that was left out can be materially biased."""
         regression, share = (
             omitted.regression,
-            self._share([*omitted.covariates, *omitted.outcomes]),
+            self.share([*omitted.covariates, *omitted.outcomes]),
         )
         if share < LEAST_SHARE:
             return False
@@ -133,7 +134,7 @@ class Materiality:
         Y = design.matrix(frame)
         if regression.is_cox:
             read, spec = partial(get_column, frame), self.spec
-            events = np.asarray(status(read) == spec.event if status else np.ones(len(Y)), bool)
+            events = spec.is_event(status(read)) if status else np.ones(len(Y), dtype=bool)
             follow_up = FollowUp(
                 Y[:, 0],
                 spec.entry(read).to_numpy(dtype=float) if spec.entry else -np.inf,
@@ -147,7 +148,7 @@ class Materiality:
     def of_column(self, omitted: OmittedColumn) -> bool:
         """Say whether a variable, weight or cluster that a column was imputed without matters."""
         name, other = omitted.imputed, omitted.omitted
-        share, seen = self._share([name]), self._rows & ~self.store.imputed([name])
+        share, seen = self.share([name]), self._rows & ~self.store.imputed([name])
         if share < LEAST_SHARE or not seen.any():
             return False
         given = (n for n in self.record.columns[name].conditioned_on if n in self.spec.variables)

@@ -7,7 +7,7 @@ from typing import Literal
 
 from supermice.engine.record import ColumnRecord, Record, Topic
 from supermice.engine.spec.regression import Regression, regressions_of, subset_key
-from supermice.formula import Term, columns_in, curved_terms
+from supermice.formula import Term, columns_in, curved_terms, quote, spelled
 from supermice.formula.lineage import leaves
 from supermice.models import ModelSpec
 
@@ -85,6 +85,25 @@ class Omissions:
                     yield OmittedTerm(
                         regression, term, covariates, outcomes, term.name not in curved
                     )
+
+    def drawn_ordinarily(self) -> list[Hashable]:
+        """List the columns whose role, and not a term, calls for compatible draws they lack."""
+        records, names = self.record.columns, []
+        for regression in regressions_of(self.spec):
+            drawn = (n for n in self.imputed(regression.covariates) if n in records)
+            numbers = (name for name in drawn if records[name].kind == "numeric")
+            names += [*regression.role_columns, *regression.beyond_terms(numbers)]
+        return [n for n in self.imputed(names) if n in records and not records[n].compatible]
+
+    def has_product(self, name: Hashable, a: Hashable, b: Hashable) -> bool:
+        """Say whether a column's draws allowed for some curve or product of just `a` and `b`."""
+        known = list(self.record.columns)
+        terms = (own.factors for own in self.record.columns[name].terms)
+        return any(
+            {*self._leaves(columns_in(codes, known))} == {*self._leaves([a, b])}
+            for codes in terms
+            if codes != (spelled(quote(a)),)
+        )
 
     def _keeps(self, name: Hashable, regression: Regression, term: Term) -> bool:
         own = self.record.columns.get(name)

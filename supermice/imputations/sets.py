@@ -10,14 +10,16 @@ import pandas as pd
 
 from supermice.columns import as_frame, copy_frame
 from supermice.engine.plan.arguments import read_delta
+from supermice.engine.plan.grouping import Grouping, find_grouping
 from supermice.engine.plan.planner import make_plan
 from supermice.engine.record import Notice, Record, Topic
 from supermice.engine.record.notices import describe_fallbacks
 from supermice.engine.record.record import EVENT_FIELDS, LEARNER_FIELDS, plan_table, rows_as_frame
 from supermice.engine.run import Run
 from supermice.engine.spec.settings import Settings
-from supermice.engine.spec.table import check_frame, read_table
+from supermice.engine.spec.table import Table, check_frame, read_table
 from supermice.exceptions import SettingError, check_count, unknown
+from supermice.formula import variables
 from supermice.imputations import archive, long, stata, suitability, wide
 from supermice.imputations.store import Store, aligned, store_frames
 from supermice.models import ModelSpec
@@ -223,6 +225,17 @@ class Imputations(Sequence[pd.DataFrame]):
             notices += suitability.notices(self._store, self.record, analysis)
         return [*map(str, notices), *[describe_fallbacks(fallbacks)] * bool(fallbacks)]
 
+    def _grouping(self, analyses: Sequence[ModelSpec] = ()) -> Grouping | None:
+        """Give the groups and the time of the record, or else those that `analyses` name."""
+        frame, record = self.original, self.record
+        known = variables(frame)
+        settings = Settings(
+            groups=tuple(name for name in record.groups if name in known),
+            time=record.time if record.time in known else None,
+        )
+        empty = Table({}, {}, {}, np.ones(len(frame), dtype=bool), frame.index)
+        return find_grouping(frame, empty, settings, analyses)
+
     def _check_suits(self, analysis: ModelSpec) -> None:
         """Refuse an analysis that the record shows these sets would bias materially."""
         suitability.check(self._store, self.record, analysis)
@@ -362,7 +375,14 @@ class Imputations(Sequence[pd.DataFrame]):
 
         store = store_frames(map(apply, self), self._transformed_gaps(apply))
         methods = {name: self.methods.get(name, "derived") for name in store.cells}
-        return Imputations(store, replace(self.record, methods=methods))
+        # A column that has come to vary between the sets was computed again.
+        fresh = store.cells.keys() - self._store.cells.keys()
+        notices = tuple(
+            own
+            for own in self.record.notices
+            if own.topic is not Topic.COMPUTED_OVER_GAPS or own.facts["column"] not in fresh
+        )
+        return Imputations(store, replace(self.record, methods=methods, notices=notices))
 
     def _transformed_gaps(self, apply: Callable[[pd.DataFrame], pd.DataFrame]) -> pd.DataFrame:
         """Give the first set transformed, with NaN in every row that lacks a source of a column.
@@ -373,12 +393,13 @@ class Imputations(Sequence[pd.DataFrame]):
         first = self[0]
         result = apply(copy_frame(first))
         gaps = np.zeros(result.shape, dtype=bool)
-        for name, rows in self._store.rows.items() if _keeps_labels(first, result) else ():
+        for name in self._store.rows if _keeps_labels(first, result) else ():
+            rows = self._store.imputed([name])
             swapped = copy_frame(first)
             swapped.isetitem(first.columns.get_loc(name), self.column(name, -1))
             changed = apply(swapped)
             if result.index.equals(first.index):
-                lacking = np.isin(np.arange(len(first)), rows)
+                lacking = rows
             else:
                 lacking = result.index.isin(first.index[rows])
             for j, (other, values) in enumerate(result.items()):

@@ -1,7 +1,7 @@
 """Completed frames as one base frame and the cells in which they differ."""
 
 from collections.abc import Hashable, Iterable, Mapping, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 
 import numpy as np
 import pandas as pd
@@ -21,12 +21,15 @@ class Store:
         The positions of the imputed cells of each column that has any.
     cells : mapping
         Their values in the column's dtype, set after set.
+    gaps : mapping
+        The rows that were missing, for a column whose other cells vary too, as centered ones do.
     """
 
     base: pd.DataFrame
     rows: Mapping[Hashable, Ints]
     cells: Mapping[Hashable, pd.Series]
     count: int
+    gaps: Mapping[Hashable, Ints] = field(default_factory=dict)
 
     def column(self, name: Hashable, i: int) -> pd.Series:
         """Give one column of set `i`."""
@@ -40,7 +43,7 @@ class Store:
         """Flag the rows in which any of some columns was imputed."""
         found = np.zeros(len(self.base), dtype=bool)
         for name in self.rows.keys() & names:
-            found[self.rows[name]] = True
+            found[self.gaps.get(name, self.rows[name])] = True
         return found
 
     def varies(self, name: Hashable) -> bool:
@@ -92,19 +95,22 @@ def store_frames(frames: Iterable[pd.DataFrame], original: pd.DataFrame | None) 
         _check_alike(first, frame, len(changes))
         changes.append({n: own.copy() for n, own in frame.items() if not own.equals(first[n])})
     known = original is not None and original.index.equals(first.index)
-    rows, cells = {}, {}
+    rows, cells, gaps = {}, {}, {}
     for name, series in first.items():
         imputed = np.zeros(len(first), dtype=bool)
         if known and original is not None and name in original.columns:
             imputed = original[name].isna().to_numpy() & series.notna().to_numpy()
+        lacking = np.flatnonzero(imputed)
         for changed in changes:
             if name in changed:
                 imputed |= differ(series, changed[name])
+        if 0 < len(lacking) < imputed.sum():
+            gaps[name] = lacking
         if imputed.any():
             rows[name] = np.flatnonzero(imputed)
             pieces = [changed.get(name, series).iloc[rows[name]] for changed in changes]
             cells[name] = pd.concat(pieces, ignore_index=True)
-    return Store(first, rows, cells, len(changes))
+    return Store(first, rows, cells, len(changes), gaps)
 
 
 def aligned(frames: Sequence[pd.DataFrame]) -> list[pd.DataFrame]:

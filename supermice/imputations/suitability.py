@@ -8,7 +8,7 @@ from supermice.engine.spec.regression import record_of
 from supermice.exceptions import SettingError
 from supermice.formula import quote
 from supermice.imputations.afterwards import later_columns, later_products
-from supermice.imputations.materiality import Materiality
+from supermice.imputations.materiality import LEAST_SHARE, Materiality
 from supermice.imputations.omissions import Omissions, OmittedColumn, OmittedTerm
 from supermice.imputations.store import Store
 from supermice.models import ModelSpec
@@ -38,6 +38,10 @@ def notices(store: Store, record: Record, spec: ModelSpec) -> Iterator[Notice]:
     ]
     if terms:
         yield Notice(Topic.OMITTED_TERMS, terms=list(dict.fromkeys(terms)))
+    if record_of(spec) not in record.analyses:
+        for name in omissions.drawn_ordinarily():
+            if material.share([name]) >= LEAST_SHARE:
+                yield Notice(Topic.NOT_COMPATIBLE, column=name, reason=Notice(Topic.NOT_TOLD))
     if names := later_columns(store, omissions):
         yield Notice(Topic.MADE_AFTERWARDS, columns=names)
     grouped = defaultdict(list)

@@ -8,7 +8,7 @@ from typing import Any, Literal
 import numpy as np
 import pandas as pd
 
-from supermice.arrays import Floats
+from supermice.arrays import Bools, Floats
 from supermice.formula import (
     Design,
     Engine,
@@ -164,6 +164,10 @@ class ModelSpec:
         timed = isinstance(self.likelihood, ProportionalHazards)
         instruments = self.instruments.codes if self.instruments else ()
         return (*self.predictors.codes, *instruments, *(() if timed else self.outcome.codes))
+
+    def is_event(self, status: pd.Series) -> Bools:
+        """Flag the values of the `status` that are the event which is analyzed."""
+        return np.asarray(status.astype(object) == self.event, dtype=bool)
 
     def response(self, data: Rows) -> "Response":
         """Compile the outcome on some rows, from which its levels come."""

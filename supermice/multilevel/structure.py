@@ -148,11 +148,11 @@ class Structure:
         return places, np.abs(keys[places] - keys - steps) <= 0.25
 
 
-def sampled_level(counts: Sequence[int]) -> int:
-    """Choose which of some groupings were sampled, from their numbers of groups.
+def sampled_level(nested: Sequence[Groups]) -> Groups | None:
+    """Choose which of some nested levels, innermost first, was sampled.
 
     It is the widest with ten groups or more, as fewer are mostly regions that cover the population.
-    If there is none, it is the one with the most.
+    If there is none, it is the innermost.
     """
-    enough = [count for count in counts if count >= _FEWEST_CLUSTERS]
-    return counts.index(min(enough, default=max(counts)))
+    enough = [level for level in nested if level.count >= _FEWEST_CLUSTERS]
+    return next(iter(enough[::-1] or nested), None)

@@ -120,6 +120,8 @@ class Replicates:
     def variance(self, statistic: Callable[[Floats], Floats], estimate: Floats) -> Floats:
         """Give the covariance of a `statistic` of the weights, which is `estimate` at the whole."""
         values, survey = np.array([statistic(weights) for weights in self]), self.design.survey
+        if not self.scales.any():  # Every PSU is in the sample.
+            return np.zeros((len(estimate), len(estimate)))
         # A domain may have no row in some replicates. The others make up for those, for it alone.
         usable = np.isfinite(values)
         values, counted = np.where(usable, values, 0), usable & (self.scales > 0)[:, None]

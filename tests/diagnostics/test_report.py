@@ -4,6 +4,7 @@ from html.parser import HTMLParser
 
 import matplotlib.pyplot as plt
 import numpy as np
+import pandas as pd
 import pytest
 from statsmodels.api import OLS
 
@@ -114,3 +115,16 @@ def test_no_single_record_is_shown(no_matplotlib):
     frame.loc[0, ["y", "salary"]] = np.nan, 98765.0
     text = Page(fit(frame, "y ~ z").report().html).text
     assert "salary" in text and not any(f in text for f in ("98765", "98,765", "9.88e", "98800"))
+
+
+def test_the_report_describes_the_rows_and_the_run_of_its_own_analysis(rng):
+    frame = pd.DataFrame(rng.normal(size=(300, 3)), columns=["y", "x", "z"])
+    frame = frame.assign(school=np.arange(300) % 30, old=np.arange(300) < 150).set_index("school")
+    frame["x"] = frame["x"].mask(np.arange(300) >= 200)
+    frame["z"] = frame["z"].mask(np.arange(300) % 7 == 0)
+    clustered = {"cov_type": "cluster", "cov_kwds": {"groups": "school"}}
+    text = MICE("y ~ x", OLS, frame, fit_kwds=clustered, rng=1).fit(2, 2).report().text
+    assert "shared burn-in" in text and "Listwise deletion kept 200 rows" in text
+    data = MICEData(frame, method="norm", rng=1)
+    text = MICE("y ~ x", OLS, data, init_kwds={"subset": "old"}).fit(2, 2).report().text
+    assert "shared burn-in" not in text and "Listwise deletion would drop no row" in text

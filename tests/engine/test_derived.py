@@ -82,7 +82,7 @@ def test_a_derived_interaction_predicts_other_columns():
         ("new", "hgt - hgt.mean()", "that row alone"),
         ("new", "hgt > hgt.median()", "that row alone"),
         ("new", "hgt.clip(upper=hgt.quantile(0.95))", "that row alone"),
-        ("new", "hgt - hgt.min()", "that row alone"),
+        ("new", "1e7 + hgt - hgt.min()", "that row alone"),
         ("new", "np.log(age - 10)", "NaN or infinite"),
         ("new", "hgtt * 2", "Did you mean 'hgt'"),
         ("wgt", "hgt * 2", "do not agree"),

@@ -4,9 +4,9 @@ import numpy as np
 import pandas as pd
 import pytest
 import statsmodels.formula.api as smf
-from statsmodels.api import OLS, WLS
+from statsmodels.api import OLS, WLS, Poisson
 
-from supermice import MICE, MICEData
+from supermice import MICE, Imputations, MICEData
 from supermice.exceptions import SettingError
 from tests.engine.frames import hide
 
@@ -68,17 +68,54 @@ def test_the_formula_inside_a_function_is_imputed_for(plain):
     assert MICE(interaction, data=plain, compatible=False).fit().params["a:b"] < 0.8
 
 
-def test_a_function_may_fit_columns_of_its_own(plain):
-    results = MICE(lambda own: smf.ols("y ~ a * c", own.eval("c = v")).fit(), data=plain).fit()
-    np.testing.assert_allclose(results.params, MICE("y ~ a * v", OLS, plain).fit().params)
+@pytest.mark.parametrize(
+    ("formula", "change"),
+    [
+        ("y ~ a * c", lambda own: own.eval("c = v")),
+        ("y ~ a * C(b)", lambda own: own.eval("b = b > 0")),
+        ("y ~ a * np.log(b)", lambda own: own.query("b > 0")),
+        ("y ~ a * double(b)", lambda own: own),
+    ],
+)
+def test_a_function_may_fit_columns_rows_and_names_of_its_own(plain, formula, change):
+    def analysis(frame):
+        def double(values):
+            return 2 * values
+
+        return smf.ols(formula, change(frame)).fit()
+
+    expected = np.mean([analysis(frame).params for frame in plain], axis=0)
+    np.testing.assert_allclose(MICE(analysis, data=plain).fit().params, expected)
 
 
-@pytest.mark.parametrize("code", ["a * b", "(a - a.mean()) * (b - b.mean())"])
-def test_a_product_that_is_made_afterwards_is_refused_unless_it_was_imputed_for(plain, code):
-    def with_product(sets):
-        return sets.transform(lambda frame: frame.eval(f"ab = {code}"))
+@pytest.mark.parametrize("told", ["y ~ a * b", "y ~ a + b + I(a * b)"])
+@pytest.mark.parametrize("factors", ["p = a\nq = b", "p = a - a.mean()\nq = b - b.mean()"])
+def test_a_product_made_afterwards_is_refused_unless_it_was_imputed_for(plain, factors, told):
+    def fit(sets):
+        sets = sets.transform(lambda frame: frame.eval(f"{factors}\npq = p * q"))
+        return MICE("y ~ p + q + pq", OLS, sets).fit()
 
     with pytest.raises(SettingError, match="Write a:b in the formula"):
-        MICE("y ~ a + b + ab", OLS, with_product(plain)).fit()
-    told = MICEData(hide(FULL, {"b": 0.4}), method="norm", rng=1).generate(4, analyses="y ~ a * b")
-    assert MICE("y ~ a + b + ab", OLS, with_product(told)).fit().params["ab"] > 0.9
+        fit(plain)
+    data = MICEData(hide(FULL, {"b": 0.4}), method="norm", rng=1)
+    assert fit(data.generate(4, analyses=told)).params["pq"] > 0.9
+
+
+def test_listwise_deletion_knows_the_gaps_of_a_centered_column(tmp_path):
+    frame = hide(FULL, {"b": 0.4, "v": 0.2})
+    sets = MICEData(frame, method="norm", rng=1).generate(2, 1)
+    sets.transform(lambda own: own.eval("b = b - b.mean()")).save(tmp_path / "sets.smi")
+    results = MICE("y ~ b", OLS, Imputations.load(tmp_path / "sets.smi")).fit()
+    assert results.listwise().nobs == frame["b"].count()
+
+
+def test_sets_that_were_not_made_for_a_rate_model_say_so(rng):
+    frame = pd.DataFrame({"x": rng.normal(size=300), "years": rng.lognormal(size=300)})
+    frame["y"] = rng.poisson(frame["years"] * np.exp(frame["x"]))
+    data = MICEData(hide(frame, {"x": 0.4}), method="norm", rng=1)
+
+    def model(source):
+        return MICE("y ~ x", Poisson, source, init_kwds={"exposure": "years"}, fit_kwds={"disp": 0})
+
+    assert "not made for this model's rates" in " ".join(model(data.generate(2)).fit().notes)
+    assert "not made for" not in " ".join(model(model(data).generate(2)).fit().notes)

@@ -68,7 +68,7 @@ def test_an_analysis_of_a_flag_that_is_false_over_gaps_is_refused(rng):
         MICE("y ~ obese", OLS, sets).fit()
     with pytest.raises(DataError, match="'obese'"):
         pool_means(sets, "obese")
-    mended = sets.transform(lambda own: own.assign(obese=own["bmi"] >= 30))
+    mended = sets.transform(lambda own: own.eval("obese = bmi >= 30\nbmi = bmi - bmi.mean()"))
     assert pool_means(mended, "obese").params.iloc[0] == pytest.approx(0.5, abs=0.08)
     assert MICE("y ~ obese", OLS, MICEData(frame, rules=["obese"], rng=1)).fit(2, 2).nobs == 600
 

@@ -193,3 +193,19 @@ def test_means_are_clustered_by_the_stated_groups_however_few(rng, count):
     sets = MICEData(frame, method="norm", groups="g", rng=1).generate(2, 1)
     expected = frame.groupby("g")["y"].mean().sem()
     assert pool_means(sets, "y").bse.iloc[0] == pytest.approx(expected)
+
+
+def test_rooms_that_are_numbered_within_schools_are_not_taken_for_the_clusters(rng):
+    school, room = np.arange(1440) // 36, np.arange(1440) % 12
+    frame = pd.DataFrame({"school": school, "room": room, "y": rng.normal(size=40)[school]})
+    frame["y"] += rng.normal(size=1440)
+    frame["x"] = np.where(rng.random(1440) < 0.2, np.nan, rng.normal(size=1440))
+    sets = MICEData(frame, method="norm", groups=["school", "room"], rng=1).generate(2, 1)
+    expected = frame.groupby("school")["y"].mean().sem()
+    assert pool_means(sets, "y").bse.iloc[0] == pytest.approx(expected)
+
+
+def test_a_census_of_psus_has_no_variance_under_the_jackknife():
+    frame = SCHOOLS.assign(psu=np.arange(len(SCHOOLS)) % 10, psus=10)
+    survey = Survey(psu="psu", fpc="psus", method="jackknife")
+    assert pool_means([frame] * 2, "api00", survey=survey).bse.iloc[0] == 0

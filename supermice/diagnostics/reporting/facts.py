@@ -10,10 +10,10 @@ import pandas as pd
 
 from supermice.arrays import Bools
 from supermice.diagnostics.chains import convergence, why_unjudged
-from supermice.diagnostics.comparison import compare_imputed, compare_incomplete
+from supermice.diagnostics.comparison import compare_imputed, compare_rows
 from supermice.diagnostics.holdout import Calibration
 from supermice.diagnostics.sensitivity import TippingPoint
-from supermice.diagnostics.variables import imputations_of, missing_cells
+from supermice.diagnostics.variables import imputations_of, missing_cells, read_variables
 from supermice.exceptions import PoolingError
 from supermice.imputations import Imputations
 from supermice.models import FitSummary, summarize
@@ -88,8 +88,8 @@ class Facts:
         """Rows that are complete for the analysis against the rest, if there are both."""
         if self.lacking.all() or not self.lacking.any():
             return None
-        rows = self.results.results_list.sets.take(self.data, 0)
-        return _suppressed(compare_incomplete(rows, self.analysed), "complete", "incomplete")
+        variables = read_variables(self.results.results_list.sets.take(self.data, 0))
+        return _suppressed(compare_rows(variables.values(), self.lacking), "complete", "incomplete")
 
     @cached_property
     def imputed(self) -> pd.DataFrame:

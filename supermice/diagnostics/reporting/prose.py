@@ -129,7 +129,7 @@ def _number(facts: Facts) -> Answer:
     elif record.traces.size:
         cycles = record.traces.shape[1]
         text += f", each from its own chain of {cycles} cycle{'s' * (cycles > 1)}"
-        text += " after a shared burn-in" * bool(record.learners or record.groups)
+        text += " after a shared burn-in" * record.pilot
     error = (results.mc_error / results.bse).max()
     return Answer(
         f"{text}. The largest fraction of missing information was {results.fmi.max():.2f}, and "

@@ -13,7 +13,7 @@ from supermice.engine.plan.grouping import Grouping
 from supermice.engine.plan.proxies import HandMadeLag, hand_made_lags, proxies
 from supermice.engine.record import Notice, Topic
 from supermice.engine.sampler.passive import descendants
-from supermice.engine.smcfcs.generalized import GLMOutcome, MultinomialOutcome
+from supermice.engine.smcfcs.generalized import MultinomialOutcome
 from supermice.engine.smcfcs.hazards import Hazards
 from supermice.engine.smcfcs.jacobian import LogJacobian
 from supermice.engine.smcfcs.linear import LinearOutcome
@@ -85,12 +85,9 @@ class JointModel:
         codes = {name: own.code for name, own in derived.items()}
         curved = regression.curved(codes, self._table.added)
         names = [name for own in curved.values() for name in own]
-        names += [name for formula in spec.random_slopes for name in formula.columns]
         names += self._role_columns(regression)
-        # A rate or a share of many events pins a number down more tightly in some rows than others.
-        is_rate = regression.has_likelihood and bool(spec.offset or spec.trials)
-        if is_rate and isinstance(self.analyses.left_side(regression).model, GLMOutcome):
-            names += [name for name in everything if self._table.columns[name].kind == "numeric"]
+        numbers = (name for name in everything if self._table.columns[name].kind == "numeric")
+        names += regression.beyond_terms(numbers)
         return self._incomplete(tuple(names))
 
     @cached_property

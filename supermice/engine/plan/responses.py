@@ -193,7 +193,7 @@ def cause_columns(regression: Regression, trial: State) -> list[Hashable]:
     seen = table.learn.copy()
     for name in table.missing.keys() & spec.status.columns:
         seen &= ~table.missing[name]
-    events = (trial.evaluate(spec.status).astype(object) == spec.event).to_numpy()[seen]
+    events = spec.is_event(trial.evaluate(spec.status))[seen]
     found = []
     for name in table.in_use:
         if name not in table.missing and name not in spec.columns:

@@ -63,6 +63,10 @@ class Topic(Enum):
     NOT_IMPUTED = "{column} is not imputed"
     NOT_ROWWISE = "a term of the formula is not computed from its own row's columns alone"
     NO_CANDIDATES = "method {method} cannot propose candidates"
+    NOT_TOLD = (
+        "the sets were not made for this model's rates, weights or random slopes. Give generate() "
+        "the analyses"
+    )
     SKIP_PATTERN = "it is part of a skip pattern"
     CHANGED_AFTERWARDS = "its draws are changed afterwards"
     BY_OTHER = "it is imputed by {column}, which is not in the formula"

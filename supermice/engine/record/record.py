@@ -131,6 +131,8 @@ class Record:
         cells as ``(imputations, cycles, columns, 3)``.
     one_pass : bool
         True if one cycle was exact, so that no more were run.
+    pilot : bool
+        True if the chains started from a shared burn-in.
     seeds : list of int
         For each run, the number from which all its chains' random streams came.
     version : str
@@ -154,6 +156,7 @@ class Record:
     traced: tuple[Hashable, ...] = ()
     traces: Floats = field(default_factory=lambda: np.empty((0, 0, 0, 3)))
     one_pass: bool = False
+    pilot: bool = False
     seeds: list[int] = field(default_factory=list)
     version: str = ""
     from_frames: bool = False

@@ -1,7 +1,7 @@
 """An analysis as regressions of one outcome each."""
 
 import zlib
-from collections.abc import Collection, Hashable, Mapping
+from collections.abc import Collection, Hashable, Iterable, Mapping
 from dataclasses import dataclass
 from functools import cached_property
 
@@ -9,7 +9,7 @@ import numpy as np
 
 from supermice.engine.record import AnalysisRecord, ModeledTerm
 from supermice.formula import Formula, Term, curved_terms, quote, spelled
-from supermice.models import ModelSpec, ProportionalHazards
+from supermice.models import Generalized, ModelSpec, ProportionalHazards
 
 
 @dataclass(frozen=True, eq=False)
@@ -64,6 +64,16 @@ class Regression:
         `derived` gives the expression of each derived column, which may read `added` columns.
         """
         return curved_terms(self.terms, [*self.spec.variables, *added], derived)
+
+    def beyond_terms(self, numbers: Iterable[Hashable]) -> list[Hashable]:
+        """List the columns of random slopes and, in a model of rates or shares, the `numbers`.
+
+        A rate of many events pins a number down more tightly in some rows than in others.
+        """
+        spec = self.spec
+        is_rate = isinstance(spec.likelihood, Generalized) and bool(spec.offset or spec.trials)
+        slopes = (name for formula in spec.random_slopes for name in formula.columns)
+        return [*slopes, *(numbers if is_rate and not self.first_stage else ())]
 
     def modeled(self, codes: tuple[str, ...], subset: str = "") -> ModeledTerm:
         """Give a term as the record spells it."""
