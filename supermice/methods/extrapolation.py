@@ -20,6 +20,8 @@ OUTER_ROWS = 0.005
 #: The factor's standard deviation, and how far below 1 its mean is for an auxiliary predictor: real
 #: trends tend to level off. Both are multiplied by the root of 1 - R², which is 0 if exact.
 EXTRAPOLATION_SD, LEVELING = 0.8, 0.55
+#: An auxiliary predictor's trend ends this many spans past its range, divided by the same root.
+FARTHEST = 0.5
 
 
 @dataclass(frozen=True)
@@ -30,7 +32,7 @@ class Extrapolation:
     high: Floats
     auxiliary: Bools
     changes: Floats
-    leveling: float = 0.0
+    unexplained: float = 0.0
 
     @classmethod
     def of(cls, predictors: Inputs, X: Floats) -> "Extrapolation":
@@ -46,7 +48,7 @@ class Extrapolation:
         noise = residuals.errors.var()
         unexplained = np.sqrt(noise / (noise + residuals.fitted.var() + 1e-300))
         changes = unexplained * rng.normal(0, EXTRAPOLATION_SD, 2)
-        return replace(self, changes=changes, leveling=unexplained * LEVELING)
+        return replace(self, changes=changes, unexplained=unexplained)
 
     def mean(self, predict: Callable[[Floats], Floats], X: Floats) -> Floats:
         """Give the predictions, with the doubt."""
@@ -55,6 +57,9 @@ class Extrapolation:
         rows = np.flatnonzero(outside.any(axis=1))
         if not len(rows):
             return predict(X)
+        room = FARTHEST * (self.high - self.low) / (self.unexplained + 1e-12)
+        room = np.where(self.auxiliary & (room > 0), room, np.inf)
+        X = np.clip(X, self.low - room, self.high + room)
         in_auxiliary = (outside[rows] & self.auxiliary).any(axis=1)
         in_both = in_auxiliary & (outside[rows] & ~self.auxiliary).any(axis=1)
         near = np.where(self.auxiliary, inside[rows[in_both]], X[rows[in_both]])
@@ -63,5 +68,6 @@ class Extrapolation:
         beyond = mean[rows] - within
         by_auxiliaries = beyond * in_auxiliary
         by_auxiliaries[in_both] = mean[rows[in_both]] - at_near
-        mean[rows] += np.where(beyond > 0, *self.changes) * beyond - self.leveling * by_auxiliaries
+        mean[rows] += np.where(beyond > 0, *self.changes) * beyond
+        mean[rows] -= LEVELING * self.unexplained * by_auxiliaries
         return mean

@@ -235,3 +235,10 @@ def test_drawn_coefficients_do_not_make_a_rare_class_commoner(rng):
     tuned = get_method("superlearner").adapt(target, y).tune(y, X, rng)
     shares = [tuned.fit(y, X, rng).probabilities(X)[:, 1].mean() for _ in range(200)]
     assert np.mean(shares) == pytest.approx(y.mean(), rel=0.1)
+
+
+def test_an_outlier_in_an_auxiliary_predictor_gives_no_absurd_value(rng):
+    z = rng.normal(size=400)
+    frame = pd.DataFrame({"x": z + rng.normal(size=400), "z": z})
+    frame.loc[0] = np.nan, 100
+    assert MICEData(frame, rng=1).generate(20).imputed("x").abs().mean(axis=None) < 8

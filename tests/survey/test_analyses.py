@@ -209,3 +209,10 @@ def test_a_census_of_psus_has_no_variance_under_the_jackknife():
     frame = SCHOOLS.assign(psu=np.arange(len(SCHOOLS)) % 10, psus=10)
     survey = Survey(psu="psu", fpc="psus", method="jackknife")
     assert pool_means([frame] * 2, "api00", survey=survey).bse.iloc[0] == 0
+
+
+def test_a_trend_in_the_weights_ends_at_the_heaviest_observed_row(rng):
+    frame = pd.DataFrame({"w": np.r_[rng.uniform(1, 4, 500), 100, 100]})
+    frame["y"] = (np.sin(frame["w"]) + rng.normal(0, 0.3, 502)).where(frame["w"] < 5)
+    drawn = MICEData(frame, survey=Survey(weights="w"), rng=1).generate().imputed("y")
+    assert drawn.mean(axis=None) == pytest.approx(np.sin(4), abs=0.4)

@@ -25,6 +25,7 @@ SWITCHES = {
     "doubt beyond the rows": {
         "methods.extrapolation.EXTRAPOLATION_SD": 0,
         "methods.extrapolation.LEVELING": 0,
+        "methods.extrapolation.FARTHEST": 1e9,
     },
     "model of the spread": {"ensemble.spread.REACH": 0},
     "near donors": {"methods.donors.DONORS": 1e6},

@@ -177,14 +177,16 @@ class Analyses:
         values = {name: term(self.trial.values.__getitem__)[0] for name, term in found.items()}
         return [Weight.of(found[name], own) for name, own in values.items() if np.ptp(own)]
 
-    def weighted_terms(self, terms: Sequence[DesignTerm]) -> Iterator[DesignTerm]:
+    def weighted_terms(self, terms: Sequence[DesignTerm], seen: Bools) -> Iterator[DesignTerm]:
         """Yield each weight, its logarithm, and its products with some terms.
 
         With those among its predictors, an unweighted model leaves residuals whose weighted sums
-        with the terms are zero, as a weighted analysis needs (Seaman and others 2012).
+        with the terms are zero, as a weighted analysis needs (Seaman and others 2012). No trend in
+        the weights goes on past the rows that are `seen`, as the rows beyond would count the most.
         """
         for weight in self.weights:
-            yield from (weight, weight.logarithm)
+            own = weight.source(self.trial.values.__getitem__)[0, seen]
+            yield from (weight, weight.logarithm(own.max(initial=weight.least)))
             yield from (ProductTerm.of(term, weight) for term in terms)
 
     def added_terms(

@@ -50,7 +50,7 @@ def build_equations(compatibility: Compatibility) -> list[Equation]:
         given = [name for name in dict.fromkeys(given) if name not in barred]
         own = [term for term in terms if not barred & {*term.columns}]
         own += _lacking_main_effects(given, own, compatibility)
-        own += compatibility.analyses.weighted_terms(list(own))
+        own += compatibility.analyses.weighted_terms(list(own), known & table.learn)
         own += compatibility.analyses.sizes(stages[j])
         own += _fixed_effects(stages[j], compatibility)
         design = OutcomeDesign(own, _curves(given, left, rows, compatibility), trial, rows)

@@ -326,7 +326,7 @@ class PredictorMatrix:
         for term in sorted((MainEffect.of(table, n) for n in others), key=relation, reverse=True):
             if sum(len(own.labels) for own in (*chosen, term)) <= room:
                 chosen.append(term)
-        return list(analyses.weighted_terms(chosen))
+        return list(analyses.weighted_terms(chosen, table.learn & table.seen(name)))
 
     def _predictors(self, name: Hashable, columns: list[Hashable]) -> Predictors:
         """Give a column's formula in `columns`, or their main effects and added terms."""

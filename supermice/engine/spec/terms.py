@@ -3,7 +3,6 @@
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Hashable, Mapping
 from dataclasses import dataclass, field, replace
-from functools import cached_property
 from typing import Any
 
 import numpy as np
@@ -143,17 +142,14 @@ class Weight(DesignTerm):
         limits = weighted_quantiles(values, values, np.array([0, 1 - heavy]))
         return cls(source.name, source.columns, labels, source, values.mean(), *limits)
 
-    @cached_property
-    def logarithm(self) -> "Weight":
-        return replace(
-            self, name=f"log({self.name})", labels=(f"log {self.labels[0]}",), is_logged=True
-        )
+    def logarithm(self, most: float) -> "Weight":
+        """Give the logarithm, with a limit of its own."""
+        name, labels = f"log({self.name})", (f"log {self.labels[0]}",)
+        return replace(self, name=name, labels=labels, most=most, is_logged=True)
 
     def __call__(self, values: Values, rows: Ints | slice = ALL) -> Floats:
-        weights = self.source(values, rows)
-        if self.is_logged:
-            return np.log(np.maximum(weights, self.least))
-        return np.minimum(weights, self.most) / self.mean
+        weights = np.minimum(self.source(values, rows), self.most)
+        return np.log(np.maximum(weights, self.least)) if self.is_logged else weights / self.mean
 
 
 @dataclass(frozen=True, eq=False)
