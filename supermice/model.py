@@ -2,24 +2,23 @@
 
 import copy
 from collections.abc import Callable, Hashable, Mapping, Sequence
-from contextlib import suppress
 from dataclasses import replace
 from functools import partial
 from typing import Any, Literal
 
-import numpy as np
 import pandas as pd
 from statsmodels.imputation import mice
 
 from supermice.analysis.bootstrap import LEAST_RESAMPLES, resample_and_fit
 from supermice.analysis.fits import Analysis, refuse_resamples
+from supermice.analysis.functions import unsuited_formula
 from supermice.analysis.sets import Sets
 from supermice.analysis.stacked import refuse_numbered, refuse_repeated
 from supermice.analysis.weighted import describe_survey
 from supermice.analysis_results import AnalysisResults
 from supermice.columns import as_frame
 from supermice.data import MICEData
-from supermice.exceptions import PoolingError, SettingError, SupermiceError, check_count
+from supermice.exceptions import PoolingError, SettingError, check_count
 from supermice.formula import Namespace, get_column
 from supermice.formula.shifts import named_shifts
 from supermice.imputations import Imputations
@@ -334,26 +333,9 @@ class MICE(mice.MICE):
                 wanted = needed
 
         summaries = fit_sets([spec])
-        if inner := self._unsuited_formula(summaries[0]):
+        if inner := unsuited_formula(spec, self.results_list.sets, summaries[0]):
             summaries = fit_sets([spec, inner])
         return self._pooled(summaries)
-
-    def _unsuited_formula(self, summary: FitSummary) -> ModelSpec | None:
-        """Give the formula that a function turned out to fit, if the sets would bias it."""
-        fits, spec = self.results_list, self.results_list.spec
-        if not (spec.function and summary.formula and self.compatible) or spec.survey:
-            return None
-        frame = fits.sets.source[0]
-        # The formula may read columns, rows or names that are the function's own.
-        with suppress(SupermiceError):
-            inner = specify(summary.formula, None, frame, names=spec.names)
-            X = inner.predictors.compile(frame).matrix(frame)
-            try:
-                fits.sets.source._check_suits(inner)
-            except SettingError:
-                exog = fits.fit(0).model.exog
-                return inner if exog.shape == X.shape and np.allclose(exog, X) else None
-        return None
 
     def _bootstrap(
         self, count: int, n_iter: int | None, n_jobs: int | None, progress: bool | None

@@ -2,12 +2,10 @@
 
 import warnings
 from collections.abc import Sequence
-from contextlib import suppress
 from dataclasses import replace
 from typing import Any
 
 import numpy as np
-import pandas as pd
 from statsmodels.regression.linear_model import OLS
 from statsmodels.tools.sm_exceptions import (
     ConvergenceWarning,
@@ -17,6 +15,7 @@ from statsmodels.tools.sm_exceptions import (
 )
 
 from supermice.analysis.design import SharedDesign
+from supermice.analysis.functions import check_variances
 from supermice.analysis.least_squares import least_squares
 from supermice.analysis.sample import CompletedSet
 from supermice.analysis.sets import Sets
@@ -26,7 +25,7 @@ from supermice.exceptions import PoolingError, SupermiceError
 from supermice.formula import Formula
 from supermice.models import Adapter, FitSummary, ModelSpec, Response, adapter_for, summarize
 from supermice.models.registry import summarize_any
-from supermice.models.summaries import NOT_ERRORS, is_estimates
+from supermice.models.summaries import is_estimates
 from supermice.pooling.unpooled import NotPooledError
 
 
@@ -126,23 +125,8 @@ class Analysis(Sequence[Any]):
             )
         summary = summarize(result)
         if i == 0 and isinstance(result, tuple | list) and np.ndim(result[1]) < 2:
-            self._check_variances(summary)
+            check_variances(self.spec, self.sets, summary)
         return summary
-
-    def _check_variances(self, summary: FitSummary) -> None:
-        """Refuse standard errors in the place of variances, which twice the rows would halve."""
-        assert self.spec.function is not None
-        frame, doubled = self.sets.whole_frame(0), summary
-        with suppress(Exception), warnings.catch_warnings():  # It need not take such a frame.
-            warnings.simplefilter("ignore")
-            doubled = summarize(self.spec.function(pd.concat([frame, frame], ignore_index=True)))
-        if doubled.names == summary.names and doubled.cov.diagonal().all():
-            ratios = summary.cov.diagonal() / doubled.cov.diagonal()
-            if ((ratios > 1.3) & (ratios < 1.65)).all():
-                raise PoolingError(
-                    "The second of the function's pair falls with the root of the rows, as "
-                    f"standard errors do. {NOT_ERRORS}"
-                )
 
     def fit(self, i: int) -> Any:
         """Fit set `i`."""
