@@ -58,7 +58,7 @@ class FoldedTarget:
         """Each row's weight in each set."""
         sizes = np.diff(self.edges)
         folds = np.repeat(np.arange(len(sizes)), sizes) if self.folds else np.full(len(self.y), -1)
-        return training_weights(self.weights, folds)
+        return training_weights(self.weights, folds, len(self.edges))
 
     def grams(self, left: Floats, right: Floats) -> Floats:
         """Give ``left @ right.T`` over the rows of each set. Each row is visited once."""

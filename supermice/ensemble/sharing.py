@@ -58,9 +58,12 @@ def no_folds(task: Task) -> Ints:
     return np.full(len(task.y), -1)
 
 
-def training_weights(weights: Floats | float, folds: Ints) -> Floats:
-    """Give the rows' weights in each training set and, last, in the whole: ``(sets, rows)``."""
-    return weights * (folds != np.arange(folds.max() + 2)[:, None])
+def training_weights(weights: Floats | float, folds: Ints, n_sets: int = 0) -> Floats:
+    """Give the rows' weights in each training set and, last, in the whole: ``(sets, rows)``.
+
+    `n_sets` is needed where the last folds may be empty.
+    """
+    return weights * (folds != np.arange(n_sets or folds.max() + 2)[:, None])
 
 
 def training_sums(by_fold: Floats) -> Floats:

@@ -152,3 +152,9 @@ def test_draws_vary_more_where_nothing_is_observed():
     stacks = (default_stack(task, rng, X) for task in tasks)
     near, far = np.std([stack.predict(np.array([[-1.0], [2.8]])) for stack in stacks], axis=0)
     assert far > 5 * near
+
+
+def test_an_empty_last_fold_still_has_its_training_set():
+    """The split of a rare class may have no row in some folds."""
+    response = FoldedTarget(np.zeros(3), Family(), np.array([0, 1, 3, 3]))
+    assert response.training.tolist() == [[0, 1, 1], [1, 0, 0], [1, 1, 1], [1, 1, 1]]

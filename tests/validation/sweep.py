@@ -23,7 +23,7 @@ from joblib import Parallel, delayed
 from scipy.stats import hypergeom
 
 from supermice import MICEData
-from supermice.exceptions import SupermiceError
+from supermice.exceptions import DataError, SettingError
 from tests.validation.runner import HERE
 
 MOST_ROWS, MOST_COLUMNS = 3000, 120
@@ -162,7 +162,7 @@ def examine(source, kind):
             if kind == "shuffled":
                 return record | {"broken": "; ".join(map(str, rules))}
             filled = data.generate(1)[0]
-        except SupermiceError as error:
+        except (DataError, SettingError) as error:
             return record | {"refused": f"{type(error).__name__}: {error}"[:300]}
         except Exception as error:
             return record | {"crashed": repr(error)[:300]}
