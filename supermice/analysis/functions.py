@@ -36,10 +36,10 @@ def unsuited_formula(spec: ModelSpec, sets: Sets, summary: FitSummary) -> ModelS
     # The formula may read columns, rows or names that are the function's own.
     with suppress(SupermiceError):
         inner = specify(summary.formula, None, frame, names=spec.names)
-        X = inner.predictors.compile(frame).matrix(frame)
         try:
             sets.source._check_suits(inner)
         except SettingError:
+            X = inner.predictors.compile(frame).matrix(frame)
             exog = spec.function(frame).model.exog
             return inner if exog.shape == X.shape and np.allclose(exog, X) else None
     return None

@@ -227,6 +227,8 @@ class Imputations(Sequence[pd.DataFrame]):
 
     def _grouping(self, analyses: Sequence[ModelSpec] = ()) -> Grouping | None:
         """Give the groups and the time of the record, or else those that `analyses` name."""
+        if not (self.record.groups or analyses) and self.record.time is None:
+            return None
         frame, record = self.original, self.record
         known = variables(frame)
         settings = Settings(
