@@ -8,6 +8,7 @@ import pandas as pd
 
 from supermice.data import MICEData
 from supermice.engine.plan.derivation import shifted_column, with_shifts
+from supermice.engine.plan.grouping import recorded_grouping
 from supermice.engine.record import ColumnRecord, Notice, Topic
 from supermice.formula import read_expression, spelled
 from supermice.formula.shifts import FUNCTIONS, Shifted
@@ -34,7 +35,7 @@ def with_lags(
             data._space.set_derived(data.data, name, expression, (spec,))
         return data
     frame, record = data.original, data.record
-    grouping = data._grouping([spec])
+    grouping = recorded_grouping(frame, record, [spec])
     lags = {
         n: with_shifts(read_expression(c, frame.columns, FUNCTIONS), grouping)
         for n, c in calls.items()

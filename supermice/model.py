@@ -299,43 +299,51 @@ class MICE(mice.MICE):
             if n_imputations is not None:
                 raise SettingError("bootstrap= imputes each resample twice. Drop n_imputations.")
             return self._bootstrap(bootstrap, n_iter, n_jobs, progress)
-        auto = n_imputations == "auto"
-        count = None if auto else n_imputations
-        if count is not None:
-            if isinstance(count, bool) or not pd.api.types.is_integer(count):
+        auto, count = n_imputations == "auto", None
+        if n_imputations is not None and not auto:
+            if isinstance(n_imputations, bool) or not pd.api.types.is_integer(n_imputations):
                 raise SettingError(
-                    f'n_imputations must be a whole number or "auto", not {count!r}.'
+                    f'n_imputations must be a whole number or "auto", not {n_imputations!r}.'
                 )
-            check_poolable(int(count))
+            check_poolable(count := int(n_imputations))
         if not 0 < cv < 1:
             raise SettingError(f"cv must lie between 0 and 1, not {cv}.")
         spec = self._model_spec()
-
-        def fit_sets(told: list[ModelSpec]) -> list[FitSummary]:
-            source = self.data
-            if isinstance(source, MICEData):
-                first = int(count or _DEFAULT_IMPUTATIONS)
-                source = source.generate(
-                    first, n_iter, n_jobs=n_jobs, progress=progress, analyses=told
-                )
-            else:
-                source._check_suits(told[-1])
-            wanted = int(count or len(source))
-            check_poolable(wanted)
-            while True:
-                if wanted > len(source):
-                    source = _extended(source, wanted, n_jobs, progress)
-                self.results_list = Analysis(spec, Sets(source, wanted))
-                summaries = self.results_list.summaries()
-                needed = align(summaries, self.dfcom).rubin.imputations_needed(cv) if auto else 0
-                if needed <= wanted:
-                    return summaries
-                wanted = needed
-
-        summaries = fit_sets([spec])
+        fit_sets = partial(self._fit_sets, count, cv if auto else None, n_iter, n_jobs, progress)
+        summaries = fit_sets(spec)
         if inner := unsuited_formula(spec, self.results_list.sets, summaries[0]):
-            summaries = fit_sets([spec, inner])
+            summaries = fit_sets(spec, inner)
         return self._pooled(summaries)
+
+    def _fit_sets(
+        self,
+        count: int | None,
+        cv: float | None,
+        n_iter: int | None,
+        n_jobs: int | None,
+        progress: bool | None,
+        *specs: ModelSpec,
+    ) -> list[FitSummary]:
+        """Fit the first of `specs` to sets that suit them all; with `cv`, to as many as it asks."""
+        source = self.data
+        if isinstance(source, MICEData):
+            first = count or _DEFAULT_IMPUTATIONS
+            source = source.generate(
+                first, n_iter, n_jobs=n_jobs, progress=progress, analyses=list(specs)
+            )
+        else:
+            source._check_suits(specs[-1])
+        wanted = count or len(source)
+        check_poolable(wanted)
+        while True:
+            if wanted > len(source):
+                source = _extended(source, wanted, n_jobs, progress)
+            self.results_list = Analysis(specs[0], Sets(source, wanted))
+            summaries = self.results_list.summaries()
+            needed = align(summaries, self.dfcom).rubin.imputations_needed(cv) if cv else 0
+            if needed <= wanted:
+                return summaries
+            wanted = needed
 
     def _bootstrap(
         self, count: int, n_iter: int | None, n_jobs: int | None, progress: bool | None

@@ -11,6 +11,7 @@ import pandas as pd
 from supermice.analysis.sets import Sets
 from supermice.arrays import Bools, Floats, Ints
 from supermice.engine.plan.arguments import read_names
+from supermice.engine.plan.grouping import recorded_grouping
 from supermice.exceptions import PoolingError
 from supermice.formula import read_expression
 from supermice.multilevel.structure import sampled_level
@@ -162,7 +163,10 @@ def _of_groups(sets: Sets, kept: Sets, by: list[Hashable]) -> Survey | None:
         pairs = kept.frame([*by, name], 0).drop_duplicates()
         return not pairs[by].duplicated().any() if by else len(pairs) == 1
 
-    grouping = sets.source._grouping()
+    record = sets.source.record
+    if not record.groups and record.time is None:
+        return None
+    grouping = recorded_grouping(sets.source.original, record)
     named = (
         level for level in (grouping.nested if grouping else ()) if level.name in sets.variables
     )

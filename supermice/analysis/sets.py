@@ -190,7 +190,8 @@ class Sets:
     def complete(self, names: Iterable[Hashable], i: int) -> pd.DataFrame:
         """Give some columns of set `i`, or refuse if cells of them were left missing."""
         frame = self.frame(names, i)
-        self.check_computed(frame.columns)
+        if i == 0:  # The answer is the same for every set.
+            self.check_computed(frame.columns)
         if frame.isna().any(axis=None):
             self.check_present(frame.columns, i)
             raise PoolingError(

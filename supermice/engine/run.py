@@ -16,6 +16,7 @@ from supermice.engine.sampler.chain import Transition, run_chain
 from supermice.engine.sampler.mixing import unmixed
 from supermice.engine.sampler.state import Checkpoint, filled_cells
 from supermice.engine.spec.regression import record_of
+from supermice.engine.spec.steps import Step
 from supermice.engine.workers import Workers
 from supermice.rules.relations import FixedValueRule, Order
 
@@ -25,6 +26,8 @@ DEFAULT_CYCLES, CYCLES_AFTER_PILOT = 10, 5
 #: The compatible cycles that follow one exact ordinary pass: they have only a short way to go.
 COMPATIBLE_CYCLES = 3
 MAX_CYCLES = 50
+#: A shift of so many standard errors costs a 95% interval a tenth of a point of coverage.
+_HARMLESS = 0.1
 
 
 @dataclass(frozen=True, eq=False)
@@ -68,7 +71,7 @@ class Run:
                 traces = np.concatenate([traces, np.array(added)], axis=1)
                 # The chains of different resamples are meant to stay apart.
                 judged = np.flatnonzero(False if self.counts else unmixed(traces))
-                slow = [plan.steps[j].name for j in judged]
+                slow = [plan.steps[j].name for j in judged if self._can_matter(plan.steps[j])]
                 if not slow or self.n_iter is not None or cycles.stop >= MAX_CYCLES:
                     break
                 cycles = range(cycles.stop, min(2 * cycles.stop, MAX_CYCLES))
@@ -102,6 +105,10 @@ class Run:
         )
         warn_of_fallbacks(record.fallbacks())
         return {name: plan.table.decode(name, own) for name, own in cells.items()}, record
+
+    def _can_matter(self, step: Step) -> bool:
+        """Say whether the imputed cells, each off by an SD, would shift the column's mean."""
+        return len(step.rows) > _HARMLESS * len(self.plan.table.observed(step.name)) ** 0.5
 
     @property
     def _has_pilot(self) -> bool:

@@ -135,11 +135,8 @@ class Materiality:
         if regression.is_cox:
             read, spec = partial(get_column, frame), self.spec
             events = spec.is_event(status(read)) if status else np.ones(len(Y), dtype=bool)
-            follow_up = FollowUp(
-                Y[:, 0],
-                spec.entry(read).to_numpy(dtype=float) if spec.entry else -np.inf,
-                1.0 * pd.factorize(spec.strata(read))[0] if spec.strata else 0.0,
-            )
+            roles = (role(read) if role else None for role in (spec.entry, spec.strata))
+            follow_up = FollowUp.of(Y[:, 0], *roles)
             return (events - RiskSets(follow_up, events).hazard(np.ones(len(Y))))[:, None]
         if isinstance(self.spec.likelihood, Multinomial) and Y.shape[1] == 1:
             return 1.0 * (np.unique(design.matrix(self._frame)) == Y)

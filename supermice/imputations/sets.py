@@ -8,19 +8,18 @@ from typing import Any, overload
 import numpy as np
 import pandas as pd
 
-from supermice.columns import as_frame, copy_frame
+from supermice.columns import as_frame
 from supermice.engine.plan.arguments import read_delta
-from supermice.engine.plan.grouping import Grouping, find_grouping
 from supermice.engine.plan.planner import make_plan
 from supermice.engine.record import Notice, Record, Topic
 from supermice.engine.record.notices import describe_fallbacks
 from supermice.engine.record.record import EVENT_FIELDS, LEARNER_FIELDS, plan_table, rows_as_frame
 from supermice.engine.run import Run
 from supermice.engine.spec.settings import Settings
-from supermice.engine.spec.table import Table, check_frame, read_table
+from supermice.engine.spec.table import check_frame, read_table
 from supermice.exceptions import SettingError, check_count, unknown
-from supermice.formula import variables
 from supermice.imputations import archive, long, stata, suitability, wide
+from supermice.imputations.gaps import transformed_gaps
 from supermice.imputations.store import Store, aligned, store_frames
 from supermice.models import ModelSpec
 
@@ -225,19 +224,6 @@ class Imputations(Sequence[pd.DataFrame]):
             notices += suitability.notices(self._store, self.record, analysis)
         return [*map(str, notices), *[describe_fallbacks(fallbacks)] * bool(fallbacks)]
 
-    def _grouping(self, analyses: Sequence[ModelSpec] = ()) -> Grouping | None:
-        """Give the groups and the time of the record, or else those that `analyses` name."""
-        if not (self.record.groups or analyses) and self.record.time is None:
-            return None
-        frame, record = self.original, self.record
-        known = variables(frame)
-        settings = Settings(
-            groups=tuple(name for name in record.groups if name in known),
-            time=record.time if record.time in known else None,
-        )
-        empty = Table({}, {}, {}, np.ones(len(frame), dtype=bool), frame.index)
-        return find_grouping(frame, empty, settings, analyses)
-
     def _check_suits(self, analysis: ModelSpec) -> None:
         """Refuse an analysis that the record shows these sets would bias materially."""
         suitability.check(self._store, self.record, analysis)
@@ -375,7 +361,7 @@ class Imputations(Sequence[pd.DataFrame]):
                 )
             return result
 
-        store = store_frames(map(apply, self), self._transformed_gaps(apply))
+        store = store_frames(map(apply, self), transformed_gaps(self._store, apply))
         methods = {name: self.methods.get(name, "derived") for name in store.cells}
         # A column that has come to vary between the sets was computed again.
         fresh = store.cells.keys() - self._store.cells.keys()
@@ -385,29 +371,6 @@ class Imputations(Sequence[pd.DataFrame]):
             if own.topic is not Topic.COMPUTED_OVER_GAPS or own.facts["column"] not in fresh
         )
         return Imputations(store, replace(self.record, methods=methods, notices=notices))
-
-    def _transformed_gaps(self, apply: Callable[[pd.DataFrame], pd.DataFrame]) -> pd.DataFrame:
-        """Give the first set transformed, with NaN in every row that lacks a source of a column.
-
-        A column's sources are those that change it when their imputed cells are swapped for others.
-        Rows that were numbered anew cannot be traced, and get none.
-        """
-        first = self[0]
-        result = apply(copy_frame(first))
-        gaps = np.zeros(result.shape, dtype=bool)
-        for name in self._store.rows if _keeps_labels(first, result) else ():
-            rows = self._store.imputed([name])
-            swapped = copy_frame(first)
-            swapped.isetitem(first.columns.get_loc(name), self.column(name, -1))
-            changed = apply(swapped)
-            if result.index.equals(first.index):
-                lacking = rows
-            else:
-                lacking = result.index.isin(first.index[rows])
-            for j, (other, values) in enumerate(result.items()):
-                if other == name or not values.equals(changed.get(other)):
-                    gaps[:, j] |= lacking
-        return pd.DataFrame(np.where(gaps, np.nan, 0), result.index, result.columns)
 
     def to_long(self, include_original: bool = False) -> pd.DataFrame:
         """Stack the sets as R does: ``.imp`` numbers them, and ``.id`` their rows, both from 1.
@@ -605,14 +568,3 @@ def _joinable_settings(record: Record, other: Record) -> object:
         )
         for name, own in record.columns.items()
     }
-
-
-def _keeps_labels(before: pd.DataFrame, after: pd.DataFrame) -> bool:
-    """Say whether the labels of a transformed frame still name the same rows."""
-    if not before.index.equals(after.index):
-        if not (before.index.is_unique and after.index.isin(before.index).all()):
-            return not isinstance(after.index, pd.RangeIndex)
-        before = before.loc[after.index]
-    shared = [name for name in after if name in before and after[name].nunique() > 1]
-    is_numbered = after.index.equals(pd.RangeIndex(len(after)))
-    return not (is_numbered and shared) or any(after[n].equals(before[n]) for n in shared)

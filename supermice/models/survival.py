@@ -100,8 +100,7 @@ class Cox(Newton):
 
     def equations(self, fit: Any) -> WeightedStatistic:
         model = fit.model
-        strata = 0.0 if model.strata is None else pd.factorize(model.strata)[0].astype(float)
-        follow_up = FollowUp(model.endog, -np.inf if model.entry is None else model.entry, strata)
+        follow_up = FollowUp.of(model.endog, model.entry, model.strata)
         rows = follow_up, model.status == 1, model.exog, self.offset(model)
         return equations.CoxEquations(np.asarray(fit.params), *rows, model.ties == "efron")
 

@@ -1,11 +1,13 @@
-"""Proportional hazards regression with Breslow's handling of ties, strata and late entry."""
+"""Proportional hazards regression with ties, strata, weights and late entry."""
 
-from typing import Literal, NamedTuple
+from typing import Any, Literal, NamedTuple
 
 import numpy as np
+import pandas as pd
 
 from supermice.arrays import Bools, Floats, Ints
 from supermice.numerics.newton import DenseInformation, Evaluation, Information, Posterior, maximize
+from supermice.numerics.summaries import group_sums
 
 
 class FollowUp(NamedTuple):
@@ -14,6 +16,20 @@ class FollowUp(NamedTuple):
     time: Floats
     entry: Floats | float = -np.inf
     strata: Floats | float = 0.0
+
+    @classmethod
+    def of(cls, time: Floats, entry: Any, strata: Any) -> "FollowUp":
+        """Take the entry times and the labels of the strata, either of which may be None."""
+        return cls(
+            time,
+            -np.inf if entry is None else np.asarray(entry, dtype=float),
+            0.0 if strata is None else strata_codes(strata),
+        )
+
+
+def strata_codes(labels: Any) -> Floats:
+    """Number the strata from 0."""
+    return pd.factorize(labels)[0].astype(float)
 
 
 class RiskSets:
@@ -70,6 +86,51 @@ class RiskSets:
         return self._last[self.events] - 1
 
 
+class Derivatives:
+    """Those of the weighted log partial likelihood (Binder 1992), at some relative risks.
+
+    Each event is a step of the hazard. Under Efron's rule, tied events leave the risk set by
+    degrees; under Breslow's, they all stay in it.
+    """
+
+    def __init__(
+        self, sets: RiskSets, X: Floats, risk: Floats, weights: Floats, *, efron: bool = False
+    ) -> None:
+        times, counts, weighted = sets.event_times, sets.counts, weights * risk
+        self._sets, self._X, self._risk, self._gone = sets, X, risk, None
+        moments = [sets.total(weighted * column) for column in X.T]
+        totals = np.column_stack([sets.total_risk(weighted), *moments])[times]
+        if efron:
+            order, ranks = np.argsort(times, kind="stable"), np.empty(len(times))
+            ranks[order] = np.arange(len(times)) - (np.cumsum(counts) - counts)[times[order]]
+            self._gone = (ranks / counts[times])[:, None]
+            tied = np.column_stack([weighted, weighted[:, None] * X])[sets.events]
+            totals -= self._gone * group_sums(times, tied)[times]
+        shares = (np.bincount(times, weights[sets.events]) / counts)[times, None]
+        self._means, self._steps = totals[:, 1:] / totals[:, :1], shares / totals[:, :1]
+        self._hazard = self._cumulated(self._steps)
+        expected = weighted * self._hazard[:, 0]
+        self.gradient = (weights * sets.events - expected) @ X
+        self.information = (X.T * expected) @ X - (shares * self._means).T @ self._means
+
+    def _cumulated(self, steps: Floats) -> Floats:
+        """Sum the events' `steps` over each row's follow-up."""
+        sets, times = self._sets, self._sets.event_times
+        total = sets.accumulate(group_sums(times, steps))
+        if self._gone is not None:
+            total[sets.events] -= group_sums(times, self._gone * steps)[times]
+        return total
+
+    def scores(self) -> Floats:
+        """Give each row's score residual. Their weighted sum is the gradient."""
+        sets, X, times = self._sets, self._X, self._sets.event_times
+        expected = X * self._hazard - self._cumulated(self._steps * self._means)
+        scores = -self._risk[:, None] * expected
+        means = group_sums(times, self._means) / sets.counts[:, None]
+        scores[sets.events] += X[sets.events] - means[times]
+        return scores
+
+
 def fit_cox(
     sets: RiskSets,
     X: Floats,
@@ -79,20 +140,19 @@ def fit_cox(
     near: Floats | None = None,
     tolerance: float = 1e-6,
 ) -> Posterior[Information]:
-    """Maximize the log partial likelihood minus ``precision @ coef**2 / 2``."""
+    """Maximize Breslow's log partial likelihood minus ``precision @ coef**2 / 2``."""
 
     def objective(coef: Floats) -> Evaluation[Information]:
         eta = X @ coef + offset
         eta = eta - eta.max()
         risk = np.exp(eta)
-        totals = sets.total_risk(risk)
 
         def derivatives() -> tuple[Floats, Information]:
-            expected = risk * sets.hazard(risk)
-            means = np.array([sets.total(risk * column) for column in X.T]) / totals
-            matrix = (X.T * expected) @ X - (means * sets.counts) @ means.T + np.diag(precision)
-            return (sets.events - expected) @ X - precision * coef, DenseInformation(matrix)
+            own = Derivatives(sets, X, risk, np.ones(len(X)))
+            matrix = own.information + np.diag(precision)
+            return own.gradient - precision * coef, DenseInformation(matrix)
 
+        totals = sets.total_risk(risk)
         value = eta[sets.events].sum() - sets.counts @ np.log(totals) - precision @ coef**2 / 2
         return value, derivatives
 

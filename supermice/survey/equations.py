@@ -3,7 +3,6 @@
 from abc import abstractmethod
 from collections.abc import Callable
 from dataclasses import dataclass
-from functools import partial
 
 import numpy as np
 from scipy import stats
@@ -14,8 +13,8 @@ from statsmodels.tools.numdiff import approx_fprime
 from supermice.arrays import Bools, Floats
 from supermice.exceptions import PoolingError
 from supermice.numerics import glm
-from supermice.numerics.cox import FollowUp, RiskSets
-from supermice.numerics.summaries import group_sums, weighted_quantiles
+from supermice.numerics.cox import Derivatives, FollowUp, RiskSets
+from supermice.numerics.summaries import weighted_quantiles
 from supermice.survey.estimation import WeightedStatistic
 
 _MOST_STEPS = 100
@@ -139,25 +138,5 @@ class CoxEquations(Equations):
     def linearize(self, params: Floats, weights: Floats) -> tuple[Floats, Floats]:
         events, eta = self.events & (weights > 0), self.X @ params + self.offset
         sets, risk = RiskSets(self.follow_up, events), np.exp(eta - eta.max())
-        Z, times = np.column_stack([np.ones(len(eta)), self.X]), sets.event_times
-
-        by_time = partial(group_sums, times)
-
-        # Each event is a step. Under Efron's rule, tied events leave the risk set by degrees.
-        order = np.argsort(times, kind="stable")
-        ranks = np.empty(len(times))
-        ranks[order] = np.arange(len(times)) - (np.cumsum(sets.counts) - sets.counts)[times[order]]
-        gone = (self.efron * ranks / sets.counts[times])[:, None]
-        weighted = (weights * risk)[:, None] * Z
-        totals = np.column_stack([sets.total(each) for each in weighted.T])[times]
-        totals -= gone * by_time(weighted[events])[times]
-        shares = (np.bincount(times, weights[events]) / sets.counts)[times, None]
-        means = totals / totals[:, :1]
-        steps = shares * means / totals[:, :1]
-        # For each row: its cumulative hazard, and that of the means.
-        hazards = sets.accumulate(by_time(steps))
-        hazards[events] -= by_time(gone * steps)[times]
-        scores = -risk[:, None] * (self.X * hazards[:, :1] - hazards[:, 1:])
-        scores[events] += self.X[events] - (by_time(means[:, 1:]) / sets.counts[:, None])[times]
-        information = (self.X.T * (weights * risk * hazards[:, 0])) @ self.X
-        return scores, information - (shares * means[:, 1:]).T @ means[:, 1:]
+        own = Derivatives(sets, self.X, risk, weights, efron=self.efron)
+        return own.scores(), own.information

@@ -1,4 +1,5 @@
 import numpy as np
+import pandas as pd
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
@@ -74,6 +75,16 @@ def test_slow_chains_run_on_unless_the_cycles_are_set():
     assert "had not mixed after 10 cycles" in " ".join(fixed.notes())
     assert "had not mixed" in " ".join(free.notes())
     assert not convergence(fixed)["mixed"].all()
+
+
+@pytest.mark.parametrize(("cells", "cycles"), [(3, 10), (4, 50)])
+def test_chains_run_on_only_for_cells_that_can_move_a_mean(cells, cycles, rng, monkeypatch):
+    monkeypatch.setattr(
+        "supermice.engine.run.unmixed", lambda traces: np.ones(traces.shape[2], dtype=bool)
+    )
+    frame = pd.DataFrame(rng.normal(size=(1000 + cells, 3)), columns=[*"xyz"])
+    frame.iloc[:cells, 0] = frame.iloc[-cells:, 1] = np.nan
+    assert MICEData(frame, method="norm", rng=0).generate(2).record.traces.shape[1] == cycles
 
 
 def test_ordinary_chains_stop_at_ten():

@@ -11,7 +11,7 @@ import pandas as pd
 from supermice.arrays import Floats
 from supermice.columns import Labels, read_numbers
 from supermice.columns.numbers import are_years
-from supermice.engine.record import Notice, Topic
+from supermice.engine.record import Notice, Record, Topic
 from supermice.engine.spec.settings import Settings
 from supermice.engine.spec.table import MAX_TARGET_LEVELS, Table
 from supermice.exceptions import DataError
@@ -117,6 +117,19 @@ def find_grouping(
     names = tuple(dict.fromkeys(series.name for series in stated))
     times = None if time is None else _steps(time, nested[0])
     return Grouping(names, tuple(nested), tuple(crossed), waves and waves.name, times)
+
+
+def recorded_grouping(
+    frame: pd.DataFrame, record: Record, specs: Sequence[ModelSpec] = ()
+) -> Grouping | None:
+    """Give the groups and the time of finished imputations, or else those that `specs` name."""
+    known = variables(frame)
+    settings = Settings(
+        groups=tuple(name for name in record.groups if name in known),
+        time=record.time if record.time in known else None,
+    )
+    empty = Table({}, {}, {}, np.ones(len(frame), dtype=bool), frame.index)
+    return find_grouping(frame, empty, settings, specs)
 
 
 def _unit_first(stated: list[pd.Series]) -> list[pd.Series]:

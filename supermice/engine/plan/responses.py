@@ -24,6 +24,7 @@ from supermice.formula import Expression
 from supermice.methods.scales import Scale
 from supermice.models.spec import Response
 from supermice.multilevel.structure import Groups
+from supermice.numerics.cox import strata_codes
 
 #: A column with more distinct values is not taken for the cause of leaving.
 _MAX_CAUSES = 10
@@ -60,23 +61,23 @@ class _LogWeight(Evaluated):
 
 
 @dataclass(frozen=True, eq=False)
-class _Codes(Evaluated):
+class _Strata(Evaluated):
     def read(self, result: pd.Series) -> Floats:
-        return pd.factorize(result)[0].astype(float)
+        return strata_codes(result)
 
 
 @dataclass(frozen=True, eq=False)
 class _Cause(Evaluated):
     """`EVENT`, or a greater code for each other combination of the status and the `detail`."""
 
-    event: Hashable
+    spec: models.ModelSpec
     statuses: pd.Index
     detail: Ints
 
     def read(self, result: pd.Series) -> Floats:
-        own = result.astype(object)
-        others = EVENT + 1 + self.statuses.get_indexer(own) + len(self.statuses) * self.detail
-        return np.where(own == self.event, EVENT, others)
+        codes = self.statuses.get_indexer(result.astype(object))
+        others = EVENT + 1 + codes + len(self.statuses) * self.detail
+        return np.where(self.spec.is_event(result), EVENT, others)
 
 
 @dataclass(frozen=True, eq=False)
@@ -112,7 +113,7 @@ def left_side(regression: Regression, trial: State, scale: Scale) -> LeftSide:
     roles: list[tuple[str, type[Evaluated], Expression | None]] = [
         ("offset", Evaluated, spec.offset),
         ("entry", Evaluated, spec.entry),
-        ("strata", _Codes, spec.strata),
+        ("strata", _Strata, spec.strata),
     ]
     for role, reader, expression in roles:
         if expression is not None:
@@ -210,4 +211,4 @@ def _cause(regression: Regression, trial: State, details: list[Hashable]) -> Des
         return Fixed("cause", (), ("cause",), np.full((1, table.n_rows), EVENT))
     statuses = pd.Index(trial.evaluate(spec.status).astype(object).unique())
     detail = Groups.combining((table.values[name] for name in details), table.n_rows).codes
-    return _Cause.of(spec.status, table, spec.event, statuses, detail)
+    return _Cause.of(spec.status, table, spec, statuses, detail)
