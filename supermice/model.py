@@ -11,7 +11,7 @@ from statsmodels.imputation import mice
 
 from supermice.analysis.bootstrap import LEAST_RESAMPLES, resample_and_fit
 from supermice.analysis.fits import Analysis, refuse_resamples
-from supermice.analysis.functions import unsuited_formula
+from supermice.analysis.functions import InnerModel
 from supermice.analysis.sets import Sets
 from supermice.analysis.stacked import refuse_numbered, refuse_repeated
 from supermice.analysis.weighted import describe_survey
@@ -311,8 +311,12 @@ class MICE(mice.MICE):
         spec = self._model_spec()
         fit_sets = partial(self._fit_sets, count, cv if auto else None, n_iter, n_jobs, progress)
         summaries = fit_sets(spec)
-        if inner := unsuited_formula(spec, self.results_list.sets, summaries[0]):
-            summaries = fit_sets(spec, inner)
+        if inner := InnerModel.of(spec, self.results_list.sets, summaries[0]):
+            if unsuited := inner.unsuited():
+                summaries = fit_sets(spec, unsuited)
+            # Sets that were made for an analysis may be for this one, in other words.
+            if not inner.sets.source.record.analyses:
+                inner.check_made(self.results_list.sets.source)
         return self._pooled(summaries)
 
     def _fit_sets(

@@ -260,7 +260,7 @@ class Adapter:
             cov,
             **residual_df(fit),
             **describe_design(self.design(model)),
-            formula=formula if isinstance(formula := getattr(model, "formula", ""), str) else "",
+            response=response_of(model),
             model_class=type(model),
             outcome=model.endog_names,
             cov_type=getattr(fit, "cov_type", "nonrobust"),
@@ -390,3 +390,9 @@ def instrumented_terms(exogenous: str, stage: str) -> dict[str, str]:
         "endogenous": f"0 + {endogenous}",
         "instruments": f"0 + {instruments}",
     }
+
+
+def response_of(model: Any) -> str:
+    """Give the left side of the formula from which a model was made, if it was."""
+    formula = getattr(model, "formula", None)
+    return split(formula, "~")[0].strip() if isinstance(formula, str) and "~" in formula else ""

@@ -137,6 +137,7 @@ class Fixest(WithoutLikelihood):
             | _expansions(params.index),
             model_class=type(fit),
             family=f"absorbing {fit._fixef}" if fit._has_fixef else "",
+            response=fit._depvar,
             outcome=fit._depvar,
             cov_type=f"{fit._vcov_type_detail} by {' + '.join(fit._clustervar)}"
             if clustered

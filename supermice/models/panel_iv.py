@@ -13,7 +13,12 @@ from supermice.arrays import Floats
 from supermice.exceptions import PoolingError, SettingError
 from supermice.formula import Design, Engine, plain, split
 from supermice.models import options
-from supermice.models.adapter import CompletedSample, WithoutLikelihood, instrumented_terms
+from supermice.models.adapter import (
+    CompletedSample,
+    WithoutLikelihood,
+    instrumented_terms,
+    response_of,
+)
 from supermice.models.arguments import ArgumentReader, column
 from supermice.models.likelihoods import Continuous, Instrumented, Likelihood
 from supermice.models.means import MeanModel, single_index
@@ -92,6 +97,7 @@ class LinearModels(WithoutLikelihood):
             summary,
             dfcom=float(fit.df_resid if clusters is None else clusters - 1),
             dfcom_rule="residual" if clusters is None else "clusters - 1",
+            response=response_of(fit.model),
             outcome=outcome.pandas.columns[0] if hasattr(outcome, "pandas") else outcome.vars[0],
             cov_type=getattr(fit, "cov_type", None) or fit._cov_type.lower(),
             nobs=float(fit.nobs),

@@ -37,8 +37,8 @@ class FitSummary:
     levels: Mapping[str, tuple[Hashable, ...]] = field(default_factory=dict)
     # What each stateful transform has learned, as bytes that are equal when the bases are.
     bases: Mapping[str, bytes] = field(default_factory=dict)
-    # That of a statsmodels fit whose outcome is its left side alone.
-    formula: str = ""
+    # The left side of the fit's formula, if that alone is the outcome.
+    response: str = ""
     model_class: type | None = None
     family: str = ""
     outcome: Any = None

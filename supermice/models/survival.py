@@ -106,7 +106,7 @@ class Cox(Newton):
 
     def particulars(self, fit: Any, summary: FitSummary) -> dict[str, Any]:
         dfcom, rule = (fit.model.status == 1).sum() - len(summary.params), "events - parameters"
-        notes = {"warnings": (_TIED_ENTRY,) * _has_tied_entries(fit.model), "formula": ""}
+        notes = {"warnings": (_TIED_ENTRY,) * _has_tied_entries(fit.model), "response": ""}
         if fit.groups is None:
             return {"dfcom": float(dfcom), "dfcom_rule": rule, **notes}
         dfcom, rule = min((dfcom, rule), (len(set(fit.groups)) - 1, "clusters - 1"))

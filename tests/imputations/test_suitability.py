@@ -4,6 +4,8 @@ import numpy as np
 import pandas as pd
 import pytest
 import statsmodels.formula.api as smf
+from linearmodels import IV2SLS
+from pyfixest import feols
 from statsmodels.api import OLS, WLS, Poisson
 
 from supermice import MICE, Imputations, MICEData
@@ -62,7 +64,7 @@ def interaction(frame):
 def test_the_formula_inside_a_function_is_imputed_for(plain):
     results = MICE(interaction, data=hide(FULL, {"b": 0.4}), rng=1).fit(n_imputations=5)
     assert results.params["a:b"] == pytest.approx(interaction(FULL).params["a:b"], abs=0.06)
-    assert "Imputed compatibly with the model y ~ a * b: b." in results.notes
+    assert "Imputed compatibly with the model y ~ a + b + a:b: b." in results.notes
     with pytest.raises(SettingError, match="a:b"):
         MICE(interaction, data=plain).fit()
     assert MICE(interaction, data=plain, compatible=False).fit().params["a:b"] < 0.8
@@ -72,7 +74,7 @@ def test_the_formula_inside_a_function_is_imputed_for(plain):
     ("formula", "change"),
     [
         ("y ~ a * c", lambda own: own.eval("c = v")),
-        ("y ~ a * C(b)", lambda own: own.eval("b = b > 0")),
+        ("c ~ a + b", lambda own: own.eval("c = y + 1")),
         ("y ~ a * np.log(b)", lambda own: own.query("b > 0")),
         ("y ~ a * double(b)", lambda own: own),
     ],
@@ -86,6 +88,47 @@ def test_a_function_may_fit_columns_rows_and_names_of_its_own(plain, formula, ch
 
     expected = np.mean([analysis(frame).params for frame in plain], axis=0)
     np.testing.assert_allclose(MICE(analysis, data=plain).fit().params, expected)
+
+
+@pytest.mark.parametrize(
+    "analysis",
+    [
+        lambda own: IV2SLS.from_formula("y ~ 1 + a * b", own).fit(),
+        lambda own: feols("y ~ a * b", own),
+        lambda own: interaction(own.set_index("v")),
+        lambda own: smf.ols("y ~ a * b + before", own.assign(before=own["a"].shift())).fit(),
+    ],
+)
+def test_so_is_that_of_another_package_or_frame(analysis):
+    data = MICEData(hide(FULL, {"b": 0.4}), method="norm", rng=1)
+    result = MICE(analysis, data=data).fit(n_imputations=5)
+    assert result.params["a:b"] == pytest.approx(interaction(FULL).params["a:b"], abs=0.06)
+
+
+@pytest.mark.parametrize("condition", ["a > -0.5", "b > -1"])
+def test_so_is_one_that_it_fits_to_some_of_the_rows(plain, condition):
+    def analysis(frame):
+        return interaction(frame.query(condition).sort_values("v"))
+
+    data = MICEData(hide(FULL, {"b": 0.4}), method="norm", rng=1)
+    result = MICE(analysis, data=data).fit(n_imputations=5)
+    assert abs(result.params["a:b"] - analysis(FULL).params["a:b"]) < 1.5 * result.bse["a:b"]
+    with pytest.raises(SettingError, match="a:b"):
+        MICE(analysis, data=plain).fit()
+
+
+@pytest.mark.parametrize(
+    ("formula", "made"),
+    [("y ~ a * C(b)", "b = b > 0"), ("y ~ a + b + c", "c = a * b"), ("c ~ a * b", "c = y + 1")],
+)
+def test_a_product_of_a_functions_own_columns_is_refused(plain, formula, made):
+    def analysis(frame):
+        return smf.ols(formula, frame.eval(made)).fit()
+
+    with pytest.raises(SettingError, match="own making"):
+        MICE(analysis, data=plain).fit()
+    data = MICEData(hide(FULL, {"b": 0.4}), method="norm", rng=1)
+    assert MICE(analysis, data=data.generate(2, analyses=["y ~ a * b"])).fit().n_imputations == 2
 
 
 @pytest.mark.parametrize("told", ["y ~ a * b", "y ~ a + b + I(a * b)"])
