@@ -15,7 +15,7 @@ from supermice.engine.plan import arguments
 from supermice.engine.plan.arguments import Names, read_names
 from supermice.engine.plan.derivation import read_composition
 from supermice.engine.plan.plan import Plan
-from supermice.engine.run import Run
+from supermice.engine.run import DEFAULT_IMPUTATIONS, Run
 from supermice.engine.spec.settings import Settings
 from supermice.engine.spec.table import check_frame
 from supermice.engine.workspace import Workspace
@@ -345,7 +345,7 @@ class MICEData(Inherited):
 
     def generate(
         self,
-        n_imputations: int = 20,
+        n_imputations: int = DEFAULT_IMPUTATIONS,
         n_iter: int | None = None,
         *,
         n_jobs: int | None = None,

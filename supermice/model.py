@@ -18,6 +18,7 @@ from supermice.analysis.weighted import describe_survey
 from supermice.analysis_results import AnalysisResults
 from supermice.columns import as_frame
 from supermice.data import MICEData
+from supermice.engine.run import DEFAULT_CYCLES, DEFAULT_IMPUTATIONS
 from supermice.exceptions import PoolingError, SettingError, check_count
 from supermice.formula import Namespace, get_column
 from supermice.formula.shifts import named_shifts
@@ -31,8 +32,6 @@ from supermice.pooling.estimates import label
 from supermice.pooling.rules import check_dfcom, check_poolable
 from supermice.survey import Survey, inherited_survey
 from supermice.survey.design import SurveyDesign
-
-_DEFAULT_IMPUTATIONS = 20
 
 
 class MICE(mice.MICE):
@@ -175,7 +174,7 @@ class MICE(mice.MICE):
 
     def generate(
         self,
-        n_imputations: int = _DEFAULT_IMPUTATIONS,
+        n_imputations: int = DEFAULT_IMPUTATIONS,
         n_iter: int | None = None,
         *,
         n_jobs: int | None = None,
@@ -293,7 +292,7 @@ class MICE(mice.MICE):
         [0.1]
         """
         n_iter = max(n_burnin, self.n_skip + 1) if n_burnin is not None else None
-        if n_burnin is None and self.n_skip >= 10:
+        if n_burnin is None and self.n_skip >= DEFAULT_CYCLES:
             n_iter = self.n_skip + 1
         if bootstrap is not None:
             if n_imputations is not None:
@@ -331,7 +330,7 @@ class MICE(mice.MICE):
         """Fit the first of `specs` to sets that suit them all; with `cv`, to as many as it asks."""
         source = self.data
         if isinstance(source, MICEData):
-            first = count or _DEFAULT_IMPUTATIONS
+            first = count or DEFAULT_IMPUTATIONS
             source = source.generate(
                 first, n_iter, n_jobs=n_jobs, progress=progress, analyses=list(specs)
             )

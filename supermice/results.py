@@ -18,6 +18,7 @@ from supermice.analysis.instruments import InstrumentTests
 from supermice.analysis.regressors import designed
 from supermice.exceptions import PoolingError, SupermiceWarning
 from supermice.models import FitSummary, summarize
+from supermice.models.summaries import BY_CLUSTERS
 from supermice.pooling import terms
 from supermice.pooling.alignment import align, notes_on
 from supermice.pooling.bootstrap import Resampled
@@ -276,7 +277,7 @@ class MICEResults(Estimates, InstrumentTests, Unpooled, mice.MICEResults):
         if np.isnan(values).any():
             raise NotPooledError(f"These fits have no {field}. A discrete model has prsquared.")
         pooled = pool_r_squared(values, self.nobs, alpha, adjusted, self._repeats)
-        if self.cov_type == "survey" or "cluster" in self.cov_type:
+        if self.cov_type == "survey" or self._summaries[0].dfcom_rule == BY_CLUSTERS:
             # Fisher's variance is that of independent rows.
             return RSquared(pooled.estimate, np.nan, np.nan, np.nan)
         return pooled

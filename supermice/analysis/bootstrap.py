@@ -90,8 +90,7 @@ def _resamples(plan: Plan, spec: ModelSpec, frame: pd.DataFrame) -> Resamples:
 
 
 def _groups(role: Expression, frame: pd.DataFrame) -> Groups:
-    name = role.columns[0] if len(role.columns) == 1 else role.code
-    return Groups.of(name, role(partial(get_column, frame)))
+    return Groups.of(role.name, role(partial(get_column, frame)))
 
 
 def _clusters(spec: ModelSpec, frame: pd.DataFrame, sampled: Groups | None) -> Groups | None:
@@ -128,7 +127,10 @@ def resample_and_fit(
     whole = Analysis(spec, Sets(source, total)).sets
     # The sample is the resample that has each row once.
     sample = replace(whole, count=1, rows=[whole.positions(0)], resamples=Resamples(len(frame)))
-    df = resamples.df(sample.positions(0))
+    analyzed = sample.positions(0)
+    if spec.survey is not None:
+        analyzed = whole.estimation(spec.survey, 0).design.weighted(analyzed)
+    df = resamples.df(analyzed)
     if spec.function:
         _check_function(spec, whole, resamples)
     rows: list[Ints] = []

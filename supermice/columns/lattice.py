@@ -1,4 +1,4 @@
-"""The lattice that a column's numbers lie on, and whether it takes only those observed."""
+"""What a column's numbers show of its possible values: a lattice, a list or a ceiling."""
 
 import math
 
@@ -37,3 +37,15 @@ def is_listed(values: Floats, counts: Ints) -> bool:
     step = lattice_step(values) if len(values) > 5 else 0
     is_count = step and (values[0] == 0 or np.ptp(values) > 9.5 * step)
     return not (is_count and counts[-1] <= _TRAILING)
+
+
+def round_ceiling(values: Floats) -> float:
+    """Give the least power of ten that no value exceeds: 1 for shares, 100 for percentages."""
+    return float(10 ** np.ceil(np.log10(values.max()) - 1e-12))
+
+
+def ceiling_of(values: Floats) -> float:
+    """Give 1 for what seem to be shares, 100 for percentages, and else infinity."""
+    if values.min() < 0 or not values.any() or (top := round_ceiling(values)) not in (1, 100):
+        return np.inf
+    return top if np.quantile(values, 0.9) > top / 2 else np.inf

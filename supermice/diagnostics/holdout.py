@@ -25,6 +25,7 @@ from supermice.exceptions import SettingError, check_count
 from supermice.formula import get_column
 from supermice.formula.lineage import lineage
 from supermice.imputations import Imputations
+from supermice.multilevel.structure import Groups
 
 #: Rounds of hiding go on until each column has this many cells, or has had all of them hidden.
 _ENOUGH = 200
@@ -213,7 +214,7 @@ def _folds(
         imputer = settings_of(sets).imputer(name)
         for cluster in sets.record.columns[name].groups:
             codes = pd.factorize(get_column(first, cluster))[0][seen]
-            if pd.Series(variable.values[seen]).groupby(codes).nunique().max() == 1:
+            if Groups.of(cluster, codes).refines(Groups.of(name, variable.values[seen])):
                 # A value that belongs to its cluster would be read off the cluster's other rows.
                 fold[seen] = rng.permutation(codes.max() + 1)[codes] % n_folds
         if imputer.where is not None:

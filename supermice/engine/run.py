@@ -21,6 +21,7 @@ from supermice.engine.workers import Workers
 from supermice.rules.relations import FixedValueRule, Order
 
 VERSION = version("supermice")
+DEFAULT_IMPUTATIONS = 20
 #: The cycles of a chain from a random start, and of one that starts from the pilot.
 DEFAULT_CYCLES, CYCLES_AFTER_PILOT = 10, 5
 #: The compatible cycles that follow one exact ordinary pass: they have only a short way to go.

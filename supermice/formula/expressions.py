@@ -79,6 +79,11 @@ class Expression:
     columns: tuple[Hashable, ...]
     names: Namespace
 
+    @property
+    def name(self) -> Hashable:
+        """Its one column, or else its code."""
+        return self.columns[0] if len(self.columns) == 1 else self.code.strip("_")
+
     def __call__(self, view: Callable[[Hashable], pd.Series]) -> pd.Series:
         """Evaluate on the Series that `view` gives for each column."""
         data = {name: view(name) for name in self.columns}

@@ -8,8 +8,10 @@ from supermice.formula.formula import Term
 from supermice.formula.lineage import leaves
 from supermice.formula.parsing import columns_in, name_in, syntax
 
-_MONOTONE = {"log", "log2", "log10", "log1p", "sqrt", "exp", "arcsinh", "asinh", "logit"}
-_LINEAR = {"I", "C", "center", "standardize", "scale", "recode", "lag", "lead", "diff"}
+_LOGS = {"log", "log2", "log10"}
+_SCALES = {*_LOGS, "log1p", "sqrt", "arcsinh", "asinh", "logit"}
+_COPIES = {"I", "lag", "lead"}
+_LINEAR = {*_COPIES, "C", "center", "standardize", "scale", "recode", "diff"}
 
 
 def _call(node: ast.AST) -> tuple[str, ast.expr] | None:
@@ -34,12 +36,35 @@ def curved_terms(
     def is_constant(node: ast.expr) -> bool:
         return not columns_in([ast.unparse(node)], columns)
 
+    def is_column(node: ast.expr) -> bool:
+        if (name := name_in(node)) is not None:
+            return name not in derived or is_column(syntax(derived[name]))
+        function, argument = _call(node) or ("", node)
+        return function in _COPIES and is_column(argument)
+
+    def is_scale(function: str, argument: ast.expr) -> bool:
+        """Say whether a column can be drawn on this function of it. Any doubt makes a curve."""
+        match argument:
+            case (
+                ast.BinOp(left=inner, op=ast.Add() | ast.Sub(), right=ast.Constant())
+                | ast.BinOp(left=ast.Constant(), op=ast.Add(), right=inner)
+            ):
+                return function in _LOGS and is_column(inner)
+            case (
+                ast.BinOp(left=inner, op=ast.Mult() | ast.Div(), right=ast.Constant())
+                | ast.BinOp(left=ast.Constant(), op=ast.Mult(), right=inner)
+            ):
+                argument = inner
+        return function in _SCALES and is_column(argument)
+
     def is_straight(node: ast.expr, rescaled: bool) -> bool:
         if (name := name_in(node)) is not None:
             return name not in derived or is_straight(syntax(derived[name]), rescaled)
         function, argument = _call(node) or ("", node)
-        if function in _LINEAR or (rescaled and function in _MONOTONE):
+        if function in _LINEAR:
             return is_straight(argument, rescaled)
+        if rescaled and is_scale(function, argument):
+            return True
         match node:
             case ast.UnaryOp(operand=inner):
                 return is_straight(inner, rescaled)

@@ -7,6 +7,7 @@ import numpy as np
 from scipy.special import expit
 
 from supermice.arrays import Floats
+from supermice.columns.lattice import round_ceiling
 from supermice.exceptions import SettingError, unknown
 
 SCALES = ("identity", "log", "asinh", "logit", "sqrt")
@@ -74,11 +75,6 @@ def check_scale(scale: object) -> None:
     """Refuse a ``scale=`` that is not known."""
     if not (scale is None or isinstance(scale, Scale) or scale in SCALES):
         raise unknown("scale", scale, SCALES)
-
-
-def round_ceiling(values: Floats) -> float:
-    """Give the least power of ten that no value exceeds: 1 for shares, 100 for percentages."""
-    return float(10 ** np.ceil(np.log10(values.max()) - 1e-12))
 
 
 def scale_for(scale: str | Scale | None, values: Floats) -> Scale:

@@ -5,8 +5,8 @@ from dataclasses import dataclass
 import numpy as np
 
 from supermice.arrays import Bools, Floats, Ints
-from supermice.columns.lattice import is_listed, lattice_step
-from supermice.methods.scales import Scale, round_ceiling
+from supermice.columns.lattice import ceiling_of, is_listed, lattice_step
+from supermice.methods.scales import Scale
 
 
 @dataclass(frozen=True)
@@ -35,14 +35,8 @@ class Support:
         values, counts = np.unique(y, return_counts=True)
         counts = counts.astype(np.min_scalar_type(-1 - counts.max()))
         low, high, step = values[0], values[-1], lattice_step(values)
-        limits = [0 if low >= 0 else -np.inf, 0 if high <= 0 else np.inf]
-        if (
-            low >= 0
-            and (top := round_ceiling(values)) in (1, 100)
-            and np.quantile(y, 0.9) > top / 2
-        ):
-            limits[1] = top
-        return cls(values, counts, step, is_listed(values, counts), (limits[0], limits[1]))
+        limits = 0 if low >= 0 else -np.inf, 0 if high <= 0 else ceiling_of(y)
+        return cls(values, counts, step, is_listed(values, counts), limits)
 
     @property
     def atoms(self) -> Bools:

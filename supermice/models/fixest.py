@@ -17,7 +17,7 @@ from supermice.models.adapter import CompletedSample, WithoutLikelihood, instrum
 from supermice.models.arguments import ArgumentReader, column
 from supermice.models.likelihoods import Continuous, Generalized, Instrumented, Likelihood
 from supermice.models.spec import ModelSpec
-from supermice.models.summaries import FitSummary, group_columns
+from supermice.models.summaries import BY_CLUSTERS, FitSummary, group_columns
 
 _SEVERAL = re.compile(r"(?<![\w.])(c?sw0?|mvsw)\(")
 _ONE_MODEL = "MICE pools one model. For a table of several, impute with generate(analyses=[...])."
@@ -132,7 +132,7 @@ class Fixest(WithoutLikelihood):
             params.to_numpy(dtype=float),
             np.array(fit._vcov, dtype=float),
             dfcom=float(fit._df_t),
-            dfcom_rule="clusters - 1" if clustered else "residual",
+            dfcom_rule=BY_CLUSTERS if clustered else "residual",
             terms=group_columns(n for n in params.index if "::" not in n)
             | _expansions(params.index),
             model_class=type(fit),

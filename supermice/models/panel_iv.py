@@ -23,7 +23,7 @@ from supermice.models.arguments import ArgumentReader, column
 from supermice.models.likelihoods import Continuous, Instrumented, Likelihood
 from supermice.models.means import MeanModel, single_index
 from supermice.models.spec import ModelSpec, WeightKind
-from supermice.models.summaries import FitSummary, summarize_pair
+from supermice.models.summaries import BY_CLUSTERS, FitSummary, summarize_pair
 
 _CLUSTERS = 'For clustered errors give fit_kwds={"cov_type": "clustered", "clusters": column}.'
 _PANEL_EFFECTS = ("EntityEffects", "FixedEffects", "TimeEffects")
@@ -96,7 +96,7 @@ class LinearModels(WithoutLikelihood):
         return replace(
             summary,
             dfcom=float(fit.df_resid if clusters is None else clusters - 1),
-            dfcom_rule="residual" if clusters is None else "clusters - 1",
+            dfcom_rule="residual" if clusters is None else BY_CLUSTERS,
             response=response_of(fit.model),
             outcome=outcome.pandas.columns[0] if hasattr(outcome, "pandas") else outcome.vars[0],
             cov_type=getattr(fit, "cov_type", None) or fit._cov_type.lower(),

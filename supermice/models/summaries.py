@@ -17,6 +17,8 @@ NOT_ERRORS = (
     "It must hold variances, not standard errors. Give the fit itself, or its cov_params(), or "
     "square the errors."
 )
+#: The rule for the df of a fit whose errors are clustered.
+BY_CLUSTERS = "clusters - 1"
 
 
 @dataclass(frozen=True, eq=False)
@@ -108,7 +110,7 @@ def summarize_estimates(estimates: Any) -> FitSummary:
 def residual_df(fit: Any) -> dict[str, Any]:
     """Give the complete-data df of a fit that follows statsmodels' names."""
     if getattr(fit, "df_resid_inference", None) is not None:
-        return {"dfcom": float(fit.df_resid_inference), "dfcom_rule": "clusters - 1"}
+        return {"dfcom": float(fit.df_resid_inference), "dfcom_rule": BY_CLUSTERS}
     if np.isfinite(getattr(fit, "df_resid", np.nan)):
         return {"dfcom": float(fit.df_resid), "dfcom_rule": "residual"}
     return {}

@@ -18,7 +18,7 @@ from supermice.models.arguments import ArgumentReader, column
 from supermice.models.discrete import Newton
 from supermice.models.likelihoods import Likelihood, ProportionalHazards
 from supermice.models.spec import ModelSpec, Response
-from supermice.models.summaries import FitSummary
+from supermice.models.summaries import BY_CLUSTERS, FitSummary
 from supermice.numerics.cox import FollowUp
 from supermice.survey import equations
 from supermice.survey.estimation import WeightedStatistic
@@ -109,7 +109,7 @@ class Cox(Newton):
         notes = {"warnings": (_TIED_ENTRY,) * _has_tied_entries(fit.model), "response": ""}
         if fit.groups is None:
             return {"dfcom": float(dfcom), "dfcom_rule": rule, **notes}
-        dfcom, rule = min((dfcom, rule), (len(set(fit.groups)) - 1, "clusters - 1"))
+        dfcom, rule = min((dfcom, rule), (len(set(fit.groups)) - 1, BY_CLUSTERS))
         return {"dfcom": float(dfcom), "dfcom_rule": rule, "cov_type": "cluster", **notes}
 
     def event(self, spec: ModelSpec, response: Response, summary: FitSummary) -> str:

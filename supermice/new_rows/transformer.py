@@ -13,7 +13,7 @@ from supermice.arrays import Floats
 from supermice.columns import Labels, Numbers, as_frame
 from supermice.engine.plan.arguments import Names
 from supermice.engine.record import Record
-from supermice.engine.run import DEFAULT_CYCLES
+from supermice.engine.run import DEFAULT_CYCLES, DEFAULT_IMPUTATIONS
 from supermice.engine.sampler.state import filled_cells
 from supermice.engine.workers import thread_pools
 from supermice.exceptions import DataError, check_count
@@ -71,7 +71,7 @@ class MICEImputer(OneToOneFeatureMixin, TransformerMixin, BaseEstimator):
         self,
         *,
         method: str | Method | Mapping[Hashable, str | Method] | None = None,
-        n_imputations: int = 20,
+        n_imputations: int = DEFAULT_IMPUTATIONS,
         n_iter: int | None = None,
         random_state: int | np.random.RandomState | None = None,
         groups: Hashable | None = None,

@@ -60,3 +60,13 @@ def patterns(missing: Bools) -> tuple[Bools, Ints]:
     keys = packed.view(f"V{packed.shape[1]}").ravel()
     _, first, which = np.unique(keys, return_index=True, return_inverse=True)
     return missing[:, first].T, which
+
+
+def robust_spread(sd: float, quartiles: Floats) -> float:
+    """Give the lesser of an SD and that of a normal with these `quartiles`, if they differ."""
+    return float(min(sd, np.ptp(quartiles) / 1.34 or sd))
+
+
+def bandwidth(spread: float, count: int) -> float:
+    """Give Silverman's rule for a kernel density of `count` values."""
+    return float(0.9 * spread * count**-0.2)

@@ -7,7 +7,7 @@ from functools import cached_property
 import numpy as np
 
 from supermice.arrays import Bools, Floats, Ints
-from supermice.columns.lattice import is_listed
+from supermice.columns.lattice import ceiling_of, is_listed
 from supermice.columns.numbers import widened_range
 from supermice.numerics.summaries import spread_rows
 
@@ -126,7 +126,9 @@ class RuleColumn:
 
     @cached_property
     def reach(self) -> tuple[float, float]:
-        return widened_range(np.array(self.extremes))
+        """The values that are plausible. One beyond them is avoided, and breaks no rule."""
+        low, high = widened_range(np.array(self.extremes))
+        return low, min(high, ceiling_of(self.values[self.seen]))
 
     def widen(self, low: float, high: float) -> None:
         """Set the `limits`, where more is known than the column's own values show."""

@@ -137,10 +137,14 @@ class SurveyDesign:
             return np.ones(self.n_rows)
         return 1 / np.prod([s.sampled[s.stratum[s.units.codes]] for s in self.stages], axis=0)
 
-    @property
+    @cached_property
     def df(self) -> float:
-        """The PSUs less the strata."""
-        return float(self.stages[0].units.count - self.strata.count)
+        """The PSUs that have any weight, less their strata."""
+        return float(self.stages[0].df(self.weighted(np.arange(self.n_rows))))
+
+    def weighted(self, rows: Ints) -> Ints:
+        """Keep those of some rows that have any weight."""
+        return rows[self.weights[rows] > 0]
 
     def check_lonely(self) -> None:
         """Refuse a stratum with one PSU, unless the survey says what to do."""

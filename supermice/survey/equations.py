@@ -14,7 +14,7 @@ from supermice.arrays import Bools, Floats
 from supermice.exceptions import PoolingError
 from supermice.numerics import glm
 from supermice.numerics.cox import Derivatives, FollowUp, RiskSets
-from supermice.numerics.summaries import weighted_quantiles
+from supermice.numerics.summaries import robust_spread, weighted_quantiles
 from supermice.survey.estimation import WeightedStatistic
 
 _MOST_STEPS = 100
@@ -118,8 +118,8 @@ class QuantileEquations(Equations):
     def linearize(self, params: Floats, weights: Floats) -> tuple[Floats, Floats]:
         errors, size = self.y - self.X @ params, weights.sum() ** 2 / (weights @ weights)
         band = min(hall_sheather(size, self.q), 0.99 * self.q, 0.99 * (1 - self.q))
-        low, high = weighted_quantiles(errors, weights, np.array([0.25, 0.75]))
-        spread = min(np.sqrt(np.cov(errors, aweights=weights)), (high - low) / 1.34 or np.inf)
+        quartiles = weighted_quantiles(errors, weights, np.array([0.25, 0.75]))
+        spread = robust_spread(float(np.cov(errors, aweights=weights)) ** 0.5, quartiles)
         width = spread * np.ptp(stats.norm.ppf(self.q + np.array([-band, band])))
         density = 0.75 * np.maximum(1 - (errors / width) ** 2, 0) / width
         return self.X * (self.q - (errors < 0))[:, None], (self.X.T * (weights * density)) @ self.X

@@ -55,11 +55,11 @@ class Estimation:
         design = self.design
         if rows is None or len(rows) == design.n_rows:
             return self.replicates.df
-        rows, stage = rows[design.weights[rows] > 0], design.stages[0]
+        rows, stage = design.weighted(rows), design.stages[0]
         if what:
             stage.check_spread(rows, what)
         if not (design.survey and design.survey.replicates):
-            return min(stage.df(rows), design.df)
+            return stage.df(rows)
         rank = self.replicates.rank(rows)
         if what and rank < 2:
             raise PoolingError(

@@ -183,6 +183,7 @@ def test_the_summary_says_what_was_done_and_the_settings_stay():
         ("I(x / 100 - 2 * z) + Q('a b')", []),
         ("np.log(x + 1) + z", []),
         ("np.log(x) + x", ["np.log(x)"]),
+        ("np.exp(x) + np.log(4 - z)", ["np.exp(x)", "np.log(4 - z)"]),
         ("x * g", ["x:g"]),
         ("I(x * z) + I(1 / z) + I(x > 2)", ["I(x * z)", "I(1 / z)", "I(x > 2)"]),
         ("cr(x, df=3) + np.power(z, 2)", ["cr(x, df=3)", "np.power(z, 2)"]),

@@ -7,6 +7,7 @@ from numpy.testing import assert_allclose
 from scipy import special
 from statsmodels.api import (
     GEE,
+    GLM,
     OLS,
     HurdleCountModel,
     Logit,
@@ -14,6 +15,7 @@ from statsmodels.api import (
     PHReg,
     Poisson,
     ZeroInflatedPoisson,
+    families,
 )
 from statsmodels.othermod.betareg import BetaModel
 
@@ -258,3 +260,15 @@ def test_excess_zeros_and_shares_keep_an_interaction(rng, model):
         for data in (MICEData(frame, method="norm", rng=1), [full] * 3)
     )
     assert ours.params["a:b"] == pytest.approx(complete.params["a:b"], rel=0.1)
+
+
+def test_an_outcome_of_two_labels_has_the_analysiss_event_under_an_asymmetric_link(rng):
+    x, z = rng.normal(size=(2, 500))
+    dead = rng.random(500) < 1 - np.exp(-np.exp(x * z + x - 1.5))
+    frame = pd.DataFrame({"y": 1 * dead, "x": holes(x, rng), "z": z})
+    family = {"family": families.Binomial(families.links.CLogLog())}
+    coded, labeled = (
+        MICE("y ~ x * z", GLM, norm(own), init_kwds=family).fit(n_imputations=2).params
+        for own in (frame, frame.assign(y=np.where(dead, "dead", "well")))
+    )
+    assert_allclose(labeled, coded, rtol=1e-6)

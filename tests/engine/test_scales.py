@@ -97,3 +97,16 @@ def test_the_codes_of_a_multinomial_outcome_are_labels(rng):
     frame = pd.DataFrame({"y": np.where(rng.random(3000) < 0.4, np.nan, y), "x": x, "z": z})
     results = MICE("y ~ x + z", MNLogit, frame, rng=1).fit(n_imputations=4)
     np.testing.assert_allclose(np.sort(np.ravel(results.params))[-2:], 1.5, atol=0.17)
+
+
+@pytest.mark.parametrize("function", ["log", "log2", "log1p", "sqrt", "arcsinh", "exp"])
+@pytest.mark.parametrize(
+    "inner", ["x", "x + 2", "2 + x", "x / 900", "3 * x + 2", "9 - x", "-x + 9"]
+)
+def test_a_function_of_a_covariate_is_its_scale_or_else_is_drawn_compatibly(function, inner, rng):
+    x = rng.uniform(0.5, 8, 60) * (300 if "900" in inner else 1)
+    frame = hide(pd.DataFrame({"x": x, "y": np.log(x) + rng.normal(size=60)}), {"x": 0.3})
+    sets = MICEData(frame, rng=1).generate(1, 1, analyses=[f"y ~ np.{function}({inner})"])
+    assert (
+        sets.plan.loc["x", "scale"] != "identity" or "compatibly" in sets.plan.loc["x", "remarks"]
+    )

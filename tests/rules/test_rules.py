@@ -342,3 +342,12 @@ def test_a_total_leaves_its_parts_within_their_rating_scale(rng):
     for own in MICEData(frame, rng=1).generate(5, 2):
         assert own[["a", "b"]].isin(range(1, 11)).all(axis=None)
         assert own.eval("a + b == total").all()
+
+
+def test_a_percentage_that_a_total_implies_stays_under_100(rng):
+    a, b = (100 * rng.beta(8, 1.3, (2, 400))).round(1)
+    frame = pd.DataFrame({"a": a, "b": b, "total": a + b})
+    frame.loc[:120, ["a", "b"]] = np.nan
+    for own in MICEData(frame, rng=1).generate(3):
+        np.testing.assert_allclose(own["a"] + own["b"], frame["total"])
+        assert own[["a", "b"]].max(axis=None) <= 100

@@ -216,3 +216,11 @@ def test_a_trend_in_the_weights_ends_at_the_heaviest_observed_row(rng):
     frame["y"] = (np.sin(frame["w"]) + rng.normal(0, 0.3, 502)).where(frame["w"] < 5)
     drawn = MICEData(frame, survey=Survey(weights="w"), rng=1).generate().imputed("y")
     assert drawn.mean(axis=None) == pytest.approx(np.sin(4), abs=0.4)
+
+
+def test_units_with_no_weight_give_no_degrees_of_freedom(rng):
+    frame = pd.DataFrame({"y": rng.normal(size=200), "psu": np.arange(200) // 10})
+    frame["w"] = 1.0 * (frame["psu"] < 6)
+    assert (
+        MICE("y ~ 1", sm.OLS, [frame] * 2, survey=Survey(weights="w", psu="psu")).fit().dfcom == 5
+    )

@@ -23,6 +23,7 @@ from supermice.diagnostics.plots.points import mark_sets
 from supermice.diagnostics.variables import Filled
 from supermice.engine.plan.arguments import Names
 from supermice.exceptions import check_count
+from supermice.numerics.summaries import bandwidth, robust_spread
 
 _MAX_LEVELS, _MAX_OUTLIERS = 20, 200
 #: Fewer imputed cells than this give no curve for each set.
@@ -157,9 +158,9 @@ def _densities(panel: Axes, filled: Filled, n_sets: int) -> bool:
 
 def _bandwidth(values: Floats, count: int) -> float:
     """Give Silverman's rule for `count` such values, widened to bridge a scale's steps."""
-    spread = min(values.std(), np.ptp(np.quantile(values, [0.25, 0.75])) / 1.34) or values.std()
+    spread = robust_spread(values.std(), np.quantile(values, [0.25, 0.75]))
     steps = np.diff(np.unique(values))
-    return float(max(0.9 * spread * count**-0.2, 0.6 * steps.min() if len(steps) else 0))
+    return float(max(bandwidth(spread, count), 0.6 * steps.min() if len(steps) else 0))
 
 
 def shares(imputations: Any, columns: Names | None = None, *, ax: Axes | None = None) -> Figure:

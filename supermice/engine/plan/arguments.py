@@ -10,7 +10,7 @@ import pandas as pd
 from statsmodels.imputation.mice import PatsyFormula
 
 from supermice.arrays import Bools
-from supermice.engine.spec.settings import ColumnSettings, Limit
+from supermice.engine.spec.settings import DEFAULT_METHOD, ColumnSettings, Limit
 from supermice.exceptions import SettingError, unknown
 from supermice.formula import (
     caller_names,
@@ -52,7 +52,7 @@ def read_methods(
 ) -> tuple[str | Method | None, dict[Hashable, str | Method]]:
     """Split ``method=`` into the default and the choices by column."""
     default, by_column = (
-        ("superlearner", dict(method)) if isinstance(method, Mapping) else (method, {})
+        (DEFAULT_METHOD, dict(method)) if isinstance(method, Mapping) else (method, {})
     )
     read_names(list(by_column), columns)
     for each in (default, *by_column.values()):

@@ -160,8 +160,7 @@ def _complete(frame: pd.DataFrame, name: Hashable, role: str) -> pd.Series:
 
 
 def _evaluate(frame: pd.DataFrame, role: Expression) -> pd.Series:
-    name = role.columns[0] if len(role.columns) == 1 else role.code.strip("_")
-    return role(partial(get_column, frame)).rename(name)
+    return role(partial(get_column, frame)).rename(role.name)
 
 
 def _of_analyses(

@@ -18,6 +18,7 @@ from supermice.engine.smcfcs.outcome_model import (
     draw_weight_power,
 )
 from supermice.numerics.newton import DenseInformation, Information, Posterior
+from supermice.numerics.summaries import bandwidth, robust_spread
 
 #: The prior precision of a standardized column's effect on the log variance.
 _VARIANCE_PRECISION = 10.0
@@ -101,8 +102,7 @@ def _log_density(errors: Floats) -> Callable[[Floats], Floats]:
     statistic = n * (np.mean(squares * errors) ** 2 / 6 + (np.mean(squares**2) - 3) ** 2 / 24)
     if n < 50 or special.chdtrc(2, statistic) > TEST_LEVEL:
         return _normal
-    spread = np.subtract(*np.quantile(errors, [0.75, 0.25])) / 1.34
-    width = 0.9 * np.clip(spread, 0.2, 1) * n**-0.2
+    width = bandwidth(max(robust_spread(1, np.quantile(errors, [0.25, 0.75])), 0.2), n)
     reach, step = 2 * np.abs(errors).max() + 5, width / 8
     grid = np.arange(-reach, reach, step)
 

@@ -12,6 +12,8 @@ from supermice.survey import Survey
 
 Limit = float | Expression | None
 
+DEFAULT_METHOD = "superlearner"
+
 
 @dataclass(frozen=True)
 class ColumnSettings:
@@ -119,7 +121,7 @@ class Settings:
     def default_method(self) -> str | Method:
         """The method for columns that have none. statsmodels' arguments ask for matching."""
         matching = self.k_pmm is not None or self.perturbation_method is not None
-        return self.method or ("pmm" if matching else "superlearner")
+        return self.method or ("pmm" if matching else DEFAULT_METHOD)
 
     def imputer(self, name: Hashable) -> ColumnSettings:
         """Give a column's settings."""
