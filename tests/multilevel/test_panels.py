@@ -150,6 +150,8 @@ def test_pyfixest_keeps_its_own_errors_and_degrees_of_freedom(model):
     for result in analysis.fit(), pool([fit, fit]):
         np.testing.assert_allclose([result.params, result.bse], [fit.coef(), fit.se()])
         assert (result.nobs, result.dfcom) == (150, 29)
+        if model is pyfixest.feols:  # Fisher's interval is that of independent rows.
+            assert np.isnan(result.r_squared().conf_low)
 
 
 def test_the_mean_of_a_few_large_groups_does_not_give_a_row_away(rng):
