@@ -6,6 +6,7 @@ from collections.abc import Hashable
 from contextlib import suppress
 from dataclasses import dataclass, replace
 from functools import partial
+from itertools import compress
 
 import numpy as np
 import pandas as pd
@@ -168,7 +169,27 @@ def resample_and_fit(
     shared_fields |= {key: getattr(sized, key) for key in ("nobs", "df_model", "df_resid")}
     rule = "rows - 1" if resamples.stage is None else "clusters - strata"
     summaries = [replace(s, **shared_fields, dfcom_rule=rule) for own in good.values() for s in own]  # type: ignore[arg-type]
+    if spec.function and (totals := _totals(fits, sample, sized)):
+        factor = np.mean(resamples.factors)
+        summaries = [
+            replace(s, params=s.params * [factor if name in totals else 1 for name in s.names])
+            for s in summaries
+        ]
     return Bootstrap(Analysis(spec, sets, basis), summaries, notes)
+
+
+def _totals(fits: Analysis, sample: Sets, whole: FitSummary) -> set[Hashable]:
+    """Name a function's unweighted totals, which fall short in a resample of one cluster fewer."""
+    resamples = fits.sets.resamples
+    if resamples is None or resamples.stage is None:
+        return set()
+    twice = replace(sample, rows=[np.repeat(sample.positions(0), 2)], resamples=resamples)
+    with suppress(SupermiceError), warnings.catch_warnings():
+        warnings.simplefilter("ignore")
+        doubled = estimates_like(whole, Analysis(fits.spec, twice, fits.basis).summary(0))
+        is_total = np.isclose(doubled, 2 * whole.params, rtol=1e-9, atol=0) & (whole.params != 0)
+        return set(compress(whole.names, is_total))
+    return set()
 
 
 def _check_function(spec: ModelSpec, sets: Sets, resamples: Resamples) -> None:

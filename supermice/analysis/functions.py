@@ -1,7 +1,7 @@
 """What can be learned of an analysis that is a function, by calling it again."""
 
 import warnings
-from collections.abc import Hashable, Iterable
+from collections.abc import Collection, Hashable, Iterable
 from contextlib import suppress
 from dataclasses import dataclass, replace
 from functools import cached_property, partial
@@ -12,8 +12,8 @@ import pandas as pd
 
 from supermice.analysis.sets import Sets
 from supermice.arrays import Bools
+from supermice.engine.spec.shapes import curved_terms
 from supermice.exceptions import PoolingError, SettingError, SupermiceError
-from supermice.formula import curved_terms
 from supermice.imputations import Imputations
 from supermice.models import FitSummary, ModelSpec, specify, summarize
 from supermice.models.registry import adapter_for, adapter_of
@@ -53,7 +53,7 @@ class InnerModel:
     def unsuited(self) -> ModelSpec | None:
         """Give its terms in the data's own columns, if the sets would bias them."""
         source, whole = self.sets.source, self._read(self._frame, self._frame.columns)
-        if whole is None or not (_has_curves(whole) or _biases(source, whole)):
+        if whole is None or not (_curves(whole) or _biases(source, whole)):
             return None
         own = self._read(self._frame, self._unchanged, subset=self._subset())
         return own if own and _biases(source, own) else None
@@ -61,14 +61,14 @@ class InnerModel:
     def check_made(self, sets: Imputations) -> None:
         """Refuse curves and products of columns that it makes, which cannot be imputed for."""
         whole = self._read(self._frame, self._frame.columns)
-        if whole and len(whole.terms) == len(self._terms) and not _has_curves(whole):
+        if whole and len(whole.terms) == len(self._terms) and not _curves(whole):
             return
         rows = self._first_rows
         own = None if rows is None else self._read(rows, rows.columns)
         if rows is None or own is None or (kept := set(self._unchanged)).issuperset(own.columns):
             return
         if kept.issuperset(own.outcome.columns):  # `unsuited` has judged the other curves.
-            curved = curved_terms(own.terms, own.variables, {})
+            curved = _curves(own)
             terms = [t.name for t in own.terms if t.name not in curved or {*t.columns} - kept]
             own = self._specify(terms, rows) or own
         try:
@@ -149,8 +149,8 @@ class InnerModel:
         return None
 
 
-def _has_curves(spec: ModelSpec) -> bool:
-    return bool(curved_terms(spec.terms, spec.variables, {}))
+def _curves(spec: ModelSpec) -> Collection[str]:
+    return curved_terms(spec.terms, spec.variables, {}, spec.names)
 
 
 def _biases(sets: Imputations, spec: ModelSpec) -> bool:

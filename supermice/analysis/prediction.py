@@ -16,6 +16,7 @@ from supermice.exceptions import PoolingError, SettingError
 from supermice.formula import Expression, get_column, variables
 from supermice.pooling.estimates import jacobian
 from supermice.pooling.rules import Repeats, Rubin
+from supermice.survey.design import SurveyDesign
 
 _Indexed = TypeVar("_Indexed", "PredictionFunction", pd.Series, pd.DataFrame)
 
@@ -109,8 +110,18 @@ def _in_rows(expression: Expression, rows: Any) -> Floats | None:
 
 def _named_weights(fits: Sequence[Any], rows: Any) -> Floats | float:
     """Read from the new rows the weights that the model was given as columns."""
-    roles = [*fits.spec.weights.values(), fits.spec.trials] if isinstance(fits, Analysis) else []
-    found = [_in_rows(role, rows) for role in roles if role]
+    if not isinstance(fits, Analysis):
+        return 1.0
+    spec, survey = fits.spec, fits.spec.survey
+    found = [_in_rows(role, rows) for role in (*spec.weights.values(), spec.trials) if role]
+    known = set(variables(rows)) if isinstance(rows, pd.DataFrame) else set()
+    if survey and survey.weights is None and survey.fpc and known.issuperset(survey.columns):
+        if len(rows) != len(fits.sets.template):
+            raise SettingError(
+                "The survey's weights follow from its fpc and all its rows. To average over other "
+                "rows, put the weights in a column and name it in the Survey."
+            )
+        found.append(SurveyDesign(survey, partial(get_column, rows), len(rows)).weights)
     return np.prod([each for each in found if each is not None], axis=0)
 
 

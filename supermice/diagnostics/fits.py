@@ -60,7 +60,8 @@ def _figures(fit: Any, alpha: float) -> dict[Hashable, Any]:
         table = fit.summary_frame(alpha)[FIELDS]
         return dict(zip(table.index, table.to_numpy(), strict=True))
     summary = summarize(fit)  # It names the terms of every family as pooled results do.
-    uses_t = getattr(fit, "use_t", getattr(fit, "debiased", False))
+    # statsmodels and linearmodels say if they take the normal. Other fits have their own df.
+    uses_t = getattr(fit, "use_t", getattr(fit, "debiased", True))
     error = np.sqrt(np.diag(summary.cov))
     half = special.stdtrit(summary.dfcom if uses_t else np.inf, 1 - alpha / 2) * error
     figures = np.column_stack([summary.params, error, summary.params - half, summary.params + half])

@@ -17,15 +17,14 @@ from supermice.diagnostics.variables import (
     imputations_of,
     imputed_names,
     missing_cells,
+    plan_of,
     read_filled,
-    settings_of,
 )
 from supermice.engine.plan.arguments import Names
 from supermice.exceptions import SettingError, check_count
 from supermice.formula import get_column
 from supermice.formula.lineage import lineage
 from supermice.imputations import Imputations
-from supermice.multilevel.structure import Groups
 
 #: Rounds of hiding go on until each column has this many cells, or has had all of them hidden.
 _ENOUGH = 200
@@ -161,7 +160,7 @@ def calibration(
     sets, rng = imputations_of(imputations), np.random.default_rng(rng)
     for what, count in {"n_folds": n_folds, "n_imputations": n_imputations}.items():
         check_count(what, count, least=2)
-    settings, original = settings_of(sets), sets.original
+    settings, original = plan_of(sets).settings, sets.original
     names = [name for name in imputed_names(sets, columns) if name not in settings.derived]
     missing = dict(zip(original.columns, missing_cells(original).T, strict=True))
     truth = {filled.original.name: filled.original for filled in read_filled(sets, names)}
@@ -205,18 +204,17 @@ def _folds(
     """Deal each column's observed cells into folds; -1 marks those that are never hidden."""
     orders: dict[bytes, Ints] = {}
     first, folds = sets[0], {}
+    levels = {step.name: step.level for step in plan_of(sets).steps}
     for name, variable in truth.items():
         # Columns that go missing together are hidden together, or one would give the other away.
         seen = np.flatnonzero(~missing[name])
         order = orders.setdefault(missing[name].tobytes(), rng.permutation(seen))
         fold = np.full(len(first), -1)
         fold[order] = np.arange(len(order)) % n_folds
-        imputer = settings_of(sets).imputer(name)
-        for cluster in sets.record.columns[name].groups:
-            codes = pd.factorize(get_column(first, cluster))[0][seen]
-            if Groups.of(cluster, codes).refines(Groups.of(name, variable.values[seen])):
-                # A value that belongs to its cluster would be read off the cluster's other rows.
-                fold[seen] = rng.permutation(codes.max() + 1)[codes] % n_folds
+        imputer = plan_of(sets).settings.imputer(name)
+        if (level := levels.get(name)) is not None:
+            # A value that belongs to its cluster would be read off the cluster's other rows.
+            fold[seen] = rng.permutation(level.factor.count)[level.factor.codes[seen]] % n_folds
         if imputer.where is not None:
             fold[~imputer.where(partial(get_column, first)).to_numpy(dtype=bool)] = -1
         # A level or a group that lies wholly in one fold could not be learned without it.

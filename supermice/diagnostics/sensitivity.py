@@ -17,7 +17,7 @@ from supermice.diagnostics.variables import (
     imputations_of,
     imputed_names,
     listed,
-    settings_of,
+    plan_of,
 )
 from supermice.engine.plan.arguments import Names
 from supermice.exceptions import PoolingError, SettingError, SupermiceWarning
@@ -129,7 +129,7 @@ def tipping_point(
     """Repeat an analysis over a grid of shifts. The method of the results describes this."""
     sets = imputations_of(results)
     imputed_names(sets, [column])
-    if column in settings_of(sets).derived:
+    if column in plan_of(sets).settings.derived:
         raise SettingError(f"Column {column!r} is derived. Shift a column that it follows from.")
     chosen = (
         conclusive_terms(results) if terms is None else chosen_terms(terms, results.params.index)

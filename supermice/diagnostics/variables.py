@@ -11,7 +11,7 @@ from supermice.arrays import Bools, Floats, Ints
 from supermice.columns import Labels, is_usable, read_column, read_numbers
 from supermice.columns.numbers import Periods, Times, elapsed
 from supermice.engine.plan.arguments import Names, read_names
-from supermice.engine.spec.settings import Settings
+from supermice.engine.plan.plan import Plan
 from supermice.engine.spec.table import check_frame
 from supermice.exceptions import DataError, SettingError, unknown
 from supermice.imputations import Imputations
@@ -131,14 +131,14 @@ def imputations_of(source: Any) -> Imputations:
     return sets
 
 
-def settings_of(sets: Imputations) -> Settings:
-    """Give the settings of imputations that can be made again."""
-    if sets.settings is None:
+def plan_of(sets: Imputations) -> Plan:
+    """Give the plan of imputations that can be made again."""
+    if sets._run is None:
         raise SettingError(
             "This imputes again, and the models of loaded, joined or transformed imputations are "
             "not at hand. Generate them from a MICEData; derive columns with set_derived."
         )
-    return sets.settings
+    return sets._run.plan
 
 
 def imputed_names(sets: Imputations, columns: Names | None) -> list[Hashable]:

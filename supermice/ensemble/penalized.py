@@ -7,7 +7,7 @@ whose variance is learned by marginal likelihood (MacKay 1992).
 """
 
 from dataclasses import dataclass, replace
-from functools import cached_property
+from functools import cached_property, partial
 from itertools import pairwise
 
 import numpy as np
@@ -15,6 +15,7 @@ import numpy as np
 from supermice.arrays import Bools, Floats, Ints
 from supermice.ensemble.families import Family
 from supermice.ensemble.sharing import training_sums, training_weights
+from supermice.numerics.newton import step_lengths
 
 #: No coefficient's prior has a larger standard deviation, in the family's units. It keeps
 #: estimates finite where terms are collinear or classes are separated.
@@ -193,7 +194,7 @@ def extend(fit: Smooth, candidates: CandidateTerms) -> tuple[Smooth, Bools]:
         candidates, present, problem = candidates.take(keep), present[:, keep], problem.take(keep)
     values = np.concatenate([fit.values, candidates.values])
     current = np.append(fit.coefficients[-1], np.zeros(len(candidates.values)))
-    link, offset, tuned = fit.links[-1], np.atleast_2d(response.offset)[-1], None
+    offset, tuned = np.atleast_2d(response.offset)[-1], None
     for _ in range(_MOST_STEPS):
         tuned = problem.tune(candidates, present, fit, tuned)
         coefficients = problem.solve(tuned.solution)
@@ -202,20 +203,29 @@ def extend(fit: Smooth, candidates: CandidateTerms) -> tuple[Smooth, Bools]:
         size = step @ problem.grams[-1] @ step
         if family.linear or is_small(size, tuned.dispersion[-1], len(step)):
             break
-        before = response.training[-1] @ family.deviance(response.y, link)
-        before += penalties[-1] @ current**2
-        for _ in range(_MOST_STEPS):
-            link = (current + step) @ values + offset
-            after = response.training[-1] @ family.deviance(response.y, link)
-            if after + penalties[-1] @ (current + step) ** 2 <= before:
-                break
-            step /= 2
-        current = current + step
+        loss = partial(_loss, response, values, penalties[-1], current, step)
+        current = current + step_lengths(loss, 1)[0] * step
+        link = current @ values + offset
         problem = _Problem.at(fit, candidates.values, link)
     assert tuned is not None
     links = coefficients @ values + response.offset
     parts = coefficients, penalties, links, problem.grams, tuned.edf, tuned.dispersion
     return Smooth(response, values, *parts), keep
+
+
+def _loss(
+    response: FoldedTarget,
+    values: Floats,
+    penalties: Floats,
+    start: Floats,
+    step: Floats,
+    length: Floats,
+) -> Floats:
+    """Give the penalized deviance of the fit to all rows, after some `length` of a step."""
+    coefficients = start + length * step
+    link = coefficients @ values + np.atleast_2d(response.offset)[-1]
+    deviance = response.family.deviance(response.y, link)
+    return deviance @ response.training[-1] + coefficients**2 @ penalties
 
 
 @dataclass(frozen=True)

@@ -17,6 +17,7 @@ from supermice.arrays import Bools, Floats, Ints
 from supermice.ensemble.families import Family
 from supermice.ensemble.penalized import ABSENT, Smooth, is_small
 from supermice.ensemble.terms import Terms, evaluate, take
+from supermice.numerics.newton import step_lengths
 
 #: The share of a draw's sampling variance that comes from the bootstrap, which is right under
 #: unequal variances. The rest comes from the model, which also sees doubt where rows are few.
@@ -207,13 +208,7 @@ class Nested:
             penalty = (estimates + length * step) ** 2 @ self.penalties
             return deviance + penalty - 2 * length[:, 0] * pull
 
-        length = np.ones((len(step), 1))
-        before = loss(0 * length)
-        for _ in range(_MOST_PASSES):
-            worse = loss(length) > before
-            if not worse.any():
-                break
-            length[worse] /= 2
+        length = step_lengths(loss, len(step))
         return estimates + length * step, links + length * change
 
 

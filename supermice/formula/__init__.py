@@ -18,7 +18,6 @@ from supermice.formula.parsing import (
 )
 from supermice.formula.patsy_engine import FixedFormula
 from supermice.formula.rows import Rows, count_rows, get_column, plain, variables
-from supermice.formula.shapes import curved_terms
 
 __all__ = [
     "CodedTerm",
@@ -38,7 +37,6 @@ __all__ = [
     "check_known",
     "columns_in",
     "count_rows",
-    "curved_terms",
     "drop_terms",
     "factor_codes",
     "get_column",

@@ -7,7 +7,8 @@ from typing import Literal
 
 from supermice.engine.record import ColumnRecord, Record, Topic
 from supermice.engine.spec.regression import Regression, regressions_of, subset_key
-from supermice.formula import Term, columns_in, curved_terms, quote, spelled
+from supermice.engine.spec.shapes import curved_terms
+from supermice.formula import Term, columns_in, quote, spelled
 from supermice.formula.lineage import leaves
 from supermice.models import ModelSpec
 
@@ -118,7 +119,8 @@ class Omissions:
         rest = Term(term.name, codes, tuple(columns_in(codes, free)))
         if not codes:
             return True
-        if regression.is_cox or curved_terms([rest], free, {}) or len(rest.columns) > 1:
+        is_curved = curved_terms([rest], free, {}, self.spec.names)
+        if regression.is_cox or is_curved or len(rest.columns) > 1:
             return False
         # What is left is one column. If it is derived, it must have been a predictor itself.
         (other,) = rest.columns

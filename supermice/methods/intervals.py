@@ -1,7 +1,8 @@
 """Normal regression for truncated, censored and rounded values."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
+from typing import Any
 
 import numpy as np
 from numpy.random import Generator
@@ -38,6 +39,19 @@ def log_chance(low: Floats, high: Floats, mean: Floats, sigma: float) -> Floats:
     at_a, at_b = np.exp(np.minimum(-(np.array([a, b]) ** 2) / 2 - mass, 50)) / np.sqrt(2 * np.pi)
     terms[:, wide] = mass, (at_a - at_b) / sigma, a * at_a - b * at_b
     return terms
+
+
+def mean_loss(
+    point: Floats, design: Floats, limits: Sequence[Any], weights: Floats | float = 1.0
+) -> tuple[float, Floats]:
+    """Give the mean negative log likelihood of the coefficients and log sigma, and its gradient.
+
+    The `limits` are those within which each value lies, and then those of any truncation.
+    """
+    mean, sigma = design @ point[:-1], np.exp(point[-1])
+    terms, *truncation = (log_chance(low, high, mean, sigma) for low, high in limits)
+    value, by_mean, by_sigma = weights * (terms - sum(truncation))
+    return -value.mean(), -np.append(by_mean @ design, by_sigma.sum()) / len(design)
 
 
 def _narrow(known: Floats) -> Floats:
@@ -81,11 +95,8 @@ def fit_intervals(
     limits = [np.clip((np.array(pair) - fitted) / unit, -FAR, FAR) for pair in pairs]
 
     def loss(point: Floats) -> tuple[float, Floats]:
-        mean, sigma = design @ point[:-1], np.exp(point[-1])
-        terms, *truncation = (log_chance(low, high, mean, sigma) for low, high in limits)
-        value, by_mean, by_sigma = weights * (terms - sum(truncation))
-        gradient = precision * point - np.append(by_mean @ design, by_sigma.sum())
-        return (precision @ point**2 / 2 - value.sum()) / n, gradient / n
+        value, gradient = mean_loss(point, design, limits, weights)
+        return value + precision @ point**2 / 2 / n, gradient + precision * point / n
 
     mode = find_minimum(loss, len(precision))
     slopes = unit * axes @ mode[1:-1]

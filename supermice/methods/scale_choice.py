@@ -1,13 +1,15 @@
 """The scale on which a normal regression describes a column best."""
 
 from collections.abc import Callable
+from functools import partial
 from itertools import islice
 
 import numpy as np
 
 from supermice.arrays import Floats
 from supermice.columns.lattice import FEW_VALUES
-from supermice.methods.intervals import FAR, find_minimum, log_chance
+from supermice.ensemble.refitting import MOST_LEVERAGE
+from supermice.methods.intervals import FAR, find_minimum, mean_loss
 from supermice.methods.scales import IDENTITY, Scale, candidate_scales
 from supermice.multilevel.structure import Groups
 from supermice.numerics.selection import forward_selection
@@ -44,8 +46,7 @@ def supported_scale(y: Floats, terms: Floats, observed: Floats) -> Scale:
 
     def log_likelihood(scale: Scale) -> float:
         errors, axes = _regress_forward(scale(y), terms)
-        # A row that a predictor singles out has no held-out prediction.
-        errors /= np.maximum(1 - 1 / len(y) - (axes**2).sum(axis=0), 0.5)
+        errors /= np.maximum(1 - 1 / len(y) - (axes**2).sum(axis=0), 1 - MOST_LEVERAGE)
         return scale.log_jacobian(y).sum() - len(y) / 2 * np.log(np.mean(errors**2) + 1e-300)
 
     return _best(log_likelihood, observed)
@@ -77,10 +78,7 @@ def censored_scale(known: Floats, terms: Floats, observed: Floats) -> Scale:
         axes = _regress_forward(np.clip(0, low, high), terms)[1]
         design = np.vstack([np.ones(len(exact)), np.sqrt(len(exact)) * axes])
 
-        def loss(point: Floats) -> tuple[float, Floats]:
-            value, by_mean, by_sigma = log_chance(low, high, point[:-1] @ design, np.exp(point[-1]))
-            return -value.mean(), -np.append(design @ by_mean, by_sigma.sum()) / len(exact)
-
+        loss = partial(mean_loss, design=design.T, limits=[(low, high)])
         fit = -len(exact) * loss(find_minimum(loss, len(design) + 1))[0]
         return fit + (scale.log_jacobian(known[0, exact]) - np.log(values.std())).sum()
 

@@ -116,3 +116,15 @@ def maximize(
             point, value = point + step, trial
     report_fallback("a likelihood fit did not converge and its last step was used")
     return Posterior(point, information)
+
+
+def step_lengths(loss: Callable[[Floats], Floats], count: int) -> Floats:
+    """Halve each of `count` steps until it raises no `loss`. Lengths have the shape (count, 1)."""
+    length = np.ones((count, 1))
+    before = loss(0 * length)
+    for _ in range(_MAX_HALVINGS):
+        worse = ~(loss(length) <= before)
+        if not worse.any():
+            break
+        length[worse] /= 2
+    return length

@@ -314,7 +314,7 @@ class Estimates:
         constraint = self._constraint(r_matrix)
         tested = self._repeats.linear(*_independent(constraint.coefs, constraint.constants.ravel()))
         test = d1(tested)
-        if test.df_num == 1:
+        if test.df_num == 1:  # It then agrees with the table, where `compare` agrees with R's D1.
             test = f_test(test.statistic, 1, tested.rubin.df[0], test.riv)
         statistic = test.statistic if scalar else np.array([[test.statistic]])
         result = ContrastResults(F=statistic, df_num=test.df_num, df_denom=test.df_denom)

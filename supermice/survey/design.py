@@ -96,15 +96,20 @@ class SurveyDesign:
         return Groups.of(name, np.zeros(self.n_rows) if name is None else self._complete(name))
 
     @cached_property
+    def units(self) -> list[Groups]:
+        """Those of each named stage. A label counts within its stratum and the earlier stages."""
+        found = [self.strata]
+        for name in self.survey.stages if self.survey else ():
+            found.append(Groups(name, found[-1].by(Groups.of("", self._complete(name))).codes))
+        return found[1:]
+
+    @cached_property
     def stages(self) -> list[Stage]:
         """The first stage, and each later one that has a correction."""
-        names, corrections = (
-            (self.survey.stages, self.survey.corrections) if self.survey else ((), ())
-        )
+        corrections = self.survey.corrections if self.survey else ()
         outer, stages = self.strata, []
         for j in range(max(len(corrections), 1)):
-            own = self._complete(names[j]) if names else np.arange(self.n_rows)
-            units = Groups(names[j] if names else "rows", outer.by(Groups.of("", own)).codes)
+            units = self.units[j] if self.units else Groups.of("rows", np.arange(self.n_rows))
             stratum = np.empty(units.count, dtype=np.intp)
             stratum[units.codes] = outer.codes
             counts = np.bincount(stratum)

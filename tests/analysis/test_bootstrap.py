@@ -216,3 +216,11 @@ class TestAfterTheFit:
         ):
             with pytest.raises(PoolingError, match="no bootstrap="):
                 use()
+
+
+@pytest.mark.parametrize("design", [{"groups": "school"}, {"survey": Survey(psu="school")}])
+def test_a_functions_totals_are_those_of_the_whole_sample(design):
+    frame = simple(200).assign(school=np.arange(200) // 20)
+    data = MICEData(frame, method="norm", rng=1, **design)
+    results = MICE(lambda own: {"n": len(own), "one": 1.0}, data=data).fit(bootstrap=10)
+    np.testing.assert_allclose(results.params, [200, 1])

@@ -100,3 +100,11 @@ def test_a_column_that_is_found_to_be_derived_does_not_give_the_answer(rng, colu
     frame.loc[::4, ["x", "square"]] = np.nan
     sets = MICEData(frame, method="pmm", rng=1).generate(2)
     assert calibration(sets, column, n_imputations=5).table.loc[column, "r_squared"] < 0.1
+
+
+@pytest.mark.parametrize("groups", [["school", "room"], ["room", "school"]])
+def test_a_value_of_a_cluster_is_hidden_in_all_its_rows(groups, rng):
+    school, noise = np.arange(480) // 12, np.r_[[np.nan] * 8, rng.normal(size=32)]
+    frame = pd.DataFrame({"school": school, "room": np.arange(480) // 3, "w": noise[school]})
+    data = MICEData(frame.assign(y=rng.normal(size=480)), method="norm", groups=groups, rng=1)
+    assert calibration(data.generate(2), n_imputations=5).table.loc["w", "r_squared"] < 0.3

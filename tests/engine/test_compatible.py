@@ -9,7 +9,7 @@ from statsmodels.api import GLM, OLS, WLS, Logit, PHReg, Poisson, Probit, famili
 from statsmodels.duration.survfunc import SurvfuncRight
 
 from supermice import MICE, MICEData
-from supermice.formula import curved_terms
+from supermice.engine.spec.shapes import curved_terms
 from supermice.models import specify
 from tests.engine.frames import draws, hide
 
@@ -191,4 +191,5 @@ def test_the_summary_says_what_was_done_and_the_settings_stay():
 )
 def test_which_terms_are_curved(right, curved):
     frame = pd.DataFrame(1.0, [0], ["y", "x", "z", "g", "a b"])
-    assert list(curved_terms(specify(f"y ~ {right}", OLS, frame).terms, list(frame), {})) == curved
+    spec = specify(f"y ~ {right}", OLS, frame)
+    assert list(curved_terms(spec.terms, list(frame), {}, spec.names)) == curved

@@ -8,7 +8,7 @@ import pytest
 import statsmodels.api as sm
 import statsmodels.formula.api as smf
 
-from supermice import MICE, Imputations, MICEData, Survey, pool_means
+from supermice import MICE, Imputations, MICEData, Survey, compare_fits, pool_means
 from supermice.exceptions import DataError, SettingError
 
 SCHOOLS = pd.read_csv(Path(__file__).parent / "reference" / "strat.csv").dropna(axis=1)
@@ -224,3 +224,19 @@ def test_units_with_no_weight_give_no_degrees_of_freedom(rng):
     assert (
         MICE("y ~ 1", sm.OLS, [frame] * 2, survey=Survey(weights="w", psu="psu")).fit().dfcom == 5
     )
+
+
+def test_a_listwise_fit_has_the_designs_degrees_of_freedom():
+    frame, design = SCHOOLS[["api00", "meals", "stype"]], Survey(psu="stype")
+    listwise = MICE("api00 ~ meals", sm.OLS, frame, survey=design).fit().listwise()
+    row = compare_fits({"own": listwise}).iloc[1]
+    assert (row.conf_high - row.estimate) / row.std_error == pytest.approx(4.3027, abs=1e-4)
+
+
+def test_weights_that_follow_from_the_fpc_weigh_an_average_over_given_rows():
+    frame = SCHOOLS.assign(fpc=SCHOOLS.groupby("stype")["pw"].transform("sum"))
+    results = fit("api00 ~ meals", sm.OLS, frame, {}, weights=None, fpc="fpc")
+    average = results.get_prediction(frame, average=True).predicted_mean
+    assert average == pytest.approx(np.average(frame["api00"], weights=frame["pw"]))
+    with pytest.raises(SettingError, match="follow from its fpc"):
+        results.get_prediction(frame[:50], average=True)

@@ -19,6 +19,7 @@ from supermice.formula import Expression, categorized, get_column, name_in, synt
 from supermice.models import ModelSpec
 from supermice.multilevel.structure import Groups, Structure
 from supermice.survey import Survey
+from supermice.survey.design import SurveyDesign
 
 #: ``C(column)`` names groups if it has at least so many levels, of at most so many rows on average.
 MANY_LEVELS, SMALL_LEVEL = 20, 25
@@ -202,13 +203,10 @@ def _cells(
 
 def _of_survey(frame: pd.DataFrame, survey: Survey | None) -> Iterator[pd.Series]:
     """Yield the strata, and the units of each stage within them."""
-    outer = None
-    for name in (
-        (name for name in (survey.strata, *survey.stages) if name is not None) if survey else ()
-    ):
-        own = Groups.of(name, _complete(frame, name, "survey's design"))
-        outer = own if outer is None else outer.by(own)
-        yield pd.Series(outer.codes, name=name)
+    design = SurveyDesign(survey, partial(get_column, frame), len(frame))
+    strata = [design.strata] if survey and survey.strata is not None else []
+    for own in (*strata, *design.units):
+        yield pd.Series(own.codes, name=own.name)
 
 
 def _factors_in(spec: ModelSpec, table: Table) -> Iterator[Hashable]:

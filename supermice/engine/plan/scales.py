@@ -2,8 +2,7 @@
 
 import ast
 from collections.abc import Collection, Hashable, Iterable, Iterator, Mapping
-from contextlib import suppress
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from functools import cached_property
 from typing import Literal
 
@@ -14,11 +13,11 @@ from scipy.stats import rankdata
 
 from supermice.arrays import Floats
 from supermice.columns import Labels
+from supermice.engine.spec.shapes import scale_of
 from supermice.engine.spec.table import Table
-from supermice.exceptions import SettingError
 from supermice.formula import Expression, Namespace, columns_in, name_in, syntax
 from supermice.methods.scale_choice import can_choose, censored_scale, supported_scale
-from supermice.methods.scales import IDENTITY, Scale, scale_for
+from supermice.methods.scales import IDENTITY, Scale
 from supermice.numerics.summaries import standardized
 
 #: The commonest levels of a nominal column that help to judge another column's scale.
@@ -67,44 +66,15 @@ def scale_in_formula(
         elif own is None:
             code = ast.unparse(node)
             columns = tuple(columns_in([code], table.columns)) if isinstance(node, ast.Call) else ()
-            if name in columns:
-                with suppress(SettingError, TypeError, ValueError), np.errstate(all="ignore"):
-                    result = Expression(code, columns, scope)(view).to_numpy(dtype=float)
-                    if found := _matching(points, result, _scales_in(node, observed)):
-                        yield found
-                        return
+            call = Expression(code, columns, scope)
+            if name in columns and (found := scale_of(call, view, points, observed)):
+                yield found
+                return
             for child in ast.iter_child_nodes(node):
                 yield from search(child, scope)
 
     found = [scale for code in codes for scale in search(syntax(code), names)]
     return next((scale for scale in found if scale != IDENTITY), IDENTITY if found else None)
-
-
-def _scales_in(node: ast.AST, observed: Floats) -> Iterator[tuple[Scale, Scale]]:
-    """Yield the scales that an expression may be: each as it is written, and as it can be used."""
-    if observed.min() >= 0:
-        for name, unit in ("log", 1.0), ("sqrt", 1.0), ("logit", 1.0), ("logit", 100.0):
-            yield Scale(name, 0.0, unit), scale_for(name, observed)
-    written = (getattr(each, "value", None) for each in ast.walk(node))
-    for number in dict.fromkeys([1, *(v for v in written if isinstance(v, int | float) and v)]):
-        scales = [Scale("asinh", 0.0, number), Scale("asinh", 0.0, 1 / number)]
-        for origin in (-number, number, -1 / number):
-            if observed.min() > origin:
-                scales.append(Scale("log", origin, float(np.median(observed) - origin)))
-        yield from zip(scales, scales, strict=True)
-
-
-def _matching(
-    points: Floats, result: Floats, scales: Iterable[tuple[Scale, Scale]]
-) -> Scale | None:
-    """Give the first scale of which `result` is a linear function."""
-    finite = np.isfinite(result)
-    if result.shape != points.shape or finite.sum() < 3 or not np.ptp(result[finite]):
-        return None
-    for written, usable in [(IDENTITY, IDENTITY), *scales]:
-        if abs(np.corrcoef(written(points[finite]), result[finite])[0, 1]) > 1 - 1e-12:
-            return replace(usable, is_analyzed=True)
-    return None
 
 
 @dataclass(frozen=True, eq=False)

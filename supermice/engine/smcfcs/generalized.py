@@ -14,6 +14,7 @@ from supermice.engine.smcfcs.outcome_model import (
     DrawnOutcomeModel,
     OutcomeArrays,
     OutcomeModel,
+    draw_dispersion,
     draw_parameters,
     draw_weight_power,
 )
@@ -70,7 +71,7 @@ class GLMOutcome(OutcomeModel):
                 pearson = (y - mean) / np.sqrt(family.variance(mean))
                 power = draw_weight_power(pearson, response, rng)
                 squares = pearson**2 * np.exp(-power * response.get("log_weight", 0.0))
-                dispersion = squares.sum() / rng.chisquare(max(len(y) - D.shape[1], len(y) / 2))
+                dispersion = draw_dispersion(squares.sum(), D, rng)
 
         def precisions(response: OutcomeArrays) -> Floats:
             return np.exp(-power * response.get("log_weight", 0 * response["y"])) / dispersion

@@ -13,6 +13,7 @@ from supermice.engine.smcfcs.outcome_model import (
     DrawnOutcomeModel,
     OutcomeArrays,
     OutcomeModel,
+    draw_dispersion,
     draw_log_variance,
     draw_parameters,
     draw_weight_power,
@@ -52,7 +53,7 @@ class LinearOutcome(OutcomeModel):
                 y, D, design_prior, np.exp(-by_weight - by_design)
             )
         squares = residuals @ residuals + 1e-12 * y.var()
-        sigma = np.sqrt(squares / rng.chisquare(max(len(y) - D.shape[1], len(y) / 2)))
+        sigma = np.sqrt(draw_dispersion(squares, D, rng))
         beta = draw_parameters(posterior, design_prior.curves, design_prior.plain, rng, sigma)
         density = (
             _normal if design_prior.plain else _log_density(residuals / np.sqrt(squares / len(y)))

@@ -130,3 +130,9 @@ def draw_weight_power(residuals: Floats, response: OutcomeArrays, rng: Generator
         return 0.0
     D = np.column_stack([np.ones(len(logs)), logs])
     return float(draw_log_variance(residuals**2, D, np.array([0.0, 1.0]), rng)[1])
+
+
+def draw_dispersion(squares: float, D: Floats, rng: Generator) -> float:
+    """Draw from the sum of squared residuals. Shrunken terms cost half the rows' df at most."""
+    n, k = D.shape
+    return squares / rng.chisquare(max(n - k, n / 2))

@@ -8,7 +8,8 @@ from functools import cached_property
 import numpy as np
 
 from supermice.engine.record import AnalysisRecord, ModeledTerm
-from supermice.formula import Formula, Term, curved_terms, quote, spelled
+from supermice.engine.spec.shapes import curved_terms
+from supermice.formula import Formula, Term, quote, spelled
 from supermice.models import Generalized, ModelSpec, ProportionalHazards
 
 
@@ -63,7 +64,7 @@ class Regression:
 
         `derived` gives the expression of each derived column, which may read `added` columns.
         """
-        return curved_terms(self.terms, [*self.spec.variables, *added], derived)
+        return curved_terms(self.terms, [*self.spec.variables, *added], derived, self.spec.names)
 
     def beyond_terms(self, numbers: Iterable[Hashable]) -> list[Hashable]:
         """List the columns of random slopes and, in a model of rates or shares, the `numbers`.

@@ -1,0 +1,133 @@
+"""Whether a formula's terms are straight lines in their columns, scales of them, or curves."""
+
+import ast
+from collections import Counter
+from collections.abc import Callable, Collection, Hashable, Iterable, Iterator, Mapping, Sequence
+from contextlib import suppress
+from dataclasses import replace
+
+import numpy as np
+import pandas as pd
+
+from supermice.arrays import Floats
+from supermice.exceptions import SettingError
+from supermice.formula import Expression, Namespace, Term, columns_in, name_in, quote, syntax
+from supermice.formula.lineage import leaves
+from supermice.methods.scales import IDENTITY, Scale, scale_for
+
+_COPIES = {"I", "lag", "lead"}
+_LINEAR = {*_COPIES, "C", "center", "standardize", "scale", "recode", "diff"}
+#: The values at which a term is tried, where those of its column are not at hand.
+_PROBES = np.geomspace(1e-3, 1e6, 46)
+
+
+def scale_of(
+    expression: Expression, view: Callable[[Hashable], pd.Series], points: Floats, observed: Floats
+) -> Scale | None:
+    """Give the scale that an expression is of a column, for which `view` gives the `points`."""
+    with suppress(SettingError, TypeError, ValueError), np.errstate(all="ignore"):
+        result = expression(view).to_numpy(dtype=float)
+        return _matching(points, result, _scales_in(syntax(expression.code), observed))
+    return None
+
+
+def _scales_in(node: ast.AST, observed: Floats) -> Iterator[tuple[Scale, Scale]]:
+    """Yield the scales that an expression may be: each as it is written, and as it can be used."""
+    if observed.min() >= 0:
+        for name, unit in ("log", 1.0), ("sqrt", 1.0), ("logit", 1.0), ("logit", 100.0):
+            yield Scale(name, 0.0, unit), scale_for(name, observed)
+    written = (getattr(each, "value", None) for each in ast.walk(node))
+    for number in dict.fromkeys([1, *(v for v in written if isinstance(v, int | float) and v)]):
+        scales = [Scale("asinh", 0.0, number), Scale("asinh", 0.0, 1 / number)]
+        for origin in (-number, number, -1 / number):
+            if observed.min() > origin:
+                scales.append(Scale("log", origin, float(np.median(observed) - origin)))
+        if observed.min() > 0 and observed.max() < number:
+            scales.append(Scale("logit", 0.0, number))
+        yield from zip(scales, scales, strict=True)
+
+
+def _matching(
+    points: Floats, result: Floats, scales: Iterable[tuple[Scale, Scale]]
+) -> Scale | None:
+    """Give the first scale of which `result` is a linear function."""
+    finite = np.isfinite(result)
+    if result.shape != points.shape or finite.sum() < 3 or not np.ptp(result[finite]):
+        return None
+    for written, usable in [(IDENTITY, IDENTITY), *scales]:
+        if abs(np.corrcoef(written(points[finite]), result[finite])[0, 1]) > 1 - 1e-12:
+            return replace(usable, is_analyzed=True)
+    return None
+
+
+def _is_scale(expression: Expression) -> bool:
+    """Say whether an expression of one column is a scale of it, wherever it has a value."""
+    with suppress(SettingError, TypeError, ValueError), np.errstate(all="ignore"):
+        points = _PROBES[np.isfinite(expression(lambda _: pd.Series(_PROBES)))]
+        found = scale_of(expression, lambda _: pd.Series(points), points, points)
+        return found not in (None, IDENTITY)
+    return False
+
+
+def _call(node: ast.AST) -> tuple[str, ast.expr] | None:
+    """Give a call's function and first argument."""
+    match node:
+        case ast.Call(func=ast.Name(id=name) | ast.Attribute(attr=name), args=[first, *_]):
+            return name, first
+    return None
+
+
+def curved_terms(
+    terms: Sequence[Term],
+    columns: Collection[Hashable],
+    derived: Mapping[Hashable, str],
+    names: Namespace,
+) -> dict[str, list[Hashable]]:
+    """Find the interactions, polynomials and splines, and the columns that each rests on.
+
+    `derived` gives the expression of each derived column, and `names` are the caller's. A
+    logarithm or a root is only a change of scale, unless its column is in another term too.
+    """
+
+    def is_constant(node: ast.expr) -> bool:
+        return not columns_in([ast.unparse(node)], columns)
+
+    def is_column(node: ast.expr) -> bool:
+        if (name := name_in(node)) is not None:
+            return name not in derived or is_column(syntax(derived[name]))
+        function, argument = _call(node) or ("", node)
+        return function in _COPIES and is_column(argument)
+
+    def is_scale(node: ast.expr) -> bool:
+        own = tuple(columns_in([code := ast.unparse(node)], columns))
+        is_of_one = len(own) == 1 and is_column(syntax(quote(own[0])))
+        return is_of_one and _is_scale(Expression(code, own, Namespace({"np": np, **names})))
+
+    def is_straight(node: ast.expr, rescaled: bool) -> bool:
+        if (name := name_in(node)) is not None:
+            return name not in derived or is_straight(syntax(derived[name]), rescaled)
+        function, argument = _call(node) or ("", node)
+        if function in _LINEAR and is_straight(argument, rescaled):
+            return True
+        if function and rescaled and is_scale(node):
+            return True
+        match node:
+            case ast.UnaryOp(operand=inner):
+                return is_straight(inner, rescaled)
+            case ast.BinOp(left=a, op=ast.Add() | ast.Sub(), right=b):
+                return is_straight(a, False) and is_straight(b, False)
+            case ast.BinOp(left=a, op=ast.Mult() | ast.Div(), right=b) if is_constant(b):
+                return is_straight(a, rescaled)
+            case ast.BinOp(left=a, op=ast.Mult(), right=b) if is_constant(a):
+                return is_straight(b, rescaled)
+        return is_constant(node)
+
+    sources = {name: columns_in([code], columns) for name, code in derived.items()}
+    rests = {term.name: leaves(columns_in(term.codes, columns), sources) for term in terms}
+    uses = Counter(name for own in rests.values() for name in own)
+    return {
+        name: rests[name]
+        for name, codes, _ in terms
+        if len(codes) > 1
+        or not is_straight(syntax(codes[0]), all(uses[column] == 1 for column in rests[name]))
+    }
