@@ -85,15 +85,26 @@ class Labels:
         return pd.Series(self.levels.array.take(values.astype(np.intp)), dtype=self.levels.dtype)
 
     def view(self, values: Floats) -> pd.Series:
-        """Give the values as an expression sees them: numbers, booleans or a categorical."""
+        """Give the values as an analysis sees them: numbers, booleans, text or a categorical."""
         codes = values.astype(np.intp)
         if self.numbers is not None:
             return self.numbers.view(self.level_numbers[codes])
         if pd.api.types.infer_dtype(self.levels) == "boolean":
             return pd.Series(self.levels.to_numpy(dtype=bool)[codes])
-        if isinstance((levels := as_category(self.levels)).dtype, pd.CategoricalDtype):
-            return pd.Series(levels.array.remove_unused_categories().take(codes))
-        return pd.Series(pd.Categorical.from_codes(codes, list(self.levels)))
+        if self.is_text:
+            return pd.Series(self.levels.to_numpy(dtype=object)[codes], dtype=object)
+        return pd.Series(as_category(self.levels).array.remove_unused_categories().take(codes))
+
+    @cached_property
+    def is_text(self) -> bool:
+        """Whether its values are neither numbers, booleans nor those of a categorical."""
+        if self.numbers is not None or pd.api.types.infer_dtype(self.levels) == "boolean":
+            return False
+        return not isinstance(as_category(self.levels).dtype, pd.CategoricalDtype)
+
+    def as_factor(self, values: Floats) -> pd.Series:
+        """Give text as a categorical in the order of the codes, which no label then affects."""
+        return pd.Series(pd.Categorical.from_codes(values.astype(np.intp), list(self.levels)))
 
 
 def read_labels(

@@ -272,3 +272,11 @@ def test_an_outcome_of_two_labels_has_the_analysiss_event_under_an_asymmetric_li
         for own in (frame, frame.assign(y=np.where(dead, "dead", "well")))
     )
     assert_allclose(labeled, coded, rtol=1e-6)
+
+
+def test_text_is_compared_in_the_imputation_as_in_the_analysis(rng):
+    code, x = rng.choice(["C50", "I21", "I63"], 300), rng.normal(size=300)
+    frame = pd.DataFrame({"y": x * (code < "I") + rng.normal(size=300), "x": x, "code": code})
+    frame = hide(frame, {"x": 0.3})
+    assert fit("y ~ x", norm(frame), init_kwds={"subset": "code < 'I'"}).nobs == (code < "I").sum()
+    assert fit("y ~ x * I(code < 'I')", norm(frame)).params.iloc[-1] == pytest.approx(1, abs=0.4)

@@ -126,7 +126,7 @@ def left_side(regression: Regression, trial: State, scale: Scale) -> LeftSide:
         response["y"] = _Endogenous("y", columns, ("y",), scale)
     else:
         readers = {name: table.columns[name] for name in spec.outcome.columns}
-        compiled = spec.response({name: _as_analyzed(name, trial) for name in readers})
+        compiled = spec.response({name: trial.view(name) for name in readers})
         likelihood = spec.likelihood or _likelihood_by_kind(compiled, readers)
         as_classes = isinstance(likelihood, models.Multinomial | models.Ordinal)
         response["y"] = _Outcome("y", tuple(readers), ("y",), compiled, readers, as_classes)
@@ -143,13 +143,6 @@ def left_side(regression: Regression, trial: State, scale: Scale) -> LeftSide:
             columns = (*columns, *spec.offset.columns * is_timed)
     response = {role: term.fixed_if_complete(table) for role, term in response.items()}
     return LeftSide(model, response, columns, _is_binary(response, trial), is_timed)
-
-
-def _as_analyzed(name: Hashable, trial: State) -> pd.Series:
-    """Give a column of the outcome. Two labels keep the analysis's order, which tells the event."""
-    column, view = trial.table.columns[name], trial.view(name)
-    is_text = column.kind == "binary" and isinstance(view.dtype, pd.CategoricalDtype)
-    return column.decode(trial.values[name]) if is_text else view
 
 
 def _is_binary(response: Mapping[str, DesignTerm], trial: State) -> bool:

@@ -12,12 +12,14 @@ from supermice.arrays import Floats, Ints
 from supermice.columns import Column, Labels
 from supermice.engine.spec.table import Table
 from supermice.exceptions import SettingError
-from supermice.formula import Design, Expression, Formula
+from supermice.formula import Design, Expression, Formula, categorized, columns_in, name_in, syntax
 from supermice.methods.scales import IDENTITY, Scale
 from supermice.numerics.summaries import weighted_quantiles
 
 #: Gives a column's numbers or codes in the rows at hand.
 Values = Callable[[Hashable], Floats]
+#: Gives a column's values as a formula reads them.
+Reader = Callable[[Floats], pd.Series]
 
 ALL = slice(None)
 
@@ -191,7 +193,7 @@ class FormulaTerm(DesignTerm):
     """
 
     design: Design
-    readers: Mapping[Hashable, Column]
+    readers: Mapping[Hashable, Reader]
     ranges: Mapping[Hashable, tuple[float, float]]
     rowwise: bool
 
@@ -204,9 +206,18 @@ class FormulaTerm(DesignTerm):
 
 
 def _view(
-    readers: Mapping[Hashable, Column], values: Mapping[Hashable, Floats]
+    readers: Mapping[Hashable, Reader], values: Mapping[Hashable, Floats]
 ) -> dict[Hashable, pd.Series]:
-    return {name: readers[name].view(own) for name, own in values.items()}
+    return {name: readers[name](own) for name, own in values.items()}
+
+
+def _reader(column: Column, formula: Formula) -> Reader:
+    """Text that only gives levels is read as a factor, which is quicker to code."""
+    codes = (code for code in formula.codes if columns_in([code], [column.name]))
+    is_factor = all(column.name in (name_in(syntax(code)), categorized(code)) for code in codes)
+    if isinstance(column, Labels) and column.is_text and is_factor:
+        return column.as_factor
+    return column.view
 
 
 def _clipped(
@@ -229,9 +240,10 @@ def compile_terms(
     learned = {name: own[table.learn] for name, own in everyone.items()}
     numeric = [name for name in learned if table.columns[name].kind == "numeric"]
     ranges = {name: (learned[name].min(), learned[name].max()) for name in numeric}
-    sample = _view(table.columns, learned)
+    views = {name: _reader(table.columns[name], formula) for name in formula.columns}
+    sample = _view(views, learned)
     # The extra column gives the number of rows to a formula that reads none.
-    data = _view(table.columns, _clipped(everyone, ranges)) | {None: table.learn}
+    data = _view(views, _clipped(everyone, ranges)) | {None: table.learn}
     design = formula.compile(data, lambda _: [sample], booleans_as_numbers=booleans_as_numbers)
     design = design.holding(sample)
     terms: list[DesignTerm] = []
@@ -241,7 +253,7 @@ def compile_terms(
         if not coded.columns:
             terms.append(Fixed(coded.name, (), labels, own.matrix(data).T, codes=codes))
             continue
-        readers = {name: table.columns[name] for name in coded.columns}
+        readers = {name: views[name] for name in coded.columns}
         rowwise = all(factor.is_rowwise(data) for factor in coded.factors)
         terms.append(
             FormulaTerm(
