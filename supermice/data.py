@@ -26,6 +26,7 @@ from supermice.imputations import Imputations
 from supermice.inherited import Inherited
 from supermice.methods.base import Method
 from supermice.methods.model_matching import ModelMatching
+from supermice.methods.pmm import PMM
 from supermice.models import ModelSpec, specify
 from supermice.survey import Survey, inherited_survey
 
@@ -120,7 +121,7 @@ class MICEData(Inherited):
         check_frame(data)
         columns = data.columns
         ModelMatching(  # Refuse wrong values of the two arguments now.
-            k_pmm=5 if k_pmm is None else k_pmm,
+            k_pmm=PMM.k_pmm if k_pmm is None else k_pmm,
             perturbation_method=perturbation_method or "gaussian",
         )
         settings = Settings(
@@ -411,7 +412,8 @@ class MICEData(Inherited):
         original, specs = self._space.original, []
         for entry in [analyses] if isinstance(analyses, str | mice.MICE) else analyses:
             if isinstance(entry, str):
-                entry = specify(entry, None, self.data)
+                entry = specify(entry, None, self.data, lags=self._space.settings.lags)
+                self._space.add_lags(self.data, entry)
             elif hasattr(entry, "_model_spec"):
                 theirs = entry.data._space if isinstance(entry.data, MICEData) else entry.data
                 frame = getattr(theirs, "original", original)

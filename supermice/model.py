@@ -2,7 +2,6 @@
 
 import copy
 from collections.abc import Callable, Hashable, Mapping, Sequence
-from dataclasses import replace
 from functools import partial
 from typing import Any, Literal
 
@@ -21,9 +20,8 @@ from supermice.data import MICEData
 from supermice.engine.run import DEFAULT_CYCLES, DEFAULT_IMPUTATIONS
 from supermice.exceptions import PoolingError, SettingError, check_count
 from supermice.formula import Namespace, get_column
-from supermice.formula.shifts import named_shifts
 from supermice.imputations import Imputations
-from supermice.lags import lagged_columns, with_lags
+from supermice.lags import with_lags
 from supermice.models import FitSummary, ModelSpec, specify, summarize
 from supermice.models.registry import is_model
 from supermice.models.spec import Function
@@ -147,30 +145,27 @@ class MICE(mice.MICE):
 
     def _model_spec(self) -> ModelSpec:
         """Describe the analysis as it is now set. Later changes do not reach the description."""
-        sets = None if isinstance(self.data, MICEData) else Sets.of(self.data)
-        frame = sets.template if sets else self._imputer().data
-        formula, calls = named_shifts(
-            self.model_formula, dict.fromkeys(frame.columns, "") | lagged_columns(self.data)
-        )
-        new = {name: code for name, code in calls.items() if name not in frame.columns}
-        spec = specify(
-            formula,
+        data = self.data
+        describe = partial(
+            specify,
+            self.model_formula,
             self.model_class,
-            frame.assign(**dict.fromkeys(new, 0.0)) if new else frame,
-            self.init_kwds,
-            self.fit_kwds,
+            init_kwds=self.init_kwds,
+            fit_kwds=self.fit_kwds,
             compatible=self.compatible,
             names=self._names,
-            changing=sets.changing if sets else (),
             survey=self.survey,
-            original=None if sets else self._imputer()._space.original,
         )
+        if isinstance(data, MICEData):
+            space = data._space
+            spec = describe(data.data, original=space.original, lags=space.settings.lags)
+            space.add_lags(data.data, spec)
+        else:
+            sets = Sets.of(data)
+            spec = describe(sets.template, changing=sets.changing, lags=data.record.lags)
+            self.data = with_lags(data, spec)
         self._names = spec.names
-        if new:
-            self.data = with_lags(self.data, new, spec)
-        return replace(
-            spec, lagged=tuple(n for n in lagged_columns(self.data) if n in spec.columns)
-        )
+        return spec
 
     def generate(
         self,
@@ -413,8 +408,7 @@ def _named_groups(
     """List an analysis's groups that are text, which need not then pass for ordinary labels."""
     if frame.columns.has_duplicates or all(dtype.kind != "O" for dtype in frame.dtypes):
         return []
-    formula, calls = named_shifts(formula, dict.fromkeys(frame.columns, ""))
-    spec = specify(formula, model_class, frame.assign(**dict.fromkeys(calls, 0.0)), *kwds)
+    spec = specify(formula, model_class, frame, *kwds)
     names = (name for role in spec.groups[:1] for name in role.columns if name in frame.columns)
     return [name for name in names if frame[name].dtype.kind == "O" and frame[name].notna().all()]
 

@@ -34,6 +34,8 @@ LEAST_RESAMPLES = 10
 _FEW_FAILED, _MOST_FAILED = 0.05, 0.5
 #: Knots, centers and levels come from so many sets, with all their rows.
 _BASIS_SETS = 20
+#: Newey-West and Driscoll-Kraay errors, as statsmodels, linearmodels and pyfixest name them.
+_OVER_TIME = {"hac", "hac-groupsum", "nw-groupsum", "kernel", "driscoll-kraay", "nw", "dk"}
 #: No chain has this number.
 _STREAM = 2**32 - 2
 
@@ -61,6 +63,17 @@ class Bootstrap:
 def _resamples(plan: Plan, spec: ModelSpec, frame: pd.DataFrame) -> Resamples:
     """Resample a survey's PSUs, or else the clusters, or else the rows."""
     grouping, n = plan.grouping, plan.table.n_rows
+    covariance = spec.fit_kwds.get("cov_type", spec.fit_kwds.get("vcov"))
+    if str(covariance).lower() in _OVER_TIME:
+        raise SettingError(
+            f"The errors {covariance!r} allow for dependence between nearby times, which resamples "
+            "lose. Fit with no bootstrap=."
+        )
+    if "frequency" in spec.weights:
+        raise SettingError(
+            "With freq_weights a row stands for several cases, which would be resampled as one. "
+            "Repeat the rows instead, or fit with no bootstrap=."
+        )
     if spec.survey is not None:
         if spec.survey.replicates:
             raise SettingError("A survey's replicate weights need no bootstrap. Call fit() alone.")

@@ -9,7 +9,6 @@ import numpy as np
 from supermice.analysis.fits import Analysis
 from supermice.arrays import Floats
 from supermice.exceptions import PoolingError, unknown
-from supermice.formula.shifts import named_shifts
 from supermice.models import FitSummary, adapter_for, adapter_of, specify, summarize
 from supermice.pooling.hypotheses import PooledTest, d1, d2, d3, wald_statistics
 from supermice.pooling.rules import Repeats
@@ -35,14 +34,13 @@ def compare(
         if not isinstance(larger.fits, Analysis) or larger.fits.spec.function:
             raise PoolingError("These results have no formula. Give the smaller model's results.")
         spec, sets = larger.fits.spec, larger.fits.sets
-        smaller, _ = named_shifts(
-            smaller, dict.fromkeys(sets.variables, "") | sets.source.record.lags
+        call = smaller, spec.model_class, sets.template, spec.init_kwds, spec.fit_kwds
+        nested = specify(
+            *call, names=spec.names, changing=sets.changing, survey=spec.survey, lags=spec.lagged
         )
-        call = spec.model_class, sets.template, spec.init_kwds, spec.fit_kwds
-        fits = Analysis(
-            specify(smaller, *call, names=spec.names, changing=sets.changing, survey=spec.survey),
-            sets,
-        )
+        for code in (code for name, code in nested.lagged.items() if name not in spec.lagged):
+            raise PoolingError(f"The models are not nested: only the smaller one has {code}.")
+        fits = Analysis(nested, sets)
         smaller = ComparedModel(summarize(fits.fit(0)), fits)
     extra = _extra_terms(larger.summary, smaller.summary)
     k = int(extra.sum())

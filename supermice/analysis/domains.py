@@ -39,16 +39,22 @@ class Domains:
         check_poolable(sets.count)
         kept = sets if subset is None else sets.where(read_expression(subset, sets.variables))
         names = column_names(sets, [] if by is None else by, numeric=False)
-        own = inherited_survey(survey, sets.source.record.survey or _of_groups(sets, kept, names))
+        own = inherited_survey(survey, sets.source.record.survey)
+        if own is None and survey is None:
+            own = _of_groups(sets, kept, names)
         if own is not None:
             own._check_names(sets.variables)
         return cls(kept, own, names)
 
     def numbers(self, columns: Any) -> list[Hashable]:
-        """Read some numeric columns: by default, all that are no part of the design."""
+        """Read some numeric columns: by default, all that are no lags and no part of the design."""
         if columns is not None:
             return column_names(self.sets, columns, numeric=True)
-        taken = [*self.by, *(self.survey.columns if self.survey else ())]
+        taken = [
+            *self.by,
+            *self.sets.source.record.lags,
+            *(self.survey.columns if self.survey else ()),
+        ]
         names = (name for name in self.sets.template.columns if name not in taken)
         return [name for name in names if self.sets.column(name, 0).dtype.kind in "fib"]
 
@@ -166,6 +172,11 @@ def _of_groups(sets: Sets, kept: Sets, by: list[Hashable]) -> Survey | None:
     record = sets.source.record
     if not record.groups and record.time is None:
         return None
+    for name in (n for n in record.groups if n in record.columns and n not in sets.variables):
+        raise PoolingError(
+            f"The sets were imputed within the groups {name!r}, and no longer have that column. "
+            "Keep it, name the clusters with survey=Survey(psu=...), or give survey=False."
+        )
     grouping = recorded_grouping(sets.source.original, record)
     named = (
         level for level in (grouping.nested if grouping else ()) if level.name in sets.variables

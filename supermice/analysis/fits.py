@@ -44,7 +44,7 @@ class Analysis(Sequence[Any]):
         self.spec = spec
         self.sets = sets if sets.rows or spec.subset is None else sets.where(spec.subset)
         if spec.lagged and self.sets.resamples is None:
-            self.sets = self.sets.having(spec.lagged)
+            self.sets = self.sets.having(list(spec.lagged))
         self.sets.check_computed(spec.columns)
         self.basis = basis or self.sets
         self._designs: dict[Formula, SharedDesign] = {}

@@ -16,7 +16,6 @@ from supermice.exceptions import PoolingError, SettingError
 from supermice.formula import Expression, get_column, variables
 from supermice.pooling.estimates import jacobian
 from supermice.pooling.rules import Repeats, Rubin
-from supermice.survey.design import SurveyDesign
 
 _Indexed = TypeVar("_Indexed", "PredictionFunction", pd.Series, pd.DataFrame)
 
@@ -52,7 +51,7 @@ def predictors(
         index = _own_rows(fits, i, own.index) if matrix is None else matrix.index
         function = partial(adapter.predict, fit, matrix=matrix, options=options)
         if average:
-            weights = fitted.weights() if exog is None else _named_weights(fits, exog)
+            weights = fitted.weights() if exog is None else _weights_of(fits, i, fitted, exog)
             function = partial(_average, function, np.broadcast_to(weights, len(index)))
             index = pd.Index(["average"])
         mean = adapter.mean_model(fit, list(own.columns))
@@ -108,20 +107,22 @@ def _in_rows(expression: Expression, rows: Any) -> Floats | None:
     return expression(partial(get_column, rows)).to_numpy(dtype=float)
 
 
-def _named_weights(fits: Sequence[Any], rows: Any) -> Floats | float:
-    """Read from the new rows the weights that the model was given as columns."""
-    if not isinstance(fits, Analysis):
+def _weights_of(fits: Sequence[Any], i: int, fitted: DesignedFit, rows: Any) -> Floats | float:
+    """Read the weights of given rows from their columns. Other weights are for the fit's rows."""
+    if not isinstance(fits, Analysis) or not isinstance(rows, pd.DataFrame):
         return 1.0
-    spec, survey = fits.spec, fits.spec.survey
-    found = [_in_rows(role, rows) for role in (*spec.weights.values(), spec.trials) if role]
-    known = set(variables(rows)) if isinstance(rows, pd.DataFrame) else set()
-    if survey and survey.weights is None and survey.fpc and known.issuperset(survey.columns):
-        if len(rows) != len(fits.sets.template):
+    spec = fits.spec
+    roles = [role for role in (*spec.weights.values(), spec.trials) if role]
+    by_fpc = spec.survey and spec.survey.fpc and spec.survey.weights is None
+    is_unnamed = by_fpc or not all(role.columns for role in roles)
+    if is_unnamed and set(variables(rows)).issuperset(set(fits.sets.variables) - {*spec.lagged}):
+        if not rows.index.equals(fits.sets.index(i)):
             raise SettingError(
-                "The survey's weights follow from its fpc and all its rows. To average over other "
-                "rows, put the weights in a column and name it in the Survey."
+                "The weights are those of the fit's own rows. To average over others of the data, "
+                "give the weights as the name of a column."
             )
-        found.append(SurveyDesign(survey, partial(get_column, rows), len(rows)).weights)
+        return fitted.weights()
+    found = [_in_rows(role, rows) for role in roles]
     return np.prod([each for each in found if each is not None], axis=0)
 
 

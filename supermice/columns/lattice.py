@@ -45,7 +45,9 @@ def round_ceiling(values: Floats) -> float:
 
 
 def ceiling_of(values: Floats) -> float:
-    """Give 1 for what seem to be shares, 100 for percentages, and else infinity."""
-    if values.min() < 0 or not values.any() or (top := round_ceiling(values)) not in (1, 100):
+    """Give 0 if no value is positive, 1 for what seem shares, 100 for percentages, or infinity."""
+    if values.max() <= 0:
+        return 0.0
+    if values.min() < 0 or (top := round_ceiling(values)) not in (1, 100):
         return np.inf
     return top if np.quantile(values, 0.9) > top / 2 else np.inf

@@ -231,9 +231,7 @@ def _folds(
 def _without(original: pd.DataFrame, hide: dict[Hashable, Ints], sets: Imputations) -> pd.DataFrame:
     """Blank the cells, and those that they are derived from or that are derived from them."""
     frame, records = copy_frame(original), sets.record.columns
-    derived = {
-        n: c.predictors for n, c in records.items() if c.formula and c.method in ("derived", "")
-    }
+    derived = {n: c.predictors for n, c in records.items() if c.is_derived}
     for name, rows in hide.items():
         sources = {*lineage([name], derived)}
         for each in (n for n in frame.columns if sources & {*lineage([n], derived)}):

@@ -29,7 +29,7 @@ from supermice.engine.sampler.state import Checkpoint, filled_cells, starting_ce
 from supermice.engine.spec.settings import ColumnSettings, Settings
 from supermice.engine.spec.table import Table, check_frame, read_table
 from supermice.exceptions import DataError, SettingError
-from supermice.formula import Expression, variables
+from supermice.formula import Expression, read_expression, variables
 from supermice.formula.shifts import FUNCTIONS, longest_lag_in
 from supermice.models import ModelSpec
 
@@ -132,6 +132,14 @@ class Workspace:
             self._read(frame)
             data[name] = column
         self.change(derived=derived)
+
+    def add_lags(self, data: pd.DataFrame, spec: ModelSpec) -> None:
+        """Derive the lags of an analysis that are not yet columns."""
+        for name, code in spec.lagged.items():
+            if name not in data.columns:
+                self.take_edits(data)
+                expression = read_expression(code, data.columns, FUNCTIONS)
+                self.set_derived(data, name, expression, (spec,))
 
     def take_edits(self, data: pd.DataFrame) -> bool:
         """Read `data` afresh if more than its imputed cells has changed, and say whether it had."""

@@ -7,7 +7,7 @@ from functools import partial
 
 import numpy as np
 from numpy.random import Generator
-from scipy.special import expit, softmax
+from scipy.special import softmax
 
 from supermice.arrays import Floats, Ints
 from supermice.ensemble.learner import Learner, Predictor, Task
@@ -20,7 +20,11 @@ from supermice.ensemble.sharing import (
     training_weights,
 )
 from supermice.numerics.discriminant import discriminant
-from supermice.numerics.logistic import INTERCEPT_PENALTY, fit_logistic, to_probabilities
+from supermice.numerics.logistic import (
+    fit_logistic,
+    step_binary,
+    to_probabilities,
+)
 
 Basis = Callable[[Floats], Floats]
 
@@ -82,18 +86,9 @@ def _logistic_coefs(task: Task, folds: Ints, design: Floats, penalty: float | Fl
     coefs = np.repeat(whole.coef[None], len(weights), axis=0)
     unsettled = np.ones(len(weights), dtype=bool)
     if task.n_classes == 2:
-        # The curvature hardly moves, so one Hessian for each set usually serves all its steps.
-        ridge = np.append(INTERCEPT_PENALTY, np.broadcast_to(penalty, design.shape[1] - 1))
         curvature = task.weights * whole.hessian.fitted.prod(axis=1)
-        inverses = np.linalg.inv(training_grams(design, curvature, folds) + np.diag(ridge))
-        for _ in range(8):
-            slopes = coefs[:, :, 0]
-            score = (weights * (task.y - expit(slopes @ design.T))) @ design - ridge * slopes
-            step = inverses @ score[:, :, None]
-            unsettled = np.einsum("ij,ij->i", score, step[:, :, 0]) > 1e-4
-            coefs += step
-            if not unsettled.any():
-                break
+        grams = training_grams(design, curvature, folds)
+        unsettled = step_binary(coefs, task.y, design, weights, grams, penalty)
     coefs[-1] = whole.coef
     for fold in np.flatnonzero(unsettled[:-1]):
         coefs[fold] = fit(weights[fold], start=whole.coef).coef

@@ -2,7 +2,7 @@
 
 import ast
 import re
-from collections.abc import Callable, Hashable, Iterator, Mapping
+from collections.abc import Callable, Hashable, Iterable, Iterator, Mapping
 from dataclasses import dataclass, field
 from typing import Any
 
@@ -41,6 +41,11 @@ def _steps(call: ast.Call) -> int:
 def longest_lag_in(code: str) -> int:
     """Give how far an expression may look in time: 0 if it keeps to its own row."""
     return sum(map(_steps, _calls(code)))
+
+
+def reach_for(codes: Iterable[str]) -> int:
+    """Give the waves, each way, from which a cell is imputed where these are the lags."""
+    return 1 + max(map(longest_lag_in, codes), default=0)
 
 
 @dataclass(frozen=True, eq=False)

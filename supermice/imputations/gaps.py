@@ -6,18 +6,20 @@ import numpy as np
 import pandas as pd
 
 from supermice.columns import copy_frame
-from supermice.imputations.store import Store
+from supermice.imputations.store import Store, differ
 
 
 def transformed_gaps(store: Store, apply: Callable[[pd.DataFrame], pd.DataFrame]) -> pd.DataFrame:
     """Give the first set transformed, with NaN in every row that lacks a source of a column.
 
     A column's sources are those that change it when their imputed cells are swapped for others.
-    Rows that were numbered anew cannot be traced, and get none.
+    One that then changes in most other rows too, as a centered one does, lacks only its own rows.
+    A lag or a group's mean changes in some others. It gets no gaps here, and lacks the rows in
+    which the sets differ. So do rows that were numbered anew, which cannot be traced.
     """
     first = store.frame(0)
     result = apply(copy_frame(first))
-    gaps = np.zeros(result.shape, dtype=bool)
+    gaps, reads_others = np.zeros(result.shape, dtype=bool), np.zeros(result.shape[1], dtype=bool)
     for name in store.rows if _keeps_labels(first, result) else ():
         rows = store.imputed([name])
         swapped = copy_frame(first)
@@ -27,11 +29,16 @@ def transformed_gaps(store: Store, apply: Callable[[pd.DataFrame], pd.DataFrame]
         for j, (other, values) in enumerate(result.items()):
             if other == name or not values.equals(changed.get(other)):
                 gaps[:, j] |= lacking
-    return pd.DataFrame(np.where(gaps, np.nan, 0), result.index, result.columns)
+                if other in changed and changed.index.equals(result.index):
+                    moved = differ(values, changed[other])[~lacking]
+                    reads_others[j] |= 0 < moved.sum() < len(moved) / 2
+    return pd.DataFrame(np.where(gaps & ~reads_others, np.nan, 0), result.index, result.columns)
 
 
 def _keeps_labels(before: pd.DataFrame, after: pd.DataFrame) -> bool:
     """Say whether the labels of a transformed frame still name the same rows."""
+    if before.index.nlevels != after.index.nlevels:
+        return False
     if not before.index.equals(after.index):
         if not (before.index.is_unique and after.index.isin(before.index).all()):
             return not isinstance(after.index, pd.RangeIndex)

@@ -10,6 +10,7 @@ from supermice.engine.spec.regression import Regression, regressions_of, subset_
 from supermice.engine.spec.shapes import curved_terms
 from supermice.formula import Term, columns_in, quote, spelled
 from supermice.formula.lineage import leaves
+from supermice.formula.shifts import longest_lag_in, reach_for
 from supermice.models import ModelSpec
 
 
@@ -58,7 +59,7 @@ class Omissions:
 
     @cached_property
     def _derived(self) -> dict[Hashable, ColumnRecord]:
-        return {name: own for name, own in self.record.columns.items() if own.method == "derived"}
+        return {name: own for name, own in self.record.columns.items() if own.is_derived}
 
     def _leaves(self, names: Iterable[Hashable]) -> list[Hashable]:
         """Put its sources in the place of each derived column."""
@@ -71,10 +72,10 @@ class Omissions:
         return [name for name in own if methods.get(name, "deduced") != "deduced"]
 
     def terms(self) -> Iterator[OmittedTerm]:
-        """Yield the interactions and curves, and the terms of a Cox model, that were left out."""
+        """Yield the interactions, curves, long lags and terms of a Cox model that were left out."""
         formulas = {name: own.formula for name, own in self._derived.items()}
         for regression in regressions_of(self.spec):
-            curved = regression.curved(formulas)
+            curved = {*regression.curved(formulas), *self._too_far(regression)}
             for term in regression.terms:
                 if term.name not in curved and not regression.is_cox:
                     continue
@@ -86,6 +87,14 @@ class Omissions:
                     yield OmittedTerm(
                         regression, term, covariates, outcomes, term.name not in curved
                     )
+
+    def _too_far(self, regression: Regression) -> list[str]:
+        """Name the terms that read a wave from which no cell was imputed."""
+        record, lags = self.record, self.spec.lagged
+        known = (code for n, code in record.lags.items() if not record.columns[n].has(Topic.ADDED))
+        reach = 0 if record.time is None else reach_for(known)
+        far = {name for name, code in lags.items() if longest_lag_in(code) > reach}
+        return [term.name for term in regression.terms if far & {*term.columns}]
 
     def drawn_ordinarily(self) -> list[Hashable]:
         """List the columns whose role, and not a term, calls for compatible draws they lack."""

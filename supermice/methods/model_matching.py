@@ -16,7 +16,7 @@ from supermice.arrays import Floats, Ints
 from supermice.exceptions import SettingError, check_count, report_fallback, unknown
 from supermice.methods.base import Method
 from supermice.methods.draws import ManyFit
-from supermice.methods.pmm import Donors
+from supermice.methods.pmm import PMM, Donors
 
 PERTURBATIONS = ("gaussian", "boot")
 KEYWORD_GROUPS = ("init_kwds", "fit_kwds", "predict_kwds")
@@ -50,7 +50,7 @@ class ModelMatching(Method):
     init_kwds: Mapping[str, Any] = field(default_factory=dict)
     fit_kwds: Mapping[str, Any] = field(default_factory=dict)
     predict_kwds: Mapping[str, Any] = field(default_factory=dict)
-    k_pmm: int = 5
+    k_pmm: int = PMM.k_pmm
     perturbation_method: str = "gaussian"
     regularized: bool = False
 

@@ -104,6 +104,7 @@ def candidate_scales(values: Floats) -> Iterator[Scale]:
     """Yield the scales other than the identity that a column's values allow."""
     if values.min() > 0:
         yield scale_for("log", values)
+        # The likelihood judges this scale, so it needs less evidence than `ceiling_of`.
         if values.max() < (top := round_ceiling(values)) and top in (1, 100):
             yield scale_for("logit", values)
     else:

@@ -34,8 +34,8 @@ class Support:
         """Describe `y`, which has at least two distinct values."""
         values, counts = np.unique(y, return_counts=True)
         counts = counts.astype(np.min_scalar_type(-1 - counts.max()))
-        low, high, step = values[0], values[-1], lattice_step(values)
-        limits = 0 if low >= 0 else -np.inf, 0 if high <= 0 else ceiling_of(y)
+        low, step = values[0], lattice_step(values)
+        limits = 0 if low >= 0 else -np.inf, ceiling_of(y)
         return cls(values, counts, step, is_listed(values, counts), limits)
 
     @property

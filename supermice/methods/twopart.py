@@ -102,7 +102,7 @@ class TwoPart(Method):
     """
 
     amount: str = "pmm"
-    k_pmm: int = 5
+    k_pmm: int = PMM.k_pmm
 
     def __post_init__(self) -> None:
         check_count("k_pmm", self.k_pmm)

@@ -11,6 +11,7 @@ import pandas as pd
 from supermice.exceptions import SettingError, unknown
 from supermice.formula import Expression, Formula, Namespace, caller_names, name_in, split, syntax
 from supermice.formula.parsing import value_names
+from supermice.formula.shifts import named_shifts
 from supermice.models.adapter import Adapter
 from supermice.models.arguments import ArgumentReader, column, combined
 from supermice.models.registry import adapter_for
@@ -34,6 +35,7 @@ def specify(
     changing: Collection[Hashable] = (),
     survey: Survey | None = None,
     original: pd.DataFrame | None = None,
+    lags: Mapping[Hashable, str] | None = None,
 ) -> ModelSpec:
     """Describe an analysis, and refuse its mistakes before any time is spent on imputing.
 
@@ -49,8 +51,14 @@ def specify(
         The columns that are complete in `frame` and differ in other sets.
     original : DataFrame, optional
         The incomplete data, if `frame` is a completed set.
+    lags : mapping, optional
+        The code of each lag that `frame` has as a column. Other lags of the formula get new names.
     """
     init_kwds, fit_kwds = dict(init_kwds or {}), dict(fit_kwds or {})
+    lags = dict(lags or {})
+    formula, calls = named_shifts(formula, dict.fromkeys(frame.columns, "") | lags)
+    if new := [name for name in calls if name not in frame.columns]:
+        frame = frame.assign(**dict.fromkeys(new, 0.0))
     reader = ArgumentReader(frame, changing, init_kwds.pop("eval_env", None), original)
     # The copies keep later changes to the arguments from reaching old results.
     init_kwds, fit_kwds = copy.deepcopy((init_kwds, fit_kwds))
@@ -68,7 +76,9 @@ def specify(
     _check_names(spec)
     _check_signs(spec, reader)
     spec = _with_survey(spec, survey, adapter if model_class else None)
-    return replace(spec, likelihood=adapter.likelihood(spec) if adapter.is_known else None)
+    lagged = {n: code for n, code in (lags | calls).items() if n in spec.columns}
+    likelihood = adapter.likelihood(spec) if adapter.is_known else None
+    return replace(spec, likelihood=likelihood, lagged=lagged)
 
 
 def _with_survey(spec: ModelSpec, survey: Survey | None, adapter: Adapter | None) -> ModelSpec:

@@ -94,8 +94,8 @@ class ModelSpec:
         Those of its covariance alone, one for each way of clustering.
     subset : Expression or None
         True in the rows that are analyzed.
-    lagged : tuple
-        The columns of lags. The rows that lack the wave for one are left out.
+    lagged : mapping
+        The code of each column of lags. The rows that lack the wave for one are left out.
     survey : Survey or None
         Its weights are the sampling weights.
     """
@@ -130,7 +130,7 @@ class ModelSpec:
     groups: tuple[Expression, ...] = ()
     clusters: tuple[Expression, ...] = ()
     subset: Expression | None = None
-    lagged: tuple[Hashable, ...] = ()
+    lagged: Mapping[Hashable, str] = field(default_factory=dict)
     survey: Survey | None = None
 
     @property

@@ -245,4 +245,4 @@ class MICEImputer(OneToOneFeatureMixin, TransformerMixin, BaseEstimator):
             ]
         store = self._store(new, sets, new.table.filled)
         methods = {name: self.plan_.methods.get(name, "deduced") for name in store.cells}
-        return Imputations(store, Record(methods, seeds=[self._seed]))
+        return Imputations(store, Record(methods, seeds=[self._seed], groups=self.plan_.groups))

@@ -11,12 +11,14 @@ import numpy as np
 from numpy.random import Generator
 from scipy.linalg import cholesky, helmert
 from scipy.sparse.linalg import LinearOperator, cg
+from scipy.special import expit
 
-from supermice.arrays import Floats
+from supermice.arrays import Bools, Floats
 from supermice.numerics.newton import Evaluation, Information, Posterior, maximize
 
 #: Keeps the intercept of an absent class finite, and is negligible otherwise.
 INTERCEPT_PENALTY = 1e-4
+_TOLERANCE = 1e-4
 #: With several classes and more coefficients than this, the Hessian is never formed.
 DENSE_LIMIT = 150
 _CHUNK = 8192
@@ -137,6 +139,36 @@ class Logistic:
         return replace(self, coef=self.posterior.draw(rng).reshape(self.coef.shape))
 
 
+def _ridge(penalty: float | Floats, design: Floats) -> Floats:
+    return np.append(INTERCEPT_PENALTY, np.broadcast_to(penalty, design.shape[1] - 1))
+
+
+def step_binary(
+    coefs: Floats,
+    y: Floats,
+    design: Floats,
+    weights: Floats,
+    grams: Floats,
+    penalty: float | Floats,
+) -> Bools:
+    """Move the `coefs` of two classes towards the fit of each row of `weights`, in place.
+
+    Near a fit the curvature hardly moves, so each set's Gram matrix there serves all its steps.
+    Flag the sets that have not converged.
+    """
+    ridge = _ridge(penalty, design)
+    inverses = np.linalg.inv(grams + np.diag(ridge))
+    for _ in range(8):
+        slopes = coefs[:, :, 0]
+        score = (weights * (y - expit(slopes @ design.T))) @ design - ridge * slopes
+        step = inverses @ score[:, :, None]
+        unsettled = np.einsum("ij,ij->i", score, step[:, :, 0]) > _TOLERANCE
+        coefs += step
+        if not unsettled.any():
+            break
+    return unsettled
+
+
 def fit_logistic(
     y: Floats,
     X: Floats,
@@ -146,7 +178,7 @@ def fit_logistic(
     penalty: float | Floats = 1e-2,
     center: Floats | None = None,
     start: Floats | None = None,
-    tolerance: float = 1e-4,
+    tolerance: float = _TOLERANCE,
 ) -> Logistic:
     """Minimise the weighted negative log likelihood plus ``penalty * (coef - center)**2 / 2``.
 
@@ -171,7 +203,7 @@ def fit_logistic(
     """
     weights = np.ones(len(y)) if weights is None else weights
     design = np.column_stack([np.ones(len(y)), X])
-    ridge = np.append(INTERCEPT_PENALTY, np.broadcast_to(penalty, X.shape[1]))
+    ridge = _ridge(penalty, design)
     contrasts, codes, rows = _contrasts(n_classes), y.astype(np.intp), np.arange(len(y))
     observed = design.T @ (weights[:, None] * contrasts.T[codes])
     prior = np.zeros_like(observed)

@@ -42,6 +42,11 @@ class Definition(Rule):
         """Whether a source follows from the other columns, whatever their values."""
         return True
 
+    def may_give(self, variable: RuleColumn, values: Floats) -> Bools:
+        """Flag the values that it may put in a column. A derived number can be any."""
+        is_free = variable is self.derived and not variable.is_labels
+        return np.isfinite(values) & (variable.is_possible(values) | is_free)
+
 
 @dataclass(frozen=True, eq=False, repr=False)
 class SmoothDefinition(Definition):

@@ -114,7 +114,7 @@ class RuleColumn:
 
     @cached_property
     def limits(self) -> tuple[float, float]:
-        """The range of codes or of a rating. Any other column keeps only its sign."""
+        """What is certain: the range of codes or of a rating, or else that none is negative."""
         low, high = self.extremes
         if self.is_labels or (
             is_listed(*self.counted) and self.counted[1][[0, -1]].min() >= _ROWS_AT_A_LIMIT

@@ -6,7 +6,7 @@ import pyfixest
 import pytest
 import statsmodels.formula.api as smf
 from linearmodels import PanelOLS
-from statsmodels.api import GEE, OLS
+from statsmodels.api import GEE, GLM, OLS
 
 from supermice import MICE, MICEData, Survey, pool, pool_means
 from supermice.exceptions import PoolingError, SettingError, SupermiceWarning
@@ -224,3 +224,16 @@ def test_a_functions_totals_are_those_of_the_whole_sample(design):
     data = MICEData(frame, method="norm", rng=1, **design)
     results = MICE(lambda own: {"n": len(own), "one": 1.0}, data=data).fit(bootstrap=10)
     np.testing.assert_allclose(results.params, [200, 1])
+
+
+@pytest.mark.parametrize(
+    ("arguments", "cause"),
+    [
+        ({"fit_kwds": {"cov_type": "HAC", "cov_kwds": {"maxlags": 2}}}, "nearby times"),
+        ({"init_kwds": {"freq_weights": "count"}}, "several cases"),
+    ],
+)
+def test_rows_that_are_not_single_independent_cases_are_refused(rng, arguments, cause):
+    frame = pd.DataFrame({"y": rng.normal(size=50), "count": rng.integers(1, 9, 50)})
+    with pytest.raises(SettingError, match=cause):
+        MICE("y ~ 1", GLM, frame, **arguments).fit(bootstrap=20)

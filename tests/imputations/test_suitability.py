@@ -160,5 +160,5 @@ def test_sets_that_were_not_made_for_a_rate_model_say_so(rng):
     def model(source):
         return MICE("y ~ x", Poisson, source, init_kwds={"exposure": "years"}, fit_kwds={"disp": 0})
 
-    assert "not made for this model's rates" in " ".join(model(data.generate(2)).fit().notes)
+    assert "not made for this model's lags, rates" in " ".join(model(data.generate(2)).fit().notes)
     assert "not made for" not in " ".join(model(model(data).generate(2)).fit().notes)

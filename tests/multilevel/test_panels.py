@@ -10,7 +10,7 @@ from pandas.testing import assert_frame_equal
 from statsmodels.api import GEE, OLS, MixedLM
 
 from supermice import MICE, MICEData, add_waves, pool, pool_means
-from supermice.exceptions import SupermiceWarning
+from supermice.exceptions import SettingError, SupermiceWarning
 from tests.engine.frames import draws, hide
 
 METHODS = ["superlearner", "pmm", "norm"]
@@ -245,3 +245,25 @@ def test_a_trait_that_is_copied_within_units_gets_no_note_of_bias(rng):
     frame["dose"] = frame["dose"].mask(wave == unit % 5)
     results = MICE("y ~ dose * wave", OLS, MICEData(frame, groups="unit", rng=1)).fit(2, 2)
     assert "may be biased" not in " ".join(results.notes)
+
+
+def test_the_doses_of_a_crossover_trial_are_not_its_time(rng):
+    doses = np.concatenate([rng.permutation([0, 10, 20, 30]) for _ in range(100)])
+    unit, period = np.divmod(np.arange(400), 4)
+    frame = pd.DataFrame({"id": unit, "dose": doses, "period": period, "x": rng.normal(size=400)})
+    frame["y"] = frame.groupby("id")["x"].shift().fillna(0) + rng.normal(size=400) / 3
+
+    def slope(frame):
+        return MICE("y ~ lag(x)", OLS, MICEData(frame, groups="id")).fit().params["lag_x"]
+
+    for own in frame.sample(frac=1, random_state=0), frame.rename(columns={"period": "p"}):
+        assert slope(own) == pytest.approx(1, abs=0.07)
+    with pytest.raises(SettingError, match="time="):
+        slope(frame.drop(columns="period"))
+
+
+def test_sets_suit_the_lag_of_a_complete_column(rng):
+    data = MICEData(hide(panel(30), {"y": 0.3}), groups="firm", time="year", rng=1)
+    data.set_derived("before", "lag(x)")
+    notes = MICE("y ~ x + before", OLS, data.generate(2)).fit().notes
+    assert not any("towards zero" in note for note in notes)

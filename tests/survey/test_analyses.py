@@ -238,5 +238,5 @@ def test_weights_that_follow_from_the_fpc_weigh_an_average_over_given_rows():
     results = fit("api00 ~ meals", sm.OLS, frame, {}, weights=None, fpc="fpc")
     average = results.get_prediction(frame, average=True).predicted_mean
     assert average == pytest.approx(np.average(frame["api00"], weights=frame["pw"]))
-    with pytest.raises(SettingError, match="follow from its fpc"):
+    with pytest.raises(SettingError, match="the fit's own rows"):
         results.get_prediction(frame[:50], average=True)

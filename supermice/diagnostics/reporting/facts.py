@@ -66,10 +66,10 @@ class Facts:
 
     @cached_property
     def data(self) -> pd.DataFrame:
-        """The incomplete frame, without columns that were only carried along."""
+        """The incomplete frame, without lags and columns that were only carried along."""
         original, kinds = self.sets.original, self.sets.plan["kind"].to_dict()
         used = [kinds.get(name) != "" or name in self.analysed for name in original.columns]
-        return original.loc[:, used]
+        return original.loc[:, used].drop(columns=[*self.sets.record.lags], errors="ignore")
 
     @cached_property
     def gaps(self) -> pd.Series:

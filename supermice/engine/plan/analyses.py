@@ -26,7 +26,6 @@ from supermice.engine.spec.terms import (
     compile_terms,
 )
 from supermice.formula import Formula, categorized, columns_in, name_in, syntax
-from supermice.formula.shifts import Shifted, longest_lag_in
 from supermice.methods.scales import IDENTITY, Scale
 from supermice.models import ModelSpec
 from supermice.rules.definitions import Bands
@@ -125,18 +124,6 @@ class Analyses:
         for j, formula in enumerate(spec.random_slopes):
             level = grouping.level_of(next(iter(spec.groups[0].columns), None))
             yield from (RandomSlope(level, term, not j) for term in self.terms(formula))
-
-    @property
-    def longest_lag(self) -> int:
-        """The longest lag or lead among the derived columns."""
-        return max(
-            (
-                longest_lag_in(e.code)
-                for e in self.settings.derived.values()
-                if isinstance(e, Shifted)
-            ),
-            default=0,
-        )
 
     def left_side(self, regression: Regression) -> LeftSide:
         """Give the outcome model and the response of a regression that has a likelihood."""

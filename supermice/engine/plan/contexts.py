@@ -15,6 +15,7 @@ from supermice.engine.spec.context import ClusterLevel, Context, RandomSlope
 from supermice.engine.spec.table import Table
 from supermice.engine.spec.terms import MainEffect
 from supermice.exceptions import DataError, SettingError
+from supermice.formula.shifts import reach_for
 from supermice.methods.base import Method
 from supermice.methods.model_matching import ModelMatching
 from supermice.methods.multilevel import TwoLevel
@@ -133,7 +134,7 @@ class Contexts:
                 tuple(self._stated_slopes(name, method, grouping)) or slopes,
                 method.n_gibbs,
             )
-        reach = 1 + self.analyses.longest_lag
+        reach = reach_for(self.analyses.settings.lags.values())
         shifts = tuple(k for k in range(-reach, reach + 1) if k)
         return Context(name, structure, scale, classes, slopes, shifts, sweeps)
 

@@ -26,8 +26,7 @@ def _deduced(table: Table, definitions: Sequence[Definition]) -> Table:
         last = np.sum([np.isnan(cells[name]) for name in rule.columns], axis=0) == 1
         for variable, values in rule.implied(cells) if last.any() else ():
             name, is_derived = variable.name, variable is rule.derived
-            new = last & np.isnan(cells[name]) & np.isfinite(values)
-            new &= variable.is_possible(values) | (is_derived and not variable.is_labels)
+            new = last & np.isnan(cells[name]) & rule.may_give(variable, values)
             if new.any() and (is_derived or rule.is_invertible):
                 own = cells[name] = known[name] = cells[name].copy()
                 own[new] = table.columns[name].snap(values[new])

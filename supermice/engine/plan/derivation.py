@@ -45,11 +45,7 @@ def derived_column(frame: pd.DataFrame, name: Hashable, expression: Expression) 
             f"rows, first at index {frame.index[rows[undefined.argmax()]]!r}."
         )
     if name in frame.columns:
-        if not _agree(frame[name].iloc[rows], result):
-            raise SettingError(
-                f"The observed values of {name!r} do not agree with {expression.code!r}. Mend the "
-                "expression, or drop the column to have it computed afresh."
-            )
+        _check_agrees(frame[name].iloc[rows], result, expression)
         if len(rows) < len(frame) and frame[name].notna().all():
             raise SettingError(
                 f"Column {name!r} has a value even where its sources are missing, as x > 0 and "
@@ -88,11 +84,17 @@ def shifted_column(frame: pd.DataFrame, name: Hashable, expression: Shifted) -> 
     result = expression(partial(get_column, frame)).set_axis(frame.index).rename(name)
     if result.isna().all():
         raise SettingError(f"No row has the waves that {expression.code} needs.")
-    if name in frame.columns and not _agree(frame[name], result):
-        raise SettingError(
-            f"The observed values of {name!r} do not agree with {expression.code!r}."
-        )
+    if name in frame.columns:
+        _check_agrees(frame[name], result, expression)
     return frame.get(name, result.where(expression.defined))
+
+
+def _check_agrees(own: pd.Series, computed: pd.Series, expression: Expression) -> None:
+    if not _agree(own, computed):
+        raise SettingError(
+            f"The observed values of {own.name!r} do not agree with {expression.code!r}. Mend the "
+            "expression, or drop the column to have it computed afresh."
+        )
 
 
 def _agree(own: pd.Series, computed: pd.Series) -> bool:

@@ -133,14 +133,17 @@ def recorded_grouping(
     return find_grouping(frame, empty, settings, specs)
 
 
+def _seems_time(series: pd.Series) -> bool:
+    """Say whether a column has dates, years or the name of a time."""
+    is_year = series.dtype.kind in "iuf" and are_years(series.to_numpy(dtype=float))
+    return bool(is_year or series.dtype.kind == "M" or _TIMES.fullmatch(str(series.name).lower()))
+
+
 def _unit_first(stated: list[pd.Series]) -> list[pd.Series]:
     """Keep the order of some groups, but for an identifier or a time, as in ``year + id``."""
 
     def rank(own: pd.Series) -> int:
-        name = str(own.name).lower()
-        is_year = own.dtype.kind in "iuf" and are_years(own.to_numpy(dtype=float))
-        is_time = is_year or own.dtype.kind == "M" or _TIMES.fullmatch(name)
-        return -1 if _UNITS.fullmatch(name) else int(bool(is_time))
+        return -1 if _UNITS.fullmatch(str(own.name).lower()) else int(_seems_time(own))
 
     return sorted(stated, key=rank)
 
@@ -281,8 +284,8 @@ def _steps(time: pd.Series, unit: Groups) -> Floats | None:
 def _found_time(frame: pd.DataFrame, table: Table, unit: Groups) -> pd.Series | None:
     """Find a complete column that orders each unit's rows, as waves or at regular gaps.
 
-    Any measurement tells a unit's rows apart, so that is not enough. Of a year and an age, the one
-    with fewer values is taken.
+    Any measurement tells a unit's rows apart, and so do the doses of a crossover trial. So it must
+    seem a time, or else rise with each unit's rows. Of two such, that with fewer values is taken.
     """
     longest, found = np.bincount(unit.codes).max(), []
     for name in (
@@ -297,5 +300,7 @@ def _found_time(frame: pd.DataFrame, table: Table, unit: Groups) -> pd.Series | 
             continue
         regular = np.mean(np.isclose(gaps, np.median(gaps))) >= _REGULAR and count < len(values)
         if is_date or regular or count <= min(2 * longest, len(values) / 3):
-            found.append((count, series))
+            is_time = is_date or _seems_time(series)
+            if is_time or not (pd.Series(values).groupby(unit.codes).diff() < 0).any():
+                found.append(((not is_time, count), series))
     return min(found, key=lambda pair: pair[0])[1] if found else None

@@ -49,6 +49,7 @@ class Topic(Enum):
     ONE_PER_GROUP = "constant within {groups}, so copied there or drawn once"
     TIME = "the time"
     LAGGED = "a lag, a lead or a difference, which has no value where a wave is absent"
+    ADDED = "added after the imputation"
     CATEGORY = "imputed as one category with {columns}"
     DEDUCED = "{count} cells follow from the other columns of their rows"
     ABSENT = "has no value where {condition}"
@@ -64,8 +65,8 @@ class Topic(Enum):
     NOT_ROWWISE = "a term of the formula is not computed from its own row's columns alone"
     NO_CANDIDATES = "method {method} cannot propose candidates"
     NOT_TOLD = (
-        "the sets were not made for this model's rates, weights or random slopes. Give generate() "
-        "the analyses"
+        "the sets were not made for this model's lags, rates, weights or random slopes. Give "
+        "generate() the analyses"
     )
     SKIP_PATTERN = "it is part of a skip pattern"
     CHANGED_AFTERWARDS = "its draws are changed afterwards"

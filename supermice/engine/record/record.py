@@ -98,6 +98,11 @@ class ColumnRecord:
         return self.method not in ("", "derived", "deduced")
 
     @property
+    def is_derived(self) -> bool:
+        """Whether its `formula` gives its values. A complete one has no method."""
+        return bool(self.formula) and self.method in ("derived", "")
+
+    @property
     def predictor_text(self) -> str:
         return self.formula or ", ".join(map(str, self.predictors))
 

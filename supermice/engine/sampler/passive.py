@@ -109,9 +109,7 @@ def derive(state: State, name: Hashable, expression: Expression) -> None:
     column = table.columns[name]
     if isinstance(expression, Computed):
         values = derived_values(table, name, expression, lambda other: state.values[other][rows])
-        held = np.isfinite(values) & (
-            expression.rule.derived.is_possible(values) | (column.kind == "numeric")
-        )
+        held = expression.rule.may_give(expression.rule.derived, values)
         earlier = (
             np.nan_to_num(state.values[name][rows], nan=table.observed(name)[0])
             if not held.all()

@@ -13,6 +13,7 @@ from supermice.engine.smcfcs.design import OutcomeDesign
 from supermice.engine.smcfcs.effects import DrawnEffects, Intercepts, RandomEffects
 from supermice.engine.smcfcs.outcome_model import OutcomeModel
 from supermice.engine.spec.terms import DesignTerm
+from supermice.methods.scales import scale_for
 
 #: The complete rows start the outcome model only if there are this many for each coefficient.
 _ROWS_PER_COEFFICIENT = 10
@@ -125,7 +126,7 @@ class EquationSampler:
         effects, y = self._equation.effects, self._response["y"]
         assert effects is not None
         if effects.logged:
-            y = np.log(y + min(0.5, np.min(y[y > 0], initial=1)) * bool((y == 0).any()))
+            y = scale_for("log", y[y >= 0])(y)
         seen = np.zeros(len(y), dtype=bool)
         seen[self._usable] = True
         y, last = y - self._response.get("offset", 0), self._positions.get(self._key)

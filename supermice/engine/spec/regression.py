@@ -9,7 +9,7 @@ import numpy as np
 
 from supermice.engine.record import AnalysisRecord, ModeledTerm
 from supermice.engine.spec.shapes import curved_terms
-from supermice.formula import Formula, Term, quote, spelled
+from supermice.formula import Formula, Term, columns_in, quote, spelled
 from supermice.models import Generalized, ModelSpec, ProportionalHazards
 
 
@@ -36,6 +36,13 @@ class Regression:
     def covariates(self) -> tuple[Hashable, ...]:
         """The columns of its terms."""
         return tuple(dict.fromkeys(name for term in self.terms for name in term.columns))
+
+    @property
+    def lags(self) -> list[Hashable]:
+        """The covariates that are lags, of other columns than the outcome's."""
+        spec, outcome = self.spec, {*self.outcome_columns}
+        sources = {name: columns_in([code], spec.variables) for name, code in spec.lagged.items()}
+        return [n for n in self.covariates if n in sources and not outcome & {*sources[n]}]
 
     @property
     def role_columns(self) -> tuple[Hashable, ...]:
@@ -67,14 +74,15 @@ class Regression:
         return curved_terms(self.terms, [*self.spec.variables, *added], derived, self.spec.names)
 
     def beyond_terms(self, numbers: Iterable[Hashable]) -> list[Hashable]:
-        """List the columns of random slopes and, in a model of rates or shares, the `numbers`.
+        """List the columns of lags, of random slopes and, for rates or shares, the `numbers`.
 
-        A rate of many events pins a number down more tightly in some rows than in others.
+        The first and the last wave, or a rate of many events, pin a number down more tightly in
+        some rows than in others.
         """
         spec = self.spec
         is_rate = isinstance(spec.likelihood, Generalized) and bool(spec.offset or spec.trials)
         slopes = (name for formula in spec.random_slopes for name in formula.columns)
-        return [*slopes, *(numbers if is_rate and not self.first_stage else ())]
+        return [*self.lags, *slopes, *(numbers if is_rate and not self.first_stage else ())]
 
     def modeled(self, codes: tuple[str, ...], subset: str = "") -> ModeledTerm:
         """Give a term as the record spells it."""

@@ -4,8 +4,9 @@ from collections.abc import Callable, Hashable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from typing import Any
 
-from supermice.formula import Expression, Namespace, factor_codes, syntax
+from supermice.formula import Expression, Namespace, factor_codes, spelled, syntax
 from supermice.formula.parsing import value_names
+from supermice.formula.shifts import Shifted
 from supermice.methods.base import Method
 from supermice.models import ModelSpec
 from supermice.survey import Survey
@@ -116,6 +117,11 @@ class Settings:
                     v for v in (value if isinstance(value, list) else [value]) if isinstance(v, str)
                 )
         return named
+
+    @property
+    def lags(self) -> dict[Hashable, str]:
+        """The code of each derived column that has no value where a wave is absent."""
+        return {n: spelled(own.code) for n, own in self.derived.items() if isinstance(own, Shifted)}
 
     @property
     def default_method(self) -> str | Method:

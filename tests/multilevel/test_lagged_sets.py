@@ -1,0 +1,74 @@
+"""Lags of incomplete columns, in sets that were or were not made for them."""
+
+import numpy as np
+import pandas as pd
+import pytest
+from statsmodels.api import OLS
+
+from supermice import MICE, MICEData, MICEImputer, pool_means
+from supermice.exceptions import PoolingError, SettingError
+from tests.engine.frames import hide
+
+
+def delayed(units, waves, steps=1):
+    """The outcome is x of `steps` waves before, plus noise."""
+    rng = np.random.default_rng(0)
+    unit, wave = np.divmod(np.arange(units * waves), waves)
+    frame = pd.DataFrame({"id": unit, "year": 2000 + wave, "x": rng.normal(size=len(unit))})
+    noise = rng.normal(size=len(unit)) / 2
+    return frame.assign(y=frame.groupby("id")["x"].shift(steps).fillna(0) + noise)
+
+
+def imputer(frame, **settings):
+    return MICEData(hide(frame, {"x": 0.3}), groups="id", rng=1, **settings)
+
+
+@pytest.mark.parametrize("method", ["norm", "pmm"])
+def test_two_waves_keep_the_slope_of_a_lag(method):
+    data = imputer(delayed(1500, 2), method=method)
+    assert MICE("y ~ lag(x)", OLS, data).fit(n_imputations=5).params["lag_x"] == pytest.approx(
+        1, abs=0.05
+    )
+
+
+def test_a_lag_beyond_the_imputations_is_refused_with_a_call_that_works():
+    data, formula = imputer(delayed(200, 5, steps=2), method="norm"), "y ~ lag(x, 2)"
+    with pytest.raises(SettingError, match="x without the term lag2_x"):
+        MICE(formula, OLS, data.generate(3)).fit()
+    sets = data.generate(3, analyses=[formula])
+    assert MICE(formula, OLS, sets).fit().params["lag2_x"] == pytest.approx(1, abs=0.08)
+
+
+@pytest.fixture(scope="module")
+def results():
+    return MICE("y ~ lag(x)", OLS, imputer(delayed(100, 6), method="norm").generate(3)).fit()
+
+
+def test_listwise_deletion_drops_the_rows_whose_lag_is_missing(results):
+    frame = hide(delayed(100, 6), {"x": 0.3})
+    own = OLS.from_formula("y ~ x", frame.assign(x=frame.groupby("id")["x"].shift())).fit()
+    np.testing.assert_allclose(results.listwise().params, own.params)
+
+
+def test_a_lag_does_not_outlive_its_source(results):
+    doubled = results.imputations.transform(lambda frame: frame.assign(x=2 * frame["x"]))
+    with pytest.raises(SettingError, match="'lag_x' do not agree"):
+        MICE("y ~ lag(x)", OLS, doubled)
+    afresh = doubled.transform(lambda frame: frame.drop(columns="lag_x"))
+    slope = MICE("y ~ lag(x)", OLS, afresh).fit().params["lag_x"]
+    assert slope == pytest.approx(results.params["lag_x"] / 2)
+
+
+def test_means_keep_their_clusters_or_ask_for_them(results):
+    sets = results.imputations
+    assert "lag_x" not in pool_means(sets).params
+    indexed = sets.transform(lambda frame: frame.set_index(["id", "year"]))
+    assert pool_means(indexed, "y").bse.equals(pool_means(sets, "y").bse)
+    with pytest.raises(PoolingError, match="within the groups 'id'"):
+        pool_means(sets.transform(lambda frame: frame.rename(columns={"id": "firm"})), "y")
+
+
+def test_new_rows_keep_their_clusters():
+    frame = hide(delayed(40, 6), {"x": 0.3}).drop(columns="year")
+    sets = MICEImputer(n_imputations=2, groups="id", random_state=0).fit(frame).sample(frame)
+    assert pool_means(sets, "y").summary_frame()["df"].item() < 40
