@@ -14,6 +14,7 @@ from supermice.analysis.sets import Sets
 from supermice.arrays import Bools
 from supermice.engine.spec.shapes import curved_terms
 from supermice.exceptions import PoolingError, SettingError, SupermiceError
+from supermice.formula import get_column
 from supermice.imputations import Imputations
 from supermice.models import FitSummary, ModelSpec, specify, summarize
 from supermice.models.registry import adapter_for, adapter_of
@@ -53,7 +54,7 @@ class InnerModel:
     def unsuited(self) -> ModelSpec | None:
         """Give its terms in the data's own columns, if the sets would bias them."""
         source, whole = self.sets.source, self._read(self._frame, self._frame.columns)
-        if whole is None or not (_curves(whole) or _biases(source, whole)):
+        if whole is None or not (_curves(whole, self._frame) or _biases(source, whole)):
             return None
         own = self._read(self._frame, self._unchanged, subset=self._subset())
         return own if own and _biases(source, own) else None
@@ -61,14 +62,14 @@ class InnerModel:
     def check_made(self, sets: Imputations) -> None:
         """Refuse curves and products of columns that it makes, which cannot be imputed for."""
         whole = self._read(self._frame, self._frame.columns)
-        if whole and len(whole.terms) == len(self._terms) and not _curves(whole):
+        if whole and len(whole.terms) == len(self._terms) and not _curves(whole, self._frame):
             return
         rows = self._first_rows
         own = None if rows is None else self._read(rows, rows.columns)
         if rows is None or own is None or (kept := set(self._unchanged)).issuperset(own.columns):
             return
         if kept.issuperset(own.outcome.columns):  # `unsuited` has judged the other curves.
-            curved = _curves(own)
+            curved = _curves(own, rows)
             terms = [t.name for t in own.terms if t.name not in curved or {*t.columns} - kept]
             own = self._specify(terms, rows) or own
         try:
@@ -149,8 +150,8 @@ class InnerModel:
         return None
 
 
-def _curves(spec: ModelSpec) -> Collection[str]:
-    return curved_terms(spec.terms, spec.variables, {}, spec.names)
+def _curves(spec: ModelSpec, frame: pd.DataFrame) -> Collection[str]:
+    return curved_terms(spec.terms, spec.variables, {}, spec.names, partial(get_column, frame))
 
 
 def _biases(sets: Imputations, spec: ModelSpec) -> bool:

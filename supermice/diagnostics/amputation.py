@@ -79,7 +79,8 @@ def ampute(
     if tail not in _TAILS:
         raise unknown("tail", tail, _TAILS)
     mechanism, rng = mechanism.upper(), np.random.default_rng(rng)
-    scores = {name: standardized(v.values)[0] for name, v in read_variables(data).items()}
+    variables = read_variables(data, weights or ())
+    scores = {name: standardized(own.values)[0] for name, own in variables.items()}
     if weights is not None and mechanism == "MCAR":
         raise SettingError("Under MCAR no column decides what is missing, so it takes no weights.")
     read_names(list(weights or ()), scores)

@@ -59,7 +59,9 @@ def overlap(imputations: Any, columns: Names | None = None) -> pd.DataFrame:
     """
     sets = imputations_of(imputations)
     original, completed, rows = sets.original, sets[0], []
-    variables = read_variables(completed)
+    variables = read_variables(
+        completed, {n for own in sets.record.columns.values() for n in own.conditioned_on}
+    )
     for name in imputed_names(sets, columns):
         record = sets.record.columns.get(name)
         names = record.conditioned_on if record else variables.keys() - {name}

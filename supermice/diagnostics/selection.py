@@ -52,8 +52,8 @@ def quickpred(
     for name, value in {"mincor": mincor, "minpuc": minpuc}.items():
         if np.ndim(value) or not 0 <= value <= 1:
             raise SettingError(f"{name} must be a number from 0 to 1, not {value!r}.")
-    variables = read_variables(data)
     included, excluded = (read_names(names, data.columns) for names in (include, exclude))
+    variables = read_variables(data, included)
     if both := [name for name in included if name in excluded]:
         raise SettingError(f"The columns {both} are in both include= and exclude=.")
     if unusable := [name for name in included if name not in variables]:

@@ -1,6 +1,6 @@
 """Columns of any dtype as the numbers and level names that tables and plots need."""
 
-from collections.abc import Hashable, Iterable, Iterator
+from collections.abc import Container, Hashable, Iterable, Iterator
 from dataclasses import dataclass, replace
 from typing import Any, Literal
 
@@ -8,11 +8,11 @@ import numpy as np
 import pandas as pd
 
 from supermice.arrays import Bools, Floats, Ints
-from supermice.columns import Labels, is_usable, read_column, read_numbers
+from supermice.columns import Labels, read_column, read_numbers
 from supermice.columns.numbers import Periods, Times, elapsed
 from supermice.engine.plan.arguments import Names, read_names
 from supermice.engine.plan.plan import Plan
-from supermice.engine.spec.table import check_frame
+from supermice.engine.spec.table import check_frame, counts_rows, why_unusable
 from supermice.exceptions import DataError, SettingError, unknown
 from supermice.imputations import Imputations
 from supermice.pooling.estimates import label
@@ -74,14 +74,18 @@ def _in_order(column: Labels, codes: Floats) -> Variable:
     return Variable(column.name, recoded, [names[j] for j in order])
 
 
-def read_variables(frame: pd.DataFrame) -> dict[Hashable, Variable]:
-    """Read the columns that can enter a model: not identifiers, free text or lists."""
+def read_variables(
+    frame: pd.DataFrame, named: Container[Hashable] = ()
+) -> dict[Hashable, Variable]:
+    """Read the columns that can enter a model. A running number does only if it is `named`."""
     check_frame(frame)
     found = {}
     for name, series in frame.items():
         try:
-            if is_usable(series):
-                found[name] = read_variable(series)
+            if not why_unusable(series):
+                own = read_variable(series)
+                if own.levels or name in named or not counts_rows(own.values):
+                    found[name] = own
         except DataError:
             continue  # MICEData refuses these, with the cause, unless they are passed through.
     return found

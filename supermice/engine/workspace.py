@@ -30,7 +30,7 @@ from supermice.engine.spec.settings import ColumnSettings, Settings
 from supermice.engine.spec.table import Table, check_frame, read_table
 from supermice.exceptions import DataError, SettingError
 from supermice.formula import Expression, read_expression, variables
-from supermice.formula.shifts import FUNCTIONS, longest_lag_in
+from supermice.formula.shifts import FUNCTIONS, is_callers, longest_lag_in
 from supermice.models import ModelSpec
 
 
@@ -117,7 +117,8 @@ class Workspace:
 
         The `analyses` may name the groups and the time that a lag needs.
         """
-        if longest_lag_in(expression.code) and not expression.names.keys() & FUNCTIONS:
+        is_ours = not any(is_callers(function, expression.names) for function in FUNCTIONS)
+        if is_ours and longest_lag_in(expression.code):
             grouping = find_grouping(self.original, self.table, self.settings, analyses)
             expression = with_shifts(expression, grouping)
             column = shifted_column(self.original, name, expression)

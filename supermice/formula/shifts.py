@@ -43,6 +43,11 @@ def longest_lag_in(code: str) -> int:
     return sum(map(_steps, _calls(code)))
 
 
+def is_callers(name: str, names: Namespace) -> bool:
+    """Say whether one of the `FUNCTIONS` is the caller's own. A mere variable hides none."""
+    return callable(names.get(name))
+
+
 def reach_for(codes: Iterable[str]) -> int:
     """Give the waves, each way, from which a cell is imputed where these are the lags."""
     return 1 + max(map(longest_lag_in, codes), default=0)
@@ -126,7 +131,7 @@ def named_shifts(formula: Any, columns: Mapping[Hashable, str]) -> tuple[Any, di
     found, start = dict[str, str](), 0
     while isinstance(formula, str) and (match := _CALL.search(formula, start)):
         start = match.end()
-        if callable(caller_names([match[1]], ()).get(match[1])):
+        if is_callers(match[1], caller_names([match[1]], ())):
             continue
         depths = np.cumsum([(c == "(") - (c == ")") for c in formula[start - 1 :]])
         end = start + int(np.argmin(depths > 0))

@@ -5,10 +5,12 @@ from dataclasses import dataclass
 from functools import cached_property
 from typing import Literal
 
+import pandas as pd
+
 from supermice.engine.record import ColumnRecord, Record, Topic
 from supermice.engine.spec.regression import Regression, regressions_of, subset_key
 from supermice.engine.spec.shapes import curved_terms
-from supermice.formula import Term, columns_in, quote, spelled
+from supermice.formula import Term, columns_in, get_column, quote, spelled
 from supermice.formula.lineage import leaves
 from supermice.formula.shifts import longest_lag_in, reach_for
 from supermice.models import ModelSpec
@@ -46,16 +48,19 @@ class Omissions:
 
     Attributes
     ----------
-    levels : tuple
-        The names of the levels of the frame's index.
+    frame : DataFrame
+        The incomplete frame, or one set.
     copied : frozenset
         The columns whose gaps were all filled from other rows of their groups.
     """
 
     record: Record
     spec: ModelSpec
-    levels: tuple[Hashable, ...]
+    frame: pd.DataFrame
     copied: frozenset[Hashable]
+
+    def _read(self, name: Hashable) -> pd.Series:
+        return get_column(self.frame, name)
 
     @cached_property
     def _derived(self) -> dict[Hashable, ColumnRecord]:
@@ -75,7 +80,7 @@ class Omissions:
         """Yield the interactions, curves, long lags and terms of a Cox model that were left out."""
         formulas = {name: own.formula for name, own in self._derived.items()}
         for regression in regressions_of(self.spec):
-            curved = {*regression.curved(formulas), *self._too_far(regression)}
+            curved = {*regression.curved(formulas, self._read), *self._too_far(regression)}
             for term in regression.terms:
                 if term.name not in curved and not regression.is_cox:
                     continue
@@ -128,7 +133,7 @@ class Omissions:
         rest = Term(term.name, codes, tuple(columns_in(codes, free)))
         if not codes:
             return True
-        is_curved = curved_terms([rest], free, {}, self.spec.names)
+        is_curved = curved_terms([rest], free, {}, self.spec.names, self._read)
         if regression.is_cox or is_curved or len(rest.columns) > 1:
             return False
         # What is left is one column. If it is derived, it must have been a predictor itself.
@@ -168,4 +173,4 @@ class Omissions:
     def _was_there(self, name: Hashable) -> bool:
         """Say whether a column could have been a predictor. One made afterwards could not."""
         own = self.record.columns.get(name)
-        return name in self.levels if own is None else not own.has(Topic.CONSTANT)
+        return name in self.frame.index.names if own is None else not own.has(Topic.CONSTANT)

@@ -23,7 +23,7 @@ _TOPICS = {
 def _read(store: Store, record: Record, spec: ModelSpec) -> tuple[Omissions, Materiality]:
     per_group = (n for n, own in record.columns.items() if own.has(Topic.ONE_PER_GROUP))
     copied = frozenset(n for n in per_group if n in store.cells and not store.varies(n))
-    omissions = Omissions(record, spec, tuple(store.base.index.names), copied)
+    omissions = Omissions(record, spec, store.base, copied)
     return omissions, Materiality(store, record, spec)
 
 

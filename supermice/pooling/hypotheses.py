@@ -8,7 +8,7 @@ from scipy import stats
 from supermice.arrays import Floats
 from supermice.exceptions import PoolingError
 from supermice.pooling.bootstrap import Resampled
-from supermice.pooling.rules import Repeats, observed_df
+from supermice.pooling.rules import Repeats, combined_df, observed_df
 
 
 class PooledTest(NamedTuple):
@@ -72,7 +72,7 @@ def _small_sample_df(k: int, m: int, riv: float, dfcom: float) -> float:
                 + 8 / c2**2
             )
             return 4 + 1 / (1 / c2 + a**2 * w / (v - 4))
-    return 1 / (1 / large + (1 + riv) / s)
+    return float(combined_df(large, observed_df(dfcom, riv / (1 + riv))))
 
 
 def _whitener(covariance: Floats) -> Floats:

@@ -38,6 +38,11 @@ def observed_df(dfcom: Floats | float, lambda_: Floats | float) -> Floats:
     return np.where(np.isinf(dfcom), np.inf, finite)
 
 
+def combined_df(large_sample: Floats | float, observed: Floats) -> Floats:
+    """Give degrees of freedom that are fewer than either (Barnard and Rubin 1999)."""
+    return 1 / (1 / large_sample + 1 / observed)
+
+
 @dataclass(frozen=True, eq=False)
 class Rubin:
     """Rubin's (1987) rules for each of several quantities, with Barnard and Rubin's (1999) df.
@@ -99,7 +104,7 @@ class Rubin:
         floor = np.minimum(self.least_df, observed_df(self.dfcom, EXTREME_LAMBDA))
         observed = np.maximum(observed_df(self.dfcom, self.lambda_), floor)
         with np.errstate(divide="ignore"):
-            return 1 / (self.lambda_**2 / (self.m - 1) + 1 / observed)
+            return combined_df((self.m - 1) / self.lambda_**2, observed)
 
     @property
     def fmi(self) -> Floats:

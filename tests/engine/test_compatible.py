@@ -184,12 +184,14 @@ def test_the_summary_says_what_was_done_and_the_settings_stay():
         ("np.log(x + 1) + z", []),
         ("np.log(x) + x", ["np.log(x)"]),
         ("np.exp(x) + np.log(4 - z)", ["np.exp(x)", "np.log(4 - z)"]),
+        ("np.sqrt(np.abs(x)) + np.sqrt(np.abs(signed))", ["np.sqrt(np.abs(signed))"]),
         ("x * g", ["x:g"]),
         ("I(x * z) + I(1 / z) + I(x > 2)", ["I(x * z)", "I(1 / z)", "I(x > 2)"]),
         ("cr(x, df=3) + np.power(z, 2)", ["cr(x, df=3)", "np.power(z, 2)"]),
     ],
 )
 def test_which_terms_are_curved(right, curved):
-    frame = pd.DataFrame(1.0, [0], ["y", "x", "z", "g", "a b"])
+    frame = pd.DataFrame(dict.fromkeys(["y", "x", "z", "g", "a b"], np.linspace(0.1, 3, 30)))
+    frame["signed"] = frame["x"] - 1
     spec = specify(f"y ~ {right}", OLS, frame)
-    assert list(curved_terms(spec.terms, list(frame), {}, spec.names)) == curved
+    assert list(curved_terms(spec.terms, list(frame), {}, spec.names, frame.get)) == curved

@@ -7,8 +7,9 @@ from hypothesis import given
 from hypothesis import strategies as st
 from scipy import stats
 from scipy.special import logit
+from statsmodels.api import OLS
 
-from supermice import MICEData
+from supermice import MICE, MICEData
 from supermice.exceptions import ImputationError, SettingError
 from tests.engine.frames import draws, hide, simple, tangled
 
@@ -173,3 +174,21 @@ def test_ignored_rows_are_imputed_but_teach_nothing(method):
     )
     np.testing.assert_allclose(first[~test], second[~test])
     assert not second.isna().any(axis=None)
+
+
+def test_a_follow_up_with_no_answer_is_evidence_on_its_gate(rng):
+    works, gaps = rng.random(1500) < 0.6, rng.random(1500) < 0.3
+    wage = np.where(works, rng.normal(10, size=1500), np.nan)
+    frame = pd.DataFrame({"works": np.where(gaps, np.nan, works), "wage": wage})
+    data = MICEData(frame.assign(z=rng.normal(size=1500)), rng=1)
+    data.set_imputer("wage", where="works == 1", otherwise=0)
+    drawn = data.generate(5).imputed("works").to_numpy()
+    assert drawn.mean() == pytest.approx(works[gaps].mean(), abs=0.04)
+
+
+def test_integer_flags_combine_as_they_do_in_the_analysis(rng):
+    frame = pd.DataFrame(rng.integers(2, size=(200, 2)), columns=["a", "b"])
+    frame["y"] = 3 * (frame["a"] & frame["b"]) + rng.normal(size=200) / 4
+    frame.loc[::4, "y"] = np.nan
+    slope = MICE("y ~ I(a & b)", OLS, frame, rng=1).fit(n_imputations=3).params.iloc[1]
+    assert slope == pytest.approx(3, abs=0.2)

@@ -72,3 +72,8 @@ def test_new_rows_keep_their_clusters():
     frame = hide(delayed(40, 6), {"x": 0.3}).drop(columns="year")
     sets = MICEImputer(n_imputations=2, groups="id", random_state=0).fit(frame).sample(frame)
     assert pool_means(sets, "y").summary_frame()["df"].item() < 40
+
+
+def test_a_variable_named_lag_hides_no_function():
+    lag = "lag(x)"
+    assert MICE(f"y ~ {lag}", OLS, imputer(delayed(30, 3))).fit(n_imputations=2).nobs == 60

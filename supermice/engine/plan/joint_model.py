@@ -5,6 +5,7 @@ from dataclasses import dataclass
 from functools import cached_property
 
 import numpy as np
+import pandas as pd
 
 from supermice.arrays import Bools, Floats
 from supermice.engine.plan.analyses import Analyses
@@ -75,6 +76,12 @@ class JointModel:
         names = (name for r in stage for name in (*r.covariates, *self._role_columns(r)))
         return tuple(dict.fromkeys(names))
 
+    def _observed(self, name: Hashable) -> pd.Series:
+        table = self._table
+        return (
+            table.columns[name].view(table.observed(name)) if name in table.columns else pd.Series()
+        )
+
     def _asks(self, regression: Regression) -> list[Hashable]:
         """List the incomplete columns whose ordinary draws would not suit a regression."""
         spec, derived = regression.spec, self.analyses.settings.derived
@@ -83,7 +90,7 @@ class JointModel:
         if spec.compatible != "auto" or regression.is_cox:
             return everything if spec.compatible else []
         codes = {name: own.code for name, own in derived.items()}
-        curved = regression.curved(codes, self._table.added)
+        curved = regression.curved(codes, self._observed, self._table.added)
         names = [name for own in curved.values() for name in own]
         names += self._role_columns(regression)
         numbers = (name for name in everything if self._table.columns[name].kind == "numeric")

@@ -12,7 +12,7 @@ from supermice.engine.plan.choice import choose_method
 from supermice.engine.plan.grouping import MANY_LEVELS, Grouping
 from supermice.engine.record import Notice, Topic
 from supermice.engine.spec.settings import Settings
-from supermice.engine.spec.table import MAX_TARGET_LEVELS, Table, check_column
+from supermice.engine.spec.table import MAX_TARGET_LEVELS, Table, check_column, counts_rows
 from supermice.exceptions import DataError, SettingError
 from supermice.formula import categorized, columns_in, get_column, variables
 from supermice.methods.base import Method
@@ -49,13 +49,8 @@ def assign_roles(
 def _counts_rows(table: Table, name: Hashable) -> bool:
     """Say whether a column numbers all the rows, or all those that are learned from."""
     values = table.values[name]
-    return table.columns[name].kind == "numeric" and any(
-        len(own) > 5
-        and own.min() in (0, 1)
-        and np.ptp(own) == len(own) - 1
-        and (np.diff(np.sort(own)) == 1).all()
-        for own in (values, values[table.learn])
-    )
+    is_number = table.columns[name].kind == "numeric"
+    return is_number and (counts_rows(values) or counts_rows(values[table.learn]))
 
 
 def set_idle_aside(table: Table, settings: Settings, specs: Sequence[ModelSpec]) -> Table:

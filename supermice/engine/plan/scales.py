@@ -22,8 +22,6 @@ from supermice.numerics.summaries import standardized
 
 #: The commonest levels of a nominal column that help to judge another column's scale.
 _LEVELS = 10
-#: The values at which an expression is compared with a scale.
-_POINTS = 20
 
 
 @dataclass(frozen=True)
@@ -49,13 +47,10 @@ def scale_in_formula(
     observed = table.observed(name)
     if not len(observed):
         return None
-    points = np.unique(np.quantile(np.unique(observed), np.linspace(0, 1, _POINTS)))
 
-    def view(other: Hashable) -> pd.Series:
+    def greatest(other: Hashable) -> pd.Series:
         seen = table.observed(other)
-        if other == name or not len(seen):
-            return pd.Series(points)
-        return table.columns[other].view(np.full(len(points), seen.max()))
+        return table.columns[other].view(seen.max(keepdims=True)) if len(seen) else pd.Series([1.0])
 
     def search(node: ast.AST, scope: Namespace) -> Iterator[Scale]:
         own = name_in(node)
@@ -67,7 +62,8 @@ def scale_in_formula(
             code = ast.unparse(node)
             columns = tuple(columns_in([code], table.columns)) if isinstance(node, ast.Call) else ()
             call = Expression(code, columns, scope)
-            if name in columns and (found := scale_of(call, view, points, observed)):
+            others = {other: greatest(other) for other in columns if other != name}
+            if name in columns and (found := scale_of(call, name, observed, others)):
                 yield found
                 return
             for child in ast.iter_child_nodes(node):

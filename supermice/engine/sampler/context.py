@@ -77,16 +77,21 @@ def mixed_design(
 
 
 def random_slopes(structure: Structure, terms: Sequence[RandomSlope], state: State) -> list[Slope]:
-    """Evaluate the slopes. In a panel of three waves or more, each unit has a trend of its own."""
+    """Evaluate the slopes, and add the units' trends."""
     slopes = [
         Slope(level, standardized(values[structure.rows])[0], joint)
         for level, term, joint in terms
         for values in term(state.values.__getitem__)
     ]
-    if (trend := structure.trend()) is not None:
-        others = (s for s in slopes if s.level or abs(s.values @ trend) < 0.999 * len(trend))
-        return [Slope(0, trend), *others]
-    return slopes
+    return with_trend(structure, slopes)
+
+
+def with_trend(structure: Structure, slopes: Sequence[Slope] = ()) -> list[Slope]:
+    """Give each unit a trend of its own, in a panel of three waves or more."""
+    if (trend := structure.trend()) is None:
+        return list(slopes)
+    others = (s for s in slopes if s.level or abs(s.values @ trend) < 0.999 * len(trend))
+    return [Slope(0, trend), *others]
 
 
 def _first_large(structure: Structure) -> int | None:

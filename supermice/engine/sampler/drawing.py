@@ -1,6 +1,7 @@
 """Draw a column's missing cells from its fits: the second half of an update."""
 
-from collections.abc import Callable, Mapping
+from collections import defaultdict
+from collections.abc import Callable, Hashable, Iterator, Mapping
 from dataclasses import dataclass
 from functools import cached_property
 from typing import Any
@@ -104,37 +105,53 @@ class Sampler:
         picked = draw_classes(self.tilt(rows, tried) + 1e-300, rng).astype(np.intp)
         return np.take_along_axis(tried, picked, axis=1)
 
+    def _follow_ups(self, rows: Ints) -> Iterator[tuple[Bools, Bools]]:
+        """Yield the levels at which a follow-up is asked in each row, and the rows that answer.
+
+        One that is also recorded where it is skipped is missing at random, and is left out.
+        """
+        state, step, levels = self.state, self.step, self._levels(rows)
+        found = defaultdict[Hashable, list[tuple[Bools, Bools]]](list)
+        for rule in step.rules.by_column[step.name] if step.rules else ():
+            if isinstance(rule, Inapplicable) and rule.columns[0] == step.name:
+                answered = state.table.is_in_frame(rule.columns[1])
+                found[tuple(rule.levels)].append((~rule.applies(levels), answered))
+        for skip in (skip for skip in step.skips if skip.holds[skip.known].all()):
+            asked = state.evaluate_with(skip.condition, step.name, rows, levels) == 1
+            found[skip.condition.code].append((asked, skip.known))
+        for own in found.values():
+            yield own[0][0], np.any([answered[rows] for _, answered in own], axis=0)
+
+    def _levels(self, rows: Ints) -> Floats:
+        assert isinstance(self.column, Labels)
+        return np.tile(np.arange(len(self.column.levels), dtype=float), (len(rows), 1))
+
     @cached_property
-    def _follow_ups(self) -> list[tuple[Bools, Bools, float]]:
-        """The levels that have a follow-up, the rows that answer it, and the chance of no answer.
+    def _silences(self) -> list[float]:
+        """The chance of no answer to each follow-up, where it is asked.
 
         Of those whose employment is missing, the model expects some to work. If as many have a
         wage, then one with no wage does not work. If none has one, its absence says nothing.
         """
-        table, rules, rows = self.state.table, self.step.rules, self.fitted.rows
-        if not (rules and isinstance(self.column, Labels)) or table.training is not None:
+        rows, is_gate = (
+            self.fitted.rows,
+            self.step.is_constrained and isinstance(self.column, Labels),
+        )
+        follow_ups = (
+            [*self._follow_ups(rows)] if is_gate and self.state.table.training is None else []
+        )
+        if not any(answered.any() for _, answered in follow_ups):
             return []
-        answers: dict[tuple[float, ...], Bools] = {}
-        for rule in rules.by_column[self.step.name]:
-            if isinstance(rule, Inapplicable) and rule.columns[0] == self.step.name:
-                key = tuple(rule.levels)
-                answers[key] = answers.get(key, False) | table.is_in_frame(rule.columns[1])
-        found = []
-        for skipping, answered in answers.items():
-            if count := answered[rows].sum():
-                asked = ~np.isin(np.arange(len(self.column.levels)), skipping)
-                expected = self.probabilities(rows, np.random.default_rng(0))[:, asked].sum()
-                found.append((asked, answered, max(1 - count / (expected + 1e-9), 0)))
-        return found
+        shares = self.probabilities(rows, np.random.default_rng(0))
+        return [max(1 - own.sum() / (shares[asked].sum() + 1e-9), 0) for asked, own in follow_ups]
 
     def among_allowed(self, rows: Ints, weights: Floats) -> Floats:
         """Keep the `weights` of the levels that each row may take. Those all get a little."""
         if not self.step.is_constrained:
             return weights
-        levels = np.tile(np.arange(weights.shape[1], dtype=float), (len(rows), 1))
-        for asked, answered, chance in self._follow_ups:
-            weights = weights * np.where(asked & ~answered[rows, None], chance, 1)
-        fine = allowed(self.state, self.step, rows, levels)
+        for chance, (asked, answered) in zip(self._silences, self._follow_ups(rows), strict=False):
+            weights = weights * np.where(asked & ~answered[:, None], chance, 1)
+        fine = allowed(self.state, self.step, rows, self._levels(rows))
         return np.where(fine.any(axis=1, keepdims=True), fine * (weights + 1e-12), weights)
 
     def _free(self, rows: Ints, rng: Generator, size: int) -> Floats:
@@ -207,7 +224,7 @@ class Sampler:
 
     def draw(self, rows: Ints, rng: Generator) -> Floats:
         """Draw one allowed value for each row. Rejection leaves no pile at a limit."""
-        if self._follow_ups:
+        if self._silences:
             return self._redraw(rows, rng)
         values = self.first_candidates(rows, rng)
         if self.step.is_constrained:

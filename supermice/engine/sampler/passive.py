@@ -83,7 +83,8 @@ def recomputed(
 ) -> dict[Hashable, Floats]:
     """Add to some `changed` columns what those that are derived within their rows would become.
 
-    `values` gives the other columns. Given the table's `rows`, observed cells stay as they are.
+    `values` gives the other columns. Given the table's `rows`, they are as `derive` would leave
+    them: observed cells stay, and the others are in their dtype's steps.
     """
     changed = dict(changed)
 
@@ -93,9 +94,11 @@ def recomputed(
     for name, expression in derived.items():
         if not isinstance(expression, Shifted) and changed.keys() & expression.columns:
             own = derived_values(table, name, expression, current)
-            changed[name] = (
-                own if rows is None else np.where(table.missing[name][rows], own, current(name))
-            )
+            if rows is not None:
+                own = np.where(
+                    table.missing[name][rows], table.columns[name].snap(own), current(name)
+                )
+            changed[name] = own
     return changed
 
 

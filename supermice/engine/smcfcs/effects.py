@@ -11,7 +11,7 @@ import numpy as np
 from numpy.random import Generator
 
 from supermice.arrays import Bools, Floats, Ints
-from supermice.engine.sampler.context import mixed_design
+from supermice.engine.sampler.context import mixed_design, with_trend
 from supermice.multilevel.model import Position, draw_mixed
 from supermice.multilevel.structure import Groups, Structure
 from supermice.multilevel.variances import Slope
@@ -111,8 +111,7 @@ class DrawnEffects:
         y = np.where(seen, (y - y[seen].mean()) / self._unit, 0)[None]
         slopes = [Slope(level, X[column], joint) for level, column, joint in effects.slopes]
         # An analysis that names its random slopes is taken at its word.
-        if not slopes and (trend := structure.trend()) is not None:
-            slopes.append(Slope(0, trend))
+        slopes = slopes or with_trend(structure)
         plain = {*moving, *effects.predetermined}
         analyzed = [j < n_analyzed for j in range(1, len(X))]
         mixed = mixed_design(structure, X[1:], analyzed, plain=[j - 1 for j in plain])

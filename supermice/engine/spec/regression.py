@@ -1,11 +1,12 @@
 """An analysis as regressions of one outcome each."""
 
 import zlib
-from collections.abc import Collection, Hashable, Iterable, Mapping
+from collections.abc import Callable, Collection, Hashable, Iterable, Mapping
 from dataclasses import dataclass
 from functools import cached_property
 
 import numpy as np
+import pandas as pd
 
 from supermice.engine.record import AnalysisRecord, ModeledTerm
 from supermice.engine.spec.shapes import curved_terms
@@ -65,13 +66,18 @@ class Regression:
         return self.spec.likelihood is not None or self.spec.model_class is None
 
     def curved(
-        self, derived: Mapping[Hashable, str], added: Collection[Hashable] = ()
+        self,
+        derived: Mapping[Hashable, str],
+        read: Callable[[Hashable], pd.Series],
+        added: Collection[Hashable] = (),
     ) -> dict[str, list[Hashable]]:
         """Find the interactions, polynomials and splines, and the columns that each rests on.
 
         `derived` gives the expression of each derived column, which may read `added` columns.
         """
-        return curved_terms(self.terms, [*self.spec.variables, *added], derived, self.spec.names)
+        return curved_terms(
+            self.terms, [*self.spec.variables, *added], derived, self.spec.names, read
+        )
 
     def beyond_terms(self, numbers: Iterable[Hashable]) -> list[Hashable]:
         """List the columns of lags, of random slopes and, for rates or shares, the `numbers`.

@@ -17,16 +17,20 @@ from supermice.methods.scales import IDENTITY, Scale, scale_for
 
 _COPIES = {"I", "lag", "lead"}
 _LINEAR = {*_COPIES, "C", "center", "standardize", "scale", "recode", "diff"}
-#: The values at which a term is tried, where those of its column are not at hand.
-_PROBES = np.geomspace(1e-3, 1e6, 46)
+#: The values at which an expression is compared with a scale.
+_POINTS = 20
 
 
 def scale_of(
-    expression: Expression, view: Callable[[Hashable], pd.Series], points: Floats, observed: Floats
+    expression: Expression, name: Hashable, observed: Floats, others: Mapping[Hashable, pd.Series]
 ) -> Scale | None:
-    """Give the scale that an expression is of a column, for which `view` gives the `points`."""
+    """Give the scale that an expression is of a column, with one value of each of the `others`."""
+    if not len(observed):
+        return None
+    points = np.unique(np.quantile(np.unique(observed), np.linspace(0, 1, _POINTS)))
+    view = {n: own.repeat(len(points)).reset_index(drop=True) for n, own in others.items()}
     with suppress(SettingError, TypeError, ValueError), np.errstate(all="ignore"):
-        result = expression(view).to_numpy(dtype=float)
+        result = expression((view | {name: pd.Series(points)}).__getitem__).to_numpy(dtype=float)
         return _matching(points, result, _scales_in(syntax(expression.code), observed))
     return None
 
@@ -60,15 +64,6 @@ def _matching(
     return None
 
 
-def _is_scale(expression: Expression) -> bool:
-    """Say whether an expression of one column is a scale of it, wherever it has a value."""
-    with suppress(SettingError, TypeError, ValueError), np.errstate(all="ignore"):
-        points = _PROBES[np.isfinite(expression(lambda _: pd.Series(_PROBES)))]
-        found = scale_of(expression, lambda _: pd.Series(points), points, points)
-        return found not in (None, IDENTITY)
-    return False
-
-
 def _call(node: ast.AST) -> tuple[str, ast.expr] | None:
     """Give a call's function and first argument."""
     match node:
@@ -82,11 +77,13 @@ def curved_terms(
     columns: Collection[Hashable],
     derived: Mapping[Hashable, str],
     names: Namespace,
+    read: Callable[[Hashable], pd.Series],
 ) -> dict[str, list[Hashable]]:
     """Find the interactions, polynomials and splines, and the columns that each rests on.
 
-    `derived` gives the expression of each derived column, and `names` are the caller's. A
-    logarithm or a root is only a change of scale, unless its column is in another term too.
+    `derived` gives the expression of each derived column, `names` are the caller's, and `read`
+    gives a column. A logarithm or a root is only a change of scale, unless its column is in
+    another term too.
     """
 
     def is_constant(node: ast.expr) -> bool:
@@ -100,8 +97,14 @@ def curved_terms(
 
     def is_scale(node: ast.expr) -> bool:
         own = tuple(columns_in([code := ast.unparse(node)], columns))
-        is_of_one = len(own) == 1 and is_column(syntax(quote(own[0])))
-        return is_of_one and _is_scale(Expression(code, own, Namespace({"np": np, **names})))
+        if len(own) != 1 or not is_column(syntax(quote(own[0]))):
+            return False
+        values = read(own[0])
+        if values.dtype.kind not in "fiu":
+            return False
+        expression = Expression(code, own, Namespace({"np": np, **names}))
+        found = scale_of(expression, own[0], values.dropna().to_numpy(dtype=float), {})
+        return found not in (None, IDENTITY)
 
     def is_straight(node: ast.expr, rescaled: bool) -> bool:
         if (name := name_in(node)) is not None:

@@ -214,21 +214,32 @@ def read_table(frame: pd.DataFrame, settings: Settings, learn: Bools) -> Table:
         )
     check_rows(frame[names])
     columns: dict[Hashable, Column] = {}
-    values, named = {}, [n for n in settings.identifiers if n in names and not frame[n].hasnans]
+    values = {}
     for name in names:
         series = frame[name]
-        if re.fullmatch(r"Unnamed: \d+", str(name)) and series.is_unique and not series.hasnans:
-            set_aside[name] = Notice(Topic.ROW_NUMBERS)
-        elif series.isna().all():
+        if series.isna().all():
             columns[name], values[name] = Numbers(name, series.dtype), np.full(len(frame), np.nan)
-        elif name not in named and (topic := _names_things(series)):
+        elif topic := why_unusable(series, name in settings.identifiers):
             set_aside[name] = Notice(topic)
-        elif name in settings.identifiers or is_usable(series):
+        else:
             columns[name], values[name] = read_column(series, learn=learn)
             check_column(columns[name], values[name])
-        else:
-            set_aside[name] = Notice(Topic.IDENTIFIER)
     return Table(columns, values, set_aside, learn, frame.index)
+
+
+def why_unusable(series: pd.Series, names_groups: bool = False) -> Topic | None:
+    """Say why a column cannot enter a model, if it cannot."""
+    if re.fullmatch(r"Unnamed: \d+", str(series.name)) and series.is_unique and not series.hasnans:
+        return Topic.ROW_NUMBERS
+    if (series.hasnans or not names_groups) and (topic := _names_things(series)):
+        return topic
+    return None if names_groups or is_usable(series) else Topic.IDENTIFIER
+
+
+def counts_rows(values: Floats) -> bool:
+    """Say whether numbers are a running number, in any order."""
+    is_span = len(values) > 5 and values.min() in (0, 1) and np.ptp(values) == len(values) - 1
+    return bool(is_span and (np.diff(np.sort(values)) == 1).all())
 
 
 def _names_things(series: pd.Series) -> Topic | None:
