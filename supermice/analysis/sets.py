@@ -46,7 +46,8 @@ class Sets:
 
     @classmethod
     def of(cls, data: Any) -> "Sets":
-        """Wrap `Imputations`, or any sequence of completed frames."""
+        """Wrap `Imputations`, those of some results, or any sequence of completed frames."""
+        data = getattr(data, "imputations", None) or data
         source = data if isinstance(data, Imputations) else Imputations.from_frames(data)
         return cls(source, len(source))
 

@@ -92,7 +92,7 @@ def _models(
     for j, update in enumerate(transition.updates):
         step = update.step
         fits = [
-            replace(f, rows=f.rows[:0])
+            replace(f, rows=f.rows[:0].copy(), training=f.training[:0].copy())
             for f in chain.fit(update, stream(run.seed, number, cycles, j))
         ]
         unit = run.plan.grouping.nested[0] if run.plan.grouping else None

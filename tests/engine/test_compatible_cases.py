@@ -280,3 +280,16 @@ def test_text_is_compared_in_the_imputation_as_in_the_analysis(rng):
     frame = hide(frame, {"x": 0.3})
     assert fit("y ~ x", norm(frame), init_kwds={"subset": "code < 'I'"}).nobs == (code < "I").sum()
     assert fit("y ~ x * I(code < 'I')", norm(frame)).params.iloc[-1] == pytest.approx(1, abs=0.4)
+
+
+def test_a_part_and_its_total_move_beside_an_interaction(rng):
+    a, b, noise = rng.normal(size=(3, 600))
+    part, rest = rng.integers(1, 400, size=(2, 600))
+    total, gaps = part + rest - (rng.random(600) < 0.1), rng.random(600) < 0.3
+    frame = pd.DataFrame(
+        {"y": a * b + total / 200 + noise, "a": a, "b": holes(b, rng), "rest": rest}
+    )
+    frame = frame.assign(part=np.where(gaps, np.nan, part), total=np.where(gaps, np.nan, total))
+    traces = MICE("y ~ a * b + total", OLS, norm(frame)).generate(8, 8).traces
+    means = traces.xs("total", level="column")["mean"].unstack().to_numpy()[:, 2:]
+    assert means.var(axis=1).mean() > 0.3 * means.var()

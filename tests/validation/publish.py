@@ -118,6 +118,7 @@ def main():
     compatible = read("compatible", "outcome_models").replace({"plain superlearner": "ordinary"})
     write("compatible", overview(compatible))
     write("compatible_farthest", by_method(farthest(compatible)))
+    write("interactions", overview(read("interactions"), against="uncorrected"))
     panels = read("panels")
     write("panels", overview(panels))
     write("panels_farthest", by_method(farthest(panels)))

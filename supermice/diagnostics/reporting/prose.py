@@ -168,6 +168,12 @@ def _model(facts: Facts) -> Answer:
     return Answer(text + kept * bool(record.rules))
 
 
+def _exception(name: Hashable, lacking: list[Hashable], own: ColumnRecord) -> str:
+    if own.compatible and {*lacking} <= {*own.conditioned_on}:
+        return f"for {label(name)}, {listed(lacking)} entered through the likelihood"
+    return f"{label(name)} without {listed(lacking)}"
+
+
 def _predictors(imputed: dict[Hashable, ColumnRecord], columns: list[Hashable]) -> str:
     """Tell each column's predictors as briefly as is exact."""
     lists = {name: set(own.predictors) for name, own in imputed.items()}
@@ -176,7 +182,9 @@ def _predictors(imputed: dict[Hashable, ColumnRecord], columns: list[Hashable]) 
     lacking = {n: [p for p in pool if p not in {*own, n}] for n, own in lists.items()}
     plain = len(imputed) > 1 and pool and not any(own.formula for own in imputed.values())
     if plain and sum(map(len, lacking.values())) <= 6:
-        but = [f"{label(n)} without {listed(others)}" for n, others in lacking.items() if others]
+        but = [
+            _exception(name, others, imputed[name]) for name, others in lacking.items() if others
+        ]
         exceptions = f" ({'; '.join(but)})" if but else ""
         return f"Each was predicted from the others among {listed(pool, 30)}{exceptions}."
     if sum(map(len, lists.values())) > 60:

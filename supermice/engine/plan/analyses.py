@@ -30,6 +30,9 @@ from supermice.methods.scales import IDENTITY, Scale
 from supermice.models import ModelSpec
 from supermice.rules.definitions import Bands
 
+#: A level with fewer rows has no trend of its own in the weights, which would be arbitrary.
+_ROWS_FOR_A_TREND = 5
+
 
 @dataclass(frozen=True, eq=False)
 class Analyses:
@@ -174,7 +177,10 @@ class Analyses:
         for weight in self.weights:
             own = weight.source(self.trial.values.__getitem__)[0, seen]
             yield from (weight, weight.logarithm(own.max(initial=weight.least)))
-            yield from (ProductTerm.of(term, weight) for term in terms)
+            for term in terms:
+                counts = np.count_nonzero(term(self.trial.values.__getitem__)[:, seen], axis=1)
+                if len(kept := np.flatnonzero(counts >= _ROWS_FOR_A_TREND)):
+                    yield ProductTerm.of(term, weight, kept)
 
     def added_terms(
         self, name: Hashable, predictors: Collection[Hashable], scales: Mapping[Hashable, Scale]

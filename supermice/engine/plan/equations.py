@@ -55,7 +55,9 @@ def build_equations(compatibility: Compatibility) -> list[Equation]:
         own += _fixed_effects(stages[j], compatibility)
         design = OutcomeDesign(own, _curves(given, left, rows, compatibility), trial, rows)
         effects = _effects(stages[j], left, design, compatibility)
-        equations.append(Equation(left.model, left.response, design, known, complete, effects))
+        equations.append(
+            Equation(left.model, left.response, design, known, complete, effects, left.family)
+        )
     return equations[::-1]
 
 

@@ -184,7 +184,8 @@ class PredictorMatrix:
 
         It can if the later column is then drawn given `name` and all else that predicts `name`,
         since no association is lost. A `compatible` draw starts from the current value and reads
-        the whole analysis formula, so in such cycles only a near copy outside it is left out.
+        the whole analysis formula, so in such cycles only a near copy is left out: one outside
+        the formula, or any where both are drawn ordinarily.
         """
         block = next(block for block in self.visits.blocks if name in block)
         at, wanted = block.index(name), set(self.wanted[name])
@@ -193,8 +194,8 @@ class PredictorMatrix:
             theirs = {other, *self.wanted[other]}
             covers = plain and wanted <= theirs and not self._knows_more(other)
             if compatible:
-                covers = False
-                theirs = set() if other in self.compatibility.covariates else theirs
+                covers, is_weighed = False, {name, other} & {*self.compatibility.columns}
+                theirs = set() if is_weighed and other in self.compatibility.covariates else theirs
             if name in theirs and (covers or (name, other) in self.visits.coupled):
                 later.append(other)
         return block[:at], [other for other in later if other in wanted]

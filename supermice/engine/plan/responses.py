@@ -7,7 +7,7 @@ from dataclasses import dataclass
 import numpy as np
 import pandas as pd
 from scipy import stats
-from statsmodels.genmod.families import Binomial
+from statsmodels.genmod.families import Binomial, Family, Gaussian
 
 from supermice import models
 from supermice.arrays import Floats, Ints
@@ -92,6 +92,8 @@ class LeftSide:
         The columns that make the outcome.
     is_timed : bool
         Whether it is an event whose exposure is the time at risk, and so one of its columns.
+    family : Family, optional
+        That of the analysis, if it is a linear or a generalized linear model.
     """
 
     model: OutcomeModel
@@ -99,6 +101,7 @@ class LeftSide:
     columns: tuple[Hashable, ...]
     is_binary: bool
     is_timed: bool
+    family: Family | None
 
 
 def left_side(regression: Regression, trial: State, scale: Scale) -> LeftSide:
@@ -119,11 +122,12 @@ def left_side(regression: Regression, trial: State, scale: Scale) -> LeftSide:
         if expression is not None:
             response[role] = reader.of(expression, table)
     model: OutcomeModel
-    is_timed = False
+    is_timed, family = False, None
     if regression.first_stage:
         column = table.columns[columns[0]]
         model = MultinomialOutcome() if isinstance(column, Labels) else LinearOutcome()
         response["y"] = _Endogenous("y", columns, ("y",), scale)
+        family = Gaussian() if column.kind != "nominal" else None
     else:
         readers = {name: table.columns[name] for name in spec.outcome.columns}
         compiled = spec.response({name: trial.view(name) for name in readers})
@@ -133,7 +137,8 @@ def left_side(regression: Regression, trial: State, scale: Scale) -> LeftSide:
         if regression.is_cox:
             details = cause_columns(regression, trial)
             response["cause"], columns = _cause(regression, trial, details), (*columns, *details)
-        model = _model(likelihood, response, trial)
+        family = _family(likelihood)
+        model = _model(likelihood, family, response, trial)
         if isinstance(model, MultinomialOutcome):
             response.pop("offset", None)
         elif (
@@ -142,7 +147,15 @@ def left_side(regression: Regression, trial: State, scale: Scale) -> LeftSide:
             is_timed = _is_binary(response, trial)
             columns = (*columns, *spec.offset.columns * is_timed)
     response = {role: term.fixed_if_complete(table) for role, term in response.items()}
-    return LeftSide(model, response, columns, _is_binary(response, trial), is_timed)
+    return LeftSide(model, response, columns, _is_binary(response, trial), is_timed, family)
+
+
+def _family(likelihood: object) -> Family | None:
+    if not isinstance(likelihood, models.Generalized):
+        return Gaussian() if isinstance(likelihood, models.Continuous) else None
+    # A binomial family keeps the trials of the last model that it served.
+    vars(family := copy(likelihood.family)).update(n=1)
+    return family
 
 
 def _is_binary(response: Mapping[str, DesignTerm], trial: State) -> bool:
@@ -157,20 +170,20 @@ def _likelihood_by_kind(
     return models.Multinomial() if labeled else models.Continuous()
 
 
-def _model(likelihood: object, response: dict[str, DesignTerm], trial: State) -> OutcomeModel:
+def _model(
+    likelihood: object, family: Family | None, response: dict[str, DesignTerm], trial: State
+) -> OutcomeModel:
     is_binary = _is_binary(response, trial)
     match likelihood:
         case models.ProportionalHazards():
             return Hazards(
                 common_causes(response["cause"](trial.values.__getitem__)[0, trial.table.learn])
             )
-        case models.Generalized(family=family, inflated=True) if not is_binary:
+        case models.Generalized(inflated=True) if not is_binary:
             return InflatedOutcome(family)
-        case models.Generalized(family=family) if (
+        case models.Generalized() if (
             isinstance(family, Binomial) or "offset" in response or not is_binary
         ):
-            # A binomial family keeps the trials of the last model that it served.
-            vars(family := copy(family)).update(n=1)
             return GLMOutcome(family)
         case models.Ordinal(distribution=distribution):
             links = {type(stats.norm): "probit", type(stats.logistic): "logit"}

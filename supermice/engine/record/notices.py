@@ -97,7 +97,7 @@ class Topic(Enum):
     NOT_COMPATIBLE = "{column} was not imputed compatibly: {reason}."
     FAR_OUT = (
         "Some imputed values of {columns} lie far outside the observed range, by more than its "
-        "span. They are an extrapolation."
+        "span. If such values are impossible, give set_imputer the bounds."
     )
     UNMIXED = (
         "The chains had not mixed after {cycles} cycles, for {columns}. Run more cycles, or look "

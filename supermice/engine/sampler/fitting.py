@@ -29,7 +29,7 @@ Tuned = dict[Hashable, Method]
 
 @dataclass(frozen=True, eq=False)
 class Fitted:
-    """A method's fit, and the missing rows that it serves.
+    """A method's fit, the missing rows that it serves, and the rows that it has learned from.
 
     Attributes
     ----------
@@ -38,6 +38,7 @@ class Fitted:
     """
 
     rows: Ints
+    training: Ints
     predictors: Predictors
     method: Method
     fit: Fit
@@ -195,4 +196,5 @@ def _fit(
     state: State, designs: Designs, step: Step, part: Part, method: Method, rng: Generator
 ) -> Fitted:
     y, X, inputs, classes = _arguments(state, designs, step, part, method)
-    return Fitted(part.rows, part.predictors, method, method.fit(y, X, rng, **inputs), classes)
+    fit = method.fit(y, X, rng, **inputs)
+    return Fitted(part.rows, part.training, part.predictors, method, fit, classes)

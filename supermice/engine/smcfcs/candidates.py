@@ -39,9 +39,10 @@ class Candidates:
         for j, own in self.tried:
             equations[j].write(own, picked)
 
-    def weigh(self, equations: Sequence[EquationSampler]) -> Floats:
-        """Multiply the prior by the likelihoods of the outcomes."""
-        return self.posterior(sum(equations[j].log_likelihood(own) for j, own in self.tried))
+    def weigh(self, equations: Sequence[EquationSampler], tilt: Floats | float = 0.0) -> Floats:
+        """Multiply the prior by the likelihoods of the outcomes, with `tilt` added to their log."""
+        logs = (equations[j].log_likelihood(own) for j, own in self.tried)
+        return self.posterior(sum(logs) + tilt)
 
     def posterior(self, log_likelihood: Floats | float) -> Floats:
         """Give the weights, up to a factor for each row. If none is possible, give the prior."""

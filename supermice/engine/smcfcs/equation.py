@@ -1,11 +1,12 @@
 """The regression of one outcome, and its draws while one covariate is updated."""
 
-from collections.abc import Collection, Hashable, Mapping
+from collections.abc import Collection, Hashable, Mapping, Sequence
 from dataclasses import dataclass
 from typing import NamedTuple
 
 import numpy as np
 from numpy.random import Generator
+from statsmodels.genmod.families import Family
 
 from supermice.arrays import Bools, Floats, Ints
 from supermice.engine.sampler.state import State
@@ -14,9 +15,12 @@ from supermice.engine.smcfcs.effects import DrawnEffects, Intercepts, RandomEffe
 from supermice.engine.smcfcs.outcome_model import OutcomeModel
 from supermice.engine.spec.terms import DesignTerm
 from supermice.methods.scales import scale_for
+from supermice.numerics.glm import fit_glm, possible_means, scores
 
 #: The complete rows start the outcome model only if there are this many for each coefficient.
 _ROWS_PER_COEFFICIENT = 10
+#: Keeps the analysis's own fit finite under separation or collinearity.
+_RIDGE = 0.01
 #: The entries of a response that a candidate may change.
 _MOVING = ("y", "log_jacobian", "offset", "log_weight", "entry")
 
@@ -62,6 +66,8 @@ class Equation:
     complete : array of bool
         The rows in which every covariate is observed.
     effects : RandomEffects, optional
+    family : Family, optional
+        The analysis's own, if it is a linear or a generalized linear model.
     """
 
     model: OutcomeModel
@@ -69,7 +75,8 @@ class Equation:
     design: OutcomeDesign
     known: Bools
     complete: Bools
-    effects: RandomEffects | None = None
+    effects: RandomEffects | None
+    family: Family | None
 
     def tried(
         self, state: State, rows: Ints, changed: Mapping[Hashable, Floats], size: int
@@ -103,6 +110,7 @@ class EquationSampler:
         self._equation, self._estimates, self._key = equation, state.memory.estimates, key
         self._positions, self._slopes = state.memory.positions, dict[int, Floats]()
         self._intercepts: Intercepts | None = None
+        self._analysis: Floats | None = None
         # The last column holds the groups' effects, if there are any.
         others = [*auxiliaries.T, *np.zeros((1 if equation.effects else 0, state.table.n_rows))]
         self._design = np.vstack([equation.design.current(state), *others])
@@ -158,6 +166,19 @@ class EquationSampler:
         learned = {role: values[rows] for role, values in response.items()}
         self._likelihood = equation.model.draw(learned, D, self._design_prior, near, rng)
         self._estimates[self._key] = self._likelihood.mode
+        self._analysis = None
+
+    def _linear(self, coefficients: Floats, tried: Tried) -> Floats:
+        """Give linear predictors at the candidates, as ``(predictors, rows, size)``."""
+        others = self._design[:, tried.rows]
+        others[tried.columns] = 0
+        own = np.tensordot(coefficients[:, tried.columns], tried.values, 1)
+        return own + (coefficients @ others)[:, :, None]
+
+    def _response_at(self, tried: Tried) -> dict[str, Floats]:
+        return {role: own[tried.rows, None] for role, own in self._response.items()} | {
+            **tried.response
+        }
 
     def log_likelihood(self, candidates: Tried) -> Floats:
         """Weigh candidates.
@@ -165,21 +186,55 @@ class EquationSampler:
         A row whose outcome is unknown, or impossible under every candidate, gets no weight from it.
         """
         rows, columns, tried, moved = candidates
-        coefficients, others = self._likelihood.coefficients, self._design[:, rows]
-        others[columns] = 0
-        eta = np.tensordot(coefficients[:, columns], tried, 1) + (coefficients @ others)[:, :, None]
+        coefficients = self._likelihood.coefficients
+        eta = self._linear(coefficients, candidates)
         for column, own in zip(columns, tried, strict=True):
             if column in self._slopes:
                 shift = self._slopes[column][rows, None] * (own - self._design[column, rows, None])
                 eta += coefficients[:, -1, None, None] * shift
-        response = {role: values[rows, None] for role, values in self._response.items()}
-        log = self._likelihood.log({**response, **moved}, eta) + moved.get("log_jacobian", 0)
+        log = self._likelihood.log(self._response_at(candidates), eta) + moved.get(
+            "log_jacobian", 0
+        )
         log[np.isnan(log)] = -np.inf
         log[~(self._known[rows] & np.isfinite(log.max(axis=1)))] = 0
         if self._intercepts is not None:
             change = tried - self._design[np.ix_(columns, rows)][..., None]
             log += self._intercepts.log_density(rows, columns, change)
         return np.where(rows[:, None] < 0, 0, log)
+
+    def _fit_analysis(self, family: Family, wanted: list[int]) -> Floats:
+        """Give the analysis's coefficients, and their covariances with the `wanted` ones."""
+        kept, rows = [*range(self._equation.design.n_analyzed)], self._rows
+        kept += [len(self._design) - 1] * bool(self._equation.effects)
+        y, D = self._response["y"][rows], self._design[kept][:, rows].T
+        offset = self._response["offset"][rows] if "offset" in self._response else 0.0
+        weight = family.variance(family.starting_mu(y).mean(keepdims=True)) / (y.var() or 1)
+        ridge, weights = np.r_[0, np.full(len(kept) - 1, _RIDGE)] * weight, weight.repeat(len(y))
+        fit = fit_glm(family, y, D, ridge, weights=weights, offset=offset, tolerance=1)
+        maps = np.zeros((1 + len(wanted), len(self._design)))
+        maps[:, kept] = np.vstack([fit.mode, fit.information.covariance()[wanted]])
+        return maps
+
+    def scores(self, tried: Sequence[Tried], most: int) -> Floats:
+        """Give the candidates' influence on at `most` so many of the analysis's coefficients.
+
+        Those of the columns that they move come first.
+        """
+        family, count = self._equation.family, self._equation.design.n_analyzed
+        assert family is not None
+        if self._analysis is None:
+            moving = (int(j) for own in tried for j in own.columns if j < count)
+            wanted = list(dict.fromkeys([*moving, *range(count)]))[:most]
+            self._analysis = self._fit_analysis(family, wanted)
+        parts = []
+        for own in tried:
+            response, linear = self._response_at(own), self._linear(self._analysis, own)
+            eta = linear[0] + response.get("offset", 0)
+            mean = possible_means(family, family.link.inverse(eta))
+            influence = linear[1:] * scores(family, response["y"], eta, mean, 1.0)[0]
+            counts = (own.rows >= 0) & self._known[own.rows]
+            parts.append(np.where(counts[:, None] & np.isfinite(influence), influence, 0))
+        return np.sum(parts, axis=0)
 
     def write(self, tried: Tried, picked: Ints) -> None:
         """Take up each row's `picked` candidate."""

@@ -21,6 +21,7 @@ from supermice.engine.sampler.fitting import Fitted, fit_column
 from supermice.engine.sampler.state import State
 from supermice.engine.sampler.updates import Update
 from supermice.engine.smcfcs.candidates import Candidates, propose, with_derived
+from supermice.engine.smcfcs.correction import Hidden
 from supermice.engine.smcfcs.equation import Equation, EquationSampler
 from supermice.engine.spec.steps import Predictors, Step, without_delta
 from supermice.exceptions import report_fallback
@@ -34,6 +35,8 @@ N_HARD_CANDIDATES = 160
 #: The outcome model is cheap beside the covariate's, so it is drawn this often for each proposal.
 N_SWEEPS = 4
 _TURNS_A_DRAW = 3
+#: The last so many sweeps are corrected. After one, some cells still have an uncorrected value.
+_CORRECTED_SWEEPS = 2
 #: The candidates for a whole group's value.
 N_GROUP_CANDIDATES = 40
 
@@ -87,16 +90,23 @@ class CompatibleUpdate(Update):
         name, rows, equations = self.step.name, self.step.rows, self._samplers(state, designs)
         samplers = [Sampler(state, designs, without_delta(self.step), fitted) for fitted in fits]
         last: list[tuple[Candidates, Floats]] = []
+        hidden, tilt = Hidden.of(samplers, self.equations, rng), None
         for number, turn in enumerate(designs.turns(self.step, rng)):
             own = rows if turn is None else rows[turn[rows]]
             pools = [propose(samplers, self.equations, own, N_CANDIDATES, rng)]
             # With turns, the models are drawn between some of them instead.
-            for sweep in range(N_SWEEPS if turn is None else 1):
-                for equation in equations if number % _TURNS_A_DRAW == 0 else ():
-                    equation.draw_model(rng)
+            sweeps = N_SWEEPS if turn is None else 1
+            for sweep in range(sweeps):
+                if number % _TURNS_A_DRAW == 0:
+                    for equation in equations:
+                        equation.draw_model(rng)
+                    if hidden and sweep >= sweeps - _CORRECTED_SWEEPS:
+                        tilt = hidden.draw_tilt(equations, rng)
                 if not sweep and state.table.columns[name].kind == "numeric":
                     pools = self._widen(samplers, pools[0], pools[0].weigh(equations), rng)
-                weighed = [(pool, pool.weigh(equations)) for pool in pools]
+                weighed = [
+                    (p, p.weigh(equations, tilt(p, equations) if tilt else 0)) for p in pools
+                ]
                 for pool, weights in weighed:
                     picked = _pick(weights, rng)
                     state.write(name, pool.rows, pool.values[picked])

@@ -182,6 +182,13 @@ class Table:
         columns = {**self.columns, column.name: column}
         return replace(self, columns=columns, values={**self.values, column.name: values})
 
+    def hiding(self, name: Hashable, rows: Ints, derived: Iterable[Hashable]) -> "Table":
+        """Take some cells of a column for missing, and all of the columns `derived` from it."""
+        values = {other: np.full(self.n_rows, np.nan) for other in derived}
+        values[name] = self.values[name].copy()
+        values[name][rows] = np.nan
+        return replace(self, values={**self.values, **values})
+
     def without(self, name: Hashable, reason: Notice) -> "Table":
         """Set a column aside."""
         return replace(self, set_aside={**self.set_aside, name: reason})

@@ -156,15 +156,20 @@ class Weight(DesignTerm):
 
 @dataclass(frozen=True, eq=False)
 class ProductTerm(DesignTerm):
-    """A term times a weight or an indicator. Where that is zero, so is the product."""
+    """A term times a weight or an indicator. Where that is zero, so is the product.
+
+    `kept` has the places of the term's columns that it takes.
+    """
 
     term: DesignTerm
     indicator: DesignTerm
+    kept: Ints
 
     @classmethod
-    def of(cls, term: DesignTerm, indicator: DesignTerm) -> "ProductTerm":
+    def of(cls, term: DesignTerm, indicator: DesignTerm, kept: Ints | None = None) -> "ProductTerm":
+        kept = np.arange(len(term.labels)) if kept is None else kept
         columns = tuple(dict.fromkeys([*term.columns, *indicator.columns]))
-        labels = tuple(f"{label} in {indicator.labels[0]}" for label in term.labels)
+        labels = tuple(f"{term.labels[j]} in {indicator.labels[0]}" for j in kept)
         return cls(
             f"{term.name}:{indicator.name}"
             if isinstance(indicator, Weight)
@@ -173,11 +178,12 @@ class ProductTerm(DesignTerm):
             labels,
             term,
             indicator,
+            kept,
         )
 
     def __call__(self, values: Values, rows: Ints | slice = ALL) -> Floats:
         factor = self.indicator(values, rows)
-        return factor * np.where(factor, self.term(values, rows), 0)
+        return factor * np.where(factor, self.term(values, rows)[self.kept], 0)
 
 
 @dataclass(frozen=True, eq=False)
