@@ -83,7 +83,9 @@ class Materiality:
     def _main_effects(self, names: Iterable[Hashable]) -> Floats:
         blocks = [np.empty((len(self._frame), 0))]
         for name in names:
-            column, values = read_column(get_column(self._frame, name))
+            column, values = read_column(
+                get_column(self._frame, name), codes="nominal" if name in self.spec.labels else None
+            )
             if isinstance(column, Labels):
                 blocks.append(values[:, None] == np.arange(1, min(len(column.levels), _LEVELS)))
             else:

@@ -17,8 +17,11 @@ from supermice.formula import (
     Namespace,
     Rows,
     Term,
+    categorized,
+    name_in,
+    syntax,
 )
-from supermice.models.likelihoods import Likelihood, ProportionalHazards
+from supermice.models.likelihoods import Likelihood, Multinomial, ProportionalHazards
 from supermice.survey import Survey
 
 #: A precision divides the outcome's variance, a frequency counts copies of the row, and a sampling
@@ -164,6 +167,15 @@ class ModelSpec:
         timed = isinstance(self.likelihood, ProportionalHazards)
         instruments = self.instruments.codes if self.instruments else ()
         return (*self.predictors.codes, *instruments, *(() if timed else self.outcome.codes))
+
+    @cached_property
+    def labels(self) -> tuple[Hashable, ...]:
+        """The columns whose numbers the analysis takes as labels."""
+        bare = [self.strata.code] if self.strata else []
+        bare += self.outcome.codes if isinstance(self.likelihood, Multinomial) else ()
+        names = [categorized(code) for formula in self.formulas for code in formula.codes]
+        names += [name_in(syntax(code)) for code in bare]
+        return tuple(name for name in dict.fromkeys(names) if name is not None)
 
     def is_event(self, status: pd.Series) -> Bools:
         """Flag the values of the `status` that are the event which is analyzed."""

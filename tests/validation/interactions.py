@@ -1,7 +1,4 @@
-"""Real data with an interaction, and outcomes that no working model fits: floors, heaps, tails.
-
-None of these sets helped to design the correction of compatible draws.
-"""
+"""Real data with an interaction, and outcomes that no working model fits: floors, heaps, tails."""
 
 from dataclasses import replace
 from functools import partial
@@ -14,7 +11,8 @@ from tests.validation.real_populations import Population, sample, truth_of
 from tests.validation.runner import Cell, Scenario, main
 
 # fmt: off
-POPULATIONS = {
+#: The correction of compatible draws was tuned on these.
+SEEN = {
     "weeks worked": Population(
         "AER/Fertility2", "work ~ age * morekids + afam",
         "age", "afam", 2000),
@@ -46,7 +44,27 @@ POPULATIONS = {
         "Ecdat/Workinghours", "owned ~ income * nonwhite + age",
         "income", "age", 2000, model=Logit),
 }
+UNSEEN = {
+    "schooling": Population(
+        "Ecdat/Schooling", "ed76 ~ kww * black + momed", "kww", "momed", 2000),
+    "wives": Population(
+        "Ecdat/HI", "whrswk ~ experience * hhi + kidslt6", "experience", "kidslt6", 2000),
+    "children": Population(
+        "carData/Mroz", "k618 ~ age * wc + inc", "age", "inc", 700),
+    "spending": Population(
+        "Ecdat/MedExp", "med ~ ndisease * physlim + age", "ndisease", "age", 2000),
+    "alcohol": Population(
+        "Ecdat/Tobacco", "salcohol ~ nadults * region + lnx", "nadults", "lnx", 2000),
+    "articles": Population(
+        "pscl/bioChemists", "art ~ ment * fem + phd", "ment", "phd", 900, model=Poisson),
+    "illness": Population(
+        "AER/DoctorVisits", "visits ~ reduced * gender + age", "reduced", "age", 2000,
+        model=Poisson),
+    "labour": Population(
+        "AER/SwissLabor", "youngkids ~ age * foreign + income", "age income", "foreign", 800),
+}
 # fmt: on
+POPULATIONS = SEEN | UNSEEN
 
 
 def analyze(population, method, scenario, data):
@@ -71,7 +89,7 @@ def cells():
         scenario = Scenario(name, make, truth, n_imputations=5, impute=impute)
         for method in "superlearner", "uncorrected", "ordinary":
             own = replace(scenario, analyze=partial(analyze, population, method))
-            yield Cell(own, population.n, 0.3, method, 100)
+            yield Cell(own, population.n, 0.3, method, 100 if name in UNSEEN else 50)
 
 
 def impute(frame, _, rng):

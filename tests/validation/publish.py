@@ -5,6 +5,7 @@ import numpy as np
 import pandas as pd
 from matplotlib.ticker import PercentFormatter
 
+from tests.validation import interactions
 from tests.validation.ablation import SWITCHES
 from tests.validation.real_populations import UNSEEN
 from tests.validation.runner import HERE
@@ -118,7 +119,10 @@ def main():
     compatible = read("compatible", "outcome_models").replace({"plain superlearner": "ordinary"})
     write("compatible", overview(compatible))
     write("compatible_farthest", by_method(farthest(compatible)))
-    write("interactions", overview(read("interactions"), against="uncorrected"))
+    products = read("interactions")
+    products["data"] = np.where(products["scenario"].isin(interactions.UNSEEN), "unseen", "seen")
+    products = products.sort_values(["data", "method"], ascending=False)
+    write("interactions", overview(products, ["data", "method"], "uncorrected"))
     panels = read("panels")
     write("panels", overview(panels))
     write("panels_farthest", by_method(farthest(panels)))

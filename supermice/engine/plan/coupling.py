@@ -11,9 +11,12 @@ from scipy.stats import rankdata
 
 from supermice.arrays import Bools, Floats
 from supermice.engine.spec.table import Table
+from supermice.numerics.summaries import standardized
+from supermice.rules.subsets import determinants
 
 _ROWS = 600
-_INFLATION = 500
+#: Columns determine another if they leave less than this share of its variance.
+_NEARLY = 0.002
 #: A column of whose ranks another explains this much repeats it, as wage does log wage.
 REPEATS = 0.985
 
@@ -26,11 +29,13 @@ def determines(table: Table, names: Sequence[Hashable]) -> Bools:
     others = [n for n in table.in_use if n not in names and table.columns[n].kind != "nominal"]
     values = np.column_stack([table.seen_values(n, table.sampled_rows) for n in (*names, *others)])
     found = is_function_of(values[:, : len(names)], range(len(names)))
-    complete = values[~np.isnan(values).any(axis=1)]
-    if len(complete) >= 2 * values.shape[1] + 10:
-        logs = np.log(complete, out=complete.copy(), where=(complete > 0).all(axis=0))
-        for matrix in (complete, logs):
-            found |= _collinear(matrix)[: len(names), : len(names)]
+    with np.errstate(all="ignore"):
+        logs = np.where((values <= 0).any(axis=0), values, np.log(values))
+    for own, seen in map(standardized, (values.T, logs.T)):
+        for j in range(len(names)):
+            if parts := next(determinants(own, seen, j, np.ones(len(own)), _NEARLY), None):
+                members = [k for k in (j, *parts) if k < len(names)]
+                found[np.ix_(members, members)] = True
     np.fill_diagonal(found, False)
     return found
 
@@ -53,14 +58,3 @@ def is_function_of(values: Floats, sources: range, explained: float = 0.93) -> B
         spread = (level**2).sum(axis=0) - level.sum(axis=0) ** 2 / count
         found[j] = (count >= 10) & (np.nansum(steps**2, axis=0) < 2 * (1 - explained) * spread)
     return found
-
-
-def _collinear(values: Floats) -> Bools:
-    """Find the pairs that take part in one almost exact linear relation."""
-    centered = values - values.mean(axis=0)
-    varies = np.ptp(values, axis=0) > 0
-    unit = np.divide(centered, np.linalg.norm(centered, axis=0), out=0 * centered, where=varies)
-    precision = np.linalg.inv(unit.T @ unit + np.diag(np.where(varies, 1e-7, 1)))
-    inflation = np.diag(precision)
-    partial = np.abs(precision) / np.sqrt(np.outer(inflation, inflation))
-    return (partial > 0.3) & np.outer(inflation > _INFLATION, inflation > _INFLATION)

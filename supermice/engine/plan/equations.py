@@ -123,7 +123,8 @@ def _all_terms(compatibility: Compatibility) -> Iterator[DesignTerm]:
         # A subset that reads the outcome only says where that is known.
         is_given = subset and not analyses.outcomes & {*subset.columns}
         if subset and is_given and (compatibility.rows & ~sure).any():
-            terms = [subset, *(ProductTerm.of(term, subset) for term in terms)]
+            outside = terms * compatibility.selects_on_gaps(regression.spec)
+            terms = [subset, *(ProductTerm.of(term, subset) for term in terms), *outside]
         for term in terms:
             if not seen.issuperset(term.labels):
                 seen.update(term.labels)

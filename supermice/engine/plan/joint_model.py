@@ -250,8 +250,17 @@ class JointModel:
         return max((j + 1 for j, own in enumerate(self._outcome_columns) if name in own), default=0)
 
     def possible_rows(self, spec: ModelSpec) -> Bools:
-        """Say which rows an analysis takes, or may take once they are imputed."""
-        return self.analyses.rows_of(spec) | self.undecided(spec)
+        """Say which rows an analysis takes, or may take once they are imputed.
+
+        If an incomplete covariate selects them, its model needs all the rows.
+        """
+        return self.analyses.rows_of(spec) | self.undecided(spec) | self.selects_on_gaps(spec)
+
+    def selects_on_gaps(self, spec: ModelSpec) -> bool:
+        """Say whether the subset of an analysis reads one of its incomplete covariates."""
+        read = self._incomplete(spec.subset.columns if spec.subset else ())
+        covariates = self.analyses.ancestors(spec.predictors.columns) - self.analyses.outcomes
+        return bool(covariates & {*read})
 
     def undecided(self, spec: ModelSpec) -> Bools:
         """Flag the rows of which the imputations decide whether an analysis takes them."""

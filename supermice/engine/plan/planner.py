@@ -40,10 +40,10 @@ from supermice.engine.spec.settings import Settings
 from supermice.engine.spec.steps import Part, Predictors, Step, without_delta
 from supermice.engine.spec.table import Table
 from supermice.exceptions import SettingError
-from supermice.formula import factor_codes, get_column, name_in, quote, syntax, variables
+from supermice.formula import factor_codes, get_column, quote, variables
 from supermice.methods.base import Method
 from supermice.methods.scales import IDENTITY
-from supermice.models import ModelSpec, Multinomial
+from supermice.models import ModelSpec
 from supermice.survey.design import SurveyDesign
 
 #: As a source of candidates, matching takes this share of the rows as donors, up to a limit.
@@ -103,8 +103,7 @@ def _predictor_matrix(
     names = tuple(frame.columns)
     own = filter(None, (imputer.formula for imputer in settings.imputers.values()))
     codes = [code for formula in own for code in factor_codes(formula)]
-    codes += [code for spec in specs for formula in spec.formulas for code in formula.codes]
-    codes += [f"C({quote(name)})" for spec in specs for name in _labels(spec) if name in names]
+    codes += [f"C({quote(name)})" for spec in specs for name in spec.labels]
     table = set_idle_aside(table, settings, specs)
     grouping = find_grouping(frame, table, settings, specs)
     table, absorbed = set_groups_aside(frame, table, grouping, specs)
@@ -152,13 +151,6 @@ def _predictor_matrix(
         table, list(methods), settings, needs, ruling.tied, last, compatibility.columns
     )
     return PredictorMatrix(table, settings, methods, visits, names, compatibility), needs
-
-
-def _labels(spec: ModelSpec) -> list[Hashable]:
-    """List the columns whose numbers an analysis takes as labels, though not through ``C()``."""
-    codes = [spec.strata.code] if spec.strata else []
-    codes += spec.outcome.codes if isinstance(spec.likelihood, Multinomial) else ()
-    return [name_in(syntax(code)) for code in codes]
 
 
 def _parts(

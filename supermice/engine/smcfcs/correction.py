@@ -16,15 +16,23 @@ from scipy.special import log_softmax
 
 from supermice.arrays import Floats, Ints
 from supermice.columns import Labels
+from supermice.engine.sampler.constraints import allowed
 from supermice.engine.sampler.drawing import Sampler
 from supermice.engine.smcfcs.candidates import Candidates, propose
-from supermice.engine.smcfcs.equation import Equation, EquationSampler
+from supermice.engine.smcfcs.equation import EquationSampler
+from supermice.formula.shifts import Shifted
+from supermice.numerics.logistic import fit_logistic
 from supermice.numerics.newton import DenseInformation, Evaluation, Information, maximize
 
 #: So many observed values are hidden for each missing one, and get so many candidates.
 _HIDDEN, _CANDIDATES = 3, 8
 #: Each score takes so many hidden values, and an equation has at most so many scores.
 _ROWS_PER_SCORE, _MOST_SCORES = 25, 20
+#: No row's odds exceed this quantile of them.
+_CAPPED_AT = 0.95
+#: Of the tilt for a score in standard units. Where few rows resemble the missing ones, it leaves
+#: the working model nearly as it is.
+_PRIOR_SD = 0.25
 
 
 def _scores(
@@ -36,6 +44,25 @@ def _scores(
         if count and (tried := [own for k, own in pool.tried if k == j]):
             blocks.append(equation.scores(tried, count))
     return np.concatenate(blocks)
+
+
+def _odds(pool: Candidates, missing: Ints, equations: Sequence[EquationSampler]) -> Floats:
+    """Give the odds that a row like each of the pool's is missing, by a logit on all the rest.
+
+    They add up to the effective number of rows.
+    """
+    rows, blocks = np.r_[pool.rows, missing], []
+    for j, equation in enumerate(equations):
+        moving = {int(column) for k, own in pool.tried if k == j for column in own.columns}
+        blocks.append(equation.apart_from(moving, rows))
+    X, count = np.vstack(blocks).T, len(pool.rows)
+    model = fit_logistic(
+        np.repeat([0.0, 1.0], [count, len(missing)]), X, 2, penalty=5.0, tolerance=1
+    )
+    seen, lacking = model.probabilities(X[:count]).T
+    odds = lacking / (seen + 1e-12)
+    odds = np.minimum(odds, np.quantile(odds, _CAPPED_AT))
+    return odds * odds.sum() / (odds @ odds)
 
 
 @dataclass(frozen=True, eq=False)
@@ -57,70 +84,99 @@ class Tilt:
 
 @dataclass(frozen=True, eq=False)
 class Hidden:
-    """Candidates for observed cells, the place of each true value, and each equation's scores."""
+    """Candidates for observed cells.
+
+    Attributes
+    ----------
+    truth : ndarray
+        The place of each true value among its candidates.
+    counts : list of int
+        The number of scores of each equation.
+    odds : ndarray
+        Those of being missing, which make the rows stand for the missing ones.
+    """
 
     pool: Candidates
     truth: Ints
     counts: list[int]
+    odds: Floats
 
     @classmethod
     def of(
-        cls, samplers: Sequence[Sampler], equations: Sequence[Equation], rng: Generator
+        cls, samplers: Sequence[Sampler], equations: Sequence[EquationSampler], rng: Generator
     ) -> "Hidden | None":
-        """Hide some of the rows from which each fit has learned."""
-        if not (n_scored := sum(equation.family is not None for equation in equations)):
+        """Hide some of the rows from which each fit has learned, if they keep its bounds.
+
+        An outcome that is computed from the covariate would not be hidden with it.
+        """
+        specified = [each.equation for each in equations]
+        n_scored = sum(each.family is not None for each in specified)
+        if not n_scored or any("log_jacobian" in each.response for each in specified):
             return None
         state, step = copy(samplers[0].state), samplers[0].step
-        free = state.table.seen(step.name) & np.any([each.known for each in equations], axis=0)
+        known = np.any([each.known for each in equations], axis=0)
+        known |= any(isinstance(each, Shifted) for each in step.derived.values())
+        rows = np.flatnonzero(free := state.table.seen(step.name) & known)
+        state.table = state.table.hiding(step.name, rows, step.derived)
+        if step.is_constrained:
+            free[rows] = allowed(state, step, rows, state.values[step.name][rows, None])[:, 0]
         chosen = []
         for fitted in (sampler.fitted for sampler in samplers):
             own = rng.permutation(fitted.training[free[fitted.training]])
             chosen.append(np.sort(own[: _HIDDEN * len(fitted.rows)]))
             free[chosen[-1]] = False
-        rows = np.concatenate(chosen)
-        if not (count := min(len(rows) // _ROWS_PER_SCORE // n_scored, _MOST_SCORES)):
+        rows, missing = np.concatenate(chosen), step.rows[known[step.rows]]
+        count = min(len(rows) // _ROWS_PER_SCORE // n_scored, _MOST_SCORES)
+        if not (count and len(missing)):
             return None
-        state.table = state.table.hiding(step.name, rows, step.derived)
         samplers = [
             replace(sampler, state=state, fitted=replace(sampler.fitted, rows=own))
             for sampler, own in zip(samplers, chosen, strict=True)
         ]
-        pool = propose(samplers, equations, rows, _CANDIDATES, rng)
+        pool = propose(samplers, specified, rows, _CANDIDATES, rng)
         # A number's own value is its first candidate, and a category's candidates are its levels.
-        is_labels = isinstance(samplers[0].column, Labels)
-        truth = state.values[step.name][pool.rows] * is_labels
-        return cls(pool, truth.astype(np.intp), [count * bool(e.family) for e in equations])
+        truth = state.values[step.name][pool.rows] * isinstance(samplers[0].column, Labels)
+        counts = [count * bool(each.family) for each in specified]
+        return cls(pool, truth.astype(np.intp), counts, _odds(pool, missing, equations))
 
     def draw_tilt(self, equations: Sequence[EquationSampler], rng: Generator) -> Tilt | None:
         """Draw the tilt by the Bayesian bootstrap, unless the rows are too few."""
         weights, scores = self.pool.weigh(equations), _scores(self.pool, equations, self.counts)
         usable = weights[np.arange(len(weights)), self.truth] > 0
-        count, k = int(usable.sum()), len(scores)
-        if not k or count < _ROWS_PER_SCORE:
+        if not len(scores) or usable.sum() < _ROWS_PER_SCORE:
             return None
-        at = np.arange(count), self.truth[usable]
-        logs, scores = np.log(weights[usable]), scores[:, usable]
-        true = scores[:, at[0], at[1], None]
+        scores, truth = scores[:, usable], self.truth[usable]
+        true = scores[:, np.arange(len(truth)), truth, None]
         low, high = true.min(axis=1, keepdims=True), true.max(axis=1, keepdims=True)
         scores = np.clip(scores, low, high) - true
-        unit = np.sqrt(np.mean(scores**2, axis=(1, 2))) + 1e-300
-        scores = scores / unit[:, None, None]
-        bootstrap = rng.standard_exponential(count)
+        # A score that these candidates hardly move may still move in the missing rows.
+        unit = np.maximum(np.sqrt(np.mean(scores**2, axis=(1, 2))), true.std(axis=(1, 2)) / 10)
+        unit[unit == 0] = np.inf
+        rows = self.odds[usable] * rng.standard_exponential(len(truth))
+        center = rng.normal(0, _PRIOR_SD, len(scores))
+        offsets, standard = np.log(weights[usable]), scores / unit[:, None, None]
+        tilt = _conditional_logit(offsets, standard, truth, rows, center)
+        return Tilt(self.counts, tilt / unit, low, high)
 
-        def objective(tilt: Floats) -> Evaluation[Information]:
-            own = log_softmax(logs + np.tensordot(tilt, scores, 1), axis=1)
 
-            def derivatives() -> tuple[Floats, Information]:
-                shares = np.exp(own)
-                means = np.einsum("kij,ij->ki", scores, shares)
-                centered = (scores - means[..., None]).reshape(k, -1).T
-                each = (shares * bootstrap[:, None]).ravel()
-                return -means @ bootstrap - tilt, DenseInformation.of_rows(
-                    centered, each, np.ones(k)
-                )
+def _conditional_logit(
+    offsets: Floats, X: Floats, chosen: Ints, weights: Floats, center: Floats
+) -> Floats:
+    """Give the posterior mode. `X` is ``(columns, rows, choices)``, and zero at the `chosen`."""
+    precision = np.full(len(X), _PRIOR_SD**-2)
 
-            return float(bootstrap @ own[at] - tilt @ tilt / 2), derivatives
+    def objective(point: Floats) -> Evaluation[Information]:
+        logs, apart = log_softmax(offsets + np.tensordot(point, X, 1), axis=1), point - center
 
-        return Tilt(
-            self.counts, maximize(objective, np.zeros(k), tolerance=0.1).mode / unit, low, high
-        )
+        def derivatives() -> tuple[Floats, Information]:
+            shares = np.exp(logs)
+            means = np.einsum("kij,ij->ki", X, shares)
+            centered = (X - means[..., None]).reshape(len(X), -1).T
+            each = (shares * weights[:, None]).ravel()
+            information = DenseInformation.of_rows(centered, each, precision)
+            return -means @ weights - precision * apart, information
+
+        value = weights @ logs[np.arange(len(chosen)), chosen] - precision @ apart**2 / 2
+        return float(value), derivatives
+
+    return maximize(objective, np.zeros(len(X)), tolerance=0.1).mode

@@ -6,6 +6,7 @@ from typing import NamedTuple
 
 import numpy as np
 from numpy.random import Generator
+from scipy.stats import rankdata
 from statsmodels.genmod.families import Family
 
 from supermice.arrays import Bools, Floats, Ints
@@ -16,6 +17,7 @@ from supermice.engine.smcfcs.outcome_model import OutcomeModel
 from supermice.engine.spec.terms import DesignTerm
 from supermice.methods.scales import scale_for
 from supermice.numerics.glm import fit_glm, possible_means, scores
+from supermice.numerics.summaries import standardized
 
 #: The complete rows start the outcome model only if there are this many for each coefficient.
 _ROWS_PER_COEFFICIENT = 10
@@ -107,7 +109,7 @@ class EquationSampler:
     def __init__(
         self, equation: Equation, state: State, auxiliaries: Floats, key: Hashable, first: bool
     ) -> None:
-        self._equation, self._estimates, self._key = equation, state.memory.estimates, key
+        self.equation, self._estimates, self._key = equation, state.memory.estimates, key
         self._positions, self._slopes = state.memory.positions, dict[int, Floats]()
         self._intercepts: Intercepts | None = None
         self._analysis: Floats | None = None
@@ -119,11 +121,11 @@ class EquationSampler:
             role: term(state.values.__getitem__)[0].copy()
             for role, term in equation.response.items()
         }
-        self._known = equation.known & np.isfinite([*self._response.values()]).all(axis=0)
+        self.known = equation.known & np.isfinite([*self._response.values()]).all(axis=0)
         # A term may not be defined yet, such as the logarithm of a negative ordinary draw.
         defined = np.isfinite(self._design)
         self._design[~defined] = 0
-        usable = np.flatnonzero(self._known & state.table.learn & defined.all(axis=0))
+        usable = np.flatnonzero(self.known & state.table.learn & defined.all(axis=0))
         self._usable, self._rows, self._counts = usable, state.resampled(usable), state.counts
         complete = self._rows[equation.complete[self._rows]]
         enough = len(complete) >= _ROWS_PER_COEFFICIENT * len(self._design)
@@ -131,32 +133,32 @@ class EquationSampler:
 
     def draw_effects(self, rng: Generator, moving: Collection[int] = ()) -> DrawnEffects:
         """Draw the mixed model of the outcome."""
-        effects, y = self._equation.effects, self._response["y"]
+        effects, y = self.equation.effects, self._response["y"]
         assert effects is not None
         if effects.logged:
             y = scale_for("log", y[y >= 0])(y)
         seen = np.zeros(len(y), dtype=bool)
         seen[self._usable] = True
         y, last = y - self._response.get("offset", 0), self._positions.get(self._key)
-        design, n_analyzed = self._design[:-1], self._equation.design.n_analyzed
+        design, n_analyzed = self._design[:-1], self.equation.design.n_analyzed
         drawn = DrawnEffects(effects, y, seen, design, n_analyzed, moving, last, self._counts, rng)
         self._positions[self._key] = drawn.position
         return drawn
 
     def group_log_likelihood(self, drawn: DrawnEffects, level: int, tried: Tried) -> Floats:
         """Give each row of the table its group's log likelihood, under one candidate a group."""
-        rows, columns, n_rows = tried.rows, tried.columns, len(self._known)
+        rows, columns, n_rows = tried.rows, tried.columns, len(self.known)
         change = np.zeros((len(columns), n_rows))
         moved = {role: np.zeros(n_rows) for role in _MOVING}
         change[:, rows] = np.nan_to_num(tried.values[..., 0]) - self._design[np.ix_(columns, rows)]
         for role, own in tried.response.items():
-            moved[role][rows] = self._known[rows] * (own[:, 0] - self._response[role][rows])
+            moved[role][rows] = self.known[rows] * (own[:, 0] - self._response[role][rows])
         shift = np.nan_to_num(moved["y"] - moved["offset"])
         return drawn.group_log_likelihood(level, columns, change, shift, moved["log_jacobian"])
 
     def draw_model(self, rng: Generator) -> None:
         """Draw the groups' effects if there are any, and then the parameters."""
-        equation, response = self._equation, self._response
+        equation, response = self.equation, self._response
         rows, self._next_rows = self._next_rows, self._rows
         if equation.effects is not None:
             drawn = self.draw_effects(rng)
@@ -196,16 +198,22 @@ class EquationSampler:
             "log_jacobian", 0
         )
         log[np.isnan(log)] = -np.inf
-        log[~(self._known[rows] & np.isfinite(log.max(axis=1)))] = 0
+        log[~(self.known[rows] & np.isfinite(log.max(axis=1)))] = 0
         if self._intercepts is not None:
             change = tried - self._design[np.ix_(columns, rows)][..., None]
             log += self._intercepts.log_density(rows, columns, change)
         return np.where(rows[:, None] < 0, 0, log)
 
+    def apart_from(self, moving: Collection[int], rows: Ints) -> Floats:
+        """Give the design of some rows without the `moving` columns, and the outcome's ranks."""
+        kept = [j for j in range(1, len(self._design)) if j not in moving]
+        ranks = rankdata(np.nan_to_num(self._response["y"][rows]))
+        return np.vstack([self._design[kept][:, rows], standardized(ranks)[0]])
+
     def _fit_analysis(self, family: Family, wanted: list[int]) -> Floats:
         """Give the analysis's coefficients, and their covariances with the `wanted` ones."""
-        kept, rows = [*range(self._equation.design.n_analyzed)], self._rows
-        kept += [len(self._design) - 1] * bool(self._equation.effects)
+        kept, rows = [*range(self.equation.design.n_analyzed)], self._rows
+        kept += [len(self._design) - 1] * bool(self.equation.effects)
         y, D = self._response["y"][rows], self._design[kept][:, rows].T
         offset = self._response["offset"][rows] if "offset" in self._response else 0.0
         weight = family.variance(family.starting_mu(y).mean(keepdims=True)) / (y.var() or 1)
@@ -220,7 +228,7 @@ class EquationSampler:
 
         Those of the columns that they move come first.
         """
-        family, count = self._equation.family, self._equation.design.n_analyzed
+        family, count = self.equation.family, self.equation.design.n_analyzed
         assert family is not None
         if self._analysis is None:
             moving = (int(j) for own in tried for j in own.columns if j < count)
@@ -232,7 +240,7 @@ class EquationSampler:
             eta = linear[0] + response.get("offset", 0)
             mean = possible_means(family, family.link.inverse(eta))
             influence = linear[1:] * scores(family, response["y"], eta, mean, 1.0)[0]
-            counts = (own.rows >= 0) & self._known[own.rows]
+            counts = (own.rows >= 0) & self.known[own.rows]
             parts.append(np.where(counts[:, None] & np.isfinite(influence), influence, 0))
         return np.sum(parts, axis=0)
 

@@ -90,7 +90,7 @@ class CompatibleUpdate(Update):
         name, rows, equations = self.step.name, self.step.rows, self._samplers(state, designs)
         samplers = [Sampler(state, designs, without_delta(self.step), fitted) for fitted in fits]
         last: list[tuple[Candidates, Floats]] = []
-        hidden, tilt = Hidden.of(samplers, self.equations, rng), None
+        hidden, tilt = Hidden.of(samplers, equations, rng), None
         for number, turn in enumerate(designs.turns(self.step, rng)):
             own = rows if turn is None else rows[turn[rows]]
             pools = [propose(samplers, self.equations, own, N_CANDIDATES, rng)]

@@ -2,6 +2,7 @@
 
 import re
 from collections.abc import Callable, Collection, Hashable, Iterable, Mapping
+from copy import copy
 from dataclasses import dataclass, field, replace
 from functools import cached_property
 from typing import NamedTuple
@@ -183,11 +184,12 @@ class Table:
         return replace(self, columns=columns, values={**self.values, column.name: values})
 
     def hiding(self, name: Hashable, rows: Ints, derived: Iterable[Hashable]) -> "Table":
-        """Take some cells of a column for missing, and all of the columns `derived` from it."""
-        values = {other: np.full(self.n_rows, np.nan) for other in derived}
-        values[name] = self.values[name].copy()
-        values[name][rows] = np.nan
-        return replace(self, values={**self.values, **values})
+        """Let some observed cells be drawn too, and all of the columns `derived` from theirs."""
+        hidden, everywhere = copy(self), np.ones(self.n_rows, dtype=bool)
+        own = self.missing[name].copy()
+        own[rows] = True
+        vars(hidden)["missing"] = {**self.missing, **dict.fromkeys(derived, everywhere), name: own}
+        return hidden
 
     def without(self, name: Hashable, reason: Notice) -> "Table":
         """Set a column aside."""
