@@ -10,7 +10,14 @@ import pandas as pd
 
 from supermice.arrays import Floats
 from supermice.exceptions import SettingError, unknown
-from supermice.formula import Design, Factor, Value, categorized, get_column, name_in, plain, syntax
+from supermice.formula import (
+    Design,
+    Factor,
+    Value,
+    column_of,
+    get_column,
+    plain,
+)
 from supermice.numerics.summaries import weighted_quantiles
 
 #: The steps of the two central differences, as shares of a standard deviation: that of a factor by
@@ -299,5 +306,4 @@ class Scenarios:
 
 def _column_of(factor: Factor) -> Hashable | None:
     """Give the column if the factor is just one, bare or in ``C()``."""
-    names = name_in(syntax(factor.code)), categorized(factor.code)
-    return next((name for name in names if name is not None and name in factor.columns), None)
+    return name if (name := column_of(factor.code)) in factor.columns else None

@@ -81,6 +81,12 @@ def _has_two_values(values: Floats) -> bool:
     return len(np.unique(values[~np.isnan(values)])) == 2
 
 
+def is_missing(series: pd.Series) -> Bools:
+    """Flag the missing cells. NaN in a nullable column is one too."""
+    numbers = read_numbers(series) if series.dtype.kind == "f" else None
+    return np.isnan(numbers.encode(series)) if numbers else series.isna().to_numpy()
+
+
 def is_usable(series: pd.Series) -> bool:
     """Say whether a column can enter a model, which an identifier cannot.
 

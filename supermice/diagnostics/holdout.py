@@ -23,7 +23,7 @@ from supermice.diagnostics.variables import (
 from supermice.engine.plan.arguments import Names
 from supermice.exceptions import SettingError, check_count
 from supermice.formula import get_column
-from supermice.formula.lineage import lineage
+from supermice.formula.lineage import relatives
 from supermice.imputations import Imputations
 
 #: Rounds of hiding go on until each column has this many cells, or has had all of them hidden.
@@ -233,8 +233,7 @@ def _without(original: pd.DataFrame, hide: dict[Hashable, Ints], sets: Imputatio
     frame, records = copy_frame(original), sets.record.columns
     derived = {n: c.predictors for n, c in records.items() if c.is_derived}
     for name, rows in hide.items():
-        sources = {*lineage([name], derived)}
-        for each in (n for n in frame.columns if sources & {*lineage([n], derived)}):
+        for each in relatives([name], derived) & {*frame.columns}:
             frame.isetitem(frame.columns.get_loc(each), blank(frame[each], rows))
     return frame
 

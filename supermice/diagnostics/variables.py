@@ -8,7 +8,7 @@ import numpy as np
 import pandas as pd
 
 from supermice.arrays import Bools, Floats, Ints
-from supermice.columns import Labels, read_column, read_numbers
+from supermice.columns import Labels, is_missing, read_column
 from supermice.columns.numbers import Periods, Times, elapsed
 from supermice.engine.plan.arguments import Names, read_names
 from supermice.engine.plan.plan import Plan
@@ -92,12 +92,11 @@ def read_variables(
 
 
 def missing_cells(frame: pd.DataFrame) -> Bools:
-    """Say which cells are missing, as the engine sees it: NaN in a nullable column is too."""
+    """Say which cells are missing."""
     check_frame(frame)
     missing = np.empty(frame.shape, dtype=bool, order="F")
     for j, (_, series) in enumerate(frame.items()):
-        numbers = read_numbers(series) if series.dtype.kind == "f" else None
-        missing[:, j] = np.isnan(numbers.encode(series)) if numbers else series.isna()
+        missing[:, j] = is_missing(series)
     return missing
 
 

@@ -21,6 +21,7 @@ from supermice.ensemble.sharing import (
     targets,
     training_grams,
 )
+from supermice.ensemble.stack import held_out_fit_of, losses, make_folds
 from supermice.exceptions import SettingError
 
 INNER_FOLDS = 5
@@ -41,7 +42,7 @@ def _nothing_to_learn(task: Task, scaler: Scaler) -> bool:
 
 def _log_loss(task: Task, folds: Ints, scaler: Scaler, penalty: float) -> float:
     held_out = cross_fit_basis(task, folds, scaler, penalty)[1]
-    return -task.weights @ np.log((held_out * targets(task)).sum(axis=1) + 1e-6)
+    return task.weights @ losses(task, held_out_fit_of(task, held_out))
 
 
 @dataclass(frozen=True)
@@ -62,7 +63,7 @@ class Ridge(_Penalized):
         if _nothing_to_learn(task, scaler):
             return Mean().fit(task, rng)
         if penalty is None and task.n_classes:
-            folds = rng.permutation(len(task.y)) % INNER_FOLDS
+            folds = make_folds(task, INNER_FOLDS, rng)
             penalties = len(task.y) * np.logspace(-4, 1, 8)
             penalty = min(penalties.tolist(), key=partial(_log_loss, task, folds, scaler))
         elif penalty is None:
@@ -106,7 +107,7 @@ class Lasso(_Penalized):
         n, p = X.shape
         y = targets(task)[:, 1 if task.n_classes == 2 else 0 :] if task.n_classes else None
         design = np.column_stack([np.ones(n), X, standardize(task.y)[0] if y is None else y])
-        folds = no_folds(task) if self.penalty else rng.permutation(n) % INNER_FOLDS
+        folds = no_folds(task) if self.penalty else make_folds(task, INNER_FOLDS, rng)
         grams = training_grams(design, task.weights, folds)
         means = grams[:, 0, 1:] / grams[:, :1, 0]
         moments = grams[:, 1:, 1:] / grams[:, :1, :1] - means[:, :, None] * means[:, None]

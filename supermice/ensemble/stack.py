@@ -112,13 +112,14 @@ def held_out_fit_of(task: Task, held_out: Floats) -> Floats:
     return np.maximum(own, LEAST_PROBABILITY)
 
 
-def _losses(task: Task, held_out_fit: Floats) -> Floats:
+def losses(task: Task, held_out_fit: Floats) -> Floats:
+    """Give each row's squared error or log loss."""
     return -np.log(held_out_fit) if task.n_classes else held_out_fit**2
 
 
 def risks_of(task: Task, held_out_fit: Mapping[str, Floats]) -> dict[str, float]:
     """Give each learner's mean squared error or log loss, whatever the rows' weights."""
-    return {label: float(_losses(task, own).mean()) for label, own in held_out_fit.items()}
+    return {label: float(losses(task, own).mean()) for label, own in held_out_fit.items()}
 
 
 def weigh(task: Task, held_out_fit: Mapping[str, Floats], discrete: bool) -> dict[str, float]:
@@ -126,7 +127,7 @@ def weigh(task: Task, held_out_fit: Mapping[str, Floats], discrete: bool) -> dic
     if len(held_out_fit) == 1:
         return dict.fromkeys(held_out_fit, 1.0)
     table = np.array(list(held_out_fit.values())).T
-    risks = task.weights @ _losses(task, table)
+    risks = task.weights @ losses(task, table)
     # Of learners that agree exactly, the first takes the weight.
     eligible = [j for j, risk in enumerate(risks) if (abs(risks[:j] - risk) > 1e-12 * risk).all()]
     shares = np.zeros(len(risks))

@@ -7,6 +7,7 @@ from supermice.formula.formula import Engine, Formula, Term, drop_terms, read_de
 from supermice.formula.names import Namespace, caller_names, check_known
 from supermice.formula.parsing import (
     categorized,
+    column_of,
     columns_in,
     factor_codes,
     name_in,
@@ -35,6 +36,7 @@ __all__ = [
     "caller_names",
     "categorized",
     "check_known",
+    "column_of",
     "columns_in",
     "count_rows",
     "drop_terms",

@@ -18,6 +18,12 @@ def leaves(names: Iterable[Hashable], sources: Sources) -> list[Hashable]:
     return [name for name in lineage(names, sources) if name not in sources]
 
 
+def relatives(names: Iterable[Hashable], sources: Sources) -> set[Hashable]:
+    """Give the `lineage` of `names`, and the columns that are derived from any of that."""
+    own = {*lineage(names, sources)}
+    return own | {name for name in sources if own & {*lineage([name], sources)}}
+
+
 def after_needs(order: list[T], needs: Mapping[T, Collection[T]]) -> list[T]:
     """Delay each item until after those that it needs. A circle keeps its order."""
     waiting, done = dict.fromkeys(order), list[T]()

@@ -58,15 +58,21 @@ def _visible(eval_env: Any) -> Mapping[Any, Any]:
     return {**frame.f_globals, **frame.f_locals, **given}
 
 
-def check_known(codes: list[str], columns: Collection[Hashable]) -> None:
-    """Refuse a name that is neither a column nor known to the caller, Python or patsy."""
-    known = {*caller_names(codes, columns), *dir(builtins), *patsy.builtins.__all__}
+def check_known(
+    codes: list[str],
+    columns: Collection[Hashable],
+    names: Namespace | None = None,
+    what: str = "column",
+) -> None:
+    """Refuse a name that is neither a column nor known to Python, patsy or the caller's `names`."""
+    names = caller_names(codes, columns) if names is None else names
+    known = {*names, *dir(builtins), *patsy.builtins.__all__}
     for code in codes:
         tree = syntax(code)
         bound = {node.arg for node in ast.walk(tree) if isinstance(node, ast.arg)}
         for name in value_names(tree):
             if name not in columns and name not in known | bound:
-                raise unknown("column", name, columns)
+                raise unknown(what, name, columns)
 
 
 def takes_two(function: Callable[..., Any]) -> bool:

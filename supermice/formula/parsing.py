@@ -76,6 +76,12 @@ def categorized(code: str) -> Hashable | None:
     return None
 
 
+def column_of(code: str) -> Hashable | None:
+    """Give the name if the expression is just one, bare or in ``C()``."""
+    name = name_in(syntax(code))
+    return categorized(code) if name is None else name
+
+
 def quote(name: Hashable) -> str:
     """Write a column's name so that a formula reads it as that column and never as code."""
     try:

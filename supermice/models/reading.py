@@ -1,6 +1,5 @@
 """From the call of an analysis to its `ModelSpec`."""
 
-import builtins
 import copy
 from collections.abc import Callable, Collection, Hashable, Mapping
 from dataclasses import replace
@@ -10,7 +9,7 @@ import pandas as pd
 
 from supermice.exceptions import SettingError, unknown
 from supermice.formula import Expression, Formula, Namespace, caller_names, name_in, split, syntax
-from supermice.formula.parsing import value_names
+from supermice.formula.names import check_known
 from supermice.formula.shifts import named_shifts
 from supermice.models.adapter import Adapter
 from supermice.models.arguments import ArgumentReader, column, combined
@@ -114,9 +113,8 @@ def _check_names(spec: ModelSpec) -> None:
         if (name := name_in(syntax(code))) not in known:
             raise unknown("column in the formula", name, spec.variables)
     if spec.subset:
-        known |= {*spec.subset.names, *dir(builtins)}
-        for name in set(value_names(syntax(spec.subset.code))) - known:
-            raise unknown("column in subset", name, spec.variables)
+        names = Namespace(spec.names | spec.subset.names)
+        check_known([spec.subset.code], spec.variables, names, "column in subset")
 
 
 def _check_signs(spec: ModelSpec, reader: ArgumentReader) -> None:

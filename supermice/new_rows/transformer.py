@@ -10,7 +10,7 @@ from sklearn.utils import Tags, check_random_state
 from sklearn.utils.validation import check_is_fitted, validate_data
 
 from supermice.arrays import Floats
-from supermice.columns import Labels, Numbers, as_frame
+from supermice.columns import Labels, Numbers, as_frame, is_missing
 from supermice.engine.plan.arguments import Names
 from supermice.engine.record import Record
 from supermice.engine.run import DEFAULT_CYCLES, DEFAULT_IMPUTATIONS
@@ -205,7 +205,7 @@ class MICEImputer(OneToOneFeatureMixin, TransformerMixin, BaseEstimator):
         rows = {
             name: gaps
             for name in new.table.in_use
-            if name in new.frame and (gaps := new.frame[name].isna().to_numpy()).any()
+            if name in new.frame and (gaps := is_missing(new.frame[name])).any()
         }
         whole = {name: new.table.values[name].copy() for name in rows}
         for name in cells.keys() & rows.keys():

@@ -9,7 +9,7 @@ import numpy as np
 from numpy.random import default_rng
 
 from supermice.arrays import Bools, Floats, Ints
-from supermice.formula.lineage import lineage
+from supermice.formula.lineage import lineage, relatives
 from supermice.rules import equation_search, level_search
 from supermice.rules.base import Cells, Rule
 from supermice.rules.careless import Careless, in_definition, maxima
@@ -226,8 +226,9 @@ class RuleSearch:
 
     def sources_of(self, careless: Careless) -> set[Hashable]:
         """Give a careless column's sources, those that they are made from, and those they make."""
-        own = set().union(*map(self._ancestors, careless.sources))
-        return own | {name for name in self.definitions if own & self._ancestors(name)}
+        return relatives(
+            careless.sources, {n: own.columns[1:] for n, own in self.definitions.items()}
+        )
 
     def _is_careless(self, rule: Rule) -> bool:
         # A zero in the place of a gap may mean that there is no value, as it does for a wage.

@@ -181,6 +181,7 @@ def test_the_summary_says_what_was_done_and_the_settings_stay():
     [
         ("x + C(g) + center(z)", []),
         ("I(x / 100 - 2 * z) + Q('a b')", []),
+        ("I((x - x.mean()) / x.std()) + z.astype(float)", []),
         ("np.log(x + 1) + z", []),
         ("np.log(x) + x", ["np.log(x)"]),
         ("np.exp(x) + np.log(4 - z)", ["np.exp(x)", "np.log(4 - z)"]),

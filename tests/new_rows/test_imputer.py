@@ -133,3 +133,10 @@ def test_other_methods(method):
     new = frame.assign(lwage=np.nan)
     for filled in imputer.transform(new), imputer.sample(new)[0]:
         assert np.polyfit(filled["age"], filled["lwage"], 1)[0] == pytest.approx(0.02, abs=0.006)
+
+
+def test_nan_in_a_nullable_column_is_filled(rng):
+    x = np.where(rng.random(80) < 0.2, np.nan, rng.normal(size=80))
+    frame = pd.DataFrame({"x": pd.arrays.FloatingArray(x, np.zeros(80, bool)), "z": rng.random(80)})
+    filled = MICEImputer(method="norm", n_imputations=2, random_state=0).fit_transform(frame)
+    assert np.isfinite(filled["x"].to_numpy(dtype=float)).all()

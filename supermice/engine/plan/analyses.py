@@ -16,6 +16,7 @@ from supermice.engine.smcfcs.hazards import CumulativeHazards, Hazards
 from supermice.engine.spec.context import RandomSlope
 from supermice.engine.spec.regression import Regression, regressions_of
 from supermice.engine.spec.settings import Settings
+from supermice.engine.spec.shapes import is_line
 from supermice.engine.spec.table import MAX_TARGET_LEVELS
 from supermice.engine.spec.terms import (
     DesignTerm,
@@ -25,7 +26,7 @@ from supermice.engine.spec.terms import (
     Weight,
     compile_terms,
 )
-from supermice.formula import Formula, categorized, columns_in, name_in, syntax
+from supermice.formula import Formula, column_of, columns_in
 from supermice.methods.scales import IDENTITY, Scale
 from supermice.models import ModelSpec
 from supermice.rules.definitions import Bands
@@ -256,14 +257,10 @@ class Analyses:
             return True
         if len(term.labels) > 1:
             return False
-        pair = np.array([term(values.__getitem__)[0], scales.get(name, IDENTITY)(values[name])])
-        pair = pair[:, np.isfinite(pair).all(axis=0)]
-        return (
-            not (pair.size and np.ptp(pair, axis=1).all())
-            or abs(np.corrcoef(pair)[0, 1]) > 1 - 1e-10
-        )
+        own, x = term(values.__getitem__)[0], scales.get(name, IDENTITY)(values[name])
+        return len(np.unique(own[np.isfinite(own)])) < 2 or is_line(own, x)
 
 
 def _is_bare(codes: tuple[str, ...]) -> bool:
     """Say whether a term is a column, or the levels of one."""
-    return len(codes) == 1 and (name_in(syntax(codes[0])), categorized(codes[0])) != (None, None)
+    return len(codes) == 1 and column_of(codes[0]) is not None

@@ -51,15 +51,20 @@ def _scales_in(node: ast.AST, observed: Floats) -> Iterator[tuple[Scale, Scale]]
         yield from zip(scales, scales, strict=True)
 
 
+def is_line(y: Floats, x: Floats) -> bool:
+    """Say whether `y` is a sloping line in `x`, wherever it has a value."""
+    x, y = x[np.isfinite(y)], y[np.isfinite(y)]
+    return bool(len(y) and np.ptp(y) and np.ptp(x) and abs(np.corrcoef(x, y)[0, 1]) > 1 - 1e-12)
+
+
 def _matching(
     points: Floats, result: Floats, scales: Iterable[tuple[Scale, Scale]]
 ) -> Scale | None:
     """Give the first scale of which `result` is a linear function."""
-    finite = np.isfinite(result)
-    if result.shape != points.shape or finite.sum() < 3 or not np.ptp(result[finite]):
+    if result.shape != points.shape or np.isfinite(result).sum() < 3:
         return None
     for written, usable in [(IDENTITY, IDENTITY), *scales]:
-        if abs(np.corrcoef(written(points[finite]), result[finite])[0, 1]) > 1 - 1e-12:
+        if is_line(result, written(points)):
             return replace(usable, is_analyzed=True)
     return None
 
@@ -95,16 +100,15 @@ def curved_terms(
         function, argument = _call(node) or ("", node)
         return function in _COPIES and is_column(argument)
 
-    def is_scale(node: ast.expr) -> bool:
+    def scale(node: ast.expr) -> Scale | None:
         own = tuple(columns_in([code := ast.unparse(node)], columns))
         if len(own) != 1 or not is_column(syntax(quote(own[0]))):
-            return False
+            return None
         values = read(own[0])
         if values.dtype.kind not in "fiu":
-            return False
+            return None
         expression = Expression(code, own, Namespace({"np": np, **names}))
-        found = scale_of(expression, own[0], values.dropna().to_numpy(dtype=float), {})
-        return found not in (None, IDENTITY)
+        return scale_of(expression, own[0], values.dropna().to_numpy(dtype=float), {})
 
     def is_straight(node: ast.expr, rescaled: bool) -> bool:
         if (name := name_in(node)) is not None:
@@ -112,7 +116,7 @@ def curved_terms(
         function, argument = _call(node) or ("", node)
         if function in _LINEAR and is_straight(argument, rescaled):
             return True
-        if function and rescaled and is_scale(node):
+        if (found := scale(node)) and (found == IDENTITY or rescaled):
             return True
         match node:
             case ast.UnaryOp(operand=inner):

@@ -12,7 +12,7 @@ from supermice.arrays import Floats, Ints
 from supermice.columns import Column, Labels
 from supermice.engine.spec.table import Table
 from supermice.exceptions import SettingError
-from supermice.formula import Design, Expression, Formula, categorized, columns_in, name_in, syntax
+from supermice.formula import Design, Expression, Formula, column_of, columns_in
 from supermice.methods.scales import IDENTITY, Scale
 from supermice.numerics.summaries import weighted_quantiles
 
@@ -220,7 +220,7 @@ def _view(
 def _reader(column: Column, formula: Formula) -> Reader:
     """Text that only gives levels is read as a factor, which is quicker to code."""
     codes = (code for code in formula.codes if columns_in([code], [column.name]))
-    is_factor = all(column.name in (name_in(syntax(code)), categorized(code)) for code in codes)
+    is_factor = all(column_of(code) == column.name for code in codes)
     if isinstance(column, Labels) and column.is_text and is_factor:
         return column.as_factor
     return column.view
