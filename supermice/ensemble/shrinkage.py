@@ -42,7 +42,7 @@ def _nothing_to_learn(task: Task, scaler: Scaler) -> bool:
 
 def _log_loss(task: Task, folds: Ints, scaler: Scaler, penalty: float) -> float:
     held_out = cross_fit_basis(task, folds, scaler, penalty)[1]
-    return task.weights @ losses(task, held_out_fit_of(task, held_out))
+    return float(task.weights @ losses(task, held_out_fit_of(task, held_out)))
 
 
 @dataclass(frozen=True)
