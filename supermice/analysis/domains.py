@@ -64,7 +64,7 @@ class Domains:
             self.sets.complete(names, i).drop_duplicates() for i in range(self.sets.distinct(names))
         )
         return pd.MultiIndex.from_frame(
-            pd.concat(frames).drop_duplicates().sort_values(list(names))
+            pd.concat(frames, ignore_index=True).drop_duplicates().sort_values(list(names))
         )
 
     def flags(self, levels: pd.MultiIndex, i: int) -> Bools:

@@ -64,6 +64,7 @@ def test_means_keep_their_clusters_or_ask_for_them(results):
     assert "lag_x" not in pool_means(sets).params
     indexed = sets.transform(lambda frame: frame.set_index(["id", "year"]))
     assert pool_means(indexed, "y").bse.equals(pool_means(sets, "y").bse)
+    assert pool_means(indexed, "y", by="year").bse.equals(pool_means(sets, "y", by="year").bse)
     with pytest.raises(PoolingError, match="within the groups 'id'"):
         pool_means(sets.transform(lambda frame: frame.rename(columns={"id": "firm"})), "y")
 
