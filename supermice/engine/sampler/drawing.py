@@ -133,13 +133,10 @@ class Sampler:
         Of those whose employment is missing, the model expects some to work. If as many have a
         wage, then one with no wage does not work. If none has one, its absence says nothing.
         """
-        rows, is_gate = (
-            self.fitted.rows,
-            self.step.is_constrained and isinstance(self.column, Labels),
-        )
-        follow_ups = (
-            [*self._follow_ups(rows)] if is_gate and self.state.table.training is None else []
-        )
+        is_gate = self.step.is_constrained and isinstance(self.column, Labels)
+        if not is_gate or self.state.table.training is not None:
+            return []
+        follow_ups = [*self._follow_ups(rows := self.fitted.rows)]
         if not any(answered.any() for _, answered in follow_ups):
             return []
         shares = self.probabilities(rows, np.random.default_rng(0))

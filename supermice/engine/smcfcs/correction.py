@@ -115,6 +115,7 @@ class Hidden:
             return None
         state, step = copy(samplers[0].state), samplers[0].step
         known = np.any([each.known for each in equations], axis=0)
+        # Through a lag, a row bears on the outcomes of other waves.
         known |= any(isinstance(each, Shifted) for each in step.derived.values())
         rows = np.flatnonzero(free := state.table.seen(step.name) & known)
         state.table = state.table.hiding(step.name, rows, step.derived)

@@ -178,9 +178,8 @@ class EquationSampler:
         return own + (coefficients @ others)[:, :, None]
 
     def _response_at(self, tried: Tried) -> dict[str, Floats]:
-        return {role: own[tried.rows, None] for role, own in self._response.items()} | {
-            **tried.response
-        }
+        current = {role: own[tried.rows, None] for role, own in self._response.items()}
+        return {**current, **tried.response}
 
     def log_likelihood(self, candidates: Tried) -> Floats:
         """Weigh candidates.
@@ -194,9 +193,8 @@ class EquationSampler:
             if column in self._slopes:
                 shift = self._slopes[column][rows, None] * (own - self._design[column, rows, None])
                 eta += coefficients[:, -1, None, None] * shift
-        log = self._likelihood.log(self._response_at(candidates), eta) + moved.get(
-            "log_jacobian", 0
-        )
+        response = self._response_at(candidates)
+        log = self._likelihood.log(response, eta) + moved.get("log_jacobian", 0)
         log[np.isnan(log)] = -np.inf
         log[~(self.known[rows] & np.isfinite(log.max(axis=1)))] = 0
         if self._intercepts is not None:
