@@ -11,6 +11,11 @@ Ints = NDArray[np.signedinteger[Any]]
 Bools = NDArray[np.bool_]
 
 
+def indicators(codes: Floats | Ints, count: int) -> Floats:
+    """Give a 0 or 1 for each of `count` levels, along a new last axis."""
+    return 1.0 * (codes[..., None] == np.arange(count))
+
+
 def as_category(series: pd.Series) -> pd.Series:
     """Give an Arrow dictionary as a pandas category, and any other column as it is."""
     if not hasattr(getattr(series.dtype, "pyarrow_dtype", None), "ordered"):

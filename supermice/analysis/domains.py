@@ -14,7 +14,7 @@ from supermice.engine.plan.arguments import read_names
 from supermice.engine.plan.grouping import recorded_grouping
 from supermice.exceptions import PoolingError
 from supermice.formula import read_expression
-from supermice.multilevel.structure import sampled_level
+from supermice.multilevel.structure import Groups, sampled_level
 from supermice.pooling.estimates import Estimates
 from supermice.pooling.rules import Repeats, check_poolable
 from supermice.survey import Survey, inherited_survey
@@ -40,10 +40,10 @@ class Domains:
         kept = sets if subset is None else sets.where(read_expression(subset, sets.variables))
         names = column_names(sets, [] if by is None else by, numeric=False)
         own = inherited_survey(survey, sets.source.record.survey)
-        if own is None and survey is None:
-            own = _of_groups(sets, kept, names)
         if own is not None:
             own._check_names(sets.variables)
+        elif survey is None and (clusters := _clusters(sets, kept, names)):
+            kept, own = replace(kept, clusters=clusters), Survey(psu=[clusters.name])
         return cls(kept, own, names)
 
     def numbers(self, columns: Any) -> list[Hashable]:
@@ -159,16 +159,13 @@ class Domains:
         return Estimates(self.labels(names), repeats, f"Pooled {what}", facts, notes)
 
 
-def _of_groups(sets: Sets, kept: Sets, by: list[Hashable]) -> Survey | None:
-    """Take the imputations' groups for clusters.
+def _clusters(sets: Sets, kept: Sets, by: list[Hashable]) -> Groups | None:
+    """Choose the clusters among the imputations' groups.
 
     Groups that each hold whole domains of the `kept` rows are described, and not sampled.
     """
-
-    def holds_domains(name: Hashable) -> bool:
-        pairs = kept.frame([*by, name], 0).drop_duplicates()
-        return not pairs[by].duplicated().any() if by else len(pairs) == 1
-
+    rows = kept.positions(0)
+    domains = Groups.combining(kept.columns(by, 0).values(), len(rows))
     record = sets.source.record
     if not record.groups and record.time is None:
         return None
@@ -178,11 +175,8 @@ def _of_groups(sets: Sets, kept: Sets, by: list[Hashable]) -> Survey | None:
             "Keep it, name the clusters with survey=Survey(psu=...), or give survey=False."
         )
     grouping = recorded_grouping(sets.source.original, record)
-    named = (
-        level for level in (grouping.nested if grouping else ()) if level.name in sets.variables
-    )
-    sampled = sampled_level([level for level in named if not holds_domains(level.name)])
-    return Survey(psu=[sampled.name]) if sampled else None
+    nested = grouping.nested if grouping else ()
+    return sampled_level([level for level in nested if not domains.refines(level.take(rows))])
 
 
 def column_names(sets: Sets, columns: Any, numeric: bool) -> list[Hashable]:

@@ -15,6 +15,7 @@ from supermice.exceptions import DataError, PoolingError, SettingError
 from supermice.formula import Expression, plain, variables
 from supermice.imputations import Imputations
 from supermice.imputations.materiality import LEAST_SHARE
+from supermice.multilevel.structure import Groups
 from supermice.survey import Survey
 from supermice.survey.design import SurveyDesign
 from supermice.survey.estimation import Estimation
@@ -33,16 +34,19 @@ class Sets:
         The positions of the rows that are analyzed in each set; all by default.
     resamples : Resamples, optional
         The bootstrap from which the rows come, if they repeat.
+    clusters : Groups, optional
+        They are read as a column, though the frame may have none, as for rooms within schools.
     """
 
     source: Imputations
     count: int
     rows: Sequence[Ints] | None = None
     resamples: Resamples | None = None
+    clusters: Groups | None = None
     _estimations: dict[Hashable, Estimation] = field(default_factory=dict)
 
     def __reduce__(self) -> tuple[Any, ...]:
-        return Sets, (self.source, self.count, self.rows, self.resamples)
+        return Sets, (self.source, self.count, self.rows, self.resamples, self.clusters)
 
     @classmethod
     def of(cls, data: Any) -> "Sets":
@@ -177,6 +181,8 @@ class Sets:
         if name in self.template.columns:
             return self._distinct(name, plain(self.take(self.source.column(name, i), i)), i)
         index = self.index(i)
+        if self.clusters and name == self.clusters.name:
+            return pd.Series(self.take(self.clusters.codes, i), index, name=name)
         return self._distinct(
             name, plain(pd.Series(index.get_level_values(name), index, name=name)), i
         )

@@ -21,8 +21,6 @@ _DAYS = [
     mark.join(f"%{part}" for part in order) for order in ("Ymd", "mdY", "dmY") for mark in "-/."
 ]
 _CLOCKS = ["", " %H:%M", " %H:%M:%S", "T%H:%M:%S"]
-#: The fourth power of a larger integer would overflow.
-_SMALL = 2**15
 #: Text with at most this many distinct dates is read as labels, such as those of waves.
 FEW_DATES = 12
 
@@ -62,7 +60,7 @@ class Numbers:
 
     def view(self, values: Floats) -> pd.Series:
         """Give the values as an expression sees them. Codes and counts stay integers."""
-        if self.whole and (np.abs(values) < _SMALL).all() and not (values % 1).any():
+        if self.whole and (np.abs(values) < 2**63).all() and not (values % 1).any():
             values = values.astype(np.int64)
         return pd.Series(values, copy=False)
 

@@ -7,8 +7,9 @@ whose variance is learned by marginal likelihood (MacKay 1992).
 """
 
 from dataclasses import dataclass, replace
-from functools import cached_property, partial
+from functools import cached_property
 from itertools import pairwise
+from typing import NamedTuple
 
 import numpy as np
 
@@ -203,9 +204,11 @@ def extend(fit: Smooth, candidates: CandidateTerms) -> tuple[Smooth, Bools]:
         size = step @ problem.grams[-1] @ step
         if family.linear or is_small(size, tuned.dispersion[-1], len(step)):
             break
-        loss = partial(_loss, response, values, penalties[-1], current, step)
-        current = current + step_lengths(loss, 1)[0] * step
-        link = current @ values + offset
+        start = Point(current[None], (current @ values + offset)[None])
+        whole = Point(step[None], (step @ values)[None])
+        (current,), (link,) = descend(
+            family, response.y, penalties[-1], start, whole, weights=response.training[-1]
+        )
         problem = _Problem.at(fit, candidates.values, link)
     assert tuned is not None
     links = coefficients @ values + response.offset
@@ -213,19 +216,37 @@ def extend(fit: Smooth, candidates: CandidateTerms) -> tuple[Smooth, Bools]:
     return Smooth(response, values, *parts), keep
 
 
-def _loss(
-    response: FoldedTarget,
-    values: Floats,
+class Point(NamedTuple):
+    """Some regressions' coefficients and linear predictors, or a step in both."""
+
+    coefficients: Floats
+    links: Floats
+
+
+def descend(
+    family: Family,
+    y: Floats,
     penalties: Floats,
-    start: Floats,
-    step: Floats,
-    length: Floats,
-) -> Floats:
-    """Give the penalized deviance of the fit to all rows, after some `length` of a step."""
-    coefficients = start + length * step
-    link = coefficients @ values + np.atleast_2d(response.offset)[-1]
-    deviance = response.family.deviance(response.y, link)
-    return deviance @ response.training[-1] + coefficients**2 @ penalties
+    start: Point,
+    step: Point,
+    push: Floats | float = 0.0,
+    weights: Floats | float = 1.0,
+) -> Point:
+    """Take as much of each regression's step as lowers its penalized deviance.
+
+    `push` is what is added to the scores. Near separation, a whole step would flip rows.
+    """
+    pull = (push * step.coefficients).sum(axis=1)
+
+    def after(length: Floats) -> Point:
+        return Point(*(own + length * change for own, change in zip(start, step, strict=True)))
+
+    def loss(length: Floats) -> Floats:
+        coefficients, links = after(length)
+        deviance = (weights * family.deviance(y, links)).sum(axis=1)
+        return deviance + coefficients**2 @ penalties - 2 * length[:, 0] * pull
+
+    return after(step_lengths(loss, len(pull)))
 
 
 @dataclass(frozen=True)

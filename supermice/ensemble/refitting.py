@@ -15,9 +15,8 @@ from scipy.linalg import blas, lapack
 
 from supermice.arrays import Bools, Floats, Ints
 from supermice.ensemble.families import Family
-from supermice.ensemble.penalized import ABSENT, Smooth, is_small
+from supermice.ensemble.penalized import ABSENT, Point, Smooth, descend, is_small
 from supermice.ensemble.terms import Terms, evaluate, take
-from supermice.numerics.newton import step_lengths
 
 #: The share of a draw's sampling variance that comes from the bootstrap, which is right under
 #: unequal variances. The rest comes from the model, which also sees doubt where rows are few.
@@ -143,6 +142,9 @@ class Nested:
                 links[:, rows] = estimates @ values + offset[rows]
                 yield rows, values, family.scores(y[rows], links[:, rows])
 
+        def stepped(start: Point, step: Floats, push: Floats | float = 0.0) -> Point:
+            return descend(family, y, self.penalties, start, Point(step, basis.times(step)), push)
+
         for _ in range(_MOST_PASSES):
             gram, gradient = np.diag(self.penalties).T, -self.penalties * estimates
             squares = np.zeros(len(links))
@@ -157,7 +159,7 @@ class Nested:
             if family.linear or is_small(size, dispersion, self.sizes).all():
                 estimates = estimates + step
                 break
-            estimates, _ = self._descend(y, estimates, links, step, basis)
+            estimates, _ = stepped(Point(estimates, links), step)
 
         # The rows are those on which the terms were chosen, unless there are more or fewer.
         inflation = self.inflation if len(self.inflation) == n else self.inflation.mean()
@@ -172,14 +174,14 @@ class Nested:
         step = _solve(root, push, own)
         if family.linear:
             return Refit(estimates, estimates + step, links)
-        drawn, moved = self._descend(y, estimates, links, step, basis, push)
+        drawn, moved = stepped(Point(estimates, links), step, push)
         if family.unit_dispersion:
             # A rare class gains more from a rise in its log odds than it loses from an equal fall.
             # So one step would make it commoner on average, and a second one takes that back.
             left = push - self.penalties * (drawn - estimates)
             for rows, values in basis:
                 left += (family.mean(links[:, rows]) - family.mean(moved[:, rows])) @ values.T
-            drawn, _ = self._descend(y, drawn, moved, _solve(root, left, own), basis, push)
+            drawn, _ = stepped(Point(drawn, moved), _solve(root, left, own), push)
         return Refit(estimates, drawn, links)
 
     def _dispersion(self, squares: Floats, weights: Floats) -> Floats:
@@ -187,29 +189,6 @@ class Nested:
         if self.family.unit_dispersion:
             return np.ones(len(squares))
         return np.maximum(squares / weights.mean() / np.maximum(len(weights) - self.edf, 1), 1e-12)
-
-    def _descend(
-        self,
-        y: Floats,
-        estimates: Floats,
-        links: Floats,
-        step: Floats,
-        basis: "_Basis",
-        push: Floats | float = 0.0,
-    ) -> tuple[Floats, Floats]:
-        """Take as much of each step as lowers the penalized deviance; give coefficients and links.
-
-        `push` is what is added to the scores. Near separation, a whole step would flip rows.
-        """
-        change, pull = basis.times(step), (push * step).sum(axis=1)
-
-        def loss(length: Floats) -> Floats:
-            deviance = self.family.deviance(y, links + length * change).sum(axis=1)
-            penalty = (estimates + length * step) ** 2 @ self.penalties
-            return deviance + penalty - 2 * length[:, 0] * pull
-
-        length = step_lengths(loss, len(step))
-        return estimates + length * step, links + length * change
 
 
 class _Basis:

@@ -8,8 +8,9 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from supermice.arrays import Floats, Ints
+from supermice.arrays import Floats, Ints, indicators
 from supermice.ensemble.learner import Task
+from supermice.numerics.summaries import varies
 
 #: The most cells that a temporary array should hold.
 CELLS = 2**21
@@ -28,7 +29,7 @@ class Scaler:
         """Measure the columns of `X`."""
         by_column = np.ascontiguousarray(X.T)
         center, scale = by_column.mean(axis=1), by_column.std(axis=1)
-        columns = np.flatnonzero(scale > 1e-12 * np.abs(center))
+        columns = np.flatnonzero(varies(scale, center))
         return cls(columns, center[columns], scale[columns])
 
     def __call__(self, X: Floats) -> Floats:
@@ -37,7 +38,7 @@ class Scaler:
 
 def targets(task: Task) -> Floats:
     """Give the numbers to be averaged: the target, or an indicator of each class."""
-    return np.eye(task.n_classes)[task.y.astype(np.intp)] if task.n_classes else task.y
+    return indicators(task.y, task.n_classes) if task.n_classes else task.y
 
 
 def standardize(y: Floats) -> tuple[Floats, float, float]:

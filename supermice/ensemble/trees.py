@@ -2,14 +2,14 @@
 
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
-from functools import reduce
+from functools import partial, reduce
 
 import numpy as np
 from numpy.random import Generator
 from sklearn.ensemble import GradientBoostingClassifier, GradientBoostingRegressor
 from sklearn.tree import DecisionTreeClassifier, DecisionTreeRegressor
 
-from supermice.arrays import Floats, Ints
+from supermice.arrays import Floats, Ints, indicators
 from supermice.ensemble.estimator import Estimator
 from supermice.ensemble.learner import Learner, Predictor, Task
 from supermice.ensemble.linear import Mean
@@ -69,6 +69,29 @@ class Boosting(Learner):
         return Estimator(boosted).fit(task, rng)
 
 
+def tree_target(y: Floats, n_classes: int) -> tuple[Floats, float, float]:
+    """Give a tree's target, center and scale. Squared error on indicators is Gini impurity."""
+    return (indicators(y, n_classes), 0.0, 1.0) if n_classes else standardize(y)
+
+
+def grow_trees(
+    X: np.ndarray,
+    target: Floats,
+    weights: Iterable[Floats],
+    min_samples_leaf: int,
+    max_features: float,
+    rng: Generator,
+) -> list[DecisionTreeRegressor]:
+    """Grow a tree under each of some weights. `X` has single precision."""
+    tree = partial(
+        DecisionTreeRegressor, min_samples_leaf=min_samples_leaf, max_features=max_features
+    )
+    return [
+        tree(random_state=int(rng.integers(2**31))).fit(X, target, own, check_input=False)
+        for own in weights
+    ]
+
+
 @dataclass(frozen=True)
 class _Trees:
     trees: list[DecisionTreeRegressor]
@@ -119,17 +142,10 @@ class Forest(Learner):
         return forest, forest.center + forest.scale * (total.T / n_out[folds]).T
 
     def _grow(self, task: Task, units: Ints, bags: Iterable[Ints], rng: Generator) -> _Trees:
-        # Squared error on the indicators of the classes is their Gini impurity.
-        y, center, scale = (targets(task), 0.0, 1.0) if task.n_classes else standardize(task.y)
+        y, center, scale = tree_target(task.y, task.n_classes)
         X, tried = task.X.astype(np.float32), int(np.ceil(self.max_features * task.X.shape[1]))
-        trees = [
-            DecisionTreeRegressor(
-                min_samples_leaf=self.min_samples_leaf,
-                max_features=tried,
-                random_state=int(rng.integers(2**31)),
-            ).fit(X, y, task.weights * bag[units], check_input=False)
-            for bag in bags
-        ]
+        weights = (task.weights * bag[units] for bag in bags)
+        trees = grow_trees(X, y, weights, self.min_samples_leaf, tried, rng)
         return _Trees(trees, center, scale)
 
     def _bags(self, n: int, rng: Generator) -> Iterator[Ints]:

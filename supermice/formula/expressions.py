@@ -14,6 +14,7 @@ import pandas as pd
 from supermice.exceptions import SettingError, unknown
 from supermice.formula.names import Namespace, caller_names, check_known
 from supermice.formula.parsing import columns_in, quote, syntax
+from supermice.formula.rows import operand
 
 
 class _Elementwise(ast.NodeTransformer):
@@ -86,7 +87,7 @@ class Expression:
 
     def __call__(self, view: Callable[[Hashable], pd.Series]) -> pd.Series:
         """Evaluate on the Series that `view` gives for each column."""
-        data = {name: view(name) for name in self.columns}
+        data = {name: operand(self.code, view(name)) for name in self.columns}
         ours = {"I": lambda x: x, "Q": data.__getitem__, "_counted": _counted}
         scope: dict[Any, Any] = {**ours, **self.names, **data}
         try:

@@ -15,7 +15,7 @@ from supermice.arrays import Floats, Ints
 from supermice.exceptions import PoolingError, SettingError, SupermiceError, unknown
 from supermice.formula.names import Namespace
 from supermice.formula.parsing import columns_in
-from supermice.formula.rows import Rows, count_rows, get_column, plain
+from supermice.formula.rows import Rows, count_rows, get_column, operand, plain
 from supermice.formula.rowwise import is_rowwise
 
 #: A factor in some rows: a vector or matrix of floats, or a Categorical.
@@ -76,7 +76,7 @@ class Factor(ABC):
             return self._evaluate(self._read(data))
 
     def _read(self, data: Rows) -> Columns:
-        return {name: get_column(data, name) for name in self.columns}
+        return {name: operand(self.code, get_column(data, name)) for name in self.columns}
 
     @contextmanager
     def _explained(self) -> Iterator[None]:

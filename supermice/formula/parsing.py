@@ -82,6 +82,27 @@ def column_of(code: str) -> Hashable | None:
     return categorized(code) if name is None else name
 
 
+@lru_cache
+def multiplies(code: str) -> bool:
+    """Say whether an expression gives numbers from a power or a product of variables."""
+
+    def varies(node: ast.AST) -> bool:
+        return any(True for _ in value_names(node))
+
+    def is_product(node: ast.AST) -> bool:
+        match node:
+            case ast.BinOp(op=ast.Pow() | ast.Mult() as op, left=left, right=right):
+                return (any if isinstance(op, ast.Pow) else all)(map(varies, (left, right)))
+            case ast.Attribute(attr="pow" | "power" | "square" | "mul" | "multiply" | "prod"):
+                return True
+        return False
+
+    match tree := syntax(code):
+        case ast.Call(func=ast.Name(id="C")):
+            return False
+    return any(map(is_product, ast.walk(tree)))
+
+
 def quote(name: Hashable) -> str:
     """Write a column's name so that a formula reads it as that column and never as code."""
     try:

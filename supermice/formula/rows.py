@@ -9,16 +9,14 @@ from pandas.api import types
 
 from supermice.arrays import as_category
 from supermice.exceptions import SettingError
+from supermice.formula.parsing import multiplies
 
 #: A frame, or a mapping from names to Series, arrays or Categoricals of one length.
 Rows: TypeAlias = pd.DataFrame | Mapping[Hashable, Any]
 
 
 def plain(column: pd.Series) -> pd.Series:
-    """Give a column as NumPy numbers, booleans or objects, or as a category without spare levels.
-
-    Small integers are widened, so that ``I(age ** 2)`` cannot overflow.
-    """
+    """Give a column as NumPy numbers, booleans or objects, or as a category of its own levels."""
     if column.dtype in (np.float64, np.int64, np.bool_):
         return column
     column = as_category(column)
@@ -37,6 +35,11 @@ def plain(column: pd.Series) -> pd.Series:
         dtype = object if kind == "b" else float
     values = column.to_numpy(dtype, na_value=np.nan) if missing else column.to_numpy(dtype)
     return pd.Series(values, column.index, dtype=dtype, name=column.name)
+
+
+def operand(code: str, column: pd.Series) -> pd.Series:
+    """Give a column as an expression reads it. Integers would overflow in ``I(income ** 4)``."""
+    return column.astype(float) if column.dtype.kind in "iu" and multiplies(code) else column
 
 
 def variables(frame: pd.DataFrame) -> list[Hashable]:

@@ -61,7 +61,8 @@ class Store:
     def original(self) -> pd.DataFrame:
         """Give the frame with its imputed cells missing."""
         frame = copy_frame(self.base)
-        for name, rows in self.rows.items():
+        for name in self.rows:
+            rows = np.flatnonzero(self.imputed([name]))
             if not frame[name].iloc[rows].isna().all():
                 frame.isetitem(frame.columns.get_loc(name), blank(frame[name], rows))
         return frame

@@ -9,7 +9,7 @@ from sklearn.tree import DecisionTreeRegressor
 
 from supermice.arrays import Floats, Ints
 from supermice.columns import KINDS
-from supermice.ensemble.sharing import standardize
+from supermice.ensemble.trees import grow_trees, tree_target
 from supermice.exceptions import SettingError, check_count
 from supermice.methods.base import Method, Target
 from supermice.methods.draws import ManyFit, bootstrap_weights
@@ -96,26 +96,17 @@ class Cart(Method):
         return replace(self, _nominal=target.kind == "nominal")
 
     def fit(self, y: Floats, X: Floats, rng: Generator) -> TreeFit:
-        # Squared error on the indicators is the Gini index.
-        standard = standardize(y)[0]
-        target = np.eye(int(y.max()) + 1)[y.astype(np.intp)] if self._nominal else standard
+        target = tree_target(y, (int(y.max()) + 1) * self._nominal)[0]
         # The codes of a nominal column have no order, and get a flat line.
-        linear = regress(0 * y if self._nominal else standard, X, rng)
+        linear = regress(0 * y if self._nominal else target, X, rng)
         features, weights = _features(X, linear.estimate), bootstrap_weights(len(y), rng)
         trees = self._grow(features, target, weights, rng)
         return TreeFit(y, linear.drawn, [Leaves(tree, features, weights) for tree in trees])
 
-    def _tree(self, rng: Generator, max_features: float = 1.0) -> DecisionTreeRegressor:
-        return DecisionTreeRegressor(
-            min_samples_leaf=self.min_samples_leaf,
-            max_features=float(max_features),
-            random_state=rng.integers(2**31),
-        )
-
     def _grow(
         self, features: np.ndarray, target: Floats, weights: Floats, rng: Generator
     ) -> list[DecisionTreeRegressor]:
-        return [self._tree(rng).fit(features, target, weights)]
+        return grow_trees(features, target, [weights], self.min_samples_leaf, 1.0, rng)
 
 
 @register_method("rf")
@@ -165,4 +156,5 @@ class Forest(Cart):
         self, features: np.ndarray, target: Floats, weights: Floats, rng: Generator
     ) -> list[DecisionTreeRegressor]:
         counts = rng.multinomial(len(weights), weights / weights.sum(), self.n_estimators)
-        return [self._tree(rng, self.max_features).fit(features, target, c) for c in counts]
+        share = float(self.max_features)
+        return grow_trees(features, target, 1.0 * counts, self.min_samples_leaf, share, rng)

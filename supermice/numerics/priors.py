@@ -4,6 +4,7 @@ import numpy as np
 from numpy.random import Generator
 
 from supermice.arrays import Floats
+from supermice.numerics.summaries import varies
 
 
 def slope_precision(X: Floats) -> Floats:
@@ -17,8 +18,8 @@ def slope_precision(X: Floats) -> Floats:
     indicator = ((low == X) | (high == X)).all(axis=0)
     unit = np.where(indicator, (high - low) ** 2, X.var(axis=0))
     # The rows say nothing of a constant column, whose slope is therefore held at zero.
-    varies = high - low > 1e-8 * np.abs(high)
-    return np.where(varies, unit * (1 / 25 + varies.sum() / len(X)), 1e8)
+    free = varies(high - low, high)
+    return np.where(free, unit * (1 / 25 + free.sum() / len(X)), 1e8)
 
 
 def draw_prior(X: Floats, rng: Generator, *columns: int) -> tuple[Floats, Floats]:

@@ -7,8 +7,9 @@ from numpy.random import Generator
 from scipy.linalg import lapack
 
 from supermice.arrays import Floats
+from supermice.numerics.summaries import varies
 
-#: A column, or a combination of columns, with less than this share of variance is constant.
+#: A Gram matrix cannot resolve a direction that has less than this share of its sum of squares.
 SINGULAR = 1e-10
 # The grid of signal-to-noise ratios R2 / (1 - R2), with the log of a uniform prior on R2.
 _RATIOS = np.logspace(-3, 8, 89)
@@ -67,17 +68,17 @@ def regress(y: Floats, X: Floats, rng: Generator, weights: Floats | None = None)
     gram = root.T @ root
     floor = SINGULAR * gram.diagonal()
     gram -= (n * x_mean)[:, None] * x_mean
-    varies = gram.diagonal() > floor
-    if not varies.all():
-        gram = gram[np.ix_(varies, varies)]
+    resolved = gram.diagonal() > floor
+    if not resolved.all():
+        gram = gram[np.ix_(resolved, resolved)]
     scale = gram.diagonal() ** -0.5
     gram *= scale[:, None] * scale
-    cross = (weighted @ X - weighted.sum() * x_mean)[varies] * scale
+    cross = (weighted @ X - weighted.sum() * x_mean)[resolved] * scale
     total = float(weighted @ centered)
 
     def line(coef: Floats, shift: float = 0.0) -> Line:
-        slopes = np.zeros(len(varies))
-        slopes[varies] = coef * scale
+        slopes = np.zeros(len(resolved))
+        slopes[resolved] = coef * scale
         return Line(y_mean + shift - float(x_mean @ slopes), slopes)
 
     normal = rng.standard_normal(len(cross))
@@ -103,7 +104,7 @@ def whiten(X: Floats) -> tuple[Floats, Floats]:
     Constant and collinear directions are left out, so `axes` may have fewer columns than `X`.
     """
     mean, spread = X.mean(axis=0), X.std(axis=0)
-    scale = 1 / np.where(spread**2 > SINGULAR * mean**2, spread, np.inf)
+    scale = 1 / np.where(varies(spread, mean), spread, np.inf)
     standard = (X - mean) * scale
     correlation = standard.T @ standard / len(X)
     # Pivoting would let rounding choose the basis, and seeded draws would then depend on units.

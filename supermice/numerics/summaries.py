@@ -29,6 +29,11 @@ def weighted_quantiles(values: Floats, weights: Floats, shares: Floats) -> Float
     return values[order[np.searchsorted(below[:-1], shares * below[-1] * (1 - 1e-12))]]
 
 
+def varies(spread: Floats, center: Floats) -> Bools:
+    """Say whether a spread is more than the rounding error of values near `center`."""
+    return spread > 1e-12 * np.abs(center)
+
+
 def standardized(values: Floats) -> tuple[Floats, Floats]:
     """Standardize each row, with 0 for a cell that is not finite. Flag the others with 1."""
     seen = np.isfinite(values)
@@ -36,7 +41,7 @@ def standardized(values: Floats) -> tuple[Floats, Floats]:
     center = values.sum(axis=-1, keepdims=True) / count
     values = (values - center) * seen
     spread = np.sqrt((values**2).sum(axis=-1, keepdims=True) / count)
-    return values / np.where(spread > 1e-12 * np.abs(center), spread, np.inf), 1.0 * seen
+    return values / np.where(varies(spread, center), spread, np.inf), 1.0 * seen
 
 
 def correlations(a: Floats, b: Floats) -> Floats:
@@ -48,9 +53,9 @@ def correlations(a: Floats, b: Floats) -> Floats:
     n = np.maximum(in_a @ in_b.T, 1)
     sum_a, sum_b = a @ in_b.T, in_a @ b.T
     left, right = a**2 @ in_b.T - sum_a**2 / n, in_a @ (b**2).T - sum_b**2 / n
-    varies = np.minimum(left, right) > 1e-12 * n
+    both = varies(np.minimum(left, right), n)
     return np.clip(
-        (a @ b.T - sum_a * sum_b / n) / np.sqrt(np.where(varies, left * right, np.inf)), -1, 1
+        (a @ b.T - sum_a * sum_b / n) / np.sqrt(np.where(both, left * right, np.inf)), -1, 1
     )
 
 

@@ -1,7 +1,7 @@
 """Find a frame's rules, without loops or repeats among them."""
 
 from collections import Counter
-from collections.abc import Collection, Hashable, Iterator, Sequence
+from collections.abc import Collection, Hashable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
 from functools import cached_property
 
@@ -36,6 +36,8 @@ class RuleSearch:
         The columns that must have a model of their own, and so are never derived.
     outcomes, covariates : collection
         Those of the analyses. An equation of them is read in the direction of the analysis.
+    declared : mapping
+        The sources of the columns that may be derived from those alone.
     careless : list of Careless
         No rule joins one of these to its sources.
     """
@@ -45,6 +47,7 @@ class RuleSearch:
     drawn: Collection[Hashable]
     outcomes: Collection[Hashable]
     covariates: Collection[Hashable]
+    declared: Mapping[Hashable, Collection[Hashable]] = field(default_factory=dict)
     definitions: dict[Hashable, Definition] = field(default_factory=dict)
     relations: list[Rule] = field(default_factory=list)
     careless: list[Careless] = field(default_factory=list)
@@ -58,12 +61,18 @@ class RuleSearch:
 
     def _ancestors(self, name: Hashable) -> set[Hashable]:
         """Give a column and all from which it is derived."""
-        return {*lineage([name], {n: own.columns[1:] for n, own in self.definitions.items()})}
+        return {*lineage([name], self._sources)}
+
+    @property
+    def _sources(self) -> dict[Hashable, Collection[Hashable]]:
+        return {**self.declared, **{n: own.columns[1:] for n, own in self.definitions.items()}}
 
     def _may_derive(self, rule: Definition) -> bool:
         derived = rule.derived
         if derived.name in self.definitions or derived.name in self.drawn:
             return False
+        if derived.name in self.declared:
+            return {*rule.columns[1:]} == {*self.declared[derived.name]}
         if len(rule.sources) > 1 and self._is_backwards(rule):
             return False
         if any(derived.name in self._ancestors(each.name) for each in rule.sources):
@@ -226,9 +235,7 @@ class RuleSearch:
 
     def sources_of(self, careless: Careless) -> set[Hashable]:
         """Give a careless column's sources, those that they are made from, and those they make."""
-        return relatives(
-            careless.sources, {n: own.columns[1:] for n, own in self.definitions.items()}
-        )
+        return relatives(careless.sources, self._sources)
 
     def _is_careless(self, rule: Rule) -> bool:
         # A zero in the place of a gap may mean that there is no value, as it does for a wage.

@@ -25,6 +25,8 @@ from supermice.survey.design import SurveyDesign
 MANY_LEVELS, SMALL_LEVEL = 20, 25
 #: A column is taken for the time if this share of the gaps within units are the usual gap.
 _REGULAR = 0.7
+#: Where more than this share of two factors' combinations occur, one may count within the other.
+_DENSE = 0.5
 #: Names that tell the units from the time.
 _UNITS = re.compile(r"id|unit|subject")
 _TIMES = re.compile(r"t|time|year|quarter|month|week|day|date|wave|period|visit")
@@ -108,7 +110,7 @@ def find_grouping(
     waves = None if time is None else Groups.of(time.name, time)
     factors = [factor for factor in factors if not (waves and _are_same(factor, waves))]
     factors = factors or [Groups("all rows", np.zeros(len(frame), dtype=np.int32))]
-    nested, crossed = _hierarchy([*factors, *filter(None, [waves])])
+    nested, crossed = _hierarchy(frame, factors, waves)
     if time is None and may_be_panel:
         time = _found_time(frame, table, nested[0])
         waves = None if time is None else Groups.of(time.name, time)
@@ -237,24 +239,52 @@ def distinct(factors: list[Groups]) -> list[Groups]:
     return kept
 
 
-def _hierarchy(factors: list[Groups]) -> tuple[list[Groups], list[Groups]]:
+def _hierarchy(
+    frame: pd.DataFrame, factors: list[Groups], waves: Groups | None
+) -> tuple[list[Groups], list[Groups]]:
     """Split factors into the nested ones, innermost first, and those that cross them.
 
     Classes that are numbered anew in each school look crossed with the schools. So two factors
-    whose combinations hold several rows get an effect for those too.
+    whose combinations hold several rows get an effect for those too. If most combinations occur,
+    the outer factor is the one whose rows are more alike.
     """
-    unit, factors = factors[0], list(factors)
+    unit, factors = factors[0], [*factors, *filter(None, [waves])]
+    numberings = []
     for factor in factors[1:]:
         if factor.refines(unit) and factor.count < len(factor.codes):
             unit = factor
         elif not unit.refines(factor) and (both := unit.by(factor)).count <= len(unit.codes) / 2:
+            if both.count > _DENSE * unit.count * factor.count:
+                inner = factor if factor is waves else _numbering(frame, unit, factor)
+                both = factor.by(unit) if inner is unit else both
+                numberings.append(inner)
             unit = both
             factors.append(both)
     nested, crossed = [unit], list[Groups]()
     for factor in sorted(factors, key=lambda factor: -factor.count):
         if factor is not unit and factor.count > 1:
-            (nested if nested[-1].refines(factor) else crossed).append(factor)
+            is_outer = nested[-1].refines(factor) and factor not in numberings
+            (nested if is_outer else crossed).append(factor)
     return nested, crossed
+
+
+def _numbering(frame: pd.DataFrame, first: Groups, second: Groups) -> Groups:
+    """Say which of two factors only counts within the other: a time, or else the one that
+    explains less of the other columns. As clusters, it would give their means less variance.
+    """
+    known = variables(frame)
+    for factor in (second, first):
+        if factor.name in known and _seems_time(get_column(frame, factor.name).rename(factor.name)):
+            return factor
+    others = (n for n, own in frame.items() if own.dtype.kind in "fiub")
+    ranks = frame[[n for n in others if n not in (first.name, second.name)]].rank(pct=True)
+    centered = (ranks - ranks.mean()).astype(float)
+
+    def variance(factor: Groups) -> float:
+        sums = centered.groupby(factor.codes).sum().to_numpy()
+        return float(np.square(sums).sum() * factor.count / (factor.count - 1))
+
+    return min(second, first, key=variance)
 
 
 def _as_numbers(series: pd.Series) -> Floats | None:

@@ -135,16 +135,44 @@ def apply_rules(
     grouping: Grouping | None,
     specs: Sequence[ModelSpec],
 ) -> AppliedRules:
-    """Find the rules. Fill the cells that they determine, and blank those that have no value."""
+    """Find the rules. Fill the cells that they determine, and blank those that have no value.
+
+    A column of ``set_derived`` that is observed where a source is not limits that source. It is
+    searched too, for a rule that can be solved backwards.
+    """
+    declared = {
+        name: own.columns
+        for name, own in settings.derived.items()
+        if not isinstance(own, Shifted) and (table.seen(name) & table.lacks_any(own.columns)).any()
+    }
+    while True:
+        applied = _applied(table, settings, methods, grouping, specs, declared)
+        found = declared.keys() & {r.columns[0] for r in applied.rules if isinstance(r, Definition)}
+        if found == declared.keys():
+            return applied
+        declared = {name: own for name, own in declared.items() if name in found}
+
+
+def _applied(
+    table: Table,
+    settings: Settings,
+    methods: Mapping[Hashable, Method],
+    grouping: Grouping | None,
+    specs: Sequence[ModelSpec],
+    declared: Mapping[Hashable, Collection[Hashable]],
+) -> AppliedRules:
     blank = {n: ~own.defined for n, own in settings.derived.items() if isinstance(own, Shifted)}
-    names = [n for n in table.in_use if _may_have_rules(n, table, settings, methods)]
+    names = [n for n in table.in_use if n in declared or n not in settings.derived]
+    names = [n for n in names if _may_have_rules(n, table, settings, methods)]
     if not methods.keys() & names or len(names) < 2:
         return AppliedRules(blanked(table, blank, settings), settings, methods)
     variables = [_variable(table.columns[name], table.values[name], table.learn) for name in names]
     drawn = [name for name in names if _is_set_by_hand(settings.imputer(name))]
     sets = [
         rule
-        for rule in level_search.dummies([each for each in variables if each.name not in drawn])
+        for rule in level_search.dummies(
+            [v for v in variables if v.name not in {*drawn, *declared}]
+        )
         if methods.keys() & rule.columns and (len(rule.columns) > 2 or not rule.exhaustive)
     ]
     recodes, categories = [], {}
@@ -161,7 +189,7 @@ def apply_rules(
     outcomes = {name for spec in specs for name in spec.outcome_columns}
     covariates = {name for spec in specs for name in spec.predictors.columns} - outcomes
     search = RuleSearch(
-        variables, table.missing.keys(), [*drawn, *categories], outcomes, covariates
+        variables, table.missing.keys(), [*drawn, *categories], outcomes, covariates, declared
     )
     search.definitions |= {rule.columns[0]: rule for rule in recodes}
     imputers = {name: settings.imputer(name) for name in (*methods, *categories)}
@@ -184,6 +212,7 @@ def apply_rules(
     derived = {
         rule.columns[0]: Computed(rule.code, rule.columns[1:], Namespace(np=np), rule)
         for rule in definitions
+        if rule.columns[0] not in declared
     }
     settings = replace(settings, derived=in_order({**settings.derived, **derived}))
     absent = [rule for rule in search.relations if isinstance(rule, Inapplicable)]
@@ -262,7 +291,7 @@ def _may_have_rules(
         return False
     if name in settings.exclude and name not in table.missing:
         return False
-    if name in settings.derived or any(name in each.parts for each in settings.compositions):
+    if any(name in each.parts for each in settings.compositions):
         return False
     if name in methods and (imputer.post or imputer.where or methods[name].needs_bounds):
         return False

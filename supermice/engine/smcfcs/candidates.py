@@ -34,6 +34,10 @@ class Candidates:
         tried = [(j, own.only(keep)) for j, own in self.tried]
         return Candidates(self.rows[keep], self.values[keep], self.prior[keep], tried)
 
+    def in_equation(self, number: int) -> list[Tried]:
+        """List what they make of one equation."""
+        return [own for j, own in self.tried if j == number]
+
     def write(self, picked: Ints, equations: Sequence[EquationSampler]) -> None:
         """Put each row's `picked` candidate into the equations."""
         for j, own in self.tried:

@@ -6,13 +6,14 @@ the true values, all candidates are tilted by ``exp(tilt @ scores)``. The tilt i
 of a conditional logit that tells each true value from its candidates.
 """
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from copy import copy
 from dataclasses import dataclass, replace
 
 import numpy as np
 from numpy.random import Generator
 from scipy.special import log_softmax
+from scipy.stats import rankdata
 
 from supermice.arrays import Floats, Ints
 from supermice.columns import Labels
@@ -20,9 +21,11 @@ from supermice.engine.sampler.constraints import allowed
 from supermice.engine.sampler.drawing import Sampler
 from supermice.engine.smcfcs.candidates import Candidates, propose
 from supermice.engine.smcfcs.equation import EquationSampler
+from supermice.engine.smcfcs.influence import Influence
 from supermice.formula.shifts import Shifted
 from supermice.numerics.logistic import fit_logistic
 from supermice.numerics.newton import DenseInformation, Evaluation, Information, maximize
+from supermice.numerics.summaries import standardized
 
 #: So many observed values are hidden for each missing one, and get so many candidates.
 _HIDDEN, _CANDIDATES = 3, 8
@@ -35,15 +38,10 @@ _CAPPED_AT = 0.95
 _PRIOR_SD = 0.25
 
 
-def _scores(
-    pool: Candidates, equations: Sequence[EquationSampler], counts: Sequence[int]
-) -> Floats:
-    """Give so many of each equation's scores, as ``(scores, rows, size)``."""
-    blocks = [np.empty((0, *pool.values.shape))]
-    for j, (equation, count) in enumerate(zip(equations, counts, strict=True)):
-        if count and (tried := [own for k, own in pool.tried if k == j]):
-            blocks.append(equation.scores(tried, count))
-    return np.concatenate(blocks)
+def _scores(pool: Candidates, influences: Mapping[int, Influence]) -> Floats:
+    """Stack the scores of some equations, by their numbers, as ``(scores, rows, size)``."""
+    blocks = (own(pool.in_equation(j)) for j, own in influences.items())
+    return np.concatenate([np.empty((0, *pool.values.shape)), *blocks])
 
 
 def _odds(pool: Candidates, missing: Ints, equations: Sequence[EquationSampler]) -> Floats:
@@ -53,8 +51,10 @@ def _odds(pool: Candidates, missing: Ints, equations: Sequence[EquationSampler])
     """
     rows, blocks = np.r_[pool.rows, missing], []
     for j, equation in enumerate(equations):
-        moving = {int(column) for k, own in pool.tried if k == j for column in own.columns}
-        blocks.append(equation.apart_from(moving, rows))
+        moving = {int(column) for own in pool.in_equation(j) for column in own.columns}
+        kept = [k for k in range(1, len(equation.design)) if k not in moving]
+        ranks = rankdata(np.nan_to_num(equation.response["y"][rows]))
+        blocks += [equation.design[kept][:, rows], standardized(ranks)[0]]
     X, count = np.vstack(blocks).T, len(pool.rows)
     model = fit_logistic(
         np.repeat([0.0, 1.0], [count, len(missing)]), X, 2, penalty=5.0, tolerance=1
@@ -72,13 +72,13 @@ class Tilt:
     The tilt ends there. Beyond, it could outweigh the likelihood of an absurd candidate.
     """
 
-    counts: list[int]
+    influences: Mapping[int, Influence]
     coefficients: Floats
     low: Floats
     high: Floats
 
-    def __call__(self, pool: Candidates, equations: Sequence[EquationSampler]) -> Floats:
-        scores = np.clip(_scores(pool, equations, self.counts), self.low, self.high)
+    def __call__(self, pool: Candidates) -> Floats:
+        scores = np.clip(_scores(pool, self.influences), self.low, self.high)
         return np.tensordot(self.coefficients, scores, 1)
 
 
@@ -90,7 +90,7 @@ class Hidden:
     ----------
     truth : ndarray
         The place of each true value among its candidates.
-    counts : list of int
+    count : int
         The number of scores of each equation.
     odds : ndarray
         Those of being missing, which make the rows stand for the missing ones.
@@ -98,7 +98,7 @@ class Hidden:
 
     pool: Candidates
     truth: Ints
-    counts: list[int]
+    count: int
     odds: Floats
 
     @classmethod
@@ -137,12 +137,16 @@ class Hidden:
         pool = propose(samplers, specified, rows, _CANDIDATES, rng)
         # A number's own value is its first candidate, and a category's candidates are its levels.
         truth = state.values[step.name][pool.rows] * isinstance(samplers[0].column, Labels)
-        counts = [count * bool(each.family) for each in specified]
-        return cls(pool, truth.astype(np.intp), counts, _odds(pool, missing, equations))
+        return cls(pool, truth.astype(np.intp), count, _odds(pool, missing, equations))
 
     def draw_tilt(self, equations: Sequence[EquationSampler], rng: Generator) -> Tilt | None:
         """Draw the tilt by the Bayesian bootstrap, unless the rows are too few."""
-        weights, scores = self.pool.weigh(equations), _scores(self.pool, equations, self.counts)
+        influences = {
+            j: Influence.of(equation, tried, self.count)
+            for j, equation in enumerate(equations)
+            if equation.equation.family and (tried := self.pool.in_equation(j))
+        }
+        weights, scores = self.pool.weigh(equations), _scores(self.pool, influences)
         usable = weights[np.arange(len(weights)), self.truth] > 0
         if not len(scores) or usable.sum() < _ROWS_PER_SCORE:
             return None
@@ -157,7 +161,7 @@ class Hidden:
         center = rng.normal(0, _PRIOR_SD, len(scores))
         offsets, standard = np.log(weights[usable]), scores / unit[:, None, None]
         tilt = _conditional_logit(offsets, standard, truth, rows, center)
-        return Tilt(self.counts, tilt / unit, low, high)
+        return Tilt(influences, tilt / unit, low, high)
 
 
 def _conditional_logit(

@@ -1,12 +1,11 @@
 """The regression of one outcome, and its draws while one covariate is updated."""
 
-from collections.abc import Collection, Hashable, Mapping, Sequence
+from collections.abc import Collection, Hashable, Mapping
 from dataclasses import dataclass
 from typing import NamedTuple
 
 import numpy as np
 from numpy.random import Generator
-from scipy.stats import rankdata
 from statsmodels.genmod.families import Family
 
 from supermice.arrays import Bools, Floats, Ints
@@ -16,13 +15,9 @@ from supermice.engine.smcfcs.effects import DrawnEffects, Intercepts, RandomEffe
 from supermice.engine.smcfcs.outcome_model import OutcomeModel
 from supermice.engine.spec.terms import DesignTerm
 from supermice.methods.scales import scale_for
-from supermice.numerics.glm import fit_glm, possible_means, scores
-from supermice.numerics.summaries import standardized
 
 #: The complete rows start the outcome model only if there are this many for each coefficient.
 _ROWS_PER_COEFFICIENT = 10
-#: Keeps the analysis's own fit finite under separation or collinearity.
-_RIDGE = 0.01
 #: The entries of a response that a candidate may change.
 _MOVING = ("y", "log_jacobian", "offset", "log_weight", "entry")
 
@@ -104,6 +99,13 @@ class EquationSampler:
     first : bool
         True while the imputations are the ordinary ones, which understate curves and interactions.
         The model then starts from the complete rows, and keeps to the analysis model.
+
+    Attributes
+    ----------
+    design : ndarray
+        ``(columns, rows of the table)``.
+    rows : ndarray
+        Those from which it learns.
     """
 
     def __init__(
@@ -112,35 +114,34 @@ class EquationSampler:
         self.equation, self._estimates, self._key = equation, state.memory.estimates, key
         self._positions, self._slopes = state.memory.positions, dict[int, Floats]()
         self._intercepts: Intercepts | None = None
-        self._analysis: Floats | None = None
         # The last column holds the groups' effects, if there are any.
         others = [*auxiliaries.T, *np.zeros((1 if equation.effects else 0, state.table.n_rows))]
-        self._design = np.vstack([equation.design.current(state), *others])
+        self.design = np.vstack([equation.design.current(state), *others])
         self._design_prior = equation.design.design_prior(len(others), first)
-        self._response = {
+        self.response = {
             role: term(state.values.__getitem__)[0].copy()
             for role, term in equation.response.items()
         }
-        self.known = equation.known & np.isfinite([*self._response.values()]).all(axis=0)
+        self.known = equation.known & np.isfinite([*self.response.values()]).all(axis=0)
         # A term may not be defined yet, such as the logarithm of a negative ordinary draw.
-        defined = np.isfinite(self._design)
-        self._design[~defined] = 0
+        defined = np.isfinite(self.design)
+        self.design[~defined] = 0
         usable = np.flatnonzero(self.known & state.table.learn & defined.all(axis=0))
-        self._usable, self._rows, self._counts = usable, state.resampled(usable), state.counts
-        complete = self._rows[equation.complete[self._rows]]
-        enough = len(complete) >= _ROWS_PER_COEFFICIENT * len(self._design)
-        self._next_rows = complete if first and enough else self._rows
+        self._usable, self.rows, self._counts = usable, state.resampled(usable), state.counts
+        complete = self.rows[equation.complete[self.rows]]
+        enough = len(complete) >= _ROWS_PER_COEFFICIENT * len(self.design)
+        self._next_rows = complete if first and enough else self.rows
 
     def draw_effects(self, rng: Generator, moving: Collection[int] = ()) -> DrawnEffects:
         """Draw the mixed model of the outcome."""
-        effects, y = self.equation.effects, self._response["y"]
+        effects, y = self.equation.effects, self.response["y"]
         assert effects is not None
         if effects.logged:
             y = scale_for("log", y[y >= 0])(y)
         seen = np.zeros(len(y), dtype=bool)
         seen[self._usable] = True
-        y, last = y - self._response.get("offset", 0), self._positions.get(self._key)
-        design, n_analyzed = self._design[:-1], self.equation.design.n_analyzed
+        y, last = y - self.response.get("offset", 0), self._positions.get(self._key)
+        design, n_analyzed = self.design[:-1], self.equation.design.n_analyzed
         drawn = DrawnEffects(effects, y, seen, design, n_analyzed, moving, last, self._counts, rng)
         self._positions[self._key] = drawn.position
         return drawn
@@ -150,35 +151,35 @@ class EquationSampler:
         rows, columns, n_rows = tried.rows, tried.columns, len(self.known)
         change = np.zeros((len(columns), n_rows))
         moved = {role: np.zeros(n_rows) for role in _MOVING}
-        change[:, rows] = np.nan_to_num(tried.values[..., 0]) - self._design[np.ix_(columns, rows)]
+        change[:, rows] = np.nan_to_num(tried.values[..., 0]) - self.design[np.ix_(columns, rows)]
         for role, own in tried.response.items():
-            moved[role][rows] = self.known[rows] * (own[:, 0] - self._response[role][rows])
+            moved[role][rows] = self.known[rows] * (own[:, 0] - self.response[role][rows])
         shift = np.nan_to_num(moved["y"] - moved["offset"])
         return drawn.group_log_likelihood(level, columns, change, shift, moved["log_jacobian"])
 
     def draw_model(self, rng: Generator) -> None:
         """Draw the groups' effects if there are any, and then the parameters."""
-        equation, response = self.equation, self._response
-        rows, self._next_rows = self._next_rows, self._rows
+        equation, response = self.equation, self.response
+        rows, self._next_rows = self._next_rows, self.rows
         if equation.effects is not None:
             drawn = self.draw_effects(rng)
-            self._design[-1], self._slopes = drawn.total, drawn.slopes
+            self.design[-1], self._slopes = drawn.total, drawn.slopes
             self._intercepts = drawn.intercepts
-        D, near = self._design[:, rows].T, self._estimates.get(self._key)
+        D, near = self.design[:, rows].T, self._estimates.get(self._key)
         learned = {role: values[rows] for role, values in response.items()}
         self._likelihood = equation.model.draw(learned, D, self._design_prior, near, rng)
         self._estimates[self._key] = self._likelihood.mode
-        self._analysis = None
 
-    def _linear(self, coefficients: Floats, tried: Tried) -> Floats:
+    def linear(self, coefficients: Floats, tried: Tried) -> Floats:
         """Give linear predictors at the candidates, as ``(predictors, rows, size)``."""
-        others = self._design[:, tried.rows]
+        others = self.design[:, tried.rows]
         others[tried.columns] = 0
         own = np.tensordot(coefficients[:, tried.columns], tried.values, 1)
         return own + (coefficients @ others)[:, :, None]
 
-    def _response_at(self, tried: Tried) -> dict[str, Floats]:
-        current = {role: own[tried.rows, None] for role, own in self._response.items()}
+    def response_at(self, tried: Tried) -> dict[str, Floats]:
+        """Give the entries of the response at the candidates."""
+        current = {role: own[tried.rows, None] for role, own in self.response.items()}
         return {**current, **tried.response}
 
     def log_likelihood(self, candidates: Tried) -> Floats:
@@ -188,71 +189,31 @@ class EquationSampler:
         """
         rows, columns, tried, moved = candidates
         coefficients = self._likelihood.coefficients
-        eta = self._linear(coefficients, candidates)
+        eta = self.linear(coefficients, candidates)
         for column, own in zip(columns, tried, strict=True):
             if column in self._slopes:
-                shift = self._slopes[column][rows, None] * (own - self._design[column, rows, None])
+                shift = self._slopes[column][rows, None] * (own - self.design[column, rows, None])
                 eta += coefficients[:, -1, None, None] * shift
-        response = self._response_at(candidates)
+        response = self.response_at(candidates)
         log = self._likelihood.log(response, eta) + moved.get("log_jacobian", 0)
         log[np.isnan(log)] = -np.inf
         log[~(self.known[rows] & np.isfinite(log.max(axis=1)))] = 0
         if self._intercepts is not None:
-            change = tried - self._design[np.ix_(columns, rows)][..., None]
+            change = tried - self.design[np.ix_(columns, rows)][..., None]
             log += self._intercepts.log_density(rows, columns, change)
         return np.where(rows[:, None] < 0, 0, log)
-
-    def apart_from(self, moving: Collection[int], rows: Ints) -> Floats:
-        """Give the design of some rows without the `moving` columns, and the outcome's ranks."""
-        kept = [j for j in range(1, len(self._design)) if j not in moving]
-        ranks = rankdata(np.nan_to_num(self._response["y"][rows]))
-        return np.vstack([self._design[kept][:, rows], standardized(ranks)[0]])
-
-    def _fit_analysis(self, family: Family, wanted: list[int]) -> Floats:
-        """Give the analysis's coefficients, and their covariances with the `wanted` ones."""
-        kept, rows = [*range(self.equation.design.n_analyzed)], self._rows
-        kept += [len(self._design) - 1] * bool(self.equation.effects)
-        y, D = self._response["y"][rows], self._design[kept][:, rows].T
-        offset = self._response["offset"][rows] if "offset" in self._response else 0.0
-        weight = family.variance(family.starting_mu(y).mean(keepdims=True)) / (y.var() or 1)
-        ridge, weights = np.r_[0, np.full(len(kept) - 1, _RIDGE)] * weight, weight.repeat(len(y))
-        fit = fit_glm(family, y, D, ridge, weights=weights, offset=offset, tolerance=1)
-        maps = np.zeros((1 + len(wanted), len(self._design)))
-        maps[:, kept] = np.vstack([fit.mode, fit.information.covariance()[wanted]])
-        return maps
-
-    def scores(self, tried: Sequence[Tried], most: int) -> Floats:
-        """Give the candidates' influence on at `most` so many of the analysis's coefficients.
-
-        Those of the columns that they move come first.
-        """
-        family, count = self.equation.family, self.equation.design.n_analyzed
-        assert family is not None
-        if self._analysis is None:
-            moving = (int(j) for own in tried for j in own.columns if j < count)
-            wanted = list(dict.fromkeys([*moving, *range(count)]))[:most]
-            self._analysis = self._fit_analysis(family, wanted)
-        parts = []
-        for own in tried:
-            response, linear = self._response_at(own), self._linear(self._analysis, own)
-            eta = linear[0] + response.get("offset", 0)
-            mean = possible_means(family, family.link.inverse(eta))
-            influence = linear[1:] * scores(family, response["y"], eta, mean, 1.0)[0]
-            counts = (own.rows >= 0) & self.known[own.rows]
-            parts.append(np.where(counts[:, None] & np.isfinite(influence), influence, 0))
-        return np.sum(parts, axis=0)
 
     def write(self, tried: Tried, picked: Ints) -> None:
         """Take up each row's `picked` candidate."""
         at = np.flatnonzero(tried.rows >= 0)
         rows, columns, values = tried.rows[at], tried.columns, tried.values[:, at, picked[at]]
         for role, own in tried.response.items():
-            self._response[role][rows] = own[at, picked[at]]
+            self.response[role][rows] = own[at, picked[at]]
         if self._intercepts is not None:
-            self._intercepts.move(rows, columns, values - self._design[np.ix_(columns, rows)])
+            self._intercepts.move(rows, columns, values - self.design[np.ix_(columns, rows)])
         for column, own in zip(columns, values, strict=True):
             if column in self._slopes:
-                self._design[-1, rows] += self._slopes[column][rows] * (
-                    own - self._design[column, rows]
+                self.design[-1, rows] += self._slopes[column][rows] * (
+                    own - self.design[column, rows]
                 )
-            self._design[column, rows] = own
+            self.design[column, rows] = own

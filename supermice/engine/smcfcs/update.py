@@ -104,9 +104,7 @@ class CompatibleUpdate(Update):
                         tilt = hidden.draw_tilt(equations, rng)
                 if not sweep and state.table.columns[name].kind == "numeric":
                     pools = self._widen(samplers, pools[0], pools[0].weigh(equations), rng)
-                weighed = [
-                    (p, p.weigh(equations, tilt(p, equations) if tilt else 0)) for p in pools
-                ]
+                weighed = [(p, p.weigh(equations, tilt(p) if tilt else 0)) for p in pools]
                 for pool, weights in weighed:
                     picked = _pick(weights, rng)
                     state.write(name, pool.rows, pool.values[picked])
