@@ -120,10 +120,6 @@ class MICEData(Inherited):
         data = as_frame(data)
         check_frame(data)
         columns = data.columns
-        ModelMatching(  # Refuse wrong values of the two arguments now.
-            k_pmm=PMM.k_pmm if k_pmm is None else k_pmm,
-            perturbation_method=perturbation_method or "gaussian",
-        )
         settings = Settings(
             *arguments.read_methods(method, columns),
             arguments.read_predictors(predictors, columns),
@@ -136,6 +132,9 @@ class MICEData(Inherited):
             None if time is None else read_names([time], variables(data))[0],
             rules if isinstance(rules, bool) else read_names(rules, columns),
             inherited_survey(survey, None),
+        )
+        ModelMatching(  # Refuse wrong values of the two arguments now.
+            k_pmm=PMM.k_pmm if k_pmm is None else k_pmm, perturbation_method=settings.perturbation
         )
         if settings.survey is not None:
             settings.survey._check_names(variables(data))

@@ -14,16 +14,16 @@ from statsmodels.imputation import mice
 from statsmodels.regression.linear_model import OLS
 
 from supermice.arrays import Bools, Floats
-from supermice.columns import Labels
+from supermice.columns import Labels, is_missing
 from supermice.conversion import stand_in
 from supermice.engine.plan.arguments import read_formula, read_names
 from supermice.engine.record.notices import warn_of_fallbacks
 from supermice.engine.sampler.chain import Chain
 from supermice.engine.sampler.drawing import Sampler
-from supermice.engine.sampler.fitting import Fitted
+from supermice.engine.sampler.fitting import Fitted, main_fit
 from supermice.engine.sampler.state import filled_cells
 from supermice.engine.sampler.updates import OrdinaryUpdate
-from supermice.engine.workers import thread_pools
+from supermice.engine.workers import one_thread
 from supermice.engine.workspace import Workspace
 from supermice.formula import Namespace, caller_names, factor_codes, quote
 from supermice.methods.model_matching import ModelFit
@@ -94,7 +94,7 @@ class Inherited(mice.MICEData):
     predict_kwds = _option("predict_kwds", lambda self: MappingProxyType({}))
     regularized = _option("regularized", lambda self: False)
     perturbation_method = _option(
-        "perturbation_method", lambda self: self._space.settings.perturbation_method or "gaussian"
+        "perturbation_method", lambda self: self._space.settings.perturbation
     )
 
     def _seed(self) -> int:
@@ -111,7 +111,7 @@ class Inherited(mice.MICEData):
 
     def _is_missing(self, name: Hashable) -> Bools:
         missing = self._space.table.missing.get(name)
-        return self.data[name].isna().to_numpy() if missing is None else missing
+        return is_missing(self.data[name]) if missing is None else missing
 
     @property
     def ix_miss(self) -> ByColumn:
@@ -149,7 +149,7 @@ class Inherited(mice.MICEData):
 
     def _last_fit(self, part: Callable[[Fitted, Any], Any]) -> ByColumn:
         def read(name: Hashable) -> Any:
-            fitted = max(self._fits_of(name), key=lambda fitted: len(fitted.rows))
+            fitted = main_fit(self._fits_of(name))
             theirs = isinstance(fitted.fit, ModelFit) and fitted.fit.method.model_class
             return part(fitted, getattr(fitted.fit, "results") if theirs else None)  # noqa: B009
 
@@ -183,7 +183,7 @@ class Inherited(mice.MICEData):
         """Take `data` up as a chain, and write the chain back to it."""
         rng = np.random.default_rng(self._seed())
         chain = self._space.chain(self.data, rng, analyses)
-        with thread_pools().limit(limits=1):
+        with one_thread():
             yield chain, rng
         state = chain.state
         self._space.write(
@@ -365,10 +365,8 @@ class Inherited(mice.MICEData):
         chain = self._space.chain(self.data, rng)
         step = self._space.plan(self.data)._step_of(col_name)
         column = chain.state.table.columns[col_name]
-        fitted = max(self._fits_of(col_name), key=lambda fitted: len(fitted.rows))
-        sampler = Sampler(chain.state, chain.designs, step, fitted)
-        draws = sampler.candidates(np.arange(len(self.data)), rng, 50)
-        if isinstance(column, Labels):
-            draws = column.level_numbers[draws.astype(np.intp)]
-        other = self._stand_in(col_name, fitted=draws.mean(axis=1))
+        sampler = Sampler(chain.state, chain.designs, step, main_fit(self._fits_of(col_name)))
+        expected = sampler.expected(np.arange(len(self.data)))
+        means = expected @ column.level_numbers if isinstance(column, Labels) else expected[:, 0]
+        other = self._stand_in(col_name, fitted=means)
         return other.plot_fit_obs(str(col_name), lowess_args, lowess_min_n, jitter, plot_points, ax)

@@ -19,7 +19,7 @@ from supermice.columns import as_frame
 from supermice.data import MICEData
 from supermice.engine.run import DEFAULT_CYCLES, DEFAULT_IMPUTATIONS
 from supermice.exceptions import PoolingError, SettingError, check_count
-from supermice.formula import Namespace, get_column
+from supermice.formula import Namespace
 from supermice.imputations import Imputations
 from supermice.lags import with_lags
 from supermice.models import FitSummary, ModelSpec, specify, summarize
@@ -137,7 +137,7 @@ class MICE(mice.MICE):
             frame = self.data[0]
             refuse_numbered(frame)
         if self.survey is not None:
-            design = SurveyDesign(self.survey, partial(get_column, frame), len(frame))
+            design = SurveyDesign.of(self.survey, frame)
             if self.survey.method or spec.function:
                 design.check_replicable()
             else:

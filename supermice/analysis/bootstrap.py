@@ -79,7 +79,7 @@ def _resamples(plan: Plan, spec: ModelSpec, frame: pd.DataFrame) -> Resamples:
             raise SettingError("A survey's replicate weights need no bootstrap. Call fit() alone.")
         if spec.survey.fpc:
             raise SettingError("The bootstrap has no finite-population correction. Drop fpc=.")
-        design = SurveyDesign(spec.survey, partial(get_column, frame), n)
+        design = SurveyDesign.of(spec.survey, frame)
         design.check_replicable()
         return Resamples(n, design.stages[0], frozenset(spec.survey.stages))
     nested = grouping.nested if grouping else ()

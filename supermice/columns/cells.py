@@ -1,11 +1,13 @@
 """Put values into, and take them out of, some rows of a column without changing its dtype."""
 
+from collections.abc import Hashable
 from typing import Any, TypeVar
 
 import numpy as np
 import pandas as pd
 
 from supermice.arrays import Ints
+from supermice.exceptions import DataError
 
 T = TypeVar("T", pd.DataFrame, pd.Series)
 
@@ -50,3 +52,14 @@ def blank(series: pd.Series, rows: Ints) -> pd.Series:
     values = series.array.take(source, allow_fill=True)
     dtype = object if series.dtype == object else None
     return pd.Series(values, index=series.index, dtype=dtype, name=series.name, copy=False)
+
+
+def blank_in(frame: pd.DataFrame, name: Hashable, rows: Ints) -> None:
+    """Make a frame's column missing at the positions `rows`."""
+    frame.isetitem(frame.columns.get_loc(name), blank(frame[name], rows))
+
+
+def check_distinct(frame: pd.DataFrame) -> None:
+    """Refuse columns that share a name."""
+    if repeated := list(frame.columns[frame.columns.duplicated()].unique()):
+        raise DataError(f"Column names must be unique; these are duplicated: {repeated}.")

@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from supermice.arrays import Floats, as_category
+from supermice.arrays import Bools, Floats, as_category
 from supermice.columns.kinds import Kind
 from supermice.columns.numbers import Numbers
 from supermice.exceptions import SettingError, unknown
@@ -76,6 +76,18 @@ class Labels:
             raise SettingError(f"Column {self.name!r} ({dtype}) cannot hold {level!r}.") from error
         return replace(self, levels=levels)
 
+    @property
+    def dtype(self) -> Any:
+        return self.levels.dtype
+
+    def holds(self, values: Floats) -> Bools:
+        """Flag the numbers that are codes."""
+        return np.isin(values, np.arange(len(self.levels)))
+
+    def numbers_of(self, values: Floats) -> Floats:
+        """Give the `level_numbers` of some codes."""
+        return self.level_numbers[values.astype(np.intp)]
+
     def snap(self, values: Floats) -> Floats:
         """Give the codes as they are: every code can be held."""
         return values
@@ -88,7 +100,7 @@ class Labels:
         """Give the values as an analysis sees them: numbers, booleans, text or a categorical."""
         codes = values.astype(np.intp)
         if self.numbers is not None:
-            return self.numbers.view(self.level_numbers[codes])
+            return self.numbers.view(self.numbers_of(values))
         if pd.api.types.infer_dtype(self.levels) == "boolean":
             return pd.Series(self.levels.to_numpy(dtype=bool)[codes])
         if self.is_text:

@@ -12,7 +12,7 @@ from typing import Any, ClassVar
 import numpy as np
 import pandas as pd
 
-from supermice.arrays import Floats
+from supermice.arrays import Bools, Floats
 from supermice.columns.kinds import Kind
 
 _EPOCH = pd.Timestamp(0).as_unit("s")
@@ -43,6 +43,14 @@ class Numbers:
         if isinstance(series.dtype, np.dtype) and series.dtype.kind != "O":
             return np.ascontiguousarray(series, dtype=float)
         return series.to_numpy(dtype=float, na_value=np.nan)
+
+    def holds(self, values: Floats) -> Bools:
+        """Flag the numbers that are values."""
+        return np.isfinite(values)
+
+    def numbers_of(self, values: Floats) -> Floats:
+        """Give the values as they are."""
+        return values
 
     def snap(self, values: Floats) -> Floats:
         """Move each value to the nearest that the dtype can hold."""

@@ -121,6 +121,9 @@ def is_usable(series: pd.Series) -> bool:
 def numbers_or_codes(series: pd.Series) -> Floats:
     """Give a column's own numbers if it has any, even just two, and otherwise its codes."""
     column, values = read_column(series)
-    if isinstance(column, Labels) and column.numbers is not None:
-        return column.numbers.encode(series).copy()
-    return values.copy()
+    return (own.encode(series) if (own := stored_numbers(column)) else values).copy()
+
+
+def stored_numbers(column: Column) -> Numbers | None:
+    """Give a column as numbers if it is stored as such, though it has few values."""
+    return column.numbers if isinstance(column, Labels) else column

@@ -20,7 +20,7 @@ def why_unjudged(sets: Imputations) -> str:
         return "These imputations have no traces."
     if sets.record.one_pass:
         return "One pass was exact, so there was nothing to converge."
-    if chains < 2 or cycles < mixing.MIN_CYCLES:
+    if not mixing.can_judge(sets.record.traces):
         return (
             f"Mixing cannot be judged from {chains} chain(s) of {cycles} cycle(s): that takes at "
             f"least 2 chains of {mixing.MIN_CYCLES} cycles."

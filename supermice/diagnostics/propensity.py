@@ -4,11 +4,10 @@ from typing import Any
 
 import numpy as np
 import pandas as pd
-from scipy.special import ndtri
 from sklearn.linear_model import LogisticRegression
 from sklearn.model_selection import StratifiedKFold, cross_val_predict
 
-from supermice.arrays import Bools, Floats
+from supermice.arrays import Bools, Floats, indicators
 from supermice.diagnostics.variables import (
     Variable,
     as_table,
@@ -17,7 +16,7 @@ from supermice.diagnostics.variables import (
     read_variables,
 )
 from supermice.engine.plan.arguments import Names
-from supermice.numerics.summaries import spread_rows
+from supermice.numerics.summaries import normal_scores, spread_rows
 
 _FOLDS, _MOST_ROWS, _MOST_LEVELS = 5, 20_000, 50
 
@@ -80,9 +79,8 @@ def _terms(variable: Variable) -> list[Floats]:
     """Give each level's indicator, or a number's normal scores and their squares."""
     if variable.levels:
         count = len(variable.levels) * (len(variable.levels) <= _MOST_LEVELS)
-        return [np.asarray(variable.values == code, dtype=float) for code in range(count)]
-    ranks = pd.Series(variable.values).rank() / (len(variable.present) + 1)
-    scores = np.nan_to_num(ndtri(ranks.to_numpy()))
+        return [*indicators(variable.values, count).T]
+    scores = np.nan_to_num(normal_scores(variable.values))
     return [scores, scores**2 / 2]
 
 

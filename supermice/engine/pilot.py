@@ -10,7 +10,7 @@ therefore parts from the pilot by a cycle of ordinary updates, and fits its outc
 from collections.abc import Iterable
 from dataclasses import dataclass, replace
 
-from supermice.engine.sampler.chain import PILOT, Chain, Transition, stream
+from supermice.engine.sampler.chain import PILOT, Chain, Transition, cycle_streams, stream
 from supermice.engine.sampler.fitting import Tuned
 from supermice.engine.sampler.state import Checkpoint
 from supermice.engine.sampler.updates import Update
@@ -74,8 +74,7 @@ def _learns_from_imputed(transition: Transition) -> bool:
         step.is_grouped or missing[name][part.training].any()
         for step in (update.step for update in transition.updates)
         for part in step.parts
-        for name in missing.keys()
-        & {step.name, *part.predictors.columns, *step.imputer.condition_columns}
+        for name in missing.keys() & {step.name, *part.predictors.columns, *step.other_columns}
     )
 
 
@@ -100,8 +99,7 @@ def _burn_in(
     )
     chain = Chain(replace(transition, updates=updates), state, stream(seed, _NUMBER))
     for cycle in range(state.memory.cycles, state.memory.cycles + cycles):
-        streams = (stream(seed, _NUMBER, cycle, j) for j in range(len(updates)))
-        for _ in chain.cycle(streams, PILOT):
+        for _ in chain.cycle(cycle_streams(seed, _NUMBER, cycle), PILOT):
             tick(1)
     return chain.state.checkpoint()
 

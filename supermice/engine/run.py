@@ -12,6 +12,7 @@ from supermice.engine.pilot import needs_pilot, run_pilot
 from supermice.engine.plan.plan import Plan
 from supermice.engine.record import Notice, Record, Topic
 from supermice.engine.record.notices import warn_of_fallbacks
+from supermice.engine.record.record import STATISTICS
 from supermice.engine.sampler.chain import Transition, run_chain
 from supermice.engine.sampler.mixing import unmixed
 from supermice.engine.sampler.state import Checkpoint, filled_cells
@@ -54,7 +55,7 @@ class Run:
     ) -> tuple[dict[Hashable, pd.Series], Record]:
         """Run the chains `numbers`, and give their imputed cells, set after set, and the record."""
         plan, cycles = self.plan, range(self.first_cycles())
-        traces = np.empty((len(numbers), 0, len(plan.steps), 3))
+        traces = np.empty((len(numbers), 0, len(plan.steps), len(STATISTICS)))
         with Workers(n_jobs, progress) as workers:
             workers.expect(len(numbers) * len(cycles) * len(plan.steps))
             transition, start = self.start(workers)

@@ -3,7 +3,7 @@
 import sys
 from collections import deque
 from collections.abc import Callable, Generator, Iterator, Sequence
-from contextlib import suppress
+from contextlib import AbstractContextManager, suppress
 from functools import cache
 from math import isqrt
 from threading import Lock
@@ -24,11 +24,15 @@ def thread_pools() -> ThreadpoolController:
     return ThreadpoolController()
 
 
+def one_thread() -> AbstractContextManager[Any]:
+    """Keep to one thread. The rounding of a product depends on their number, and so would draws."""
+    return thread_pools().limit(limits=1)
+
+
 def _on_one_thread(work: Callable[..., T], task: Sequence[Any], tick: Tick | None) -> tuple[T, int]:
     """Do a task, and give the units of work that `tick` has not been told of."""
     counts: list[int] = []
-    # The rounding of a product depends on the number of threads, and so would the draws.
-    with thread_pools().limit(limits=1):
+    with one_thread():
         return work(*task, tick or counts.append), sum(counts)
 
 

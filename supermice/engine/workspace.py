@@ -9,7 +9,8 @@ import pandas as pd
 from numpy.random import Generator
 
 from supermice.arrays import Bools, Floats
-from supermice.columns import Labels, blank, copy_frame, fill
+from supermice.columns import copy_frame, fill
+from supermice.columns.cells import blank_in
 from supermice.engine.plan.arguments import read_names
 from supermice.engine.plan.choice import choose_method, own_groups
 from supermice.engine.plan.derivation import derived_column, shifted_column, with_shifts
@@ -18,7 +19,6 @@ from supermice.engine.plan.plan import Plan
 from supermice.engine.plan.planner import make_plan
 from supermice.engine.plan.predictors import (
     check_width,
-    chosen_predictors,
     input_columns,
 )
 from supermice.engine.plan.roles import check_observed
@@ -92,12 +92,14 @@ class Workspace:
         settings, names = replace(self.settings, imputers=imputers), tuple(self.original.columns)
         method, _ = choose_method(self.table, name, settings)
         known = variables(self.original)
-        if name in (
-            *read_names(input_columns(method, names), known),
-            *own_groups(method, imputer, known),
-        ):
+        chosen = imputer.chosen_predictors(names) or []
+        if name in chosen:
+            raise SettingError(f"Column {name!r} cannot predict itself.")
+        read = [*imputer.condition_columns, *imputer.limit_columns]
+        read += read_names(input_columns(method, names), known) + own_groups(method, imputer, known)
+        if name in read:
             raise SettingError(f"The settings of {name!r} cannot depend on {name!r} itself.")
-        for other in chosen_predictors(name, replace(settings, predictors={}), names) or ():
+        for other in chosen:
             self._check_in_use(other)
         self.change(imputers=imputers)
 
@@ -158,7 +160,7 @@ class Workspace:
         self.settings = replace(self.settings, exclude=(*self.settings.exclude, *added))
         frame = data.copy()
         for name, missing in self.table.missing.items():
-            frame.isetitem(frame.columns.get_loc(name), blank(frame[name], np.flatnonzero(missing)))
+            blank_in(frame, name, np.flatnonzero(missing))
         self._read(frame)
         return True
 
@@ -172,9 +174,8 @@ class Workspace:
                     return False
                 continue
             column, known = table.columns[name], table.values[name]
-            dtype = column.levels.dtype if isinstance(column, Labels) else column.dtype
             if (
-                series.dtype != dtype
+                series.dtype != column.dtype
                 or not ((column.encode(series) == known) | np.isnan(known)).all()
             ):
                 return False
@@ -195,8 +196,7 @@ class Workspace:
             for name in self.table.missing.keys() - plan.table.filled.keys():
                 data.isetitem(data.columns.get_loc(name), self.original[name].copy())
             for name in plan.table.blank.keys() & plan.table.filled.keys():
-                emptied = blank(data[name], np.flatnonzero(plan.table.blank[name]))
-                data.isetitem(data.columns.get_loc(name), emptied)
+                blank_in(data, name, np.flatnonzero(plan.table.blank[name]))
         return self._plan
 
     def chain(
@@ -214,8 +214,7 @@ class Workspace:
                 return self._chain
         for name in shown.keys() & table.missing.keys():
             values = shown[name][table.missing[name]]
-            is_labels = isinstance(table.columns[name], Labels)
-            if np.isfinite(values).all() and not (is_labels and values.min() < 0):
+            if table.columns[name].holds(values).all():
                 cells[name] = values
         self._chain = Chain(plan.transition, Checkpoint(cells), rng)
         return self._chain

@@ -18,10 +18,15 @@ def leaves(names: Iterable[Hashable], sources: Sources) -> list[Hashable]:
     return [name for name in lineage(names, sources) if name not in sources]
 
 
+def dependents(names: Collection[Hashable], sources: Sources) -> list[Hashable]:
+    """List the derived columns that change with any of `names`."""
+    return [n for n, own in sources.items() if any(s in names for s in lineage(own, sources))]
+
+
 def relatives(names: Iterable[Hashable], sources: Sources) -> set[Hashable]:
     """Give the `lineage` of `names`, and the columns that are derived from any of that."""
     own = {*lineage(names, sources)}
-    return own | {name for name in sources if own & {*lineage([name], sources)}}
+    return own | {*dependents(own, sources)}
 
 
 def after_needs(order: list[T], needs: Mapping[T, Collection[T]]) -> list[T]:

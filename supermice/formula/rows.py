@@ -7,7 +7,7 @@ import numpy as np
 import pandas as pd
 from pandas.api import types
 
-from supermice.arrays import as_category
+from supermice.arrays import Bools, as_category
 from supermice.exceptions import SettingError
 from supermice.formula.parsing import multiplies
 
@@ -57,6 +57,13 @@ def get_column(data: Rows, name: Hashable) -> pd.Series:
         raise SettingError(f"The rows lack the columns {[name]}, which the model needs.")
     column = values if isinstance(values, pd.Series) else pd.Series(values, copy=False)
     return column if isinstance(column.dtype, pd.CategoricalDtype) else plain(column)
+
+
+def as_mask(flags: pd.Series, what: str) -> Bools:
+    """Give the result of a condition as booleans."""
+    if not flags.isin([0, 1]).all():
+        raise SettingError(f"{what} must be true or false for each row.")
+    return flags.to_numpy(dtype=bool, copy=True)
 
 
 def count_rows(data: Rows) -> int:

@@ -8,6 +8,7 @@ import pandas as pd
 
 from supermice.arrays import Ints
 from supermice.exceptions import SupermiceError
+from supermice.numerics.summaries import shuffled_rows
 
 _ROWS_TRIED = 400
 
@@ -17,7 +18,7 @@ def is_rowwise(evaluate: Callable[[Ints], Any], n_rows: int) -> bool:
 
     The rows are split by their results, so that a mean or a quantile differs between the parts.
     """
-    rows = np.random.default_rng(0).permutation(n_rows)[:_ROWS_TRIED]
+    rows = shuffled_rows(n_rows, _ROWS_TRIED)
     whole = np.asarray(evaluate(rows))
     if whole.shape[:1] != rows.shape:
         return False

@@ -43,6 +43,11 @@ def longest_lag_in(code: str) -> int:
     return sum(map(_steps, _calls(code)))
 
 
+def window_of(code: str) -> range:
+    """Give the steps that are read by every row which may itself read a given row."""
+    return range(-2 * (reach := longest_lag_in(code)), 2 * reach + 1)
+
+
 def is_callers(name: str, names: Namespace) -> bool:
     """Say whether one of the `FUNCTIONS` is the caller's own. A mere variable hides none."""
     return callable(names.get(name))
@@ -113,7 +118,7 @@ class Shifted(Expression):
         rows)`` with `rows` in the middle, and gives their values end to end.
         """
         reach, size, steps = longest_lag_in(self.code), len(rows), Shifts.steps_in(self.code)
-        windows = np.array([self.shifts.rows[k][rows] for k in range(-2 * reach, 2 * reach + 1)])
+        windows = np.array([self.shifts.rows[k][rows] for k in window_of(self.code)])
         places = np.arange(windows.size)
         inner = Shifts({k: (places + k * size) % windows.size for k in steps})
         own = Expression(self.code, self.columns, Namespace(self.names | inner.names()))

@@ -8,7 +8,7 @@ from typing import Literal
 import pandas as pd
 
 from supermice.engine.record import ColumnRecord, Record, Topic
-from supermice.engine.spec.regression import Regression, regressions_of, subset_key
+from supermice.engine.spec.regression import Regression, record_of, regressions_of, subset_key
 from supermice.engine.spec.shapes import curved_terms
 from supermice.formula import Term, columns_in, get_column, quote, spelled
 from supermice.formula.lineage import leaves
@@ -107,7 +107,7 @@ class Omissions:
         for regression in regressions_of(self.spec):
             drawn = (n for n in self.imputed(regression.covariates) if n in records)
             numbers = (name for name in drawn if records[name].kind == "numeric")
-            names += [*regression.role_columns, *regression.beyond_terms(numbers)]
+            names += regression.beyond_terms(numbers)
         return [n for n in self.imputed(names) if n in records and not records[n].compatible]
 
     def has_product(self, name: Hashable, a: Hashable, b: Hashable) -> bool:
@@ -147,10 +147,7 @@ class Omissions:
     def columns(self) -> Iterator[OmittedColumn]:
         """Yield the variables, weights and clusters without which a column was imputed."""
         spec, records = self.spec, self.record.columns
-        regressions = regressions_of(spec)
-        variables = self._leaves(
-            n for r in regressions for n in (*r.outcome_columns, *r.covariates)
-        )
+        variables = self._leaves(n for r in regressions_of(spec) for n in r.variables)
         for name in variables:
             own = records.get(name)
             if own is None or not own.is_drawn or name not in self.record.methods:
@@ -159,7 +156,7 @@ class Omissions:
             for other in variables:
                 if other not in given and self._was_there(other):
                     yield OmittedColumn("variable", name, other)
-            for other in (other for role in spec.weights.values() for other in role.columns):
+            for other in record_of(spec).weights:
                 if other not in given and self._was_there(other):
                     yield OmittedColumn("weight", name, other)
             for other in (

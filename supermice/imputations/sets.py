@@ -13,7 +13,13 @@ from supermice.engine.plan.arguments import read_delta
 from supermice.engine.plan.planner import make_plan
 from supermice.engine.record import Notice, Record, Topic
 from supermice.engine.record.notices import describe_fallbacks
-from supermice.engine.record.record import EVENT_FIELDS, LEARNER_FIELDS, plan_table, rows_as_frame
+from supermice.engine.record.record import (
+    EVENT_FIELDS,
+    LEARNER_FIELDS,
+    STATISTICS,
+    plan_table,
+    rows_as_frame,
+)
 from supermice.engine.run import Run
 from supermice.engine.spec.settings import Settings
 from supermice.engine.spec.table import check_frame, read_table
@@ -177,7 +183,7 @@ class Imputations(Sequence[pd.DataFrame]):
             [range(traces.shape[0]), range(1, traces.shape[1] + 1), traced],
             names=["imputation", "cycle", "column"],
         )
-        return pd.DataFrame(traces.reshape(-1, 3), index, ["mean", "sd", "correlation"], copy=True)
+        return pd.DataFrame(traces.reshape(-1, len(STATISTICS)), index, [*STATISTICS], copy=True)
 
     def learner_weights(self) -> pd.DataFrame:
         """Give each learner's weight and cross-validated risk, averaged over the imputations.

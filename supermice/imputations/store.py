@@ -7,7 +7,8 @@ import numpy as np
 import pandas as pd
 
 from supermice.arrays import Bools, Ints
-from supermice.columns import blank, copy_frame, fill
+from supermice.columns import copy_frame, fill
+from supermice.columns.cells import blank_in, check_distinct
 from supermice.exceptions import DataError, PoolingError
 
 
@@ -64,7 +65,7 @@ class Store:
         for name in self.rows:
             rows = np.flatnonzero(self.imputed([name]))
             if not frame[name].iloc[rows].isna().all():
-                frame.isetitem(frame.columns.get_loc(name), blank(frame[name], rows))
+                blank_in(frame, name, rows)
         return frame
 
     def followed_by(self, cells: Mapping[Hashable, pd.Series], count: int) -> "Store":
@@ -123,9 +124,7 @@ def aligned(frames: Sequence[pd.DataFrame]) -> list[pd.DataFrame]:
             "Give the completed sets: what MICEData.generate() returns, or a list of frames."
         )
     first = frames[0]
-    if first.columns.has_duplicates:
-        repeated = list(first.columns[first.columns.duplicated()])
-        raise PoolingError(f"Column names must be distinct, and these repeat: {repeated}.")
+    check_distinct(first)
     for number, frame in enumerate(frames, 1):
         if frame.shape != first.shape or set(frame) != set(first):
             raise PoolingError(f"Sets 1 and {number} do not have the same rows and columns.")

@@ -3,6 +3,7 @@
 from collections.abc import Hashable, Iterable, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property, reduce
+from typing import Any
 
 import numpy as np
 import pandas as pd
@@ -48,13 +49,20 @@ class Groups:
 
     def means(self, values: Floats) -> Floats:
         """Give each row its group's mean."""
-        codes = self.codes.astype(np.intp)
-        return (np.bincount(codes, values) / self.sizes).take(codes)
+        return self.group_means(values).take(self.codes)
+
+    def group_means(self, values: Floats) -> Floats:
+        """Give each group's mean."""
+        return np.bincount(self.codes, values) / self.sizes
 
     @cached_property
     def sizes(self) -> Ints:
         """The number of each group's rows."""
         return np.bincount(self.codes)
+
+    def changes(self, values: Floats, order: Ints | slice = slice(None)) -> Floats:
+        """Give the differences between each group's rows, which `order` puts together."""
+        return np.diff(values[order])[np.diff(self.codes[order]) == 0]
 
     def take(self, rows: Ints) -> "Groups":
         """Keep some rows."""
@@ -120,8 +128,8 @@ class Structure:
     def gaps(self) -> tuple[Floats, Ints]:
         """The distinct times since a unit's last row, infinite for its first, and each row's."""
         assert self.times is not None
-        gaps = np.diff(self.times, prepend=0)
-        gaps[self.starts[0]] = np.inf
+        gaps = np.full(len(self.rows), np.inf)
+        gaps[self.positions() > 0] = self.nested[0].changes(self.times)
         distinct, which = np.unique(gaps, return_inverse=True)
         return distinct, which.astype(np.int32)
 
@@ -133,6 +141,12 @@ class Structure:
     def trend(self) -> Floats | None:
         """Give the standardized time, if each unit can have a trend of its own."""
         return standardized(self.times)[0] if self.times is not None and self.is_long else None
+
+    def unsorted(self, values: Any) -> Any:
+        """Put a value for each row back in the order of the table, whose rows it must all have."""
+        out = np.empty(len(self.rows), np.result_type(values))
+        out[self.rows] = values
+        return out
 
     def positions(self) -> Ints:
         """Count each row's place in its unit, from 0."""

@@ -3,7 +3,8 @@
 from collections.abc import Callable, Hashable, Iterator, Mapping, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, replace
-from functools import cached_property
+from functools import cached_property, partial
+from itertools import repeat
 from types import SimpleNamespace
 from typing import cast
 
@@ -15,21 +16,40 @@ from supermice.columns import Labels
 from supermice.engine.plan.plan import Plan
 from supermice.engine.plan.ruling import read_new_rows
 from supermice.engine.record.notices import warn_of_fallbacks
-from supermice.engine.sampler.constraints import allowed, with_implied
+from supermice.engine.sampler.chain import Chain
+from supermice.engine.sampler.constraints import allowed, first_allowed, with_implied
 from supermice.engine.sampler.design import Designs
 from supermice.engine.sampler.drawing import Sampler
+from supermice.engine.sampler.fitting import Fitted
 from supermice.engine.sampler.passive import derive_all
-from supermice.engine.sampler.rejection import RowRejection
-from supermice.engine.sampler.state import State
+from supermice.engine.sampler.state import Checkpoint, State
+from supermice.engine.sampler.updates import Update
 from supermice.engine.spec.steps import Step
 from supermice.engine.spec.table import Table
 from supermice.exceptions import DataError
 from supermice.new_rows.keyed import KeyedGenerator, Keys, NotByRowError, mixed
 from supermice.new_rows.training import ColumnModel
+from supermice.rules.base import Rule
 
 Models = Mapping[Hashable, ColumnModel]
 #: Expected values are averaged over so many chains' models, in so many cycles.
 _AVERAGED, _MEAN_CYCLES = 5, 4
+
+
+@dataclass(frozen=True, eq=False)
+class _Filling(Update):
+    """An update that fits nothing. Each row has its own random numbers."""
+
+    fill: Callable[[Designs, Step], None]
+
+    def fit(self, state: State, designs: Designs, rng: np.random.Generator) -> list[Fitted]:
+        return []
+
+    def draw(
+        self, state: State, designs: Designs, fits: list[Fitted], rng: np.random.Generator
+    ) -> None:
+        self.fill(designs, self.step)
+        derive_all(state, self.step.derived)
 
 
 @dataclass(frozen=True, eq=False)
@@ -59,7 +79,7 @@ class NewRows:
                 raise DataError(
                     f"Column {name!r} held {column.kind} values in training: {error}"
                 ) from error
-            unseen = (values[name] < 0) if isinstance(column, Labels) else np.isinf(values[name])
+            unseen = ~(column.holds(values[name]) | np.isnan(values[name]))
             if unseen.any() and self.groups is not None and name == self.groups.name:
                 values[name] = np.where(unseen, 0, values[name])
             elif unseen.any():
@@ -93,10 +113,28 @@ class NewRows:
     def _steps(self) -> list[Step]:
         return [step for step in self.plan.steps if step.name in self.table.missing]
 
-    def _state(self, first: Callable[[Hashable, Ints], Floats]) -> tuple[State, Designs]:
-        missing = self.table.missing
-        state = State(self.table, {n: first(n, np.flatnonzero(missing[n])) for n in missing})
-        return state, Designs(state, self.plan.transition.scaling)
+    def _run(
+        self,
+        first: Callable[[Hashable, Ints], Floats],
+        fill: Callable[[int, Designs, Step], None],
+        cycles: int,
+        rules: Sequence[Rule] = (),
+    ) -> dict[Hashable, Floats]:
+        """Run a chain from each column's `first` values. `fill` takes the cycle, counted from 1."""
+        updates = tuple(
+            tuple(_Filling(step, partial(fill, cycle)) for step in self._steps)
+            for cycle in range(1, cycles + 1)
+        )
+        transition = replace(
+            self.plan.transition, table=self.table, updates=(), opening=updates, rules=rules
+        )
+        start = {name: first(name, np.flatnonzero(own)) for name, own in self.table.missing.items()}
+        unused = np.random.default_rng(0)
+        chain = Chain(transition, Checkpoint(start), unused)
+        for _ in updates:
+            list(chain.cycle(repeat(unused), " in the new rows"))
+        warn_of_fallbacks(chain.state.memory.fallbacks)
+        return chain.state.checkpoint().cells
 
     def _samplers(
         self, designs: Designs, step: Step, model: ColumnModel, rows: Ints, seed: int | None
@@ -136,12 +174,11 @@ class NewRows:
             predictors=model.context.slopes @ X.T + offsets[:, codes]
         )  # type: ignore[assignment]
 
-    def _finish(self, state: State, step: Step, model: ColumnModel) -> None:
-        """Give a known group its own value, and compute the derived columns."""
+    def _copy_known(self, state: State, step: Step, model: ColumnModel) -> None:
+        """Give a known group its own value."""
         if model.values is not None and step.level is not None and step.level.nested == 0:
             rows = np.flatnonzero(self.table.missing[step.name] & (self._group_codes >= 0))
             state.write(step.name, rows, model.values[self._group_codes[rows]])
-        derive_all(state, step.derived)
 
     def _cycle_rows(self, step: Step, is_last: bool) -> Ints:
         """Give a column's missing rows. One that lacks nothing else needs only the last cycle."""
@@ -167,41 +204,31 @@ class NewRows:
                 )
             ]
 
-        state, designs = self._state(first)
-        for cycle in range(1, cycles + 1):
-            rejection = RowRejection(state, self.plan.transition.rules)
-            for step in self._steps:
-                model, place = models[step.name], cycle * len(order) + order[step.name]
-                rows = self._cycle_rows(step, cycle == cycles)
-                for sampler in (
-                    self._samplers(designs, step, model, rows, seed) if len(rows) else ()
-                ):
-                    own = sampler.fitted.rows
-                    state.write(step.name, own, _draw(sampler, mixed(keys[own], place)))
-                self._finish(state, step, model)
-            rejection.apply(())
-        warn_of_fallbacks(rejection.broken())
-        return state.checkpoint().cells
+        def fill(cycle: int, designs: Designs, step: Step) -> None:
+            model, place = models[step.name], cycle * len(order) + order[step.name]
+            rows = self._cycle_rows(step, cycle == cycles)
+            for sampler in self._samplers(designs, step, model, rows, seed) if len(rows) else ():
+                own = sampler.fitted.rows
+                designs.state.write(step.name, own, _draw(sampler, mixed(keys[own], place)))
+            self._copy_known(designs.state, step, model)
+
+        return self._run(first, fill, cycles, self.plan.transition.rules)
 
     def expected(self, chains: Sequence[Models]) -> dict[Hashable, Floats]:
         """Give each cell's mean, or its likeliest level, given those of the others."""
-        state, designs = self._state(
-            lambda name, rows: np.full(len(rows), self.plan.table.typical(name))
-        )
-        for cycle in range(1, _MEAN_CYCLES + 1):
+
+        def first(name: Hashable, rows: Ints) -> Floats:
+            return np.full(len(rows), self.plan.table.typical(name))
+
+        def fill(cycle: int, designs: Designs, step: Step) -> None:
             is_last = cycle == _MEAN_CYCLES
-            for step in self._steps:
-                rows = self._cycle_rows(step, is_last)
-                own = [
-                    models[step.name]
-                    for models in (
-                        chains[:_AVERAGED] if is_last else [chains[-cycle % len(chains)]]
-                    )
-                ]
-                if len(rows):
-                    state.write(step.name, rows, self._typical(designs, step, own, rows))
-                self._finish(state, step, own[0])
-        return state.checkpoint().cells
+            used = chains[:_AVERAGED] if is_last else [chains[-cycle % len(chains)]]
+            own, rows = [models[step.name] for models in used], self._cycle_rows(step, is_last)
+            if len(rows):
+                designs.state.write(step.name, rows, self._typical(designs, step, own, rows))
+            self._copy_known(designs.state, step, own[0])
+
+        return self._run(first, fill, _MEAN_CYCLES)
 
     def _typical(
         self, designs: Designs, step: Step, models: list[ColumnModel], rows: Ints
@@ -238,7 +265,7 @@ def _draw(sampler: Sampler, keys: Keys) -> Floats:
         if sampler.step.is_constrained:
             tried = np.hstack([tried, sampler.candidates(rows, rng, 7)])
         fine = allowed(sampler.state, sampler.step, rows, tried)
-        values, todo = tried[todo, fine.argmax(axis=1)], todo[~fine.any(axis=1)]
+        values, todo = first_allowed(tried, fine), todo[~fine.any(axis=1)]
     for j in todo:
         values[j] = sampler.draw(rows[[j]], np.random.default_rng(int(keys[j])))[0]
     return values

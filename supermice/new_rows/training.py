@@ -12,7 +12,7 @@ from supermice.columns import blank
 from supermice.data import MICEData
 from supermice.engine.plan.plan import Plan
 from supermice.engine.run import Run
-from supermice.engine.sampler.chain import Chain, Transition, run_chain, stream
+from supermice.engine.sampler.chain import Chain, Transition, cycle_streams, run_chain, stream
 from supermice.engine.sampler.fitting import Fitted
 from supermice.engine.sampler.state import Checkpoint
 from supermice.engine.spec.steps import Step
@@ -89,11 +89,12 @@ def _models(
         replace(transition, updates=moving), run.seed, number, start, cycles, None, tick
     )
     chain, models = Chain(transition, end.checkpoint, stream(run.seed, number)), {}
-    for j, update in enumerate(transition.updates):
+    streams = cycle_streams(run.seed, number, cycles)
+    for update, rng in zip(transition.updates, streams, strict=False):
         step = update.step
         fits = [
             replace(f, rows=f.rows[:0].copy(), training=f.training[:0].copy())
-            for f in chain.fit(update, stream(run.seed, number, cycles, j))
+            for f in chain.fit(update, rng)
         ]
         unit = run.plan.grouping.nested[0] if run.plan.grouping else None
         context = _group_model(chain, step, unit) if step.context and unit else None
@@ -114,5 +115,5 @@ def _group_model(chain: Chain, step: Step, unit: Groups) -> GroupModel:
         a - np.reshape([own.means(row) for row in a], a.shape) for a in (X, context)
     )
     slopes = np.linalg.lstsq(X_within.T, within.T, rcond=1e-8)[0].T
-    offsets = [np.bincount(own.codes, row) / np.bincount(own.codes) for row in context - slopes @ X]
+    offsets = [own.group_means(row) for row in context - slopes @ X]
     return GroupModel(slopes, np.array(offsets))

@@ -10,12 +10,12 @@ from sklearn.utils import Tags, check_random_state
 from sklearn.utils.validation import check_is_fitted, validate_data
 
 from supermice.arrays import Floats
-from supermice.columns import Labels, Numbers, as_frame, is_missing
-from supermice.engine.plan.arguments import Names
+from supermice.columns import Numbers, as_frame, is_missing
+from supermice.engine.plan.arguments import Names, read_methods
 from supermice.engine.record import Record
 from supermice.engine.run import DEFAULT_CYCLES, DEFAULT_IMPUTATIONS
 from supermice.engine.sampler.state import filled_cells
-from supermice.engine.workers import thread_pools
+from supermice.engine.workers import one_thread
 from supermice.exceptions import DataError, check_count
 from supermice.imputations import Imputations
 from supermice.imputations.store import Store
@@ -125,7 +125,9 @@ class MICEImputer(OneToOneFeatureMixin, TransformerMixin, BaseEstimator):
             check_count("n_iter", self.n_iter)
         self._columns = frame.columns
         self._seed = int(check_random_state(self.random_state).randint(2**31))
-        groups = self.groups if self.groups is not None else getattr(self.method, "groups", None)
+        default, by_column = read_methods(self.method, frame.columns)
+        named = (getattr(own, "groups", None) for own in (self, default, *by_column.values()))
+        groups = next((own for own in named if own is not None), None)
         # literal= names columns, and an array has no names, so its values are all taken as real.
         literal = self.literal if isinstance(as_frame(X), pd.DataFrame) else list(frame.columns)
         settings = {"method": self.method, "groups": groups, "literal": literal, "rng": self._seed}
@@ -154,10 +156,9 @@ class MICEImputer(OneToOneFeatureMixin, TransformerMixin, BaseEstimator):
         for name in rows:
             values, series = np.concatenate([own[name] for own in sets]), base[name]
             column = new.table.columns[name]
-            if isinstance(column, Labels) or type(column) is not Numbers:
-                dtype = (column.levels if isinstance(column, Labels) else column).dtype
+            if type(column) is not Numbers:
                 base[name], cells[name] = (
-                    series.astype(object).astype(dtype),
+                    series.astype(object).astype(column.dtype),
                     new.table.decode(name, values),
                 )
             elif series.dtype.kind == "f":
@@ -200,17 +201,15 @@ class MICEImputer(OneToOneFeatureMixin, TransformerMixin, BaseEstimator):
         50
         """
         new = self._new_rows(X)
-        with thread_pools().limit(limits=1):
+        with one_thread():
             cells = new.expected(self._chains)
         rows = {
             name: gaps
             for name in new.table.in_use
             if name in new.frame and (gaps := is_missing(new.frame[name])).any()
         }
-        whole = {name: new.table.values[name].copy() for name in rows}
-        for name in cells.keys() & rows.keys():
-            whole[name][new.table.missing[name]] = cells[name]
-        filled = self._store(new, [{name: whole[name][rows[name]] for name in rows}], rows).frame(0)
+        own = {name: new.table.completed(name, cells)[gaps] for name, gaps in rows.items()}
+        filled = self._store(new, [own], rows).frame(0)
         if isinstance(frame := as_frame(X), pd.DataFrame):
             return filled.set_axis(frame.columns, axis=1)
         return filled.to_numpy(dtype=float)
@@ -238,7 +237,7 @@ class MICEImputer(OneToOneFeatureMixin, TransformerMixin, BaseEstimator):
         3
         """
         new, cycles = self._new_rows(X), self.n_iter or DEFAULT_CYCLES
-        with thread_pools().limit(limits=1):
+        with one_thread():
             sets = [
                 filled_cells(new.table, new.sample(models, self._seed * 2**20 + number, cycles))
                 for number, models in enumerate(self._chains)

@@ -92,3 +92,8 @@ def fit_glm(
         ):
             break
     return maximize(objective, start, tolerance, near)
+
+
+def null_dispersion(family: families.Family, y: Floats) -> float:
+    """Give the dispersion under one mean for all rows, which a first fit can start from."""
+    return float((y.var() or 1) / family.variance(family.starting_mu(y).mean(keepdims=True)).item())

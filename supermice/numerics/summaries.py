@@ -2,6 +2,8 @@
 
 import numpy as np
 from scipy.sparse import csr_array
+from scipy.special import ndtri
+from scipy.stats import rankdata
 
 from supermice.arrays import Bools, Floats, Ints
 
@@ -13,6 +15,11 @@ def spread_rows(n: int, most: int) -> Ints | slice:
     if n <= most:
         return slice(None)
     return np.unique((np.arange(most) * _GOLDEN % 1 * n).astype(np.intp))
+
+
+def shuffled_rows(n: int, most: int) -> Ints:
+    """Take the `most` of `n` rows in a shuffled order, which is always the same."""
+    return np.random.default_rng(0).choice(n, min(n, most), replace=False)
 
 
 def group_sums(codes: Ints, values: Floats, weights: Floats | None = None) -> Floats:
@@ -32,6 +39,28 @@ def weighted_quantiles(values: Floats, weights: Floats, shares: Floats) -> Float
 def varies(spread: Floats, center: Floats) -> Bools:
     """Say whether a spread is more than the rounding error of values near `center`."""
     return spread > 1e-12 * np.abs(center)
+
+
+def center_and_unit(values: Floats) -> tuple[Floats, Floats]:
+    """Give each row's mean and standard deviation, as columns. A constant row has the unit 1."""
+    center, spread = values.mean(axis=-1, keepdims=True), values.std(axis=-1, keepdims=True)
+    return center, np.where(varies(spread, center), spread, 1)
+
+
+def normal_scores(values: Floats) -> Floats:
+    """Give the normal quantiles of the ranks in each column. NaN stays."""
+    ranks = rankdata(values, axis=0, nan_policy="omit")
+    return ndtri(ranks / (np.sum(~np.isnan(values), axis=0) + 1))
+
+
+def logarithms(values: Floats) -> Floats:
+    """Give the logarithm of each row that is positive, and NaN for the other rows."""
+    return np.log(np.where((values <= 0).any(axis=-1, keepdims=True), np.nan, values))
+
+
+def effective_size(weights: Floats) -> Floats:
+    """Give Kish's number of equal weights that each row of `weights` is worth."""
+    return weights.sum(axis=-1) ** 2 / (weights**2).sum(axis=-1)
 
 
 def standardized(values: Floats) -> tuple[Floats, Floats]:

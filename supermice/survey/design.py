@@ -2,13 +2,14 @@
 
 from collections.abc import Callable, Hashable
 from dataclasses import dataclass
-from functools import cached_property
+from functools import cached_property, partial
 
 import numpy as np
 import pandas as pd
 
 from supermice.arrays import Floats, Ints
 from supermice.exceptions import DataError, PoolingError, SettingError
+from supermice.formula import get_column
 from supermice.multilevel.structure import Groups
 from supermice.numerics.summaries import group_sums
 from supermice.survey.description import Survey
@@ -67,6 +68,10 @@ class SurveyDesign:
     survey: Survey | None
     column: Callable[[Hashable], pd.Series]
     n_rows: int
+
+    @classmethod
+    def of(cls, survey: Survey | None, frame: pd.DataFrame) -> "SurveyDesign":
+        return cls(survey, partial(get_column, frame), len(frame))
 
     def _complete(self, name: Hashable) -> pd.Series:
         series = self.column(name)

@@ -180,3 +180,11 @@ def test_dtypes_and_indexes_change_nothing(model_class, options):
     for name, dress in DRESSED.items():
         found = table(formula, [dress(frame) for frame in sets], model_class, **options)
         pd.testing.assert_frame_equal(found, expected, obj=name)
+
+
+@pytest.mark.parametrize("power", ["I(x ** 4 / 1e18)", "I(np.power(x, 4) / 1e18)"])
+def test_a_power_of_large_integers_does_not_overflow(rng, power):
+    x = rng.integers(20_000, 90_000, 100)
+    frame = pd.DataFrame({"x": x, "y": x.astype(float) ** 4 / 1e18 + rng.normal(size=100)})
+    expected = smf.ols(f"y ~ {power}", frame.astype(float)).fit().params
+    assert_allclose(MICE(f"y ~ {power}", sm.OLS, [frame, frame]).fit().params, expected)

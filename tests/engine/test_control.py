@@ -192,3 +192,24 @@ def test_integer_flags_combine_as_they_do_in_the_analysis(rng):
     frame.loc[::4, "y"] = np.nan
     slope = MICE("y ~ I(a & b)", OLS, frame, rng=1).fit(n_imputations=3).params.iloc[1]
     assert slope == pytest.approx(3, abs=0.2)
+
+
+def test_a_delta_that_passes_a_bound_moves_compatible_draws_to_it(rng):
+    x, z = rng.uniform(0, 4, 300), rng.normal(size=300)
+    frame = hide(pd.DataFrame({"y": x * z + rng.normal(size=300), "x": x, "z": z}), {"x": 0.3})
+    means = []
+    for delta in (0, -3, -8):
+        data = MICEData(frame, method="norm", rng=1)
+        data.set_imputer("x", bounds=(0, None), delta=delta)
+        means.append(draws(data.generate(2, 3, analyses=["y ~ x * z"]), "x").mean())
+    assert means[0] > means[1] > means[2] > 0
+
+
+def test_a_follow_up_limits_the_source_of_a_derived_gate(rng):
+    age = rng.uniform(5, 40, 300)
+    frame = pd.DataFrame({"age": age, "wage": (age >= 18) * rng.normal(10, 1, 300)})
+    data = MICEData(hide(frame, {"age": 0.3, "wage": 0.1}), method="pmm", rng=1)
+    data.set_derived("adult", "age >= 18")
+    data.set_imputer("wage", where="adult == 1", otherwise=0)
+    for filled in data.generate(2, 3):
+        assert (filled["age"] >= 18).equals(filled["wage"] > 0)

@@ -157,3 +157,22 @@ def test_conditions_add_as_numbers():
     data.set_derived("count", "(x > 0) + (y > 0) + (z > 0)")
     own = data.generate(1)[0]
     assert own["count"].tolist() == (own[["x", "y", "z"]] > 0).sum(axis=1).tolist()
+
+
+@pytest.mark.parametrize("code", ["wgt / (hgt / 100) ** 2", "wgt + hgt", "wgt > 40"])
+def test_an_observed_derived_value_limits_its_missing_source(code):
+    frame = body().assign(own=lambda rows: rows.eval(code).astype(float))
+    frame.loc[:59, "wgt"], frame.loc[:19, "own"] = np.nan, np.nan
+    data = MICEData(frame, rng=1)
+    data.set_derived("own", code)
+    for filled in data.generate(2):
+        np.testing.assert_allclose(filled["own"], filled.eval(code), rtol=1e-9)
+
+
+def test_a_total_of_two_values_is_read_as_numbers(rng):
+    total, share = rng.choice([35.0, 40.0], 200), rng.uniform(0.2, 0.8, 200)
+    frame = pd.DataFrame({"a": total * share, "b": total * (1 - share), "total": total})
+    frame.loc[:40, ["a", "b"]] = np.nan
+    data = MICEData(frame, method="pmm", rng=1)
+    data.set_composition(["a", "b"], "total")
+    np.testing.assert_allclose(data.next_sample().eval("a + b"), total)

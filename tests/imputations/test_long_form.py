@@ -65,3 +65,10 @@ def test_rows_that_are_numbered_anew_keep_their_own_gaps():
         return frame.sort_values("x").iloc[10:].reset_index(drop=True)
 
     assert_frame_equal(generate(simple()).transform(select).original, select(simple()))
+
+
+def test_a_centered_column_lacks_only_its_own_gaps():
+    centered = generate(simple()).transform(
+        lambda rows: rows.assign(y=rows["y"] - rows["y"].mean())
+    )
+    assert centered.original["y"].isna().equals(simple()["y"].isna())

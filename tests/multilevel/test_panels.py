@@ -267,3 +267,16 @@ def test_sets_suit_the_lag_of_a_complete_column(rng):
     data.set_derived("before", "lag(x)")
     notes = MICE("y ~ x + before", OLS, data.generate(2)).fit().notes
     assert not any("towards zero" in note for note in notes)
+
+
+@pytest.mark.parametrize(("sites", "labels"), [(15, 40), (30, 12), (6, 4)])
+@pytest.mark.parametrize("groups", [["site", "id"], ["id", "site"]])
+def test_labels_that_start_anew_in_each_site_give_the_same_clusters(rng, sites, labels, groups):
+    site, patient = np.indices((sites, labels, 3))[:2].reshape(2, -1)
+    unique = site * labels + patient
+    y = rng.normal(size=sites)[site] + rng.normal(size=unique.max() + 1)[unique]
+    frame = hide(pd.DataFrame({"site": site, "y": y, "x": rng.normal(size=len(y))}), {"x": 0.1})
+    expected = frame.groupby(site if sites >= 10 else unique)["y"].mean().sem()
+    for own in (unique, patient):
+        sets = MICEData(frame.assign(id=own), groups=groups, method="norm", rng=1).generate(2, 1)
+        assert pool_means(sets, "y").bse["y"] == pytest.approx(expected)

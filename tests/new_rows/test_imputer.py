@@ -13,7 +13,7 @@ from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import OneHotEncoder
 from sklearn.utils.estimator_checks import parametrize_with_checks
 
-from supermice import MICEData, MICEImputer
+from supermice import MICEData, MICEImputer, TwoLevelNorm, example_data
 from supermice.exceptions import DataError
 from tests.engine.frames import draws, hide
 
@@ -140,3 +140,9 @@ def test_nan_in_a_nullable_column_is_filled(rng):
     frame = pd.DataFrame({"x": pd.arrays.FloatingArray(x, np.zeros(80, bool)), "z": rng.random(80)})
     filled = MICEImputer(method="norm", n_imputations=2, random_state=0).fit_transform(frame)
     assert np.isfinite(filled["x"].to_numpy(dtype=float)).all()
+
+
+def test_a_method_for_one_column_may_name_the_groups():
+    frame = example_data()[["school", "x", "z"]]
+    imputer = MICEImputer(method={"x": TwoLevelNorm(groups="school")}, n_imputations=1, n_iter=1)
+    assert imputer.fit(frame).plan_.groups == ("school",)

@@ -240,3 +240,14 @@ def test_weights_that_follow_from_the_fpc_weigh_an_average_over_given_rows():
     assert average == pytest.approx(np.average(frame["api00"], weights=frame["pw"]))
     with pytest.raises(SettingError, match="the fit's own rows"):
         results.get_prediction(frame[:50], average=True)
+
+
+def test_the_imputations_allow_for_the_analysis_s_weights_beside_the_frame_s(rng):
+    x, size, noise = rng.normal(size=(3, 3000))
+    full = pd.DataFrame({"y": x * size + noise / 2, "x": x, "a": rng.uniform(1, 5, 3000)})
+    full["b"] = np.exp(size / 2)
+    frame = full.assign(y=full["y"].mask(full.index % 2 == 0))
+    data = MICEData(frame, method="norm", rng=1, survey=Survey(weights="a"))
+    results = MICE("y ~ x", sm.OLS, data, survey=Survey(weights="b")).fit(n_imputations=5)
+    expected = np.polyfit(x, full["y"], 1, w=np.sqrt(full["b"]))[0]
+    assert results.params["x"] == pytest.approx(expected, abs=0.06)

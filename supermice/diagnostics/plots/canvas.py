@@ -16,6 +16,7 @@ from supermice.diagnostics.variables import (
 )
 from supermice.engine.plan.arguments import Names
 from supermice.exceptions import SettingError
+from supermice.numerics.summaries import shuffled_rows
 from supermice.pooling.estimates import label
 
 if TYPE_CHECKING:
@@ -171,7 +172,7 @@ def scale(axis: Any, variable: Variable) -> None:
 
 def thinned(count: int, most: int) -> Ints:
     """Pick at most `most` of `count` positions, always the same ones."""
-    return np.sort(np.random.default_rng(0).permutation(count)[:most])
+    return np.sort(shuffled_rows(count, most))
 
 
 KEY = {"observed": OBSERVED, "imputed": IMPUTED}

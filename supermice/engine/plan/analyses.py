@@ -5,6 +5,7 @@ from dataclasses import dataclass, field
 from functools import cached_property
 
 import numpy as np
+import pandas as pd
 
 from supermice.arrays import Bools, Floats
 from supermice.engine.plan.grouping import Grouping
@@ -22,14 +23,17 @@ from supermice.engine.spec.terms import (
     DesignTerm,
     Evaluated,
     Fixed,
+    MainEffect,
     ProductTerm,
     Weight,
     compile_terms,
 )
 from supermice.formula import Formula, column_of, columns_in
+from supermice.formula.rows import as_mask
 from supermice.methods.scales import IDENTITY, Scale
 from supermice.models import ModelSpec
 from supermice.rules.definitions import Bands
+from supermice.survey import Survey
 
 #: A level with fewer rows has no trend of its own in the weights, which would be arbitrary.
 _ROWS_FOR_A_TREND = 5
@@ -47,8 +51,8 @@ class Analyses:
         The columns that name groups. Their terms are left to the groups' effects.
     crossed : frozenset
         Those that cross the units. They have no random slopes, so their products stay.
-    design_weights : ndarray, optional
-        Those of the survey.
+    design_weights : mapping
+        Those of each survey.
     """
 
     specs: tuple[ModelSpec, ...]
@@ -56,7 +60,7 @@ class Analyses:
     settings: Settings
     absorbed: frozenset[Hashable] = frozenset()
     crossed: frozenset[Hashable] = frozenset()
-    design_weights: Floats | None = None
+    design_weights: Mapping[Survey, Floats] = field(default_factory=dict)
     _terms: dict[Formula, list[DesignTerm]] = field(default_factory=dict)
     _left_sides: dict[Regression, LeftSide] = field(default_factory=dict)
 
@@ -71,7 +75,7 @@ class Analyses:
     @cached_property
     def variables(self) -> frozenset[Hashable]:
         """The columns of the outcomes and the terms, and those that they are derived from."""
-        named = [n for r in self.regressions for n in (*r.outcome_columns, *r.covariates)]
+        named = [n for r in self.regressions for n in r.variables]
         return frozenset(self.ancestors(named))
 
     @cached_property
@@ -92,6 +96,14 @@ class Analyses:
             return None
         used = (scale_in_formula(name, s.scale_codes, table, s.names, derived) for s in self.specs)
         return min(filter(None, used), key=lambda scale: scale == IDENTITY, default=None)
+
+    def main_effect(self, name: Hashable) -> MainEffect:
+        """Give a column as a term, on the scale on which the formulas use it."""
+        return MainEffect.of(self.trial.table, name, self.scale_of(name) or IDENTITY)
+
+    def of_outcome(self, name: Hashable) -> list[Regression]:
+        """List the regressions whose outcome is a column, or is derived from it."""
+        return [r for r in self.regressions if name in self.ancestors(r.outcome_columns)]
 
     def not_imputed(self, spec: ModelSpec) -> list[Hashable]:
         """List the columns of an analysis that have missing values and are set aside."""
@@ -148,16 +160,16 @@ class Analyses:
         subset = self.subset(spec)
         if subset is None:
             return np.ones(self.trial.table.n_rows, dtype=bool)
-        return subset(self.trial.values.__getitem__)[0] != 0
+        return as_mask(pd.Series(subset(self.trial.values.__getitem__)[0]), "subset")
 
     @cached_property
     def weights(self) -> list[Weight]:
         """The survey's weights and the analyses' own, if they vary."""
-        table, survey, found = self.trial.table, self.settings.survey, dict[str, DesignTerm]()
-        if survey is not None and self.design_weights is not None:
+        table, found = self.trial.table, dict[str, DesignTerm]()
+        for survey, weights in self.design_weights.items():
             name = "of the design" if survey.weights is None else str(survey.weights)
             columns = (survey.weights,) if survey.weights in table.in_use else ()
-            found[name] = Fixed(name, columns, (name,), self.design_weights[None])
+            found[name] = Fixed(name, columns, (name,), weights[None])
         for role in (
             r
             for s in self.specs
@@ -205,7 +217,7 @@ class Analyses:
     def _asked_by(
         self, regression: Regression, name: Hashable, scales: Mapping[Hashable, Scale]
     ) -> Iterator[DesignTerm]:
-        spec, is_outcome = regression.spec, name in self.ancestors(regression.outcome_columns)
+        spec, is_outcome = regression.spec, regression in self.of_outcome(name)
         if regression.is_cox and not is_outcome:
             yield from self._hazards(regression, name)
         if spec.compatible is False or not (

@@ -15,13 +15,14 @@ from supermice.exceptions import SettingError, unknown
 from supermice.formula import (
     caller_names,
     check_known,
-    columns_in,
     factor_codes,
     name_in,
     parse,
     read_expression,
     syntax,
 )
+from supermice.formula.parsing import split
+from supermice.formula.rows import as_mask
 from supermice.methods.base import Method
 from supermice.methods.registry import get_method, method_names
 
@@ -88,10 +89,9 @@ def read_ignored(ignore: Any, frame: pd.DataFrame) -> Bools:
         ignore = read_expression(ignore, frame.columns)(frame.__getitem__)
     if isinstance(ignore, pd.Series) and not ignore.index.equals(frame.index):
         raise SettingError("ignore= is a Series whose index is not that of the frame.")
-    flags = pd.Series(ignore)
-    if len(flags) != len(frame) or not flags.isin([0, 1]).all():
+    if len(flags := pd.Series(ignore)) != len(frame):
         raise SettingError(f"ignore= must be true or false for each of the {len(frame)} rows.")
-    return flags.to_numpy(dtype=bool, copy=True)
+    return as_mask(flags, "ignore=")
 
 
 def read_formula(name: Hashable, formula: object, columns: Collection[Hashable]) -> str:
@@ -104,10 +104,8 @@ def read_formula(name: Hashable, formula: object, columns: Collection[Hashable])
     if left:
         if [name_in(syntax(code)) for code in left] != [name]:
             raise SettingError(f"The formula of {name!r} must give only predictors: {formula!r}.")
-        formula = formula.split("~", 1)[1].strip()
+        formula = split(formula, "~")[-1]
     codes = factor_codes(formula)
-    if name in columns_in(codes, columns):
-        raise SettingError(f"Column {name!r} cannot predict itself: {formula!r}.")
     check_known(codes, columns)
     return formula
 
@@ -166,7 +164,7 @@ def read_imputer(
     options = {key: dict(v) if isinstance(v, dict) else v for key, v in options.items()}
     keywords = (v for group in options.values() if isinstance(group, dict) for v in group.values())
     formulas = [formula, *(v.formula for v in keywords if isinstance(v, PatsyFormula))]
-    imputer = ColumnSettings(
+    return ColumnSettings(
         method,
         options,
         formula,
@@ -180,6 +178,3 @@ def read_imputer(
         read_delta(delta),
         bool(extrapolate),
     )
-    if name in (*imputer.condition_columns, *imputer.limit_columns, *(imputer.predictors or ())):
-        raise SettingError(f"The settings of {name!r} cannot depend on {name!r} itself.")
-    return imputer

@@ -30,7 +30,7 @@ def allowing_for_censoring(
     if not isinstance(method, SuperLearner) or imputer.bounds is None or imputer.where is not None:
         return method
     missing = table.missing[name]
-    rows = np.flatnonzero(table.learn & ~missing)
+    rows = np.flatnonzero(table.learned(name))
     values = table.values[name][rows]
     if any(column in table.set_aside for column in imputer.limit_columns):
         # Such limits say nothing of the observed rows, so hold those to the missing rows' limits.

@@ -36,9 +36,9 @@ def check_analyzable(analyses: Analyses) -> None:
     table = analyses.trial.table
     for spec in analyses.specs:
         rows = analyses.rows_of(spec)
-        for name, _, _, condition in table.absences:
+        for name, rule in table.absences:
             if name in spec.columns and (rows & table.blank.get(name, False)).any():
-                raise absence_error(name, condition)
+                raise absence_error(name, rule.condition)
         for name in analyses.not_imputed(spec):
             reason = table.set_aside[name]
             if reason.topic is not Topic.PASSTHROUGH and np.isnan(table.values[name][rows]).any():
@@ -55,9 +55,7 @@ def _check_bounds(state: State, step: Step) -> None:
         return
     if state.table.columns[name].kind != "numeric":
         raise SettingError(f"bounds= is for numbers, and {name!r} is imputed as categories.")
-    for other in imputer.limit_columns:
-        if other in state.table.missing:
-            rows = rows[~state.table.missing[other][rows]]
+    rows = rows[~state.table.lacks_any(imputer.limit_columns)[rows]]
     low, high = limits(state, name, imputer, rows)
     if (low > high).any():
         raise crossed(state, name, rows[low > high])

@@ -87,7 +87,7 @@ def _with_options(asked: str | Method, options: dict[str, Any], settings: Settin
     theirs = {key: options.pop(key) for key in options_of(ModelMatching) if key in options}
     method = get_method(method, **options)
     k_pmm = theirs.pop("k_pmm", method.k_pmm)  # type: ignore[attr-defined]
-    perturbation = theirs.pop("perturbation_method", settings.perturbation_method) or "gaussian"
-    if theirs or perturbation != "gaussian":
+    perturbation = theirs.pop("perturbation_method", None) or settings.perturbation
+    if theirs or perturbation != ModelMatching.perturbation_method:
         return ModelMatching(k_pmm=k_pmm, perturbation_method=perturbation, **theirs)
     return get_method(method, k_pmm=k_pmm)

@@ -38,8 +38,7 @@ def _cohorts(grouping: Grouping, name: Hashable, values: Floats) -> Groups | Non
         return None
     if unit.refines(levels):
         return levels if levels.count <= 4 else None
-    changes = np.delete(np.diff(values[structure.rows]), structure.starts[0][1:] - 1)
-    if changes.min() < 0:
+    if unit.changes(values, structure.rows).min() < 0:
         return None
     treated = values >= 0 if values.min() < 0 else values > values.min()
     onset = (

@@ -48,6 +48,19 @@ class ColumnScales:
         numbers = (n for n in table.in_use if table.columns[n].kind == "numeric")
         return [name for name in numbers if name not in self.constant]
 
+    @cached_property
+    def _scaled(self) -> list[Hashable]:
+        """The columns whose methods have a scale of their own."""
+        return [name for name, method in self.methods.items() if hasattr(method, "scale")]
+
+    def is_drawn_on_scale(self, name: Hashable) -> bool:
+        """Say whether a column's method is told of a scale."""
+        return name in self.chosen and name in self._scaled
+
+    def taken_by(self, name: Hashable) -> dict[Hashable, Scale]:
+        """Give the scales on which a column's method takes its predictors."""
+        return self.of_predictors if name in self._scaled else {}
+
     def _stated_scale(self, name: Hashable) -> ChosenScale | None:
         """Give the scale that the user or the analysis states for a column."""
         method = self.methods.get(name)
@@ -67,18 +80,17 @@ class ColumnScales:
         analyses, grouping = self.compatibility.analyses, self.compatibility.contexts.shared
         if grouping is None or name not in self.methods or name in analyses.outcomes:
             return False
-        units = grouping.nested[0].take(np.flatnonzero(self.table.learn & self.table.seen(name)))
+        units = grouping.nested[0].take(np.flatnonzero(self.table.learned(name)))
         return varies_in_proportion(self.table.observed(name), units)
 
     @cached_property
     def chosen(self) -> dict[Hashable, ChosenScale]:
         """The scale of each numeric column that is drawn on one, or for which one is stated."""
-        drawn = [name for name, method in self.methods.items() if hasattr(method, "scale")]
         found, evidence = {}, ScaleEvidence(self.table)
-        for name in self._numbers if drawn else ():
+        for name in self._numbers if self._scaled else ():
             if stated := self._stated_scale(name):
                 found[name] = stated
-            elif name in drawn:
+            elif name in self._scaled:
                 imputer, bounds = self.settings.imputer(name), None
                 if self.methods[name].needs_bounds:
                     bounds = row_bounds(self.table, name, imputer)
@@ -94,7 +106,7 @@ class ColumnScales:
     def method(self, name: Hashable) -> Method:
         """Give a column's method, told of its scale."""
         method = self.methods[name]
-        if name in self.chosen and hasattr(method, "scale"):
+        if self.is_drawn_on_scale(name):
             method = get_method(method, scale=self.chosen[name].scale)
         if isinstance(method, SuperLearner) and self._has_analyzed_amounts(name):
             return method.in_two_parts()
@@ -129,5 +141,4 @@ class ColumnScales:
 
     def of_draws(self, name: Hashable) -> Scale:
         """Give the scale on which a column is drawn, by its method or around it."""
-        has_own = name in self.chosen and hasattr(self.methods[name], "scale")
-        return self.chosen[name].scale if has_own else self.outer(name)
+        return self.chosen[name].scale if self.is_drawn_on_scale(name) else self.outer(name)

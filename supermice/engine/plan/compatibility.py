@@ -10,6 +10,7 @@ from supermice.arrays import Bools
 from supermice.engine.plan.joint_model import JointModel
 from supermice.engine.plan.ruling import AppliedRules
 from supermice.engine.record import ModeledTerm, Notice, Topic
+from supermice.engine.sampler.constraints import follow_ups_of
 from supermice.engine.sampler.passive import descendants
 from supermice.engine.spec.regression import subset_key
 from supermice.methods.registry import name_of
@@ -44,10 +45,9 @@ class Compatibility(JointModel):
         imputer = settings.imputer(name)
         if not method.proper:
             return Notice(Topic.NO_CANDIDATES, method=name_of(method))
-        conditions = [each.where.columns for each in settings.imputers.values() if each.where]
-        if imputer.where or any(name in self.analyses.ancestors(used) for used in conditions):
+        if imputer.where or follow_ups_of(name, settings):
             return Notice(Topic.SKIP_PATTERN)
-        if imputer.post or any(name in each.parts for each in settings.compositions):
+        if imputer.post or name in settings.parts:
             return Notice(Topic.CHANGED_AFTERWARDS)
         for other in imputer.by:
             if other not in self.covariates and np.ptp(self._table.values[other][self.rows]):
@@ -86,10 +86,9 @@ class Compatibility(JointModel):
     def modeled_terms(self, name: Hashable) -> Iterator[ModeledTerm]:
         """Yield the terms that a column's compatible draws allow for."""
         for j in range(self.first_stage_of(name), len(self.stages)):
-            barred = set(self.outcomes_from(j))
             for regression in self.stages[j]:
                 subset = "" if self.rows.all() else subset_key(regression.spec)
-                kept = (term for term in regression.terms if not barred & {*term.columns})
+                kept = (term for term in regression.terms if self.holds(j, term.columns))
                 yield from (regression.modeled(term.codes, subset) for term in kept)
 
     def notices(self) -> Iterator[Notice]:

@@ -6,7 +6,6 @@ from functools import cached_property
 
 import numpy as np
 
-from supermice.columns import Labels
 from supermice.engine.plan.analyses import Analyses
 from supermice.engine.plan.arguments import read_names
 from supermice.engine.plan.cohorts import with_shared_shocks
@@ -20,7 +19,7 @@ from supermice.methods.base import Method
 from supermice.methods.model_matching import ModelMatching
 from supermice.methods.multilevel import TwoLevel
 from supermice.methods.registry import name_of
-from supermice.methods.scales import IDENTITY, Scale
+from supermice.methods.scales import Scale
 from supermice.multilevel.structure import Groups
 
 #: A column is constant within groups if its values would agree so well by a smaller chance.
@@ -44,9 +43,13 @@ class Contexts:
     def _table(self) -> Table:
         return self.analyses.trial.table
 
+    def stated(self, name: Hashable) -> Grouping | None:
+        """Give a column's own grouping, or else the frame's."""
+        return self.own.get(name, self.shared)
+
     def grouping(self, name: Hashable) -> Grouping | None:
         """Give the grouping that the engine applies to a column. Some methods apply their own."""
-        return None if "groups" in self.methods[name].inputs() else self.own.get(name, self.shared)
+        return None if "groups" in self.methods[name].inputs() else self.stated(name)
 
     @cached_property
     def levels(self) -> dict[Hashable, ClusterLevel]:
@@ -65,7 +68,7 @@ class Contexts:
         if grouping is None or imputer.condition_columns or imputer.limit_columns:
             return None
         preferred = [seen, table.learn, *map(self.analyses.rows_of, self.analyses.specs)]
-        values = table.values[name][seen & table.learn]
+        values = table.observed(name)
         agreement = np.sum((np.unique(values, return_counts=True)[1] / len(values)) ** 2)
         for factor in sorted(
             (*grouping.nested, *grouping.crossed), key=lambda factor: factor.count
@@ -91,12 +94,8 @@ class Contexts:
         """Each grouping with the effects that a treatment's cohorts share in a wave."""
         table, analyses = self._table, self.analyses
         names = dict.fromkeys(name for r in analyses.regressions for name in r.covariates)
-        treatments = []
-        for name in (n for n in names if n not in table.missing and n not in analyses.absorbed):
-            column, values = table.columns[name], table.values[name]
-            if isinstance(column, Labels):
-                values = column.level_numbers[values.astype(np.intp)]
-            treatments.append((name, values))
+        complete = (n for n in names if n not in table.missing and n not in analyses.absorbed)
+        treatments = [(n, table.columns[n].numbers_of(table.values[n])) for n in complete]
         groupings = filter(None, {self.shared, *self.own.values()})
         return {grouping: with_shared_shocks(grouping, treatments) for grouping in groupings}
 
@@ -152,9 +151,7 @@ class Contexts:
     def _outcome_slopes(self, name: Hashable, grouping: Grouping) -> Iterator[RandomSlope]:
         """Yield the analyses' random slopes or, if they state none, some that may be there."""
         analyses, table = self.analyses, self._table
-        regressions = [
-            r for r in analyses.regressions if name in analyses.ancestors(r.outcome_columns)
-        ]
+        regressions = analyses.of_outcome(name)
         stated = {
             s.term.labels: s for r in regressions for s in analyses.random_slopes(r.spec, grouping)
         }
@@ -192,16 +189,14 @@ class Contexts:
             and not grouping.nested[0].refines(Groups.of(other, analyses.trial.values[other]))
         ]
         for other in varying[:_SLOPES]:
-            yield RandomSlope(
-                level, MainEffect.of(table, other, analyses.scale_of(other) or IDENTITY), False
-            )
+            yield RandomSlope(level, analyses.main_effect(other), False)
 
 
 def _conflicts(
     factor: Groups, level: ClusterLevel, table: Table, name: Hashable
 ) -> tuple[int, int]:
     """Count the groups whose observed values differ, and the rows that repeat a group's value."""
-    values, rows = table.values[name], np.flatnonzero(table.learn & table.seen(name))
+    values, rows = table.values[name], np.flatnonzero(table.learned(name))
     first = values[level.sources[factor.codes[rows]]]
     differ = np.abs(values[rows] - first) > 1e-9 * np.ptp(values[rows])
     return len(np.unique(factor.codes[rows[differ]])), int((~level.is_source[rows]).sum())

@@ -11,7 +11,7 @@ from scipy.stats import rankdata
 
 from supermice.arrays import Bools, Floats
 from supermice.engine.spec.table import Table
-from supermice.numerics.summaries import standardized
+from supermice.numerics.summaries import logarithms, standardized
 from supermice.rules.subsets import determinants
 
 _ROWS = 600
@@ -29,9 +29,8 @@ def determines(table: Table, names: Sequence[Hashable]) -> Bools:
     others = [n for n in table.in_use if n not in names and table.columns[n].kind != "nominal"]
     values = np.column_stack([table.seen_values(n, table.sampled_rows) for n in (*names, *others)])
     found = is_function_of(values[:, : len(names)], range(len(names)))
-    with np.errstate(all="ignore"):
-        logs = np.where((values <= 0).any(axis=0), values, np.log(values))
-    for own, seen in map(standardized, (values.T, logs.T)):
+    logs = logarithms(values.T)
+    for own, seen in map(standardized, (values.T, np.where(np.isnan(logs), values.T, logs))):
         for j in range(len(names)):
             if parts := next(determinants(own, seen, j, np.ones(len(own)), _NEARLY), None):
                 members = [k for k in (j, *parts) if k < len(names)]

@@ -40,9 +40,8 @@ def _deduced(table: Table, definitions: Sequence[Definition]) -> Table:
 
 def _absences(rules: Sequence[Inapplicable], settings: Settings) -> Iterator[Absence]:
     for rule in rules:
-        source, target = rule.columns
-        for name in (target, *descendants([target], settings.derived)):
-            yield Absence(name, source, rule.levels, rule.condition)
+        target = rule.columns[1]
+        yield from (Absence(n, rule) for n in (target, *descendants([target], settings.derived)))
 
 
 def with_absences(
@@ -56,8 +55,8 @@ def with_absences(
     absences, blank = tuple(_absences(rules, settings)), dict(blank)
     deduced = _deduced(table, definitions)
     values, found = dict(deduced.values), dict(deduced.deduced)
-    for name, source, levels, _ in absences:
-        rows = np.isin(deduced.values[source], levels)
+    for absence in absences:
+        name, rows = absence.column, absence.rows(deduced.values.__getitem__)
         blank[name] = blank.get(name, False) | rows
         if name in found:
             values[name] = np.where(rows, table.values[name], values[name])
@@ -69,9 +68,9 @@ def with_absences(
 def blanked(table: Table, blank: Mapping[Hashable, Bools], settings: Settings) -> Table:
     """Give the `blank` cells a typical value, so that their columns can still predict."""
     blank, values = dict(blank), dict(table.values)
-    for name, expression in settings.derived.items():
-        for source in blank.keys() & {*expression.columns}:
-            blank[name] = blank.get(name, False) | blank[source]
+    for source, rows in list(blank.items()):
+        for name in descendants([source], settings.derived):
+            blank[name] = blank.get(name, False) | rows
     blank = {n: rows & table.missing[n] for n, rows in blank.items() if n in table.missing}
     for name, rows in blank.items():
         values[name] = np.where(rows, table.typical(name), values[name])

@@ -7,14 +7,15 @@ from numbers import Real
 import numpy as np
 import pandas as pd
 
-from supermice.columns import Labels, Numbers, blank, read_column
+from supermice.columns import blank, read_column
+from supermice.columns.reading import stored_numbers
 from supermice.engine.plan.grouping import Grouping
 from supermice.engine.spec.settings import Composition, Settings
-from supermice.engine.spec.table import Table
+from supermice.engine.spec.table import Table, evaluate
 from supermice.exceptions import SettingError
 from supermice.formula import Expression, Namespace, get_column, read_expression
 from supermice.formula.rowwise import is_rowwise
-from supermice.formula.shifts import Shifted, Shifts, longest_lag_in
+from supermice.formula.shifts import Shifted, Shifts, window_of
 
 
 def derived_column(frame: pd.DataFrame, name: Hashable, expression: Expression) -> pd.Series:
@@ -23,16 +24,17 @@ def derived_column(frame: pd.DataFrame, name: Hashable, expression: Expression) 
     These are missing wherever one of the expression's columns is.
     """
     sources = {other: read_column(frame[other]) for other in expression.columns}
+    readers = {other: column for other, (column, _) in sources.items()}
     rows = np.flatnonzero(~np.any([np.isnan(values) for _, values in sources.values()], axis=0))
 
-    def evaluate(some: np.ndarray) -> pd.Series:
+    def in_rows(some: np.ndarray) -> pd.Series:
         with np.errstate(all="ignore"):
-            return expression(lambda n: sources[n][0].view(sources[n][1][some]))
+            return evaluate(expression, readers, lambda other: sources[other][1][some])
 
     if not len(rows):
         raise SettingError(f"No row has all of {list(expression.columns)}, so {name!r} is empty.")
-    result = evaluate(rows)
-    if len(result) != len(rows) or not is_rowwise(lambda at: evaluate(rows[at]), len(rows)):
+    result = in_rows(rows)
+    if len(result) != len(rows) or not is_rowwise(lambda at: in_rows(rows[at]), len(rows)):
         raise SettingError(
             f"The expression {expression.code!r} must compute each row from that row alone. "
             "Write a mean or a quantile as a number, or compute the column afterwards with "
@@ -68,11 +70,10 @@ def with_shifts(expression: Expression, grouping: Grouping | None) -> Shifted:
             f"{expression.code} needs a panel: a time in numbers, dates or ordered categories that "
             "tells each unit's rows apart. Give MICEData(data, groups=..., time=...)."
         )
-    structure, rows, reach = grouping.structure, {}, 2 * longest_lag_in(expression.code)
-    for steps in range(-reach, reach + 1):
+    structure, rows = grouping.structure, {}
+    for steps in window_of(expression.code):
         places, found = structure.neighbors(steps)
-        rows[steps] = np.empty(len(places), dtype=np.int32)
-        rows[steps][structure.rows] = np.where(found, structure.rows[places], -1)
+        rows[steps] = structure.unsorted(np.where(found, structure.rows[places], -1))
     shifts = Shifts(rows)
     names = Namespace(expression.names | shifts.names())
     defined = shifts.defined(expression.code)
@@ -103,11 +104,9 @@ def _agree(own: pd.Series, computed: pd.Series) -> bool:
     if not seen.any():
         return True
     column, values = read_column(own[seen])
-    if isinstance(column, Labels) and column.numbers is not None:
-        column = column.numbers
-        values = column.encode(own[seen])
     slack = 0.0
-    if isinstance(column, Numbers):
+    if numbers := stored_numbers(column):
+        column, values = numbers, numbers.encode(own[seen])
         with np.errstate(invalid="ignore"):
             rounding = 0 if (values % 1).any() else 0.5
             slack = max(0.05 * values.std(), rounding, 1e-9 * np.abs(values).max())
@@ -121,10 +120,10 @@ def read_composition(
     """Read the arguments of ``set_composition``."""
     if len(parts) < 2:
         raise SettingError("A composition has at least two parts.")
-    taken = {*settings.derived, *(name for other in settings.compositions for name in other.parts)}
+    taken = {*settings.derived, *settings.parts}
     for name in parts:
         column = table.columns[name] if name in table.in_use and name not in taken else None
-        if not isinstance(getattr(column, "numbers", column), Numbers):
+        if not (column and stored_numbers(column)):
             raise SettingError(
                 f"Column {name!r} cannot be a part: it must be numeric, and not set aside, "
                 "derived or in another composition."

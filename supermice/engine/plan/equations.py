@@ -6,7 +6,7 @@ from dataclasses import replace
 import numpy as np
 from statsmodels.genmod.families import links
 
-from supermice.arrays import Ints
+from supermice.arrays import Ints, indicators
 from supermice.engine.plan.compatibility import Compatibility
 from supermice.engine.plan.responses import LeftSide
 from supermice.engine.smcfcs.design import Curve, OutcomeDesign
@@ -15,7 +15,7 @@ from supermice.engine.smcfcs.equation import Equation
 from supermice.engine.smcfcs.hazards import Hazards
 from supermice.engine.smcfcs.linear import LinearOutcome
 from supermice.engine.spec.regression import Regression
-from supermice.engine.spec.terms import DesignTerm, Fixed, MainEffect, ProductTerm
+from supermice.engine.spec.terms import DesignTerm, Fixed, ProductTerm
 from supermice.methods.scales import IDENTITY
 from supermice.multilevel.structure import Groups
 
@@ -42,13 +42,12 @@ def build_equations(compatibility: Compatibility) -> list[Equation]:
         # A missing outcome is drawn after the covariates, unless a later outcome rests on it.
         known = known | analyzed & compatibility.has_outcome(j)
         rows = np.flatnonzero(known & table.learn)
-        barred = set(compatibility.outcomes_from(j))
         given = [
             *compatibility.covariates,
             *(name for other in lefts[:j] for name in other.columns),
         ]
-        given = [name for name in dict.fromkeys(given) if name not in barred]
-        own = [term for term in terms if not barred & {*term.columns}]
+        given = [name for name in dict.fromkeys(given) if compatibility.holds(j, [name])]
+        own = [term for term in terms if compatibility.holds(j, term.columns)]
         own += _lacking_main_effects(given, own, compatibility)
         own += compatibility.analyses.weighted_terms(list(own), known & table.learn)
         own += compatibility.analyses.sizes(stages[j])
@@ -88,9 +87,8 @@ def _fixed_effects(stage: list[Regression], compatibility: Compatibility) -> Ite
     names = dict.fromkeys(n for r in stage for n in r.covariates if n in analyses.absorbed)
     for name in () if compatibility.has_effects(stage) else names:
         groups = Groups.of(name, analyses.trial.values[name])
-        levels = np.arange(1, groups.count)
-        labels = tuple(f"{name}[{level}]" for level in levels)
-        yield Fixed(str(name), (), labels, 1.0 * (levels[:, None] == groups.codes))
+        labels = tuple(f"{name}[{level}]" for level in range(1, groups.count))
+        yield Fixed(str(name), (), labels, indicators(groups.codes, groups.count).T[1:])
 
 
 def _widest(stage: list[Regression], compatibility: Compatibility) -> LeftSide:
@@ -136,11 +134,7 @@ def _lacking_main_effects(
 ) -> list[DesignTerm]:
     analyses = compatibility.analyses
     present = {term.columns for term in terms if not isinstance(term, ProductTerm)}
-    return [
-        MainEffect.of(analyses.trial.table, name, analyses.scale_of(name) or IDENTITY)
-        for name in names
-        if (name,) not in present
-    ]
+    return [analyses.main_effect(name) for name in names if (name,) not in present]
 
 
 def _curves(

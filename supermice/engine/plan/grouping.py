@@ -95,7 +95,7 @@ def find_grouping(
         named = [series.name for series in stated]
         stated += [cells for spec in specs for cells in _cells(frame, table, spec, named)]
         may_be_panel = bool(stated)
-        design = list(_of_survey(frame, settings.survey))
+        design = [own for survey in settings.surveys(specs) for own in _of_survey(frame, survey)]
         stated += design
         stated += [frame[name] for name in table.in_use if has_too_many_levels(table, name)]
         may_be_panel |= not design
@@ -152,7 +152,7 @@ def _unit_first(stated: list[pd.Series]) -> list[pd.Series]:
 
 def has_too_many_levels(table: Table, name: Hashable) -> bool:
     """Say whether a complete column has so many levels that it is taken for groups."""
-    return name not in table.missing and table.width(name) >= MAX_TARGET_LEVELS
+    return name not in table.missing and table.has_many_levels(name)
 
 
 def _complete(frame: pd.DataFrame, name: Hashable, role: str) -> pd.Series:
@@ -206,10 +206,10 @@ def _cells(
                 yield pd.Series(Groups.combining(columns, len(frame)).codes, name=term.name)
 
 
-def _of_survey(frame: pd.DataFrame, survey: Survey | None) -> Iterator[pd.Series]:
+def _of_survey(frame: pd.DataFrame, survey: Survey) -> Iterator[pd.Series]:
     """Yield the strata, and the units of each stage within them."""
-    design = SurveyDesign(survey, partial(get_column, frame), len(frame))
-    strata = [design.strata] if survey and survey.strata is not None else []
+    design = SurveyDesign.of(survey, frame)
+    strata = [design.strata] if survey.strata is not None else []
     for own in (*strata, *design.units):
         yield pd.Series(own.codes, name=own.name)
 
@@ -298,8 +298,7 @@ def _as_numbers(series: pd.Series) -> Floats | None:
 
 
 def _gaps(values: Floats, unit: Groups) -> Floats:
-    order = np.lexsort((values, unit.codes))
-    return np.diff(values[order])[np.diff(unit.codes[order]) == 0]
+    return unit.changes(values, np.lexsort((values, unit.codes)))
 
 
 def _steps(time: pd.Series, unit: Groups) -> Floats | None:
@@ -317,7 +316,7 @@ def _found_time(frame: pd.DataFrame, table: Table, unit: Groups) -> pd.Series | 
     Any measurement tells a unit's rows apart, and so do the doses of a crossover trial. So it must
     seem a time, or else rise with each unit's rows. Of two such, that with fewer values is taken.
     """
-    longest, found = np.bincount(unit.codes).max(), []
+    longest, found = unit.sizes.max(), []
     for name in (
         n for n in variables(frame) if n not in table.missing and n not in table.set_aside
     ):

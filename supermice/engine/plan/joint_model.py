@@ -1,6 +1,6 @@
 """The joint model of the analyses' outcomes, under which covariates are drawn compatibly."""
 
-from collections.abc import Hashable, Mapping
+from collections.abc import Hashable, Iterable, Mapping
 from dataclasses import dataclass
 from functools import cached_property
 
@@ -92,10 +92,9 @@ class JointModel:
         codes = {name: own.code for name, own in derived.items()}
         curved = regression.curved(codes, self._observed, self._table.added)
         names = [name for own in curved.values() for name in own]
-        names += self._role_columns(regression)
         numbers = (name for name in everything if self._table.columns[name].kind == "numeric")
         names += regression.beyond_terms(numbers)
-        return self._incomplete(tuple(names))
+        return [name for name in self._incomplete(tuple(names)) if name in everything]
 
     @cached_property
     def _asked(self) -> list[ModelSpec]:
@@ -244,6 +243,14 @@ class JointModel:
     def outcomes_from(self, stage: int) -> list[Hashable]:
         """List the columns that give away the outcome of this stage or a later one."""
         return [name for own in self._outcome_columns[stage:] for name in own]
+
+    def holds(self, stage: int, columns: Iterable[Hashable]) -> bool:
+        """Say whether a stage's equation can have a term in some columns."""
+        return {*self.outcomes_from(stage)}.isdisjoint(columns)
+
+    def outcomes_of(self, name: Hashable) -> list[Hashable]:
+        """List the columns that give away an outcome of which a column is a covariate."""
+        return self.outcomes_from(self.first_stage_of(name))
 
     def first_stage_of(self, name: Hashable) -> int:
         """Give the first stage in which a column is a covariate: the one after its own."""

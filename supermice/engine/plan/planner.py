@@ -2,7 +2,6 @@
 
 from collections.abc import Hashable, Iterator, Mapping
 from dataclasses import replace
-from functools import partial
 
 import numpy as np
 import pandas as pd
@@ -30,7 +29,7 @@ from supermice.engine.plan.ruling import apply_rules
 from supermice.engine.plan.trial import otherwise_value, trial_state
 from supermice.engine.record import Notice, Topic
 from supermice.engine.sampler.chain import Transition
-from supermice.engine.sampler.constraints import read_skip
+from supermice.engine.sampler.constraints import follow_ups_of, read_skip
 from supermice.engine.sampler.design import Designs, scaling_of
 from supermice.engine.sampler.fitting import adapted
 from supermice.engine.sampler.passive import ancestors, check_composition, descendants
@@ -40,7 +39,7 @@ from supermice.engine.spec.settings import Settings
 from supermice.engine.spec.steps import Part, Predictors, Step, without_delta
 from supermice.engine.spec.table import Table
 from supermice.exceptions import SettingError
-from supermice.formula import factor_codes, get_column, quote, variables
+from supermice.formula import factor_codes, quote, variables
 from supermice.methods.base import Method
 from supermice.methods.scales import IDENTITY
 from supermice.models import ModelSpec
@@ -124,9 +123,7 @@ def _predictor_matrix(
     for composition in settings.compositions:
         check_composition(table, composition)
     table = read_aside(frame, table, [name for spec in specs for name in spec.columns])
-    weights = None
-    if settings.survey is not None:
-        weights = SurveyDesign(settings.survey, partial(get_column, frame), len(frame)).weights
+    weights = {own: SurveyDesign.of(own, frame).weights for own in settings.surveys(specs)}
     crossed = frozenset(factor.name for factor in grouping.crossed) if grouping else frozenset()
     trial = trial_state(table, settings, methods)
     analyses = Analyses(specs, trial, settings, absorbed, crossed, weights)
@@ -136,9 +133,7 @@ def _predictor_matrix(
     for name in compatibility.columns:
         # Where an outcome is missing, its covariates are drawn without it. It must follow them
         # before any other column reads it.
-        for outcome in needs.keys() & compatibility.outcomes_from(
-            compatibility.first_stage_of(name)
-        ):
+        for outcome in needs.keys() & compatibility.outcomes_of(name):
             needs[outcome].add(name)
             if (table.missing[name] & table.missing[outcome]).any():
                 last |= {name, outcome}
@@ -171,10 +166,12 @@ def _parts(
 def _step(name: Hashable, matrix: PredictorMatrix, designs: Designs) -> Step:
     table, settings, order = matrix.table, matrix.settings, matrix.visits.order
     imputer, method = settings.imputer(name), matrix.scales.method(name)
+    unlagged = {n: own for n, own in settings.derived.items() if n not in settings.lags}
+    within_rows = replace(settings, derived=unlagged)
     skips = tuple(
         read_skip(designs.state, other, where, otherwise_value(table, other, settings))
-        for other in matrix.follow_ups[name]
-        if (where := settings.imputer(other).where) and name in where.columns
+        for other, where in follow_ups_of(name, within_rows).items()
+        if other in matrix.methods
     )
     closing = tuple(
         composition
@@ -249,8 +246,7 @@ def _is_one_pass(steps: tuple[Step, ...], matrix: PredictorMatrix, needs: Needs)
     pending = {step.name for step in steps}
     for step in steps:
         skipped = (name for skip in step.skips for name in skip.condition.columns)
-        inputs = input_columns(step.method, matrix.names)
-        reads = {*step.predictors, *inputs, *needs[step.name], *skipped}
+        reads = {*step.predictors, *step.other_columns, *needs[step.name], *skipped}
         sources = ancestors(reads & matrix.table.missing.keys(), matrix.settings.derived)
         pending.remove(step.name)
         if any(matrix.table.missing[step.name][part.training].any() for part in step.parts):

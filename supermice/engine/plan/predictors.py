@@ -16,6 +16,7 @@ from supermice.engine.plan.contexts import Contexts
 from supermice.engine.plan.grouping import has_too_many_levels
 from supermice.engine.plan.ordering import MAX_PATTERNS, VisitSequence
 from supermice.engine.plan.ruling import AppliedRules
+from supermice.engine.sampler.constraints import follow_ups_of
 from supermice.engine.sampler.passive import ancestors, descendants
 from supermice.engine.spec.settings import Settings
 from supermice.engine.spec.steps import Predictors
@@ -23,7 +24,6 @@ from supermice.engine.spec.table import Table
 from supermice.engine.spec.terms import DesignTerm, MainEffect, compile_terms
 from supermice.exceptions import DataError
 from supermice.formula import Formula, columns_in, factor_codes
-from supermice.formula.shifts import Shifted
 from supermice.methods.base import Method
 from supermice.methods.model_matching import ModelMatching
 from supermice.methods.scales import IDENTITY
@@ -52,11 +52,12 @@ def chosen_predictors(
     name: Hashable, settings: Settings, names: tuple[Hashable, ...]
 ) -> list[Hashable] | None:
     """Give the columns that the user chose to predict `name`, if any."""
-    imputer = settings.imputer(name)
-    if imputer.formula is not None:
-        return columns_in(factor_codes(imputer.formula), names)
-    chosen = settings.predictors.get(name) if imputer.predictors is None else imputer.predictors
-    return None if chosen is None else list(chosen)
+    chosen = settings.imputer(name).chosen_predictors(names)
+    return (
+        list(settings.predictors[name])
+        if chosen is None and name in settings.predictors
+        else chosen
+    )
 
 
 def check_width(table: Table, names: list[Hashable]) -> None:
@@ -109,11 +110,10 @@ class PredictorMatrix:
     @cached_property
     def follow_ups(self) -> dict[Hashable, list[Hashable]]:
         """For each column, those that have a value only under a condition on it."""
-        found: dict[Hashable, list[Hashable]] = {name: [] for name in self.methods}
-        for name in self.methods:
-            where = self.settings.imputer(name).where
-            for source in ancestors(where.columns, self.settings.derived) if where else ():
-                found.get(source, []).append(name)
+        found = {
+            name: [other for other in follow_ups_of(name, self.settings) if other in self.methods]
+            for name in self.methods
+        }
         for absence in self.table.absences:
             for source in ancestors([absence.source], self.settings.derived):
                 found.get(source, []).append(absence.column)
@@ -141,7 +141,7 @@ class PredictorMatrix:
         barred = {name, *self.table.set_aside, *self.constant, *imputer.by, *follow_ups}
         barred.update(descendants(follow_ups, settings.derived))
         # The context holds the lags, and keeps them up to date.
-        barred.update(n for n, own in settings.derived.items() if isinstance(own, Shifted))
+        barred.update(settings.lags)
         barred.update(self.ruling.careless.get(name, ()), self.ruling.categories.get(name, ()))
         if chosen is None:
             chosen = self.table.in_use
@@ -176,7 +176,7 @@ class PredictorMatrix:
     def _knows_more(self, name: Hashable) -> bool:
         """Say whether a missing cell is partly known, from its own limits or from its group."""
         method, imputer = self.methods[name], self.settings.imputer(name)
-        grouped = self.contexts.own.get(name, self.contexts.shared)
+        grouped = self.contexts.stated(name)
         return bool(method.needs_bounds or grouped or imputer.limit_columns)
 
     def _block_of(self, name: Hashable, compatible: bool) -> tuple[list[Hashable], list[Hashable]]:
@@ -203,9 +203,9 @@ class PredictorMatrix:
     def _without_outcomes(self, name: Hashable) -> list[Hashable]:
         """Give the predictors of a covariate that is drawn compatibly."""
         table, compatibility, wanted = self.table, self.compatibility, self.wanted[name]
-        barred = [name, *compatibility.outcomes_from(compatibility.first_stage_of(name))]
+        barred = [name, *compatibility.outcomes_of(name)]
         # The effect of what varies only where the column is missing would follow its own draws.
-        seen = table.learn & table.seen(name)
+        seen = table.learned(name)
         idle = (n for n in wanted if n not in table.missing and n not in compatibility.covariates)
         barred += [n for n in idle if seen.any() and not np.ptp(table.values[n][seen])]
         kept = dict.fromkeys([*wanted, *compatibility.lagged_outcomes])
@@ -309,7 +309,7 @@ class PredictorMatrix:
         weights = {n for weight in analyses.weights for n in weight.columns}
         if not analyses.weights or name in weights or not self.methods[name].proper:
             return []
-        scales = self.scales.of_predictors if hasattr(self.methods[name], "scale") else {}
+        scales = self.scales.taken_by(name)
         used = [n for n in columns if n in analyses.variables and n not in weights]
         chosen = [*(MainEffect.of(table, n, scales.get(n, IDENTITY)) for n in used), *terms]
         others = [n for n in columns if n not in weights] if not analyses.regressions else []
@@ -317,7 +317,7 @@ class PredictorMatrix:
             analyses.trial.values,
             min(len(table.observed(name)) // _ROWS_A_PRODUCT, _MOST_PRODUCTS),
         )
-        rows = np.flatnonzero(table.learn & table.seen(name))
+        rows = np.flatnonzero(table.learned(name))
         rows = rows[spread_rows(len(rows), 5000)]
 
         def relation(term: DesignTerm) -> float:
@@ -327,7 +327,7 @@ class PredictorMatrix:
         for term in sorted((MainEffect.of(table, n) for n in others), key=relation, reverse=True):
             if sum(len(own.labels) for own in (*chosen, term)) <= room:
                 chosen.append(term)
-        return list(analyses.weighted_terms(chosen, table.learn & table.seen(name)))
+        return list(analyses.weighted_terms(chosen, table.learned(name)))
 
     def _predictors(self, name: Hashable, columns: list[Hashable]) -> Predictors:
         """Give a column's formula in `columns`, or their main effects and added terms."""
@@ -339,14 +339,15 @@ class PredictorMatrix:
             return Predictors(
                 terms=(*own, *(() if raw else self._weighted(name, [], own))), raw=raw
             )
-        scales = self.scales.of_predictors if hasattr(method, "scale") else {}
+        scales = self.scales.taken_by(name)
         added = []
         if chosen_predictors(name, self.settings, self.names) is None:
             known = {*columns, *self.ruling.spelled_out(columns)}
             # The context holds other columns' lags only as straight lines.
-            lags = (n for n, own in self.settings.derived.items() if isinstance(own, Shifted))
             others = known - {*descendants([name], self.settings.derived)}
-            known |= {n for n in lags if others >= {*self.settings.derived[n].columns}}
+            known |= {
+                n for n in self.settings.lags if others >= {*self.settings.derived[n].columns}
+            }
             added = analyses.added_terms(name, known, scales)
         added += self._weighted(name, columns, added)
         columns = [

@@ -15,7 +15,7 @@ from supermice.arrays import Floats, Ints
 from supermice.engine.plan.coupling import REPEATS, is_function_of
 from supermice.engine.spec.table import Table
 from supermice.multilevel.structure import Structure
-from supermice.numerics.summaries import correlations, standardized
+from supermice.numerics.summaries import correlations, logarithms, standardized
 from supermice.rules.subsets import determinants, unexplained_by
 
 #: Columns stand in for an outcome if they leave less than this share of what its covariates leave.
@@ -44,10 +44,8 @@ def proxies(
     known = np.isfinite(design).all(axis=0)
     if not known.any():
         return found
-    with np.errstate(all="ignore"):
-        logs = np.where((values <= 0).any(axis=1, keepdims=True), np.nan, np.log(values))
     names = [*outcome, *others] * 2
-    values, seen = standardized(np.vstack([values, logs])[:, known])
+    values, seen = standardized(np.vstack([values, logarithms(values)])[:, known])
     axes = orth(np.vstack([np.ones(known.sum()), standardized(design[:, known])[0]]).T)
     if 2 * axes.shape[1] > known.sum():
         return found

@@ -4,12 +4,11 @@ from collections import defaultdict
 from collections.abc import Hashable, Iterator, Sequence
 from dataclasses import replace
 
-from supermice.engine.plan.predictors import PredictorMatrix, input_columns
+from supermice.engine.plan.predictors import PredictorMatrix
 from supermice.engine.record import ColumnRecord, ModeledTerm, Notice, Topic
 from supermice.engine.sampler.updates import Update
 from supermice.engine.smcfcs.update import CompatibleUpdate
 from supermice.engine.spec.steps import Step
-from supermice.formula.shifts import Shifted
 from supermice.methods.constant import Constant
 from supermice.methods.registry import name_of, options_of
 from supermice.methods.scales import IDENTITY
@@ -55,11 +54,11 @@ def _as_read(name: Hashable, matrix: PredictorMatrix) -> ColumnRecord:
     chosen, column = matrix.scales.chosen.get(name), table.columns[name]
     if chosen and chosen.scale != IDENTITY:
         remarks.append(Notice(_SCALE_TOPICS[chosen.source], scale=chosen.scale.name))
-    conditions = dict.fromkeys(own.condition for own in table.absences if own.column == name)
+    conditions = dict.fromkeys(own.rule.condition for own in table.absences if own.column == name)
     remarks += [Notice(Topic.ABSENT, condition=condition) for condition in conditions]
     if name in matrix.ruling.careless:
         remarks.append(Notice(Topic.CARELESS, columns=matrix.ruling.careless[name]))
-    if isinstance(settings.derived.get(name), Shifted):
+    if name in settings.lags:
         remarks.append(Notice(Topic.LAGGED))
     if name in table.deduced and name not in settings.derived:
         remarks.append(Notice(Topic.DEDUCED, count=int(table.deduced[name].sum())))
@@ -81,24 +80,23 @@ def _as_drawn(record: ColumnRecord, update: Update, matrix: PredictorMatrix) -> 
     step, compatibility = update.step, matrix.compatibility
     name, imputer, method = step.name, step.imputer, step.main.method
     # A column of its block, or a follow-up, is drawn given it. Their association is kept too.
-    given = {*step.predictors, *matrix.follow_ups[name], *input_columns(step.method, matrix.names)}
-    given.update(imputer.condition_columns, imputer.limit_columns)
+    given = {*step.predictors, *matrix.follow_ups[name], *step.other_columns}
     given.update(other for part in step.parts for other in part.predictors.without)
-    grouping = matrix.contexts.own.get(name, matrix.contexts.shared)
+    grouping = matrix.contexts.stated(name)
     groups = grouping.names if grouping and (step.is_grouped or step.inputs) else ()
     given.update(groups, [grouping.time] if grouping and groups else ())
     terms = list(_outcome_terms(step, matrix))
     if isinstance(update, CompatibleUpdate):
-        given.update(compatibility.outcomes_from(compatibility.first_stage_of(name)))
+        given.update(compatibility.outcomes_of(name))
         for equation in update.equations:
             given.update(equation.design.columns, *(t.columns for t in equation.response.values()))
         terms += compatibility.modeled_terms(name)
-    drawn_on_scale = name in matrix.scales.chosen and hasattr(method, "scale")
+    scale = matrix.scales.of_draws(name)
     return replace(
         record,
         method=name_of(method),
         options=", ".join(f"{key}={getattr(method, key)!r}" for key in options_of(method)),
-        scale=matrix.scales.chosen[name].scale.name if drawn_on_scale else "",
+        scale=scale.name if scale != IDENTITY or matrix.scales.is_drawn_on_scale(name) else "",
         formula=imputer.formula or "",
         predictors=tuple(step.predictors),
         conditioned_on=tuple(
@@ -114,8 +112,7 @@ def _as_drawn(record: ColumnRecord, update: Update, matrix: PredictorMatrix) -> 
 
 def _outcome_terms(step: Step, matrix: PredictorMatrix) -> Iterator[ModeledTerm]:
     """Yield the terms of a column's own model, as those of each outcome that it is a part of."""
-    analyses = matrix.compatibility.analyses
-    own = (r for r in analyses.regressions if step.name in analyses.ancestors(r.outcome_columns))
+    own = matrix.compatibility.analyses.of_outcome(step.name)
     for outcome in [(step.name,), *(regression.outcome.columns for regression in own)]:
         for term in (term for part in step.parts for term in part.predictors.terms if term.codes):
             yield ModeledTerm.of(outcome, term.codes)

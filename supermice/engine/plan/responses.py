@@ -204,9 +204,7 @@ def cause_columns(regression: Regression, trial: State) -> list[Hashable]:
     spec, table = regression.spec, trial.table
     if spec.status is None:
         return []
-    seen = table.learn.copy()
-    for name in table.missing.keys() & spec.status.columns:
-        seen &= ~table.missing[name]
+    seen = table.learn & ~table.lacks_any(spec.status.columns)
     events = spec.is_event(trial.evaluate(spec.status))[seen]
     found = []
     for name in table.in_use:

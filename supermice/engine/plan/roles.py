@@ -12,7 +12,13 @@ from supermice.engine.plan.choice import choose_method
 from supermice.engine.plan.grouping import MANY_LEVELS, Grouping
 from supermice.engine.record import Notice, Topic
 from supermice.engine.spec.settings import Settings
-from supermice.engine.spec.table import MAX_TARGET_LEVELS, Table, check_column, counts_rows
+from supermice.engine.spec.table import (
+    MAX_TARGET_LEVELS,
+    Table,
+    bookkeeping,
+    check_column,
+    counts_rows,
+)
 from supermice.exceptions import DataError, SettingError
 from supermice.formula import categorized, columns_in, get_column, variables
 from supermice.methods.base import Method
@@ -26,7 +32,7 @@ def assign_roles(
     for name in map(categorized, codes):
         if name in table.in_use and table.columns[name].kind == "numeric":
             table = _as_codes(frame, table, name, "nominal")
-    for name in (*settings.derived, *(n for c in settings.compositions for n in c.parts)):
+    for name in (*settings.derived, *settings.parts):
         table = as_numbers(frame, table, name)
     table = _set_limits_aside(frame, table, settings)
     methods = {}
@@ -55,12 +61,13 @@ def _counts_rows(table: Table, name: Hashable) -> bool:
 
 def set_idle_aside(table: Table, settings: Settings, specs: Sequence[ModelSpec]) -> Table:
     """Set aside the empty columns and the running numbers that nothing names."""
-    named = {name for spec in specs for name in spec.columns} | settings.named_columns
+    in_settings = settings.named_columns(table.columns)
+    named = {name for spec in specs for name in spec.columns} | in_settings
+    of_design = bookkeeping(settings.surveys(specs))
     for name in table.in_use:
-        values = table.values[name]
-        if settings.survey and name in settings.survey.bookkeeping:
-            table = table.without(name, Notice(Topic.DESIGN))
-        elif np.isnan(values).all() and name not in settings.named_columns:
+        if name in of_design:
+            table = table.without(name, of_design[name])
+        elif np.isnan(table.values[name]).all() and name not in in_settings:
             table = table.without(name, Notice(Topic.EMPTY))
         elif name not in named and _counts_rows(table, name):
             table = table.without(name, Notice(Topic.RUNNING_NUMBER))
@@ -94,9 +101,13 @@ def set_groups_aside(
     return table, frozenset(absorbed)
 
 
+def _series(frame: pd.DataFrame, name: Hashable) -> pd.Series:
+    """Give a column in its own dtype, or a level of the index."""
+    return frame[name] if name in frame.columns else get_column(frame, name)
+
+
 def _as_codes(frame: pd.DataFrame, table: Table, name: Hashable, kind: Kind) -> Table:
-    series = frame[name] if name in frame.columns else get_column(frame, name)
-    column, values = read_column(series, codes=kind, learn=table.learn)
+    column, values = read_column(_series(frame, name), codes=kind, learn=table.learn)
     check_column(column, values)
     return table.with_column(column, values)
 
@@ -146,11 +157,9 @@ def read_aside(frame: pd.DataFrame, table: Table, names: Iterable[Hashable]) -> 
     """Read those of `names` that were set aside unread, or are levels of the index."""
     for name in names:
         if name not in table.columns:
-            is_level = name not in frame.columns
-            table = table.with_column(
-                *read_column(get_column(frame, name) if is_level else frame[name])
-            )
-            table = table.without(name, Notice(Topic.INDEX_LEVEL)) if is_level else table
+            table = table.with_column(*read_column(_series(frame, name)))
+            if name not in frame.columns:
+                table = table.without(name, Notice(Topic.INDEX_LEVEL))
     return table
 
 
@@ -172,8 +181,7 @@ def read_named(
 def with_default_bounds(settings: Settings) -> Settings:
     """Keep the parts of a composition from being negative."""
     imputers = dict(settings.imputers)
-    for composition in settings.compositions:
-        for name in composition.parts:
-            imputer = settings.imputer(name)
-            imputers[name] = replace(imputer, bounds=imputer.bounds or (0.0, None))
+    for name in settings.parts:
+        imputer = settings.imputer(name)
+        imputers[name] = replace(imputer, bounds=imputer.bounds or (0.0, None))
     return replace(settings, imputers=imputers)

@@ -16,14 +16,14 @@ from supermice.engine.plan.coupling import REPEATS, is_function_of
 from supermice.engine.plan.deduction import blanked, with_absences
 from supermice.engine.plan.grouping import Grouping
 from supermice.engine.record import Notice, Topic
-from supermice.engine.sampler.passive import Computed, ancestors, descendants, in_order
+from supermice.engine.sampler.passive import Computed, in_order, sources_of
 from supermice.engine.spec.settings import ColumnSettings, Settings
-from supermice.engine.spec.table import MAX_TARGET_LEVELS, Table
+from supermice.engine.spec.table import Table
 from supermice.formula import Namespace, quote
+from supermice.formula.lineage import relatives
 from supermice.formula.shifts import Shifted
 from supermice.methods.base import Method
 from supermice.models import ModelSpec
-from supermice.multilevel.structure import Groups
 from supermice.rules import level_search
 from supermice.rules.base import Cells, Rule, RuleSet
 from supermice.rules.careless import Careless, group_means
@@ -97,7 +97,7 @@ class AppliedRules:
     def notices(self) -> Iterator[Notice]:
         """Yield what a summary must say of the rules."""
         table, careless = self.table, self.careless
-        for name, condition in dict.fromkeys((a.column, a.condition) for a in table.absences):
+        for name, condition in dict.fromkeys((a.column, a.rule.condition) for a in table.absences):
             if name not in table.added:
                 yield Notice(Topic.LEFT_MISSING, column=name, condition=condition)
         for name in dict.fromkeys(name for own in careless.values() for name in own):
@@ -204,7 +204,7 @@ def _applied(
     search.find_absent(imputers.keys() - asked, barred, waves)
     search.find_definitions([rule.derived for rule in recodes])
     factors = (*grouping.nested, *grouping.crossed) if grouping else ()
-    learned = (Groups.of(own.name, own.codes[table.learn]) for own in factors)
+    learned = (own.take(np.flatnonzero(table.learn)) for own in factors)
     with np.errstate(all="ignore"):
         means = [each for factor in learned for each in group_means(variables, factor)]
     search.find_relations()
@@ -217,7 +217,7 @@ def _applied(
     settings = replace(settings, derived=in_order({**settings.derived, **derived}))
     absent = [rule for rule in search.relations if isinstance(rule, Inapplicable)]
     # If a column's absent cells are to be imputed, so are its sources' and their derived columns'.
-    asked = {*ancestors(asked, derived), *descendants(ancestors(asked, derived), derived)}
+    asked = relatives(asked, sources_of(derived))
     absent = [rule for rule in absent if rule.columns[1] not in asked]
     relations = [r for r in search.relations if r in absent or not isinstance(r, Inapplicable)]
     table = with_absences(table, definitions, absent, blank, settings)
@@ -291,7 +291,7 @@ def _may_have_rules(
         return False
     if name in settings.exclude and name not in table.missing:
         return False
-    if any(name in each.parts for each in settings.compositions):
+    if name in settings.parts:
         return False
     if name in methods and (imputer.post or imputer.where or methods[name].needs_bounds):
         return False
@@ -300,7 +300,7 @@ def _may_have_rules(
         is_proper
         and len(observed) > 0
         and bool(np.ptp(observed))
-        and table.width(name) < MAX_TARGET_LEVELS
+        and not table.has_many_levels(name)
     )
 
 

@@ -8,8 +8,6 @@ from typing import Literal
 
 import numpy as np
 import pandas as pd
-from scipy.special import ndtri
-from scipy.stats import rankdata
 
 from supermice.arrays import Floats
 from supermice.columns import Labels
@@ -18,7 +16,7 @@ from supermice.engine.spec.table import Table
 from supermice.formula import Expression, Namespace, columns_in, name_in, syntax
 from supermice.methods.scale_choice import can_choose, censored_scale, supported_scale
 from supermice.methods.scales import IDENTITY, Scale
-from supermice.numerics.summaries import standardized
+from supermice.numerics.summaries import normal_scores, standardized
 
 #: The commonest levels of a nominal column that help to judge another column's scale.
 _LEVELS = 10
@@ -90,7 +88,7 @@ class ScaleEvidence:
                 common = np.argsort(-np.bincount(seen.astype(np.intp)), kind="stable")
                 own = [1.0 * (seen == code) for code in common[1:_LEVELS]]
             else:
-                scores = ndtri(rankdata(seen) / (len(seen) + 1))
+                scores = normal_scores(seen)
                 own = [seen, scores, scores**2]
                 own += [np.log(seen)] if len(seen) and seen.min() > 0 else []
             for term in own:

@@ -17,6 +17,9 @@ LEARNER_FIELDS = ["imputation", "column", "learner", "weight", "risk"]
 EVENT_FIELDS = ["imputation", "column", "message", "count"]
 PLAN_FIELDS = ["column", "kind", "missing", "method", "scale", "predictors", "remarks"]
 
+#: What a trace notes of a column's imputed cells.
+STATISTICS = ("mean", "sd", "correlation")
+
 
 class ModeledTerm(NamedTuple):
     """A term of a regression that a column's imputations allow for.
@@ -159,7 +162,7 @@ class Record:
     learners: list[tuple[int, Hashable, str, float, float]] = field(default_factory=list)
     events: list[tuple[int, Hashable, str, int]] = field(default_factory=list)
     traced: tuple[Hashable, ...] = ()
-    traces: Floats = field(default_factory=lambda: np.empty((0, 0, 0, 3)))
+    traces: Floats = field(default_factory=lambda: np.empty((0, 0, 0, len(STATISTICS))))
     one_pass: bool = False
     pilot: bool = False
     seeds: list[int] = field(default_factory=list)

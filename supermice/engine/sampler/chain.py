@@ -1,6 +1,7 @@
 """One chain of updates."""
 
 import copy
+import itertools
 from collections.abc import Callable, Hashable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass
@@ -10,8 +11,9 @@ import numpy as np
 from numpy.random import Generator
 
 from supermice.arrays import Floats, Ints
+from supermice.engine.record.record import STATISTICS
 from supermice.engine.sampler.design import Designs, Scaling
-from supermice.engine.sampler.fitting import Fitted, Tuned, tune_column
+from supermice.engine.sampler.fitting import Fitted, Tuned, main_fit, tune_column
 from supermice.engine.sampler.passive import derive_all
 from supermice.engine.sampler.rejection import RowRejection
 from supermice.engine.sampler.state import Checkpoint, State, starting_cells
@@ -28,6 +30,11 @@ PILOT = " in the pilot chain"
 def stream(seed: int, *place: int) -> Generator:
     """Give the random numbers of one place in a run."""
     return np.random.default_rng(np.random.SeedSequence(seed, spawn_key=place))
+
+
+def cycle_streams(seed: int, number: int, cycle: int) -> Iterator[Generator]:
+    """Give the random numbers of each update in one cycle of a chain."""
+    return (stream(seed, number, cycle, j) for j in itertools.count())
 
 
 @dataclass(frozen=True, eq=False)
@@ -122,7 +129,7 @@ class ChainResult:
     Attributes
     ----------
     trace : ndarray
-        The statistics of the imputed cells, as ``(cycles, updates, 3)``.
+        The statistics of the imputed cells, as ``(cycles, updates, statistics)``.
     learners : list of tuple
         Column, learner, weight and risk, from the last cycle.
     """
@@ -154,19 +161,18 @@ def run_chain(
     trace, learners = [], []
     for cycle in cycles:
         kept, place = cycle == stop - 1, f" in cycle {cycle + 1} of imputation {number + 1}"
-        streams = (stream(seed, number, cycle, j) for j in range(len(transition.updates)))
-        for update, fits in chain.cycle(streams, place):
+        for update, fits in chain.cycle(cycle_streams(seed, number, cycle), place):
             trace.append(trace_of(chain.state, update.step, partner))
             if kept:
                 learners += [(update.step.name, *row) for row in _learners(fits)]
             del fits
             tick(1)
-    shape = (len(cycles), len(transition.updates), 3)
+    shape = (len(cycles), len(transition.updates), len(STATISTICS))
     return ChainResult(chain.state.checkpoint(), np.reshape(trace, shape), learners)
 
 
 def _learners(fits: list[Fitted]) -> list[tuple[str, float, float]]:
     """Give the learners of the fit that serves the most rows. A user's fit need not have any."""
-    largest = max(fits, key=lambda fitted: len(fitted.rows)).fit if fits else None
+    largest = main_fit(fits).fit if fits else None
     report: Any = getattr(largest, "learners", dict)()
     return [(label, *figures) for label, figures in report.items()]

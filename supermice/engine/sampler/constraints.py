@@ -7,13 +7,14 @@ import pandas as pd
 from numpy.random import Generator
 
 from supermice.arrays import Bools, Floats, Ints
-from supermice.columns import Labels
 from supermice.columns.numbers import widened_range
+from supermice.engine.sampler.passive import ancestors, with_derived
 from supermice.engine.sampler.state import State
-from supermice.engine.spec.settings import ColumnSettings, Limit
+from supermice.engine.spec.settings import ColumnSettings, Limit, Settings
 from supermice.engine.spec.steps import Skip, Step
 from supermice.exceptions import SettingError, report_fallback
 from supermice.formula import Expression
+from supermice.formula.rows import as_mask
 from supermice.methods.draws import draw_normal
 from supermice.rules.base import Cells
 from supermice.rules.definitions import ProductRule
@@ -53,10 +54,28 @@ def crossed(state: State, name: Hashable, rows: Ints) -> SettingError:
 
 def holds(state: State, condition: Expression) -> Bools:
     """Say in which rows a condition is true."""
-    result = state.evaluate(condition)
-    if not result.isin([0, 1]).all():
-        raise SettingError(f"The condition {condition.code!r} must be true or false in each row.")
-    return result.to_numpy(dtype=bool)
+    return as_mask(state.evaluate(condition), f"The condition {condition.code!r}")
+
+
+def holds_with(state: State, step: Step, skip: Skip, rows: Ints, candidates: Floats) -> Bools:
+    """Say whether a follow-up's condition is true with each candidate, ``(rows, size)``."""
+    repeated = np.repeat(rows, candidates.shape[1])
+    changed = with_derived(state, step, repeated, {step.name: candidates.ravel()})
+    result = state.table.evaluate(skip.condition, state.values_with(repeated, changed))
+    return result.to_numpy(dtype=bool).reshape(candidates.shape)
+
+
+def first_allowed(tried: Floats, fine: Bools) -> Floats:
+    """Give each row's first candidate that is `fine`, or else its first of all."""
+    return tried[np.arange(len(tried)), fine.argmax(axis=1)]
+
+
+def follow_ups_of(name: Hashable, settings: Settings) -> dict[Hashable, Expression]:
+    """Give the condition of each follow-up that rests on a column, directly or not."""
+    conditions = {other: own.where for other, own in settings.imputers.items() if own.where}
+    return {
+        n: own for n, own in conditions.items() if name in ancestors(own.columns, settings.derived)
+    }
 
 
 def read_skip(state: State, name: Hashable, condition: Expression, otherwise: float) -> Skip:
@@ -81,11 +100,9 @@ def known_cells(state: State, step: Step, rows: Ints) -> Cells:
     table = state.table
 
     def read(name: Hashable) -> Floats:
-        values = state.values[name][rows]
+        values = table.unless_blank(name, state.values[name], rows)
         if name in table.missing and (name == step.name or name in step.unsettled):
             values[table.missing[name][rows]] = np.nan
-        if name in table.blank:
-            values[table.blank[name][rows]] = np.nan
         return values[:, None]
 
     return Cells(read, lambda name: table.is_in_frame(name)[rows, None])
@@ -109,10 +126,7 @@ def with_implied(state: State, step: Step, rows: Ints, candidates: Floats) -> Fl
         settled(state, step, rows, candidates)[step.name],
         state.table.columns[step.name],
     )
-    usable = np.isfinite(implied)
-    if isinstance(column, Labels):
-        usable &= np.isin(implied, np.arange(len(column.levels)))
-    return column.snap(np.where(usable, implied, candidates))
+    return column.snap(np.where(column.holds(implied), implied, candidates))
 
 
 def allowed(state: State, step: Step, rows: Ints, candidates: Floats) -> Bools:
@@ -136,8 +150,8 @@ def _allowed_in_rows(state: State, step: Step, rows: Ints, candidates: Floats) -
     for skip in step.skips:
         known = skip.known[rows]
         if known.any():
-            outcome = state.evaluate_with(skip.condition, step.name, rows[known], candidates[known])
-            fine[known] &= outcome.astype(bool) == skip.holds[rows[known], None]
+            outcome = holds_with(state, step, skip, rows[known], candidates[known])
+            fine[known] &= outcome == skip.holds[rows[known], None]
     return fine
 
 
@@ -181,8 +195,7 @@ def draw_in_tail(
     if step.rules is not None:
         # A rule on a derived column gives this one no interval.
         tried = column.snap(values[rest, None] * _MULTIPLES)
-        first = allowed(state, step, rows[rest], tried).argmax(axis=1)
-        values[rest] = tried[np.arange(len(first)), first]
+        values[rest] = first_allowed(tried, allowed(state, step, rows[rest], tried))
     return values
 
 
@@ -194,7 +207,7 @@ def _root(state: State, step: Step, rows: Ints, pool: Floats, center: Floats) ->
     rounded = step.rules.variable(step.name).rounded(roots)
     tried = state.table.columns[step.name].snap(np.hstack([rounded, roots]))
     fine = allowed(state, step, rows, tried)
-    return np.select(list(fine.T), list(tried.T), np.nan)
+    return np.where(fine.any(axis=1), first_allowed(tried, fine), np.nan)
 
 
 def _within_rules(

@@ -13,7 +13,7 @@ from supermice.multilevel.covariance import Covariance
 from supermice.multilevel.model import draw_mixed
 from supermice.multilevel.structure import Structure
 from supermice.multilevel.variances import Slope
-from supermice.numerics.summaries import standardized
+from supermice.numerics.summaries import center_and_unit, standardized
 
 #: Auxiliary predictors have lags and leads only if no more than so many vary within units.
 _FEW_PREDICTORS = 12
@@ -135,8 +135,7 @@ class MixedModelDraw:
         self._context, self._state, structure = context, state, context.structure
         known = known[structure.rows]
         seen, y = known & state.table.learn[structure.rows], self._responses(structure.rows)
-        self._center = y[:, seen].mean(axis=1, keepdims=True)
-        self._unit = y[:, seen].std(axis=1, keepdims=True) + 1e-300
+        self._center, self._unit = center_and_unit(y[:, seen])
         y = np.where(known, (y - self._center) / self._unit, 0)
         design = mixed_design(structure, matrix(structure.rows).T, analyzed, context.shifts, plain)
         key, positions = (

@@ -14,6 +14,7 @@ from supermice.engine.spec.table import Table
 from supermice.engine.spec.terms import DesignTerm, code_main_effect
 from supermice.exceptions import SettingError
 from supermice.methods.scales import IDENTITY, Scale
+from supermice.numerics.summaries import center_and_unit
 
 Scaling = Mapping[tuple[Hashable, Scale], tuple[Floats, Floats]]
 
@@ -29,7 +30,8 @@ def scaling_of(table: Table, name: Hashable, scale: Scale) -> tuple[Floats, Floa
         return counts[1:] / max(len(observed), 1), np.full(len(counts) - 1, 2.0)
     if not len(observed):
         return np.zeros(1), np.ones(1)
-    return np.array([observed.mean()]), np.array([1 / (observed.std() or 1)])
+    center, unit = center_and_unit(observed)
+    return center, 1 / unit
 
 
 class PredictorDesign:
@@ -114,9 +116,8 @@ class PredictorDesign:
                 'Keep its columns in range with bounds=, or impute them with method="pmm".'
             )
         if not self._predictors.raw:
-            learned = values[:, state.table.learn]
-            unit = np.where(np.ptp(learned, axis=1) > 0, learned.std(axis=1), 1)
-            values = (values - learned.mean(axis=1)[:, None]) / unit[:, None]
+            center, unit = center_and_unit(values[:, state.table.learn])
+            values = (values - center) / unit
         self._evaluated[term] = versions, values
         return values
 

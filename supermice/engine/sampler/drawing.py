@@ -10,9 +10,16 @@ import numpy as np
 import pandas as pd
 from numpy.random import Generator
 
-from supermice.arrays import Bools, Floats, Ints
+from supermice.arrays import Bools, Floats, Ints, indicators
 from supermice.columns import Column, Labels, Numbers
-from supermice.engine.sampler.constraints import allowed, draw_in_tail, known_cells, with_implied
+from supermice.engine.sampler.constraints import (
+    allowed,
+    draw_in_tail,
+    first_allowed,
+    holds_with,
+    known_cells,
+    with_implied,
+)
 from supermice.engine.sampler.design import Designs
 from supermice.engine.sampler.fitting import Fitted, keywords
 from supermice.engine.sampler.passive import encode_result
@@ -110,19 +117,20 @@ class Sampler:
 
         One that is also recorded where it is skipped is missing at random, and is left out.
         """
-        state, step, levels = self.state, self.step, self._levels(rows)
+        state, step, levels = self.state, self.step, self.levels(rows)
         found = defaultdict[Hashable, list[tuple[Bools, Bools]]](list)
         for rule in step.rules.by_column[step.name] if step.rules else ():
             if isinstance(rule, Inapplicable) and rule.columns[0] == step.name:
                 answered = state.table.is_in_frame(rule.columns[1])
                 found[tuple(rule.levels)].append((~rule.applies(levels), answered))
         for skip in (skip for skip in step.skips if skip.holds[skip.known].all()):
-            asked = state.evaluate_with(skip.condition, step.name, rows, levels) == 1
+            asked = holds_with(state, step, skip, rows, levels)
             found[skip.condition.code].append((asked, skip.known))
         for own in found.values():
             yield own[0][0], np.any([answered[rows] for _, answered in own], axis=0)
 
-    def _levels(self, rows: Ints) -> Floats:
+    def levels(self, rows: Ints) -> Floats:
+        """Give every code of a categorical column, for each row."""
         assert isinstance(self.column, Labels)
         return np.tile(np.arange(len(self.column.levels), dtype=float), (len(rows), 1))
 
@@ -148,7 +156,7 @@ class Sampler:
             return weights
         for chance, (asked, answered) in zip(self._silences, self._follow_ups(rows), strict=False):
             weights = weights * np.where(asked & ~answered[:, None], chance, 1)
-        fine = allowed(self.state, self.step, rows, self._levels(rows))
+        fine = allowed(self.state, self.step, rows, self.levels(rows))
         return np.where(fine.any(axis=1, keepdims=True), fine * (weights + 1e-12), weights)
 
     def _free(self, rows: Ints, rng: Generator, size: int) -> Floats:
@@ -189,7 +197,7 @@ class Sampler:
         nearest = self.fitted.classes[
             np.rint(mean).astype(np.intp).clip(0, len(self.fitted.classes) - 1)
         ]
-        return 1.0 * (nearest[:, None] == np.arange(len(column.levels)))
+        return indicators(nearest, len(column.levels))
 
     def _draw(self, X: Floats, rng: Generator, size: int, inputs: dict[str, Floats]) -> Floats:
         fit = self.fitted.fit
@@ -240,7 +248,7 @@ class Sampler:
         for size in _ROUNDS:
             tried = self.candidates(rows[todo], rng, size)
             fine = allowed(self.state, self.step, rows[todo], tried)
-            values[todo] = tried[np.arange(len(todo)), fine.argmax(axis=1)]
+            values[todo] = first_allowed(tried, fine)
             left = ~fine.any(axis=1)
             todo, tried = todo[left], tried[left]
             if not len(todo):

@@ -45,11 +45,20 @@ class Fitted:
     classes: Floats | None
 
 
+def main_fit(fits: list[Fitted]) -> Fitted:
+    """Give the fit that serves the most rows."""
+    return max(fits, key=lambda fitted: len(fitted.rows))
+
+
+def _classes_in(y: Floats) -> Floats:
+    return np.flatnonzero(np.bincount(y[~np.isnan(y)].astype(np.intp))).astype(float)
+
+
 def _recode(column: Column, y: Floats) -> tuple[Floats, Floats | None]:
     """Number the classes that occur 0, 1, ..., so that no other can be drawn."""
     if not isinstance(column, Labels):
         return y, None
-    classes = np.flatnonzero(np.bincount(y[~np.isnan(y)].astype(np.intp))).astype(float)
+    classes = _classes_in(y)
     if len(classes) < len(column.levels):
         y = np.where(np.isnan(y), np.nan, np.searchsorted(classes, y))
     return y, classes
@@ -71,10 +80,7 @@ def keywords(
     """Give the keywords that a method's ``fit`` or ``draw`` takes for some rows."""
 
     def numbers(name: Hashable) -> Floats:
-        column, values = state.table.columns[name], state.values[name][rows]
-        return (
-            column.level_numbers[values.astype(np.intp)] if isinstance(column, Labels) else values
-        )
+        return state.table.columns[name].numbers_of(state.values[name][rows])
 
     found = {}
     for key in method.inputs():
@@ -173,8 +179,7 @@ def _key(state: State, step: Step, part: Part) -> Hashable:
         return None
     if not isinstance(state.table.columns[step.name], Labels):
         return part.group
-    counts = np.bincount(state.values[step.name][part.training].astype(np.intp))
-    return part.group, tuple(np.flatnonzero(counts).tolist())
+    return part.group, tuple(_classes_in(state.values[step.name][part.training]).tolist())
 
 
 def _arguments(

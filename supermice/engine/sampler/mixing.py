@@ -6,9 +6,10 @@ run on is made of tests, each of whose null hypotheses allows a harmless amount 
 """
 
 import numpy as np
-from scipy import special, stats
+from scipy import special
 
 from supermice.arrays import Bools, Floats
+from supermice.numerics.summaries import normal_scores
 
 #: The fewest cycles from which anything can be told.
 MIN_CYCLES = 4
@@ -46,9 +47,18 @@ def autocorrelation(traces: Floats, lag: int = 1) -> Floats:
 
 def drift(traces: Floats) -> Floats:
     """Give the chains' shared movement in the last third of the run, in SDs between chains."""
+    return _ratio(_moves(traces)[:, -1].mean(axis=0), _between(traces))
+
+
+def _moves(traces: Floats) -> Floats:
+    """Give each chain's movement over every stretch of a third of the run."""
     span = traces.shape[1] // 3
-    moved = (traces[:, -1] - traces[:, -1 - span]).mean(axis=0)
-    return _ratio(moved, _between(traces))
+    return traces[:, span:] - traces[:, :-span]
+
+
+def can_judge(traces: Floats) -> bool:
+    """Say whether there are chains and cycles enough to tell anything."""
+    return traces.shape[0] >= 2 and traces.shape[1] >= MIN_CYCLES
 
 
 def unmixed(traces: Floats) -> Bools:
@@ -61,8 +71,8 @@ def failing(traces: Floats) -> Bools:
 
     The first two statistics are the mean and standard deviation. Any other is a correlation.
     """
-    chains, cycles, columns, statistics = traces.shape
-    if chains < 2 or cycles < MIN_CYCLES or not columns:
+    _, cycles, columns, statistics = traces.shape
+    if not (can_judge(traces) and columns):
         return np.zeros((columns, statistics), dtype=bool)
     level = _LEVEL / (3 * columns * statistics)  # three tests of each trace
     late = traces[:, cycles // 2 :]
@@ -95,8 +105,7 @@ def _between(traces: Floats) -> Floats:
 
 def _normal_scores(apart: Floats) -> Floats:
     """Replace values by the normal quantiles of their ranks, so that no outlier decides a test."""
-    ranks = stats.rankdata(apart.reshape(-1, *apart.shape[2:]), axis=0)
-    return _apart(special.ndtri(ranks / (len(ranks) + 1)).reshape(apart.shape))
+    return _apart(normal_scores(apart.reshape(-1, *apart.shape[2:])).reshape(apart.shape))
 
 
 def _slope_exceeds(y: Floats, x: Floats, limit: float, level: float) -> Bools:
@@ -133,10 +142,8 @@ def _separated(apart: Floats, level: float) -> Bools:
 
 def _drifting(traces: Floats, floor: Floats, level: float) -> Bools:
     """Test whether the chains still moved together in the last third of the run."""
-    chains, cycles = traces.shape[:2]
-    span = cycles // 3
     # Every stretch of that length shows how much is chance. As they overlap, half are counted.
-    moves = traces[:, span:] - traces[:, :-span]
+    chains, moves = len(traces), _moves(traces)
     df = (chains - 1) * moves.shape[1] / 2
     error = np.sqrt(moves.var(axis=0, ddof=1).mean(axis=0) / chains)
     excess = np.abs(moves[:, -1].mean(axis=0)) - _DRIFT * _between(traces) - floor

@@ -8,13 +8,14 @@ import numpy as np
 import pandas as pd
 
 from supermice.arrays import Floats, Ints
-from supermice.columns import Column, Labels
+from supermice.columns import Column
 from supermice.engine.sampler.state import State
 from supermice.engine.spec.settings import Composition
+from supermice.engine.spec.steps import Step
 from supermice.engine.spec.table import Table
 from supermice.exceptions import ImputationError, SettingError
 from supermice.formula import Expression
-from supermice.formula.lineage import lineage
+from supermice.formula.lineage import after_needs, dependents, lineage
 from supermice.formula.shifts import Shifted
 from supermice.rules.definitions import Definition
 
@@ -26,36 +27,38 @@ class Computed(Expression):
     rule: Definition
 
 
+def sources_of(derived: Mapping[Hashable, Expression]) -> dict[Hashable, tuple[Hashable, ...]]:
+    """Give the columns that each derived column reads."""
+    return {name: own.columns for name, own in derived.items()}
+
+
 def in_order(derived: Mapping[Hashable, Expression]) -> dict[Hashable, Expression]:
     """Put each derived column after those that it reads."""
+    sources = sources_of(derived)
     try:
-        order = list(TopologicalSorter({k: v.columns for k, v in derived.items()}).static_order())
+        TopologicalSorter(sources).prepare()
     except CycleError as error:
         circle = " -> ".join(map(repr, error.args[1]))
         raise SettingError(f"Derived columns form a cycle: {circle}.") from None
-    return {name: derived[name] for name in order if name in derived}
+    return {name: derived[name] for name in after_needs(list(derived), sources)}
 
 
 def descendants(
     names: Collection[Hashable], derived: Mapping[Hashable, Expression]
 ) -> list[Hashable]:
     """List, in order, the derived columns that change with any of `names`."""
-    found: list[Hashable] = []
-    for name, expression in derived.items():
-        if any(source in names or source in found for source in expression.columns):
-            found.append(name)
-    return found
+    return dependents(names, sources_of(derived))
 
 
 def ancestors(names: Collection[Hashable], derived: Mapping[Hashable, Expression]) -> set[Hashable]:
     """Give `names` and all the columns from which they are derived."""
-    return {*lineage(names, {name: own.columns for name, own in derived.items()})}
+    return {*lineage(names, sources_of(derived))}
 
 
 def encode_result(column: Column, result: pd.Series, source: str) -> Floats:
     """Give the numbers or codes of what a user's expression or function returned."""
     values = column.encode(result)
-    bad = ~np.isfinite(values) | (isinstance(column, Labels) & (values < 0))
+    bad = ~column.holds(values)
     if bad.any():
         raise ImputationError(
             f"{source} gave {result[bad].tolist()[0]!r}, which column {column.name!r} cannot hold."
@@ -70,7 +73,7 @@ def derived_values(
     with np.errstate(all="ignore"):
         if isinstance(expression, Computed):
             return expression.rule.compute([current(other) for other in expression.columns])
-        result = expression(lambda other: table.columns[other].view(current(other)))
+        result = table.evaluate(expression, current)
     return table.columns[name].encode(result)
 
 
@@ -100,6 +103,13 @@ def recomputed(
                 )
             changed[name] = own
     return changed
+
+
+def with_derived(
+    state: State, step: Step, rows: Ints, changed: Mapping[Hashable, Floats]
+) -> dict[Hashable, Floats]:
+    """Add to some `changed` columns of `rows` what follows from them in a step."""
+    return recomputed(state.table, step.derived, changed, state.values_with(rows, {}), rows)
 
 
 def derive(state: State, name: Hashable, expression: Expression) -> None:
@@ -140,7 +150,7 @@ def _remainders(table: Table, composition: Composition) -> tuple[Floats, Floats,
     total = composition.total
     parts = np.column_stack([table.values[name] for name in composition.parts])
     if isinstance(total, Expression):
-        totals = total(lambda name: pd.Series(table.values[name])).to_numpy(dtype=float)
+        totals = table.evaluate(total, table.values.__getitem__).to_numpy(dtype=float)
     else:
         totals = np.full(len(parts), float(total))
     return parts, totals, totals - np.nansum(parts, axis=1)

@@ -29,8 +29,8 @@ class RowRejection:
         table, values = self._state.table, self._state.values
 
         def read(name: Hashable) -> Floats:
-            absent = table.is_blank([name]) | table.comes_out_absent(name, values.__getitem__)
-            return np.where(absent, np.nan, values[name])
+            absent = table.comes_out_absent(name, values.__getitem__)
+            return np.where(absent, np.nan, table.unless_blank(name, values[name], slice(None)))
 
         return Cells(read, table.is_in_frame)
 
@@ -46,7 +46,8 @@ class RowRejection:
         state, rows = self._state, self._count_faults() > self._faults
         if not rows.any():
             return False
-        for level in filter(None, (step.level for step in steps)):
+        # A group goes back as a whole. New rows stand alone.
+        for level in (step.level for step in steps if step.level and not state.table.training):
             rows = level.factor.means(rows.astype(float)) > 0
         for name, cells in self._before.items():
             missing = state.table.missing[name]

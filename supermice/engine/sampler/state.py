@@ -130,27 +130,12 @@ class State:
 
     def evaluate(self, expression: Expression, rows: Ints | slice = slice(None)) -> pd.Series:
         """Evaluate an expression on some rows."""
-        return expression(partial(self.view, rows=rows))
-
-    def evaluate_with(
-        self, expression: Expression, name: Hashable, rows: Ints, candidates: Floats
-    ) -> Floats:
-        """Evaluate an expression with each candidate, ``(rows, size)``, in place of `name`."""
-        repeated = np.repeat(rows, candidates.shape[1])
-        tried = self.table.columns[name].view(candidates.ravel())
-        result = expression(lambda other: tried if other == name else self.view(other, repeated))
-        return result.to_numpy(dtype=float).reshape(candidates.shape)
+        return self.table.evaluate(expression, lambda name: self.values[name][rows])
 
 
 def filled_cells(table: Table, cells: Mapping[Hashable, Floats]) -> dict[Hashable, Floats]:
     """Give the `filled` cells of the frame from a chain's `cells`, NaN where they have no value."""
-
-    def whole(name: Hashable) -> Floats:
-        values = table.values[name].copy()
-        if name in cells:
-            values[table.missing[name]] = cells[name]
-        return values
-
+    whole = partial(table.completed, cells=cells)
     found = {
         n: whole(n)[rows] if n in table.deduced else cells[n] for n, rows in table.filled.items()
     }

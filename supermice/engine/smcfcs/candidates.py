@@ -1,6 +1,6 @@
 """Candidates for a covariate's missing cells, from its own model."""
 
-from collections.abc import Hashable, Iterator, Mapping, Sequence
+from collections.abc import Hashable, Iterator, Sequence
 from dataclasses import dataclass
 
 import numpy as np
@@ -11,7 +11,7 @@ from supermice.arrays import Bools, Floats, Ints
 from supermice.columns import Labels
 from supermice.engine.sampler.constraints import allowed
 from supermice.engine.sampler.drawing import Sampler
-from supermice.engine.sampler.passive import recomputed
+from supermice.engine.sampler.passive import with_derived
 from supermice.engine.sampler.state import State
 from supermice.engine.smcfcs.equation import Equation, EquationSampler, Tried
 from supermice.engine.spec.steps import Step
@@ -83,9 +83,7 @@ def _from_fit(sampler: Sampler, rows: Ints, size: int, rng: Generator) -> tuple[
     state, step = sampler.state, sampler.step
     if isinstance(sampler.column, Labels):
         prior = sampler.probabilities(rows, rng)
-        return np.tile(
-            np.arange(prior.shape[1], dtype=float), (len(rows), 1)
-        ), sampler.among_allowed(rows, prior)
+        return sampler.levels(rows), sampler.among_allowed(rows, prior)
     # With the current value among them, a fixed number of candidates makes a valid Gibbs step.
     values = np.column_stack([state.values[step.name][rows], sampler.candidates(rows, rng, size)])
     if not step.is_constrained:
@@ -96,13 +94,6 @@ def _from_fit(sampler: Sampler, rows: Ints, size: int, rng: Generator) -> tuple[
         fine[:, 0] = True
     prior = fine * sampler.tilt(rows, values)
     return values, np.where(prior.any(axis=1, keepdims=True), prior, fine)
-
-
-def with_derived(
-    state: State, step: Step, rows: Ints, changed: Mapping[Hashable, Floats]
-) -> dict[Hashable, Floats]:
-    """Add to some `changed` columns of `rows` what follows from them in a step."""
-    return recomputed(state.table, step.derived, changed, state.values_with(rows, {}), rows)
 
 
 def _moved(

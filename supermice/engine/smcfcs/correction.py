@@ -25,7 +25,7 @@ from supermice.engine.smcfcs.influence import Influence
 from supermice.formula.shifts import Shifted
 from supermice.numerics.logistic import fit_logistic
 from supermice.numerics.newton import DenseInformation, Evaluation, Information, maximize
-from supermice.numerics.summaries import standardized
+from supermice.numerics.summaries import effective_size, standardized
 
 #: So many observed values are hidden for each missing one, and get so many candidates.
 _HIDDEN, _CANDIDATES = 3, 8
@@ -62,7 +62,7 @@ def _odds(pool: Candidates, missing: Ints, equations: Sequence[EquationSampler])
     seen, lacking = model.probabilities(X[:count]).T
     odds = lacking / (seen + 1e-12)
     odds = np.minimum(odds, np.quantile(odds, _CAPPED_AT))
-    return odds * odds.sum() / (odds @ odds)
+    return odds / odds.sum() * effective_size(odds)
 
 
 @dataclass(frozen=True, eq=False)

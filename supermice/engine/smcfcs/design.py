@@ -11,6 +11,7 @@ from supermice.engine.sampler.state import State
 from supermice.engine.smcfcs.outcome_model import DesignPrior
 from supermice.engine.spec.terms import ALL, DesignTerm, Values
 from supermice.methods.scales import Scale
+from supermice.numerics.summaries import center_and_unit
 
 #: Prior precisions of the intercept, the formula's standardized columns and the added ones. They
 #: matter only under separation or collinearity.
@@ -57,10 +58,8 @@ class OutcomeDesign:
         self._positions = [np.arange(*span) for span in pairwise(edges)]
         self._curves, self._n_own = self._positions[len(terms) :], edges[len(terms)] - 1
         own = self._unscaled(state)[:, rows]
-        own = own[:, np.isfinite(own).all(axis=0)]
-        varies = np.ptp(own, axis=1, keepdims=True) > 0
-        self._center = np.where(varies, own.mean(axis=1, keepdims=True), 0)
-        self._unit = np.where(varies, own.std(axis=1, keepdims=True), 1)
+        center, self._unit = center_and_unit(own := own[:, np.isfinite(own).all(axis=0)])
+        self._center = center * (np.ptp(own, axis=1, keepdims=True) > 0)
 
     @property
     def columns(self) -> set[Hashable]:

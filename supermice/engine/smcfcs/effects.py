@@ -15,6 +15,7 @@ from supermice.engine.sampler.context import mixed_design, with_trend
 from supermice.multilevel.model import Position, draw_mixed
 from supermice.multilevel.structure import Groups, Structure
 from supermice.multilevel.variances import Slope
+from supermice.numerics.summaries import center_and_unit
 
 #: The intercepts' variance counts as at least this share of that of a unit's mean error. A smaller
 #: one would hold the candidates in place.
@@ -107,8 +108,8 @@ class DrawnEffects:
         structure = self._structure = effects.structure
         seen, X = seen[structure.rows], design[:, structure.rows]
         y = y[structure.rows]
-        self._unit = y[seen].std() + 1e-300
-        y = np.where(seen, (y - y[seen].mean()) / self._unit, 0)[None]
+        center, self._unit = center_and_unit(y[seen])
+        y = np.where(seen, (y - center) / self._unit, 0)[None]
         slopes = [Slope(level, X[column], joint) for level, column, joint in effects.slopes]
         # An analysis that names its random slopes is taken at its word.
         slopes = slopes or with_trend(structure)
@@ -126,12 +127,12 @@ class DrawnEffects:
         self._parts = [
             (level, loading * each) for (level, loading), each in zip(components, own, strict=True)
         ]
-        self.total = self._unsorted(
+        self.total = structure.unsorted(
             drawn.mean[0] - self._coefficients @ X + sum(p for _, p in self._parts)
         )
         factors = drawn.parameters.factors(drawn.position.walker.point)
         self.slopes = {
-            column: self._unsorted(
+            column: structure.unsorted(
                 sum(f.get(j, 0.0) * each for f, each in zip(factors, own, strict=True))
             )
             for j, (_, column, _) in enumerate(effects.slopes)
@@ -143,13 +144,8 @@ class DrawnEffects:
         line = np.zeros(len(X))
         for column, (at, unit) in mixed.unit_means.items():
             line[column] = drawn.coefficients[0, at] / unit
-        units = Groups("", self._unsorted(structure.nested[0].codes).astype(np.intp))
+        units = Groups("", structure.unsorted(structure.nested[0].codes))
         self.intercepts = Intercepts(units, line / spread, deviations / spread)
-
-    def _unsorted(self, values: Floats | Ints | float) -> Floats:
-        out = np.empty(len(self._structure.rows))
-        out[self._structure.rows] = values
-        return out
 
     def group_log_likelihood(
         self, level: int, columns: Ints, change: Floats, shift: Floats, log_jacobian: Floats
@@ -165,4 +161,4 @@ class DrawnEffects:
         residuals += (shift / self._unit - self._coefficients[columns] @ change)[structure.rows]
         squares = residuals * self._covariance.solve(residuals, up_to=level)
         sums = np.add.reduceat(log_jacobian[structure.rows] - squares / 2, structure.starts[level])
-        return self._unsorted(np.repeat(sums, structure.sizes[level]))
+        return structure.unsorted(np.repeat(sums, structure.sizes[level]))

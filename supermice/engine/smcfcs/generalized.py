@@ -18,7 +18,7 @@ from supermice.engine.smcfcs.outcome_model import (
     draw_parameters,
     draw_weight_power,
 )
-from supermice.numerics.glm import estimate_alpha, fit_glm, possible_means
+from supermice.numerics.glm import estimate_alpha, fit_glm, null_dispersion, possible_means
 from supermice.numerics.logistic import class_scores, fit_logistic
 from supermice.numerics.ordinal import fit_ordinal, log_probability
 
@@ -59,7 +59,7 @@ class GLMOutcome(OutcomeModel):
             offset=offset,
             tolerance=design_prior.tolerance,
         )
-        dispersion = 1.0 if binary else y.var() / family.variance(level).item()
+        dispersion = 1.0 if binary else null_dispersion(family, y)
         posterior = fit(family, weights=np.full(len(y), 1 / dispersion), near=near)
         power = 0.0
         if not binary:

@@ -7,7 +7,7 @@ import numpy as np
 
 from supermice.arrays import Floats
 from supermice.engine.smcfcs.equation import EquationSampler, Tried
-from supermice.numerics.glm import fit_glm, possible_means, scores
+from supermice.numerics.glm import fit_glm, null_dispersion, possible_means, scores
 
 #: Keeps the analysis's own fit finite under separation or collinearity.
 _RIDGE = 0.01
@@ -37,8 +37,8 @@ class Influence:
         kept = [*range(count), *[width - 1] * bool(equation.effects)]
         y, D = sampler.response["y"][rows], sampler.design[kept][:, rows].T
         offset = sampler.response["offset"][rows] if "offset" in sampler.response else 0.0
-        weight = family.variance(family.starting_mu(y).mean(keepdims=True)) / (y.var() or 1)
-        ridge, weights = np.r_[0, np.full(len(kept) - 1, _RIDGE)] * weight, weight.repeat(len(y))
+        weight = 1 / null_dispersion(family, y)
+        ridge, weights = np.r_[0, np.full(len(kept) - 1, _RIDGE)] * weight, np.full(len(y), weight)
         fit = fit_glm(family, y, D, ridge, weights=weights, offset=offset, tolerance=1)
         maps = np.zeros((1 + len(watched), width))
         maps[:, kept] = np.vstack([fit.mode, fit.information.covariance()[watched]])

@@ -14,18 +14,20 @@ from numpy.random import Generator
 
 from supermice.arrays import Floats, Ints
 from supermice.columns import Labels
-from supermice.engine.sampler.constraints import allowed
+from supermice.engine.sampler.constraints import allowed, draw_in_tail
 from supermice.engine.sampler.design import Designs
 from supermice.engine.sampler.drawing import Sampler, draw_column, shifted, shifted_weights
 from supermice.engine.sampler.fitting import Fitted, fit_column
+from supermice.engine.sampler.passive import with_derived
 from supermice.engine.sampler.state import State
 from supermice.engine.sampler.updates import Update
-from supermice.engine.smcfcs.candidates import Candidates, propose, with_derived
+from supermice.engine.smcfcs.candidates import Candidates, propose
 from supermice.engine.smcfcs.correction import Hidden
 from supermice.engine.smcfcs.equation import Equation, EquationSampler
 from supermice.engine.spec.steps import Predictors, Step, without_delta
 from supermice.exceptions import report_fallback
 from supermice.methods.base import draw_classes
+from supermice.numerics.summaries import effective_size
 
 N_CANDIDATES = 16
 #: The share of rows that get more candidates, and how many. Their outcomes call for a value that
@@ -125,7 +127,7 @@ class CompatibleUpdate(Update):
         self, samplers: Sequence[Sampler], pool: Candidates, weights: Floats, rng: Generator
     ) -> list[Candidates]:
         """Give more candidates to the rows whose weight is on the fewest."""
-        effective = weights.sum(axis=1) ** 2 / (weights**2).sum(axis=1)
+        effective = effective_size(weights)
         hard = effective < np.quantile(effective, HARD_SHARE)
         if not hard.any():
             return [pool]
@@ -150,12 +152,16 @@ class CompatibleUpdate(Update):
         column, delta = state.table.columns[step.name], step.imputer.delta
         assert delta is not None
         if isinstance(column, Labels):
-            weights = shifted_weights(column, weights, delta)
+            kept = shifted_weights(column, weights, delta)
         else:
             values = shifted(column, values, delta, rng)
-            weights = weights * allowed(state, step, pool.rows, values)
-        possible = weights.any(axis=1)
-        state.write(step.name, pool.rows[possible], values[_pick(weights, rng)][possible])
+            kept = weights * allowed(state, step, pool.rows, values)
+        drawn = values[_pick(kept, rng)]
+        if (beyond := ~kept.any(axis=1)).any():
+            picks = draw_classes(weights[beyond], rng, N_CANDIDATES).astype(np.intp)
+            rejected = np.take_along_axis(values[beyond], picks, axis=1)
+            drawn[beyond] = draw_in_tail(state, step, pool.rows[beyond], rejected, False, rng)
+        state.write(step.name, pool.rows, drawn)
 
 
 @dataclass(frozen=True, eq=False)

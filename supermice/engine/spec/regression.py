@@ -57,6 +57,11 @@ class Regression:
         return self.outcome.columns if self.first_stage else self.spec.outcome_columns
 
     @property
+    def variables(self) -> tuple[Hashable, ...]:
+        """The columns of the outcome and the terms."""
+        return (*self.outcome_columns, *self.covariates)
+
+    @property
     def is_cox(self) -> bool:
         return isinstance(self.spec.likelihood, ProportionalHazards)
 
@@ -80,7 +85,7 @@ class Regression:
         )
 
     def beyond_terms(self, numbers: Iterable[Hashable]) -> list[Hashable]:
-        """List the columns of lags, of random slopes and, for rates or shares, the `numbers`.
+        """List the columns of roles, lags and random slopes and, for rates or shares, `numbers`.
 
         The first and the last wave, or a rate of many events, pin a number down more tightly in
         some rows than in others.
@@ -88,7 +93,8 @@ class Regression:
         spec = self.spec
         is_rate = isinstance(spec.likelihood, Generalized) and bool(spec.offset or spec.trials)
         slopes = (name for formula in spec.random_slopes for name in formula.columns)
-        return [*self.lags, *slopes, *(numbers if is_rate and not self.first_stage else ())]
+        numbers = numbers if is_rate and not self.first_stage else ()
+        return [*self.role_columns, *self.lags, *slopes, *numbers]
 
     def modeled(self, codes: tuple[str, ...], subset: str = "") -> ModeledTerm:
         """Give a term as the record spells it."""

@@ -1,13 +1,13 @@
 """What the user asked for, before it is checked against the data."""
 
-from collections.abc import Callable, Hashable, Mapping, Sequence
+from collections.abc import Callable, Collection, Hashable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from typing import Any
 
-from supermice.formula import Expression, Namespace, factor_codes, spelled, syntax
-from supermice.formula.parsing import value_names
+from supermice.formula import Expression, Namespace, columns_in, factor_codes, spelled
 from supermice.formula.shifts import Shifted
 from supermice.methods.base import Method
+from supermice.methods.model_matching import ModelMatching
 from supermice.models import ModelSpec
 from supermice.survey import Survey
 
@@ -46,6 +46,12 @@ class ColumnSettings:
         """The columns that the bounds read."""
         limits = [limit for limit in self.bounds or () if isinstance(limit, Expression)]
         return [name for limit in limits for name in limit.columns]
+
+    def chosen_predictors(self, names: Collection[Hashable]) -> list[Hashable] | None:
+        """Give those among `names` that the formula reads, or else the `predictors`."""
+        if self.formula is not None:
+            return columns_in(factor_codes(self.formula), names)
+        return None if self.predictors is None else list(self.predictors)
 
 
 def _imputer(fields: Mapping[str, Any]) -> ColumnSettings:
@@ -96,27 +102,39 @@ class Settings:
         design = self.survey.columns if self.survey else ()
         return (*self.groups, *design, *([] if self.time is None else [self.time]))
 
+    def surveys(self, specs: Sequence[ModelSpec] = ()) -> list[Survey]:
+        """List the frame's design and those of some analyses. The imputations allow for all."""
+        return list(dict.fromkeys(filter(None, [self.survey, *(spec.survey for spec in specs)])))
+
     def with_survey_of(self, specs: Sequence[ModelSpec]) -> "Settings":
         """Take the design of an analysis, if there is none yet."""
-        return replace(
-            self, survey=self.survey or next((s.survey for s in specs if s.survey), None)
-        )
+        return replace(self, survey=next(iter(self.surveys(specs)), None))
 
     @property
-    def named_columns(self) -> set[Hashable]:
-        """The columns that have settings of their own, or that any setting reads."""
-        named = {*self.identifiers, *self.methods, *self.imputers, *self.derived}
+    def parts(self) -> list[Hashable]:
+        """The columns of the compositions."""
+        return [name for composition in self.compositions for name in composition.parts]
+
+    def named_columns(self, names: Collection[Hashable]) -> set[Hashable]:
+        """Give the columns that have settings of their own, or that any setting reads."""
+        named = {*self.identifiers, *self.methods, *self.imputers, *self.derived, *self.parts}
         named.update(*self.predictors.values(), *(own.columns for own in self.derived.values()))
-        named.update(*(composition.parts for composition in self.compositions))
-        for imputer in self.imputers.values():
-            named.update(imputer.predictors or (), imputer.condition_columns, imputer.limit_columns)
-            codes = factor_codes(imputer.formula) if imputer.formula else []
-            named.update(name for code in codes for name in value_names(syntax(code)))
-            for value in imputer.options.values():
-                named.update(
-                    v for v in (value if isinstance(value, list) else [value]) if isinstance(v, str)
-                )
-        return named
+        methods = [self.method, *self.methods.values()]
+        options: list[Any] = []
+        for own in self.imputers.values():
+            named.update(
+                own.chosen_predictors(names) or (), own.condition_columns, own.limit_columns
+            )
+            methods.append(own.method)
+            options += own.options.values()
+        options += [v for own in methods if isinstance(own, Method) for v in vars(own).values()]
+        listed = (value if isinstance(value, list | tuple) else [value] for value in options)
+        return named | {v for values in listed for v in values if isinstance(v, str)}
+
+    @property
+    def perturbation(self) -> str:
+        """The `perturbation_method`, or statsmodels' default."""
+        return self.perturbation_method or ModelMatching.perturbation_method
 
     @property
     def lags(self) -> dict[Hashable, str]:

@@ -13,10 +13,11 @@ from supermice.arrays import Floats
 from supermice.exceptions import SettingError
 from supermice.formula import Expression, Namespace, Term, columns_in, name_in, quote, syntax
 from supermice.formula.lineage import leaves
+from supermice.formula.shifts import FUNCTIONS
 from supermice.methods.scales import IDENTITY, Scale, scale_for
 
-_COPIES = {"I", "lag", "lead"}
-_LINEAR = {*_COPIES, "C", "center", "standardize", "scale", "recode", "diff"}
+_COPIES = {"I", *FUNCTIONS} - {"diff"}
+_LINEAR = {"I", *FUNCTIONS, "C", "center", "standardize", "scale", "recode"}
 #: The values at which an expression is compared with a scale.
 _POINTS = 20
 

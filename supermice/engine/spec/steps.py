@@ -177,6 +177,20 @@ class Step:
         """The columns that any part uses."""
         return list(dict.fromkeys(name for p in self.parts for name in p.predictors.columns))
 
+    @property
+    def other_columns(self) -> list[Hashable]:
+        """The columns that it reads besides the predictors: conditions, limits and inputs."""
+        found = [*self.imputer.condition_columns, *self.imputer.limit_columns]
+        for own in self.inputs.values():
+            found += (
+                own.columns
+                if isinstance(own, Predictors)
+                else own
+                if isinstance(own, list)
+                else [own]
+            )
+        return found
+
 
 def without_delta(step: Step) -> Step:
     """Give the step as it would be under missing at random."""

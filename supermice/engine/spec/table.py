@@ -12,6 +12,7 @@ import pandas as pd
 
 from supermice.arrays import Bools, Floats, Ints
 from supermice.columns import Column, Labels, Numbers, blank, is_usable, read_column
+from supermice.columns.cells import check_distinct
 from supermice.columns.numbers import widened_range
 from supermice.columns.reading import read_numbers
 from supermice.columns.rows import check_rows
@@ -20,6 +21,10 @@ from supermice.columns.text import are_numbers, is_identifier, spellings_of
 from supermice.engine.record import Notice, Topic
 from supermice.engine.spec.settings import Settings
 from supermice.exceptions import DataError
+from supermice.formula import Expression
+from supermice.numerics.summaries import shuffled_rows
+from supermice.rules.relations import Inapplicable
+from supermice.survey import Survey
 
 MAX_COLUMNS = 1000
 #: An incomplete column has at most so many levels. A complete one with more is taken for groups.
@@ -28,12 +33,19 @@ _SAMPLED_ROWS = 3000
 
 
 class Absence(NamedTuple):
-    """A `column` has no value where its `source` has one of the `levels`: the `condition`."""
+    """A `column` has no value where a `rule` applies, to it or to one of its sources."""
 
     column: Hashable
-    source: Hashable
-    levels: Floats
-    condition: str
+    rule: Inapplicable
+
+    @property
+    def source(self) -> Hashable:
+        """The column of the rule's condition."""
+        return self.rule.columns[0]
+
+    def rows(self, values: Callable[[Hashable], Floats]) -> Bools:
+        """Flag the rows in which it has no value, given the `values` of other columns."""
+        return self.rule.applies(values(self.source))
 
 
 @dataclass(frozen=True, eq=False)
@@ -105,7 +117,7 @@ class Table:
         """Enough rows to see how columns are related."""
         rows = np.flatnonzero(self.learn)
         # A fixed shuffle: the plan must not depend on the seed, nor ties on the order of the rows.
-        return np.random.default_rng(0).choice(rows, min(len(rows), _SAMPLED_ROWS), replace=False)
+        return rows[shuffled_rows(len(rows), _SAMPLED_ROWS)]
 
     def seen(self, name: Hashable) -> Bools:
         """Flag the rows in which a column has a value of its own."""
@@ -114,7 +126,26 @@ class Table:
 
     def seen_values(self, name: Hashable, rows: Ints | slice = slice(None)) -> Floats:
         """Give a column in some rows, with NaN where it has no value of its own."""
-        return np.where(self.seen(name)[rows], self.values[name][rows], np.nan)
+        return self.unless_blank(name, self.values[name], rows)
+
+    def unless_blank(self, name: Hashable, values: Floats, rows: Ints | slice) -> Floats:
+        """Give a copy of a column's `values` in some rows, with NaN where it can have none."""
+        return np.where(name in self.blank and self.blank[name][rows], np.nan, values[rows])
+
+    def learned(self, name: Hashable) -> Bools:
+        """Flag the rows from which a column's own values are learned."""
+        return self.learn & self.seen(name)
+
+    def completed(self, name: Hashable, cells: Mapping[Hashable, Floats]) -> Floats:
+        """Give a column with its `cells`, if it has any, in the missing rows."""
+        values = self.values[name].copy()
+        if name in cells:
+            values[self.missing[name]] = cells[name]
+        return values
+
+    def evaluate(self, expression: Expression, values: Callable[[Hashable], Floats]) -> pd.Series:
+        """Evaluate an expression on some numbers or codes of each column."""
+        return evaluate(expression, self.columns, values)
 
     def lacks_any(self, names: Iterable[Hashable]) -> Bools:
         """Flag the rows in which any of some columns is to be imputed."""
@@ -130,7 +161,7 @@ class Table:
 
     def comes_out_absent(self, name: Hashable, values: Callable[[Hashable], Floats]) -> Bools:
         """Flag the filled cells that have no value, at the completed `values` of other columns."""
-        own = (np.isin(values(a.source), a.levels) for a in self.absences if a.column == name)
+        own = (a.rows(values) for a in self.absences if a.column == name)
         return sum(own, np.zeros(self.n_rows, dtype=bool)) & self.filled.get(name, False)
 
     def is_in_frame(self, name: Hashable) -> Bools:
@@ -141,7 +172,7 @@ class Table:
         """Give the values of a column that may be learned from."""
         if self.training is not None:
             return self.training.observed(name)
-        return self.values[name][self.learn & self.seen(name)]
+        return self.values[name][self.learned(name)]
 
     def typical(self, name: Hashable) -> float:
         """Give a column's commonest code, or its median."""
@@ -178,6 +209,10 @@ class Table:
         column = self.columns[name]
         return len(column.levels) - 1 if isinstance(column, Labels) else 1
 
+    def has_many_levels(self, name: Hashable) -> bool:
+        """Say whether a column has more levels than could be imputed."""
+        return self.width(name) >= MAX_TARGET_LEVELS
+
     def with_column(self, column: Column, values: Floats) -> "Table":
         """Add a column, or read one in another way."""
         columns = {**self.columns, column.name: column}
@@ -196,6 +231,18 @@ class Table:
         return replace(self, set_aside={**self.set_aside, name: reason})
 
 
+def evaluate(
+    expression: Expression, columns: Mapping[Hashable, Column], values: Callable[[Hashable], Floats]
+) -> pd.Series:
+    """Evaluate an expression on numbers or codes, each read as its column is."""
+    return expression(lambda name: columns[name].view(values(name)))
+
+
+def bookkeeping(surveys: Iterable[Survey]) -> dict[Hashable, Notice]:
+    """Give the reason to set aside each column that only serves a survey's variances."""
+    return {name: Notice(Topic.DESIGN) for survey in surveys for name in survey.bookkeeping}
+
+
 def check_frame(frame: pd.DataFrame) -> None:
     """Refuse anything but a frame with rows, and columns of distinct names."""
     if not isinstance(frame, pd.DataFrame):
@@ -204,16 +251,12 @@ def check_frame(frame: pd.DataFrame) -> None:
         raise DataError(f"The frame has no {'columns' if len(frame) else 'rows'}.")
     if frame.shape[1] == 1 and re.search(r".+[;\t].+", str(frame.columns[0])):
         raise DataError(f"The frame has one column, {frame.columns[0]!r}. Read the file with sep=.")
-    repeated = list(frame.columns[frame.columns.duplicated()].unique())
-    if repeated:
-        raise DataError(f"Column names must be unique; these are duplicated: {repeated}.")
+    check_distinct(frame)
 
 
 def read_table(frame: pd.DataFrame, settings: Settings, learn: Bools) -> Table:
     """Read every column that is not passed through, refusing what is ambiguous or too large."""
-    set_aside = dict.fromkeys(
-        settings.survey.bookkeeping if settings.survey else (), Notice(Topic.DESIGN)
-    )
+    set_aside = bookkeeping(settings.surveys())
     set_aside |= dict.fromkeys(settings.passthrough, Notice(Topic.PASSTHROUGH))
     names = [name for name in frame.columns if name not in set_aside]
     if len(names) > MAX_COLUMNS:

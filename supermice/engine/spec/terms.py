@@ -10,7 +10,7 @@ import pandas as pd
 
 from supermice.arrays import Floats, Ints
 from supermice.columns import Column, Labels
-from supermice.engine.spec.table import Table
+from supermice.engine.spec.table import Table, evaluate
 from supermice.exceptions import SettingError
 from supermice.formula import Design, Expression, Formula, column_of, columns_in
 from supermice.methods.scales import IDENTITY, Scale
@@ -116,7 +116,7 @@ class Evaluated(DesignTerm):
         return result.to_numpy(dtype=float)
 
     def __call__(self, values: Values, rows: Ints | slice = ALL) -> Floats:
-        return self.read(self.expression(lambda name: self.readers[name].view(values(name))))[None]
+        return self.read(evaluate(self.expression, self.readers, values))[None]
 
 
 #: The rows with this share of all the weight count as equally heavy. With more than so many rows,
