@@ -9,6 +9,8 @@ from numpy.typing import NDArray
 Floats = NDArray[np.float64]
 Ints = NDArray[np.signedinteger[Any]]
 Bools = NDArray[np.bool_]
+#: The objects that are numbers, as ``infer_dtype`` names them, and the kind of dtype for each.
+NUMBER_KINDS = {"floating": "f", "mixed-integer-float": "f", "decimal": "f", "integer": "i"}
 
 
 def indicators(codes: Floats | Ints, count: int) -> Floats:
@@ -16,9 +18,14 @@ def indicators(codes: Floats | Ints, count: int) -> Floats:
     return 1.0 * (codes[..., None] == np.arange(count))
 
 
+def is_category(series: pd.Series) -> bool:
+    """Say whether a column is declared as categories: by pandas, or as an Arrow dictionary."""
+    return hasattr(getattr(series.dtype, "pyarrow_dtype", series.dtype), "ordered")
+
+
 def as_category(series: pd.Series) -> pd.Series:
     """Give an Arrow dictionary as a pandas category, and any other column as it is."""
-    if not hasattr(getattr(series.dtype, "pyarrow_dtype", None), "ordered"):
+    if not (isinstance(series.dtype, pd.ArrowDtype) and is_category(series)):
         return series
     return pd.Series(
         series.array.__arrow_array__().to_pandas().array, series.index, name=series.name

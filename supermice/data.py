@@ -119,7 +119,7 @@ class MICEData(Inherited):
         # The base constructor is not called: it drops rows, resets the index and refuses text.
         data = as_frame(data)
         check_frame(data)
-        columns = data.columns
+        columns, survey = data.columns, inherited_survey(survey, None)
         settings = Settings(
             *arguments.read_methods(method, columns),
             arguments.read_predictors(predictors, columns),
@@ -131,13 +131,11 @@ class MICEData(Inherited):
             read_names(groups, variables(data)),
             None if time is None else read_names([time], variables(data))[0],
             rules if isinstance(rules, bool) else read_names(rules, columns),
-            inherited_survey(survey, None),
+            survey and survey._among(variables(data)),
         )
         ModelMatching(  # Refuse wrong values of the two arguments now.
             k_pmm=PMM.k_pmm if k_pmm is None else k_pmm, perturbation_method=settings.perturbation
         )
-        if settings.survey is not None:
-            settings.survey._check_names(variables(data))
         learn = ~arguments.read_ignored(ignore, data)
         self._space = Workspace(data, learn, settings)
         self._space.table.check_codes((*read_names(literal, columns), *settings.identifiers))

@@ -14,7 +14,7 @@ from statsmodels.imputation import mice
 from statsmodels.regression.linear_model import OLS
 
 from supermice.arrays import Bools, Floats
-from supermice.columns import Labels, is_missing
+from supermice.columns import Labels
 from supermice.conversion import stand_in
 from supermice.engine.plan.arguments import read_formula, read_names
 from supermice.engine.record.notices import warn_of_fallbacks
@@ -111,7 +111,7 @@ class Inherited(mice.MICEData):
 
     def _is_missing(self, name: Hashable) -> Bools:
         missing = self._space.table.missing.get(name)
-        return is_missing(self.data[name]) if missing is None else missing
+        return self.data[name].isna().to_numpy() if missing is None else missing
 
     @property
     def ix_miss(self) -> ByColumn:

@@ -136,9 +136,9 @@ class MICE(mice.MICE):
         else:
             frame = self.data[0]
             refuse_numbered(frame)
-        if self.survey is not None:
-            design = SurveyDesign.of(self.survey, frame)
-            if self.survey.method or spec.function:
+        if spec.survey is not None:
+            design = SurveyDesign.of(spec.survey, frame)
+            if spec.replication:
                 design.check_replicable()
             else:
                 design.check_lonely()

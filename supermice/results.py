@@ -17,6 +17,7 @@ from supermice.analysis.fits import Analysis, refuse_resamples
 from supermice.analysis.instruments import InstrumentTests
 from supermice.analysis.regressors import designed
 from supermice.exceptions import PoolingError, SupermiceWarning
+from supermice.formula.rows import one_or_several
 from supermice.models import FitSummary, summarize
 from supermice.models.summaries import BY_CLUSTERS
 from supermice.pooling import terms
@@ -538,7 +539,7 @@ class MICEResults(Estimates, InstrumentTests, Unpooled, mice.MICEResults):
         >>> results.get_margeff().params.round(1).to_dict()
         {'x': 4.0}
         """
-        wanted = [variables] if isinstance(variables, str) else variables
+        wanted = None if variables is None else one_or_several(variables)
         held = {} if atexog is None else atexog
         options = margins.MarginOptions(at, method, held, dummy, count, wanted)
         fits = self.results_list

@@ -64,6 +64,7 @@ def _factors(name: Hashable) -> Hashable:
     """Give a name in which ``a:b`` and ``b:a`` are equal."""
     if isinstance(name, tuple):
         return tuple(map(_factors, name))
+    # A name is not code: a level in it may have a lone bracket or quotation mark.
     return frozenset(re.split(r":(?![^(\[]*[)\]])", str(name)))
 
 

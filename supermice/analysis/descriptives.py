@@ -12,6 +12,7 @@ from scipy import special
 from supermice.analysis.domains import Domains, Frames, Given, column_names
 from supermice.arrays import Floats
 from supermice.exceptions import PoolingError, SettingError
+from supermice.formula.rows import one_or_several
 from supermice.numerics.summaries import weighted_quantiles
 from supermice.pooling.estimates import Estimates
 from supermice.pooling.scalars import fisher
@@ -136,7 +137,7 @@ def pool_ratios(
     {'debt/pay': 0.5}
     """
     table = Domains.of(sets, survey, by, subset)
-    listed = [columns] if isinstance(columns, str) else list(columns)
+    listed = one_or_several(columns)
     listed = (
         [listed]
         if all(isinstance(n, Hashable) and n in table.sets.variables for n in listed)

@@ -41,7 +41,7 @@ class Domains:
         names = column_names(sets, [] if by is None else by, numeric=False)
         own = inherited_survey(survey, sets.source.record.survey)
         if own is not None:
-            own._check_names(sets.variables)
+            own = own._among(sets.variables)
         elif survey is None and (clusters := _clusters(sets, kept, names)):
             kept, own = replace(kept, clusters=clusters), Survey(psu=[clusters.name])
         return cls(kept, own, names)

@@ -52,8 +52,7 @@ class Resamples:
         """Count the clusters of the rows that are analyzed, less their strata. One is too few."""
         if self.stage is None:
             return len(rows) - 1
-        self.stage.check_spread(rows, "The subset")
-        return self.stage.df(rows)
+        return self.stage.df(rows, "The subset")
 
     @property
     def factors(self) -> Floats | float:

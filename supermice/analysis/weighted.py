@@ -59,8 +59,7 @@ class SurveyFit:
 def describe_survey(spec: ModelSpec, cov_type: str) -> str:
     """Describe an analysis's design, with the way in which its errors were found."""
     assert spec.survey is not None
-    is_resampled = spec.function or cov_type == "bootstrap"
-    method = spec.survey.method or ("bootstrap" if is_resampled else None)
+    method = spec.replication or ("bootstrap" if cov_type == "bootstrap" else None)
     return replace(spec.survey, method=method).describe()
 
 

@@ -4,7 +4,7 @@ from supermice.columns.cells import as_frame, blank, copy_frame, fill
 from supermice.columns.kinds import KINDS, Kind
 from supermice.columns.labels import Labels
 from supermice.columns.numbers import Numbers
-from supermice.columns.reading import Column, is_missing, is_usable, read_column, read_numbers
+from supermice.columns.reading import Column, is_usable, read_column, read_numbers
 
 __all__ = [
     "KINDS",
@@ -16,7 +16,6 @@ __all__ = [
     "blank",
     "copy_frame",
     "fill",
-    "is_missing",
     "is_usable",
     "read_column",
     "read_numbers",

@@ -23,6 +23,7 @@ def as_frame(data: Any) -> Any:
     """Convert a Polars frame or an Arrow table. Anything else stays what it is.
 
     Arrow cannot take rows from a ``string_view`` column, so that becomes one of plain strings.
+    A nullable column can hold NaN beside NA. It becomes NA, so ``isna`` finds every missing cell.
     """
     if not isinstance(data, pd.DataFrame):
         return data.to_pandas() if hasattr(data, "to_pandas") else data
@@ -30,6 +31,11 @@ def as_frame(data: Any) -> Any:
         if str(dtype) == "string_view[pyarrow]":
             data, views = copy_frame(data), data.iloc[:, j].array.__arrow_array__()
             data.isetitem(j, pd.arrays.ArrowExtensionArray(views.cast("large_string")))
+        elif dtype.kind == "f" and not isinstance(dtype, np.dtype):
+            series = data.iloc[:, j]
+            if len(rows := np.flatnonzero(np.isnan(series.to_numpy(dtype=float, na_value=0)))):
+                data = copy_frame(data)
+                data.isetitem(j, blank(series, rows))
     return data
 
 

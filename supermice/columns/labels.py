@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from supermice.arrays import Bools, Floats, as_category
+from supermice.arrays import Bools, Floats, as_category, is_category
 from supermice.columns.kinds import Kind
 from supermice.columns.numbers import Numbers
 from supermice.exceptions import SettingError, unknown
@@ -112,7 +112,7 @@ class Labels:
         """Whether its values are neither numbers, booleans nor those of a categorical."""
         if self.numbers is not None or pd.api.types.infer_dtype(self.levels) == "boolean":
             return False
-        return not isinstance(as_category(self.levels).dtype, pd.CategoricalDtype)
+        return not is_category(self.levels)
 
     def as_factor(self, values: Floats) -> pd.Series:
         """Give text as a categorical in the order of the codes, which no label then affects."""

@@ -6,7 +6,7 @@ import numpy as np
 import pandas as pd
 from pandas.io.stata import StataMissingValue
 
-from supermice.arrays import Bools, Floats, as_category
+from supermice.arrays import NUMBER_KINDS, Bools, Floats, as_category, is_category
 from supermice.columns.kinds import Kind
 from supermice.columns.labels import Labels, read_labels
 from supermice.columns.numbers import Decimals, Numbers, Periods, read_times, read_written_dates
@@ -15,14 +15,13 @@ from supermice.exceptions import DataError
 
 Column = Numbers | Labels
 
-_REAL = {"floating", "integer", "mixed-integer-float"}
 _TIMES = {"datetime64", "datetime", "date", "timedelta64", "timedelta"}
 
 
 def read_numbers(series: pd.Series) -> Numbers | None:
     """Describe a column that is stored as numbers, dates or durations."""
     name, dtype = series.name, series.dtype
-    if isinstance(dtype, pd.CategoricalDtype):
+    if is_category(series):
         return None
     if dtype.kind in "fiu":
         return Numbers(name, dtype)
@@ -30,10 +29,10 @@ def read_numbers(series: pd.Series) -> Numbers | None:
         return Periods(name, dtype)
     observed = series.dropna()
     inferred = pd.api.types.infer_dtype(observed)
-    if inferred in _REAL:
-        return Numbers(name, dtype)
     if inferred == "decimal":
         return Decimals(name, dtype, max(0, *(-v.as_tuple().exponent for v in observed)))
+    if inferred in NUMBER_KINDS:
+        return Numbers(name, dtype)
     if inferred in _TIMES:
         return read_times(name, observed, inferred)
     if inferred == "complex":
@@ -81,12 +80,6 @@ def _has_two_values(values: Floats) -> bool:
     return len(np.unique(values[~np.isnan(values)])) == 2
 
 
-def is_missing(series: pd.Series) -> Bools:
-    """Flag the missing cells. NaN in a nullable column is one too."""
-    numbers = read_numbers(series) if series.dtype.kind == "f" else None
-    return np.isnan(numbers.encode(series)) if numbers else series.isna().to_numpy()
-
-
 def is_usable(series: pd.Series) -> bool:
     """Say whether a column can enter a model, which an identifier cannot.
 
@@ -110,7 +103,7 @@ def is_usable(series: pd.Series) -> bool:
             f"Column {name!r} holds lists or other compound values. List it in passthrough=."
         ) from error
     counts = pd.Series(np.bincount(codes[codes >= 0]), index=pd.Index(list(distinct), dtype=object))
-    declared = isinstance(series.dtype, pd.CategoricalDtype)
+    declared = is_category(series)
     if declared:
         check_categories(name, list(counts.index))
     else:

@@ -10,8 +10,9 @@ from scipy import optimize, special
 from supermice.arrays import Floats
 from supermice.columns import blank, copy_frame
 from supermice.diagnostics.variables import read_variables
-from supermice.engine.plan.arguments import Names, one_or_several, read_names
+from supermice.engine.plan.arguments import Names, read_names
 from supermice.exceptions import SettingError, unknown
+from supermice.formula.rows import one_or_several
 from supermice.numerics.summaries import standardized
 
 _MECHANISMS = ("MCAR", "MAR", "MNAR")

@@ -7,8 +7,8 @@ from typing import Any, Literal
 import numpy as np
 import pandas as pd
 
-from supermice.arrays import Bools, Floats, Ints
-from supermice.columns import Labels, is_missing, read_column
+from supermice.arrays import Bools, Floats, Ints, as_category, is_category
+from supermice.columns import Labels, as_frame, read_column
 from supermice.columns.numbers import Periods, Times, elapsed
 from supermice.engine.plan.arguments import Names, read_names
 from supermice.engine.plan.plan import Plan
@@ -66,8 +66,8 @@ def read_variable(series: pd.Series, categorical: bool = False) -> Variable:
 def _in_order(column: Labels, codes: Floats) -> Variable:
     levels = column.levels
     names = [f"{v:.15g}" if isinstance(v, float) else str(v) for v in levels.tolist()]
-    if isinstance(levels.dtype, pd.CategoricalDtype):
-        order = np.argsort(levels.cat.codes.to_numpy())
+    if is_category(levels):
+        order = np.argsort(as_category(levels).cat.codes.to_numpy())
     else:
         order = np.arange(len(names)) if column.ordered else np.argsort(names)
     recoded = np.append(np.argsort(order), np.nan)[np.nan_to_num(codes, nan=-1).astype(np.intp)]
@@ -94,10 +94,7 @@ def read_variables(
 def missing_cells(frame: pd.DataFrame) -> Bools:
     """Say which cells are missing."""
     check_frame(frame)
-    missing = np.empty(frame.shape, dtype=bool, order="F")
-    for j, (_, series) in enumerate(frame.items()):
-        missing[:, j] = is_missing(series)
-    return missing
+    return np.array(as_frame(frame).isna(), dtype=bool, order="F")
 
 
 def as_index(names: Any, name: str | None = None) -> pd.Index:

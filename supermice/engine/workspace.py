@@ -9,7 +9,7 @@ import pandas as pd
 from numpy.random import Generator
 
 from supermice.arrays import Bools, Floats
-from supermice.columns import copy_frame, fill
+from supermice.columns import as_frame, copy_frame, fill
 from supermice.columns.cells import blank_in
 from supermice.engine.plan.arguments import read_names
 from supermice.engine.plan.choice import choose_method, own_groups
@@ -148,7 +148,7 @@ class Workspace:
         """Read `data` afresh if more than its imputed cells has changed, and say whether it had."""
         if self._is_unedited(data):
             return False
-        check_frame(data)
+        check_frame(data := as_frame(data))
         lost = [name for name in self.original.columns if name not in data.columns]
         if lost or not data.index.equals(self.original.index):
             raise DataError(

@@ -1,12 +1,16 @@
 """What the text of a formula or of a Python expression refers to."""
 
 import ast
+import re
 from collections.abc import Collection, Hashable, Iterable, Iterator
 from functools import lru_cache
+from itertools import pairwise
 
 import patsy
 
 from supermice.exceptions import SettingError
+
+_QUOTED_OR_CHARACTER = re.compile(r"""(["'])(?:\\.|(?!\1)[^\\])*\1|`[^`]*`|(.)""", re.DOTALL)
 
 
 @lru_cache
@@ -112,20 +116,19 @@ def quote(name: Hashable) -> str:
     return str(name) if plain else f"Q({name!r})"
 
 
+def depths(text: str) -> dict[int, int]:
+    """Give each position outside quotation marks the number of brackets that are open after it."""
+    found, depth = {}, 0
+    for match in _QUOTED_OR_CHARACTER.finditer(text):
+        if character := match[2]:
+            found[match.start()] = depth = depth + (character in "([{") - (character in ")]}")
+    return found
+
+
 def split(text: str, separator: str) -> list[str]:
     """Split at each `separator` that is outside all brackets and quotation marks."""
-    parts, start, depth, quoted = [], 0, 0, ""
-    for at, character in enumerate(text):
-        if quoted:
-            quoted = "" if character == quoted and text[at - 1] != "\\" else quoted
-        elif character in "'\"`":
-            quoted = character
-        elif character == separator and depth == 0:
-            parts.append(text[start:at].strip())
-            start = at + 1
-        else:
-            depth += (character in "([{") - (character in ")]}")
-    return [*parts, text[start:].strip()]
+    cuts = [at for at, depth in depths(text).items() if text[at] == separator and depth == 0]
+    return [text[start + 1 : end].strip() for start, end in pairwise([-1, *cuts, len(text)])]
 
 
 def spelled(code: str) -> str:

@@ -1,14 +1,14 @@
 """Rows of data as formulas read them: by name, and in plain dtypes."""
 
-from collections.abc import Hashable, Mapping
+from collections.abc import Collection, Hashable, Mapping
 from typing import Any, TypeAlias
 
 import numpy as np
 import pandas as pd
 from pandas.api import types
 
-from supermice.arrays import Bools, as_category
-from supermice.exceptions import SettingError
+from supermice.arrays import NUMBER_KINDS, Bools, as_category, is_category
+from supermice.exceptions import DataError, SettingError
 from supermice.formula.parsing import multiplies
 
 #: A frame, or a mapping from names to Series, arrays or Categoricals of one length.
@@ -19,16 +19,14 @@ def plain(column: pd.Series) -> pd.Series:
     """Give a column as NumPy numbers, booleans or objects, or as a category of its own levels."""
     if column.dtype in (np.float64, np.int64, np.bool_):
         return column
-    column = as_category(column)
-    if isinstance(column.dtype, pd.CategoricalDtype):
-        return column.cat.remove_unused_categories()
+    if is_category(column):
+        return as_category(column).cat.remove_unused_categories()
     if column.dtype.kind in "mM":
         return column
     kind = column.dtype.kind
     if kind in "OU":
         found = types.infer_dtype(column.astype(object))
-        numbers = ("floating", "mixed-integer-float", "decimal")
-        kind = "f" if found in numbers else {"integer": "i", "boolean": "b"}.get(found, "O")
+        kind = "b" if found == "boolean" else NUMBER_KINDS.get(found, "O")
     missing = column.isna().any()
     dtype = {"f": float, "i": np.int64, "u": np.int64, "b": bool}.get(kind, object)
     if missing and dtype is not object:
@@ -47,6 +45,12 @@ def variables(frame: pd.DataFrame) -> list[Hashable]:
     return list(dict.fromkeys([*frame.columns, *(n for n in frame.index.names if n is not None)]))
 
 
+def one_or_several(given: Any, columns: Collection[Hashable] = ()) -> list[Any]:
+    """Give a list. A tuple is one name if it is that of a column."""
+    is_name = isinstance(given, tuple) and given in columns
+    return list(given) if types.is_list_like(given) and not is_name else [given]
+
+
 def get_column(data: Rows, name: Hashable) -> pd.Series:
     """Give a column, or a level of a frame's index. A category keeps all its levels."""
     if name in data:
@@ -56,7 +60,14 @@ def get_column(data: Rows, name: Hashable) -> pd.Series:
     else:
         raise SettingError(f"The rows lack the columns {[name]}, which the model needs.")
     column = values if isinstance(values, pd.Series) else pd.Series(values, copy=False)
-    return column if isinstance(column.dtype, pd.CategoricalDtype) else plain(column)
+    return as_category(column) if is_category(column) else plain(column)
+
+
+def complete(column: pd.Series, what: str, advice: str) -> pd.Series:
+    """Give a column that describes the sample, and so may have no missing value."""
+    if count := column.isna().sum():
+        raise DataError(f"Column {what} has {count} missing values. {advice}")
+    return column
 
 
 def as_mask(flags: pd.Series, what: str) -> Bools:

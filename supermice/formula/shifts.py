@@ -13,10 +13,10 @@ from supermice.arrays import Bools, Ints
 from supermice.exceptions import SettingError
 from supermice.formula.expressions import Expression
 from supermice.formula.names import Namespace, caller_names
-from supermice.formula.parsing import quote, syntax
+from supermice.formula.parsing import depths, name_in, quote, syntax
 
 FUNCTIONS = ("lag", "lead", "diff")
-_CALL = re.compile(r"(?<![\w.])(lag|lead|diff)\(")
+_CALL = re.compile(rf"(?<![\w.])({'|'.join(FUNCTIONS)})\(")
 
 
 def _calls(code: str) -> Iterator[ast.Call]:
@@ -36,6 +36,11 @@ def _steps(call: ast.Call) -> int:
         case [ast.Constant(value=int(steps))], [] if steps > 0:
             return steps
     raise SettingError(f"Write {ast.unparse(call)} as lag(x) or lag(x, 2), with a whole number.")
+
+
+def _signed_steps(call: ast.Call) -> int:
+    """Give how many steps later the row is that a call reads."""
+    return _steps(call) * (1 if name_in(call.func) == "lead" else -1)
 
 
 def longest_lag_in(code: str) -> int:
@@ -67,7 +72,7 @@ class Shifts:
     @staticmethod
     def steps_in(code: str) -> set[int]:
         """Give the steps that an expression needs."""
-        return {_steps(c) * (1 if c.func.id == "lead" else -1) for c in _calls(code)}  # type: ignore[attr-defined]
+        return set(map(_signed_steps, _calls(code)))
 
     def names(self) -> Namespace:
         return Namespace({name: getattr(self, name) for name in FUNCTIONS})
@@ -91,8 +96,8 @@ class Shifts:
             defined = np.ones(len(next(iter(self.rows.values()))), dtype=bool)
             for child in ast.iter_child_nodes(node):
                 defined &= visit(child)
-            if isinstance(node, ast.Call) and (name := getattr(node.func, "id", "")) in FUNCTIONS:
-                rows = self.rows[_steps(node) * (1 if name == "lead" else -1)]
+            if isinstance(node, ast.Call) and (name := name_in(node.func)) in FUNCTIONS:
+                rows = self.rows[_signed_steps(node)]
                 return (rows >= 0) & defined[rows] & (defined | (name != "diff"))
             return defined
 
@@ -131,15 +136,15 @@ def named_shifts(formula: Any, columns: Mapping[Hashable, str]) -> tuple[Any, di
     """Put a column's name, such as ``lag2_x``, in the place of each call. Give those calls too.
 
     `columns` has the names that are taken, each with its call if it is one. A function of the
-    caller's own by such a name is left alone, and so is what is no formula.
+    caller's own by such a name is left alone, and so are quoted text and what is no formula.
     """
     found, start = dict[str, str](), 0
     while isinstance(formula, str) and (match := _CALL.search(formula, start)):
-        start = match.end()
-        if is_callers(match[1], caller_names([match[1]], ())):
+        start, depth = match.end(), depths(formula)
+        if match.start() not in depth or is_callers(match[1], caller_names([match[1]], ())):
             continue
-        depths = np.cumsum([(c == "(") - (c == ")") for c in formula[start - 1 :]])
-        end = start + int(np.argmin(depths > 0))
+        closed = (at + 1 for at in depth if at >= start and depth[at] < depth[start - 1])
+        end = next(closed, len(formula))
         call = syntax(formula[match.start() : end])
         assert isinstance(call, ast.Call)
         steps, inner = _steps(call), ast.unparse(call.args[0])

@@ -4,6 +4,7 @@ import os
 
 import pandas as pd
 
+from supermice.arrays import as_category, is_category
 from supermice.exceptions import DataError
 from supermice.formula import plain
 from supermice.formula.rows import levels_as_columns
@@ -28,7 +29,8 @@ def to_stata(store: Store, path: str | os.PathLike[str]) -> None:
 
 def _for_stata(series: pd.Series, is_imputed: bool) -> pd.Series:
     """Give a dtype that Stata has. It imputes no strings, so those become labeled numbers."""
-    if isinstance(series.dtype, pd.CategoricalDtype):
+    if is_category(series):
+        series = as_category(series)
         categories = series.cat.categories
         if categories.dtype.kind not in "fiub":
             return series.cat.rename_categories(categories.map(str))

@@ -7,7 +7,7 @@ import numpy as np
 import pandas as pd
 
 from supermice.arrays import Bools, Ints
-from supermice.columns import copy_frame, fill
+from supermice.columns import as_frame, copy_frame, fill
 from supermice.columns.cells import blank_in, check_distinct
 from supermice.exceptions import DataError, PoolingError
 
@@ -90,7 +90,7 @@ def differ(a: pd.Series, b: pd.Series) -> Bools:
 
 def store_frames(frames: Iterable[pd.DataFrame], original: pd.DataFrame | None) -> Store:
     """Store whole frames. A cell counts as imputed if it varies, or is missing in `original`."""
-    sets = iter(frames)
+    sets, original = map(as_frame, frames), as_frame(original)
     first = next(sets).copy()
     changes: list[dict[Hashable, pd.Series]] = [{}]
     for frame in sets:

@@ -36,8 +36,8 @@ def _plain_term(term: str) -> str:
 def _parts(terms: str) -> tuple[str, list[str], str]:
     """Split what follows the outcome into the terms, the fixed effects and the first stage."""
     own, *rest = split(terms, "|")
-    stage = next((part for part in rest if "~" in part), "")
-    effects = [name for part in rest if "~" not in part for name in split(part, "+")]
+    stage = next((part for part in rest if len(split(part, "~")) > 1), "")
+    effects = [name for part in rest if part != stage for name in split(part, "+")]
     listed = split(own, "+")
     stage = next((term[1:-1] for term in listed if term.startswith("[")), stage)
     plain = (":".join(map(_plain_term, split(t, ":"))) for t in listed if not t.startswith("["))
@@ -59,7 +59,8 @@ class Fixest(WithoutLikelihood):
         return "linearmodels"
 
     def split_formula(self, formula: str) -> tuple[str, str]:
-        outcome, _, terms = formula.partition("~")
+        outcome, *rest = split(formula, "~")
+        terms = " ~ ".join(rest)
         if _SEVERAL.search(formula) or len(split(outcome, "+")) > 1:
             raise SettingError(f"The formula {formula!r} fits several models. {_ONE_MODEL}")
         return super().split_formula(f"{outcome} ~ 1" if terms else formula)[0], terms

@@ -84,7 +84,7 @@ def _with_survey(spec: ModelSpec, survey: Survey | None, adapter: Adapter | None
     """Add the design, unless the analysis has weights or a covariance of its own."""
     if survey is None:
         return spec
-    survey._check_names(spec.variables)
+    survey = survey._among(spec.variables)
     if adapter is not None:
         way_out = "To fit it without the design, give survey=False."
         if not (adapter.takes_survey and adapter.is_known):

@@ -23,6 +23,7 @@ from supermice.formula import (
 )
 from supermice.models.likelihoods import Likelihood, Multinomial, ProportionalHazards
 from supermice.survey import Survey
+from supermice.survey.description import DEFAULT_METHOD
 
 #: A precision divides the outcome's variance, a frequency counts copies of the row, and a sampling
 #: weight says how much of the population the row stands for.
@@ -135,6 +136,13 @@ class ModelSpec:
     subset: Expression | None = None
     lagged: Mapping[Hashable, str] = field(default_factory=dict)
     survey: Survey | None = None
+
+    @property
+    def replication(self) -> str | None:
+        """How the survey's errors are replicated, if they are. A function cannot be linearized."""
+        if self.survey is None:
+            return None
+        return self.survey.method or (DEFAULT_METHOD if self.function else None)
 
     @property
     def terms(self) -> tuple[Term, ...]:

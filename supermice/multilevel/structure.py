@@ -7,6 +7,7 @@ from typing import Any
 
 import numpy as np
 import pandas as pd
+from numpy.typing import NDArray
 
 from supermice.arrays import Bools, Floats, Ints
 from supermice.numerics.summaries import standardized
@@ -43,9 +44,13 @@ class Groups:
 
     def refines(self, other: "Groups") -> bool:
         """Say whether each of its groups lies within one of the other's."""
-        outer = np.empty(self.count, dtype=other.codes.dtype)
-        outer[self.codes] = other.codes
-        return bool((outer[self.codes] == other.codes).all())
+        return bool((self.group_values(other.codes)[self.codes] == other.codes).all())
+
+    def group_values(self, values: NDArray[Any]) -> NDArray[Any]:
+        """Give each group the value of one of its rows."""
+        own = np.empty(self.count, dtype=values.dtype)
+        own[self.codes] = values
+        return own
 
     def means(self, values: Floats) -> Floats:
         """Give each row its group's mean."""

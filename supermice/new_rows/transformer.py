@@ -10,7 +10,7 @@ from sklearn.utils import Tags, check_random_state
 from sklearn.utils.validation import check_is_fitted, validate_data
 
 from supermice.arrays import Floats
-from supermice.columns import Numbers, as_frame, is_missing
+from supermice.columns import Numbers, as_frame
 from supermice.engine.plan.arguments import Names, read_methods
 from supermice.engine.record import Record
 from supermice.engine.run import DEFAULT_CYCLES, DEFAULT_IMPUTATIONS
@@ -206,7 +206,7 @@ class MICEImputer(OneToOneFeatureMixin, TransformerMixin, BaseEstimator):
         rows = {
             name: gaps
             for name in new.table.in_use
-            if name in new.frame and (gaps := is_missing(new.frame[name])).any()
+            if name in new.frame and (gaps := new.frame[name].isna().to_numpy()).any()
         }
         own = {name: new.table.completed(name, cells)[gaps] for name, gaps in rows.items()}
         filled = self._store(new, [own], rows).frame(0)

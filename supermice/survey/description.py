@@ -1,13 +1,14 @@
 """The names of a survey's design columns."""
 
 from collections.abc import Collection, Hashable, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from numbers import Real
 from typing import Any, Literal
 
 import pandas as pd
 
 from supermice.exceptions import SettingError, unknown
+from supermice.formula.rows import one_or_several
 
 #: Each method of replication by its names.
 METHODS = {
@@ -20,6 +21,8 @@ METHODS = {
     "bootstrap": "the bootstrap",
     "sdr": "successive differences",
 }
+#: The method where replicates are needed and the survey states none.
+DEFAULT_METHOD = "bootstrap"
 _ALIASES = {
     "successive-difference": "sdr",
     "successive-differences": "sdr",
@@ -32,7 +35,7 @@ _LONELY = ("fail", "certainty", "adjust", "average")
 def _listed(names: Any) -> tuple[Hashable, ...]:
     if isinstance(names, pd.Series | pd.DataFrame):
         raise SettingError("A Survey takes the names of columns, not their values.")
-    return () if names is None else tuple(names) if pd.api.types.is_list_like(names) else (names,)
+    return () if names is None else tuple(one_or_several(names))
 
 
 @dataclass(frozen=True, kw_only=True, repr=False)
@@ -94,8 +97,11 @@ class Survey:
     def __post_init__(self) -> None:
         for field in ("psu", "fpc", "replicates", "scale"):
             object.__setattr__(self, field, _listed(getattr(self, field)) or None)
-        if len(_listed(self.weights)) > 1 or len(_listed(self.strata)) > 1:
-            raise SettingError("weights= and strata= each take the name of one column.")
+        for field in ("weights", "strata"):
+            if not isinstance(name := getattr(self, field), tuple):
+                if len(names := _listed(name)) > 1:
+                    raise SettingError("weights= and strata= each take the name of one column.")
+                object.__setattr__(self, field, names[0] if names else None)
         method = self.method and str(self.method).lower().replace("_", "-").replace(" ", "-")
         method = (
             "fay" if self.fay and method in (None, "brr") else _ALIASES.get(method or "", method)
@@ -145,14 +151,17 @@ class Survey:
     @property
     def columns(self) -> tuple[Hashable, ...]:
         """Every column that it names."""
-        own = (*_listed(self.weights), *_listed(self.strata), *self.stages, *self.bookkeeping)
-        return tuple(dict.fromkeys(own))
+        own = (self.weights, self.strata, *self.stages, *self.bookkeeping)
+        return tuple(dict.fromkeys(name for name in own if name is not None))
 
-    def _check_names(self, known: Collection[Hashable]) -> None:
-        """Refuse a name that is not among those of the data."""
-        for name in self.columns:
+    def _among(self, known: Collection[Hashable]) -> "Survey":
+        """Read its names among those of the data, which tell a tuple that is one name."""
+        psu, fpc = (one_or_several(own, known) for own in (self.stages, self.corrections))
+        survey = replace(self, psu=psu, fpc=fpc)
+        for name in survey.columns:
             if name not in known:
                 raise unknown("column of the survey", name, known)
+        return survey
 
     def describe(self) -> str:
         """Name the design in words.
@@ -168,8 +177,8 @@ class Survey:
         'weights w, with linearized errors'
         """
         parts = {
-            "weights": _listed(self.weights),
-            "strata": _listed(self.strata),
+            "weights": () if self.weights is None else (self.weights,),
+            "strata": () if self.strata is None else (self.strata,),
             "PSUs": self.stages,
             "the finite-population correction": self.corrections,
         }

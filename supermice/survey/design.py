@@ -10,6 +10,7 @@ import pandas as pd
 from supermice.arrays import Floats, Ints
 from supermice.exceptions import DataError, PoolingError, SettingError
 from supermice.formula import get_column
+from supermice.formula.rows import complete
 from supermice.multilevel.structure import Groups
 from supermice.numerics.summaries import group_sums
 from supermice.survey.description import Survey
@@ -37,15 +38,18 @@ class Stage:
         """Flag the strata whose one unit says nothing of their variance."""
         return (self.counts == 1) & (self.sampled < 1)
 
-    def df(self, rows: Ints) -> int:
-        """Count the units that have any of some rows, less their strata. It is at least 1."""
-        units = np.unique(self.units.codes[rows])
-        return max(len(units) - len(np.unique(self.stratum[units])), 1)
+    @property
+    def inflation(self) -> Floats:
+        """Each stratum's ``n / (n - 1)``, or 1 if it has one unit."""
+        return self.counts / np.maximum(self.counts - 1, 1)
 
-    def check_spread(self, rows: Ints, what: str) -> None:
-        """Refuse rows that all lie in one sampled unit, whose scores then add up to zero."""
+    def df(self, rows: Ints, what: str | None = None) -> int:
+        """Count the units that have any of some rows, less their strata. It is at least 1.
+
+        The scores within one sampled unit add up to zero. Such rows are refused by the name `what`.
+        """
         units = np.unique(self.units.codes[rows])
-        if len(units) == 1 and self.sampled[self.stratum[units[0]]] < 1:
+        if what and len(units) == 1 and self.sampled[self.stratum[units[0]]] < 1:
             if self.units.count == len(self.units.codes):
                 raise PoolingError(f"{what} has one row, so it has no sampling variance.")
             raise PoolingError(
@@ -53,6 +57,7 @@ class Stage:
                 "nothing of its sampling variance. Widen it, or analyze it without the clusters: "
                 "survey=False, and no bootstrap=."
             )
+        return max(len(units) - len(np.unique(self.stratum[units])), 1)
 
 
 @dataclass(frozen=True, eq=False)
@@ -74,13 +79,8 @@ class SurveyDesign:
         return cls(survey, partial(get_column, frame), len(frame))
 
     def _complete(self, name: Hashable) -> pd.Series:
-        series = self.column(name)
-        if series.isna().any():
-            raise DataError(
-                f"Column {name!r} of the survey's design has {series.isna().sum()} missing values. "
-                "Give a row outside the sample the weight 0, or drop it."
-            )
-        return series
+        advice = "Give a row outside the sample the weight 0, or drop it."
+        return complete(self.column(name), f"{name!r} of the survey's design", advice)
 
     def numbers(self, name: Hashable) -> Floats:
         """Give a column of weights or corrections."""
@@ -115,8 +115,7 @@ class SurveyDesign:
         outer, stages = self.strata, []
         for j in range(max(len(corrections), 1)):
             units = self.units[j] if self.units else Groups.of("rows", np.arange(self.n_rows))
-            stratum = np.empty(units.count, dtype=np.intp)
-            stratum[units.codes] = outer.codes
+            stratum = units.group_values(outer.codes).astype(np.intp)
             counts = np.bincount(stratum)
             sampled = (
                 self._sampled(corrections[j], outer, counts)
@@ -128,8 +127,8 @@ class SurveyDesign:
         return stages
 
     def _sampled(self, name: Hashable, strata: Groups, counts: Ints) -> Floats:
-        values, own = self.numbers(name), np.empty(strata.count)
-        own[strata.codes] = values
+        values = self.numbers(name)
+        own = strata.group_values(values)
         sampled = own if values.max() <= 1 else counts / np.maximum(own, 1e-300)
         if not np.allclose(own[strata.codes], values) or sampled.max() > 1 + 1e-9:
             raise DataError(
@@ -146,11 +145,6 @@ class SurveyDesign:
         if not (self.survey and self.survey.fpc):
             return np.ones(self.n_rows)
         return 1 / np.prod([s.sampled[s.stratum[s.units.codes]] for s in self.stages], axis=0)
-
-    @cached_property
-    def df(self) -> float:
-        """The PSUs that have any weight, less their strata."""
-        return float(self.stages[0].df(self.weighted(np.arange(self.n_rows))))
 
     def weighted(self, rows: Ints) -> Ints:
         """Keep those of some rows that have any weight."""
@@ -199,7 +193,7 @@ class SurveyDesign:
             centers = group_sums(stage.stratum, totals) / counts[:, None]
             if lonely == "adjust":
                 centers[stage.is_lonely] = totals.mean(axis=0)
-            factors = reached * (1 - stage.sampled) * counts / np.maximum(counts - 1, 1)
+            factors = reached * (1 - stage.sampled) * stage.inflation
             if lonely == "average":
                 factors /= max(1 - stage.is_lonely.mean(), 1e-300)
             totals -= centers[stage.stratum]

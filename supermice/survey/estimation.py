@@ -52,14 +52,19 @@ class Estimation:
 
         A domain in one PSU has no variance, but for its totals. It is refused by the name `what`.
         """
-        design = self.design
-        if rows is None or len(rows) == design.n_rows:
-            return self.replicates.df
-        rows, stage = design.weighted(rows), design.stages[0]
-        if what:
-            stage.check_spread(rows, what)
+        if rows is None or len(rows) == self.design.n_rows:
+            return self._whole_df
+        return self._df(rows, what)
+
+    @cached_property
+    def _whole_df(self) -> float:
+        return float(self._df(np.arange(self.design.n_rows), None))
+
+    def _df(self, rows: Ints, what: str | None) -> int:
+        design, rows = self.design, self.design.weighted(rows)
+        df = design.stages[0].df(rows, what)
         if not (design.survey and design.survey.replicates):
-            return stage.df(rows)
+            return df
         rank = self.replicates.rank(rows)
         if what and rank < 2:
             raise PoolingError(

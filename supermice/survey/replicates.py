@@ -9,6 +9,7 @@ from numpy.random import Generator
 
 from supermice.arrays import Floats, Ints
 from supermice.exceptions import SettingError
+from supermice.survey.description import DEFAULT_METHOD
 from supermice.survey.design import Stage, SurveyDesign
 
 #: The replicates of a bootstrap that is made here. Their variance has a Monte Carlo error of 6%.
@@ -28,7 +29,7 @@ def rao_wu_counts(stage: Stage, rng: Generator) -> Ints:
 
 def rao_wu_factors(stage: Stage) -> Floats:
     """Give what makes up for the unit that is not drawn, for each unit."""
-    return (stage.counts / np.maximum(stage.counts - 1, 1))[stage.stratum]
+    return stage.inflation[stage.stratum]
 
 
 @dataclass(frozen=True, eq=False)
@@ -43,11 +44,21 @@ class Replicates:
 
     @property
     def _method(self) -> str:
-        return (self.design.survey and self.design.survey.method) or "bootstrap"
+        return (self.design.survey and self.design.survey.method) or DEFAULT_METHOD
 
     @property
     def is_jackknife(self) -> bool:
         return self._method in _JACKKNIVES
+
+    @cached_property
+    def _dropped_units(self) -> Ints:
+        """The PSU that each replicate leaves out, in a jackknife that is made here."""
+        stage = self.design.stages[0]
+        return np.flatnonzero(stage.counts[stage.stratum] > 1)
+
+    @property
+    def count(self) -> int:
+        return len(self._names) or (len(self._dropped_units) if self.is_jackknife else N_BOOTSTRAP)
 
     def __iter__(self) -> Iterator[Floats]:
         design = self.design
@@ -57,37 +68,39 @@ class Replicates:
             return
         # The same replicates serve every set, so their noise is no part of that between the sets.
         stage, rng = design.stages[0], np.random.default_rng(0)
-        for unit in np.flatnonzero(stage.counts[stage.stratum] > 1) if self.is_jackknife else ():
-            factors = np.where(stage.stratum == stage.stratum[unit], rao_wu_factors(stage), 1)
-            factors[unit] = 0
-            yield design.weights * factors[stage.units.codes]
-        for _ in () if self.is_jackknife else range(N_BOOTSTRAP):
-            change = rao_wu_counts(stage, rng) * rao_wu_factors(stage) - 1
-            factors = 1 + np.sqrt(1 - stage.sampled)[stage.stratum] * change
+        for j in range(self.count):
+            if self.is_jackknife:
+                unit = self._dropped_units[j]
+                factors = np.where(stage.stratum == stage.stratum[unit], rao_wu_factors(stage), 1)
+                factors[unit] = 0
+            else:
+                change = rao_wu_counts(stage, rng) * rao_wu_factors(stage) - 1
+                factors = 1 + np.sqrt(1 - stage.sampled)[stage.stratum] * change
             yield design.weights * factors[stage.units.codes]
 
     @cached_property
     def scales(self) -> Floats:
         """What each replicate's squared deviation is multiplied by."""
-        survey, count = self.design.survey, len(self._names) or N_BOOTSTRAP
+        survey, count = self.design.survey, self.count
         if survey and survey.scale:
             return np.resize(np.array(survey.scale, dtype=float), count)
         if self._method == "jk2":
             return np.ones(count)
         if self.is_jackknife:
-            return self._jackknife_scales()
+            strata, counts = self._jackknife_strata()
+            return (1 - self.design.stages[0].sampled[strata]) * (1 - 1 / counts)
         fay = (survey and survey.fay) or 0
         divisor = {"bootstrap": count - 1, "sdr": count / 4}.get(
             self._method, count * (1 - fay) ** 2
         )
         return np.full(count, 1 / divisor)
 
-    def _jackknife_scales(self) -> Floats:
-        """Give ``(1 - f) (n - 1) / n`` for a replicate that drops one of a stratum's n PSUs."""
+    def _jackknife_strata(self) -> tuple[Ints, Ints]:
+        """Give the stratum from which each replicate drops a PSU, and its number of PSUs."""
         design, stage = self.design, self.design.stages[0]
         if not self._names:
-            own = stage.stratum[stage.counts[stage.stratum] > 1]
-            return ((1 - stage.sampled) * (1 - 1 / stage.counts))[own]
+            own = stage.stratum[self._dropped_units]
+            return own, stage.counts[own]
         used, strata, changed = design.weights > 0, [], []
         for weights in self:
             ratios = weights[used] / design.weights[used]
@@ -104,14 +117,9 @@ class Replicates:
                 "The replicate weights do not show their strata. Give the Survey its strata=; or "
                 'method="jk1" if there are none, or "jk2" if each has one replicate; or scale=.'
             )
-        return (1 - stage.sampled[strata]) * (1 - 1 / counts)
+        return np.array(strata), counts
 
-    @cached_property
-    def df(self) -> float:
-        """One less than the rank of given replicates, or else the design's own."""
-        return self.rank(slice(None)) - 1.0 if self._names else self.design.df
-
-    def rank(self, rows: Ints | slice) -> int:
+    def rank(self, rows: Ints) -> int:
         """Give the rank of the replicates in some rows."""
         weights = np.array([own[rows] for own in self])
         sizes = np.linalg.eigvalsh(weights @ weights.T)

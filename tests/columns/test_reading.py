@@ -9,7 +9,7 @@ from numpy.testing import assert_allclose
 from pandas.testing import assert_frame_equal
 from statsmodels.api import OLS
 
-from supermice import MICE, MICEData
+from supermice import MICE, Imputations, MICEData
 from supermice.exceptions import DataError
 from tests.engine.frames import assert_completes, fit, hide, norm, simple
 
@@ -229,3 +229,41 @@ def test_incomplete_labels_with_too_many_levels_are_carried_unless_they_are_need
     assert MICEData(frame, rng=1).generate(1)[0]["g"].equals(frame["g"])
     with pytest.raises(DataError, match=r"'g'.*too many values"):
         MICE("y ~ g", OLS, frame).fit()
+
+
+@pytest.mark.parametrize("levels", [[3, 1, 4, 2], ["3", "1", "4", "2"], ["a", "A", "b", "missing"]])
+@pytest.mark.parametrize("ordered", [False, True])
+def test_an_arrow_dictionary_is_read_as_the_category_that_it_was(levels, ordered, tmp_path):
+    codes = np.random.default_rng(0).integers(-1, 4, 100)
+    category = pd.Categorical.from_codes(codes, levels, ordered)
+    dictionary = pd.arrays.ArrowExtensionArray(pyarrow.array(category))
+    expected, sets = (
+        MICEData(simple().assign(c=c), method="pmm", rng=1).generate(2, 2)
+        for c in (category, dictionary)
+    )
+    assert sets[1]["c"].dtype == dictionary.dtype
+    assert sets[1]["c"].tolist() == expected[1]["c"].tolist()
+    pd.testing.assert_series_equal(fit("y ~ c", sets).params, fit("y ~ c", expected).params)
+    for own, name in (sets, "a.dta"), (expected, "b.dta"):
+        own.to_stata(tmp_path / name)
+    assert_frame_equal(pd.read_stata(tmp_path / "a.dta"), pd.read_stata(tmp_path / "b.dta"))
+
+
+@pytest.mark.parametrize(
+    "holding_nan",
+    [
+        lambda values: pd.arrays.ArrowExtensionArray(pyarrow.array(values, from_pandas=False)),
+        lambda values: pd.arrays.FloatingArray(values.copy(), np.zeros(len(values), dtype=bool)),
+    ],
+)
+def test_nan_in_a_nullable_column_is_missing_at_every_stage(holding_nan, tmp_path):
+    plain = simple()
+    frame = plain.assign(y=holding_nan(plain["y"].to_numpy()))
+    sets = norm(frame).generate(2)
+    sets.save(tmp_path / "sets.smi")
+    expected = norm(plain).generate(2).imputed("y").to_numpy()
+    rebuilt = Imputations.from_long(sets.to_long(include_original=True))
+    for own in Imputations.load(tmp_path / "sets.smi"), rebuilt:
+        assert own.original["y"].isna().equals(plain["y"].isna())
+        assert_allclose(own.imputed("y").to_numpy(dtype=float), expected)
+    assert not frame["y"].isna().any()

@@ -11,6 +11,7 @@ from statsmodels.api import GEE, OLS, MixedLM
 
 from supermice import MICE, MICEData, add_waves, pool, pool_means
 from supermice.exceptions import SettingError, SupermiceWarning
+from supermice.models.registry import adapter_for
 from tests.engine.frames import draws, hide
 
 METHODS = ["superlearner", "pmm", "norm"]
@@ -280,3 +281,34 @@ def test_labels_that_start_anew_in_each_site_give_the_same_clusters(rng, sites, 
     for own in (unique, patient):
         sets = MICEData(frame.assign(id=own), groups=groups, method="norm", rng=1).generate(2, 1)
         assert pool_means(sets, "y").bse["y"] == pytest.approx(expected)
+
+
+class TestQuotedText:
+    @pytest.fixture
+    def frame(self):
+        rng = np.random.default_rng(0)
+        frame = pd.DataFrame(rng.normal(size=(90, 3)), columns=["y", "x", "z"])
+        metal = rng.choice(["lead(II)", "zinc", "tin"], 90)
+        return frame.assign(id=np.repeat(range(30), 3), t=np.tile(range(3), 30), metal=metal)
+
+    @pytest.mark.parametrize(
+        "term", ['I(metal.isin(["lead(II)", "zinc"]))', 'Q("blood lead(ppm)")', "Q('diff(x)')"]
+    )
+    def test_is_no_lag(self, frame, term):
+        frame = frame.assign(**{"blood lead(ppm)": frame["z"], "diff(x)": frame["z"]})
+        data = MICEData(hide(frame, {"x": 0.1}), method="norm", groups="id", time="t", rng=1)
+        params = MICE(f"y ~ {term}", OLS, data).fit(1, 2).params
+        pd.testing.assert_series_equal(params, smf.ols(f"y ~ {term}", frame).fit().params)
+
+    @pytest.mark.parametrize("name", ["a) x", "(a", "it's \\"])
+    def test_does_not_end_a_lag(self, frame, name):
+        expected = smf.ols("y ~ before", frame.assign(before=frame.groupby("id")["z"].shift()))
+        frame = hide(frame, {"x": 0.1}).rename(columns={"z": name})
+        data = MICEData(frame, method="norm", groups="id", time="t", rng=1)
+        params = MICE(f"y ~ lag(Q({name!r}))", OLS, data).fit(1, 2).params
+        np.testing.assert_allclose(params, expected.fit().params)
+
+    def test_does_not_split_a_formula_of_pyfixest(self):
+        adapter = adapter_for(pyfixest.feols)
+        assert adapter.split_formula("Q('a~b') ~ x | id") == ("Q('a~b')", "x | id")
+        assert adapter.split_terms("x | Q('a~b')") == {"predictors": "x"}

@@ -251,3 +251,26 @@ def test_the_imputations_allow_for_the_analysis_s_weights_beside_the_frame_s(rng
     results = MICE("y ~ x", sm.OLS, data, survey=Survey(weights="b")).fit(n_imputations=5)
     expected = np.polyfit(x, full["y"], 1, w=np.sqrt(full["b"]))[0]
     assert results.params["x"] == pytest.approx(expected, abs=0.06)
+
+
+def test_a_jackknife_that_is_made_here_takes_a_scale():
+    values = np.random.default_rng(0).normal(size=(8, 5))
+    frame = pd.DataFrame({"y": values.ravel(), "psu": np.repeat(np.arange(8), 5)})
+    means = np.array([np.delete(values, j, axis=0).mean() for j in range(8)])
+    pooled = pool_means([frame] * 2, "y", survey=Survey(psu="psu", method="jackknife", scale=0.5))
+    np.testing.assert_allclose(pooled.bse**2, 0.5 * np.sum((means - means.mean()) ** 2))
+
+
+@pytest.mark.parametrize("role", ["weights", "strata", "psu"])
+def test_a_design_column_may_be_named_by_a_tuple(role, tmp_path):
+    frame, design = SCHOOLS[["api00", "meals", "pw", "stype"]].copy(), DESIGN | {"psu": "psu"}
+    frame["psu"] = np.arange(len(frame)) // 4
+    expected = fit("api00 ~ meals", sm.OLS, frame, {}, **design).bse
+    frame, design = frame.rename(columns={design[role]: ("a", "b")}), design | {role: ("a", "b")}
+    np.testing.assert_allclose(fit("api00 ~ meals", sm.OLS, frame, {}, **design).bse, expected)
+    frame.loc[:9, "meals"] = np.nan
+    sets = MICEData(frame, method="norm", survey=Survey(**design), rng=1).generate(2, 1)
+    sets.save(tmp_path / "sets.smi")
+    means = pool_means(Imputations.load(tmp_path / "sets.smi"), "api00")
+    given = pool_means([frame] * 2, "api00", survey=Survey(**design))
+    np.testing.assert_allclose(means.bse, given.bse)

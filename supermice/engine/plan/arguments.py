@@ -22,17 +22,11 @@ from supermice.formula import (
     syntax,
 )
 from supermice.formula.parsing import split
-from supermice.formula.rows import as_mask
+from supermice.formula.rows import as_mask, one_or_several
 from supermice.methods.base import Method
 from supermice.methods.registry import get_method, method_names
 
 Names = Hashable | Iterable[Hashable]
-
-
-def one_or_several(given: Any, columns: Collection[Hashable]) -> list[Any]:
-    """Give a list. A tuple is one name if it is that of a column."""
-    is_name = isinstance(given, tuple) and given in columns
-    return list(given) if pd.api.types.is_list_like(given) and not is_name else [given]
 
 
 def read_names(

@@ -8,14 +8,14 @@ from functools import cached_property, partial
 import numpy as np
 import pandas as pd
 
-from supermice.arrays import Floats
+from supermice.arrays import Floats, as_category, is_category
 from supermice.columns import Labels, read_numbers
 from supermice.columns.numbers import are_years
 from supermice.engine.record import Notice, Record, Topic
 from supermice.engine.spec.settings import Settings
 from supermice.engine.spec.table import MAX_TARGET_LEVELS, Table
-from supermice.exceptions import DataError
 from supermice.formula import Expression, categorized, get_column, name_in, syntax, variables
+from supermice.formula.rows import complete
 from supermice.models import ModelSpec
 from supermice.multilevel.structure import Groups, Structure
 from supermice.survey import Survey
@@ -156,13 +156,8 @@ def has_too_many_levels(table: Table, name: Hashable) -> bool:
 
 
 def _complete(frame: pd.DataFrame, name: Hashable, role: str) -> pd.Series:
-    series = get_column(frame, name).rename(name)
-    if series.isna().any():
-        raise DataError(
-            f"Column {name!r}, the {role}, has {series.isna().sum()} missing values. Fill them in "
-            "or drop those rows: an identifier cannot be imputed."
-        )
-    return series
+    advice = "Fill them in or drop those rows: an identifier cannot be imputed."
+    return complete(get_column(frame, name).rename(name), f"{name!r}, the {role},", advice)
 
 
 def _evaluate(frame: pd.DataFrame, role: Expression) -> pd.Series:
@@ -289,7 +284,8 @@ def _numbering(frame: pd.DataFrame, first: Groups, second: Groups) -> Groups:
 
 def _as_numbers(series: pd.Series) -> Floats | None:
     """Give a column of numbers, dates or ordered categories as numbers."""
-    if isinstance(series.dtype, pd.CategoricalDtype):
+    if is_category(series):
+        series = as_category(series)
         if series.cat.ordered or read_numbers(pd.Series(series.cat.categories)) is None:
             return series.cat.codes.to_numpy(dtype=float) if series.cat.ordered else None
         series = series.astype(series.cat.categories.dtype)
