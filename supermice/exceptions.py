@@ -44,6 +44,14 @@ _ELSEWHERE = {"regress": "norm", "logit": "logreg", "mlogit": "polyreg", "ologit
 _ELSEWHERE |= {"nbreg": "negbin", "mvn": "joint"}
 
 
+def in_words(names: Iterable[str], most: int) -> str:
+    """Join names as a sentence does, counting those past `most`."""
+    words = list(names)
+    if len(words) > most + 1:
+        words[most:] = [f"{len(words) - most} others"]
+    return " and ".join(filter(None, [", ".join(words[:-1]), *words[-1:]]))
+
+
 def unknown(what: str, given: object, valid: Iterable[object]) -> SettingError:
     """Build the error for a misspelt name: what came, the nearest match and all that is valid."""
     choices = list(valid)

@@ -10,6 +10,8 @@ from supermice.arrays import Floats, Ints
 FEW_VALUES = 12
 #: A count has values yet unseen if no more rows than this have its largest.
 _TRAILING = 2
+#: Those of shares and of percentages.
+CEILINGS = (1.0, 100.0)
 
 
 def lattice_step(values: Floats) -> float:
@@ -48,6 +50,6 @@ def ceiling_of(values: Floats) -> float:
     """Give 0 if no value is positive, 1 for what seem shares, 100 for percentages, or infinity."""
     if values.max() <= 0:
         return 0.0
-    if values.min() < 0 or (top := round_ceiling(values)) not in (1, 100):
+    if values.min() < 0 or (top := round_ceiling(values)) not in CEILINGS:
         return np.inf
     return top if np.quantile(values, 0.9) > top / 2 else np.inf

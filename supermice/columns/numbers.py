@@ -16,7 +16,7 @@ from supermice.arrays import Bools, Floats
 from supermice.columns.kinds import Kind
 
 _EPOCH = pd.Timestamp(0).as_unit("s")
-_WRITTEN_DATE = re.compile(r"\d+[-/.]\d+[-/.]\d")
+WRITTEN_DATE = re.compile(r"\d{1,4}[-/.]\d{1,2}[-/.]\d{1,4}([ T]\d.*)?")
 _DAYS = [
     mark.join(f"%{part}" for part in order) for order in ("Ymd", "mdY", "dmY") for mark in "-/."
 ]
@@ -160,7 +160,7 @@ class WrittenDates(Times):
 def read_written_dates(name: Hashable, observed: pd.Series) -> WrittenDates | None:
     """Describe text that is all dates, too many to be labels, and can be read in only one way."""
     first, found = observed.iloc[0], []
-    if not _WRITTEN_DATE.match(first):
+    if not WRITTEN_DATE.match(first):
         return None
     distinct = observed.drop_duplicates()
     for day, clock in product(_DAYS, _CLOCKS):
@@ -181,10 +181,10 @@ def are_years(values: Floats) -> bool:
     return bool(((values >= 1900) & (values <= 2100) & (values % 1 == 0)).all())
 
 
-def widened_range(values: Floats) -> tuple[float, float]:
-    """Give the observed range with its own span added at either end. Beyond it, a value is wild."""
+def widened_range(values: Floats, share: float = 1.0) -> tuple[float, float]:
+    """Add a `share` of the observed span at either end of it. Beyond that, a value is wild."""
     low, high = np.fmin.reduce(values), np.fmax.reduce(values)
-    return float(2 * low - high), float(2 * high - low)
+    return float(low - share * (high - low)), float(high + share * (high - low))
 
 
 def _timestamps(series: pd.Series) -> pd.DatetimeIndex:

@@ -8,14 +8,13 @@ from numbers import Real
 
 import pandas as pd
 
-from supermice.columns.numbers import FEW_DATES
-from supermice.exceptions import DataError
+from supermice.columns.numbers import FEW_DATES, WRITTEN_DATE
+from supermice.exceptions import DataError, in_words
 
 _NUMBER = re.compile(
     r"[<>(]?\s*[-+\u2212]?\s*[$€£¥]?\s*-?[.,]?\d([\d.'\s]|,(?!\s))*(e[-+]?\d+)?\s*[%$€£¥)]?",
     re.IGNORECASE,
 )
-_DATE = re.compile(r"\d{1,4}[-/.]\d{1,2}[-/.]\d{1,4}([ T]\d.*)?")
 #: Digits that are plainly a code and no faulty number: "c168", "98115-4820", or "01001".
 _CODE = re.compile(r"[A-Za-z]\d[\d.]*|\d{5}-\d{4}")
 _PADDED = re.compile(r"0\d[\d.]*")
@@ -27,9 +26,7 @@ _AS_LABELS = 'To keep the values as they are, give the column the dtype "categor
 
 
 def _show(values: Iterable[object], most: int = 6) -> str:
-    listed = [repr(value) for value in values]
-    more = f" and {len(listed) - most} more" if len(listed) > most else ""
-    return ", ".join(listed[:most]) + more
+    return in_words(map(repr, values), most)
 
 
 def _plain(value: object) -> str:
@@ -74,7 +71,7 @@ def check_text(name: Hashable, counts: pd.Series) -> None:
             f"Column {name!r} has {'; and '.join(faults)}. Use one spelling for each label and "
             f"NaN for a missing value. {_AS_LABELS}"
         )
-    if len(values) > FEW_DATES and all(_DATE.fullmatch(plain) for plain in spellings):
+    if len(values) > FEW_DATES and all(WRITTEN_DATE.fullmatch(plain) for plain in spellings):
         raise DataError(
             f"Column {name!r} holds dates as text: {_show(values, 3)}. Convert it with "
             f"pandas.to_datetime. {_AS_LABELS}"
@@ -102,7 +99,7 @@ def _is_label(value: object) -> bool:
 def are_numbers(counts: pd.Series) -> bool:
     """Say whether most of the counted values are written as numbers, and are no codes."""
     texts = [str(value).strip() for value in counts.index]
-    numbers = [bool(_NUMBER.fullmatch(text)) and not _DATE.fullmatch(text) for text in texts]
+    numbers = [bool(_NUMBER.fullmatch(text)) and not WRITTEN_DATE.fullmatch(text) for text in texts]
     looks_numeric = len(texts) > 2 and sum(numbers) > len(texts) / 2
     return looks_numeric and not _are_codes(list(counts.index), counts.max() == 1)
 

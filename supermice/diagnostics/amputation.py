@@ -5,7 +5,7 @@ from typing import Any
 
 import numpy as np
 import pandas as pd
-from scipy import optimize, special
+from scipy import special
 
 from supermice.arrays import Floats
 from supermice.columns import blank, copy_frame
@@ -13,6 +13,7 @@ from supermice.diagnostics.variables import read_variables
 from supermice.engine.plan.arguments import Names, read_names
 from supermice.exceptions import SettingError, unknown
 from supermice.formula.rows import one_or_several
+from supermice.numerics.logistic import intercept_for
 from supermice.numerics.summaries import standardized
 
 _MECHANISMS = ("MCAR", "MAR", "MNAR")
@@ -116,6 +117,5 @@ def _read_patterns(patterns: Any, columns: pd.Index) -> list[tuple[Hashable, ...
 
 def _chances(log_odds: Floats, rate: float) -> Floats:
     """Shift the log odds until the chances average `rate`."""
-    reach = np.abs(log_odds).max() + abs(special.logit(rate)) + 1
-    shift = optimize.brentq(lambda s: special.expit(log_odds + s).mean() - rate, -reach, reach)
+    shift = intercept_for(rate, log_odds, np.ones(len(log_odds)))
     return special.expit(log_odds + shift)

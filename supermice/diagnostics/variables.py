@@ -13,7 +13,7 @@ from supermice.columns.numbers import Periods, Times, elapsed
 from supermice.engine.plan.arguments import Names, read_names
 from supermice.engine.plan.plan import Plan
 from supermice.engine.spec.table import check_frame, counts_rows, why_unusable
-from supermice.exceptions import DataError, SettingError, unknown
+from supermice.exceptions import DataError, SettingError, in_words, unknown
 from supermice.imputations import Imputations
 from supermice.pooling.estimates import label
 
@@ -113,11 +113,8 @@ def as_table(rows: list[tuple], keys: list[str], fields: list[str]) -> pd.DataFr
 
 
 def listed(items: Iterable[object], most: int = 10) -> str:
-    """Join names as a sentence does, counting those past `most`."""
-    words = [label(item) for item in items]
-    if len(words) > most + 1:
-        words[most:] = [f"{len(words) - most} others"]
-    return " and ".join(filter(None, [", ".join(words[:-1]), *words[-1:]]))
+    """Write the names of columns or terms `in_words`."""
+    return in_words(map(label, items), most)
 
 
 def imputations_of(source: Any) -> Imputations:

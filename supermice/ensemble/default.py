@@ -16,6 +16,7 @@ from supermice.ensemble.penalized import FoldedTarget
 from supermice.ensemble.smoothers import NAMES, Smoothers
 from supermice.ensemble.splits import NestedDichotomies, fit_splits
 from supermice.ensemble.stack import LEAST_PROBABILITY
+from supermice.numerics.summaries import center_and_unit
 
 UNLIMITED = (-np.inf, np.inf)
 #: A mean levels off at a limit over this many residual standard deviations. If observed values
@@ -74,7 +75,7 @@ class DefaultFits:
             line = NestedDichotomies.of(task.y, task.n_classes, ordered)
             splits = fit_splits(line, predictors, inputs, response, depth)
             return cls(predictors.transform, n, [(order[rows], fit) for rows, fit in splits], line)
-        center, scale = task.y.mean(), task.y.std() or 1.0
+        center, scale = np.ravel(center_and_unit(task.y))
         response = replace(response, y=(response.y - center) / scale)
         if limits != UNLIMITED:
             low, high = (np.array(limits) - center) / scale

@@ -106,7 +106,6 @@ class Validated:
         weights = dict.fromkeys(self.risks, 0.0) | weigh(
             validated, self.held_out_fit, self.discrete
         )
-        table = {label: (weights[label], risk) for label, risk in self.risks.items()}
         used = {label: each for label, each in self.others.items() if weights[label] > 0}
         parts = [(weights[label], learner.fit(task, rng)) for label, (learner, _) in used.items()]
         # Another learner's fit to its own rows may say nothing, as a forest's does.
@@ -125,7 +124,7 @@ class Validated:
                 # Residuals in the sample are too small and held-out ones too large: take the mean.
                 fitted, inflation = fitted + own, 1 + shares @ (self.optimism - 1) / 2
         residuals = None if task.n_classes else Residuals(fitted, (task.y - fitted) * inflation)
-        return Stack(parts, table), residuals
+        return Stack(parts, weights, self.risks), residuals
 
 
 def dominated_learners(

@@ -17,7 +17,8 @@ from sklearn.utils.validation import has_fit_parameter
 from supermice.arrays import Floats, Ints
 from supermice.ensemble.learner import Learner, Predictor, Task
 from supermice.ensemble.linear import Mean
-from supermice.ensemble.sharing import standardize, targets
+from supermice.ensemble.sharing import class_indicators, standardize
+from supermice.ensemble.stack import LEAST_PROBABILITY
 from supermice.exceptions import SettingError
 
 
@@ -61,7 +62,7 @@ def _predict_indicators(predictors: list[Predictor], X: Floats) -> Floats:
     shares = np.column_stack([predict(X) for predict in predictors])
     if len(predictors) == 1:
         shares = np.column_stack([1 - shares, shares])
-    shares = shares.clip(1e-6, 1)
+    shares = shares.clip(LEAST_PROBABILITY, 1)
     return shares / shares.sum(axis=1, keepdims=True)
 
 
@@ -111,7 +112,7 @@ class Estimator(Learner):
 
     def fit(self, task: Task, rng: Generator) -> Predictor:
         if task.n_classes and not self._classifies:
-            indicators = targets(task).T[1 if task.n_classes == 2 else 0 :]
+            indicators = class_indicators(task).T
             fits = [self.fit(replace(task, y=y, n_classes=0), rng) for y in indicators]
             return partial(_predict_indicators, fits)
         last = _last_step(self.model)[1]

@@ -6,10 +6,13 @@ import numpy as np
 from scipy.special import ndtri
 
 from supermice.arrays import Bools, Floats, Ints
-from supermice.numerics.summaries import spread_rows
+from supermice.numerics.selection import peak
+from supermice.numerics.summaries import is_indicator, spread_rows
 
 #: An input is summarized by this many evenly spaced order statistics of at most so many rows.
 GRID, _SAMPLE = 33, 512
+#: The grid omits this share of the values at either end, and at least so many.
+_OUTER_SHARE, _OUTER_VALUES = 0.01, 2
 #: A predictor is skewed if an asinh raises the R² of its normal quantile plot by this much.
 SKEWED = 0.05
 #: The units tried for the asinh, in standard deviations.
@@ -22,7 +25,7 @@ def trimmed_quantiles(inputs: Floats) -> Floats:
     """Give `GRID` order statistics of each row, omitting the outer hundredths or two values."""
     inputs = inputs[:, spread_rows(inputs.shape[1], _SAMPLE)]
     n = inputs.shape[1]
-    outer = min(max(0.01 * n, 2), (n - 1) / 4)
+    outer = min(max(_OUTER_SHARE * n, _OUTER_VALUES), (n - 1) / 4)
     ranks = outer + np.arange(GRID) * ((n - 1 - 2 * outer) / (GRID - 1))
     return np.sort(inputs, axis=1)[:, np.rint(ranks).astype(np.intp)]
 
@@ -45,7 +48,7 @@ class Transform:
         inputs[0], end = 1, 1 + X.shape[1]
         np.subtract(X.T, self.center[1:end], out=inputs[1:end])
         if len(self.skewed):
-            bent = _asinh((X.T[self.skewed - 1] - self.origin) / self.unit)
+            bent = _asinh(X.T[self.skewed - 1], self.origin, self.unit)
             np.subtract(bent, self.center[end:], out=inputs[end:])
         inputs *= self.factor
         return inputs
@@ -56,12 +59,13 @@ class Transform:
         at, sources = wanted[bent] - X.shape[1] - 1, wanted.copy()
         sources[bent] = self.skewed[at]
         values = X.T[sources - 1]
-        values[bent] = _asinh((values[bent] - self.origin[at]) / self.unit[at])
+        values[bent] = _asinh(values[bent], self.origin[at], self.unit[at])
         return (values - self.center[wanted]) * self.factor[wanted]
 
 
-def _asinh(z: Floats) -> Floats:
+def _asinh(x: Floats, origin: Floats, unit: Floats) -> Floats:
     """Give ``np.arcsinh(z)``, several times faster. Only a tiny `z` loses digits."""
+    z = (x - origin) / unit
     return np.copysign(np.log(np.abs(z) + np.sqrt(z * z + 1)), z)
 
 
@@ -102,7 +106,7 @@ class Inputs:
         """Describe `X`. `sources` and `analyzed` are those of its leading columns."""
         x, p = np.ascontiguousarray(X.T), X.shape[1]
         low, high = x.min(axis=1, keepdims=True), x.max(axis=1, keepdims=True)
-        curved = ((low < x) & (x < high)).any(axis=1)
+        curved = ~is_indicator(x)
         mean = x.mean(axis=1, keepdims=True)
         # An indicator is scaled by its range, so that a rare level gets no wider a prior.
         spread = np.where(curved[:, None], x.std(axis=1, keepdims=True), (high - low) / 2)
@@ -148,7 +152,8 @@ def _symmetrize(
     With the origin at the least value, the asinh is a logarithm that is finite everywhere.
     """
     levels = np.r_[0.6 / (n + 1), np.linspace(0, 1, GRID + 2)[1:-1], 1 - 0.6 / (n + 1)]
-    levels[[1, -2]] = min(max(0.01, 2.6 / (n + 1)), levels[1]) * np.array([1, -1]) + [0, 1]
+    outer = min(max(_OUTER_SHARE, (_OUTER_VALUES + 0.6) / (n + 1)), levels[1])
+    levels[[1, -2]] = outer, 1 - outer
     scores = ndtri(levels)
     scores /= np.linalg.norm(scores)
 
@@ -160,9 +165,7 @@ def _symmetrize(
     tried = np.flatnonzero(curved & (plain < 1 - SKEWED) & (spread[:, 0] > 1e-10))
     origins = np.repeat(quantiles[tried][:, [0, GRID // 2 + 1, -1]], len(_UNITS), axis=1)
     units = spread[tried] * np.tile(_UNITS, 3)
-    fits = straightness(
-        np.arcsinh((quantiles[tried, None] - origins[..., None]) / units[..., None])
-    )
+    fits = straightness(_asinh(quantiles[tried, None], origins[..., None], units[..., None]))
     rows = np.flatnonzero(fits.max(axis=1) > plain[tried] + SKEWED)
-    best = fits[rows].astype(np.float32).argmax(axis=1)
+    best = peak(fits[rows])
     return tried[rows], origins[rows, best, None], units[rows, best, None]

@@ -7,12 +7,13 @@ from typing import ClassVar
 
 import numpy as np
 from numpy.random import Generator
-from scipy.special import betainc
 
 from supermice.arrays import Floats, Ints
 from supermice.ensemble.learner import Learner, Predictor, Task
 from supermice.ensemble.sharing import Scaler, targets
-from supermice.ensemble.shrinkage import Lasso
+from supermice.ensemble.shrinkage import Lasso, nothing_to_learn
+from supermice.numerics.regression import chance_of_fit
+from supermice.numerics.selection import strongest
 
 
 @dataclass(frozen=True)
@@ -29,7 +30,7 @@ class Screener(ABC):
     def select(self, task: Task, rng: Generator) -> Ints:
         """Give the positions of the predictors to keep."""
         scaler = Scaler.of(task.X)
-        if len(scaler.columns) <= self.fewest or len(task.y) < 3 or np.ptp(task.y) == 0:
+        if len(scaler.columns) <= self.fewest or nothing_to_learn(task, scaler):
             return scaler.columns
         order, n_passed = self.rank(replace(task, X=scaler(task.X)), rng)
         return scaler.columns[np.sort(order[: max(n_passed, self.fewest)])]
@@ -51,9 +52,9 @@ class CorrelationScreener(Screener):
         y = targets(task).reshape(n, -1)
         y = root * (y - np.average(y, axis=0, weights=task.weights))
         coef, _, df, _ = np.linalg.lstsq(y, X, rcond=1e-10)
-        explained = (((y @ coef) ** 2).sum(axis=0) / (X**2).sum(axis=0)).round(12)
-        p_values = betainc((n - df - 1) / 2, df / 2, 1 - explained)
-        return np.argsort(-explained, kind="stable"), int((p_values <= self.level).sum())
+        explained = ((y @ coef) ** 2).sum(axis=0) / (X**2).sum(axis=0)
+        p_values = chance_of_fit(np.maximum(1 - explained, 0), int(df), n)
+        return strongest(explained, len(explained)), int((p_values <= self.level).sum())
 
 
 @dataclass(frozen=True)

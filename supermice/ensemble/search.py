@@ -23,7 +23,7 @@ from supermice.ensemble.terms import (
     Terms,
     evaluate,
 )
-from supermice.numerics.selection import strongest
+from supermice.numerics.selection import peak, strongest
 
 #: How many of the most important predictors have leading curves, and leading products.
 LEADING_CURVES, LEADING_PRODUCTS = 4, 3
@@ -59,12 +59,17 @@ def _robust_evidence(terms: Floats, scores: Floats) -> Floats:
     return (scores @ terms.T) ** 2 / (scores**2 @ (terms**2).T + 1e-9)
 
 
-def _candidates(
-    values: Floats, blocks: Ints, ceiling: Floats | float, entry: Floats
+def room_for_terms(n: float, least: int) -> int:
+    """Give the number of terms of one kind that `n` rows can bear."""
+    return max(least, min(int(n // ROWS_A_TERM), MOST_TERMS))
+
+
+def candidates(
+    values: Floats, blocks: Ints, ceiling: float, entry: Floats, hurdle: float = 1.0
 ) -> CandidateTerms:
-    return CandidateTerms(
-        values, blocks, np.full(len(blocks), ceiling), np.ones(len(blocks)), entry
-    )
+    """Put forward terms that all have one ceiling and one hurdle."""
+    ones = np.ones(len(blocks))
+    return CandidateTerms(values, blocks, ceiling * ones, hurdle * ones, entry)
 
 
 def auxiliary_slopes(predictors: Inputs, inputs: Floats, fit: Smooth, n: float) -> Proposal:
@@ -106,7 +111,7 @@ class Search:
 
     @property
     def _room(self) -> int:
-        return max(2, min(int(self.n // ROWS_A_TERM), MOST_TERMS))
+        return room_for_terms(self.n, 2)
 
     @cached_property
     def _bend(self) -> Floats:
@@ -148,7 +153,7 @@ class Search:
             ]
         )
         ceiling = CURVE_CEILING * max(min(curved.sum(), LEADING_CURVES), 2)
-        return terms, _candidates(evaluate(terms, self.inputs), blocks, ceiling, entry)
+        return terms, candidates(evaluate(terms, self.inputs), blocks, ceiling, entry)
 
     def products(self, fit: Smooth) -> Proposal:
         """Put forward products of important predictors, or of their squares."""
@@ -175,12 +180,11 @@ class Search:
         wanted &= _ranks(np.where(leading, np.inf, wanted * rough)) < self._room
         keep = wanted.any(axis=0)
         entry = np.where(leading & wanted, 0, np.where(wanted, hurdle, np.inf))[:, keep]
-        first, second = first[keep], second[keep]
         bends, own = self._index_bends()
-        terms = Products(factors, first, second), bends
-        values = np.vstack([z[first] * z[second], bends(self.inputs)])
+        terms = Products(factors, first[keep], second[keep]), bends
+        values = evaluate(terms, self.inputs)
         entry = np.hstack([entry, np.where(own, 0, np.inf)])
-        return terms, _candidates(values, np.arange(len(values)), CEILING, entry)
+        return terms, candidates(values, np.arange(len(values)), CEILING, entry)
 
     def _index_bends(self) -> tuple[IndexCurves, Bools]:
         """Give a parabola in each set's linear predictor, and flag each set's own.
@@ -206,7 +210,7 @@ class Search:
         cuts, peaks = zip(
             *(cutter.cut(sets * 0 + j, scores) for j in range(len(columns))), strict=True
         )
-        j = strongest(np.array(peaks).T * searched, 1)[:, 0]
+        j = peak(np.array(peaks).T * searched)
         cut = np.array(cuts)[j, sets]
         found = [((j, j), (cut, cut))]
         if len(columns) > 1:
@@ -219,7 +223,7 @@ class Search:
         terms, owner = Steps(columns[pairs], at), np.tile(sets, len(found))
         blocks = owner + len(sets) * (np.arange(len(owner)) >= len(sets))
         entry = np.where(sets[:, None] == owner, STEP_ENTRY, np.inf)
-        return (terms,), _candidates(terms(self.inputs), blocks, CEILING, entry)
+        return (terms,), candidates(terms(self.inputs), blocks, CEILING, entry)
 
 
 @dataclass(frozen=True)
@@ -241,9 +245,9 @@ class _Cutter:
         order, ordered, gaps = self._sorted
         sums = np.cumsum(np.take_along_axis(scores, order[j], axis=1), axis=1)
         sums -= sums[:, -1:] * (np.arange(1, sums.shape[1] + 1) / sums.shape[1])
-        peaks = (np.abs(sums[:, :-1]) * gaps[j]).astype(np.float32)
-        at = peaks.argmax(axis=1)
-        return (ordered[j, at] + ordered[j, at + 1]) / 2 + 1e-10, peaks.max(axis=1).astype(float)
+        peaks = np.abs(sums[:, :-1]) * gaps[j]
+        at = peak(peaks)
+        return (ordered[j, at] + ordered[j, at + 1]) / 2 + 1e-10, peaks.max(axis=1)
 
     def passed(self, j: Ints, cuts: Floats) -> Floats:
         """Give the centered indicator that input `j` is past its cut."""
@@ -258,6 +262,5 @@ class _Cutter:
         variance = (steps**2).mean(axis=1) + 0.02
         corners = ((steps * scores[:, None]) @ steps.T) ** 2 / np.outer(variance, variance)
         corners *= (owner[:, None] < owner) & searched[:, owner, None] & searched[:, None, owner]
-        best = corners.reshape(len(scores), -1).astype(np.float32).argmax(axis=1)
-        a, b = np.divmod(best, len(owner))
+        a, b = np.divmod(peak(corners.reshape(len(scores), -1)), len(owner))
         return owner[a], owner[b], cuts[b]

@@ -10,7 +10,7 @@ import numpy as np
 
 from supermice.arrays import Floats, Ints, indicators
 from supermice.ensemble.learner import Task
-from supermice.numerics.summaries import varies
+from supermice.numerics.summaries import center_and_unit, varies
 
 #: The most cells that a temporary array should hold.
 CELLS = 2**21
@@ -41,9 +41,14 @@ def targets(task: Task) -> Floats:
     return indicators(task.y, task.n_classes) if task.n_classes else task.y
 
 
+def class_indicators(task: Task) -> Floats:
+    """Give the indicators that are worth a regression each. Two classes need only one."""
+    return targets(task)[:, 1 if task.n_classes == 2 else 0 :]
+
+
 def standardize(y: Floats) -> tuple[Floats, float, float]:
     """Give the standardized target, with its center and scale."""
-    center, scale = y.mean(), y.std() or 1.0
+    center, scale = np.ravel(center_and_unit(y))
     # Rounding keeps the last bits, which change with the units, from breaking a tree's ties.
     return np.round((y - center) / scale * 2**30) / 2**30, center, scale
 

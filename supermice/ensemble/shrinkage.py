@@ -16,6 +16,7 @@ from supermice.ensemble.learner import Learner, Predictor, Task
 from supermice.ensemble.linear import Mean, cross_fit_basis, predict_classes, predict_linear
 from supermice.ensemble.sharing import (
     Scaler,
+    class_indicators,
     no_folds,
     standardize,
     targets,
@@ -36,7 +37,8 @@ class _Penalized(Learner):
             raise SettingError(f"{self.name} needs a positive penalty, not {self.penalty!r}.")
 
 
-def _nothing_to_learn(task: Task, scaler: Scaler) -> bool:
+def nothing_to_learn(task: Task, scaler: Scaler) -> bool:
+    """Say whether no predictor varies, or the target does not, or the rows are too few."""
     return not len(scaler.columns) or len(task.y) < 3 or np.ptp(task.y) == 0
 
 
@@ -60,7 +62,7 @@ class Ridge(_Penalized):
 
     def fit(self, task: Task, rng: Generator) -> Predictor:
         scaler, penalty = Scaler.of(task.X), self.penalty
-        if _nothing_to_learn(task, scaler):
+        if nothing_to_learn(task, scaler):
             return Mean().fit(task, rng)
         if penalty is None and task.n_classes:
             folds = make_folds(task, INNER_FOLDS, rng)
@@ -89,13 +91,13 @@ class Lasso(_Penalized):
 
     def fit(self, task: Task, rng: Generator) -> Predictor:
         scaler = Scaler.of(task.X)
-        if _nothing_to_learn(task, scaler):
+        if nothing_to_learn(task, scaler):
             return Mean().fit(task, rng)
         X = scaler(task.X)
         penalties, path, best = self.path(task, X, rng)
         if task.n_classes:
             return partial(predict_classes, scaler, _logistic_lasso(task, X, penalties[best]))
-        slopes = path[0, :, best] * task.y.std()
+        slopes = path[0, :, best] * standardize(task.y)[2]
         intercept = np.average(task.y - X @ slopes, weights=task.weights)
         return partial(predict_linear, scaler, np.append(intercept, slopes))
 
@@ -105,8 +107,8 @@ class Lasso(_Penalized):
         `X` is standardized. The slopes are ``(targets, predictors, penalties)``.
         """
         n, p = X.shape
-        y = targets(task)[:, 1 if task.n_classes == 2 else 0 :] if task.n_classes else None
-        design = np.column_stack([np.ones(n), X, standardize(task.y)[0] if y is None else y])
+        y = class_indicators(task) if task.n_classes else standardize(task.y)[0]
+        design = np.column_stack([np.ones(n), X, y])
         folds = no_folds(task) if self.penalty else make_folds(task, INNER_FOLDS, rng)
         grams = training_grams(design, task.weights, folds)
         means = grams[:, 0, 1:] / grams[:, :1, 0]

@@ -8,9 +8,9 @@ from numpy.random import Generator
 from supermice.arrays import Floats, Ints
 from supermice.ensemble.families import GammaLog
 from supermice.ensemble.inputs import Inputs, Transform, trimmed_quantiles
-from supermice.ensemble.penalized import CandidateTerms, FoldedTarget, extend, fit_free
+from supermice.ensemble.penalized import FoldedTarget, extend, fit_free
 from supermice.ensemble.refitting import chunks
-from supermice.ensemble.search import MOST_TERMS, ROWS_A_TERM
+from supermice.ensemble.search import candidates, room_for_terms
 from supermice.ensemble.terms import ClippedInputs
 from supermice.numerics.selection import strongest
 
@@ -60,15 +60,13 @@ class Spread:
         values = factors(np.vstack([predictors.transform(X), predictions]))
         values -= values.mean(axis=1, keepdims=True)
         evidence = (values @ sizes) ** 2 / (np.einsum("ij,ij->i", values, values) + 1e-9)
-        terms = np.sort(strongest(evidence, max(1, min(n // ROWS_A_TERM, MOST_TERMS))))
-        ones = np.ones(len(terms))
+        terms = np.sort(strongest(evidence, room_for_terms(n, 1)))
         ceiling, hurdle = len(terms) / IDLE_FREEDOM, max(np.log(len(values)), 1)
-        candidates = CandidateTerms(
-            values[terms], np.arange(len(terms)), ceiling * ones, hurdle * ones, 0 * ones[None]
+        entry = np.zeros((1, len(terms)))
+        level = fit_free(np.ones((1, n)), FoldedTarget(sizes, GammaLog(), np.r_[0]))
+        fit, _ = extend(
+            level, candidates(values[terms], np.arange(len(terms)), ceiling, entry, hurdle)
         )
-        fit = extend(
-            fit_free(np.ones((1, n)), FoldedTarget(sizes, GammaLog(), np.r_[0])), candidates
-        )[0]
         covariance = fit.dispersion[0] * np.linalg.inv(fit.grams[0] + np.diag(fit.penalties[0]))
         factors, terms = factors.only(terms)
         inputs = factors.columns[factors.columns < len(predictors.grid)]

@@ -23,12 +23,18 @@ class Stack:
     ----------
     parts : list
         The fitted learners, each with the factor of its predictions.
-    table : mapping
+    weights, risks : mapping
         Each learner's weight and cross-validated risk (mean squared error or log loss).
     """
 
     parts: list[tuple[float, Predictor]]
-    table: Mapping[str, tuple[float, float]]
+    weights: Mapping[str, float]
+    risks: Mapping[str, float]
+
+    @property
+    def table(self) -> dict[str, tuple[float, float]]:
+        """Each learner's weight and risk."""
+        return {label: (self.weights[label], risk) for label, risk in self.risks.items()}
 
     def predict(self, X: Floats) -> Floats:
         """Give means, ``(rows,)``, or class probabilities, ``(rows, classes)``."""
@@ -78,7 +84,7 @@ def fit_stack(
     held_out_fit = {label: held_out_fit_of(task, held_out) for label, (_, held_out) in fits.items()}
     weights, risks = weigh(task, held_out_fit, discrete), risks_of(task, held_out_fit)
     parts = [(weights[label], fit[0]) for label, fit in fits.items() if weights[label] > 0]
-    return Stack(parts, {label: (weights[label], risk) for label, risk in risks.items()})
+    return Stack(parts, weights, risks)
 
 
 def cross_fit(

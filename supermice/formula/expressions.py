@@ -80,6 +80,12 @@ class Expression:
     columns: tuple[Hashable, ...]
     names: Namespace
 
+    @staticmethod
+    def of(code: str, columns: Collection[Hashable], eval_env: Any = None) -> "Expression":
+        """Find its columns and capture the caller's names, without checking either."""
+        used = tuple(columns_in([code], columns))
+        return Expression(code, used, caller_names([code], columns, eval_env))
+
     @property
     def name(self) -> Hashable:
         """Its one column, or else its code."""
@@ -108,7 +114,7 @@ def read_expression(
     if not isinstance(code, str):
         raise unknown("column", code, columns)
     check_known([code], [*columns, *functions])
-    used = columns_in([code], columns)
-    if not used:
+    expression = Expression.of(code, columns)
+    if not expression.columns:
         raise SettingError(f"The expression {code!r} uses no column.")
-    return Expression(code, tuple(used), caller_names([code], columns))
+    return expression

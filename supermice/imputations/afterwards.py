@@ -10,6 +10,7 @@ from supermice.engine.spec.regression import regressions_of
 from supermice.formula import get_column
 from supermice.imputations.omissions import Omissions, OmittedTerm
 from supermice.imputations.store import Store
+from supermice.numerics.regression import residuals_of
 from supermice.numerics.summaries import correlations, spread_rows, standardized
 
 _ROWS_TRIED = 500
@@ -60,5 +61,5 @@ def _is_product(y: Floats, a: Floats, b: Floats) -> bool:
     values = np.array([y, a, b])
     y, a, b = standardized(values[:, np.isfinite(values).all(axis=0)])[0]
     X = np.column_stack([np.ones(len(y)), a, b, a * b])
-    full, additive = (y - Z @ np.linalg.lstsq(Z, y, rcond=None)[0] for Z in (X, X[:, :3]))
+    full, additive = residuals_of(y, X), residuals_of(y, X[:, :3])
     return bool(full @ full < 1e-12 * len(y) < additive @ additive)

@@ -13,7 +13,7 @@ import numpy as np
 import pandas as pd
 from scipy import special
 
-from supermice.arrays import Bools, Floats
+from supermice.arrays import Bools, Floats, indicators
 from supermice.columns import Labels, read_column
 from supermice.engine.record import Record
 from supermice.formula import get_column
@@ -87,7 +87,7 @@ class Materiality:
                 get_column(self._frame, name), codes="nominal" if name in self.spec.labels else None
             )
             if isinstance(column, Labels):
-                blocks.append(values[:, None] == np.arange(1, min(len(column.levels), _LEVELS)))
+                blocks.append(indicators(values, min(len(column.levels), _LEVELS))[:, 1:])
             else:
                 blocks.append(np.nan_to_num(values, posinf=0, neginf=0)[:, None])
         return np.hstack(blocks)

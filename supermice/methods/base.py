@@ -125,7 +125,18 @@ class Fit(ABC):
         return {}
 
 
-class ClassFit(Fit):
+class ManyFit(Fit):
+    """A fit that predicts once, however many values are drawn."""
+
+    @abstractmethod
+    def draw_many(self, X: Floats, rng: Generator, size: int, *args: Any, **inputs: Any) -> Floats:
+        """Draw `size` values for each row, as ``(rows, size)``."""
+
+    def draw(self, X: Floats, rng: Generator, **inputs: Any) -> Floats:
+        return self.draw_many(X, rng, 1, **inputs)[:, 0]
+
+
+class ClassFit(ManyFit):
     """A fit that gives each class a probability.
 
     Examples
@@ -153,11 +164,13 @@ class ClassFit(Fit):
         ndarray
         """
 
-    def draw(self, X: Floats, rng: Generator, **inputs: Any) -> Floats:
-        return self.draw_many(X, rng, 1, **inputs)[:, 0]
-
     def draw_many(self, X: Floats, rng: Generator, size: int, **inputs: Any) -> Floats:
         return draw_classes(self.probabilities(X, **inputs), rng, size)
+
+
+def count_classes(y: Floats) -> int:
+    """Give the number of classes from their codes, each of which occurs."""
+    return int(y.max(initial=0)) + 1
 
 
 def draw_classes(weights: Floats, rng: Generator, size: int = 1) -> Floats:

@@ -7,8 +7,7 @@ from numpy.random import Generator
 
 from supermice.arrays import Floats
 from supermice.columns import KINDS
-from supermice.methods.base import Method
-from supermice.methods.draws import ManyFit
+from supermice.methods.base import ManyFit, Method
 
 
 @dataclass(frozen=True)

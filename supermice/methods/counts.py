@@ -8,8 +8,8 @@ from statsmodels.genmod import families
 
 from supermice.arrays import Floats
 from supermice.exceptions import SettingError
-from supermice.methods.base import Method, Target
-from supermice.methods.draws import ManyFit, bootstrap_weights
+from supermice.methods.base import ManyFit, Method, Target
+from supermice.methods.draws import bootstrap_weights
 from supermice.methods.registry import name_of, register_method
 from supermice.numerics.glm import estimate_alpha, fit_glm
 from supermice.numerics.priors import draw_prior

@@ -1,25 +1,10 @@
 """Random draws that several families share."""
 
-from abc import abstractmethod
-from typing import Any
-
 import numpy as np
 from numpy.random import Generator
 from scipy.stats import truncnorm
 
 from supermice.arrays import Floats
-from supermice.methods.base import Fit
-
-
-class ManyFit(Fit):
-    """A fit that predicts once, however many values are drawn."""
-
-    @abstractmethod
-    def draw_many(self, X: Floats, rng: Generator, size: int, *args: Any, **inputs: Any) -> Floats:
-        """Draw `size` values for each row, as ``(rows, size)``."""
-
-    def draw(self, X: Floats, rng: Generator, **inputs: Any) -> Floats:
-        return self.draw_many(X, rng, 1, **inputs)[:, 0]
 
 
 def bootstrap_weights(n: int, rng: Generator) -> Floats:

@@ -11,11 +11,12 @@ from scipy.special import log_ndtr
 
 from supermice.arrays import Floats
 from supermice.exceptions import DataError, report_fallback
-from supermice.methods.base import Fit, Method
-from supermice.methods.draws import ManyFit, bootstrap_weights
+from supermice.methods.base import Fit, ManyFit, Method
+from supermice.methods.draws import bootstrap_weights
 from supermice.methods.norm import NormalFit
 from supermice.methods.registry import register_method
 from supermice.methods.scales import IDENTITY, Scale, check_scale, scale_for
+from supermice.numerics.newton import NOT_CONVERGED
 from supermice.numerics.ordinal import log_mass
 from supermice.numerics.regression import Line, regress, whiten
 
@@ -111,7 +112,7 @@ def find_minimum(loss: Callable[[Floats], tuple[float, Floats]], size: int) -> F
     options = {"ftol": 1e-12, "gtol": 1e-6, "maxiter": 500}
     result = minimize(loss, np.zeros(size), jac=True, bounds=box, options=options)
     if result.nit >= options["maxiter"]:
-        report_fallback("a likelihood fit did not converge and its last step was used")
+        report_fallback(NOT_CONVERGED)
     return result.x
 
 

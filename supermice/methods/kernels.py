@@ -7,7 +7,7 @@ from typing import NamedTuple
 import numpy as np
 
 from supermice.arrays import Floats, Ints
-from supermice.numerics.summaries import spread_rows
+from supermice.numerics.summaries import spread_rows, window_edges
 
 #: Beyond this many pairs of a missing and an observed row, the variance is interpolated.
 EXACT_PAIRS = 25_000_000
@@ -53,7 +53,7 @@ class LocalVariance:
     def distance(self, at: Floats, count: int) -> Floats:
         """Give the distance from each point to the `count`-th nearest prediction."""
         ordered = self.predictions
-        first = np.searchsorted((ordered[:-count] + ordered[count:]) / 2, at)
+        first = np.searchsorted(window_edges(ordered, count), at)
         return np.maximum(at - ordered[first], ordered[first + count - 1] - at)
 
     def capturing(self, at: Floats, count: int) -> Floats:

@@ -5,15 +5,13 @@ from typing import ClassVar
 
 import numpy as np
 from numpy.random import Generator
-from scipy.optimize import brentq
-from scipy.special import expit, logit
 
 from supermice.arrays import Floats
 from supermice.columns import Kind
-from supermice.methods.base import ClassFit, Method
+from supermice.methods.base import ClassFit, Method, count_classes
 from supermice.methods.draws import bootstrap_weights
 from supermice.methods.registry import register_method
-from supermice.numerics.logistic import Logistic, fit_logistic
+from supermice.numerics.logistic import Logistic, fit_logistic, intercept_for
 from supermice.numerics.priors import draw_prior, slope_precision
 
 #: The most weight that "logreg" gives its added rows. More would swamp a rare class.
@@ -51,7 +49,7 @@ class Polyreg(Method):
     kinds: ClassVar[tuple[Kind, ...]] = ("binary", "nominal", "ordered")
 
     def fit(self, y: Floats, X: Floats, rng: Generator) -> LogisticFit:
-        n_classes, weights = int(y.max()) + 1, bootstrap_weights(len(y), rng)
+        n_classes, weights = count_classes(y), bootstrap_weights(len(y), rng)
         penalty, center = draw_prior(X, rng, n_classes - 1)
         return LogisticFit(fit_logistic(y, X, n_classes, weights, penalty=penalty, center=center))
 
@@ -89,10 +87,7 @@ class Logreg(Method):
         y, X = np.append(y, [0, 1]), np.vstack([X, np.tile(X.mean(axis=0), (2, 1))])
         model = fit_logistic(y, X, 2, counts, penalty=penalty).draw(rng)
         score, weights = X @ model.coef[1:, 0], rng.gamma(counts)
-        total, events = weights.sum(), weights @ y
-        # At one limit every row's chance is below the share of events, and at the other above.
-        limits = logit(events / total) - np.array([score.max() + 1, score.min() - 1])
-        intercept = brentq(lambda a: weights @ expit(a + score) - events, *limits, xtol=1e-6)
+        intercept = intercept_for(weights @ y / weights.sum(), score, weights)
         return LogisticFit(replace(model, coef=np.vstack([[intercept], model.coef[1:]])))
 
 

@@ -14,9 +14,9 @@ from statsmodels.tools.sm_exceptions import ModelWarning
 
 from supermice.arrays import Floats, Ints
 from supermice.exceptions import SettingError, check_count, report_fallback, unknown
-from supermice.methods.base import Method
-from supermice.methods.draws import ManyFit
+from supermice.methods.base import ManyFit, Method
 from supermice.methods.pmm import PMM, Donors
+from supermice.numerics.summaries import units_of
 
 PERTURBATIONS = ("gaussian", "boot")
 KEYWORD_GROUPS = ("init_kwds", "fit_kwds", "predict_kwds")
@@ -124,7 +124,6 @@ def _normal_draw(mean: Floats, cov: Floats, rng: Generator) -> Floats:
     """Draw on the scale of correlations, which does not depend on the predictors' units."""
     if not np.isfinite(cov).all():
         raise LinAlgError("the covariance is not finite")
-    spread = np.sqrt(np.abs(np.diag(cov)))
-    unit = np.where(spread > 0, spread, 1)
-    correlation = cov / np.outer(unit, unit)
+    unit = units_of(cov)
+    correlation, spread = cov / np.outer(unit, unit), unit * (np.diag(cov) != 0)
     return mean + spread * rng.multivariate_normal(0 * spread, correlation, check_valid="ignore")

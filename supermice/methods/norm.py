@@ -6,8 +6,8 @@ import numpy as np
 from numpy.random import Generator
 
 from supermice.arrays import Floats
-from supermice.methods.base import Method
-from supermice.methods.draws import ManyFit, bootstrap_weights, draw_normal
+from supermice.methods.base import ManyFit, Method
+from supermice.methods.draws import bootstrap_weights, draw_normal
 from supermice.methods.registry import register_method
 from supermice.numerics.regression import Line, regress
 

@@ -13,8 +13,8 @@ from supermice.ensemble.learner import Learner, Task
 from supermice.ensemble.library import get_learners
 from supermice.ensemble.stack import Stack, fit_stack
 from supermice.exceptions import SettingError, check_count, unknown
-from supermice.methods.base import ClassFit, Fit, Method, Target
-from supermice.methods.draws import ManyFit, draw_normal
+from supermice.methods.base import ClassFit, Fit, ManyFit, Method, Target
+from supermice.methods.draws import draw_normal
 from supermice.methods.kernels import KERNELS, LocalVariance
 from supermice.methods.registry import CLASSIC, get_method, register_method
 
@@ -26,7 +26,9 @@ _RULES = ("2%", "jackknife")
 
 
 @dataclass(frozen=True)
-class _StackFit(Fit):
+class StackFit(Fit):
+    """A fit that draws from an ensemble, and reports its learners."""
+
     stack: Stack
 
     def learners(self) -> Mapping[str, tuple[float, float]]:
@@ -34,7 +36,7 @@ class _StackFit(Fit):
 
 
 @dataclass(frozen=True)
-class BernoulliFit(_StackFit, ClassFit):
+class BernoulliFit(StackFit, ClassFit):
     """Draws with the ensemble's probabilities."""
 
     def probabilities(self, X: Floats) -> Floats:
@@ -42,7 +44,7 @@ class BernoulliFit(_StackFit, ClassFit):
 
 
 @dataclass(frozen=True)
-class LocalFit(_StackFit, ManyFit):
+class LocalFit(StackFit, ManyFit):
     """Normal draws around the ensemble's predictions.
 
     Attributes

@@ -7,10 +7,11 @@ from numpy.random import Generator
 
 from supermice.arrays import Floats, Ints
 from supermice.exceptions import check_count
-from supermice.methods.base import Method
-from supermice.methods.draws import ManyFit, bootstrap_weights
+from supermice.methods.base import ManyFit, Method
+from supermice.methods.draws import bootstrap_weights
 from supermice.methods.registry import register_method
 from supermice.numerics.regression import Line, regress
+from supermice.numerics.summaries import window_edges
 
 #: A class of the spread spans this much of its logarithm, and has at least so many donors.
 _CLASS_WIDTH, _CLASS_DONORS = 0.15, 200
@@ -58,8 +59,7 @@ class Donors:
         keys |= np.arange(len(keys))
         keys.sort()
         self._rows, grid = keys & (2**bits - 1), keys >> bits
-        # The k nearest donors are consecutive. Their window moves up by one at each midpoint.
-        self._midpoints = (grid[:-k] + grid[k:]) / 2
+        self._midpoints = window_edges(grid, k)
         # Tied donors are only a sample of such rows. Equal chances would treat their distribution
         # as known, and understate the variance between imputations.
         tied = (grid[1:] == grid[:-1]).any()

@@ -7,7 +7,7 @@ from numpy.random import Generator
 from scipy.special import expit
 
 from supermice.arrays import Floats
-from supermice.methods.base import ClassFit, Method
+from supermice.methods.base import ClassFit, Method, count_classes
 from supermice.methods.draws import bootstrap_weights
 from supermice.methods.registry import register_method
 from supermice.numerics.ordinal import fit_ordinal
@@ -50,4 +50,4 @@ class Polr(Method):
     def fit(self, y: Floats, X: Floats, rng: Generator) -> OrderedFit:
         weights, (precision, center) = bootstrap_weights(len(y), rng), draw_prior(X, rng)
         mode = fit_ordinal(y, X, precision, weights=weights, center=center).mode
-        return OrderedFit(*np.split(mode, [int(y.max())]))
+        return OrderedFit(*np.split(mode, [count_classes(y) - 1]))

@@ -10,6 +10,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from supermice.arrays import Floats
+from supermice.columns.numbers import widened_range
 from supermice.ensemble.refitting import chunks
 from supermice.methods.scales import IDENTITY, Scale
 from supermice.methods.support import Support
@@ -116,9 +117,9 @@ def _within_reach(support: Support, scale: Scale) -> Floats:
     if scale == IDENTITY:
         return np.array(support.limits)
     ends, sides = support.values[[0, -1]], np.array([-1, 1])
-    found = [support.limits, scale.inverse(scale(ends) + REACH * sides * np.ptp(scale(ends)))]
+    found = [support.limits, scale.inverse(np.array(widened_range(scale(ends), REACH)))]
     if not scale.is_analyzed:
-        found.append(ends + REACH * sides * np.ptp(ends))
+        found.append(widened_range(ends, REACH))
     return sides * np.min(sides * np.array(found), axis=0)
 
 

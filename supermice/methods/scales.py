@@ -7,7 +7,7 @@ import numpy as np
 from scipy.special import expit
 
 from supermice.arrays import Floats
-from supermice.columns.lattice import round_ceiling
+from supermice.columns.lattice import CEILINGS, round_ceiling
 from supermice.exceptions import SettingError, unknown
 
 SCALES = ("identity", "log", "asinh", "logit", "sqrt")
@@ -105,7 +105,7 @@ def candidate_scales(values: Floats) -> Iterator[Scale]:
     if values.min() > 0:
         yield scale_for("log", values)
         # The likelihood judges this scale, so it needs less evidence than `ceiling_of`.
-        if values.max() < (top := round_ceiling(values)) and top in (1, 100):
+        if values.max() < (top := round_ceiling(values)) and top in CEILINGS:
             yield scale_for("logit", values)
     else:
         # The unit is where the scale turns from straight to logarithmic.

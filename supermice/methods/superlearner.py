@@ -16,11 +16,10 @@ from supermice.ensemble.learner import Learner, Task
 from supermice.ensemble.library import get_learners
 from supermice.ensemble.reduction import Reduction
 from supermice.ensemble.sharing import targets
-from supermice.ensemble.stack import Stack
 from supermice.exceptions import check_count
-from supermice.methods.base import ClassFit, Fit, Method, Target
-from supermice.methods.draws import ManyFit, bootstrap_weights
-from supermice.methods.paper import unless_too_few
+from supermice.methods.base import ClassFit, Fit, ManyFit, Method, Target, count_classes
+from supermice.methods.draws import bootstrap_weights
+from supermice.methods.paper import StackFit, unless_too_few
 from supermice.methods.registry import register_method
 from supermice.methods.scales import Scale, check_scale, scale_for
 from supermice.methods.scatter import Scatter
@@ -35,22 +34,16 @@ _NUMERIC = Target("numeric", 0)
 
 
 @dataclass(frozen=True)
-class _EnsembleFit(Fit):
+class _Classes(StackFit, ClassFit):
     reduce: Reduction
-    stack: Stack
 
-    def learners(self) -> Mapping[str, tuple[float, float]]:
-        return self.stack.table
-
-
-@dataclass(frozen=True)
-class _Classes(_EnsembleFit, ClassFit):
     def probabilities(self, X: Floats) -> Floats:
         return self.stack.predict(self.reduce(X))
 
 
 @dataclass(frozen=True)
-class _Numbers(_EnsembleFit, ManyFit):
+class _Numbers(StackFit, ManyFit):
+    reduce: Reduction
     scatter: Scatter
 
     def expected(self, X: Floats) -> Floats:
@@ -81,8 +74,8 @@ class _Tuned(Method):
         task = Task(self.scale(y), self.reduce(X), bootstrap_weights(len(y), rng), self.n_classes)
         stack, residuals = self.validated.draw(task, rng)
         if residuals is None or self.scatter is None:
-            return _Classes(self.reduce, stack)
-        return _Numbers(self.reduce, stack, self.scatter.drawn(task.X, residuals, rng))
+            return _Classes(stack, self.reduce)
+        return _Numbers(stack, self.reduce, self.scatter.drawn(task.X, residuals, rng))
 
 
 @register_method("superlearner")
@@ -135,13 +128,15 @@ class SuperLearner(Method):
     def _learners(self) -> dict[str, Learner]:
         return get_learners("default" if self.library is None else self.library)
 
+    def _n_classes(self, y: Floats) -> int:
+        return 0 if self._target.kind == "numeric" else count_classes(y)
+
     def _task(self, y: Floats, X: Floats) -> Task:
-        n_classes = 0 if self._target.kind == "numeric" else int(y.max()) + 1
-        return Task(y, X, np.ones(len(y)), n_classes)
+        return Task(y, X, np.ones(len(y)), self._n_classes(y))
 
     def adapt(self, target: Target, observed: Floats) -> Method:
-        n_classes = 0 if target.kind == "numeric" else int(observed.max(initial=0)) + 1
         adapted = replace(self, _target=target)
+        n_classes = adapted._n_classes(observed)
         return unless_too_few(adapted, self._learners(), n_classes, target, observed)
 
     @property

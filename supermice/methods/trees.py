@@ -11,8 +11,8 @@ from supermice.arrays import Floats, Ints
 from supermice.columns import KINDS
 from supermice.ensemble.trees import grow_trees, tree_target
 from supermice.exceptions import SettingError, check_count
-from supermice.methods.base import Method, Target
-from supermice.methods.draws import ManyFit, bootstrap_weights
+from supermice.methods.base import ManyFit, Method, Target, count_classes
+from supermice.methods.draws import bootstrap_weights
 from supermice.methods.pmm import TiedRuns
 from supermice.methods.registry import register_method
 from supermice.numerics.regression import Line, regress
@@ -96,7 +96,7 @@ class Cart(Method):
         return replace(self, _nominal=target.kind == "nominal")
 
     def fit(self, y: Floats, X: Floats, rng: Generator) -> TreeFit:
-        target = tree_target(y, (int(y.max()) + 1) * self._nominal)[0]
+        target = tree_target(y, count_classes(y) * self._nominal)[0]
         # The codes of a nominal column have no order, and get a flat line.
         linear = regress(0 * y if self._nominal else target, X, rng)
         features, weights = _features(X, linear.estimate), bootstrap_weights(len(y), rng)

@@ -8,8 +8,7 @@ from numpy.random import Generator
 
 from supermice.arrays import Floats
 from supermice.exceptions import SettingError, check_count, unknown
-from supermice.methods.base import Fit, Method, Target
-from supermice.methods.draws import ManyFit
+from supermice.methods.base import Fit, ManyFit, Method, Target
 from supermice.methods.logistic import Logreg
 from supermice.methods.norm import Norm
 from supermice.methods.pmm import PMM

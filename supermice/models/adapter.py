@@ -377,8 +377,13 @@ def _for_covariance(key: str, value: Any) -> Any:
         return value
     if key != "groups":
         return value.to_numpy()
-    codes = [pd.factorize(column)[0] for _, column in pd.DataFrame(value).items()]
-    return codes[0] if len(codes) == 1 else np.column_stack(codes)
+    codes = cluster_codes(value).to_numpy()
+    return codes[:, 0] if codes.shape[1] == 1 else codes
+
+
+def cluster_codes(labels: Any) -> pd.DataFrame:
+    """Number the clusters from 0, in a column for each way of clustering."""
+    return pd.DataFrame(labels).apply(lambda column: column.factorize()[0])
 
 
 def instrumented_terms(exogenous: str, stage: str) -> dict[str, str]:

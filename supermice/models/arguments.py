@@ -12,8 +12,6 @@ from supermice.exceptions import SettingError, unknown
 from supermice.formula import (
     Expression,
     Namespace,
-    caller_names,
-    columns_in,
     get_column,
     plain,
     quote,
@@ -141,8 +139,7 @@ class ArgumentReader:
 
     def condition(self, code: str) -> Expression:
         """Read a Python expression in the frame's columns."""
-        names = caller_names([code], self.variables, self.eval_env)
-        return Expression(code, tuple(columns_in([code], self.variables)), names)
+        return Expression.of(code, self.variables, self.eval_env)
 
     def subset(self, value: Any) -> Expression | None:
         """Read ``subset``: a condition, a mask, or labels of the index."""

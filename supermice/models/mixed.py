@@ -18,6 +18,7 @@ from supermice.models.arguments import ArgumentReader, column
 from supermice.models.linear import LinearMean
 from supermice.models.spec import ModelSpec
 from supermice.models.summaries import FitSummary
+from supermice.numerics.regression import residuals_of
 
 
 class Mixed(LinearMean):
@@ -127,8 +128,7 @@ def _has_random_slope(model: Any) -> Bools:
         widths = {m.shape[1] for m in matrices}
         if len(widths) == 1 and max(widths) <= model.k_fe:
             random.append(np.vstack([m @ np.eye(m.shape[1]) for m in matrices]))
-    span = np.hstack(random)
-    residuals = exog - span @ np.linalg.lstsq(span, exog, rcond=None)[0]
+    residuals = residuals_of(exog, np.hstack(random))
     return residuals.std(axis=0) <= 1e-7 * exog.std(axis=0)
 
 

@@ -16,6 +16,7 @@ from supermice.models import options
 from supermice.models.adapter import (
     CompletedSample,
     WithoutLikelihood,
+    cluster_codes,
     instrumented_terms,
     response_of,
 )
@@ -80,7 +81,7 @@ class LinearModels(WithoutLikelihood):
                 if isinstance(value, pd.Series | pd.DataFrame):
                     kwds[key] = value.set_axis(frame.index)
             if kwds.get("clusters") is not None:
-                kwds["clusters"] = pd.DataFrame(kwds["clusters"]).apply(lambda c: c.factorize()[0])
+                kwds["clusters"] = cluster_codes(kwds["clusters"])
         # linearmodels looks for a formula's other names in the frame that calls it.
         scope = {**spec.names, "_call": (self.model_class.from_formula, spec.formula, frame, init)}
         return eval("_call[0](_call[1], _call[2], **_call[3])", scope).fit(**fit)

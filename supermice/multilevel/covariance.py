@@ -92,15 +92,9 @@ class Covariance:
         for level, loading in variances.components:
             z = np.broadcast_to(loading, seen.shape)
             solved = self.solve(z)
-            precision = 1 + np.maximum(self._sums(level, solved * z), 0)
+            precision = 1 + np.maximum(self.structure.sums(level, solved * z), 0)
             self._updates.append((level, solved, precision))
             self.log_determinant += np.log(precision).sum()
-
-    def _sums(self, level: int, values: Floats) -> Floats:
-        return np.add.reduceat(values, self.structure.starts[level], axis=-1)
-
-    def _spread(self, level: int, values: Floats) -> Floats:
-        return np.repeat(values, self.structure.sizes[level], axis=-1)
 
     def solve(self, values: Floats, up_to: int | None = None) -> Floats:
         """Multiply by the inverse: that without the levels outside `up_to`, if it is given."""
@@ -109,7 +103,9 @@ class Covariance:
             solved -= self._weights * self._serial.mean(solved)
         for level, direction, precision in self._updates:
             if up_to is None or level <= up_to:
-                change = self._spread(level, self._sums(level, direction * values) / precision)
+                change = self.structure.repeated(
+                    level, self.structure.sums(level, direction * values) / precision
+                )
                 change *= direction
                 solved -= change
         return solved
@@ -120,7 +116,7 @@ class Covariance:
         if self.variances.serial:
             precisions -= self._weights**2 / self._serial.marginal_precisions()
         for level, direction, precision in self._updates:
-            precisions -= direction**2 / self._spread(level, precision)
+            precisions -= direction**2 / self.structure.repeated(level, precision)
         return np.maximum(precisions, 1e-12)
 
     def draw_effects(self, residuals: Floats, rng: Generator) -> list[Floats]:
@@ -128,9 +124,9 @@ class Covariance:
         effects: list[Floats] = []
         pairs = zip(self._updates[::-1], self.variances.components[::-1], strict=True)
         for (level, direction, precision), (_, loading) in pairs:
-            total = self._sums(level, direction * residuals)
+            total = self.structure.sums(level, direction * residuals)
             drawn = (total + np.sqrt(precision) * rng.standard_normal(total.shape)) / precision
-            effects.insert(0, self._spread(level, drawn))
+            effects.insert(0, self.structure.repeated(level, drawn))
             residuals = residuals - loading * effects[0]
         return effects
 
@@ -149,7 +145,7 @@ class Covariance:
         values = np.zeros(shape)
         for level, loading in variances.components[::-1]:
             effects = rng.standard_normal((count, len(self.structure.starts[level])))
-            values += loading * self._spread(level, effects)
+            values += loading * self.structure.repeated(level, effects)
         if variances.serial:
             values += _Serial(self.structure, variances, 0.0).draw(np.broadcast_to(0.0, shape), rng)
         values += np.sqrt(variances.noise) * rng.standard_normal(shape)

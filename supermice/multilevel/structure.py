@@ -129,6 +129,14 @@ class Structure:
         """The number of each group's rows, for each nested level."""
         return tuple(np.diff(starts, append=len(self.rows)) for starts in self.starts)
 
+    def sums(self, level: int, values: Floats) -> Floats:
+        """Add up the rows of each group of a nested level, along the last axis."""
+        return np.add.reduceat(values, self.starts[level], axis=-1)
+
+    def repeated(self, level: int, values: Floats) -> Floats:
+        """Give each row the value of its group of a nested level, along the last axis."""
+        return np.repeat(values, self.sizes[level], axis=-1)
+
     @cached_property
     def gaps(self) -> tuple[Floats, Ints]:
         """The distinct times since a unit's last row, infinite for its first, and each row's."""

@@ -10,8 +10,9 @@ from functools import cache, cached_property
 import numpy as np
 from numpy.random import Generator
 from scipy.linalg import cholesky, helmert
+from scipy.optimize import brentq
 from scipy.sparse.linalg import LinearOperator, cg
-from scipy.special import expit
+from scipy.special import expit, logit
 
 from supermice.arrays import Bools, Floats
 from supermice.numerics.newton import Evaluation, Information, Posterior, maximize
@@ -40,6 +41,14 @@ def to_probabilities(scores: Floats) -> Floats:
 def class_scores(coef: Floats) -> Floats:
     """Turn coefficients on the contrasts into a column for each class, whose softmax they are."""
     return coef @ _contrasts(coef.shape[1] + 1)
+
+
+def intercept_for(share: float, log_odds: Floats, weights: Floats) -> float:
+    """Give the shift of the log odds at which the weighted mean of the chances is `share`."""
+    # At one limit every row's chance is below the share, and at the other above.
+    limits = logit(share) - np.array([log_odds.max() + 1, log_odds.min() - 1])
+    events = share * weights.sum()
+    return brentq(lambda a: weights @ expit(a + log_odds) - events, *limits, xtol=1e-6)
 
 
 @dataclass(frozen=True)

@@ -13,6 +13,7 @@ from supermice.exceptions import report_fallback
 
 _MAX_STEPS = 100
 _MAX_HALVINGS = 50
+NOT_CONVERGED = "a likelihood fit did not converge and its last step was used"
 
 
 class Information:
@@ -114,7 +115,7 @@ def maximize(
             else:  # Rounding hides any further gain.
                 return Posterior(point, information)
             point, value = point + step, trial
-    report_fallback("a likelihood fit did not converge and its last step was used")
+    report_fallback(NOT_CONVERGED)
     return Posterior(point, information)
 
 

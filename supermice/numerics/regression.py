@@ -5,6 +5,7 @@ from dataclasses import dataclass
 import numpy as np
 from numpy.random import Generator
 from scipy.linalg import lapack
+from scipy.special import betainc
 
 from supermice.arrays import Floats
 from supermice.numerics.summaries import varies
@@ -96,6 +97,16 @@ def regress(y: Floats, X: Floats, rng: Generator, weights: Floats | None = None)
     sigma = (rss / rng.chisquare(df)) ** 0.5
     drawn = line(coef + sigma * noise, sigma * rng.standard_normal() / n**0.5)
     return LinearPosterior(line(coef), (rss / df) ** 0.5, drawn, sigma, df, shrunk)
+
+
+def residuals_of(Y: Floats, X: Floats) -> Floats:
+    """Give what least squares on the columns of `X` leaves of `Y`."""
+    return Y - X @ np.linalg.lstsq(X, Y, rcond=None)[0]
+
+
+def chance_of_fit(unexplained: Floats | float, k: int, n: int) -> Floats:
+    """Give the F test's p-value, if `k` slopes leave this share of the variance of `n` rows."""
+    return betainc((n - k - 1) / 2, k / 2, unexplained)
 
 
 def whiten(X: Floats) -> tuple[Floats, Floats]:

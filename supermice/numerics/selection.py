@@ -4,14 +4,25 @@ from collections.abc import Iterator, Sequence
 from typing import NamedTuple
 
 import numpy as np
+from numpy.typing import NDArray
 
 from supermice.arrays import Floats, Ints
 
 
-def strongest(evidence: Floats, count: int) -> Ints:
-    """Give the places of the `count` largest entries. Rounding error does not break ties."""
+def _rounded(evidence: Floats) -> NDArray[np.float32]:
+    """Drop the last digits, so that rounding error does not break ties."""
     with np.errstate(over="ignore"):
-        return np.argsort(-evidence.astype(np.float32), axis=-1, kind="stable")[..., :count]
+        return evidence.astype(np.float32)
+
+
+def strongest(evidence: Floats, count: int) -> Ints:
+    """Give the places of the `count` largest entries of each row. Of equals, the first leads."""
+    return np.argsort(-_rounded(evidence), axis=-1, kind="stable")[..., :count]
+
+
+def peak(evidence: Floats) -> Ints:
+    """Give the place of each row's `strongest` entry, without sorting."""
+    return _rounded(evidence).argmax(axis=-1)
 
 
 class Selected(NamedTuple):

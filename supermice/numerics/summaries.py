@@ -41,10 +41,30 @@ def varies(spread: Floats, center: Floats) -> Bools:
     return spread > 1e-12 * np.abs(center)
 
 
+def is_indicator(values: Floats) -> Bools:
+    """Flag the rows that have at most two distinct values."""
+    low, high = values.min(axis=-1, keepdims=True), values.max(axis=-1, keepdims=True)
+    return np.asarray(((values == low) | (values == high)).all(axis=-1))
+
+
 def center_and_unit(values: Floats) -> tuple[Floats, Floats]:
     """Give each row's mean and standard deviation, as columns. A constant row has the unit 1."""
     center, spread = values.mean(axis=-1, keepdims=True), values.std(axis=-1, keepdims=True)
     return center, np.where(varies(spread, center), spread, 1)
+
+
+def units_of(covariance: Floats) -> Floats:
+    """Give the standard deviations that turn it into correlations. A constant has the unit 1."""
+    spread = np.sqrt(np.abs(covariance.diagonal()))
+    return np.where(spread == 0, 1, spread)
+
+
+def window_edges(ordered: Floats | Ints, k: int = 1) -> Floats:
+    """Give the points at which the `k` nearest of some sorted values move up by one.
+
+    The nearest are consecutive, so a search among these gives the first of them.
+    """
+    return (ordered[:-k] + ordered[k:]) / 2
 
 
 def normal_scores(values: Floats) -> Floats:

@@ -6,6 +6,7 @@ from functools import cached_property
 import numpy as np
 
 from supermice.arrays import Floats
+from supermice.numerics.summaries import units_of
 from supermice.pooling.rules import Repeats, Rubin
 
 #: The imputations of each resample. More add little for their cost.
@@ -36,8 +37,7 @@ def covariance(estimates: Floats) -> Floats:
     The first term estimates a variance. In a direction in which it comes out negative, it is zero.
     """
     between, within = (each.T @ each for each in _deviations(estimates))
-    unit = np.sqrt((between + within).diagonal())
-    unit[unit == 0] = 1
+    unit = units_of(between + within)
     sizes, axes = np.linalg.eigh((between - within) / np.outer(unit, unit))
     excess = between - within - np.outer(unit, unit) * ((axes * np.minimum(sizes, 0)) @ axes.T)
     return _variance(excess, within, len(estimates))

@@ -7,6 +7,7 @@ from scipy import stats
 
 from supermice.arrays import Floats
 from supermice.exceptions import PoolingError
+from supermice.numerics.summaries import units_of
 from supermice.pooling.bootstrap import Resampled
 from supermice.pooling.rules import Repeats, combined_df, observed_df
 
@@ -79,8 +80,7 @@ def _whitener(covariance: Floats) -> Floats:
     """Give W with ``W @ covariance @ W.T`` the identity, whatever the quantities' units."""
     if np.isnan(covariance).any():
         raise PoolingError("A joint test needs covariances, and the fits did not give them all.")
-    scale = np.sqrt(np.diag(covariance))
-    scale[scale == 0] = 1
+    scale = units_of(covariance)
     values, vectors = np.linalg.eigh(covariance / np.outer(scale, scale))
     rank = int((values > 1e-12 * values[-1]).sum())
     if rank < len(values):

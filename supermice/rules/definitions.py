@@ -221,8 +221,7 @@ class ProductRule(SmoothDefinition):
     powers: tuple[int, ...]
 
     def exact(self, sources: Sequence[Floats]) -> Floats:
-        powers = (x ** float(k) for x, k in zip(sources, self.powers, strict=True))
-        return reduce(np.multiply, powers, np.array(self.factor))
+        return product_of_powers(sources, self.powers, self.factor)
 
     def solve(
         self, j: int, derived: Floats, sources: Sequence[Floats], hint: Floats | None
@@ -243,6 +242,14 @@ class ProductRule(SmoothDefinition):
         j, sources = self.columns.index(name) - 1, self._values(cells)
         a, b = (self.solve(j, np.array(end), sources, None) for end in self.derived.extremes)
         return np.minimum(a, b), np.maximum(a, b)
+
+
+def product_of_powers(
+    sources: Sequence[Floats], powers: Sequence[int], factor: float = 1.0
+) -> Floats:
+    """Multiply a factor by a power of each source."""
+    terms = (x ** float(k) for x, k in zip(sources, powers, strict=True))
+    return reduce(np.multiply, terms, np.array(factor))
 
 
 class Transformation(NamedTuple):

@@ -18,6 +18,7 @@ from supermice.rules.definitions import (
     SmoothDefinition,
     Sum,
     Transformation,
+    product_of_powers,
 )
 from supermice.rules.subsets import SPARE_ROWS, determinants
 from supermice.rules.variables import RuleColumn, sample, together
@@ -243,9 +244,7 @@ def sums(
 
 def _products(members: Sequence[RuleColumn], powers: Sequence[int]) -> Iterator[ProductRule]:
     derived, *sources = together(members)
-    ratios = derived / np.prod(
-        [x ** float(k) for x, k in zip(sources, powers, strict=True)], axis=0
-    )
+    ratios = derived / product_of_powers(sources, powers)
     ratios = ratios[np.isfinite(ratios)]
     if not len(ratios) or any(
         k % 2 == 0 and x.min() < 0 for x, k in zip(sources, powers, strict=True)

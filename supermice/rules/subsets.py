@@ -3,9 +3,11 @@
 from collections.abc import Iterator
 
 import numpy as np
-from scipy.special import betainc, binom
+from scipy.special import binom
 
 from supermice.arrays import Floats
+from supermice.numerics.regression import chance_of_fit
+from supermice.numerics.selection import peak
 from supermice.rules.variables import is_unlikely
 
 #: The distinct rows that an equation needs beyond its coefficients.
@@ -46,7 +48,7 @@ def determinants(
             own = unexplained_by(own, seen[:, rows], axes)
             sizes = np.einsum("ij,ij->i", own, own)
         gains = pool * (own @ errors) ** 2 / np.where(sizes > 1e-9 * len(rows), sizes, np.inf)
-        best = int(gains.astype(np.float32).argmax())
+        best = int(peak(gains))
         if left < 1e-14 * len(rows) or gains[best] < left * max(_LEAST_GAIN, 3 / len(rows)):
             return
         chosen, rows, pool[best] = [*chosen, best], rows[seen[best, rows] > 0], 0
@@ -63,5 +65,5 @@ def unexplained_by(values: Floats, seen: Floats, axes: Floats) -> Floats:
 
 def _is_beyond_chance(unexplained: float, k: int, n: int, p: int) -> bool:
     """Say whether the best `k` of `p` unrelated columns would seldom fit `n` rows so well."""
-    chance = betainc((n - k - 1) / 2, k / 2, unexplained)
+    chance = chance_of_fit(unexplained, k, n)
     return bool(is_unlikely(np.log(chance + 1e-300) + np.log(binom(p, k)), p))

@@ -31,6 +31,7 @@ from supermice.formula.names import takes_two
 from supermice.methods.base import ClassFit, Fit, draw_classes
 from supermice.methods.registry import name_of
 from supermice.methods.scales import IDENTITY
+from supermice.numerics.summaries import window_edges
 from supermice.rules.base import Rule
 from supermice.rules.relations import Inapplicable, Order
 
@@ -214,7 +215,7 @@ class Sampler:
             values = self.step.scale.inverse(values)
             if self.fitted.method.draws_observed:  # Give the values their own digits back.
                 seen = np.unique(self.state.table.observed(self.step.name))
-                values = seen[np.searchsorted((seen[1:] + seen[:-1]) / 2, values)]
+                values = seen[np.searchsorted(window_edges(seen), values)]
         return values.reshape(len(X), size)
 
     def _classes(self, X: Floats, rng: Generator, size: int, inputs: dict[str, Floats]) -> Floats:

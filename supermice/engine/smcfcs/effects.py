@@ -160,5 +160,5 @@ class DrawnEffects:
         residuals = self._residuals - sum(part for own, part in self._parts if own > level)
         residuals += (shift / self._unit - self._coefficients[columns] @ change)[structure.rows]
         squares = residuals * self._covariance.solve(residuals, up_to=level)
-        sums = np.add.reduceat(log_jacobian[structure.rows] - squares / 2, structure.starts[level])
-        return structure.unsorted(np.repeat(sums, structure.sizes[level]))
+        sums = structure.sums(level, log_jacobian[structure.rows] - squares / 2)
+        return structure.unsorted(structure.repeated(level, sums))

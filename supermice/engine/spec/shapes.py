@@ -10,6 +10,7 @@ import numpy as np
 import pandas as pd
 
 from supermice.arrays import Floats
+from supermice.columns.lattice import CEILINGS
 from supermice.exceptions import SettingError
 from supermice.formula import Expression, Namespace, Term, columns_in, name_in, quote, syntax
 from supermice.formula.lineage import leaves
@@ -39,7 +40,7 @@ def scale_of(
 def _scales_in(node: ast.AST, observed: Floats) -> Iterator[tuple[Scale, Scale]]:
     """Yield the scales that an expression may be: each as it is written, and as it can be used."""
     if observed.min() >= 0:
-        for name, unit in ("log", 1.0), ("sqrt", 1.0), ("logit", 1.0), ("logit", 100.0):
+        for name, unit in ("log", 1.0), ("sqrt", 1.0), *(("logit", top) for top in CEILINGS):
             yield Scale(name, 0.0, unit), scale_for(name, observed)
     written = (getattr(each, "value", None) for each in ast.walk(node))
     for number in dict.fromkeys([1, *(v for v in written if isinstance(v, int | float) and v)]):
