@@ -73,7 +73,7 @@ class AnalysisResults(MICEResults):
         level : optional
             The level whose log odds shift. By default, each step up an ordered or binary column.
         terms : list, optional
-            By default, all but the intercept.
+            By default, those of the formula but the intercept.
         alpha, null : float
             A conclusion is whether the ``1 - alpha`` interval lies above, below or about `null`.
         n_jobs : int, optional

@@ -18,6 +18,11 @@ def indicators(codes: Floats | Ints, count: int) -> Floats:
     return 1.0 * (codes[..., None] == np.arange(count))
 
 
+def as_index(names: Any, name: str | None = None) -> pd.Index:
+    """Give names as an index, with tuples and mixed types as they are."""
+    return pd.Index(list(names), dtype=object, name=name, tupleize_cols=False)
+
+
 def is_category(series: pd.Series) -> bool:
     """Say whether a column is declared as categories: by pandas, or as an Arrow dictionary."""
     return hasattr(getattr(series.dtype, "pyarrow_dtype", series.dtype), "ordered")

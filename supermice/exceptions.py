@@ -9,6 +9,7 @@ from contextlib import contextmanager
 from contextvars import ContextVar
 from numbers import Integral
 from types import FrameType
+from typing import Any
 
 
 class SupermiceError(Exception):
@@ -63,10 +64,29 @@ def unknown(what: str, given: object, valid: Iterable[object]) -> SettingError:
     return SettingError(f"Unknown {what} {given!r}.{hint} Valid: {listed}.")
 
 
-def check_count(name: str, value: object, least: int = 1) -> None:
+def is_whole(value: object) -> bool:
+    """Say whether something is an integer, and not a boolean."""
+    return isinstance(value, Integral) and not isinstance(value, bool)
+
+
+def check_count(name: str, value: Any, least: int = 1) -> None:
     """Refuse anything but a whole number of at least `least`."""
-    if isinstance(value, bool) or not isinstance(value, Integral) or int(value) < least:
+    if not is_whole(value) or value < least:
         raise SettingError(f"{name} must be a whole number of at least {least}, not {value!r}.")
+
+
+def check_share(name: str, value: float) -> None:
+    """Refuse a number that is not strictly between 0 and 1."""
+    if not 0 < value < 1:
+        raise SettingError(f"{name} must lie between 0 and 1, not {value}.")
+
+
+@contextmanager
+def quietly() -> Iterator[None]:
+    """Ignore the warnings of a trial fit."""
+    with warnings.catch_warnings():
+        warnings.simplefilter("ignore")
+        yield
 
 
 def user_frame() -> tuple[FrameType, int]:

@@ -25,7 +25,7 @@ def with_lags(sets: Imputations, spec: ModelSpec) -> Imputations:
             new[name] = lag
     if not new:
         return sets
-    sets = sets.transform(
+    lagged = sets.transform(
         lambda frame: frame.assign(**{str(n): shifted_column(frame, n, new[n]) for n in new})
     )
     remarks = Notice(Topic.LAGGED), Notice(Topic.ADDED)
@@ -35,5 +35,6 @@ def with_lags(sets: Imputations, spec: ModelSpec) -> Imputations:
         )
         for name, lag in new.items()
     }
-    sets.record = replace(sets.record, columns={**record.columns, **added})
-    return sets
+    lagged.record = replace(lagged.record, columns={**record.columns, **added})
+    lagged._before_lags = sets._before_lags or sets
+    return lagged

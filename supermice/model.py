@@ -9,24 +9,23 @@ import pandas as pd
 from statsmodels.imputation import mice
 
 from supermice.analysis.bootstrap import LEAST_RESAMPLES, resample_and_fit
-from supermice.analysis.fits import Analysis, refuse_resamples
+from supermice.analysis.fits import Analysis, read_fits
 from supermice.analysis.functions import InnerModel
 from supermice.analysis.sets import Sets
 from supermice.analysis.stacked import refuse_numbered, refuse_repeated
-from supermice.analysis.weighted import describe_survey
 from supermice.analysis_results import AnalysisResults
 from supermice.columns import as_frame
 from supermice.data import MICEData
 from supermice.engine.run import DEFAULT_CYCLES, DEFAULT_IMPUTATIONS
-from supermice.exceptions import PoolingError, SettingError, check_count
+from supermice.exceptions import PoolingError, SettingError, check_count, check_share, is_whole
 from supermice.formula import Namespace
 from supermice.imputations import Imputations
+from supermice.imputations.long import ID, IMP
 from supermice.lags import with_lags
-from supermice.models import FitSummary, ModelSpec, specify, summarize
+from supermice.models import FitSummary, ModelSpec, specify
 from supermice.models.registry import is_model
 from supermice.models.spec import Function
 from supermice.pooling.alignment import align
-from supermice.pooling.estimates import label
 from supermice.pooling.rules import check_dfcom, check_poolable
 from supermice.survey import Survey, inherited_survey
 from supermice.survey.design import SurveyDesign
@@ -295,13 +294,12 @@ class MICE(mice.MICE):
             return self._bootstrap(bootstrap, n_iter, n_jobs, progress)
         auto, count = n_imputations == "auto", None
         if n_imputations is not None and not auto:
-            if isinstance(n_imputations, bool) or not pd.api.types.is_integer(n_imputations):
+            if not is_whole(n_imputations):
                 raise SettingError(
                     f'n_imputations must be a whole number or "auto", not {n_imputations!r}.'
                 )
             check_poolable(count := int(n_imputations))
-        if not 0 < cv < 1:
-            raise SettingError(f"cv must lie between 0 and 1, not {cv}.")
+        check_share("cv", cv)
         spec = self._model_spec()
         fit_sets = partial(self._fit_sets, count, cv if auto else None, n_iter, n_jobs, progress)
         summaries = fit_sets(spec)
@@ -376,30 +374,23 @@ class MICE(mice.MICE):
         """
         if not self.results_list:
             raise PoolingError("There are no fits to combine. Call fit() first.")
-        fits = self.results_list
-        refuse_resamples(fits, "combine")
-        return self._pooled(
-            fits.summaries() if isinstance(fits, Analysis) else list(map(summarize, fits))
-        )
+        return self._pooled(read_fits(self.results_list, "combine")[1])
 
     def _pooled(
         self, summaries: Sequence[FitSummary], notes: Sequence[str] = ()
     ) -> AnalysisResults:
-        first = summaries[0]
-        self.endog_names, self.exog_names = first.outcome, list(map(label, first.names))
         # The results keep the model as it is now, whatever is changed or refitted later.
         frozen, fits = copy.copy(self), self.results_list
         spec = fits.spec if isinstance(fits, Analysis) else self._model_spec()
         frozen.init_kwds, frozen.fit_kwds = dict(spec.init_kwds), dict(spec.fit_kwds)
         if not isinstance(fits, Analysis):
             frozen.results_list = fits = list(fits)
-        elif fits.sets.imputations is not None and not notes:
-            notes = fits.sets.imputations._notes_for(fits.spec)
-        if spec.survey is not None:
-            notes = [f"Survey design: {describe_survey(spec, first.cov_type)}.", *notes]
-        return AnalysisResults(
+        results = AnalysisResults(
             frozen, None, None, summaries=summaries, dfcom=self.dfcom, fits=fits, notes=notes
         )
+        for model in self, frozen:
+            model.endog_names, model.exog_names = results.endog_names, results.exog_names
+        return results
 
 
 def _named_groups(
@@ -417,7 +408,7 @@ def _read(
     data: Any, rng: Any, groups: Sequence[Hashable] = (), survey: Survey | None = None
 ) -> MICEData | Imputations:
     if isinstance(data, pd.DataFrame):
-        if {".imp", ".id"} <= set(data.columns) and data[".imp"].nunique() > 1:
+        if {IMP, ID} <= set(data.columns) and data[IMP].nunique() > 1:
             return Imputations.from_long(data)
         return MICEData(data, rng=rng, groups=list(groups), survey=survey)
     if rng is not None:

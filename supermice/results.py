@@ -13,7 +13,7 @@ from statsmodels.imputation import mice
 from statsmodels.stats.contrast import WaldTestResults
 
 from supermice.analysis import comparison, margins, prediction
-from supermice.analysis.fits import Analysis, refuse_resamples
+from supermice.analysis.fits import Analysis, read_fits, refuse_resamples
 from supermice.analysis.instruments import InstrumentTests
 from supermice.analysis.regressors import designed
 from supermice.exceptions import PoolingError, SupermiceWarning
@@ -21,8 +21,7 @@ from supermice.formula.rows import one_or_several
 from supermice.models import FitSummary, summarize
 from supermice.models.summaries import BY_CLUSTERS
 from supermice.pooling import terms
-from supermice.pooling.alignment import align, notes_on
-from supermice.pooling.bootstrap import Resampled
+from supermice.pooling.alignment import align, fewest_df, notes_on
 from supermice.pooling.estimates import Estimates, label
 from supermice.pooling.hypotheses import PooledTest
 from supermice.pooling.rules import EXTREME_LAMBDA, LEAST_DF, check_poolable
@@ -84,9 +83,11 @@ class MICEResults(Estimates, InstrumentTests, Unpooled, mice.MICEResults):
         stack = align(self._summaries, dfcom)
         self.imputations = fits.sets.imputations if isinstance(fits, Analysis) else None
         self._methods = {} if self.imputations is None else self.imputations.methods
-        is_bootstrap = isinstance(stack, Resampled)
+        is_bootstrap = first.resampled
         if is_bootstrap:  # Each set is of its own resample, and no imputation of the sample.
             self.imputations = None
+        elif isinstance(fits, Analysis) and self.imputations is not None:
+            notes = [*notes, *self.imputations._notes_for(fits.spec)]
         lambdas = zip(first.names, stack.rubin.lambda_, strict=True)
         extreme = [label(name) for name, lambda_ in lambdas if lambda_ > EXTREME_LAMBDA]
         if extreme and isinstance(fits, Analysis) and self.imputations is not None:
@@ -103,19 +104,22 @@ class MICEResults(Estimates, InstrumentTests, Unpooled, mice.MICEResults):
         self.cov_params_default = stack.total
         # A perfect fit has no scale to divide by.
         normalized = self.cov_params_default / (self.scale or 1.0)
-        self.model, self.normalized_cov_params = model, normalized
+        self.normalized_cov_params, fewest = normalized, fewest_df(self._summaries)
         self._given_dfcom = dfcom
-        self.dfcom = float(first.dfcom if dfcom is None else dfcom)
-        self.dfcom_rule = first.dfcom_rule if dfcom is None else "as given"
+        self.dfcom = float(fewest.dfcom if dfcom is None else dfcom)
+        self.dfcom_rule = fewest.dfcom_rule if dfcom is None else "as given"
         self.nobs, self.df_model, self.df_resid = map(self._mean, ["nobs", "df_model", "df_resid"])
         self.model_class, self.cov_type = first.model_class, first.cov_type
         self.k_constant = first.k_constant
         self.endog_names, self.exog_names = first.outcome, list(map(label, first.names))
-        self.converged = all(
-            summary.converged is None or summary.converged for summary in self._summaries
-        )
+        self.model = self._names_alone() if model is None else model
+        self.converged = not any(summary.failed for summary in self._summaries)
         if not self.converged:
             warnings.warn(self.notes[0], SupermiceWarning, stacklevel=3)
+
+    def _names_alone(self) -> SimpleNamespace:
+        """Stand in for the model, whose names statsmodels' tables read."""
+        return SimpleNamespace(endog_names=self.endog_names, exog_names=self.exog_names)
 
     def _mean(self, field: str) -> float:
         return sum(getattr(summary, field) for summary in self._summaries) / len(self._summaries)
@@ -154,7 +158,7 @@ class MICEResults(Estimates, InstrumentTests, Unpooled, mice.MICEResults):
         True
         """
         self._fits = self.imputations = None
-        self.model = SimpleNamespace(endog_names=self.endog_names, exog_names=self.exog_names)
+        self.model = self._names_alone()
 
     def cov_params(
         self,
@@ -191,17 +195,21 @@ class MICEResults(Estimates, InstrumentTests, Unpooled, mice.MICEResults):
 
     def _describe(self) -> dict[str, str]:
         first = self._summaries[0]
-        name = getattr(first.model_class, "__name__", None)
+        rsquared, within = (
+            f"{getattr(self, name):.3f}" if hasattr(self, name) else ""
+            for name in ("rsquared", "rsquared_within")
+        )
         facts = {
-            "Model:": f"{name} ({first.family})" if first.family else name,
-            "Dependent variable:": first.outcome_text,
-            "Event:": first.event,
+            "Model:": first.model_text,
+            **first.outcome_facts,
             "Reference level:": first.reference,
             "Sample size:": None if np.isnan(self.nobs) else f"{self.nobs:.0f}",
             "Num. imputations:": self.n_imputations,
             "Covariance type:": self.cov_type,
             "Complete-data df:": f"{self.dfcom:.10g} ({self.dfcom_rule})",
-            "R-squared:": f"{self.rsquared:.3f}" if hasattr(self, "rsquared") else None,
+            "R-squared:": rsquared
+            and rsquared + f" ({first.rsquared_of})" * bool(first.rsquared_of),
+            "R-squared within:": within,
             "Scale:": None if self.scale == 1 else f"{self.scale:.5g}",
         }
         return {key: str(value) for key, value in facts.items() if value}
@@ -240,8 +248,7 @@ class MICEResults(Estimates, InstrumentTests, Unpooled, mice.MICEResults):
                 f"Complete-data df are {self._repeats.dfcom.min():g}, from the number of groups, "
                 f"for {', '.join(np.array(self.exog_names)[fewer])}."
             )
-        if first.variance_terms:
-            summary.tables[1].loc[list(first.variance_terms), ["t", "P>|t|"]] = np.nan
+        summary.tables[1].loc[first.is_variance, ["t", "P>|t|"]] = np.nan
         summary.extra_txt[:0] = remarks
         return summary
 
@@ -273,11 +280,13 @@ class MICEResults(Estimates, InstrumentTests, Unpooled, mice.MICEResults):
         >>> round(results.r_squared().estimate, 1)
         0.8
         """
-        field = "rsquared_adj" if adjusted else "rsquared"
+        return self._r_squared("rsquared_adj" if adjusted else "rsquared", alpha)
+
+    def _r_squared(self, field: str, alpha: float = 0.05) -> RSquared:
         values = np.array([getattr(summary, field) for summary in self._summaries])
         if np.isnan(values).any():
             raise NotPooledError(f"These fits have no {field}. A discrete model has prsquared.")
-        pooled = pool_r_squared(values, self.nobs, alpha, adjusted, self._repeats)
+        pooled = pool_r_squared(values, self.nobs, alpha, field != "rsquared", self._repeats)
         if self.cov_type == "survey" or self._summaries[0].dfcom_rule == BY_CLUSTERS:
             # Fisher's variance is that of independent rows.
             return RSquared(pooled.estimate, np.nan, np.nan, np.nan)
@@ -292,6 +301,11 @@ class MICEResults(Estimates, InstrumentTests, Unpooled, mice.MICEResults):
     def rsquared_adj(self) -> float:
         """Adjusted R-squared, pooled on Fisher's z scale."""
         return self.r_squared(adjusted=True).estimate
+
+    @property
+    def rsquared_within(self) -> float:
+        """A panel model's R-squared within its entities, pooled on Fisher's z scale."""
+        return self._r_squared("rsquared_within").estimate
 
     @cached_property
     def prsquared(self) -> float:
@@ -413,8 +427,6 @@ class MICEResults(Estimates, InstrumentTests, Unpooled, mice.MICEResults):
         >>> results.compare("y ~ x + z", method="D3").df_num
         2
         """
-        if method != "D1":
-            refuse_resamples(self._fits or (), method)
         other = smaller if isinstance(smaller, str) else self._as_model(smaller)
         return comparison.compare(self._as_model(self), other, self._repeats, method, use)
 
@@ -589,15 +601,6 @@ def pool(fits: Iterable[Any], dfcom: float | None = None) -> MICEResults:
     >>> pool([({"gap": 1.0}, [0.04]), ({"gap": 1.2}, [0.04])]).bse.round(3).to_dict()
     {'gap': 0.265}
     """
-    kept: Sequence[Any]
-    if isinstance(fits, Analysis):
-        refuse_resamples(fits, "pool")
-        kept, summaries = fits, fits.summaries()
-    else:
-        # Each is read as it comes, so that a wrong iterable fails at its first item.
-        pairs = [(fit, summarize(fit)) for fit in fits]
-        kept, summaries = [fit for fit, _ in pairs], [summary for _, summary in pairs]
+    kept, summaries = read_fits(fits, "pool")
     check_poolable(len(summaries))
-    results = MICEResults(None, None, None, summaries=summaries, dfcom=dfcom, fits=kept)
-    results.model = SimpleNamespace(endog_names=results.endog_names, exog_names=results.exog_names)
-    return results
+    return MICEResults(None, None, None, summaries=summaries, dfcom=dfcom, fits=kept)

@@ -7,6 +7,7 @@ from contextlib import suppress
 from dataclasses import dataclass, replace
 from functools import partial
 from itertools import compress
+from typing import Any
 
 import numpy as np
 import pandas as pd
@@ -14,17 +15,23 @@ import pandas as pd
 from supermice.analysis.fits import Analysis
 from supermice.analysis.resamples import Resamples
 from supermice.analysis.sets import Sets
-from supermice.analysis.weighted import call, check_weighted, estimates_like
+from supermice.analysis.weighted import call, check_weighted, describe_survey, estimates_like
 from supermice.arrays import Ints
 from supermice.engine.plan.plan import Plan
 from supermice.engine.run import Run
 from supermice.engine.sampler.chain import stream
 from supermice.engine.workers import Tick, Workers
-from supermice.exceptions import PoolingError, SettingError, SupermiceError, SupermiceWarning
+from supermice.exceptions import (
+    PoolingError,
+    SettingError,
+    SupermiceError,
+    SupermiceWarning,
+    quietly,
+)
 from supermice.formula import Expression, get_column
 from supermice.formula.rows import levels_as_columns
 from supermice.imputations import Imputations
-from supermice.models import FitSummary, ModelSpec
+from supermice.models import FitSummary, ModelSpec, adapter_for
 from supermice.multilevel.structure import Groups, sampled_level
 from supermice.pooling.bootstrap import PER_RESAMPLE
 from supermice.survey.design import SurveyDesign
@@ -34,8 +41,6 @@ LEAST_RESAMPLES = 10
 _FEW_FAILED, _MOST_FAILED = 0.05, 0.5
 #: Knots, centers and levels come from so many sets, with all their rows.
 _BASIS_SETS = 20
-#: Newey-West and Driscoll-Kraay errors, as statsmodels, linearmodels and pyfixest name them.
-_OVER_TIME = {"hac", "hac-groupsum", "nw-groupsum", "kernel", "driscoll-kraay", "nw", "dk"}
 #: No chain has this number.
 _STREAM = 2**32 - 2
 
@@ -63,11 +68,10 @@ class Bootstrap:
 def _resamples(plan: Plan, spec: ModelSpec, frame: pd.DataFrame) -> Resamples:
     """Resample a survey's PSUs, or else the clusters, or else the rows."""
     grouping, n = plan.grouping, plan.table.n_rows
-    covariance = spec.fit_kwds.get("cov_type", spec.fit_kwds.get("vcov"))
-    if str(covariance).lower() in _OVER_TIME:
+    if spec.model_class and (adapter := adapter_for(spec.model_class)).is_serial(spec):
         raise SettingError(
-            f"The errors {covariance!r} allow for dependence between nearby times, which resamples "
-            "lose. Fit with no bootstrap=."
+            f"The errors {adapter.covariance(spec)!r} allow for dependence between nearby times, "
+            "which resamples lose. Fit with no bootstrap=."
         )
     if "frequency" in spec.weights:
         raise SettingError(
@@ -141,10 +145,11 @@ def resample_and_fit(
     whole = Analysis(spec, Sets(source, total)).sets
     # The sample is the resample that has each row once.
     sample = replace(whole, count=1, rows=[whole.positions(0)], resamples=Resamples(len(frame)))
-    analyzed = sample.positions(0)
+    basis = replace(whole, count=min(total, _BASIS_SETS))
+    analyzed = [basis.positions(i) for i in range(basis.count if whole.rows_change else 1)]
     if spec.survey is not None:
-        analyzed = whole.estimation(spec.survey, 0).design.weighted(analyzed)
-    df = resamples.df(analyzed)
+        analyzed = list(map(whole.estimation(spec.survey, 0).design.weighted, analyzed))
+    df = min(map(resamples.df, analyzed))
     if spec.function:
         _check_function(spec, whole, resamples)
     rows: list[Ints] = []
@@ -152,7 +157,6 @@ def resample_and_fit(
         used = whole.positions(i).astype(np.int32)
         shared = i % PER_RESAMPLE and not whole.rows_change
         rows.append(rows[-1] if shared else np.repeat(used, counts(i)[used]))
-    basis = Sets(source, min(total, _BASIS_SETS), whole.rows)
     fits = Analysis(spec, Sets(source, total, rows, resamples), basis)
     with Workers(n_jobs, progress, "Analyzing") as workers:
         workers.expect(total)
@@ -175,13 +179,21 @@ def resample_and_fit(
     ]
     kept = [number * PER_RESAMPLE + k for number in good for k in range(PER_RESAMPLE)]
     sets = Sets(source.take(kept), len(kept), [rows[i] for i in kept], resamples)
-    with warnings.catch_warnings():
-        warnings.simplefilter("ignore")
+    with quietly():
         sized = Analysis(spec, sample, basis).summary(0)
-    shared_fields = {"dfcom": float(df), "fewer_df": {}, "cov_type": "bootstrap"}
-    shared_fields |= {key: getattr(sized, key) for key in ("nobs", "df_model", "df_resid")}
-    rule = "rows - 1" if resamples.stage is None else "clusters - strata"
-    summaries = [replace(s, **shared_fields, dfcom_rule=rule) for own in good.values() for s in own]  # type: ignore[arg-type]
+    more = basis.sizes.mean() - basis.sizes[0]
+    of_sample: dict[str, Any] = {
+        "dfcom": float(df),
+        "dfcom_rule": "rows - 1" if resamples.stage is None else "clusters - strata",
+        "fewer_df": {},
+        "cov_type": "bootstrap",
+        "resampled": True,
+        "design": describe_survey(spec, "bootstrap"),
+        "nobs": sized.nobs + more,
+        "df_model": sized.df_model,
+        "df_resid": sized.df_resid + more,
+    }
+    summaries = [replace(s, **of_sample) for own in good.values() for s in own]
     if spec.function and (totals := _totals(fits, sample, sized)):
         factor = np.mean(resamples.factors)
         summaries = [
@@ -197,8 +209,7 @@ def _totals(fits: Analysis, sample: Sets, whole: FitSummary) -> set[Hashable]:
     if resamples is None or resamples.stage is None:
         return set()
     twice = replace(sample, rows=[np.repeat(sample.positions(0), 2)], resamples=resamples)
-    with suppress(SupermiceError), warnings.catch_warnings():
-        warnings.simplefilter("ignore")
+    with suppress(SupermiceError), quietly():
         doubled = estimates_like(whole, Analysis(fits.spec, twice, fits.basis).summary(0))
         is_total = np.isclose(doubled, 2 * whole.params, rtol=1e-9, atol=0) & (whole.params != 0)
         return set(compress(whole.names, is_total))
@@ -218,8 +229,7 @@ def _check_function(spec: ModelSpec, sets: Sets, resamples: Resamples) -> None:
         own = table.copy()
         for name, values in labels.items():
             own[name] = values
-        with suppress(Exception), warnings.catch_warnings():
-            warnings.simplefilter("ignore")
+        with suppress(Exception), quietly():
             return call(spec, own.set_index(levels) if levels else own, weights)
         return None
 
@@ -251,12 +261,11 @@ def _analyze(fits: Analysis, share: range, tick: Tick) -> dict[int, list[FitSumm
     outcomes: dict[int, list[FitSummary] | str] = {}
     for number in share:
         try:
-            with warnings.catch_warnings():
-                warnings.simplefilter("ignore")
-                own = [fits.summary(number * PER_RESAMPLE + k) for k in range(PER_RESAMPLE)]
+            own = [fits.watched(number * PER_RESAMPLE + k)[0] for k in range(PER_RESAMPLE)]
             if not all(np.isfinite(each.params).all() for each in own):
                 raise PoolingError("An estimate is not a finite number.")
-            if any(each.converged is False for each in own):
+            # The warnings of a function that gives estimates alone need not be about those.
+            if any(each.failed and each.model_class for each in own):
                 raise PoolingError("The analysis did not converge.")
             outcomes[number] = [
                 replace(each, cov=np.broadcast_to(0.0, each.cov.shape)) for each in own

@@ -1,5 +1,6 @@
 """Compare nested models."""
 
+import operator
 import re
 from collections.abc import Hashable, Sequence
 from typing import Any, NamedTuple
@@ -10,8 +11,12 @@ from supermice.analysis.fits import Analysis
 from supermice.arrays import Floats
 from supermice.exceptions import PoolingError, unknown
 from supermice.models import FitSummary, adapter_for, adapter_of, specify, summarize
+from supermice.models.registry import model_of
+from supermice.models.summaries import flat
+from supermice.pooling.bootstrap import Resampled
 from supermice.pooling.hypotheses import PooledTest, d1, d2, d3, wald_statistics
 from supermice.pooling.rules import Repeats
+from supermice.pooling.unpooled import NotPooledError
 
 
 class ComparedModel(NamedTuple):
@@ -30,6 +35,10 @@ def compare(
     if use not in ("wald", "likelihood"):
         raise unknown("use", use, ["wald", "likelihood"])
     method = method.upper()
+    if method != "D1" and isinstance(stack, Resampled):
+        raise NotPooledError(
+            f"{method} needs imputations of one sample. Use D1, or fit with no bootstrap=."
+        )
     if isinstance(smaller, str):
         if not isinstance(larger.fits, Analysis) or larger.fits.spec.function:
             raise PoolingError("These results have no formula. Give the smaller model's results.")
@@ -44,10 +53,20 @@ def compare(
         smaller = ComparedModel(summarize(fits.fit(0)), fits)
     extra = _extra_terms(larger.summary, smaller.summary)
     k = int(extra.sum())
+    if isinstance(larger.fits, Analysis) and isinstance(smaller.fits, Analysis):
+        # Each call of MICE.fit may have drawn its own sets, and the larger model's suit both.
+        smaller = smaller._replace(fits=Analysis(smaller.fits.spec, larger.fits.sets))
+    firsts = [own.fits[0] for own in (larger, smaller) if own.fits is not None]
+    if len(firsts) == 2:
+        # With another offset, the smaller model does not hold the extra terms at zero.
+        _check_shared("offset", *(adapter_of(fit).offset(model_of(fit)) for fit in firsts))
     if method == "D1" or (method == "D2" and use == "wald"):
         tested = stack.linear(np.eye(len(extra))[extra])
         return d1(tested) if method == "D1" else d2(wald_statistics(tested), k)
     ours, theirs = _on_the_same_sets(larger, smaller)
+    conditions, others = (adapter_of(fit).conditions(fit.model) for fit in firsts)
+    for what, values in conditions.items():
+        _check_shared(what, values, others[what])
     own, pooled, shared = _log_likelihoods(ours, method == "D3", None)
     own_0, pooled_0, _ = _log_likelihoods(theirs, method == "D3", shared)
     if (own < own_0 - 1e-6 * np.abs(own_0)).any():
@@ -69,12 +88,8 @@ def _factors(name: Hashable) -> Hashable:
 
 
 def _extra_terms(larger: FitSummary, smaller: FitSummary) -> np.ndarray:
-    for what in ["model_class", "family", "outcome", "nobs"]:
-        ours, theirs = getattr(larger, what), getattr(smaller, what)
-        if str(ours) != str(theirs):
-            raise PoolingError(
-                f"The models are not nested: their {what.replace('_', ' ')} is {ours} and {theirs}."
-            )
+    if difference := larger.difference(smaller, "nobs"):
+        raise PoolingError(f"The models are not nested: {difference}.")
     in_larger, in_smaller = (set(map(_factors, summary.names)) for summary in (larger, smaller))
     foreign = [name for name in smaller.names if _factors(name) not in in_larger]
     if foreign:
@@ -86,6 +101,14 @@ def _extra_terms(larger: FitSummary, smaller: FitSummary) -> np.ndarray:
     if not extra.any():
         raise PoolingError("The two models have the same terms.")
     return extra
+
+
+def _check_shared(what: str, ours: Any, theirs: Any) -> None:
+    """Refuse two models that differ in something with a value for each row."""
+    ours, theirs = np.asarray(ours), np.asarray(theirs)
+    is_close = np.isclose if ours.dtype.kind == theirs.dtype.kind == "f" else operator.eq
+    if len({ours.shape, theirs.shape} - {()}) > 1 or not np.all(is_close(ours, theirs)):
+        raise PoolingError(f"The models are not nested: they differ in their {what}.")
 
 
 def _on_the_same_sets(
@@ -102,8 +125,7 @@ def _on_the_same_sets(
     if ours is None or theirs is None:
         raise PoolingError("A likelihood ratio needs the fits, which were removed. Use D1.")
     if isinstance(ours, Analysis) and isinstance(theirs, Analysis):
-        # Each call of MICE.fit may have drawn its own sets, and the larger model's suit both.
-        return ours, Analysis(theirs.spec, ours.sets)
+        return ours, theirs
     pairs = zip(ours, theirs, strict=False)
     if len(ours) != len(theirs) or not all(_same_data(a.model, b.model) for a, b in pairs):
         raise PoolingError("The two models must be fitted to the same imputations, in one order.")
@@ -130,7 +152,7 @@ def _log_likelihoods(
             raise PoolingError("A likelihood ratio needs the terms in one order in all fits.")
         adapter = adapter_of(fit)
         dispersion, is_shared = adapter.dispersion(fit)
-        params.append(np.asarray(fit.params).ravel(order="F"))
+        params.append(flat(fit.params))
         dispersions.append(dispersion)
         own.append(adapter.log_likelihood(fit.model, params[-1], 1.0 if is_shared else dispersion))
     mean, dispersion = np.mean(params, axis=0), shared or float(np.mean(dispersions))

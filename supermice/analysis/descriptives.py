@@ -7,15 +7,15 @@ from typing import Any
 
 import numpy as np
 import pandas as pd
-from scipy import special
 
 from supermice.analysis.domains import Domains, Frames, Given, column_names
 from supermice.arrays import Floats
-from supermice.exceptions import PoolingError, SettingError
+from supermice.exceptions import PoolingError, SettingError, check_share
 from supermice.formula.rows import one_or_several
 from supermice.numerics.summaries import weighted_quantiles
 from supermice.pooling.estimates import Estimates
-from supermice.pooling.scalars import fisher
+from supermice.pooling.rules import t_quantile
+from supermice.pooling.scalars import fisher, fisher_z
 from supermice.survey.estimation import Ratios
 
 _PARAMETERS = """
@@ -200,8 +200,8 @@ def pool_quantiles(
     """
     table, shares = Domains.of(sets, survey, by, subset), np.array(q, dtype=float, ndmin=1)
     names = table.numbers(columns)
-    if not ((shares > 0) & (shares < 1)).all():
-        raise SettingError(f"q takes shares between 0 and 1, not {q!r}.")
+    for share in shares:
+        check_share("q", share)
 
     def estimate(i: int) -> tuple[Floats, Floats]:
         weights, values = table.sets.weights(table.survey, i), table.values(names, i)
@@ -215,7 +215,7 @@ def pool_quantiles(
         x, own = (np.array(side).T for side in zip(*cases, strict=True))
         reached, cov = table.estimate(i, Ratios(1.0 * (x <= estimates) * own, 1.0 * own))
         errors = np.sqrt(cov.diagonal())
-        t = special.stdtrit(table.df.repeat(len(cases) // len(table.df)), 0.975)
+        t = t_quantile(table.df.repeat(len(cases) // len(table.df)), 0.05)
         low, high = quantiles(np.clip(reached[:, None] + np.outer(t * errors, [-1, 1]), 0, 1)).T
         slopes = (high - low) / (2 * t * np.where(errors > 0, errors, np.inf))
         return estimates, cov * np.outer(slopes, slopes)
@@ -280,9 +280,9 @@ def pool_proportions(
     frame = pd.DataFrame(rubin.table(alpha), index).drop(columns=["statistic", "p_value"])
     # The squared quantile over the effective sample size. A share of 0 or 1 has its domain's rows.
     q, within = rubin.estimate, (rubin.estimates * (1 - rubin.estimates)).mean(axis=0)
-    sizes = table.sizes(len(q))
+    sizes = table.sizes(len(q)).mean(axis=0)
     inverse = np.where(within > 1e-12, rubin.t / np.maximum(within, 1e-12), 1 / sizes)
-    c = special.stdtrit(rubin.df, 1 - alpha / 2) ** 2 * inverse
+    c = t_quantile(rubin.df, alpha) ** 2 * inverse
     center, half = (
         (q + c / 2) / (1 + c),
         np.sqrt(np.maximum(c * q * (1 - q), 0) + c**2 / 4) / (1 + c),
@@ -344,4 +344,5 @@ def _weighted_z(table: Domains, values: Floats, i: int) -> tuple[Floats, Floats]
     z /= np.sqrt(np.average(z**2, axis=0, weights=weights))
     r = np.average(z[:, first] * z[:, second], axis=0, weights=weights)
     influence = z[:, first] * z[:, second] - r * (z[:, first] ** 2 + z[:, second] ** 2) / 2
-    return np.arctanh(r), table.estimate(i, Ratios(influence / (1 - r**2), np.ones((len(z), 1))))[1]
+    influence *= np.cosh(fisher_z(r)) ** 2
+    return fisher_z(r), table.estimate(i, Ratios(influence, np.ones((len(z), 1))))[1]

@@ -1,14 +1,13 @@
 """One basis for all the sets: a formula whose knots, centers and levels are learned once."""
 
 from collections.abc import Collection, Hashable, Iterator, Sequence
-from typing import Any
 
 import numpy as np
 import pandas as pd
 
 from supermice.analysis.sets import Sets
 from supermice.arrays import Floats
-from supermice.exceptions import PoolingError, SettingError
+from supermice.exceptions import SettingError
 from supermice.formula import Factor, Formula, Rows, Value, drop_terms
 
 
@@ -61,24 +60,11 @@ class SharedDesign:
             raise SettingError(f"{factor.label} does not give one value for each row.")
         bad = value.isna() if isinstance(value, pd.Categorical) else ~np.isfinite(value)
         if bad.any():
-            raise self._incomplete(factor, np.any(bad.reshape(len(index), -1), axis=1), i)
+            rows = np.any(bad.reshape(len(index), -1), axis=1)
+            raise sets.gap_error(factor.label, factor.columns, rows, i)
         if isinstance(value, pd.Categorical) and sets.vary(factor.columns):
             counts = np.bincount(value.codes, minlength=len(value.categories))
             if not counts.all():
                 absent = value.categories[counts == 0]
                 raise factor.level_error(absent, f"do not occur in imputation {i + 1}")
         return value
-
-    def _incomplete(self, factor: Factor, bad: Any, i: int) -> PoolingError:
-        self._sets.check_present(factor.columns, i)
-        left = [name for name in factor.columns if self._sets.column(name, i).isna().any()]
-        advice = (
-            f"The columns {left} were not imputed there."
-            if left
-            else "Impute the transformed column, or keep imputations in range with bounds=."
-        )
-        return PoolingError(
-            f"{factor.label} is missing or infinite in {bad.sum()} rows of imputation {i + 1}, "
-            f"among them {list(self._sets.index(i)[bad][:3])}, and rows are never dropped. "
-            f'{advice} To leave rows out, give init_kwds={{"subset": ...}}.'
-        )

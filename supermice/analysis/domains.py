@@ -15,6 +15,7 @@ from supermice.engine.plan.grouping import recorded_grouping
 from supermice.exceptions import PoolingError
 from supermice.formula import read_expression
 from supermice.multilevel.structure import Groups, sampled_level
+from supermice.pooling.alignment import DESIGN_NOTE
 from supermice.pooling.estimates import Estimates
 from supermice.pooling.rules import Repeats, check_poolable
 from supermice.survey import Survey, inherited_survey
@@ -140,20 +141,21 @@ class Domains:
         return Repeats(estimates, covariances, df.repeat(estimates.shape[1] // len(df)))
 
     def sizes(self, count: int) -> Ints:
-        """Count the rows of the domain of each of `count` quantities."""
-        sizes = self.in_domains(0).sum(axis=0)
-        return np.repeat(sizes, count // len(sizes))
+        """Count the rows of the domain of each of `count` quantities, in each set that differs."""
+        distinct = self.sets.count if self.sets.rows_change else self.sets.distinct(self.by)
+        sizes = np.array([self.in_domains(i).sum(axis=0) for i in range(distinct)])
+        return np.repeat(sizes, count // sizes.shape[1], axis=1)
 
     def pooled(self, what: str, names: Sequence[Any], estimate: Callable[[int], Any]) -> Estimates:
-        sizes = [len(self.sets.index(i)) for i in range(self.sets.count)]
-        notes = [f"Survey design: {self.survey.describe()}."] if self.survey else []
-        facts = {"Sample size:": f"{np.mean(sizes):.0f}"}
+        notes = [DESIGN_NOTE.format(self.survey.describe())] if self.survey else []
+        facts = {"Sample size:": f"{self.sets.sizes.mean():.0f}"}
         repeats = self.stack(estimate)
         if self.survey is None and not self.totals:
             # In a simple random sample, a domain is a sample of its own size.
             own, n = self.sizes(len(repeats.dfcom)), len(self.sets.template)
             factors = np.sqrt(own / np.maximum(own - 1, 1) * (n - 1) / n)
-            repeats = replace(repeats, covariances=repeats.covariances * np.outer(factors, factors))
+            factors = factors[:, :, None] * factors[:, None]
+            repeats = replace(repeats, covariances=repeats.covariances * factors)
         if self.by:
             facts["By:"] = ", ".join(map(str, self.by))
         return Estimates(self.labels(names), repeats, f"Pooled {what}", facts, notes)

@@ -1,7 +1,7 @@
 """Fit the analysis to each completed set, keeping no set and no model."""
 
 import warnings
-from collections.abc import Sequence
+from collections.abc import Hashable, Iterable, Sequence
 from dataclasses import replace
 from typing import Any
 
@@ -42,9 +42,7 @@ class Analysis(Sequence[Any]):
 
     def __init__(self, spec: ModelSpec, sets: Sets, basis: Sets | None = None) -> None:
         self.spec = spec
-        self.sets = sets if sets.rows or spec.subset is None else sets.where(spec.subset)
-        if spec.lagged and self.sets.resamples is None:
-            self.sets = self.sets.having(list(spec.lagged))
+        self.sets = sets if sets.rows else sets.where(spec.subset, spec.lagged)
         self.sets.check_computed(spec.columns)
         self.basis = basis or self.sets
         self._designs: dict[Formula, SharedDesign] = {}
@@ -64,12 +62,20 @@ class Analysis(Sequence[Any]):
         i = range(len(self))[i]
         fit = self.fit(i)
         if not self.spec.function:
-            self.adapter.attach(fit, self.sets.frame(self.sets.variables, i))
+            self.adapter.attach(fit, self._sample(i).frame(self.sets.variables))
         return fit
 
     @property
     def adapter(self) -> Adapter:
         return adapter_for(self.spec.model_class)
+
+    @property
+    def columns(self) -> list[Hashable]:
+        """The columns that the analysis reads. A function may read any that was imputed."""
+        return list(self.spec.columns or self.sets.source.methods)
+
+    def _sample(self, i: int) -> CompletedSet:
+        return CompletedSet(self.spec, self.sets, i, self.design)
 
     def design(self, formula: Formula) -> SharedDesign:
         """Give one of the spec's formulas, compiled once for all the sets."""
@@ -88,17 +94,22 @@ class Analysis(Sequence[Any]):
         summaries = []
         distinct: dict[tuple[type[Warning], str], warnings.WarningMessage] = {}
         for i in range(1 if same else len(self)):
-            with warnings.catch_warnings(record=True) as caught:
-                warnings.simplefilter("always")
-                summary = self.summary(i)
+            summary, caught = self.watched(i)
             distinct.update({(w.category, str(w.message)): w for w in caught})
-            summaries.append(_with_warnings(summary, caught) if caught else summary)
+            summaries.append(summary)
         for (category, message), own in distinct.items():
             if issubclass(category, DeprecationWarning):  # It is for the authors of that line.
                 warnings.warn_explicit(message, category, own.filename, own.lineno)
             else:
                 warnings.warn(message, category, stacklevel=3)
         return summaries * len(self) if same else summaries
+
+    def watched(self, i: int) -> tuple[FitSummary, list[warnings.WarningMessage]]:
+        """Give the summary of set `i` with what its warnings show, and those warnings."""
+        with warnings.catch_warnings(record=True) as caught:
+            warnings.simplefilter("always")
+            summary = self.summary(i)
+        return _with_warnings(summary, caught) if caught else summary, caught
 
     def summary(self, i: int) -> FitSummary:
         """Give what is kept of the fit to set `i`."""
@@ -136,7 +147,7 @@ class Analysis(Sequence[Any]):
                 return (
                     replicated(spec, sets, i) if spec.survey else spec.function(sets.whole_frame(i))
                 )
-            fit = self.adapter.fit(spec, CompletedSet(spec, sets, i, self.design))
+            fit = self.adapter.fit(spec, self._sample(i))
             return fit_with_survey(spec, fit, sets, i) if spec.survey else fit
         except SupermiceError:
             raise
@@ -150,7 +161,7 @@ class Analysis(Sequence[Any]):
         if self.sets.imputations is None:
             raise PoolingError("Completed frames do not tell which cells were missing.")
         store, rows = self.sets.source._store, self.sets.positions(0)
-        used = [name for name in self.spec.columns or store.rows if name in store.base]
+        used = [name for name in self.columns if name in store.base]
         complete = store.base[used].notna().all(axis=1).to_numpy() & ~store.imputed(used)
         return rows[complete[rows]]
 
@@ -170,13 +181,23 @@ def refuse_resamples(fits: Sequence[Any], what: str) -> None:
         raise NotPooledError(f"{what} needs imputations of one sample. Fit with no bootstrap=.")
 
 
+def read_fits(fits: Iterable[Any], what: str) -> tuple[Sequence[Any], list[FitSummary]]:
+    """Give the fits that `what` is to pool, and their summaries."""
+    if isinstance(fits, Analysis):
+        refuse_resamples(fits, what)
+        return fits, fits.summaries()
+    # Each is read as it comes, so that a wrong iterable fails at its first item.
+    pairs = [(fit, summarize(fit)) for fit in fits]
+    return [fit for fit, _ in pairs], [summary for _, summary in pairs]
+
+
 def _with_warnings(summary: FitSummary, caught: list[warnings.WarningMessage]) -> FitSummary:
     """Keep statsmodels' warnings for the summary. Some fits have no other sign of failure."""
     failure = (ConvergenceWarning, IterationLimitWarning)
     if summary.converged is None and any(issubclass(w.category, failure) for w in caught):
         summary = replace(summary, converged=False)
     reported: tuple[type, ...] = (SingularMatrixWarning,)
-    if summary.converged is False:
+    if summary.failed:
         reported += failure
     messages = [
         " ".join(str(w.message).split())

@@ -1,9 +1,8 @@
 """What can be learned of an analysis that is a function, by calling it again."""
 
-import warnings
 from collections.abc import Collection, Hashable, Iterable
 from contextlib import suppress
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from functools import cached_property, partial
 from typing import Any
 
@@ -11,22 +10,22 @@ import numpy as np
 import pandas as pd
 
 from supermice.analysis.sets import Sets
-from supermice.arrays import Bools
+from supermice.arrays import Bools, Floats
 from supermice.engine.spec.shapes import curved_terms
-from supermice.exceptions import PoolingError, SettingError, SupermiceError
+from supermice.exceptions import PoolingError, SettingError, SupermiceError, quietly
 from supermice.formula import get_column
 from supermice.imputations import Imputations
-from supermice.models import FitSummary, ModelSpec, specify, summarize
-from supermice.models.registry import adapter_for, adapter_of
-from supermice.models.summaries import NOT_ERRORS, group_columns
+from supermice.models import Adapter, FitSummary, ModelSpec, specify, summarize
+from supermice.models.arguments import PER_ROW
+from supermice.models.registry import adapter_for, adapter_of, model_of
+from supermice.models.summaries import NOT_ERRORS
 
 
 def check_variances(spec: ModelSpec, sets: Sets, summary: FitSummary) -> None:
     """Refuse standard errors in the place of variances, which twice the rows would halve."""
     assert spec.function is not None
     frame, doubled = sets.whole_frame(0), summary
-    with suppress(Exception), warnings.catch_warnings():  # It need not take such a frame.
-        warnings.simplefilter("ignore")
+    with suppress(Exception), quietly():  # It need not take such a frame.
         doubled = summarize(spec.function(pd.concat([frame, frame], ignore_index=True)))
     if doubled.names == summary.names and doubled.cov.diagonal().all():
         ratios = summary.cov.diagonal() / doubled.cov.diagonal()
@@ -56,7 +55,8 @@ class InnerModel:
         source, whole = self.sets.source, self._read(self._frame, self._frame.columns)
         if whole is None or not (_curves(whole, self._frame) or _biases(source, whole)):
             return None
-        own = self._read(self._frame, self._unchanged, subset=self._subset())
+        read = partial(self._read, self._frame, self._unchanged, subset=self._subset())
+        own = read(**self._roles()) or read()
         return own if own and _biases(source, own) else None
 
     def check_made(self, sets: Imputations) -> None:
@@ -73,7 +73,7 @@ class InnerModel:
             terms = [t.name for t in own.terms if t.name not in curved or {*t.columns} - kept]
             own = self._specify(terms, rows) or own
         try:
-            made = sets[:2].transform(self._rows)
+            made = sets[:2].transform(lambda frame: _rows_of(self._fit(frame)))
         except SupermiceError:  # The function's frames need not be alike.
             return
         if _biases(made, own):
@@ -91,21 +91,38 @@ class InnerModel:
 
     @cached_property
     def _terms(self) -> list[str]:
-        terms = self.summary.terms or group_columns(map(str, self.summary.names))
-        return [name for name in terms if name != "Intercept"]
+        return list(self.summary.slope_terms)
 
-    def _rows(self, frame: pd.DataFrame) -> Any:
-        """Give the frame to which it fits the formula, or None if the fit does not keep it."""
+    @cached_property
+    def _adapter(self) -> Adapter:
+        return adapter_for(self.summary.model_class)
+
+    def _fit(self, frame: pd.DataFrame) -> Any:
         assert self.spec.function is not None
-        with warnings.catch_warnings():  # The pooled fits have given them.
-            warnings.simplefilter("ignore")
-            fit = self.spec.function(frame.copy())
-        is_kept = hasattr(getattr(getattr(fit, "model", None), "data", None), "frame")
-        return adapter_of(fit).rows(fit.model) if is_kept else None
+        with quietly():  # The pooled fits have given their warnings.
+            return self.spec.function(frame.copy())
+
+    @cached_property
+    def _first_fit(self) -> Any:
+        return self._fit(self._frame)
 
     @cached_property
     def _first_rows(self) -> pd.DataFrame | None:
-        return self._rows(self._frame)
+        return _rows_of(self._first_fit)
+
+    @cached_property
+    def _arguments(self) -> dict[str, Any]:
+        return self._adapter.likelihood_arguments(model_of(self._first_fit))
+
+    def _roles(self) -> dict[str, Hashable]:
+        """Name the columns that gave the fit its offset and its trials, where some did."""
+        rows = self._frame if self._first_rows is None else self._first_rows
+        found: dict[str, Hashable] = {}
+        for key in sorted(self._arguments.keys() & PER_ROW):
+            values = self._arguments[key]
+            if np.shape(values) == (len(rows),) and np.ptp(values):
+                found |= _source(key, values, rows[self._unchanged])
+        return found
 
     @cached_property
     def _unchanged(self) -> list[Hashable]:
@@ -124,30 +141,46 @@ class InnerModel:
         last = self.sets.whole_frame(self.sets.count - 1)
         first, second = (
             pd.MultiIndex.from_frame(frame[names]).isin(pd.MultiIndex.from_frame(own[names]))
-            for frame, own in [(self._frame, rows), (last, self._rows(last))]
+            for frame, own in [(self._frame, rows), (last, _rows_of(self._fit(last)))]
         )
         return first if first.sum() == len(rows) and (first == second).all() else None
 
     def _read(
-        self, frame: pd.DataFrame, names: Iterable[Hashable], subset: Bools | None = None
+        self, frame: pd.DataFrame, names: Iterable[Hashable], **init: Any
     ) -> ModelSpec | None:
         """Describe the terms that can be computed from some columns, if the outcome can."""
-        read = partial(self._specify, frame=frame[list(names)], subset=subset)
+
+        def read(terms: list[str]) -> ModelSpec | None:
+            return self._specify(terms, frame[list(names)], **init)
+
         return read(self._terms) or read([term for term in self._terms if read([term])])
 
-    def _specify(
-        self, terms: list[str], frame: pd.DataFrame, subset: Bools | None = None
-    ) -> ModelSpec | None:
+    def _specify(self, terms: list[str], frame: pd.DataFrame, **init: Any) -> ModelSpec | None:
         formula = f"{self.summary.response} ~ {' + '.join(terms) or 1}"
-        init, rows = ({}, frame) if subset is None else ({"subset": subset}, frame[subset])
+        init |= {key: value for key, value in self._arguments.items() if key not in PER_ROW}
+        rows = frame if init.get("subset") is None else frame[init["subset"]]
         with suppress(SupermiceError), np.errstate(all="ignore"):
             spec = specify(formula, None, frame, init, names=self.spec.names)
             if all(np.isfinite(own.compile(rows).matrix(rows)).all() for own in spec.formulas):
-                adapter = adapter_for(self.summary.model_class)
-                return replace(
-                    spec, likelihood=adapter.likelihood(spec) if adapter.is_known else None
-                )
+                return self._adapter.with_likelihood(spec, rows)
         return None
+
+
+def _rows_of(fit: Any) -> Any:
+    """Give the frame to which a formula was fitted, or None if the fit does not keep it."""
+    is_kept = hasattr(getattr(model_of(fit), "data", None), "frame")
+    return adapter_of(fit).rows(fit.model) if is_kept else None
+
+
+def _source(key: str, values: Floats, rows: pd.DataFrame) -> dict[str, Hashable]:
+    """Give an argument as a column's name. An offset may be a logarithm, and may be shifted."""
+    for name, column in rows.select_dtypes("number").items():
+        own = column.to_numpy(dtype=float, na_value=np.nan)
+        if np.ptp(values - own) < 1e-6:
+            return {key: name}
+        if key == "offset" and own.min() > 0 and np.ptp(values - np.log(own)) < 1e-6:
+            return {"exposure": name}
+    return {}
 
 
 def _curves(spec: ModelSpec, frame: pd.DataFrame) -> Collection[str]:

@@ -96,7 +96,7 @@ def pool_margins(
     gradients = np.array(
         [
             np.concatenate(np.stack([e.gradients[n] for n in names], axis=1))[
-                :, [summary.names.index(name) for name in summaries[0].names]
+                :, summary.positions(summaries[0].names)
             ]
             for e, summary in zip(each, summaries, strict=True)
         ]
@@ -106,12 +106,7 @@ def pool_margins(
     if discrete := [name for name in names if name in first.discrete]:
         remarks.insert(0, f"Discrete changes: {', '.join(discrete)}.")
     at = [options.at, *(f"{name} = {value}" for name, value in options.atexog.items())]
-    facts = {"Dependent variable:": summaries[0].outcome_text, "Event:": summaries[0].event}
-    facts = {
-        **{k: v for k, v in facts.items() if v},
-        "Method:": options.method,
-        "At:": ", ".join(at),
-    }
+    facts = {**summaries[0].outcome_facts, "Method:": options.method, "At:": ", ".join(at)}
     levels = first.levels
     labels: Sequence[Hashable] = [(str(v), n) for v in levels for n in names] if levels else names
     pooled = repeats.mapped(values, gradients)

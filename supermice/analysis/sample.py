@@ -8,9 +8,11 @@ import pandas as pd
 
 from supermice.analysis.design import SharedDesign
 from supermice.analysis.sets import Sets
-from supermice.exceptions import PoolingError, SettingError
+from supermice.exceptions import SettingError
 from supermice.formula import Design, Expression, Formula
+from supermice.formula.rows import for_library
 from supermice.models import ModelSpec
+from supermice.models.arguments import places
 from supermice.models.options import OURS
 
 
@@ -28,7 +30,9 @@ class CompletedSet:
         return self.sets.index(self.i)
 
     def frame(self, columns: Sequence[Hashable]) -> pd.DataFrame:
-        return self.sets.frame(columns, self.i)
+        codes = [code for formula in self.spec.formulas for code in formula.codes]
+        read = self.sets.columns(columns, self.i).items()
+        return pd.DataFrame({n: for_library(own, codes).array for n, own in read}, self.index)
 
     def design(self, formula: Formula) -> Design:
         return self.shared(formula).design
@@ -49,20 +53,18 @@ class CompletedSet:
     def arguments(self) -> tuple[dict[str, Any], dict[str, Any]]:
         init = {key: value for key, value in self.spec.init_kwds.items() if key not in OURS}
         fit = dict(self.spec.fit_kwds)
-        places = {"": init, "fit": fit}
         if fit.get("cov_kwds"):
-            places["cov_kwds"] = fit["cov_kwds"] = dict(fit["cov_kwds"])
+            fit["cov_kwds"] = dict(fit["cov_kwds"])
         for key, parts in self.spec.arguments.items():
-            place, _, name = key.rpartition(".")
+            name = key.rpartition(".")[2]
             columns = [self._values(name, part) for part in parts]
-            places[place][name] = columns[0] if len(columns) == 1 else pd.concat(columns, axis=1)
+            place = places(init, fit)[key.removesuffix(name)]
+            place[name] = columns[0] if len(columns) == 1 else pd.concat(columns, axis=1)
         return init, fit
 
     def _values(self, argument: str, expression: Expression) -> pd.Series:
         values = self.sets.evaluate(expression, self.i)
-        if values.isna().any() or self.frame(expression.columns).isna().any(axis=None):
-            raise PoolingError(
-                f"{argument} has missing values, and rows are never dropped. Give the name of a "
-                "column that is complete or imputed."
-            )
+        gaps = self.sets.frame(expression.columns, self.i).isna().any(axis=1).to_numpy()
+        if (rows := gaps | values.isna().to_numpy()).any():
+            raise self.sets.gap_error(argument, expression.columns, rows, self.i)
         return values

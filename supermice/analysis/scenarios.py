@@ -71,7 +71,7 @@ class Scenarios:
 
     @cached_property
     def _data(self) -> dict[Hashable, pd.Series]:
-        columns = {name: plain(get_column(self.rows, name)) for name in self.design.columns}
+        columns = {name: get_column(self.rows, name) for name in self.design.columns}
         return {name: column.reset_index(drop=True) for name, column in columns.items()}
 
     @cached_property
@@ -103,7 +103,7 @@ class Scenarios:
                 levels = self._levels(own[0])
                 found[name] = levels, [f"{own[0].label}[T.{level}]" for level in levels[1:]]
             elif readers and kind not in "fiubmM":
-                levels = list(pd.Categorical(column).categories)
+                levels = list(pd.Categorical(plain(column)).categories)
                 found[name] = levels, [f"{name}[T.{level}]" for level in levels[1:]]
             elif readers and (kind == "b" or self.dummy) and set(column.unique()) == {0, 1}:
                 found[name] = sorted(column.unique()), [str(name)]
@@ -127,7 +127,11 @@ class Scenarios:
         names = [n for n in self._data if self._is_numeric(n) or n in self._classes]
         typical = {} if self.at == "overall" else {name: self._typical(name) for name in names}
         given = {self._variable(key): value for key, value in self.atexog.items()}
-        return {n: self._constant(v) for n, v in (typical | given).items() if v is not None}
+        return {
+            n: self._constant(v, self._data[n].dtype)
+            for n, v in (typical | given).items()
+            if v is not None
+        }
 
     def _typical(self, name: Hashable) -> Any:
         """Give a column's value under `at`. At the mean, levels keep their shares."""
@@ -160,10 +164,12 @@ class Scenarios:
                 return _column_of(factors[0])
         raise unknown("variable in atexog", key, self._data)
 
-    def _constant(self, value: Any) -> pd.Series:
+    def _constant(self, value: Any, dtype: Any = None) -> pd.Series:
         if np.ndim(value):
             raise SettingError(f"atexog takes one value for each variable, not {value!r}.")
-        return pd.Series(value, pd.RangeIndex(len(self.rows)))
+        # A level keeps its place in the order of its category.
+        is_level = value in getattr(dtype, "categories", ())
+        return pd.Series(value, pd.RangeIndex(len(self.rows)), dtype if is_level else None)
 
     @cached_property
     def _base(self) -> Values:
@@ -246,7 +252,8 @@ class Scenarios:
         if name in self._classes:
             levels, labels = self._classes[name]
             matrices = (
-                self._matrix(self._evaluate(every, name, self._constant(v))) for v in levels
+                self._matrix(self._evaluate(every, name, self._constant(v, column.dtype)))
+                for v in levels
             )
             low = next(matrices)
             yield from (

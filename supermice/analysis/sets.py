@@ -9,10 +9,11 @@ import numpy as np
 import pandas as pd
 
 from supermice.analysis.resamples import Resamples
-from supermice.arrays import Floats, Ints
+from supermice.arrays import Bools, Floats, Ints
 from supermice.engine.record.notices import Topic, absence_error
 from supermice.exceptions import DataError, PoolingError, SettingError
-from supermice.formula import Expression, plain, variables
+from supermice.formula import Expression, get_column, plain, quote, variables
+from supermice.formula.subsets import UNKNOWN, membership
 from supermice.imputations import Imputations
 from supermice.imputations.materiality import LEAST_SHARE
 from supermice.multilevel.structure import Groups
@@ -93,26 +94,44 @@ class Sets:
         """Count the sets that must be read to see all the values of these columns."""
         return self.count if self.vary(names) else 1
 
-    def where(self, condition: Expression) -> "Sets":
-        """Keep the rows of each set in which a condition holds."""
-        count = self.distinct(condition.columns)
-        masks = [self.evaluate(condition, i).to_numpy() for i in range(count)]
-        if not all(set(mask) in ({1}, {0, 1}) for mask in masks):
-            raise SettingError("subset must be true or false for each row, and true for some.")
-        return replace(self, rows=[np.flatnonzero(mask) for mask in masks] * (self.count // count))
+    @property
+    def sizes(self) -> Ints:
+        """The number of rows that are analyzed in each set."""
+        return np.array([len(self.positions(i)) for i in range(self.count)])
 
-    def having(self, names: Sequence[Hashable]) -> "Sets":
-        """Keep the rows in which some columns have a value."""
-        kept = self._whole.frame(names, 0).notna().all(axis=1).to_numpy()
-        rows = self.rows or [np.arange(len(kept))] * self.count
-        return replace(self, rows=[own[kept[own]] for own in rows])
+    def where(self, subset: Expression | None, lags: Collection[Hashable] = ()) -> "Sets":
+        """Keep the rows of each set that are in a subset, and have the waves for some lags."""
+        if subset is None and not lags:
+            return self
+        columns, rows = subset.columns if subset else (), []
+        for i in range(self.distinct(columns)):
+            truth = membership(subset, lags, partial(self.column, i=i), len(self.template))
+            if (truth == UNKNOWN).any():
+                raise self.gap_error("subset", columns, truth == UNKNOWN, i)
+            if not truth.any():
+                raise SettingError("subset must be true or false for each row, and true for some.")
+            rows.append(np.flatnonzero(truth))
+        return replace(self, rows=rows * (self.count // len(rows)))
 
-    def check_present(self, names: Iterable[Hashable], i: int) -> None:
-        """Refuse cells that were left missing because they can have no value."""
-        for name in self.source.record.columns.keys() & set(names):
-            for remark in self.source.record.columns[name].remarks:
-                if remark.topic is Topic.ABSENT and self.column(name, i).isna().any():
-                    raise absence_error(name, remark.facts["condition"])
+    def gap_error(self, what: str, names: Iterable[Hashable], rows: Bools, i: int) -> ValueError:
+        """Build the error for `what`, which reads some columns and has no value in some rows."""
+        left = [name for name in names if self.column(name, i)[rows].hasnans]
+        records = self.source.record.columns
+        for name in (name for name in left if name in records):
+            for remark in (own for own in records[name].remarks if own.topic is Topic.ABSENT):
+                return absence_error(name, remark.facts["condition"])
+        advice = (
+            f"The columns {left} were not imputed there. To leave those rows out, give a subset "
+            f"that says so, such as {quote(left[0]) + '.notna()'!r}."
+            if left
+            else "Impute the transformed column, keep imputations in range with bounds=, or leave "
+            'rows out with init_kwds={"subset": ...}.'
+        )
+        return PoolingError(
+            f"{what} has missing values{' or infinite ones' * (not left)} in {rows.sum()} rows of "
+            f"imputation {i + 1}, among them {list(self.index(i)[rows][:3])}, and rows are never "
+            f"dropped. {advice}"
+        )
 
     def check_computed(self, names: Collection[Hashable]) -> None:
         """Refuse a column that was computed over gaps, if enough of these rows had such a gap."""
@@ -177,15 +196,11 @@ class Sets:
         return self.take(self.template.index, i)
 
     def column(self, name: Hashable, i: int) -> pd.Series:
-        """Give a column of set `i`, or a level of the index."""
-        if name in self.template.columns:
-            return self._distinct(name, plain(self.take(self.source.column(name, i), i)), i)
-        index = self.index(i)
-        if self.clusters and name == self.clusters.name:
-            return pd.Series(self.take(self.clusters.codes, i), index, name=name)
-        return self._distinct(
-            name, plain(pd.Series(index.get_level_values(name), index, name=name)), i
-        )
+        """Give a column of set `i`, or a level of the index, as `get_column` does."""
+        if self.clusters and name == self.clusters.name and name not in self.template.columns:
+            return pd.Series(self.take(self.clusters.codes, i), self.index(i), name=name)
+        data = {name: self.source.column(name, i)} if name in self.template else self.template
+        return self._distinct(name, self.take(get_column(data, name), i), i)
 
     def columns(self, names: Iterable[Hashable], i: int) -> dict[Hashable, pd.Series]:
         return {name: self.column(name, i) for name in names}
@@ -199,10 +214,6 @@ class Sets:
         frame = self.frame(names, i)
         if i == 0:  # The answer is the same for every set.
             self.check_computed(frame.columns)
-        if frame.isna().any(axis=None):
-            self.check_present(frame.columns, i)
-            raise PoolingError(
-                f"The columns {list(frame.columns[frame.isna().any()])} have missing values that "
-                "were not imputed, and rows are never dropped."
-            )
+        if (rows := frame.isna().any(axis=1).to_numpy()).any():
+            raise self.gap_error("The figure", frame.columns, rows, i)
         return frame

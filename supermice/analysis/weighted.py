@@ -1,6 +1,5 @@
 """Analyses under a survey's design: of a model, and of any function of the weights."""
 
-import warnings
 from contextlib import suppress
 from dataclasses import dataclass, replace
 from itertools import compress
@@ -12,10 +11,11 @@ from statsmodels.discrete.discrete_model import DiscreteModel
 
 from supermice.analysis.sets import Sets
 from supermice.arrays import Floats
-from supermice.exceptions import SettingError
+from supermice.exceptions import SettingError, quietly
 from supermice.formula.names import takes_two
 from supermice.models import FitSummary, ModelSpec, adapter_for, summarize
 from supermice.models.registry import summarize_any
+from supermice.models.summaries import flat, shaped
 
 
 @dataclass(frozen=True, eq=False)
@@ -51,16 +51,13 @@ class SurveyFit:
     def fittedvalues(self) -> Any:
         """As in statsmodels: a discrete model's linear predictors, or else the predictions."""
         if isinstance(self.model, DiscreteModel):
-            return self.model.exog @ np.asarray(self.params)
-        params = np.ravel(self.params, order="F")
-        return adapter_for(self.model.__class__).predict(self, params, None, {})
+            return self.model.exog @ np.asarray(self.params)[: self.model.exog.shape[1]]
+        return adapter_for(self.model.__class__).predict(self, flat(self.params), None, {})
 
 
-def describe_survey(spec: ModelSpec, cov_type: str) -> str:
-    """Describe an analysis's design, with the way in which its errors were found."""
-    assert spec.survey is not None
-    method = spec.replication or ("bootstrap" if cov_type == "bootstrap" else None)
-    return replace(spec.survey, method=method).describe()
+def describe_survey(spec: ModelSpec, method: str | None = None) -> str:
+    """Describe an analysis's design, if it has one, with the way in which its errors are found."""
+    return replace(spec.survey, method=method or spec.replication).describe() if spec.survey else ""
 
 
 def fit_with_survey(spec: ModelSpec, plain: Any, sets: Sets, i: int) -> SurveyFit:
@@ -79,14 +76,13 @@ def fit_with_survey(spec: ModelSpec, plain: Any, sets: Sets, i: int) -> SurveyFi
         dfcom=float(dfcom),
         dfcom_rule=estimation.df_rule,
         cov_type="survey",
+        design=describe_survey(spec),
         **_residual_figures(plain, params, weights),
         rsquared_adj=np.nan,
         converged=True,
     )
-    shaped = pd.DataFrame if np.ndim(plain.params) > 1 else pd.Series
-    labeled = shaped(
-        params.reshape(np.shape(plain.params), order="F"), getattr(plain.params, "index", None)
-    )
+    table = pd.DataFrame if np.ndim(plain.params) > 1 else pd.Series
+    labeled = table(shaped(params, plain), getattr(plain.params, "index", None))
     return SurveyFit(plain.model, labeled, weights, summary)
 
 
@@ -117,7 +113,7 @@ def call(spec: ModelSpec, frame: pd.DataFrame, weights: Floats) -> FitSummary:
 
 def estimates_like(whole: FitSummary, own: FitSummary) -> Floats:
     """Give some estimates in the order of others, with NaN for those that they lack."""
-    return pd.Series(own.params, pd.Index(own.names)).reindex(pd.Index(whole.names)).to_numpy()
+    return np.append(own.params, np.nan)[own.positions(whole.names)]
 
 
 def check_weighted(
@@ -134,8 +130,7 @@ def check_weighted(
     for spread in np.linspace(0.2, 10, 50):
         if not still.any():
             return
-        with suppress(Exception), warnings.catch_warnings():  # It need not take such weights.
-            warnings.simplefilter("ignore")
+        with suppress(Exception), quietly():  # It need not take such weights.
             own = call(spec, frame, weights * rng.lognormal(0, spread, len(weights)))
             still &= np.isclose(estimates_like(whole, own), whole.params, rtol=1e-12, atol=0)
     if still.any():
@@ -158,5 +153,10 @@ def replicated(spec: ModelSpec, sets: Sets, i: int) -> FitSummary:
     if (np.sqrt(cov.diagonal()) <= 1e-12 * np.abs(whole.params)).any():
         check_weighted(spec, frame, weights, whole)
     return replace(
-        whole, cov=cov, dfcom=estimation.df(), dfcom_rule=estimation.df_rule, cov_type="survey"
+        whole,
+        cov=cov,
+        dfcom=estimation.df(),
+        dfcom_rule=estimation.df_rule,
+        cov_type="survey",
+        design=describe_survey(spec),
     )

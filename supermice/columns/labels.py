@@ -105,7 +105,7 @@ class Labels:
             return pd.Series(self.levels.to_numpy(dtype=bool)[codes])
         if self.is_text:
             return pd.Series(self.levels.to_numpy(dtype=object)[codes], dtype=object)
-        return pd.Series(as_category(self.levels).array.remove_unused_categories().take(codes))
+        return pd.Series(as_category(self.levels).array.take(codes))
 
     @cached_property
     def is_text(self) -> bool:

@@ -8,10 +8,11 @@ import pandas as pd
 from scipy import special
 
 from supermice.arrays import Floats
-from supermice.columns import blank, copy_frame
+from supermice.columns import copy_frame
+from supermice.columns.cells import blank_in
 from supermice.diagnostics.variables import read_variables
 from supermice.engine.plan.arguments import Names, read_names
-from supermice.exceptions import SettingError, unknown
+from supermice.exceptions import SettingError, check_share, unknown
 from supermice.formula.rows import one_or_several
 from supermice.numerics.logistic import intercept_for
 from supermice.numerics.summaries import standardized
@@ -74,8 +75,7 @@ def ampute(
     >>> holes.isna().any().to_dict()
     {'y': True, 'z': False}
     """
-    if not 0 < rate < 1:
-        raise SettingError(f"rate must lie between 0 and 1, not {rate!r}.")
+    check_share("rate", rate)
     if str(mechanism).upper() not in _MECHANISMS:
         raise unknown("mechanism", mechanism, _MECHANISMS)
     if tail not in _TAILS:
@@ -101,10 +101,10 @@ def ampute(
             )
         chance[dealt == i] = _chances(_TAILS[tail](total / total.std()), rate)[dealt == i]
     hit, result = rng.random(len(data)) < chance, copy_frame(data)
-    for j, name in enumerate(data.columns):
+    for name in data.columns:
         rows = np.flatnonzero(hit & np.array([name in pattern for pattern in listed])[dealt])
         if len(rows):
-            result.isetitem(j, blank(data[name], rows))
+            blank_in(result, name, rows)
     return result
 
 

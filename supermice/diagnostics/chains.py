@@ -1,10 +1,12 @@
 """The table of how well the chains mixed."""
 
+from collections.abc import Callable
 from typing import Any
 
 import numpy as np
 import pandas as pd
 
+from supermice.arrays import Floats
 from supermice.diagnostics.variables import as_table, imputations_of
 from supermice.engine.sampler import mixing
 from supermice.exceptions import SettingError
@@ -26,6 +28,12 @@ def why_unjudged(sets: Imputations) -> str:
             f"least 2 chains of {mixing.MIN_CYCLES} cycles."
         )
     return ""
+
+
+def measured(sets: Imputations, measure: Callable[[Floats], Floats]) -> Floats:
+    """Give a measure of mixing for each trace, or NaN if the chains cannot be judged."""
+    traces = sets.record.traces
+    return np.full(traces.shape[2:], np.nan) if why_unjudged(sets) else measure(traces)
 
 
 def convergence(imputations: Any) -> pd.DataFrame:
@@ -67,10 +75,8 @@ def convergence(imputations: Any) -> pd.DataFrame:
     record, reason = sets.record, why_unjudged(sets)
     if reason and sets.methods and not record.one_pass:
         raise SettingError(reason)
-    traces = record.traces
-    measures = (mixing.rhat, mixing.autocorrelation, mixing.drift)
-    figures = [np.full(traces.shape[2:], np.nan) if reason else f(traces) for f in measures]
-    mixed, statistics = ~mixing.failing(traces), sets.traces.columns
+    figures = [measured(sets, f) for f in (mixing.rhat, mixing.autocorrelation, mixing.drift)]
+    mixed, statistics = ~mixing.failing(record.traces), sets.traces.columns
     rows = [
         (name, statistic, *(figure[j, k] for figure in figures), mixed[j, k])
         for j, name in enumerate(record.traced)

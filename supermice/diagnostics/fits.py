@@ -1,18 +1,19 @@
 """The coefficients of several fits, side by side."""
 
 from collections.abc import Hashable, Iterable, Mapping
+from itertools import compress
 from typing import Any
 
 import numpy as np
 import pandas as pd
-from scipy import special
 
 from supermice.diagnostics.variables import as_table
 from supermice.engine.plan.arguments import Names, read_names
 from supermice.exceptions import SettingError
 from supermice.models import summarize
+from supermice.models.summaries import INTERCEPTS, column_of_name
 from supermice.pooling.estimates import Estimates
-from supermice.pooling.terms import INTERCEPTS
+from supermice.pooling.rules import t_quantile
 from supermice.results import MICEResults
 
 FIELDS = ["estimate", "std_error", "conf_low", "conf_high"]
@@ -41,18 +42,26 @@ def compare_fits(fits: MICEResults | Mapping[Hashable, Any], alpha: float = 0.05
     >>> compare_fits(results).shape
     (6, 4)
     """
-    if isinstance(fits, MICEResults):
-        fits = {"Multiple imputation": fits, "Listwise deletion": fits.listwise()}
-    if not isinstance(fits, Mapping) or not fits:
-        raise SettingError('Give pooled results, or fits by name, as in {"pmm": results}.')
-    if not 0 < alpha < 1:
-        raise SettingError(f"alpha must lie between 0 and 1, not {alpha}.")
-    found = {name: _figures(fit, alpha) for name, fit in fits.items()}
+    found = {name: _figures(fit, alpha) for name, fit in named_fits(fits).items()}
     terms = dict.fromkeys(term for figures in found.values() for term in figures)
     rows = [
         (t, name, *figures[t]) for t in terms for name, figures in found.items() if t in figures
     ]
     return as_table(rows, ["term", "fit"], FIELDS)
+
+
+def beside_listwise(results: MICEResults, listwise: Any) -> dict[Hashable, Any]:
+    """Name pooled results and the fit to their complete rows."""
+    return {"Multiple imputation": results, "Listwise deletion": listwise}
+
+
+def named_fits(fits: MICEResults | Mapping[Hashable, Any]) -> Mapping[Hashable, Any]:
+    """Read the fits that are to be compared."""
+    if isinstance(fits, MICEResults):
+        return beside_listwise(fits, fits.listwise())
+    if not isinstance(fits, Mapping) or not fits:
+        raise SettingError('Give pooled results, or fits by name, as in {"pmm": results}.')
+    return fits
 
 
 def _figures(fit: Any, alpha: float) -> dict[Hashable, Any]:
@@ -63,23 +72,24 @@ def _figures(fit: Any, alpha: float) -> dict[Hashable, Any]:
     # statsmodels and linearmodels say if they take the normal. Other fits have their own df.
     uses_t = getattr(fit, "use_t", getattr(fit, "debiased", True))
     error = np.sqrt(np.diag(summary.cov))
-    half = special.stdtrit(summary.dfcom if uses_t else np.inf, 1 - alpha / 2) * error
+    half = t_quantile(summary.dfcom if uses_t else np.inf, alpha) * error
     figures = np.column_stack([summary.params, error, summary.params - half, summary.params + half])
     return dict(zip(summary.names, figures, strict=True))
 
 
 def conclusive_terms(results: MICEResults) -> list[Hashable]:
-    """Give the terms that a conclusion can be about: zero is on the boundary of a variance."""
-    variances = summarize(results.results_list[0]).variance_terms
-    return chosen_terms(None, (term for term in results.params.index if term not in variances))
+    """Give the terms that a conclusion is about: the slopes, or else all but the variances."""
+    first = results._summaries[0]
+    return list(
+        compress(first.names, first.is_slope if first.is_slope.any() else ~first.is_variance)
+    )
 
 
 def chosen_terms(terms: Names | None, known: Iterable[Hashable]) -> list[Hashable]:
     """Give the chosen terms; by default all but the intercepts, if there are others."""
     known = list(dict.fromkeys(known))
     if terms is None:
-        last = [term[-1] if isinstance(term, tuple) else term for term in known]
-        return [t for t, name in zip(known, last, strict=True) if name not in INTERCEPTS] or known
+        return [term for term in known if column_of_name(term) not in INTERCEPTS] or known
     return list(read_names(terms, known, "term"))
 
 

@@ -10,17 +10,18 @@ import pandas as pd
 from numpy.random import Generator
 
 from supermice.arrays import Bools, Floats, Ints
-from supermice.columns import blank, copy_frame
+from supermice.columns import copy_frame
+from supermice.columns.cells import blank_in
 from supermice.diagnostics.variables import (
     Variable,
     as_table,
-    imputations_of,
     imputed_names,
     missing_cells,
-    plan_of,
     read_filled,
+    repeatable,
 )
 from supermice.engine.plan.arguments import Names
+from supermice.engine.plan.plan import Plan
 from supermice.exceptions import SettingError, check_count
 from supermice.formula import get_column
 from supermice.formula.lineage import relatives
@@ -157,14 +158,14 @@ def calibration(
     >>> bool(calibration(sets, "x", n_imputations=10).table.loc["x", "coverage_90"] > 0.75)
     True
     """
-    sets, rng = imputations_of(imputations), np.random.default_rng(rng)
+    (sets, plan), rng = repeatable(imputations), np.random.default_rng(rng)
     for what, count in {"n_folds": n_folds, "n_imputations": n_imputations}.items():
         check_count(what, count, least=2)
-    settings, original = plan_of(sets).settings, sets.original
+    settings, original = plan.settings, sets.original
     names = [name for name in imputed_names(sets, columns) if name not in settings.derived]
     missing = dict(zip(original.columns, missing_cells(original).T, strict=True))
     truth = {filled.original.name: filled.original for filled in read_filled(sets, names)}
-    folds = _folds(sets, truth, missing, n_folds, rng)
+    folds = _folds(sets, plan, truth, missing, n_folds, rng)
     if not folds:
         raise SettingError("No imputed column has observed values that could be hidden.")
     shifted = dict.fromkeys(n for n, own in settings.imputers.items() if own.delta is not None)
@@ -196,6 +197,7 @@ def calibration(
 
 def _folds(
     sets: Imputations,
+    plan: Plan,
     truth: dict[Hashable, Variable],
     missing: dict[Hashable, Bools],
     n_folds: int,
@@ -204,14 +206,14 @@ def _folds(
     """Deal each column's observed cells into folds; -1 marks those that are never hidden."""
     orders: dict[bytes, Ints] = {}
     first, folds = sets[0], {}
-    levels = {step.name: step.level for step in plan_of(sets).steps}
+    levels = {step.name: step.level for step in plan.steps}
     for name, variable in truth.items():
         # Columns that go missing together are hidden together, or one would give the other away.
         seen = np.flatnonzero(~missing[name])
         order = orders.setdefault(missing[name].tobytes(), rng.permutation(seen))
         fold = np.full(len(first), -1)
         fold[order] = np.arange(len(order)) % n_folds
-        imputer = plan_of(sets).settings.imputer(name)
+        imputer = plan.settings.imputer(name)
         if (level := levels.get(name)) is not None:
             # A value that belongs to its cluster would be read off the cluster's other rows.
             fold[seen] = rng.permutation(level.factor.count)[level.factor.codes[seen]] % n_folds
@@ -230,11 +232,10 @@ def _folds(
 
 def _without(original: pd.DataFrame, hide: dict[Hashable, Ints], sets: Imputations) -> pd.DataFrame:
     """Blank the cells, and those that they are derived from or that are derived from them."""
-    frame, records = copy_frame(original), sets.record.columns
-    derived = {n: c.predictors for n, c in records.items() if c.is_derived}
+    frame = copy_frame(original)
     for name, rows in hide.items():
-        for each in relatives([name], derived) & {*frame.columns}:
-            frame.isetitem(frame.columns.get_loc(each), blank(frame[each], rows))
+        for each in relatives([name], sets.record.sources) & {*frame.columns}:
+            blank_in(frame, each, rows)
     return frame
 
 

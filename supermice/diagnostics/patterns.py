@@ -3,8 +3,8 @@
 import numpy as np
 import pandas as pd
 
-from supermice.arrays import Bools, Floats, Ints
-from supermice.diagnostics.variables import as_index, missing_cells
+from supermice.arrays import Bools, Floats, Ints, as_index
+from supermice.diagnostics.variables import missing_cells
 from supermice.numerics.summaries import patterns
 
 _CHUNK = 20_000

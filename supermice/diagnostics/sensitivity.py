@@ -9,19 +9,17 @@ import numpy as np
 import pandas as pd
 
 from supermice.arrays import Floats
-from supermice.columns import read_column
+from supermice.columns import Column, Labels
 from supermice.columns.reading import numbers_or_codes
 from supermice.diagnostics.fits import FIELDS, chosen_terms, conclusive_terms, sides
 from supermice.diagnostics.variables import (
     as_table,
-    imputations_of,
     imputed_names,
     listed,
-    plan_of,
+    repeatable,
 )
 from supermice.engine.plan.arguments import Names
-from supermice.exceptions import PoolingError, SettingError, SupermiceWarning
-from supermice.imputations import Imputations
+from supermice.exceptions import PoolingError, SettingError, SupermiceWarning, check_share
 from supermice.pooling.estimates import label
 
 _FIELDS = [*FIELDS, "p_value", "mc_error"]
@@ -127,17 +125,18 @@ def tipping_point(
     n_jobs: int | None,
 ) -> TippingPoint:
     """Repeat an analysis over a grid of shifts. The method of the results describes this."""
-    sets = imputations_of(results)
+    sets, plan = repeatable(results)
     imputed_names(sets, [column])
-    if column in plan_of(sets).settings.derived:
+    if column in plan.settings.derived:
         raise SettingError(f"Column {column!r} is derived. Shift a column that it follows from.")
     chosen = (
         conclusive_terms(results) if terms is None else chosen_terms(terms, results.params.index)
     )
-    scale = _scale(sets, column, level)
-    results.conf_int(alpha)  # It refuses a wrong alpha before any time is spent.
+    read = plan.table.columns[column]
+    scale = _scale(read, level)
+    check_share("alpha", alpha)
     m, tables, notes = results.n_imputations, {}, []
-    for delta in _grid(sets, column, deltas):
+    for delta in _grid(read, sets.original[column], deltas):
         shift = delta if level is None else {level: delta}
         shifted = sets._rerun(deltas={column: shift}, n_imputations=m, n_jobs=n_jobs)
         try:
@@ -158,35 +157,29 @@ def tipping_point(
     return TippingPoint(table, column, scale, alpha, null, notes)
 
 
-def _is_numeric(sets: Imputations, column: Hashable) -> bool:
-    return bool(sets.plan["kind"].to_dict()[column] == "numeric")
-
-
-def _scale(sets: Imputations, name: Hashable, level: Any) -> str:
-    column, _ = read_column(sets.original[name])
-    if _is_numeric(sets, name):
+def _scale(column: Column, level: Any) -> str:
+    name = column.name
+    if not isinstance(column, Labels):
         if level is not None:
             raise SettingError(f"Column {name!r} is imputed as numbers, so it has no level=.")
         units = {"D": " (days)", "s": " (seconds)", "ms": " (ms)", "us": " (microseconds)"}
         return f"the imputed values of {name}{units.get(getattr(column, 'unit', ''), '')}"
     if level is not None:
         return f"the log odds that a missing {name} is {level}"
-    kind = sets.plan["kind"].to_dict()[name]
-    if kind.startswith("nominal") or not getattr(column, "ordered", True):
-        example = sets.original[name].dropna().tolist()[0]
+    if not column.ordered:
         raise SettingError(
             f"The levels of {name!r} have no order. Say whose log odds to shift, as in "
-            f"level={example!r}."
+            f"level={column.levels.tolist()[0]!r}."
         )
     return f"the log odds of each step up in a missing {name}"
 
 
-def _grid(sets: Imputations, name: Hashable, deltas: Iterable[float] | None) -> list[float]:
+def _grid(column: Column, series: pd.Series, deltas: Iterable[float] | None) -> list[float]:
     """Give the deltas in order, with 0 among them."""
     if deltas is None:
         step = 0.5
-        if _is_numeric(sets, name):
-            values = numbers_or_codes(sets.original[name])
+        if not isinstance(column, Labels):
+            values = numbers_or_codes(series)
             step = float(f"{np.nanstd(values) / 4:.1g}") or 1.0
         return [float(f"{step * k:.6g}") for k in range(-4, 5)]
     try:

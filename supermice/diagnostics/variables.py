@@ -7,7 +7,7 @@ from typing import Any, Literal
 import numpy as np
 import pandas as pd
 
-from supermice.arrays import Bools, Floats, Ints, as_category, is_category
+from supermice.arrays import Bools, Floats, Ints, as_category, as_index, is_category
 from supermice.columns import Labels, as_frame, read_column
 from supermice.columns.numbers import Periods, Times, elapsed
 from supermice.engine.plan.arguments import Names, read_names
@@ -97,11 +97,6 @@ def missing_cells(frame: pd.DataFrame) -> Bools:
     return np.array(as_frame(frame).isna(), dtype=bool, order="F")
 
 
-def as_index(names: Any, name: str | None = None) -> pd.Index:
-    """Give names as an index, with tuples and mixed types as they are."""
-    return pd.Index(list(names), dtype=object, name=name, tupleize_cols=False)
-
-
 def as_table(rows: list[tuple], keys: list[str], fields: list[str]) -> pd.DataFrame:
     """Give rows as a frame, indexed by their first entries in the order in which they come."""
     table = pd.DataFrame([row[len(keys) :] for row in rows], columns=fields)
@@ -128,14 +123,14 @@ def imputations_of(source: Any) -> Imputations:
     return sets
 
 
-def plan_of(sets: Imputations) -> Plan:
-    """Give the plan of imputations that can be made again."""
-    if sets._run is None:
-        raise SettingError(
-            "This imputes again, and the models of loaded, joined or transformed imputations are "
-            "not at hand. Generate them from a MICEData; derive columns with set_derived."
-        )
-    return sets._run.plan
+def repeatable(source: Any) -> tuple[Imputations, Plan]:
+    """Give imputations that can be made again, without an analysis's own lags, and their plan."""
+    sets = imputations_of(source)
+    sets = sets._before_lags or sets
+    way_out = (
+        "This imputes again, so generate them from a MICEData; derive columns with set_derived."
+    )
+    return sets, sets._own_run(way_out).plan
 
 
 def imputed_names(sets: Imputations, columns: Names | None) -> list[Hashable]:
@@ -167,13 +162,15 @@ class Filled:
 
 def read_filled(sets: Imputations, names: Iterable[Hashable]) -> Iterator[Filled]:
     """Read each column's observed and imputed values on one scale."""
-    original, kinds = sets.original, sets.plan["kind"].to_dict()
+    original, records = sets.original, sets.record.columns
     for name in names:
         series = original[name]
         missing = missing_cells(series.to_frame())[:, 0]
         rows = np.flatnonzero(missing & (name in sets.methods))
         cells = [sets.column(name, i).iloc[rows] for i in range(len(sets))] if len(rows) else []
         stacked = pd.concat([series, *cells], ignore_index=True)
-        both = read_variable(stacked, kinds.get(name, "").startswith(("nominal", "ordered")))
+        both = read_variable(
+            stacked, name in records and records[name].kind in ("nominal", "ordered")
+        )
         imputed = both.values[len(series) :].reshape(len(sets), len(rows))
         yield Filled(both.take(slice(len(series))), replace(both, values=imputed), rows)

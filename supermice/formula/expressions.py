@@ -60,15 +60,19 @@ def _as_bool(node: ast.expr) -> ast.expr:
     return ast.Compare(node, [ast.NotEq()], [ast.Constant(0)])
 
 
-@cache
-def _compiled(code: str) -> CodeType:
-    # As in pandas' query, R and Stata, "a > 1 & b > 2" compares first. Python would not.
+def tree_of(code: str) -> ast.expr:
+    """Parse an expression. As in pandas' query, R and Stata, ``a > 1 & b > 2`` compares first."""
     tokens = tokenize.generate_tokens(io.StringIO(code.strip()).readline)
     words = {"&": "and", "|": "or"}
     code = tokenize.untokenize(
         (tokenize.NAME, words[text]) if text in words else (kind, text) for kind, text, *_ in tokens
     )
-    tree = ast.Expression(_Elementwise().visit(syntax(code)))
+    return syntax(code)
+
+
+@cache
+def _compiled(code: str) -> CodeType:
+    tree = ast.Expression(_Elementwise().visit(tree_of(code)))
     return compile(ast.fix_missing_locations(tree), "<expression>", "eval")
 
 

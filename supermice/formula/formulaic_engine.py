@@ -21,7 +21,7 @@ from supermice.formula.design import CodedTerm, Coding, Design, Product
 from supermice.formula.factors import Columns, Factor, Samples, Value
 from supermice.formula.names import Namespace, caller_names
 from supermice.formula.parsing import quote
-from supermice.formula.rows import Rows, count_rows, get_column, plain
+from supermice.formula.rows import Rows, count_rows, for_library, get_column
 
 
 def _code(factor: Any) -> str:
@@ -110,7 +110,8 @@ def compile_design(
     for factor in factors:
         factor.learn(samples)
         state |= factor.state
-    columns = {name: plain(get_column(data, name)).array for f in factors for name in f.columns}
+    codes, read = [f.code for f in factors], [name for f in factors for name in f.columns]
+    columns = {n: for_library(get_column(data, n).rename(n), codes).array for n in read}
     frame = pd.DataFrame(columns, pd.RangeIndex(count_rows(data)))
     try:
         with np.errstate(all="ignore"):

@@ -1,6 +1,6 @@
 """Rows of data as formulas read them: by name, and in plain dtypes."""
 
-from collections.abc import Collection, Hashable, Mapping
+from collections.abc import Collection, Hashable, Mapping, Sequence
 from typing import Any, TypeAlias
 
 import numpy as np
@@ -9,7 +9,7 @@ from pandas.api import types
 
 from supermice.arrays import NUMBER_KINDS, Bools, as_category, is_category
 from supermice.exceptions import DataError, SettingError
-from supermice.formula.parsing import multiplies
+from supermice.formula.parsing import column_of, columns_in, multiplies
 
 #: A frame, or a mapping from names to Series, arrays or Categoricals of one length.
 Rows: TypeAlias = pd.DataFrame | Mapping[Hashable, Any]
@@ -61,6 +61,15 @@ def get_column(data: Rows, name: Hashable) -> pd.Series:
         raise SettingError(f"The rows lack the columns {[name]}, which the model needs.")
     column = values if isinstance(values, pd.Series) else pd.Series(values, copy=False)
     return as_category(column) if is_category(column) else plain(column)
+
+
+def for_library(column: pd.Series, codes: Sequence[str]) -> pd.Series:
+    """Give a column to a formula library, which would code a category's unused levels too.
+
+    They stay where the formula's `codes` only compute from it, as ``I(grade >= "mid")`` does.
+    """
+    is_operand = column.name not in map(column_of, codes) and columns_in(codes, [column.name])
+    return column if is_operand else plain(column)
 
 
 def complete(column: pd.Series, what: str, advice: str) -> pd.Series:

@@ -10,11 +10,14 @@ from supermice.arrays import Floats
 from supermice.engine.spec.table import check_frame
 from supermice.exceptions import DataError
 from supermice.formula import read_expression
-from supermice.imputations.store import Store, aligned, differ, store_frames
+from supermice.imputations.store import Store, aligned, differ, in_order_of, store_frames
 
 IMP, ID = ".imp", ".id"
+ICE_IMP, ICE_ID = "_mj", "_mi"
+#: Stata's flag of the incomplete rows.
+STATA_FLAG = "_mi_miss"
 #: The columns that number the sets and the rows in R's mice, Stata's mi and ice, SAS and SPSS.
-NUMBERS = {IMP: ID, "_mi_m": "_mi_id", "_mj": "_mi", "_Imputation_": None, "Imputation_": None}
+NUMBERS = {IMP: ID, "_mi_m": "_mi_id", ICE_IMP: ICE_ID, "_Imputation_": None, "Imputation_": None}
 
 
 def to_long(store: Store, include_original: bool) -> pd.DataFrame:
@@ -67,7 +70,7 @@ def from_long(
         and long[n].is_unique
         and long[n].dtype.kind != "f"
     ]
-    data = long.drop(columns=[imputation, usual, "_mi_miss", *counters], errors="ignore")
+    data = long.drop(columns=[imputation, usual, STATA_FLAG, *counters], errors="ignore")
     ids = pd.Index(keys[numbers == numbers.min()]).unique()
     ids = ids.sort_values() if pd.api.types.is_integer_dtype(ids) else ids
     frames: list[pd.DataFrame] = []
@@ -88,7 +91,10 @@ def from_long(
             raise DataError(f"Set {number:g} does not have {what}.")
         frames.append(frame.iloc[own.get_indexer(ids)])
     index = frames[0].index
-    if not frames[-1].index.equals(index) or (len(frames) == 1 and index.dtype.kind == "i"):
+    if id is None:
+        frames = [in_order_of(index, frame) for frame in frames]
+    is_shared = all(frame.index.equals(index) for frame in frames)
+    if not is_shared or (len(frames) == 1 and index.dtype.kind == "i"):
         counted = np.array_equal(ids, np.arange(1, len(ids) + 1)) or id in data.columns
         index = pd.RangeIndex(len(ids)) if counted else ids.rename(None)
     frames = [frame.set_axis(index) for frame in frames]

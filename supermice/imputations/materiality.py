@@ -17,6 +17,7 @@ from supermice.arrays import Bools, Floats, indicators
 from supermice.columns import Labels, read_column
 from supermice.engine.record import Record
 from supermice.formula import get_column
+from supermice.formula.subsets import membership
 from supermice.imputations.omissions import OmittedColumn, OmittedTerm
 from supermice.imputations.store import Store
 from supermice.models import ModelSpec, Multinomial
@@ -72,9 +73,8 @@ class Materiality:
 
     @cached_property
     def _rows(self) -> Bools:
-        if self.spec.subset is None:
-            return np.ones(len(self._frame), dtype=bool)
-        return (self.spec.subset(partial(get_column, self._frame)) == 1).to_numpy(dtype=bool)
+        read = partial(get_column, self._frame)
+        return membership(self.spec.subset, self.spec.lagged, read, len(self._frame)) == 1
 
     def share(self, names: Iterable[Hashable]) -> float:
         """Give the share of the rows in which any of these columns was imputed."""

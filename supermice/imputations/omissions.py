@@ -7,7 +7,7 @@ from typing import Literal
 
 import pandas as pd
 
-from supermice.engine.record import ColumnRecord, Record, Topic
+from supermice.engine.record import Record, Topic
 from supermice.engine.spec.regression import Regression, record_of, regressions_of, subset_key
 from supermice.engine.spec.shapes import curved_terms
 from supermice.formula import Term, columns_in, get_column, quote, spelled
@@ -63,12 +63,12 @@ class Omissions:
         return get_column(self.frame, name)
 
     @cached_property
-    def _derived(self) -> dict[Hashable, ColumnRecord]:
-        return {name: own for name, own in self.record.columns.items() if own.is_derived}
+    def _derived(self) -> dict[Hashable, tuple[Hashable, ...]]:
+        return self.record.sources
 
     def _leaves(self, names: Iterable[Hashable]) -> list[Hashable]:
         """Put its sources in the place of each derived column."""
-        return leaves(names, {name: own.predictors for name, own in self._derived.items()})
+        return leaves(names, self._derived)
 
     def imputed(self, names: Iterable[Hashable]) -> list[Hashable]:
         """Give the columns behind `names` whose values were drawn."""
@@ -78,7 +78,7 @@ class Omissions:
 
     def terms(self) -> Iterator[OmittedTerm]:
         """Yield the interactions, curves, long lags and terms of a Cox model that were left out."""
-        formulas = {name: own.formula for name, own in self._derived.items()}
+        formulas = {name: self.record.columns[name].formula for name in self._derived}
         for regression in regressions_of(self.spec):
             curved = {*regression.curved(formulas, self._read), *self._too_far(regression)}
             for term in regression.terms:

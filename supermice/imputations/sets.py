@@ -8,6 +8,7 @@ from typing import Any, overload
 import numpy as np
 import pandas as pd
 
+from supermice.arrays import as_index
 from supermice.columns import as_frame
 from supermice.engine.plan.arguments import read_delta
 from supermice.engine.plan.planner import make_plan
@@ -48,6 +49,9 @@ class Imputations(Sequence[pd.DataFrame]):
     >>> len(sets), sets[0].shape
     (4, (200, 6))
     """
+
+    #: The sets from which these came, if only an analysis's lags were added.
+    _before_lags: "Imputations | None" = None
 
     def __init__(self, store: Store, record: Record, run: Run | None = None) -> None:
         self._store, self.record, self._run = store, record, run
@@ -151,11 +155,7 @@ class Imputations(Sequence[pd.DataFrame]):
         store = self._store
         if name not in store.cells:
             raise unknown("imputed column", name, store.cells)
-        cells, size = store.cells[name], len(store.rows[name])
-        sets = {
-            i: cells.iloc[i * size : (i + 1) * size].reset_index(drop=True)
-            for i in range(len(self))
-        }
+        sets = {i: store.cells_of(name, i).reset_index(drop=True) for i in range(len(self))}
         index = store.base.index[store.rows[name]]
         return pd.DataFrame(sets).set_axis(index).rename_axis(columns="imputation")
 
@@ -178,7 +178,7 @@ class Imputations(Sequence[pd.DataFrame]):
         Those of a categorical column are of its codes.
         """
         traces = self.record.traces
-        traced = pd.Index(self.record.traced, dtype=object, tupleize_cols=False)
+        traced = as_index(self.record.traced)
         index = pd.MultiIndex.from_product(
             [range(traces.shape[0]), range(1, traces.shape[1] + 1), traced],
             names=["imputation", "cycle", "column"],
@@ -492,7 +492,8 @@ class Imputations(Sequence[pd.DataFrame]):
         Parameters
         ----------
         frames : sequence of DataFrame
-            With the same columns, and the same rows in the same order.
+            With the same columns and rows. Rows are matched by their labels if the frames share
+            those, and else by their places.
 
         Returns
         -------

@@ -8,14 +8,14 @@ from supermice.arrays import as_category, is_category
 from supermice.exceptions import DataError
 from supermice.formula import plain
 from supermice.formula.rows import levels_as_columns
-from supermice.imputations.long import ID, IMP, to_long
+from supermice.imputations.long import ICE_ID, ICE_IMP, ID, IMP, to_long
 from supermice.imputations.store import Store
 
 
 def to_stata(store: Store, path: str | os.PathLike[str]) -> None:
     """Write the incomplete data and the sets, numbered by ``_mj`` and ``_mi``."""
     long = to_long(store, include_original=True)
-    long = levels_as_columns(long)[0].rename(columns={IMP: "_mj", ID: "_mi"})
+    long = levels_as_columns(long)[0].rename(columns={IMP: ICE_IMP, ID: ICE_ID})
     for name in long.columns:
         if not (isinstance(name, str) and name.isidentifier() and len(name) <= 32):
             raise DataError(

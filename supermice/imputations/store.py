@@ -36,9 +36,12 @@ class Store:
         """Give one column of set `i`."""
         if name not in self.cells:
             return copy_frame(self.base[name])
-        rows = self.rows[name]
-        start = range(self.count)[i] * len(rows)
-        return fill(self.base[name], rows, self.cells[name].iloc[start : start + len(rows)])
+        return fill(self.base[name], self.rows[name], self.cells_of(name, i))
+
+    def cells_of(self, name: Hashable, i: int) -> pd.Series:
+        """Give the imputed cells of one column in set `i`."""
+        size = len(self.rows[name])
+        return self.cells[name].iloc[range(self.count)[i] * size :].iloc[:size]
 
     def imputed(self, names: Iterable[Hashable]) -> Bools:
         """Flag the rows in which any of some columns was imputed."""
@@ -134,7 +137,34 @@ def aligned(frames: Sequence[pd.DataFrame]) -> list[pd.DataFrame]:
         if any(frame[name].dtype != dtype for frame in frames)
     }
     frames = [frame.astype(common) if common else frame for frame in frames]
-    return [f if f.index.equals(first.index) else f.set_axis(first.index) for f in frames]
+    return [_labeled_as(first.index, frame, number) for number, frame in enumerate(frames, 1)]
+
+
+def in_order_of(index: pd.Index, frame: pd.DataFrame) -> pd.DataFrame:
+    """Put a frame's rows in the order of `index`, if it has each of those labels once."""
+    own = frame.index
+    if own.equals(index) or own.nlevels != index.nlevels or not (own.is_unique and index.is_unique):
+        return frame
+    order = own.get_indexer(index)
+    return frame.iloc[order] if len(own) == len(index) and order.min() >= 0 else frame
+
+
+def _labeled_as(index: pd.Index, frame: pd.DataFrame, number: int) -> pd.DataFrame:
+    """Match the rows by their labels, or else by their places.
+
+    An analysis may read a named level, so that must agree, unless it numbers the sets or the stack.
+    """
+    frame = in_order_of(index, frame)
+    if frame.index.equals(index):
+        return frame
+    for name in (name for name in index.names if name is not None and name in frame.index.names):
+        ours, theirs = index.get_level_values(name), frame.index.get_level_values(name)
+        if not theirs.equals(ours) and theirs.isin(ours).any():
+            raise DataError(
+                f"Sets 1 and {number} differ in the index level {name!r}, so their rows cannot be "
+                "matched. Sort them alike, or make it a column with reset_index()."
+            )
+    return frame.set_axis(index)
 
 
 def _check_alike(first: pd.DataFrame, frame: pd.DataFrame, i: int) -> None:

@@ -7,7 +7,7 @@ import pandas as pd
 
 from supermice.engine.spec.table import check_frame
 from supermice.exceptions import DataError, unknown
-from supermice.imputations.long import with_original
+from supermice.imputations.long import STATA_FLAG, with_original
 from supermice.imputations.store import Store, aligned, store_frames
 
 Columns = Mapping[Hashable, Sequence[Hashable] | str] | None
@@ -45,7 +45,7 @@ def from_wide(frame: pd.DataFrame, columns: Columns) -> tuple[Store, bool]:
     taken = [name for own in listed.values() for name in own]
     for name in set(taken) - set(frame.columns):
         raise unknown("column", name, frame.columns)
-    rest, frames = frame.drop(columns=[*taken, "_mi_miss"], errors="ignore"), []
+    rest, frames = frame.drop(columns=[*taken, STATA_FLAG], errors="ignore"), []
     for sources in zip(*listed.values(), strict=True):
         frames.append(rest.copy())
         for name, source in zip(listed, sources, strict=True):

@@ -16,12 +16,21 @@ from supermice.exceptions import PoolingError, SettingError, unknown
 from supermice.formula import Design, Engine, FixedFormula, Formula, read_design, split, variables
 from supermice.models import options
 from supermice.models.arguments import ArgumentReader
-from supermice.models.likelihoods import Likelihood
+from supermice.models.likelihoods import Continuous, Instrumented, Likelihood
 from supermice.models.means import MeanModel
 from supermice.models.spec import ModelSpec, Response, WeightKind
-from supermice.models.summaries import FitSummary, describe_design, residual_df, summarize_pair
+from supermice.models.summaries import (
+    FitSummary,
+    describe_design,
+    flat,
+    residual_df,
+    shaped,
+    summarize_pair,
+)
 from supermice.survey import equations
 from supermice.survey.estimation import WeightedStatistic
+
+_COLLINEAR = "The terms are collinear, so some coefficients are not identified."
 
 
 class CompletedSample(Protocol):
@@ -71,6 +80,14 @@ class Adapter:
     fit_options: ClassVar[frozenset[str]] = options.OPTIMIZER | options.COVARIANCE
     #: The values that cov_type may have, if they are not the usual ones.
     cov_types: ClassVar[tuple[str, ...]] = ()
+    default_covariance: ClassVar[str] = "nonrobust"
+    #: The covariances that rest on the model's variance, and those that allow for autocorrelation.
+    plain_covariances: ClassVar[tuple[str, ...]] = ("nonrobust", "fixed scale")
+    serial_covariances: ClassVar[tuple[str, ...]] = ("hac", "hac-groupsum", "nw-groupsum")
+    #: The arguments that choose its likelihood. Its models keep them under the same names.
+    family_arguments: ClassVar[tuple[str, ...]] = ()
+    #: Whether it fits collinear terms, by a generalized inverse.
+    fits_collinear: ClassVar[bool] = False
     #: What to do instead of giving an argument that is refused.
     advice: ClassVar[Mapping[str, str]] = {}
     #: The arguments that are formulas.
@@ -135,18 +152,28 @@ class Adapter:
         options.check_covariance(fit_kwds)
         if type(self) is Adapter and not self.model_class.__module__.startswith("statsmodels."):
             return  # A user's own model may read anything from **kwargs.
-        init, fit = self.accepted()
-        options.refuse_ignored(self.name, "init_kwds", init_kwds, init, fit, self.advice)
-        options.refuse_ignored(self.name, "fit_kwds", fit_kwds, fit, init, self.advice)
+        options.refuse_ignored(self.name, (init_kwds, fit_kwds), self.accepted(), self.advice)
 
     def likelihood(self, spec: ModelSpec) -> Likelihood | None:
         """State the distribution of the outcome given the terms, if it is known."""
         return None
 
+    def with_likelihood(self, spec: ModelSpec, frame: pd.DataFrame) -> ModelSpec:
+        """Add the likelihood. A subclass of a known model may have another."""
+        return replace(spec, likelihood=self.likelihood(spec) if self.is_known else None)
+
+    def covariance(self, spec: ModelSpec) -> str:
+        """Name the covariance that is asked for, in lower case."""
+        return str(spec.fit_kwds.get("cov_type") or self.default_covariance).lower()
+
+    def is_serial(self, spec: ModelSpec) -> bool:
+        """Say whether the errors allow for dependence between times, other than within clusters."""
+        by_time = "cov_kwds.time" in spec.arguments and not spec.clusters
+        return by_time or self.covariance(spec) in self.serial_covariances
+
     def weight_kind(self, spec: ModelSpec) -> WeightKind:
         """Say what ``weights`` are. With a sandwich covariance they claim no precision."""
-        plain = spec.fit_kwds.get("cov_type", "nonrobust") in ("nonrobust", "fixed scale")
-        return "precision" if plain else "sampling"
+        return "precision" if self.covariance(spec) in self.plain_covariances else "sampling"
 
     def add_roles(self, spec: ModelSpec, reader: ArgumentReader) -> ModelSpec:
         """Add the roles that are particular to the family, and check them against the frame."""
@@ -202,7 +229,7 @@ class Adapter:
                 raise SettingError(f"{self.name} takes one outcome, not {list(matrix.columns)}.")
             return matrix
         levels = list(response.levels)
-        if set(levels) == {0, 1}:
+        if response.is_flag:
             return matrix.iloc[:, [levels.index(1)]].set_axis([label], axis=1)
         raise SettingError(
             f"{self.name} needs a numeric outcome, and {label} has the levels {levels}. "
@@ -242,7 +269,7 @@ class Adapter:
         if not isinstance(fit, Results):
             summary = summarize_pair(fit.params, fit.cov_params())
             return replace(summary, **residual_df(fit), nobs=getattr(fit, "nobs", np.nan))
-        model, params = fit.model, np.array(fit.params, dtype=float).ravel(order="F")
+        model, params = fit.model, flat(fit.params)
         try:
             cov = np.array(fit.cov_params(), dtype=float)
         except ValueError as error:
@@ -271,6 +298,7 @@ class Adapter:
             scale=float(getattr(fit, "scale", 1.0)),
             # A model of two parts has a flag for each.
             converged=None if converged is None else bool(np.all(converged)),
+            warnings=(_COLLINEAR,) * (self.fits_collinear and _is_collinear(model)),
         )
         return replace(summary, **self.particulars(fit, summary))
 
@@ -284,6 +312,11 @@ class Adapter:
         if factor.is_boolean and not summary.reference:
             return f"{factor.label} = True"
         return summary.event
+
+    def likelihood_arguments(self, model: Any) -> dict[str, Any]:
+        """Read back from a fitted model the arguments on which its likelihood rests."""
+        own = {key: getattr(model, key) for key in self.family_arguments}
+        return own | {"offset": self.offset(model)}
 
     def design(self, model: Any) -> Design | None:
         """Give the design of a model that was made from a formula."""
@@ -299,7 +332,7 @@ class Adapter:
 
     def estimates(self, fit: Any) -> tuple[Floats, Floats]:
         """Give the parameters as `predict` and `mean_model` take them, and their covariance."""
-        return np.asarray(fit.params).ravel(order="F"), np.asarray(fit.cov_params())
+        return flat(fit.params), np.asarray(fit.cov_params())
 
     def regressors(self, model: Any) -> pd.DataFrame:
         """Give the columns that the coefficients multiply."""
@@ -318,6 +351,11 @@ class Adapter:
 
     # Likelihood ratios
 
+    def conditions(self, model: Any) -> dict[str, Any]:
+        """Give the values besides the outcome, terms and offset that nested models must share."""
+        keys = "sigma", "status", "entry", "strata", "groups"
+        return {"weights": self.weights(model)} | {key: getattr(model, key, None) for key in keys}
+
     def check_likelihood(self, summary: FitSummary) -> None:
         """Refuse a likelihood ratio where there is none."""
 
@@ -335,9 +373,8 @@ class Adapter:
         self, fit: Any, params: Floats, matrix: pd.DataFrame | None, options: Mapping[str, Any]
     ) -> Floats:
         """Predict some coded rows, or the fit's own, at any parameters."""
-        shaped = params.reshape(np.shape(fit.params), order="F")
         exog = None if matrix is None else matrix.to_numpy(dtype=float)
-        return np.asarray(fit.model.predict(shaped, exog=exog, **options))
+        return np.asarray(fit.model.predict(shaped(params, fit), exog=exog, **options))
 
     def interval_link(self, model: Any, which: str) -> links.Link:
         """Give a scale on which a symmetric interval cannot leave the possible values."""
@@ -360,6 +397,29 @@ class WithoutLikelihood(Adapter):
 
     def check_likelihood(self, summary: FitSummary) -> None:
         raise PoolingError("This model has no likelihood to compare. Use D1.")
+
+
+class OwnParser(WithoutLikelihood):
+    """A family of another package, which reads the formula itself."""
+
+    def engine(self) -> Engine:
+        return "linearmodels"
+
+    def likelihood(self, spec: ModelSpec) -> Likelihood | None:
+        return Continuous() if spec.instruments is None else Instrumented()
+
+    def frame(self, spec: ModelSpec, sample: CompletedSample) -> pd.DataFrame:
+        """Give the columns that the model reads, unless it would drop rows or learn a basis."""
+        for formula in spec.formulas:
+            sample.check(formula, own_basis=True)
+        return sample.frame(spec.columns)
+
+    def attach(self, fit: Any, frame: pd.DataFrame) -> None:
+        pass
+
+
+def _is_collinear(model: Any) -> bool:
+    return bool((getattr(model, "rank", None) or model.df_model + 1) < model.exog.shape[1])
 
 
 def _unlabeled(key: str, value: Any) -> Any:

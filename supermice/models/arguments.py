@@ -18,9 +18,10 @@ from supermice.formula import (
     variables,
 )
 
+WEIGHTS = ("weights", "var_weights", "freq_weights")
 #: The arguments of models, fits and covariance estimators that have a value for each row.
 PER_ROW = frozenset(
-    {"weights", "freq_weights", "var_weights", "offset", "exposure", "status", "entry", "strata"}
+    {*WEIGHTS, "offset", "exposure", "status", "entry", "strata"}
     | {"groups", "time", "clusters", "other_effects", "index", "exog_infl", "exog_precision"}
 )
 
@@ -58,10 +59,9 @@ class ArgumentReader:
         self, init_kwds: Mapping[str, Any], fit_kwds: Mapping[str, Any]
     ) -> dict[str, tuple[Expression, ...]]:
         """Read every argument that has a value for each row."""
-        places = {"": init_kwds, "fit.": fit_kwds, "cov_kwds.": fit_kwds.get("cov_kwds") or {}}
         return {
             prefix + key: tuple(self.read(prefix + key, value))
-            for prefix, kwds in places.items()
+            for prefix, kwds in places(init_kwds, fit_kwds).items()
             for key, value in kwds.items()
             if key in PER_ROW and (isinstance(value, list | tuple) or self._is_per_row(value))
         }
@@ -162,6 +162,11 @@ class ArgumentReader:
                 "or a mask of True and False."
             )
         return self.given("subset", pd.Series(mask))
+
+
+def places(init_kwds: Any, fit_kwds: Any) -> dict[str, Any]:
+    """Give the mappings that hold arguments, by the prefix of their names in a `ModelSpec`."""
+    return {"": init_kwds, "fit.": fit_kwds, "cov_kwds.": fit_kwds.get("cov_kwds") or {}}
 
 
 def column(name: Hashable) -> Expression:

@@ -77,11 +77,12 @@ class Ordered(Classes):
     """OrderedModel."""
 
     has_intercept = False
+    family_arguments = ("distr",)
 
     def likelihood(self, spec: ModelSpec) -> Likelihood | None:
-        distribution = spec.init_kwds.get("distr", "probit")
-        named = {"probit": stats.norm, "logit": stats.logistic}
-        return Ordinal(named.get(distribution, distribution))
+        given = spec.init_kwds.get("distr", "probit")
+        of_scipy = {type(stats.norm): "probit", type(stats.logistic): "logit"}
+        return Ordinal(given if given in of_scipy.values() else of_scipy.get(type(given)))
 
     def endog(self, spec: ModelSpec, sample: CompletedSample) -> pd.DataFrame | pd.Series:
         endog = super().endog(spec, sample)

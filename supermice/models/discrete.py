@@ -10,13 +10,14 @@ from statsmodels.genmod import families
 from statsmodels.genmod.families import links
 
 from supermice.arrays import Floats
+from supermice.exceptions import quietly
 from supermice.models import options
 from supermice.models.adapter import Adapter, CompletedSample
 from supermice.models.glm import binary_event
 from supermice.models.likelihoods import Generalized, Likelihood, Multinomial
 from supermice.models.means import MeanModel, single_index
 from supermice.models.spec import ModelSpec
-from supermice.models.summaries import FitSummary
+from supermice.models.summaries import FitSummary, flat
 from supermice.survey import equations
 from supermice.survey.estimation import WeightedStatistic
 
@@ -34,9 +35,8 @@ class Newton(Adapter):
             for warning in caught:
                 warnings.warn(warning.message, stacklevel=2)
             return result
-        with warnings.catch_warnings():
-            warnings.simplefilter("ignore")
-            start = np.ravel(model.fit(method="bfgs", disp=False).params, order="F")
+        with quietly():
+            start = flat(model.fit(method="bfgs", disp=False).params)
         return model.fit(start_params=start, **fit_kwds)
 
 

@@ -4,19 +4,24 @@ import ast
 import re
 from collections.abc import Mapping
 from dataclasses import replace
-from typing import Any
+from typing import Any, ClassVar
 
 import numpy as np
 import pandas as pd
 from statsmodels.genmod import families
 
+from supermice.arrays import Floats
 from supermice.exceptions import PoolingError, SettingError, unknown
-from supermice.formula import Engine, Expression, Namespace, quote, split, syntax
+from supermice.formula import Expression, Namespace, quote, split, syntax
 from supermice.models import options
-from supermice.models.adapter import CompletedSample, WithoutLikelihood, instrumented_terms
+from supermice.models.adapter import (
+    CompletedSample,
+    OwnParser,
+    instrumented_terms,
+)
 from supermice.models.arguments import ArgumentReader, column
-from supermice.models.likelihoods import Continuous, Generalized, Instrumented, Likelihood
-from supermice.models.spec import ModelSpec
+from supermice.models.likelihoods import Generalized, Likelihood
+from supermice.models.spec import ModelSpec, WeightKind
 from supermice.models.summaries import BY_CLUSTERS, FitSummary, group_columns
 
 _SEVERAL = re.compile(r"(?<![\w.])(c?sw0?|mvsw)\(")
@@ -48,15 +53,20 @@ def _combination(*columns: pd.Series) -> pd.Series:
     return pd.Series(pd.MultiIndex.from_arrays(columns).factorize()[0], columns[0].index)
 
 
-class Fixest(WithoutLikelihood):
+class Fixest(OwnParser):
     """``feols``. It has one call, which takes both ``init_kwds`` and ``fit_kwds``."""
+
+    default_covariance = "iid"
+    plain_covariances = ("iid",)
+    serial_covariances = ("nw", "dk")
+    advice: ClassVar[Mapping[str, str]] = dict.fromkeys(
+        ["cov_type", "cov_kwds", "groups", "clusters"],
+        'For clustered errors give fit_kwds={"vcov": {"CRV1": column}}.',
+    )
 
     @property
     def shares_design(self) -> bool:
         return False
-
-    def engine(self) -> Engine:
-        return "linearmodels"
 
     def split_formula(self, formula: str) -> tuple[str, str]:
         outcome, *rest = split(formula, "~")
@@ -71,17 +81,20 @@ class Fixest(WithoutLikelihood):
 
     def check(self, init_kwds: Mapping[str, Any], fit_kwds: Mapping[str, Any]) -> None:
         taken = options.parameters(self.model_class) - {"fml"}
-        advice = dict.fromkeys(
-            ["cov_type", "cov_kwds", "groups", "clusters"],
-            'For clustered errors give fit_kwds={"vcov": {"CRV1": column}}.',
-        )
-        options.refuse_ignored(self.name, "init_kwds", init_kwds, taken | options.OURS, (), advice)
-        options.refuse_ignored(self.name, "fit_kwds", fit_kwds, taken, options.OURS, advice)
+        accepted = taken | options.OURS, taken
+        options.refuse_ignored(self.name, (init_kwds, fit_kwds), accepted, self.advice)
         if any({**init_kwds, **fit_kwds}.get(key) for key in ("split", "fsplit")):
             raise SettingError(f"split= and fsplit= fit several models. {_ONE_MODEL}")
 
+    def covariance(self, spec: ModelSpec) -> str:
+        return str(spec.kwds.get("vcov") or self.default_covariance).lower()
+
+    def weight_kind(self, spec: ModelSpec) -> WeightKind:
+        counts = spec.kwds.get("weights_type") == "fweights"
+        return "frequency" if counts else super().weight_kind(spec)
+
     def add_roles(self, spec: ModelSpec, reader: ArgumentReader) -> ModelSpec:
-        given = {**spec.init_kwds, **spec.fit_kwds}
+        given = spec.kwds
         vcov, names = given.get("vcov"), _parts(self.split_formula(spec.formula)[1])[1]
         ways = vcov.values() if isinstance(vcov, Mapping) else ()
         clusters, groups = [name for way in ways for name in split(way, "+")], {}
@@ -93,8 +106,7 @@ class Fixest(WithoutLikelihood):
             combined = Expression(code, tuple(parts), Namespace(_by=_combination))
             groups[name] = combined if len(parts) > 1 else column(name)
         roles = {key.removeprefix("fit."): own[0] for key, own in spec.arguments.items()}
-        kind = "frequency" if given.get("weights_type") == "fweights" else "sampling"
-        weights: Any = {kind: roles["weights"]} if "weights" in roles else {}
+        weights = {self.weight_kind(spec): roles["weights"]} if "weights" in roles else {}
         time = (given.get("vcov_kwargs") or {}).get("time_id")
         unit = (given.get("vcov_kwargs") or {}).get("panel_id")
         return replace(
@@ -106,21 +118,16 @@ class Fixest(WithoutLikelihood):
             time=column(time) if time else None,
         )
 
-    def likelihood(self, spec: ModelSpec) -> Likelihood | None:
-        return Continuous() if spec.instruments is None else Instrumented()
-
     def fit(self, spec: ModelSpec, sample: CompletedSample) -> Any:
-        for formula in spec.formulas:
-            sample.check(formula, own_basis=True)
-        init, fit = sample.arguments()
-        frame, given = sample.frame(spec.columns).reset_index(drop=True), init | fit
+        frame, (init, fit) = self.frame(spec, sample).reset_index(drop=True), sample.arguments()
+        given = init | fit
         for key in given.keys() & {"weights", "offset"}:
             if given[key] is not None:
                 frame[f"_{key}"], given[key] = np.asarray(given[key]), f"_{key}"
         return self.model_class(spec.formula, frame, **{"context": dict(spec.names), **given})
 
-    def attach(self, fit: Any, frame: pd.DataFrame) -> None:
-        pass
+    def offset(self, model: Any) -> Floats | float:
+        return 0.0 if getattr(model, "_offset", None) is None else np.ravel(model._offset)
 
     def summarize(self, fit: Any) -> FitSummary:
         params = fit.coef()
@@ -149,6 +156,7 @@ class Fixest(WithoutLikelihood):
             k_constant=int("Intercept" in params),
             rsquared=float(np.nan if fit._r2 is None else fit._r2),
             rsquared_adj=float(np.nan if fit._adj_r2 is None else fit._adj_r2),
+            rsquared_within=float(np.nan if fit._r2_within is None else fit._r2_within),
             converged=getattr(fit, "convergence", None),
         )
 

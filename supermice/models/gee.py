@@ -7,7 +7,6 @@ from typing import Any
 
 import numpy as np
 import pandas as pd
-from scipy import stats
 from statsmodels.genmod.cov_struct import Nested
 from statsmodels.genmod.families import links
 
@@ -18,7 +17,7 @@ from supermice.models.arguments import ArgumentReader, column
 from supermice.models.glm import GLMAdapter
 from supermice.models.likelihoods import Likelihood, Multinomial, Ordinal
 from supermice.models.means import MeanModel, cumulative, multinomial
-from supermice.models.spec import ModelSpec, Response, WeightKind
+from supermice.models.spec import ModelSpec, Response
 from supermice.models.summaries import BY_CLUSTERS, FitSummary, group_columns
 
 
@@ -27,10 +26,9 @@ class Marginal(WithoutLikelihood, GLMAdapter):
 
     takes_survey = False
     cov_types = ("robust", "naive", "bias_reduced")
+    default_covariance = "robust"
+    plain_covariances = ("naive",)
     formula_arguments = ("dep_data",)
-
-    def weight_kind(self, spec: ModelSpec) -> WeightKind:
-        return "precision" if spec.fit_kwds.get("cov_type") == "naive" else "sampling"
 
     def add_roles(self, spec: ModelSpec, reader: ArgumentReader) -> ModelSpec:
         nested = spec.init_kwds.get("dep_data")
@@ -112,7 +110,7 @@ class MarginalOrdinal(_Expanded):
     def likelihood(self, spec: ModelSpec) -> Likelihood | None:
         family = spec.init_kwds.get("family")
         link = links.Logit if family is None else type(family.link)
-        known = {links.Logit: Ordinal(stats.logistic), links.Probit: Ordinal(stats.norm)}
+        known = {links.Logit: Ordinal("logit"), links.Probit: Ordinal("probit")}
         return known.get(link)
 
     def particulars(self, fit: Any, summary: FitSummary) -> dict[str, Any]:
@@ -128,6 +126,8 @@ class MarginalOrdinal(_Expanded):
 
 class MarginalNominal(_Expanded):
     """NominalGEE. Its reference is the last level."""
+
+    family_arguments = ()
 
     def likelihood(self, spec: ModelSpec) -> Likelihood | None:
         plain = spec.init_kwds.get("family") is None and spec.offset is None

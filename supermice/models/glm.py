@@ -2,7 +2,7 @@
 
 from collections.abc import Mapping, Sequence
 from dataclasses import replace
-from typing import Any
+from typing import Any, ClassVar
 
 import numpy as np
 import pandas as pd
@@ -10,11 +10,9 @@ from statsmodels.genmod import families
 
 from supermice.arrays import Floats
 from supermice.exceptions import PoolingError, SettingError
-from supermice.formula import Expression, plain
+from supermice.formula import Expression, get_column
 from supermice.models.adapter import Adapter, CompletedSample, WithoutLikelihood
-from supermice.models.arguments import ArgumentReader
 from supermice.models.likelihoods import Continuous, Generalized, Likelihood
-from supermice.models.linear import COLLINEAR
 from supermice.models.means import MeanModel, single_index
 from supermice.models.spec import ModelSpec, Response
 from supermice.models.summaries import FitSummary
@@ -35,6 +33,8 @@ class GLMAdapter(Adapter):
     """GLM."""
 
     takes_survey = True
+    family_arguments: ClassVar[tuple[str, ...]] = ("family",)
+    fits_collinear = True
 
     def equations(self, fit: Any) -> WeightedStatistic:
         model, start = fit.model, np.asarray(fit.params)
@@ -54,8 +54,9 @@ class GLMAdapter(Adapter):
             return Continuous()
         return Generalized(family)
 
-    def add_roles(self, spec: ModelSpec, reader: ArgumentReader) -> ModelSpec:
-        """Find a binomial's trials: successes plus failures, or the weights of a share."""
+    def with_likelihood(self, spec: ModelSpec, frame: pd.DataFrame) -> ModelSpec:
+        """Add a binomial's trials too: successes plus failures, or the weights of a share."""
+        spec = super().with_likelihood(spec, frame)
         if not _is_binomial(spec):
             return spec
         if len(spec.outcome.codes) == 2:
@@ -65,7 +66,7 @@ class GLMAdapter(Adapter):
             return spec
         (given,) = spec.arguments["var_weights"]
         others = {kind: weight for kind, weight in spec.weights.items() if weight is not given}
-        rows = pd.DataFrame({n: plain(reader.frame[n]) for n in spec.outcome.columns}).dropna()
+        rows = pd.DataFrame({n: get_column(frame, n) for n in spec.outcome.columns}).dropna()
         if np.isin(spec.response(rows).numbers(rows), (0, 1)).all():
             # With an outcome of 0 or 1, the weights are sampling weights and not numbers of trials.
             return replace(spec, weights=others | {"sampling": given})
@@ -73,7 +74,7 @@ class GLMAdapter(Adapter):
 
     def endog(self, spec: ModelSpec, sample: CompletedSample) -> pd.DataFrame | pd.Series:
         response = Response(sample.design(spec.outcome))
-        if _is_binomial(spec) and response.event is not None and response.event != 1:
+        if _is_binomial(spec) and response.event is not None and not response.is_flag:
             return sample.matrix(spec.outcome)
         endog = super().endog(spec, sample)
         if endog.shape[1] > 1 and not _is_binomial(spec):
@@ -82,7 +83,7 @@ class GLMAdapter(Adapter):
 
     def particulars(self, fit: Any, summary: FitSummary) -> dict[str, Any]:
         model, family = fit.model, fit.model.family
-        warnings = [COLLINEAR] * self._is_collinear(model)
+        warnings = list(summary.warnings)
         event = ""
         if isinstance(model.endog_names, list):
             event = model.endog_names[0]
@@ -95,8 +96,10 @@ class GLMAdapter(Adapter):
             "warnings": tuple(warnings),
         }
 
-    def _is_collinear(self, model: Any) -> bool:
-        return bool(model.df_model + 1 < model.exog.shape[1])
+    def likelihood_arguments(self, model: Any) -> dict[str, Any]:
+        is_share = isinstance(model.family, families.Binomial) and not binary_event(model)
+        trials = {"var_weights": getattr(model, "var_weights", 1.0)} if is_share else {}
+        return super().likelihood_arguments(model) | trials
 
     def weights(self, model: Any) -> Floats | float:
         return model.freq_weights * model.var_weights * getattr(model, "n_trials", 1)
@@ -129,15 +132,13 @@ class Additive(WithoutLikelihood, GLMAdapter):
     """GLMGam. Its smooth terms are a fixed basis, outside the formula."""
 
     takes_survey = False
+    fits_collinear = False
 
     def likelihood(self, spec: ModelSpec) -> Likelihood | None:
         return None
 
     def particulars(self, fit: Any, summary: FitSummary) -> dict[str, Any]:
         return super().particulars(fit, summary) | {"penalized": True}
-
-    def _is_collinear(self, model: Any) -> bool:
-        return False
 
     def predict(
         self, fit: Any, params: Floats, matrix: pd.DataFrame | None, options: Mapping[str, Any]
@@ -158,6 +159,7 @@ class Beta(Adapter):
 
     unlisted = frozenset({"exog_precision_formula"})
     formula_arguments = ("exog_precision_formula",)
+    family_arguments = ("link",)
 
     def likelihood(self, spec: ModelSpec) -> Likelihood | None:
         return Generalized(families.Binomial(spec.init_kwds.get("link"), check_link=False))

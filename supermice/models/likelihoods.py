@@ -1,7 +1,6 @@
 """The distribution of the outcome given the terms, as an adapter states it to the imputer."""
 
 from dataclasses import dataclass
-from typing import Any
 
 from statsmodels.genmod.families import Family
 
@@ -30,9 +29,12 @@ class Multinomial:
 
 @dataclass(frozen=True)
 class Ordinal:
-    """``P(y <= c) = distribution.cdf(threshold[c] - linear predictor - offset)``."""
+    """``link(P(y <= c)) = threshold[c] - linear predictor - offset``.
 
-    distribution: Any
+    The `link` is "logit" or "probit", or None for any other.
+    """
+
+    link: str | None
 
 
 @dataclass(frozen=True)

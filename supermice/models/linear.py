@@ -19,8 +19,6 @@ from supermice.models.summaries import FitSummary
 from supermice.survey import equations
 from supermice.survey.estimation import WeightedStatistic
 
-COLLINEAR = "The terms are collinear, so some coefficients are not identified."
-
 
 class LinearMean(Adapter):
     """A family whose prediction is its linear predictor."""
@@ -36,6 +34,7 @@ class LeastSquares(LinearMean):
     """OLS, WLS, GLS and GLSAR."""
 
     takes_survey = True
+    fits_collinear = True
 
     def equations(self, fit: Any) -> WeightedStatistic:
         return equations.GLMEquations(
@@ -53,11 +52,7 @@ class LeastSquares(LinearMean):
         return replace(spec, weights={"precision": precisions})
 
     def particulars(self, fit: Any, summary: FitSummary) -> dict[str, Any]:
-        return {
-            "rsquared": fit.rsquared,
-            "rsquared_adj": fit.rsquared_adj,
-            "warnings": (COLLINEAR,) * bool(fit.model.rank < fit.model.exog.shape[1]),
-        }
+        return {"rsquared": fit.rsquared, "rsquared_adj": fit.rsquared_adj}
 
     def weights(self, model: Any) -> Floats | float:
         return model.weights if isinstance(model, WLS) else 1.0
@@ -77,6 +72,7 @@ class Quantile(LinearMean, WithoutLikelihood):
     """QuantReg."""
 
     takes_survey = True
+    fits_collinear = True
     fit_options = frozenset({"disp"})
     advice: ClassVar[Mapping[str, str]] = {
         "cov_type": 'It ignores cov_type, and takes vcov="robust" or "iid".',
@@ -90,17 +86,13 @@ class Quantile(LinearMean, WithoutLikelihood):
         )
 
     def particulars(self, fit: Any, summary: FitSummary) -> dict[str, Any]:
-        collinear = bool(fit.model.rank < fit.model.exog.shape[1])
-        return {
-            "family": f"q = {fit.q:g}",
-            "cov_type": "kernel",
-            "warnings": (COLLINEAR,) * collinear,
-        }
+        return {"family": f"q = {fit.q:g}", "cov_type": "kernel"}
 
 
 class Robust(LinearMean, WithoutLikelihood):
     """RLM."""
 
+    fits_collinear = True
     advice: ClassVar[Mapping[str, str]] = {"groups": "It has no clustered errors."}
 
     def particulars(self, fit: Any, summary: FitSummary) -> dict[str, Any]:

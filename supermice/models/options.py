@@ -2,11 +2,11 @@
 
 import difflib
 import inspect
-from collections.abc import Callable, Collection, Mapping
+from collections.abc import Callable, Collection, Mapping, Sequence
 from typing import Any
 
 from supermice.exceptions import SettingError, unknown
-from supermice.models.arguments import PER_ROW
+from supermice.models.arguments import PER_ROW, WEIGHTS
 
 #: What init_kwds may hold for MICE itself. No row is ever missing, so `missing` has no use.
 OURS = frozenset({"subset", "missing", "eval_env"})
@@ -26,12 +26,11 @@ _READ_BY = {
     "time": ("hac-groupsum", "nw-groupsum", "hac-panel", "nw-panel"),
 }
 _ADVICE = {
-    "weights": "Weights need WLS or GEE, or GLM's var_weights or freq_weights.",
+    **dict.fromkeys(WEIGHTS, "Weights need WLS or GEE, or GLM's var_weights or freq_weights."),
     "offset": "For a linear model, subtract the offset from the outcome.",
     "groups": 'For clustered errors give fit_kwds={"cov_type": "cluster", "cov_kwds": '
     '{"groups": column}}.',
 }
-_ADVICE |= dict.fromkeys(["var_weights", "freq_weights"], _ADVICE["weights"])
 _ADVICE |= dict.fromkeys(["clusters", "cluster"], _ADVICE["groups"])
 
 
@@ -49,23 +48,26 @@ def takes_any(function: Callable[..., Any]) -> bool:
 
 def refuse_ignored(
     model: str,
-    place: str,
-    given: Mapping[str, Any],
-    used: Collection[str],
-    elsewhere: Collection[str],
+    given: Sequence[Mapping[str, Any]],
+    used: Sequence[Collection[str]],
     advice: Mapping[str, str],
 ) -> None:
-    """Refuse what is `given` in `place` and not `used`. The other place takes `elsewhere`."""
-    other = "fit_kwds" if place == "init_kwds" else "init_kwds"
-    for key in [key for key, value in given.items() if key not in used and value is not None]:
-        if key in elsewhere:
-            raise SettingError(f"{key} belongs in {other}. In {place}, {model} would ignore it.")
-        hint = {**_ADVICE, **advice}.get(key)
-        if hint is None and key not in PER_ROW and difflib.get_close_matches(key, list(used)):
-            raise unknown(f"argument of {model} in {place}", key, sorted(used))
-        raise SettingError(
-            f"{model} ignores {[key]} in {place}. {hint or f'It takes {sorted(used)}.'}"
-        )
+    """Refuse what is `given` and not `used`. Both are pairs: for the model, and for its fit."""
+    places = "init_kwds", "fit_kwds"
+    for place, other, own, taken, elsewhere in zip(
+        places, places[::-1], given, used, used[::-1], strict=True
+    ):
+        for key in [key for key, value in own.items() if key not in taken and value is not None]:
+            if key in elsewhere:
+                raise SettingError(
+                    f"{key} belongs in {other}. In {place}, {model} would ignore it."
+                )
+            hint = {**_ADVICE, **advice}.get(key)
+            if hint is None and key not in PER_ROW and difflib.get_close_matches(key, list(taken)):
+                raise unknown(f"argument of {model} in {place}", key, sorted(taken))
+            raise SettingError(
+                f"{model} ignores {[key]} in {place}. {hint or f'It takes {sorted(taken)}.'}"
+            )
 
 
 def check_covariance(fit_kwds: Mapping[str, Any]) -> None:

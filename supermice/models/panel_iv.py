@@ -11,38 +11,42 @@ from statsmodels.genmod.families import links
 
 from supermice.arrays import Floats
 from supermice.exceptions import PoolingError, SettingError
-from supermice.formula import Design, Engine, plain, split
+from supermice.formula import Design, plain, split
 from supermice.models import options
 from supermice.models.adapter import (
     CompletedSample,
-    WithoutLikelihood,
+    OwnParser,
     cluster_codes,
     instrumented_terms,
     response_of,
 )
 from supermice.models.arguments import ArgumentReader, column
-from supermice.models.likelihoods import Continuous, Instrumented, Likelihood
 from supermice.models.means import MeanModel, single_index
-from supermice.models.spec import ModelSpec, WeightKind
+from supermice.models.spec import ModelSpec
 from supermice.models.summaries import BY_CLUSTERS, FitSummary, summarize_pair
 
 _CLUSTERS = 'For clustered errors give fit_kwds={"cov_type": "clustered", "clusters": column}.'
 _PANEL_EFFECTS = ("EntityEffects", "FixedEffects", "TimeEffects")
+#: The rows to which a panel model's own R-squared refers.
+_TRANSFORMED = {
+    "RandomEffects": "quasi-demeaned",
+    "BetweenOLS": "between",
+    "FirstDifferenceOLS": "first differences",
+}
 
 
-class LinearModels(WithoutLikelihood):
+class LinearModels(OwnParser):
     """Any model of linearmodels."""
 
-    default_covariance: ClassVar[str] = "robust"
+    default_covariance = "robust"
+    plain_covariances = ("unadjusted", "homoskedastic")
+    serial_covariances = ("kernel", "driscoll-kraay")
     fit_options = frozenset({"clusters", "kernel", "bandwidth"})
     advice: ClassVar[Mapping[str, str]] = dict.fromkeys(["groups", "cov_kwds"], _CLUSTERS)
 
     @property
     def shares_design(self) -> bool:
         return True
-
-    def engine(self) -> Engine:
-        return "linearmodels"
 
     def accepted(self) -> tuple[set[str], set[str]]:
         build, fit = self.model_class.from_formula, self.model_class.fit
@@ -54,28 +58,20 @@ class LinearModels(WithoutLikelihood):
         )
 
     def check(self, init_kwds: Mapping[str, Any], fit_kwds: Mapping[str, Any]) -> None:
-        init, fit = self.accepted()
-        options.refuse_ignored(self.name, "init_kwds", init_kwds, init, fit, self.advice)
-        options.refuse_ignored(self.name, "fit_kwds", fit_kwds, fit, init, self.advice)
+        options.refuse_ignored(self.name, (init_kwds, fit_kwds), self.accepted(), self.advice)
         cov_type = str(fit_kwds.get("cov_type", self.default_covariance))
         for key in ("clusters", "cluster_entity", "cluster_time"):
             given = fit_kwds.get(key) is not None and fit_kwds[key] is not False
             if given and cov_type.lower() not in ("clustered", "cluster", "one-way"):
                 raise SettingError(f"cov_type={cov_type!r} ignores {[key]}. {_CLUSTERS}")
 
-    def weight_kind(self, spec: ModelSpec) -> WeightKind:
-        cov_type = spec.fit_kwds.get("cov_type", self.default_covariance)
-        return "precision" if cov_type in ("unadjusted", "homoskedastic") else "sampling"
-
     def index(self, sample: CompletedSample, init: dict[str, Any]) -> pd.Index:
         """Give the index that the model needs."""
         return pd.RangeIndex(len(sample.index))
 
     def fit(self, spec: ModelSpec, sample: CompletedSample) -> Any:
-        for formula in spec.formulas:
-            sample.check(formula, own_basis=True)
-        init, fit = sample.arguments()
-        frame = sample.frame(spec.columns).set_axis(self.index(sample, init))
+        frame, (init, fit) = self.frame(spec, sample), sample.arguments()
+        frame = frame.set_axis(self.index(sample, init))
         for kwds in init, fit:
             for key, value in kwds.items():
                 if isinstance(value, pd.Series | pd.DataFrame):
@@ -85,9 +81,6 @@ class LinearModels(WithoutLikelihood):
         # linearmodels looks for a formula's other names in the frame that calls it.
         scope = {**spec.names, "_call": (self.model_class.from_formula, spec.formula, frame, init)}
         return eval("_call[0](_call[1], _call[2], **_call[3])", scope).fit(**fit)
-
-    def attach(self, fit: Any, frame: pd.DataFrame) -> None:
-        pass
 
     def summarize(self, fit: Any) -> FitSummary:
         summary = replace(summarize_pair(fit.params, fit.cov), model_class=type(fit.model))
@@ -152,9 +145,6 @@ class InstrumentalVariables(LinearModels):
             raise SettingError('Write the instruments in one block, as in "y ~ 1 + x + [w ~ z]".')
         return instrumented_terms(exogenous + removed, block)
 
-    def likelihood(self, spec: ModelSpec) -> Likelihood | None:
-        return Continuous() if spec.instruments is None else Instrumented()
-
     def regressors(self, model: Any) -> pd.DataFrame:
         return pd.concat([model.exog.pandas, model.endog.pandas], axis=1)
 
@@ -186,9 +176,6 @@ class Panel(LinearModels):
         kept = (part for part in split(terms, "+") if part not in _PANEL_EFFECTS)
         return {"predictors": " + ".join(["0", *kept])}
 
-    def likelihood(self, spec: ModelSpec) -> Likelihood | None:
-        return Continuous()
-
     def add_roles(self, spec: ModelSpec, reader: ArgumentReader) -> ModelSpec:
         index, parts = reader.frame.index, spec.arguments.get("index")
         if parts is None:
@@ -211,6 +198,13 @@ class Panel(LinearModels):
 
     def index(self, sample: CompletedSample, init: dict[str, Any]) -> pd.Index:
         return pd.MultiIndex.from_arrays([plain(level) for _, level in init.pop("index").items()])
+
+    def summarize(self, fit: Any) -> FitSummary:
+        effects = "effects removed" * bool(getattr(fit, "included_effects", ()))
+        rows = _TRANSFORMED.get(self.name, effects)
+        return replace(
+            super().summarize(fit), rsquared_within=fit.rsquared_within, rsquared_of=rows
+        )
 
     def regressors(self, model: Any) -> pd.DataFrame:
         return model.exog.dataframe

@@ -12,12 +12,11 @@ from supermice.formula import Expression, Formula, Namespace, caller_names, name
 from supermice.formula.names import check_known
 from supermice.formula.shifts import named_shifts
 from supermice.models.adapter import Adapter
-from supermice.models.arguments import ArgumentReader, column, combined
+from supermice.models.arguments import WEIGHTS, ArgumentReader, column, combined
 from supermice.models.registry import adapter_for
 from supermice.models.spec import Function, ModelSpec, WeightKind
 from supermice.survey import Survey
 
-_WEIGHTS = ("weights", "var_weights", "freq_weights")
 _CLUSTERS = ("fit.groups", "cov_kwds.groups", "clusters", "fit.clusters")
 _GROUPS = ("groups", *_CLUSTERS, "other_effects")
 
@@ -72,12 +71,12 @@ def specify(
     spec = replace(spec, model_class=model_class, init_kwds=init_kwds, fit_kwds=fit_kwds)
     spec = _with_formulas(spec, formula, adapter, reader, names or {})
     spec = adapter.add_roles(_with_arguments(spec, adapter, reader), reader)
+    spec = adapter.with_likelihood(spec, frame)
     _check_names(spec)
     _check_signs(spec, reader)
     spec = _with_survey(spec, survey, adapter if model_class else None)
     lagged = {n: code for n, code in (lags | calls).items() if n in spec.columns}
-    likelihood = adapter.likelihood(spec) if adapter.is_known else None
-    return replace(spec, likelihood=likelihood, lagged=lagged)
+    return replace(spec, lagged=lagged)
 
 
 def _with_survey(spec: ModelSpec, survey: Survey | None, adapter: Adapter | None) -> ModelSpec:
@@ -92,17 +91,17 @@ def _with_survey(spec: ModelSpec, survey: Survey | None, adapter: Adapter | None
                 f"{adapter.name} has no fit under a survey's design. Give a function of the frame "
                 f"and its weights, which is then replicated. {way_out}"
             )
-        given = {**spec.init_kwds, **spec.fit_kwds}
-        for key in (*_WEIGHTS, "sigma", "cov_type", "groups", "vcov"):
+        given = spec.kwds
+        for key in (*WEIGHTS, "sigma", "cov_type", "groups", "vcov"):
             repeats = (
-                key in _WEIGHTS and isinstance(given.get(key), str) and given[key] == survey.weights
+                key in WEIGHTS and isinstance(given.get(key), str) and given[key] == survey.weights
             )
             if given.get(key) is not None and not repeats:
                 raise SettingError(
                     f"The survey gives the weights and the errors, so drop {key}. {way_out}"
                 )
-    own = {key: value for key, value in spec.init_kwds.items() if key not in _WEIGHTS}
-    arguments = {key: value for key, value in spec.arguments.items() if key not in _WEIGHTS}
+    own = {key: value for key, value in spec.init_kwds.items() if key not in WEIGHTS}
+    arguments = {key: value for key, value in spec.arguments.items() if key not in WEIGHTS}
     weights: Any = {} if survey.weights is None else {"sampling": column(survey.weights)}
     return replace(spec, survey=survey, weights=weights, init_kwds=own, arguments=arguments)
 
@@ -118,7 +117,7 @@ def _check_names(spec: ModelSpec) -> None:
 
 
 def _check_signs(spec: ModelSpec, reader: ArgumentReader) -> None:
-    for key in sorted(spec.arguments.keys() & {*_WEIGHTS, "exposure"}):
+    for key in sorted(spec.arguments.keys() & {*WEIGHTS, "exposure"}):
         (given,) = spec.arguments[key]
         values = reader.evaluate(given)
         least = values.min() if values.dtype.kind in "fib" else -1
@@ -176,12 +175,8 @@ def _with_arguments(spec: ModelSpec, adapter: Adapter, reader: ArgumentReader) -
             raise SettingError(f"{key} takes one column, not {len(arguments[key])}.")
         return arguments[key][0] if key in arguments else None
 
-    kind = adapter.weight_kind(spec)
-    kinds: dict[str, WeightKind] = {
-        "weights": kind,
-        "var_weights": kind,
-        "freq_weights": "frequency",
-    }
+    kinds: dict[str, WeightKind] = dict.fromkeys(WEIGHTS, adapter.weight_kind(spec))
+    kinds["freq_weights"] = "frequency"
     offset, exposure = one("offset"), one("exposure")
     if exposure:
         offset = (

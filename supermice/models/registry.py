@@ -61,23 +61,29 @@ ADAPTERS: dict[str, dict[str, type[Adapter]]] = {
             panel_iv.Panel,
         ),
     },
-    "pyfixest": {"feols": Fixest, "fepois": FixestPoisson, "Feols": Fixest},
+    "pyfixest": {
+        "feols": Fixest,
+        "Feols": Fixest,
+        "fepois": FixestPoisson,
+        "Fepois": FixestPoisson,
+    },
 }
 
 
-def _package(cls: type) -> str:
+def package_of(cls: type) -> str:
+    """Name the package that a class is from."""
     return cls.__module__.partition(".")[0]
 
 
 def _listed(cls: type) -> type[Adapter] | None:
-    return ADAPTERS.get(_package(cls), {}).get(cls.__name__)
+    return ADAPTERS.get(package_of(cls), {}).get(cls.__name__)
 
 
 @lru_cache
 def adapter_for(model_class: type) -> Adapter:
     """Give the adapter of the nearest class that has one."""
     classes = getattr(model_class, "__mro__", (model_class,))
-    fallback = panel_iv.LinearModels if "linearmodels" in map(_package, classes) else Adapter
+    fallback = panel_iv.LinearModels if "linearmodels" in map(package_of, classes) else Adapter
     adapter = next(filter(None, map(_listed, classes)), fallback)
     builder = next((cls for cls in classes if "from_formula" in vars(cls)), object)
     return adapter(model_class, _listed(model_class) is not None, _listed(builder) is None)
@@ -89,10 +95,15 @@ def is_model(model_class: Any) -> bool:
     return hasattr(model_class, "from_formula") or (named and _listed(model_class) is not None)
 
 
-def adapter_of(fit: Any) -> Adapter:
-    """Give the adapter of a fit's model, or of the fit itself if it keeps no model."""
+def model_of(fit: Any) -> Any:
+    """Give a fit's model, or the fit itself if it keeps none."""
     model = getattr(fit, "model", None)
-    cls: type = type(fit if model is None else model)
+    return fit if model is None else model
+
+
+def adapter_of(fit: Any) -> Adapter:
+    """Give the adapter of a fit's model."""
+    cls: type = type(model_of(fit))
     return adapter_for(cls)
 
 

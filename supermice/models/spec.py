@@ -138,6 +138,11 @@ class ModelSpec:
     survey: Survey | None = None
 
     @property
+    def kwds(self) -> dict[str, Any]:
+        """The arguments of the model and of its fit."""
+        return {**self.init_kwds, **self.fit_kwds}
+
+    @property
     def replication(self) -> str | None:
         """How the survey's errors are replicated, if they are. A function cannot be linearized."""
         if self.survey is None:
@@ -207,11 +212,16 @@ class Response:
         return None if others else factor.levels
 
     @property
+    def is_flag(self) -> bool:
+        """Whether its levels are False and True, or 0 and 1."""
+        return self.levels is not None and set(self.levels) == {0, 1}
+
+    @property
     def event(self) -> Hashable | None:
         """The level that a binary model is for: True or 1, or else the first, as in statsmodels."""
         if self.levels is None or len(self.levels) != 2:
             return None
-        return max(self.levels) if set(self.levels) == {0, 1} else self.levels[0]
+        return max(self.levels) if self.is_flag else self.levels[0]
 
     def numbers(self, data: Rows) -> Floats:
         """Give the outcome's values: 1 for the event, and a share for successes and failures."""

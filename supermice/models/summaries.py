@@ -1,7 +1,7 @@
 """All that is kept of the fit to one completed set."""
 
 import re
-from collections.abc import Hashable, Iterable, Mapping
+from collections.abc import Hashable, Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
 from numbers import Real
 from typing import Any
@@ -9,7 +9,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from supermice.arrays import Floats
+from supermice.arrays import Bools, Floats, Ints
 from supermice.exceptions import PoolingError
 from supermice.formula import Design
 
@@ -19,6 +19,7 @@ NOT_ERRORS = (
 )
 #: The rule for the df of a fit whose errors are clustered.
 BY_CLUSTERS = "clusters - 1"
+INTERCEPTS = ("Intercept", "const")
 
 
 @dataclass(frozen=True, eq=False)
@@ -48,6 +49,10 @@ class FitSummary:
     event: str = ""
     reference: str = ""
     cov_type: str = "as given"
+    # The survey's design in words, if it has one.
+    design: str = ""
+    # A fit to a bootstrap resample has no covariance of its own.
+    resampled: bool = False
     nobs: float = np.nan
     df_model: float = np.nan
     df_resid: float = np.nan
@@ -57,6 +62,9 @@ class FitSummary:
     scale: float = 1.0
     rsquared: float = np.nan
     rsquared_adj: float = np.nan
+    rsquared_within: float = np.nan
+    # What the model made of a panel's rows, if R-squared is not of the rows themselves.
+    rsquared_of: str = ""
     converged: bool | None = None
     warnings: tuple[str, ...] = ()
 
@@ -65,6 +73,76 @@ class FitSummary:
         """The outcome's name or names; empty if it has none."""
         names = self.outcome if isinstance(self.outcome, list) else [self.outcome]
         return ", ".join(str(name) for name in names if name is not None)
+
+    @property
+    def outcome_facts(self) -> dict[str, str]:
+        """The lines on the outcome above a printed table."""
+        facts = {"Dependent variable:": self.outcome_text, "Event:": self.event}
+        return {key: text for key, text in facts.items() if text}
+
+    @property
+    def model_text(self) -> str:
+        """The model's class and family; empty if it has none."""
+        return getattr(self.model_class, "__name__", "") + f" ({self.family})" * bool(self.family)
+
+    @property
+    def failed(self) -> bool:
+        """Whether it is known not to have converged."""
+        return self.converged is not None and not self.converged
+
+    @property
+    def is_variance(self) -> Bools:
+        """Flag the `variance_terms` among the parameters."""
+        return np.array([name in self.variance_terms for name in self.names], dtype=bool)
+
+    @property
+    def columns(self) -> list[str]:
+        """Each parameter's column of the design, in whichever equation it is."""
+        return [column_of_name(name) for name in self.names]
+
+    @property
+    def term_columns(self) -> Mapping[str, list[str]]:
+        """The `terms`, or else those that the names suggest."""
+        return self.terms or group_columns(self.columns)
+
+    @property
+    def slope_terms(self) -> dict[str, list[str]]:
+        """The `term_columns` without the intercept."""
+        return {term: own for term, own in self.term_columns.items() if term not in INTERCEPTS}
+
+    @property
+    def is_slope(self) -> Bools:
+        """Flag the coefficients of the `slope_terms`. Thresholds and dispersions are none."""
+        slopes = [column for own in self.slope_terms.values() for column in own]
+        return np.isin(self.columns, slopes) & ~self.is_variance
+
+    def positions(self, names: Sequence[Hashable]) -> Ints:
+        """Give the place of each of some parameters, or -1 if it has no such one."""
+        places = {name: j for j, name in enumerate(self.names)}
+        return np.array([places.get(name, -1) for name in names], dtype=np.intp)
+
+    def difference(self, other: "FitSummary", *more: str) -> str:
+        """Say how another fit differs in its model, or in `more` fields; empty if it does not."""
+        for what in ("model_class", "family", "outcome", *more):
+            ours, theirs = getattr(self, what), getattr(other, what)
+            if ours != theirs and str(ours) != str(theirs):  # NaN equals NaN.
+                return f"their {what.replace('_', ' ')} is {ours!r} and {theirs!r}"
+        return ""
+
+
+def column_of_name(name: Hashable) -> str:
+    """Give a parameter's column. A multinomial model names each by its level and its column."""
+    return str(name[-1] if isinstance(name, tuple) else name)
+
+
+def flat(params: Any) -> Floats:
+    """Give a fit's parameters in a row, equation after equation."""
+    return np.array(params, dtype=float).ravel(order="F")
+
+
+def shaped(params: Floats, fit: Any) -> Floats:
+    """Give `flat` parameters the shape of a fit's own."""
+    return params.reshape(np.shape(fit.params), order="F")
 
 
 def summarize_pair(estimates: Any, covariance: Any) -> FitSummary:

@@ -14,7 +14,7 @@ from supermice.exceptions import PoolingError, SettingError
 from supermice.formula import Expression, name_in, syntax
 from supermice.models import options
 from supermice.models.adapter import CompletedSample
-from supermice.models.arguments import ArgumentReader, column
+from supermice.models.arguments import WEIGHTS, ArgumentReader, column
 from supermice.models.discrete import Newton
 from supermice.models.likelihoods import Likelihood, ProportionalHazards
 from supermice.models.spec import ModelSpec, Response
@@ -38,7 +38,7 @@ class Cox(Newton):
     has_intercept = False
     takes_survey = True
     advice: ClassVar[Mapping[str, str]] = {
-        **dict.fromkeys(["weights", "freq_weights", "var_weights"], "It has no weights."),
+        **dict.fromkeys(WEIGHTS, "It has no weights."),
         **dict.fromkeys(["cov_type", "cov_kwds", "clusters"], _CLUSTERS),
     }
 

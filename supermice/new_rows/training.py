@@ -8,7 +8,7 @@ import numpy as np
 import pandas as pd
 
 from supermice.arrays import Floats
-from supermice.columns import blank
+from supermice.columns.cells import blank_in
 from supermice.data import MICEData
 from supermice.engine.plan.plan import Plan
 from supermice.engine.run import Run
@@ -57,9 +57,9 @@ def with_probes(frame: pd.DataFrame, groups: Hashable | None) -> pd.DataFrame:
     n, width = frame.shape
     fullest = int(frame.notna().sum(axis=1).to_numpy().argmax())
     longer = frame.iloc[np.r_[np.arange(n), np.full(width + 1, fullest)]].reset_index(drop=True)
-    for j, (name, series) in enumerate(longer.items()):
+    for j, name in enumerate(longer.columns):
         if name != groups:
-            longer.isetitem(j, blank(series, np.array([n + j, n + width])))
+            blank_in(longer, name, np.array([n + j, n + width]))
     return longer
 
 

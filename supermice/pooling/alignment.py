@@ -10,6 +10,13 @@ from supermice.models import FitSummary
 from supermice.pooling.bootstrap import Resampled
 from supermice.pooling.rules import Repeats, check_dfcom, check_poolable
 
+DESIGN_NOTE = "Survey design: {}."
+
+
+def fewest_df(summaries: Sequence[FitSummary]) -> FitSummary:
+    """Give the fit whose complete-data df count. They differ where imputed cells select rows."""
+    return min(summaries, key=lambda summary: summary.dfcom)
+
 
 def align(summaries: Sequence[FitSummary], dfcom: float | None) -> Repeats:
     """Stack the summaries in the first one's order of terms. The user's `dfcom` wins."""
@@ -25,15 +32,15 @@ def align(summaries: Sequence[FitSummary], dfcom: float | None) -> Repeats:
         _check_alike(first, summary, i + 1)
         estimates[i], covariances[i] = summary.params, summary.cov
         if summary.names != first.names:
-            order = [summary.names.index(name) for name in first.names]
+            order = summary.positions(first.names)
             estimates[i], covariances[i] = summary.params[order], summary.cov[np.ix_(order, order)]
-    if dfcom is None and not first.dfcom > 0:
+    if dfcom is None and not (fewest := fewest_df(summaries)).dfcom > 0:
         raise PoolingError(
-            f"The fit has {first.dfcom:g} degrees of freedom ({first.dfcom_rule}): "
+            f"The fit has {fewest.dfcom:g} degrees of freedom ({fewest.dfcom_rule}): "
             "the model has too many parameters for the data."
         )
-    dfs = [dfcom or first.fewer_df.get(name, first.dfcom) for name in first.names]
-    stack = (Resampled if first.cov_type == "bootstrap" else Repeats)(
+    dfs = [dfcom or min(s.fewer_df.get(name, s.dfcom) for s in summaries) for name in first.names]
+    stack = (Resampled if first.resampled else Repeats)(
         estimates, covariances, np.array(dfs, dtype=float)
     )
     _check_estimable(stack, summaries)
@@ -54,12 +61,8 @@ def _check_alike(first: FitSummary, other: FitSummary, number: int) -> None:
                 f"The levels of {factor} differ: {list(levels)} in fit 1 and "
                 f"{list(other.levels[factor])} in fit {number}."
             )
-    for what in ["model_class", "family", "outcome", "cov_type"]:
-        if getattr(first, what) != getattr(other, what):
-            raise PoolingError(
-                f"Fits 1 and {number} are of different models: their {what.replace('_', ' ')} is "
-                f"{getattr(first, what)!r} and {getattr(other, what)!r}."
-            )
+    if difference := first.difference(other, "cov_type"):
+        raise PoolingError(f"Fits 1 and {number} are of different models: {difference}.")
 
 
 def _without(names: Sequence[Hashable], others: Sequence[Hashable]) -> list[Hashable]:
@@ -68,7 +71,7 @@ def _without(names: Sequence[Hashable], others: Sequence[Hashable]) -> list[Hash
 
 def _check_estimable(stack: Repeats, summaries: Sequence[FitSummary]) -> None:
     first, variances = summaries[0], stack.rubin.variances
-    optional = np.array([name in first.variance_terms for name in first.names])
+    optional = first.is_variance
     broken = ~np.isfinite(stack.estimates) | ~(optional | np.isfinite(variances) & (variances >= 0))
     if broken.any():
         raise PoolingError(
@@ -104,16 +107,16 @@ def _where(flags: np.ndarray, names: Sequence[Hashable]) -> str:
 
 
 def notes_on(summaries: Sequence[FitSummary]) -> list[str]:
-    """Say what went wrong in the fits, for the summary."""
+    """Say what went wrong in the fits, and what their design was, for the summary."""
     m, notes = len(summaries), []
-    failed = sum(summary.converged is not None and not summary.converged for summary in summaries)
+    failed = sum(summary.failed for summary in summaries)
     if failed:
         notes.append(
             f"The analysis model did not converge in {failed} of {m} imputations; "
             "the pooled figures include those fits and may be wrong."
         )
     sizes = [summary.nobs for summary in summaries]
-    if np.ptp(sizes) > 0 and summaries[0].cov_type != "bootstrap":
+    if np.ptp(sizes) > 0:
         notes.append(
             f"The fits used from {min(sizes):.0f} to {max(sizes):.0f} rows. Unless a subset rests "
             "on imputed values, some dropped rows in which a term was undefined."
@@ -132,4 +135,4 @@ def notes_on(summaries: Sequence[FitSummary]) -> list[str]:
     notes += [
         text if count == m else f"In {count} of {m} fits: {text}" for text, count in counts.items()
     ]
-    return notes
+    return notes + [DESIGN_NOTE.format(summaries[0].design)] * bool(summaries[0].design)

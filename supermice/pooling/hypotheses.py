@@ -109,8 +109,6 @@ def d1(tested: Repeats) -> PooledTest:
 
 def wald_statistics(tested: Repeats) -> Floats:
     """Give each set's own chi-square for the hypothesis that all the quantities are zero."""
-    if isinstance(tested, Resampled):
-        raise PoolingError("A resample has no covariance of its own to test with. Use D1.")
     pairs = zip(tested.estimates, tested.covariances, strict=True)
     return np.array([((_whitener(u) @ q) ** 2).sum() for q, u in pairs])
 

@@ -7,7 +7,7 @@ import numpy as np
 from scipy import special
 
 from supermice.arrays import Bools, Floats
-from supermice.exceptions import PoolingError, SettingError
+from supermice.exceptions import PoolingError, SettingError, check_share
 
 #: Barnard and Rubin's observed-data df fall to zero as lambda nears 1, as if information were
 #: lost a row at a time. But one far-out imputed value can hold 99% of it, with all other rows
@@ -29,6 +29,13 @@ def check_dfcom(dfcom: float | None) -> None:
     """Refuse degrees of freedom that are not positive."""
     if dfcom is not None and not dfcom > 0:
         raise SettingError(f"dfcom must be positive (numpy.inf for a large sample), not {dfcom}.")
+
+
+def t_quantile(df: Floats | float, alpha: float) -> Floats:
+    """Give the standard errors that an interval of level ``1 - alpha`` reaches to each side."""
+    check_share("alpha", alpha)
+    # Below 0.01 df the quantile passes 1e100 and SciPy's search no longer finds it.
+    return np.where(df < 0.01, np.inf, special.stdtrit(df, 1 - alpha / 2))
 
 
 def observed_df(dfcom: Floats | float, lambda_: Floats | float) -> Floats:
@@ -126,10 +133,7 @@ class Rubin:
 
     def interval(self, alpha: float) -> tuple[Floats, Floats]:
         """Give the limits of the t interval at level ``1 - alpha``."""
-        if not 0 < alpha < 1:
-            raise SettingError(f"alpha must lie between 0 and 1, not {alpha}.")
-        # Below 0.01 df the quantile passes 1e100 and SciPy's search no longer finds it.
-        quantile = np.where(self.df < 0.01, np.inf, special.stdtrit(self.df, 1 - alpha / 2))
+        quantile = t_quantile(self.df, alpha)
         return self.estimate - quantile * self.std_error, self.estimate + quantile * self.std_error
 
     def table(self, alpha: float) -> dict[str, Floats]:

@@ -5,12 +5,11 @@ from typing import NamedTuple
 import numpy as np
 import pandas as pd
 from numpy.typing import ArrayLike
-from scipy import special
 
 from supermice.arrays import Floats
 from supermice.exceptions import PoolingError
 from supermice.pooling.bootstrap import Resampled, VonHippelBartlett
-from supermice.pooling.rules import Repeats, Rubin, check_dfcom, check_poolable
+from supermice.pooling.rules import Repeats, Rubin, check_dfcom, check_poolable, t_quantile
 
 
 def pool_scalar(
@@ -60,9 +59,14 @@ class RSquared(NamedTuple):
     fmi: float
 
 
+def fisher_z(correlations: Floats) -> Floats:
+    """Give Fisher's z, kept finite for a perfect correlation."""
+    return np.arctanh(np.clip(correlations, -1 + 1e-15, 1 - 1e-15))
+
+
 def fisher(correlations: Floats, n: float) -> Rubin:
     """Pool correlations on Fisher's z scale."""
-    z = np.arctanh(np.clip(correlations, -1 + 1e-15, 1 - 1e-15))
+    z = fisher_z(correlations)
     return Rubin(z, np.full_like(z, 1 / (n - 3) if n > 3 else np.nan), np.inf)
 
 
@@ -78,10 +82,10 @@ def pool_r_squared(
         return RSquared(float(values.mean()), np.nan, np.nan, np.nan)
     rubin = fisher((np.sign(values) * np.sqrt(np.abs(values)))[:, None], n)
     # Rounded, so that a 95% interval uses 1.96, as published ones do.
-    quantile = round(special.ndtri(1 - alpha / 2), 4)
+    quantile = t_quantile(np.inf, alpha).round(4)
     if isinstance(repeats, Resampled):
         rubin = VonHippelBartlett(rubin.estimates, rubin.variances, repeats.dfcom.min())
-        quantile = special.stdtrit(rubin.df, 1 - alpha / 2)
+        quantile = t_quantile(rubin.df, alpha)
     half = quantile * rubin.std_error
     r = np.tanh(rubin.estimate + np.r_[0, -half, half])
     estimate, low, high = map(float, r * np.abs(r))

@@ -10,18 +10,13 @@ from supermice.arrays import Floats
 from supermice.exceptions import PoolingError, SettingError, unknown
 from supermice.formula import Design
 from supermice.models import FitSummary
-from supermice.models.summaries import group_columns
 from supermice.pooling.estimates import Estimates
-
-INTERCEPTS = ("Intercept", "const")
 
 
 def _selectors(summary: FitSummary) -> dict[str, Floats]:
     """Give the rows of the identity that pick each term, in every equation of the model."""
-    columns = [str(name[-1] if isinstance(name, tuple) else name) for name in summary.names]
-    terms = summary.terms or group_columns(columns)
-    identity = np.eye(len(columns))
-    picked = {term: identity[np.isin(columns, members)] for term, members in terms.items()}
+    columns, identity = summary.columns, np.eye(len(summary.names))
+    picked = {term: identity[np.isin(columns, own)] for term, own in summary.term_columns.items()}
     return {term: rows for term, rows in picked.items() if len(rows)}
 
 
@@ -41,10 +36,9 @@ def constraints(
 
 def slopes(summary: FitSummary) -> Floats:
     """Give the constraint that all terms but the intercept are zero."""
-    rows = [r for term, r in _selectors(summary).items() if term not in INTERCEPTS]
-    if not rows:
+    if not summary.is_slope.any():
         raise PoolingError("The model has no term besides its intercept.")
-    return np.vstack(rows)
+    return np.eye(len(summary.names))[summary.is_slope]
 
 
 def pairwise(

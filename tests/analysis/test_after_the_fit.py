@@ -9,13 +9,23 @@ import pandas as pd
 import pytest
 import statsmodels.api as sm
 import statsmodels.formula.api as smf
+from linearmodels import PanelOLS
 from numpy.testing import assert_allclose
 from scipy import special, stats
 from statsmodels.imputation import mice
 from statsmodels.iolib.summary2 import summary_col
 from statsmodels.miscmodels.ordinal_model import OrderedModel
 
-from supermice import MICE, MICEResults, pool, pool_correlations, pool_means, pool_proportions
+from supermice import (
+    MICE,
+    MICEData,
+    MICEResults,
+    Survey,
+    pool,
+    pool_correlations,
+    pool_means,
+    pool_proportions,
+)
 from supermice.exceptions import PoolingError, SettingError, SupermiceWarning
 from tests.pooling.helpers import assert_pooled, by_hand, make_sets
 
@@ -372,3 +382,31 @@ class TestInherited:
     def test_statsmodels_constructor(self):
         results = MICEResults(None, np.array([2.0]), np.array([[4.0]]))
         assert results.pvalues.item() == pytest.approx(2 * stats.norm.sf(1))
+
+
+@pytest.mark.parametrize(
+    ("model_class", "outcome", "given", "method"),
+    [(sm.WLS, "y", "weights", "D3"), (sm.Poisson, "count", "offset", "D1")],
+)
+def test_nested_models_share_their_weights_and_offset(model_class, outcome, given, method):
+    def fit(terms, **init_kwds):
+        return MICE(f"{outcome} ~ {terms}", model_class, SETS, init_kwds=init_kwds).fit()
+
+    larger = fit("x + z", **{given: "w"})
+    expected = larger.compare(f"{outcome} ~ x", method)
+    assert larger.compare(fit("x", **{given: "w"}), method) == expected
+    with pytest.raises(PoolingError, match=f"differ in their {given}"):
+        larger.compare(fit("x"), method)
+
+
+def test_a_perfect_correlation_under_weights():
+    frame = FRAME[["y", "x", "w"]].assign(twice=2 * FRAME.y)
+    sets = MICEData(frame, survey=Survey(weights="w"), rng=1).generate(2)
+    assert pool_correlations(sets, ["y", "twice"])["estimate"].item() == pytest.approx(1)
+
+
+def test_a_panel_says_which_r_squared_it_shows():
+    panel, formula = FRAME.set_index(["school", "year"]), "y ~ x + EntityEffects + TimeEffects"
+    results, own = MICE(formula, PanelOLS, [panel] * 2).fit(), PanelOLS.from_formula(formula, panel)
+    assert results.rsquared_within == pytest.approx(own.fit().rsquared_within)
+    assert f"{own.fit().rsquared:.3f} (effects removed)" in str(results.summary())

@@ -230,6 +230,7 @@ def test_a_functions_totals_are_those_of_the_whole_sample(design):
     ("arguments", "cause"),
     [
         ({"fit_kwds": {"cov_type": "HAC", "cov_kwds": {"maxlags": 2}}}, "nearby times"),
+        ({"fit_kwds": {"cov_type": "hac-panel", "cov_kwds": {"time": "count"}}}, "nearby times"),
         ({"init_kwds": {"freq_weights": "count"}}, "several cases"),
     ],
 )
@@ -237,3 +238,8 @@ def test_rows_that_are_not_single_independent_cases_are_refused(rng, arguments, 
     frame = pd.DataFrame({"y": rng.normal(size=50), "count": rng.integers(1, 9, 50)})
     with pytest.raises(SettingError, match=cause):
         MICE("y ~ 1", GLM, frame, **arguments).fit(bootstrap=20)
+
+
+def test_a_comparisons_method_may_be_in_lower_case():
+    results = MICE("y ~ x", OLS, MICEData(simple(), method="norm", rng=1)).fit(bootstrap=10)
+    assert results.compare("y ~ 1", "d1").pvalue == pytest.approx(results.pvalues["x"])

@@ -63,8 +63,9 @@ class TestUnequalFits:
         assert "did not converge in 3 of 3" in str(results.summary())
         assert not results.converged
 
-    def test_collinear_terms_show_in_the_summary(self):
-        assert "collinear" in str(MICE("y ~ x + I(2 * x)", sm.OLS, SETS).fit().summary())
+    @pytest.mark.parametrize("model_class", [sm.OLS, sm.GLM, sm.RLM])
+    def test_collinear_terms_show_in_the_summary(self, model_class):
+        assert "collinear" in str(MICE("y ~ x + I(2 * x)", model_class, SETS).fit().summary())
 
 
 def test_a_cox_fit_survives_an_outlier_that_throws_newtons_method():

@@ -3,11 +3,12 @@ import pickle
 import numpy as np
 import pandas as pd
 import pytest
-from statsmodels.api import OLS, MNLogit
+from statsmodels.api import OLS, MNLogit, NegativeBinomial
 
 from supermice import MICE, MICEData, compare_fits
 from supermice.exceptions import SettingError, SupermiceWarning
 from tests.diagnostics.frames import linear
+from tests.pooling.helpers import make_sets
 
 
 def fit(formula, data, model=OLS, method="norm"):
@@ -104,3 +105,10 @@ def test_fits_are_compared_with_their_own_intervals():
     listwise = OLS.from_formula("y ~ x + z", linear()).fit()
     assert np.allclose(table.xs("Listwise deletion", level="fit")[limits], listwise.conf_int(0.1))
     assert np.allclose(table.xs("Multiple imputation", level="fit")[limits], results.conf_int(0.1))
+
+
+def test_a_dispersion_is_no_conclusion():
+    frame = make_sets()[0][["count", "x"]]
+    data = MICEData(frame.assign(x=frame.x.mask(frame.index < 20)), method="norm", rng=1)
+    results = MICE("count ~ x", NegativeBinomial, data).fit(2, 2)
+    assert list(results.tipping_point("x", [1]).points.index) == ["x"]

@@ -5,8 +5,10 @@ import pandas as pd
 import pytest
 import statsmodels.formula.api as smf
 from linearmodels import IV2SLS
-from pyfixest import feols
-from statsmodels.api import OLS, WLS, Poisson
+from pyfixest import feols, fepois
+from scipy import special
+from statsmodels.api import GLM, OLS, WLS, Poisson, families
+from statsmodels.miscmodels.ordinal_model import OrderedModel
 
 from supermice import MICE, Imputations, MICEData
 from supermice.exceptions import SettingError
@@ -162,3 +164,38 @@ def test_sets_that_were_not_made_for_a_rate_model_say_so(rng):
 
     assert "not made for this model's lags, rates" in " ".join(model(data.generate(2)).fit().notes)
     assert "not made for" not in " ".join(model(model(data).generate(2)).fit().notes)
+
+
+@pytest.mark.parametrize("family", ["poisson", "fepois", "binomial", "ordinal"])
+def test_a_function_is_imputed_for_with_its_own_likelihood(family):
+    rng, frame = np.random.default_rng(1), FULL[["a", "b"]].copy()
+    index, size = 0.3 * frame.a + 0.3 * frame.b + 0.4 * frame.a * frame.b, rng.integers(1, 30, 1200)
+    frame["y"] = {
+        "binomial": rng.binomial(size, special.expit(index)) / size,
+        "ordinal": np.digitize(3 * index + rng.logistic(size=1200), [-1, 1]),
+    }.get(family, rng.poisson(size * np.exp(index)))
+    frame = hide(frame.assign(n=size, log_n=np.log(size)), {"b": 0.4})
+    frame = frame.drop(columns="n" if family == "fepois" else "log_n")
+    model_class, fixed, columns = {
+        "poisson": (GLM, {"family": families.Poisson()}, {"exposure": "n"}),
+        "fepois": (fepois, {"offset": "log_n"}, {}),
+        "binomial": (GLM, {"family": families.Binomial()}, {"var_weights": "n"}),
+        "ordinal": (OrderedModel, {"distr": "logit"}, {}),
+    }[family]
+
+    def analysis(own):
+        if model_class is fepois:
+            return fepois("y ~ a * b", own, **fixed)
+        given = {key: own[name] for key, name in columns.items()}
+        return model_class.from_formula("y ~ a * b", own, **fixed, **given).fit(disp=False)
+
+    ours, stated = (
+        MICE(*call, data=MICEData(frame, method="norm", rng=1), **options).fit(n_imputations=8)
+        for call, options in [
+            ([analysis], {}),
+            (["y ~ a * b", model_class], {"init_kwds": fixed | columns}),
+        ]
+    )
+    truth = 1.2 if family == "ordinal" else 0.4
+    assert abs(ours.params["a:b"] - truth) < 3 * stated.bse["a:b"]
+    assert abs(ours.params["a:b"] - stated.params["a:b"]) < stated.bse["a:b"]

@@ -78,3 +78,8 @@ def test_new_rows_keep_their_clusters():
 def test_a_variable_named_lag_hides_no_function():
     lag = "lag(x)"
     assert MICE(f"y ~ {lag}", OLS, imputer(delayed(30, 3))).fit(n_imputations=2).nobs == 60
+
+
+def test_a_tipping_point_imputes_again_without_the_added_lag(results):
+    table = results.tipping_point("x", [1]).table
+    assert table.loc[("lag_x", 0.0), "estimate"] == pytest.approx(results.params["lag_x"])

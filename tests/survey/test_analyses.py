@@ -8,7 +8,7 @@ import pytest
 import statsmodels.api as sm
 import statsmodels.formula.api as smf
 
-from supermice import MICE, Imputations, MICEData, Survey, compare_fits, pool_means
+from supermice import MICE, Imputations, MICEData, Survey, compare_fits, pool, pool_means
 from supermice.exceptions import DataError, SettingError
 
 SCHOOLS = pd.read_csv(Path(__file__).parent / "reference" / "strat.csv").dropna(axis=1)
@@ -80,6 +80,7 @@ def test_the_design_passes_from_the_imputation_to_every_later_stage(tmp_path):
     result = MICE("api00 ~ meals", sm.OLS, sets).fit()
     for text in str(result.summary()), result.report().text:
         assert "weights pw" in " ".join(text.split())
+        assert text.count("Survey design") + text.count("design had") == 1
 
 
 def test_a_gap_in_the_design_is_refused_by_name():
@@ -274,3 +275,13 @@ def test_a_design_column_may_be_named_by_a_tuple(role, tmp_path):
     means = pool_means(Imputations.load(tmp_path / "sets.smi"), "api00")
     given = pool_means([frame] * 2, "api00", survey=Survey(**design))
     np.testing.assert_allclose(means.bse, given.bse)
+
+
+def test_a_count_model_with_a_dispersion_keeps_its_fitted_values_and_its_design():
+    frame = SCHOOLS.assign(one=1.0)
+    results = MICE(
+        "ell ~ meals", sm.NegativeBinomial, [frame] * 2, survey=Survey(weights="one")
+    ).fit()
+    own = smf.negativebinomial("ell ~ meals", frame).fit(disp=False, gtol=1e-8, maxiter=200)
+    np.testing.assert_allclose(results.fittedvalues, own.fittedvalues, rtol=1e-3)
+    assert pool(list(results.results_list)).notes == results.notes != []

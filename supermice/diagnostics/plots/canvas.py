@@ -6,7 +6,7 @@ from typing import TYPE_CHECKING, Any, TypeVar
 
 import numpy as np
 
-from supermice.arrays import Ints
+from supermice.arrays import Floats, Ints
 from supermice.diagnostics.variables import (
     Filled,
     Variable,
@@ -173,6 +173,11 @@ def scale(axis: Any, variable: Variable) -> None:
 def thinned(count: int, most: int) -> Ints:
     """Pick at most `most` of `count` positions, always the same ones."""
     return np.sort(shuffled_rows(count, most))
+
+
+def evenly_ranked(values: Floats, most: int) -> Floats:
+    """Keep at most `most` of some sorted values, with both extremes."""
+    return values[np.linspace(0, len(values) - 1, min(len(values), most)).astype(int)]
 
 
 KEY = {"observed": OBSERVED, "imputed": IMPUTED}

@@ -5,7 +5,7 @@ from typing import Any
 
 import numpy as np
 
-from supermice.diagnostics.fits import chosen_terms, compare_fits
+from supermice.diagnostics.fits import chosen_terms, compare_fits, named_fits
 from supermice.diagnostics.plots.canvas import (
     GREY,
     IMPUTED,
@@ -55,12 +55,10 @@ def coefficients(
     >>> results = MICE("y ~ x + z", OLS, example_data(), rng=1).fit(n_imputations=5)
     >>> figure = plots.coefficients(results)
     """
-    table = compare_fits(fits, alpha)
+    named = named_fits(fits)
+    table = compare_fits(named, alpha)
     figures = dict(zip(table.index, table.to_numpy(), strict=True))
-    names = list(fits) if isinstance(fits, Mapping) else list(dict.fromkeys(n for _, n in figures))
-    pooled = (
-        [isinstance(f, Estimates) for f in fits.values()] if isinstance(fits, Mapping) else [1, 0]
-    )
+    names, pooled = list(named), [isinstance(fit, Estimates) for fit in named.values()]
     shown, note = first_few(chosen_terms(terms, (term for term, _ in figures)), terms, what="terms")
     figure, axes = panels(len(shown), ax, (3.1, 0.85 + 0.24 * len(names)), sharey=True)
     for panel, term in zip(axes, shown, strict=True):

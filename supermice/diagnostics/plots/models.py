@@ -6,7 +6,7 @@ import numpy as np
 from scipy import stats
 
 from supermice.diagnostics import holdout
-from supermice.diagnostics.chains import why_unjudged
+from supermice.diagnostics.chains import measured, why_unjudged
 from supermice.diagnostics.plots.canvas import (
     GREY,
     IMPUTED,
@@ -52,7 +52,7 @@ def traces(imputations: Any, columns: Names | None = None) -> Figure:
     if not values.size:
         raise SettingError(reason)
     failing = mixing.failing(values)
-    rhat = np.full(failing.shape, np.nan) if reason else mixing.rhat(values)
+    rhat = measured(sets, mixing.rhat)
     places = [traced.index(name) for name in imputed_names(sets, columns) if name in traced]
     worst = sorted(places, key=lambda j: (not failing[j].any(), -np.nan_to_num(rhat[j]).max()))
     kept, note = first_few(worst, columns, _MAX_TRACED, which="that mixed worst")

@@ -12,6 +12,7 @@ from supermice.diagnostics.plots.canvas import (
     OBSERVED,
     Axes,
     Figure,
+    evenly_ranked,
     filled_columns,
     finish,
     panels,
@@ -69,8 +70,8 @@ def stripplot(
         strips = [filled.original.present, *filled.imputed.values[:n_sets]]
         for place, values in enumerate(strips):
             values = np.sort(values[np.isfinite(values)])
-            if len(values) > _IN_STRIP:
-                values, cut = values[np.linspace(0, len(values) - 1, _IN_STRIP).astype(int)], True
+            cut |= len(values) > _IN_STRIP
+            values = evenly_ranked(values, _IN_STRIP)
             x = place + rng.uniform(-0.3, 0.3, len(values))
             y = _jittered(filled.original, values, rng)
             _dots(panel, x, y, IMPUTED if place else OBSERVED, len(values))

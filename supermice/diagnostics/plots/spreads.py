@@ -12,6 +12,7 @@ from supermice.diagnostics.plots.canvas import (
     OBSERVED,
     Axes,
     Figure,
+    evenly_ranked,
     filled_columns,
     finish,
     panels,
@@ -68,9 +69,7 @@ def bwplot(
         ):
             boxes = boxplot_stats(groups)
             for box in boxes:
-                far = np.unique(box["fliers"])
-                kept = np.linspace(0, len(far) - 1, min(len(far), _MAX_OUTLIERS))
-                box["fliers"] = far[kept.astype(int)]
+                box["fliers"] = evenly_ranked(np.unique(box["fliers"]), _MAX_OUTLIERS)
             lines: Any = {
                 f"{part}props": {"color": colour} for part in ("box", "whisker", "median")
             }

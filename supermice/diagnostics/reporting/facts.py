@@ -11,6 +11,7 @@ import pandas as pd
 from supermice.arrays import Bools
 from supermice.diagnostics.chains import convergence, why_unjudged
 from supermice.diagnostics.comparison import compare_imputed, compare_rows
+from supermice.diagnostics.fits import beside_listwise
 from supermice.diagnostics.holdout import Calibration
 from supermice.diagnostics.sensitivity import TippingPoint
 from supermice.diagnostics.variables import imputations_of, missing_cells, read_variables
@@ -51,7 +52,7 @@ class Facts:
     @cached_property
     def summary(self) -> FitSummary:
         """What the fit to the first set says of the model."""
-        return self.results.results_list.summary(0)
+        return self.results._summaries[0]
 
     @cached_property
     def formula(self) -> str:
@@ -60,15 +61,14 @@ class Facts:
 
     @cached_property
     def analysed(self) -> list[Hashable]:
-        """The columns that the analysis reads. A function may read any that was imputed."""
-        spec = self.results.results_list.spec
-        return list(spec.columns if self.formula else self.sets.methods)
+        return self.results.results_list.columns
 
     @cached_property
     def data(self) -> pd.DataFrame:
         """The incomplete frame, without lags and columns that were only carried along."""
-        original, kinds = self.sets.original, self.sets.plan["kind"].to_dict()
-        used = [kinds.get(name) != "" or name in self.analysed for name in original.columns]
+        original, records = self.sets.original, self.sets.record.columns
+        aside = {name for name, own in records.items() if not own.kind} - {*self.analysed}
+        used = [name not in aside for name in original.columns]
         return original.loc[:, used].drop(columns=[*self.sets.record.lags], errors="ignore")
 
     @cached_property
@@ -119,4 +119,4 @@ class Facts:
 
     @cached_property
     def fits(self) -> dict[Hashable, Any]:
-        return {"Multiple imputation": self.results, "Listwise deletion": self.listwise}
+        return beside_listwise(self.results, self.listwise)

@@ -22,7 +22,7 @@ from supermice.diagnostics.reporting.facts import Facts
 from supermice.diagnostics.reporting.prose import GUIDELINES, Answer
 from supermice.diagnostics.sensitivity import TippingPoint
 from supermice.diagnostics.variables import imputations_of
-from supermice.exceptions import SettingError, unknown
+from supermice.exceptions import SettingError, check_share, unknown
 from supermice.pooling.estimates import label
 
 _STYLE = """
@@ -108,7 +108,7 @@ def report(results: Any, sensitivity: Any, calibration: Any, alpha: float, title
     if not isinstance(calibration, Calibration | None):
         raise SettingError("calibration= takes what supermice.calibration() returns.")
     imputations_of(results)
-    results.conf_int(alpha)  # It refuses a wrong alpha.
+    check_share("alpha", alpha)
     return Report(Facts(copy.copy(results), analyses, calibration, alpha), title)
 
 
@@ -231,8 +231,7 @@ def _pooled(facts: Facts) -> Iterator[str]:
     fields = ["estimate", "std_error", "conf_low", "conf_high", "df", "p_value", "fmi", "mc_error"]
     caption = f"Pooled estimates, with {100 - 100 * facts.alpha:g}% intervals"
     table = facts.results.summary_frame(facts.alpha)[fields]
-    tested = [term not in facts.summary.variance_terms for term in table.index]
-    yield _table(table.assign(p_value=table["p_value"].where(tested)), caption)
+    yield _table(table.assign(p_value=table["p_value"].mask(facts.summary.is_variance)), caption)
 
 
 def _listwise(facts: Facts) -> Iterator[str]:

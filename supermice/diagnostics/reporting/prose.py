@@ -11,13 +11,14 @@ from typing import NamedTuple
 import numpy as np
 import pandas as pd
 
-from supermice.analysis.weighted import describe_survey
 from supermice.diagnostics.chains import why_unjudged
 from supermice.diagnostics.fits import compare_fits, conclusive_terms, sides
 from supermice.diagnostics.reporting.facts import Facts
 from supermice.diagnostics.variables import listed, missing_cells
 from supermice.engine.record import ColumnRecord, Topic
 from supermice.models import summarize
+from supermice.models.registry import package_of
+from supermice.pooling.alignment import DESIGN_NOTE
 from supermice.pooling.estimates import label
 
 _METHODS = {
@@ -110,7 +111,7 @@ def _method(facts: Facts) -> Answer:
 def _software(facts: Facts) -> Answer:
     ours, imputer = version("supermice"), facts.sets.record.version
     packages = ["statsmodels"]
-    package = getattr(facts.results.model_class, "__module__", "").split(".")[0]
+    package = package_of(facts.results.model_class or object)
     packages += [package] * (package in ("linearmodels", "pyfixest"))
     tools = listed([f"supermice {ours}", *(f"{name} {version(name)}" for name in packages)])
     if imputer == ours:
@@ -195,7 +196,11 @@ def _predictors(imputed: dict[Hashable, ColumnRecord], columns: list[Hashable]) 
 
 def _derived(facts: Facts) -> Answer:
     record = facts.sets.record
-    passive = {name: own.formula for name, own in record.columns.items() if own.method == "derived"}
+    passive = {
+        name: own.formula
+        for name, own in record.columns.items()
+        if own.method == "derived" and not own.has(Topic.ADDED)
+    }
     later = [n for n, method in record.methods.items() if method == "derived" and n not in passive]
     sentences = []
     if passive:
@@ -230,24 +235,25 @@ def _diagnostics(facts: Facts) -> Answer:
             f"When {table['hidden'].sum():,} observed values were hidden and imputed, the middle "
             f"90% of the draws held the truth for {' to '.join(covered)} of a variable's values."
         )
+    # The section on pooling gives the design and the formula.
+    sentences += [
+        note.replace(f"the model {facts.formula}:", "the analysis model:")
+        for note in facts.results.notes
+        if note != DESIGN_NOTE.format(facts.summary.design)
+    ]
     return Answer(
-        " ".join(filter(None, [*sentences, *facts.results.notes])),
+        " ".join(filter(None, sentences)),
         "say whether the imputed values are plausible for your subject" * bool(facts.sets.methods),
     )
 
 
 def _pooling(facts: Facts) -> Answer:
     results = facts.results
-    summary = facts.summary
-    model = getattr(results.model_class, "__name__", "") + (
-        f" ({summary.family})" * bool(summary.family)
-    )
+    model, design = facts.summary.model_text, facts.summary.design
     analysis = f"The model {facts.formula}" if facts.formula else "The analysis"
     rows = "" if np.isnan(results.nobs) else f" to {results.nobs:,.0f} rows"
     dfcom = "infinite" if np.isinf(results.dfcom) else f"{results.dfcom:,.10g}"
-    spec, design = results.results_list.spec, ""
-    if spec.survey:
-        design = f" The survey's design had {describe_survey(spec, results.cov_type)}."
+    design = design and f" The survey's design had {design}."
     return Answer(
         f"{analysis} was fitted{f' by {model}' * bool(model)}{rows} in each data set (covariance "
         f"type: {results.cov_type}).{design} Estimates were pooled by Rubin's rules, with Barnard "

@@ -185,11 +185,9 @@ def _model(
             isinstance(family, Binomial) or "offset" in response or not is_binary
         ):
             return GLMOutcome(family)
-        case models.Ordinal(distribution=distribution):
-            links = {type(stats.norm): "probit", type(stats.logistic): "logit"}
-            link = links.get(type(distribution))
-            return OrdinalOutcome(link) if link else MultinomialOutcome()
-        case models.Multinomial():
+        case models.Ordinal(link=str(link)):
+            return OrdinalOutcome(link)
+        case models.Multinomial() | models.Ordinal():
             return MultinomialOutcome()
     # Two values have smooth log odds, but no density and no Poisson distribution.
     return MultinomialOutcome() if is_binary else LinearOutcome()

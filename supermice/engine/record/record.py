@@ -204,6 +204,11 @@ class Record:
         """The code of each column that has no value where a wave is absent."""
         return {n: spelled(own.formula) for n, own in self.columns.items() if own.has(Topic.LAGGED)}
 
+    @property
+    def sources(self) -> dict[Hashable, tuple[Hashable, ...]]:
+        """The columns from which each derived column is computed."""
+        return {name: own.predictors for name, own in self.columns.items() if own.is_derived}
+
     def fallbacks(self) -> Counter[tuple[Hashable, str]]:
         """Count the fallbacks of all the chains, by column and message."""
         counts: Counter[tuple[Hashable, str]] = Counter()

@@ -1,0 +1,56 @@
+"""The rows that a condition selects, in three-valued logic: a missing cell may leave it open."""
+
+import ast
+import re
+from collections.abc import Callable, Hashable, Iterable
+from functools import reduce
+
+import numpy as np
+import pandas as pd
+
+from supermice.arrays import Floats
+from supermice.exceptions import SettingError
+from supermice.formula.expressions import Expression, tree_of
+from supermice.formula.parsing import columns_in
+from supermice.formula.rows import as_mask
+
+#: Between false and true, so that "and" is the least of its parts and "or" the greatest.
+UNKNOWN = 0.5
+_ABOUT_GAPS = re.compile(r"\b(isna|notna|isnull|notnull|isnan|isfinite|fillna|nan_to_num)\(|\bna=")
+
+Reader = Callable[[Hashable], pd.Series]
+
+
+def membership(
+    subset: Expression | None, lags: Iterable[Hashable], read: Reader, n_rows: int
+) -> Floats:
+    """Give 1 for the rows that are analyzed, 0 for those that are not, and else `UNKNOWN`.
+
+    A row that has no value for one of the `lags` lacks that wave, and is not analyzed.
+    """
+    truth: Floats = np.ones(n_rows)
+    if subset is not None:
+        truth = as_mask(subset(read), "subset").astype(float)
+        if len(truth) != n_rows:
+            raise SettingError(f"{subset.code} does not give one value for each row.")
+        if any(read(name).hasnans for name in subset.columns):
+            truth = _truth(tree_of(subset.code), subset, read)
+    for name in lags:
+        truth = truth * read(name).notna().to_numpy()
+    return truth
+
+
+def _truth(node: ast.expr, whole: Expression, read: Reader) -> Floats:
+    """Evaluate a part of a condition. One that does not ask about gaps is unknown in them."""
+    match node:
+        case ast.BoolOp(op=operator, values=parts):
+            join = np.minimum if isinstance(operator, ast.And) else np.maximum
+            return reduce(join, (_truth(part, whole, read) for part in parts))
+        case ast.UnaryOp(op=ast.Not() | ast.Invert(), operand=part):
+            return 1 - _truth(part, whole, read)
+    code = ast.unparse(node)
+    columns = tuple(columns_in([code], whole.columns))
+    truth = (Expression(code, columns, whole.names)(read) != 0).to_numpy(dtype=float)
+    for name in () if _ABOUT_GAPS.search(code) else columns:
+        truth = np.where(read(name).isna(), UNKNOWN, truth)
+    return truth
