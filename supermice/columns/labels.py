@@ -98,6 +98,8 @@ class Labels:
 
     def view(self, values: Floats) -> pd.Series:
         """Give the values as an analysis sees them: numbers, booleans, text or a categorical."""
+        if (absent := np.isnan(values)).any():  # A column that is set aside keeps its gaps.
+            return self.view(np.nan_to_num(values)).mask(absent)
         codes = values.astype(np.intp)
         if self.numbers is not None:
             return self.numbers.view(self.numbers_of(values))

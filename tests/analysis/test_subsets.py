@@ -38,6 +38,14 @@ def test_a_subset_may_decide_the_rows_with_missing_cells(subset):
     assert count(subset, passthrough=["z"]) == GAPS.eval(subset, engine="python").sum()
 
 
+@pytest.mark.parametrize(
+    "values", [FRAME.g, FRAME.g.astype("category"), FRAME.y > 1, FRAME.treated]
+)
+def test_so_it_may_for_categories(values):
+    frame = GAPS.assign(z=values.where(FRAME.b == 1))
+    assert count("z.notna()", frame, passthrough=["z"]) == FRAME.b.sum()
+
+
 @pytest.mark.parametrize("subset", ["k >= 'mid'", "k.cat.codes == 2"])
 def test_a_category_keeps_its_unused_levels(subset):
     assert count(subset, GAPS[["y", "x"]].assign(k=LEVELS)) == (FRAME.z > 0).sum()
