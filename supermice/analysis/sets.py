@@ -104,7 +104,7 @@ class Sets:
         if subset is None and not lags:
             return self
         columns, rows = subset.columns if subset else (), []
-        for i in range(self.distinct(columns)):
+        for i in range(self.distinct([*columns, *lags])):
             truth = membership(subset, lags, partial(self.column, i=i), len(self.template))
             if (truth == UNKNOWN).any():
                 raise self.gap_error("subset", columns, truth == UNKNOWN, i)

@@ -47,21 +47,21 @@ def _stages(transition: Transition) -> list[_Stage]:
     elif any(update.step.context for update in transition.updates):
         stages.insert(0, _Stage(transition.updates, PILOT_CYCLES // 2))
     if transition.opening:
-        exact = len(transition.opening) == 1
+        exact = transition.opens_exactly
         stages.insert(0, _Stage(transition.opening[0], 1 if exact else PILOT_CYCLES // 2))
     return stages
 
 
 def run_pilot(transition: Transition, seed: int, workers: Workers) -> tuple[Transition, Checkpoint]:
     """Give the transition with its methods tuned, and the state from which the chains start."""
-    stages, state, has_opening = _stages(transition), Checkpoint(), bool(transition.opening)
+    stages, state, count = _stages(transition), Checkpoint(), len(transition.after_pilot)
     opening: list[tuple[Update, ...]] = []
     workers.expect(sum(len(stage.updates) * (_TUNING_COST + stage.cycles) for stage in stages))
     for stage in stages:
         transition = replace(transition, updates=stage.updates, opening=())
         tasks = [(transition, seed, state, share) for share in workers.shares(len(stage.updates))]
         transition = _with_tuned(transition, workers.map(_tune, tasks))
-        opening += [transition.updates] * (has_opening and not opening)
+        opening += [transition.updates] * (count - len(opening))
         state = workers.here(_burn_in, (transition, seed, state, stage.cycles))
     memory = replace(state.memory, cycles=0, estimates={})
     return replace(transition, opening=tuple(opening)), replace(state, memory=memory)

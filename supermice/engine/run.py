@@ -120,14 +120,12 @@ class Run:
         """Count the cycles that every chain has, before any runs on."""
         if self.plan.one_pass:
             return 1
-        opening = len(self.plan.transition.opening)
-        default = 1 + COMPATIBLE_CYCLES if opening == 1 else DEFAULT_CYCLES
-        if self._has_pilot:
-            is_grouped = self.counts or any(s.is_grouped for s in self.plan.steps)
-            default = (
-                default if opening == 1 and not is_grouped else CYCLES_AFTER_PILOT + bool(opening)
-            )
-            opening = min(opening, 1)
+        transition, has_pilot = self.plan.transition, self._has_pilot
+        opening = len(transition.after_pilot if has_pilot else transition.opening)
+        is_grouped = self.counts or any(step.is_grouped for step in self.plan.steps)
+        default = CYCLES_AFTER_PILOT + opening if has_pilot else DEFAULT_CYCLES
+        if transition.opens_exactly and not is_grouped:
+            default = opening + COMPATIBLE_CYCLES
         return max(self.n_iter or default, opening + 1)
 
     def start(self, workers: Workers) -> tuple[Transition, Checkpoint]:

@@ -19,7 +19,7 @@ from supermice.engine.plan.plan import Plan
 from supermice.engine.plan.planner import make_plan
 from supermice.engine.plan.predictors import (
     check_width,
-    input_columns,
+    other_columns,
 )
 from supermice.engine.plan.roles import check_observed
 from supermice.engine.sampler.chain import Chain
@@ -95,9 +95,8 @@ class Workspace:
         chosen = imputer.chosen_predictors(names) or []
         if name in chosen:
             raise SettingError(f"Column {name!r} cannot predict itself.")
-        read = [*imputer.condition_columns, *imputer.limit_columns]
-        read += read_names(input_columns(method, names), known) + own_groups(method, imputer, known)
-        if name in read:
+        read = read_names(other_columns(method, imputer, names), known)
+        if name in (*read, *own_groups(method, imputer, known)):
             raise SettingError(f"The settings of {name!r} cannot depend on {name!r} itself.")
         for other in chosen:
             self._check_in_use(other)

@@ -97,7 +97,7 @@ class Expression:
 
     def __call__(self, view: Callable[[Hashable], pd.Series]) -> pd.Series:
         """Evaluate on the Series that `view` gives for each column."""
-        data = {name: operand(self.code, view(name)) for name in self.columns}
+        data = {name: operand([self.code], name, view(name)) for name in self.columns}
         ours = {"I": lambda x: x, "Q": data.__getitem__, "_counted": _counted}
         scope: dict[Any, Any] = {**ours, **self.names, **data}
         try:

@@ -76,7 +76,7 @@ class Factor(ABC):
             return self._evaluate(self._read(data))
 
     def _read(self, data: Rows) -> Columns:
-        return {name: operand(self.code, get_column(data, name)) for name in self.columns}
+        return {name: operand([self.code], name, get_column(data, name)) for name in self.columns}
 
     @contextmanager
     def _explained(self) -> Iterator[None]:

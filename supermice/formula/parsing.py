@@ -10,6 +10,7 @@ import patsy
 
 from supermice.exceptions import SettingError
 
+_PRODUCTS = {"pow", "power", "square", "mul", "multiply"}
 _QUOTED_OR_CHARACTER = re.compile(r"""(["'])(?:\\.|(?!\1)[^\\])*\1|`[^`]*`|(.)""", re.DOTALL)
 
 
@@ -87,24 +88,25 @@ def column_of(code: str) -> Hashable | None:
 
 
 @lru_cache
-def multiplies(code: str) -> bool:
-    """Say whether an expression gives numbers from a power or a product of variables."""
+def multiplied(code: str) -> frozenset[Hashable]:
+    """Give the names whose own values enter a power, or a product of variables."""
 
-    def varies(node: ast.AST) -> bool:
-        return any(True for _ in value_names(node))
+    def operands(node: ast.AST) -> list[Hashable]:
+        if (name := name_in(node)) is not None:
+            return [name]
+        is_arithmetic = isinstance(node, ast.BinOp | ast.UnaryOp)
+        return [n for own in ast.iter_child_nodes(node) if is_arithmetic for n in operands(own)]
 
-    def is_product(node: ast.AST) -> bool:
+    found: list[Hashable] = []
+    for node in () if code.lstrip().startswith("C(") else ast.walk(syntax(code)):
         match node:
-            case ast.BinOp(op=ast.Pow() | ast.Mult() as op, left=left, right=right):
-                return (any if isinstance(op, ast.Pow) else all)(map(varies, (left, right)))
-            case ast.Attribute(attr="pow" | "power" | "square" | "mul" | "multiply" | "prod"):
-                return True
-        return False
-
-    match tree := syntax(code):
-        case ast.Call(func=ast.Name(id="C")):
-            return False
-    return any(map(is_product, ast.walk(tree)))
+            case ast.BinOp(op=ast.Pow()):
+                found += operands(node)
+            case ast.BinOp(op=ast.Mult()) if operands(node.left) and operands(node.right):
+                found += operands(node)
+            case ast.Call(func=ast.Attribute(value=owner, attr=name)) if name in _PRODUCTS:
+                found += [n for own in (owner, *node.args) for n in operands(own)]
+    return frozenset(found)
 
 
 def quote(name: Hashable) -> str:

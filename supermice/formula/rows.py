@@ -9,7 +9,7 @@ from pandas.api import types
 
 from supermice.arrays import NUMBER_KINDS, Bools, as_category, is_category
 from supermice.exceptions import DataError, SettingError
-from supermice.formula.parsing import column_of, columns_in, multiplies
+from supermice.formula.parsing import categorized, column_of, columns_in, multiplied
 
 #: A frame, or a mapping from names to Series, arrays or Categoricals of one length.
 Rows: TypeAlias = pd.DataFrame | Mapping[Hashable, Any]
@@ -35,9 +35,11 @@ def plain(column: pd.Series) -> pd.Series:
     return pd.Series(values, column.index, dtype=dtype, name=column.name)
 
 
-def operand(code: str, column: pd.Series) -> pd.Series:
-    """Give a column as an expression reads it. Integers would overflow in ``I(income ** 4)``."""
-    return column.astype(float) if column.dtype.kind in "iu" and multiplies(code) else column
+def operand(codes: Sequence[str], name: Hashable, column: pd.Series) -> pd.Series:
+    """Give a column as some expressions read it. Integers would overflow in ``I(income ** 4)``."""
+    if column.dtype.kind not in "iu" or not any(name in multiplied(code) for code in codes):
+        return column
+    return column if name in map(categorized, codes) else column.astype(float)
 
 
 def variables(frame: pd.DataFrame) -> list[Hashable]:
@@ -69,7 +71,7 @@ def for_library(column: pd.Series, codes: Sequence[str]) -> pd.Series:
     They stay where the formula's `codes` only compute from it, as ``I(grade >= "mid")`` does.
     """
     is_operand = column.name not in map(column_of, codes) and columns_in(codes, [column.name])
-    return column if is_operand else plain(column)
+    return operand(codes, column.name, column if is_operand else plain(column))
 
 
 def complete(column: pd.Series, what: str, advice: str) -> pd.Series:

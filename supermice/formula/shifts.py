@@ -89,11 +89,13 @@ class Shifts:
     def diff(self, values: pd.Series, steps: int = 1) -> pd.Series:
         return values - self.lag(values, steps)
 
-    def defined(self, code: str) -> Bools:
-        """Flag the rows that have every wave that an expression reads."""
+    def defined(self, code: str, blank: Mapping[Hashable, Bools]) -> Bools:
+        """Flag the rows that have every wave that an expression reads, and no `blank` cell."""
 
         def visit(node: ast.AST) -> Bools:
             defined = np.ones(len(next(iter(self.rows.values()))), dtype=bool)
+            if (column := name_in(node)) in blank:
+                return ~blank[column]
             for child in ast.iter_child_nodes(node):
                 defined &= visit(child)
             if isinstance(node, ast.Call) and (name := name_in(node.func)) in FUNCTIONS:
@@ -130,6 +132,22 @@ class Shifted(Expression):
         result = own(lambda name: view(name, windows))
         for k in range(-reach * (max(steps) > 0), reach * (min(steps) < 0) + 1):
             yield k, result.iloc[(2 * reach + k) * size :][:size]
+
+
+def carried(
+    blank: Mapping[Hashable, Bools], derived: Mapping[Hashable, Expression]
+) -> dict[Hashable, Bools]:
+    """Add to some cells that have no value those that are `derived` from them, in any wave."""
+    blank = dict(blank)
+    for name, own in derived.items():
+        if sources := [blank[source] for source in own.columns if source in blank]:
+            lost = (
+                ~own.shifts.defined(own.code, blank)
+                if isinstance(own, Shifted)
+                else np.any(sources, axis=0)
+            )
+            blank[name] = blank.get(name, False) | lost
+    return blank
 
 
 def named_shifts(formula: Any, columns: Mapping[Hashable, str]) -> tuple[Any, dict[str, str]]:

@@ -22,16 +22,16 @@ Reader = Callable[[Hashable], pd.Series]
 
 
 def membership(
-    subset: Expression | None, lags: Iterable[Hashable], read: Reader, n_rows: int
+    subset: Expression | None, lags: Iterable[Hashable], read: Reader, n_rows: int | None = None
 ) -> Floats:
     """Give 1 for the rows that are analyzed, 0 for those that are not, and else `UNKNOWN`.
 
     A row that has no value for one of the `lags` lacks that wave, and is not analyzed.
     """
-    truth: Floats = np.ones(n_rows)
+    truth: Floats = np.ones(n_rows or 0)
     if subset is not None:
         truth = as_mask(subset(read), "subset").astype(float)
-        if len(truth) != n_rows:
+        if n_rows not in (None, len(truth)):
             raise SettingError(f"{subset.code} does not give one value for each row.")
         if any(read(name).hasnans for name in subset.columns):
             truth = _truth(tree_of(subset.code), subset, read)

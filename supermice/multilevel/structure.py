@@ -65,6 +65,11 @@ class Groups:
         """The number of each group's rows."""
         return np.bincount(self.codes)
 
+    @property
+    def first_rows(self) -> Ints:
+        """The place of each group's first row."""
+        return np.unique(self.codes, return_index=True)[1]
+
     def changes(self, values: Floats, order: Ints | slice = slice(None)) -> Floats:
         """Give the differences between each group's rows, which `order` puts together."""
         return np.diff(values[order])[np.diff(self.codes[order]) == 0]

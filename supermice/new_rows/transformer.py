@@ -136,12 +136,12 @@ class MICEImputer(OneToOneFeatureMixin, TransformerMixin, BaseEstimator):
         )
         self._groups = None
         if self.plan_.grouping is not None:
-            name = self.plan_.grouping.nested[0].name
+            name = (unit := self.plan_.grouping.nested[0]).name
             if name not in frame.columns:
                 raise DataError(
                     f"MICEImputer takes one column of groups, and found {list(self.plan_.groups)}."
                 )
-            self._groups = pd.Index(frame[name].unique(), name=name)
+            self._groups = pd.Index(frame[name].iloc[unit.first_rows], name=name)
         return self
 
     def _new_rows(self, X: Any) -> NewRows:

@@ -1,7 +1,7 @@
 """Find a frame's rules, without loops or repeats among them."""
 
 from collections import Counter
-from collections.abc import Collection, Hashable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Collection, Hashable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
 from functools import cached_property
 
@@ -38,6 +38,8 @@ class RuleSearch:
         Those of the analyses. An equation of them is read in the direction of the analysis.
     declared : mapping
         The sources of the columns that may be derived from those alone.
+    as_declared : callable
+        Gives a definition of such a column as the user has declared it, or None.
     careless : list of Careless
         No rule joins one of these to its sources.
     """
@@ -48,6 +50,7 @@ class RuleSearch:
     outcomes: Collection[Hashable]
     covariates: Collection[Hashable]
     declared: Mapping[Hashable, Collection[Hashable]] = field(default_factory=dict)
+    as_declared: Callable[[Definition], Definition | None] = lambda rule: rule
     definitions: dict[Hashable, Definition] = field(default_factory=dict)
     relations: list[Rule] = field(default_factory=list)
     careless: list[Careless] = field(default_factory=list)
@@ -72,7 +75,7 @@ class RuleSearch:
         if derived.name in self.definitions or derived.name in self.drawn:
             return False
         if derived.name in self.declared:
-            return {*rule.columns[1:]} == {*self.declared[derived.name]}
+            return self.as_declared(rule) is not None
         if len(rule.sources) > 1 and self._is_backwards(rule):
             return False
         if any(derived.name in self._ancestors(each.name) for each in rule.sources):
@@ -103,7 +106,8 @@ class RuleSearch:
         elif not self._may_derive(rule) or (isinstance(rule, Sum) and rule.leaves_a_choice):
             self._equations += [rule] * isinstance(rule, Sum | ProductRule)
         else:
-            self.definitions[rule.derived.name] = rule
+            restated = self.as_declared(rule) if rule.derived.name in self.declared else None
+            self.definitions[rule.derived.name] = restated or rule
 
     def _is_straight(self, rule: Definition) -> bool:
         """Say whether a curve only undoes another, as the root of a square does."""

@@ -213,3 +213,16 @@ def test_a_follow_up_limits_the_source_of_a_derived_gate(rng):
     data.set_imputer("wage", where="adult == 1", otherwise=0)
     for filled in data.generate(2, 3):
         assert (filled["age"] >= 18).equals(filled["wage"] > 0)
+
+
+def test_a_condition_to_ignore_rows_does_not_overflow():
+    frame = simple().assign(age=lambda rows: (20 + rows.index % 70).astype("int8"))
+    data = MICEData(frame, method="norm", ignore="age * 12 > 780")
+    np.testing.assert_array_equal(data.plan.table.learn, frame["age"] <= 65)
+
+
+def test_the_constructor_s_predictors_keep_a_column_from_being_derived():
+    frame = simple().assign(total=lambda rows: rows["x"] + rows["y"])
+    assert (
+        MICEData(frame, method="norm", predictors={"total": ["x"]}).plan.methods["total"] == "norm"
+    )

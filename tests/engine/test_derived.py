@@ -176,3 +176,20 @@ def test_a_total_of_two_values_is_read_as_numbers(rng):
     data = MICEData(frame, method="pmm", rng=1)
     data.set_composition(["a", "b"], "total")
     np.testing.assert_allclose(data.next_sample().eval("a + b"), total)
+
+
+def test_a_declared_cut_holds_where_the_data_leave_it_open(rng):
+    age = rng.integers(20, 80, 400).astype(float)
+    frame = pd.DataFrame({"age": age, "old": np.where(np.abs(age - 62) <= 4, np.nan, age >= 65)})
+    data = MICEData(hide(frame, {"age": 0.15}), method="norm", rng=1)
+    data.set_derived("old", "age >= 65")
+    for filled in data.generate(2, 3):
+        assert (filled["old"] == (filled["age"] >= 65)).all()
+
+
+def test_a_code_stays_an_integer_beside_a_product(rng):
+    frame, rates = simple().assign(g=lambda rows: rows.index % 3), np.array([1.0, 2.0, 4.0])
+    data = MICEData(frame, method="norm", rng=1)
+    data.set_derived("v", '(g.astype("str") == "1") * x + rates[g] * x')
+    g, x = frame["g"], frame["x"]
+    np.testing.assert_allclose(data.next_sample()["v"], ((g == 1) + rates[g]) * x)

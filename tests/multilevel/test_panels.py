@@ -312,3 +312,34 @@ class TestQuotedText:
         adapter = adapter_for(pyfixest.feols)
         assert adapter.split_formula("Q('a~b') ~ x | id") == ("Q('a~b')", "x | id")
         assert adapter.split_terms("x | Q('a~b')") == {"predictors": "x"}
+
+
+@pytest.mark.parametrize("hidden", [0, 0.1])
+def test_the_lag_of_an_absent_value_is_absent(rng, hidden):
+    frame = panel().assign(works=lambda rows: rng.integers(2, size=len(rows)))
+    frame = hide(frame.assign(wage=frame["x"].where(frame["works"] == 1)), {"y": 0.2}).drop(
+        columns="x"
+    )
+    frame = hide(frame, {"works": hidden})
+    data = MICEData(frame, method="norm", groups="firm", time="year", rng=1)
+    data.set_derived("before", "lag(wage)")
+    for filled in data.generate(2, 2):
+        np.testing.assert_allclose(filled["before"], filled.groupby("firm")["wage"].shift())
+
+
+def test_an_analysis_of_those_with_a_wage_takes_the_rows_with_both_waves(rng):
+    frame = panel().assign(works=lambda rows: rng.integers(2, size=len(rows)))
+    frame = hide(frame.assign(x=frame["x"].where(frame["works"] == 1)), {"y": 0.2})
+    data = MICEData(frame, method="norm", groups="firm", time="year", rng=1)
+    results = MICE("y ~ x + lag(x)", OLS, data, init_kwds={"subset": "x.notna()"}).fit(2, 2)
+    assert results.nobs == frame.groupby("firm")["x"].diff().count()
+
+
+@pytest.mark.parametrize("model", [PanelOLS, pyfixest.feols])
+def test_another_library_s_power_of_large_integers_does_not_overflow(rng, model):
+    frame = panel().assign(x=lambda rows: rng.integers(20_000, 90_000, len(rows)))
+    frame = frame.assign(y=frame["y"] + frame["x"].astype(float) ** 4 / 1e18).set_index(
+        ["firm", "year"]
+    )
+    results = MICE("y ~ 1 + I(x ** 4 / 1e18)", model, [frame, frame]).fit()
+    assert results.params.iloc[-1] == pytest.approx(1, abs=0.05)

@@ -5,12 +5,11 @@ from dataclasses import dataclass, field
 from functools import cached_property
 
 import numpy as np
-import pandas as pd
 
 from supermice.arrays import Bools, Floats
 from supermice.engine.plan.grouping import Grouping
 from supermice.engine.plan.responses import LeftSide, left_side
-from supermice.engine.plan.scales import scale_in_formula
+from supermice.engine.plan.scales import leading_scale, scale_in_formula
 from supermice.engine.sampler.passive import ancestors
 from supermice.engine.sampler.state import State
 from supermice.engine.smcfcs.hazards import CumulativeHazards, Hazards
@@ -24,12 +23,12 @@ from supermice.engine.spec.terms import (
     Evaluated,
     Fixed,
     MainEffect,
+    Membership,
     ProductTerm,
     Weight,
     compile_terms,
 )
 from supermice.formula import Formula, column_of, columns_in
-from supermice.formula.rows import as_mask
 from supermice.methods.scales import IDENTITY, Scale
 from supermice.models import ModelSpec
 from supermice.rules.definitions import Bands
@@ -84,7 +83,7 @@ class Analyses:
         return frozenset(self.ancestors([n for r in self.regressions for n in r.outcome_columns]))
 
     def scale_of(self, name: Hashable) -> Scale | None:
-        """Give the scale on which the formulas use a column. Any other wins over the identity."""
+        """Give the scale on which the formulas use a column."""
         table = self.trial.table
         # A flag or a band says nothing of its source's scale.
         derived = {
@@ -95,7 +94,7 @@ class Analyses:
         if name not in self.variables or table.columns[name].kind != "numeric":
             return None
         used = (scale_in_formula(name, s.scale_codes, table, s.names, derived) for s in self.specs)
-        return min(filter(None, used), key=lambda scale: scale == IDENTITY, default=None)
+        return leading_scale(used)
 
     def main_effect(self, name: Hashable) -> MainEffect:
         """Give a column as a term, on the scale on which the formulas use it."""
@@ -152,7 +151,9 @@ class Analyses:
         """Give the indicator of an analysis's rows, unless it takes them all."""
         if spec.subset is None:
             return None
-        indicator = Evaluated.of(spec.subset, self.trial.table).fixed_if_complete(self.trial.table)
+        table = self.trial.table
+        blank = {name: table.blank[name] for name in spec.subset.columns if name in table.blank}
+        indicator = Membership.of(spec.subset, table, blank).fixed_if_complete(table)
         return None if indicator(self.trial.values.__getitem__).all() else indicator
 
     def rows_of(self, spec: ModelSpec) -> Bools:
@@ -160,7 +161,7 @@ class Analyses:
         subset = self.subset(spec)
         if subset is None:
             return np.ones(self.trial.table.n_rows, dtype=bool)
-        return as_mask(pd.Series(subset(self.trial.values.__getitem__)[0]), "subset")
+        return subset(self.trial.values.__getitem__)[0] > 0
 
     @cached_property
     def weights(self) -> list[Weight]:

@@ -2,6 +2,7 @@
 
 import datetime
 from collections.abc import Callable, Collection, Hashable, Iterable, Mapping
+from functools import partial
 from numbers import Real
 from typing import Any
 
@@ -16,6 +17,7 @@ from supermice.formula import (
     caller_names,
     check_known,
     factor_codes,
+    get_column,
     name_in,
     parse,
     read_expression,
@@ -80,7 +82,7 @@ def read_ignored(ignore: Any, frame: pd.DataFrame) -> Bools:
     if ignore is None:
         return np.zeros(len(frame), dtype=bool)
     if isinstance(ignore, str):
-        ignore = read_expression(ignore, frame.columns)(frame.__getitem__)
+        ignore = read_expression(ignore, frame.columns)(partial(get_column, frame))
     if isinstance(ignore, pd.Series) and not ignore.index.equals(frame.index):
         raise SettingError("ignore= is a Series whose index is not that of the frame.")
     if len(flags := pd.Series(ignore)) != len(frame):

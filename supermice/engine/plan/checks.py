@@ -35,8 +35,8 @@ def check_analyzable(analyses: Analyses) -> None:
     """Refuse an analysis that needs cells which will not be imputed."""
     table = analyses.trial.table
     for spec in analyses.specs:
-        rows = analyses.rows_of(spec)
-        for name, rule in table.absences:
+        rows = analyses.rows_of(spec) & ~table.is_blank(spec.lagged)
+        for name, rule, _ in table.absences:
             if name in spec.columns and (rows & table.blank.get(name, False)).any():
                 raise absence_error(name, rule.condition)
         for name in analyses.not_imputed(spec):

@@ -9,6 +9,7 @@ from supermice.arrays import Bools
 from supermice.engine.sampler.passive import descendants
 from supermice.engine.spec.settings import Settings
 from supermice.engine.spec.table import Absence, Table
+from supermice.formula.shifts import carried
 from supermice.rules.base import Cells, Rule, RuleSet
 from supermice.rules.definitions import Definition
 from supermice.rules.relations import Inapplicable
@@ -41,7 +42,8 @@ def _deduced(table: Table, definitions: Sequence[Definition]) -> Table:
 def _absences(rules: Sequence[Inapplicable], settings: Settings) -> Iterator[Absence]:
     for rule in rules:
         target = rule.columns[1]
-        yield from (Absence(n, rule) for n in (target, *descendants([target], settings.derived)))
+        derived = {name: settings.derived[name] for name in descendants([target], settings.derived)}
+        yield from (Absence(name, rule, derived) for name in (target, *derived))
 
 
 def with_absences(
@@ -67,10 +69,7 @@ def with_absences(
 
 def blanked(table: Table, blank: Mapping[Hashable, Bools], settings: Settings) -> Table:
     """Give the `blank` cells a typical value, so that their columns can still predict."""
-    blank, values = dict(blank), dict(table.values)
-    for source, rows in list(blank.items()):
-        for name in descendants([source], settings.derived):
-            blank[name] = blank.get(name, False) | rows
+    blank, values = carried(blank, settings.derived), dict(table.values)
     blank = {n: rows & table.missing[n] for n, rows in blank.items() if n in table.missing}
     for name, rows in blank.items():
         values[name] = np.where(rows, table.typical(name), values[name])

@@ -76,7 +76,7 @@ def with_shifts(expression: Expression, grouping: Grouping | None) -> Shifted:
         rows[steps] = structure.unsorted(np.where(found, structure.rows[places], -1))
     shifts = Shifts(rows)
     names = Namespace(expression.names | shifts.names())
-    defined = shifts.defined(expression.code)
+    defined = shifts.defined(expression.code, {})
     return Shifted(expression.code, expression.columns, names, defined, shifts)
 
 

@@ -15,7 +15,7 @@ from supermice.engine.plan.equations import build_equations
 from supermice.engine.plan.grouping import find_grouping
 from supermice.engine.plan.ordering import visit_sequence
 from supermice.engine.plan.plan import Plan
-from supermice.engine.plan.predictors import PredictorMatrix, input_columns
+from supermice.engine.plan.predictors import PredictorMatrix, input_columns, other_columns
 from supermice.engine.plan.remarks import column_records, summary_notices
 from supermice.engine.plan.roles import (
     assign_roles,
@@ -118,7 +118,7 @@ def _predictor_matrix(
     for name, method in methods.items():
         imputer = settings.imputer(name)
         named[name] = [*imputer.condition_columns, *input_columns(method, names)]
-        needs[name] = ancestors([*imputer.condition_columns, *imputer.limit_columns], derived)
+        needs[name] = ancestors(imputer.read_columns, derived)
     table = read_named(frame, table, named)
     for composition in settings.compositions:
         check_composition(table, composition)
@@ -187,6 +187,7 @@ def _step(name: Hashable, matrix: PredictorMatrix, designs: Designs) -> Step:
         imputer=imputer,
         parts=_parts(name, method, matrix, designs, compatible=False),
         inputs=matrix.inputs(name),
+        other_columns=other_columns(method, imputer, matrix.names),
         otherwise=otherwise_value(table, name, settings),
         skips=skips,
         derived={other: settings.derived[other] for other in derived if other in table.missing},

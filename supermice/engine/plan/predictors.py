@@ -18,7 +18,7 @@ from supermice.engine.plan.ordering import MAX_PATTERNS, VisitSequence
 from supermice.engine.plan.ruling import AppliedRules
 from supermice.engine.sampler.constraints import follow_ups_of
 from supermice.engine.sampler.passive import ancestors, descendants
-from supermice.engine.spec.settings import Settings
+from supermice.engine.spec.settings import ColumnSettings, Settings
 from supermice.engine.spec.steps import Predictors
 from supermice.engine.spec.table import Table
 from supermice.engine.spec.terms import DesignTerm, MainEffect, compile_terms
@@ -48,16 +48,11 @@ def input_columns(method: Method, names: tuple[Hashable, ...]) -> list[Hashable]
     return found
 
 
-def chosen_predictors(
-    name: Hashable, settings: Settings, names: tuple[Hashable, ...]
-) -> list[Hashable] | None:
-    """Give the columns that the user chose to predict `name`, if any."""
-    chosen = settings.imputer(name).chosen_predictors(names)
-    return (
-        list(settings.predictors[name])
-        if chosen is None and name in settings.predictors
-        else chosen
-    )
+def other_columns(
+    method: Method, imputer: ColumnSettings, names: tuple[Hashable, ...]
+) -> list[Hashable]:
+    """List what a column's update reads besides the predictors."""
+    return [*imputer.read_columns, *input_columns(method, names)]
 
 
 def check_width(table: Table, names: list[Hashable]) -> None:
@@ -133,7 +128,7 @@ class PredictorMatrix:
 
     def _wanted(self, name: Hashable) -> list[Hashable]:
         settings, imputer = self.settings, self.settings.imputer(name)
-        chosen = chosen_predictors(name, settings, self.names)
+        chosen = settings.chosen_predictors(name, self.names)
         if imputer.formula is not None:
             return chosen or []
         # A follow-up that is set to `otherwise` gives the condition away, and would freeze it.
@@ -341,7 +336,7 @@ class PredictorMatrix:
             )
         scales = self.scales.taken_by(name)
         added = []
-        if chosen_predictors(name, self.settings, self.names) is None:
+        if self.settings.chosen_predictors(name, self.names) is None:
             known = {*columns, *self.ruling.spelled_out(columns)}
             # The context holds other columns' lags only as straight lines.
             others = known - {*descendants([name], self.settings.derived)}

@@ -13,13 +13,14 @@ from supermice.columns import Column, Labels
 from supermice.columns.numbers import Periods, Times
 from supermice.engine.plan.choice import choose_method
 from supermice.engine.plan.coupling import REPEATS, is_function_of
+from supermice.engine.plan.declared import as_declared, limiting
 from supermice.engine.plan.deduction import blanked, with_absences
 from supermice.engine.plan.grouping import Grouping
 from supermice.engine.record import Notice, Topic
 from supermice.engine.sampler.passive import Computed, in_order, sources_of
-from supermice.engine.spec.settings import ColumnSettings, Settings
+from supermice.engine.spec.settings import Settings
 from supermice.engine.spec.table import Table
-from supermice.formula import Namespace, quote
+from supermice.formula import Expression, Namespace, quote
 from supermice.formula.lineage import relatives
 from supermice.formula.shifts import Shifted
 from supermice.methods.base import Method
@@ -140,11 +141,7 @@ def apply_rules(
     A column of ``set_derived`` that is observed where a source is not limits that source. It is
     searched too, for a rule that can be solved backwards.
     """
-    declared = {
-        name: own.columns
-        for name, own in settings.derived.items()
-        if not isinstance(own, Shifted) and (table.seen(name) & table.lacks_any(own.columns)).any()
-    }
+    declared = limiting(table, settings)
     while True:
         applied = _applied(table, settings, methods, grouping, specs, declared)
         found = declared.keys() & {r.columns[0] for r in applied.rules if isinstance(r, Definition)}
@@ -159,7 +156,7 @@ def _applied(
     methods: Mapping[Hashable, Method],
     grouping: Grouping | None,
     specs: Sequence[ModelSpec],
-    declared: Mapping[Hashable, Collection[Hashable]],
+    declared: Mapping[Hashable, Expression],
 ) -> AppliedRules:
     blank = {n: ~own.defined for n, own in settings.derived.items() if isinstance(own, Shifted)}
     names = [n for n in table.in_use if n in declared or n not in settings.derived]
@@ -167,7 +164,7 @@ def _applied(
     if not methods.keys() & names or len(names) < 2:
         return AppliedRules(blanked(table, blank, settings), settings, methods)
     variables = [_variable(table.columns[name], table.values[name], table.learn) for name in names]
-    drawn = [name for name in names if _is_set_by_hand(settings.imputer(name))]
+    drawn = [name for name in names if _is_set_by_hand(name, settings, table)]
     sets = [
         rule
         for rule in level_search.dummies(
@@ -189,7 +186,13 @@ def _applied(
     outcomes = {name for spec in specs for name in spec.outcome_columns}
     covariates = {name for spec in specs for name in spec.predictors.columns} - outcomes
     search = RuleSearch(
-        variables, table.missing.keys(), [*drawn, *categories], outcomes, covariates, declared
+        variables,
+        table.missing.keys(),
+        [*drawn, *categories],
+        outcomes,
+        covariates,
+        sources_of(declared),
+        lambda rule: as_declared(table, declared[rule.columns[0]], rule),
     )
     search.definitions |= {rule.columns[0]: rule for rule in recodes}
     imputers = {name: settings.imputer(name) for name in (*methods, *categories)}
@@ -304,10 +307,12 @@ def _may_have_rules(
     )
 
 
-def _is_set_by_hand(imputer: ColumnSettings) -> bool:
+def _is_set_by_hand(name: Hashable, settings: Settings, table: Table) -> bool:
     """Say whether a column's settings would be lost if it were derived."""
-    settings = (imputer.formula, imputer.predictors, imputer.bounds, imputer.delta)
-    return bool(imputer.by) or any(setting is not None for setting in settings)
+    imputer, chosen = settings.imputer(name), settings.chosen_predictors(name, table.columns)
+    return bool(imputer.by) or any(
+        own is not None for own in (chosen, imputer.bounds, imputer.delta)
+    )
 
 
 def _shown(column: Column, value: float) -> str:

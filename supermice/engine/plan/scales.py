@@ -67,8 +67,12 @@ def scale_in_formula(
             for child in ast.iter_child_nodes(node):
                 yield from search(child, scope)
 
-    found = [scale for code in codes for scale in search(syntax(code), names)]
-    return next((scale for scale in found if scale != IDENTITY), IDENTITY if found else None)
+    return leading_scale(scale for code in codes for scale in search(syntax(code), names))
+
+
+def leading_scale(scales: Iterable[Scale | None]) -> Scale | None:
+    """Choose among the scales on which a column is used. Any other wins over the identity."""
+    return min(filter(None, scales), key=lambda scale: scale == IDENTITY, default=None)
 
 
 @dataclass(frozen=True, eq=False)

@@ -58,6 +58,16 @@ class Transition:
     rules: Sequence[Rule] = ()
     opening: tuple[tuple[Update, ...], ...] = ()
 
+    @property
+    def opens_exactly(self) -> bool:
+        """Whether one ordinary cycle is enough, before any pilot, to start the compatible ones."""
+        return len(self.opening) == 1
+
+    @property
+    def after_pilot(self) -> tuple[tuple[Update, ...], ...]:
+        """The opening of a chain that starts from the pilot."""
+        return self.opening[:1]
+
     def of_cycle(self, number: int) -> tuple[Update, ...]:
         """Give the updates of a cycle, counted from 0."""
         return self.opening[number] if number < len(self.opening) else self.updates

@@ -190,16 +190,14 @@ class EquationSampler:
         rows, columns, tried, moved = candidates
         coefficients = self._likelihood.coefficients
         eta = self.linear(coefficients, candidates)
-        for column, own in zip(columns, tried, strict=True):
-            if column in self._slopes:
-                shift = self._slopes[column][rows, None] * (own - self.design[column, rows, None])
-                eta += coefficients[:, -1, None, None] * shift
+        if self.equation.effects:
+            change = tried - self.design[np.ix_(columns, rows)][..., None]
+            eta += coefficients[:, -1, None, None] * self._effects_shift(rows, columns, change)
         response = self.response_at(candidates)
         log = self._likelihood.log(response, eta) + moved.get("log_jacobian", 0)
         log[np.isnan(log)] = -np.inf
         log[~(self.known[rows] & np.isfinite(log.max(axis=1)))] = 0
         if self._intercepts is not None:
-            change = tried - self.design[np.ix_(columns, rows)][..., None]
             log += self._intercepts.log_density(rows, columns, change)
         return np.where(rows[:, None] < 0, 0, log)
 
@@ -210,10 +208,13 @@ class EquationSampler:
         for role, own in tried.response.items():
             self.response[role][rows] = own[at, picked[at]]
         if self._intercepts is not None:
-            self._intercepts.move(rows, columns, values - self.design[np.ix_(columns, rows)])
-        for column, own in zip(columns, values, strict=True):
-            if column in self._slopes:
-                self.design[-1, rows] += self._slopes[column][rows] * (
-                    own - self.design[column, rows]
-                )
-            self.design[column, rows] = own
+            change = values - self.design[np.ix_(columns, rows)]
+            self._intercepts.move(rows, columns, change)
+            self.design[-1, rows] += self._effects_shift(rows, columns, change[..., None])[:, 0]
+        self.design[np.ix_(columns, rows)] = values
+
+    def _effects_shift(self, rows: Ints, columns: Ints, change: Floats) -> Floats:
+        """Give what a `change` of some columns adds to the groups' effects, by their slopes."""
+        own = (j for j, column in enumerate(columns) if column in self._slopes)
+        parts = (self._slopes[columns[j]][rows, None] * change[j] for j in own)
+        return sum(parts, np.zeros(change.shape[1:]))

@@ -47,6 +47,11 @@ class ColumnSettings:
         limits = [limit for limit in self.bounds or () if isinstance(limit, Expression)]
         return [name for limit in limits for name in limit.columns]
 
+    @property
+    def read_columns(self) -> list[Hashable]:
+        """The columns of the conditions and the bounds."""
+        return [*self.condition_columns, *self.limit_columns]
+
     def chosen_predictors(self, names: Collection[Hashable]) -> list[Hashable] | None:
         """Give those among `names` that the formula reads, or else the `predictors`."""
         if self.formula is not None:
@@ -122,9 +127,7 @@ class Settings:
         methods = [self.method, *self.methods.values()]
         options: list[Any] = []
         for own in self.imputers.values():
-            named.update(
-                own.chosen_predictors(names) or (), own.condition_columns, own.limit_columns
-            )
+            named.update(own.chosen_predictors(names) or (), own.read_columns)
             methods.append(own.method)
             options += own.options.values()
         options += [v for own in methods if isinstance(own, Method) for v in vars(own).values()]
@@ -146,6 +149,13 @@ class Settings:
         """The method for columns that have none. statsmodels' arguments ask for matching."""
         matching = self.k_pmm is not None or self.perturbation_method is not None
         return self.method or ("pmm" if matching else DEFAULT_METHOD)
+
+    def chosen_predictors(
+        self, name: Hashable, names: Collection[Hashable]
+    ) -> list[Hashable] | None:
+        """Give the columns that the user chose to predict `name`, if any."""
+        chosen = self.imputer(name).chosen_predictors(names)
+        return list(self.predictors[name]) if chosen is None and name in self.predictors else chosen
 
     def imputer(self, name: Hashable) -> ColumnSettings:
         """Give a column's settings."""

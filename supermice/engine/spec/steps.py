@@ -115,6 +115,8 @@ class Step:
         As it was asked for. Each part holds it adapted to its rows and predictors.
     inputs : mapping
         The other columns or formulas that the method takes as keywords.
+    other_columns : list
+        Those that it reads besides the predictors: of its conditions, limits and inputs.
     otherwise : float
         The number or code of rows in which ``imputer.where`` is false.
     derived, compositions
@@ -134,6 +136,7 @@ class Step:
     imputer: ColumnSettings
     parts: tuple[Part, ...]
     inputs: Mapping[str, Hashable | list[Hashable] | Predictors]
+    other_columns: list[Hashable]
     otherwise: float
     skips: tuple[Skip, ...]
     derived: Mapping[Hashable, Expression]
@@ -176,20 +179,6 @@ class Step:
     def predictors(self) -> list[Hashable]:
         """The columns that any part uses."""
         return list(dict.fromkeys(name for p in self.parts for name in p.predictors.columns))
-
-    @property
-    def other_columns(self) -> list[Hashable]:
-        """The columns that it reads besides the predictors: conditions, limits and inputs."""
-        found = [*self.imputer.condition_columns, *self.imputer.limit_columns]
-        for own in self.inputs.values():
-            found += (
-                own.columns
-                if isinstance(own, Predictors)
-                else own
-                if isinstance(own, list)
-                else [own]
-            )
-        return found
 
 
 def without_delta(step: Step) -> Step:

@@ -22,6 +22,7 @@ from supermice.engine.record import Notice, Topic
 from supermice.engine.spec.settings import Settings
 from supermice.exceptions import DataError
 from supermice.formula import Expression
+from supermice.formula.shifts import carried
 from supermice.numerics.summaries import shuffled_rows
 from supermice.rules.relations import Inapplicable
 from supermice.survey import Survey
@@ -33,10 +34,14 @@ _SAMPLED_ROWS = 3000
 
 
 class Absence(NamedTuple):
-    """A `column` has no value where a `rule` applies, to it or to one of its sources."""
+    """A `column` has no value where a `rule` applies, to it or to one of its sources.
+
+    `derived` leads from the rule's column to it.
+    """
 
     column: Hashable
     rule: Inapplicable
+    derived: Mapping[Hashable, Expression]
 
     @property
     def source(self) -> Hashable:
@@ -45,7 +50,8 @@ class Absence(NamedTuple):
 
     def rows(self, values: Callable[[Hashable], Floats]) -> Bools:
         """Flag the rows in which it has no value, given the `values` of other columns."""
-        return self.rule.applies(values(self.source))
+        own = {self.rule.columns[1]: self.rule.applies(values(self.source))}
+        return carried(own, self.derived)[self.column]
 
 
 @dataclass(frozen=True, eq=False)

@@ -8,11 +8,12 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from supermice.arrays import Floats, Ints
+from supermice.arrays import Bools, Floats, Ints
 from supermice.columns import Column, Labels
 from supermice.engine.spec.table import Table, evaluate
 from supermice.exceptions import SettingError
 from supermice.formula import Design, Expression, Formula, column_of, columns_in
+from supermice.formula.subsets import membership
 from supermice.methods.scales import IDENTITY, Scale
 from supermice.numerics.summaries import weighted_quantiles
 
@@ -117,6 +118,20 @@ class Evaluated(DesignTerm):
 
     def __call__(self, values: Values, rows: Ints | slice = ALL) -> Floats:
         return self.read(evaluate(self.expression, self.readers, values))[None]
+
+
+@dataclass(frozen=True, eq=False)
+class Membership(Evaluated):
+    """The indicator of the rows that a subset takes, or may take. It sees `blank` cells as gaps."""
+
+    blank: Mapping[Hashable, Bools]
+
+    def __call__(self, values: Values, rows: Ints | slice = ALL) -> Floats:
+        def read(name: Hashable) -> pd.Series:
+            absent = name in self.blank and self.blank[name][rows]
+            return self.readers[name].view(np.where(absent, np.nan, values(name)))
+
+        return np.ceil(membership(self.expression, (), read))[None]
 
 
 #: The rows with this share of all the weight count as equally heavy. With more than so many rows,
