@@ -146,7 +146,7 @@ def resample_and_fit(
     # The sample is the resample that has each row once.
     sample = replace(whole, count=1, rows=[whole.positions(0)], resamples=Resamples(len(frame)))
     basis = replace(whole, count=min(total, _BASIS_SETS))
-    analyzed = [basis.positions(i) for i in range(basis.count if whole.rows_change else 1)]
+    analyzed = [basis.positions(i) for i in range(basis.distinct(()))]
     if spec.survey is not None:
         analyzed = list(map(whole.estimation(spec.survey, 0).design.weighted, analyzed))
     df = min(map(resamples.df, analyzed))

@@ -57,10 +57,14 @@ def compare(
         # Each call of MICE.fit may have drawn its own sets, and the larger model's suit both.
         smaller = smaller._replace(fits=Analysis(smaller.fits.spec, larger.fits.sets))
     firsts = [own.fits[0] for own in (larger, smaller) if own.fits is not None]
-    if len(firsts) == 2:
+    is_wald = method == "D1" or (method == "D2" and use == "wald")
+    # Fits that were pooled from lists may be to other sets, with other imputed offsets.
+    if len(firsts) == 2 and (
+        not is_wald or all(isinstance(m.fits, Analysis) for m in (larger, smaller))
+    ):
         # With another offset, the smaller model does not hold the extra terms at zero.
         _check_shared("offset", *(adapter_of(fit).offset(model_of(fit)) for fit in firsts))
-    if method == "D1" or (method == "D2" and use == "wald"):
+    if is_wald:
         tested = stack.linear(np.eye(len(extra))[extra])
         return d1(tested) if method == "D1" else d2(wald_statistics(tested), k)
     ours, theirs = _on_the_same_sets(larger, smaller)

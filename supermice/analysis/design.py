@@ -37,7 +37,7 @@ class SharedDesign:
         first = (basis if sets.resamples else sets).frame(formula.columns, 0)
         whole = formula.compile(first, samples, booleans_as_numbers=is_outcome)
         self.design, self._sets = drop_terms(whole, dropped), sets
-        fixed = (f for f in self.design.factors if not (sets.rows_change or sets.vary(f.columns)))
+        fixed = (f for f in self.design.factors if not sets.vary(f.columns))
         self._fixed = {factor: self._checked(factor, 0) for factor in fixed}
 
     def values(self, i: int) -> dict[Factor, Value]:

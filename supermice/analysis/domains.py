@@ -103,7 +103,7 @@ class Domains:
             pairs = zip(self.in_domains(i).T, names, strict=True)
             return [estimation.df(rows[own], None if self.totals else name) for own, name in pairs]
 
-        count = sets.count if sets.rows_change else sets.distinct(read)
+        count = sets.distinct(read)
         return np.array([of_set(i) for i in range(count)], dtype=float).min(axis=0)
 
     def labels(self, names: Sequence[Any]) -> list[Hashable]:
@@ -142,7 +142,7 @@ class Domains:
 
     def sizes(self, count: int) -> Ints:
         """Count the rows of the domain of each of `count` quantities, in each set that differs."""
-        distinct = self.sets.count if self.sets.rows_change else self.sets.distinct(self.by)
+        distinct = self.sets.distinct(self.by)
         sizes = np.array([self.in_domains(i).sum(axis=0) for i in range(distinct)])
         return np.repeat(sizes, count // sizes.shape[1], axis=1)
 

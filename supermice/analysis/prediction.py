@@ -136,8 +136,12 @@ def _named_options(fits: Sequence[Any], exog: Any, given: Mapping[str, Any]) -> 
         columns = [each for part in parts if (each := _in_rows(part, exog)) is not None]
         if len(columns) == len(parts):
             found[key] = np.column_stack(columns) if key == "exog_infl" else columns[0]
-        elif isinstance(names := fits.spec.init_kwds[key], str | list) and parts[0].columns:
-            raise SettingError(f"Give {key}=, or the column {names!r} in the new rows.")
+        else:
+            names = [name for part in parts for name in part.columns]
+            in_rows = (
+                f", or the column {names[0]!r} in the new rows" if names else " for the new rows"
+            )
+            raise SettingError(f"Give {key}={in_rows}.")
     return found
 
 
@@ -214,11 +218,11 @@ def pool_predictions(
     predictors: Iterable[PredictionFunction], repeats: Repeats, scale: float
 ) -> Prediction:
     """Pool the sets' predictions, each with its delta-method variance."""
-    predicted, variances = [], []
+    predicted, variances, dfcom = [], [], np.array(np.inf)
     for last in _same_rows(predictors):
         values = last.function(last.params)
         slopes = jacobian(last.function, last.params, last.cov)
-        dfcom, used = repeats.dfcom_of(slopes != 0), slopes.any(axis=0)
+        dfcom, used = np.minimum(dfcom, repeats.dfcom_of(slopes != 0)), slopes.any(axis=0)
         slopes, cov = slopes[:, used], last.cov[np.ix_(used, used)]
         predicted.append(values.ravel())
         variances.append(np.maximum(((slopes @ cov) * slopes).sum(axis=1), 0))

@@ -82,13 +82,11 @@ class Sets:
     @cached_property
     def changing(self) -> Collection[Hashable]:
         """The columns that differ between sets."""
-        if self.rows_change:
-            return set(self.variables)
-        return set(self.source.methods)
+        return set(self.variables if self.rows_change else self.source.methods)
 
     def vary(self, names: Iterable[Hashable]) -> bool:
-        """Say whether any of these columns differs between sets."""
-        return any(name in self.changing for name in names)
+        """Say whether any of these columns differs between sets, or the rows do."""
+        return self.rows_change or any(name in self.changing for name in names)
 
     def distinct(self, names: Iterable[Hashable]) -> int:
         """Count the sets that must be read to see all the values of these columns."""

@@ -7,7 +7,7 @@ from scipy.special import ndtri
 
 from supermice.arrays import Bools, Floats, Ints
 from supermice.numerics.selection import peak
-from supermice.numerics.summaries import is_indicator, spread_rows
+from supermice.numerics.summaries import is_indicator, spread_rows, varies
 
 #: An input is summarized by this many evenly spaced order statistics of at most so many rows.
 GRID, _SAMPLE = 33, 512
@@ -112,10 +112,10 @@ class Inputs:
         spread = np.where(curved[:, None], x.std(axis=1, keepdims=True), (high - low) / 2)
         grid = trimmed_quantiles(x)
         skewed, origin, unit = _symmetrize(np.hstack([low, grid, high]), spread, curved, len(X))
-        bent = np.arcsinh((x[skewed] - origin) / unit)
+        bent = _asinh(x[skewed], origin, unit)
         center = np.vstack([0, mean, bent.mean(axis=1, keepdims=True)])
         spread = np.vstack([1, spread, bent.std(axis=1, keepdims=True)])
-        factor = (spread > 1e-10) / np.maximum(spread, 1e-10)
+        factor = 1 / np.where(varies(spread, 1.0), spread, np.inf)
         transform = Transform(center, factor, 1 + skewed, origin, unit)
 
         raw, symmetric = np.arange(1, p + 1), np.arange(1, p + 1)
@@ -162,7 +162,7 @@ def _symmetrize(
         return (values @ scores) ** 2 / ((values**2).sum(axis=-1) + 1e-20)
 
     plain = straightness(quantiles)
-    tried = np.flatnonzero(curved & (plain < 1 - SKEWED) & (spread[:, 0] > 1e-10))
+    tried = np.flatnonzero(curved & (plain < 1 - SKEWED) & varies(spread[:, 0], 1.0))
     origins = np.repeat(quantiles[tried][:, [0, GRID // 2 + 1, -1]], len(_UNITS), axis=1)
     units = spread[tried] * np.tile(_UNITS, 3)
     fits = straightness(_asinh(quantiles[tried, None], origins[..., None], units[..., None]))

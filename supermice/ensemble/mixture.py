@@ -69,7 +69,7 @@ class Chosen:
             drawn.append(fit.drawn)
             # Later splits of ordered classes are shrunk towards the first, and so share its draw.
             offset_coefficients.append((fit.drawn if line.ordered else fit.estimates)[-1])
-            if number + 1 < len(self.parts) and not (line.ordered and number):
+            if number + 1 < len(self.parts) and line.moves_offset(number):
                 link = [
                     fit.estimates[-1] @ evaluate(part.terms, inputs[:, at]) for at in chunks(len(y))
                 ]

@@ -54,9 +54,14 @@ def entry_among(count: Ints | int) -> Floats:
     return 2 + 2 * np.log(np.maximum(count, 1))
 
 
-def _robust_evidence(terms: Floats, scores: Floats) -> Floats:
-    """Give each set's squared score statistics. By the sandwich variance, an outlier adds 1."""
-    return (scores @ terms.T) ** 2 / (scores**2 @ (terms**2).T + 1e-9)
+def _robust_evidence(sums: Floats, squares: Floats) -> Floats:
+    """Give squared score statistics. By the sandwich variance, an outlier adds 1."""
+    return sums**2 / (squares + 1e-9)
+
+
+def _evidence(terms: Floats, scores: Floats) -> Floats:
+    """Give each set's squared score statistic for each term."""
+    return _robust_evidence(scores @ terms.T, scores**2 @ (terms**2).T)
 
 
 def room_for_terms(n: float, least: int) -> int:
@@ -125,7 +130,7 @@ class Search:
         for power in (squares * z, squares):
             power -= power.mean(axis=1, keepdims=True)
             power -= z * (np.einsum("ij,ij->i", power, z) / sizes)[:, None]
-            bend[:, predictors.curved] += _robust_evidence(power, self.linear.scores)
+            bend[:, predictors.curved] += _evidence(power, self.linear.scores)
         return bend
 
     @cached_property
@@ -173,7 +178,7 @@ class Search:
         rough, squares = np.empty(searched.shape), z * z
         for own, scores in zip(rough, fit.scores, strict=True):
             sums, variances = (z * scores) @ z.T, (squares * scores**2) @ squares.T
-            own[:] = sums[first, second] ** 2 / (variances[first, second] + 1e-9)
+            own[:] = _robust_evidence(sums[first, second], variances[first, second])
         # The rough statistic ignores what the fit has explained, and so falls short of the exact.
         hurdle = entry_among(searched.sum(axis=1, keepdims=True))
         wanted = leading | (searched & (rough > hurdle / 2))

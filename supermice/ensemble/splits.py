@@ -55,6 +55,10 @@ class NestedDichotomies:
         splits = tuple(Split(0, k, k + 1) for k in range(1, n_classes))
         return cls(np.argsort(np.lexsort((first, -counts))), splits, False)
 
+    def moves_offset(self, number: int) -> bool:
+        """Say whether a split bears on the offset of the next. Of ordered ones, the first does."""
+        return not (self.ordered and number)
+
     def next_offset(self, number: int, offset: Floats | float, link: Floats) -> Floats | float:
         """Give the offset of the split after this one, from this one's linear predictor.
 
@@ -62,9 +66,9 @@ class NestedDichotomies:
         log of their summed odds. Later splits of ordered classes have fewer rows, and so are shrunk
         towards the first.
         """
-        if self.ordered:
-            return offset if number else SHARED_SLOPES * link
-        return offset - softplus(link + offset)
+        if not self.moves_offset(number):
+            return offset
+        return SHARED_SLOPES * link if self.ordered else offset - softplus(link + offset)
 
     def rows(self, y: Floats) -> Iterator[tuple[Ints, Floats]]:
         """Yield each split's rows, and whether each of them is on its upper side."""

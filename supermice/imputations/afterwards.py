@@ -61,5 +61,5 @@ def _is_product(y: Floats, a: Floats, b: Floats) -> bool:
     values = np.array([y, a, b])
     y, a, b = standardized(values[:, np.isfinite(values).all(axis=0)])[0]
     X = np.column_stack([np.ones(len(y)), a, b, a * b])
-    full, additive = residuals_of(y, X), residuals_of(y, X[:, :3])
+    full, additive = residuals_of(y, X)[0], residuals_of(y, X[:, :3])[0]
     return bool(full @ full < 1e-12 * len(y) < additive @ additive)

@@ -22,6 +22,7 @@ from supermice.imputations.omissions import OmittedColumn, OmittedTerm
 from supermice.imputations.store import Store
 from supermice.models import ModelSpec, Multinomial
 from supermice.numerics.cox import FollowUp, RiskSets
+from supermice.numerics.regression import residuals_of
 
 #: A bias of this many standard errors takes a 95% interval's coverage to 92%.
 MATERIAL_BIAS = 0.5
@@ -40,10 +41,12 @@ _SETS, _LEVELS = 20, 50
 
 def _residuals(Y: Floats, X: Floats) -> tuple[Floats, int]:
     """Give the residuals of `Y` on an intercept and `X`, and the rank of `X`."""
-    X, Y = X - X.mean(axis=0), Y - Y.mean(axis=0)
-    X = X / np.where(X.any(axis=0), np.abs(X).max(axis=0), 1)
-    coef, _, rank, _ = np.linalg.lstsq(X, Y, rcond=1e-9)
-    return Y - X @ coef, int(rank)
+    return residuals_of(Y - Y.mean(axis=0), X - X.mean(axis=0))
+
+
+def _bias(share: float, z: float) -> float:
+    """Give the bias, in standard errors, if a `share` of the rows lacks an effect."""
+    return float(share * z / np.sqrt(max(1 - share, 1e-9)))
 
 
 def _z_statistic(Y: Floats, extra: Floats, others: Floats) -> float:
@@ -107,9 +110,7 @@ class Materiality:
         rows = self._rows & np.isfinite(X).all(axis=1) & np.isfinite(Y).all(axis=1)
         seen = rows & ~self.store.imputed([*omitted.covariates, *omitted.outcomes])
         z = _z_statistic(Y[seen], X[seen][:, own], X[seen][:, ~own])
-        bias = (
-            share * z / np.sqrt(max(1 - share, 1e-9)) * (_COX_LOSS if omitted.approximated else 1)
-        )
+        bias = _bias(share, z) * (_COX_LOSS if omitted.approximated else 1)
         if bias <= MATERIAL_BIAS or omitted.covariates or not np.isfinite(z):
             return bool(bias > MATERIAL_BIAS)
         # A flexible method may have found the term itself. Its imputed outcomes then follow it.
@@ -148,13 +149,13 @@ class Materiality:
         """Say whether a variable, weight or cluster that a column was imputed without matters."""
         name, other = omitted.imputed, omitted.omitted
         share, seen = self.share([name]), self._rows & ~self.store.imputed([name])
-        if share < LEAST_SHARE or not seen.any():
+        if share < LEAST_SHARE or (omitted.role == "cluster" and not seen.any()):
             return False
         given = (n for n in self.record.columns[name].conditioned_on if n in self.spec.variables)
         Y, X = self._main_effects([name])[seen], self._main_effects(given)[seen]
         if omitted.role != "cluster":
             z = _z_statistic(Y, self._main_effects([other])[seen], X)
-            return bool(share * z / np.sqrt(1 - share) > MATERIAL_BIAS)
+            return _bias(share, z) > MATERIAL_BIAS
         codes = pd.factorize(
             get_column(self._frame, other).to_numpy()[seen], use_na_sentinel=False
         )[0]

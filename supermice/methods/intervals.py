@@ -102,8 +102,8 @@ def fit_intervals(
     mode = find_minimum(loss, len(precision))
     slopes = unit * axes @ mode[1:-1]
     intercept = rough.estimate.intercept + unit * mode[0] - center @ slopes
-    # Each coefficient costs the variance a degree of freedom, and the weights cost it another.
-    sigma = unit * np.exp(mode[-1]) * n / rough.df
+    # Maximum likelihood falls short by as much again.
+    sigma = unit * np.exp(mode[-1]) * rough.weights_cost(n) ** 2
     return NormalFit(Line(intercept, rough.estimate.slopes + slopes), sigma)
 
 

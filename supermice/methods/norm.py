@@ -88,8 +88,7 @@ class NormBoot(Method):
         if regression.shrunk:
             # Reweighting cannot move a line in the directions that the rows do not span.
             return NormalFit(regression.drawn, regression.drawn_sigma)
-        # The weights cost the residuals each coefficient's degree of freedom a second time.
-        return NormalFit(regression.estimate, regression.sigma * (len(y) / regression.df) ** 0.5)
+        return NormalFit(regression.estimate, regression.sigma * regression.weights_cost(len(y)))
 
 
 @register_method("norm.nob")

@@ -24,7 +24,7 @@ from supermice.methods.registry import register_method
 from supermice.methods.scales import Scale, check_scale, scale_for
 from supermice.methods.scatter import Scatter
 from supermice.methods.support import Support
-from supermice.methods.twopart import Parts
+from supermice.methods.twopart import Parts, two_parts
 from supermice.numerics.summaries import spread_rows
 
 #: Terms and penalties are chosen on about this many rows at most, with so many of each class.
@@ -156,7 +156,8 @@ class SuperLearner(Method):
         if self._in_parts and min((y == 0).sum(), (y > 0).sum()) >= _ROWS_OF_A_PART:
             amount = replace(self, _in_parts=False, scale="log")
             positive = replace(amount, _target=replace(self._target, kind="binary", n_levels=2))
-            return Parts(positive.tune(np.sign(y), X, rng), amount.tune(y[y != 0], X[y != 0], rng))
+            flags, amounts = two_parts(y, X)
+            return Parts(positive.tune(*flags, rng), amount.tune(*amounts, rng))
         seen, target = ~np.isnan(y), self._target
         numeric, observed = target.kind == "numeric", y[seen]
         scale, support = scale_for(self.scale if numeric else None, observed), Support.of(observed)

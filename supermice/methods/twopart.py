@@ -56,11 +56,15 @@ class Parts(Method):
         return name_of(self.amount)
 
     def fit(self, y: Floats, X: Floats, rng: Generator) -> Fit:
-        above = y > 0
-        amount = self.amount.fit(y[above], X[above], rng)
-        if above.all():
-            return amount
-        return TwoPartFit(self.positive.fit(above.astype(float), X, rng), amount)
+        flags, amounts = two_parts(y, X)
+        amount = self.amount.fit(*amounts, rng)
+        return amount if flags[0].all() else TwoPartFit(self.positive.fit(*flags, rng), amount)
+
+
+def two_parts(y: Floats, X: Floats) -> tuple[tuple[Floats, Floats], tuple[Floats, Floats]]:
+    """Give the target and the predictors of whether a number is above zero, and of how much."""
+    above = y > 0
+    return (above.astype(float), X), (y[above], X[above])
 
 
 @dataclass(frozen=True)

@@ -18,7 +18,7 @@ from supermice.models.glm import GLMAdapter
 from supermice.models.likelihoods import Likelihood, Multinomial, Ordinal
 from supermice.models.means import MeanModel, cumulative, multinomial
 from supermice.models.spec import ModelSpec, Response
-from supermice.models.summaries import BY_CLUSTERS, FitSummary, group_columns
+from supermice.models.summaries import FitSummary, clustered_df, group_columns
 
 
 class Marginal(WithoutLikelihood, GLMAdapter):
@@ -54,7 +54,7 @@ class Marginal(WithoutLikelihood, GLMAdapter):
         fields = super().particulars(fit, summary)
         if summary.cov_type == "naive":
             return fields
-        return fields | {"dfcom": fit.model.num_group - 1.0, "dfcom_rule": BY_CLUSTERS}
+        return fields | clustered_df(fit.model.num_group, fit.df_resid)
 
     def weights(self, model: Any) -> Floats | float:
         return 1.0 if model.weights is None else model.weights

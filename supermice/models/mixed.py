@@ -128,7 +128,7 @@ def _has_random_slope(model: Any) -> Bools:
         widths = {m.shape[1] for m in matrices}
         if len(widths) == 1 and max(widths) <= model.k_fe:
             random.append(np.vstack([m @ np.eye(m.shape[1]) for m in matrices]))
-    residuals = residuals_of(exog, np.hstack(random))
+    residuals = residuals_of(exog, np.hstack(random))[0]
     return residuals.std(axis=0) <= 1e-7 * exog.std(axis=0)
 
 

@@ -23,7 +23,7 @@ from supermice.models.adapter import (
 from supermice.models.arguments import ArgumentReader, column
 from supermice.models.means import MeanModel, single_index
 from supermice.models.spec import ModelSpec
-from supermice.models.summaries import BY_CLUSTERS, FitSummary, summarize_pair
+from supermice.models.summaries import FitSummary, clustered_df, summarize_pair
 
 _CLUSTERS = 'For clustered errors give fit_kwds={"cov_type": "clustered", "clusters": column}.'
 _PANEL_EFFECTS = ("EntityEffects", "FixedEffects", "TimeEffects")
@@ -89,8 +89,7 @@ class LinearModels(OwnParser):
         clusters, outcome = _count_clusters(fit), fit.model.dependent
         return replace(
             summary,
-            dfcom=float(fit.df_resid if clusters is None else clusters - 1),
-            dfcom_rule="residual" if clusters is None else BY_CLUSTERS,
+            **clustered_df(clusters or np.inf, fit.df_resid),
             response=response_of(fit.model),
             outcome=outcome.pandas.columns[0] if hasattr(outcome, "pandas") else outcome.vars[0],
             cov_type=getattr(fit, "cov_type", None) or fit._cov_type.lower(),
@@ -222,5 +221,4 @@ def _count_clusters(fit: Any) -> int | None:
         clusters = getattr(getattr(fit._deferred_cov, "__self__", None), "_clusters", None)
         if clusters is None and fit._cov_type.lower().startswith("cluster"):
             raise PoolingError("This release of linearmodels does not show a fit's clusters.")
-    count = 0 if clusters is None else int(pd.DataFrame(np.asarray(clusters)).nunique().min())
-    return count if 0 < count < fit.nobs else None
+    return None if clusters is None else int(pd.DataFrame(np.asarray(clusters)).nunique().min())

@@ -71,10 +71,10 @@ def specify(
     spec = replace(spec, model_class=model_class, init_kwds=init_kwds, fit_kwds=fit_kwds)
     spec = _with_formulas(spec, formula, adapter, reader, names or {})
     spec = adapter.add_roles(_with_arguments(spec, adapter, reader), reader)
-    spec = adapter.with_likelihood(spec, frame)
     _check_names(spec)
     _check_signs(spec, reader)
     spec = _with_survey(spec, survey, adapter if model_class else None)
+    spec = adapter.with_likelihood(spec, frame)
     lagged = {n: code for n, code in (lags | calls).items() if n in spec.columns}
     return replace(spec, lagged=lagged)
 

@@ -185,10 +185,17 @@ def summarize_estimates(estimates: Any) -> FitSummary:
     return summarize_pair(estimates, np.zeros(len(estimates)))
 
 
+def clustered_df(clusters: float, dfcom: float, rule: str = "residual") -> dict[str, Any]:
+    """Give the complete-data df under clustered errors: at most `dfcom`, those without clusters."""
+    if dfcom < clusters - 1:
+        return {"dfcom": float(dfcom), "dfcom_rule": rule}
+    return {"dfcom": clusters - 1.0, "dfcom_rule": BY_CLUSTERS}
+
+
 def residual_df(fit: Any) -> dict[str, Any]:
     """Give the complete-data df of a fit that follows statsmodels' names."""
     if getattr(fit, "df_resid_inference", None) is not None:
-        return {"dfcom": float(fit.df_resid_inference), "dfcom_rule": BY_CLUSTERS}
+        return clustered_df(fit.df_resid_inference + 1, fit.df_resid)
     if np.isfinite(getattr(fit, "df_resid", np.nan)):
         return {"dfcom": float(fit.df_resid), "dfcom_rule": "residual"}
     return {}

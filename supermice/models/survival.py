@@ -18,7 +18,7 @@ from supermice.models.arguments import WEIGHTS, ArgumentReader, column
 from supermice.models.discrete import Newton
 from supermice.models.likelihoods import Likelihood, ProportionalHazards
 from supermice.models.spec import ModelSpec, Response
-from supermice.models.summaries import BY_CLUSTERS, FitSummary
+from supermice.models.summaries import FitSummary, clustered_df
 from supermice.numerics.cox import FollowUp
 from supermice.survey import equations
 from supermice.survey.estimation import WeightedStatistic
@@ -53,7 +53,8 @@ class Cox(Newton):
             case ast.Compare(left=left, ops=[ast.Eq()], comparators=[ast.Constant(value=event)]):
                 if (name := name_in(left)) in spec.variables:
                     _check_occurs(column(name), event, reader)
-                    return replace(spec, status=column(name), event=event)
+                    arguments = {**spec.arguments, "status": (column(name),)}
+                    return replace(spec, status=column(name), event=event, arguments=arguments)
         codes, label = set(reader.evaluate(spec.status).dropna()), _label(spec.status)
         is_count = all(not isinstance(code, str) and code >= 0 and code % 1 == 0 for code in codes)
         if not is_count or 1 not in codes or (0 not in codes and len(codes) > 1):
@@ -69,8 +70,8 @@ class Cox(Newton):
         self, spec: ModelSpec, sample: CompletedSample, init: dict[str, Any]
     ) -> dict[str, Any]:
         if spec.status is not None:
-            # A competing event censors. A condition has given True for the event already.
-            init["status"] = (init["status"] == 1).astype(float)
+            # A competing event censors.
+            init["status"] = spec.is_event(init["status"]).astype(float)
         return init
 
     def build(self, spec: ModelSpec, sample: CompletedSample, init: dict[str, Any]) -> Any:
@@ -109,8 +110,7 @@ class Cox(Newton):
         notes = {"warnings": (_TIED_ENTRY,) * _has_tied_entries(fit.model), "response": ""}
         if fit.groups is None:
             return {"dfcom": float(dfcom), "dfcom_rule": rule, **notes}
-        dfcom, rule = min((dfcom, rule), (len(set(fit.groups)) - 1, BY_CLUSTERS))
-        return {"dfcom": float(dfcom), "dfcom_rule": rule, "cov_type": "cluster", **notes}
+        return clustered_df(len(set(fit.groups)), dfcom, rule) | {"cov_type": "cluster", **notes}
 
     def event(self, spec: ModelSpec, response: Response, summary: FitSummary) -> str:
         if spec.status is None:

@@ -47,6 +47,13 @@ class LinearPosterior:
     df: int
     shrunk: bool
 
+    def weights_cost(self, n: int) -> float:
+        """Give the factor by which bootstrap weights on `n` rows shrink an estimate of sigma.
+
+        They cost the residuals each coefficient's degree of freedom a second time.
+        """
+        return (n / self.df) ** 0.5
+
 
 def regress(y: Floats, X: Floats, rng: Generator, weights: Floats | None = None) -> LinearPosterior:
     """Fit least squares and draw the parameters.
@@ -99,9 +106,11 @@ def regress(y: Floats, X: Floats, rng: Generator, weights: Floats | None = None)
     return LinearPosterior(line(coef), (rss / df) ** 0.5, drawn, sigma, df, shrunk)
 
 
-def residuals_of(Y: Floats, X: Floats) -> Floats:
-    """Give what least squares on the columns of `X` leaves of `Y`."""
-    return Y - X @ np.linalg.lstsq(X, Y, rcond=None)[0]
+def residuals_of(Y: Floats, X: Floats) -> tuple[Floats, int]:
+    """Give what least squares on the columns of `X` leaves of `Y`, and the rank of `X`."""
+    X = X / np.where(X.any(axis=0), np.abs(X).max(axis=0), 1)
+    coef, _, rank, _ = np.linalg.lstsq(X, Y, rcond=1e-9)
+    return Y - X @ coef, int(rank)
 
 
 def chance_of_fit(unexplained: Floats | float, k: int, n: int) -> Floats:

@@ -36,7 +36,7 @@ def weighted_quantiles(values: Floats, weights: Floats, shares: Floats) -> Float
     return values[order[np.searchsorted(below[:-1], shares * below[-1] * (1 - 1e-12))]]
 
 
-def varies(spread: Floats, center: Floats) -> Bools:
+def varies(spread: Floats, center: Floats | float) -> Bools:
     """Say whether a spread is more than the rounding error of values near `center`."""
     return spread > 1e-12 * np.abs(center)
 

@@ -9,7 +9,7 @@ from supermice.arrays import Floats
 from supermice.exceptions import PoolingError
 from supermice.numerics.summaries import units_of
 from supermice.pooling.bootstrap import Resampled
-from supermice.pooling.rules import Repeats, combined_df, observed_df
+from supermice.pooling.rules import Repeats, added_variance, barnard_rubin, observed_df
 
 
 class PooledTest(NamedTuple):
@@ -48,7 +48,7 @@ def _large_sample_df(k: int, m: int, riv: float) -> float:
     return v * (1 + 1 / k) * (1 + 1 / riv) ** 2 / 2
 
 
-def _small_sample_df(k: int, m: int, riv: float, dfcom: float) -> float:
+def _small_sample_df(k: int, m: int, riv: float, dfcom: float, least_df: float) -> float:
     """Give the denominator df of Reiter (2007).
 
     That formula needs ``k (m - 1) > 4`` and more than about ``4 (1 + riv)`` complete-data df.
@@ -73,7 +73,7 @@ def _small_sample_df(k: int, m: int, riv: float, dfcom: float) -> float:
                 + 8 / c2**2
             )
             return 4 + 1 / (1 / c2 + a**2 * w / (v - 4))
-    return float(combined_df(large, observed_df(dfcom, riv / (1 + riv))))
+    return float(barnard_rubin(large, dfcom, riv / (1 + riv), least_df))
 
 
 def _whitener(covariance: Floats) -> Floats:
@@ -102,9 +102,11 @@ def d1(tested: Repeats) -> PooledTest:
     # Singular covariances have a mean of full rank, if each is singular in another direction.
     _whitener(tested.covariances[0])
     whitener = _whitener(tested.within)
-    riv = max((1 + 1 / m) * np.trace(whitener @ tested.between @ whitener.T) / k, 0.0)
+    riv = max(np.trace(whitener @ added_variance(tested.between, m) @ whitener.T) / k, 0.0)
     statistic = ((whitener @ tested.rubin.estimate) ** 2).sum() / (k * (1 + riv))
-    return f_test(statistic, k, _small_sample_df(k, m, riv, tested.dfcom.min()), riv)
+    return f_test(
+        statistic, k, _small_sample_df(k, m, riv, tested.dfcom.min(), tested.least_df), riv
+    )
 
 
 def wald_statistics(tested: Repeats) -> Floats:

@@ -45,9 +45,18 @@ def observed_df(dfcom: Floats | float, lambda_: Floats | float) -> Floats:
     return np.where(np.isinf(dfcom), np.inf, finite)
 
 
-def combined_df(large_sample: Floats | float, observed: Floats) -> Floats:
-    """Give degrees of freedom that are fewer than either (Barnard and Rubin 1999)."""
-    return 1 / (1 / large_sample + 1 / observed)
+def barnard_rubin(
+    large_sample: Floats | float, dfcom: Floats | float, lambda_: Floats | float, least_df: float
+) -> Floats:
+    """Combine the large-sample df with those of the observed data, which keep the `least_df`."""
+    floor = np.minimum(least_df, observed_df(dfcom, EXTREME_LAMBDA))
+    with np.errstate(divide="ignore"):
+        return 1 / (1 / large_sample + 1 / np.maximum(observed_df(dfcom, lambda_), floor))
+
+
+def added_variance(between: Floats, m: int) -> Floats:
+    """Give what the missing data add to a variance or a covariance, with `m` imputations."""
+    return (1 + 1 / m) * between
 
 
 @dataclass(frozen=True, eq=False)
@@ -88,7 +97,7 @@ class Rubin:
 
     @cached_property
     def t(self) -> Floats:
-        return self.ubar + (1 + 1 / self.m) * self.b
+        return self.ubar + added_variance(self.b, self.m)
 
     @cached_property
     def std_error(self) -> Floats:
@@ -104,14 +113,13 @@ class Rubin:
 
     def _added_variance_over(self, variance: Floats) -> Floats:
         with np.errstate(divide="ignore", invalid="ignore"):
-            return np.where(self.b == 0, 0.0, (1 + 1 / self.m) * self.b / variance)
+            return np.where(self.b == 0, 0.0, added_variance(self.b, self.m) / variance)
 
     @cached_property
     def df(self) -> Floats:
-        floor = np.minimum(self.least_df, observed_df(self.dfcom, EXTREME_LAMBDA))
-        observed = np.maximum(observed_df(self.dfcom, self.lambda_), floor)
         with np.errstate(divide="ignore"):
-            return combined_df((self.m - 1) / self.lambda_**2, observed)
+            large_sample = (self.m - 1) / self.lambda_**2
+        return barnard_rubin(large_sample, self.dfcom, self.lambda_, self.least_df)
 
     @property
     def fmi(self) -> Floats:
@@ -206,7 +214,7 @@ class Repeats:
 
     @property
     def total(self) -> Floats:
-        return self.within + (1 + 1 / self.rubin.m) * self.between
+        return self.within + added_variance(self.between, self.rubin.m)
 
     def mapped(self, values: Floats, jacobians: Floats) -> "Repeats":
         """Give the stack of functions of the estimates, by the delta method.

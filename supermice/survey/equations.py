@@ -14,7 +14,7 @@ from supermice.arrays import Bools, Floats
 from supermice.exceptions import PoolingError
 from supermice.numerics import glm
 from supermice.numerics.cox import Derivatives, FollowUp, RiskSets
-from supermice.numerics.summaries import robust_spread, weighted_quantiles
+from supermice.numerics.summaries import effective_size, robust_spread, weighted_quantiles
 from supermice.survey.estimation import WeightedStatistic
 
 _MOST_STEPS = 100
@@ -116,7 +116,7 @@ class QuantileEquations(Equations):
         )
 
     def linearize(self, params: Floats, weights: Floats) -> tuple[Floats, Floats]:
-        errors, size = self.y - self.X @ params, weights.sum() ** 2 / (weights @ weights)
+        errors, size = self.y - self.X @ params, effective_size(weights)
         band = min(hall_sheather(size, self.q), 0.99 * self.q, 0.99 * (1 - self.q))
         quartiles = weighted_quantiles(errors, weights, np.array([0.25, 0.75]))
         spread = robust_spread(float(np.cov(errors, aweights=weights)) ** 0.5, quartiles)

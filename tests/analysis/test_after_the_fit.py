@@ -410,3 +410,22 @@ def test_a_panel_says_which_r_squared_it_shows():
     results, own = MICE(formula, PanelOLS, [panel] * 2).fit(), PanelOLS.from_formula(formula, panel)
     assert results.rsquared_within == pytest.approx(own.fit().rsquared_within)
     assert f"{own.fit().rsquared:.3f} (effects removed)" in str(results.summary())
+
+
+def test_a_joint_test_of_one_term_has_the_table_s_floor_on_its_df(rng):
+    frame = pd.DataFrame({"x": np.r_[300, rng.normal(size=99)]})
+    frame["y"] = (frame["x"] + rng.normal(size=100)).mask(frame.index == 0)
+    results = MICE("y ~ x", sm.OLS, MICEData(frame, method="norm", rng=1)).fit()
+    assert results.lambda_["x"] > 0.99
+    assert results.compare("y ~ 1").pvalue == pytest.approx(results.pvalues["x"], rel=0.01)
+
+
+def test_new_rows_need_an_exposure_even_if_the_fit_s_was_an_array(rng):
+    frame = pd.DataFrame({"x": rng.normal(size=100), "n": rng.poisson(3, 100)})
+    exposure = rng.uniform(2, 4, 100)
+    results = MICE("n ~ x", sm.Poisson, [frame, frame], init_kwds={"exposure": exposure}).fit()
+    with pytest.raises(SettingError, match="exposure="):
+        results.predict(frame)
+    assert results.predict(frame, exposure=exposure).mean() == pytest.approx(frame["n"].mean())
+    rates = results.predict(frame, exposure=1)
+    assert (rates * exposure).mean() == pytest.approx(frame["n"].mean())

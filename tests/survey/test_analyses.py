@@ -285,3 +285,12 @@ def test_a_count_model_with_a_dispersion_keeps_its_fitted_values_and_its_design(
     own = smf.negativebinomial("ell ~ meals", frame).fit(disp=False, gtol=1e-8, maxiter=200)
     np.testing.assert_allclose(results.fittedvalues, own.fittedvalues, rtol=1e-3)
     assert pool(list(results.results_list)).notes == results.notes != []
+
+
+def test_weights_that_repeat_the_survey_s_count_once_in_an_average(rng):
+    frame = pd.DataFrame({"x": (x := rng.normal(size=300)), "w": np.exp(x)})
+    frame["share"] = rng.binomial(5, 1 / (1 + np.exp(-x))) / 5
+    given = {"family": sm.families.Binomial(), "var_weights": "w"}
+    model = MICE("share ~ x", sm.GLM, [frame, frame], init_kwds=given, survey=Survey(weights="w"))
+    average = model.fit().get_prediction(frame, average=True).predicted_mean
+    assert average == pytest.approx(np.average(frame["share"], weights=frame["w"]))

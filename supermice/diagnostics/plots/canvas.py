@@ -114,6 +114,7 @@ def first_few(
     most: int = MAX_PANELS,
     what: str = "columns",
     which: str = "",
+    are_all: bool = True,
 ) -> tuple[list[T], str]:
     """Keep all the items if the user chose them, and otherwise as many as can be read."""
     if not len(items):
@@ -121,7 +122,8 @@ def first_few(
     if chosen is not None or len(items) <= most:
         return list(items), ""
     shown = f"The {most} {which}" if which else f"The first {most}"
-    return list(items[:most]), f"{shown}, of {len(items)} {what}; choose others with {what}=."
+    total = f", of {len(items)} {what}" * are_all
+    return list(items[:most]), f"{shown}{total}; choose others with {what}=."
 
 
 def filled_columns(
@@ -143,12 +145,8 @@ def filled_columns(
     if not found:
         sort = {None: "", True: "categorical ", False: "numeric "}[categorical]
         raise SettingError(f"No {sort}column was imputed, so there is nothing to plot.")
-    note = ""
-    if columns is None and len(found) > MAX_PANELS:
-        found.pop()
-        note = (
-            f"The {MAX_PANELS} columns with the most missing values; choose others with columns=."
-        )
+    which = "columns with the most missing values"
+    found, note = first_few(found, columns, which=which, are_all=False)
     return sorted(found, key=lambda filled: names.index(filled.original.name)), note
 
 
