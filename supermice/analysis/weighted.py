@@ -8,6 +8,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 from statsmodels.discrete.discrete_model import DiscreteModel
+from statsmodels.iolib.summary2 import Summary, summary_params
 
 from supermice.analysis.sets import Sets
 from supermice.arrays import Floats
@@ -16,6 +17,7 @@ from supermice.formula.names import takes_two
 from supermice.models import FitSummary, ModelSpec, adapter_for, summarize
 from supermice.models.registry import summarize_any
 from supermice.models.summaries import flat, shaped
+from supermice.pooling.rules import t_p_value, t_quantile
 
 
 @dataclass(frozen=True, eq=False)
@@ -46,6 +48,33 @@ class SurveyFit:
     def bse(self) -> pd.Series:
         """The design's standard errors."""
         return pd.Series(np.sqrt(self.fit_summary.cov.diagonal()), pd.Index(self.fit_summary.names))
+
+    @property
+    def nobs(self) -> float:
+        return self.fit_summary.nobs
+
+    @property
+    def tvalues(self) -> pd.Series:
+        return self.fit_summary.params / self.bse
+
+    @property
+    def pvalues(self) -> pd.Series:
+        """On the design's degrees of freedom."""
+        return pd.Series(t_p_value(self.tvalues.to_numpy(), self.fit_summary.dfcom), self.bse.index)
+
+    def conf_int(self, alpha: float = 0.05) -> pd.DataFrame:
+        """Give t intervals, on the design's degrees of freedom."""
+        half = t_quantile(self.fit_summary.dfcom, alpha) * self.bse
+        return pd.DataFrame({0: self.fit_summary.params - half, 1: self.fit_summary.params + half})
+
+    def summary(self, alpha: float = 0.05) -> Summary:
+        """Give the table of the estimates."""
+        columns = self.fit_summary.params, self.bse, self.tvalues, self.pvalues
+        table = (self, *map(np.asarray, columns), self.conf_int(alpha).to_numpy())
+        summary = Summary()
+        summary.add_df(summary_params(table, xname=self.fit_summary.names, alpha=alpha))
+        summary.add_text(f"Design: {self.fit_summary.design}.")
+        return summary
 
     @property
     def fittedvalues(self) -> Any:

@@ -38,6 +38,11 @@ def t_quantile(df: Floats | float, alpha: float) -> Floats:
     return np.where(df < 0.01, np.inf, special.stdtrit(df, 1 - alpha / 2))
 
 
+def t_p_value(statistic: Floats, df: Floats | float) -> Floats:
+    """Give the two-sided p-value of a t statistic."""
+    return np.where(df == 0, 1.0, 2 * special.stdtr(df, -np.abs(statistic)))
+
+
 def observed_df(dfcom: Floats | float, lambda_: Floats | float) -> Floats:
     """Give the degrees of freedom of the observed data (Barnard and Rubin 1999)."""
     with np.errstate(invalid="ignore"):
@@ -137,7 +142,7 @@ class Rubin:
 
     @property
     def p_value(self) -> Floats:
-        return np.where(self.df == 0, 1.0, 2 * special.stdtr(self.df, -np.abs(self.statistic)))
+        return t_p_value(self.statistic, self.df)
 
     def interval(self, alpha: float) -> tuple[Floats, Floats]:
         """Give the limits of the t interval at level ``1 - alpha``."""

@@ -199,3 +199,14 @@ def test_a_function_is_imputed_for_with_its_own_likelihood(family):
     truth = 1.2 if family == "ordinal" else 0.4
     assert abs(ours.params["a:b"] - truth) < 3 * stated.bse["a:b"]
     assert abs(ours.params["a:b"] - stated.params["a:b"]) < stated.bse["a:b"]
+
+
+def test_an_outcome_s_model_has_any_function_of_a_category_that_predicts_it(rng):
+    speed = rng.choice(["slow", "fast", "faster"], 400)
+    y = 3.0 * (speed != "slow") + rng.normal(size=400)
+    frame = pd.DataFrame({"y": np.where(rng.random(400) < 0.5, np.nan, y), "speed": speed})
+    sets = MICE(
+        formula := 'y ~ I((speed == "fast") | (speed == "faster"))', OLS, frame, rng=1
+    ).generate(2)
+    assert [term.factors for term in sets.record.columns["y"].terms] != []
+    assert not MICE(formula, OLS, sets).fit().notes

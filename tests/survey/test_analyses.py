@@ -7,9 +7,11 @@ import pandas as pd
 import pytest
 import statsmodels.api as sm
 import statsmodels.formula.api as smf
+from statsmodels.iolib.summary2 import summary_col
 
 from supermice import MICE, Imputations, MICEData, Survey, compare_fits, pool, pool_means
 from supermice.exceptions import DataError, SettingError
+from tests.validation import surveys
 
 SCHOOLS = pd.read_csv(Path(__file__).parent / "reference" / "strat.csv").dropna(axis=1)
 DESIGN = {"weights": "pw", "strata": "stype"}
@@ -294,3 +296,31 @@ def test_weights_that_repeat_the_survey_s_count_once_in_an_average(rng):
     model = MICE("share ~ x", sm.GLM, [frame, frame], init_kwds=given, survey=Survey(weights="w"))
     average = model.fit().get_prediction(frame, average=True).predicted_mean
     assert average == pytest.approx(np.average(frame["share"], weights=frame["w"]))
+
+
+def test_heavy_rows_do_not_take_a_rare_event_s_trend_from_the_light_ones():
+    totals = []
+    for seed in range(8):
+        full, gaps = surveys.rare_events("severity", 2000, 0.3, np.random.default_rng(seed))
+        data = MICEData(
+            full.mask(pd.DataFrame(gaps).reindex(columns=full.columns, fill_value=False)), rng=seed
+        )
+        sets = MICE("y ~ x + z", sm.Logit, data, survey=surveys.WEIGHTED).generate(10)
+        fits = (pool_means(own, "y", survey=surveys.WEIGHTED) for own in (sets, [full, full]))
+        totals.append([fit.bse["y"] for fit in fits])
+    imputed, complete = np.mean(totals, axis=0)
+    assert complete < imputed < 2.5 * complete
+
+
+def test_the_complete_rows_fit_stands_beside_the_pooled_one(rng):
+    x, noise = rng.normal(size=(2, 200))
+    frame = pd.DataFrame(
+        {"y": x / 5 + noise, "x": np.where(np.arange(200) % 5, x, np.nan), "w": 1.0}
+    )
+    results = MICE("y ~ x", sm.OLS, frame, survey=Survey(weights="w"), rng=1).fit(n_imputations=2)
+    listwise, rows = results.listwise(), frame.dropna()
+    robust = sm.OLS(rows["y"], sm.add_constant(rows["x"])).fit(cov_type="HC1", use_t=True)
+    np.testing.assert_allclose(listwise.conf_int(), robust.conf_int(), atol=0.002)
+    np.testing.assert_allclose(listwise.pvalues, robust.pvalues, atol=0.005)
+    shown = f"{robust.params['x']:.4f}"
+    assert shown in str(summary_col([listwise, results])) and shown in str(listwise.summary())

@@ -8,7 +8,7 @@ from functools import cache, partial
 import numpy as np
 import pandas as pd
 from scipy.special import expit
-from statsmodels.api import OLS
+from statsmodels.api import OLS, Logit
 
 from supermice import MICE, MICEData, Survey, pool_means
 from tests.validation.runner import HERE, Cell, Scenario, main
@@ -70,6 +70,37 @@ def informative(by_outcome, n, rate, rng):
     )
 
 
+@cache
+def accidents(kind):
+    """A rare event, with a chance of selection that follows its severity, itself, or neither."""
+    rng = np.random.default_rng(0)
+    x, z, u = rng.normal(size=(3, 400_000))
+    level = {"severity": 1.5 * u - 6, "cases": -5, "neither": -3.6}[kind]
+    y = rng.random(len(x)) < expit(level + 0.7 * x + 0.5 * z)
+    log = {"severity": 1.3 * u + 0.3 * x, "cases": np.log(10) * y + 0.6 * u, "neither": 0.9 * u}
+    return pd.DataFrame({"y": 1.0 * y, "x": x, "z": z}), np.exp(log[kind])
+
+
+def rare_events(kind, n, rate, rng):
+    frame, chance = accidents(kind)
+    rows = rng.choice(len(frame), n, p=chance / chance.sum())
+    sample = frame.iloc[rows].reset_index(drop=True)
+    return _holes(sample.assign(weight=1 / chance[rows]), rate, rng)
+
+
+def analyze_events(scenario, data):
+    model = MICE(FORMULA, Logit, data, survey=WEIGHTED)
+    sets = model.generate(scenario.n_imputations) if isinstance(data, MICEData) else data
+    share = pool_means(sets, "y", survey=WEIGHTED).summary_frame().set_axis(["mean"])
+    slopes = MICE(FORMULA, Logit, sets, survey=WEIGHTED).fit().summary_frame()
+    return pd.concat([share, slopes.drop("Intercept")])
+
+
+@cache
+def events_truth(kind):
+    return analyze_events(None, [accidents(kind)[0].assign(weight=1.0)] * 2)["estimate"].to_dict()
+
+
 def analyze(survey, scenario, data):
     model = MICE(FORMULA, OLS, data, survey=survey)
     sets = model.generate(scenario.n_imputations) if isinstance(data, MICEData) else data
@@ -98,6 +129,11 @@ SCENARIOS = [
     (scenario("rich_oversampled", partial(informative, False), WEIGHTED), 1000),
     (scenario("outcome_oversampled", partial(informative, True), WEIGHTED), 1000),
 ]
+for kind in ("severity", "cases", "neither"):
+    parts = partial(rare_events, kind), partial(events_truth, kind)
+    SCENARIOS += [
+        (Scenario(f"rare_by_{kind}", *parts, n_imputations=10, analyze=analyze_events), 2000)
+    ]
 CELLS = [Cell(each, n, 0.3, m, 200) for m in ("superlearner", "pmm") for each, n in SCENARIOS]
 
 if __name__ == "__main__":

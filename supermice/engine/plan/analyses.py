@@ -1,7 +1,7 @@
 """The analyses, read against the frame: their scales, and the terms that they add to a model."""
 
 from collections.abc import Collection, Hashable, Iterator, Mapping, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from functools import cached_property
 
 import numpy as np
@@ -181,15 +181,23 @@ class Analyses:
         values = {name: term(self.trial.values.__getitem__)[0] for name, term in found.items()}
         return [Weight.of(found[name], own) for name, own in values.items() if np.ptp(own)]
 
-    def weighted_terms(self, terms: Sequence[DesignTerm], seen: Bools) -> Iterator[DesignTerm]:
+    def weighted_terms(
+        self, terms: Sequence[DesignTerm], y: Floats, seen: Bools
+    ) -> Iterator[DesignTerm]:
         """Yield each weight, its logarithm, and its products with some terms.
 
         With those among its predictors, an unweighted model leaves residuals whose weighted sums
         with the terms are zero, as a weighted analysis needs (Seaman and others 2012). No trend in
         the weights goes on past the rows that are `seen`, as the rows beyond would count the most.
+        If most of `y` is one value, only the other rows show a trend, and they say which are heavy.
         """
+        _, which, counts = np.unique(y[seen], return_inverse=True, return_counts=True)
+        rare = (counts <= len(which) / 2)[which]
         for weight in self.weights:
             own = weight.source(self.trial.values.__getitem__)[0, seen]
+            if not rare.all() and own[rare].any():
+                most = Weight.of(weight.source, own[rare]).most
+                weight = replace(weight, most=min(weight.most, most))
             yield from (weight, weight.logarithm(own.max(initial=weight.least)))
             for term in terms:
                 counts = np.count_nonzero(term(self.trial.values.__getitem__)[:, seen], axis=1)
@@ -260,6 +268,18 @@ class Analyses:
                 if np.nanstd(term(self.trial.values.__getitem__)) > 1e-9:
                     found[term.labels] = term
         return list(found.values())
+
+    def spanned_terms(
+        self,
+        regression: Regression,
+        predictors: Collection[Hashable],
+        scales: Mapping[Hashable, Scale],
+    ) -> Iterator[DesignTerm]:
+        """Yield the terms that a model has through the main effects of its `predictors`."""
+        for formula in () if self.not_imputed(regression.spec) else regression.formulas:
+            if not all(_is_bare(term.codes) for term in formula.terms):
+                own = (term for term in self.terms(formula) if {*term.columns} <= {*predictors})
+                yield from (term for term in own if self._is_main_effect(term, scales))
 
     def _is_main_effect(self, term: DesignTerm, scales: Mapping[Hashable, Scale]) -> bool:
         """Say whether a term adds nothing to the main effect of its column."""

@@ -49,7 +49,8 @@ def build_equations(compatibility: Compatibility) -> list[Equation]:
         given = [name for name in dict.fromkeys(given) if compatibility.holds(j, [name])]
         own = [term for term in terms if compatibility.holds(j, term.columns)]
         own += _lacking_main_effects(given, own, compatibility)
-        own += compatibility.analyses.weighted_terms(list(own), known & table.learn)
+        y = left.response["y"](trial.values.__getitem__)[0]
+        own += compatibility.analyses.weighted_terms(list(own), y, known & table.learn)
         own += compatibility.analyses.sizes(stages[j])
         own += _fixed_effects(stages[j], compatibility)
         design = OutcomeDesign(own, _curves(given, left, rows, compatibility), trial, rows)

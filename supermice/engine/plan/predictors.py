@@ -21,7 +21,7 @@ from supermice.engine.sampler.passive import ancestors, descendants
 from supermice.engine.spec.settings import ColumnSettings, Settings
 from supermice.engine.spec.steps import Predictors
 from supermice.engine.spec.table import Table
-from supermice.engine.spec.terms import DesignTerm, MainEffect, compile_terms
+from supermice.engine.spec.terms import DesignTerm, MainEffect, Weight, compile_terms
 from supermice.exceptions import DataError
 from supermice.formula import Formula, columns_in, factor_codes
 from supermice.methods.base import Method
@@ -322,7 +322,7 @@ class PredictorMatrix:
         for term in sorted((MainEffect.of(table, n) for n in others), key=relation, reverse=True):
             if sum(len(own.labels) for own in (*chosen, term)) <= room:
                 chosen.append(term)
-        return list(analyses.weighted_terms(chosen, table.learned(name)))
+        return list(analyses.weighted_terms(chosen, table.values[name], table.learned(name)))
 
     def _predictors(self, name: Hashable, columns: list[Hashable]) -> Predictors:
         """Give a column's formula in `columns`, or their main effects and added terms."""
@@ -346,7 +346,7 @@ class PredictorMatrix:
             added = analyses.added_terms(name, known, scales)
         added += self._weighted(name, columns, added)
         columns = [
-            n for n in columns if not any((n,) == w.columns for w in analyses.weights if w in added)
+            n for n in columns if not any((n,) == w.columns for w in added if isinstance(w, Weight))
         ]
         return Predictors(
             tuple(columns), tuple(added), True, raw, scales=scales, analyzed=analyses.variables

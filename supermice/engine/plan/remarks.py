@@ -116,6 +116,10 @@ def _outcome_terms(step: Step, matrix: PredictorMatrix) -> Iterator[ModeledTerm]
     for outcome in [(step.name,), *(regression.outcome.columns for regression in own)]:
         for term in (term for part in step.parts for term in part.predictors.terms if term.codes):
             yield ModeledTerm.of(outcome, term.codes)
+    mains, scales = step.shared.main_effects, step.shared.scales
+    for regression in (r for r in own if r.spec.compatible is not False):
+        for term in matrix.compatibility.analyses.spanned_terms(regression, mains, scales):
+            yield regression.modeled(term.codes)
 
 
 def _remarks(update: Update, matrix: PredictorMatrix) -> Iterator[Notice]:
