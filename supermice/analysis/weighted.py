@@ -18,6 +18,7 @@ from supermice.models import FitSummary, ModelSpec, adapter_for, summarize
 from supermice.models.registry import summarize_any
 from supermice.models.summaries import flat, shaped
 from supermice.pooling.rules import t_p_value, t_quantile
+from supermice.survey.estimation import Estimation
 
 
 @dataclass(frozen=True, eq=False)
@@ -89,6 +90,19 @@ def describe_survey(spec: ModelSpec, method: str | None = None) -> str:
     return replace(spec.survey, method=method or spec.replication).describe() if spec.survey else ""
 
 
+def _of_design(
+    spec: ModelSpec, estimation: Estimation, cov: Floats, dfcom: float
+) -> dict[str, Any]:
+    """Give the fields of a fit's summary that the design decides."""
+    return {
+        "cov": cov,
+        "dfcom": float(dfcom),
+        "dfcom_rule": estimation.df_rule,
+        "cov_type": "survey",
+        "design": describe_survey(spec),
+    }
+
+
 def fit_with_survey(spec: ModelSpec, plain: Any, sets: Sets, i: int) -> SurveyFit:
     """Weigh the `plain` fit to set `i`, which gives the model, the names and a start."""
     adapter, estimation = adapter_for(spec.model_class), sets.estimation(spec.survey, i)
@@ -101,11 +115,7 @@ def fit_with_survey(spec: ModelSpec, plain: Any, sets: Sets, i: int) -> SurveyFi
     summary = replace(
         summarize(plain),
         params=params,
-        cov=cov,
-        dfcom=float(dfcom),
-        dfcom_rule=estimation.df_rule,
-        cov_type="survey",
-        design=describe_survey(spec),
+        **_of_design(spec, estimation, cov, dfcom),
         **_residual_figures(plain, params, weights),
         rsquared_adj=np.nan,
         converged=True,
@@ -181,11 +191,4 @@ def replicated(spec: ModelSpec, sets: Sets, i: int) -> FitSummary:
     )
     if (np.sqrt(cov.diagonal()) <= 1e-12 * np.abs(whole.params)).any():
         check_weighted(spec, frame, weights, whole)
-    return replace(
-        whole,
-        cov=cov,
-        dfcom=estimation.df(),
-        dfcom_rule=estimation.df_rule,
-        cov_type="survey",
-        design=describe_survey(spec),
-    )
+    return replace(whole, **_of_design(spec, estimation, cov, estimation.df()))

@@ -10,6 +10,8 @@ import patsy
 
 from supermice.exceptions import SettingError
 
+#: Methods that may take an integer as a label.
+_OF_LABELS = {"astype", "map", "apply", "isin", "replace", "take", "choose"}
 _PRODUCTS = {"pow", "power", "square", "mul", "multiply"}
 _QUOTED_OR_CHARACTER = re.compile(r"""(["'])(?:\\.|(?!\1)[^\\])*\1|`[^`]*`|(.)""", re.DOTALL)
 
@@ -94,8 +96,15 @@ def multiplied(code: str) -> frozenset[Hashable]:
     def operands(node: ast.AST) -> list[Hashable]:
         if (name := name_in(node)) is not None:
             return [name]
-        is_arithmetic = isinstance(node, ast.BinOp | ast.UnaryOp)
-        return [n for own in ast.iter_child_nodes(node) if is_arithmetic for n in operands(own)]
+        parts: Iterable[ast.AST] = ()
+        match node:
+            case ast.BinOp() | ast.UnaryOp():
+                parts = ast.iter_child_nodes(node)
+            case ast.Call(func=ast.Name(id="I" | "abs")):
+                parts = node.args
+            case ast.Call(func=ast.Attribute(value=owner, attr=method)) if method not in _OF_LABELS:
+                parts = (owner, *node.args)
+        return [name for part in parts for name in operands(part)]
 
     found: list[Hashable] = []
     for node in () if code.lstrip().startswith("C(") else ast.walk(syntax(code)):

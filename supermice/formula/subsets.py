@@ -30,10 +30,11 @@ def membership(
     """
     truth: Floats = np.ones(n_rows or 0)
     if subset is not None:
-        truth = as_mask(subset(read), "subset").astype(float)
-        if n_rows not in (None, len(truth)):
+        flags, has_gaps = subset(read), any(read(name).hasnans for name in subset.columns)
+        truth = as_mask(flags.dropna() if has_gaps else flags, "subset").astype(float)
+        if n_rows not in (None, len(flags)):
             raise SettingError(f"{subset.code} does not give one value for each row.")
-        if any(read(name).hasnans for name in subset.columns):
+        if has_gaps:
             truth = _truth(tree_of(subset.code), subset, read)
     for name in lags:
         truth = truth * read(name).notna().to_numpy()

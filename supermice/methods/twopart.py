@@ -62,9 +62,12 @@ class Parts(Method):
 
 
 def two_parts(y: Floats, X: Floats) -> tuple[tuple[Floats, Floats], tuple[Floats, Floats]]:
-    """Give the target and the predictors of whether a number is above zero, and of how much."""
-    above = y > 0
-    return (above.astype(float), X), (y[above], X[above])
+    """Give the target and the predictors of whether a number is above zero, and of how much.
+
+    A missing value, which tuning is given too, is missing in both.
+    """
+    amounts = y != 0
+    return (np.sign(y), X), (y[amounts], X[amounts])
 
 
 @dataclass(frozen=True)

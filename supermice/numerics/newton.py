@@ -129,3 +129,13 @@ def step_lengths(loss: Callable[[Floats], Floats], count: int) -> Floats:
             break
         length[worse] /= 2
     return length
+
+
+def bisect(
+    side: Callable[[Floats], Floats], low: Floats, high: Floats, steps: int
+) -> tuple[Floats, Floats]:
+    """Narrow many intervals at once. `side` is positive below the point that each holds."""
+    for _ in range(steps):
+        signs = side(middle := (low + high) / 2)
+        low, high = np.where(signs >= 0, middle, low), np.where(signs <= 0, middle, high)
+    return low, high

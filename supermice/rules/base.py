@@ -9,6 +9,7 @@ from operator import attrgetter
 import numpy as np
 
 from supermice.arrays import Bools, Floats
+from supermice.numerics.newton import bisect
 from supermice.rules.variables import RuleColumn
 
 _BISECTIONS = 40
@@ -178,7 +179,5 @@ class RuleSet:
             return np.full(len(near), np.nan)
         at = np.where(changes, np.abs(grid[:-1] - near[:, None]), np.inf).argmin(axis=1)[:, None]
         low, high, first = grid[at], grid[at + 1], np.take_along_axis(found, at, axis=1)
-        for _ in range(_BISECTIONS):
-            side = first * signs(middle := (low + high) / 2)
-            low, high = np.where(side >= 0, middle, low), np.where(side <= 0, middle, high)
+        low, _ = bisect(lambda values: first * signs(values), low, high, _BISECTIONS)
         return np.where(changes.any(axis=1), low[:, 0], np.nan)

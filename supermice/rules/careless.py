@@ -75,7 +75,7 @@ def maxima(relations: Sequence[Rule]) -> Iterator[Careless]:
 
 def group_means(variables: Sequence[RuleColumn], groups: Groups) -> Iterator[Careless]:
     """Yield the columns that are a group's mean of the observed values alone."""
-    first = np.unique(groups.codes, return_index=True)[1][:200]
+    first = groups.first_rows[:200]
     heads = np.array([each.values[first] for each in variables])
     for source in (each for each in variables if each.family and not each.seen.all()):
         means = groups.means(np.nan_to_num(source.values)) / groups.means(source.seen.astype(float))

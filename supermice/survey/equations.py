@@ -14,7 +14,7 @@ from supermice.arrays import Bools, Floats
 from supermice.exceptions import PoolingError
 from supermice.numerics import glm
 from supermice.numerics.cox import Derivatives, FollowUp, RiskSets
-from supermice.numerics.summaries import effective_size, robust_spread, weighted_quantiles
+from supermice.numerics.summaries import effective_size, robust_spread, units_of, weighted_quantiles
 from supermice.survey.estimation import WeightedStatistic
 
 _MOST_STEPS = 100
@@ -57,7 +57,12 @@ class Equations(WeightedStatistic):
 
 
 def _inverse(information: Floats) -> Floats:
-    unit = np.sqrt(np.abs(information.diagonal())) + 1e-300
+    if not information.diagonal().all():
+        raise PoolingError(
+            "A term has no row with any weight, in the sample or in a replicate. A level may lie "
+            "within one PSU: merge it with another."
+        )
+    unit = units_of(information)
     return np.linalg.pinv(information / np.outer(unit, unit), 1e-13, hermitian=True) / np.outer(
         unit, unit
     )

@@ -182,7 +182,13 @@ def test_dtypes_and_indexes_change_nothing(model_class, options):
         pd.testing.assert_frame_equal(found, expected, obj=name)
 
 
-@pytest.mark.parametrize("power", ["I(x ** 4 / 1e18)", "I(np.power(x, 4) / 1e18)"])
+@pytest.mark.parametrize(
+    "power",
+    [
+        f"I({own} / 1e18)"
+        for own in ("x ** 4", "np.power(x, 4)", "np.maximum(x - 9, 0) ** 4", "x.clip(0) ** 4")
+    ],
+)
 def test_a_power_of_large_integers_does_not_overflow(rng, power):
     x = rng.integers(20_000, 90_000, 100)
     frame = pd.DataFrame({"x": x, "y": x.astype(float) ** 4 / 1e18 + rng.normal(size=100)})

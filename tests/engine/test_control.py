@@ -9,7 +9,7 @@ from scipy import stats
 from scipy.special import logit
 from statsmodels.api import OLS
 
-from supermice import MICE, MICEData
+from supermice import MICE, MICEData, quickpred
 from supermice.exceptions import ImputationError, SettingError
 from tests.engine.frames import draws, hide, simple, tangled
 
@@ -221,8 +221,20 @@ def test_a_condition_to_ignore_rows_does_not_overflow():
     np.testing.assert_array_equal(data.plan.table.learn, frame["age"] <= 65)
 
 
-def test_the_constructor_s_predictors_keep_a_column_from_being_derived():
+def test_a_predictor_matrix_leaves_derived_columns_derived():
     frame = simple().assign(total=lambda rows: rows["x"] + rows["y"])
-    assert (
-        MICEData(frame, method="norm", predictors={"total": ["x"]}).plan.methods["total"] == "norm"
-    )
+    filled = MICEData(frame, method="norm", predictors=quickpred(frame), rng=1).next_sample()
+    np.testing.assert_allclose(filled["total"], filled["x"] + filled["y"])
+
+
+def test_a_value_that_cannot_exist_is_no_limit_and_meets_no_condition(rng):
+    works = np.arange(400) % 2
+    wage = np.where(works, rng.normal(20, 2, 400), np.nan)
+    spent = np.where(works, wage / 2, 40) + rng.normal(size=400)
+    tax = np.where(wage > 15, rng.normal(5, 1, 400), 0)
+    frame = pd.DataFrame({"works": works, "wage": wage, "spent": spent, "tax": tax})
+    data = MICEData(hide(frame, {"spent": 0.3, "tax": 0.3}), method="norm", rng=1)
+    data.set_imputer("spent", bounds=(0, "wage"))
+    data.set_imputer("tax", where="wage > 15", otherwise=0)
+    idle = data.generate(1, 3)[0].query("works == 0")
+    assert idle["spent"].mean() == pytest.approx(40, abs=0.5) and not idle["tax"].any()

@@ -343,3 +343,11 @@ def test_another_library_s_power_of_large_integers_does_not_overflow(rng, model)
     )
     results = MICE("y ~ 1 + I(x ** 4 / 1e18)", model, [frame, frame]).fit()
     assert results.params.iloc[-1] == pytest.approx(1, abs=0.05)
+
+
+def test_the_lag_of_a_condition_follows_the_imputed_values():
+    data = MICEData(hide(panel(), {"x": 0.3}), method="norm", groups="firm", time="year", rng=1)
+    data.set_derived("high", "lag(x) > 0")
+    filled = data.generate(1, 2)[0]
+    before = filled.groupby("firm")["x"].shift().dropna()
+    np.testing.assert_array_equal(filled["high"].dropna().astype(bool), before > 0)

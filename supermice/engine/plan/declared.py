@@ -10,6 +10,7 @@ from supermice.engine.sampler.passive import derived_values
 from supermice.engine.spec.settings import Settings
 from supermice.engine.spec.table import Table
 from supermice.formula import Expression
+from supermice.numerics.newton import bisect
 from supermice.rules.base import Cells
 from supermice.rules.definitions import Bands, Definition
 
@@ -44,11 +45,11 @@ def as_declared(table: Table, expression: Expression, rule: Definition) -> Defin
         ends = np.flatnonzero(np.diff(results))
         if len(ends) != len(rule.cuts):
             return None
-        low, high = distinct[ends], distinct[ends + 1]
-        for _ in range(_BISECTIONS):
-            is_below = compute([middle := (low + high) / 2]) == results[ends]
-            low, high = np.where(is_below, middle, low), np.where(is_below, high, middle)
-        rule = replace(rule, cuts=high)
+
+        def side(values: Floats) -> Floats:
+            return np.where(compute([values]) == results[ends], 1.0, -1.0)
+
+        rule = replace(rule, cuts=bisect(side, distinct[ends], distinct[ends + 1], _BISECTIONS)[1])
     values = dict(zip(rule.columns, [compute(sources), *sources], strict=True))
     if rule.is_broken(Cells(values.__getitem__, lambda _: np.ones((), bool))).any():
         return None

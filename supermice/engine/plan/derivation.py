@@ -83,11 +83,13 @@ def with_shifts(expression: Expression, grouping: Grouping | None) -> Shifted:
 def shifted_column(frame: pd.DataFrame, name: Hashable, expression: Shifted) -> pd.Series:
     """Give a column of lags before imputation: the frame's own, or else the expression's values."""
     result = expression(partial(get_column, frame)).set_axis(frame.index).rename(name)
+    gaps = {other: get_column(frame, other).isna().to_numpy() for other in expression.columns}
+    result = result.where(expression.shifts.defined(expression.code, gaps))
     if result.isna().all():
         raise SettingError(f"No row has the waves that {expression.code} needs.")
     if name in frame.columns:
         _check_agrees(frame[name], result, expression)
-    return frame.get(name, result.where(expression.defined))
+    return frame.get(name, result)
 
 
 def _check_agrees(own: pd.Series, computed: pd.Series, expression: Expression) -> None:

@@ -18,7 +18,7 @@ from supermice.engine.plan.deduction import blanked, with_absences
 from supermice.engine.plan.grouping import Grouping
 from supermice.engine.record import Notice, Topic
 from supermice.engine.sampler.passive import Computed, in_order, sources_of
-from supermice.engine.spec.settings import Settings
+from supermice.engine.spec.settings import ColumnSettings, Settings
 from supermice.engine.spec.table import Table
 from supermice.formula import Expression, Namespace, quote
 from supermice.formula.lineage import relatives
@@ -164,7 +164,7 @@ def _applied(
     if not methods.keys() & names or len(names) < 2:
         return AppliedRules(blanked(table, blank, settings), settings, methods)
     variables = [_variable(table.columns[name], table.values[name], table.learn) for name in names]
-    drawn = [name for name in names if _is_set_by_hand(name, settings, table)]
+    drawn = [name for name in names if _is_set_by_hand(settings.imputer(name), table)]
     sets = [
         rule
         for rule in level_search.dummies(
@@ -307,12 +307,13 @@ def _may_have_rules(
     )
 
 
-def _is_set_by_hand(name: Hashable, settings: Settings, table: Table) -> bool:
-    """Say whether a column's settings would be lost if it were derived."""
-    imputer, chosen = settings.imputer(name), settings.chosen_predictors(name, table.columns)
-    return bool(imputer.by) or any(
-        own is not None for own in (chosen, imputer.bounds, imputer.delta)
-    )
+def _is_set_by_hand(imputer: ColumnSettings, table: Table) -> bool:
+    """Say whether a column's own settings would be lost if it were derived.
+
+    The constructor's predictors do not count, since a matrix has them for every column.
+    """
+    settings = (imputer.chosen_predictors(table.columns), imputer.bounds, imputer.delta)
+    return bool(imputer.by) or any(setting is not None for setting in settings)
 
 
 def _shown(column: Column, value: float) -> str:

@@ -1,6 +1,6 @@
 """Which values a missing cell may take: its bounds, and what its follow-up questions show."""
 
-from collections.abc import Hashable
+from collections.abc import Hashable, Mapping
 
 import numpy as np
 import pandas as pd
@@ -12,6 +12,7 @@ from supermice.engine.sampler.passive import ancestors, with_derived
 from supermice.engine.sampler.state import State
 from supermice.engine.spec.settings import ColumnSettings, Limit, Settings
 from supermice.engine.spec.steps import Skip, Step
+from supermice.engine.spec.table import with_gaps
 from supermice.exceptions import SettingError, report_fallback
 from supermice.formula import Expression
 from supermice.formula.rows import as_mask
@@ -25,6 +26,16 @@ _GRID = 30
 _MULTIPLES = np.exp(np.array(sorted(np.linspace(-1, 1, 41) ** 3, key=abs)))
 
 
+def _evaluate(
+    state: State, expression: Expression, rows: Ints, changed: Mapping[Hashable, Floats]
+) -> pd.Series:
+    """Evaluate a limit or a condition. To those, a cell that can have no value is missing."""
+    table = state.table
+    return table.evaluate(
+        expression, with_gaps(table.blank, state.values_with(rows, changed), rows)
+    )
+
+
 def limits(
     state: State, name: Hashable, imputer: ColumnSettings, rows: Ints
 ) -> tuple[Floats, Floats]:
@@ -35,7 +46,7 @@ def limits(
         if limit is None:
             return np.full(len(rows), none)
         if isinstance(limit, Expression):
-            values = column.encode(state.evaluate(limit, rows))
+            values = column.encode(_evaluate(state, limit, rows, {}))
         else:
             values = np.repeat(column.encode(pd.Series([limit])), len(rows))
         return np.where(np.isnan(values), none, values)
@@ -52,17 +63,24 @@ def crossed(state: State, name: Hashable, rows: Ints) -> SettingError:
     )
 
 
-def holds(state: State, condition: Expression) -> Bools:
-    """Say in which rows a condition is true."""
-    return as_mask(state.evaluate(condition), f"The condition {condition.code!r}")
+def holds(
+    state: State,
+    condition: Expression,
+    rows: Ints | None = None,
+    changed: Mapping[Hashable, Floats] | None = None,
+) -> Bools:
+    """Say in which rows a condition is true, with any `changed` values. A gap does not meet it."""
+    rows = np.arange(state.table.n_rows) if rows is None else rows
+    result = _evaluate(state, condition, rows, changed or {})
+    absent = state.table.is_blank(condition.columns)[rows]
+    return as_mask(result.where(~(absent & result.isna()), 0), f"The condition {condition.code!r}")
 
 
 def holds_with(state: State, step: Step, skip: Skip, rows: Ints, candidates: Floats) -> Bools:
     """Say whether a follow-up's condition is true with each candidate, ``(rows, size)``."""
     repeated = np.repeat(rows, candidates.shape[1])
     changed = with_derived(state, step, repeated, {step.name: candidates.ravel()})
-    result = state.table.evaluate(skip.condition, state.values_with(repeated, changed))
-    return result.to_numpy(dtype=bool).reshape(candidates.shape)
+    return holds(state, skip.condition, repeated, changed).reshape(candidates.shape)
 
 
 def first_allowed(tried: Floats, fine: Bools) -> Floats:

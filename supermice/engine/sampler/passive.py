@@ -98,11 +98,14 @@ def recomputed(
         if not isinstance(expression, Shifted) and changed.keys() & expression.columns:
             own = derived_values(table, name, expression, current)
             if rows is not None:
-                own = np.where(
-                    table.missing[name][rows], table.columns[name].snap(own), current(name)
-                )
+                own = as_written(table, name, rows, own, current(name))
             changed[name] = own
     return changed
+
+
+def as_written(table: Table, name: Hashable, rows: Ints, new: Floats, current: Floats) -> Floats:
+    """Give a derived column's `new` values in its dtype's steps. Observed cells stay `current`."""
+    return np.where(table.missing[name][rows], table.columns[name].snap(new), current)
 
 
 def with_derived(

@@ -136,7 +136,7 @@ class Table:
 
     def unless_blank(self, name: Hashable, values: Floats, rows: Ints | slice) -> Floats:
         """Give a copy of a column's `values` in some rows, with NaN where it can have none."""
-        return np.where(name in self.blank and self.blank[name][rows], np.nan, values[rows])
+        return with_gaps(self.blank, lambda _: values[rows], rows)(name)
 
     def learned(self, name: Hashable) -> Bools:
         """Flag the rows from which a column's own values are learned."""
@@ -242,6 +242,13 @@ def evaluate(
 ) -> pd.Series:
     """Evaluate an expression on numbers or codes, each read as its column is."""
     return expression(lambda name: columns[name].view(values(name)))
+
+
+def with_gaps(
+    blank: Mapping[Hashable, Bools], values: Callable[[Hashable], Floats], rows: Ints | slice
+) -> Callable[[Hashable], Floats]:
+    """Read the `values` of some rows with NaN in the `blank` cells, which hold a stand-in."""
+    return lambda name: np.where(name in blank and blank[name][rows], np.nan, values(name))
 
 
 def bookkeeping(surveys: Iterable[Survey]) -> dict[Hashable, Notice]:

@@ -10,7 +10,7 @@ import pandas as pd
 
 from supermice.arrays import Bools, Floats, Ints
 from supermice.columns import Column, Labels
-from supermice.engine.spec.table import Table, evaluate
+from supermice.engine.spec.table import Table, evaluate, with_gaps
 from supermice.exceptions import SettingError
 from supermice.formula import Design, Expression, Formula, column_of, columns_in
 from supermice.formula.subsets import membership
@@ -127,11 +127,10 @@ class Membership(Evaluated):
     blank: Mapping[Hashable, Bools]
 
     def __call__(self, values: Values, rows: Ints | slice = ALL) -> Floats:
-        def read(name: Hashable) -> pd.Series:
-            absent = name in self.blank and self.blank[name][rows]
-            return self.readers[name].view(np.where(absent, np.nan, values(name)))
-
-        return np.ceil(membership(self.expression, (), read))[None]
+        own = with_gaps(self.blank, values, rows)
+        return np.ceil(membership(self.expression, (), lambda n: self.readers[n].view(own(n))))[
+            None
+        ]
 
 
 #: The rows with this share of all the weight count as equally heavy. With more than so many rows,
