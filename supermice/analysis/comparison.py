@@ -53,15 +53,14 @@ def compare(
         smaller = ComparedModel(summarize(fits.fit(0)), fits)
     extra = _extra_terms(larger.summary, smaller.summary)
     k = int(extra.sum())
+    is_wald = method == "D1" or (method == "D2" and use == "wald")
+    reads_fits = not is_wald
     if isinstance(larger.fits, Analysis) and isinstance(smaller.fits, Analysis):
         # Each call of MICE.fit may have drawn its own sets, and the larger model's suit both.
+        reads_fits |= bool(larger.fits.spec.offset or smaller.fits.spec.offset)
         smaller = smaller._replace(fits=Analysis(smaller.fits.spec, larger.fits.sets))
-    firsts = [own.fits[0] for own in (larger, smaller) if own.fits is not None]
-    is_wald = method == "D1" or (method == "D2" and use == "wald")
-    # Fits that were pooled from lists may be to other sets, with other imputed offsets.
-    if len(firsts) == 2 and (
-        not is_wald or all(isinstance(m.fits, Analysis) for m in (larger, smaller))
-    ):
+    firsts = [own.fits[0] for own in (larger, smaller) if own.fits is not None and reads_fits]
+    if len(firsts) == 2:
         # With another offset, the smaller model does not hold the extra terms at zero.
         _check_shared("offset", *(adapter_of(fit).offset(model_of(fit)) for fit in firsts))
     if is_wald:

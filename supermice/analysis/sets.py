@@ -198,7 +198,9 @@ class Sets:
         if self.clusters and name == self.clusters.name and name not in self.template.columns:
             return pd.Series(self.take(self.clusters.codes, i), self.index(i), name=name)
         data = {name: self.source.column(name, i)} if name in self.template else self.template
-        return self._distinct(name, self.take(get_column(data, name), i), i)
+        # Gaps in other rows must not change the dtype, so the rows are taken first.
+        own = data[name] if name in data else get_column(data, name)
+        return self._distinct(name, get_column({name: self.take(own, i)}, name), i)
 
     def columns(self, names: Iterable[Hashable], i: int) -> dict[Hashable, pd.Series]:
         return {name: self.column(name, i) for name in names}

@@ -118,6 +118,24 @@ def multiplied(code: str) -> frozenset[Hashable]:
     return frozenset(found)
 
 
+def takes_labels(code: str) -> bool:
+    """Say whether an expression may take an integer as a label or an index."""
+    return any(
+        isinstance(node, ast.Subscript)
+        or getattr(node, "attr", "") in _OF_LABELS
+        or name_in(node) == "C"
+        for node in ast.walk(syntax(code))
+    )
+
+
+def reads_order(code: str) -> bool:
+    """Say whether an expression may rest on a category's levels: it compares, or reads ``.cat``."""
+    nodes = ast.walk(syntax(code))
+    return any(
+        isinstance(node, ast.Compare) or getattr(node, "attr", "") == "cat" for node in nodes
+    )
+
+
 def quote(name: Hashable) -> str:
     """Write a column's name so that a formula reads it as that column and never as code."""
     try:

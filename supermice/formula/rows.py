@@ -9,7 +9,13 @@ from pandas.api import types
 
 from supermice.arrays import NUMBER_KINDS, Bools, as_category, is_category
 from supermice.exceptions import DataError, SettingError
-from supermice.formula.parsing import categorized, column_of, columns_in, multiplied
+from supermice.formula.parsing import (
+    column_of,
+    columns_in,
+    multiplied,
+    reads_order,
+    takes_labels,
+)
 
 #: A frame, or a mapping from names to Series, arrays or Categoricals of one length.
 Rows: TypeAlias = pd.DataFrame | Mapping[Hashable, Any]
@@ -39,7 +45,8 @@ def operand(codes: Sequence[str], name: Hashable, column: pd.Series) -> pd.Serie
     """Give a column as some expressions read it. Integers would overflow in ``I(income ** 4)``."""
     if column.dtype.kind not in "iu" or not any(name in multiplied(code) for code in codes):
         return column
-    return column if name in map(categorized, codes) else column.astype(float)
+    others = (code for code in codes if columns_in([code], [name]) and name not in multiplied(code))
+    return column if any(map(takes_labels, others)) else column.astype(float)
 
 
 def variables(frame: pd.DataFrame) -> list[Hashable]:
@@ -68,9 +75,10 @@ def get_column(data: Rows, name: Hashable) -> pd.Series:
 def for_library(column: pd.Series, codes: Sequence[str]) -> pd.Series:
     """Give a column to a formula library, which would code a category's unused levels too.
 
-    They stay where the formula's `codes` only compute from it, as ``I(grade >= "mid")`` does.
+    They stay where the formula's `codes` only compare it, as ``I(grade >= "mid")`` does.
     """
-    is_operand = column.name not in map(column_of, codes) and columns_in(codes, [column.name])
+    own = [code for code in codes if columns_in([code], [column.name])]
+    is_operand = column.name not in map(column_of, own) and any(map(reads_order, own))
     return operand(codes, column.name, column if is_operand else plain(column))
 
 

@@ -25,7 +25,7 @@ def to_long(store: Store, include_original: bool) -> pd.DataFrame:
     base = store.base
     if IMP in base.columns or ID in base.columns:
         raise DataError(f"The long form needs the names {IMP!r} and {ID!r}; rename those columns.")
-    frames = [store.original()] * include_original + [store.frame(i) for i in range(store.count)]
+    frames = [store.shared()] * include_original + [store.frame(i) for i in range(store.count)]
     plain = base.index.name is None and base.index.equals(pd.RangeIndex(len(base)))
     long = pd.concat(frames, ignore_index=plain).copy()
     long[IMP] = np.repeat(np.arange(1 - include_original, store.count + 1), len(base))

@@ -64,9 +64,15 @@ class Store:
 
     def original(self) -> pd.DataFrame:
         """Give the frame with its imputed cells missing."""
+        return self._without({name: np.flatnonzero(self.imputed([name])) for name in self.rows})
+
+    def shared(self) -> pd.DataFrame:
+        """Give the frame with only the cells that all the sets share."""
+        return self._without(self.rows)
+
+    def _without(self, cells: Mapping[Hashable, Ints]) -> pd.DataFrame:
         frame = copy_frame(self.base)
-        for name in self.rows:
-            rows = np.flatnonzero(self.imputed([name]))
+        for name, rows in cells.items():
             if not frame[name].iloc[rows].isna().all():
                 blank_in(frame, name, rows)
         return frame

@@ -11,6 +11,7 @@ import statsmodels.formula.api as smf
 from hypothesis import given
 from hypothesis import strategies as st
 from numpy.testing import assert_allclose
+from pyfixest import feols
 
 from supermice import MICE, pool
 from supermice.exceptions import PoolingError, SettingError
@@ -194,3 +195,20 @@ def test_a_power_of_large_integers_does_not_overflow(rng, power):
     frame = pd.DataFrame({"x": x, "y": x.astype(float) ** 4 / 1e18 + rng.normal(size=100)})
     expected = smf.ols(f"y ~ {power}", frame.astype(float)).fit().params
     assert_allclose(MICE(f"y ~ {power}", sm.OLS, [frame, frame]).fit().params, expected)
+
+
+@pytest.mark.parametrize(
+    "terms", ["I(flag * k)", "C(k)", "I(g)", "I(m.astype('str') == '2') + I(m * x)"]
+)
+def test_another_library_codes_a_subset_as_it_does_the_rows_alone(rng, terms):
+    x, y = rng.normal(size=(2, 120))
+    k, m = rng.integers(1, 4, size=(2, 120))
+    rows = pd.DataFrame({"y": y, "x": x, "k": k, "m": m, "flag": rng.random(120) < 0.5})
+    rows["g"] = pd.Categorical(rng.choice(list("abc"), 120))
+    frame = rows.astype({"k": "Int64", "flag": "boolean", "g": pd.CategoricalDtype(list("uabc"))})
+    frame.loc[100:, ["k", "flag"]] = None
+    given = {"subset": frame.index < 100}
+    results = MICE(f"y ~ {terms}", feols, [frame, frame], init_kwds=given).fit()
+    assert results.params.to_dict() == pytest.approx(
+        feols(f"y ~ {terms}", rows[:100]).coef().to_dict()
+    )

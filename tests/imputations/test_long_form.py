@@ -72,3 +72,6 @@ def test_a_centered_column_lacks_only_its_own_gaps():
         lambda rows: rows.assign(y=rows["y"] - rows["y"].mean())
     )
     assert centered.original["y"].isna().equals(simple()["y"].isna())
+    assert_frame_equal(
+        Imputations.from_long(centered.to_long(include_original=True))[1], centered[1]
+    )
