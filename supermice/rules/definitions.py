@@ -10,10 +10,15 @@ import numpy as np
 
 from supermice.arrays import Bools, Floats
 from supermice.rules.base import Cells, Rule
-from supermice.rules.variables import RuleColumn
+from supermice.rules.variables import MOST_BANDS, RuleColumn
 
 #: A ratio may pass its observed values by this share of their span.
 _RATIO_ROOM = 0.1
+
+
+def _masses_of(column: RuleColumn) -> Floats:
+    """Give the values that rounding must not move. Among few values, each has its neighbors."""
+    return column.point_masses[: None if column.n_values > MOST_BANDS else 0]
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -80,6 +85,8 @@ class SmoothDefinition(Definition):
     def compute(self, sources: Sequence[Floats]) -> Floats:
         exact = self.exact(sources)
         rounded = self.derived.rounded(exact)
+        for mass in _masses_of(self.derived) if self.rounding == 2 else ():
+            rounded = np.where(np.abs(exact - mass) <= self.tolerance(sources), mass, rounded)
         # A sum of decimals is a decimal, though floats miss it.
         error = 1e-12 + max(each.relative_error * each.is_single for each in self.variables)
         near = np.abs(rounded - exact) <= error * sum(map(np.abs, [exact, *sources]))
@@ -127,8 +134,10 @@ class SmoothDefinition(Definition):
         for j, source in enumerate(self.sources):
             if (np.isnan(sources[j]) & ~np.isnan(derived)).any():
                 solved = self.solve(j, derived, sources, cells.hints.get(source.name))
-                # Where the stored digits allow it, the source keeps to its own, and to its limits.
-                for plain in np.clip(solved, *source.limits), source.rounded(solved):
+                # Where the stored digits allow it, the source keeps to its limits, to its own
+                # digits and, above all, to a point mass such as an amount's zero.
+                masses = (np.full(solved.shape, mass) for mass in _masses_of(source))
+                for plain in np.clip(solved, *source.limits), source.rounded(solved), *masses:
                     fits = ~self.misses(derived, [*sources[:j], plain, *sources[j + 1 :]])
                     solved = np.where(fits & np.isfinite(solved), plain, solved)
                 yield source, solved

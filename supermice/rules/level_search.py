@@ -12,10 +12,8 @@ from supermice.columns.numbers import are_years
 from supermice.formula import quote
 from supermice.rules.definitions import Bands
 from supermice.rules.relations import Dummies, FixedValueRule, Inapplicable, Order
-from supermice.rules.variables import RuleColumn, is_unlikely, sample, together
+from supermice.rules.variables import MOST_BANDS, RuleColumn, is_unlikely, sample, together
 
-#: A band or a recode has at most so many values.
-_MOST_BANDS = 30
 #: A column with more levels names clusters, and one that was not asked is imputed as usual.
 _MOST_CONDITIONS = 8
 #: The rows that a level needs for a rule about it.
@@ -86,7 +84,7 @@ def _are_exhaustive(variables: Sequence[RuleColumn]) -> bool:
 
 def bands(variables: Sequence[RuleColumn]) -> Iterator[Bands]:
     """Yield the columns with few values that are functions of one other, the plainest first."""
-    targets = [each for each in variables if each.n_values <= _MOST_BANDS]
+    targets = [each for each in variables if each.n_values <= MOST_BANDS]
     if not targets or len(variables) < 2:
         return
     own, found = sample(targets)[:, :300], []
@@ -95,7 +93,7 @@ def bands(variables: Sequence[RuleColumn]) -> Iterator[Bands]:
         changes = np.abs(np.diff(own[:, order], axis=1)) > 0
         in_ties = changes[:, np.diff(x[order]) == 0].any(axis=1)
         for j in np.flatnonzero(
-            ~in_ties & (changes.sum(axis=1) <= max(_MOST_BANDS, 100 * source.is_labels))
+            ~in_ties & (changes.sum(axis=1) <= max(MOST_BANDS, 100 * source.is_labels))
         ):
             if targets[j] is not source and (
                 rule := _bands(targets[j], source, len(targets) * len(variables))
@@ -129,7 +127,7 @@ def _bands(derived: RuleColumn, source: RuleColumn, n_tried: int) -> Bands | Non
         counts = np.unique(values, return_counts=True)[1]
     if not is_unlikely(ways + xlogy(counts, counts / counts.sum()).sum(), n_tried):
         return None
-    is_listed = source.is_labels or source.n_values <= _MOST_BANDS
+    is_listed = source.is_labels or source.n_values <= MOST_BANDS
     if (
         len(distinct) < source.n_values
         if source.is_labels
@@ -171,9 +169,7 @@ def _levels(variables: Sequence[RuleColumn], most: int) -> tuple[list[RuleColumn
         values, counts = each.counted
         common = counts >= _LEAST_ROWS
         if each.n_values > most:
-            common &= (not each.is_labels) & (
-                counts > np.where(values == 0, 2 * counts.mean(), counts.sum() / 5)
-            )
+            common &= np.isin(values, each.point_masses)
         owners += [each] * common.sum()
         levels += list(values[common])
     return owners, np.array(levels)
@@ -205,7 +201,7 @@ def _listed(source: RuleColumn, levels: Floats) -> str:
 
 def fixed_values(variables: Sequence[RuleColumn]) -> Iterator[FixedValueRule]:
     """Yield the levels of one column at which another has only one value."""
-    owners, levels = _levels(variables, _MOST_BANDS)
+    owners, levels = _levels(variables, MOST_BANDS)
     if len(levels) < 2:
         return
     both, seen = _counts(owners, levels, variables)

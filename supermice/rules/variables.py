@@ -13,6 +13,8 @@ from supermice.numerics.summaries import spread_rows
 
 #: A rule is taken if chance would give one like it, among all those tried, less often than this.
 CHANCE = 1e-3
+#: A band or a recode has at most so many values.
+MOST_BANDS = 30
 #: Rules are looked for in so many rows, and then checked in all.
 _SEARCHED_ROWS = 1500
 #: Single precision, which most files that hold computed columns have.
@@ -52,7 +54,15 @@ class RuleColumn:
 
     def __getstate__(self) -> dict[str, object]:
         """A rule needs only the summaries of its variables."""
-        summaries = ("last_place", "is_single", "relative_error", "limits", "extremes")
+        summaries = (
+            "last_place",
+            "is_single",
+            "relative_error",
+            "limits",
+            "extremes",
+            "point_masses",
+            "n_values",
+        )
         kept = {name: getattr(self, name) for name in summaries}
         return {
             **vars(self),
@@ -76,9 +86,16 @@ class RuleColumn:
         values, counts = head if len(head[0]) > 200 else np.unique(self.values, return_counts=True)
         return values[~np.isnan(values)], counts[~np.isnan(values)]
 
-    @property
+    @cached_property
     def n_values(self) -> int:
         return len(self.counted[0])
+
+    @cached_property
+    def point_masses(self) -> Floats:
+        """The numbers at which many rows heap up, as amounts do at zero."""
+        values, counts = self.counted
+        least = np.where(values == 0, 2 * counts.mean(), counts.sum() / 5)
+        return values[(counts > least) & (not self.is_labels)]
 
     @cached_property
     def last_place(self) -> float:

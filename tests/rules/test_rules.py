@@ -351,3 +351,14 @@ def test_a_percentage_that_a_total_implies_stays_under_100(rng):
     for own in MICEData(frame, rng=1).generate(3):
         np.testing.assert_allclose(own["a"] + own["b"], frame["total"])
         assert own[["a", "b"]].max(axis=None) <= 100
+
+
+@pytest.mark.parametrize("seed", range(4))
+def test_a_rounded_total_gives_back_the_zeros_of_its_part(seed):
+    rng = np.random.default_rng(seed)
+    amounts = (rng.random((3, 1000)) < 0.3) * rng.uniform(70, 9000, (3, 1000))
+    full = pd.DataFrame(dict(zip("abc", amounts.round(), strict=True)))
+    full["total"] = (0.4709 * amounts.sum(axis=0)).round()
+    frame = full.assign(a=full["a"].mask(rng.random(1000) < 0.3))
+    filled = MICEData(frame, method="pmm", rng=1).next_sample()
+    assert filled["a"].eq(0).equals(full["a"].eq(0))
