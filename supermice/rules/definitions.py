@@ -86,7 +86,7 @@ class SmoothDefinition(Definition):
         exact = self.exact(sources)
         rounded = self.derived.rounded(exact)
         for mass in _masses_of(self.derived) if self.rounding == 2 else ():
-            rounded = np.where(np.abs(exact - mass) <= self.tolerance(sources), mass, rounded)
+            rounded = np.where(self._surely_gives(mass, sources), mass, rounded)
         # A sum of decimals is a decimal, though floats miss it.
         error = 1e-12 + max(each.relative_error * each.is_single for each in self.variables)
         near = np.abs(rounded - exact) <= error * sum(map(np.abs, [exact, *sources]))
@@ -113,6 +113,11 @@ class SmoothDefinition(Definition):
         """Flag the rows that have all the columns, and are off."""
         return np.abs(derived - self.exact(sources)) > self.tolerance(sources)
 
+    def _surely_gives(self, derived: Floats, sources: Sequence[Floats]) -> Bools:
+        """Flag the rows that keep it, and in which it is defined: a logarithm of 0 is not."""
+        tolerance = self.tolerance(sources)
+        return (np.abs(derived - self.exact(sources)) <= tolerance) & np.isfinite(tolerance)
+
     def is_broken(self, cells: Cells) -> Bools:
         return self.misses(cells[self.derived.name], self._values(cells))
 
@@ -134,12 +139,14 @@ class SmoothDefinition(Definition):
         for j, source in enumerate(self.sources):
             if (np.isnan(sources[j]) & ~np.isnan(derived)).any():
                 solved = self.solve(j, derived, sources, cells.hints.get(source.name))
-                # Where the stored digits allow it, the source keeps to its limits, to its own
-                # digits and, above all, to a point mass such as an amount's zero.
-                masses = (np.full(solved.shape, mass) for mass in _masses_of(source))
-                for plain in np.clip(solved, *source.limits), source.rounded(solved), *masses:
+                # Where the stored digits allow it, the source keeps to its own, and to its limits.
+                for plain in np.clip(solved, *source.limits), source.rounded(solved):
                     fits = ~self.misses(derived, [*sources[:j], plain, *sources[j + 1 :]])
                     solved = np.where(fits & np.isfinite(solved), plain, solved)
+                for mass in _masses_of(source):
+                    tried = [*sources[:j], np.full(solved.shape, mass), *sources[j + 1 :]]
+                    fits = self._surely_gives(derived, tried) & np.isfinite(solved)
+                    solved = np.where(fits, mass, solved)
                 yield source, solved
 
 

@@ -362,3 +362,11 @@ def test_a_rounded_total_gives_back_the_zeros_of_its_part(seed):
     frame = full.assign(a=full["a"].mask(rng.random(1000) < 0.3))
     filled = MICEData(frame, method="pmm", rng=1).next_sample()
     assert filled["a"].eq(0).equals(full["a"].eq(0))
+
+
+def test_an_amount_with_zeros_follows_from_its_logarithm(rng):
+    amount = (rng.random(500) < 0.7) * rng.uniform(1, 900, 500).round(2)
+    frame = pd.DataFrame({"amount": amount, "log": np.log(np.where(amount > 0, amount, np.nan))})
+    frame.loc[(amount > 0) & (rng.random(500) < 0.2), "amount"] = np.nan
+    filled = MICEData(frame, method="pmm", rng=1).next_sample()
+    np.testing.assert_allclose(filled["amount"], amount)
