@@ -14,8 +14,12 @@ DESIGN_NOTE = "Survey design: {}."
 
 
 def fewest_df(summaries: Sequence[FitSummary]) -> FitSummary:
-    """Give the fit whose complete-data df count. They differ where imputed cells select rows."""
-    return min(summaries, key=lambda summary: summary.dfcom)
+    """Give the fit whose complete-data df count.
+
+    Where imputed cells select the rows, it has the fewest. Otherwise it is the first, as in R.
+    """
+    rows_differ = len({summary.nobs for summary in summaries}) > 1
+    return min(summaries, key=lambda summary: summary.dfcom) if rows_differ else summaries[0]
 
 
 def align(summaries: Sequence[FitSummary], dfcom: float | None) -> Repeats:
@@ -34,12 +38,13 @@ def align(summaries: Sequence[FitSummary], dfcom: float | None) -> Repeats:
         if summary.names != first.names:
             order = summary.positions(first.names)
             estimates[i], covariances[i] = summary.params[order], summary.cov[np.ix_(order, order)]
-    if dfcom is None and not (fewest := fewest_df(summaries)).dfcom > 0:
+    fewest = fewest_df(summaries)
+    if dfcom is None and not fewest.dfcom > 0:
         raise PoolingError(
             f"The fit has {fewest.dfcom:g} degrees of freedom ({fewest.dfcom_rule}): "
             "the model has too many parameters for the data."
         )
-    dfs = [dfcom or min(s.fewer_df.get(name, s.dfcom) for s in summaries) for name in first.names]
+    dfs = [dfcom or fewest.fewer_df.get(name, fewest.dfcom) for name in first.names]
     stack = (Resampled if first.resampled else Repeats)(
         estimates, covariances, np.array(dfs, dtype=float)
     )

@@ -160,7 +160,7 @@ def test_an_additive_model():
     init_kwds = {"smoother": BSplines(SETS[0][["z"]], df=[6], degree=[3]), "alpha": 1.0}
     fits = [GLMGam.from_formula("y ~ x", frame, **init_kwds).fit() for frame in SETS]
     results = MICE("y ~ x", GLMGam, SETS, init_kwds=init_kwds).fit()
-    assert_pools_fits(results, fits, min(fit.df_resid for fit in fits))
+    assert_pools_fits(results, fits, fits[0].df_resid)
     assert_allclose(results.predict(), np.mean([fit.fittedvalues for fit in fits], axis=0))
 
 
