@@ -197,9 +197,12 @@ class Sets:
         """Give a column of set `i`, or a level of the index, as `get_column` does."""
         if self.clusters and name == self.clusters.name and name not in self.template.columns:
             return pd.Series(self.take(self.clusters.codes, i), self.index(i), name=name)
-        data = {name: self.source.column(name, i)} if name in self.template else self.template
+        own = (
+            self.source.column(name, i)
+            if name in self.template
+            else get_column(self.template, name)
+        )
         # Gaps in other rows must not change the dtype, so the rows are taken first.
-        own = data[name] if name in data else get_column(data, name)
         return self._distinct(name, get_column({name: self.take(own, i)}, name), i)
 
     def columns(self, names: Iterable[Hashable], i: int) -> dict[Hashable, pd.Series]:

@@ -54,7 +54,7 @@ def _stages(transition: Transition) -> list[_Stage]:
 
 def run_pilot(transition: Transition, seed: int, workers: Workers) -> tuple[Transition, Checkpoint]:
     """Give the transition with its methods tuned, and the state from which the chains start."""
-    stages, state, count = _stages(transition), Checkpoint(), len(transition.after_pilot)
+    stages, state, count = _stages(transition), Checkpoint(), transition.opening_after_pilot
     opening: list[tuple[Update, ...]] = []
     workers.expect(sum(len(stage.updates) * (_TUNING_COST + stage.cycles) for stage in stages))
     for stage in stages:

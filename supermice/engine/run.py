@@ -121,7 +121,7 @@ class Run:
         if self.plan.one_pass:
             return 1
         transition, has_pilot = self.plan.transition, self._has_pilot
-        opening = len(transition.after_pilot if has_pilot else transition.opening)
+        opening = transition.opening_after_pilot if has_pilot else len(transition.opening)
         is_grouped = self.counts or any(step.is_grouped for step in self.plan.steps)
         default = CYCLES_AFTER_PILOT + opening if has_pilot else DEFAULT_CYCLES
         if transition.opens_exactly and not is_grouped:

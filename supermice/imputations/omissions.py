@@ -146,7 +146,7 @@ class Omissions:
 
     def columns(self) -> Iterator[OmittedColumn]:
         """Yield the variables, weights and clusters without which a column was imputed."""
-        spec, records = self.spec, self.record.columns
+        spec, records, weights = self.spec, self.record.columns, record_of(self.spec).weights
         variables = self._leaves(n for r in regressions_of(spec) for n in r.variables)
         for name in variables:
             own = records.get(name)
@@ -156,7 +156,7 @@ class Omissions:
             for other in variables:
                 if other not in given and self._was_there(other):
                     yield OmittedColumn("variable", name, other)
-            for other in record_of(spec).weights:
+            for other in weights:
                 if other not in given and self._was_there(other):
                     yield OmittedColumn("weight", name, other)
             for other in (

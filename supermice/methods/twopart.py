@@ -66,8 +66,8 @@ def two_parts(y: Floats, X: Floats) -> tuple[tuple[Floats, Floats], tuple[Floats
 
     A missing value, which tuning is given too, is missing in both.
     """
-    amounts = y != 0
-    return (np.sign(y), X), (y[amounts], X[amounts])
+    amounts = ~(y <= 0)
+    return (np.where(np.isnan(y), np.nan, amounts), X), (y[amounts], X[amounts])
 
 
 @dataclass(frozen=True)

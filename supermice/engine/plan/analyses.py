@@ -237,7 +237,7 @@ class Analyses:
         formulas = [*regression.formulas, *[regression.outcome] * (not regression.is_cox)]
         subset = self.subset(spec)
         for formula in formulas:
-            if subset or not all(_is_bare(term.codes) for term in formula.terms):
+            if subset or not _is_bare(formula):
                 terms = self.terms(formula)
                 yield from (term for term in terms if not self._is_main_effect(term, scales))
                 # An analysis of some rows lets every coefficient differ there.
@@ -277,7 +277,7 @@ class Analyses:
     ) -> Iterator[DesignTerm]:
         """Yield the terms that a model has through the main effects of its `predictors`."""
         for formula in () if self.not_imputed(regression.spec) else regression.formulas:
-            if not all(_is_bare(term.codes) for term in formula.terms):
+            if not _is_bare(formula):
                 own = (term for term in self.terms(formula) if {*term.columns} <= {*predictors})
                 yield from (term for term in own if self._is_main_effect(term, scales))
 
@@ -294,6 +294,6 @@ class Analyses:
         return len(np.unique(own[np.isfinite(own)])) < 2 or is_line(own, x)
 
 
-def _is_bare(codes: tuple[str, ...]) -> bool:
-    """Say whether a term is a column, or the levels of one."""
-    return len(codes) == 1 and column_of(codes[0]) is not None
+def _is_bare(formula: Formula) -> bool:
+    """Say whether each term is a column, or the levels of one."""
+    return all(len(t.codes) == 1 and column_of(t.codes[0]) is not None for t in formula.terms)

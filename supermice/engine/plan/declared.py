@@ -20,10 +20,11 @@ _BISECTIONS = 64
 
 def limiting(table: Table, settings: Settings) -> dict[Hashable, Expression]:
     """Give the derived columns that are observed in rows where a source is not."""
+    lags = settings.lags
     return {
         name: own
         for name, own in settings.derived.items()
-        if name not in settings.lags and (table.seen(name) & table.lacks_any(own.columns)).any()
+        if name not in lags and (table.seen(name) & table.lacks_any(own.columns)).any()
     }
 
 

@@ -166,11 +166,9 @@ def _parts(
 def _step(name: Hashable, matrix: PredictorMatrix, designs: Designs) -> Step:
     table, settings, order = matrix.table, matrix.settings, matrix.visits.order
     imputer, method = settings.imputer(name), matrix.scales.method(name)
-    unlagged = {n: own for n, own in settings.derived.items() if n not in settings.lags}
-    within_rows = replace(settings, derived=unlagged)
     skips = tuple(
         read_skip(designs.state, other, where, otherwise_value(table, other, settings))
-        for other, where in follow_ups_of(name, within_rows).items()
+        for other, where in follow_ups_of(name, matrix.within_rows).items()
         if other in matrix.methods
     )
     closing = tuple(

@@ -1,6 +1,6 @@
 """Which columns predict which, and in which rows."""
 
-from collections.abc import Hashable, Mapping
+from collections.abc import Collection, Hashable, Mapping
 from dataclasses import dataclass, replace
 from functools import cached_property
 from itertools import compress
@@ -103,6 +103,19 @@ class PredictorMatrix:
         )
 
     @cached_property
+    def lags(self) -> Collection[Hashable]:
+        """The derived columns that read other waves."""
+        return self.settings.lags.keys()
+
+    @cached_property
+    def within_rows(self) -> Settings:
+        """The settings with only the derived columns that a candidate changes in its own row."""
+        derived = self.settings.derived
+        return replace(
+            self.settings, derived={n: derived[n] for n in derived if n not in self.lags}
+        )
+
+    @cached_property
     def follow_ups(self) -> dict[Hashable, list[Hashable]]:
         """For each column, those that have a value only under a condition on it."""
         found = {
@@ -136,7 +149,7 @@ class PredictorMatrix:
         barred = {name, *self.table.set_aside, *self.constant, *imputer.by, *follow_ups}
         barred.update(descendants(follow_ups, settings.derived))
         # The context holds the lags, and keeps them up to date.
-        barred.update(settings.lags)
+        barred.update(self.lags)
         barred.update(self.ruling.careless.get(name, ()), self.ruling.categories.get(name, ()))
         if chosen is None:
             chosen = self.table.in_use
@@ -340,9 +353,7 @@ class PredictorMatrix:
             known = {*columns, *self.ruling.spelled_out(columns)}
             # The context holds other columns' lags only as straight lines.
             others = known - {*descendants([name], self.settings.derived)}
-            known |= {
-                n for n in self.settings.lags if others >= {*self.settings.derived[n].columns}
-            }
+            known |= {n for n in self.lags if others >= {*self.settings.derived[n].columns}}
             added = analyses.added_terms(name, known, scales)
         added += self._weighted(name, columns, added)
         columns = [

@@ -58,7 +58,7 @@ def _as_read(name: Hashable, matrix: PredictorMatrix) -> ColumnRecord:
     remarks += [Notice(Topic.ABSENT, condition=condition) for condition in conditions]
     if name in matrix.ruling.careless:
         remarks.append(Notice(Topic.CARELESS, columns=matrix.ruling.careless[name]))
-    if name in settings.lags:
+    if name in matrix.lags:
         remarks.append(Notice(Topic.LAGGED))
     if name in table.deduced and name not in settings.derived:
         remarks.append(Notice(Topic.DEDUCED, count=int(table.deduced[name].sum())))

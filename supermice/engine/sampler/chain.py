@@ -64,9 +64,9 @@ class Transition:
         return len(self.opening) == 1
 
     @property
-    def after_pilot(self) -> tuple[tuple[Update, ...], ...]:
-        """The opening of a chain that starts from the pilot."""
-        return self.opening[:1]
+    def opening_after_pilot(self) -> int:
+        """The number of opening cycles of a chain that starts from the pilot."""
+        return min(len(self.opening), 1)
 
     def of_cycle(self, number: int) -> tuple[Update, ...]:
         """Give the updates of a cycle, counted from 0."""

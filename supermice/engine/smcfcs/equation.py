@@ -190,7 +190,7 @@ class EquationSampler:
         rows, columns, tried, moved = candidates
         coefficients = self._likelihood.coefficients
         eta = self.linear(coefficients, candidates)
-        if self.equation.effects:
+        if self._intercepts is not None:
             change = tried - self.design[np.ix_(columns, rows)][..., None]
             eta += coefficients[:, -1, None, None] * self._effects_shift(rows, columns, change)
         response = self.response_at(candidates)
