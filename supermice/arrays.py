@@ -35,3 +35,9 @@ def as_category(series: pd.Series) -> pd.Series:
     return pd.Series(
         series.array.__arrow_array__().to_pandas().array, series.index, name=series.name
     )
+
+
+def class_codes(classes: Floats, y: Floats) -> Floats:
+    """Number some sorted `classes` 0, 1, ..., and give NaN for any other value."""
+    codes = np.searchsorted(classes, y)
+    return np.where(np.append(classes, np.nan)[codes] == y, codes, np.nan)

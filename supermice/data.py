@@ -264,14 +264,14 @@ class MICEData(Inherited):
             "predict_kwds": predict_kwds,
             "k_pmm": k_pmm,
             "perturbation_method": perturbation_method,
-            "regularized": regularized or None,
+            "regularized": bool(regularized),
         }
         self._notice_columns()
         imputer = arguments.read_imputer(
             endog_name,
             self.data.columns,
             method=method,
-            options=options | {key: value for key, value in named.items() if value is not None},
+            options=options | named,
             formula=formula,
             predictors=predictors,
             bounds=bounds,

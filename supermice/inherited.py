@@ -16,7 +16,7 @@ from statsmodels.regression.linear_model import OLS
 from supermice.arrays import Bools, Floats
 from supermice.columns import Labels
 from supermice.conversion import stand_in
-from supermice.engine.plan.arguments import read_formula, read_names
+from supermice.engine.plan.arguments import captured, read_formula, read_names
 from supermice.engine.record.notices import warn_of_fallbacks
 from supermice.engine.sampler.chain import Chain
 from supermice.engine.sampler.drawing import Sampler
@@ -25,7 +25,7 @@ from supermice.engine.sampler.state import filled_cells
 from supermice.engine.sampler.updates import OrdinaryUpdate
 from supermice.engine.workers import one_thread
 from supermice.engine.workspace import Workspace
-from supermice.formula import Namespace, caller_names, factor_codes, quote
+from supermice.formula import quote
 from supermice.methods.model_matching import ModelFit
 from supermice.methods.pmm import PMM
 from supermice.models import ModelSpec
@@ -74,8 +74,8 @@ def _option(key: str, default: Callable[["Inherited"], Any]) -> property:
 
         def write(name: Hashable, value: Any) -> None:
             imputer = self._space.settings.imputer(name)
-            options = {k: v for k, v in {**imputer.options, key: value}.items() if v is not None}
-            self._space.set_imputer(name, replace(imputer, options=options))
+            imputer = replace(imputer, options={**imputer.options, key: value})
+            self._space.set_imputer(name, captured(imputer, self.data.columns))
 
         return ByColumn(self.data.columns, read, write)
 
@@ -141,9 +141,8 @@ class Inherited(mice.MICEData):
 
         def write(name: Hashable, formula: str) -> None:
             right = read_formula(name, formula, self.data.columns)
-            imputer = space.settings.imputer(name)
-            names = Namespace(imputer.names | caller_names(factor_codes(right), self.data.columns))
-            space.set_imputer(name, replace(imputer, formula=right, names=names, predictors=None))
+            imputer = replace(space.settings.imputer(name), formula=right, predictors=None)
+            space.set_imputer(name, captured(imputer, self.data.columns))
 
         return ByColumn(self.data.columns, read, write)
 

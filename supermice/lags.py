@@ -28,13 +28,8 @@ def with_lags(sets: Imputations, spec: ModelSpec) -> Imputations:
     lagged = sets.transform(
         lambda frame: frame.assign(**{str(n): shifted_column(frame, n, new[n]) for n in new})
     )
-    remarks = Notice(Topic.LAGGED), Notice(Topic.ADDED)
-    added = {
-        name: ColumnRecord(
-            "numeric", method="derived", formula=lag.code, predictors=lag.columns, remarks=remarks
-        )
-        for name, lag in new.items()
-    }
+    plain = ColumnRecord("numeric", remarks=(Notice(Topic.ADDED),))
+    added = {name: plain.derived_by(lag, lag.columns) for name, lag in new.items()}
     lagged.record = replace(lagged.record, columns={**record.columns, **added})
     lagged._before_lags = sets._before_lags or sets
     return lagged

@@ -235,7 +235,7 @@ class MICEResults(Estimates, InstrumentTests, Unpooled, mice.MICEResults):
         >>> "lambda" in results.summary().as_latex()
         True
         """
-        summary, first, remarks = Estimates.summary(self, title, alpha), self._summaries[0], []
+        summary, remarks = Estimates.summary(self, title, alpha), []
         by_method: dict[str, list[str]] = {}
         for column, method in self._methods.items():
             by_method.setdefault(method, []).append(str(column))
@@ -248,11 +248,16 @@ class MICEResults(Estimates, InstrumentTests, Unpooled, mice.MICEResults):
                 f"Complete-data df are {self._repeats.dfcom.min():g}, from the number of groups, "
                 f"for {', '.join(np.array(self.exog_names)[fewer])}."
             )
-        summary.tables[1].loc[first.is_variance, ["t", "P>|t|"]] = np.nan
         summary.extra_txt[:0] = remarks
         return summary
 
     summary2 = summary
+
+    def _printed(self, alpha: float) -> pd.DataFrame:
+        """Leave out a variance's t test, which does not hold on the boundary."""
+        table = super()._printed(alpha)
+        table.loc[self._summaries[0].is_variance, ["statistic", "p_value"]] = np.nan
+        return table
 
     def r_squared(self, adjusted: bool = False, alpha: float = 0.05) -> RSquared:
         """Pool R-squared on Fisher's z scale, giving its estimate, interval and fmi.

@@ -6,6 +6,7 @@ import numpy as np
 import pandas as pd
 
 from supermice.columns import as_frame
+from supermice.columns.cells import keeping_digits
 from supermice.engine.plan.arguments import Names, read_names
 from supermice.exceptions import DataError
 from supermice.formula import variables
@@ -43,9 +44,7 @@ def add_waves(data: pd.DataFrame, *, groups: Names, time: Hashable) -> pd.DataFr
         raise DataError(f"The columns {list(keys)} must be complete, and tell the rows apart.")
     waves = flat[[time]].drop_duplicates().sort_values(time)
     grid = flat[units].drop_duplicates().sort_values(units).merge(waves, how="cross")
-    # A float would round a long identifier.
-    long = [n for n, own in flat.items() if own.dtype == np.int64 and own.abs().max() > 2**53]
-    flat = flat.astype({name: "Int64" for name in long if name not in keys})
+    flat = flat.astype({n: keeping_digits(own).dtype for n, own in flat.items() if n not in keys})
     whole = grid.merge(flat, how="left", on=list(keys))[flat.columns]
     booleans = [
         name for name, dtype in flat.dtypes.items() if dtype == np.bool_ != whole[name].dtype

@@ -7,7 +7,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from supermice.analysis.fits import Analysis
+from supermice.analysis.fits import Analysis, needs_one_sample
 from supermice.arrays import Floats
 from supermice.exceptions import PoolingError, unknown
 from supermice.models import FitSummary, adapter_for, adapter_of, specify, summarize
@@ -16,7 +16,6 @@ from supermice.models.summaries import flat
 from supermice.pooling.bootstrap import Resampled
 from supermice.pooling.hypotheses import PooledTest, d1, d2, d3, wald_statistics
 from supermice.pooling.rules import Repeats
-from supermice.pooling.unpooled import NotPooledError
 
 
 class ComparedModel(NamedTuple):
@@ -36,9 +35,7 @@ def compare(
         raise unknown("use", use, ["wald", "likelihood"])
     method = method.upper()
     if method != "D1" and isinstance(stack, Resampled):
-        raise NotPooledError(
-            f"{method} needs imputations of one sample. Use D1, or fit with no bootstrap=."
-        )
+        raise needs_one_sample(method, "Use D1, or fit")
     if isinstance(smaller, str):
         if not isinstance(larger.fits, Analysis) or larger.fits.spec.function:
             raise PoolingError("These results have no formula. Give the smaller model's results.")

@@ -178,7 +178,12 @@ class Analysis(Sequence[Any]):
 def refuse_resamples(fits: Sequence[Any], what: str) -> None:
     """Refuse what needs imputations of the one sample, if the fits are to resamples."""
     if isinstance(fits, Analysis) and fits.sets.resamples is not None:
-        raise NotPooledError(f"{what} needs imputations of one sample. Fit with no bootstrap=.")
+        raise needs_one_sample(what)
+
+
+def needs_one_sample(what: str, way_out: str = "Fit") -> NotPooledError:
+    """Build the error for what resamples cannot give."""
+    return NotPooledError(f"{what} needs imputations of one sample. {way_out} with no bootstrap=.")
 
 
 def read_fits(fits: Iterable[Any], what: str) -> tuple[Sequence[Any], list[FitSummary]]:

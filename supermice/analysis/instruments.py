@@ -114,8 +114,8 @@ class InstrumentTests:
         for fit, adapter in self._instrumented(name):
             if not hasattr(type(fit), name):
                 raise NotPooledError(f"{adapter.name} has no {name}.")
-            is_robust = name == "j_stat" and fit.weight_type == "clustered"
-            if fit.cov_type == "clustered" and not is_robust:
+            is_robust = name == "j_stat" and adapter.is_clustered(fit.weight_type)
+            if adapter.is_clustered(fit.cov_type) and not is_robust:
                 raise NotPooledError(
                     f"{name} would ignore the clusters. For exogeneity use wooldridge_regression, "
                     'and for overidentification j_stat of an IVGMM with weight_type="clustered".'

@@ -15,7 +15,7 @@ from supermice.arrays import Floats
 from supermice.exceptions import PoolingError, SettingError
 from supermice.formula import Expression, get_column, variables
 from supermice.pooling.estimates import jacobian
-from supermice.pooling.rules import Repeats, Rubin
+from supermice.pooling.rules import Repeats, Rubin, delta_method
 
 _Indexed = TypeVar("_Indexed", "PredictionFunction", pd.Series, pd.DataFrame)
 
@@ -222,10 +222,9 @@ def pool_predictions(
     for last in _same_rows(predictors):
         values = last.function(last.params)
         slopes = jacobian(last.function, last.params, last.cov)
-        dfcom, used = np.minimum(dfcom, repeats.dfcom_of(slopes != 0)), slopes.any(axis=0)
-        slopes, cov = slopes[:, used], last.cov[np.ix_(used, used)]
+        dfcom = np.minimum(dfcom, repeats.dfcom_of(slopes != 0))
         predicted.append(values.ravel())
-        variances.append(np.maximum(((slopes @ cov) * slopes).sum(axis=1), 0))
+        variances.append(np.maximum(delta_method(slopes, last.cov, diagonal=True), 0))
     figures = {"estimates": np.array(predicted), "variances": np.array(variances), "dfcom": dfcom}
     response, link = replace(repeats.rubin, **figures), last.link  # type: ignore[arg-type]
     slopes = link.deriv(response.estimates)

@@ -51,11 +51,18 @@ def fill(series: pd.Series, rows: Ints, cells: pd.Series) -> pd.Series:
     return pd.Series(values, index=series.index, dtype=series.dtype, name=series.name, copy=False)
 
 
+def keeping_digits(series: pd.Series) -> pd.Series:
+    """Give long integers a nullable dtype, since a gap would turn them into rounded floats."""
+    is_plain = isinstance(series.dtype, np.dtype) and series.dtype.kind in "iu"
+    is_long = is_plain and not series.between(-(2**53), 2**53).all()
+    return series.convert_dtypes() if is_long else series
+
+
 def blank(series: pd.Series, rows: Ints) -> pd.Series:
     """Give a copy of `series` that is missing at the positions `rows`."""
     source = np.arange(len(series))
     source[rows] = -1
-    values = series.array.take(source, allow_fill=True)
+    values = (keeping_digits(series) if len(rows) else series).array.take(source, allow_fill=True)
     dtype = object if series.dtype == object else None
     return pd.Series(values, index=series.index, dtype=dtype, name=series.name, copy=False)
 

@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from supermice.arrays import Bools, Floats, as_category, is_category
+from supermice.arrays import Bools, Floats, Ints, as_category, is_category
 from supermice.columns.kinds import Kind
 from supermice.columns.numbers import Numbers
 from supermice.exceptions import SettingError, unknown
@@ -39,6 +39,11 @@ class Labels:
         if len(self.levels) <= 2:
             return "binary"
         return "ordered" if self.ordered else "nominal"
+
+    @cached_property
+    def indicated(self) -> Ints:
+        """The codes that have an indicator as a predictor: all but the first."""
+        return np.arange(1, len(self.levels))
 
     @cached_property
     def _codes(self) -> dict[Any, float]:
@@ -103,7 +108,7 @@ class Labels:
         codes = values.astype(np.intp)
         if self.numbers is not None:
             return self.numbers.view(self.numbers_of(values))
-        if pd.api.types.infer_dtype(self.levels) == "boolean":
+        if is_boolean(self.levels):
             return pd.Series(self.levels.to_numpy(dtype=bool)[codes])
         if self.is_text:
             return pd.Series(self.levels.to_numpy(dtype=object)[codes], dtype=object)
@@ -112,13 +117,18 @@ class Labels:
     @cached_property
     def is_text(self) -> bool:
         """Whether its values are neither numbers, booleans nor those of a categorical."""
-        if self.numbers is not None or pd.api.types.infer_dtype(self.levels) == "boolean":
+        if self.numbers is not None or is_boolean(self.levels):
             return False
         return not is_category(self.levels)
 
     def as_factor(self, values: Floats) -> pd.Series:
         """Give text as a categorical in the order of the codes, which no label then affects."""
         return pd.Series(pd.Categorical.from_codes(values.astype(np.intp), list(self.levels)))
+
+
+def is_boolean(observed: pd.Series) -> bool:
+    """Say whether values are all true or false, whatever their dtype."""
+    return bool(pd.api.types.infer_dtype(observed) == "boolean")
 
 
 def read_labels(

@@ -121,10 +121,10 @@ class Times(Periods):
         return (elapsed(series, self.dates) / pd.Timedelta(1, self.unit)).to_numpy(dtype=float)
 
     def decode(self, values: Floats) -> pd.Series:
-        times = self.view(values)
+        times = self._times(values)
         return (times.dt.date if self.date_objects else times).astype(self.dtype)
 
-    def view(self, values: Floats) -> pd.Series:
+    def _times(self, values: Floats) -> pd.Series:
         spans = pd.Series(values.astype("int64").astype(f"timedelta64[{self.unit}]"))
         if not self.dates:
             return spans
@@ -149,12 +149,9 @@ class WrittenDates(Times):
         return super().encode(series)
 
     def decode(self, values: Floats) -> pd.Series:
-        dates = super().view(values)
+        dates = self._times(values)
         known = dates.map(self.spellings).astype(object)
         return known.where(known.notna(), dates.dt.strftime(self.format)).astype(self.dtype)
-
-    def view(self, values: Floats) -> pd.Series:
-        return self.decode(values)
 
 
 def read_written_dates(name: Hashable, observed: pd.Series) -> WrittenDates | None:

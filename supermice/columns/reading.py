@@ -8,7 +8,7 @@ from pandas.io.stata import StataMissingValue
 
 from supermice.arrays import NUMBER_KINDS, Bools, Floats, as_category, is_category
 from supermice.columns.kinds import Kind
-from supermice.columns.labels import Labels, read_labels
+from supermice.columns.labels import Labels, is_boolean, read_labels
 from supermice.columns.numbers import Decimals, Numbers, Periods, read_times, read_written_dates
 from supermice.columns.text import check_categories, check_text, is_identifier
 from supermice.exceptions import DataError
@@ -58,7 +58,7 @@ def read_column(
     if numbers is None:
         present = series.notna().to_numpy()
         ordered = getattr(as_category(series).dtype, "ordered", False) or (
-            pd.api.types.infer_dtype(series[present]) == "boolean"
+            is_boolean(series[present])
         )
     else:
         values = numbers.encode(series)

@@ -11,7 +11,6 @@ from supermice.diagnostics.variables import as_table
 from supermice.engine.plan.arguments import Names, read_names
 from supermice.exceptions import SettingError
 from supermice.models import summarize
-from supermice.models.summaries import INTERCEPTS, column_of_name
 from supermice.pooling.estimates import Estimates
 from supermice.pooling.rules import t_quantile
 from supermice.results import MICEResults
@@ -77,20 +76,19 @@ def _figures(fit: Any, alpha: float) -> dict[Hashable, Any]:
     return dict(zip(summary.names, figures, strict=True))
 
 
-def conclusive_terms(results: MICEResults) -> list[Hashable]:
+def conclusive_terms(fit: Any) -> list[Hashable]:
     """Give the terms that a conclusion is about: the slopes, or else all but the variances."""
-    first = results._summaries[0]
-    return list(
-        compress(first.names, first.is_slope if first.is_slope.any() else ~first.is_variance)
-    )
+    if isinstance(fit, Estimates) and not isinstance(fit, MICEResults):
+        return list(fit.params.index)
+    own = fit._summaries[0] if isinstance(fit, MICEResults) else summarize(fit)
+    return list(compress(own.names, own.is_slope if own.is_slope.any() else ~own.is_variance))
 
 
-def chosen_terms(terms: Names | None, known: Iterable[Hashable]) -> list[Hashable]:
-    """Give the chosen terms; by default all but the intercepts, if there are others."""
-    known = list(dict.fromkeys(known))
-    if terms is None:
-        return [term for term in known if column_of_name(term) not in INTERCEPTS] or known
-    return list(read_names(terms, known, "term"))
+def chosen_terms(
+    terms: Names | None, known: Iterable[Hashable], default: Iterable[Hashable]
+) -> list[Hashable]:
+    """Give the chosen terms, if there are any."""
+    return list(dict.fromkeys(default) if terms is None else read_names(terms, [*known], "term"))
 
 
 def sides(limits: Any) -> Any:

@@ -163,7 +163,8 @@ def calibration(
     for what, count in {"n_folds": n_folds, "n_imputations": n_imputations}.items():
         check_count(what, count, least=2)
     settings, original = plan.settings, sets.original
-    names = [name for name in imputed_names(sets, columns) if name not in settings.derived]
+    derived = sets.record.sources if columns is None else ()
+    names = [name for name in imputed_names(sets, columns) if name not in derived]
     missing = dict(zip(original.columns, missing_cells(original).T, strict=True))
     truth = {filled.original.name: filled.original for filled in read_filled(sets, names)}
     folds = _folds(sets, plan, truth, missing, n_folds, rng)

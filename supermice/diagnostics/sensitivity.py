@@ -127,11 +127,11 @@ def tipping_point(
     """Repeat an analysis over a grid of shifts. The method of the results describes this."""
     sets, plan = repeatable(results)
     imputed_names(sets, [column])
-    if column in plan.settings.derived:
-        raise SettingError(f"Column {column!r} is derived. Shift a column that it follows from.")
-    chosen = (
-        conclusive_terms(results) if terms is None else chosen_terms(terms, results.params.index)
-    )
+    if not (record := sets.record.columns[column]).is_drawn:
+        raise SettingError(
+            f"Column {column!r} is {record.method}. Shift a column that it follows from."
+        )
+    chosen = chosen_terms(terms, results.params.index, conclusive_terms(results))
     read = plan.table.columns[column]
     scale = _scale(read, level)
     check_share("alpha", alpha)

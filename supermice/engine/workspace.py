@@ -30,7 +30,8 @@ from supermice.engine.spec.settings import ColumnSettings, Settings
 from supermice.engine.spec.table import Table, check_frame, read_table
 from supermice.exceptions import DataError, SettingError
 from supermice.formula import Expression, read_expression, variables
-from supermice.formula.shifts import FUNCTIONS, is_callers, longest_lag_in
+from supermice.formula.names import is_callers
+from supermice.formula.shifts import FUNCTIONS, longest_lag_in
 from supermice.models import ModelSpec
 
 

@@ -21,13 +21,15 @@ _UNITS = np.array([1, 0.3, 0.1, 0.03])
 RAW_MARGIN = 4.0
 
 
+def _grid_ranks(n: int) -> Floats:
+    outer = min(max(_OUTER_SHARE * n, _OUTER_VALUES), (n - 1) / 4)
+    return np.rint(outer + np.arange(GRID) * ((n - 1 - 2 * outer) / (GRID - 1)))
+
+
 def trimmed_quantiles(inputs: Floats) -> Floats:
     """Give `GRID` order statistics of each row, omitting the outer hundredths or two values."""
     inputs = inputs[:, spread_rows(inputs.shape[1], _SAMPLE)]
-    n = inputs.shape[1]
-    outer = min(max(_OUTER_SHARE * n, _OUTER_VALUES), (n - 1) / 4)
-    ranks = outer + np.arange(GRID) * ((n - 1 - 2 * outer) / (GRID - 1))
-    return np.sort(inputs, axis=1)[:, np.rint(ranks).astype(np.intp)]
+    return np.sort(inputs, axis=1)[:, _grid_ranks(inputs.shape[1]).astype(np.intp)]
 
 
 @dataclass(frozen=True)
@@ -151,10 +153,9 @@ def _symmetrize(
 
     With the origin at the least value, the asinh is a logarithm that is finite everywhere.
     """
-    levels = np.r_[0.6 / (n + 1), np.linspace(0, 1, GRID + 2)[1:-1], 1 - 0.6 / (n + 1)]
-    outer = min(max(_OUTER_SHARE, (_OUTER_VALUES + 0.6) / (n + 1)), levels[1])
-    levels[[1, -2]] = outer, 1 - outer
-    scores = ndtri(levels)
+    sampled = len(np.arange(n)[spread_rows(n, _SAMPLE)])
+    ranks, sizes = np.r_[0, _grid_ranks(sampled), n - 1], np.r_[n, [sampled] * GRID, n]
+    scores = ndtri((ranks + 0.6) / (sizes + 0.2))  # Cunnane's plotting positions
     scores /= np.linalg.norm(scores)
 
     def straightness(values: Floats) -> Floats:

@@ -45,6 +45,11 @@ def caller_names(
     return Namespace({n: v for n, v in visible.items() if n in used and n not in columns})
 
 
+def is_callers(name: str, names: Namespace) -> bool:
+    """Say whether the caller has a function that hides ours or patsy's. A variable hides none."""
+    return callable(own := names.get(name)) and own is not getattr(patsy.builtins, name, None)
+
+
 def _visible(eval_env: Any) -> Mapping[Any, Any]:
     frame, _ = user_frame()
     if isinstance(eval_env, int):

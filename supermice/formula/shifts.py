@@ -2,7 +2,7 @@
 
 import ast
 import re
-from collections.abc import Callable, Hashable, Iterable, Iterator, Mapping
+from collections.abc import Callable, Collection, Hashable, Iterable, Iterator, Mapping
 from dataclasses import dataclass, field
 from typing import Any
 
@@ -12,7 +12,7 @@ import pandas as pd
 from supermice.arrays import Bools, Ints
 from supermice.exceptions import SettingError
 from supermice.formula.expressions import Expression
-from supermice.formula.names import Namespace, caller_names
+from supermice.formula.names import Namespace, caller_names, is_callers
 from supermice.formula.parsing import depths, name_in, quote, syntax
 
 FUNCTIONS = ("lag", "lead", "diff")
@@ -53,9 +53,19 @@ def window_of(code: str) -> range:
     return range(-2 * (reach := longest_lag_in(code)), 2 * reach + 1)
 
 
-def is_callers(name: str, names: Namespace) -> bool:
-    """Say whether one of the `FUNCTIONS` is the caller's own. A mere variable hides none."""
-    return callable(names.get(name))
+def steps_read(code: str, sources: Mapping[Hashable, Collection[int]]) -> set[int]:
+    """Give the steps at which an expression reads something that its `sources` read at theirs."""
+
+    def visit(node: ast.AST) -> set[int]:
+        if (column := name_in(node)) is not None:
+            return {*sources.get(column, ())}
+        inner = {step for child in ast.iter_child_nodes(node) for step in visit(child)}
+        if isinstance(node, ast.Call) and (name := name_in(node.func)) in FUNCTIONS:
+            shifted = {step + _signed_steps(node) for step in inner}
+            return shifted | inner if name == "diff" else shifted
+        return inner
+
+    return visit(syntax(code))
 
 
 def reach_for(codes: Iterable[str]) -> int:

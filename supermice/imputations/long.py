@@ -1,13 +1,12 @@
 """The long form: the sets one below the other, as R, Stata, SAS and public surveys have them."""
 
-import re
 from collections.abc import Hashable
 
 import numpy as np
 import pandas as pd
 
 from supermice.arrays import Floats
-from supermice.engine.spec.table import check_frame
+from supermice.engine.spec.table import check_frame, is_saved_index
 from supermice.exceptions import DataError
 from supermice.formula import read_expression
 from supermice.imputations.store import Store, aligned, differ, in_order_of, store_frames
@@ -62,13 +61,9 @@ def from_long(
     if id is not None and (id not in long.columns or long[id].isna().any()):
         raise DataError(f"The long form needs a column {id!r} with no missing values.")
     keys = pd.Series(numbers).groupby(numbers).cumcount() + 1 if id is None else long[id]
-    # R's write.csv adds the row names, which number the whole stack.
+    # R's write.csv adds the row names, which number the whole stack, and read.csv calls them X.
     counters = [
-        n
-        for n in long.columns
-        if re.fullmatch(r"Unnamed: 0|X|", str(n))
-        and long[n].is_unique
-        and long[n].dtype.kind != "f"
+        n for n, own in long.items() if own.dtype.kind != "f" and is_saved_index(own, ["X"])
     ]
     data = long.drop(columns=[imputation, usual, STATA_FLAG, *counters], errors="ignore")
     ids = pd.Index(keys[numbers == numbers.min()]).unique()

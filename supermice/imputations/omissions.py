@@ -8,6 +8,7 @@ from typing import Literal
 import pandas as pd
 
 from supermice.engine.record import Record, Topic
+from supermice.engine.record.record import DEDUCED
 from supermice.engine.spec.regression import Regression, record_of, regressions_of, subset_key
 from supermice.engine.spec.shapes import curved_terms
 from supermice.formula import Term, columns_in, get_column, quote, spelled
@@ -74,7 +75,7 @@ class Omissions:
         """Give the columns behind `names` whose values were drawn."""
         methods = self.record.methods
         own = (name for name in self._leaves(names) if name not in self.copied)
-        return [name for name in own if methods.get(name, "deduced") != "deduced"]
+        return [name for name in own if methods.get(name, DEDUCED) != DEDUCED]
 
     def terms(self) -> Iterator[OmittedTerm]:
         """Yield the interactions, curves, long lags and terms of a Cox model that were left out."""
@@ -107,6 +108,9 @@ class Omissions:
         for regression in regressions_of(self.spec):
             drawn = (n for n in self.imputed(regression.covariates) if n in records)
             numbers = (name for name in drawn if records[name].kind == "numeric")
+            outcome = (records.get(name) for name in regression.outcome.columns)
+            is_binary = all(own and own.kind == "binary" for own in outcome)
+            names += regression.given_roles(regression.role_columns, is_binary, self._derived)
             names += regression.beyond_terms(numbers)
         return [n for n in self.imputed(names) if n in records and not records[n].compatible]
 

@@ -15,6 +15,7 @@ from supermice.engine.plan.planner import make_plan
 from supermice.engine.record import Notice, Record, Topic
 from supermice.engine.record.notices import describe_fallbacks
 from supermice.engine.record.record import (
+    DERIVED,
     EVENT_FIELDS,
     LEARNER_FIELDS,
     STATISTICS,
@@ -67,8 +68,9 @@ class Imputations(Sequence[pd.DataFrame]):
         if isinstance(i, slice):
             numbers = range(len(self))[i]
             # New chains are numbered from the count, so only the first sets can be extended.
-            run = self._run if numbers == range(len(numbers)) and numbers else None
-            return Imputations(self._store.take(numbers), self.record.take(numbers), run)
+            taken = self.take(numbers)
+            taken._run = self._run if numbers == range(len(numbers)) and numbers else None
+            return taken
         if isinstance(i, str):
             raise SettingError(f"Sets are numbered. For a column's cells, call imputed({i!r}).")
         return self._store.frame(range(len(self))[i])
@@ -240,12 +242,14 @@ class Imputations(Sequence[pd.DataFrame]):
         return self._run.plan.settings if self._run else None
 
     def _own_run(self, way_out: str) -> Run:
+        """Give the run, with as many cycles as these chains had. One pass stands for any."""
         if self._run is None:
             raise SettingError(
                 "These imputations were loaded, joined, sliced or transformed, so their models are "
                 f"not at hand. {way_out}"
             )
-        return self._run
+        cycles = self._run.n_iter if self.record.one_pass else self.record.traces.shape[1]
+        return replace(self._run, n_iter=cycles)
 
     def _rerun(
         self,
@@ -271,8 +275,7 @@ class Imputations(Sequence[pd.DataFrame]):
             imputers[name] = replace(plan._step_of(name).imputer, delta=read_delta(delta))
         settings = replace(plan.settings, imputers=imputers)
         table = read_table(frame, settings, plan.table.learn)
-        n_iter = run.n_iter if plan.one_pass else self.record.traces.shape[1]
-        again = Run(make_plan(frame, table, settings, plan.analyses), run.seed, n_iter)
+        again = Run(make_plan(frame, table, settings, plan.analyses), run.seed, run.n_iter)
         return Imputations._of_run(again, frame, n_imputations or len(self), n_jobs, None)
 
     @classmethod
@@ -317,7 +320,7 @@ class Imputations(Sequence[pd.DataFrame]):
         else:
             run = self._own_run("Generate more with another rng, and pass those to extend.")
             check_count("The number of imputations", more)
-            count, run = more, replace(run, n_iter=self.record.traces.shape[1])
+            count = more
             cells, record = run(range(len(self), len(self) + more), n_jobs, progress)
         store = self._store.followed_by(cells, count)
         return Imputations(store, self.record.followed_by(record, len(self)), run)
@@ -368,7 +371,7 @@ class Imputations(Sequence[pd.DataFrame]):
             return result
 
         store = store_frames(map(apply, self), transformed_gaps(self._store, apply))
-        methods = {name: self.methods.get(name, "derived") for name in store.cells}
+        methods = {name: self.methods.get(name, DERIVED) for name in store.cells}
         # A column that has come to vary between the sets was computed again.
         fresh = store.cells.keys() - self._store.cells.keys()
         notices = tuple(

@@ -163,7 +163,7 @@ class Adapter:
         return replace(spec, likelihood=self.likelihood(spec) if self.is_known else None)
 
     def covariance(self, spec: ModelSpec) -> str:
-        """Name the covariance that is asked for, in lower case."""
+        """Name the covariance that is asked for, in one spelling."""
         return str(spec.fit_kwds.get("cov_type") or self.default_covariance).lower()
 
     def is_serial(self, spec: ModelSpec) -> bool:
@@ -230,7 +230,7 @@ class Adapter:
             return matrix
         levels = list(response.levels)
         if response.is_flag:
-            return matrix.iloc[:, [levels.index(1)]].set_axis([label], axis=1)
+            return matrix.iloc[:, [levels.index(response.event)]].set_axis([label], axis=1)
         raise SettingError(
             f"{self.name} needs a numeric outcome, and {label} has the levels {levels}. "
             f"Say which is 1, as in I({label} == {levels[-1]!r})."

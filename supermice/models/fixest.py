@@ -23,6 +23,7 @@ from supermice.models.arguments import ArgumentReader, column
 from supermice.models.likelihoods import Generalized, Likelihood
 from supermice.models.spec import ModelSpec, WeightKind
 from supermice.models.summaries import BY_CLUSTERS, FitSummary, group_columns
+from supermice.multilevel.structure import Groups
 
 _SEVERAL = re.compile(r"(?<![\w.])(c?sw0?|mvsw)\(")
 _ONE_MODEL = "MICE pools one model. For a table of several, impute with generate(analyses=[...])."
@@ -50,7 +51,7 @@ def _parts(terms: str) -> tuple[str, list[str], str]:
 
 
 def _combination(*columns: pd.Series) -> pd.Series:
-    return pd.Series(pd.MultiIndex.from_arrays(columns).factorize()[0], columns[0].index)
+    return pd.Series(Groups.combining(columns, len(columns[0])).codes, columns[0].index)
 
 
 class Fixest(OwnParser):
@@ -105,16 +106,12 @@ class Fixest(OwnParser):
             code = f"_by({', '.join(map(quote, parts))})"
             combined = Expression(code, tuple(parts), Namespace(_by=_combination))
             groups[name] = combined if len(parts) > 1 else column(name)
-        roles = {key.removeprefix("fit."): own[0] for key, own in spec.arguments.items()}
-        weights = {self.weight_kind(spec): roles["weights"]} if "weights" in roles else {}
         time = (given.get("vcov_kwargs") or {}).get("time_id")
         unit = (given.get("vcov_kwargs") or {}).get("panel_id")
         return replace(
             spec,
             groups=(*groups.values(), *([column(unit)] if unit else [])),
             clusters=tuple(groups[name] for name in clusters),
-            weights=weights,
-            offset=roles.get("offset"),
             time=column(time) if time else None,
         )
 

@@ -14,7 +14,7 @@ from supermice.arrays import Floats
 from supermice.exceptions import SettingError
 from supermice.models.adapter import Adapter, CompletedSample, WithoutLikelihood
 from supermice.models.arguments import ArgumentReader, column
-from supermice.models.glm import GLMAdapter
+from supermice.models.glm import GLMAdapter, trials_of
 from supermice.models.likelihoods import Likelihood, Multinomial, Ordinal
 from supermice.models.means import MeanModel, cumulative, multinomial
 from supermice.models.spec import ModelSpec, Response
@@ -52,12 +52,12 @@ class Marginal(WithoutLikelihood, GLMAdapter):
 
     def particulars(self, fit: Any, summary: FitSummary) -> dict[str, Any]:
         fields = super().particulars(fit, summary)
-        if summary.cov_type == "naive":
+        if summary.cov_type in self.plain_covariances:
             return fields
         return fields | clustered_df(fit.model.num_group, fit.df_resid)
 
     def weights(self, model: Any) -> Floats | float:
-        return 1.0 if model.weights is None else model.weights
+        return (1.0 if model.weights is None else model.weights) * trials_of(model)
 
 
 class _Expanded(Marginal):
@@ -82,6 +82,9 @@ class _Expanded(Marginal):
 
     def regressors(self, model: Any) -> pd.DataFrame:
         return pd.DataFrame(model.exog_orig)
+
+    def weights(self, model: Any) -> Floats | float:
+        return 1.0 if model.weights is None else model.weights
 
     def offset(self, model: Any) -> Floats | float:
         return 0.0 if model.offset_orig is None else np.asarray(model.offset_orig)

@@ -13,6 +13,7 @@ from supermice.exceptions import PoolingError, SettingError
 from supermice.formula import Expression, get_column
 from supermice.models.adapter import Adapter, CompletedSample, WithoutLikelihood
 from supermice.models.likelihoods import Continuous, Generalized, Likelihood
+from supermice.models.linear import normal_log_likelihood
 from supermice.models.means import MeanModel, single_index
 from supermice.models.spec import ModelSpec, Response
 from supermice.models.summaries import FitSummary
@@ -24,9 +25,19 @@ def _is_binomial(spec: ModelSpec) -> bool:
     return isinstance(spec.init_kwds.get("family"), families.Binomial)
 
 
+def trials_of(model: Any) -> Floats | float:
+    """Give the successes plus the failures of a model that has both as its outcome, or else 1."""
+    return getattr(model, "n_trials", 1.0)
+
+
+def _is_binary(outcome: Floats) -> bool:
+    """Say whether an outcome is 0 or 1. Its weights are then no numbers of trials."""
+    return bool(np.isin(outcome, (0, 1)).all())
+
+
 def binary_event(model: Any) -> str:
     """Name the event of a model whose outcome is 0 or 1."""
-    return f"{model.endog_names} = 1" if np.isin(model.endog, (0, 1)).all() else ""
+    return f"{model.endog_names} = 1" if _is_binary(model.endog) else ""
 
 
 class GLMAdapter(Adapter):
@@ -67,8 +78,7 @@ class GLMAdapter(Adapter):
         (given,) = spec.arguments["var_weights"]
         others = {kind: weight for kind, weight in spec.weights.items() if weight is not given}
         rows = pd.DataFrame({n: get_column(frame, n) for n in spec.outcome.columns}).dropna()
-        if np.isin(spec.response(rows).numbers(rows), (0, 1)).all():
-            # With an outcome of 0 or 1, the weights are sampling weights and not numbers of trials.
+        if _is_binary(spec.response(rows).numbers(rows)):
             return replace(spec, weights=others | {"sampling": given})
         return replace(spec, weights=others, trials=given)
 
@@ -97,12 +107,12 @@ class GLMAdapter(Adapter):
         }
 
     def likelihood_arguments(self, model: Any) -> dict[str, Any]:
-        is_share = isinstance(model.family, families.Binomial) and not binary_event(model)
+        is_share = isinstance(model.family, families.Binomial) and not _is_binary(model.endog)
         trials = {"var_weights": getattr(model, "var_weights", 1.0)} if is_share else {}
         return super().likelihood_arguments(model) | trials
 
     def weights(self, model: Any) -> Floats | float:
-        return model.freq_weights * model.var_weights * getattr(model, "n_trials", 1)
+        return model.freq_weights * model.var_weights * trials_of(model)
 
     def dispersion(self, fit: Any) -> tuple[float, bool]:
         """Give a normal model's maximum-likelihood variance, or else the fit's own dispersion.
@@ -121,8 +131,9 @@ class GLMAdapter(Adapter):
     def log_likelihood(self, model: Any, params: Floats, dispersion: float) -> float:
         mu = model.predict(params)
         deviance = model.family.deviance(model.endog, mu, model.var_weights, model.freq_weights)
-        normalizer = model.wnobs * np.log(dispersion) if self._is_normal(model) else 0
-        return -(deviance / dispersion + normalizer) / 2
+        if self._is_normal(model):
+            return normal_log_likelihood(deviance, model.wnobs, dispersion)
+        return -deviance / dispersion / 2
 
     def mean_model(self, fit: Any, columns: Sequence[str]) -> MeanModel | None:
         return single_index(fit.model.family.link, range(len(columns)))

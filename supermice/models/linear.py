@@ -20,6 +20,11 @@ from supermice.survey import equations
 from supermice.survey.estimation import WeightedStatistic
 
 
+def normal_log_likelihood(squares: float, n: float, variance: float) -> float:
+    """Give that of `n` residuals from their sum of `squares`, up to a constant."""
+    return -(n * np.log(variance) + squares / variance) / 2
+
+
 class LinearMean(Adapter):
     """A family whose prediction is its linear predictor."""
 
@@ -55,6 +60,8 @@ class LeastSquares(LinearMean):
         return {"rsquared": fit.rsquared, "rsquared_adj": fit.rsquared_adj}
 
     def weights(self, model: Any) -> Floats | float:
+        if np.ndim(variances := getattr(model, "sigma", 1.0)) == 1:
+            return 1 / variances
         return model.weights if isinstance(model, WLS) else 1.0
 
     def dispersion(self, fit: Any) -> tuple[float, bool]:
@@ -62,7 +69,7 @@ class LeastSquares(LinearMean):
 
     def log_likelihood(self, model: Any, params: Floats, dispersion: float) -> float:
         residuals = model.wendog - model.wexog @ params
-        return -(len(residuals) * np.log(dispersion) + residuals @ residuals / dispersion) / 2
+        return normal_log_likelihood(residuals @ residuals, len(residuals), dispersion)
 
     def has_normal_errors(self, model: Any) -> bool:
         return isinstance(model, OLS)

@@ -39,8 +39,8 @@ class LinearModels(OwnParser):
     """Any model of linearmodels."""
 
     default_covariance = "robust"
-    plain_covariances = ("unadjusted", "homoskedastic")
-    serial_covariances = ("kernel", "driscoll-kraay")
+    plain_covariances = ("HomoskedasticCovariance",)
+    serial_covariances = ("KernelCovariance", "DriscollKraay", "ACCovariance")
     fit_options = frozenset({"clusters", "kernel", "bandwidth"})
     advice: ClassVar[Mapping[str, str]] = dict.fromkeys(["groups", "cov_kwds"], _CLUSTERS)
 
@@ -52,18 +52,35 @@ class LinearModels(OwnParser):
         build, fit = self.model_class.from_formula, self.model_class.fit
         init = options.parameters(build) | options.OURS | self.unlisted
         if options.takes_any(build):  # The options of a GMM weighting matrix
-            init |= {"center", "debiased", "clusters", "kernel", "bandwidth", "optimal_bw"}
+            init |= {"center", "debiased", "optimal_bw", *LinearModels.fit_options}
         return init, options.parameters(fit) | (
             self.fit_options if options.takes_any(fit) else set()
         )
 
     def check(self, init_kwds: Mapping[str, Any], fit_kwds: Mapping[str, Any]) -> None:
         options.refuse_ignored(self.name, (init_kwds, fit_kwds), self.accepted(), self.advice)
-        cov_type = str(fit_kwds.get("cov_type", self.default_covariance))
+        cov_type = str(fit_kwds.get("cov_type") or self.default_covariance)
         for key in ("clusters", "cluster_entity", "cluster_time"):
             given = fit_kwds.get(key) is not None and fit_kwds[key] is not False
-            if given and cov_type.lower() not in ("clustered", "cluster", "one-way"):
+            if given and not self.is_clustered(cov_type):
                 raise SettingError(f"cov_type={cov_type!r} ignores {[key]}. {_CLUSTERS}")
+
+    def estimators(self) -> Mapping[str, type]:
+        """Give linearmodels' covariance estimators by all their names."""
+        from linearmodels.iv.model import COVARIANCE_ESTIMATORS
+
+        return COVARIANCE_ESTIMATORS
+
+    def _estimator(self, name: str) -> str:
+        known = {key.lower(): own.__name__ for key, own in self.estimators().items()}
+        return known.get(name.lower(), name)
+
+    def covariance(self, spec: ModelSpec) -> str:
+        return self._estimator(super().covariance(spec))
+
+    def is_clustered(self, name: str) -> bool:
+        """Say whether a covariance or a weighting matrix of this name takes clusters."""
+        return self._estimator(name) == "ClusteredCovariance"
 
     def index(self, sample: CompletedSample, init: dict[str, Any]) -> pd.Index:
         """Give the index that the model needs."""
@@ -158,9 +175,7 @@ class InstrumentalVariables(LinearModels):
         )
         exog = pd.concat([self.regressors(model), residuals], axis=1)
         augmented = IV2SLS(model.dependent, exog, None, None, weights=model.weights)
-        shared = {
-            k: v for k, v in fit.cov_config.items() if k in ("clusters", "kernel", "bandwidth")
-        }
+        shared = {k: v for k, v in fit.cov_config.items() if k in LinearModels.fit_options}
         return augmented.fit(cov_type=fit.cov_type, debiased=fit.debiased, **shared)
 
 
@@ -170,6 +185,11 @@ class Panel(LinearModels):
     default_covariance = "unadjusted"
     unlisted = frozenset({"index"})
     fit_options = LinearModels.fit_options | {"cluster_entity", "cluster_time", "group_debias"}
+
+    def estimators(self) -> Mapping[str, type]:
+        from linearmodels.panel.covariance import CovarianceManager
+
+        return CovarianceManager.COVARIANCE_ESTIMATORS
 
     def split_terms(self, terms: str) -> dict[str, str]:
         kept = (part for part in split(terms, "+") if part not in _PANEL_EFFECTS)

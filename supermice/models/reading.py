@@ -117,8 +117,9 @@ def _check_names(spec: ModelSpec) -> None:
 
 
 def _check_signs(spec: ModelSpec, reader: ArgumentReader) -> None:
-    for key in sorted(spec.arguments.keys() & {*WEIGHTS, "exposure"}):
-        (given,) = spec.arguments[key]
+    named = {key.removeprefix("fit."): given for key, given in spec.arguments.items()}
+    for key in sorted(named.keys() & {*WEIGHTS, "exposure"}):
+        (given,) = named[key]
         values = reader.evaluate(given)
         least = values.min() if values.dtype.kind in "fib" else -1
         # A row outside the subset may have any value, such as an exposure of zero.
@@ -171,9 +172,10 @@ def _with_arguments(spec: ModelSpec, adapter: Adapter, reader: ArgumentReader) -
     arguments = reader.all_of(spec.init_kwds, spec.fit_kwds)
 
     def one(key: str) -> Expression | None:
-        if len(arguments.get(key, [None])) > 1:
-            raise SettingError(f"{key} takes one column, not {len(arguments[key])}.")
-        return arguments[key][0] if key in arguments else None
+        given = arguments.get(f"fit.{key}", arguments.get(key, [None]))
+        if len(given) > 1:
+            raise SettingError(f"{key} takes one column, not {len(given)}.")
+        return given[0]
 
     kinds: dict[str, WeightKind] = dict.fromkeys(WEIGHTS, adapter.weight_kind(spec))
     kinds["freq_weights"] = "frequency"

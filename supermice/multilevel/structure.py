@@ -38,8 +38,8 @@ class Groups:
         return int(self.codes.max(initial=-1)) + 1
 
     def by(self, other: "Groups") -> "Groups":
-        """Give the combinations of two factors."""
-        combined = self.codes.astype(np.int64) * other.count + other.codes
+        """Give the combinations of two factors. A missing label, coded -1, counts as one."""
+        combined = self.codes.astype(np.int64) * (other.count + 1) + other.codes
         return Groups.of(f"{other.name} within {self.name}", combined)
 
     def refines(self, other: "Groups") -> bool:
@@ -132,7 +132,7 @@ class Structure:
     @cached_property
     def sizes(self) -> tuple[Ints, ...]:
         """The number of each group's rows, for each nested level."""
-        return tuple(np.diff(starts, append=len(self.rows)) for starts in self.starts)
+        return tuple(factor.sizes for factor in self.nested)
 
     def sums(self, level: int, values: Floats) -> Floats:
         """Add up the rows of each group of a nested level, along the last axis."""

@@ -13,6 +13,7 @@ from supermice.arrays import Floats
 from supermice.columns import Numbers, as_frame
 from supermice.engine.plan.arguments import Names, read_methods
 from supermice.engine.record import Record
+from supermice.engine.record.record import DEDUCED
 from supermice.engine.run import DEFAULT_CYCLES, DEFAULT_IMPUTATIONS
 from supermice.engine.sampler.state import filled_cells
 from supermice.engine.workers import one_thread
@@ -243,5 +244,5 @@ class MICEImputer(OneToOneFeatureMixin, TransformerMixin, BaseEstimator):
                 for number, models in enumerate(self._chains)
             ]
         store = self._store(new, sets, new.table.filled)
-        methods = {name: self.plan_.methods.get(name, "deduced") for name in store.cells}
+        methods = {name: self.plan_.methods.get(name, DEDUCED) for name in store.cells}
         return Imputations(store, Record(methods, seeds=[self._seed], groups=self.plan_.groups))

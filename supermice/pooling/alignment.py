@@ -8,7 +8,7 @@ import numpy as np
 from supermice.exceptions import PoolingError
 from supermice.models import FitSummary
 from supermice.pooling.bootstrap import Resampled
-from supermice.pooling.rules import Repeats, check_dfcom, check_poolable
+from supermice.pooling.rules import Repeats, can_pool, check_dfcom, check_poolable
 
 DESIGN_NOTE = "Survey design: {}."
 
@@ -76,8 +76,8 @@ def _without(names: Sequence[Hashable], others: Sequence[Hashable]) -> list[Hash
 
 def _check_estimable(stack: Repeats, summaries: Sequence[FitSummary]) -> None:
     first, variances = summaries[0], stack.rubin.variances
-    optional = first.is_variance
-    broken = ~np.isfinite(stack.estimates) | ~(optional | np.isfinite(variances) & (variances >= 0))
+    # The estimate of a variance need have no error of its own.
+    broken = ~can_pool(stack.estimates, np.where(first.is_variance, 0, variances))
     if broken.any():
         raise PoolingError(
             f"{_where(broken, first.names)}: the estimate or its variance is not a finite number, "

@@ -207,14 +207,17 @@ class Estimates:
             "fmi": "FMI",
             "lambda": "lambda",
         }
-        figures = self._repeats.rubin.table(alpha)
-        table = np.column_stack([figures[name] for name in columns])
+        table = self._printed(alpha)[list(columns)].to_numpy()
         summary = Summary()
         summary.add_title(self._title if title is None else title)
         summary.add_dict(self._describe())
         summary.add_df(pd.DataFrame(table, list(map(label, self._names)), list(columns.values())))
         summary.extra_txt += self.notes
         return summary
+
+    def _printed(self, alpha: float) -> pd.DataFrame:
+        """Give the figures that a printed table may show."""
+        return Estimates.summary_frame(self, alpha)
 
     def __repr__(self) -> str:
         return self.summary().as_text()

@@ -64,6 +64,24 @@ def added_variance(between: Floats, m: int) -> Floats:
     return (1 + 1 / m) * between
 
 
+def can_pool(estimates: Floats, variances: Floats) -> Bools:
+    """Flag the finite estimates whose variances are finite and not negative."""
+    return np.isfinite(estimates) & np.isfinite(variances) & (variances >= 0)
+
+
+def delta_method(jacobians: Floats, covariances: Floats, *, diagonal: bool = False) -> Floats:
+    """Give ``J V J'``, or only its `diagonal`. It is NaN where it needs an entry that is."""
+
+    def product(J: Floats, V: Floats) -> Floats:
+        return ((J @ V) * J).sum(axis=-1) if diagonal else J @ V @ J.swapaxes(-1, -2)
+
+    unknown = ~np.isfinite(covariances)
+    result = product(jacobians, np.where(unknown, 0, covariances))
+    if unknown.any():
+        result[product(1.0 * (jacobians != 0), 1.0 * unknown) > 0] = np.nan
+    return result
+
+
 @dataclass(frozen=True, eq=False)
 class Rubin:
     """Rubin's (1987) rules for each of several quantities, with Barnard and Rubin's (1999) df.
@@ -227,11 +245,7 @@ class Repeats:
         `values` is (m, j); `jacobians` is (m, j, k), or (j, k) if all sets share it.
         """
         used = (jacobians != 0).reshape(-1, *jacobians.shape[-2:]).any(axis=0)
-        unknown = np.isnan(self.covariances)
-        covariances = (
-            jacobians @ np.where(unknown, 0, self.covariances) @ jacobians.swapaxes(-1, -2)
-        )
-        covariances[:, used @ unknown.any(axis=0) @ used.T] = np.nan
+        covariances = delta_method(jacobians, self.covariances)
         return type(self)(values, covariances, self.dfcom_of(used), self.least_df)
 
     def dfcom_of(self, used: Bools) -> Floats:

@@ -1,5 +1,6 @@
 """Pool one number: any scalar, a correlation or R-squared."""
 
+from dataclasses import replace
 from typing import NamedTuple
 
 import numpy as np
@@ -8,8 +9,15 @@ from numpy.typing import ArrayLike
 
 from supermice.arrays import Floats
 from supermice.exceptions import PoolingError
-from supermice.pooling.bootstrap import Resampled, VonHippelBartlett
-from supermice.pooling.rules import Repeats, Rubin, check_dfcom, check_poolable, t_quantile
+from supermice.pooling.bootstrap import Resampled
+from supermice.pooling.rules import (
+    Repeats,
+    Rubin,
+    can_pool,
+    check_dfcom,
+    check_poolable,
+    t_quantile,
+)
 
 
 def pool_scalar(
@@ -44,7 +52,7 @@ def pool_scalar(
         )
     check_poolable(len(q))
     check_dfcom(dfcom)
-    if not (np.isfinite(q).all() and np.isfinite(u).all() and (u >= 0).all()):
+    if not can_pool(q, u).all():
         raise PoolingError("Estimates and variances must be finite, and variances not negative.")
     table = Rubin(q[:, None], u[:, None], dfcom or np.inf).table(alpha)
     return pd.Series({name: values[0] for name, values in table.items()})
@@ -84,7 +92,8 @@ def pool_r_squared(
     # Rounded, so that a 95% interval uses 1.96, as published ones do.
     quantile = t_quantile(np.inf, alpha).round(4)
     if isinstance(repeats, Resampled):
-        rubin = VonHippelBartlett(rubin.estimates, rubin.variances, repeats.dfcom.min())
+        z, variances, dfcom = rubin.estimates, rubin.variances, repeats.dfcom.min()
+        rubin = replace(repeats.rubin, estimates=z, variances=variances, dfcom=dfcom)
         quantile = t_quantile(rubin.df, alpha)
     half = quantile * rubin.std_error
     r = np.tanh(rubin.estimate + np.r_[0, -half, half])

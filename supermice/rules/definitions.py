@@ -9,6 +9,7 @@ from typing import NamedTuple
 import numpy as np
 
 from supermice.arrays import Bools, Floats
+from supermice.formula import quote
 from supermice.rules.base import Cells, Rule
 from supermice.rules.variables import MOST_BANDS, RuleColumn
 
@@ -339,6 +340,12 @@ class CurveRule(SmoothDefinition):
         return bool(self.side)
 
 
+#: How the code of a rule writes a function of labels.
+RECODE = "recode"
+#: A rule's text shows at most so many cuts or cases.
+MOST_SHOWN = 4
+
+
 @dataclass(frozen=True, eq=False, repr=False)
 class Bands(Definition):
     """A flag, a band or a recode: the source's `k`-th interval gives the `k`-th of the `values`.
@@ -354,6 +361,15 @@ class Bands(Definition):
     cuts: Floats
     values: Floats
     members: Floats
+
+    @classmethod
+    def of(
+        cls, derived: RuleColumn, source: RuleColumn, cuts: Floats, values: Floats, members: Floats
+    ) -> "Bands":
+        name = quote(source.name)
+        shown = ", ".join(map(source.show, cuts.round(15))) if len(cuts) <= MOST_SHOWN else "..."
+        code = f"{RECODE}({name})" if source.is_labels else f"cut({name}, [{shown}])"
+        return cls((derived, source), f"{derived.name} = {code}", code, cuts, values, members)
 
     def compute(self, sources: Sequence[Floats]) -> Floats:
         found = self.values[np.searchsorted(self.cuts, sources[0], side="right")]

@@ -10,7 +10,7 @@ from scipy.special import gammaln, xlogy
 from supermice.arrays import Bools, Floats, Ints
 from supermice.columns.numbers import are_years
 from supermice.formula import quote
-from supermice.rules.definitions import Bands
+from supermice.rules.definitions import MOST_SHOWN, Bands
 from supermice.rules.relations import Dummies, FixedValueRule, Inapplicable, Order
 from supermice.rules.variables import MOST_BANDS, RuleColumn, is_unlikely, sample, together
 
@@ -21,8 +21,6 @@ _LEAST_ROWS = 10
 #: So many values are stray entries at a level, if they are no more than this share of its rows.
 _STRAYS, _STRAY_SHARE = 2, 0.01
 _INDICATOR = re.compile(r"missing|(^|[_. ])(miss?|isna|nan?|unknown|imputed)([_. ]|$)")
-#: A rule's text shows at most so many cuts or cases.
-_MOST_SHOWN = 4
 
 
 def _log_all_among(drawn: Floats, good: Floats, total: Floats) -> Floats:
@@ -139,11 +137,8 @@ def _bands(derived: RuleColumn, source: RuleColumn, n_tried: int) -> Bands | Non
     alone &= is_listed | (distinct[starts] == 0)
     # Where zero is a band of its own, the next band starts just above it.
     cuts[alone[:-1] & (distinct[starts[:-1]] == 0)] = np.nextafter(0, 1)
-    name = quote(source.name)
-    shown = ", ".join(map(source.show, cuts.round(15))) if len(cuts) <= _MOST_SHOWN else "..."
-    code = f"recode({name})" if source.is_labels else f"cut({name}, [{shown}])"
     members = np.where(alone, distinct[starts], np.nan)
-    return Bands((derived, source), f"{derived.name} = {code}", code, cuts, values[starts], members)
+    return Bands.of(derived, source, cuts, values[starts], members)
 
 
 def _roundest(low: float, high: float) -> float:
@@ -222,7 +217,7 @@ def fixed_values(variables: Sequence[RuleColumn]) -> Iterator[FixedValueRule]:
                 f"{target.show(v)} where {_listed(source, at[values == v])}"
                 for v in np.unique(values)
             )
-            text = "; ".join(cases) if len(at) <= _MOST_SHOWN else f"fixed by {source.name}"
+            text = "; ".join(cases) if len(at) <= MOST_SHOWN else f"fixed by {source.name}"
             yield FixedValueRule((source, target), f"{target.name} is {text}", at, values)
 
 

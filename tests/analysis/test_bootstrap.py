@@ -243,3 +243,10 @@ def test_rows_that_are_not_single_independent_cases_are_refused(rng, arguments, 
 def test_a_comparisons_method_may_be_in_lower_case():
     results = MICE("y ~ x", OLS, MICEData(simple(), method="norm", rng=1)).fit(bootstrap=10)
     assert results.compare("y ~ 1", "d1").pvalue == pytest.approx(results.pvalues["x"])
+
+
+@pytest.mark.parametrize("name", ["driscoll-kraay", "dk", "kernel", "ac"])
+def test_each_name_of_serial_errors_is_refused(name):
+    kwds = {"index": ["worker", "year"]}, {"cov_type": name}
+    with pytest.raises(SettingError, match="nearby times"):
+        MICE("y ~ x + EntityEffects", PanelOLS, workers(), 3, *kwds).fit(bootstrap=10)

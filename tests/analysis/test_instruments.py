@@ -73,3 +73,12 @@ def test_fitted_values_keep_the_labels_of_their_rows():
     assert_allclose(results.fittedvalues, expected)
     with pytest.raises(PoolingError, match="rows differ"):
         _ = MICE(FORMULA, lm.IV2SLS, SETS, init_kwds={"subset": "x > 0"}).fit().fittedvalues
+
+
+@pytest.mark.parametrize("name", ["one-way", "Clustered", "OneWayClusteredCovariance"])
+def test_each_name_of_clustered_errors_bars_the_tests_that_would_ignore_them(name):
+    results = MICE(
+        FORMULA, lm.IV2SLS, SETS, fit_kwds={"cov_type": name, "clusters": "school"}
+    ).fit()
+    with pytest.raises(PoolingError, match="ignore the clusters"):
+        results.durbin()

@@ -215,3 +215,21 @@ def test_refusals():
             results.get_margeff(**options)
     with pytest.raises(PoolingError, match="no marginal effects"):
         fit("time ~ x", sm.PHReg).get_margeff()
+
+
+@pytest.mark.parametrize(
+    ("formula", "model", "init_kwds"),
+    [
+        ("b + misses ~ x", sm.GLM, {"family": BINOMIAL}),
+        ("b + misses ~ x", sm.GEE, {"family": BINOMIAL, "groups": "school"}),
+        ("y ~ x", sm.WLS, {"weights": "trials"}),
+        ("y ~ x", sm.GLS, {"sigma": 1 / np.where(FRAME.x > 0, 30, 2)}),
+    ],
+)
+def test_an_average_weighs_the_rows_by_their_trials_or_precisions(formula, model, init_kwds):
+    trials = np.where(FRAME.x > 0, 30, 2)
+    frame = FRAME.assign(trials=trials, misses=trials - FRAME.b)
+    results = fit(formula, model, init_kwds, frames=(frame, frame))
+    expected = np.average(results.predict(), weights=trials)
+    for rows in None, frame:
+        assert_allclose(results.get_prediction(rows, average=True).predicted_mean, expected)

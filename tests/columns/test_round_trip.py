@@ -3,6 +3,7 @@ import pandas as pd
 import pytest
 
 from supermice.columns import blank, fill, is_usable, read_column
+from supermice.formula import get_column
 from tests.columns.dtypes import EXAMPLES
 
 
@@ -37,3 +38,16 @@ def test_kinds(kind, names):
 def test_ordered_codes_follow_the_categories_and_skip_unobserved_ones(name):
     column, _ = read_column(EXAMPLES[name])
     assert list(column.levels) == ["red", "green", "blue"]
+
+
+@pytest.mark.parametrize("name", EXAMPLES)
+def test_an_expression_sees_the_same_values_in_a_chain_as_in_the_frame(name):
+    series = EXAMPLES[name].dropna().rename("x")
+    column, values = read_column(series)
+    assert column.view(values).tolist() == get_column({"x": series}, "x").tolist()
+
+
+@pytest.mark.parametrize("dtype", ["int64", "uint64"])
+def test_a_gap_does_not_round_long_integers(dtype):
+    series = pd.Series(2**53 + 1 + 2 * np.arange(5), dtype=dtype)
+    assert blank(series, np.array([0])).tolist()[1:] == series.tolist()[1:]

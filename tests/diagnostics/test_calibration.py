@@ -93,13 +93,18 @@ def test_a_cluster_level_column_is_hidden_a_cluster_at_a_time():
     )
 
 
+@pytest.mark.parametrize("declared", [False, True])
 @pytest.mark.parametrize("column", ["x", "square"])
-def test_a_column_that_is_found_to_be_derived_does_not_give_the_answer(rng, column):
+def test_a_derived_column_does_not_give_the_answer(rng, column, declared):
     x, y = rng.uniform(1, 5, (2, 300))
     frame = pd.DataFrame({"x": x, "square": x**2, "y": y})
     frame.loc[::4, ["x", "square"]] = np.nan
-    sets = MICEData(frame, method="pmm", rng=1).generate(2)
+    data = MICEData(frame, method="pmm", rng=1)
+    if declared:
+        data.set_derived("square", "x ** 2")
+    sets = data.generate(2)
     assert calibration(sets, column, n_imputations=5).table.loc[column, "r_squared"] < 0.1
+    assert list(calibration(sets, n_imputations=2).table.index) == ["x"]
 
 
 @pytest.mark.parametrize("groups", [["school", "room"], ["room", "school"]])

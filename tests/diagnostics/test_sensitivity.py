@@ -89,9 +89,10 @@ def test_a_delta_at_which_the_analysis_fails_is_told():
         ({"column": "z"}, "Unknown imputed column"),
         ({"column": "colour"}, "no order"),
         ({"column": "colour", "level": "pink"}, "Unknown level"),
-        ({"column": "red", "deltas": 2}, "list of numbers"),
-        ({"column": "red", "deltas": [np.nan]}, "finite"),
-        ({"column": "red", "terms": "zz"}, "Did you mean 'z'"),
+        ({"column": "red"}, "is derived"),
+        ({"column": "colour", "level": "red", "deltas": 2}, "list of numbers"),
+        ({"column": "colour", "level": "red", "deltas": [np.nan]}, "finite"),
+        ({"column": "colour", "level": "red", "terms": "zz"}, "Did you mean 'z'"),
     ],
 )
 def test_refusals(arguments, message):

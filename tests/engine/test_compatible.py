@@ -196,3 +196,19 @@ def test_which_terms_are_curved(right, curved):
     frame["signed"] = frame["x"] - 1
     spec = specify(f"y ~ {right}", OLS, frame)
     assert list(curved_terms(spec.terms, list(frame), {}, spec.names, frame.get)) == curved
+
+
+@pytest.mark.parametrize("name", ["scale", "center"])
+def test_a_callers_function_is_judged_by_its_values_and_not_its_name(name):
+    frame = pd.DataFrame(dict.fromkeys(["y", "x"], np.linspace(0.1, 3, 30)))
+    for function, curved in (np.square, [f"{name}(x)"]), (np.negative, []):
+        spec = specify(f"y ~ {name}(x)", OLS, frame, names={name: function})
+        assert list(curved_terms(spec.terms, list(frame), {}, spec.names, frame.get)) == curved
+
+
+def test_no_note_asks_for_compatible_draws_of_a_time_at_risk():
+    frame, rng = covariates(300)
+    frame = hide(frame.assign(dead=1.0 * (rng.random(300) < 0.3)), {"w": 0.2}, 1)
+    sets = MICEData(frame, method="pmm", rng=1).generate(2)
+    rate = {"family": families.Poisson(), "exposure": "w"}
+    assert "compatibly" not in " ".join(MICE("dead ~ a", GLM, sets, init_kwds=rate).fit().notes)

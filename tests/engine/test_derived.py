@@ -193,3 +193,15 @@ def test_a_code_stays_an_integer_beside_a_product(rng):
     data.set_derived("v", '(g.astype("str") == "1") * x + rates[g] * x')
     g, x = frame["g"], frame["x"]
     np.testing.assert_allclose(data.next_sample()["v"], ((g == 1) + rates[g]) * x)
+
+
+@pytest.mark.parametrize("declared", [False, True])
+def test_a_linear_method_draws_on_the_scale_of_a_derived_logarithm(declared):
+    logs, other = np.random.default_rng(0).normal(size=(2, 300))
+    frame = pd.DataFrame({"income": np.exp(logs), "log_income": logs, "other": logs + other})
+    frame.loc[::3, ["income", "log_income"]] = np.nan
+    data = MICEData(frame, method="norm", rng=1)
+    if declared:
+        data.set_derived("log_income", "np.log(income)")
+    completed = data.generate(1)[0]
+    assert np.allclose(np.log(completed["income"]), completed["log_income"])

@@ -122,3 +122,15 @@ def test_plots_touch_neither_the_data_nor_the_random_stream():
     ]
     assert sum(len(line.get_xdata()) for line in figures[0].axes[0].lines[:4]) == 60
     assert_frame_equal(data.next_sample(), twin.next_sample())
+
+
+def test_an_attribute_takes_what_set_imputer_takes():
+    def half(values):
+        return 0 * values + 0.5
+
+    data = MICEData(supermice.example_data(), rng=1)
+    data.regularized["x"] = False
+    data.model_class["visits"] = GLM
+    data.init_kwds["visits"] = {"offset": PatsyFormula("0 + half(z)")}
+    assert data.plan.methods["x"] == "superlearner"
+    assert data.next_sample()["visits"].notna().all()

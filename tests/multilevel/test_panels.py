@@ -351,3 +351,37 @@ def test_the_lag_of_a_condition_follows_the_imputed_values():
     filled = data.generate(1, 2)[0]
     before = filled.groupby("firm")["x"].shift().dropna()
     np.testing.assert_array_equal(filled["high"].dropna().astype(bool), before > 0)
+
+
+def dynamic():
+    """A growth regression with a curve in x, which lacks 40% of its cells."""
+    rng = np.random.default_rng(0)
+    x, logs = rng.normal(size=(2, 250, 6))
+    for t in range(1, 6):
+        logs[:, t] = 0.9 * logs[:, t - 1] + 0.5 * x[:, t] + 0.3 * x[:, t] ** 2 + 0.3 * logs[:, t]
+    unit, time = np.divmod(np.arange(x.size), 6)
+    full = pd.DataFrame({"unit": unit, "time": time, "x": x.ravel(), "y": np.exp(logs.ravel())})
+    return full, full.assign(x=full["x"].mask(rng.random(x.size) < 0.4))
+
+
+@pytest.mark.parametrize("lag", ["np.log(lag(y))", "lag(np.log(y))", "declared", "by_hand"])
+def test_a_lagged_outcome_however_it_is_written(lag):
+    full, frame = dynamic()
+    before = np.log(full.groupby("unit")["y"].shift())
+    truth = smf.ols("np.log(y) ~ before + x + I(x ** 2)", full.assign(before=before)).fit()
+    frame = frame.assign(by_hand=before) if lag == "by_hand" else frame
+    data = MICEData(frame, method="norm", groups="unit", time="time", rng=1)
+    if lag == "declared":
+        data.set_derived("earlier", "lag(y)")
+        data.set_derived("declared", "np.log(earlier)")
+    formula = f"np.log(y) ~ {lag} + x + I(x ** 2)"
+    results = MICE(formula, OLS, data, init_kwds={"subset": "time > 0"}).fit(n_imputations=3)
+    assert np.abs(results.params.to_numpy() - truth.params.to_numpy())[1:].max() < 0.03
+
+
+def test_months_in_days_are_found_to_be_the_time():
+    frame = panel(units=30)
+    month = frame["year"] - 2001 + 2 * (frame["firm"] - 100)
+    days = pd.date_range("2001-01-01", periods=70, freq="MS").to_julian_date()
+    frame = hide(frame.drop(columns="year").assign(day=days[month]), {"x": 0.2}, 1)
+    assert MICEData(frame, groups="firm").plan.time == "day"

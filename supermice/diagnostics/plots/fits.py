@@ -5,7 +5,7 @@ from typing import Any
 
 import numpy as np
 
-from supermice.diagnostics.fits import chosen_terms, compare_fits, named_fits
+from supermice.diagnostics.fits import chosen_terms, compare_fits, conclusive_terms, named_fits
 from supermice.diagnostics.plots.canvas import (
     GREY,
     IMPUTED,
@@ -39,7 +39,7 @@ def coefficients(
     fits : MICEResults or mapping
         Pooled or ordinary fits by name. One pooled fit is compared with listwise deletion.
     terms : list, optional
-        By default, all but the intercept.
+        By default, the slopes.
     alpha : float
     ax : Axes, optional
         Where to draw one term.
@@ -59,7 +59,9 @@ def coefficients(
     table = compare_fits(named, alpha)
     figures = dict(zip(table.index, table.to_numpy(), strict=True))
     names, pooled = list(named), [isinstance(fit, Estimates) for fit in named.values()]
-    shown, note = first_few(chosen_terms(terms, (term for term, _ in figures)), terms, what="terms")
+    slopes = (term for fit in named.values() for term in conclusive_terms(fit))
+    chosen = chosen_terms(terms, table.index.unique("term"), slopes)
+    shown, note = first_few(chosen, terms, what="terms")
     figure, axes = panels(len(shown), ax, (3.1, 0.85 + 0.24 * len(names)), sharey=True)
     for panel, term in zip(axes, shown, strict=True):
         for place, name in enumerate(names):
@@ -106,7 +108,7 @@ def tipping_point(
         raise SettingError("Give what results.tipping_point(column) returned.")
     curves = analysis.curves()
     tips = dict(zip(curves, analysis.points[["below", "above"]].to_numpy(), strict=True))
-    chosen = list(curves) if terms is None else chosen_terms(terms, curves)
+    chosen = chosen_terms(terms, curves, curves)
     ranked = sorted(chosen, key=lambda term: np.abs(np.nan_to_num(tips[term], nan=1e300)).min())
     kept, note = first_few(ranked, terms, what="terms", which="that tip soonest")
     figure, axes = panels(len(kept), ax)

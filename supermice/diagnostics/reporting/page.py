@@ -19,7 +19,7 @@ from supermice.diagnostics.patterns import flux
 from supermice.diagnostics.plots import fits, missingness, models, spreads
 from supermice.diagnostics.plots.canvas import pyplot
 from supermice.diagnostics.reporting.facts import Facts
-from supermice.diagnostics.reporting.prose import GUIDELINES, Answer
+from supermice.diagnostics.reporting.prose import GUIDELINES, Answer, Guideline
 from supermice.diagnostics.sensitivity import TippingPoint
 from supermice.diagnostics.variables import imputations_of
 from supermice.exceptions import SettingError, check_share, unknown
@@ -73,8 +73,8 @@ class Report:
             f"<p>{' '.join(map(_marked, self._told.values()))}</p>",
         ]
         for number, (heading, answer) in enumerate(self._told.items(), 1):
-            body += [f"<h2>{number}. {heading}</h2>", f"<p>{_marked(answer)}</p>"]
-            body += _EXHIBITS[number](self._facts) if number in _EXHIBITS else []
+            body += [f"<h2>{number}. {heading.value}</h2>", f"<p>{_marked(answer)}</p>"]
+            body += _EXHIBITS[heading](self._facts) if heading in _EXHIBITS else []
         return (
             '<!DOCTYPE html>\n<html lang="en">\n<head>\n<meta charset="utf-8">\n'
             '<meta name="viewport" content="width=device-width, initial-scale=1">\n'
@@ -230,8 +230,7 @@ def _diagnostics(facts: Facts) -> Iterator[str]:
 def _pooled(facts: Facts) -> Iterator[str]:
     fields = ["estimate", "std_error", "conf_low", "conf_high", "df", "p_value", "fmi", "mc_error"]
     caption = f"Pooled estimates, with {100 - 100 * facts.alpha:g}% intervals"
-    table = facts.results.summary_frame(facts.alpha)[fields]
-    yield _table(table.assign(p_value=table["p_value"].mask(facts.summary.is_variance)), caption)
+    yield _table(facts.results._printed(facts.alpha)[fields], caption)
 
 
 def _listwise(facts: Facts) -> Iterator[str]:
@@ -249,13 +248,13 @@ def _sensitivity(facts: Facts) -> Iterator[str]:
         yield _figure(f"Estimates under shifts of {name}", fits.tipping_point, analysis)
 
 
-#: The tables and figures that go with a guideline, by its number.
+#: The tables and figures that go with a guideline.
 _EXHIBITS = {
-    1: _amount,
-    3: _differences,
-    7: _models,
-    9: _diagnostics,
-    10: _pooled,
-    11: _listwise,
-    12: _sensitivity,
+    Guideline.AMOUNT: _amount,
+    Guideline.DIFFERENCES: _differences,
+    Guideline.MODEL: _models,
+    Guideline.DIAGNOSTICS: _diagnostics,
+    Guideline.POOLING: _pooled,
+    Guideline.LISTWISE: _listwise,
+    Guideline.SENSITIVITY: _sensitivity,
 }

@@ -3,8 +3,10 @@
 Each says only what the record shows. What only the author knows is asked for.
 """
 
+import re
 from collections import defaultdict
 from collections.abc import Callable, Hashable
+from enum import Enum
 from importlib.metadata import version
 from typing import NamedTuple
 
@@ -16,6 +18,7 @@ from supermice.diagnostics.fits import compare_fits, conclusive_terms, sides
 from supermice.diagnostics.reporting.facts import Facts
 from supermice.diagnostics.variables import listed, missing_cells
 from supermice.engine.record import ColumnRecord, Topic
+from supermice.engine.record.record import DERIVED
 from supermice.models import summarize
 from supermice.models.registry import package_of
 from supermice.pooling.alignment import DESIGN_NOTE
@@ -199,9 +202,9 @@ def _derived(facts: Facts) -> Answer:
     passive = {
         name: own.formula
         for name, own in record.columns.items()
-        if own.method == "derived" and not own.has(Topic.ADDED)
+        if own.method == DERIVED and not own.has(Topic.ADDED)
     }
-    later = [n for n, method in record.methods.items() if method == "derived" and n not in passive]
+    later = [n for n, method in record.methods.items() if method == DERIVED and n not in passive]
     sentences = []
     if passive:
         formulas = listed(f"{label(name)} = {code}" for name, code in passive.items())
@@ -237,7 +240,7 @@ def _diagnostics(facts: Facts) -> Answer:
         )
     # The section on pooling gives the design and the formula.
     sentences += [
-        note.replace(f"the model {facts.formula}:", "the analysis model:")
+        re.sub(rf"the model {re.escape(facts.formula)}(?=:| in )", "the analysis model", note)
         for note in facts.results.notes
         if note != DESIGN_NOTE.format(facts.summary.design)
     ]
@@ -300,17 +303,34 @@ def _sensitivity(facts: Facts) -> Answer:
     )
 
 
-GUIDELINES: dict[str, Callable[[Facts], Answer]] = {
-    "Amount of missing data": _amount,
-    "Reasons for missingness": _reasons,
-    "Differences between complete and incomplete rows": _differences,
-    "Method used to account for missing data": _method,
-    "Software": _software,
-    "Number of imputed data sets": _number,
-    "Imputation model": _model,
-    "Derived variables": _derived,
-    "Diagnostics": _diagnostics,
-    "Pooling": _pooling,
-    "Listwise deletion": _listwise,
-    "Sensitivity analysis": _sensitivity,
+class Guideline(Enum):
+    """What a report must cover, by its heading."""
+
+    AMOUNT = "Amount of missing data"
+    REASONS = "Reasons for missingness"
+    DIFFERENCES = "Differences between complete and incomplete rows"
+    METHOD = "Method used to account for missing data"
+    SOFTWARE = "Software"
+    NUMBER = "Number of imputed data sets"
+    MODEL = "Imputation model"
+    DERIVED = "Derived variables"
+    DIAGNOSTICS = "Diagnostics"
+    POOLING = "Pooling"
+    LISTWISE = "Listwise deletion"
+    SENSITIVITY = "Sensitivity analysis"
+
+
+GUIDELINES: dict[Guideline, Callable[[Facts], Answer]] = {
+    Guideline.AMOUNT: _amount,
+    Guideline.REASONS: _reasons,
+    Guideline.DIFFERENCES: _differences,
+    Guideline.METHOD: _method,
+    Guideline.SOFTWARE: _software,
+    Guideline.NUMBER: _number,
+    Guideline.MODEL: _model,
+    Guideline.DERIVED: _derived,
+    Guideline.DIAGNOSTICS: _diagnostics,
+    Guideline.POOLING: _pooling,
+    Guideline.LISTWISE: _listwise,
+    Guideline.SENSITIVITY: _sensitivity,
 }

@@ -2,6 +2,7 @@
 
 import datetime
 from collections.abc import Callable, Collection, Hashable, Iterable, Mapping
+from dataclasses import replace
 from functools import partial
 from numbers import Real
 from typing import Any
@@ -11,9 +12,10 @@ import pandas as pd
 from statsmodels.imputation.mice import PatsyFormula
 
 from supermice.arrays import Bools
-from supermice.engine.spec.settings import DEFAULT_METHOD, ColumnSettings, Limit
+from supermice.engine.spec.settings import DEFAULT_METHOD, ColumnSettings, Limit, items_of
 from supermice.exceptions import SettingError, unknown
 from supermice.formula import (
+    Namespace,
     caller_names,
     check_known,
     factor_codes,
@@ -26,9 +28,13 @@ from supermice.formula import (
 from supermice.formula.parsing import split
 from supermice.formula.rows import as_mask, one_or_several
 from supermice.methods.base import Method
-from supermice.methods.registry import get_method, method_names
+from supermice.methods.model_matching import ModelMatching
+from supermice.methods.registry import get_method, method_names, options_of
 
 Names = Hashable | Iterable[Hashable]
+
+#: The options that ``set_imputer`` names, each with the value that leaves it unset, as None does.
+_UNSET = dict.fromkeys(["scale", "groups", *options_of(ModelMatching)]) | {"regularized": False}
 
 
 def read_names(
@@ -157,14 +163,11 @@ def read_imputer(
         raise SettingError(f"post= takes a function of the imputed values, not {post!r}.")
     if formula is not None:
         formula = read_formula(name, formula, columns)
-    options = {key: dict(v) if isinstance(v, dict) else v for key, v in options.items()}
-    keywords = (v for group in options.values() if isinstance(group, dict) for v in group.values())
-    formulas = [formula, *(v.formula for v in keywords if isinstance(v, PatsyFormula))]
-    return ColumnSettings(
+    imputer = ColumnSettings(
         method,
         options,
         formula,
-        caller_names([code for each in formulas if each for code in factor_codes(each)], columns),
+        Namespace(),
         None if predictors is None else read_names(predictors, columns),
         bounds and (_read_limit(bounds[0], columns), _read_limit(bounds[1], columns)),
         None if where is None else read_expression(where, columns),
@@ -174,3 +177,18 @@ def read_imputer(
         read_delta(delta),
         bool(extrapolate),
     )
+    return captured(imputer, columns)
+
+
+def captured(imputer: ColumnSettings, columns: Collection[Hashable]) -> ColumnSettings:
+    """Copy the options that are set, and add the caller's names that the formulas use."""
+    options = {
+        key: dict(value) if isinstance(value, dict) else value
+        for key, value in imputer.options.items()
+        if not (key in _UNSET and (value is None or value is _UNSET[key]))
+    }
+    items = items_of(options.values(), columns)
+    formulas = [imputer.formula, *(v.formula for v in items if isinstance(v, PatsyFormula))]
+    codes = [code for formula in formulas if formula for code in factor_codes(formula)]
+    names = Namespace(imputer.names | caller_names(codes, columns))
+    return replace(imputer, options=options, names=names)

@@ -1,7 +1,7 @@
 """The scale of each column of a plan, as a response and as a predictor."""
 
 from collections.abc import Collection, Hashable, Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 
 import numpy as np
@@ -11,6 +11,7 @@ from supermice.engine.plan.compatibility import Compatibility
 from supermice.engine.plan.scales import ChosenScale, ScaleEvidence
 from supermice.engine.sampler.passive import descendants
 from supermice.engine.spec.settings import Settings
+from supermice.engine.spec.shapes import scale_of
 from supermice.engine.spec.table import Table
 from supermice.exceptions import SettingError
 from supermice.methods.base import Method
@@ -20,7 +21,6 @@ from supermice.methods.registry import get_method
 from supermice.methods.scale_choice import varies_in_proportion
 from supermice.methods.scales import IDENTITY, Scale, scale_for
 from supermice.methods.superlearner import SuperLearner
-from supermice.rules.definitions import CurveRule
 
 
 @dataclass(frozen=True, eq=False)
@@ -129,11 +129,12 @@ class ColumnScales:
         """
         method, imputer = self.methods[name], self.settings.imputer(name)
         if isinstance(method, PMM | Norm | NormBoot) and imputer.bounds is None:
-            for rule in self.compatibility.ruling.rule_set.by_column.get(name, ()):
-                if isinstance(rule, CurveRule) and rule.columns[1] == name and rule.at_zero is None:
-                    origin = {np.log: 0.0, np.log1p: -1.0}.get(rule.function.apply)  # type: ignore[call-overload]
-                    if origin is not None:
-                        return Scale("log", origin)
+            for own in self.settings.derived.values():
+                spares_zero = getattr(getattr(own, "rule", None), "at_zero", None) is not None
+                if own.columns == (name,) and name in self._numbers and not spares_zero:
+                    scale = scale_of(own, name, self.table.observed(name), {})
+                    if scale and scale.name == "log":
+                        return replace(scale, is_analyzed=False)
             if self.compatibility.contexts.shared and name in self._numbers:
                 stated = self._stated_scale(name)
                 return stated.scale if stated else IDENTITY

@@ -293,17 +293,21 @@ def _as_numbers(series: pd.Series) -> Floats | None:
     return None if numbers is None else numbers.encode(series)
 
 
-def _gaps(values: Floats, unit: Groups) -> Floats:
-    return unit.changes(values, np.lexsort((values, unit.codes)))
+def _usual_gaps(values: Floats, unit: Groups) -> tuple[float, float] | None:
+    """Give the usual gap and its share, if `values` order each unit's rows. Months vary."""
+    gaps = unit.changes(values, np.lexsort((values, unit.codes)))
+    if not (len(gaps) and gaps.min() > 0):
+        return None
+    is_usual = np.abs(gaps / np.quantile(gaps, 0.25, method="lower") - 1) < 0.15
+    return gaps[is_usual].mean(), is_usual.mean()
 
 
 def _steps(time: pd.Series, unit: Groups) -> Floats | None:
-    """Count the time in the usual gap, if it orders each unit's rows. Months differ a little."""
+    """Count the time in the usual gap, if it orders each unit's rows."""
     values = _as_numbers(time)
-    if values is None or not len(gaps := _gaps(values, unit)) or not gaps.min() > 0:
+    if values is None or not (usual := _usual_gaps(values, unit)):
         return None
-    usual = np.quantile(gaps, 0.25, method="lower")
-    return (values - values.min()) / gaps[np.abs(gaps / usual - 1) < 0.15].mean()
+    return (values - values.min()) / usual[0]
 
 
 def _found_time(frame: pd.DataFrame, table: Table, unit: Groups) -> pd.Series | None:
@@ -321,9 +325,9 @@ def _found_time(frame: pd.DataFrame, table: Table, unit: Groups) -> pd.Series | 
         if values is None or not np.isfinite(values).all():
             continue
         count, is_date = len(pd.unique(values)), series.dtype.kind in "mMO"
-        if count < longest or not len(gaps := _gaps(values, unit)) or not gaps.min() > 0:
+        if count < longest or not (usual := _usual_gaps(values, unit)):
             continue
-        regular = np.mean(np.isclose(gaps, np.median(gaps))) >= _REGULAR and count < len(values)
+        regular = usual[1] >= _REGULAR and count < len(values)
         if is_date or regular or count <= min(2 * longest, len(values) / 3):
             is_time = is_date or _seems_time(series)
             if is_time or not (pd.Series(values).groupby(unit.codes).diff() < 0).any():

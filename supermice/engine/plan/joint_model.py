@@ -13,7 +13,7 @@ from supermice.engine.plan.contexts import Contexts
 from supermice.engine.plan.grouping import Grouping
 from supermice.engine.plan.proxies import HandMadeLag, hand_made_lags, proxies
 from supermice.engine.record import Notice, Topic
-from supermice.engine.sampler.passive import descendants
+from supermice.engine.sampler.passive import descendants, sources_of
 from supermice.engine.smcfcs.generalized import MultinomialOutcome
 from supermice.engine.smcfcs.hazards import Hazards
 from supermice.engine.smcfcs.jacobian import LogJacobian
@@ -22,6 +22,7 @@ from supermice.engine.spec.regression import Regression
 from supermice.engine.spec.table import Table
 from supermice.engine.spec.terms import FormulaTerm
 from supermice.formula.lineage import after_needs
+from supermice.formula.shifts import Shifted, steps_read
 from supermice.methods.base import Method
 from supermice.models import ModelSpec
 from supermice.numerics.summaries import correlations
@@ -54,10 +55,16 @@ class JointModel:
 
     @cached_property
     def lagged_outcomes(self) -> tuple[Hashable, ...]:
-        """The columns that repeat an outcome of an earlier wave, however they were made."""
-        outcomes = self.analyses.outcomes
-        own = (lag.name for lag in self.lags if lag.source in outcomes and not lag.is_difference)
-        return tuple(name for name in dict.fromkeys(own) if name not in outcomes)
+        """The columns that follow from an outcome of other waves only, however they were made."""
+        outcomes, derived = self.analyses.outcomes, self.analyses.settings.derived
+        found = (lag.name for lag in self.lags if lag.source in outcomes and not lag.is_difference)
+        steps = {name: {-1} for name in found if not isinstance(derived.get(name), Shifted)}
+        steps |= {name: {0} for name in outcomes}
+        for name in (name for name in derived if name not in steps):
+            own = derived[name]
+            within = {step for source in own.columns for step in steps.get(source, ())}
+            steps[name] = steps_read(own.code, steps) if isinstance(own, Shifted) else within
+        return tuple(name for name in self._table.in_use if 0 not in (steps.get(name) or {0}))
 
     def _incomplete(self, names: tuple[Hashable, ...]) -> list[Hashable]:
         ancestors = self.analyses.ancestors(names)
@@ -68,8 +75,8 @@ class JointModel:
         own = [name for name in regression.role_columns if name in self._table.missing]
         if not (own and regression.has_likelihood):
             return []
-        outcome = self.analyses.ancestors(self.analyses.left_side(regression).columns)
-        return [name for name in own if not self.analyses.ancestors([name]) & outcome]
+        is_binary = self.analyses.left_side(regression).is_binary
+        return regression.given_roles(own, is_binary, sources_of(self.analyses.settings.derived))
 
     def _read_by(self, stage: list[Regression]) -> tuple[Hashable, ...]:
         """Give the columns on which a stage's likelihoods are conditional."""
@@ -93,7 +100,7 @@ class JointModel:
         curved = regression.curved(codes, self._observed, self._table.added)
         names = [name for own in curved.values() for name in own]
         numbers = (name for name in everything if self._table.columns[name].kind == "numeric")
-        names += regression.beyond_terms(numbers)
+        names += [*self._role_columns(regression), *regression.beyond_terms(numbers)]
         return [name for name in self._incomplete(tuple(names)) if name in everything]
 
     @cached_property

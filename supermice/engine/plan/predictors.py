@@ -18,12 +18,12 @@ from supermice.engine.plan.ordering import MAX_PATTERNS, VisitSequence
 from supermice.engine.plan.ruling import AppliedRules
 from supermice.engine.sampler.constraints import follow_ups_of
 from supermice.engine.sampler.passive import ancestors, descendants
-from supermice.engine.spec.settings import ColumnSettings, Settings
+from supermice.engine.spec.settings import ColumnSettings, Settings, columns_of
 from supermice.engine.spec.steps import Predictors
 from supermice.engine.spec.table import Table
 from supermice.engine.spec.terms import DesignTerm, MainEffect, Weight, compile_terms
 from supermice.exceptions import DataError
-from supermice.formula import Formula, columns_in, factor_codes
+from supermice.formula import Formula
 from supermice.methods.base import Method
 from supermice.methods.model_matching import ModelMatching
 from supermice.methods.scales import IDENTITY
@@ -39,13 +39,7 @@ Input = Hashable | list[Hashable] | Predictors
 
 def input_columns(method: Method, names: tuple[Hashable, ...]) -> list[Hashable]:
     """List the columns that a method's keywords read."""
-    found = []
-    for value in method.inputs().values():
-        if isinstance(value, PatsyFormula):
-            found += columns_in(factor_codes(value.formula), names)
-        else:
-            found += value if isinstance(value, list) else [value]
-    return found
+    return list(columns_of(method.inputs().values(), names))
 
 
 def other_columns(

@@ -29,6 +29,10 @@ def _seen(table: Table, names: Sequence[Hashable], rows: Ints) -> Floats:
     return np.reshape(own, (len(names), len(rows)))
 
 
+def _with_logarithms(values: Floats) -> Floats:
+    return np.vstack([values, logarithms(values)])
+
+
 def proxies(
     table: Table, outcome: Sequence[Hashable], design: Floats, others: Sequence[Hashable]
 ) -> list[Hashable]:
@@ -45,7 +49,7 @@ def proxies(
     if not known.any():
         return found
     names = [*outcome, *others] * 2
-    values, seen = standardized(np.vstack([values, logarithms(values)])[:, known])
+    values, seen = standardized(_with_logarithms(values)[:, known])
     axes = orth(np.vstack([np.ones(known.sum()), standardized(design[:, known])[0]]).T)
     if 2 * axes.shape[1] > known.sum():
         return found
@@ -72,7 +76,7 @@ class HandMadeLag(NamedTuple):
 def hand_made_lags(
     table: Table, structure: Structure, sources: Sequence[Hashable]
 ) -> Iterator[HandMadeLag]:
-    """Yield the columns that repeat one of the `sources` in an earlier wave, or its change."""
+    """Yield the columns that repeat a source or its logarithm in an earlier wave, or its change."""
     names = table.in_use
     for steps in range(1, _LAGS + 1):
         places, exists = structure.neighbors(-steps)
@@ -82,6 +86,7 @@ def hand_made_lags(
         if not (len(now) and sources):
             return
         earlier, present = (_seen(table, sources, rows) for rows in (before, now))
+        earlier, present = np.hsplit(_with_logarithms(np.hstack([earlier, present])), 2)
         others = _seen(table, names, now)
         then, change, same = (
             np.abs(correlations(own, others)) for own in (earlier, present - earlier, present)
@@ -89,4 +94,5 @@ def hand_made_lags(
         for is_difference, found in enumerate((then, change)):
             for j, k in np.argwhere((found > _COPY) & (found > same)).tolist():
                 shares_gaps = bool((np.isnan(earlier[j]) & np.isnan(others[k])).any())
-                yield HandMadeLag(names[k], sources[j], bool(is_difference), shares_gaps)
+                source = sources[j % len(sources)]
+                yield HandMadeLag(names[k], source, bool(is_difference), shares_gaps)

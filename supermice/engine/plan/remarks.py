@@ -6,6 +6,7 @@ from dataclasses import replace
 
 from supermice.engine.plan.predictors import PredictorMatrix
 from supermice.engine.record import ColumnRecord, ModeledTerm, Notice, Topic
+from supermice.engine.record.record import DEDUCED
 from supermice.engine.sampler.updates import Update
 from supermice.engine.smcfcs.update import CompatibleUpdate
 from supermice.engine.spec.steps import Step
@@ -58,22 +59,20 @@ def _as_read(name: Hashable, matrix: PredictorMatrix) -> ColumnRecord:
     remarks += [Notice(Topic.ABSENT, condition=condition) for condition in conditions]
     if name in matrix.ruling.careless:
         remarks.append(Notice(Topic.CARELESS, columns=matrix.ruling.careless[name]))
-    if name in matrix.lags:
-        remarks.append(Notice(Topic.LAGGED))
     if name in table.deduced and name not in settings.derived:
         remarks.append(Notice(Topic.DEDUCED, count=int(table.deduced[name].sum())))
     record = ColumnRecord(
         column.kind,
         len(getattr(column, "levels", ())),
         int(table.filled[name].sum()) if name in table.filled else 0,
-        "deduced" if name in table.deduced else "",
+        DEDUCED if name in table.deduced else "",
         remarks=tuple(remarks),
     )
     if name not in settings.derived or name in matrix.ruling.dummies:
         return record
-    expression, method = settings.derived[name], "derived" if name in table.filled else ""
+    expression = settings.derived[name]
     sources = matrix.ruling.spelled_out(expression.columns)
-    return replace(record, method=method, formula=expression.code, predictors=sources)
+    return record.derived_by(expression, sources, name in table.filled)
 
 
 def _as_drawn(record: ColumnRecord, update: Update, matrix: PredictorMatrix) -> ColumnRecord:

@@ -122,7 +122,6 @@ def left_side(regression: Regression, trial: State, scale: Scale) -> LeftSide:
         if expression is not None:
             response[role] = reader.of(expression, table)
     model: OutcomeModel
-    is_timed, family = False, None
     if regression.first_stage:
         column = table.columns[columns[0]]
         model = MultinomialOutcome() if isinstance(column, Labels) else LinearOutcome()
@@ -141,13 +140,11 @@ def left_side(regression: Regression, trial: State, scale: Scale) -> LeftSide:
         model = _model(likelihood, family, response, trial)
         if isinstance(model, MultinomialOutcome):
             response.pop("offset", None)
-        elif (
-            isinstance(model, GLMOutcome) and spec.offset and not isinstance(model.family, Binomial)
-        ):
-            is_timed = _is_binary(response, trial)
-            columns = (*columns, *spec.offset.columns * is_timed)
+    is_binary = _is_binary(response, trial)
+    at_risk = regression.time_at_risk(is_binary)
     response = {role: term.fixed_if_complete(table) for role, term in response.items()}
-    return LeftSide(model, response, columns, _is_binary(response, trial), is_timed, family)
+    columns = (*columns, *(at_risk or ()))
+    return LeftSide(model, response, columns, is_binary, at_risk is not None, family)
 
 
 def _family(likelihood: object) -> Family | None:

@@ -7,6 +7,7 @@ import numpy as np
 import pandas as pd
 
 from supermice.columns import Kind, Labels, read_column
+from supermice.columns.reading import stored_numbers
 from supermice.engine.plan.censoring import allowing_for_censoring
 from supermice.engine.plan.choice import choose_method
 from supermice.engine.plan.grouping import MANY_LEVELS, Grouping
@@ -125,8 +126,8 @@ def check_observed(table: Table, name: Hashable, method: Method) -> None:
 def as_numbers(frame: pd.DataFrame, table: Table, name: Hashable) -> Table:
     """Take a column that is stored as numbers as such, though it has few values."""
     column = table.columns.get(name)
-    if isinstance(column, Labels) and column.numbers is not None:
-        return table.with_column(column.numbers, column.numbers.encode(frame[name]))
+    if column and (numbers := stored_numbers(column)) and numbers is not column:
+        return table.with_column(numbers, numbers.encode(frame[name]))
     return table
 
 

@@ -20,7 +20,7 @@ from supermice.engine.record import Notice, Topic
 from supermice.engine.sampler.passive import Computed, in_order, sources_of
 from supermice.engine.spec.settings import ColumnSettings, Settings
 from supermice.engine.spec.table import Table
-from supermice.formula import Expression, Namespace, quote
+from supermice.formula import Expression, Namespace
 from supermice.formula.lineage import relatives
 from supermice.formula.shifts import Shifted
 from supermice.methods.base import Method
@@ -346,11 +346,8 @@ def _with_category(table: Table, rule: Dummies) -> tuple[Table, RuleColumn, list
     values = rule.category(np.array([table.values[each] for each in rule.columns]))
     category, codes = _variable(column, values, table.learn), np.arange(len(levels), dtype=float)
     category.widen(0.0, codes[-1])
-    code = f"recode({quote(name)})"
     recodes = [
-        Bands(
-            (dummy, category), f"{dummy.name} = {code}", code, codes[1:], 1.0 * (codes == k), codes
-        )
+        Bands.of(dummy, category, codes[1:], 1.0 * (codes == k), codes)
         for k, dummy in enumerate(rule.variables)
     ]
     return table.with_column(column, values), category, recodes

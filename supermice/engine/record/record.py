@@ -10,13 +10,16 @@ import pandas as pd
 
 from supermice.arrays import Floats
 from supermice.engine.record.notices import Notice, Topic
-from supermice.formula import spelled
+from supermice.formula import Expression, spelled
+from supermice.formula.shifts import Shifted
 from supermice.survey import Survey
 
 LEARNER_FIELDS = ["imputation", "column", "learner", "weight", "risk"]
 EVENT_FIELDS = ["imputation", "column", "message", "count"]
 PLAN_FIELDS = ["column", "kind", "missing", "method", "scale", "predictors", "remarks"]
 
+#: In the place of a method: computed from other columns, or filled where a rule fixes the value.
+DERIVED, DEDUCED = "derived", "deduced"
 #: What a trace notes of a column's imputed cells.
 STATISTICS = ("mean", "sd", "correlation")
 
@@ -95,15 +98,25 @@ class ColumnRecord:
     compatible: bool = False
     remarks: tuple[Notice, ...] = ()
 
+    def derived_by(
+        self, expression: Expression, sources: tuple[Hashable, ...], is_filled: bool = True
+    ) -> "ColumnRecord":
+        """Record that an expression in some `sources` gives the column."""
+        remarks = (*self.remarks, *[Notice(Topic.LAGGED)] * isinstance(expression, Shifted))
+        method = DERIVED if is_filled else ""
+        return replace(
+            self, method=method, formula=expression.code, predictors=sources, remarks=remarks
+        )
+
     @property
     def is_drawn(self) -> bool:
         """Whether it was imputed from a model of its own."""
-        return self.method not in ("", "derived", "deduced")
+        return self.method not in ("", DERIVED, DEDUCED)
 
     @property
     def is_derived(self) -> bool:
         """Whether its `formula` gives its values. A complete one has no method."""
-        return bool(self.formula) and self.method in ("derived", "")
+        return bool(self.formula) and self.method in (DERIVED, "")
 
     @property
     def predictor_text(self) -> str:

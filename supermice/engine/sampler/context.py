@@ -158,7 +158,7 @@ class MixedModelDraw:
         self.predictors = np.zeros((context.width, state.table.n_rows))
         logs = -np.log(self._precisions) / 2
         # Rounding must not make a predictor of a constant.
-        self.predictors[-1, structure.rows] = np.round(logs - logs.mean(), 3)
+        context.split(self.predictors)[1][structure.rows] = np.round(logs - logs.mean(), 3)
         self._refresh(covariance)
 
     def _responses(self, rows: Ints) -> Floats:
@@ -171,7 +171,8 @@ class MixedModelDraw:
 
     def _refresh(self, covariance: Covariance) -> None:
         others = self._residuals - covariance.solve(self._residuals) / self._precisions
-        self.predictors[:-1, self._context.structure.rows] = self._drawn.mean + others
+        means, _ = self._context.split(self.predictors)
+        means[:, self._context.structure.rows] = self._drawn.mean + others
 
     def turns(self, rows: Ints) -> Iterator[Bools]:
         """Yield a mask for each turn of `rows`. Write its new values before taking the next."""

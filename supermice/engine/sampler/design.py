@@ -27,7 +27,8 @@ def scaling_of(table: Table, name: Hashable, scale: Scale) -> tuple[Floats, Floa
     observed, column = scale(table.observed(name)), table.columns[name]
     if isinstance(column, Labels):
         counts = np.bincount(observed.astype(np.intp), minlength=len(column.levels))
-        return counts[1:] / max(len(observed), 1), np.full(len(counts) - 1, 2.0)
+        shares = counts[column.indicated] / max(len(observed), 1)
+        return shares, np.full(len(shares), 2.0)
     if not len(observed):
         return np.zeros(1), np.ones(1)
     center, unit = center_and_unit(observed)
@@ -65,7 +66,7 @@ class PredictorDesign:
         # Terms are the user's own choice, or the analysis's.
         analyzed = [name in predictors.analyzed for name in names] + [True] * len(predictors.terms)
         if predictors.context:
-            widths, analyzed = [*widths, predictors.context.width - 1, 1], [*analyzed, True, False]
+            widths, analyzed = [*widths, *predictors.context.widths], [*analyzed, True, False]
         self.sources = tuple(i for i, width in enumerate(widths) for _ in range(width))
         self.analyzed = tuple(analyzed[i] for i in self.sources)
         reads = [*({name} for name in names), *({*term.columns} for term in predictors.terms)]

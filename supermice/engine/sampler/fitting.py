@@ -9,7 +9,7 @@ from numpy.linalg import LinAlgError
 from numpy.random import Generator
 from statsmodels.tools.sm_exceptions import PerfectSeparationError
 
-from supermice.arrays import Floats, Ints
+from supermice.arrays import Floats, Ints, class_codes
 from supermice.columns import Column, Labels
 from supermice.engine.sampler.constraints import holds, limits
 from supermice.engine.sampler.design import Designs, PredictorDesign
@@ -60,7 +60,7 @@ def _recode(column: Column, y: Floats) -> tuple[Floats, Floats | None]:
         return y, None
     classes = _classes_in(y)
     if len(classes) < len(column.levels):
-        y = np.where(np.isnan(y), np.nan, np.searchsorted(classes, y))
+        y = class_codes(classes, y)
     return y, classes
 
 
@@ -95,7 +95,8 @@ def keywords(
         else:
             found[key] = numbers(source)
     if method.uses_spread and step.context is not None:
-        found["spread"] = np.exp(designs.mixed_draws[step.name].predictors[-1, rows])
+        _, logs = step.context.split(designs.mixed_draws[step.name].predictors)
+        found["spread"] = np.exp(logs[rows])
     if method.uses_bounds and step.imputer.bounds is not None:
         found["low"], found["high"] = limits(state, step.name, step.imputer, rows)
     return found

@@ -86,8 +86,8 @@ def recomputed(
 ) -> dict[Hashable, Floats]:
     """Add to some `changed` columns what those that are derived within their rows would become.
 
-    `values` gives the other columns. Given the table's `rows`, they are as `derive` would leave
-    them: observed cells stay, and the others are in their dtype's steps.
+    `values` gives the other columns. Given the table's `rows`, they are `as_written`. An undefined
+    value stays so, and rules its candidate out.
     """
     changed = dict(changed)
 

@@ -8,7 +8,7 @@ from numpy.random import Generator
 from scipy.special import log_softmax
 from statsmodels.genmod import families
 
-from supermice.arrays import Floats
+from supermice.arrays import Floats, class_codes
 from supermice.engine.smcfcs.outcome_model import (
     DesignPrior,
     DrawnOutcomeModel,
@@ -97,8 +97,8 @@ def _count_family(y: Floats, mean: Floats, link: families.links.Link) -> familie
 
 def _recoded(classes: Floats, y: Floats) -> tuple[Floats, Floats]:
     """Number the `classes` 0, 1, ..., and give 0 or, for a class that was not learned, NaN."""
-    codes = np.searchsorted(classes, y).clip(max=len(classes) - 1)
-    return codes.astype(float), np.where(classes[codes] == y, 0, np.nan)
+    codes = class_codes(classes, y)
+    return np.nan_to_num(codes), 0 * codes
 
 
 class MultinomialOutcome(OutcomeModel):
@@ -115,7 +115,7 @@ class MultinomialOutcome(OutcomeModel):
         classes = np.unique(response["y"])
         shape = (D.shape[1], len(classes) - 1)
         model = fit_logistic(
-            _recoded(classes, response["y"])[0],
+            class_codes(classes, response["y"]),
             D[:, 1:],
             len(classes),
             penalty=design_prior.precision[1:],
@@ -151,7 +151,7 @@ class OrdinalOutcome(OutcomeModel):
         classes = np.unique(response["y"])
         n_cuts = len(classes) - 1
         posterior = fit_ordinal(
-            _recoded(classes, response["y"])[0],
+            class_codes(classes, response["y"]),
             D[:, 1:],
             design_prior.precision[1:],
             link=self.link,

@@ -7,7 +7,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from supermice.arrays import Bools, Ints
+from supermice.arrays import Bools, Floats, Ints
 from supermice.engine.spec.terms import DesignTerm
 from supermice.methods.scales import Scale
 from supermice.multilevel.structure import Groups, Structure
@@ -51,9 +51,18 @@ class Context:
     sweeps: int = 1
 
     @property
+    def widths(self) -> tuple[int, int]:
+        """The numbers of predictors that it gives: the means, and the standard deviation's log."""
+        return max(len(self.classes), 1), 1
+
+    @property
     def width(self) -> int:
-        """The number of predictors that it gives: the means, and the standard deviation's log."""
-        return max(len(self.classes), 1) + 1
+        return sum(self.widths)
+
+    def split(self, predictors: Floats) -> tuple[Floats, Floats]:
+        """Give views of the means and of the standard deviation's log in its `predictors`."""
+        means, (logs,) = np.split(predictors, self.widths[:1])
+        return means, logs
 
     def turns(self, n_rows: int) -> Ints:
         """Give the turn in which each row of the table is drawn."""

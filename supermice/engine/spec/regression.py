@@ -7,10 +7,13 @@ from functools import cached_property
 
 import numpy as np
 import pandas as pd
+from statsmodels.genmod.families import Binomial
 
 from supermice.engine.record import AnalysisRecord, ModeledTerm
 from supermice.engine.spec.shapes import curved_terms
-from supermice.formula import Formula, Term, columns_in, quote, spelled
+from supermice.formula import Formula, Term, quote, spelled
+from supermice.formula.lineage import Sources, lineage
+from supermice.formula.shifts import steps_read
 from supermice.models import Generalized, ModelSpec, ProportionalHazards
 
 
@@ -41,9 +44,8 @@ class Regression:
     @property
     def lags(self) -> list[Hashable]:
         """The covariates that are lags, of other columns than the outcome's."""
-        spec, outcome = self.spec, {*self.outcome_columns}
-        sources = {name: columns_in([code], spec.variables) for name, code in spec.lagged.items()}
-        return [n for n in self.covariates if n in sources and not outcome & {*sources[n]}]
+        lagged, outcome = self.spec.lagged, dict.fromkeys(self.outcome_columns, (0,))
+        return [n for n in self.covariates if n in lagged and not steps_read(lagged[n], outcome)]
 
     @property
     def role_columns(self) -> tuple[Hashable, ...]:
@@ -70,6 +72,22 @@ class Regression:
         """Whether its family is known. That of a bare formula follows from the outcome's kind."""
         return self.spec.likelihood is not None or self.spec.model_class is None
 
+    def time_at_risk(self, is_binary: bool) -> tuple[Hashable, ...] | None:
+        """Give the columns of an event's exposure, which are a part of the outcome."""
+        likelihood, offset = self.spec.likelihood, self.spec.offset
+        is_rate = isinstance(likelihood, Generalized) and not isinstance(
+            likelihood.family, Binomial
+        )
+        return offset.columns if offset and is_rate and is_binary and not self.first_stage else None
+
+    def given_roles(
+        self, names: Iterable[Hashable], is_binary: bool, sources: Sources
+    ) -> list[Hashable]:
+        """Keep those of its `role_columns` that share no source with the outcome."""
+        at_risk = self.time_at_risk(is_binary) or ()
+        outcome = {*lineage([*self.outcome_columns, *at_risk], sources)}
+        return [name for name in names if outcome.isdisjoint(lineage([name], sources))]
+
     def curved(
         self,
         derived: Mapping[Hashable, str],
@@ -85,7 +103,7 @@ class Regression:
         )
 
     def beyond_terms(self, numbers: Iterable[Hashable]) -> list[Hashable]:
-        """List the columns of roles, lags and random slopes and, for rates or shares, `numbers`.
+        """List the columns of lags and random slopes and, for rates or shares, `numbers`.
 
         The first and the last wave, or a rate of many events, pin a number down more tightly in
         some rows than in others.
@@ -94,7 +112,7 @@ class Regression:
         is_rate = isinstance(spec.likelihood, Generalized) and bool(spec.offset or spec.trials)
         slopes = (name for formula in spec.random_slopes for name in formula.columns)
         numbers = numbers if is_rate and not self.first_stage else ()
-        return [*self.role_columns, *self.lags, *slopes, *numbers]
+        return [*self.lags, *slopes, *numbers]
 
     def modeled(self, codes: tuple[str, ...], subset: str = "") -> ModeledTerm:
         """Give a term as the record spells it."""

@@ -1,8 +1,11 @@
 """What the user asked for, before it is checked against the data."""
 
-from collections.abc import Callable, Collection, Hashable, Mapping, Sequence
+from collections.abc import Callable, Collection, Hashable, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from typing import Any
+
+from pandas.api.types import is_hashable
+from statsmodels.imputation.mice import PatsyFormula
 
 from supermice.formula import Expression, Namespace, columns_in, factor_codes, spelled
 from supermice.formula.shifts import Shifted
@@ -14,6 +17,24 @@ from supermice.survey import Survey
 Limit = float | Expression | None
 
 DEFAULT_METHOD = "superlearner"
+
+
+def items_of(values: Iterable[Any], names: Collection[Hashable]) -> Iterator[Any]:
+    """Yield the values of some options, out of their lists and dictionaries."""
+    for value in values:
+        if isinstance(value, Mapping):
+            yield from items_of(value.values(), names)
+        elif isinstance(value, list | tuple) and not (is_hashable(value) and value in names):
+            yield from items_of(value, names)
+        else:
+            yield value
+
+
+def columns_of(values: Iterable[Any], names: Collection[Hashable]) -> Iterator[Any]:
+    """Yield what the values of some options may name: themselves, or their formulas' columns."""
+    for item in items_of(values, names):
+        is_formula = isinstance(item, PatsyFormula)
+        yield from columns_in(factor_codes(item.formula), names) if is_formula else [item]
 
 
 @dataclass(frozen=True)
@@ -131,8 +152,7 @@ class Settings:
             methods.append(own.method)
             options += own.options.values()
         options += [v for own in methods if isinstance(own, Method) for v in vars(own).values()]
-        listed = (value if isinstance(value, list | tuple) else [value] for value in options)
-        return named | {v for values in listed for v in values if isinstance(v, str)}
+        return named | {name for name in columns_of(options, names) if isinstance(name, str)}
 
     @property
     def perturbation(self) -> str:

@@ -14,11 +14,13 @@ from supermice.columns.lattice import CEILINGS
 from supermice.exceptions import SettingError
 from supermice.formula import Expression, Namespace, Term, columns_in, name_in, quote, syntax
 from supermice.formula.lineage import leaves
+from supermice.formula.names import is_callers
 from supermice.formula.shifts import FUNCTIONS
 from supermice.methods.scales import IDENTITY, Scale, scale_for
+from supermice.rules.definitions import RECODE
 
 _COPIES = {"I", *FUNCTIONS} - {"diff"}
-_LINEAR = {"I", *FUNCTIONS, "C", "center", "standardize", "scale", "recode"}
+_LINEAR = {"I", *FUNCTIONS, "C", "center", "standardize", "scale", RECODE}
 #: The values at which an expression is compared with a scale.
 _POINTS = 20
 
@@ -71,10 +73,10 @@ def _matching(
     return None
 
 
-def _call(node: ast.AST) -> tuple[str, ast.expr] | None:
-    """Give a call's function and first argument."""
+def _call(node: ast.AST, names: Namespace) -> tuple[str, ast.expr] | None:
+    """Give a call's function and first argument. The caller's own are judged by values."""
     match node:
-        case ast.Call(func=ast.Name(id=name) | ast.Attribute(attr=name), args=[first, *_]):
+        case ast.Call(func=ast.Name(id=name), args=[first, *_]) if not is_callers(name, names):
             return name, first
     return None
 
@@ -99,7 +101,7 @@ def curved_terms(
     def is_column(node: ast.expr) -> bool:
         if (name := name_in(node)) is not None:
             return name not in derived or is_column(syntax(derived[name]))
-        function, argument = _call(node) or ("", node)
+        function, argument = _call(node, names) or ("", node)
         return function in _COPIES and is_column(argument)
 
     def scale(node: ast.expr) -> Scale | None:
@@ -115,7 +117,7 @@ def curved_terms(
     def is_straight(node: ast.expr, rescaled: bool) -> bool:
         if (name := name_in(node)) is not None:
             return name not in derived or is_straight(syntax(derived[name]), rescaled)
-        function, argument = _call(node) or ("", node)
+        function, argument = _call(node, names) or ("", node)
         if function in _LINEAR and is_straight(argument, rescaled):
             return True
         if (found := scale(node)) and (found == IDENTITY or rescaled):

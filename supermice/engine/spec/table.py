@@ -213,7 +213,7 @@ class Table:
     def width(self, name: Hashable) -> int:
         """Count the columns of ``X`` that a predictor takes."""
         column = self.columns[name]
-        return len(column.levels) - 1 if isinstance(column, Labels) else 1
+        return len(column.indicated) if isinstance(column, Labels) else 1
 
     def has_many_levels(self, name: Hashable) -> bool:
         """Say whether a column has more levels than could be imputed."""
@@ -294,11 +294,17 @@ def read_table(frame: pd.DataFrame, settings: Settings, learn: Bools) -> Table:
 
 def why_unusable(series: pd.Series, names_groups: bool = False) -> Topic | None:
     """Say why a column cannot enter a model, if it cannot."""
-    if re.fullmatch(r"Unnamed: \d+", str(series.name)) and series.is_unique and not series.hasnans:
+    if is_saved_index(series):
         return Topic.ROW_NUMBERS
     if (series.hasnans or not names_groups) and (topic := _names_things(series)):
         return topic
     return None if names_groups or is_usable(series) else Topic.IDENTIFIER
+
+
+def is_saved_index(series: pd.Series, other_names: Collection[str] = ()) -> bool:
+    """Say whether a column tells the rows apart and had no name in its file."""
+    is_unnamed = re.fullmatch(r"Unnamed: \d+|", str(series.name)) or series.name in other_names
+    return bool(is_unnamed and series.is_unique and not series.hasnans)
 
 
 def counts_rows(values: Floats) -> bool:

@@ -61,7 +61,7 @@ class DesignTerm(ABC):
 
 @dataclass(frozen=True, eq=False)
 class MainEffect(DesignTerm):
-    """A number on its scale, or the indicators of all levels but the first."""
+    """A number on its scale, or the indicators of its levels."""
 
     column: Column
     scale: Scale
@@ -83,7 +83,7 @@ def code_main_effect(column: Column, scale: Scale, values: Floats, out: Floats) 
     if not isinstance(column, Labels):
         out[0] = scale(values)
         return 1
-    levels = np.arange(1, len(column.levels))[:, None]
+    levels = column.indicated[:, None]
     np.equal(levels, values, out=out[: len(levels)])
     return len(levels)
 
