@@ -75,7 +75,7 @@ def _option(key: str, default: Callable[["Inherited"], Any]) -> property:
         def write(name: Hashable, value: Any) -> None:
             imputer = self._space.settings.imputer(name)
             imputer = replace(imputer, options={**imputer.options, key: value})
-            self._space.set_imputer(name, captured(imputer, self.data.columns))
+            self._space.set_imputer(name, captured(imputer, self.data.columns, None, value))
 
         return ByColumn(self.data.columns, read, write)
 
@@ -142,7 +142,7 @@ class Inherited(mice.MICEData):
         def write(name: Hashable, formula: str) -> None:
             right = read_formula(name, formula, self.data.columns)
             imputer = replace(space.settings.imputer(name), formula=right, predictors=None)
-            space.set_imputer(name, captured(imputer, self.data.columns))
+            space.set_imputer(name, captured(imputer, self.data.columns, right, None))
 
         return ByColumn(self.data.columns, read, write)
 
@@ -368,4 +368,7 @@ class Inherited(mice.MICEData):
         expected = sampler.expected(np.arange(len(self.data)))
         means = expected @ column.level_numbers if isinstance(column, Labels) else expected[:, 0]
         other = self._stand_in(col_name, fitted=means)
+        if isinstance(column, Labels):  # The means are of the plan's codes.
+            numbers = column.numbers_of(chain.state.values[col_name])
+            other.data[str(col_name)] = np.where(self.data[col_name].isna(), np.nan, numbers)
         return other.plot_fit_obs(str(col_name), lowess_args, lowess_min_n, jitter, plot_points, ax)

@@ -19,7 +19,6 @@ from supermice.analysis.regressors import designed
 from supermice.exceptions import PoolingError, SupermiceWarning
 from supermice.formula.rows import one_or_several
 from supermice.models import FitSummary, summarize
-from supermice.models.summaries import BY_CLUSTERS
 from supermice.pooling import terms
 from supermice.pooling.alignment import align, fewest_df, notes_on
 from supermice.pooling.estimates import Estimates, label
@@ -292,7 +291,7 @@ class MICEResults(Estimates, InstrumentTests, Unpooled, mice.MICEResults):
         if np.isnan(values).any():
             raise NotPooledError(f"These fits have no {field}. A discrete model has prsquared.")
         pooled = pool_r_squared(values, self.nobs, alpha, field != "rsquared", self._repeats)
-        if self.cov_type == "survey" or self._summaries[0].dfcom_rule == BY_CLUSTERS:
+        if self._summaries[0].has_dependent_rows:
             # Fisher's variance is that of independent rows.
             return RSquared(pooled.estimate, np.nan, np.nan, np.nan)
         return pooled

@@ -185,6 +185,7 @@ def resample_and_fit(
     of_sample: dict[str, Any] = {
         "dfcom": float(df),
         "dfcom_rule": "rows - 1" if resamples.stage is None else "clusters - strata",
+        "clustered": False,
         "fewer_df": {},
         "cov_type": "bootstrap",
         "resampled": True,

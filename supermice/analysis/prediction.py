@@ -51,7 +51,9 @@ def predictors(
         index = _own_rows(fits, i, own.index) if matrix is None else matrix.index
         function = partial(adapter.predict, fit, matrix=matrix, options=options)
         if average:
-            weights = fitted.weights() if exog is None else _weights_of(fits, i, fitted, exog)
+            weights = (
+                fitted.weights() if exog is None else _weights_of(fits, i, fitted, exog, own.index)
+            )
             function = partial(_average, function, np.broadcast_to(weights, len(index)))
             index = pd.Index(["average"])
         mean = adapter.mean_model(fit, list(own.columns))
@@ -107,16 +109,24 @@ def _in_rows(expression: Expression, rows: Any) -> Floats | None:
     return expression(partial(get_column, rows)).to_numpy(dtype=float)
 
 
-def _weights_of(fits: Sequence[Any], i: int, fitted: DesignedFit, rows: Any) -> Floats | float:
-    """Read the weights of given rows from their columns. Other weights are for the fit's rows."""
-    if not isinstance(fits, Analysis) or not isinstance(rows, pd.DataFrame):
+def _weights_of(
+    fits: Sequence[Any], i: int, fitted: DesignedFit, rows: Any, own: pd.Index
+) -> Floats | float:
+    """Read the weights of given rows from their columns. Other weights are for the fit's `own`."""
+    if not isinstance(rows, pd.DataFrame):
         return 1.0
-    spec = fits.spec
-    roles = [role for role in (*spec.weights.values(), spec.trials) if role]
-    by_fpc = spec.survey and spec.survey.fpc and spec.survey.weights is None
-    is_unnamed = by_fpc or not all(role.columns for role in roles)
-    if is_unnamed and set(variables(rows)).issuperset(set(fits.sets.variables) - {*spec.lagged}):
-        if not rows.index.equals(fits.sets.index(i)):
+    if isinstance(fits, Analysis) and (fits.spec.formula or fits.spec.survey):
+        spec, own = fits.spec, fits.sets.index(i)
+        roles = [role for role in (*spec.weights.values(), spec.trials) if role]
+        by_fpc = spec.survey and spec.survey.fpc and spec.survey.weights is None
+        is_unnamed = by_fpc or not all(role.columns for role in roles)
+        columns = set(fits.sets.variables) - {*spec.lagged}
+    else:
+        roles, is_unnamed = [], fitted.design is not None and bool(np.ptp(fitted.weights()))
+        columns = set(fitted.rows() if is_unnamed else ())
+        columns &= set(fits.sets.variables) if isinstance(fits, Analysis) else columns
+    if is_unnamed and columns <= set(variables(rows)):
+        if not rows.index.equals(own):
             raise SettingError(
                 "The weights are those of the fit's own rows. To average over others of the data, "
                 "give the weights as the name of a column."

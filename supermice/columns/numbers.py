@@ -124,6 +124,10 @@ class Times(Periods):
         times = self._times(values)
         return (times.dt.date if self.date_objects else times).astype(self.dtype)
 
+    def view(self, values: Floats) -> pd.Series:
+        is_objects = self.date_objects and self.dtype == object
+        return self.decode(values) if is_objects else self._times(values)
+
     def _times(self, values: Floats) -> pd.Series:
         spans = pd.Series(values.astype("int64").astype(f"timedelta64[{self.unit}]"))
         if not self.dates:
@@ -152,6 +156,9 @@ class WrittenDates(Times):
         dates = self._times(values)
         known = dates.map(self.spellings).astype(object)
         return known.where(known.notna(), dates.dt.strftime(self.format)).astype(self.dtype)
+
+    def view(self, values: Floats) -> pd.Series:
+        return self.decode(values)
 
 
 def read_written_dates(name: Hashable, observed: pd.Series) -> WrittenDates | None:

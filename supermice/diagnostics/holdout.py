@@ -25,7 +25,7 @@ from supermice.engine.plan.plan import Plan
 from supermice.exceptions import SettingError, check_count
 from supermice.formula import get_column
 from supermice.formula.lineage import relatives
-from supermice.formula.rows import as_mask
+from supermice.formula.subsets import meets
 from supermice.imputations import Imputations
 
 #: Rounds of hiding go on until each column has this many cells, or has had all of them hidden.
@@ -185,7 +185,7 @@ def calibration(
         again = sets._rerun(frame, deltas=shifted, n_imputations=n_imputations, n_jobs=n_jobs)
         for filled in read_filled(again, hide):
             name = filled.original.name
-            values = filled.imputed.values[:, np.searchsorted(filled.rows, hide[name])]
+            values = np.array([filled.completed(i)[hide[name]] for i in range(len(again))])
             rows[name].append(hide[name])
             draws[name].append(_as_in(truth[name], filled.imputed, values))
     hidden = {}
@@ -220,7 +220,7 @@ def _folds(
             # A value that belongs to its cluster would be read off the cluster's other rows.
             fold[seen] = rng.permutation(level.factor.count)[level.factor.codes[seen]] % n_folds
         if imputer.where is not None:
-            fold[~as_mask(imputer.where(partial(get_column, first)).fillna(0), "where=")] = -1
+            fold[~meets(imputer.where, partial(get_column, first))] = -1
         # A level or a group that lies wholly in one fold could not be learned without it.
         groups = [get_column(first, by).to_numpy() for by in imputer.by]
         for keys in groups, [variable.values] if variable.levels else [np.zeros(len(fold))]:

@@ -12,6 +12,7 @@ from supermice.diagnostics.variables import (
     Variable,
     as_table,
     imputations_of,
+    imputed_cells,
     imputed_names,
     read_variables,
 )
@@ -58,16 +59,16 @@ def overlap(imputations: Any, columns: Names | None = None) -> pd.DataFrame:
     """
     sets = imputations_of(imputations)
     original, completed, rows = sets.original, sets[0], []
-    variables = read_variables(
-        completed, {n for own in sets.record.columns.values() for n in own.conditioned_on}
-    )
+    named = {n for own in sets.record.columns.values() for n in own.conditioned_on}
+    variables = read_variables(completed, named, sets.record.coded)
     for name in imputed_names(sets, columns):
         record = sets.record.columns.get(name)
         names = record.conditioned_on if record else variables.keys() - {name}
         if not names:  # A derived column is as its sources are.
             continue
         seen = original[name].notna().to_numpy()
-        used = np.flatnonzero(completed[name].notna())
+        filled = imputed_cells(sets, name, original[name]) & completed[name].notna().to_numpy()
+        used = np.flatnonzero(seen | filled)
         counts = int(seen.sum()), int((~seen[used]).sum())
         used = used[spread_rows(len(used), _MOST_ROWS)]
         terms = [t for n, own in variables.items() if n in names for t in _terms(own.take(used))]

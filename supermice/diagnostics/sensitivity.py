@@ -19,6 +19,7 @@ from supermice.diagnostics.variables import (
     repeatable,
 )
 from supermice.engine.plan.arguments import Names
+from supermice.engine.plan.checks import check_delta
 from supermice.exceptions import PoolingError, SettingError, SupermiceWarning, check_share
 from supermice.pooling.estimates import label
 
@@ -159,18 +160,12 @@ def tipping_point(
 
 def _scale(column: Column, level: Any) -> str:
     name = column.name
+    check_delta(column, level is not None, "level={!r}".format)
     if not isinstance(column, Labels):
-        if level is not None:
-            raise SettingError(f"Column {name!r} is imputed as numbers, so it has no level=.")
         units = {"D": " (days)", "s": " (seconds)", "ms": " (ms)", "us": " (microseconds)"}
         return f"the imputed values of {name}{units.get(getattr(column, 'unit', ''), '')}"
     if level is not None:
         return f"the log odds that a missing {name} is {level}"
-    if not column.ordered:
-        raise SettingError(
-            f"The levels of {name!r} have no order. Say whose log odds to shift, as in "
-            f"level={column.levels.tolist()[0]!r}."
-        )
     return f"the log odds of each step up in a missing {name}"
 
 

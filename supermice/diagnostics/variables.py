@@ -75,7 +75,7 @@ def _in_order(column: Labels, codes: Floats) -> Variable:
 
 
 def read_variables(
-    frame: pd.DataFrame, named: Container[Hashable] = ()
+    frame: pd.DataFrame, named: Container[Hashable] = (), coded: Container[Hashable] = ()
 ) -> dict[Hashable, Variable]:
     """Read the columns that can enter a model. A running number does only if it is `named`."""
     check_frame(frame)
@@ -83,7 +83,7 @@ def read_variables(
     for name, series in frame.items():
         try:
             if not why_unusable(series):
-                own = read_variable(series)
+                own = read_variable(series, name in coded)
                 if own.levels or name in named or not counts_rows(own.values):
                     found[name] = own
         except DataError:
@@ -160,17 +160,19 @@ class Filled:
         return values
 
 
+def imputed_cells(sets: Imputations, name: Hashable, original: pd.Series) -> Bools:
+    """Flag a column's cells that were missing and have been filled."""
+    return sets._store.imputed([name]) & missing_cells(original.to_frame())[:, 0]
+
+
 def read_filled(sets: Imputations, names: Iterable[Hashable]) -> Iterator[Filled]:
     """Read each column's observed and imputed values on one scale."""
-    original, records = sets.original, sets.record.columns
+    original, coded = sets.original, sets.record.coded
     for name in names:
         series = original[name]
-        missing = missing_cells(series.to_frame())[:, 0]
-        rows = np.flatnonzero(missing & (name in sets.methods))
+        rows = np.flatnonzero(imputed_cells(sets, name, series))
         cells = [sets.column(name, i).iloc[rows] for i in range(len(sets))] if len(rows) else []
         stacked = pd.concat([series, *cells], ignore_index=True)
-        both = read_variable(
-            stacked, name in records and records[name].kind in ("nominal", "ordered")
-        )
+        both = read_variable(stacked, name in coded)
         imputed = both.values[len(series) :].reshape(len(sets), len(rows))
         yield Filled(both.take(slice(len(series))), replace(both, values=imputed), rows)

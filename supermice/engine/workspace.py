@@ -30,8 +30,7 @@ from supermice.engine.spec.settings import ColumnSettings, Settings
 from supermice.engine.spec.table import Table, check_frame, read_table
 from supermice.exceptions import DataError, SettingError
 from supermice.formula import Expression, read_expression, variables
-from supermice.formula.names import is_callers
-from supermice.formula.shifts import FUNCTIONS, longest_lag_in
+from supermice.formula.shifts import FUNCTIONS, has_shifts
 from supermice.models import ModelSpec
 
 
@@ -119,11 +118,10 @@ class Workspace:
 
         The `analyses` may name the groups and the time that a lag needs.
         """
-        is_ours = not any(is_callers(function, expression.names) for function in FUNCTIONS)
-        if is_ours and longest_lag_in(expression.code):
+        if has_shifts(expression):
             grouping = find_grouping(self.original, self.table, self.settings, analyses)
             expression = with_shifts(expression, grouping)
-            column = shifted_column(self.original, name, expression)
+            column = shifted_column(self.original, name, expression, is_imputed=True)
         else:
             column = derived_column(self.original, name, expression)
         derived = in_order({**self.settings.derived, name: expression})

@@ -60,9 +60,12 @@ class Transform:
         bent = wanted > X.shape[1]
         at, sources = wanted[bent] - X.shape[1] - 1, wanted.copy()
         sources[bent] = self.skewed[at]
-        values = X.T[sources - 1]
-        values[bent] = _asinh(values[bent], self.origin[at], self.unit[at])
-        return (values - self.center[wanted]) * self.factor[wanted]
+        kept, places = np.r_[0, sources, wanted[bent]], 1 + np.arange(len(wanted))
+        own = Transform(
+            self.center[kept], self.factor[kept], places[bent], self.origin[at], self.unit[at]
+        )
+        places[bent] = 1 + len(wanted) + np.arange(len(at))
+        return own(X.T[sources - 1].T)[places]
 
 
 def _asinh(x: Floats, origin: Floats, unit: Floats) -> Floats:

@@ -128,12 +128,12 @@ def takes_labels(code: str) -> bool:
     )
 
 
-def reads_order(code: str) -> bool:
-    """Say whether an expression may rest on a category's levels: it compares, or reads ``.cat``."""
-    nodes = ast.walk(syntax(code))
-    return any(
-        isinstance(node, ast.Compare) or getattr(node, "attr", "") == "cat" for node in nodes
-    )
+def passed_on(code: str) -> Hashable | None:
+    """Give the name that an expression passes on as it is: bare, or in ``C`` or ``I``."""
+    node = syntax(code)
+    while isinstance(node, ast.Call) and name_in(node.func) in ("C", "I") and node.args:
+        node = node.args[0]
+    return name_in(node)
 
 
 def quote(name: Hashable) -> str:

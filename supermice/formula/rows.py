@@ -10,15 +10,18 @@ from pandas.api import types
 from supermice.arrays import NUMBER_KINDS, Bools, as_category, is_category
 from supermice.exceptions import DataError, SettingError
 from supermice.formula.parsing import (
-    column_of,
     columns_in,
     multiplied,
-    reads_order,
+    passed_on,
     takes_labels,
 )
 
 #: A frame, or a mapping from names to Series, arrays or Categoricals of one length.
 Rows: TypeAlias = pd.DataFrame | Mapping[Hashable, Any]
+
+
+#: An integer that is also a label stays one up to this size, whose fifth power fits in 64 bits.
+_LARGEST_LABEL = 6000
 
 
 def plain(column: pd.Series) -> pd.Series:
@@ -46,7 +49,8 @@ def operand(codes: Sequence[str], name: Hashable, column: pd.Series) -> pd.Serie
     if column.dtype.kind not in "iu" or not any(name in multiplied(code) for code in codes):
         return column
     others = (code for code in codes if columns_in([code], [name]) and name not in multiplied(code))
-    return column if any(map(takes_labels, others)) else column.astype(float)
+    is_label = any(map(takes_labels, others)) and column.abs().max() <= _LARGEST_LABEL
+    return column if is_label else column.astype(float)
 
 
 def variables(frame: pd.DataFrame) -> list[Hashable]:
@@ -69,16 +73,18 @@ def get_column(data: Rows, name: Hashable) -> pd.Series:
     else:
         raise SettingError(f"The rows lack the columns {[name]}, which the model needs.")
     column = values if isinstance(values, pd.Series) else pd.Series(values, copy=False)
+    if isinstance(column.dtype, pd.PeriodDtype):
+        return column
     return as_category(column) if is_category(column) else plain(column)
 
 
 def for_library(column: pd.Series, codes: Sequence[str]) -> pd.Series:
     """Give a column to a formula library, which would code a category's unused levels too.
 
-    They stay where the formula's `codes` only compare it, as ``I(grade >= "mid")`` does.
+    They stay where the formula's `codes` only compute with it, as ``I(grade >= "mid")`` does.
     """
     own = [code for code in codes if columns_in([code], [column.name])]
-    is_operand = column.name not in map(column_of, own) and any(map(reads_order, own))
+    is_operand = own and column.name not in map(passed_on, own)
     return operand(codes, column.name, column if is_operand else plain(column))
 
 

@@ -68,6 +68,25 @@ def steps_read(code: str, sources: Mapping[Hashable, Collection[int]]) -> set[in
     return visit(syntax(code))
 
 
+def _whose(expression: Expression) -> set[bool]:
+    """Say of each call to one of the `FUNCTIONS` whether it is ours, and not the caller's."""
+    return {not is_callers(ast.unparse(c.func), expression.names) for c in _calls(expression.code)}
+
+
+def has_shifts(expression: Expression) -> bool:
+    """Say whether an expression reads other waves."""
+    return any(_whose(expression))
+
+
+def check_shifts(expression: Expression) -> None:
+    """Refuse a function of the caller's own that has the name of one of ours."""
+    if not all(_whose(expression)):
+        raise SettingError(
+            f"{expression.code} takes a panel's lags, and calls a function of your own that is "
+            f"named as one of {list(FUNCTIONS)}. Rename that function."
+        )
+
+
 def reach_for(codes: Iterable[str]) -> int:
     """Give the waves, each way, from which a cell is imputed where these are the lags."""
     return 1 + max(map(longest_lag_in, codes), default=0)

@@ -8,7 +8,7 @@ from functools import reduce
 import numpy as np
 import pandas as pd
 
-from supermice.arrays import Floats
+from supermice.arrays import Bools, Floats
 from supermice.exceptions import SettingError
 from supermice.formula.expressions import Expression, tree_of
 from supermice.formula.parsing import columns_in
@@ -28,17 +28,24 @@ def membership(
 
     A row that has no value for one of the `lags` lacks that wave, and is not analyzed.
     """
-    truth: Floats = np.ones(n_rows or 0)
-    if subset is not None:
-        flags, has_gaps = subset(read), any(read(name).hasnans for name in subset.columns)
-        truth = as_mask(flags.dropna() if has_gaps else flags, "subset").astype(float)
-        if n_rows not in (None, len(flags)):
-            raise SettingError(f"{subset.code} does not give one value for each row.")
-        if has_gaps:
-            truth = _truth(tree_of(subset.code), subset, read)
+    truth = np.ones(n_rows or 0) if subset is None else _truth_of(subset, read, "subset")
+    if subset is not None and n_rows not in (None, len(truth)):
+        raise SettingError(f"{subset.code} does not give one value for each row.")
     for name in lags:
         truth = truth * read(name).notna().to_numpy()
     return truth
+
+
+def meets(condition: Expression, read: Reader) -> Bools:
+    """Flag the rows in which a condition is true. Where a gap leaves it open, it is not."""
+    return _truth_of(condition, read, f"The condition {condition.code!r}") == 1
+
+
+def _truth_of(condition: Expression, read: Reader, what: str) -> Floats:
+    read = {name: read(name) for name in condition.columns}.__getitem__
+    flags, has_gaps = condition(read), any(read(name).hasnans for name in condition.columns)
+    truth = as_mask(flags.dropna() if has_gaps else flags, what).astype(float)
+    return _truth(tree_of(condition.code), condition, read) if has_gaps else truth
 
 
 def _truth(node: ast.expr, whole: Expression, read: Reader) -> Floats:

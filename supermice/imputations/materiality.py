@@ -12,6 +12,7 @@ from functools import cached_property, partial
 import numpy as np
 import pandas as pd
 from scipy import special
+from statsmodels.genmod.families import links
 
 from supermice.arrays import Bools, Floats, indicators
 from supermice.columns import Labels, read_column
@@ -20,7 +21,7 @@ from supermice.formula import get_column
 from supermice.formula.subsets import membership
 from supermice.imputations.omissions import OmittedColumn, OmittedTerm
 from supermice.imputations.store import Store
-from supermice.models import ModelSpec, Multinomial
+from supermice.models import ModelSpec, Multinomial, Response
 from supermice.numerics.cox import FollowUp, RiskSets
 from supermice.numerics.regression import residuals_of
 
@@ -86,8 +87,9 @@ class Materiality:
     def _main_effects(self, names: Iterable[Hashable]) -> Floats:
         blocks = [np.empty((len(self._frame), 0))]
         for name in names:
+            is_coded = name in self.spec.labels or name in self.record.coded
             column, values = read_column(
-                get_column(self._frame, name), codes="nominal" if name in self.spec.labels else None
+                get_column(self._frame, name), codes="nominal" if is_coded else None
             )
             if isinstance(column, Labels):
                 blocks.append(indicators(values, min(len(column.levels), _LEVELS))[:, 1:])
@@ -131,7 +133,7 @@ class Materiality:
         return bool((np.linalg.norm(moved, axis=0) > sigma * (MATERIAL_BIAS + noise)).any())
 
     def _outcome(self, omitted: OmittedTerm, frame: pd.DataFrame) -> Floats:
-        """Give the outcome as numbers, indicators or, for a Cox model, martingale residuals."""
+        """Give the outcome as numbers, shares, rates, indicators or martingale residuals."""
         regression, status = omitted.regression, self.spec.status
         design = regression.outcome.compile(self._frame, booleans_as_numbers=True)
         Y = design.matrix(frame)
@@ -143,6 +145,13 @@ class Materiality:
             return (events - RiskSets(follow_up, events).hazard(np.ones(len(Y))))[:, None]
         if isinstance(self.spec.likelihood, Multinomial) and Y.shape[1] == 1:
             return 1.0 * (np.unique(design.matrix(self._frame)) == Y)
+        if self.spec.trials and Y.shape[1] > 1:
+            return Response(design).numbers(frame)[:, None]
+        link = getattr(getattr(self.spec.likelihood, "family", None), "link", None)
+        if self.spec.offset and isinstance(link, links.Log) and not self.spec.is_timed:
+            with np.errstate(all="ignore"):
+                offset = self.spec.offset(partial(get_column, frame)).to_numpy(dtype=float)
+                return Y / np.exp(offset)[:, None]
         return Y
 
     def of_column(self, omitted: OmittedColumn) -> bool:

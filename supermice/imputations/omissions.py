@@ -108,9 +108,7 @@ class Omissions:
         for regression in regressions_of(self.spec):
             drawn = (n for n in self.imputed(regression.covariates) if n in records)
             numbers = (name for name in drawn if records[name].kind == "numeric")
-            outcome = (records.get(name) for name in regression.outcome.columns)
-            is_binary = all(own and own.kind == "binary" for own in outcome)
-            names += regression.given_roles(regression.role_columns, is_binary, self._derived)
+            names += regression.given_roles(self._derived)
             names += regression.beyond_terms(numbers)
         return [n for n in self.imputed(names) if n in records and not records[n].compatible]
 

@@ -1,5 +1,6 @@
 """How the default method's draws of a number scatter around their mean."""
 
+from collections.abc import Callable
 from dataclasses import dataclass, replace
 
 import numpy as np
@@ -69,21 +70,28 @@ class Scatter:
         extrapolation = self.extrapolation.drawn(residuals, rng)
         return replace(self, spread=spread, donors=donors, extrapolation=extrapolation)
 
-    def around(self, predict: Predictor, X: Floats, rng: Generator, size: int) -> Floats:
-        """Draw `size` values for each row, whose mean `predict` gives on the column's scale."""
-        assert self.donors is not None
+    def _scaled(
+        self, predict: Predictor, X: Floats, residuals: Callable[[Floats], Floats]
+    ) -> Floats:
+        """Add to each row's mean, on the column's scale, the `residuals` that go with that mean."""
         mean = self.extrapolation.mean(predict, X)
         key = mean / self.unit
-        noise = self.spread(X, key)[:, None] * self.donors.draw(key, rng, size)
+        noise = self.spread(X, key)[:, None] * residuals(key)
         # A large spread times a large residual can exceed any error that the values could show.
         span = np.ptp(self.to_values.scale(self.to_values.support.values[[0, -1]]))
-        return self.to_values(mean[:, None] + np.clip(self.unit * self.factor * noise, -span, span))
+        return mean[:, None] + np.clip(self.unit * self.factor * noise, -span, span)
 
-    def expected(self, mean: Floats, X: Floats) -> Floats:
+    def around(self, predict: Predictor, X: Floats, rng: Generator, size: int) -> Floats:
+        """Draw `size` values for each row, whose mean `predict` gives on the column's scale."""
+        donors = self.donors
+        assert donors is not None
+        return self.to_values(self._scaled(predict, X, lambda key: donors.draw(key, rng, size)))
+
+    def expected(self, predict: Predictor, X: Floats) -> Floats:
         """Give the mean of each row's draws on the scale, over some quantiles of the residuals."""
-        assert self.donors is not None
-        sizes = self.unit * self.factor * self.spread(X, mean / self.unit)
-        scale, draws = self.to_values.scale, mean[:, None] + sizes[:, None] * self.donors.typical
+        donors, scale = self.donors, self.to_values.scale
+        assert donors is not None
+        draws = self._scaled(predict, X, lambda _: donors.typical)
         return scale.inverse(scale(self.to_values.smooth(draws)).mean(axis=1))
 
 

@@ -47,8 +47,7 @@ class _Numbers(StackFit, ManyFit):
     scatter: Scatter
 
     def expected(self, X: Floats) -> Floats:
-        X = self.reduce(X)
-        return self.scatter.expected(self.stack.predict(X), X)
+        return self.scatter.expected(self.stack.predict, self.reduce(X))
 
     def draw_many(self, X: Floats, rng: Generator, size: int) -> Floats:
         X = self.reduce(X)

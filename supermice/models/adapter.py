@@ -9,14 +9,14 @@ import numpy as np
 import pandas as pd
 import statsmodels.formula
 from statsmodels.base.model import Results
-from statsmodels.genmod.families import links
+from statsmodels.genmod.families import Binomial, links
 
 from supermice.arrays import Floats
 from supermice.exceptions import PoolingError, SettingError, unknown
 from supermice.formula import Design, Engine, FixedFormula, Formula, read_design, split, variables
 from supermice.models import options
 from supermice.models.arguments import ArgumentReader
-from supermice.models.likelihoods import Continuous, Instrumented, Likelihood
+from supermice.models.likelihoods import Continuous, Generalized, Instrumented, Likelihood
 from supermice.models.means import MeanModel
 from supermice.models.spec import ModelSpec, Response, WeightKind
 from supermice.models.summaries import (
@@ -160,7 +160,12 @@ class Adapter:
 
     def with_likelihood(self, spec: ModelSpec, frame: pd.DataFrame) -> ModelSpec:
         """Add the likelihood. A subclass of a known model may have another."""
-        return replace(spec, likelihood=self.likelihood(spec) if self.is_known else None)
+        own = self.likelihood(spec) if self.is_known else None
+        is_rate = (
+            spec.offset and isinstance(own, Generalized) and not isinstance(own.family, Binomial)
+        )
+        is_timed = bool(is_rate) and len(np.unique(spec.observed_outcomes(frame))) == 2
+        return replace(spec, likelihood=own, is_timed=is_timed)
 
     def covariance(self, spec: ModelSpec) -> str:
         """Name the covariance that is asked for, in one spelling."""

@@ -10,7 +10,7 @@ from statsmodels.genmod import families
 
 from supermice.arrays import Floats
 from supermice.exceptions import PoolingError, SettingError
-from supermice.formula import Expression, get_column
+from supermice.formula import Expression
 from supermice.models.adapter import Adapter, CompletedSample, WithoutLikelihood
 from supermice.models.likelihoods import Continuous, Generalized, Likelihood
 from supermice.models.linear import normal_log_likelihood
@@ -77,8 +77,7 @@ class GLMAdapter(Adapter):
             return spec
         (given,) = spec.arguments["var_weights"]
         others = {kind: weight for kind, weight in spec.weights.items() if weight is not given}
-        rows = pd.DataFrame({n: get_column(frame, n) for n in spec.outcome.columns}).dropna()
-        if _is_binary(spec.response(rows).numbers(rows)):
+        if _is_binary(spec.observed_outcomes(frame)):
             return replace(spec, weights=others | {"sampling": given})
         return replace(spec, weights=others, trials=given)
 

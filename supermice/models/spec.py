@@ -18,6 +18,7 @@ from supermice.formula import (
     Rows,
     Term,
     categorized,
+    get_column,
     name_in,
     syntax,
 )
@@ -125,6 +126,8 @@ class ModelSpec:
     arguments: Mapping[str, tuple[Expression, ...]] = field(default_factory=dict)
     weights: Mapping[WeightKind, Expression] = field(default_factory=dict)
     trials: Expression | None = None
+    #: Whether the outcome is an event, and the offset is its time at risk.
+    is_timed: bool = False
     offset: Expression | None = None
     status: Expression | None = None
     event: Hashable = 1
@@ -193,6 +196,11 @@ class ModelSpec:
     def is_event(self, status: pd.Series) -> Bools:
         """Flag the values of the `status` that are the event which is analyzed."""
         return np.asarray(status.astype(object) == self.event, dtype=bool)
+
+    def observed_outcomes(self, frame: pd.DataFrame) -> Floats:
+        """Give the outcome as numbers, in the rows that have its columns."""
+        rows = pd.DataFrame({n: get_column(frame, n) for n in self.outcome.columns}).dropna()
+        return self.response(rows).numbers(rows) if len(rows) else np.zeros(0)
 
     def response(self, data: Rows) -> "Response":
         """Compile the outcome on some rows, from which its levels come."""

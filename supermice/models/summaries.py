@@ -31,6 +31,7 @@ class FitSummary:
     cov: Floats
     dfcom: float = np.inf
     dfcom_rule: str = "large sample"
+    clustered: bool = False
     # Terms that have fewer complete-data df than the rest.
     fewer_df: Mapping[Hashable, float] = field(default_factory=dict)
     # Variances of random effects: zero is on their boundary, so they get no test.
@@ -67,6 +68,11 @@ class FitSummary:
     rsquared_of: str = ""
     converged: bool | None = None
     warnings: tuple[str, ...] = ()
+
+    @property
+    def has_dependent_rows(self) -> bool:
+        """Whether its errors allow for clusters, or for a survey's design."""
+        return self.clustered or self.cov_type == "survey"
 
     @property
     def outcome_text(self) -> str:
@@ -188,8 +194,8 @@ def summarize_estimates(estimates: Any) -> FitSummary:
 def clustered_df(clusters: float, dfcom: float, rule: str = "residual") -> dict[str, Any]:
     """Give the complete-data df under clustered errors: at most `dfcom`, those without clusters."""
     if dfcom < clusters - 1:
-        return {"dfcom": float(dfcom), "dfcom_rule": rule}
-    return {"dfcom": clusters - 1.0, "dfcom_rule": BY_CLUSTERS}
+        return {"dfcom": float(dfcom), "dfcom_rule": rule, "clustered": clusters < np.inf}
+    return {"dfcom": clusters - 1.0, "dfcom_rule": BY_CLUSTERS, "clustered": True}
 
 
 def residual_df(fit: Any) -> dict[str, Any]:

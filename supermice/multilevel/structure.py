@@ -1,7 +1,7 @@
 """Which rows belong together: nested groups, crossed factors and time."""
 
 from collections.abc import Hashable, Iterable, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from functools import cached_property, reduce
 from typing import Any
 
@@ -92,22 +92,29 @@ class Structure:
     crossed : tuple of Groups
     times : ndarray, optional
         In steps of the usual gap. No two rows of a unit have the same.
+    waves : Groups, optional
+        The times that units share.
     """
 
     rows: Ints
     nested: tuple[Groups, ...]
     crossed: tuple[Groups, ...] = ()
     times: Floats | None = None
+    waves: Groups | None = None
 
     @classmethod
     def of(
-        cls, nested: Sequence[Groups], crossed: Sequence[Groups] = (), times: Floats | None = None
+        cls,
+        nested: Sequence[Groups],
+        crossed: Sequence[Groups] = (),
+        times: Floats | None = None,
+        waves: Groups | None = None,
     ) -> "Structure":
         """Sort all the rows of a table."""
         keys = [factor.codes for factor in nested]
         order = np.lexsort(keys if times is None else [times, *keys]).astype(np.int32)
-        unsorted = cls(np.arange(len(order), dtype=np.int32), tuple(nested), tuple(crossed), times)
-        return unsorted.take(order)
+        rows = np.arange(len(order), dtype=np.int32)
+        return cls(rows, tuple(nested), tuple(crossed), times, waves).take(order)
 
     def take(self, places: Ints) -> "Structure":
         """Keep the rows at some places."""
@@ -115,14 +122,16 @@ class Structure:
             tuple(f.take(places) for f in own) for own in (self.nested, self.crossed)
         )
         times = None if self.times is None else self.times[places]
-        return Structure(self.rows[places], nested, crossed, times)
+        return Structure(
+            self.rows[places], nested, crossed, times, self.waves and self.waves.take(places)
+        )
 
     def above(self, level: int, rows: Ints) -> "Structure | None":
         """Give the structure of `rows`, one for each group of a nested level, if they have any."""
         if level + 1 == len(self.nested):
             return None
         places = np.flatnonzero(np.isin(self.rows, rows))
-        return replace(self, nested=self.nested[level + 1 :], crossed=(), times=None).take(places)
+        return Structure(self.rows, self.nested[level + 1 :]).take(places)
 
     @cached_property
     def starts(self) -> tuple[Ints, ...]:

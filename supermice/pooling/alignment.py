@@ -16,10 +16,11 @@ DESIGN_NOTE = "Survey design: {}."
 def fewest_df(summaries: Sequence[FitSummary]) -> FitSummary:
     """Give the fit whose complete-data df count.
 
-    Where imputed cells select the rows, it has the fewest. Otherwise it is the first, as in R.
+    Where imputed cells may select the rows or the clusters, it has the fewest. Otherwise it is the
+    first, as in R.
     """
-    rows_differ = len({summary.nobs for summary in summaries}) > 1
-    return min(summaries, key=lambda summary: summary.dfcom) if rows_differ else summaries[0]
+    differ = len({summary.nobs for summary in summaries}) > 1 or summaries[0].has_dependent_rows
+    return min(summaries, key=lambda summary: summary.dfcom) if differ else summaries[0]
 
 
 def align(summaries: Sequence[FitSummary], dfcom: float | None) -> Repeats:

@@ -11,15 +11,10 @@ import numpy as np
 from supermice.arrays import Bools, Floats
 from supermice.formula import quote
 from supermice.rules.base import Cells, Rule
-from supermice.rules.variables import MOST_BANDS, RuleColumn
+from supermice.rules.variables import RuleColumn
 
 #: A ratio may pass its observed values by this share of their span.
 _RATIO_ROOM = 0.1
-
-
-def _masses_of(column: RuleColumn) -> Floats:
-    """Give the values that rounding must not move. Among few values, each has its neighbors."""
-    return column.point_masses[: None if column.n_values > MOST_BANDS else 0]
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -86,7 +81,7 @@ class SmoothDefinition(Definition):
     def compute(self, sources: Sequence[Floats]) -> Floats:
         exact = self.exact(sources)
         rounded = self.derived.rounded(exact)
-        for mass in _masses_of(self.derived) if self.rounding == 2 else ():
+        for mass in self.derived.heaps if self.rounding == 2 else ():
             rounded = np.where(self._surely_gives(mass, sources), mass, rounded)
         # A sum of decimals is a decimal, though floats miss it.
         error = 1e-12 + max(each.relative_error * each.is_single for each in self.variables)
@@ -144,7 +139,7 @@ class SmoothDefinition(Definition):
                 for plain in np.clip(solved, *source.limits), source.rounded(solved):
                     fits = ~self.misses(derived, [*sources[:j], plain, *sources[j + 1 :]])
                     solved = np.where(fits & np.isfinite(solved), plain, solved)
-                for mass in _masses_of(source):
+                for mass in source.heaps:
                     tried = [*sources[:j], np.full(solved.shape, mass), *sources[j + 1 :]]
                     fits = self._surely_gives(derived, tried) & np.isfinite(solved)
                     solved = np.where(fits, mass, solved)

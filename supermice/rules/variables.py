@@ -21,6 +21,8 @@ _SEARCHED_ROWS = 1500
 _LEAST_ERROR = 1e-6
 #: A rule must never pass a limit, so the end of a rating counts as one only with so many rows.
 _ROWS_AT_A_LIMIT = 5
+#: A heap has so many times the rows of the values within two of the last place.
+_HEAP = 5
 
 
 def is_unlikely(log_chance: Floats | float, n_tried: int) -> Bools:
@@ -54,15 +56,7 @@ class RuleColumn:
 
     def __getstate__(self) -> dict[str, object]:
         """A rule needs only the summaries of its variables."""
-        summaries = (
-            "last_place",
-            "is_single",
-            "relative_error",
-            "limits",
-            "extremes",
-            "point_masses",
-            "n_values",
-        )
+        summaries = (n for n, own in vars(RuleColumn).items() if isinstance(own, cached_property))
         kept = {name: getattr(self, name) for name in summaries}
         return {
             **vars(self),
@@ -96,6 +90,14 @@ class RuleColumn:
         values, counts = self.counted
         least = np.where(values == 0, 2 * counts.mean(), counts.sum() / 5)
         return values[(counts > least) & (not self.is_labels)]
+
+    @cached_property
+    def heaps(self) -> Floats:
+        """The `point_masses` that rounding must not move: those far above their neighbors."""
+        (values, counts), masses = self.counted, self.point_masses[:, None]
+        near = (values != masses) & (np.abs(values - masses) <= 2.5 * self.last_place)
+        towers = (values == masses) @ counts > _HEAP * (near @ counts)
+        return self.point_masses[towers & (self.n_values > MOST_BANDS)]
 
     @cached_property
     def last_place(self) -> float:

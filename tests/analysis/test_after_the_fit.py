@@ -429,3 +429,21 @@ def test_new_rows_need_an_exposure_even_if_the_fit_s_was_an_array(rng):
     assert results.predict(frame, exposure=exposure).mean() == pytest.approx(frame["n"].mean())
     rates = results.predict(frame, exposure=1)
     assert (rates * exposure).mean() == pytest.approx(frame["n"].mean())
+
+
+def test_r_squared_has_no_interval_under_clusters_of_any_size():
+    x, y = np.random.default_rng(0).normal(size=(2, 60))
+    frame = pd.DataFrame({"pair": np.arange(60) // 2, "x": x, "z": x**2, "y": x + y})
+    by_pair = {"cov_type": "cluster", "cov_kwds": {"groups": "pair"}}
+    results = MICE("y ~ x + z + C(pair)", sm.OLS, [frame, frame], fit_kwds=by_pair).fit()
+    assert np.isnan(results.r_squared().conf_low)
+
+
+def test_functions_with_different_offsets_are_not_nested():
+    rng = np.random.default_rng(0)
+    frame = pd.DataFrame({"x": rng.normal(size=99), "time": rng.uniform(1, 9, 99)})
+    sets = [frame.assign(y=rng.poisson(frame["time"])) for _ in range(2)]
+    larger = MICE(lambda d: smf.poisson("y ~ x", d, exposure=d["time"]).fit(disp=0), data=sets)
+    smaller = MICE(lambda d: smf.poisson("y ~ 1", d).fit(disp=0), data=sets)
+    with pytest.raises(PoolingError, match="offset"):
+        larger.fit().compare(smaller.fit())

@@ -10,6 +10,7 @@ import statsmodels.api as sm
 import statsmodels.formula.api as smf
 from hypothesis import given
 from hypothesis import strategies as st
+from linearmodels import IV2SLS
 from numpy.testing import assert_allclose
 from pyfixest import feols
 
@@ -212,3 +213,21 @@ def test_another_library_codes_a_subset_as_it_does_the_rows_alone(rng, terms):
     assert results.params.to_dict() == pytest.approx(
         feols(f"y ~ {terms}", rows[:100]).coef().to_dict()
     )
+
+
+@pytest.mark.parametrize("other", ["C(income > 70000)", "C(income // 50000)"])
+def test_a_power_does_not_overflow_beside_a_label_of_the_same_integers(other):
+    income = np.random.default_rng(0).integers(20000, 120000, 300)
+    frame = pd.DataFrame({"income": income, "y": (income / 1e5) ** 4 + np.sin(income) / 100})
+    results = MICE(f"y ~ 1 + {other} + I(income ** 4 / 1e20)", IV2SLS, [frame, frame]).fit()
+    assert abs(results.params.filter(like="1e").item() - 1) < 0.01
+
+
+def test_a_callers_function_sees_the_unused_levels_under_any_library():
+    def score(grades):
+        return grades.cat.codes
+
+    grade = pd.Categorical(["none", "low", "high"] * 20, ["none", "low", "mid", "high"])
+    frame = pd.DataFrame({"grade": grade, "y": grade.codes + np.sin(np.arange(60)) / 100})
+    results = MICE("y ~ 1 + score(grade)", IV2SLS, [frame, frame]).fit()
+    assert abs(results.params.iloc[-1] - 1) < 0.01

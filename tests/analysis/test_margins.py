@@ -233,3 +233,12 @@ def test_an_average_weighs_the_rows_by_their_trials_or_precisions(formula, model
     expected = np.average(results.predict(), weights=trials)
     for rows in None, frame:
         assert_allclose(results.get_prediction(rows, average=True).predicted_mean, expected)
+
+
+def test_a_functions_weights_count_in_an_average_over_given_rows():
+    def weighted(frame):
+        return smf.wls("y ~ x", frame, weights=np.exp(frame["x"])).fit()
+
+    expected = np.average(weighted(FRAME).fittedvalues, weights=np.exp(FRAME["x"]))
+    for results in MICE(weighted, data=[FRAME, FRAME]).fit(), pool([weighted(FRAME)] * 2):
+        assert_allclose(results.get_prediction(FRAME, average=True).predicted_mean, expected)

@@ -24,3 +24,13 @@ def test_sites_that_never_measured_a_column_have_no_overlap_in_a_sorted_frame(rn
     x = np.where(site % 4 == 0, np.nan, rng.normal(size=1000))
     frame = pd.DataFrame({"site": pd.Categorical(site), "x": x})
     assert overlap(MICEData(frame, method="norm", rng=1).generate(1)).loc["x", "overlap"] < 0.05
+
+
+def test_numbers_that_were_imputed_as_codes_count_as_levels(rng):
+    code = rng.integers(10, size=1500).astype(float)
+    y = np.where(rng.random(1500) < 0.03 + 0.94 * (code % 2), np.nan, rng.normal(size=1500))
+    code[:20] = np.nan
+    data = MICEData(
+        pd.DataFrame({"code": code, "y": y}), method={"code": "polyreg", "y": "pmm"}, rng=1
+    )
+    assert overlap(data.generate(2, 2), "y").at["y", "overlap"] < 0.2

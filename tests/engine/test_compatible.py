@@ -10,6 +10,7 @@ from statsmodels.duration.survfunc import SurvfuncRight
 
 from supermice import MICE, MICEData
 from supermice.engine.spec.shapes import curved_terms
+from supermice.exceptions import SettingError
 from supermice.models import specify
 from tests.engine.frames import draws, hide
 
@@ -212,3 +213,20 @@ def test_no_note_asks_for_compatible_draws_of_a_time_at_risk():
     sets = MICEData(frame, method="pmm", rng=1).generate(2)
     rate = {"family": families.Poisson(), "exposure": "w"}
     assert "compatibly" not in " ".join(MICE("dead ~ a", GLM, sets, init_kwds=rate).fit().notes)
+
+
+@pytest.mark.parametrize("kind", ["share", "rate"])
+def test_sets_that_lack_a_product_are_refused_for_counts_of_unequal_size(kind):
+    frame, rng = covariates(1500)
+    size, index = np.exp(rng.uniform(2, 7, 1500)).round(), 0.3 * frame["a"] * frame["b"]
+    y = rng.binomial(size.astype(int), expit(index - 1))
+    frame = hide(
+        frame.assign(y=y, rest=size - y, size=size)[["a", "b", "y", "rest", "size"]], {"a": 0.4}, 1
+    )
+    sets = MICEData(frame, method="norm", rng=1).generate(2)
+    formula, init_kwds = {
+        "share": ("y + rest ~ a * b", {"family": families.Binomial()}),
+        "rate": ("y ~ a * b", {"family": families.Poisson(), "exposure": "size"}),
+    }[kind]
+    with pytest.raises(SettingError, match="a:b"):
+        MICE(formula, GLM, sets, init_kwds=init_kwds).fit()

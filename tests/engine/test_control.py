@@ -238,3 +238,18 @@ def test_a_value_that_cannot_exist_is_no_limit_and_meets_no_condition(rng):
     data.set_imputer("tax", where="wage > 15", otherwise=0)
     idle = data.generate(1, 3)[0].query("works == 0")
     assert idle["spent"].mean() == pytest.approx(40, abs=0.5) and not idle["tax"].any()
+
+
+@pytest.mark.parametrize("condition", ["wage > 10", "not (wage <= 10)", "wage > 10 and wage != 0"])
+def test_a_gap_meets_no_condition_however_it_is_written(condition):
+    rng = np.random.default_rng(0)
+    works = 1.0 * (np.arange(300) % 2)
+    wage = np.where(works, rng.uniform(11, 20, 300), np.nan)
+    bonus = np.where(np.arange(300) % 5, rng.uniform(1, 2, 300), np.nan)
+    frame = pd.DataFrame({"works": works, "wage": wage, "bonus": bonus})
+    data = MICEData(frame, method="pmm", rng=1)
+    data.set_imputer("bonus", where=condition, otherwise=0)
+    assert ((data.generate(1)[0]["bonus"] == 0) == (np.isnan(bonus) & (works == 0))).all()
+    assert (
+        MICEData(frame, ignore=condition, passthrough="wage")._space.table.learn == (works == 0)
+    ).all()

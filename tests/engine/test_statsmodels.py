@@ -1,6 +1,7 @@
 """A script written for statsmodels runs with only its import changed."""
 
 import numpy as np
+import pandas as pd
 import pytest
 from pandas.testing import assert_frame_equal
 from statsmodels.api import GLM, OLS, families
@@ -134,3 +135,33 @@ def test_an_attribute_takes_what_set_imputer_takes():
     data.init_kwds["visits"] = {"offset": PatsyFormula("0 + half(z)")}
     assert data.plan.methods["x"] == "superlearner"
     assert data.next_sample()["visits"].notna().all()
+
+
+def test_setting_an_option_keeps_the_names_of_an_earlier_formula():
+    x = np.linspace(-2, 2, 200)
+    data, power = (
+        MICEData(pd.DataFrame({"x": x, "y": np.where(np.arange(200) % 4, x**2, np.nan)})),
+        2,
+    )
+    data.set_imputer("y", "I(x ** power)")
+    power = 3  # noqa: F841
+    data.perturbation_method["y"] = "boot"
+    assert np.abs(data.next_sample()["y"] - x**2).max() < 0.5
+
+
+def test_the_constructors_method_takes_donors_if_it_has_them():
+    data = MICEData(supermice.example_data(), method={"visits": "twopart", "x": "norm"})
+    for name in "visits", "x":
+        data.set_imputer(name, k_pmm=10)
+    assert (data.plan.methods["visits"], data.plan.methods["x"]) == ("twopart", "pmm")
+
+
+def test_fitted_values_of_labels_rise_with_the_labels():
+    x = np.linspace(-3, 3, 400)
+    labels = pd.Series(np.where(x + np.sin(np.arange(400)) > -0.5, "high", "low")).mask(
+        (x > 0.5) & (np.arange(400) % 4 > 0)
+    )
+    data = MICEData(pd.DataFrame({"x": x, "label": labels}), rng=1)
+    data.update_all(2)
+    lines = data.plot_fit_obs("label", lowess_min_n=1000).axes[0].lines
+    assert np.corrcoef(np.vstack([line.get_xydata() for line in lines]).T)[0, 1] > 0.8

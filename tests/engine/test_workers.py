@@ -1,6 +1,7 @@
 """Chains in other processes: on Dask, with errors, and under Ctrl-C."""
 
 import os
+import pickle
 import signal
 import subprocess
 import sys
@@ -8,6 +9,8 @@ import time
 from dataclasses import dataclass
 
 import joblib
+import numpy as np
+import pandas as pd
 import psutil
 import pytest
 from dask.distributed import Client, LocalCluster
@@ -106,3 +109,13 @@ def test_ctrl_c_stops_the_workers(tmp_path, pytestconfig):
         _, alive = psutil.wait_procs(workers, timeout=30)
         assert not alive  # while the program itself goes on
     assert program.returncode == 0
+
+
+def test_a_plan_with_a_sum_works_after_it_is_pickled():
+    a, b = np.random.default_rng(0).uniform(1, 9, (2, 120))
+    frame = pd.DataFrame({"a": a, "b": b, "total": a + b})
+    frame.loc[::4, ["a", "total"]] = np.nan
+    data = MICEData(frame, method="norm", rng=1)
+    assert data.plan.rules
+    completed = pickle.loads(pickle.dumps(data)).generate(1)[0]
+    assert np.allclose(completed["a"] + completed["b"], completed["total"])

@@ -385,3 +385,46 @@ def test_months_in_days_are_found_to_be_the_time():
     days = pd.date_range("2001-01-01", periods=70, freq="MS").to_julian_date()
     frame = hide(frame.drop(columns="year").assign(day=days[month]), {"x": 0.2}, 1)
     assert MICEData(frame, groups="firm").plan.time == "day"
+
+
+def test_a_short_first_gap_does_not_hide_the_time():
+    frame = panel(units=60)
+    month = np.array([0, 1, 4, 7, 10])[frame["year"] - 2001] + 3 * (frame["firm"] - 100)
+    frame = hide(frame.drop(columns="year").assign(month=month), {"x": 0.2}, 1)
+    assert MICEData(frame, groups="firm").plan.time == "month"
+
+
+def test_a_lead_of_the_outcome_does_not_predict_a_covariate_that_is_drawn_compatibly():
+    data = MICEData(dynamic()[1], method="norm", groups="unit", time="time", rng=1)
+    data.set_derived("later", "lead(y)")
+    predictors = data.generate(2, analyses="np.log(y) ~ x + I(x ** 2)").plan.loc["x", "predictors"]
+    assert "later" not in predictors
+
+
+def test_a_units_value_is_drawn_given_its_product_with_a_lag():
+    frame, rng = panel(units=80), np.random.default_rng(0)
+    size = rng.normal(size=80)[frame["firm"] - 100]
+    y = 2 * size * frame.groupby("firm")["x"].shift().fillna(0) + rng.normal(size=400)
+    frame = frame.assign(y=y, size=np.where(frame["firm"] < 150, size, np.nan))
+    data = MICEData(frame, method="norm", groups="firm", time="year", rng=1)
+    data.set_derived("product", "size * lag(x)")
+    results = MICE("y ~ size + lag(x) + product", OLS, data).fit(n_imputations=3)
+    assert abs(results.params["product"] - 2) < 0.3
+
+
+@pytest.mark.parametrize(
+    ("code", "message"),
+    [
+        ("lag(x) - x.mean()", "that row alone"),
+        ("lag(x.rank())", "that row alone"),
+        ("lag(np.log(x))", "NaN or infinite"),
+        ("lag(diff(x))", "Rename that function"),
+    ],
+)
+def test_a_lag_is_checked_as_any_derived_column_is(code, message):
+    def diff(values):
+        return values**2
+
+    data = MICEData(hide(panel(units=30), {"x": 0.2}, 1), groups="firm", time="year")
+    with np.errstate(invalid="ignore"), pytest.raises(SettingError, match=message):
+        data.set_derived("made", code)

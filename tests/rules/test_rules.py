@@ -370,3 +370,11 @@ def test_an_amount_with_zeros_follows_from_its_logarithm(rng):
     frame.loc[(amount > 0) & (rng.random(500) < 0.2), "amount"] = np.nan
     filled = MICEData(frame, method="pmm", rng=1).next_sample()
     np.testing.assert_allclose(filled["amount"], amount)
+
+
+def test_a_smooth_peak_at_zero_keeps_its_neighbors(rng):
+    before, change = rng.normal(1000, 200, 3000), rng.laplace(0, 6, 3000)
+    full = pd.DataFrame({"before": before, "after": before + change, "change": change}).round()
+    frame = full.assign(change=full["change"].mask(rng.random(3000) < 0.3))
+    filled = MICEData(frame, method="pmm", rng=1).next_sample()
+    assert filled["change"].eq(0).sum() < 1.15 * full["change"].eq(0).sum()

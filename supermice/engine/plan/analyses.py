@@ -260,7 +260,7 @@ class Analyses:
         table, found = self.trial.table, dict[tuple[str, ...], DesignTerm]()
         for regression in (r for r in regressions if r.has_likelihood):
             spec, left, own = regression.spec, self.left_side(regression), list[DesignTerm]()
-            if spec.offset and not left.is_timed:
+            if spec.offset and not spec.is_timed:
                 own.append(Evaluated.of(spec.offset, table).fixed_if_complete(table))
             if spec.trials:
                 own.append(left.response["log_weight"])

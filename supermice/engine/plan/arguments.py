@@ -27,6 +27,7 @@ from supermice.formula import (
 )
 from supermice.formula.parsing import split
 from supermice.formula.rows import as_mask, one_or_several
+from supermice.formula.subsets import meets
 from supermice.methods.base import Method
 from supermice.methods.model_matching import ModelMatching
 from supermice.methods.registry import get_method, method_names, options_of
@@ -88,7 +89,7 @@ def read_ignored(ignore: Any, frame: pd.DataFrame) -> Bools:
     if ignore is None:
         return np.zeros(len(frame), dtype=bool)
     if isinstance(ignore, str):
-        ignore = read_expression(ignore, frame.columns)(partial(get_column, frame))
+        ignore = meets(read_expression(ignore, frame.columns), partial(get_column, frame))
     if isinstance(ignore, pd.Series) and not ignore.index.equals(frame.index):
         raise SettingError("ignore= is a Series whose index is not that of the frame.")
     if len(flags := pd.Series(ignore)) != len(frame):
@@ -177,18 +178,20 @@ def read_imputer(
         read_delta(delta),
         bool(extrapolate),
     )
-    return captured(imputer, columns)
+    return captured(imputer, columns, formula, options)
 
 
-def captured(imputer: ColumnSettings, columns: Collection[Hashable]) -> ColumnSettings:
-    """Copy the options that are set, and add the caller's names that the formulas use."""
+def captured(
+    imputer: ColumnSettings, columns: Collection[Hashable], formula: str | None, given: Any
+) -> ColumnSettings:
+    """Copy the options that are set. Capture the names of a new `formula` and `given` option."""
     options = {
         key: dict(value) if isinstance(value, dict) else value
         for key, value in imputer.options.items()
         if not (key in _UNSET and (value is None or value is _UNSET[key]))
     }
-    items = items_of(options.values(), columns)
-    formulas = [imputer.formula, *(v.formula for v in items if isinstance(v, PatsyFormula))]
-    codes = [code for formula in formulas if formula for code in factor_codes(formula)]
+    items = items_of([given], columns)
+    formulas = [formula, *(v.formula for v in items if isinstance(v, PatsyFormula))]
+    codes = [code for each in formulas if each for code in factor_codes(each)]
     names = Namespace(imputer.names | caller_names(codes, columns))
     return replace(imputer, options=options, names=names)

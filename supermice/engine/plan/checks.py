@@ -1,10 +1,10 @@
 """Refuse, before any chain runs, a step that the data rule out."""
 
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 
 import numpy as np
 
-from supermice.columns import Labels
+from supermice.columns import Column, Labels
 from supermice.engine.plan.analyses import Analyses
 from supermice.engine.record.notices import Topic, absence_error
 from supermice.engine.sampler.constraints import crossed, holds, limits
@@ -25,10 +25,23 @@ def check_step(state: State, step: Step) -> None:
     column, imputer = state.table.columns[step.name], step.imputer
     if imputer.where is not None and not holds(state, imputer.where).any():
         raise SettingError(f"The condition {imputer.where.code!r} of {step.name!r} is never true.")
-    if isinstance(column, Labels) and imputer.delta is not None:
-        log_odds_shifts(column, imputer.delta)
-    elif isinstance(imputer.delta, Mapping):
-        raise SettingError(f"Column {step.name!r} is numeric, so its delta must be a number.")
+    if (delta := imputer.delta) is not None:
+        check_delta(column, isinstance(delta, Mapping), lambda own: f"delta={{{own!r}: {delta}}}")
+        if isinstance(column, Labels):
+            log_odds_shifts(column, delta)
+
+
+def check_delta(column: Column, names_levels: bool, example: Callable[[object], str]) -> None:
+    """Refuse a shift that does not suit a column. `example` shows how to name a level."""
+    if names_levels and not isinstance(column, Labels):
+        raise SettingError(
+            f"Column {column.name!r} is numeric, so it has no levels: its delta must be a number."
+        )
+    if isinstance(column, Labels) and not (names_levels or column.ordered):
+        raise SettingError(
+            f"The levels of {column.name!r} have no order. Say whose log odds to shift, as in "
+            f"{example(column.levels.tolist()[0])}."
+        )
 
 
 def check_analyzable(analyses: Analyses) -> None:

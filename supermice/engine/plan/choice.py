@@ -22,14 +22,13 @@ def choose_method(table: Table, name: Hashable, settings: Settings) -> tuple[Met
     """Give a column's method, with its options set, and the kind as which it is imputed."""
     column, imputer = table.columns[name], settings.imputer(name)
     options = dict(imputer.options)
-    asked = imputer.method
-    if asked is None and options.keys() & set(options_of(ModelMatching)):
-        asked = "pmm"  # what these arguments mean in statsmodels
-    if asked is None:
-        asked = settings.methods.get(name)
+    asked = imputer.method or settings.methods.get(name)
     if asked is None:
         suits = _suits_by_default(get_method(settings.default_method), column)
         asked = settings.default_method if suits else CLASSIC[column.kind]
+    theirs = options.keys() & set(options_of(ModelMatching))
+    if imputer.method is None and theirs - set(options_of(default := get_method(asked))):
+        asked = asked if name_of(default) == "pmm" else "pmm"  # what they mean in statsmodels
     method = _with_options(asked, options, settings)
     kinds = [kind for kind in _readings(table, name, method) if kind in _accepted(method)]
     if not kinds:

@@ -7,6 +7,7 @@ from numbers import Real
 import numpy as np
 import pandas as pd
 
+from supermice.arrays import Ints
 from supermice.columns import blank, read_column
 from supermice.columns.reading import stored_numbers
 from supermice.engine.plan.grouping import Grouping
@@ -15,19 +16,18 @@ from supermice.engine.spec.table import Table, evaluate
 from supermice.exceptions import SettingError
 from supermice.formula import Expression, Namespace, get_column, read_expression
 from supermice.formula.rowwise import is_rowwise
-from supermice.formula.shifts import Shifted, Shifts, window_of
+from supermice.formula.shifts import FUNCTIONS, Shifted, Shifts, check_shifts, window_of
 
 
-def derived_column(frame: pd.DataFrame, name: Hashable, expression: Expression) -> pd.Series:
-    """Give a derived column before imputation: the frame's own, or else the expression's values.
-
-    These are missing wherever one of the expression's columns is.
-    """
+def _in_whole_rows(
+    frame: pd.DataFrame, name: Hashable, expression: Expression
+) -> tuple[Ints, pd.Series]:
+    """Evaluate an expression in the rows that have its columns, if it takes each row by itself."""
     sources = {other: read_column(frame[other]) for other in expression.columns}
     readers = {other: column for other, (column, _) in sources.items()}
     rows = np.flatnonzero(~np.any([np.isnan(values) for _, values in sources.values()], axis=0))
 
-    def in_rows(some: np.ndarray) -> pd.Series:
+    def in_rows(some: Ints) -> pd.Series:
         with np.errstate(all="ignore"):
             return evaluate(expression, readers, lambda other: sources[other][1][some])
 
@@ -40,12 +40,25 @@ def derived_column(frame: pd.DataFrame, name: Hashable, expression: Expression) 
             "Write a mean or a quantile as a number, or compute the column afterwards with "
             "Imputations.transform."
         )
+    return rows, result
+
+
+def _check_defined(result: pd.Series, index: pd.Index, expression: Expression) -> None:
     undefined = result.isna() | result.isin([np.inf, -np.inf])
     if undefined.any():
         raise SettingError(
             f"The expression {expression.code!r} is NaN or infinite in {undefined.sum()} observed "
-            f"rows, first at index {frame.index[rows[undefined.argmax()]]!r}."
+            f"rows, first at index {index[undefined.argmax()]!r}."
         )
+
+
+def derived_column(frame: pd.DataFrame, name: Hashable, expression: Expression) -> pd.Series:
+    """Give a derived column before imputation: the frame's own, or else the expression's values.
+
+    These are missing wherever one of the expression's columns is.
+    """
+    rows, result = _in_whole_rows(frame, name, expression)
+    _check_defined(result, frame.index[rows], expression)
     if name in frame.columns:
         _check_agrees(frame[name].iloc[rows], result, expression)
         if len(rows) < len(frame) and frame[name].notna().all():
@@ -65,6 +78,7 @@ def derived_column(frame: pd.DataFrame, name: Hashable, expression: Expression) 
 
 def with_shifts(expression: Expression, grouping: Grouping | None) -> Shifted:
     """Give an expression the functions ``lag``, ``lead`` and ``diff`` of a panel."""
+    check_shifts(expression)
     if grouping is None or grouping.times is None:
         raise SettingError(
             f"{expression.code} needs a panel: a time in numbers, dates or ordered categories that "
@@ -80,13 +94,23 @@ def with_shifts(expression: Expression, grouping: Grouping | None) -> Shifted:
     return Shifted(expression.code, expression.columns, names, defined, shifts)
 
 
-def shifted_column(frame: pd.DataFrame, name: Hashable, expression: Shifted) -> pd.Series:
-    """Give a column of lags before imputation: the frame's own, or else the expression's values."""
+def shifted_column(
+    frame: pd.DataFrame, name: Hashable, expression: Shifted, *, is_imputed: bool = False
+) -> pd.Series:
+    """Give a column of lags: the frame's own, or else the expression's values.
+
+    If the frame `is_imputed` later, the expression must suit that as any derived column's does.
+    """
     result = expression(partial(get_column, frame)).set_axis(frame.index).rename(name)
     gaps = {other: get_column(frame, other).isna().to_numpy() for other in expression.columns}
-    result = result.where(expression.shifts.defined(expression.code, gaps))
-    if result.isna().all():
+    if not (defined := expression.shifts.defined(expression.code, gaps)).any():
         raise SettingError(f"No row has the waves that {expression.code} needs.")
+    if is_imputed and any(own.any() for own in gaps.values()):
+        in_place = dict.fromkeys(FUNCTIONS, lambda values, steps=1: values)
+        names = Namespace(expression.names | in_place)
+        _in_whole_rows(frame, name, Expression(expression.code, expression.columns, names))
+        _check_defined(result[defined], frame.index[defined], expression)
+    result = result.where(defined)
     if name in frame.columns:
         _check_agrees(frame[name], result, expression)
     return frame.get(name, result)

@@ -56,7 +56,7 @@ class Grouping:
 
     @cached_property
     def structure(self) -> Structure:
-        return Structure.of(self.nested, self.crossed, self.times)
+        return Structure.of(self.nested, self.crossed, self.times, self.waves)
 
     @property
     def waves(self) -> Groups | None:
@@ -293,21 +293,23 @@ def _as_numbers(series: pd.Series) -> Floats | None:
     return None if numbers is None else numbers.encode(series)
 
 
-def _usual_gaps(values: Floats, unit: Groups) -> tuple[float, float] | None:
-    """Give the usual gap and its share, if `values` order each unit's rows. Months vary."""
+def _gaps(values: Floats, unit: Groups) -> Floats | None:
+    """Give the gaps between each unit's rows, if the `values` order them."""
     gaps = unit.changes(values, np.lexsort((values, unit.codes)))
-    if not (len(gaps) and gaps.min() > 0):
-        return None
-    is_usual = np.abs(gaps / np.quantile(gaps, 0.25, method="lower") - 1) < 0.15
-    return gaps[is_usual].mean(), is_usual.mean()
+    return gaps if len(gaps) and gaps.min() > 0 else None
+
+
+def _usual(gaps: Floats, quantile: float) -> Floats:
+    """Give the gaps that are about as long as a quantile of them. Months differ a little."""
+    return gaps[np.abs(gaps / np.quantile(gaps, quantile, method="lower") - 1) < 0.15]
 
 
 def _steps(time: pd.Series, unit: Groups) -> Floats | None:
-    """Count the time in the usual gap, if it orders each unit's rows."""
+    """Count the time in the usual gap, if it orders each unit's rows. Many gaps may skip a wave."""
     values = _as_numbers(time)
-    if values is None or not (usual := _usual_gaps(values, unit)):
+    if values is None or (gaps := _gaps(values, unit)) is None:
         return None
-    return (values - values.min()) / usual[0]
+    return (values - values.min()) / _usual(gaps, 0.25).mean()
 
 
 def _found_time(frame: pd.DataFrame, table: Table, unit: Groups) -> pd.Series | None:
@@ -325,9 +327,9 @@ def _found_time(frame: pd.DataFrame, table: Table, unit: Groups) -> pd.Series | 
         if values is None or not np.isfinite(values).all():
             continue
         count, is_date = len(pd.unique(values)), series.dtype.kind in "mMO"
-        if count < longest or not (usual := _usual_gaps(values, unit)):
+        if count < longest or (gaps := _gaps(values, unit)) is None:
             continue
-        regular = usual[1] >= _REGULAR and count < len(values)
+        regular = len(_usual(gaps, 0.5)) >= _REGULAR * len(gaps) and count < len(values)
         if is_date or regular or count <= min(2 * longest, len(values) / 3):
             is_time = is_date or _seems_time(series)
             if is_time or not (pd.Series(values).groupby(unit.codes).diff() < 0).any():

@@ -64,7 +64,10 @@ class JointModel:
             own = derived[name]
             within = {step for source in own.columns for step in steps.get(source, ())}
             steps[name] = steps_read(own.code, steps) if isinstance(own, Shifted) else within
-        return tuple(name for name in self._table.in_use if 0 not in (steps.get(name) or {0}))
+        # A later outcome would give this one away, unless an analysis is conditional on it.
+        given = {name for regression in self.analyses.regressions for name in regression.covariates}
+        others = (name for name in self._table.in_use if 0 not in (steps.get(name) or {0}))
+        return tuple(name for name in others if max(steps[name]) < 0 or name in given)
 
     def _incomplete(self, names: tuple[Hashable, ...]) -> list[Hashable]:
         ancestors = self.analyses.ancestors(names)
@@ -72,11 +75,8 @@ class JointModel:
 
     def _role_columns(self, regression: Regression) -> list[Hashable]:
         """List the incomplete columns that a likelihood reads outside its terms and outcome."""
-        own = [name for name in regression.role_columns if name in self._table.missing]
-        if not (own and regression.has_likelihood):
-            return []
-        is_binary = self.analyses.left_side(regression).is_binary
-        return regression.given_roles(own, is_binary, sources_of(self.analyses.settings.derived))
+        own = regression.given_roles(sources_of(self.analyses.settings.derived))
+        return [name for name in own if name in self._table.missing]
 
     def _read_by(self, stage: list[Regression]) -> tuple[Hashable, ...]:
         """Give the columns on which a stage's likelihoods are conditional."""

@@ -150,7 +150,7 @@ def _remarks(update: Update, matrix: PredictorMatrix) -> Iterator[Notice]:
         yield Notice(Topic.ONE_PER_GROUP, groups=step.level.factor.name)
     elif own_grouping := matrix.contexts.own.get(step.name):
         yield Notice(Topic.CLUSTERED, column=list(own_grouping.names))
-    if imputer.delta is not None:
+    if imputer.delta:
         yield Notice(Topic.DELTA, delta=str(imputer.delta))
     if imputer.post is not None:
         yield Notice(Topic.POST)

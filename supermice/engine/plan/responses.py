@@ -90,8 +90,6 @@ class LeftSide:
         The term that gives each entry of the model's response.
     columns : tuple
         The columns that make the outcome.
-    is_timed : bool
-        Whether it is an event whose exposure is the time at risk, and so one of its columns.
     family : Family, optional
         That of the analysis, if it is a linear or a generalized linear model.
     """
@@ -100,7 +98,6 @@ class LeftSide:
     response: Mapping[str, DesignTerm]
     columns: tuple[Hashable, ...]
     is_binary: bool
-    is_timed: bool
     family: Family | None
 
 
@@ -140,11 +137,9 @@ def left_side(regression: Regression, trial: State, scale: Scale) -> LeftSide:
         model = _model(likelihood, family, response, trial)
         if isinstance(model, MultinomialOutcome):
             response.pop("offset", None)
-    is_binary = _is_binary(response, trial)
-    at_risk = regression.time_at_risk(is_binary)
     response = {role: term.fixed_if_complete(table) for role, term in response.items()}
-    columns = (*columns, *(at_risk or ()))
-    return LeftSide(model, response, columns, is_binary, at_risk is not None, family)
+    columns = (*columns, *regression.time_at_risk)
+    return LeftSide(model, response, columns, _is_binary(response, trial), family)
 
 
 def _family(likelihood: object) -> Family | None:

@@ -222,6 +222,11 @@ class Record:
         """The columns from which each derived column is computed."""
         return {name: own.predictors for name, own in self.columns.items() if own.is_derived}
 
+    @property
+    def coded(self) -> set[Hashable]:
+        """The columns that were taken as three or more levels, even if they hold numbers."""
+        return {name for name, own in self.columns.items() if own.kind in ("nominal", "ordered")}
+
     def fallbacks(self) -> Counter[tuple[Hashable, str]]:
         """Count the fallbacks of all the chains, by column and message."""
         counts: Counter[tuple[Hashable, str]] = Counter()

@@ -15,7 +15,7 @@ from supermice.engine.spec.steps import Skip, Step
 from supermice.engine.spec.table import with_gaps
 from supermice.exceptions import SettingError, report_fallback
 from supermice.formula import Expression
-from supermice.formula.rows import as_mask
+from supermice.formula.subsets import Reader, meets
 from supermice.methods.draws import draw_normal
 from supermice.rules.base import Cells
 from supermice.rules.definitions import ProductRule
@@ -26,14 +26,10 @@ _GRID = 30
 _MULTIPLES = np.exp(np.array(sorted(np.linspace(-1, 1, 41) ** 3, key=abs)))
 
 
-def _evaluate(
-    state: State, expression: Expression, rows: Ints, changed: Mapping[Hashable, Floats]
-) -> pd.Series:
-    """Evaluate a limit or a condition. To those, a cell that can have no value is missing."""
-    table = state.table
-    return table.evaluate(
-        expression, with_gaps(table.blank, state.values_with(rows, changed), rows)
-    )
+def _reader(state: State, rows: Ints, changed: Mapping[Hashable, Floats]) -> Reader:
+    """Read columns for a limit or a condition. To those, a cell that has no value is missing."""
+    values = with_gaps(state.table.blank, state.values_with(rows, changed), rows)
+    return lambda name: state.table.columns[name].view(values(name))
 
 
 def limits(
@@ -46,7 +42,7 @@ def limits(
         if limit is None:
             return np.full(len(rows), none)
         if isinstance(limit, Expression):
-            values = column.encode(_evaluate(state, limit, rows, {}))
+            values = column.encode(limit(_reader(state, rows, {})))
         else:
             values = np.repeat(column.encode(pd.Series([limit])), len(rows))
         return np.where(np.isnan(values), none, values)
@@ -69,11 +65,9 @@ def holds(
     rows: Ints | None = None,
     changed: Mapping[Hashable, Floats] | None = None,
 ) -> Bools:
-    """Say in which rows a condition is true, with any `changed` values. A gap does not meet it."""
+    """Say in which rows a condition is true, with any `changed` values."""
     rows = np.arange(state.table.n_rows) if rows is None else rows
-    result = _evaluate(state, condition, rows, changed or {})
-    absent = state.table.is_blank(condition.columns)[rows]
-    return as_mask(result.where(~(absent & result.isna()), 0), f"The condition {condition.code!r}")
+    return meets(condition, _reader(state, rows, changed or {}))
 
 
 def holds_with(state: State, step: Step, skip: Skip, rows: Ints, candidates: Floats) -> Bools:

@@ -63,7 +63,7 @@ def mixed_design(
                 add(means, True)
                 add(unit.means(means), True)
     # A function of time alone, such as a wave's indicator, has no lag of its own.
-    waves = structure.crossed[0] if structure.times is not None and structure.crossed else None
+    waves = structure.waves
     varying = [
         (x, used) for x, used in varying if not waves or np.abs(waves.means(x) - x).max() > 1e-6
     ]

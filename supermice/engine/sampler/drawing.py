@@ -26,7 +26,7 @@ from supermice.engine.sampler.passive import encode_result
 from supermice.engine.sampler.state import State
 from supermice.engine.sampler.tilting import tilted_weights
 from supermice.engine.spec.steps import Step
-from supermice.exceptions import ImputationError, SettingError
+from supermice.exceptions import ImputationError
 from supermice.formula.names import takes_two
 from supermice.methods.base import ClassFit, Fit, draw_classes
 from supermice.methods.registry import name_of
@@ -48,11 +48,6 @@ def log_odds_shifts(column: Labels, delta: float | Mapping[Any, float]) -> Float
         shifts = np.zeros(len(column.levels))
         shifts[[column.code(level) for level in delta]] = list(delta.values())
         return shifts
-    if not column.ordered:
-        raise SettingError(
-            f"The levels of {column.name!r} have no order, so delta must name them, as in "
-            f"delta={{{column.levels.tolist()[0]!r}: {delta}}}."
-        )
     return delta * np.arange(len(column.levels), dtype=float)
 
 

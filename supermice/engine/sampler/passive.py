@@ -115,6 +115,23 @@ def with_derived(
     return recomputed(state.table, step.derived, changed, state.values_with(rows, {}), rows)
 
 
+def with_derived_in_units(
+    state: State, step: Step, rows: Ints, changed: Mapping[Hashable, Floats]
+) -> dict[Hashable, Floats]:
+    """Add what follows from some `changed` columns in `rows` that are whole units, lags and all."""
+    table, changed = state.table, dict(changed)
+
+    def whole(name: Hashable) -> Floats:
+        values = state.values[name].copy()
+        values[rows] = changed.get(name, values[rows])
+        return values
+
+    for name, expression in step.derived.items():
+        new = derived_values(table, name, expression, whole)[rows]
+        changed[name] = as_written(table, name, rows, new, state.values[name][rows])
+    return changed
+
+
 def derive(state: State, name: Hashable, expression: Expression) -> None:
     """Compute the missing cells of a derived column.
 

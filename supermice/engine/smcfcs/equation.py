@@ -1,5 +1,6 @@
 """The regression of one outcome, and its draws while one covariate is updated."""
 
+from collections import defaultdict
 from collections.abc import Collection, Hashable, Mapping
 from dataclasses import dataclass
 from typing import NamedTuple
@@ -18,8 +19,8 @@ from supermice.methods.scales import scale_for
 
 #: The complete rows start the outcome model only if there are this many for each coefficient.
 _ROWS_PER_COEFFICIENT = 10
-#: The entries of a response that a candidate may change.
-_MOVING = ("y", "log_jacobian", "offset", "log_weight", "entry")
+#: The entries of a response that no candidate changes.
+_FIXED = ("cause", "strata")
 
 
 class Tried(NamedTuple):
@@ -84,7 +85,7 @@ class Equation:
         response = {
             role: term(values, rows).reshape(shape)
             for role, term in self.response.items()
-            if role in _MOVING and changed.keys() & term.columns
+            if role not in _FIXED and changed.keys() & term.columns
         }
         return Tried(rows[::size], columns, built.reshape(len(columns), *shape), response)
 
@@ -150,7 +151,7 @@ class EquationSampler:
         """Give each row of the table its group's log likelihood, under one candidate a group."""
         rows, columns, n_rows = tried.rows, tried.columns, len(self.known)
         change = np.zeros((len(columns), n_rows))
-        moved = {role: np.zeros(n_rows) for role in _MOVING}
+        moved = defaultdict[str, Floats](lambda: np.zeros(n_rows))
         change[:, rows] = np.nan_to_num(tried.values[..., 0]) - self.design[np.ix_(columns, rows)]
         for role, own in tried.response.items():
             moved[role][rows] = self.known[rows] * (own[:, 0] - self.response[role][rows])

@@ -18,7 +18,7 @@ from supermice.engine.sampler.constraints import allowed, draw_in_tail
 from supermice.engine.sampler.design import Designs
 from supermice.engine.sampler.drawing import Sampler, draw_column, shifted, shifted_weights
 from supermice.engine.sampler.fitting import Fitted, fit_column
-from supermice.engine.sampler.passive import with_derived
+from supermice.engine.sampler.passive import with_derived_in_units
 from supermice.engine.sampler.state import State
 from supermice.engine.sampler.updates import Update
 from supermice.engine.smcfcs.candidates import Candidates, propose
@@ -185,7 +185,7 @@ class GroupUpdate(CompatibleUpdate):
             moving = equation.design.positions(lambda t: {step.name, *step.derived} & {*t.columns})
             drawn = sampler.draw_effects(rng, moving.tolist())
             for j, values in enumerate(pool.values[places].T):
-                changed = with_derived(state, step, rows, {step.name: values})
+                changed = with_derived_in_units(state, step, rows, {step.name: values})
                 tried = equation.tried(state, rows, changed, 1)
                 log[:, j] += sampler.group_log_likelihood(drawn, level.nested, tried)[pool.rows]
                 log[places[np.isin(rows, tried.rows[~tried.defined[:, 0]])], j] = -np.inf

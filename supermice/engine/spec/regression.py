@@ -7,7 +7,6 @@ from functools import cached_property
 
 import numpy as np
 import pandas as pd
-from statsmodels.genmod.families import Binomial
 
 from supermice.engine.record import AnalysisRecord, ModeledTerm
 from supermice.engine.spec.shapes import curved_terms
@@ -72,21 +71,20 @@ class Regression:
         """Whether its family is known. That of a bare formula follows from the outcome's kind."""
         return self.spec.likelihood is not None or self.spec.model_class is None
 
-    def time_at_risk(self, is_binary: bool) -> tuple[Hashable, ...] | None:
-        """Give the columns of an event's exposure, which are a part of the outcome."""
-        likelihood, offset = self.spec.likelihood, self.spec.offset
-        is_rate = isinstance(likelihood, Generalized) and not isinstance(
-            likelihood.family, Binomial
-        )
-        return offset.columns if offset and is_rate and is_binary and not self.first_stage else None
+    @property
+    def time_at_risk(self) -> tuple[Hashable, ...]:
+        """The columns of an event's exposure, which are a part of the outcome."""
+        return self.spec.offset.columns if self.spec.offset and self.spec.is_timed else ()
 
-    def given_roles(
-        self, names: Iterable[Hashable], is_binary: bool, sources: Sources
-    ) -> list[Hashable]:
-        """Keep those of its `role_columns` that share no source with the outcome."""
-        at_risk = self.time_at_risk(is_binary) or ()
-        outcome = {*lineage([*self.outcome_columns, *at_risk], sources)}
-        return [name for name in names if outcome.isdisjoint(lineage([name], sources))]
+    def given_roles(self, sources: Sources) -> list[Hashable]:
+        """List the `role_columns` of a likelihood that are no part of the outcome."""
+        outcome = {*lineage([*self.outcome_columns, *self.time_at_risk], sources)}
+        names = self.role_columns if self.has_likelihood else ()
+        return [
+            name
+            for name in names
+            if name in self.covariates or outcome.isdisjoint(lineage([name], sources))
+        ]
 
     def curved(
         self,
