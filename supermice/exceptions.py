@@ -98,6 +98,11 @@ def user_frame() -> tuple[FrameType, int]:
     return frame, level
 
 
+def warn(message: str, category: type[Warning] = SupermiceWarning) -> None:
+    """Give a warning that points at the user's own line."""
+    warnings.warn(message, category, stacklevel=user_frame()[1])
+
+
 _fallbacks: ContextVar[Counter[str] | None] = ContextVar("fallbacks", default=None)
 
 
@@ -109,7 +114,7 @@ def report_fallback(message: str) -> None:
     """
     counts = _fallbacks.get()
     if counts is None:
-        warnings.warn(message, FallbackWarning, stacklevel=user_frame()[1])
+        warn(message, FallbackWarning)
     else:
         counts[message] += 1
 

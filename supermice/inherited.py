@@ -135,7 +135,8 @@ class Inherited(mice.MICEData):
         def read(name: Hashable) -> str:
             plan = space.plan(self.data)
             used = (step.predictors for step in plan.steps if step.name == name)
-            columns = next(used, [other for other in plan.table.in_use if other != name])
+            barred = {name, *space.settings.exclude}
+            columns = next(used, [other for other in plan.table.in_use if other not in barred])
             right = space.settings.imputer(name).formula or " + ".join(map(quote, columns))
             return f"{quote(name)} ~ {right or 1}"
 

@@ -12,7 +12,12 @@ from supermice.analysis.bootstrap import LEAST_RESAMPLES, resample_and_fit
 from supermice.analysis.fits import Analysis, read_fits
 from supermice.analysis.functions import InnerModel
 from supermice.analysis.sets import Sets
-from supermice.analysis.stacked import refuse_numbered, refuse_repeated
+from supermice.analysis.stacked import (
+    completed_sets,
+    is_long_form,
+    refuse_numbered,
+    refuse_repeated,
+)
 from supermice.analysis_results import AnalysisResults
 from supermice.columns import as_frame
 from supermice.data import MICEData
@@ -20,7 +25,6 @@ from supermice.engine.run import DEFAULT_CYCLES, DEFAULT_IMPUTATIONS
 from supermice.exceptions import PoolingError, SettingError, check_count, check_share, is_whole
 from supermice.formula import Namespace
 from supermice.imputations import Imputations
-from supermice.imputations.long import ID, IMP
 from supermice.lags import with_lags
 from supermice.models import FitSummary, ModelSpec, specify
 from supermice.models.registry import is_model
@@ -134,7 +138,6 @@ class MICE(mice.MICE):
                 refuse_repeated(frame, spec.columns, self.data.ix_miss)
         else:
             frame = self.data[0]
-            refuse_numbered(frame)
         if spec.survey is not None:
             design = SurveyDesign.of(spec.survey, frame)
             if spec.replication:
@@ -408,12 +411,12 @@ def _read(
     data: Any, rng: Any, groups: Sequence[Hashable] = (), survey: Survey | None = None
 ) -> MICEData | Imputations:
     if isinstance(data, pd.DataFrame):
-        if {IMP, ID} <= set(data.columns) and data[IMP].nunique() > 1:
-            return Imputations.from_long(data)
+        if is_long_form(data):
+            return completed_sets(data)
         return MICEData(data, rng=rng, groups=list(groups), survey=survey)
     if rng is not None:
         raise SettingError("rng seeds the imputation of a DataFrame. Give it to MICEData instead.")
-    if isinstance(data, MICEData | Imputations):
+    if isinstance(data, MICEData):
         return data
     if isinstance(data, mice.MICEData):
         return MICEData.from_statsmodels(data)
@@ -422,7 +425,7 @@ def _read(
             "data must be a DataFrame, a MICEData, Imputations or a list of completed frames, "
             f"not {type(data).__name__}."
         )
-    return Imputations.from_frames(data)
+    return completed_sets(data)
 
 
 def _extended(

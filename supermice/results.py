@@ -1,6 +1,5 @@
 """The pooled result of a model."""
 
-import warnings
 from collections.abc import Hashable, Iterable, Mapping, Sequence
 from dataclasses import replace
 from functools import cached_property
@@ -16,7 +15,7 @@ from supermice.analysis import comparison, margins, prediction
 from supermice.analysis.fits import Analysis, read_fits, refuse_resamples
 from supermice.analysis.instruments import InstrumentTests
 from supermice.analysis.regressors import designed
-from supermice.exceptions import PoolingError, SupermiceWarning
+from supermice.exceptions import PoolingError, warn
 from supermice.formula.rows import one_or_several
 from supermice.models import FitSummary, summarize
 from supermice.pooling import terms
@@ -114,7 +113,7 @@ class MICEResults(Estimates, InstrumentTests, Unpooled, mice.MICEResults):
         self.model = self._names_alone() if model is None else model
         self.converged = not any(summary.failed for summary in self._summaries)
         if not self.converged:
-            warnings.warn(self.notes[0], SupermiceWarning, stacklevel=3)
+            warn(self.notes[0])
 
     def _names_alone(self) -> SimpleNamespace:
         """Stand in for the model, whose names statsmodels' tables read."""
@@ -360,7 +359,7 @@ class MICEResults(Estimates, InstrumentTests, Unpooled, mice.MICEResults):
                 rows[name] = [test.statistic, float(test.pvalue), test.df_num, test.df_denom]
             except PoolingError as error:
                 # Dummies for the clusters themselves must not cost the other terms their tests.
-                warnings.warn(f"{name} cannot be tested. {error}", SupermiceWarning, stacklevel=2)
+                warn(f"{name} cannot be tested. {error}")
                 rows[name] = [np.nan] * 4
         table = pd.DataFrame(
             list(rows.values()), list(rows), ["statistic", "pvalue", "df_constraint", "df_denom"]

@@ -38,7 +38,8 @@ def add_waves(data: pd.DataFrame, *, groups: Names, time: Hashable) -> pd.DataFr
     [3.0, 4.0, 5.0, nan]
     """
     data = as_frame(data)
-    *units, _ = keys = read_names([*read_names(groups, variables(data)), time], variables(data))
+    keys = read_names([*read_names(groups, variables(data)), time], variables(data))
+    units = [name for name in keys if name != time]
     flat, levels = levels_as_columns(data)
     if flat[list(keys)].isna().any(axis=None) or flat.duplicated(list(keys)).any():
         raise DataError(f"The columns {list(keys)} must be complete, and tell the rows apart.")

@@ -1,6 +1,5 @@
 """Bootstrap, then impute: resample the incomplete data, impute each resample and analyze it."""
 
-import warnings
 from collections import Counter
 from collections.abc import Hashable
 from contextlib import suppress
@@ -25,14 +24,15 @@ from supermice.exceptions import (
     PoolingError,
     SettingError,
     SupermiceError,
-    SupermiceWarning,
     quietly,
+    warn,
 )
 from supermice.formula import Expression, get_column
 from supermice.formula.rows import levels_as_columns
 from supermice.imputations import Imputations
 from supermice.models import FitSummary, ModelSpec, adapter_for
 from supermice.multilevel.structure import Groups, sampled_level
+from supermice.pooling.alignment import check_has_rows
 from supermice.pooling.bootstrap import PER_RESAMPLE
 from supermice.survey.design import SurveyDesign
 
@@ -69,10 +69,7 @@ def _resamples(plan: Plan, spec: ModelSpec, frame: pd.DataFrame) -> Resamples:
     """Resample a survey's PSUs, or else the clusters, or else the rows."""
     grouping, n = plan.grouping, plan.table.n_rows
     if spec.model_class and (adapter := adapter_for(spec.model_class)).is_serial(spec):
-        raise SettingError(
-            f"The errors {adapter.covariance(spec)!r} allow for dependence between nearby times, "
-            "which resamples lose. Fit with no bootstrap=."
-        )
+        raise _serial_error(adapter.covariance(spec))
     if "frequency" in spec.weights:
         raise SettingError(
             "With freq_weights a row stands for several cases, which would be resampled as one. "
@@ -105,6 +102,24 @@ def _resamples(plan: Plan, spec: ModelSpec, frame: pd.DataFrame) -> Resamples:
     }
     # A term for each group keeps the groups' names.
     return Resamples.of_clusters(clusters, frozenset(within - {*spec.predictors.columns}))
+
+
+def _serial_error(covariance: str) -> SettingError:
+    return SettingError(
+        f"The errors {covariance!r} allow for dependence between nearby times, which resamples "
+        "lose. Fit with no bootstrap=."
+    )
+
+
+def _check_dependence(fit: FitSummary, resamples: Resamples) -> None:
+    """Refuse a function whose fit shows a dependence that the resamples would lose."""
+    if fit.serial:
+        raise _serial_error(fit.cov_type)
+    if resamples.stage is None and (fit.clustered or fit.variance_terms):
+        raise SettingError(
+            "The function's model has clusters, which a resample of rows would lose. Name them, as "
+            "in MICEData(frame, groups=column), and whole clusters are resampled."
+        )
 
 
 def _groups(role: Expression, frame: pd.DataFrame) -> Groups:
@@ -147,10 +162,11 @@ def resample_and_fit(
     sample = replace(whole, count=1, rows=[whole.positions(0)], resamples=Resamples(len(frame)))
     basis = replace(whole, count=min(total, _BASIS_SETS))
     analyzed = [basis.positions(i) for i in range(basis.distinct(()))]
-    if spec.survey is not None:
-        analyzed = list(map(whole.estimation(spec.survey, 0).design.weighted, analyzed))
-    df = min(map(resamples.df, analyzed))
+    df = min(map(whole.estimation(spec.survey, 0).df if spec.survey else resamples.df, analyzed))
+    with quietly():
+        sized = Analysis(spec, sample, basis).summary(0)
     if spec.function:
+        _check_dependence(sized, resamples)
         _check_function(spec, whole, resamples)
     rows: list[Ints] = []
     for i in range(total):
@@ -160,7 +176,7 @@ def resample_and_fit(
     fits = Analysis(spec, Sets(source, total, rows, resamples), basis)
     with Workers(n_jobs, progress, "Analyzing") as workers:
         workers.expect(total)
-        tasks = [(fits, share) for share in workers.shares(count)]
+        tasks = [(fits, sized, share) for share in workers.shares(count)]
         outcomes = dict(
             sorted(pair for done in workers.map(_analyze, tasks) for pair in done.items())
         )
@@ -179,8 +195,6 @@ def resample_and_fit(
     ]
     kept = [number * PER_RESAMPLE + k for number in good for k in range(PER_RESAMPLE)]
     sets = Sets(source.take(kept), len(kept), [rows[i] for i in kept], resamples)
-    with quietly():
-        sized = Analysis(spec, sample, basis).summary(0)
     more = basis.sizes.mean() - basis.sizes[0]
     of_sample: dict[str, Any] = {
         "dfcom": float(df),
@@ -257,7 +271,9 @@ def _check_function(spec: ModelSpec, sets: Sets, resamples: Resamples) -> None:
             )
 
 
-def _analyze(fits: Analysis, share: range, tick: Tick) -> dict[int, list[FitSummary] | str]:
+def _analyze(
+    fits: Analysis, whole: FitSummary, share: range, tick: Tick
+) -> dict[int, list[FitSummary] | str]:
     """Give each resample's summaries, or the reason why it failed."""
     outcomes: dict[int, list[FitSummary] | str] = {}
     for number in share:
@@ -268,6 +284,8 @@ def _analyze(fits: Analysis, share: range, tick: Tick) -> dict[int, list[FitSumm
             # The warnings of a function that gives estimates alone need not be about those.
             if any(each.failed and each.model_class for each in own):
                 raise PoolingError("The analysis did not converge.")
+            for each in own:
+                check_has_rows(each, whole)
             outcomes[number] = [
                 replace(each, cov=np.broadcast_to(0.0, each.cov.shape)) for each in own
             ]
@@ -284,5 +302,5 @@ def _on_failures(reasons: list[str], count: int) -> list[str]:
     if len(reasons) > _MOST_FAILED * count:
         raise PoolingError(text)
     if len(reasons) > _FEW_FAILED * count:
-        warnings.warn(text, SupermiceWarning, stacklevel=4)
+        warn(text)
     return [text]

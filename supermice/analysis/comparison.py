@@ -54,9 +54,8 @@ def compare(
     reads_fits = not is_wald
     if isinstance(larger.fits, Analysis) and isinstance(smaller.fits, Analysis):
         # Each call of MICE.fit may have drawn its own sets, and the larger model's suit both.
-        reads_fits |= any(
-            own.offset or own.function for own in (larger.fits.spec, smaller.fits.spec)
-        )
+        may_differ = any(m.offset or m.function for m in (larger.fits.spec, smaller.fits.spec))
+        reads_fits |= may_differ and {*smaller.fits.sets.variables} <= {*larger.fits.sets.variables}
         smaller = smaller._replace(fits=Analysis(smaller.fits.spec, larger.fits.sets))
     firsts = [own.fits[0] for own in (larger, smaller) if own.fits is not None and reads_fits]
     if len(firsts) == 2:

@@ -265,13 +265,10 @@ def pool_proportions(
     levels = [table.levels([name]) for name in column_names(table.sets, columns, numeric=False)]
 
     def estimate(i: int) -> tuple[Floats, Floats]:
-        shares, cov = table.ratios(
-            i, np.hstack([table.flags(own, i) for own in levels], dtype=float), np.ones(1)
-        )
-        n = len(table.sets.template)
-        return shares, cov if table.survey else cov * (n - 1) / n
+        flags = np.hstack([table.flags(own, i) for own in levels], dtype=float)
+        return table.ratios(i, flags, np.ones(1))
 
-    rubin = table.stack(estimate).rubin
+    rubin = table.stack(estimate, ddof=0).rubin  # Wilson's interval takes the binomial variance.
     if len(levels) > 1 or table.by:
         labels = [(*own.names[: len(levels) > 1], *level) for own in levels for level in own]
         index = pd.MultiIndex.from_tuples(table.labels(labels))

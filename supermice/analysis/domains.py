@@ -13,7 +13,7 @@ from supermice.arrays import Bools, Floats, Ints
 from supermice.engine.plan.arguments import read_names
 from supermice.engine.plan.grouping import recorded_grouping
 from supermice.exceptions import PoolingError
-from supermice.formula import read_expression
+from supermice.models.arguments import ArgumentReader
 from supermice.multilevel.structure import Groups, sampled_level
 from supermice.pooling.alignment import DESIGN_NOTE
 from supermice.pooling.estimates import Estimates
@@ -38,7 +38,7 @@ class Domains:
     def of(cls, frames: Frames, survey: Given, by: Any, subset: str | None) -> "Domains":
         sets = Sets.of(frames)
         check_poolable(sets.count)
-        kept = sets if subset is None else sets.where(read_expression(subset, sets.variables))
+        kept = sets.where(ArgumentReader(sets.template, sets.changing).subset(subset))
         names = column_names(sets, [] if by is None else by, numeric=False)
         own = inherited_survey(survey, sets.source.record.survey)
         if own is not None:
@@ -130,14 +130,21 @@ class Domains:
         frame = self.sets.complete(names, i)
         return np.column_stack([frame[name].to_numpy(dtype=float) for name in names])
 
-    def stack(self, estimate: Callable[[int], tuple[Floats, Floats]]) -> Repeats:
-        """Stack every set's estimates and their covariance."""
+    def stack(self, estimate: Callable[[int], tuple[Floats, Floats]], ddof: int = 1) -> Repeats:
+        """Stack every set's estimates and their covariance.
+
+        In a simple random sample, a domain is a sample of its own size, less `ddof`.
+        """
         df = self.df
         estimates, covariances = map(
             np.array, zip(*map(estimate, range(self.sets.count)), strict=True)
         )
         if not np.isfinite(estimates).all():
             raise PoolingError("An estimate is not finite: a denominator adds up to zero.")
+        if self.survey is None and not self.totals:
+            own, n = self.sizes(estimates.shape[1]), len(self.sets.template)
+            factors = np.sqrt(own / np.maximum(own - ddof, 1) * (n - 1) / n)
+            covariances = covariances * (factors[:, :, None] * factors[:, None])
         return Repeats(estimates, covariances, df.repeat(estimates.shape[1] // len(df)))
 
     def sizes(self, count: int) -> Ints:
@@ -150,12 +157,6 @@ class Domains:
         notes = [DESIGN_NOTE.format(self.survey.describe())] if self.survey else []
         facts = {"Sample size:": f"{self.sets.sizes.mean():.0f}"}
         repeats = self.stack(estimate)
-        if self.survey is None and not self.totals:
-            # In a simple random sample, a domain is a sample of its own size.
-            own, n = self.sizes(len(repeats.dfcom)), len(self.sets.template)
-            factors = np.sqrt(own / np.maximum(own - 1, 1) * (n - 1) / n)
-            factors = factors[:, :, None] * factors[:, None]
-            repeats = replace(repeats, covariances=repeats.covariances * factors)
         if self.by:
             facts["By:"] = ", ".join(map(str, self.by))
         return Estimates(self.labels(names), repeats, f"Pooled {what}", facts, notes)

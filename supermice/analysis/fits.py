@@ -21,7 +21,7 @@ from supermice.analysis.sample import CompletedSet
 from supermice.analysis.sets import Sets
 from supermice.analysis.weighted import fit_with_survey, replicated
 from supermice.arrays import Ints
-from supermice.exceptions import PoolingError, SupermiceError
+from supermice.exceptions import PoolingError, SupermiceError, warn
 from supermice.formula import Formula
 from supermice.models import Adapter, FitSummary, ModelSpec, Response, adapter_for, summarize
 from supermice.models.registry import summarize_any
@@ -101,7 +101,7 @@ class Analysis(Sequence[Any]):
             if issubclass(category, DeprecationWarning):  # It is for the authors of that line.
                 warnings.warn_explicit(message, category, own.filename, own.lineno)
             else:
-                warnings.warn(message, category, stacklevel=3)
+                warn(message, category)
         return summaries * len(self) if same else summaries
 
     def watched(self, i: int) -> tuple[FitSummary, list[warnings.WarningMessage]]:

@@ -42,6 +42,7 @@ def least_squares(
         dfcom_rule="residual",
         **describe_design(predictors.design),
         model_class=OLS,
+        response=outcomes[0],
         outcome=outcomes[0],
         cov_type="nonrobust",
         nobs=float(n),

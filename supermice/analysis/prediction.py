@@ -51,9 +51,7 @@ def predictors(
         index = _own_rows(fits, i, own.index) if matrix is None else matrix.index
         function = partial(adapter.predict, fit, matrix=matrix, options=options)
         if average:
-            weights = (
-                fitted.weights() if exog is None else _weights_of(fits, i, fitted, exog, own.index)
-            )
+            weights = fitted.weights() if exog is None else _weights_of(fits, i, fitted, exog)
             function = partial(_average, function, np.broadcast_to(weights, len(index)))
             index = pd.Index(["average"])
         mean = adapter.mean_model(fit, list(own.columns))
@@ -109,27 +107,30 @@ def _in_rows(expression: Expression, rows: Any) -> Floats | None:
     return expression(partial(get_column, rows)).to_numpy(dtype=float)
 
 
-def _weights_of(
-    fits: Sequence[Any], i: int, fitted: DesignedFit, rows: Any, own: pd.Index
-) -> Floats | float:
-    """Read the weights of given rows from their columns. Other weights are for the fit's `own`."""
+def _weights_of(fits: Sequence[Any], i: int, fitted: DesignedFit, rows: Any) -> Floats | float:
+    """Read the weights of given rows from their columns. Other weights are for the fit's rows."""
     if not isinstance(rows, pd.DataFrame):
         return 1.0
     if isinstance(fits, Analysis) and (fits.spec.formula or fits.spec.survey):
-        spec, own = fits.spec, fits.sets.index(i)
-        roles = [role for role in (*spec.weights.values(), spec.trials) if role]
-        by_fpc = spec.survey and spec.survey.fpc and spec.survey.weights is None
+        spec, roles = fits.spec, fits.spec.row_weights
+        by_fpc = spec.survey and spec.survey.weighs_by_fpc
         is_unnamed = by_fpc or not all(role.columns for role in roles)
-        columns = set(fits.sets.variables) - {*spec.lagged}
+        columns, is_own = (
+            {*fits.sets.variables} - {*spec.lagged},
+            rows.index.equals(fits.sets.index(i)),
+        )
+    elif fitted.design is not None and np.ptp(fitted.weights()):
+        roles, is_unnamed, own = [], True, fitted.rows()
+        columns = {*own} & {*(fits.sets.variables if isinstance(fits, Analysis) else own)}
+        # A function may have sorted its rows and numbered them anew.
+        is_own = any(own[n].nunique() > 1 and own[n].equals(rows.get(n)) for n in columns)
     else:
-        roles, is_unnamed = [], fitted.design is not None and bool(np.ptp(fitted.weights()))
-        columns = set(fitted.rows() if is_unnamed else ())
-        columns &= set(fits.sets.variables) if isinstance(fits, Analysis) else columns
-    if is_unnamed and columns <= set(variables(rows)):
-        if not rows.index.equals(own):
+        return 1.0
+    if is_unnamed and columns and columns <= set(variables(rows)):
+        if not is_own:
             raise SettingError(
                 "The weights are those of the fit's own rows. To average over others of the data, "
-                "give the weights as the name of a column."
+                "give MICE a formula, and the weights as the name of a column."
             )
         return fitted.weights()
     found = [_in_rows(role, rows) for role in roles]

@@ -9,6 +9,7 @@ import numpy as np
 import pandas as pd
 
 from supermice.analysis.resamples import Resamples
+from supermice.analysis.stacked import completed_sets
 from supermice.arrays import Bools, Floats, Ints
 from supermice.engine.record.notices import Topic, absence_error
 from supermice.exceptions import DataError, PoolingError, SettingError
@@ -52,8 +53,8 @@ class Sets:
     @classmethod
     def of(cls, data: Any) -> "Sets":
         """Wrap `Imputations`, those of some results, or any sequence of completed frames."""
-        data = getattr(data, "imputations", None) or data
-        source = data if isinstance(data, Imputations) else Imputations.from_frames(data)
+        own = None if isinstance(data, pd.DataFrame) else getattr(data, "imputations", None)
+        source = completed_sets(own or data)
         return cls(source, len(source))
 
     @property

@@ -1,6 +1,7 @@
 """Tell completed sets that are stacked in one frame from a sample."""
 
 from collections.abc import Hashable, Mapping, Sequence
+from typing import Any
 
 import numpy as np
 import pandas as pd
@@ -8,7 +9,8 @@ import pandas as pd
 from supermice.arrays import Bools, Ints
 from supermice.exceptions import DataError
 from supermice.formula import get_column, variables
-from supermice.imputations.long import NUMBERS
+from supermice.imputations import Imputations
+from supermice.imputations.long import ID, IMP, NUMBERS
 
 #: The most sets that are looked for, and the least share of rows that were complete.
 _MOST_SETS, _LEAST_COMPLETE = 200, 0.1
@@ -18,6 +20,20 @@ _WAY_OUT = (
     "As one sample they would give standard errors that are far too small. Give MICE a list with "
     "a frame for each set, or Imputations.from_long(frame)."
 )
+
+
+def is_long_form(frame: pd.DataFrame) -> bool:
+    """Say whether a frame is what ``Imputations.to_long`` gives."""
+    return {IMP, ID} <= set(frame.columns) and frame[IMP].nunique() > 1
+
+
+def completed_sets(data: Any) -> Imputations:
+    """Read `Imputations`, their long form or a list of frames. No set may stack several."""
+    if isinstance(data, pd.DataFrame) and is_long_form(data):
+        data = Imputations.from_long(data)
+    sets = data if isinstance(data, Imputations) else Imputations.from_frames(data)
+    refuse_numbered(sets._store.base)
+    return sets
 
 
 def refuse_numbered(frame: pd.DataFrame) -> None:

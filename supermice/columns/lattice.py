@@ -53,3 +53,10 @@ def ceiling_of(values: Floats) -> float:
     if values.min() < 0 or (top := round_ceiling(values)) not in CEILINGS:
         return np.inf
     return top if np.quantile(values, 0.9) > top / 2 else np.inf
+
+
+def natural_limits(values: Floats, has_zero: bool = True) -> tuple[float, float]:
+    """Give what the sign of some values implies, and their ceiling. A date's zero is arbitrary."""
+    if not has_zero:
+        return -np.inf, np.inf
+    return 0.0 if values.min() >= 0 else -np.inf, ceiling_of(values)

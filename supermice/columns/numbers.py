@@ -23,6 +23,8 @@ _DAYS = [
 _CLOCKS = ["", " %H:%M", " %H:%M:%S", "T%H:%M:%S"]
 #: Text with at most this many distinct dates is read as labels, such as those of waves.
 FEW_DATES = 12
+#: The units in which times are counted, coarsest first.
+UNITS = {"D": "days", "s": "seconds", "ms": "ms", "us": "microseconds"}
 
 
 @dataclass(frozen=True, eq=False)
@@ -32,6 +34,8 @@ class Numbers:
     name: Hashable
     dtype: Any
     kind: ClassVar[Kind] = "numeric"
+    #: Whether every row has a Python integer.
+    integer_objects: bool = field(default=False, kw_only=True)
 
     @property
     def whole(self) -> bool:
@@ -68,7 +72,8 @@ class Numbers:
 
     def view(self, values: Floats) -> pd.Series:
         """Give the values as an expression sees them. Codes and counts stay integers."""
-        if self.whole and (np.abs(values) < 2**63).all() and not (values % 1).any():
+        is_whole = self.whole or self.integer_objects
+        if is_whole and (np.abs(values) < 2**63).all() and not (values % 1).any():
             values = values.astype(np.int64)
         return pd.Series(values, copy=False)
 
@@ -125,8 +130,7 @@ class Times(Periods):
         return (times.dt.date if self.date_objects else times).astype(self.dtype)
 
     def view(self, values: Floats) -> pd.Series:
-        is_objects = self.date_objects and self.dtype == object
-        return self.decode(values) if is_objects else self._times(values)
+        return self.decode(values) if self.date_objects else self._times(values)
 
     def _times(self, values: Floats) -> pd.Series:
         spans = pd.Series(values.astype("int64").astype(f"timedelta64[{self.unit}]"))
@@ -180,6 +184,11 @@ def read_written_dates(name: Hashable, observed: pd.Series) -> WrittenDates | No
     return WrittenDates(name, observed.dtype, unit, True, format=format, spellings=spellings)
 
 
+def is_date(column: object) -> bool:
+    """Say whether a column holds dates or periods, and not durations or anything else."""
+    return isinstance(column, Periods) and getattr(column, "dates", True)
+
+
 def are_years(values: Floats) -> bool:
     """Say whether numbers look like calendar years."""
     return bool(((values >= 1900) & (values <= 2100) & (values % 1 == 0)).all())
@@ -204,6 +213,6 @@ def read_times(name: Hashable, observed: pd.Series, inferred: str) -> Times:
     """Describe a column of dates or durations from its observed values."""
     dates = not inferred.startswith("timedelta")
     spans = elapsed(observed, dates)
-    unit = next((u for u in ("D", "s", "ms") if (spans.floor(u) == spans).all()), "us")
+    unit = next((u for u in UNITS if (spans.floor(u) == spans).all()), "us")
     zone = _timestamps(observed).tz if dates else None
     return Times(name, observed.dtype, unit, dates, zone, date_objects=inferred == "date")

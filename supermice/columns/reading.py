@@ -32,7 +32,7 @@ def read_numbers(series: pd.Series) -> Numbers | None:
     if inferred == "decimal":
         return Decimals(name, dtype, max(0, *(-v.as_tuple().exponent for v in observed)))
     if inferred in NUMBER_KINDS:
-        return Numbers(name, dtype)
+        return Numbers(name, dtype, integer_objects=inferred == "integer" and not series.hasnans)
     if inferred in _TIMES:
         return read_times(name, observed, inferred)
     if inferred == "complex":

@@ -138,7 +138,7 @@ def calibration(
     ----------
     imputations : Imputations or MICEResults
     columns : list, optional
-        By default, all that were imputed and are not derived.
+        By default, all that have an imputation model of their own.
     n_folds : int
         One run hides one in `n_folds` of each column's observed cells. Small data get up to that
         many runs, until every column has had 200 cells hidden.
@@ -163,8 +163,8 @@ def calibration(
     for what, count in {"n_folds": n_folds, "n_imputations": n_imputations}.items():
         check_count(what, count, least=2)
     settings, original = plan.settings, sets.original
-    derived = sets.record.sources if columns is None else ()
-    names = [name for name in imputed_names(sets, columns) if name not in derived]
+    names = imputed_names(sets, columns)
+    names = [name for name in names if columns is not None or sets.record.columns[name].is_drawn]
     missing = dict(zip(original.columns, missing_cells(original).T, strict=True))
     truth = {filled.original.name: filled.original for filled in read_filled(sets, names)}
     folds = _folds(sets, plan, truth, missing, n_folds, rng)

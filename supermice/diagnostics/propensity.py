@@ -64,7 +64,7 @@ def overlap(imputations: Any, columns: Names | None = None) -> pd.DataFrame:
     for name in imputed_names(sets, columns):
         record = sets.record.columns.get(name)
         names = record.conditioned_on if record else variables.keys() - {name}
-        if not names:  # A derived column is as its sources are.
+        if not names or (record and not record.is_drawn):  # It is as its sources are.
             continue
         seen = original[name].notna().to_numpy()
         filled = imputed_cells(sets, name, original[name]) & completed[name].notna().to_numpy()

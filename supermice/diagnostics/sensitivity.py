@@ -1,6 +1,5 @@
 """How far from missing at random a column must be before a conclusion changes."""
 
-import warnings
 from collections.abc import Hashable, Iterable
 from dataclasses import dataclass
 from typing import Any
@@ -10,6 +9,7 @@ import pandas as pd
 
 from supermice.arrays import Floats
 from supermice.columns import Column, Labels
+from supermice.columns.numbers import UNITS, Times
 from supermice.columns.reading import numbers_or_codes
 from supermice.diagnostics.fits import FIELDS, chosen_terms, conclusive_terms, sides
 from supermice.diagnostics.variables import (
@@ -20,7 +20,7 @@ from supermice.diagnostics.variables import (
 )
 from supermice.engine.plan.arguments import Names
 from supermice.engine.plan.checks import check_delta
-from supermice.exceptions import PoolingError, SettingError, SupermiceWarning, check_share
+from supermice.exceptions import PoolingError, SettingError, check_share, warn
 from supermice.pooling.estimates import label
 
 _FIELDS = [*FIELDS, "p_value", "mc_error"]
@@ -152,7 +152,7 @@ def tipping_point(
         table = pooled.summary_frame(alpha)[_FIELDS]
         tables[delta] = dict(zip(table.index, table.to_numpy(), strict=True))
     if notes:
-        warnings.warn(" ".join(notes), SupermiceWarning, stacklevel=3)
+        warn(" ".join(notes))
     rows = [(term, delta, *table[term]) for term in chosen for delta, table in tables.items()]
     table = as_table(rows, ["term", "delta"], _FIELDS)
     return TippingPoint(table, column, scale, alpha, null, notes)
@@ -162,8 +162,8 @@ def _scale(column: Column, level: Any) -> str:
     name = column.name
     check_delta(column, level is not None, "level={!r}".format)
     if not isinstance(column, Labels):
-        units = {"D": " (days)", "s": " (seconds)", "ms": " (ms)", "us": " (microseconds)"}
-        return f"the imputed values of {name}{units.get(getattr(column, 'unit', ''), '')}"
+        unit = f" ({UNITS[column.unit]})" if isinstance(column, Times) else ""
+        return f"the imputed values of {name}{unit}"
     if level is not None:
         return f"the log odds that a missing {name} is {level}"
     return f"the log odds of each step up in a missing {name}"

@@ -9,7 +9,7 @@ import pandas as pd
 
 from supermice.arrays import Bools, Floats, Ints, as_category, as_index, is_category
 from supermice.columns import Labels, as_frame, read_column
-from supermice.columns.numbers import Periods, Times, elapsed
+from supermice.columns.numbers import Periods, Times, elapsed, is_date
 from supermice.engine.plan.arguments import Names, read_names
 from supermice.engine.plan.plan import Plan
 from supermice.engine.spec.table import check_frame, counts_rows, why_unusable
@@ -56,7 +56,7 @@ def read_variable(series: pd.Series, categorical: bool = False) -> Variable:
     if isinstance(column, Labels):
         return _in_order(column, values)
     if isinstance(column, Periods):
-        dates = not isinstance(column, Times) or column.dates
+        dates = is_date(column)
         times = series if isinstance(column, Times) else series.dt.start_time
         days = (elapsed(times, dates) / pd.Timedelta(1, "D")).to_numpy(dtype=float)
         return Variable(series.name, days, [], "date" if dates else "days")
@@ -65,7 +65,7 @@ def read_variable(series: pd.Series, categorical: bool = False) -> Variable:
 
 def _in_order(column: Labels, codes: Floats) -> Variable:
     levels = column.levels
-    names = [f"{v:.15g}" if isinstance(v, float) else str(v) for v in levels.tolist()]
+    names = [f"{v:.15g}" if isinstance(v, float) else str(v) or '""' for v in levels.tolist()]
     if is_category(levels):
         order = np.argsort(as_category(levels).cat.codes.to_numpy())
     else:

@@ -12,7 +12,7 @@ from supermice.ensemble.inputs import Inputs
 from supermice.ensemble.learner import Learner, Task
 from supermice.ensemble.mixture import Chosen
 from supermice.ensemble.refitting import Noise
-from supermice.ensemble.stack import Stack, cross_fit, held_out_fit_of, make_folds, risks_of, weigh
+from supermice.ensemble.stack import Stack, cross_fit, make_folds, risks_of, weigh
 
 #: Set by simulation, not theory. The manual's ablation table shows the effect of changing it.
 DEVIANCE_MARGIN = 1.0
@@ -85,9 +85,7 @@ class Validated:
         depths = {k: each.depth for k, each in learners.items() if isinstance(each, Smoother)}
         rest = {label: each for label, each in learners.items() if label not in depths}
         fits = cross_fit(task, rest, folds, rng, needed=not depths)
-        held_out_fit = {
-            label: held_out_fit_of(task, held_out) for label, (_, held_out) in fits.items()
-        }
+        held_out_fit = {label: each.held_out_fit for label, each in fits.items()}
         if depths:
             default = DefaultFits.of(task, predictors, max(depths.values()), folds, ordered, limits)
             own, chosen, optimism = default.held_out_fit(), default.chosen(), default.optimism()
@@ -96,7 +94,7 @@ class Validated:
         risks = risks_of(task, held_out_fit)
         dominated = dominated_learners(task, depths, risks)
         eligible = {label: each for label, each in held_out_fit.items() if label not in dominated}
-        others = {label: (rest[label], held_out) for label, (_, held_out) in fits.items()}
+        others = {label: (rest[label], each.held_out) for label, each in fits.items()}
         return cls(depths, chosen, others, eligible, risks, optimism, discrete)
 
     def draw(self, task: Task, rng: Generator) -> tuple[Stack, Residuals | None]:

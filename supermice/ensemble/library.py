@@ -12,13 +12,29 @@ from supermice.ensemble.loess import Loess
 from supermice.ensemble.network import Network
 from supermice.ensemble.screeners import CorrelationScreener, LassoScreener, Screened, Screener
 from supermice.ensemble.shrinkage import Lasso, Ridge
+from supermice.ensemble.smoothers import NAMES
 from supermice.ensemble.trees import Boosting, Cart, Forest
 from supermice.exceptions import SettingError, unknown
 
 T = TypeVar("T")
 
-DEFAULT = (Linear, Splines, Interactions, Thresholds)
-_NAMED = (*DEFAULT, Mean, GLM, Loess, GAM, Network, LDA, Lasso, Ridge, Cart, Forest, Boosting)
+_NAMED = (
+    Linear,
+    Splines,
+    Interactions,
+    Thresholds,
+    Mean,
+    GLM,
+    Loess,
+    GAM,
+    Network,
+    LDA,
+    Lasso,
+    Ridge,
+    Cart,
+    Forest,
+    Boosting,
+)
 LEARNERS: dict[str, type[Learner]] = {cls.name: cls for cls in _NAMED}
 SCREENERS: dict[str, type[Screener]] = {"lasso": LassoScreener, "correlation": CorrelationScreener}
 
@@ -40,7 +56,7 @@ def get_learners(library: Any) -> dict[str, Learner]:
     entries: list[tuple[str, Learner]] = []
     for given, entry in labeled:
         if isinstance(entry, str) and entry.lower() == "default":
-            entries += [(cls.name, cls()) for cls in DEFAULT]
+            entries += [(name, LEARNERS[name]()) for name in NAMES]
         else:
             own, learner = _build(entry)
             entries.append((own if given is None else given, learner))

@@ -2,6 +2,7 @@
 
 from collections.abc import Mapping
 from dataclasses import dataclass
+from typing import NamedTuple
 
 import numpy as np
 from numpy.random import Generator
@@ -81,15 +82,23 @@ def fit_stack(
         Give all the weight to the learner of least risk.
     """
     fits = cross_fit(task, learners, make_folds(task, n_folds, rng), rng, needed=True)
-    held_out_fit = {label: held_out_fit_of(task, held_out) for label, (_, held_out) in fits.items()}
+    held_out_fit = {label: own.held_out_fit for label, own in fits.items()}
     weights, risks = weigh(task, held_out_fit, discrete), risks_of(task, held_out_fit)
-    parts = [(weights[label], fit[0]) for label, fit in fits.items() if weights[label] > 0]
+    parts = [(weights[label], fit.predictor) for label, fit in fits.items() if weights[label] > 0]
     return Stack(parts, weights, risks)
+
+
+class CrossFit(NamedTuple):
+    """A learner's fit to all the rows, its held-out predictions, and how well those fit."""
+
+    predictor: Predictor
+    held_out: Floats
+    held_out_fit: Floats
 
 
 def cross_fit(
     task: Task, learners: Mapping[str, Learner], folds: Ints, rng: Generator, *, needed: bool
-) -> dict[str, tuple[Predictor, Floats]]:
+) -> dict[str, CrossFit]:
     """Give the fit and held-out predictions of each learner that works; one must, if `needed`."""
     fits = {}
     failure = None
@@ -104,7 +113,7 @@ def cross_fit(
             failure = error
             report_fallback(f"Learner {label!r} failed ({type(error).__name__}) and was left out.")
         else:
-            fits[label] = predictor, held_out
+            fits[label] = CrossFit(predictor, held_out, held_out_fit_of(task, held_out))
     if needed and not fits:
         raise ImputationError(f"Every learner failed; the last said: {failure}") from failure
     return fits

@@ -1,6 +1,7 @@
 """Python expressions in a frame's columns: conditions, limits and derived variables."""
 
 import ast
+import copy
 import io
 import tokenize
 from collections.abc import Callable, Collection, Hashable
@@ -61,13 +62,22 @@ def _as_bool(node: ast.expr) -> ast.expr:
 
 
 def tree_of(code: str) -> ast.expr:
-    """Parse an expression. As in pandas' query, R and Stata, ``a > 1 & b > 2`` compares first."""
+    """Parse an expression. As in R and Stata, ``a > 1 & b > 2`` compares first, and ``~0`` is 1."""
     tokens = tokenize.generate_tokens(io.StringIO(code.strip()).readline)
     words = {"&": "and", "|": "or"}
     code = tokenize.untokenize(
         (tokenize.NAME, words[text]) if text in words else (kind, text) for kind, text, *_ in tokens
     )
-    return syntax(code)
+    tree = copy.deepcopy(syntax(code))
+    for node in ast.walk(tree):
+        if isinstance(node, ast.UnaryOp) and isinstance(node.op, ast.Invert):
+            node.op = ast.Not()
+    return tree
+
+
+def written_out(code: str) -> str:
+    """Give an expression in a standard spelling, which `tree_of` reads the same."""
+    return ast.unparse(tree_of(code))
 
 
 @cache
@@ -117,7 +127,7 @@ def read_expression(
         code = quote(code)
     if not isinstance(code, str):
         raise unknown("column", code, columns)
-    check_known([code], [*columns, *functions])
+    check_known([code], columns, supplied=("I", "Q", *functions))
     expression = Expression.of(code, columns)
     if not expression.columns:
         raise SettingError(f"The expression {code!r} uses no column.")

@@ -58,6 +58,10 @@ class Factor(ABC):
         """Run the expression, and pass its result through `_numbers` or `_categories`."""
 
     @abstractmethod
+    def _scope(self, columns: Columns) -> dict[Any, Any]:
+        """Give the names that the expression sees."""
+
+    @abstractmethod
     def _rewrite(self, rewrite: Callable[[str], str]) -> None:
         """Replace the code that is run, without touching what a copy shares."""
 
@@ -129,13 +133,10 @@ class Factor(ABC):
     def holding(self, data: Rows) -> "Factor":
         """Give a copy in which summaries, as in ``x - x.mean()``, keep their values in `data`."""
         columns = self._read(data)
-        scope: dict[Any, Any] = {"np": np, "Q": columns.__getitem__, **self.names, **columns}
-        summaries = _Summaries(scope, self.columns)
+        summaries = _Summaries(self._scope(columns) | {"Q": columns.__getitem__}, self.columns)
 
         def rewrite(code: str) -> str:
-            with suppress(SyntaxError):  # formulaic's backticks are not Python.
-                return ast.unparse(summaries.visit(ast.parse(code.strip(), mode="eval")))
-            return code
+            return ast.unparse(summaries.visit(ast.parse(code.strip(), mode="eval")))
 
         held = copy.copy(self)
         held._rewrite(rewrite)
@@ -163,7 +164,7 @@ class _Summaries(ast.NodeTransformer):
 
     def visit_Call(self, node: ast.Call) -> ast.AST:
         code = ast.unparse(node)
-        # A call that needs the engine's own functions fails here, and is no summary.
+        # A call that cannot be made by itself is no summary.
         with suppress(Exception), np.errstate(all="ignore"):
             result = eval(code, self._scope) if columns_in([code], self._columns) else None
             if isinstance(result, numbers.Real):

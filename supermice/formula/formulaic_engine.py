@@ -28,7 +28,11 @@ def _code(factor: Any) -> str:
     """Write a factor in Python, with ``Q("a b")`` for formulaic's backticks."""
     if factor.eval_method.value == "lookup":
         return quote(factor.expr)
-    return re.sub(r"`([^`]*)`", lambda name: quote(name[1]), factor.expr)
+    return _without_backticks(factor.expr)
+
+
+def _without_backticks(code: str) -> str:
+    return re.sub(r"`([^`]*)`", lambda name: quote(name[1]), code)
 
 
 def _factors(term: Any) -> list[Any]:
@@ -61,13 +65,19 @@ class FormulaicFactor(Factor):
         return pickle.dumps(own) if own else b""
 
     def _rewrite(self, rewrite: Callable[[str], str]) -> None:
+        def own(code: str) -> str:
+            new = rewrite(_without_backticks(code))
+            return re.sub(r"Q\('([^'`]*)'\)", r"`\1`", new) if "`" in code else new
+
         # A transform's state is filed under the code of its call.
-        self._expression = rewrite(self._expression)
-        self.state = {rewrite(code): state for code, state in self.state.items()}
+        self._expression = own(self._expression)
+        self.state = {own(code): state for code, state in self.state.items()}
+
+    def _scope(self, columns: Columns) -> dict[Any, Any]:
+        return {**TRANSFORMS, **self.names, **columns}
 
     def _run(self, columns: Columns) -> Any:
-        data: Any = {**self.names, **columns}
-        scope = LayeredMapping(LayeredMapping(data, name="data"), TRANSFORMS)
+        scope = LayeredMapping(LayeredMapping(self._scope(columns), name="data"))
         return stateful_eval(self._expression, scope, None, self.state, None)
 
     def _evaluate(self, columns: Columns) -> Value:

@@ -68,10 +68,11 @@ def check_known(
     columns: Collection[Hashable],
     names: Namespace | None = None,
     what: str = "column",
+    supplied: Collection[str] = patsy.builtins.__all__,
 ) -> None:
-    """Refuse a name that is neither a column nor known to Python, patsy or the caller's `names`."""
+    """Refuse a name that is no column, and is not Python's, `supplied` or among the `names`."""
     names = caller_names(codes, columns) if names is None else names
-    known = {*names, *dir(builtins), *patsy.builtins.__all__}
+    known = {*names, *dir(builtins), *supplied}
     for code in codes:
         tree = syntax(code)
         bound = {node.arg for node in ast.walk(tree) if isinstance(node, ast.arg)}

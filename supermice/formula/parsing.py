@@ -118,6 +118,20 @@ def multiplied(code: str) -> frozenset[Hashable]:
     return frozenset(found)
 
 
+def degree(node: ast.AST, name: Hashable) -> float:
+    """Give the highest power to which an expression raises a name."""
+    if (own := name_in(node)) is not None:
+        return float(own == name)
+    match node:
+        case ast.BinOp(left=a, op=ast.Mult(), right=b):
+            return degree(a, name) + degree(b, name)
+        case ast.BinOp(left=a, op=ast.Pow(), right=ast.Constant(value=int(power))):
+            return degree(a, name) * power
+        case ast.BinOp(op=ast.Pow()) | ast.Call(func=ast.Attribute(attr="pow" | "power")):
+            return float("inf") if name in map(name_in, ast.walk(node)) else 0.0
+    return max((degree(child, name) for child in ast.iter_child_nodes(node)), default=0.0)
+
+
 def takes_labels(code: str) -> bool:
     """Say whether an expression may take an integer as a label or an index."""
     return any(

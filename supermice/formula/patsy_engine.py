@@ -57,9 +57,11 @@ class PatsyFactor(Factor):
     def _rewrite(self, rewrite: Callable[[str], str]) -> None:
         self._state = self._state | {"eval_code": rewrite(self._state["eval_code"])}
 
+    def _scope(self, columns: Columns) -> dict[Any, Any]:
+        return {**_BUILTINS, **self.names, **columns, **self._state["transforms"]}
+
     def _evaluate(self, columns: Columns) -> Value:
-        scope: dict[Any, Any] = {**_BUILTINS, **self.names, **columns, **self._state["transforms"]}
-        value = eval(_compiled(self._state["eval_code"]), scope)
+        value = eval(_compiled(self._state["eval_code"]), self._scope(columns))
         # C() puts its values in a box, with their contrast and levels.
         boxed = not isinstance(value, pd.Series | pd.DataFrame) and hasattr(value, "contrast")
         if not boxed and np.ndim(value) != 1:

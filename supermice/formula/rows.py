@@ -11,8 +11,10 @@ from supermice.arrays import NUMBER_KINDS, Bools, as_category, is_category
 from supermice.exceptions import DataError, SettingError
 from supermice.formula.parsing import (
     columns_in,
+    degree,
     multiplied,
     passed_on,
+    syntax,
     takes_labels,
 )
 
@@ -20,8 +22,8 @@ from supermice.formula.parsing import (
 Rows: TypeAlias = pd.DataFrame | Mapping[Hashable, Any]
 
 
-#: An integer that is also a label stays one up to this size, whose fifth power fits in 64 bits.
-_LARGEST_LABEL = 6000
+#: An integer that is also a label stays one if its powers leave room for a factor in 64 bits.
+_SAFE_BITS = 48
 
 
 def plain(column: pd.Series) -> pd.Series:
@@ -49,8 +51,8 @@ def operand(codes: Sequence[str], name: Hashable, column: pd.Series) -> pd.Serie
     if column.dtype.kind not in "iu" or not any(name in multiplied(code) for code in codes):
         return column
     others = (code for code in codes if columns_in([code], [name]) and name not in multiplied(code))
-    is_label = any(map(takes_labels, others)) and column.abs().max() <= _LARGEST_LABEL
-    return column if is_label else column.astype(float)
+    bits = np.log2(column.abs().max() + 1.0) * max(degree(syntax(code), name) for code in codes)
+    return column if any(map(takes_labels, others)) and bits < _SAFE_BITS else column.astype(float)
 
 
 def variables(frame: pd.DataFrame) -> list[Hashable]:
@@ -93,6 +95,12 @@ def complete(column: pd.Series, what: str, advice: str) -> pd.Series:
     if count := column.isna().sum():
         raise DataError(f"Column {what} has {count} missing values. {advice}")
     return column
+
+
+def are_weights(values: pd.Series) -> bool:
+    """Say whether values are finite numbers, none negative and not all zero."""
+    is_number = values.dtype.kind in "fiub"
+    return bool(is_number and (np.isfinite(values) & (values >= 0)).all() and values.any())
 
 
 def as_mask(flags: pd.Series, what: str) -> Bools:

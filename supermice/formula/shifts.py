@@ -11,7 +11,7 @@ import pandas as pd
 
 from supermice.arrays import Bools, Ints
 from supermice.exceptions import SettingError
-from supermice.formula.expressions import Expression
+from supermice.formula.expressions import Expression, written_out
 from supermice.formula.names import Namespace, caller_names, is_callers
 from supermice.formula.parsing import depths, name_in, quote, syntax
 
@@ -197,7 +197,7 @@ def named_shifts(formula: Any, columns: Mapping[Hashable, str]) -> tuple[Any, di
         steps, inner = _steps(call), ast.unparse(call.args[0])
         words = (word for word in re.findall(r"\w+", inner) if word not in ("np", "Q", "I"))
         name = "_".join([match[1] + str(steps) * (steps > 1), *words])
-        code = ast.unparse(call)
+        code = written_out(formula[match.start() : end])
         while found.get(name, columns.get(name, code)) != code:
             name += "_"
         found[name] = code

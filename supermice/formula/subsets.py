@@ -16,7 +16,10 @@ from supermice.formula.rows import as_mask
 
 #: Between false and true, so that "and" is the least of its parts and "or" the greatest.
 UNKNOWN = 0.5
-_ABOUT_GAPS = re.compile(r"\b(isna|notna|isnull|notnull|isnan|isfinite|fillna|nan_to_num)\(|\bna=")
+_ABOUT_GAPS = re.compile(
+    r"\b(isna|notna|isnull|notnull|isnan|isfinite|fillna|nan_to_num|combine_first|fmax|fmin)\("
+    r"|\bna=|\bnp\.nan\b"
+)
 
 Reader = Callable[[Hashable], pd.Series]
 
@@ -54,7 +57,9 @@ def _truth(node: ast.expr, whole: Expression, read: Reader) -> Floats:
         case ast.BoolOp(op=operator, values=parts):
             join = np.minimum if isinstance(operator, ast.And) else np.maximum
             return reduce(join, (_truth(part, whole, read) for part in parts))
-        case ast.UnaryOp(op=ast.Not() | ast.Invert(), operand=part):
+        case ast.Call(func=ast.Attribute(attr="logical_and" | "logical_or" as kind), args=parts):
+            return _truth(ast.BoolOp(ast.And() if "and" in kind else ast.Or(), parts), whole, read)
+        case ast.UnaryOp(op=ast.Not(), operand=part):
             return 1 - _truth(part, whole, read)
     code = ast.unparse(node)
     columns = tuple(columns_in([code], whole.columns))

@@ -111,7 +111,9 @@ class Materiality:
         own, Y = np.array(names) == omitted.term.name, self._outcome(omitted, self._frame)
         rows = self._rows & np.isfinite(X).all(axis=1) & np.isfinite(Y).all(axis=1)
         seen = rows & ~self.store.imputed([*omitted.covariates, *omitted.outcomes])
-        z = _z_statistic(Y[seen], X[seen][:, own], X[seen][:, ~own])
+        roots = np.sqrt(self._sizes(self._frame)[seen, None])
+        others = np.hstack([X[seen][:, ~own] * roots, roots])
+        z = _z_statistic(Y[seen] * roots, X[seen][:, own] * roots, others)
         bias = _bias(share, z) * (_COX_LOSS if omitted.approximated else 1)
         if bias <= MATERIAL_BIAS or omitted.covariates or not np.isfinite(z):
             return bool(bias > MATERIAL_BIAS)
@@ -147,12 +149,19 @@ class Materiality:
             return 1.0 * (np.unique(design.matrix(self._frame)) == Y)
         if self.spec.trials and Y.shape[1] > 1:
             return Response(design).numbers(frame)[:, None]
-        link = getattr(getattr(self.spec.likelihood, "family", None), "link", None)
-        if self.spec.offset and isinstance(link, links.Log) and not self.spec.is_timed:
+        with np.errstate(all="ignore"):
+            return Y if self.spec.trials else Y / self._sizes(frame)[:, None]
+
+    def _sizes(self, frame: pd.DataFrame) -> Floats:
+        """Give each row's trials or exposure, which are the weights of its share or rate."""
+        spec, read = self.spec, partial(get_column, frame)
+        link = getattr(getattr(spec.likelihood, "family", None), "link", None)
+        if spec.trials:
+            return spec.trials(read).to_numpy(dtype=float)
+        if spec.offset and isinstance(link, links.Log) and not spec.is_timed:
             with np.errstate(all="ignore"):
-                offset = self.spec.offset(partial(get_column, frame)).to_numpy(dtype=float)
-                return Y / np.exp(offset)[:, None]
-        return Y
+                return np.exp(spec.offset(read).to_numpy(dtype=float))
+        return np.ones(len(frame))
 
     def of_column(self, omitted: OmittedColumn) -> bool:
         """Say whether a variable, weight or cluster that a column was imputed without matters."""

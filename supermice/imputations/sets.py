@@ -93,6 +93,7 @@ class Imputations(Sequence[pd.DataFrame]):
         >>> sets.take([3, 0])[1].equals(sets[0])
         True
         """
+        numbers = [range(len(self))[number] for number in numbers]
         return Imputations(self._store.take(numbers), self.record.take(numbers))
 
     def __iter__(self) -> Iterator[pd.DataFrame]:
@@ -157,8 +158,11 @@ class Imputations(Sequence[pd.DataFrame]):
         store = self._store
         if name not in store.cells:
             raise unknown("imputed column", name, store.cells)
-        sets = {i: store.cells_of(name, i).reset_index(drop=True) for i in range(len(self))}
-        index = store.base.index[store.rows[name]]
+        rows = np.flatnonzero(store.imputed([name]))
+        sets = {
+            i: store.column(name, i).iloc[rows].reset_index(drop=True) for i in range(len(self))
+        }
+        index = store.base.index[rows]
         return pd.DataFrame(sets).set_axis(index).rename_axis(columns="imputation")
 
     @property
@@ -384,7 +388,8 @@ class Imputations(Sequence[pd.DataFrame]):
     def to_long(self, include_original: bool = False) -> pd.DataFrame:
         """Stack the sets as R does: ``.imp`` numbers them, and ``.id`` their rows, both from 1.
 
-        With `include_original`, the incomplete frame comes first as ``.imp == 0``.
+        With `include_original`, the incomplete frame comes first as ``.imp == 0``. It has only the
+        cells that all the sets share, so a column that `transform` centered is empty there.
 
         Parameters
         ----------

@@ -28,6 +28,8 @@ class Target:
         One entry for each column of ``X``. Indicators of one categorical predictor share a number.
     analyzed : tuple of bool
         For each column of ``X``, whether the analysis model has it. Empty if that is not known.
+    has_zero : bool
+        False for dates, whose sign means nothing.
 
     Examples
     --------
@@ -41,6 +43,7 @@ class Target:
     n_levels: int = 0
     sources: tuple[int, ...] = ()
     analyzed: tuple[bool, ...] = ()
+    has_zero: bool = True
 
 
 class Fit(ABC):

@@ -150,7 +150,7 @@ class TruncatedRegression(Method):
 
 
 @dataclass(frozen=True)
-class _OnScale(ManyFit):
+class OnScale(ManyFit):
     """Normal draws on a scale, given back in the column's units."""
 
     fit: NormalFit
@@ -208,4 +208,4 @@ class IntervalRegression(Method):
             )
         rows = finite.any(axis=0)
         fit = fit_intervals((known[0, rows], known[1, rows]), None, X[rows], rng)
-        return fit if scale == IDENTITY else _OnScale(fit, scale)
+        return fit if scale == IDENTITY else OnScale(fit, scale)

@@ -4,13 +4,12 @@ from dataclasses import dataclass
 
 import numpy as np
 from numpy.random import Generator
-from scipy.special import expit
 
 from supermice.arrays import Floats
 from supermice.methods.base import ClassFit, Method, count_classes
 from supermice.methods.draws import bootstrap_weights
 from supermice.methods.registry import register_method
-from supermice.numerics.ordinal import fit_ordinal
+from supermice.numerics.ordinal import fit_ordinal, log_probability
 from supermice.numerics.priors import draw_prior
 
 
@@ -22,7 +21,8 @@ class OrderedFit(ClassFit):
     slopes: Floats
 
     def probabilities(self, X: Floats) -> Floats:
-        return np.diff(expit(self.cuts - (X @ self.slopes)[:, None]), axis=1, prepend=0, append=1)
+        codes, eta = np.arange(len(self.cuts) + 1.0), (X @ self.slopes)[:, None]
+        return np.exp(log_probability(codes, self.cuts, eta, "logit"))
 
 
 @register_method("polr")

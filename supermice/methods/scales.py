@@ -77,8 +77,11 @@ def check_scale(scale: object) -> None:
         raise unknown("scale", scale, SCALES)
 
 
-def scale_for(scale: str | Scale | None, values: Floats) -> Scale:
-    """Fit a named scale to a column. A pole that a value lies on moves out by half a gap."""
+def scale_for(scale: str | Scale | None, values: Floats, top: float | None = None) -> Scale:
+    """Fit a named scale to a column. A pole that a value lies on moves out by half a gap.
+
+    `top` is the ceiling of a logit, if that is known.
+    """
     if not isinstance(scale, str):
         return scale or IDENTITY
     sizes = np.abs(values[values != 0])
@@ -94,7 +97,7 @@ def scale_for(scale: str | Scale | None, values: Floats) -> Scale:
     origin = float(-sizes.min() / 2 if values.min() == 0 and scale != "sqrt" else 0)
     if scale != "logit":
         return Scale(scale, origin, float(np.median(sizes)))
-    top = round_ceiling(values)
+    top = max(top or 0, round_ceiling(values))
     if values.max() >= top:
         top += (top - values[values < top].max(initial=0)) / 2
     return Scale(scale, origin, top - origin)
@@ -109,5 +112,5 @@ def candidate_scales(values: Floats) -> Iterator[Scale]:
             yield scale_for("logit", values)
     else:
         # The unit is where the scale turns from straight to logarithmic.
-        for unit in np.quantile(np.abs(values[values != 0]), [0.5, 0.1]):
-            yield Scale("asinh", 0.0, float(unit))
+        yield scale_for("asinh", values)
+        yield Scale("asinh", 0.0, float(np.quantile(np.abs(values[values != 0]), 0.1)))

@@ -159,7 +159,8 @@ class SuperLearner(Method):
             return Parts(positive.tune(*flags, rng), amount.tune(*amounts, rng))
         seen, target = ~np.isnan(y), self._target
         numeric, observed = target.kind == "numeric", y[seen]
-        scale, support = scale_for(self.scale if numeric else None, observed), Support.of(observed)
+        scale = scale_for(self.scale if numeric else None, observed)
+        support = Support.of(observed, target.has_zero)
         sample = self._sample(observed, rng)
         rows = np.flatnonzero(seen)[sample]
         task = self._task(scale(y[rows]), X.T[:, rows].T)

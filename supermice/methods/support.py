@@ -5,7 +5,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from supermice.arrays import Bools, Floats, Ints
-from supermice.columns.lattice import ceiling_of, is_listed, lattice_step
+from supermice.columns.lattice import is_listed, lattice_step, natural_limits
 from supermice.methods.scales import Scale
 
 
@@ -30,12 +30,11 @@ class Support:
     limits: tuple[float, float]
 
     @classmethod
-    def of(cls, y: Floats) -> "Support":
+    def of(cls, y: Floats, has_zero: bool = True) -> "Support":
         """Describe `y`, which has at least two distinct values."""
         values, counts = np.unique(y, return_counts=True)
         counts = counts.astype(np.min_scalar_type(-1 - counts.max()))
-        low, step = values[0], lattice_step(values)
-        limits = 0 if low >= 0 else -np.inf, ceiling_of(y)
+        step, limits = lattice_step(values), natural_limits(y, has_zero)
         return cls(values, counts, step, is_listed(values, counts), limits)
 
     @property

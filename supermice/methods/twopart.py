@@ -9,10 +9,12 @@ from numpy.random import Generator
 from supermice.arrays import Floats
 from supermice.exceptions import SettingError, check_count, unknown
 from supermice.methods.base import Fit, ManyFit, Method, Target
+from supermice.methods.intervals import OnScale
 from supermice.methods.logistic import Logreg
 from supermice.methods.norm import Norm
 from supermice.methods.pmm import PMM
 from supermice.methods.registry import name_of, register_method
+from supermice.methods.scales import Scale
 
 AMOUNTS = ("pmm", "lognormal")
 #: No lognormal amount exceeds this multiple of the largest: one could derail the other columns.
@@ -23,12 +25,11 @@ AMOUNT_LIMIT = 100
 class LognormalFit(ManyFit):
     """The exponential of a normal draw, truncated far above the observed values."""
 
-    logs: Fit
+    amounts: OnScale
     limit: float
 
     def draw_many(self, X: Floats, rng: Generator, size: int) -> Floats:
-        low, high = np.full(len(X), -np.inf), np.full(len(X), np.log(self.limit))
-        return np.exp(self.logs.draw_many(X, rng, size, low=low, high=high))
+        return self.amounts.draw_many(X, rng, size, np.zeros(len(X)), np.full(len(X), self.limit))
 
 
 @dataclass(frozen=True)
@@ -78,7 +79,8 @@ class _LogAmount(Method):
 
     def fit(self, y: Floats, X: Floats, rng: Generator) -> Fit:
         if self.k_pmm is None:
-            return LognormalFit(Norm().fit(np.log(y), X, rng), AMOUNT_LIMIT * y.max())
+            amounts = OnScale(Norm().fit(np.log(y), X, rng), Scale("log"))
+            return LognormalFit(amounts, AMOUNT_LIMIT * y.max())
         return replace(PMM(self.k_pmm).fit(np.log(y), X, rng), values=y)
 
 

@@ -82,7 +82,7 @@ class Adapter:
     cov_types: ClassVar[tuple[str, ...]] = ()
     default_covariance: ClassVar[str] = "nonrobust"
     #: The covariances that rest on the model's variance, and those that allow for autocorrelation.
-    plain_covariances: ClassVar[tuple[str, ...]] = ("nonrobust", "fixed scale")
+    plain_covariances: ClassVar[tuple[str, ...]] = ("nonrobust", "fixed scale", "fixed_scale")
     serial_covariances: ClassVar[tuple[str, ...]] = ("hac", "hac-groupsum", "nw-groupsum")
     #: The arguments that choose its likelihood. Its models keep them under the same names.
     family_arguments: ClassVar[tuple[str, ...]] = ()
@@ -175,6 +175,10 @@ class Adapter:
         """Say whether the errors allow for dependence between times, other than within clusters."""
         by_time = "cov_kwds.time" in spec.arguments and not spec.clusters
         return by_time or self.covariance(spec) in self.serial_covariances
+
+    def fitted_covariance(self, fit: Any, summary: FitSummary) -> str:
+        """Name the covariance that a fit has, as `covariance` does."""
+        return summary.cov_type.lower()
 
     def weight_kind(self, spec: ModelSpec) -> WeightKind:
         """Say what ``weights`` are. With a sandwich covariance they claim no precision."""

@@ -1,7 +1,7 @@
 """Read the arguments that have a value for each row, as expressions in the frame's columns."""
 
 from collections.abc import Collection, Hashable, Iterator, Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property, partial
 from typing import Any
 
@@ -12,6 +12,7 @@ from supermice.exceptions import SettingError, unknown
 from supermice.formula import (
     Expression,
     Namespace,
+    check_known,
     get_column,
     plain,
     quote,
@@ -141,12 +142,18 @@ class ArgumentReader:
         """Read a Python expression in the frame's columns."""
         return Expression.of(code, self.variables, self.eval_env)
 
-    def subset(self, value: Any) -> Expression | None:
-        """Read ``subset``: a condition, a mask, or labels of the index."""
+    def subset(self, value: Any, names: Mapping[str, Any] | None = None) -> Expression | None:
+        """Read ``subset``: a condition, a mask, or labels of the index.
+
+        `names` were captured earlier, and win over the present caller's.
+        """
         if value is None:
             return None
         if isinstance(value, str):
-            return column(value) if value in self.variables else self.condition(value)
+            own = column(value) if value in self.variables else self.condition(value)
+            own = replace(own, names=Namespace({**own.names, **(names or {})}))
+            check_known([own.code], self.variables, own.names, "column in subset")
+            return own
         if isinstance(value, slice):
             value = self.frame.loc[value, []].index
         if pd.api.types.infer_dtype(value) == "boolean":

@@ -49,10 +49,9 @@ class MultinomialLogit(Classes, Newton):
 
     def particulars(self, fit: Any, summary: FitSummary) -> dict[str, Any]:
         # The covariance runs through the terms of one level, then those of the next.
-        labels = fit.model.data.cov_names
-        reference = _level(self._levels(fit.model)[0], summary.outcome)
+        (reference, *others), terms = self._levels(fit.model), fit.model.exog_names
         return {
-            "names": [(_level(level, summary.outcome), term) for level, term in labels],
+            "names": [(str(level), term) for level in others for term in terms],
             "reference": f"{summary.outcome} = {reference}",
         }
 

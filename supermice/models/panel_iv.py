@@ -78,6 +78,10 @@ class LinearModels(OwnParser):
     def covariance(self, spec: ModelSpec) -> str:
         return self._estimator(super().covariance(spec))
 
+    def fitted_covariance(self, fit: Any, summary: FitSummary) -> str:
+        own = _panel_covariance(fit)
+        return self._estimator(summary.cov_type) if own is None else type(own).__name__
+
     def is_clustered(self, name: str) -> bool:
         """Say whether a covariance or a weighting matrix of this name takes clusters."""
         return self._estimator(name) == "ClusteredCovariance"
@@ -232,13 +236,17 @@ class Panel(LinearModels):
         return np.ravel(model.weights.values2d)
 
 
+def _panel_covariance(fit: Any) -> Any:
+    """Give the estimator behind a panel fit's ``cov``, the only trace of its clusters."""
+    return getattr(getattr(fit, "_deferred_cov", None), "__self__", None)
+
+
 def _count_clusters(fit: Any) -> int | None:
     """Count the clusters of a fit; with two ways of clustering, the fewer."""
     if hasattr(fit, "cov_config"):
         clusters = fit.cov_config.get("clusters")
     else:
-        # A panel fit has no public trace of its clusters, only the estimator behind its `cov`.
-        clusters = getattr(getattr(fit._deferred_cov, "__self__", None), "_clusters", None)
+        clusters = getattr(_panel_covariance(fit), "_clusters", None)
         if clusters is None and fit._cov_type.lower().startswith("cluster"):
             raise PoolingError("This release of linearmodels does not show a fit's clusters.")
     return None if clusters is None else int(pd.DataFrame(np.asarray(clusters)).nunique().min())

@@ -9,7 +9,7 @@ import pandas as pd
 
 from supermice.exceptions import SettingError, unknown
 from supermice.formula import Expression, Formula, Namespace, caller_names, name_in, split, syntax
-from supermice.formula.names import check_known
+from supermice.formula.rows import are_weights
 from supermice.formula.shifts import named_shifts
 from supermice.models.adapter import Adapter
 from supermice.models.arguments import WEIGHTS, ArgumentReader, column, combined
@@ -111,19 +111,16 @@ def _check_names(spec: ModelSpec) -> None:
     for code in (code for formula in spec.formulas for code in formula.codes):
         if (name := name_in(syntax(code))) not in known:
             raise unknown("column in the formula", name, spec.variables)
-    if spec.subset:
-        names = Namespace(spec.names | spec.subset.names)
-        check_known([spec.subset.code], spec.variables, names, "column in subset")
 
 
 def _check_signs(spec: ModelSpec, reader: ArgumentReader) -> None:
     named = {key.removeprefix("fit."): given for key, given in spec.arguments.items()}
     for key in sorted(named.keys() & {*WEIGHTS, "exposure"}):
         (given,) = named[key]
-        values = reader.evaluate(given)
-        least = values.min() if values.dtype.kind in "fib" else -1
+        values = reader.evaluate(given).dropna()
+        is_valid = are_weights(values) and (key != "exposure" or values.all())
         # A row outside the subset may have any value, such as an exposure of zero.
-        if spec.subset is None and (least < 0 or (least == 0 and key == "exposure")):
+        if spec.subset is None and len(values) and not is_valid:
             source = f"the column {given.columns[0]!r}" if given.columns else "what was given"
             limit = "above zero" if key == "exposure" else "of zero or more"
             raise SettingError(f"{key} takes numbers {limit}, and {source} has other values.")
@@ -148,10 +145,9 @@ def _with_formulas(
     engine = adapter.engine()
     codes = [code for text in texts for code in Formula(text, (), engine=engine).codes]
     captured = Namespace({**caller_names(codes, spec.variables, reader.eval_env), **names})
-    subset = reader.subset(spec.init_kwds.get("subset"))
+    subset = reader.subset(spec.init_kwds.get("subset"), captured)
     if subset and isinstance(spec.init_kwds["subset"], str):
-        captured = Namespace(subset.names | captured)
-        subset = replace(subset, names=captured)
+        captured = subset.names
 
     def read(texts: Mapping[str, str]) -> dict[str, Any]:
         return {key: Formula(text, spec.variables, captured, engine) for key, text in texts.items()}

@@ -1,5 +1,6 @@
 """The one place that tells model classes apart."""
 
+from dataclasses import replace
 from functools import lru_cache
 from typing import Any
 
@@ -113,7 +114,9 @@ def summarize(fit: Any) -> FitSummary:
         return summarize_pair(*fit)
     if isinstance(fit, FitSummary) or hasattr(fit, "fit_summary"):
         return getattr(fit, "fit_summary", fit)
-    return adapter_of(fit).summarize(fit)
+    summary = (adapter := adapter_of(fit)).summarize(fit)
+    serial = adapter.fitted_covariance(fit, summary) in adapter.serial_covariances
+    return replace(summary, serial=True) if serial else summary
 
 
 def summarize_any(result: Any) -> FitSummary:

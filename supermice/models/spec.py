@@ -153,6 +153,15 @@ class ModelSpec:
         return self.survey.method or (DEFAULT_METHOD if self.function else None)
 
     @property
+    def is_cox(self) -> bool:
+        return isinstance(self.likelihood, ProportionalHazards)
+
+    @property
+    def row_weights(self) -> list[Expression]:
+        """The roles whose product is a row's weight in an average."""
+        return [role for role in (*self.weights.values(), self.trials) if role]
+
+    @property
     def terms(self) -> tuple[Term, ...]:
         """The terms of the predictors, but for the intercept."""
         return self.predictors.terms
@@ -180,9 +189,8 @@ class ModelSpec:
     @cached_property
     def scale_codes(self) -> tuple[str, ...]:
         """The expressions that set their columns' scales. Of a Cox time only the order matters."""
-        timed = isinstance(self.likelihood, ProportionalHazards)
         instruments = self.instruments.codes if self.instruments else ()
-        return (*self.predictors.codes, *instruments, *(() if timed else self.outcome.codes))
+        return (*self.predictors.codes, *instruments, *(() if self.is_cox else self.outcome.codes))
 
     @cached_property
     def labels(self) -> tuple[Hashable, ...]:

@@ -31,7 +31,9 @@ class FitSummary:
     cov: Floats
     dfcom: float = np.inf
     dfcom_rule: str = "large sample"
+    # Whether the errors allow for clusters, and for dependence between times outside those.
     clustered: bool = False
+    serial: bool = False
     # Terms that have fewer complete-data df than the rest.
     fewer_df: Mapping[Hashable, float] = field(default_factory=dict)
     # Variances of random effects: zero is on their boundary, so they get no test.
@@ -71,8 +73,8 @@ class FitSummary:
 
     @property
     def has_dependent_rows(self) -> bool:
-        """Whether its errors allow for clusters, or for a survey's design."""
-        return self.clustered or self.cov_type == "survey"
+        """Whether its errors allow for clusters, for nearby times or for a survey's design."""
+        return self.clustered or self.serial or self.cov_type == "survey"
 
     @property
     def outcome_text(self) -> str:

@@ -2,15 +2,21 @@
 
 from collections import Counter
 from collections.abc import Hashable, Sequence
+from itertools import compress
 
 import numpy as np
 
+from supermice.arrays import Bools, Floats
 from supermice.exceptions import PoolingError
 from supermice.models import FitSummary
 from supermice.pooling.bootstrap import Resampled
 from supermice.pooling.rules import Repeats, can_pool, check_dfcom, check_poolable
 
 DESIGN_NOTE = "Survey design: {}."
+_NO_ROWS = (
+    "the term cannot be estimated there, as no row has that level or combination. Merge rare "
+    "levels."
+)
 
 
 def fewest_df(summaries: Sequence[FitSummary]) -> FitSummary:
@@ -86,15 +92,9 @@ def _check_estimable(stack: Repeats, summaries: Sequence[FitSummary]) -> None:
         )
     if first.model_class is None or isinstance(stack, Resampled):
         return
-    # A generalised inverse gives an empty column an estimate and a variance of zero, and shares
-    # one effect among collinear columns. Averaged with real estimates, these would look plausible.
-    empty = variances <= 1e-20 * variances.max(axis=0)
-    empty &= ~empty.all(axis=0) & (np.abs(stack.estimates) <= 1e-8 * np.sqrt(variances.max(axis=0)))
-    if empty.any():
-        raise PoolingError(
-            f"{_where(empty, first.names)}: the term cannot be estimated there, as no row has that "
-            "level or combination. Merge rare levels."
-        )
+    if (empty := _are_empty(stack.estimates, variances)).any():
+        raise PoolingError(f"{_where(empty, first.names)}: {_NO_ROWS}")
+    # A generalised inverse also shares one effect among collinear columns.
     ranks = np.array([summary.df_model for summary in summaries])
     if (
         np.ptp(ranks) > 0
@@ -105,6 +105,25 @@ def _check_estimable(stack: Repeats, summaries: Sequence[FitSummary]) -> None:
             f"Some terms are collinear in fits {(np.flatnonzero(ranks < ranks.max()) + 1).tolist()}"
             " and not in the others, as when a reference level is absent. Merge rare levels."
         )
+
+
+def _are_empty(estimates: Floats, variances: Floats) -> Bools:
+    """Flag the terms that some fits lack the rows for, and others do not.
+
+    A generalised inverse gives those an estimate and a variance of zero. Averaged with real
+    estimates, they would look plausible.
+    """
+    empty = variances <= 1e-20 * variances.max(axis=0)
+    return empty & ~empty.all(axis=0) & (np.abs(estimates) <= 1e-8 * np.sqrt(variances.max(axis=0)))
+
+
+def check_has_rows(resample: FitSummary, whole: FitSummary) -> None:
+    """Refuse the fit to a resample that lacks the rows for a term of the `whole` sample's."""
+    if resample.names == whole.names and whole.model_class is not None:
+        pair = resample, whole
+        variances = np.array([own.cov.diagonal() for own in pair])
+        if (empty := _are_empty(np.array([own.params for own in pair]), variances)[0]).any():
+            raise PoolingError(f"Terms {list(compress(whole.names, empty))}: {_NO_ROWS}")
 
 
 def _where(flags: np.ndarray, names: Sequence[Hashable]) -> str:

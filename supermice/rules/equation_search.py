@@ -219,7 +219,8 @@ def sums(
         weights = _null_vector(values)
         steps = np.abs(weights) * [each.last_place for each in members]
         errors = [each.relative_error + 1e-12 for each in members] * np.abs(values).max(axis=1)
-        if np.std(weights @ values) > steps.sum() + 2 * np.abs(weights) @ errors:
+        slack = _SLACK * (np.abs(weights) * np.std(values, axis=1)).max()
+        if np.std(weights @ values) > steps.sum() + 2 * np.abs(weights) @ errors + slack:
             return None
         is_total = np.sign(weights) * np.sign(weights).sum() == 2 - len(members)
         coarse = np.round(steps / (steps.max() + 1e-300), 2)

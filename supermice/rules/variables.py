@@ -7,7 +7,7 @@ from functools import cached_property
 import numpy as np
 
 from supermice.arrays import Bools, Floats, Ints
-from supermice.columns.lattice import ceiling_of, is_listed
+from supermice.columns.lattice import is_listed, natural_limits
 from supermice.columns.numbers import widened_range
 from supermice.numerics.summaries import spread_rows
 
@@ -132,6 +132,10 @@ class RuleColumn:
         return float(np.nanmin(self.values)), float(np.nanmax(self.values))
 
     @cached_property
+    def _natural_limits(self) -> tuple[float, float]:
+        return natural_limits(self.values[self.seen], self.family != "date")
+
+    @cached_property
     def limits(self) -> tuple[float, float]:
         """What is certain: the range of codes or of a rating, or else that none is negative."""
         low, high = self.extremes
@@ -139,7 +143,7 @@ class RuleColumn:
             is_listed(*self.counted) and self.counted[1][[0, -1]].min() >= _ROWS_AT_A_LIMIT
         ):
             return low, high
-        if self.family == "date" or low < 0:
+        if self._natural_limits[0] < 0:
             return -np.inf, np.inf
         return (min(self.last_place, low) or low * 1e-6) * (low > 0), np.inf
 
@@ -147,7 +151,7 @@ class RuleColumn:
     def reach(self) -> tuple[float, float]:
         """The values that are plausible. One beyond them is avoided, and breaks no rule."""
         low, high = widened_range(np.array(self.extremes))
-        return low, min(high, ceiling_of(self.values[self.seen]))
+        return low, min(high, self._natural_limits[1])
 
     def widen(self, low: float, high: float) -> None:
         """Set the `limits`, where more is known than the column's own values show."""

@@ -139,6 +139,11 @@ class Survey:
         return _listed(self.psu)
 
     @property
+    def weighs_by_fpc(self) -> bool:
+        """Whether the weights follow from the shares that were sampled."""
+        return self.weights is None and bool(self.fpc)
+
+    @property
     def corrections(self) -> tuple[Hashable, ...]:
         """The columns of the finite-population corrections."""
         return _listed(self.fpc)

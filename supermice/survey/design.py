@@ -10,7 +10,7 @@ import pandas as pd
 from supermice.arrays import Floats, Ints
 from supermice.exceptions import DataError, PoolingError, SettingError
 from supermice.formula import get_column
-from supermice.formula.rows import complete
+from supermice.formula.rows import are_weights, complete
 from supermice.multilevel.structure import Groups
 from supermice.numerics.summaries import group_sums
 from supermice.survey.description import Survey
@@ -85,11 +85,7 @@ class SurveyDesign:
     def numbers(self, name: Hashable) -> Floats:
         """Give a column of weights or corrections."""
         series = self._complete(name)
-        if (
-            series.dtype.kind not in "fiu"
-            or not (np.isfinite(series) & (series >= 0)).all()
-            or not series.any()
-        ):
+        if not are_weights(series):
             raise DataError(
                 f"Column {name!r} of the survey's design must hold numbers of zero or more."
             )
@@ -140,11 +136,10 @@ class SurveyDesign:
 
     @cached_property
     def weights(self) -> Floats:
-        if self.survey and self.survey.weights is not None:
-            return self.numbers(self.survey.weights)
-        if not (self.survey and self.survey.fpc):
-            return np.ones(self.n_rows)
-        return 1 / np.prod([s.sampled[s.stratum[s.units.codes]] for s in self.stages], axis=0)
+        if self.survey and self.survey.weighs_by_fpc:
+            return 1 / np.prod([s.sampled[s.stratum[s.units.codes]] for s in self.stages], axis=0)
+        name = self.survey and self.survey.weights
+        return np.ones(self.n_rows) if name is None else self.numbers(name)
 
     def weighted(self, rows: Ints) -> Ints:
         """Keep those of some rows that have any weight."""

@@ -76,7 +76,8 @@ class Estimation:
     @property
     def df_rule(self) -> str:
         given = self.design.survey and self.design.survey.replicates
-        return "rank of the replicates - 1" if given else "PSUs - strata"
+        units = "PSUs" if self.design.units else "rows"
+        return "rank of the replicates - 1" if given else f"{units} - strata"
 
     def __call__(
         self, estimator: WeightedStatistic, rows: Ints | None = None

@@ -250,3 +250,27 @@ def test_each_name_of_serial_errors_is_refused(name):
     kwds = {"index": ["worker", "year"]}, {"cov_type": name}
     with pytest.raises(SettingError, match="nearby times"):
         MICE("y ~ x + EntityEffects", PanelOLS, workers(), 3, *kwds).fit(bootstrap=10)
+
+
+def test_a_function_whose_errors_resamples_would_lose_is_refused():
+    def clustered(frame):
+        return smf.ols("y ~ x", frame).fit(cov_type="cluster", cov_kwds={"groups": frame["firm"]})
+
+    def serial(frame):
+        return smf.ols("y ~ x", frame).fit(cov_type="HAC", cov_kwds={"maxlags": 3})
+
+    frame = workers()[["firm", "x", "y"]]
+    for function, message in (clustered, "Name them"), (serial, "nearby times"):
+        with pytest.raises(SettingError, match=message):
+            MICE(function, data=frame, rng=1).fit(bootstrap=10)
+    results = MICE(clustered, data=MICEData(frame, groups="firm", rng=1)).fit(bootstrap=40)
+    assert results.bse["x"] == pytest.approx(clustered(frame).bse["x"], rel=0.3)
+
+
+def test_a_resample_that_lacks_a_cell_is_left_out():
+    a, c = np.arange(120) < 40, np.arange(120) >= 38
+    y = 10 * (a & c) + np.random.default_rng(0).normal(0, 0.1, 120)
+    frame = pd.DataFrame({"a": 1.0 * a, "c": 1.0 * c * (np.arange(120) < 80), "y": y})
+    with pytest.warns(SupermiceWarning, match="no row has that"):
+        results = MICE("y ~ a * c", OLS, frame, rng=1).fit(bootstrap=60)
+    assert abs(results.params["a:c"] - 10) < 0.3 > results.bse["a:c"]

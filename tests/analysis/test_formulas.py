@@ -13,8 +13,9 @@ from hypothesis import strategies as st
 from linearmodels import IV2SLS
 from numpy.testing import assert_allclose
 from pyfixest import feols
+from statsmodels.api import OLS
 
-from supermice import MICE, pool
+from supermice import MICE, example_data, pool
 from supermice.exceptions import PoolingError, SettingError
 from tests.analysis.sets import FRAME, SETS, N, table
 from tests.pooling.helpers import assert_pools_fits
@@ -231,3 +232,31 @@ def test_a_callers_function_sees_the_unused_levels_under_any_library():
     frame = pd.DataFrame({"grade": grade, "y": grade.codes + np.sin(np.arange(60)) / 100})
     results = MICE("y ~ 1 + score(grade)", IV2SLS, [frame, frame]).fit()
     assert abs(results.params.iloc[-1] - 1) < 0.01
+
+
+@pytest.mark.parametrize(
+    ("term", "model"),
+    [
+        ("I(w ** 2 - I(w ** 2).mean())", OLS),
+        ("I(log(w) - log(w).mean())", IV2SLS),
+        ("I(center(`a b`) - `a b`.mean())", IV2SLS),
+    ],
+)
+def test_a_summary_in_the_engines_own_words_is_held_for_new_rows(term, model):
+    w = np.linspace(1, 3, 50)
+    frame = pd.DataFrame({"w": w, "a b": w, "y": w + np.sin(9 * w)})
+    results = MICE(f"y ~ 1 + {term}", model, [frame, frame]).fit()
+    np.testing.assert_allclose(results.predict(frame[:2]), results.predict(frame)[:2])
+
+
+def test_the_quick_least_squares_says_all_that_statsmodels_does():
+    frame = example_data().dropna()
+    quick, slow = (
+        vars(MICE("y ~ x + job", OLS, [frame] * 2, fit_kwds=kwds).fit()._summaries[0])
+        for kwds in ({}, {"method": "qr"})
+    )
+    for key, value in slow.items():
+        if isinstance(value, float | np.ndarray):
+            np.testing.assert_allclose(quick[key], value, err_msg=key, atol=1e-12)
+        else:
+            assert quick[key] == value, key

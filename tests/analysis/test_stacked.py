@@ -5,7 +5,7 @@ import pandas as pd
 import pytest
 import statsmodels.api as sm
 
-from supermice import MICE, MICEData
+from supermice import MICE, MICEData, example_data, pool_means
 from supermice.exceptions import DataError
 from tests.pooling.helpers import make_incomplete
 
@@ -47,3 +47,11 @@ def test_samples_with_repeats_are_samples():
     for frame in pd.concat(waves), pd.concat([complete] * 3), answers, table:
         assert MICE("y ~ x", sm.OLS, frame).fit().nobs == len(frame)
     assert MICE("y ~ x", sm.OLS, answers.astype(bool)).fit().nobs == len(answers)
+
+
+def test_descriptive_figures_read_and_refuse_stacks_as_a_model_does():
+    sets = MICEData(example_data(), method="pmm", rng=1).generate(2)
+    long = sets.to_long()
+    assert pool_means(long, "x").bse.equals(pool_means(sets, "x").bse)
+    with pytest.raises(DataError, match="stacks"):
+        pool_means([long, long], "x")

@@ -83,3 +83,13 @@ class TestRowsInAnotherOrder:
         frame = FRAME.set_index("school")
         with pytest.raises(DataError, match="index level 'school'"):
             Imputations.from_frames([frame, frame.sort_index()])
+
+
+@pytest.mark.parametrize("dtype", [int, float, bool, object])
+def test_a_tilde_negates_a_flag_of_any_dtype(dtype):
+    rng = np.random.default_rng(0)
+    frame = pd.DataFrame({"flag": rng.integers(2, size=80), "y": rng.normal(size=80)})
+    sets, kept = [frame.astype({"flag": dtype})] * 2, frame.query("flag == 0 and y > -1")
+    assert MICE("y ~ 1", OLS, sets, init_kwds={"subset": "~flag & y > -1"}).fit().nobs == len(kept)
+    for subset in "~flag & y > -1", frame.index.isin(kept.index):
+        assert pool_means(sets, "y", subset=subset).params["y"] == pytest.approx(kept["y"].mean())

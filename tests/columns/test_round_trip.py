@@ -40,7 +40,7 @@ def test_ordered_codes_follow_the_categories_and_skip_unobserved_ones(name):
     assert list(column.levels) == ["red", "green", "blue"]
 
 
-@pytest.mark.parametrize("name", [name for name in EXAMPLES if name != "arrow_date"])
+@pytest.mark.parametrize("name", EXAMPLES)
 def test_an_expression_sees_the_same_values_in_a_chain_as_in_the_frame(name):
     series = EXAMPLES[name].dropna().rename("x")
     column, values = read_column(series)

@@ -230,3 +230,21 @@ def test_sets_that_lack_a_product_are_refused_for_counts_of_unequal_size(kind):
     }[kind]
     with pytest.raises(SettingError, match="a:b"):
         MICE(formula, GLM, sets, init_kwds=init_kwds).fit()
+
+
+def test_a_product_in_one_subset_is_not_one_in_all_rows():
+    data = MICEData(hide(product(1500), {"b": 0.4}, 1), method="norm", rng=1)
+    parts = [
+        MICE("y ~ a * b", OLS, data, init_kwds={"subset": f"w {op} 1.3"}) for op in ("<", ">=")
+    ]
+    with pytest.raises(SettingError, match="a:b"):
+        MICE("y ~ a * b", OLS, data.generate(2, analyses=[parts[0], "y ~ a + b"])).fit()
+    results = MICE("y ~ a * b", OLS, data.generate(2, analyses=parts)).fit()
+    assert abs(results.params["a:b"] - 1) < 0.1
+
+
+def test_an_outcome_in_the_index_predicts():
+    frame, rng = covariates(1000)
+    frame = hide(frame.assign(y=2 * frame["a"] + rng.normal(size=1000)), {"a": 0.4}, 1)
+    results = MICE("y ~ a", OLS, MICEData(frame.set_index("y"), method="norm", rng=1)).fit(2, 3)
+    assert abs(results.params["a"] - 2) < 0.1

@@ -253,3 +253,20 @@ def test_a_gap_meets_no_condition_however_it_is_written(condition):
     assert (
         MICEData(frame, ignore=condition, passthrough="wage")._space.table.learn == (works == 0)
     ).all()
+
+
+def test_a_condition_and_a_post_function_see_a_cell_that_comes_out_with_no_value():
+    rng = np.random.default_rng(0)
+    works, hidden = 1.0 * (np.arange(400) % 2), rng.random((2, 400)) < 0.2
+    wage = np.where(works, rng.uniform(11, 20, 400), np.nan)
+    frame = pd.DataFrame({"works": works, "wage": wage, "bonus": rng.uniform(1, 2, 400)})
+    frame.loc[hidden[0], ["works", "wage"]] = np.nan
+    frame.loc[hidden[1], "bonus"] = np.nan
+    for settings in (
+        {"where": "wage > 0", "otherwise": 0},
+        {"post": lambda v, f: v * f["wage"].notna()},
+    ):
+        data = MICEData(frame, method="pmm", order=["works", "wage", "bonus"], rng=1)
+        data.set_imputer("bonus", **settings)
+        rows = data.generate(1)[0][hidden[1]]
+        assert rows["bonus"].eq(0).equals(rows["wage"].isna())

@@ -123,3 +123,25 @@ def test_a_missing_amount_is_not_taken_for_zero_when_the_parts_are_tuned(rng):
     model = MICE("np.log(y) ~ x + z", OLS, frame, init_kwds={"subset": "y > 0"}, rng=1)
     share = (model.generate(5).imputed("y") > 0).mean(axis=None)
     assert share == pytest.approx((y[gaps] > 0).mean(), abs=0.05)
+
+
+def test_dates_are_drawn_alike_on_either_side_of_1970():
+    rng = np.random.default_rng(0)
+    x = rng.uniform(-1, 3, 400)
+    days = np.where(x < 0.3, np.nan, (500 * x + rng.normal(0, 30, 400)).round())
+    drawn = []
+    for shift in 0, 6000:
+        frame = pd.DataFrame({"x": x, "day": pd.to_datetime(days + shift, unit="D")})
+        completed = MICEData(frame, rng=1).generate(1)[0]["day"]
+        drawn.append((completed - pd.Timestamp(0)).dt.days.mean() - shift)
+    assert abs(drawn[0] - drawn[1]) < 3
+
+
+def test_a_written_logit_keeps_its_ceiling_and_a_threshold_sets_no_scale():
+    rng = np.random.default_rng(0)
+    x = 1 / (1 + np.exp(-rng.normal(-3, 0.7, 600)))
+    y = np.log(x / (1 - x)) + rng.normal(0, 0.1, 600)
+    data = MICEData(pd.DataFrame({"x": np.where(y < -2.5, x, np.nan), "y": y}), rng=1)
+    assert data.generate(1, analyses="y ~ np.log(x / (1 - x))")[0]["x"].max() > 0.12
+    own = data.generate(1).plan.loc["x", "scale"]
+    assert own == data.generate(1, analyses="y ~ I(x > 0.05)").plan.loc["x", "scale"] != "identity"

@@ -4,7 +4,7 @@ import pandas as pd
 import pytest
 from pandas.testing import assert_frame_equal
 
-from supermice import Imputations
+from supermice import Imputations, MICEData, example_data
 from supermice.exceptions import DataError
 from tests.columns.dtypes import EXAMPLES
 from tests.engine.frames import simple
@@ -75,3 +75,26 @@ def test_a_centered_column_lacks_only_its_own_gaps():
     assert_frame_equal(
         Imputations.from_long(centered.to_long(include_original=True))[1], centered[1]
     )
+
+
+def test_sets_are_taken_with_their_records_by_any_numbers():
+    sets = MICEData(example_data()[["y", "x", "z"]], rng=1).generate(3)
+    for numbers in [-1], [2, 2]:
+        assert sets.take(numbers).learner_weights().equals(sets.take([2]).learner_weights())
+
+
+def test_sets_in_another_order_of_visits_are_joined_with_their_traces():
+    frame = example_data()[["y", "x", "z"]]
+    frame.loc[::7, "z"] = None
+    one, other = (
+        MICEData(frame, method="pmm", order=order, rng=seed).generate(2, 4)
+        for seed, order in enumerate([["x", "z"], ["z", "x"]])
+    )
+    traces = one.extend(other)[:3].traces
+    assert traces.loc[2].sort_index().equals(other.traces.loc[0].sort_index())
+
+
+def test_a_centered_column_keeps_its_imputed_cells():
+    sets = MICEData(example_data(), method="pmm", rng=1).generate(2)
+    centered = sets.transform(lambda frame: frame.assign(x=frame["x"] - frame["x"].mean()))
+    assert centered.imputed("x").index.equals(sets.imputed("x").index)

@@ -428,3 +428,42 @@ def test_a_lag_is_checked_as_any_derived_column_is(code, message):
     data = MICEData(hide(panel(units=30), {"x": 0.2}, 1), groups="firm", time="year")
     with np.errstate(invalid="ignore"), pytest.raises(SettingError, match=message):
         data.set_derived("made", code)
+
+
+@pytest.mark.parametrize("kind", ["period", "date", "category"])
+def test_the_time_is_told_from_the_units_in_any_dtype(kind):
+    frame = panel(units=30)
+    days = pd.to_datetime(frame["year"].astype(str))
+    when = {"period": days.dt.to_period("Y"), "date": days.dt.date}.get(kind)
+    frame = frame.assign(when=frame["year"].astype("category") if when is None else when)
+    frame = hide(frame.drop(columns="year"), {"x": 0.2}, 1)
+    assert MICEData(frame, groups=["when", "firm"]).plan.time == "when"
+
+
+def test_a_lag_keeps_its_brackets():
+    frame, rng = panel(units=30), np.random.default_rng(0)
+    frame = frame.assign(a=rng.integers(2, size=150), b=rng.integers(2, size=150))
+    data = MICEData(frame, groups="firm", time="year")
+    fits = [MICE(f"y ~ lag(1 * ((a {op} b) == 0))", OLS, data).fit(2, 2) for op in ("|", "or")]
+    assert fits[0].params.iloc[1] == fits[1].params.iloc[1]
+
+
+def test_lags_of_completed_frames_with_units_as_text():
+    frame = panel(units=30).astype({"firm": str})
+    before = frame.assign(before=frame.groupby("firm")["x"].shift())
+    pooled = MICE("y ~ lag(x) + firm", OLS, [frame, frame]).fit().params["lag_x"]
+    assert pooled == pytest.approx(smf.ols("y ~ before + firm", before).fit().params["before"])
+
+
+def test_a_difference_of_dates_is_a_duration():
+    frame = hide(panel(units=30), {"x": 0.2}, 1)
+    data = MICEData(
+        frame.assign(day=pd.to_datetime(frame["year"].astype(str))), groups="firm", time="year"
+    )
+    data.set_derived("speed", "diff(x) / diff(day).dt.days")
+    assert data.data["speed"].notna().any()
+
+
+def test_waves_are_added_if_the_time_is_among_the_groups():
+    frame = panel(units=3).iloc[1:]
+    assert len(add_waves(frame, groups=["year", "firm"], time="year")) == 15

@@ -20,6 +20,7 @@ from supermice.diagnostics.plots.canvas import (
 )
 from supermice.diagnostics.variables import imputations_of, imputed_names
 from supermice.engine.plan.arguments import Names, read_names
+from supermice.engine.record.record import MOMENTS
 from supermice.engine.sampler import mixing
 from supermice.exceptions import SettingError
 
@@ -57,7 +58,7 @@ def traces(imputations: Any, columns: Names | None = None) -> Figure:
     worst = sorted(places, key=lambda j: (not failing[j].any(), -np.nan_to_num(rhat[j]).max()))
     kept, note = first_few(worst, columns, _MAX_TRACED, which="that mixed worst")
     # A correlation is 0 throughout for a column that has no imputed predictor.
-    used = [k for k in range(values.shape[3]) if k < 2 or values[..., k].any()]
+    used = [k for k in range(values.shape[3]) if k < len(MOMENTS) or values[..., k].any()]
     figure, axes = panels(len(used) * len(kept), None, (3.1, 1.55), len(used), sharex=True)
     cycles, names = np.arange(1, values.shape[1] + 1), sets.traces.columns
     cells = [(j, k) for j in places if j in kept for k in used]

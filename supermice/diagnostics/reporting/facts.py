@@ -88,7 +88,8 @@ class Facts:
         """Rows that are complete for the analysis against the rest, if there are both."""
         if self.lacking.all() or not self.lacking.any():
             return None
-        variables = read_variables(self.results.results_list.sets.take(self.data, 0))
+        rows = self.results.results_list.sets.take(self.data, 0)
+        variables = read_variables(rows, coded=self.sets.record.coded)
         return _suppressed(compare_rows(variables.values(), self.lacking), "complete", "incomplete")
 
     @cached_property

@@ -3,7 +3,6 @@
 Each says only what the record shows. What only the author knows is asked for.
 """
 
-import re
 from collections import defaultdict
 from collections.abc import Callable, Hashable
 from enum import Enum
@@ -17,10 +16,10 @@ from supermice.diagnostics.chains import why_unjudged
 from supermice.diagnostics.fits import compare_fits, conclusive_terms, sides
 from supermice.diagnostics.reporting.facts import Facts
 from supermice.diagnostics.variables import listed, missing_cells
-from supermice.engine.record import ColumnRecord, Topic
+from supermice.engine.record import ColumnRecord, Notice, Topic
 from supermice.engine.record.record import DERIVED
 from supermice.models import summarize
-from supermice.models.registry import package_of
+from supermice.models.registry import ADAPTERS, package_of
 from supermice.pooling.alignment import DESIGN_NOTE
 from supermice.pooling.estimates import label
 
@@ -113,9 +112,8 @@ def _method(facts: Facts) -> Answer:
 
 def _software(facts: Facts) -> Answer:
     ours, imputer = version("supermice"), facts.sets.record.version
-    packages = ["statsmodels"]
-    package = package_of(facts.results.model_class or object)
-    packages += [package] * (package in ("linearmodels", "pyfixest"))
+    used = "statsmodels", package_of(facts.results.model_class or object)
+    packages = [name for name in ADAPTERS if name in used]
     tools = listed([f"supermice {ours}", *(f"{name} {version(name)}" for name in packages)])
     if imputer == ours:
         return Answer(f"Imputation and analysis used the Python packages {tools}.")
@@ -214,7 +212,7 @@ def _derived(facts: Facts) -> Answer:
     if "(" in facts.formula or ":" in facts.formula or "*" in facts.formula:
         sentences.append("The terms of the analysis formula were computed in each data set.")
     return Answer(
-        " ".join(sentences) or "No variable was declared as derived.",
+        " ".join(sentences) or "No variable was recomputed from imputed ones.",
         "name any variable that was computed from others before imputation",
     )
 
@@ -239,8 +237,13 @@ def _diagnostics(facts: Facts) -> Answer:
             f"90% of the draws held the truth for {' to '.join(covered)} of a variable's values."
         )
     # The section on pooling gives the design and the formula.
+    shorter = {
+        str(own): str(Notice(own.topic, **{**own.facts, "formula": "of the analysis"}))
+        for own in facts.sets.record.notices
+        if own.facts.get("formula") == facts.formula
+    }
     sentences += [
-        re.sub(rf"the model {re.escape(facts.formula)}(?=:| in )", "the analysis model", note)
+        shorter.get(note, note)
         for note in facts.results.notes
         if note != DESIGN_NOTE.format(facts.summary.design)
     ]

@@ -22,7 +22,7 @@ def choose_method(table: Table, name: Hashable, settings: Settings) -> tuple[Met
     """Give a column's method, with its options set, and the kind as which it is imputed."""
     column, imputer = table.columns[name], settings.imputer(name)
     options = dict(imputer.options)
-    asked = imputer.method or settings.methods.get(name)
+    asked = settings.methods.get(name) if imputer.method is None else imputer.method
     if asked is None:
         suits = _suits_by_default(get_method(settings.default_method), column)
         asked = settings.default_method if suits else CLASSIC[column.kind]

@@ -6,6 +6,7 @@ from functools import cached_property
 
 import numpy as np
 
+from supermice.columns.numbers import is_date
 from supermice.engine.plan.censoring import row_bounds
 from supermice.engine.plan.compatibility import Compatibility
 from supermice.engine.plan.scales import ChosenScale, ScaleEvidence
@@ -90,6 +91,8 @@ class ColumnScales:
         for name in self._numbers if self._scaled else ():
             if stated := self._stated_scale(name):
                 found[name] = stated
+            elif name in self._scaled and is_date(self.table.columns[name]):
+                found[name] = ChosenScale(IDENTITY, "data")  # Any other needs a zero.
             elif name in self._scaled:
                 imputer, bounds = self.settings.imputer(name), None
                 if self.methods[name].needs_bounds:

@@ -13,6 +13,7 @@ from supermice.engine.record import ModeledTerm, Notice, Topic
 from supermice.engine.sampler.constraints import follow_ups_of
 from supermice.engine.sampler.passive import descendants
 from supermice.engine.spec.regression import subset_key
+from supermice.formula import Term
 from supermice.methods.registry import name_of
 from supermice.rules.definitions import SmoothDefinition
 
@@ -23,13 +24,13 @@ class Compatibility(JointModel):
 
     ruling: AppliedRules
 
-    def drawn_rows(self, name: Hashable) -> Bools:
-        """Flag the rows in which a column's missing cells are drawn compatibly.
+    def drawn_cells(self, name: Hashable) -> Bools:
+        """Flag the missing cells of a column that are drawn compatibly.
 
         Take ``total = x + y``, in a row that has only the total. If the outcome y is not derived, a
         candidate for x would be weighed without the total, so that row keeps an ordinary draw.
         """
-        table, rows = self._table, self.rows.copy()
+        table, rows = self._table, self.rows & self._table.missing[name]
         outcomes = set().union(*map(self._outcomes, self.stages[self.first_stage_of(name) :]))
         moved = descendants([name], self.analyses.settings.derived)
         for rule in (r for r in self.ruling.rule_set.rules if isinstance(r, SmoothDefinition)):
@@ -45,7 +46,7 @@ class Compatibility(JointModel):
         imputer = settings.imputer(name)
         if not method.proper:
             return Notice(Topic.NO_CANDIDATES, method=name_of(method))
-        if imputer.where or follow_ups_of(name, settings):
+        if imputer.where or follow_ups_of(name, settings, self.methods):
             return Notice(Topic.SKIP_PATTERN)
         if imputer.post or name in settings.parts:
             return Notice(Topic.CHANGED_AFTERWARDS)
@@ -79,7 +80,7 @@ class Compatibility(JointModel):
 
     def _is_drawn(self, name: Hashable) -> bool:
         """Say whether an analyzed cell of a column is drawn, and not copied within its group."""
-        drawn = self._table.missing[name] & self.drawn_rows(name)
+        drawn = self.drawn_cells(name)
         level = self.contexts.levels.get(name)
         return bool((drawn & level.is_source).any() if level else drawn.any())
 
@@ -87,9 +88,22 @@ class Compatibility(JointModel):
         """Yield the terms that a column's compatible draws allow for."""
         for j in range(self.first_stage_of(name), len(self.stages)):
             for regression in self.stages[j]:
-                subset = "" if self.rows.all() else subset_key(regression.spec)
-                kept = (term for term in regression.terms if self.holds(j, term.columns))
-                yield from (regression.modeled(term.codes, subset) for term in kept)
+                for term in (term for term in regression.terms if self.holds(j, term.columns)):
+                    subset = "" if self._is_everywhere(term) else subset_key(regression.spec)
+                    yield regression.modeled(term.codes, subset)
+
+    def _is_everywhere(self, term: Term) -> bool:
+        """Say whether the analyses that have a term take it to all the rows between them."""
+        having = (
+            regression.spec
+            for stage in self.stages
+            for regression in stage
+            if any({*own.codes} == {*term.codes} for own in regression.terms)
+        )
+        rows = [
+            self.possible_rows(spec) if self.is_confined(spec) else self.rows for spec in having
+        ]
+        return bool(np.any(rows, axis=0).all())
 
     def notices(self) -> Iterator[Notice]:
         """Yield what a summary must say of compatibility."""

@@ -18,6 +18,11 @@ from supermice.formula import Expression, Namespace, get_column, read_expression
 from supermice.formula.rowwise import is_rowwise
 from supermice.formula.shifts import FUNCTIONS, Shifted, Shifts, check_shifts, window_of
 
+#: Stand-ins that keep to their own rows. A difference of dates is a duration.
+_IN_PLACE = dict.fromkeys(FUNCTIONS, lambda values, steps=1: values) | {
+    "diff": lambda values, steps=1: values if values.dtype.kind in "fiub" else values - values
+}
+
 
 def _in_whole_rows(
     frame: pd.DataFrame, name: Hashable, expression: Expression
@@ -48,7 +53,7 @@ def _check_defined(result: pd.Series, index: pd.Index, expression: Expression) -
     if undefined.any():
         raise SettingError(
             f"The expression {expression.code!r} is NaN or infinite in {undefined.sum()} observed "
-            f"rows, first at index {index[undefined.argmax()]!r}."
+            f"rows, first at index {index[undefined].tolist()[0]!r}."
         )
 
 
@@ -106,9 +111,9 @@ def shifted_column(
     if not (defined := expression.shifts.defined(expression.code, gaps)).any():
         raise SettingError(f"No row has the waves that {expression.code} needs.")
     if is_imputed and any(own.any() for own in gaps.values()):
-        in_place = dict.fromkeys(FUNCTIONS, lambda values, steps=1: values)
-        names = Namespace(expression.names | in_place)
-        _in_whole_rows(frame, name, Expression(expression.code, expression.columns, names))
+        if not np.any(list(gaps.values()), axis=0).all():
+            names = Namespace(expression.names | _IN_PLACE)
+            _in_whole_rows(frame, name, Expression(expression.code, expression.columns, names))
         _check_defined(result[defined], frame.index[defined], expression)
     result = result.where(defined)
     if name in frame.columns:

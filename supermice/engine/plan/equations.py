@@ -118,10 +118,7 @@ def _all_terms(compatibility: Compatibility) -> Iterator[DesignTerm]:
         if grouping := compatibility.grouping:
             terms += [slope.term for slope in analyses.random_slopes(regression.spec, grouping)]
         subset = analyses.subset(regression.spec)
-        sure = analyses.rows_of(regression.spec) & ~compatibility.undecided(regression.spec)
-        # A subset that reads the outcome only says where that is known.
-        is_given = subset and not analyses.outcomes & {*subset.columns}
-        if subset and is_given and (compatibility.rows & ~sure).any():
+        if subset and compatibility.is_confined(regression.spec):
             outside = terms * compatibility.selects_on_gaps(regression.spec)
             terms = [subset, *(ProductTerm.of(term, subset) for term in terms), *outside]
         for term in terms:

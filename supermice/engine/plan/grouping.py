@@ -9,8 +9,8 @@ import numpy as np
 import pandas as pd
 
 from supermice.arrays import Floats, as_category, is_category
-from supermice.columns import Labels, read_numbers
-from supermice.columns.numbers import are_years
+from supermice.columns import Labels, Numbers, read_column, read_numbers
+from supermice.columns.numbers import Periods, are_years
 from supermice.engine.record import Notice, Record, Topic
 from supermice.engine.spec.settings import Settings
 from supermice.engine.spec.table import MAX_TARGET_LEVELS, Table
@@ -131,14 +131,29 @@ def recorded_grouping(
         groups=tuple(name for name in record.groups if name in known),
         time=record.time if record.time in known else None,
     )
-    empty = Table({}, {}, {}, np.ones(len(frame), dtype=bool), frame.index)
-    return find_grouping(frame, empty, settings, specs)
+    table = Table({}, {}, {}, np.ones(len(frame), dtype=bool), frame.index)
+    for name in (name for spec in specs for name in spec.predictors.columns if name in known):
+        if (series := get_column(frame, name).rename(name)).dtype.kind == "O":
+            table = table.with_column(*read_column(series))
+    return find_grouping(frame, table, settings, specs)
+
+
+def _stored(series: pd.Series) -> tuple[Numbers | None, pd.Series]:
+    """Describe a column's values, or a category's levels, as numbers, and give those."""
+    own = pd.Series(as_category(series).cat.categories) if is_category(series) else series
+    return read_numbers(own), own
+
+
+def _is_timed(series: pd.Series) -> bool:
+    """Say whether a column has dates, periods or durations, in any dtype."""
+    return isinstance(_stored(series)[0], Periods)
 
 
 def _seems_time(series: pd.Series) -> bool:
-    """Say whether a column has dates, years or the name of a time."""
-    is_year = series.dtype.kind in "iuf" and are_years(series.to_numpy(dtype=float))
-    return bool(is_year or series.dtype.kind == "M" or _TIMES.fullmatch(str(series.name).lower()))
+    """Say whether a column has times, years or the name of a time."""
+    numbers, own = _stored(series)
+    is_year = numbers is not None and are_years(numbers.encode(own))
+    return bool(is_year or _is_timed(series) or _TIMES.fullmatch(str(series.name).lower()))
 
 
 def _unit_first(stated: list[pd.Series]) -> list[pd.Series]:
@@ -286,7 +301,7 @@ def _as_numbers(series: pd.Series) -> Floats | None:
     """Give a column of numbers, dates or ordered categories as numbers."""
     if is_category(series):
         series = as_category(series)
-        if series.cat.ordered or read_numbers(pd.Series(series.cat.categories)) is None:
+        if series.cat.ordered or _stored(series)[0] is None:
             return series.cat.codes.to_numpy(dtype=float) if series.cat.ordered else None
         series = series.astype(series.cat.categories.dtype)
     numbers = read_numbers(series)
@@ -326,7 +341,8 @@ def _found_time(frame: pd.DataFrame, table: Table, unit: Groups) -> pd.Series | 
         values = _as_numbers(series)
         if values is None or not np.isfinite(values).all():
             continue
-        count, is_date = len(pd.unique(values)), series.dtype.kind in "mMO"
+        count = len(pd.unique(values))
+        is_date = _is_timed(series) or (is_category(series) and as_category(series).cat.ordered)
         if count < longest or (gaps := _gaps(values, unit)) is None:
             continue
         regular = len(_usual(gaps, 0.5)) >= _REGULAR * len(gaps) and count < len(values)

@@ -100,7 +100,7 @@ class JointModel:
         curved = regression.curved(codes, self._observed, self._table.added)
         names = [name for own in curved.values() for name in own]
         numbers = (name for name in everything if self._table.columns[name].kind == "numeric")
-        names += [*self._role_columns(regression), *regression.beyond_terms(numbers)]
+        names += regression.beyond_terms(numbers, sources_of(derived))
         return [name for name in self._incomplete(tuple(names)) if name in everything]
 
     @cached_property
@@ -269,6 +269,16 @@ class JointModel:
         If an incomplete covariate selects them, its model needs all the rows.
         """
         return self.analyses.rows_of(spec) | self.undecided(spec) | self.selects_on_gaps(spec)
+
+    def is_confined(self, spec: ModelSpec) -> bool:
+        """Say whether an analysis has terms of its own rows, as it takes fewer than the others.
+
+        A subset that reads the outcome only says where that is known.
+        """
+        analyses, subset = self.analyses, self.analyses.subset(spec)
+        if subset is None or analyses.outcomes & {*subset.columns}:
+            return False
+        return bool((self.rows & ~(analyses.rows_of(spec) & ~self.undecided(spec))).any())
 
     def selects_on_gaps(self, spec: ModelSpec) -> bool:
         """Say whether the subset of an analysis reads one of its incomplete covariates."""

@@ -85,7 +85,7 @@ def make_plan(
     shared, weights = matrix.contexts.shared, compatibility.analyses.weights
     notices = (
         *summary_notices([update.step for update in transition.updates]),
-        *([shared.notice()] if shared and steps else []),
+        *([shared.notice()] if shared and any(step.uses_groups for step in steps) else []),
         *[Notice(Topic.WEIGHTED, columns=[w.name for w in weights])] * bool(weights and steps),
         *ruling.notices(),
         *compatibility.notices(),
@@ -118,7 +118,8 @@ def _predictor_matrix(
     for name, method in methods.items():
         imputer = settings.imputer(name)
         named[name] = [*imputer.condition_columns, *input_columns(method, names)]
-        needs[name] = ancestors(imputer.read_columns, derived)
+        gates = (own.source for own in table.absences if own.column in imputer.read_columns)
+        needs[name] = ancestors([*imputer.read_columns, *gates], derived)
     table = read_named(frame, table, named)
     for composition in settings.compositions:
         check_composition(table, composition)
@@ -168,8 +169,7 @@ def _step(name: Hashable, matrix: PredictorMatrix, designs: Designs) -> Step:
     imputer, method = settings.imputer(name), matrix.scales.method(name)
     skips = tuple(
         read_skip(designs.state, other, where, otherwise_value(table, other, settings))
-        for other, where in follow_ups_of(name, matrix.within_rows).items()
-        if other in matrix.methods
+        for other, where in follow_ups_of(name, matrix.within_rows, matrix.methods).items()
     )
     closing = tuple(
         composition
@@ -211,7 +211,7 @@ def _later_updates(
             continue
         proposal = replace(
             step,
-            rows=step.rows[compatibility.drawn_rows(step.name)[step.rows]],
+            rows=np.flatnonzero(compatibility.drawn_cells(step.name)),
             method=_proposing(step.method, n_rows),
             parts=tuple(replace(part, method=_proposing(part.method, n_rows)) for part in parts),
         )

@@ -112,10 +112,7 @@ class PredictorMatrix:
     @cached_property
     def follow_ups(self) -> dict[Hashable, list[Hashable]]:
         """For each column, those that have a value only under a condition on it."""
-        found = {
-            name: [other for other in follow_ups_of(name, self.settings) if other in self.methods]
-            for name in self.methods
-        }
+        found = {name: [*follow_ups_of(name, self.settings, self.methods)] for name in self.methods}
         for absence in self.table.absences:
             for source in ancestors([absence.source], self.settings.derived):
                 found.get(source, []).append(absence.column)
@@ -240,7 +237,7 @@ class PredictorMatrix:
         plain, sizes = tuple[Hashable, ...](), list[DesignTerm]()
         if compatible and name in compatibility.columns:
             learnable = (learnable | table.learn & table.missing[name]) & compatibility.rows
-            rows = rows[compatibility.drawn_rows(name)[rows]]
+            rows = np.flatnonzero(compatibility.drawn_cells(name))
             stage = compatibility.stages[compatibility.first_stage_of(name)]
             wanted, plain = self._without_outcomes(name), compatibility.lagged_outcomes
             sizes = compatibility.analyses.sizes(stage)

@@ -82,7 +82,7 @@ def _as_drawn(record: ColumnRecord, update: Update, matrix: PredictorMatrix) -> 
     given = {*step.predictors, *matrix.follow_ups[name], *step.other_columns}
     given.update(other for part in step.parts for other in part.predictors.without)
     grouping = matrix.contexts.stated(name)
-    groups = grouping.names if grouping and (step.is_grouped or step.inputs) else ()
+    groups = grouping.names if grouping and step.uses_groups else ()
     given.update(groups, [grouping.time] if grouping and groups else ())
     terms = list(_outcome_terms(step, matrix))
     if isinstance(update, CompatibleUpdate):

@@ -12,6 +12,7 @@ from supermice.engine.plan.censoring import allowing_for_censoring
 from supermice.engine.plan.choice import choose_method
 from supermice.engine.plan.grouping import MANY_LEVELS, Grouping
 from supermice.engine.record import Notice, Topic
+from supermice.engine.spec.regression import regressions_of
 from supermice.engine.spec.settings import Settings
 from supermice.engine.spec.table import (
     MAX_TARGET_LEVELS,
@@ -84,7 +85,8 @@ def set_groups_aside(
     """
     codes = [code for spec in specs for code in spec.predictors.codes]
     terms, absorbed = columns_in(codes, variables(frame)), set()
-    for name in (name for name in terms if name not in frame.columns):
+    used = (name for spec in specs for own in regressions_of(spec) for name in own.variables)
+    for name in dict.fromkeys(name for name in used if name not in frame.columns):
         column, values = read_column(get_column(frame, name))
         table = table.with_column(column, values) if np.isfinite(values).all() else table
     for name in grouping.names if grouping else ():

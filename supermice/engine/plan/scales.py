@@ -40,7 +40,8 @@ def scale_in_formula(
     """Give the scale on which a formula's expressions use a column, if they use it.
 
     Expressions are recognized by their values, so a user's own function, another base or a ratio
-    inside a logarithm are found too. Of ``x`` and ``log(x)`` together, the logarithm counts.
+    inside a logarithm are found too. Of ``x`` and ``log(x)`` together, the logarithm counts. A
+    threshold says nothing of the scale.
     """
     observed = table.observed(name)
     if not len(observed):
@@ -56,9 +57,10 @@ def scale_in_formula(
             yield IDENTITY
         elif own in derived:
             yield from search(syntax(derived[own].code), derived[own].names)
-        elif own is None:
+        elif own is None and not isinstance(node, ast.Compare):
             code = ast.unparse(node)
-            columns = tuple(columns_in([code], table.columns)) if isinstance(node, ast.Call) else ()
+            is_computed = isinstance(node, ast.Call | ast.BinOp)
+            columns = tuple(columns_in([code], table.columns)) if is_computed else ()
             call = Expression(code, columns, scope)
             others = {other: greatest(other) for other in columns if other != name}
             if name in columns and (found := scale_of(call, name, observed, others)):

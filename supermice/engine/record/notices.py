@@ -1,12 +1,11 @@
 """What a plan or a summary has to say: a topic and its facts."""
 
-import warnings
 from collections.abc import Hashable, Mapping
 from dataclasses import dataclass
 from enum import Enum, unique
 from typing import Any
 
-from supermice.exceptions import DataError, FallbackWarning, user_frame
+from supermice.exceptions import DataError, FallbackWarning, warn
 
 
 @unique
@@ -169,4 +168,4 @@ def describe_fallbacks(counts: Mapping[tuple[Hashable, str], int]) -> str:
 def warn_of_fallbacks(counts: Mapping[tuple[Hashable, str], int]) -> None:
     """Give one warning for all the fallbacks of a run."""
     if counts:
-        warnings.warn(describe_fallbacks(counts), FallbackWarning, stacklevel=user_frame()[1])
+        warn(describe_fallbacks(counts), FallbackWarning)

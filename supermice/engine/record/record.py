@@ -1,6 +1,6 @@
 """The record of a run, and of each of its columns."""
 
-from collections import Counter
+from collections import Counter, defaultdict
 from collections.abc import Hashable, Iterable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from typing import NamedTuple
@@ -11,6 +11,7 @@ import pandas as pd
 from supermice.arrays import Floats
 from supermice.engine.record.notices import Notice, Topic
 from supermice.formula import Expression, spelled
+from supermice.formula.expressions import written_out
 from supermice.formula.shifts import Shifted
 from supermice.survey import Survey
 
@@ -21,7 +22,8 @@ PLAN_FIELDS = ["column", "kind", "missing", "method", "scale", "predictors", "re
 #: In the place of a method: computed from other columns, or filled where a rule fixes the value.
 DERIVED, DEDUCED = "derived", "deduced"
 #: What a trace notes of a column's imputed cells.
-STATISTICS = ("mean", "sd", "correlation")
+MOMENTS = ("mean", "sd")
+STATISTICS = (*MOMENTS, "correlation")
 
 
 class ModeledTerm(NamedTuple):
@@ -189,14 +191,15 @@ class Record:
     def followed_by(self, other: "Record", count: int) -> "Record":
         """Add the record of more sets to this one of `count`. Traces keep the shorter length."""
         cycles = min(self.traces.shape[1], other.traces.shape[1])
-        alike = self.traced == other.traced
-        traces = [self.traces[:, :cycles], other.traces[:, :cycles]]
+        alike = {*self.traced} == {*other.traced}
+        order = [other.traced.index(name) for name in self.traced] if alike else []
+        traces = [self.traces[:, :cycles], other.traces[:, :cycles, order]]
         said = set(map(str, self.notices))
         return replace(
             self,
             learners=self.learners + [(row[0] + count, *row[1:]) for row in other.learners],
             events=self.events + [(row[0] + count, *row[1:]) for row in other.events],
-            traces=np.concatenate(traces) if alike else self.traces,
+            traces=np.concatenate(traces) if alike else self.traces[:0],
             notices=(*self.notices, *(new for new in other.notices if str(new) not in said)),
             seeds=list(dict.fromkeys(self.seeds + other.seeds)),
         )
@@ -204,10 +207,11 @@ class Record:
     def take(self, numbers: Sequence[int]) -> "Record":
         """Give the record of some of the sets, numbered anew."""
 
-        places = {number: place for place, number in enumerate(numbers)}
-
         def kept(rows: list) -> list:
-            return [(places[row[0]], *row[1:]) for row in rows if row[0] in places]
+            by_set = defaultdict(list)
+            for number, *rest in rows:
+                by_set[number].append(rest)
+            return [(place, *rest) for place, n in enumerate(numbers) for rest in by_set[n]]
 
         traces = self.traces[list(numbers)] if len(self.traces) else self.traces
         return replace(self, learners=kept(self.learners), events=kept(self.events), traces=traces)
@@ -215,7 +219,9 @@ class Record:
     @property
     def lags(self) -> dict[Hashable, str]:
         """The code of each column that has no value where a wave is absent."""
-        return {n: spelled(own.formula) for n, own in self.columns.items() if own.has(Topic.LAGGED)}
+        return {
+            n: written_out(own.formula) for n, own in self.columns.items() if own.has(Topic.LAGGED)
+        }
 
     @property
     def sources(self) -> dict[Hashable, tuple[Hashable, ...]]:

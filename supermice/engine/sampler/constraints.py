@@ -1,6 +1,6 @@
 """Which values a missing cell may take: its bounds, and what its follow-up questions show."""
 
-from collections.abc import Hashable, Mapping
+from collections.abc import Collection, Hashable, Mapping
 
 import numpy as np
 import pandas as pd
@@ -12,10 +12,9 @@ from supermice.engine.sampler.passive import ancestors, with_derived
 from supermice.engine.sampler.state import State
 from supermice.engine.spec.settings import ColumnSettings, Limit, Settings
 from supermice.engine.spec.steps import Skip, Step
-from supermice.engine.spec.table import with_gaps
 from supermice.exceptions import SettingError, report_fallback
 from supermice.formula import Expression
-from supermice.formula.subsets import Reader, meets
+from supermice.formula.subsets import meets
 from supermice.methods.draws import draw_normal
 from supermice.rules.base import Cells
 from supermice.rules.definitions import ProductRule
@@ -24,12 +23,6 @@ from supermice.rules.definitions import ProductRule
 _GRID = 30
 #: The multiples of a draw that are tried last, from 1 outwards.
 _MULTIPLES = np.exp(np.array(sorted(np.linspace(-1, 1, 41) ** 3, key=abs)))
-
-
-def _reader(state: State, rows: Ints, changed: Mapping[Hashable, Floats]) -> Reader:
-    """Read columns for a limit or a condition. To those, a cell that has no value is missing."""
-    values = with_gaps(state.table.blank, state.values_with(rows, changed), rows)
-    return lambda name: state.table.columns[name].view(values(name))
 
 
 def limits(
@@ -42,7 +35,7 @@ def limits(
         if limit is None:
             return np.full(len(rows), none)
         if isinstance(limit, Expression):
-            values = column.encode(limit(_reader(state, rows, {})))
+            values = column.encode(limit(state.reader(rows, {})))
         else:
             values = np.repeat(column.encode(pd.Series([limit])), len(rows))
         return np.where(np.isnan(values), none, values)
@@ -67,7 +60,7 @@ def holds(
 ) -> Bools:
     """Say in which rows a condition is true, with any `changed` values."""
     rows = np.arange(state.table.n_rows) if rows is None else rows
-    return meets(condition, _reader(state, rows, changed or {}))
+    return meets(condition, state.reader(rows, changed or {}))
 
 
 def holds_with(state: State, step: Step, skip: Skip, rows: Ints, candidates: Floats) -> Bools:
@@ -82,9 +75,11 @@ def first_allowed(tried: Floats, fine: Bools) -> Floats:
     return tried[np.arange(len(tried)), fine.argmax(axis=1)]
 
 
-def follow_ups_of(name: Hashable, settings: Settings) -> dict[Hashable, Expression]:
-    """Give the condition of each follow-up that rests on a column, directly or not."""
-    conditions = {other: own.where for other, own in settings.imputers.items() if own.where}
+def follow_ups_of(
+    name: Hashable, settings: Settings, drawn: Collection[Hashable]
+) -> dict[Hashable, Expression]:
+    """Give the condition of each `drawn` follow-up that rests on a column, directly or not."""
+    conditions = {n: own.where for n, own in settings.imputers.items() if own.where and n in drawn}
     return {
         n: own for n, own in conditions.items() if name in ancestors(own.columns, settings.derived)
     }
@@ -144,11 +139,11 @@ def with_implied(state: State, step: Step, rows: Ints, candidates: Floats) -> Fl
 def allowed(state: State, step: Step, rows: Ints, candidates: Floats) -> Bools:
     """Say which of the candidates, ``(rows, size)``, their rows may take.
 
-    A group's one value must keep the rules in all its rows. New rows stand alone.
+    A group's one value must keep the rules in all its rows.
     """
-    if step.level is None or step.rules is None or state.table.training is not None:
+    if (level := step.level_in(state.table)) is None or step.rules is None:
         return _allowed_in_rows(state, step, rows, candidates)
-    (members, places), fine = step.level.members(rows), np.ones(candidates.shape, dtype=bool)
+    (members, places), fine = level.members(rows), np.ones(candidates.shape, dtype=bool)
     np.logical_and.at(fine, places, _allowed_in_rows(state, step, members, candidates[places]))
     return fine
 

@@ -275,7 +275,8 @@ def _post(state: State, step: Step, post: Callable[..., Any], rows: Ints) -> Flo
     table = state.table
     arguments = [state.view(step.name, rows).set_axis(table.index[rows])]
     if takes_two(post):
-        frame = pd.DataFrame({name: state.view(name, rows) for name in table.in_use})
+        read = state.reader(rows, {})
+        frame = pd.DataFrame({name: read(name) for name in table.in_use})
         arguments.append(frame.set_axis(table.index[rows]))
     result = post(*arguments)
     if np.shape(result) != rows.shape:

@@ -11,6 +11,7 @@ from statsmodels.tools.sm_exceptions import PerfectSeparationError
 
 from supermice.arrays import Floats, Ints, class_codes
 from supermice.columns import Column, Labels
+from supermice.columns.numbers import is_date
 from supermice.engine.sampler.constraints import holds, limits
 from supermice.engine.sampler.design import Designs, PredictorDesign
 from supermice.engine.sampler.state import State
@@ -71,7 +72,8 @@ def adapted(method: Method, column: Column, y: Floats, design: PredictorDesign) 
         return Constant()
     n_levels = 0 if classes is None else len(classes)
     kind = "binary" if n_levels == 2 and "binary" in method.kinds else column.kind
-    return method.adapt(Target(kind, len(y), n_levels, design.sources, design.analyzed), y)
+    target = Target(kind, len(y), n_levels, design.sources, design.analyzed, not is_date(column))
+    return method.adapt(target, y)
 
 
 def keywords(

@@ -9,6 +9,7 @@ import numpy as np
 from scipy import special
 
 from supermice.arrays import Bools, Floats
+from supermice.engine.record.record import MOMENTS
 from supermice.numerics.summaries import normal_scores
 
 #: The fewest cycles from which anything can be told.
@@ -26,7 +27,7 @@ _NEGLIGIBLE = 1e-3
 
 def rhat(traces: Floats) -> Floats:
     """Give Gelman and Rubin's (1992) potential scale reduction, from the second half of the run."""
-    late = traces[:, traces.shape[1] // 2 :]
+    late = _late(traces)
     late = late - late[:1, :1]  # A constant trace becomes exactly zero.
     n = late.shape[1]
     within = late.var(axis=1, ddof=1).mean(axis=0)
@@ -69,18 +70,29 @@ def unmixed(traces: Floats) -> Bools:
 def failing(traces: Floats) -> Bools:
     """Say which traces, ``(columns, statistics)``, mix slowly or still drift.
 
-    The first two statistics are the mean and standard deviation. Any other is a correlation.
+    A statistic after the `MOMENTS` is a correlation.
     """
-    _, cycles, columns, statistics = traces.shape
+    columns, statistics = traces.shape[2:]
     if not (can_judge(traces) and columns):
         return np.zeros((columns, statistics), dtype=bool)
     level = _LEVEL / (3 * columns * statistics)  # three tests of each trace
-    late = traces[:, cycles // 2 :]
-    spread = np.where(np.arange(statistics) < 2, late[..., 1:2].mean(axis=(0, 1)), 1)
+    late = _late(traces)
+    sd = late[..., [MOMENTS.index("sd")]]
+    spread = np.where(np.arange(statistics) < len(MOMENTS), sd.mean(axis=(0, 1)), 1)
     floor = _NEGLIGIBLE * spread + 1e-12 * np.abs(late).max(axis=(0, 1))
     scores = _normal_scores(_apart(traces))
     slow = _autocorrelated(scores, level) | _separated(scores, level)
     return (slow & (_between(traces) > floor)) | _drifting(traces, floor, level)
+
+
+def _late(traces: Floats) -> Floats:
+    """Give the second half of the run."""
+    return traces[:, traces.shape[1] // 2 :]
+
+
+def _memory_lag(traces: Floats) -> int:
+    """Count the cycles in a tenth of the run."""
+    return max(traces.shape[1] // 10, 1)
 
 
 def _ratio(top: Floats, bottom: Floats) -> Floats:
@@ -100,7 +112,7 @@ def _apart(traces: Floats) -> Floats:
 
 def _between(traces: Floats) -> Floats:
     """Give the standard deviation between chains in the second half of the run."""
-    return np.sqrt(_apart(traces[:, traces.shape[1] // 2 :]).var(axis=0, ddof=1).mean(axis=0))
+    return np.sqrt(_apart(_late(traces)).var(axis=0, ddof=1).mean(axis=0))
 
 
 def _normal_scores(apart: Floats) -> Floats:
@@ -121,7 +133,7 @@ def _slope_exceeds(y: Floats, x: Floats, limit: float, level: float) -> Bools:
 
 def _autocorrelated(apart: Floats, level: float) -> Bools:
     """Test whether each position follows too closely from that a tenth of the run earlier."""
-    kept = apart[:, :: -max(apart.shape[1] // 10, 1)]
+    kept = apart[:, :: -_memory_lag(apart)]
     return _slope_exceeds(kept[:, :-1], kept[:, 1:], _MEMORY, level)
 
 
@@ -134,7 +146,7 @@ def _separated(apart: Floats, level: float) -> Bools:
     cycles = apart.shape[1]
     span = cycles // 3
     early, late = np.arange(cycles // 2 - span, cycles // 2), np.arange(cycles - span, cycles)
-    rho = _MEMORY ** (1 / max(cycles // 10, 1))
+    rho = _MEMORY ** (1 / _memory_lag(apart))
     limit = (rho ** (late[:, None] - early)).sum() / (rho ** np.abs(early[:, None] - early)).sum()
     y, x = (apart[:, block].mean(axis=1, keepdims=True) for block in (late, early))
     return _slope_exceeds(y, x, limit, level)

@@ -8,7 +8,7 @@ from collections.abc import Hashable, Sequence
 
 import numpy as np
 
-from supermice.arrays import Bools, Floats, Ints
+from supermice.arrays import Bools, Ints
 from supermice.engine.sampler.state import State
 from supermice.engine.spec.steps import Step
 from supermice.rules.base import Cells, Rule
@@ -26,13 +26,7 @@ class RowRejection:
         self._faults = self._count_faults()
 
     def _cells(self) -> Cells:
-        table, values = self._state.table, self._state.values
-
-        def read(name: Hashable) -> Floats:
-            absent = table.comes_out_absent(name, values.__getitem__)
-            return np.where(absent, np.nan, table.unless_blank(name, values[name], slice(None)))
-
-        return Cells(read, table.is_in_frame)
+        return Cells(self._state.with_gaps(slice(None), {}), self._state.table.is_in_frame)
 
     def _count_faults(self) -> Ints:
         cells, faults = self._cells(), np.zeros((), np.intp)
@@ -46,8 +40,8 @@ class RowRejection:
         state, rows = self._state, self._count_faults() > self._faults
         if not rows.any():
             return False
-        # A group goes back as a whole. New rows stand alone.
-        for level in (step.level for step in steps if step.level and not state.table.training):
+        # A group goes back as a whole.
+        for level in filter(None, (step.level_in(state.table) for step in steps)):
             rows = level.factor.means(rows.astype(float)) > 0
         for name, cells in self._before.items():
             missing = state.table.missing[name]

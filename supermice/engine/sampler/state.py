@@ -10,7 +10,7 @@ import pandas as pd
 from numpy.random import Generator
 
 from supermice.arrays import Floats, Ints
-from supermice.engine.spec.table import Table
+from supermice.engine.spec.table import Table, with_gaps
 from supermice.formula import Expression
 from supermice.multilevel.model import Position
 
@@ -119,10 +119,34 @@ class State:
         return Checkpoint({name: self.cells(name) for name in self.table.missing}, self.memory)
 
     def values_with(
-        self, rows: Ints, changed: Mapping[Hashable, Floats]
+        self, rows: Ints | slice, changed: Mapping[Hashable, Floats]
     ) -> Callable[[Hashable], Floats]:
         """Give a reader of some rows, with the `changed` columns in the place of their own."""
         return lambda name: changed[name] if name in changed else self.values[name][rows]
+
+    def with_gaps(
+        self, rows: Ints | slice, changed: Mapping[Hashable, Floats]
+    ) -> Callable[[Hashable], Floats]:
+        """Read as `values_with` does, with NaN in the cells that now have no value."""
+        table, values = (
+            self.table,
+            with_gaps(self.table.blank, self.values_with(rows, changed), rows),
+        )
+
+        def read(name: Hashable) -> Floats:
+            if all(absence.column != name for absence in table.absences):
+                return values(name)
+            absent = table.comes_out_absent(name, self.values.__getitem__)[rows]
+            return np.where(absent, np.nan, values(name))
+
+        return read
+
+    def reader(
+        self, rows: Ints, changed: Mapping[Hashable, Floats]
+    ) -> Callable[[Hashable], pd.Series]:
+        """Give columns `with_gaps`, as a user's limits, conditions and functions see them."""
+        values = self.with_gaps(rows, changed)
+        return lambda name: self.table.columns[name].view(values(name))
 
     def view(self, name: Hashable, rows: Ints | slice = slice(None)) -> pd.Series:
         """Give some rows of a column as expressions see them."""

@@ -73,9 +73,14 @@ def propose(
             own = equation.tried(state, moved, changed, size)
             if not (defined := own.defined).all():
                 own.values[:, ~defined] = 0
-                prior[~defined & (prior * defined).any(axis=1, keepdims=True)] = 0
+                prior = among_defined(prior, defined)
             tried += [(j, own)] * bool(len(own.columns) or own.response)
     return Candidates(rows, values, prior, tried)
+
+
+def among_defined(prior: Floats, defined: Bools) -> Floats:
+    """Rule out the candidates that leave a term undefined, unless all of a row's do."""
+    return np.where(defined | ~(prior * defined).any(axis=1, keepdims=True), prior, 0)
 
 
 def _from_fit(sampler: Sampler, rows: Ints, size: int, rng: Generator) -> tuple[Floats, Floats]:

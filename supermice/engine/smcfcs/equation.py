@@ -1,6 +1,5 @@
 """The regression of one outcome, and its draws while one covariate is updated."""
 
-from collections import defaultdict
 from collections.abc import Collection, Hashable, Mapping
 from dataclasses import dataclass
 from typing import NamedTuple
@@ -133,15 +132,20 @@ class EquationSampler:
         enough = len(complete) >= _ROWS_PER_COEFFICIENT * len(self.design)
         self._next_rows = complete if first and enough else self.rows
 
+    def _mixed_outcome(self, response: Mapping[str, Floats]) -> Floats:
+        """Give the outcome as its linear mixed model takes it."""
+        y, now, effects = response["y"], self.response["y"], self.equation.effects
+        if effects and effects.logged:
+            y = scale_for("log", now[now >= 0])(y)
+        return y - response.get("offset", 0)
+
     def draw_effects(self, rng: Generator, moving: Collection[int] = ()) -> DrawnEffects:
         """Draw the mixed model of the outcome."""
-        effects, y = self.equation.effects, self.response["y"]
+        effects, y = self.equation.effects, self._mixed_outcome(self.response)
         assert effects is not None
-        if effects.logged:
-            y = scale_for("log", y[y >= 0])(y)
         seen = np.zeros(len(y), dtype=bool)
         seen[self._usable] = True
-        y, last = y - self.response.get("offset", 0), self._positions.get(self._key)
+        last = self._positions.get(self._key)
         design, n_analyzed = self.design[:-1], self.equation.design.n_analyzed
         drawn = DrawnEffects(effects, y, seen, design, n_analyzed, moving, last, self._counts, rng)
         self._positions[self._key] = drawn.position
@@ -151,12 +155,14 @@ class EquationSampler:
         """Give each row of the table its group's log likelihood, under one candidate a group."""
         rows, columns, n_rows = tried.rows, tried.columns, len(self.known)
         change = np.zeros((len(columns), n_rows))
-        moved = defaultdict[str, Floats](lambda: np.zeros(n_rows))
         change[:, rows] = np.nan_to_num(tried.values[..., 0]) - self.design[np.ix_(columns, rows)]
+        moved = {role: own.copy() for role, own in self.response.items()}
         for role, own in tried.response.items():
-            moved[role][rows] = self.known[rows] * (own[:, 0] - self.response[role][rows])
-        shift = np.nan_to_num(moved["y"] - moved["offset"])
-        return drawn.group_log_likelihood(level, columns, change, shift, moved["log_jacobian"])
+            moved[role][rows] = np.where(self.known[rows], own[:, 0], moved[role][rows])
+        shift = np.nan_to_num(self._mixed_outcome(moved) - self._mixed_outcome(self.response))
+        after, before = (own.get("log_jacobian", 0 * shift) for own in (moved, self.response))
+        jacobian = np.where(self.known, after - before, 0)
+        return drawn.group_log_likelihood(level, columns, change, shift, jacobian)
 
     def draw_model(self, rng: Generator) -> None:
         """Draw the groups' effects if there are any, and then the parameters."""

@@ -6,7 +6,7 @@ proposes candidates. One of them, or the current value, is picked by the outcome
 """
 
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 from numpy.linalg import LinAlgError
@@ -21,7 +21,7 @@ from supermice.engine.sampler.fitting import Fitted, fit_column
 from supermice.engine.sampler.passive import with_derived_in_units
 from supermice.engine.sampler.state import State
 from supermice.engine.sampler.updates import Update
-from supermice.engine.smcfcs.candidates import Candidates, propose
+from supermice.engine.smcfcs.candidates import Candidates, among_defined, propose
 from supermice.engine.smcfcs.correction import Hidden
 from supermice.engine.smcfcs.equation import Equation, EquationSampler
 from supermice.engine.spec.steps import Predictors, Step, without_delta
@@ -180,7 +180,7 @@ class GroupUpdate(CompatibleUpdate):
         sources = np.concatenate([fitted.rows for fitted in fits])
         pool = propose(samplers, [], sources, N_GROUP_CANDIDATES, rng)
         rows, places = level.members(pool.rows)
-        log = np.zeros(pool.values.shape)
+        log, defined = np.zeros(pool.values.shape), np.ones(pool.values.shape, dtype=bool)
         for equation, sampler in zip(self.equations, self._samplers(state, designs), strict=True):
             moving = equation.design.positions(lambda t: {step.name, *step.derived} & {*t.columns})
             drawn = sampler.draw_effects(rng, moving.tolist())
@@ -188,7 +188,8 @@ class GroupUpdate(CompatibleUpdate):
                 changed = with_derived_in_units(state, step, rows, {step.name: values})
                 tried = equation.tried(state, rows, changed, 1)
                 log[:, j] += sampler.group_log_likelihood(drawn, level.nested, tried)[pool.rows]
-                log[places[np.isin(rows, tried.rows[~tried.defined[:, 0]])], j] = -np.inf
+                defined[places[np.isin(rows, tried.rows[~tried.defined[:, 0]])], j] = False
+        pool = replace(pool, prior=among_defined(pool.prior, defined))
         weights = pool.posterior(log)
         state.write(step.name, pool.rows, pool.values[_pick(weights, rng)])
         return [(pool, weights)]

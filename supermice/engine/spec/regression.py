@@ -10,10 +10,11 @@ import pandas as pd
 
 from supermice.engine.record import AnalysisRecord, ModeledTerm
 from supermice.engine.spec.shapes import curved_terms
-from supermice.formula import Formula, Term, quote, spelled
+from supermice.formula import Formula, Term, quote
+from supermice.formula.expressions import written_out
 from supermice.formula.lineage import Sources, lineage
 from supermice.formula.shifts import steps_read
-from supermice.models import Generalized, ModelSpec, ProportionalHazards
+from supermice.models import Generalized, ModelSpec
 
 
 @dataclass(frozen=True, eq=False)
@@ -64,7 +65,7 @@ class Regression:
 
     @property
     def is_cox(self) -> bool:
-        return isinstance(self.spec.likelihood, ProportionalHazards)
+        return self.spec.is_cox
 
     @property
     def has_likelihood(self) -> bool:
@@ -100,8 +101,8 @@ class Regression:
             self.terms, [*self.spec.variables, *added], derived, self.spec.names, read
         )
 
-    def beyond_terms(self, numbers: Iterable[Hashable]) -> list[Hashable]:
-        """List the columns of lags and random slopes and, for rates or shares, `numbers`.
+    def beyond_terms(self, numbers: Iterable[Hashable], sources: Sources) -> list[Hashable]:
+        """List the columns of roles, lags and random slopes and, for rates or shares, `numbers`.
 
         The first and the last wave, or a rate of many events, pin a number down more tightly in
         some rows than in others.
@@ -110,7 +111,7 @@ class Regression:
         is_rate = isinstance(spec.likelihood, Generalized) and bool(spec.offset or spec.trials)
         slopes = (name for formula in spec.random_slopes for name in formula.columns)
         numbers = numbers if is_rate and not self.first_stage else ()
-        return [*self.lags, *slopes, *numbers]
+        return [*self.given_roles(sources), *self.lags, *slopes, *numbers]
 
     def modeled(self, codes: tuple[str, ...], subset: str = "") -> ModeledTerm:
         """Give a term as the record spells it."""
@@ -143,7 +144,7 @@ def subset_key(spec: ModelSpec) -> str:
     if spec.subset is None:
         return ""
     if spec.subset.columns:
-        return spelled(spec.subset.code)
+        return written_out(spec.subset.code)
     mask = np.asarray(spec.subset(lambda _: None), dtype=bool)
     return f"mask {zlib.crc32(mask.tobytes()):08x}"
 

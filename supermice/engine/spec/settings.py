@@ -7,7 +7,8 @@ from typing import Any
 from pandas.api.types import is_hashable
 from statsmodels.imputation.mice import PatsyFormula
 
-from supermice.formula import Expression, Namespace, columns_in, factor_codes, spelled
+from supermice.formula import Expression, Namespace, columns_in, factor_codes
+from supermice.formula.expressions import written_out
 from supermice.formula.shifts import Shifted
 from supermice.methods.base import Method
 from supermice.methods.model_matching import ModelMatching
@@ -162,7 +163,9 @@ class Settings:
     @property
     def lags(self) -> dict[Hashable, str]:
         """The code of each derived column that has no value where a wave is absent."""
-        return {n: spelled(own.code) for n, own in self.derived.items() if isinstance(own, Shifted)}
+        return {
+            n: written_out(own.code) for n, own in self.derived.items() if isinstance(own, Shifted)
+        }
 
     @property
     def default_method(self) -> str | Method:

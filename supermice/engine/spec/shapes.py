@@ -43,7 +43,7 @@ def _scales_in(node: ast.AST, observed: Floats) -> Iterator[tuple[Scale, Scale]]
     """Yield the scales that an expression may be: each as it is written, and as it can be used."""
     if observed.min() >= 0:
         for name, unit in ("log", 1.0), ("sqrt", 1.0), *(("logit", top) for top in CEILINGS):
-            yield Scale(name, 0.0, unit), scale_for(name, observed)
+            yield Scale(name, 0.0, unit), scale_for(name, observed, unit)
     written = (getattr(each, "value", None) for each in ast.walk(node))
     for number in dict.fromkeys([1, *(v for v in written if isinstance(v, int | float) and v)]):
         scales = [Scale("asinh", 0.0, number), Scale("asinh", 0.0, 1 / number)]

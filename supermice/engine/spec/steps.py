@@ -7,6 +7,7 @@ from functools import cached_property
 from supermice.arrays import Bools, Ints
 from supermice.engine.spec.context import ClusterLevel, Context
 from supermice.engine.spec.settings import ColumnSettings, Composition
+from supermice.engine.spec.table import Table
 from supermice.engine.spec.terms import DesignTerm
 from supermice.formula import Expression
 from supermice.methods.base import Method
@@ -164,10 +165,19 @@ class Step:
         """The groups within which the column is constant, if there are any."""
         return self.main.predictors.level
 
+    def level_in(self, table: Table) -> ClusterLevel | None:
+        """Give the groups whose rows must agree. New rows stand alone."""
+        return None if table.training else self.level
+
     @property
     def is_grouped(self) -> bool:
         """Whether the groups enter its model."""
         return bool(self.context or self.level)
+
+    @property
+    def uses_groups(self) -> bool:
+        """Whether its draws allow for the groups: in the engine, or in a method that takes them."""
+        return self.is_grouped or "groups" in self.inputs
 
     @cached_property
     def shared(self) -> Predictors:
