@@ -199,7 +199,7 @@ def resample_and_fit(
     of_sample: dict[str, Any] = {
         "dfcom": float(df),
         "dfcom_rule": "rows - 1" if resamples.stage is None else "clusters - strata",
-        "clustered": False,
+        "n_clusters": np.inf,
         "fewer_df": {},
         "cov_type": "bootstrap",
         "resampled": True,

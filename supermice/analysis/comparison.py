@@ -54,9 +54,11 @@ def compare(
     reads_fits = not is_wald
     if isinstance(larger.fits, Analysis) and isinstance(smaller.fits, Analysis):
         # Each call of MICE.fit may have drawn its own sets, and the larger model's suit both.
-        may_differ = any(m.offset or m.function for m in (larger.fits.spec, smaller.fits.spec))
-        reads_fits |= may_differ and {*smaller.fits.sets.variables} <= {*larger.fits.sets.variables}
-        smaller = smaller._replace(fits=Analysis(smaller.fits.spec, larger.fits.sets))
+        reads_fits |= any(m.offset or m.function for m in (larger.fits.spec, smaller.fits.spec))
+        # A function may read any column, and Wald's test needs no more of it than its offset.
+        lacks = {*smaller.fits.sets.variables} - {*larger.fits.sets.variables}
+        if not (is_wald and smaller.fits.spec.function and lacks):
+            smaller = smaller._replace(fits=Analysis(smaller.fits.spec, larger.fits.sets))
     firsts = [own.fits[0] for own in (larger, smaller) if own.fits is not None and reads_fits]
     if len(firsts) == 2:
         # With another offset, the smaller model does not hold the extra terms at zero.

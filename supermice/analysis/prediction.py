@@ -121,12 +121,13 @@ def _weights_of(fits: Sequence[Any], i: int, fitted: DesignedFit, rows: Any) -> 
         )
     elif fitted.design is not None and np.ptp(fitted.weights()):
         roles, is_unnamed, own = [], True, fitted.rows()
-        columns = {*own} & {*(fits.sets.variables if isinstance(fits, Analysis) else own)}
+        columns = {*own} & {*(fits.sets.variables if isinstance(fits, Analysis) else ())} or {*own}
         # A function may have sorted its rows and numbered them anew.
-        is_own = any(own[n].nunique() > 1 and own[n].equals(rows.get(n)) for n in columns)
+        ranks, given = (each.rank(numeric_only=True) for each in (own, rows))
+        is_own = any(v.nunique() > 1 and v.equals(given.get(name)) for name, v in ranks.items())
     else:
         return 1.0
-    if is_unnamed and columns and columns <= set(variables(rows)):
+    if is_unnamed and columns <= set(variables(rows)):
         if not is_own:
             raise SettingError(
                 "The weights are those of the fit's own rows. To average over others of the data, "

@@ -12,7 +12,7 @@ from typing import Any, ClassVar
 import numpy as np
 import pandas as pd
 
-from supermice.arrays import Bools, Floats
+from supermice.arrays import Bools, Floats, Ints
 from supermice.columns.kinds import Kind
 
 _EPOCH = pd.Timestamp(0).as_unit("s")
@@ -104,7 +104,7 @@ class Periods(Numbers):
         return np.round(values)
 
     def decode(self, values: Floats) -> pd.Series:
-        return pd.Series(pd.PeriodIndex.from_ordinals(values.astype("int64"), freq=self.dtype.freq))
+        return pd.Series(pd.PeriodIndex.from_ordinals(_ordinals(values), freq=self.dtype.freq))
 
     def view(self, values: Floats) -> pd.Series:
         return self.decode(values)
@@ -133,7 +133,7 @@ class Times(Periods):
         return self.decode(values) if self.date_objects else self._times(values)
 
     def _times(self, values: Floats) -> pd.Series:
-        spans = pd.Series(values.astype("int64").astype(f"timedelta64[{self.unit}]"))
+        spans = pd.Series(_ordinals(values).astype(f"timedelta64[{self.unit}]"))
         if not self.dates:
             return spans
         standard_time = np.zeros(len(spans), dtype=bool)
@@ -182,6 +182,12 @@ def read_written_dates(name: Hashable, observed: pd.Series) -> WrittenDates | No
     spellings = dict(zip(dates[odd], distinct[odd], strict=True))
     unit = read_times(name, dates, "datetime64").unit
     return WrittenDates(name, observed.dtype, unit, True, format=format, spellings=spellings)
+
+
+def _ordinals(values: Floats) -> Ints:
+    """Give whole numbers of units, with pandas' own for a missing time."""
+    gaps = np.isnan(values)
+    return np.where(gaps, pd.NaT.value, np.where(gaps, 0, values).astype("int64"))
 
 
 def is_date(column: object) -> bool:

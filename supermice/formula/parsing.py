@@ -125,10 +125,17 @@ def degree(node: ast.AST, name: Hashable) -> float:
     match node:
         case ast.BinOp(left=a, op=ast.Mult(), right=b):
             return degree(a, name) + degree(b, name)
-        case ast.BinOp(left=a, op=ast.Pow(), right=ast.Constant(value=int(power))):
-            return degree(a, name) * power
-        case ast.BinOp(op=ast.Pow()) | ast.Call(func=ast.Attribute(attr="pow" | "power")):
-            return float("inf") if name in map(name_in, ast.walk(node)) else 0.0
+        case ast.Call(func=ast.Attribute(value=a, attr="mul" | "multiply"), args=others):
+            return sum(degree(part, name) for part in (a, *others))
+        case ast.Call(func=ast.Attribute(attr="square"), args=[a]):
+            return 2 * degree(a, name)
+        case (
+            ast.BinOp(left=a, op=ast.Pow(), right=b)
+            | ast.Call(func=ast.Attribute(attr="power"), args=[a, b])
+            | ast.Call(func=ast.Attribute(value=a, attr="pow"), args=[b])
+        ):
+            is_known = isinstance(power := getattr(b, "value", None), int | float)
+            return degree(a, name) * (power if is_known else 64) + 64 * degree(b, name)  # type: ignore[operator]
     return max((degree(child, name) for child in ast.iter_child_nodes(node)), default=0.0)
 
 

@@ -63,6 +63,13 @@ def _z_statistic(Y: Floats, extra: Floats, others: Floats) -> float:
     return float(np.sqrt(max(statistic - gained, 0)))
 
 
+def _is_robust(Y: Floats, extra: Floats, others: Floats) -> bool:
+    """Say whether the evidence for `extra` holds if the weights are wrong, by a sandwich's test."""
+    scores = _residuals(extra, others)[0] * _residuals(Y, others)[0][:, :1]
+    left, rank = residuals_of(np.ones((len(Y), 1)), scores)
+    return bool(special.chdtrc(rank, len(Y) - (left**2).sum()) < _EVIDENCE)
+
+
 @dataclass(frozen=True, eq=False)
 class Materiality:
     """The completed sets, in the rows of an analysis."""
@@ -113,7 +120,10 @@ class Materiality:
         seen = rows & ~self.store.imputed([*omitted.covariates, *omitted.outcomes])
         roots = np.sqrt(self._sizes(self._frame)[seen, None])
         others = np.hstack([X[seen][:, ~own] * roots, roots])
-        z = _z_statistic(Y[seen] * roots, X[seen][:, own] * roots, others)
+        weighted = Y[seen] * roots, X[seen][:, own] * roots, others
+        z = _z_statistic(*weighted)
+        if 0 < z < np.inf and np.ptp(roots) and not _is_robust(*weighted):
+            return False
         bias = _bias(share, z) * (_COX_LOSS if omitted.approximated else 1)
         if bias <= MATERIAL_BIAS or omitted.covariates or not np.isfinite(z):
             return bool(bias > MATERIAL_BIAS)

@@ -149,7 +149,7 @@ class ArgumentReader:
         """
         if value is None:
             return None
-        if isinstance(value, str):
+        if self._is_name(value):
             own = column(value) if value in self.variables else self.condition(value)
             own = replace(own, names=Namespace({**own.names, **(names or {})}))
             check_known([own.code], self.variables, own.names, "column in subset")

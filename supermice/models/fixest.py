@@ -138,7 +138,7 @@ class Fixest(OwnParser):
             np.array(fit._vcov, dtype=float),
             dfcom=float(fit._df_t),
             dfcom_rule=BY_CLUSTERS if clustered else "residual",
-            clustered=clustered,
+            n_clusters=fit._df_t + 1 if clustered else np.inf,
             terms=group_columns(n for n in params.index if "::" not in n)
             | _expansions(params.index),
             model_class=type(fit),

@@ -31,8 +31,8 @@ class FitSummary:
     cov: Floats
     dfcom: float = np.inf
     dfcom_rule: str = "large sample"
-    # Whether the errors allow for clusters, and for dependence between times outside those.
-    clustered: bool = False
+    # The clusters of the errors, and whether those allow for dependence between times.
+    n_clusters: float = np.inf
     serial: bool = False
     # Terms that have fewer complete-data df than the rest.
     fewer_df: Mapping[Hashable, float] = field(default_factory=dict)
@@ -70,6 +70,11 @@ class FitSummary:
     rsquared_of: str = ""
     converged: bool | None = None
     warnings: tuple[str, ...] = ()
+
+    @property
+    def clustered(self) -> bool:
+        """Whether its errors have clusters of several rows."""
+        return bool(self.n_clusters < np.fmin(self.nobs, np.inf))
 
     @property
     def has_dependent_rows(self) -> bool:
@@ -196,8 +201,8 @@ def summarize_estimates(estimates: Any) -> FitSummary:
 def clustered_df(clusters: float, dfcom: float, rule: str = "residual") -> dict[str, Any]:
     """Give the complete-data df under clustered errors: at most `dfcom`, those without clusters."""
     if dfcom < clusters - 1:
-        return {"dfcom": float(dfcom), "dfcom_rule": rule, "clustered": clusters < np.inf}
-    return {"dfcom": clusters - 1.0, "dfcom_rule": BY_CLUSTERS, "clustered": True}
+        return {"dfcom": float(dfcom), "dfcom_rule": rule, "n_clusters": clusters}
+    return {"dfcom": clusters - 1.0, "dfcom_rule": BY_CLUSTERS, "n_clusters": clusters}
 
 
 def residual_df(fit: Any) -> dict[str, Any]:

@@ -216,11 +216,12 @@ def test_another_library_codes_a_subset_as_it_does_the_rows_alone(rng, terms):
     )
 
 
+@pytest.mark.parametrize("power", ["income ** 4", "np.square(income * income)", "income.pow(4)"])
 @pytest.mark.parametrize("other", ["C(income > 70000)", "C(income // 50000)"])
-def test_a_power_does_not_overflow_beside_a_label_of_the_same_integers(other):
+def test_a_power_does_not_overflow_beside_a_label_of_the_same_integers(other, power):
     income = np.random.default_rng(0).integers(20000, 120000, 300)
     frame = pd.DataFrame({"income": income, "y": (income / 1e5) ** 4 + np.sin(income) / 100})
-    results = MICE(f"y ~ 1 + {other} + I(income ** 4 / 1e20)", IV2SLS, [frame, frame]).fit()
+    results = MICE(f"y ~ 1 + {other} + I({power} / 1e20)", IV2SLS, [frame, frame]).fit()
     assert abs(results.params.filter(like="1e").item() - 1) < 0.01
 
 

@@ -1,6 +1,6 @@
 """Decide how each column uses the groups: one value for each, or a mixed model."""
 
-from collections.abc import Hashable, Iterator, Mapping
+from collections.abc import Collection, Hashable, Iterator, Mapping
 from dataclasses import dataclass
 from functools import cached_property
 
@@ -26,7 +26,7 @@ from supermice.multilevel.structure import Groups
 _CHANCE = 1e-4
 #: The commonest levels of a nominal column that have a mixed model.
 _CLASSES = 12
-#: An outcome has random slopes on at most so many terms of the analysis, in groups of so many rows.
+#: A column has random slopes on at most so many columns of the analysis, in groups of so many rows.
 _SLOPES, _ROWS_FOR_SLOPES = 3, 4
 
 
@@ -99,7 +99,9 @@ class Contexts:
         groupings = filter(None, {self.shared, *self.own.values()})
         return {grouping: with_shared_shocks(grouping, treatments) for grouping in groupings}
 
-    def context(self, name: Hashable, scale: Scale) -> Context | None:
+    def context(
+        self, name: Hashable, scale: Scale, predictors: Collection[Hashable]
+    ) -> Context | None:
         """Give the mixed model of a column that varies within groups, or has wider ones."""
         grouping, method, level = self.grouping(name), self.methods[name], self.levels.get(name)
         observed = self._table.observed(name)
@@ -126,7 +128,7 @@ class Contexts:
         if self._table.columns[name].kind == "nominal":
             codes = np.unique(observed)
             classes = tuple(codes[:_CLASSES] if len(codes) > _CLASSES else codes[1:])
-        slopes = () if level else tuple(self._outcome_slopes(name, grouping))
+        slopes = () if level else tuple(self._slopes(name, grouping, predictors))
         sweeps = 1
         if isinstance(method, TwoLevel):
             slopes, sweeps = (
@@ -148,8 +150,14 @@ class Contexts:
                 )
             yield RandomSlope(0, MainEffect.of(self._table, other), True)
 
-    def _outcome_slopes(self, name: Hashable, grouping: Grouping) -> Iterator[RandomSlope]:
-        """Yield the analyses' random slopes or, if they state none, some that may be there."""
+    def _slopes(
+        self, name: Hashable, grouping: Grouping, predictors: Collection[Hashable]
+    ) -> Iterator[RandomSlope]:
+        """Yield the analyses' random slopes or, if they state none, some that may be there.
+
+        Clustered errors rest on how the groups' slopes differ. So an outcome has slopes on its
+        covariates, and a covariate on the outcomes among its `predictors`.
+        """
         analyses, table = self.analyses, self._table
         regressions = analyses.of_outcome(name)
         stated = {
@@ -178,18 +186,18 @@ class Contexts:
         )
         if stated or table.n_rows < _ROWS_FOR_SLOPES * grouping.nested[level].count:
             return
-        covariates = dict.fromkeys(
-            n for r in regressions for n in r.covariates if n in table.in_use
-        )
+        partners = [n for r in regressions for n in r.covariates if n in table.in_use]
+        explained = (r for r in analyses.regressions if name in analyses.ancestors(r.covariates))
+        partners += (n for r in explained for n in r.outcome_columns if n in predictors)
         varying = [
             other
-            for other in covariates
+            for other in dict.fromkeys(partners)
             if other not in (name, grouping.time, *self.levels)
             and table.width(other) == 1
             and not grouping.nested[0].refines(Groups.of(other, analyses.trial.values[other]))
         ]
         for other in varying[:_SLOPES]:
-            yield RandomSlope(level, analyses.main_effect(other), False)
+            yield RandomSlope(level, analyses.main_effect(other), False, centered=True)
 
 
 def _conflicts(

@@ -71,7 +71,7 @@ def _effects(
     slopes = {
         int(column): (level, int(column), correlated)
         for regression in stage
-        for level, term, correlated in compatibility.analyses.random_slopes(
+        for level, term, correlated, _ in compatibility.analyses.random_slopes(
             regression.spec, grouping
         )
         for column in design.positions(lambda own, labels=term.labels: own.labels == labels)  # type: ignore[misc]

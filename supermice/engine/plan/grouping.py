@@ -132,7 +132,8 @@ def recorded_grouping(
         time=record.time if record.time in known else None,
     )
     table = Table({}, {}, {}, np.ones(len(frame), dtype=bool), frame.index)
-    for name in (name for spec in specs for name in spec.predictors.columns if name in known):
+    unstated = (spec for spec in specs if not (settings.groups or spec.groups))
+    for name in (name for spec in unstated for name in spec.predictors.columns if name in known):
         if (series := get_column(frame, name).rename(name)).dtype.kind == "O":
             table = table.with_column(*read_column(series))
     return find_grouping(frame, table, settings, specs)

@@ -78,11 +78,11 @@ def mixed_design(
 
 def random_slopes(structure: Structure, terms: Sequence[RandomSlope], state: State) -> list[Slope]:
     """Evaluate the slopes, and add the units' trends."""
-    slopes = [
-        Slope(level, standardized(values[structure.rows])[0], joint)
-        for level, term, joint in terms
-        for values in term(state.values.__getitem__)
-    ]
+    slopes = []
+    for level, term, joint, centered in terms:
+        for values in term(state.values.__getitem__)[:, structure.rows]:
+            center = structure.nested[level].means(values) if centered else 0
+            slopes.append(Slope(level, standardized(values - center)[0], joint))
     return with_trend(structure, slopes)
 
 

@@ -17,11 +17,15 @@ TURNS = 8
 
 
 class RandomSlope(NamedTuple):
-    """A term whose slope differs between the groups of a nested level."""
+    """A term whose slope differs between the groups of a nested level.
+
+    If it is `centered` within them, the slope does not move a group's mean.
+    """
 
     level: int
     term: DesignTerm
     correlated: bool
+    centered: bool = False
 
 
 @dataclass(frozen=True, eq=False)
