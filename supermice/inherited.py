@@ -135,8 +135,9 @@ class Inherited(mice.MICEData):
         def read(name: Hashable) -> str:
             plan = space.plan(self.data)
             used = (step.predictors for step in plan.steps if step.name == name)
-            barred = {name, *space.settings.exclude}
-            columns = next(used, [other for other in plan.table.in_use if other not in barred])
+            # A complete column has no model, unless one was chosen for it.
+            chosen = space.settings.chosen_predictors(name, plan.table.columns)
+            columns = next(used, chosen or [n for n in plan.table.in_use if n != name])
             right = space.settings.imputer(name).formula or " + ".join(map(quote, columns))
             return f"{quote(name)} ~ {right or 1}"
 
@@ -366,6 +367,7 @@ class Inherited(mice.MICEData):
         step = self._space.plan(self.data)._step_of(col_name)
         column = chain.state.table.columns[col_name]
         sampler = Sampler(chain.state, chain.designs, step, main_fit(self._fits_of(col_name)))
+        chain.designs.need_context(step, rng)
         expected = sampler.expected(np.arange(len(self.data)))
         means = expected @ column.level_numbers if isinstance(column, Labels) else expected[:, 0]
         other = self._stand_in(col_name, fitted=means)

@@ -21,8 +21,16 @@ from supermice.analysis.stacked import (
 from supermice.analysis_results import AnalysisResults
 from supermice.columns import as_frame
 from supermice.data import MICEData
-from supermice.engine.run import DEFAULT_CYCLES, DEFAULT_IMPUTATIONS
-from supermice.exceptions import PoolingError, SettingError, check_count, check_share, is_whole
+from supermice.engine.run import DEFAULT_CYCLES, DEFAULT_IMPUTATIONS, Run
+from supermice.exceptions import (
+    PoolingError,
+    SettingError,
+    SupermiceError,
+    check_count,
+    check_share,
+    is_whole,
+    quietly,
+)
 from supermice.formula import Namespace
 from supermice.imputations import Imputations
 from supermice.lags import with_lags
@@ -355,6 +363,8 @@ class MICE(mice.MICE):
                 "MICEData, and not completed sets."
             )
         run = data._run([spec], n_iter)
+        if spec.function and (unsuited := _unsuited(spec, run, data._space.original)):
+            run = data._run([spec, unsuited], n_iter)
         done = resample_and_fit(run, data._space.original, spec, count, n_jobs, progress)
         self.results_list = done.fits
         return self._pooled(done.summaries, done.notes)
@@ -394,6 +404,18 @@ class MICE(mice.MICE):
         for model in self, frozen:
             model.endog_names, model.exog_names = results.endog_names, results.exog_names
         return results
+
+
+def _unsuited(spec: ModelSpec, run: Run, frame: pd.DataFrame) -> ModelSpec | None:
+    """Give the regression inside a function, if a run that does not know it would bias it."""
+    sets = Sets(Imputations._of_run(run, frame, 2, None, False), 2)
+    try:
+        with quietly():
+            summary = Analysis(spec, sets).summary(0)
+    except SupermiceError:  # It gives estimates alone, or the resamples will report its failure.
+        return None
+    inner = InnerModel.of(spec, sets, summary)
+    return inner.unsuited() if inner else None
 
 
 def _named_groups(

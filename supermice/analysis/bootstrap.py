@@ -162,7 +162,8 @@ def resample_and_fit(
     sample = replace(whole, count=1, rows=[whole.positions(0)], resamples=Resamples(len(frame)))
     basis = replace(whole, count=min(total, _BASIS_SETS))
     analyzed = [basis.positions(i) for i in range(basis.distinct(()))]
-    df = min(map(whole.estimation(spec.survey, 0).df if spec.survey else resamples.df, analyzed))
+    design = whole.estimation(spec.survey, 0) if spec.survey else resamples
+    df = min(map(design.df, analyzed))
     with quietly():
         sized = Analysis(spec, sample, basis).summary(0)
     if spec.function:
@@ -198,7 +199,7 @@ def resample_and_fit(
     more = basis.sizes.mean() - basis.sizes[0]
     of_sample: dict[str, Any] = {
         "dfcom": float(df),
-        "dfcom_rule": "rows - 1" if resamples.stage is None else "clusters - strata",
+        "dfcom_rule": design.df_rule,
         "n_clusters": np.inf,
         "fewer_df": {},
         "cov_type": "bootstrap",
@@ -223,7 +224,7 @@ def _totals(fits: Analysis, sample: Sets, whole: FitSummary) -> set[Hashable]:
     resamples = fits.sets.resamples
     if resamples is None or resamples.stage is None:
         return set()
-    twice = replace(sample, rows=[np.repeat(sample.positions(0), 2)], resamples=resamples)
+    twice = sample.doubled(resamples)
     with suppress(SupermiceError), quietly():
         doubled = estimates_like(whole, Analysis(fits.spec, twice, fits.basis).summary(0))
         is_total = np.isclose(doubled, 2 * whole.params, rtol=1e-9, atol=0) & (whole.params != 0)

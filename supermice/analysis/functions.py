@@ -9,6 +9,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
+from supermice.analysis.resamples import Resamples
 from supermice.analysis.sets import Sets
 from supermice.arrays import Bools, Floats
 from supermice.engine.spec.shapes import curved_terms
@@ -24,9 +25,10 @@ from supermice.models.summaries import NOT_ERRORS
 def check_variances(spec: ModelSpec, sets: Sets, summary: FitSummary) -> None:
     """Refuse standard errors in the place of variances, which twice the rows would halve."""
     assert spec.function is not None
-    frame, doubled = sets.whole_frame(0), summary
+    groups, doubled = frozenset(sets.source.record.groups), summary
+    twice = sets.doubled(Resamples(len(sets.template), identifiers=groups))
     with suppress(Exception), quietly():  # It need not take such a frame.
-        doubled = summarize(spec.function(pd.concat([frame, frame], ignore_index=True)))
+        doubled = summarize(spec.function(twice.whole_frame(0)))
     if doubled.names == summary.names and doubled.cov.diagonal().all():
         ratios = summary.cov.diagonal() / doubled.cov.diagonal()
         if ((ratios > 1.3) & (ratios < 1.65)).all():

@@ -10,6 +10,7 @@ from numpy.random import Generator
 from supermice.arrays import Floats, Ints
 from supermice.formula import Expression
 from supermice.formula.rows import levels_as_columns
+from supermice.models.summaries import BY_CLUSTERS
 from supermice.multilevel.structure import Groups
 from supermice.survey.design import Stage
 from supermice.survey.replicates import rao_wu_counts, rao_wu_factors
@@ -53,6 +54,10 @@ class Resamples:
         if self.stage is None:
             return len(rows) - 1
         return self.stage.df(rows, "The subset")
+
+    @property
+    def df_rule(self) -> str:
+        return "rows - 1" if self.stage is None else BY_CLUSTERS
 
     @property
     def factors(self) -> Floats | float:

@@ -112,6 +112,10 @@ class Sets:
             rows.append(np.flatnonzero(truth))
         return replace(self, rows=rows * (self.count // len(rows)))
 
+    def doubled(self, resamples: Resamples) -> "Sets":
+        """Give the first set twice over, as a resample in which each group has a copy."""
+        return replace(self, count=1, rows=[np.tile(self.positions(0), 2)], resamples=resamples)
+
     def gap_error(self, what: str, names: Iterable[Hashable], rows: Bools, i: int) -> ValueError:
         """Build the error for `what`, which reads some columns and has no value in some rows."""
         left = [name for name in names if self.column(name, i)[rows].hasnans]

@@ -20,6 +20,7 @@ from supermice.diagnostics.variables import (
 )
 from supermice.engine.plan.arguments import Names
 from supermice.engine.plan.checks import check_delta
+from supermice.engine.record import Topic
 from supermice.exceptions import PoolingError, SettingError, check_share, warn
 from supermice.pooling.estimates import label
 
@@ -131,6 +132,11 @@ def tipping_point(
     if not (record := sets.record.columns[column]).is_drawn:
         raise SettingError(
             f"Column {column!r} is {record.method}. Shift a column that it follows from."
+        )
+    if record.has(Topic.CATEGORY):
+        raise SettingError(
+            f"Column {column!r} is one of a set of dummies. Impute those as one categorical "
+            "column, and shift its level=."
         )
     chosen = chosen_terms(terms, results.params.index, conclusive_terms(results))
     read = plan.table.columns[column]

@@ -3,6 +3,7 @@
 from collections.abc import Callable, Hashable, Iterator, Mapping
 from dataclasses import dataclass, field
 from importlib.metadata import version
+from typing import Any, NamedTuple
 
 import numpy as np
 import pandas as pd
@@ -32,6 +33,15 @@ MAX_CYCLES = 50
 _HARMLESS = 0.1
 
 
+class Ends(NamedTuple):
+    """The last states of some chains, their traces and learners, and the columns still unmixed."""
+
+    checkpoints: list[Checkpoint]
+    traces: Floats
+    learners: list[Any]
+    slow: list[Hashable]
+
+
 @dataclass(frozen=True, eq=False)
 class Run:
     """A plan and a seed: all that is needed to make any number of imputations.
@@ -54,31 +64,13 @@ class Run:
         self, numbers: range, n_jobs: int | None, progress: bool | None
     ) -> tuple[dict[Hashable, pd.Series], Record]:
         """Run the chains `numbers`, and give their imputed cells, set after set, and the record."""
-        plan, cycles = self.plan, range(self.first_cycles())
-        traces = np.empty((len(numbers), 0, len(plan.steps), len(STATISTICS)))
+        plan = self.plan
         with Workers(n_jobs, progress) as workers:
-            workers.expect(len(numbers) * len(cycles) * len(plan.steps))
+            workers.expect(len(numbers) * self.first_cycles() * len(plan.steps))
             transition, start = self.start(workers)
-            chains = dict.fromkeys(numbers, start)
-            while True:
-                added, learners = [], []
-                tasks = [
-                    (transition, self.seed, *chain, cycles.stop, self.counts)
-                    for chain in chains.items()
-                ]
-                for i, ending in enumerate(workers.map(run_chain, tasks)):
-                    chains[numbers[i]] = ending.checkpoint
-                    added.append(ending.trace)
-                    learners += [(i, *row) for row in ending.learners]
-                traces = np.concatenate([traces, np.array(added)], axis=1)
-                # The chains of different resamples are meant to stay apart.
-                judged = np.flatnonzero(False if self.counts else unmixed(traces))
-                slow = [plan.steps[j].name for j in judged if self._can_matter(plan.steps[j])]
-                if not slow or self.n_iter is not None or cycles.stop >= MAX_CYCLES:
-                    break
-                cycles = range(cycles.stop, min(2 * cycles.stop, MAX_CYCLES))
-                workers.expect(len(numbers) * len(cycles) * len(plan.steps))
-        ends = list(chains.values())
+            ends, traces, learners, slow = self.to_the_end(
+                transition, dict.fromkeys(numbers, start), workers
+            )
         filled = [filled_cells(plan.table, end.cells) for end in ends]
         for end in ends:
             end.cells.clear()
@@ -86,7 +78,11 @@ class Run:
         record = Record(
             methods=plan.methods,
             columns=plan.columns,
-            notices=(*plan.notices, *self._on_mixing(cycles.stop, slow), *self._on_range(cells)),
+            notices=(
+                *plan.notices,
+                *self._on_mixing(traces.shape[1], slow),
+                *self._on_range(cells),
+            ),
             analyses=tuple(record_of(spec) for spec in plan.analyses if spec.compatible),
             learners=learners,
             events=[
@@ -107,6 +103,34 @@ class Run:
         )
         warn_of_fallbacks(record.fallbacks())
         return {name: plan.table.decode(name, own) for name, own in cells.items()}, record
+
+    def to_the_end(
+        self, transition: Transition, starts: Mapping[int, Checkpoint], workers: Workers
+    ) -> Ends:
+        """Run some chains from their `starts`, and on while they have plainly not mixed."""
+        chains, cycles = dict(starts), range(self.first_cycles())
+        steps = [update.step for update in transition.updates]
+        traces = np.empty((len(chains), 0, len(steps), len(STATISTICS)))
+        while True:
+            added, learners = [], []
+            tasks = [
+                (transition, self.seed, *chain, cycles.stop, self.counts)
+                for chain in chains.items()
+            ]
+            for i, (number, ending) in enumerate(
+                zip(starts, workers.map(run_chain, tasks), strict=True)
+            ):
+                chains[number] = ending.checkpoint
+                added.append(ending.trace)
+                learners += [(i, *row) for row in ending.learners]
+            traces = np.concatenate([traces, np.array(added)], axis=1)
+            # The chains of different resamples are meant to stay apart.
+            judged = np.flatnonzero(False if self.counts else unmixed(traces))
+            slow = [steps[j].name for j in judged if self._can_matter(steps[j])]
+            if not slow or self.n_iter is not None or cycles.stop >= MAX_CYCLES:
+                return Ends(list(chains.values()), traces, learners, slow)
+            cycles = range(cycles.stop, min(2 * cycles.stop, MAX_CYCLES))
+            workers.expect(len(chains) * len(cycles) * len(steps))
 
     def _can_matter(self, step: Step) -> bool:
         """Say whether the imputed cells, each off by an SD, would shift the column's mean."""

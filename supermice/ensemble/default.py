@@ -15,7 +15,7 @@ from supermice.ensemble.mixture import Chosen
 from supermice.ensemble.penalized import FoldedTarget
 from supermice.ensemble.smoothers import NAMES, Smoothers
 from supermice.ensemble.splits import NestedDichotomies, fit_splits
-from supermice.ensemble.stack import LEAST_PROBABILITY
+from supermice.ensemble.stack import errors_of, floored
 from supermice.numerics.summaries import center_and_unit
 
 UNLIMITED = (-np.inf, np.inf)
@@ -93,13 +93,13 @@ class DefaultFits:
         if self.line is None:
             fits = self.parts[0][1].fits
             return self.scale * self._by_row(
-                [fit.response.family.mean(fit.held_out) - fit.response.y for fit in fits]
+                [errors_of(fit.response.family.mean(fit.held_out), fit.response.y) for fit in fits]
             )
         likelihoods = np.ones((len(self.parts[0][1].fits), self.n_rows))
         for rows, smoothers in self.parts:
             links = np.array([fit.held_out for fit in smoothers.fits])
             likelihoods[:, rows] *= expit(links * (2 * smoothers.fits[0].response.y - 1))
-        return np.maximum(likelihoods, LEAST_PROBABILITY)
+        return floored(likelihoods)
 
     def optimism(self) -> Floats:
         """Give the size of each smoother's held-out errors over that of its own, for a number."""

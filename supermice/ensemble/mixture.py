@@ -53,8 +53,11 @@ class Chosen:
     ) -> tuple["Mixture", Floats]:
         (part,), y = self.parts, (y - self.center) / self.scale
         fit = part.refit(lambda rows: self.transform(X[rows]), y, np.zeros(1), noise, rng)
-        fitted = self.center * shares.sum() + self.scale * (shares @ part.family.mean(fit.links))
-        return Mixture(self, shares, (fit.drawn,), ()), fitted
+        return Mixture(self, shares, (fit.drawn,), ()), self.mixed(shares, fit.links)
+
+    def mixed(self, shares: Floats, links: Floats) -> Floats:
+        """Mix the smoothers' linear predictors of a number, in its own units."""
+        return shares @ (self.center + self.scale * self.parts[0].family.mean(links))
 
     def _draw_classes(
         self, y: Floats, X: Floats, shares: Floats, noise: Noise, rng: Generator
@@ -100,8 +103,7 @@ class Mixture:
         inputs = chosen.transform(X)
         if chosen.line is None:
             (part,), (coefficients,) = chosen.parts, self.coefficients
-            means = part.family.mean(coefficients @ evaluate(part.terms, inputs))
-            return self.shares @ (chosen.center + chosen.scale * means)
+            return chosen.mixed(self.shares, coefficients @ evaluate(part.terms, inputs))
         links, offset_links = [], []
         for part, own, lean in zip(
             chosen.parts, self.coefficients, self.offset_coefficients, strict=True

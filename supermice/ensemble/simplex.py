@@ -1,9 +1,12 @@
 """Ensemble weights: non-negative, summing to one, and of least loss."""
 
+from functools import partial
+
 import numpy as np
 from scipy.optimize import nnls
 
 from supermice.arrays import Floats
+from supermice.numerics.newton import step_lengths
 
 
 def least_squares_weights(errors: Floats, weights: Floats) -> Floats:
@@ -25,6 +28,10 @@ def least_squares_weights(errors: Floats, weights: Floats) -> Floats:
     return solution / solution.sum()
 
 
+def _log_loss(weights: Floats, mixed: Floats, change: Floats, lengths: Floats) -> Floats:
+    return -np.log(mixed + lengths * change) @ weights
+
+
 def log_loss_weights(likelihoods: Floats, weights: Floats) -> Floats:
     """Maximise ``sum(weights * log(likelihoods @ a))`` over the simplex, by Newton's method.
 
@@ -36,12 +43,10 @@ def log_loss_weights(likelihoods: Floats, weights: Floats) -> Floats:
     for _ in range(50):
         # To second order in r = new / old, -log(r) is (r - 2)² / 2 plus a constant.
         step = least_squares_weights(likelihoods / mixed[:, None] - 2, weights) - shares
-        for length in 0.5 ** np.arange(20):
-            mixed = likelihoods @ (shares + length * step)
-            gain = weights @ np.log(mixed) - value
-            if gain >= 0:
-                break
-        shares, value = shares + length * step, value + gain
+        change = likelihoods @ step
+        (length,) = step_lengths(partial(_log_loss, weights, mixed, change), 1)
+        shares, mixed = shares + length * step, mixed + length * change
+        gain, value = (new := weights @ np.log(mixed)) - value, new
         if gain < 1e-4:
             break
     return shares

@@ -122,9 +122,18 @@ def cross_fit(
 def held_out_fit_of(task: Task, held_out: Floats) -> Floats:
     """Give each row's error, or the probability that was given to its own class."""
     if not task.n_classes:
-        return held_out - task.y
-    own = held_out[np.arange(len(task.y)), task.y.astype(np.intp)]
-    return np.maximum(own, LEAST_PROBABILITY)
+        return errors_of(held_out, task.y)
+    return floored(held_out[np.arange(len(task.y)), task.y.astype(np.intp)])
+
+
+def errors_of(predictions: Floats, y: Floats) -> Floats:
+    """Give errors with the sign that all the learners of a stack must share."""
+    return predictions - y
+
+
+def floored(probabilities: Floats) -> Floats:
+    """Keep one confident mistake from ruling a learner out."""
+    return np.maximum(probabilities, LEAST_PROBABILITY)
 
 
 def losses(task: Task, held_out_fit: Floats) -> Floats:

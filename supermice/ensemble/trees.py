@@ -82,10 +82,12 @@ def grow_trees(
     max_features: float,
     rng: Generator,
 ) -> list[DecisionTreeRegressor]:
-    """Grow a tree under each of some weights. `X` has single precision."""
-    tree = partial(
-        DecisionTreeRegressor, min_samples_leaf=min_samples_leaf, max_features=max_features
-    )
+    """Grow a tree under each of some weights. `X` has single precision.
+
+    `max_features` is the share of the predictors that a split tries, rounded up.
+    """
+    tried = int(np.ceil(max_features * X.shape[1]))
+    tree = partial(DecisionTreeRegressor, min_samples_leaf=min_samples_leaf, max_features=tried)
     return [
         tree(random_state=int(rng.integers(2**31))).fit(X, target, own, check_input=False)
         for own in weights
@@ -143,9 +145,9 @@ class Forest(Learner):
 
     def _grow(self, task: Task, units: Ints, bags: Iterable[Ints], rng: Generator) -> _Trees:
         y, center, scale = tree_target(task.y, task.n_classes)
-        X, tried = task.X.astype(np.float32), int(np.ceil(self.max_features * task.X.shape[1]))
+        X = task.X.astype(np.float32)
         weights = (task.weights * bag[units] for bag in bags)
-        trees = grow_trees(X, y, weights, self.min_samples_leaf, tried, rng)
+        trees = grow_trees(X, y, weights, self.min_samples_leaf, self.max_features, rng)
         return _Trees(trees, center, scale)
 
     def _bags(self, n: int, rng: Generator) -> Iterator[Ints]:

@@ -8,7 +8,7 @@ from collections.abc import Callable, Collection, Hashable
 from dataclasses import dataclass
 from functools import cache, reduce
 from types import CodeType
-from typing import Any
+from typing import Any, cast
 
 import pandas as pd
 
@@ -19,7 +19,7 @@ from supermice.formula.rows import operand
 
 
 class _Elementwise(ast.NodeTransformer):
-    """Make ``and``, ``or``, ``not``, ``in``, ``a < b < c`` and their sums work row by row."""
+    """Make ``and``, ``or``, ``not``, ``in`` and their sums work row by row."""
 
     def visit_BinOp(self, node: ast.BinOp) -> ast.expr:
         sides = [self.visit(node.left), self.visit(node.right)]
@@ -39,17 +39,31 @@ class _Elementwise(ast.NodeTransformer):
         return ast.UnaryOp(node.op, operand)
 
     def visit_Compare(self, node: ast.Compare) -> ast.expr:
-        sides = [self.visit(side) for side in (node.left, *node.comparators)]
-        links: list[ast.expr] = []
-        for left, operator, right in zip(sides, node.ops, sides[1:], strict=False):
-            if isinstance(operator, ast.In | ast.NotIn):
-                isin = ast.Call(ast.Attribute(left, "isin", ast.Load()), [right], [])
-                links.append(
-                    isin if isinstance(operator, ast.In) else ast.UnaryOp(ast.Invert(), isin)
-                )
-            else:
-                links.append(ast.Compare(left, [operator], [right]))
-        return reduce(lambda a, b: ast.BinOp(a, ast.BitAnd(), b), links)
+        left, (operator,), right = self.visit(node.left), node.ops, self.visit(node.comparators[0])
+        if not isinstance(operator, ast.In | ast.NotIn):
+            return ast.Compare(left, [operator], [right])
+        isin = ast.Call(ast.Attribute(left, "isin", ast.Load()), [right], [])
+        return isin if isinstance(operator, ast.In) else ast.UnaryOp(ast.Invert(), isin)
+
+
+class _Logic(ast.NodeTransformer):
+    """Write ``~``, ``a < b < c`` and NumPy's logical functions with ``and``, ``or`` and ``not``."""
+
+    def visit(self, node: ast.AST) -> ast.AST:
+        match node := self.generic_visit(node):
+            case ast.UnaryOp(op=ast.Invert(), operand=part):
+                return ast.UnaryOp(ast.Not(), part)
+            case ast.Call(func=ast.Attribute(attr="logical_not"), args=[part]):
+                return ast.UnaryOp(ast.Not(), part)
+            case ast.Call(
+                func=ast.Attribute(attr="logical_and" | "logical_or" as name), args=parts
+            ):
+                return ast.BoolOp(ast.And() if name == "logical_and" else ast.Or(), parts)
+            case ast.Compare(left=first, ops=[_, _, *_] as operators, comparators=others):
+                links = zip([first, *others], operators, others, strict=False)
+                pairs = [ast.Compare(copy.deepcopy(a), [op], [b]) for a, op, b in links]
+                return ast.BoolOp(ast.And(), [*pairs])
+        return node
 
 
 def _counted(value: Any) -> Any:
@@ -68,11 +82,7 @@ def tree_of(code: str) -> ast.expr:
     code = tokenize.untokenize(
         (tokenize.NAME, words[text]) if text in words else (kind, text) for kind, text, *_ in tokens
     )
-    tree = copy.deepcopy(syntax(code))
-    for node in ast.walk(tree):
-        if isinstance(node, ast.UnaryOp) and isinstance(node.op, ast.Invert):
-            node.op = ast.Not()
-    return tree
+    return cast(ast.expr, _Logic().visit(copy.deepcopy(syntax(code))))
 
 
 def written_out(code: str) -> str:

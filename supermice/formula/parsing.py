@@ -1,6 +1,7 @@
 """What the text of a formula or of a Python expression refers to."""
 
 import ast
+import math
 import re
 from collections.abc import Collection, Hashable, Iterable, Iterator
 from functools import lru_cache
@@ -12,7 +13,7 @@ from supermice.exceptions import SettingError
 
 #: Methods that may take an integer as a label.
 _OF_LABELS = {"astype", "map", "apply", "isin", "replace", "take", "choose"}
-_PRODUCTS = {"pow", "power", "square", "mul", "multiply"}
+_OPERATORS = {"pow": ast.Pow, "power": ast.Pow, "mul": ast.Mult, "multiply": ast.Mult}
 _QUOTED_OR_CHARACTER = re.compile(r"""(["'])(?:\\.|(?!\1)[^\\])*\1|`[^`]*`|(.)""", re.DOTALL)
 
 
@@ -89,6 +90,17 @@ def column_of(code: str) -> Hashable | None:
     return categorized(code) if name is None else name
 
 
+def _as_operator(node: ast.AST) -> ast.AST:
+    """Write a call for a power or a product, NumPy's or pandas', with its operator."""
+    match node:
+        case ast.Call(func=ast.Attribute(attr="square"), args=[a]):
+            return ast.BinOp(a, ast.Pow(), ast.Constant(2))
+        case ast.Call(func=ast.Attribute(value=owner, attr=name), args=args) if name in _OPERATORS:
+            a, b, *_ = args if len(args) > 1 else (owner, *args, owner)
+            return ast.BinOp(a, _OPERATORS[name](), b)
+    return node
+
+
 @lru_cache
 def multiplied(code: str) -> frozenset[Hashable]:
     """Give the names whose own values enter a power, or a product of variables."""
@@ -108,13 +120,11 @@ def multiplied(code: str) -> frozenset[Hashable]:
 
     found: list[Hashable] = []
     for node in () if code.lstrip().startswith("C(") else ast.walk(syntax(code)):
-        match node:
+        match node := _as_operator(node):
             case ast.BinOp(op=ast.Pow()):
                 found += operands(node)
             case ast.BinOp(op=ast.Mult()) if operands(node.left) and operands(node.right):
                 found += operands(node)
-            case ast.Call(func=ast.Attribute(value=owner, attr=name)) if name in _PRODUCTS:
-                found += [n for own in (owner, *node.args) for n in operands(own)]
     return frozenset(found)
 
 
@@ -122,20 +132,13 @@ def degree(node: ast.AST, name: Hashable) -> float:
     """Give the highest power to which an expression raises a name."""
     if (own := name_in(node)) is not None:
         return float(own == name)
-    match node:
+    match node := _as_operator(node):
         case ast.BinOp(left=a, op=ast.Mult(), right=b):
             return degree(a, name) + degree(b, name)
-        case ast.Call(func=ast.Attribute(value=a, attr="mul" | "multiply"), args=others):
-            return sum(degree(part, name) for part in (a, *others))
-        case ast.Call(func=ast.Attribute(attr="square"), args=[a]):
-            return 2 * degree(a, name)
-        case (
-            ast.BinOp(left=a, op=ast.Pow(), right=b)
-            | ast.Call(func=ast.Attribute(attr="power"), args=[a, b])
-            | ast.Call(func=ast.Attribute(value=a, attr="pow"), args=[b])
-        ):
-            is_known = isinstance(power := getattr(b, "value", None), int | float)
-            return degree(a, name) * (power if is_known else 64) + 64 * degree(b, name)  # type: ignore[operator]
+        case ast.BinOp(left=a, op=ast.Pow(), right=ast.Constant(value=int(k) | float(k))):
+            return degree(a, name) * k
+        case ast.BinOp(left=a, op=ast.Pow(), right=b):
+            return math.inf if degree(a, name) or degree(b, name) else 0.0
     return max((degree(child, name) for child in ast.iter_child_nodes(node)), default=0.0)
 
 

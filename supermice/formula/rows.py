@@ -37,6 +37,8 @@ def plain(column: pd.Series) -> pd.Series:
     kind = column.dtype.kind
     if kind in "OU":
         found = types.infer_dtype(column.astype(object))
+        if found in ("datetime", "timedelta"):
+            return column.infer_objects()
         kind = "b" if found == "boolean" else NUMBER_KINDS.get(found, "O")
     missing = column.isna().any()
     dtype = {"f": float, "i": np.int64, "u": np.int64, "b": bool}.get(kind, object)
@@ -95,6 +97,21 @@ def complete(column: pd.Series, what: str, advice: str) -> pd.Series:
     if count := column.isna().sum():
         raise DataError(f"Column {what} has {count} missing values. {advice}")
     return column
+
+
+def check_per_row(value: Any, index: pd.Index, what: str) -> None:
+    """Refuse values that are not one for each row, or whose labels and places disagree."""
+    if len(value) != len(index):
+        raise SettingError(
+            f"{what} has {len(value)} values for {len(index)} rows. No row is dropped, so give one "
+            "for each, or the name of a column."
+        )
+    if isinstance(value, pd.Series | pd.DataFrame) and not value.index.equals(index):
+        shared, is_counted = value.index.isin(index), value.index.equals(pd.RangeIndex(len(index)))
+        if shared.all() or (shared.any() and not is_counted):
+            raise SettingError(
+                f"{what} has an index in another order than the data's. Give a column's name."
+            )
 
 
 def are_weights(values: pd.Series) -> bool:

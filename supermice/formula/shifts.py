@@ -16,7 +16,9 @@ from supermice.formula.names import Namespace, caller_names, is_callers
 from supermice.formula.parsing import depths, name_in, quote, syntax
 
 FUNCTIONS = ("lag", "lead", "diff")
-_CALL = re.compile(rf"(?<![\w.])({'|'.join(FUNCTIONS)})\(")
+#: Those that only copy a value, with stand-ins that keep to their own rows.
+COPIES = dict.fromkeys(("lag", "lead"), lambda values, steps=1: values)
+_CALL = re.compile(rf"(?<![\w.])({'|'.join(FUNCTIONS)})\s*\(")
 
 
 def _calls(code: str) -> Iterator[ast.Call]:
@@ -43,6 +45,13 @@ def _signed_steps(call: ast.Call) -> int:
     return _steps(call) * (1 if name_in(call.func) == "lead" else -1)
 
 
+def _offsets(node: ast.AST) -> list[int]:
+    """Give the steps at which a node reads its arguments: its own row, unless it is a lag."""
+    if not (isinstance(node, ast.Call) and (name := name_in(node.func)) in FUNCTIONS):
+        return [0]
+    return [_signed_steps(node), *[0] * (name not in COPIES)]
+
+
 def longest_lag_in(code: str) -> int:
     """Give how far an expression may look in time: 0 if it keeps to its own row."""
     return sum(map(_steps, _calls(code)))
@@ -60,10 +69,7 @@ def steps_read(code: str, sources: Mapping[Hashable, Collection[int]]) -> set[in
         if (column := name_in(node)) is not None:
             return {*sources.get(column, ())}
         inner = {step for child in ast.iter_child_nodes(node) for step in visit(child)}
-        if isinstance(node, ast.Call) and (name := name_in(node.func)) in FUNCTIONS:
-            shifted = {step + _signed_steps(node) for step in inner}
-            return shifted | inner if name == "diff" else shifted
-        return inner
+        return {step + offset for step in inner for offset in _offsets(node)}
 
     return visit(syntax(code))
 
@@ -127,10 +133,11 @@ class Shifts:
                 return ~blank[column]
             for child in ast.iter_child_nodes(node):
                 defined &= visit(child)
-            if isinstance(node, ast.Call) and (name := name_in(node.func)) in FUNCTIONS:
-                rows = self.rows[_signed_steps(node)]
-                return (rows >= 0) & defined[rows] & (defined | (name != "diff"))
-            return defined
+            read = (
+                (self.rows[k] >= 0) & defined[self.rows[k]] if k else defined
+                for k in _offsets(node)
+            )
+            return np.all(list(read), axis=0)
 
         return visit(syntax(code))
 

@@ -57,8 +57,6 @@ def _truth(node: ast.expr, whole: Expression, read: Reader) -> Floats:
         case ast.BoolOp(op=operator, values=parts):
             join = np.minimum if isinstance(operator, ast.And) else np.maximum
             return reduce(join, (_truth(part, whole, read) for part in parts))
-        case ast.Call(func=ast.Attribute(attr="logical_and" | "logical_or" as kind), args=parts):
-            return _truth(ast.BoolOp(ast.And() if "and" in kind else ast.Or(), parts), whole, read)
         case ast.UnaryOp(op=ast.Not(), operand=part):
             return 1 - _truth(part, whole, read)
     code = ast.unparse(node)

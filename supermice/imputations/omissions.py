@@ -81,26 +81,24 @@ class Omissions:
         """Yield the interactions, curves, long lags and terms of a Cox model that were left out."""
         formulas = {name: self.record.columns[name].formula for name in self._derived}
         for regression in regressions_of(self.spec):
-            curved = {*regression.curved(formulas, self._read), *self._too_far(regression)}
-            for term in regression.terms:
-                if term.name not in curved and not regression.is_cox:
-                    continue
+            at_risk = regression.at_risk(formulas, self._read)
+            for term, is_curved in (
+                at_risk | dict.fromkeys(self._too_far(regression), True)
+            ).items():
                 covariates, outcomes = (
                     tuple(n for n in self.imputed(names) if not self._keeps(n, regression, term))
-                    for names in (term.columns, regression.outcome_columns * (term.name in curved))
+                    for names in (term.columns, regression.outcome_columns * is_curved)
                 )
                 if covariates or outcomes:
-                    yield OmittedTerm(
-                        regression, term, covariates, outcomes, term.name not in curved
-                    )
+                    yield OmittedTerm(regression, term, covariates, outcomes, not is_curved)
 
-    def _too_far(self, regression: Regression) -> list[str]:
-        """Name the terms that read a wave from which no cell was imputed."""
+    def _too_far(self, regression: Regression) -> list[Term]:
+        """List the terms that read a wave from which no cell was imputed."""
         record, lags = self.record, self.spec.lagged
         known = (code for n, code in record.lags.items() if not record.columns[n].has(Topic.ADDED))
         reach = 0 if record.time is None else reach_for(known)
         far = {name for name, code in lags.items() if longest_lag_in(code) > reach}
-        return [term.name for term in regression.terms if far & {*term.columns}]
+        return [term for term in regression.terms if far & {*term.columns}]
 
     def drawn_ordinarily(self) -> list[Hashable]:
         """List the columns whose role, and not a term, calls for compatible draws they lack."""
@@ -149,19 +147,23 @@ class Omissions:
         """Yield the variables, weights and clusters without which a column was imputed."""
         spec, records, weights = self.spec, self.record.columns, record_of(self.spec).weights
         variables = self._leaves(n for r in regressions_of(spec) for n in r.variables)
+        sizes = self._leaves(n for r in regressions_of(spec) for n in r.size_columns)
         for name in variables:
             own = records.get(name)
             if own is None or not own.is_drawn or name not in self.record.methods:
                 continue
             given = {name, *own.conditioned_on, *self._leaves(own.conditioned_on)}
-            for other in variables:
+            for other in dict.fromkeys([*variables, *sizes]):
                 if other not in given and self._was_there(other):
                     yield OmittedColumn("variable", name, other)
             for other in weights:
                 if other not in given and self._was_there(other):
                     yield OmittedColumn("weight", name, other)
             for other in (
-                other for role in spec.groups for other in role.columns if len(role.columns) == 1
+                other
+                for role in spec.sampled_groups
+                for other in role.columns
+                if len(role.columns) == 1
             ):
                 # A cluster's number says nothing as a predictor.
                 as_levels = other in given and other in records and records[other].n_levels

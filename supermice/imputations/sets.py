@@ -276,7 +276,7 @@ class Imputations(Sequence[pd.DataFrame]):
         frame, plan = self.original if frame is None else frame.copy(), run.plan
         imputers = dict(plan.settings.imputers)
         for name, delta in (deltas or {}).items():
-            imputers[name] = replace(plan._step_of(name).imputer, delta=read_delta(delta))
+            imputers[name] = replace(plan.settings.imputer(name), delta=read_delta(delta))
         settings = replace(plan.settings, imputers=imputers)
         table = read_table(frame, settings, plan.table.learn)
         again = Run(make_plan(frame, table, settings, plan.analyses), run.seed, run.n_iter)
@@ -331,8 +331,10 @@ class Imputations(Sequence[pd.DataFrame]):
 
     def _check_joinable(self, other: "Imputations") -> None:
         ours, theirs = self.record, other.record
-        if not self.original.equals(other.original):
-            raise SettingError("Imputations can be joined only if they are of the same frame.")
+        if not (self.original.equals(other.original) and self._store.has_cells_of(other._store)):
+            raise SettingError(
+                "Imputations can be joined only if they are of the same frame and cells."
+            )
         if ours.methods != theirs.methods or _joinable_settings(ours, theirs) != _joinable_settings(
             theirs, ours
         ):

@@ -77,6 +77,11 @@ class Store:
                 blank_in(frame, name, rows)
         return frame
 
+    def has_cells_of(self, other: "Store") -> bool:
+        """Say whether another store's sets vary in the same cells."""
+        same = (np.array_equal(rows, other.rows.get(name, ())) for name, rows in self.rows.items())
+        return len(self.rows) == len(other.rows) and all(same)
+
     def followed_by(self, cells: Mapping[Hashable, pd.Series], count: int) -> "Store":
         """Add `count` sets with other values in the same cells."""
         joined = {n: pd.concat([own, cells[n]], ignore_index=True) for n, own in self.cells.items()}

@@ -9,7 +9,7 @@ from supermice.arrays import Floats
 from supermice.methods.base import Method
 from supermice.methods.norm import NormalFit
 from supermice.methods.registry import register_method
-from supermice.numerics.regression import SINGULAR, Line
+from supermice.numerics.regression import SINGULAR, Line, along_axes
 
 
 @register_method("joint")
@@ -50,9 +50,10 @@ class JointNormal(Method):
         sizes, axes = np.linalg.eigh(X.T @ X)
         # Where the rows say nothing, as of a level that none has, so weak a prior would be absurd.
         sizes = np.where(sizes > SINGULAR * n, sizes + prior, max(prior, d))
-        slopes = axes @ (standard @ X @ axes / sizes)
+        squares = rng.chisquare(prior + n - 1)
+        slopes, noise = along_axes(axes, sizes, standard @ X @ axes, rng.standard_normal(d - 1))
         rss = np.sum((standard - X @ slopes) ** 2) + prior * (1 + slopes @ slopes)
-        sigma = unit * np.sqrt(rss / rng.chisquare(prior + n - 1))
-        slopes = unit * slopes + sigma * axes @ (rng.standard_normal(d - 1) @ axes / np.sqrt(sizes))
+        sigma = unit * np.sqrt(rss / squares)
+        slopes = unit * slopes + sigma * noise
         mean = y.mean() + sigma * rng.standard_normal() / np.sqrt(n)
         return NormalFit(Line(mean - center @ slopes, slopes), sigma)

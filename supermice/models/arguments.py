@@ -18,6 +18,7 @@ from supermice.formula import (
     quote,
     variables,
 )
+from supermice.formula.rows import check_per_row
 
 WEIGHTS = ("weights", "var_weights", "freq_weights")
 #: The arguments of models, fits and covariance estimators that have a value for each row.
@@ -94,19 +95,8 @@ class ArgumentReader:
                 yield self.given(f"{key}.{j}", values if named else values.rename(None))
 
     def _aligned(self, argument: str, value: Any) -> Any:
-        index = self.frame.index
-        if len(value) != len(index):
-            raise SettingError(
-                f"{argument} has {len(value)} values for {len(index)} rows. No row is dropped, so "
-                "give one for each, or the name of a column."
-            )
-        if not isinstance(value, pd.Series | pd.DataFrame):
-            return np.asarray(value)
-        if not value.index.equals(index) and value.index.isin(index).all():
-            raise SettingError(
-                f"{argument} has the data's rows in another order. Give a column's name."
-            )
-        return value
+        check_per_row(value, self.frame.index, argument)
+        return value if isinstance(value, pd.Series | pd.DataFrame) else np.asarray(value)
 
     def given(self, key: str, values: pd.Series) -> Expression:
         """Hold the values that the user gave. A copy of a complete column is that column."""

@@ -22,7 +22,7 @@ from supermice.models.adapter import (
 from supermice.models.arguments import ArgumentReader, column
 from supermice.models.likelihoods import Generalized, Likelihood
 from supermice.models.spec import ModelSpec, WeightKind
-from supermice.models.summaries import BY_CLUSTERS, FitSummary, group_columns
+from supermice.models.summaries import FitSummary, clustered_df, group_columns
 from supermice.multilevel.structure import Groups
 
 _SEVERAL = re.compile(r"(?<![\w.])(c?sw0?|mvsw)\(")
@@ -136,9 +136,7 @@ class Fixest(OwnParser):
             list(params.index),
             params.to_numpy(dtype=float),
             np.array(fit._vcov, dtype=float),
-            dfcom=float(fit._df_t),
-            dfcom_rule=BY_CLUSTERS if clustered else "residual",
-            n_clusters=fit._df_t + 1 if clustered else np.inf,
+            **clustered_df(fit._df_t + 1 if clustered else np.inf, fit._df_t),
             terms=group_columns(n for n in params.index if "::" not in n)
             | _expansions(params.index),
             model_class=type(fit),

@@ -53,7 +53,7 @@ class Marginal(WithoutLikelihood, GLMAdapter):
     def particulars(self, fit: Any, summary: FitSummary) -> dict[str, Any]:
         fields = super().particulars(fit, summary)
         if summary.cov_type in self.plain_covariances:
-            return fields
+            return fields | {"n_clusters": fit.model.num_group}
         return fields | clustered_df(fit.model.num_group, fit.df_resid)
 
     def weights(self, model: Any) -> Floats | float:

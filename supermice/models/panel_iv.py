@@ -225,9 +225,10 @@ class Panel(LinearModels):
     def summarize(self, fit: Any) -> FitSummary:
         effects = "effects removed" * bool(getattr(fit, "included_effects", ()))
         rows = _TRANSFORMED.get(self.name, effects)
-        return replace(
-            super().summarize(fit), rsquared_within=fit.rsquared_within, rsquared_of=rows
-        )
+        summary = super().summarize(fit)
+        if self.name == "RandomEffects":
+            summary = replace(summary, n_clusters=min(summary.n_clusters, fit.entity_info["total"]))
+        return replace(summary, rsquared_within=fit.rsquared_within, rsquared_of=rows)
 
     def regressors(self, model: Any) -> pd.DataFrame:
         return model.exog.dataframe

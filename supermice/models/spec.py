@@ -20,6 +20,7 @@ from supermice.formula import (
     categorized,
     get_column,
     name_in,
+    quote,
     syntax,
 )
 from supermice.models.likelihoods import Likelihood, Multinomial, ProportionalHazards
@@ -155,6 +156,12 @@ class ModelSpec:
     @property
     def is_cox(self) -> bool:
         return isinstance(self.likelihood, ProportionalHazards)
+
+    @property
+    def sampled_groups(self) -> tuple[Expression, ...]:
+        """The model's `groups`, and a survey's PSUs."""
+        units = self.survey.stages[:1] if self.survey else ()
+        return (*self.groups, *(Expression(quote(name), (name,), Namespace()) for name in units))
 
     @property
     def row_weights(self) -> list[Expression]:

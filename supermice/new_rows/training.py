@@ -1,5 +1,6 @@
 """Run chains on a frame, and keep each one's drawn model of every column."""
 
+from collections import Counter
 from collections.abc import Hashable, Mapping
 from dataclasses import dataclass, replace
 from typing import Any
@@ -11,8 +12,9 @@ from supermice.arrays import Floats
 from supermice.columns.cells import blank_in
 from supermice.data import MICEData
 from supermice.engine.plan.plan import Plan
+from supermice.engine.record.notices import warn_of_fallbacks
 from supermice.engine.run import Run
-from supermice.engine.sampler.chain import Chain, Transition, cycle_streams, run_chain, stream
+from supermice.engine.sampler.chain import Chain, Transition, cycle_streams, stream
 from supermice.engine.sampler.fitting import Fitted
 from supermice.engine.sampler.state import Checkpoint
 from supermice.engine.spec.steps import Step
@@ -72,24 +74,23 @@ def train(
     run = data._run((), n_iter)
     with Workers(n_jobs, False) as workers:
         transition, start = run.start(workers)
-        cycles = run.first_cycles()
-        tasks = [(run, transition, start, number, cycles) for number in range(count)]
+        table, updates = transition.table, transition.updates
+        moving = tuple(u for u in updates if (table.missing[u.step.name] & table.learn).any())
+        starts = {
+            number: Chain(transition, start, stream(run.seed, number)).state.checkpoint()
+            for number in range(count)
+        }
+        ends = run.to_the_end(replace(transition, updates=moving), starts, workers)
+        warn_of_fallbacks(sum((Counter(end.memory.events) for end in ends.checkpoints), Counter()))
+        tasks = [(run, transition, end, number) for number, end in enumerate(ends.checkpoints)]
         return run.plan, list(workers.map(_models, tasks))
 
 
 def _models(
-    run: Run, transition: Transition, start: Checkpoint, number: int, cycles: int, tick: Tick
+    run: Run, transition: Transition, end: Checkpoint, number: int, tick: Tick
 ) -> dict[Hashable, ColumnModel]:
-    table = transition.table
-    start = Chain(transition, start, stream(run.seed, number)).state.checkpoint()
-    moving = tuple(
-        u for u in transition.updates if (table.missing[u.step.name] & table.learn).any()
-    )
-    end = run_chain(
-        replace(transition, updates=moving), run.seed, number, start, cycles, None, tick
-    )
-    chain, models = Chain(transition, end.checkpoint, stream(run.seed, number)), {}
-    streams = cycle_streams(run.seed, number, cycles)
+    chain, models = Chain(transition, end, stream(run.seed, number)), {}
+    streams = cycle_streams(run.seed, number, end.memory.cycles)
     for update, rng in zip(transition.updates, streams, strict=False):
         step = update.step
         fits = [

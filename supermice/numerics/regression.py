@@ -146,8 +146,17 @@ def _solve(gram: Floats, cross: Floats, normal: Floats) -> tuple[Floats, Floats,
         return lapack.dpotrs(factor, cross)[0], lapack.dtrtrs(factor, normal)[0], len(cross)
     sizes, axes = np.linalg.eigh(gram)
     sizes, axes = sizes[sizes > SINGULAR], axes[:, sizes > SINGULAR]
-    # The symmetric root does not depend on the arbitrary signs of the eigenvectors.
-    return axes @ (cross @ axes / sizes), axes @ (normal @ axes / np.sqrt(sizes)), len(sizes)
+    return *along_axes(axes, sizes, cross @ axes, normal), len(sizes)
+
+
+def along_axes(
+    axes: Floats, sizes: Floats, rotated: Floats, normal: Floats
+) -> tuple[Floats, Floats]:
+    """Solve for moments that are `rotated` to an information's eigenvectors, and give noise too.
+
+    The noise has the symmetric root, which does not depend on the eigenvectors' arbitrary signs.
+    """
+    return axes @ (rotated / sizes), axes @ (normal @ axes / np.sqrt(sizes))
 
 
 def _shrink(
@@ -167,4 +176,4 @@ def _shrink(
     evidence = -np.log1p(sizes / penalties).sum(axis=1) / 2 - (n - 1) / 2 * np.log(rss)
     chosen = np.argmax(evidence + _LOG_PRIOR + rng.gumbel(size=len(rss)))
     sizes = sizes + penalties[chosen]
-    return axes @ (rotated / sizes), axes @ (normal @ axes / np.sqrt(sizes)), rss[chosen]
+    return *along_axes(axes, sizes, rotated, normal), rss[chosen]

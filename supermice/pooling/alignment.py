@@ -13,6 +13,7 @@ from supermice.pooling.bootstrap import Resampled
 from supermice.pooling.rules import Repeats, can_pool, check_dfcom, check_poolable
 
 DESIGN_NOTE = "Survey design: {}."
+_NO_REFERENCE = "as when a reference level is absent. Merge rare levels."
 _NO_ROWS = (
     "the term cannot be estimated there, as no row has that level or combination. Merge rare "
     "levels."
@@ -94,16 +95,11 @@ def _check_estimable(stack: Repeats, summaries: Sequence[FitSummary]) -> None:
         return
     if (empty := _are_empty(stack.estimates, variances)).any():
         raise PoolingError(f"{_where(empty, first.names)}: {_NO_ROWS}")
-    # A generalised inverse also shares one effect among collinear columns.
-    ranks = np.array([summary.df_model for summary in summaries])
-    if (
-        np.ptp(ranks) > 0
-        and not first.penalized
-        and len({summary.nobs for summary in summaries}) == 1
-    ):
+    fullest = max(summaries, key=lambda summary: summary.df_model)
+    collinear = [i + 1 for i, own in enumerate(summaries) if _is_collinear(own, fullest)]
+    if collinear and len({summary.nobs for summary in summaries}) == 1:
         raise PoolingError(
-            f"Some terms are collinear in fits {(np.flatnonzero(ranks < ranks.max()) + 1).tolist()}"
-            " and not in the others, as when a reference level is absent. Merge rare levels."
+            f"Some terms are collinear in fits {collinear} and not in the others, {_NO_REFERENCE}"
         )
 
 
@@ -117,6 +113,14 @@ def _are_empty(estimates: Floats, variances: Floats) -> Bools:
     return empty & ~empty.all(axis=0) & (np.abs(estimates) <= 1e-8 * np.sqrt(variances.max(axis=0)))
 
 
+def _is_collinear(fit: FitSummary, fullest: FitSummary) -> bool:
+    """Say whether a fit has lost rank. A generalised inverse then shares one effect among terms.
+
+    A rank above the number of terms counts absorbed effects, of which a resample has fewer.
+    """
+    return not fit.penalized and fit.df_model < fullest.df_model <= len(fullest.names)
+
+
 def check_has_rows(resample: FitSummary, whole: FitSummary) -> None:
     """Refuse the fit to a resample that lacks the rows for a term of the `whole` sample's."""
     if resample.names == whole.names and whole.model_class is not None:
@@ -124,6 +128,8 @@ def check_has_rows(resample: FitSummary, whole: FitSummary) -> None:
         variances = np.array([own.cov.diagonal() for own in pair])
         if (empty := _are_empty(np.array([own.params for own in pair]), variances)[0]).any():
             raise PoolingError(f"Terms {list(compress(whole.names, empty))}: {_NO_ROWS}")
+        if _is_collinear(resample, whole):
+            raise PoolingError(f"Some terms are collinear in it alone, {_NO_REFERENCE}")
 
 
 def _where(flags: np.ndarray, names: Sequence[Hashable]) -> str:

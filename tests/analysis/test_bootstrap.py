@@ -274,3 +274,29 @@ def test_a_resample_that_lacks_a_cell_is_left_out():
     with pytest.warns(SupermiceWarning, match="no row has that"):
         results = MICE("y ~ a * c", OLS, frame, rng=1).fit(bootstrap=60)
     assert abs(results.params["a:c"] - 10) < 0.3 > results.bse["a:c"]
+
+
+def test_a_resample_that_lacks_the_reference_of_some_dummies_is_left_out():
+    level, rng = np.r_[0, 0, 1 + np.arange(198) % 2], np.random.default_rng(0)
+    frame = pd.DataFrame({"one": 1.0 * (level == 1), "two": 1.0 * (level == 2)})
+    frame["y"] = 100 + 2 * frame["one"] + rng.normal(0, 0.1, 200)
+    with pytest.warns(SupermiceWarning, match="collinear"):
+        results = MICE("y ~ one + two", OLS, frame, rng=1).fit(bootstrap=60)
+    assert abs(results.params["one"] - 2) < 0.3 > results.bse["one"]
+
+
+def test_a_functions_formula_is_imputed_for_in_the_resamples_too():
+    x, z, noise = np.random.default_rng(0).normal(size=(3, 600))
+    frame = pd.DataFrame({"x": np.where(np.arange(600) % 5 < 2, np.nan, x), "z": z})
+    data = MICEData(frame.assign(y=x + z + x * z + noise), method="norm", rng=1)
+    results = MICE(lambda own: smf.ols("y ~ x * z", own).fit(), data=data).fit(bootstrap=10)
+    assert abs(results.params["x:z"] - 1) < 0.12
+
+
+def test_clustered_errors_are_not_taken_for_variances():
+    def errors(frame):
+        fit = smf.ols("y ~ x", frame).fit(cov_type="cluster", cov_kwds={"groups": frame["firm"]})
+        return fit.params, fit.bse
+
+    with pytest.raises(PoolingError, match="standard errors"):
+        MICE(errors, data=MICEData(workers()[["firm", "x", "y"]], groups="firm")).fit()

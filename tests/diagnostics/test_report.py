@@ -6,9 +6,10 @@ import matplotlib.pyplot as plt
 import numpy as np
 import pandas as pd
 import pytest
+import statsmodels.api as sm
 from statsmodels.api import OLS
 
-from supermice import MICE, Imputations, MICEData, calibration
+from supermice import MICE, Imputations, MICEData, calibration, example_data, plots
 from supermice.exceptions import SettingError
 from tests.diagnostics.chains import little_overlap
 from tests.diagnostics.frames import AWKWARD, linear, survey
@@ -128,3 +129,11 @@ def test_the_report_describes_the_rows_and_the_run_of_its_own_analysis(rng):
     data = MICEData(frame, method="norm", rng=1)
     text = MICE("y ~ x", OLS, data, init_kwds={"subset": "old"}).fit(2, 2).report().text
     assert "shared burn-in" not in text and "Listwise deletion would drop no row" in text
+
+
+def test_dummies_with_gaps_have_the_traces_and_learners_of_their_category():
+    frame = example_data()
+    dummies = pd.get_dummies(frame["job"], dtype=float).mask(frame["job"].isna())
+    results = MICE("y ~ z + mill", sm.OLS, frame[["y", "z"]].join(dummies), rng=1).fit(4, 2)
+    assert "Weights of the learners" in results.report().html
+    assert len(plots.traces(results, "mill").axes) == 2

@@ -145,3 +145,12 @@ def test_a_written_logit_keeps_its_ceiling_and_a_threshold_sets_no_scale():
     assert data.generate(1, analyses="y ~ np.log(x / (1 - x))")[0]["x"].max() > 0.12
     own = data.generate(1).plan.loc["x", "scale"]
     assert own == data.generate(1, analyses="y ~ I(x > 0.05)").plan.loc["x", "scale"] != "identity"
+
+
+@pytest.mark.parametrize("code", ["w", "w / 1000"])
+def test_a_logarithm_of_a_derived_column_sets_its_sources_scale(code):
+    logs, noise = np.random.default_rng(0).normal(size=(2, 200))
+    w = np.where(np.arange(200) % 4, 5 + 0.3 * logs, np.nan)
+    data = MICEData(pd.DataFrame({"w": w, "y": logs + noise}), rng=1)
+    data.set_derived("v", code)
+    assert data.generate(1, analyses="y ~ np.log(v)").plan.loc["w", "scale"] == "log"

@@ -3,6 +3,7 @@
 import numpy as np
 import pandas as pd
 import pytest
+import statsmodels.api as sm
 import statsmodels.formula.api as smf
 from linearmodels import IV2SLS
 from pyfixest import feols, fepois
@@ -10,7 +11,7 @@ from scipy import special
 from statsmodels.api import GLM, OLS, WLS, Poisson, families
 from statsmodels.miscmodels.ordinal_model import OrderedModel
 
-from supermice import MICE, Imputations, MICEData
+from supermice import MICE, Imputations, MICEData, Survey
 from supermice.exceptions import SettingError
 from tests.engine.frames import hide
 
@@ -210,3 +211,18 @@ def test_an_outcome_s_model_has_any_function_of_a_category_that_predicts_it(rng)
     ).generate(2)
     assert [term.factors for term in sets.record.columns["y"].terms] != []
     assert not MICE(formula, OLS, sets).fit().notes
+
+
+def test_sets_that_lack_a_surveys_psus_or_an_exposure_are_refused():
+    rng, psu = np.random.default_rng(0), np.arange(600) // 20
+    time, hidden = np.exp(rng.normal(size=600)), rng.random(600) < 0.5
+    counts = rng.poisson(3 * time * np.exp(0.5 * rng.normal(size=30)[psu]))
+    frame = pd.DataFrame({"psu": psu, "time": time, "y": np.where(hidden, np.nan, counts)})
+    rate = {"family": sm.families.Poisson(), "exposure": "time"}
+    for left_out, arguments in (
+        ("time", {"init_kwds": rate}),
+        ("psu", {"survey": Survey(psu="psu")}),
+    ):
+        sets = MICEData(frame, method="pmm", exclude=left_out, rng=1).generate(2)
+        with pytest.raises(SettingError, match=f"without the .* {left_out}"):
+            MICE("y ~ 1", sm.GLM, sets, **arguments).fit()

@@ -467,3 +467,21 @@ def test_a_difference_of_dates_is_a_duration():
 def test_waves_are_added_if_the_time_is_among_the_groups():
     frame = panel(units=3).iloc[1:]
     assert len(add_waves(frame, groups=["year", "firm"], time="year")) == 15
+
+
+@pytest.mark.parametrize("name", ["x", "y"])
+def test_clustered_errors_keep_how_the_clusters_slopes_differ(name):
+    rng, school = np.random.default_rng(0), np.arange(1200) // 20
+    x, slopes = rng.normal(size=1200), 1 + 0.4 * rng.normal(size=60)[school]
+    y = slopes * x + rng.normal(0, 0.3, 1200)
+    full = pd.DataFrame({"region": school // 15, "school": school, "x": x, "y": y})
+    errors = {"cov_type": "cluster", "cov_kwds": {"groups": "school"}}
+    data = MICEData(hide(full, {name: 0.4}, 1), groups=["region", "school"], rng=1)
+    pooled, complete = (MICE("y ~ x", OLS, own, fit_kwds=errors) for own in (data, [full, full]))
+    assert pooled.fit(n_imputations=5).bse["x"] > 0.9 * complete.fit().bse["x"]
+
+
+def test_each_columns_fit_can_be_plotted_in_grouped_data():
+    data = MICEData(hide(panel(units=30), {"x": 0.2, "y": 0.2}, 1), groups="firm", rng=1)
+    data.update_all()
+    assert all(data.plot_fit_obs(name).axes[0].lines for name in "xy")

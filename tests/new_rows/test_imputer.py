@@ -146,3 +146,13 @@ def test_a_method_for_one_column_may_name_the_groups():
     frame = example_data()[["school", "x", "z"]]
     imputer = MICEImputer(method={"x": TwoLevelNorm(groups="school")}, n_imputations=1, n_iter=1)
     assert imputer.fit(frame).plan_.groups == ("school",)
+
+
+@pytest.mark.parametrize("method", ["pmm", "sample"])
+def test_matching_gives_the_likeliest_level_and_not_the_middle_one(method):
+    rng = np.random.default_rng(0)
+    levels = pd.Categorical.from_codes(rng.choice(3, 600, p=[0.6, 0.05, 0.35]), list("abc"), True)
+    frame = pd.DataFrame({"x": rng.normal(size=600), "grade": levels})
+    imputer = MICEImputer(method={"grade": method}, n_imputations=10, random_state=0).fit(frame)
+    filled = imputer.transform(frame[:40].assign(grade=frame["grade"][:40].where(lambda s: s != s)))
+    assert (np.asarray(filled)[:, 1] == "a").mean() > 0.7

@@ -378,3 +378,21 @@ def test_a_smooth_peak_at_zero_keeps_its_neighbors(rng):
     frame = full.assign(change=full["change"].mask(rng.random(3000) < 0.3))
     filled = MICEData(frame, method="pmm", rng=1).next_sample()
     assert filled["change"].eq(0).sum() < 1.15 * full["change"].eq(0).sum()
+
+
+def test_a_cell_that_comes_out_with_no_value_limits_no_other(rng):
+    works = 1.0 * (rng.random(800) < 0.5)
+    wage = np.where(works, rng.uniform(5, 15, 800), np.nan)
+    full = pd.DataFrame({"works": works, "wage": wage})
+    full["income"] = np.nan_to_num(wage) + rng.exponential(3, 800)
+    frame = full.mask((np.arange(800) < 150)[:, None] & np.ones(3, bool))
+    rows = pd.concat([own[:150] for own in MICEData(frame, rng=1).generate(3)])
+    assert abs(rows.query("works == 0")["income"].mean() - 3) < 1
+
+
+def test_a_strict_order_allows_the_next_decimal(rng):
+    low = rng.integers(1, 60, 1500)
+    full = pd.DataFrame({"low": low / 10, "high": (low + rng.geometric(0.3, 1500)) / 10})
+    rounds_up = (full["low"] + 0.1 > (full["low"] + 0.1).round(1)) & (rng.random(1500) < 0.5)
+    filled = MICEData(full.assign(high=full["high"].mask(rounds_up)), rng=1).generate(1)[0]
+    assert np.isclose(filled["high"] - filled["low"], 0.1)[rounds_up].mean() > 0.15

@@ -54,7 +54,8 @@ def traces(imputations: Any, columns: Names | None = None) -> Figure:
         raise SettingError(reason)
     failing = mixing.failing(values)
     rhat = measured(sets, mixing.rhat)
-    places = [traced.index(name) for name in imputed_names(sets, columns) if name in traced]
+    names = sets.record.modeled_as(imputed_names(sets, columns))
+    places = [traced.index(name) for name in names if name in traced]
     worst = sorted(places, key=lambda j: (not failing[j].any(), -np.nan_to_num(rhat[j]).max()))
     kept, note = first_few(worst, columns, _MAX_TRACED, which="that mixed worst")
     # A correlation is 0 throughout for a column that has no imputed predictor.
@@ -107,7 +108,7 @@ def learner_weights(
     sets = imputations_of(imputations)
     weights = sets.learner_weights()["weight"].to_dict()
     used = {name for name, _ in weights}
-    names = [name for name in imputed_names(sets, columns) if name in used]
+    names = [name for name in sets.record.modeled_as(imputed_names(sets, columns)) if name in used]
     if not names:
         raise SettingError("None of these columns was imputed by a Super Learner.")
     names, note = first_few(names, columns, 100)

@@ -212,8 +212,9 @@ def _diagnostics(facts: Facts) -> Iterator[str]:
     sets = facts.sets
     if facts.mixing is not None:
         yield _table(facts.mixing.dropna(subset="rhat"), "Mixing of the chains")
-        if traced := [name for name in facts.shown if name in sets.record.traced]:
-            chosen = None if len(traced) == len(sets.record.traced) else traced[:_MOST_TRACES]
+        models_of, known = sets.record.modeled_as, sets.record.traced
+        if traced := [name for name in facts.shown if models_of([name])[0] in known]:
+            chosen = None if len(models_of(traced)) == len(known) else traced[:_MOST_TRACES]
             yield _figure("Traces of the imputed values", models.traces, sets, chosen)
     yield _table(facts.imputed, "Means and shares of observed and imputed values")
     numeric = {name for name, level in facts.imputed.index if level == ""}

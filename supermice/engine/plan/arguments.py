@@ -26,7 +26,7 @@ from supermice.formula import (
     syntax,
 )
 from supermice.formula.parsing import split
-from supermice.formula.rows import as_mask, one_or_several
+from supermice.formula.rows import as_mask, check_per_row, one_or_several, variables
 from supermice.formula.subsets import meets
 from supermice.methods.base import Method
 from supermice.methods.model_matching import ModelMatching
@@ -89,12 +89,9 @@ def read_ignored(ignore: Any, frame: pd.DataFrame) -> Bools:
     if ignore is None:
         return np.zeros(len(frame), dtype=bool)
     if isinstance(ignore, str):
-        ignore = meets(read_expression(ignore, frame.columns), partial(get_column, frame))
-    if isinstance(ignore, pd.Series) and not ignore.index.equals(frame.index):
-        raise SettingError("ignore= is a Series whose index is not that of the frame.")
-    if len(flags := pd.Series(ignore)) != len(frame):
-        raise SettingError(f"ignore= must be true or false for each of the {len(frame)} rows.")
-    return as_mask(flags, "ignore=")
+        ignore = meets(read_expression(ignore, variables(frame)), partial(get_column, frame))
+    check_per_row(ignore if np.ndim(ignore) else [ignore], frame.index, "ignore=")
+    return as_mask(pd.Series(ignore), "ignore=")
 
 
 def read_formula(name: Hashable, formula: object, columns: Collection[Hashable]) -> str:

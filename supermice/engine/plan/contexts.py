@@ -20,7 +20,7 @@ from supermice.methods.model_matching import ModelMatching
 from supermice.methods.multilevel import TwoLevel
 from supermice.methods.registry import name_of
 from supermice.methods.scales import Scale
-from supermice.multilevel.structure import Groups
+from supermice.multilevel.structure import Groups, sampled_level
 
 #: A column is constant within groups if its values would agree so well by a smaller chance.
 _CHANCE = 1e-4
@@ -150,6 +150,14 @@ class Contexts:
                 )
             yield RandomSlope(0, MainEffect.of(self._table, other), True)
 
+    def _level_of_errors(self, grouping: Grouping) -> int:
+        """Give the nested level of a survey's PSUs, of stated clusters, or else that sampled."""
+        survey, nested = self.analyses.settings.survey, grouping.nested
+        stated = [*survey.stages[:1]] if survey else []
+        stated += (role.name for spec in self.analyses.specs for role in spec.clusters)
+        levels = [level for level in nested if level.name in stated]
+        return nested.index(levels[-1] if levels else sampled_level(nested))
+
     def _slopes(
         self, name: Hashable, grouping: Grouping, predictors: Collection[Hashable]
     ) -> Iterator[RandomSlope]:
@@ -177,13 +185,7 @@ class Contexts:
             s.term.labels: s for s in trends if name not in analyses.ancestors(s.term.columns)
         }
         yield from stated.values()
-        survey = analyses.settings.survey
-        # The slopes matter at the level of the clusters of the errors.
-        level = (
-            grouping.level_of(next(iter(survey.stages), None))
-            if survey
-            else len(grouping.nested) - 1
-        )
+        level = self._level_of_errors(grouping)
         if stated or table.n_rows < _ROWS_FOR_SLOPES * grouping.nested[level].count:
             return
         partners = [n for r in regressions for n in r.covariates if n in table.in_use]

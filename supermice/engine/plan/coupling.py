@@ -18,7 +18,7 @@ _ROWS = 600
 #: Columns determine another if they leave less than this share of its variance.
 _NEARLY = 0.002
 #: A column of whose ranks another explains this much repeats it, as wage does log wage.
-REPEATS = 0.985
+_REPEATS = 0.985
 
 
 def determines(table: Table, names: Sequence[Hashable]) -> Bools:
@@ -37,6 +37,15 @@ def determines(table: Table, names: Sequence[Hashable]) -> Bools:
                 found[np.ix_(members, members)] = True
     np.fill_diagonal(found, False)
     return found
+
+
+def repeating(
+    table: Table, names: Sequence[Hashable], others: Sequence[Hashable]
+) -> list[Hashable]:
+    """List the `others` that repeat one of `names`."""
+    values = [table.seen_values(name, table.sampled_rows) for name in (*names, *others)]
+    found = is_function_of(np.column_stack(values), range(len(names)), _REPEATS)
+    return [name for name, own in zip(others, found[:, len(names) :].T, strict=True) if own.any()]
 
 
 def is_function_of(values: Floats, sources: range, explained: float = 0.93) -> Bools:

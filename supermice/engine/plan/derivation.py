@@ -16,10 +16,10 @@ from supermice.engine.spec.table import Table, evaluate
 from supermice.exceptions import SettingError
 from supermice.formula import Expression, Namespace, get_column, read_expression
 from supermice.formula.rowwise import is_rowwise
-from supermice.formula.shifts import FUNCTIONS, Shifted, Shifts, check_shifts, window_of
+from supermice.formula.shifts import COPIES, Shifted, Shifts, check_shifts, window_of
 
 #: Stand-ins that keep to their own rows. A difference of dates is a duration.
-_IN_PLACE = dict.fromkeys(FUNCTIONS, lambda values, steps=1: values) | {
+_IN_PLACE = COPIES | {
     "diff": lambda values, steps=1: values if values.dtype.kind in "fiub" else values - values
 }
 

@@ -79,7 +79,9 @@ def _effects(
     link = getattr(getattr(left.model, "family", None), "link", None)
     structure = compatibility.contexts.with_shocks.get(grouping, grouping).structure
     earlier = design.positions(lambda term: {*term.columns} & {*compatibility.lagged_outcomes})
-    return RandomEffects(structure, tuple(slopes.values()), type(link) is links.Log, (*earlier,))
+    return RandomEffects(
+        structure, tuple(slopes.values()), isinstance(link, links.Log), (*earlier,)
+    )
 
 
 def _fixed_effects(stage: list[Regression], compatibility: Compatibility) -> Iterator[DesignTerm]:

@@ -93,12 +93,11 @@ class JointModel:
         """List the incomplete columns whose ordinary draws would not suit a regression."""
         spec, derived = regression.spec, self.analyses.settings.derived
         everything = self._incomplete(self._read_by([regression]))
-        # Even with plain terms, the hazard as a predictor is approximate.
-        if spec.compatible != "auto" or regression.is_cox:
+        if spec.compatible != "auto":
             return everything if spec.compatible else []
         codes = {name: own.code for name, own in derived.items()}
-        curved = regression.curved(codes, self._observed, self._table.added)
-        names = [name for own in curved.values() for name in own]
+        terms = regression.at_risk(codes, self._observed, self._table.added)
+        names = [name for term in terms for name in term.columns]
         numbers = (name for name in everything if self._table.columns[name].kind == "numeric")
         names += regression.beyond_terms(numbers, sources_of(derived))
         return [name for name in self._incomplete(tuple(names)) if name in everything]

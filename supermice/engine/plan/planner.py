@@ -216,7 +216,7 @@ def _later_updates(
             parts=tuple(replace(part, method=_proposing(part.method, n_rows)) for part in parts),
         )
         own = tuple(equations[compatibility.first_stage_of(step.name) :])
-        shared = set.intersection(*({*part.predictors.columns} for part in parts)) - {*step.derived}
+        shared = {*proposal.shared.columns} - {*step.derived}
         auxiliaries = (
             Predictors(
                 tuple(

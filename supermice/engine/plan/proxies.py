@@ -12,7 +12,7 @@ import numpy as np
 from scipy.linalg import orth
 
 from supermice.arrays import Floats, Ints
-from supermice.engine.plan.coupling import REPEATS, is_function_of
+from supermice.engine.plan.coupling import repeating
 from supermice.engine.spec.table import Table
 from supermice.multilevel.structure import Structure
 from supermice.numerics.summaries import correlations, logarithms, standardized
@@ -43,8 +43,7 @@ def proxies(
     `design` has the covariates' terms in the table's sampled rows, NaN where they are missing.
     """
     values = _seen(table, [*outcome, *others], table.sampled_rows)
-    repeats = is_function_of(values.T, range(len(outcome)), REPEATS)[:, len(outcome) :]
-    found = [name for name, own in zip(others, repeats.T, strict=True) if own.any()]
+    found = repeating(table, outcome, others)
     known = np.isfinite(design).all(axis=0)
     if not known.any():
         return found

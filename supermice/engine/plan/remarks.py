@@ -36,7 +36,11 @@ def column_records(
                 record,
                 predictors=ruling.spelled_out(record.predictors),
                 conditioned_on=(*ruling.spelled_out(record.conditioned_on), *others),
-                remarks=(*record.remarks, *[Notice(Topic.CATEGORY, columns=others)] * bool(others)),
+                remarks=(
+                    *record.remarks,
+                    *[Notice(Topic.CATEGORY, columns=others, category=update.step.name)]
+                    * bool(others),
+                ),
             )
     return records
 

@@ -1,6 +1,6 @@
 """The left side of a regression: its outcome model, and the terms that give its response."""
 
-from collections.abc import Hashable, Mapping
+from collections.abc import Hashable, Iterable, Mapping
 from copy import copy
 from dataclasses import dataclass
 
@@ -121,13 +121,17 @@ def left_side(regression: Regression, trial: State, scale: Scale) -> LeftSide:
     model: OutcomeModel
     if regression.first_stage:
         column = table.columns[columns[0]]
-        model = MultinomialOutcome() if isinstance(column, Labels) else LinearOutcome()
         response["y"] = _Endogenous("y", columns, ("y",), scale)
-        family = Gaussian() if column.kind != "nominal" else None
+        family = None if column.kind == "nominal" else Gaussian()
+        model = _model(
+            _likelihood_by_kind([column], isinstance(column, Labels)), family, response, trial
+        )
     else:
         readers = {name: table.columns[name] for name in spec.outcome.columns}
         compiled = spec.response({name: trial.view(name) for name in readers})
-        likelihood = spec.likelihood or _likelihood_by_kind(compiled, readers)
+        likelihood = spec.likelihood or _likelihood_by_kind(
+            readers.values(), compiled.levels is not None
+        )
         as_classes = isinstance(likelihood, models.Multinomial | models.Ordinal)
         response["y"] = _Outcome("y", tuple(readers), ("y",), compiled, readers, as_classes)
         if regression.is_cox:
@@ -155,10 +159,10 @@ def _is_binary(response: Mapping[str, DesignTerm], trial: State) -> bool:
 
 
 def _likelihood_by_kind(
-    response: Response, readers: Mapping[Hashable, Column]
+    columns: Iterable[Column], has_levels: bool
 ) -> models.Continuous | models.Multinomial:
-    """Give a bare formula the widest model for its outcome."""
-    labeled = response.levels is not None or any(c.kind == "nominal" for c in readers.values())
+    """Give an outcome with no stated family the widest model."""
+    labeled = has_levels or any(column.kind == "nominal" for column in columns)
     return models.Multinomial() if labeled else models.Continuous()
 
 

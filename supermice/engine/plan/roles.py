@@ -22,7 +22,7 @@ from supermice.engine.spec.table import (
     counts_rows,
 )
 from supermice.exceptions import DataError, SettingError
-from supermice.formula import categorized, columns_in, get_column, variables
+from supermice.formula import categorized, get_column
 from supermice.methods.base import Method
 from supermice.models import ModelSpec
 
@@ -83,9 +83,10 @@ def set_groups_aside(
 
     An identifier stays if an analysis takes it as a number, or has a term for each of a few levels.
     """
-    codes = [code for spec in specs for code in spec.predictors.codes]
-    terms, absorbed = columns_in(codes, variables(frame)), set()
-    used = (name for spec in specs for own in regressions_of(spec) for name in own.variables)
+    regressions, absorbed = [own for spec in specs for own in regressions_of(spec)], set()
+    terms = {name for own in regressions for name in own.covariates}
+    labels = {name for spec in specs for name in spec.labels}
+    used = (name for own in regressions for name in own.variables)
     for name in dict.fromkeys(name for name in used if name not in frame.columns):
         column, values = read_column(get_column(frame, name))
         table = table.with_column(column, values) if np.isfinite(values).all() else table
@@ -93,7 +94,7 @@ def set_groups_aside(
         if name not in table.in_use:
             absorbed.add(name)
             continue
-        as_number = table.columns[name].kind == "numeric" and name not in map(categorized, codes)
+        as_number = table.columns[name].kind == "numeric" and name not in labels
         count = len(np.unique(table.values[name]))
         is_time = grouping is not None and name == grouping.time
         few = count < (MAX_TARGET_LEVELS if is_time else MANY_LEVELS)

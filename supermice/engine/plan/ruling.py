@@ -3,7 +3,6 @@
 from collections.abc import Callable, Collection, Hashable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from functools import cached_property, partial
-from itertools import compress
 
 import numpy as np
 import pandas as pd
@@ -12,7 +11,7 @@ from supermice.arrays import Bools, Floats
 from supermice.columns import Column, Labels
 from supermice.columns.numbers import Periods, Times
 from supermice.engine.plan.choice import choose_method
-from supermice.engine.plan.coupling import REPEATS, is_function_of
+from supermice.engine.plan.coupling import repeating
 from supermice.engine.plan.declared import as_declared, limiting
 from supermice.engine.plan.deduction import blanked, with_absences
 from supermice.engine.plan.grouping import Grouping
@@ -251,10 +250,7 @@ def _careless_by_source(
         if careless not in means:
             real = {*sources, *search.outcomes, *search.covariates, *table.missing}
             others = [name for name in table.in_use if name not in real]
-            values = [table.seen_values(name, table.sampled_rows) for name in (*names, *others)]
-            names += compress(
-                others, is_function_of(np.column_stack(values), range(1), REPEATS)[0, 1:]
-            )
+            names += repeating(table, names, others)
         for source in sources:
             found.setdefault(source, []).extend(names)
     return {name: list(dict.fromkeys(found[name])) for name in table.missing if name in found}

@@ -1,6 +1,7 @@
 """Which scale a column is drawn on: the user's, the analysis's, or the one its data support."""
 
 import ast
+import copy
 from collections.abc import Collection, Hashable, Iterable, Iterator, Mapping
 from dataclasses import dataclass
 from functools import cached_property
@@ -14,6 +15,7 @@ from supermice.columns import Labels
 from supermice.engine.spec.shapes import scale_of
 from supermice.engine.spec.table import Table
 from supermice.formula import Expression, Namespace, columns_in, name_in, syntax
+from supermice.formula.shifts import COPIES, Shifted
 from supermice.methods.scale_choice import can_choose, censored_scale, supported_scale
 from supermice.methods.scales import IDENTITY, Scale
 from supermice.numerics.summaries import normal_scores, standardized
@@ -51,12 +53,22 @@ def scale_in_formula(
         seen = table.observed(other)
         return table.columns[other].view(seen.max(keepdims=True)) if len(seen) else pd.Series([1.0])
 
-    def search(node: ast.AST, scope: Namespace) -> Iterator[Scale]:
+    scope = Namespace(names)
+
+    class Expanded(ast.NodeTransformer):
+        """Put its expression in the place of each derived column."""
+
+        def visit(self, node: ast.AST) -> ast.AST:
+            if (own := name_in(node)) == name or own not in derived:
+                return self.generic_visit(node)
+            scope.update(derived[own].names)
+            scope.update(COPIES if isinstance(derived[own], Shifted) else {})
+            return self.visit(copy.deepcopy(syntax(derived[own].code)))
+
+    def search(node: ast.AST) -> Iterator[Scale]:
         own = name_in(node)
         if own == name:
             yield IDENTITY
-        elif own in derived:
-            yield from search(syntax(derived[own].code), derived[own].names)
         elif own is None and not isinstance(node, ast.Compare):
             code = ast.unparse(node)
             is_computed = isinstance(node, ast.Call | ast.BinOp)
@@ -67,9 +79,10 @@ def scale_in_formula(
                 yield found
                 return
             for child in ast.iter_child_nodes(node):
-                yield from search(child, scope)
+                yield from search(child)
 
-    return leading_scale(scale for code in codes for scale in search(syntax(code), names))
+    trees = (Expanded().visit(copy.deepcopy(syntax(code))) for code in codes)
+    return leading_scale(scale for tree in trees for scale in search(tree))
 
 
 def leading_scale(scales: Iterable[Scale | None]) -> Scale | None:

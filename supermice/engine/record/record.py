@@ -233,6 +233,15 @@ class Record:
         """The columns that were taken as three or more levels, even if they hold numbers."""
         return {name for name, own in self.columns.items() if own.kind in ("nominal", "ordered")}
 
+    def modeled_as(self, names: Iterable[Hashable]) -> list[Hashable]:
+        """Give the names of some columns' traces and learners. Dummies have their category's."""
+
+        def own(name: Hashable) -> Hashable:
+            remarks = self.columns[name].remarks if name in self.columns else ()
+            return next((r.facts["category"] for r in remarks if "category" in r.facts), name)
+
+        return list(dict.fromkeys(map(own, names)))
+
     def fallbacks(self) -> Counter[tuple[Hashable, str]]:
         """Count the fallbacks of all the chains, by column and message."""
         counts: Counter[tuple[Hashable, str]] = Counter()

@@ -7,6 +7,7 @@ import pandas as pd
 from numpy.random import Generator
 
 from supermice.arrays import Bools, Floats, Ints
+from supermice.columns.lattice import lattice_step
 from supermice.columns.numbers import widened_range
 from supermice.engine.sampler.passive import ancestors, with_derived
 from supermice.engine.sampler.state import State
@@ -104,10 +105,10 @@ def read_skip(state: State, name: Hashable, condition: Expression, otherwise: fl
 
 def known_cells(state: State, step: Step, rows: Ints) -> Cells:
     """Give the cells of some rows that limit a column's draw."""
-    table = state.table
+    table, current = state.table, state.with_gaps(rows, {})
 
     def read(name: Hashable) -> Floats:
-        values = table.unless_blank(name, state.values[name], rows)
+        values = current(name)
         if name in table.missing and (name == step.name or name in step.unsettled):
             values[table.missing[name][rows]] = np.nan
         return values[:, None]
@@ -196,9 +197,14 @@ def draw_in_tail(
     whole = getattr(column, "whole", False)
     if whole and (np.ceil(low) > high).any():
         raise crossed(state, step.name, rows[rest][np.ceil(low) > high])
-    on_integers = (rejected[rest] % 1 == 0).all(axis=1) & (np.ceil(low) <= high)
-    rounded = np.clip(np.round(tail), np.ceil(low), np.floor(high))
-    values[rest] = column.snap(np.where(on_integers, rounded, np.clip(tail, low, high)))
+    # Whole draws stay whole, and multiples of the observed step stay such.
+    distinct = np.unique(np.append(observed, rejected[rest]))
+    size = max(round(lattice_step(np.union1d(distinct, 0))), 1) if distinct.any() else 1
+    least, most = np.ceil(low / size), np.floor(high / size)
+    on_lattice = (rejected[rest] % size == 0).all(axis=1) & (least <= most)
+    rounded = size * np.clip(np.round(tail / size), least, most)
+    inside = np.clip(tail, *((np.ceil(low), np.floor(high)) if whole else (low, high)))
+    values[rest] = column.snap(np.where(on_lattice, rounded, inside))
     if step.rules is not None:
         # A rule on a derived column gives this one no interval.
         tried = column.snap(values[rest, None] * _MULTIPLES)

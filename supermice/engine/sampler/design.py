@@ -145,11 +145,15 @@ class Designs(dict[Predictors, PredictorDesign]):
                 step.context, self.state, design.matrix, design.analyzed, design.plain, known, rng
             )
 
+    def need_context(self, step: Step, rng: Generator) -> None:
+        """Draw a column's mixed model, unless it is the one that was last drawn."""
+        if step.name not in self.mixed_draws:
+            self.draw_context(step, rng)
+
     def turns(self, step: Step, rng: Generator) -> Iterator[Bools | None]:
         """Yield the rows that may be drawn at once, as masks of the table. None means all."""
         if step.context is None:
             yield None
             return
-        if step.name not in self.mixed_draws:
-            self.draw_context(step, rng)
+        self.need_context(step, rng)
         yield from self.mixed_draws[step.name].turns(step.rows)

@@ -10,7 +10,7 @@ import numpy as np
 import pandas as pd
 from numpy.random import Generator
 
-from supermice.arrays import Bools, Floats, Ints, indicators
+from supermice.arrays import Bools, Floats, Ints
 from supermice.columns import Column, Labels, Numbers
 from supermice.engine.sampler.constraints import (
     allowed,
@@ -171,29 +171,36 @@ class Sampler:
 
     def probabilities(self, rows: Ints, rng: Generator) -> Floats:
         """Give the probability of each of a categorical column's levels, before any delta."""
-        fit, classes, column = self.fitted.fit, self.fitted.classes, self.column
-        assert classes is not None and isinstance(column, Labels)
-        X, inputs = self._arguments(rows)
-        if isinstance(fit, ClassFit):
-            shares = np.zeros((len(rows), len(column.levels)))
-            shares[:, classes.astype(np.intp)] = fit.probabilities(X, **inputs)
-            return shares
-        codes = self._classes(X, rng, _ROUNDS[-1], inputs)
-        return np.column_stack([(codes == code).mean(axis=1) for code in range(len(column.levels))])
+        return self._shares(*self._arguments(rows), rng)
+
+    def _shares(self, X: Floats, inputs: dict[str, Floats], rng: Generator) -> Floats:
+        if isinstance(fit := self.fitted.fit, ClassFit):
+            return self._by_level(fit.probabilities(X, **inputs))
+        codes, levels = self._classes(X, rng, _ROUNDS[-1], inputs), self.levels(np.zeros(1, int))[0]
+        return np.column_stack([(codes == code).mean(axis=1) for code in levels])
+
+    def _by_level(self, probabilities: Floats) -> Floats:
+        """Put the probabilities of the fit's classes in the places of the column's levels."""
+        assert self.fitted.classes is not None and isinstance(self.column, Labels)
+        shares = np.zeros((len(probabilities), len(self.column.levels)))
+        shares[:, self.fitted.classes.astype(np.intp)] = probabilities
+        return shares
 
     def expected(self, rows: Ints) -> Floats:
-        """Give each row's mean as ``(rows, 1)``, or the probabilities of its levels."""
-        fit, column, (X, inputs) = self.fitted.fit, self.column, self._arguments(rows)
+        """Give each row's mean as ``(rows, 1)``, or the probabilities of its levels.
+
+        A row's figures do not depend on the rows beside it.
+        """
+        fit, classes, (X, inputs) = self.fitted.fit, self.fitted.classes, self._arguments(rows)
         if isinstance(fit, ClassFit):
-            return self.probabilities(rows, np.random.default_rng(0))
+            return self._shares(X, inputs, np.random.default_rng(0))
+        if classes is not None and len(classes) != 2:
+            alone = ((X[[i]], {k: v[[i]] for k, v in inputs.items()}) for i in range(len(X)))
+            return np.vstack([self._shares(*row, np.random.default_rng(0)) for row in alone])
         mean = getattr(type(fit), "expected", Fit.expected)(fit, X, **inputs)
-        if not isinstance(column, Labels):
+        if classes is None:
             return self.step.scale.inverse(mean)[:, None]
-        assert self.fitted.classes is not None
-        nearest = self.fitted.classes[
-            np.rint(mean).astype(np.intp).clip(0, len(self.fitted.classes) - 1)
-        ]
-        return indicators(nearest, len(column.levels))
+        return self._by_level(np.column_stack([1 - mean, mean]))
 
     def _draw(self, X: Floats, rng: Generator, size: int, inputs: dict[str, Floats]) -> Floats:
         fit = self.fitted.fit

@@ -9,7 +9,7 @@ import numpy as np
 import pandas as pd
 from numpy.random import Generator
 
-from supermice.arrays import Floats, Ints
+from supermice.arrays import Bools, Floats, Ints
 from supermice.engine.spec.table import Table, with_gaps
 from supermice.formula import Expression
 from supermice.multilevel.model import Position
@@ -95,11 +95,13 @@ class State:
             self._out_of_range.add(name)
 
     def as_predictor(self, name: Hashable) -> Floats:
-        """Give a column with its wild draws pulled in.
+        """Give a column with its wild draws pulled in, and a typical value where it has none.
 
         In a row that lacks two columns, each could otherwise drive the other ever further out.
         """
         values = self.values[name]
+        if (absent := self._absent(name)).any():
+            values = np.where(absent, self.table.typical(name), values)
         if name not in self._out_of_range:
             return values
         return np.where(self.table.missing[name], np.clip(values, *self.table.reach[name]), values)
@@ -128,18 +130,19 @@ class State:
         self, rows: Ints | slice, changed: Mapping[Hashable, Floats]
     ) -> Callable[[Hashable], Floats]:
         """Read as `values_with` does, with NaN in the cells that now have no value."""
-        table, values = (
-            self.table,
-            with_gaps(self.table.blank, self.values_with(rows, changed), rows),
-        )
+        values = with_gaps(self.table.blank, self.values_with(rows, changed), rows)
 
         def read(name: Hashable) -> Floats:
-            if all(absence.column != name for absence in table.absences):
-                return values(name)
-            absent = table.comes_out_absent(name, self.values.__getitem__)[rows]
-            return np.where(absent, np.nan, values(name))
+            absent = self._absent(name)
+            return np.where(absent[rows], np.nan, values(name)) if absent.any() else values(name)
 
         return read
+
+    def _absent(self, name: Hashable) -> Bools:
+        """Flag the imputed cells that have no value, as the other columns now stand."""
+        if all(absence.column != name for absence in self.table.absences):
+            return np.zeros((), bool)
+        return self.table.comes_out_absent(name, self.values.__getitem__)
 
     def reader(
         self, rows: Ints, changed: Mapping[Hashable, Floats]

@@ -20,9 +20,10 @@ _STEPS = 8
 
 def tilted_weights(orders: Sequence[Rule], name: Hashable, cells: Cells, draws: Floats) -> Floats:
     """Weigh each row's `draws` of a column. They are all zero if none keeps the `orders`."""
-    inside = np.ones(draws.shape, dtype=bool)
-    for low, high in (rule.bounds(name, cells) for rule in orders):
-        inside &= (low <= draws) & (draws <= high)
+    inside, cells = np.ones(draws.shape, dtype=bool), cells.fork()
+    cells[name] = draws
+    for rule in orders:
+        inside &= ~rule.is_broken(cells)
     weights = inside.astype(float)
     rows = np.flatnonzero(inside.any(axis=1) & ~inside.all(axis=1))
     z = draws[rows] - draws[rows].mean(axis=1, keepdims=True)

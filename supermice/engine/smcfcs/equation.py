@@ -182,7 +182,14 @@ class EquationSampler:
         others = self.design[:, tried.rows]
         others[tried.columns] = 0
         own = np.tensordot(coefficients[:, tried.columns], tried.values, 1)
+        if self._intercepts is not None:
+            shift = self._effects_shift(tried.rows, tried.columns, self._change(tried))
+            own += coefficients[:, -1, None, None] * shift
         return own + (coefficients @ others)[:, :, None]
+
+    def _change(self, tried: Tried) -> Floats:
+        """Give what the candidates add to their columns of the design."""
+        return tried.values - self.design[np.ix_(tried.columns, tried.rows)][..., None]
 
     def response_at(self, tried: Tried) -> dict[str, Floats]:
         """Give the entries of the response at the candidates."""
@@ -194,18 +201,14 @@ class EquationSampler:
 
         A row whose outcome is unknown, or impossible under every candidate, gets no weight from it.
         """
-        rows, columns, tried, moved = candidates
-        coefficients = self._likelihood.coefficients
-        eta = self.linear(coefficients, candidates)
-        if self._intercepts is not None:
-            change = tried - self.design[np.ix_(columns, rows)][..., None]
-            eta += coefficients[:, -1, None, None] * self._effects_shift(rows, columns, change)
+        rows, columns, _, moved = candidates
+        eta = self.linear(self._likelihood.coefficients, candidates)
         response = self.response_at(candidates)
         log = self._likelihood.log(response, eta) + moved.get("log_jacobian", 0)
         log[np.isnan(log)] = -np.inf
         log[~(self.known[rows] & np.isfinite(log.max(axis=1)))] = 0
         if self._intercepts is not None:
-            log += self._intercepts.log_density(rows, columns, change)
+            log += self._intercepts.log_density(rows, columns, self._change(candidates))
         return np.where(rows[:, None] < 0, 0, log)
 
     def write(self, tried: Tried, picked: Ints) -> None:

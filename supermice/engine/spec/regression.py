@@ -41,10 +41,10 @@ class Regression:
         """The columns of its terms."""
         return tuple(dict.fromkeys(name for term in self.terms for name in term.columns))
 
-    @property
-    def lags(self) -> list[Hashable]:
-        """The covariates that are lags, of other columns than the outcome's."""
-        lagged, outcome = self.spec.lagged, dict.fromkeys(self.outcome_columns, (0,))
+    def lags(self, sources: Sources) -> list[Hashable]:
+        """List the covariates that are lags, but not of the outcome or its sources."""
+        lagged = self.spec.lagged
+        outcome = dict.fromkeys(lineage(self.outcome_columns, sources), (0,))
         return [n for n in self.covariates if n in lagged and not steps_read(lagged[n], outcome)]
 
     @property
@@ -77,6 +77,12 @@ class Regression:
         """The columns of an event's exposure, which are a part of the outcome."""
         return self.spec.offset.columns if self.spec.offset and self.spec.is_timed else ()
 
+    @property
+    def size_columns(self) -> tuple[Hashable, ...]:
+        """The columns of the offset and the trials, which must predict the others."""
+        roles = filter(None, [self.spec.offset, self.spec.trials])
+        return tuple(name for role in roles for name in role.columns)
+
     def given_roles(self, sources: Sources) -> list[Hashable]:
         """List the `role_columns` of a likelihood that are no part of the outcome."""
         outcome = {*lineage([*self.outcome_columns, *self.time_at_risk], sources)}
@@ -87,19 +93,20 @@ class Regression:
             if name in self.covariates or outcome.isdisjoint(lineage([name], sources))
         ]
 
-    def curved(
+    def at_risk(
         self,
         derived: Mapping[Hashable, str],
         read: Callable[[Hashable], pd.Series],
         added: Collection[Hashable] = (),
-    ) -> dict[str, list[Hashable]]:
-        """Find the interactions, polynomials and splines, and the columns that each rests on.
+    ) -> dict[Term, bool]:
+        """Find the terms that ordinary draws do not suit, and say of each whether it is curved.
 
-        `derived` gives the expression of each derived column, which may read `added` columns.
+        Even for a plain term of a Cox model, the hazard as a predictor is approximate. `derived`
+        gives the expression of each derived column, which may read `added` columns.
         """
-        return curved_terms(
-            self.terms, [*self.spec.variables, *added], derived, self.spec.names, read
-        )
+        columns = [*self.spec.variables, *added]
+        curved = curved_terms(self.terms, columns, derived, self.spec.names, read)
+        return {t: t.name in curved for t in self.terms if t.name in curved or self.is_cox}
 
     def beyond_terms(self, numbers: Iterable[Hashable], sources: Sources) -> list[Hashable]:
         """List the columns of roles, lags and random slopes and, for rates or shares, `numbers`.
@@ -111,7 +118,7 @@ class Regression:
         is_rate = isinstance(spec.likelihood, Generalized) and bool(spec.offset or spec.trials)
         slopes = (name for formula in spec.random_slopes for name in formula.columns)
         numbers = numbers if is_rate and not self.first_stage else ()
-        return [*self.given_roles(sources), *self.lags, *slopes, *numbers]
+        return [*self.given_roles(sources), *self.lags(sources), *slopes, *numbers]
 
     def modeled(self, codes: tuple[str, ...], subset: str = "") -> ModeledTerm:
         """Give a term as the record spells it."""
@@ -154,6 +161,6 @@ def record_of(spec: ModelSpec) -> AnalysisRecord:
     terms = (r.modeled(term.codes) for r in regressions_of(spec) for term in r.terms)
     weights, groups = (
         tuple(name for role in roles for name in role.columns)
-        for roles in (spec.weights.values(), spec.groups)
+        for roles in (spec.weights.values(), spec.sampled_groups)
     )
     return AnalysisRecord(spec.formula, tuple(terms), weights, groups)

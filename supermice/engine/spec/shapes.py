@@ -15,11 +15,11 @@ from supermice.exceptions import SettingError
 from supermice.formula import Expression, Namespace, Term, columns_in, name_in, quote, syntax
 from supermice.formula.lineage import leaves
 from supermice.formula.names import is_callers
-from supermice.formula.shifts import FUNCTIONS
+from supermice.formula.shifts import COPIES, FUNCTIONS
 from supermice.methods.scales import IDENTITY, Scale, scale_for
 from supermice.rules.definitions import RECODE
 
-_COPIES = {"I", *FUNCTIONS} - {"diff"}
+_COPIES = {"I", *COPIES}
 _LINEAR = {"I", *FUNCTIONS, "C", "center", "standardize", "scale", RECODE}
 #: The values at which an expression is compared with a scale.
 _POINTS = 20
