@@ -135,9 +135,9 @@ class Inherited(mice.MICEData):
         def read(name: Hashable) -> str:
             plan = space.plan(self.data)
             used = (step.predictors for step in plan.steps if step.name == name)
-            # A complete column has no model, unless one was chosen for it.
             chosen = space.settings.chosen_predictors(name, plan.table.columns)
-            columns = next(used, chosen or [n for n in plan.table.in_use if n != name])
+            others = space.settings.default_predictors(n for n in plan.table.in_use if n != name)
+            columns = next(used, chosen or others)
             right = space.settings.imputer(name).formula or " + ".join(map(quote, columns))
             return f"{quote(name)} ~ {right or 1}"
 

@@ -21,7 +21,7 @@ from supermice.analysis.stacked import (
 from supermice.analysis_results import AnalysisResults
 from supermice.columns import as_frame
 from supermice.data import MICEData
-from supermice.engine.run import DEFAULT_CYCLES, DEFAULT_IMPUTATIONS, Run
+from supermice.engine.run import DEFAULT_CYCLES, DEFAULT_IMPUTATIONS
 from supermice.exceptions import (
     PoolingError,
     SettingError,
@@ -314,12 +314,13 @@ class MICE(mice.MICE):
         spec = self._model_spec()
         fit_sets = partial(self._fit_sets, count, cv if auto else None, n_iter, n_jobs, progress)
         summaries = fit_sets(spec)
+
+        def impute_for(inner: ModelSpec) -> Imputations:
+            summaries[:] = fit_sets(spec, inner)
+            return self.results_list.sets.source
+
         if inner := InnerModel.of(spec, self.results_list.sets, summaries[0]):
-            if unsuited := inner.unsuited():
-                summaries = fit_sets(spec, unsuited)
-            # Sets that were made for an analysis may be for this one, in other words.
-            if not inner.sets.source.record.analyses:
-                inner.check_made(self.results_list.sets.source)
+            inner.vet(impute_for)
         return self._pooled(summaries)
 
     def _fit_sets(
@@ -362,10 +363,15 @@ class MICE(mice.MICE):
                 "bootstrap= imputes each resample anew, so it needs the incomplete frame or its "
                 "MICEData, and not completed sets."
             )
-        run = data._run([spec], n_iter)
-        if spec.function and (unsuited := _unsuited(spec, run, data._space.original)):
-            run = data._run([spec, unsuited], n_iter)
-        done = resample_and_fit(run, data._space.original, spec, count, n_jobs, progress)
+        runs, frame = [data._run([spec], n_iter)], data._space.original
+
+        def trial_sets(*inner: ModelSpec) -> Imputations:
+            runs.extend([data._run([spec, *inner], n_iter)] if inner else [])
+            return Imputations._of_run(runs[-1], frame, 2, None, False)
+
+        if spec.function and (inner := _inner_model(spec, Sets(trial_sets(), 2))):
+            inner.vet(trial_sets)
+        done = resample_and_fit(runs[-1], frame, spec, count, n_jobs, progress)
         self.results_list = done.fits
         return self._pooled(done.summaries, done.notes)
 
@@ -406,16 +412,14 @@ class MICE(mice.MICE):
         return results
 
 
-def _unsuited(spec: ModelSpec, run: Run, frame: pd.DataFrame) -> ModelSpec | None:
-    """Give the regression inside a function, if a run that does not know it would bias it."""
-    sets = Sets(Imputations._of_run(run, frame, 2, None, False), 2)
+def _inner_model(spec: ModelSpec, sets: Sets) -> InnerModel | None:
+    """Give the regression inside a function that may also return estimates alone."""
     try:
         with quietly():
             summary = Analysis(spec, sets).summary(0)
     except SupermiceError:  # It gives estimates alone, or the resamples will report its failure.
         return None
-    inner = InnerModel.of(spec, sets, summary)
-    return inner.unsuited() if inner else None
+    return InnerModel.of(spec, sets, summary)
 
 
 def _named_groups(

@@ -472,7 +472,7 @@ class MICEResults(Estimates, InstrumentTests, Unpooled, mice.MICEResults):
         [3.0]
         """
         predictors = prediction.predictors(self.results_list, exog, transform, average, kwargs)
-        return prediction.pool_predictions(predictors, self._repeats, self.scale)
+        return prediction.pool_predictions(predictors, self._summaries, self._repeats, self.scale)
 
     def predict(self, exog: Any = None, transform: bool = True, **kwargs: Any) -> Any:
         """Give the mean of the sets' predictions, for `exog` or for each set's own rows.

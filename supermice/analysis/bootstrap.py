@@ -115,9 +115,10 @@ def _check_dependence(fit: FitSummary, resamples: Resamples) -> None:
     """Refuse a function whose fit shows a dependence that the resamples would lose."""
     if fit.serial:
         raise _serial_error(fit.cov_type)
-    if resamples.stage is None and (fit.clustered or fit.variance_terms):
+    largest = 1 if resamples.stage is None else resamples.stage.units.sizes.max()
+    if fit.nobs / fit.n_clusters > largest:
         raise SettingError(
-            "The function's model has clusters, which a resample of rows would lose. Name them, as "
+            "The function's model has wider clusters than those that are resampled. Name them, as "
             "in MICEData(frame, groups=column), and whole clusters are resampled."
         )
 

@@ -2,7 +2,7 @@
 
 from collections.abc import Hashable, Sequence
 from dataclasses import replace
-from itertools import combinations
+from itertools import combinations, compress
 from typing import Any
 
 import numpy as np
@@ -317,6 +317,8 @@ def pool_correlations(sets: Frames, columns: Any = None, *, alpha: float = 0.05)
     names = table.numbers(columns)
     if len(names) < 2:
         raise PoolingError("A correlation needs two numeric columns.")
+    for name in compress(names, np.ptp(table.values(names, 0), axis=0) == 0):
+        raise PoolingError(f"Column {name!r} does not vary, so it has no correlation.")
     upper = np.triu_indices(len(names), 1)
     if table.survey:
         rubin = table.stack(lambda i: _weighted_z(table, table.values(names, i), i)).rubin

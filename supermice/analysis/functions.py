@@ -1,6 +1,6 @@
 """What can be learned of an analysis that is a function, by calling it again."""
 
-from collections.abc import Collection, Hashable, Iterable
+from collections.abc import Callable, Collection, Hashable, Iterable
 from contextlib import suppress
 from dataclasses import dataclass
 from functools import cached_property, partial
@@ -25,7 +25,8 @@ from supermice.models.summaries import NOT_ERRORS
 def check_variances(spec: ModelSpec, sets: Sets, summary: FitSummary) -> None:
     """Refuse standard errors in the place of variances, which twice the rows would halve."""
     assert spec.function is not None
-    groups, doubled = frozenset(sets.source.record.groups), summary
+    record, doubled = sets.source.record, summary
+    groups = frozenset([*record.groups, record.time])
     twice = sets.doubled(Resamples(len(sets.template), identifiers=groups))
     with suppress(Exception), quietly():  # It need not take such a frame.
         doubled = summarize(spec.function(twice.whole_frame(0)))
@@ -60,6 +61,16 @@ class InnerModel:
         read = partial(self._read, self._frame, self._unchanged, subset=self._subset())
         own = read(**self._roles()) or read()
         return own if own and _biases(source, own) else None
+
+    def vet(self, impute_for: Callable[[ModelSpec], Imputations]) -> None:
+        """Have the sets made again if they do not suit it, and refuse what no sets could."""
+        source = self.sets.source
+        was_told = bool(source.record.analyses)
+        if unsuited := self.unsuited():
+            source = impute_for(unsuited)
+        # Sets that were made for an analysis may be for this one, in other words.
+        if not was_told:
+            self.check_made(source)
 
     def check_made(self, sets: Imputations) -> None:
         """Refuse curves and products of columns that it makes, which cannot be imputed for."""

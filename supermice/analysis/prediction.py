@@ -9,11 +9,12 @@ import numpy as np
 import pandas as pd
 from statsmodels.genmod.families import links
 
-from supermice.analysis.fits import Analysis
+from supermice.analysis.fits import Analysis, refuse_resamples
 from supermice.analysis.regressors import DesignedFit, designed
 from supermice.arrays import Floats
 from supermice.exceptions import PoolingError, SettingError
 from supermice.formula import Expression, get_column, variables
+from supermice.models import FitSummary
 from supermice.pooling.estimates import jacobian
 from supermice.pooling.rules import Repeats, Rubin, delta_method
 
@@ -43,6 +44,8 @@ def predictors(
         exog = (
             exog.to_frame().T.infer_objects() if exog.index.dtype.kind == "O" else exog.to_frame()
         )
+    if exog is None and not average:
+        refuse_resamples(fits, "A prediction for the fit's own rows")
     options = {**_named_options(fits, exog, options), **options}
     for i, fitted in enumerate(designed(fits)):
         fit, adapter = fitted.fit, fitted.adapter
@@ -55,7 +58,9 @@ def predictors(
             function = partial(_average, function, np.broadcast_to(weights, len(index)))
             index = pd.Index(["average"])
         mean = adapter.mean_model(fit, list(own.columns))
-        link = adapter.interval_link(fit.model, options.get("which", "mean"))
+        link = adapter.interval_link(
+            fit.model, options.get("which", options.get("pred_type", "mean"))
+        )
         normal = adapter.has_normal_errors(fit.model) and not average
         levels = mean.levels if mean else None
         yield PredictionFunction(function, *adapter.estimates(fit), index, levels, link, normal)
@@ -123,8 +128,9 @@ def _weights_of(fits: Sequence[Any], i: int, fitted: DesignedFit, rows: Any) -> 
         roles, is_unnamed, own = [], True, fitted.rows()
         columns = {*own} & {*(fits.sets.variables if isinstance(fits, Analysis) else ())} or {*own}
         # A function may have sorted its rows and numbered them anew.
-        ranks, given = (each.rank(numeric_only=True) for each in (own, rows))
-        is_own = any(v.nunique() > 1 and v.equals(given.get(name)) for name, v in ranks.items())
+        shared = (name for name in columns if name in rows and own[name].nunique() > 1)
+        same = [_are_same(own[name], rows[name]) for name in shared]
+        is_own = 2 * sum(same) >= len(same) > 0
     else:
         return 1.0
     if is_unnamed and columns <= set(variables(rows)):
@@ -136,6 +142,12 @@ def _weights_of(fits: Sequence[Any], i: int, fitted: DesignedFit, rows: Any) -> 
         return fitted.weights()
     found = [_in_rows(role, rows) for role in roles]
     return np.prod([each for each in found if each is not None], axis=0)
+
+
+def _are_same(a: pd.Series, b: pd.Series) -> bool:
+    if a.dtype.kind in "fiub" and b.dtype.kind in "fiub":
+        a, b = a.astype(np.float32), b.astype(np.float32)
+    return bool(a.equals(b))
 
 
 def _named_options(fits: Sequence[Any], exog: Any, given: Mapping[str, Any]) -> dict[str, Any]:
@@ -227,14 +239,19 @@ class Prediction:
 
 
 def pool_predictions(
-    predictors: Iterable[PredictionFunction], repeats: Repeats, scale: float
+    predictors: Iterable[PredictionFunction],
+    summaries: Sequence[FitSummary],
+    repeats: Repeats,
+    scale: float,
 ) -> Prediction:
     """Pool the sets' predictions, each with its delta-method variance."""
     predicted, variances, dfcom = [], [], np.array(np.inf)
-    for last in _same_rows(predictors):
+    for last, summary in zip(_same_rows(predictors), summaries, strict=True):
         values = last.function(last.params)
         slopes = jacobian(last.function, last.params, last.cov)
-        dfcom = np.minimum(dfcom, repeats.dfcom_of(slopes != 0))
+        dfcom = np.minimum(
+            dfcom, repeats.dfcom_of(slopes[:, summary.positions(summaries[0].names)] != 0)
+        )
         predicted.append(values.ravel())
         variances.append(np.maximum(delta_method(slopes, last.cov, diagonal=True), 0))
     figures = {"estimates": np.array(predicted), "variances": np.array(variances), "dfcom": dfcom}

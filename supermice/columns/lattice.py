@@ -32,6 +32,20 @@ def lattice_step(values: Floats) -> float:
     return float((values == np.rint(values)).all())
 
 
+def round_to_lattice(
+    values: Floats, known: Floats, step: float, low: Floats | float, high: Floats | float
+) -> Floats:
+    """Give the nearest points within limits, in the digits of the sorted `known` points.
+
+    A value stays as it is where the limits hold no point.
+    """
+    origin = known[0]
+    least, most = np.ceil((low - origin) / step - 1e-6), np.floor((high - origin) / step + 1e-6)
+    points = origin + step * np.clip(np.rint((values - origin) / step), least, most)
+    seen = known[np.searchsorted(known[:-1], points - step / 2)]
+    return np.where(least > most, values, np.where(np.abs(seen - points) < step / 2, seen, points))
+
+
 def is_listed(values: Floats, counts: Ints) -> bool:
     """Say whether a column takes only these sorted `values`, as a rating does."""
     if len(values) > min(FEW_VALUES, counts.sum() / 2):

@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from supermice.arrays import Floats
+from supermice.arrays import Bools, Floats
 from supermice.diagnostics.variables import as_table, imputations_of
 from supermice.engine.sampler import mixing
 from supermice.exceptions import SettingError
@@ -34,6 +34,14 @@ def measured(sets: Imputations, measure: Callable[[Floats], Floats]) -> Floats:
     """Give a measure of mixing for each trace, or NaN if the chains cannot be judged."""
     traces = sets.record.traces
     return np.full(traces.shape[2:], np.nan) if why_unjudged(sets) else measure(traces)
+
+
+def failing(sets: Imputations) -> Bools:
+    """Flag the traces that fail the tests, in columns with imputed cells enough to matter."""
+    record, n = sets.record, len(sets._store.base)
+    gaps = {record.modeled_as([name])[0]: own.missing for name, own in record.columns.items()}
+    matters = [mixing.can_matter(gaps[name], n - gaps[name]) for name in record.traced]
+    return mixing.failing(record.traces) & np.array(matters, dtype=bool)[:, None]
 
 
 def convergence(imputations: Any) -> pd.DataFrame:
@@ -76,7 +84,7 @@ def convergence(imputations: Any) -> pd.DataFrame:
     if reason and sets.methods and not record.one_pass:
         raise SettingError(reason)
     figures = [measured(sets, f) for f in (mixing.rhat, mixing.autocorrelation, mixing.drift)]
-    mixed, statistics = ~mixing.failing(record.traces), sets.traces.columns
+    mixed, statistics = ~failing(sets), sets.traces.columns
     rows = [
         (name, statistic, *(figure[j, k] for figure in figures), mixed[j, k])
         for j, name in enumerate(record.traced)

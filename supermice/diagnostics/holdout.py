@@ -179,6 +179,12 @@ def calibration(
             for name, own in folds.items()
             if sum(map(len, rows[name])) < _ENOUGH and (own == fold).any()
         }
+        # Where the answer that it follows up is unknown, a hidden cell could come out absent.
+        for absence in (own for own in plan.table.absences if own.column in hide):
+            unknown = np.flatnonzero(plan.table.lacks_any([absence.source]))
+            unknown = np.append(unknown, hide.get(absence.source, unknown))
+            hide[absence.column] = np.setdiff1d(hide[absence.column], unknown)
+        hide = {name: own for name, own in hide.items() if len(own)}
         if not hide:
             break
         frame = _without(original, hide, sets)
@@ -189,7 +195,7 @@ def calibration(
             rows[name].append(hide[name])
             draws[name].append(_as_in(truth[name], filled.imputed, values))
     hidden = {}
-    for name in folds:
+    for name in (name for name in folds if rows[name]):
         true, drawn = truth[name].take(np.concatenate(rows[name])), np.hstack(draws[name])
         below, tied = (drawn < true.values).sum(axis=0), (drawn == true.values).sum(axis=0)
         ranks = (below + rng.random(len(below)) * (tied + 1)) / (n_imputations + 1)
@@ -233,10 +239,11 @@ def _folds(
 
 
 def _without(original: pd.DataFrame, hide: dict[Hashable, Ints], sets: Imputations) -> pd.DataFrame:
-    """Blank the cells, and those that they are derived from or that are derived from them."""
-    frame = copy_frame(original)
+    """Blank the cells, with their fellow dummies, their sources and what is derived from those."""
+    frame, record = copy_frame(original), sets.record
     for name, rows in hide.items():
-        for each in relatives([name], sets.record.sources) & {*frame.columns}:
+        together = (n for n in frame if record.modeled_as([n]) == record.modeled_as([name]))
+        for each in relatives(together, record.sources) & {*frame.columns}:
             blank_in(frame, each, rows)
     return frame
 

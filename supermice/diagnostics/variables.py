@@ -82,7 +82,7 @@ def read_variables(
     found = {}
     for name, series in frame.items():
         try:
-            if not why_unusable(series):
+            if series.notna().any() and not why_unusable(series):
                 own = read_variable(series, name in coded)
                 if own.levels or name in named or not counts_rows(own.values):
                     found[name] = own

@@ -15,10 +15,9 @@ from supermice.engine.record import Notice, Record, Topic
 from supermice.engine.record.notices import warn_of_fallbacks
 from supermice.engine.record.record import STATISTICS
 from supermice.engine.sampler.chain import Transition, run_chain
-from supermice.engine.sampler.mixing import unmixed
+from supermice.engine.sampler.mixing import can_matter, unmixed
 from supermice.engine.sampler.state import Checkpoint, filled_cells
 from supermice.engine.spec.regression import record_of
-from supermice.engine.spec.steps import Step
 from supermice.engine.workers import Workers
 from supermice.rules.relations import FixedValueRule, Order
 
@@ -29,8 +28,6 @@ DEFAULT_CYCLES, CYCLES_AFTER_PILOT = 10, 5
 #: The compatible cycles that follow one exact ordinary pass: they have only a short way to go.
 COMPATIBLE_CYCLES = 3
 MAX_CYCLES = 50
-#: A shift of so many standard errors costs a 95% interval a tenth of a point of coverage.
-_HARMLESS = 0.1
 
 
 class Ends(NamedTuple):
@@ -126,15 +123,12 @@ class Run:
             traces = np.concatenate([traces, np.array(added)], axis=1)
             # The chains of different resamples are meant to stay apart.
             judged = np.flatnonzero(False if self.counts else unmixed(traces))
-            slow = [steps[j].name for j in judged if self._can_matter(steps[j])]
+            own, observed = (steps[j] for j in judged), transition.table.observed
+            slow = [s.name for s in own if can_matter(len(s.rows), len(observed(s.name)))]
             if not slow or self.n_iter is not None or cycles.stop >= MAX_CYCLES:
                 return Ends(list(chains.values()), traces, learners, slow)
             cycles = range(cycles.stop, min(2 * cycles.stop, MAX_CYCLES))
             workers.expect(len(chains) * len(cycles) * len(steps))
-
-    def _can_matter(self, step: Step) -> bool:
-        """Say whether the imputed cells, each off by an SD, would shift the column's mean."""
-        return len(step.rows) > _HARMLESS * len(self.plan.table.observed(step.name)) ** 0.5
 
     @property
     def _has_pilot(self) -> bool:

@@ -13,7 +13,7 @@ from supermice.columns import as_frame, copy_frame, fill
 from supermice.columns.cells import blank_in
 from supermice.engine.plan.arguments import read_names
 from supermice.engine.plan.choice import choose_method, own_groups
-from supermice.engine.plan.derivation import derived_column, shifted_column, with_shifts
+from supermice.engine.plan.derivation import derived_column, shifted_column, with_shifts, with_whole
 from supermice.engine.plan.grouping import find_grouping
 from supermice.engine.plan.plan import Plan
 from supermice.engine.plan.planner import make_plan
@@ -44,7 +44,7 @@ class Workspace:
         self._learn, self.settings = learn, settings
         self._read(copy_frame(frame))
         if not settings.predictors:
-            check_width(self.table, [n for n in self.table.in_use if n not in settings.exclude])
+            check_width(self.table, settings.default_predictors(self.table.in_use))
 
     def __getstate__(self) -> dict[str, Any]:
         return {**self.__dict__, "_chain": None, "fits": {}}  # Both come back on demand.
@@ -118,9 +118,13 @@ class Workspace:
 
         The `analyses` may name the groups and the time that a lag needs.
         """
+        if name in self.settings.imputers:
+            raise SettingError(f"Column {name!r} has an imputer, which a derived one would lose.")
         if has_shifts(expression):
             grouping = find_grouping(self.original, self.table, self.settings, analyses)
-            expression = with_shifts(expression, grouping)
+            expression = with_whole(
+                with_shifts(expression, grouping), self.settings.derived, grouping
+            )
             column = shifted_column(self.original, name, expression, is_imputed=True)
         else:
             column = derived_column(self.original, name, expression)

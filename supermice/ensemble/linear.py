@@ -14,8 +14,8 @@ from supermice.ensemble.learner import Learner, Predictor, Task
 from supermice.ensemble.sharing import (
     Scaler,
     no_folds,
-    solve_grams,
     targets,
+    training_coefs,
     training_grams,
     training_weights,
 )
@@ -72,10 +72,7 @@ def cross_fit_basis(
         for fold in np.unique(folds):
             scores[folds == fold] = design[folds == fold] @ coefs[fold]
         return partial(predict_linear, basis, coefs[-1]), to_probabilities(scores)
-    center = task.y.mean()
-    grams = training_grams(np.column_stack([design, task.y - center]), task.weights, folds)
-    coefs = solve_grams(grams, penalty)
-    coefs[:, 0] += center
+    coefs = training_coefs(design, task.y, task.weights, folds, penalty)
     return partial(predict_linear, basis, coefs[-1]), np.einsum("ij,ij->i", design, coefs[folds])
 
 

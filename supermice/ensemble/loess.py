@@ -10,7 +10,7 @@ from scipy.spatial.distance import cdist
 from supermice.arrays import Floats, Ints
 from supermice.ensemble.learner import Predictor, Task
 from supermice.ensemble.linear import AllFoldsAtOnce, slight_penalty
-from supermice.ensemble.sharing import Scaler, solve_grams, training_grams
+from supermice.ensemble.sharing import Scaler, training_coefs
 from supermice.exceptions import SettingError
 
 #: With more predictors than this, the local polynomials are linear.
@@ -112,13 +112,11 @@ class Loess(AllFoldsAtOnce):
         low, high = X.min(axis=0), X.max(axis=0)
         surface = _Surface(scaler, low, high, products, vertices, radii, coef=np.empty(0))
 
-        terms, reach, center = surface.terms(X), surface.reach(X), task.y.mean()
+        terms, reach = surface.terms(X), surface.reach(X)
         near = np.maximum(1 - reach * np.sqrt(reach), 0)
         # The floor lets the far rows decide whatever a neighbourhood leaves undetermined.
         weights = (near * near * near + 1e-6) * task.weights
-        grams = training_grams(np.column_stack([terms.T, task.y - center]), weights, folds)
-        coefs = solve_grams(grams, slight_penalty(task))
-        coefs[:, :, 0] += center
+        coefs = training_coefs(terms.T, task.y, weights, folds, slight_penalty(task))
 
         blend, held_out = _blend(reach), np.empty(n)
         for fold in range(len(coefs) - 1):

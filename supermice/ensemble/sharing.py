@@ -106,3 +106,15 @@ def solve_grams(grams: Floats, penalty: float | Floats) -> Floats:
     ridge = np.diag(np.append(0, np.broadcast_to(penalty, width - 1)))
     coefs = np.linalg.solve(grams[..., :-1, :-1] + ridge, grams[..., :-1, -1:])
     return np.asarray(coefs[..., 0], dtype=float)
+
+
+def training_coefs(
+    design: Floats, y: Floats, weights: Floats, folds: Ints, penalty: float | Floats
+) -> Floats:
+    """Give each training set's penalized least squares. The `design` begins with a constant."""
+    center = y.mean()
+    coefs = solve_grams(
+        training_grams(np.column_stack([design, y - center]), weights, folds), penalty
+    )
+    coefs[..., 0] += center
+    return coefs

@@ -51,6 +51,8 @@ class _Logic(ast.NodeTransformer):
 
     def visit(self, node: ast.AST) -> ast.AST:
         match node := self.generic_visit(node):
+            case ast.Call(args=[ast.Starred(), *_]):
+                return node
             case ast.UnaryOp(op=ast.Invert(), operand=part):
                 return ast.UnaryOp(ast.Not(), part)
             case ast.Call(func=ast.Attribute(attr="logical_not"), args=[part]):

@@ -1,7 +1,12 @@
 """Trace derived columns to their sources. `sources` gives the direct ones of each."""
 
+import ast
+import copy
 from collections.abc import Collection, Hashable, Iterable, Mapping
-from typing import TypeVar
+from typing import TypeVar, cast
+
+from supermice.formula.expressions import tree_of
+from supermice.formula.parsing import name_in
 
 T = TypeVar("T")
 Sources = Mapping[Hashable, Iterable[Hashable]]
@@ -27,6 +32,18 @@ def relatives(names: Iterable[Hashable], sources: Sources) -> set[Hashable]:
     """Give the `lineage` of `names`, and the columns that are derived from any of that."""
     own = {*lineage(names, sources)}
     return own | {*dependents(own, sources)}
+
+
+def expanded(node: ast.expr, codes: Mapping[Hashable, str]) -> ast.expr:
+    """Put its expression in the place of each derived column, down to the sources."""
+
+    class Expander(ast.NodeTransformer):
+        def visit(self, node: ast.AST) -> ast.AST:
+            if (name := name_in(node)) in codes:
+                return self.visit(tree_of(codes[name]))
+            return self.generic_visit(node)
+
+    return cast(ast.expr, Expander().visit(copy.deepcopy(node)))
 
 
 def after_needs(order: list[T], needs: Mapping[T, Collection[T]]) -> list[T]:

@@ -76,6 +76,8 @@ def check_known(
     for code in codes:
         tree = syntax(code)
         bound = {node.arg for node in ast.walk(tree) if isinstance(node, ast.arg)}
+        stored = (n for n in ast.walk(tree) if isinstance(getattr(n, "ctx", None), ast.Store))
+        bound |= {node.id for node in stored if isinstance(node, ast.Name)}
         for name in value_names(tree):
             if name not in columns and name not in known | bound:
                 raise unknown(what, name, columns)

@@ -80,14 +80,16 @@ def categorized(code: str) -> Hashable | None:
     """Give the column's name if the expression is ``C(column, ...)``."""
     match syntax(code):
         case ast.Call(func=ast.Name(id="C"), args=[first, *_]):
-            return name_in(first)
+            return column_of(ast.unparse(first))
     return None
 
 
 def column_of(code: str) -> Hashable | None:
-    """Give the name if the expression is just one, bare or in ``C()``."""
-    name = name_in(syntax(code))
-    return categorized(code) if name is None else name
+    """Give the name if the expression is just one: bare, or in ``C()`` or ``I()``."""
+    node = syntax(code)
+    while isinstance(node, ast.Call) and name_in(node.func) in ("C", "I") and node.args:
+        node = node.args[0]
+    return name_in(node)
 
 
 def _as_operator(node: ast.AST) -> ast.AST:
@@ -150,14 +152,6 @@ def takes_labels(code: str) -> bool:
         or name_in(node) == "C"
         for node in ast.walk(syntax(code))
     )
-
-
-def passed_on(code: str) -> Hashable | None:
-    """Give the name that an expression passes on as it is: bare, or in ``C`` or ``I``."""
-    node = syntax(code)
-    while isinstance(node, ast.Call) and name_in(node.func) in ("C", "I") and node.args:
-        node = node.args[0]
-    return name_in(node)
 
 
 def quote(name: Hashable) -> str:

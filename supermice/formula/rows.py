@@ -10,10 +10,10 @@ from pandas.api import types
 from supermice.arrays import NUMBER_KINDS, Bools, as_category, is_category
 from supermice.exceptions import DataError, SettingError
 from supermice.formula.parsing import (
+    column_of,
     columns_in,
     degree,
     multiplied,
-    passed_on,
     syntax,
     takes_labels,
 )
@@ -88,7 +88,7 @@ def for_library(column: pd.Series, codes: Sequence[str]) -> pd.Series:
     They stay where the formula's `codes` only compute with it, as ``I(grade >= "mid")`` does.
     """
     own = [code for code in codes if columns_in([code], [column.name])]
-    is_operand = own and column.name not in map(passed_on, own)
+    is_operand = own and column.name not in map(column_of, own)
     return operand(codes, column.name, column if is_operand else plain(column))
 
 

@@ -146,11 +146,13 @@ class Shifts:
 class Shifted(Expression):
     """An expression with lags. It takes whole columns, and has a value in the `defined` rows.
 
-    `shifts` reaches twice as far as the expression, and both ways.
+    `shifts` reaches twice as far as the expression, and both ways. If it reads other lags, `whole`
+    is the same in terms of their sources.
     """
 
     defined: Bools = field(compare=False)
     shifts: Shifts = field(compare=False)
+    whole: "Shifted | None" = field(default=None, compare=False)
 
     def around(
         self, rows: Ints, view: Callable[[Hashable, Ints], pd.Series]

@@ -18,7 +18,7 @@ from supermice.formula.rows import as_mask
 UNKNOWN = 0.5
 _ABOUT_GAPS = re.compile(
     r"\b(isna|notna|isnull|notnull|isnan|isfinite|fillna|nan_to_num|combine_first|fmax|fmin)\("
-    r"|\bna=|\bisin\([^)]*\bnan\b"
+    r"|\bna=|\breplace\(np\.nan|\b(isin\(|in [\[({])[^)]*\bnan\b"
 )
 
 Reader = Callable[[Hashable], pd.Series]

@@ -16,10 +16,10 @@ from supermice.numerics.summaries import correlations, spread_rows, standardized
 _ROWS_TRIED = 500
 
 
-def later_columns(store: Store, omissions: Omissions) -> list[Hashable]:
+def later_columns(omissions: Omissions) -> list[Hashable]:
     """List the predictors that were computed from imputed columns afterwards."""
-    known, predictors = omissions.record.columns, omissions.spec.predictors.columns
-    return [name for name in predictors if known and name not in known and name in store.cells]
+    record, predictors = omissions.record, omissions.spec.predictors.columns
+    return [name for name in predictors if record.columns and name in record.made_afterwards]
 
 
 def later_products(
@@ -29,7 +29,7 @@ def later_products(
 
     A product that the imputer was told of is left out.
     """
-    if not (later := later_columns(store, omissions)):
+    if not (later := later_columns(omissions)):
         return
     record, frame, regression = omissions.record, store.frame(0), regressions_of(omissions.spec)[-1]
     used = omissions.spec.predictors.columns
@@ -44,6 +44,7 @@ def later_products(
         name
         for name in numbers
         if name in record.columns
+        and name not in later
         and analyzed.size
         and np.abs(correlations(numbers[name][None], analyzed)).max() > 1 - 1e-9
     ]

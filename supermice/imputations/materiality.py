@@ -50,6 +50,11 @@ def _bias(share: float, z: float) -> float:
     return float(share * z / np.sqrt(max(1 - share, 1e-9)))
 
 
+def _is_evident(f: float, df_num: int, df_denom: int, Y: Floats) -> bool:
+    """Test the largest F statistic among the columns of `Y`."""
+    return bool(special.fdtrc(df_num, df_denom, f) <= _EVIDENCE / Y.shape[1])
+
+
 def _z_statistic(Y: Floats, extra: Floats, others: Floats) -> float:
     """Give the root of the noncentrality of `extra` for any column of `Y`; 0 without evidence."""
     if len(Y) <= others.shape[1] + extra.shape[1] + 2:
@@ -58,16 +63,17 @@ def _z_statistic(Y: Floats, extra: Floats, others: Floats) -> float:
     left, df, gained = (after**2).sum(axis=0), len(Y) - 1 - full, full - rank
     explained = (before**2).sum(axis=0) - left
     statistic = np.max(df * explained / (left + 1e-12 * len(Y) * Y.var(axis=0) + 1e-300), initial=0)
-    if not gained or special.fdtrc(gained, df, statistic / gained) > _EVIDENCE / Y.shape[1]:
+    if not gained or not _is_evident(statistic / gained, gained, df, Y):
         return 0.0
     return float(np.sqrt(max(statistic - gained, 0)))
 
 
 def _is_robust(Y: Floats, extra: Floats, others: Floats) -> bool:
     """Say whether the evidence for `extra` holds if the weights are wrong, by a sandwich's test."""
-    scores = _residuals(extra, others)[0] * _residuals(Y, others)[0][:, :1]
-    left, rank = residuals_of(np.ones((len(Y), 1)), scores)
-    return bool(special.chdtrc(rank, len(Y) - (left**2).sum()) < _EVIDENCE)
+    own, errors = _residuals(extra, others)[0], _residuals(Y, np.hstack([others, extra]))[0]
+    score, parts = own.T @ Y[:, 0], own * errors[:, :1]
+    statistic = score @ np.linalg.pinv(parts.T @ parts) @ score
+    return bool(special.chdtrc(np.linalg.matrix_rank(own), statistic) < _EVIDENCE)
 
 
 @dataclass(frozen=True, eq=False)
@@ -179,7 +185,11 @@ class Materiality:
         share, seen = self.share([name]), self._rows & ~self.store.imputed([name])
         if share < LEAST_SHARE or (omitted.role == "cluster" and not seen.any()):
             return False
-        given = (n for n in self.record.columns[name].conditioned_on if n in self.spec.variables)
+        given = (
+            n
+            for n in self.record.columns[name].conditioned_on
+            if n in self.spec.variables and n != other
+        )
         Y, X = self._main_effects([name])[seen], self._main_effects(given)[seen]
         if omitted.role != "cluster":
             z = _z_statistic(Y, self._main_effects([other])[seen], X)
@@ -195,7 +205,7 @@ class Materiality:
         ratios = ((means**2).sum() / between_df) / (
             ((residuals - means) ** 2).sum() / within_df + 1e-300
         )
-        if special.fdtrc(between_df, within_df, ratio := ratios.max()) > _EVIDENCE / Y.shape[1]:
+        if not _is_evident(ratio := ratios.max(), between_df, within_df, Y):
             return False
         # The imputed rows lack the clusters' share of a variance. For an outcome that is the
         # variance of its mean; for a covariate, its own: the intraclass correlation.

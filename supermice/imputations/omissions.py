@@ -5,16 +5,18 @@ from dataclasses import dataclass
 from functools import cached_property
 from typing import Literal
 
+import numpy as np
 import pandas as pd
 
-from supermice.engine.record import Record, Topic
+from supermice.engine.record import ColumnRecord, Record, Topic
 from supermice.engine.record.record import DEDUCED
 from supermice.engine.spec.regression import Regression, record_of, regressions_of, subset_key
 from supermice.engine.spec.shapes import curved_terms
-from supermice.formula import Term, columns_in, get_column, quote, spelled
+from supermice.formula import Term, columns_in, get_column, quote, spelled, variables
 from supermice.formula.lineage import leaves
 from supermice.formula.shifts import longest_lag_in, reach_for
 from supermice.models import ModelSpec
+from supermice.multilevel.structure import Groups
 
 
 @dataclass(frozen=True)
@@ -146,14 +148,15 @@ class Omissions:
     def columns(self) -> Iterator[OmittedColumn]:
         """Yield the variables, weights and clusters without which a column was imputed."""
         spec, records, weights = self.spec, self.record.columns, record_of(self.spec).weights
-        variables = self._leaves(n for r in regressions_of(spec) for n in r.variables)
+        used = self._leaves(n for r in regressions_of(spec) for n in r.variables)
         sizes = self._leaves(n for r in regressions_of(spec) for n in r.size_columns)
-        for name in variables:
+        for name in self.imputed(used):
             own = records.get(name)
-            if own is None or not own.is_drawn or name not in self.record.methods:
+            if own is None or not own.is_drawn:
                 continue
             given = {name, *own.conditioned_on, *self._leaves(own.conditioned_on)}
-            for other in dict.fromkeys([*variables, *sizes]):
+            given -= self._only_flagged(own)
+            for other in dict.fromkeys([*used, *sizes]):
                 if other not in given and self._was_there(other):
                     yield OmittedColumn("variable", name, other)
             for other in weights:
@@ -167,8 +170,24 @@ class Omissions:
             ):
                 # A cluster's number says nothing as a predictor.
                 as_levels = other in given and other in records and records[other].n_levels
-                if not (as_levels or other in (*own.by, *own.groups)):
+                if not (
+                    as_levels or any(self._are_alike(other, n) for n in (*own.by, *own.groups))
+                ):
                     yield OmittedColumn("cluster", name, other)
+
+    def _only_flagged(self, record: ColumnRecord) -> set[Hashable]:
+        """Give the columns of which some draws saw only a flag, where the analysis sees more."""
+        remarks = (own for own in record.remarks if own.topic is Topic.FLAG_ONLY)
+        names, spec = {name for own in remarks for name in own.facts["columns"]}, self.spec
+        if names and spec.formula and len(np.unique(spec.observed_outcomes(self.frame))) == 2:
+            return names & {*self._leaves(spec.predictors.columns)}
+        return names
+
+    def _are_alike(self, a: Hashable, b: Hashable) -> bool:
+        """Say whether two columns make the same groups."""
+        if a == b or not {a, b} <= {*variables(self.frame)}:
+            return a == b
+        return Groups.of(a, self._read(a)).equals(Groups.of(b, self._read(b)))
 
     def _was_there(self, name: Hashable) -> bool:
         """Say whether a column could have been a predictor. One made afterwards could not."""

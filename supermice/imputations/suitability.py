@@ -42,7 +42,7 @@ def notices(store: Store, record: Record, spec: ModelSpec) -> Iterator[Notice]:
         for name in omissions.drawn_ordinarily():
             if material.share([name]) >= LEAST_SHARE:
                 yield Notice(Topic.NOT_COMPATIBLE, column=name, reason=Notice(Topic.NOT_TOLD))
-    if names := later_columns(store, omissions):
+    if names := later_columns(omissions):
         yield Notice(Topic.MADE_AFTERWARDS, columns=names)
     grouped = defaultdict(list)
     for each in omissions.columns():

@@ -1,7 +1,7 @@
 """The contract between the engine and an imputation method."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping
 from dataclasses import dataclass
 from typing import Any, ClassVar, Literal
 
@@ -110,13 +110,8 @@ class Fit(ABC):
         -------
         ndarray
         """
-        rows = (
-            self.draw_many(
-                X[[i]], np.random.default_rng(0), 25, **{k: v[[i]] for k, v in inputs.items()}
-            )
-            for i in range(len(X))
-        )
-        return np.array([own.mean() for own in rows])
+        drawn = (self.draw_many(x, rng, 25, **own) for x, own, rng in each_row_alone(X, inputs))
+        return np.array([own.mean() for own in drawn])
 
     def learners(self) -> Mapping[str, tuple[float, float]]:
         """Give each learner's weight and cross-validated risk, if this is an ensemble.
@@ -169,6 +164,14 @@ class ClassFit(ManyFit):
 
     def draw_many(self, X: Floats, rng: Generator, size: int, **inputs: Any) -> Floats:
         return draw_classes(self.probabilities(X, **inputs), rng, size)
+
+
+def each_row_alone(
+    X: Floats, inputs: Mapping[str, Floats]
+) -> Iterator[tuple[Floats, dict[str, Floats], Generator]]:
+    """Yield each row with the same random numbers, so that no row depends on those beside it."""
+    for i in range(len(X)):
+        yield X[[i]], {key: own[[i]] for key, own in inputs.items()}, np.random.default_rng(0)
 
 
 def count_classes(y: Floats) -> int:

@@ -5,7 +5,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from supermice.arrays import Bools, Floats, Ints
-from supermice.columns.lattice import is_listed, lattice_step, natural_limits
+from supermice.columns.lattice import is_listed, lattice_step, natural_limits, round_to_lattice
 from supermice.methods.scales import Scale
 
 
@@ -54,10 +54,7 @@ class Support:
         """Give the nearest points of the lattice, in the observed values' own digits."""
         if not self.step:
             return values
-        origin, (low, high) = self.values[0], self.limits
-        # A limit that no value has reached is not possible.
-        least = -np.ceil((origin - low) / self.step - 1 - 1e-6) if low < origin else 0
-        most = np.floor((high - origin) / self.step + 1e-6) - (high == 0 > self.values[-1])
-        values = origin + self.step * np.clip(np.rint((values - origin) / self.step), least, most)
-        seen = self.values[np.searchsorted(self.values[:-1], values - self.step / 2)]
-        return np.where(np.abs(seen - values) < self.step / 2, seen, values)
+        (low, high), (least, most), hair = self.limits, self.values[[0, -1]], 1e-5 * self.step
+        # A floor that no value has reached is not possible, and nor is a ceiling of zero.
+        low, high = low + hair * (low < least), high - hair * (high == 0 > most)
+        return round_to_lattice(values, self.values, self.step, low, high)

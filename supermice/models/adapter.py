@@ -390,6 +390,8 @@ class Adapter:
         link = getattr(getattr(model, "family", model), "link", None)
         if which == "prob":
             return links.Logit()
+        if which == "hr":
+            return links.Log()
         return link if which == "mean" and isinstance(link, links.Link) else links.Identity()
 
     def has_normal_errors(self, model: Any) -> bool:

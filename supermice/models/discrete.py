@@ -141,6 +141,9 @@ class Conditional(Adapter):
         is_count = issubclass(self.model_class, ConditionalPoisson)
         return Generalized(families.Poisson()) if is_count else Multinomial()
 
+    def particulars(self, fit: Any, summary: FitSummary) -> dict[str, Any]:
+        return {"n_clusters": len(np.unique(fit.model.groups))}
+
 
 class ConditionalMultinomial(Conditional):
     """ConditionalMNLogit."""
@@ -151,7 +154,7 @@ class ConditionalMultinomial(Conditional):
         # Unlike MNLogit's, its covariance runs through the levels of each term in turn.
         terms, levels = fit.model.data.xnames, range(1, fit.model.k_cat)
         order = np.arange(len(summary.params)).reshape(len(terms), -1).ravel(order="F")
-        return {
+        return super().particulars(fit, summary) | {
             "names": [(str(level), term) for level in levels for term in terms],
             "cov": summary.cov[np.ix_(order, order)],
             "reference": f"{summary.outcome} = 0",

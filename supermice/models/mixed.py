@@ -45,7 +45,7 @@ class Mixed(LinearMean):
                 name
                 for name in formula.columns
                 if name in map(categorized, formula.codes)
-                or reader.evaluate(column(name)).dtype.kind == "O"
+                or reader.evaluate(column(name)).dtype.kind in "Ob"
             ]
             levels += factors
             slopes += [formula] * (not factors)
@@ -89,6 +89,7 @@ class Mixed(LinearMean):
             "dfcom": dfcom,
             "dfcom_rule": "rows - parameters",
             "fewer_df": fewer_df,
+            "n_clusters": model.n_groups if model.n_groups > 1 else np.inf,
             "variance_terms": tuple(names[k:]),
             "family": fit.method,
         }

@@ -92,7 +92,7 @@ def _with_survey(spec: ModelSpec, survey: Survey | None, adapter: Adapter | None
                 f"and its weights, which is then replicated. {way_out}"
             )
         given = spec.kwds
-        for key in (*WEIGHTS, "sigma", "cov_type", "groups", "vcov"):
+        for key in (*WEIGHTS, "sigma", "rho", "cov_type", "groups", "vcov"):
             repeats = (
                 key in WEIGHTS and isinstance(given.get(key), str) and given[key] == survey.weights
             )

@@ -46,6 +46,10 @@ class Groups:
         """Say whether each of its groups lies within one of the other's."""
         return bool((self.group_values(other.codes)[self.codes] == other.codes).all())
 
+    def equals(self, other: "Groups") -> bool:
+        """Say whether two factors make the same groups."""
+        return self.count == other.count and self.refines(other)
+
     def group_values(self, values: NDArray[Any]) -> NDArray[Any]:
         """Give each group the value of one of its rows."""
         own = np.empty(self.count, dtype=values.dtype)

@@ -155,6 +155,7 @@ class NewRows:
                     designs,
                     step,
                     replace(fitted, rows=rows[~lacking], predictors=predictors),
+                    model.silences,
                 )
             rows = rows[lacking]
 
@@ -260,6 +261,8 @@ def _draw(sampler: Sampler, keys: Keys) -> Floats:
     rows = sampler.fitted.rows
     values, todo = np.empty(len(rows)), np.arange(len(rows))
     with suppress(NotByRowError):
+        if sampler.silences:
+            raise NotByRowError
         rng = cast(np.random.Generator, KeyedGenerator(keys))
         tried = sampler.first_candidates(rows, rng)
         if sampler.step.is_constrained:

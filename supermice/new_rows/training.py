@@ -15,7 +15,8 @@ from supermice.engine.plan.plan import Plan
 from supermice.engine.record.notices import warn_of_fallbacks
 from supermice.engine.run import Run
 from supermice.engine.sampler.chain import Chain, Transition, cycle_streams, stream
-from supermice.engine.sampler.fitting import Fitted
+from supermice.engine.sampler.drawing import Sampler
+from supermice.engine.sampler.fitting import Fitted, main_fit
 from supermice.engine.sampler.state import Checkpoint
 from supermice.engine.spec.steps import Step
 from supermice.engine.workers import Tick, Workers
@@ -44,11 +45,14 @@ class ColumnModel:
     ----------
     values : ndarray, optional
         Each group's value, if the column is constant within groups.
+    silences : list of float
+        As in `Sampler`.
     """
 
     fits: list[Fitted]
     context: GroupModel | None
     values: Floats | None
+    silences: list[float]
 
 
 def with_probes(frame: pd.DataFrame, groups: Hashable | None) -> pd.DataFrame:
@@ -93,14 +97,19 @@ def _models(
     streams = cycle_streams(run.seed, number, end.memory.cycles)
     for update, rng in zip(transition.updates, streams, strict=False):
         step = update.step
-        fits = [
-            replace(f, rows=f.rows[:0].copy(), training=f.training[:0].copy())
-            for f in chain.fit(update, rng)
-        ]
+        # A group's trait that training never lacked has no row to draw, and needs its model too.
+        parts = tuple(
+            part if len(part.rows) else replace(part, rows=step.rows) for part in step.parts
+        )
+        fits = chain.fit(replace(update, step=replace(step, parts=parts)), rng)
+        learned = step.rows[transition.table.learn[step.rows]]
+        trained = Sampler(chain.state, chain.designs, step, replace(main_fit(fits), rows=learned))
+        silences = trained.silences if len(learned) else []
+        fits = [replace(f, rows=f.rows[:0].copy(), training=f.training[:0].copy()) for f in fits]
         unit = run.plan.grouping.nested[0] if run.plan.grouping else None
         context = _group_model(chain, step, unit) if step.context and unit else None
         values = chain.state.values[step.name][step.level.sources] if step.level else None
-        models[step.name] = ColumnModel(fits, context, values)
+        models[step.name] = ColumnModel(fits, context, values, silences)
     return models
 
 

@@ -118,7 +118,7 @@ def wald_statistics(tested: Repeats) -> Floats:
 def d2(chi_squares: Floats, k: int) -> PooledTest:
     """Pool the sets' chi-squares on `k` df (Li, Meng, Raghunathan and Rubin 1991)."""
     m = len(chi_squares)
-    riv = (1 + 1 / m) * np.sqrt(np.maximum(chi_squares, 0)).var(ddof=1)
+    riv = added_variance(np.sqrt(np.maximum(chi_squares, 0)).var(ddof=1), m).item()
     statistic = (chi_squares.mean() / k - riv * (m + 1) / (m - 1)) / (1 + riv)
     df = k ** (-3 / m) * (m - 1) * (1 + 1 / riv) ** 2 if riv > 1e-100 else np.inf
     return f_test(max(statistic, 0.0), k, df, riv)

@@ -45,6 +45,8 @@ class RuleColumn:
         The length of a date's or duration's unit.
     show : callable
         Writes a value as the data have it.
+    has_zero : bool
+        False for dates and periods.
     """
 
     name: Hashable
@@ -53,6 +55,7 @@ class RuleColumn:
     family: str
     seconds: float = 1.0
     show: Callable[[float], str] = "{:.10g}".format
+    has_zero: bool = True
 
     def __getstate__(self) -> dict[str, object]:
         """A rule needs only the summaries of its variables."""
@@ -133,7 +136,7 @@ class RuleColumn:
 
     @cached_property
     def _natural_limits(self) -> tuple[float, float]:
-        return natural_limits(self.values[self.seen], self.family != "date")
+        return natural_limits(self.values[self.seen], self.has_zero)
 
     @cached_property
     def limits(self) -> tuple[float, float]:

@@ -300,3 +300,23 @@ def test_clustered_errors_are_not_taken_for_variances():
 
     with pytest.raises(PoolingError, match="standard errors"):
         MICE(errors, data=MICEData(workers()[["firm", "x", "y"]], groups="firm")).fit()
+
+
+def test_a_function_is_vetted_as_it_is_without_the_bootstrap():
+    x, noise = np.random.default_rng(0).normal(size=(2, 400))
+    frame = pd.DataFrame({"x": np.where(np.arange(400) % 5 < 2, np.nan, x), "y": x**2 + noise})
+    data = MICEData(frame, method="norm", rng=1)
+    with pytest.raises(SettingError, match="its own making"):
+        MICE(lambda d: smf.ols("y ~ x + s", d.assign(s=d.x**2)).fit(), data=data).fit(bootstrap=10)
+    results = MICE(lambda d: smf.ols("y ~ x", d).fit(), data=data, compatible=False)
+    with pytest.raises(PoolingError, match="one sample"):
+        results.fit(bootstrap=10).predict()
+
+
+def test_a_function_with_wider_clusters_than_the_groups_is_refused():
+    def by_team(frame):
+        return smf.ols("y ~ x", frame).fit(cov_type="cluster", cov_kwds={"groups": frame["team"]})
+
+    frame = workers().assign(team=lambda own: own["worker"] // 5)
+    with pytest.raises(SettingError, match="wider clusters"):
+        MICE(by_team, data=MICEData(frame, groups="worker")).fit(bootstrap=10)

@@ -113,3 +113,18 @@ def test_a_value_of_a_cluster_is_hidden_in_all_its_rows(groups, rng):
     frame = pd.DataFrame({"school": school, "room": np.arange(480) // 3, "w": noise[school]})
     data = MICEData(frame.assign(y=rng.normal(size=480)), method="norm", groups=groups, rng=1)
     assert calibration(data.generate(2), n_imputations=5).table.loc["w", "r_squared"] < 0.3
+
+
+def test_a_follow_up_and_a_dummy_are_hidden_without_giving_themselves_away(rng):
+    smokes, level = 1.0 * (rng.random(600) < 0.5), rng.integers(3, size=600)
+    frame = pd.DataFrame(
+        {"smokes": smokes, "packs": np.where(smokes, rng.uniform(1, 3, 600), np.nan)}
+    )
+    frame = frame.join(pd.get_dummies(level, prefix="level", dtype=float)).assign(
+        x=rng.normal(size=600)
+    )
+    frame.loc[::7, "smokes"] = frame.loc[::5, "packs"] = np.nan
+    frame.iloc[::6, 2:5] = np.nan
+    sets = MICEData(frame, method="pmm", rng=1).generate(2)
+    assert calibration(sets, ["smokes", "packs"], n_imputations=5).table["r_squared"].notna().all()
+    assert calibration(sets, "level_0", n_imputations=5).table["r_squared"].item() < 0.2

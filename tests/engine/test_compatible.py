@@ -248,3 +248,16 @@ def test_an_outcome_in_the_index_predicts():
     frame = hide(frame.assign(y=2 * frame["a"] + rng.normal(size=1000)), {"a": 0.4}, 1)
     results = MICE("y ~ a", OLS, MICEData(frame.set_index("y"), method="norm", rng=1)).fit(2, 3)
     assert abs(results.params["a"] - 2) < 0.1
+
+
+def test_a_flag_of_a_number_does_not_stand_in_for_the_number():
+    frame, rng = covariates(1500)
+    frame = frame[["a", "b"]].assign(y=frame["a"] + frame["b"] + rng.normal(0, 0.5, 1500))
+    data = MICEData(hide(frame, {"a": 0.4}, 1), method="norm", rng=1)
+    data.set_derived("high", "y > 0")
+    both = data.generate(3, analyses=["high ~ a * b", "y ~ a + b"])
+    assert abs(MICE("y ~ a + b", OLS, both).fit().params["a"] - 1) < 0.07
+    flag_only = data.generate(2, analyses="high ~ a * b")
+    assert "without" not in " ".join(MICE("high ~ a * b", Logit, flag_only).fit().notes)
+    with pytest.raises(SettingError, match="a without the variable y"):
+        MICE("y ~ a + b", OLS, flag_only).fit()

@@ -270,3 +270,14 @@ def test_a_condition_and_a_post_function_see_a_cell_that_comes_out_with_no_value
         data.set_imputer("bonus", **settings)
         rows = data.generate(1)[0][hidden[1]]
         assert rows["bonus"].eq(0).equals(rows["wage"].isna())
+
+
+def test_a_draw_far_in_the_tail_keeps_the_columns_steps():
+    y = np.round(2 * np.random.default_rng(0).normal(20, 1, 300)) / 2
+    frame = pd.DataFrame(
+        {"y": np.where(np.arange(300) < 9, np.nan, y), "low": 35.2 * (np.arange(300) < 5)}
+    )
+    data = MICEData(frame, rng=1)
+    data.set_imputer("y", bounds=("low", None))
+    drawn = data.generate(1)[0]["y"]
+    assert (drawn % 0.5 == 0).all() and (drawn[:5] > 35.2).all()

@@ -226,3 +226,11 @@ def test_sets_that_lack_a_surveys_psus_or_an_exposure_are_refused():
         sets = MICEData(frame, method="pmm", exclude=left_out, rng=1).generate(2)
         with pytest.raises(SettingError, match=f"without the .* {left_out}"):
             MICE("y ~ 1", sm.GLM, sets, **arguments).fit()
+
+
+def test_a_product_is_found_in_a_column_that_a_transform_wrote_over():
+    x, z, noise = np.random.default_rng(0).normal(size=(3, 800))
+    frame = pd.DataFrame({"x": np.where(np.arange(800) % 5 < 2, np.nan, x), "z": z, "xz": 0.0})
+    sets = MICEData(frame.assign(y=x * z + noise), method="norm", rng=1).generate(2)
+    with pytest.raises(SettingError, match="computed after"):
+        MICE("y ~ x + z + xz", sm.OLS, sets.transform(lambda d: d.assign(xz=d.x * d.z))).fit()

@@ -485,3 +485,15 @@ def test_each_columns_fit_can_be_plotted_in_grouped_data():
     data = MICEData(hide(panel(units=30), {"x": 0.2, "y": 0.2}, 1), groups="firm", rng=1)
     data.update_all()
     assert all(data.plot_fit_obs(name).axes[0].lines for name in "xy")
+
+
+def test_a_lag_of_a_difference_is_the_same_in_one_step_or_two():
+    frame, rng = panel(units=60, waves=6), np.random.default_rng(0)
+    before = frame.groupby("firm")["x"].diff().groupby(frame["firm"]).shift().fillna(0)
+    z = rng.normal(size=360)
+    frame = hide(frame.assign(z=z, y=before * (1 + z) + rng.normal(0, 0.3, 360)), {"x": 0.2}, 1)
+    data = MICEData(frame, method="norm", groups="firm", time="year", rng=1)
+    data.set_derived("change", "diff(x)")
+    data.set_derived("earlier", "lag(change)")
+    results = MICE("y ~ earlier * z", OLS, data, init_kwds={"subset": "year > 2002"}).fit(20, 3)
+    assert results.params["earlier:z"] > 0.88

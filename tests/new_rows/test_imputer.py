@@ -156,3 +156,27 @@ def test_matching_gives_the_likeliest_level_and_not_the_middle_one(method):
     imputer = MICEImputer(method={"grade": method}, n_imputations=10, random_state=0).fit(frame)
     filled = imputer.transform(frame[:40].assign(grade=frame["grade"][:40].where(lambda s: s != s)))
     assert (np.asarray(filled)[:, 1] == "a").mean() > 0.7
+
+
+@pytest.mark.parametrize("as_labels", [False, True])
+def test_a_trait_that_training_never_lacked_is_imputed_for_a_new_group(as_labels):
+    rng, school = np.random.default_rng(0), np.arange(400) // 5
+    size = rng.normal(50, 5, 80)[school]
+    frame = pd.DataFrame({"school": school, "size": size, "x": size + rng.normal(size=400)})
+    frame["size"] = np.where(size > 50, "large", "small") if as_labels else size
+    imputer = MICEImputer(groups="school", n_imputations=3, random_state=0).fit(frame)
+    new = frame[:1].assign(school=99, x=58.0, size=frame["size"][:1].mask([True]))
+    filled = imputer.transform(new)["size"].item()
+    assert filled == "large" if as_labels else abs(filled - 58) < 2
+
+
+def test_no_wage_counts_against_work_in_new_rows_as_in_training():
+    rng = np.random.default_rng(0)
+    works = 1.0 * (rng.random(800) < 0.6)
+    wage = np.where(works, rng.uniform(5, 15, 800), np.nan)
+    frame = pd.DataFrame({"works": works, "wage": wage, "x": rng.normal(size=800)})
+    frame.loc[::4, "works"] = np.nan
+    imputer = MICEImputer(n_imputations=5, random_state=0).fit(frame)
+    new = frame[frame[["works", "wage"]].isna().all(axis=1)]
+    assert imputer.transform(new)["works"].mean() < 0.2
+    assert imputer.sample(new).imputed("works").mean(axis=None) < 0.3

@@ -6,7 +6,7 @@ import numpy as np
 from scipy import stats
 
 from supermice.diagnostics import holdout
-from supermice.diagnostics.chains import measured, why_unjudged
+from supermice.diagnostics.chains import failing, measured, why_unjudged
 from supermice.diagnostics.plots.canvas import (
     GREY,
     IMPUTED,
@@ -52,11 +52,11 @@ def traces(imputations: Any, columns: Names | None = None) -> Figure:
     values, traced, reason = sets.record.traces, sets.record.traced, why_unjudged(sets)
     if not values.size:
         raise SettingError(reason)
-    failing = mixing.failing(values)
+    failed = failing(sets)
     rhat = measured(sets, mixing.rhat)
     names = sets.record.modeled_as(imputed_names(sets, columns))
     places = [traced.index(name) for name in names if name in traced]
-    worst = sorted(places, key=lambda j: (not failing[j].any(), -np.nan_to_num(rhat[j]).max()))
+    worst = sorted(places, key=lambda j: (not failed[j].any(), -np.nan_to_num(rhat[j]).max()))
     kept, note = first_few(worst, columns, _MAX_TRACED, which="that mixed worst")
     # A correlation is 0 throughout for a column that has no imputed predictor.
     used = [k for k in range(values.shape[3]) if k < len(MOMENTS) or values[..., k].any()]
@@ -69,8 +69,8 @@ def traces(imputations: Any, columns: Names | None = None) -> Figure:
         panel.plot(cycles, chains[:_MAX_CHAINS].T, color=IMPUTED, linewidth=0.7, alpha=0.55, **dots)
         panel.plot(cycles, chains.mean(axis=0), color="black", linewidth=1.4, **dots)
         verdict = f", R-hat {rhat[j, k]:.2f}" if np.isfinite(rhat[j, k]) else ""
-        verdict += ": NOT MIXED" * bool(failing[j, k])
-        weight = "bold" if failing[j, k] else "normal"
+        verdict += ": NOT MIXED" * bool(failed[j, k])
+        weight = "bold" if failed[j, k] else "normal"
         panel.set_title(f"{names[k]}{verdict}", fontsize=8, loc="right", weight=weight)
         panel.locator_params(axis="x", integer=True, min_n_ticks=1)
         if k == 0:

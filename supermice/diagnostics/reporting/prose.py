@@ -153,7 +153,7 @@ def _model(facts: Facts) -> Answer:
     for name, own in imputed.items():
         method, detail = own.method, own.options
         if method.startswith("superlearner"):
-            library = learners.get(name) or next(iter(learners.values()), ())
+            library = learners[record.modeled_as([name])[0]]
             detail = f"learners: {', '.join(library)}" * bool(library)
         words = _METHODS.get(method, f"the method {method}") + (f" ({detail})" if detail else "")
         by_method[words].append(name)
@@ -202,7 +202,7 @@ def _derived(facts: Facts) -> Answer:
         for name, own in record.columns.items()
         if own.method == DERIVED and not own.has(Topic.ADDED)
     }
-    later = [n for n, method in record.methods.items() if method == DERIVED and n not in passive]
+    later = record.made_afterwards
     sentences = []
     if passive:
         formulas = listed(f"{label(name)} = {code}" for name, code in passive.items())

@@ -137,7 +137,7 @@ class Analyses:
                     level = grouping.level_of(names[0])
                     yield from (RandomSlope(level, t, False) for t in own if len(t.labels) == 1)
         for j, formula in enumerate(spec.random_slopes):
-            level = grouping.level_of(next(iter(spec.groups[0].columns), None))
+            level = grouping.level_of(spec.groups[0].name)
             yield from (RandomSlope(level, term, not j) for term in self.terms(formula))
 
     def left_side(self, regression: Regression) -> LeftSide:

@@ -13,6 +13,7 @@ from supermice.engine.sampler.state import State
 from supermice.engine.spec.steps import Step
 from supermice.engine.spec.table import Table
 from supermice.exceptions import DataError, SettingError
+from supermice.formula.subsets import membership
 from supermice.methods.registry import name_of
 from supermice.multilevel.structure import Groups
 
@@ -47,8 +48,9 @@ def check_delta(column: Column, names_levels: bool, example: Callable[[object], 
 def check_analyzable(analyses: Analyses) -> None:
     """Refuse an analysis that needs cells which will not be imputed."""
     table = analyses.trial.table
+    read = analyses.trial.reader(np.arange(table.n_rows), {})
     for spec in analyses.specs:
-        rows = analyses.rows_of(spec) & ~table.is_blank(spec.lagged)
+        rows = membership(spec.subset, spec.lagged, read, table.n_rows) > 0
         for name, rule, _ in table.absences:
             if name in spec.columns and (rows & table.blank.get(name, False)).any():
                 raise absence_error(name, rule.condition)

@@ -155,8 +155,8 @@ class Contexts:
         survey, nested = self.analyses.settings.survey, grouping.nested
         stated = [*survey.stages[:1]] if survey else []
         stated += (role.name for spec in self.analyses.specs for role in spec.clusters)
-        levels = [level for level in nested if level.name in stated]
-        return nested.index(levels[-1] if levels else sampled_level(nested))
+        levels = (grouping.levels[name] for name in stated if name in grouping.levels)
+        return max(levels, default=nested.index(sampled_level(nested)))
 
     def _slopes(
         self, name: Hashable, grouping: Grouping, predictors: Collection[Hashable]

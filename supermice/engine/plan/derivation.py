@@ -1,6 +1,8 @@
 """Check a new derived column, or a composition, against the data."""
 
-from collections.abc import Hashable
+import ast
+from collections.abc import Hashable, Mapping
+from dataclasses import replace
 from functools import partial
 from numbers import Real
 
@@ -11,12 +13,15 @@ from supermice.arrays import Ints
 from supermice.columns import blank, read_column
 from supermice.columns.reading import stored_numbers
 from supermice.engine.plan.grouping import Grouping
+from supermice.engine.sampler.passive import descendants, sources_of
 from supermice.engine.spec.settings import Composition, Settings
 from supermice.engine.spec.table import Table, evaluate
 from supermice.exceptions import SettingError
 from supermice.formula import Expression, Namespace, get_column, read_expression
+from supermice.formula.expressions import tree_of
+from supermice.formula.lineage import expanded, leaves
 from supermice.formula.rowwise import is_rowwise
-from supermice.formula.shifts import COPIES, Shifted, Shifts, check_shifts, window_of
+from supermice.formula.shifts import COPIES, FUNCTIONS, Shifted, Shifts, check_shifts, window_of
 
 #: Stand-ins that keep to their own rows. A difference of dates is a duration.
 _IN_PLACE = COPIES | {
@@ -97,6 +102,21 @@ def with_shifts(expression: Expression, grouping: Grouping | None) -> Shifted:
     names = Namespace(expression.names | shifts.names())
     defined = shifts.defined(expression.code, {})
     return Shifted(expression.code, expression.columns, names, defined, shifts)
+
+
+def with_whole(
+    expression: Shifted, derived: Mapping[Hashable, Expression], grouping: Grouping | None
+) -> Shifted:
+    """Give a lag of other lags its `whole`, by which a candidate is followed through them all."""
+    lags = [name for name, own in derived.items() if isinstance(own, Shifted)]
+    inner = {name: derived[name] for name in (*lags, *descendants(lags, derived))}
+    if inner.keys().isdisjoint(expression.columns):
+        return expression
+    code = ast.unparse(expanded(tree_of(expression.code), {n: e.code for n, e in inner.items()}))
+    names = {k: v for own in (*inner.values(), expression) for k, v in own.names.items()}
+    columns = tuple(leaves(expression.columns, sources_of(inner)))
+    own = Namespace({k: v for k, v in names.items() if k not in FUNCTIONS})
+    return replace(expression, whole=with_shifts(Expression(code, columns, own), grouping))
 
 
 def shifted_column(

@@ -1,7 +1,7 @@
 """Find the groups and the time of a frame, from the settings, the analyses and the data."""
 
 import re
-from collections.abc import Collection, Hashable, Iterator, Sequence
+from collections.abc import Collection, Hashable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from functools import cached_property, partial
 
@@ -46,6 +46,8 @@ class Grouping:
         The waves come first, if there are any.
     times : ndarray, optional
         In steps of the usual gap, if the time orders each unit's rows.
+    levels : mapping
+        The nested level of each of the `names` that has one.
     """
 
     names: tuple[Hashable, ...]
@@ -53,6 +55,7 @@ class Grouping:
     crossed: tuple[Groups, ...]
     time: Hashable | None
     times: Floats | None
+    levels: Mapping[Hashable, int]
 
     @cached_property
     def structure(self) -> Structure:
@@ -65,8 +68,7 @@ class Grouping:
 
     def level_of(self, name: Hashable) -> int:
         """Give the nested level of a factor; the outermost if it has none."""
-        names = [factor.name for factor in self.nested]
-        return names.index(name) if name in names else len(names) - 1
+        return self.levels.get(name, len(self.nested) - 1)
 
     def notice(self) -> Notice:
         """Say what was taken."""
@@ -99,7 +101,7 @@ def find_grouping(
         stated += design
         stated += [frame[name] for name in table.in_use if has_too_many_levels(table, name)]
         may_be_panel |= not design
-    factors = [Groups.of(series.name, series) for series in _unit_first(stated)]
+    factors = given = [Groups.of(series.name, series) for series in _unit_first(stated)]
     factors = distinct(factors) or factors[: len(own[:1])]
     time = None if settings.time is None else _complete(frame, settings.time, "time")
     if not factors and time is None:
@@ -108,18 +110,19 @@ def find_grouping(
         roles = (_evaluate(frame, spec.time) for spec in specs if spec.time)
         time = next((series for series in roles if series.notna().all()), None)
     waves = None if time is None else Groups.of(time.name, time)
-    factors = [factor for factor in factors if not (waves and _are_same(factor, waves))]
+    factors = [factor for factor in factors if not (waves and factor.equals(waves))]
     factors = factors or [Groups("all rows", np.zeros(len(frame), dtype=np.int32))]
     nested, crossed = _hierarchy(frame, factors, waves)
     if time is None and may_be_panel:
         time = _found_time(frame, table, nested[0])
         waves = None if time is None else Groups.of(time.name, time)
-    crossed = [factor for factor in crossed if not (waves and _are_same(factor, waves))]
+    crossed = [factor for factor in crossed if not (waves and factor.equals(waves))]
     if waves is not None and 1 < waves.count <= len(frame) / 3:
         crossed.insert(0, waves)
     names = tuple(dict.fromkeys(series.name for series in stated))
     times = None if time is None else _steps(time, nested[0])
-    return Grouping(names, tuple(nested), tuple(crossed), waves and waves.name, times)
+    levels = {g.name: k for g in given for k, level in enumerate(nested) if g.equals(level)}
+    return Grouping(names, tuple(nested), tuple(crossed), waves and waves.name, times, levels)
 
 
 def recorded_grouping(
@@ -237,15 +240,11 @@ def _factor_of(code: str, table: Table) -> Hashable | None:
     return name if isinstance(table.columns.get(name), Labels) else categorized(code)
 
 
-def _are_same(a: Groups, b: Groups) -> bool:
-    return a.count == b.count and a.refines(b)
-
-
 def distinct(factors: list[Groups]) -> list[Groups]:
     """Drop the factors that put all rows, or no two rows, together, and those that repeat."""
     kept: list[Groups] = []
     for factor in factors:
-        if 1 < factor.count < len(factor.codes) and not any(_are_same(factor, k) for k in kept):
+        if 1 < factor.count < len(factor.codes) and not any(factor.equals(k) for k in kept):
             kept.append(factor)
     return kept
 

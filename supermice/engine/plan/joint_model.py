@@ -106,8 +106,12 @@ class JointModel:
     def _asked(self) -> list[ModelSpec]:
         """The analyses that ask for compatible draws, and the others of the same outcomes."""
         regressions = [r for r in self.analyses.regressions if r.spec.compatible is not False]
-        outcomes = [{*r.outcome.columns} for r in regressions if self._asks(r)]
-        return list(dict.fromkeys(r.spec for r in regressions if {*r.outcome.columns} in outcomes))
+        asking = [r for r in regressions if self._asks(r)]
+        own = (r for r in regressions if any(self._share_an_outcome(r, other) for other in asking))
+        return list(dict.fromkeys(r.spec for r in own))
+
+    def _share_an_outcome(self, a: Regression, b: Regression) -> bool:
+        return a is b or bool(self._outcomes([a]) & self._outcomes([b]))
 
     def _regressions(self, spec: ModelSpec) -> list[Regression]:
         return [regression for regression in self.analyses.regressions if regression.spec is spec]
@@ -170,8 +174,8 @@ class JointModel:
         stages: list[list[Regression]] = []
         usable = [spec for spec, obstacle in self._obstacles.items() if obstacle is None]
         for regression in (r for spec in usable for r in self._regressions(spec)):
-            own = self._outcomes([regression])
-            same = next((stage for stage in stages if self._outcomes(stage) & own), None)
+            alike = (s for s in stages if any(self._share_an_outcome(regression, r) for r in s))
+            same = next(alike, None)
             if same is None:
                 stages.append([regression])
             else:
@@ -184,9 +188,16 @@ class JointModel:
         }
         return [stages[j] for j in after_needs(list(needs), needs)]
 
+    @cached_property
+    def _usable(self) -> list[Regression]:
+        """The regressions whose left sides can be read."""
+        known = (r for r in self.analyses.regressions if r.has_likelihood and r.outcome.columns)
+        return [r for r in known if not self.analyses.not_imputed(r.spec)]
+
     def _outcomes(self, stage: list[Regression]) -> set[Hashable]:
         """Give a stage's outcome columns and their sources, but not what its covariates give."""
-        own = {name for r in stage for name in self.analyses.left_side(r).columns}
+        lefts = (self.analyses.left_side(r) if r in self._usable else r.outcome for r in stage)
+        own = {name for left in lefts for name in left.columns}
         return self.analyses.ancestors(own) - self._given(stage) or own
 
     def has_outcome(self, stage: int) -> Bools:
@@ -257,6 +268,15 @@ class JointModel:
     def outcomes_of(self, name: Hashable) -> list[Hashable]:
         """List the columns that give away an outcome of which a column is a covariate."""
         return self.outcomes_from(self.first_stage_of(name))
+
+    def only_flagged(self, name: Hashable) -> list[Hashable]:
+        """List the numbers of which a column's compatible draws see only a flag."""
+        found: list[Hashable] = []
+        for stage in self.stages[self.first_stage_of(name) :]:
+            if all(self.analyses.left_side(r).is_binary and not r.is_cox for r in stage):
+                found += self.analyses.ancestors([n for r in stage for n in r.outcome.columns])
+        numbers = (n for n in self._table.in_use if self._table.columns[n].kind == "numeric")
+        return [n for n in numbers if n in found and n in self.outcomes_of(name)]
 
     def first_stage_of(self, name: Hashable) -> int:
         """Give the first stage in which a column is a covariate: the one after its own."""

@@ -143,13 +143,13 @@ class PredictorMatrix:
         barred.update(self.lags)
         barred.update(self.ruling.careless.get(name, ()), self.ruling.categories.get(name, ()))
         if chosen is None:
-            chosen = self.table.in_use
+            chosen = settings.default_predictors(self.table.in_use)
             barred.update(self.ruling.dummies)
             barred.update(
                 self.ruling.dummies[n] for n in settings.exclude if n in self.ruling.dummies
             )
             own = self.contexts.own.get(name)
-            barred.update(settings.exclude, own.names if own else (), self._cluster_numbers)
+            barred.update(own.names if own else (), self._cluster_numbers)
             if self.methods[name].needs_bounds:
                 barred.update(imputer.limit_columns)
         return [other for other in chosen if other not in barred]

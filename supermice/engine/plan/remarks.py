@@ -135,6 +135,8 @@ def _remarks(update: Update, matrix: PredictorMatrix) -> Iterator[Notice]:
         yield Notice(Topic.TOO_FEW, count=count, asked=name_of(step.method), used=name_of(own))
     if isinstance(update, CompatibleUpdate):
         yield Notice(Topic.COMPATIBLE)
+        if flagged := matrix.compatibility.only_flagged(step.name):
+            yield Notice(Topic.FLAG_ONLY, columns=flagged)
     if predictors.lenient and predictors.terms:
         yield Notice(Topic.ADDED_TERMS, terms=[term.name for term in predictors.terms])
     if without := [name for part in step.parts for name in part.predictors.without]:

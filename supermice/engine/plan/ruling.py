@@ -9,7 +9,7 @@ import pandas as pd
 
 from supermice.arrays import Bools, Floats
 from supermice.columns import Column, Labels
-from supermice.columns.numbers import Periods, Times
+from supermice.columns.numbers import Periods, Times, is_date
 from supermice.engine.plan.choice import choose_method
 from supermice.engine.plan.coupling import repeating
 from supermice.engine.plan.declared import as_declared, limiting
@@ -329,9 +329,8 @@ def _variable(column: Column, values: Floats, learn: Bools) -> RuleColumn:
     elif isinstance(column, Periods):
         family = str(column.dtype)
     values = values if learn.all() else values[learn]
-    return RuleColumn(
-        column.name, values, isinstance(column, Labels), family, seconds, partial(_shown, column)
-    )
+    is_labels, show = isinstance(column, Labels), partial(_shown, column)
+    return RuleColumn(column.name, values, is_labels, family, seconds, show, not is_date(column))
 
 
 def _with_category(table: Table, rule: Dummies) -> tuple[Table, RuleColumn, list[Bands]]:

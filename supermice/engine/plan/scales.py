@@ -1,7 +1,6 @@
 """Which scale a column is drawn on: the user's, the analysis's, or the one its data support."""
 
 import ast
-import copy
 from collections.abc import Collection, Hashable, Iterable, Iterator, Mapping
 from dataclasses import dataclass
 from functools import cached_property
@@ -15,7 +14,8 @@ from supermice.columns import Labels
 from supermice.engine.spec.shapes import scale_of
 from supermice.engine.spec.table import Table
 from supermice.formula import Expression, Namespace, columns_in, name_in, syntax
-from supermice.formula.shifts import COPIES, Shifted
+from supermice.formula.lineage import expanded
+from supermice.formula.shifts import COPIES
 from supermice.methods.scale_choice import can_choose, censored_scale, supported_scale
 from supermice.methods.scales import IDENTITY, Scale
 from supermice.numerics.summaries import normal_scores, standardized
@@ -53,17 +53,9 @@ def scale_in_formula(
         seen = table.observed(other)
         return table.columns[other].view(seen.max(keepdims=True)) if len(seen) else pd.Series([1.0])
 
-    scope = Namespace(names)
-
-    class Expanded(ast.NodeTransformer):
-        """Put its expression in the place of each derived column."""
-
-        def visit(self, node: ast.AST) -> ast.AST:
-            if (own := name_in(node)) == name or own not in derived:
-                return self.generic_visit(node)
-            scope.update(derived[own].names)
-            scope.update(COPIES if isinstance(derived[own], Shifted) else {})
-            return self.visit(copy.deepcopy(syntax(derived[own].code)))
+    others = {n: own for n, own in derived.items() if n != name}
+    scope = Namespace({k: v for own in others.values() for k, v in own.names.items()})
+    scope = Namespace(scope | COPIES | names)
 
     def search(node: ast.AST) -> Iterator[Scale]:
         own = name_in(node)
@@ -74,14 +66,15 @@ def scale_in_formula(
             is_computed = isinstance(node, ast.Call | ast.BinOp)
             columns = tuple(columns_in([code], table.columns)) if is_computed else ()
             call = Expression(code, columns, scope)
-            others = {other: greatest(other) for other in columns if other != name}
-            if name in columns and (found := scale_of(call, name, observed, others)):
+            held = {other: greatest(other) for other in columns if other != name}
+            if name in columns and (found := scale_of(call, name, observed, held)):
                 yield found
                 return
             for child in ast.iter_child_nodes(node):
                 yield from search(child)
 
-    trees = (Expanded().visit(copy.deepcopy(syntax(code))) for code in codes)
+    written = {n: own.code for n, own in others.items()}
+    trees = (expanded(syntax(code), written) for code in codes)
     return leading_scale(scale for tree in trees for scale in search(tree))
 
 

@@ -18,6 +18,7 @@ class Topic(Enum):
     # Why a column is neither imputed nor a predictor.
     SET_ASIDE = "set aside: {reason}"
     PASSTHROUGH = "listed in passthrough"
+    FLAG_ONLY = "drawn given only a flag of {columns}"
     ROW_NUMBERS = "row numbers, as a file that was saved with its index has them"
     IDENTIFIER = "an identifier: its value differs in most rows"
     INTERVAL_LIMIT = "a limit of the interval of {column!r}"

@@ -229,6 +229,12 @@ class Record:
         return {name: own.predictors for name, own in self.columns.items() if own.is_derived}
 
     @property
+    def made_afterwards(self) -> list[Hashable]:
+        """The columns that a transform computed from imputed ones."""
+        own = (name for name, method in self.methods.items() if method == DERIVED)
+        return [name for name in own if name not in self.columns or not self.columns[name].method]
+
+    @property
     def coded(self) -> set[Hashable]:
         """The columns that were taken as three or more levels, even if they hold numbers."""
         return {name for name, own in self.columns.items() if own.kind in ("nominal", "ordered")}

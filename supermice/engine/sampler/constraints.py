@@ -7,7 +7,7 @@ import pandas as pd
 from numpy.random import Generator
 
 from supermice.arrays import Bools, Floats, Ints
-from supermice.columns.lattice import lattice_step
+from supermice.columns.lattice import lattice_step, round_to_lattice
 from supermice.columns.numbers import widened_range
 from supermice.engine.sampler.passive import ancestors, with_derived
 from supermice.engine.sampler.state import State
@@ -17,6 +17,7 @@ from supermice.exceptions import SettingError, report_fallback
 from supermice.formula import Expression
 from supermice.formula.subsets import meets
 from supermice.methods.draws import draw_normal
+from supermice.methods.pmm import PMM
 from supermice.rules.base import Cells
 from supermice.rules.definitions import ProductRule
 
@@ -168,7 +169,7 @@ def draw_in_tail(
 ) -> Floats:
     """Draw for rows in which the method hardly ever gives an allowed value.
 
-    Matching takes one of the five nearest observed values that are allowed. Otherwise, and where
+    Matching takes one of the nearest observed values that are allowed. Otherwise, and where
     there is none, the draw is from the tail of a normal with the moments of the `rejected` draws.
     """
     column, observed = state.table.columns[step.name], state.table.observed(step.name)
@@ -178,7 +179,7 @@ def draw_in_tail(
         pool = observed if len(observed) <= 1000 else rng.choice(observed, 1000, replace=False)
         fine = allowed(state, step, rows, np.tile(pool, (len(rows), 1)))
         nearest = np.argsort(np.where(fine, np.abs(pool - center[:, None]), np.inf), axis=1)
-        pick = rng.integers(np.clip(fine.sum(axis=1), 1, 5))
+        pick = rng.integers(np.clip(fine.sum(axis=1), 1, getattr(step.method, "k_pmm", PMM.k_pmm)))
         values = np.where(fine.any(axis=1), pool[nearest[np.arange(len(rows)), pick]], np.nan)
         if step.rules is not None and (rest := np.isnan(values)).any():
             values[rest] = _root(state, step, rows[rest], pool, center[rest])
@@ -197,14 +198,11 @@ def draw_in_tail(
     whole = getattr(column, "whole", False)
     if whole and (np.ceil(low) > high).any():
         raise crossed(state, step.name, rows[rest][np.ceil(low) > high])
-    # Whole draws stay whole, and multiples of the observed step stay such.
-    distinct = np.unique(np.append(observed, rejected[rest]))
-    size = max(round(lattice_step(np.union1d(distinct, 0))), 1) if distinct.any() else 1
-    least, most = np.ceil(low / size), np.floor(high / size)
-    on_lattice = (rejected[rest] % size == 0).all(axis=1) & (least <= most)
-    rounded = size * np.clip(np.round(tail / size), least, most)
-    inside = np.clip(tail, *((np.ceil(low), np.floor(high)) if whole else (low, high)))
-    values[rest] = column.snap(np.where(on_lattice, rounded, inside))
+    tail = np.clip(tail, *((np.ceil(low), np.floor(high)) if whole else (low, high)))
+    known = np.union1d(observed, rejected[rest])
+    if len(known) > 1 and (size := lattice_step(known)):
+        tail = round_to_lattice(tail, known, size, low, high)
+    values[rest] = column.snap(tail)
     if step.rules is not None:
         # A rule on a derived column gives this one no interval.
         tried = column.snap(values[rest, None] * _MULTIPLES)

@@ -105,7 +105,7 @@ class PredictorDesign:
 
     def _term(self, term: DesignTerm) -> Floats:
         state = self._state
-        versions = [state.versions[name] for name in term.columns]
+        versions = [state.version(name) for name in term.columns]
         if term in self._evaluated and self._evaluated[term][0] == versions:
             return self._evaluated[term][1]
         values = term(state.as_predictor)

@@ -1,7 +1,7 @@
 """Draw a column's missing cells from its fits: the second half of an update."""
 
 from collections import defaultdict
-from collections.abc import Callable, Hashable, Iterator, Mapping
+from collections.abc import Callable, Hashable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from functools import cached_property
 from typing import Any
@@ -28,7 +28,7 @@ from supermice.engine.sampler.tilting import tilted_weights
 from supermice.engine.spec.steps import Step
 from supermice.exceptions import ImputationError
 from supermice.formula.names import takes_two
-from supermice.methods.base import ClassFit, Fit, draw_classes
+from supermice.methods.base import ClassFit, Fit, draw_classes, each_row_alone
 from supermice.methods.registry import name_of
 from supermice.methods.scales import IDENTITY
 from supermice.numerics.summaries import window_edges
@@ -74,6 +74,8 @@ class Sampler:
     designs: Designs
     step: Step
     fitted: Fitted
+    #: The `silences` of the training rows, if these are new rows.
+    trained_silences: Sequence[float] = ()
 
     @property
     def column(self) -> Column:
@@ -131,7 +133,7 @@ class Sampler:
         return np.tile(np.arange(len(self.column.levels), dtype=float), (len(rows), 1))
 
     @cached_property
-    def _silences(self) -> list[float]:
+    def silences(self) -> list[float]:
         """The chance of no answer to each follow-up, where it is asked.
 
         Of those whose employment is missing, the model expects some to work. If as many have a
@@ -139,7 +141,7 @@ class Sampler:
         """
         is_gate = self.step.is_constrained and isinstance(self.column, Labels)
         if not is_gate or self.state.table.training is not None:
-            return []
+            return list(self.trained_silences)
         follow_ups = [*self._follow_ups(rows := self.fitted.rows)]
         if not any(answered.any() for _, answered in follow_ups):
             return []
@@ -150,7 +152,7 @@ class Sampler:
         """Keep the `weights` of the levels that each row may take. Those all get a little."""
         if not self.step.is_constrained:
             return weights
-        for chance, (asked, answered) in zip(self._silences, self._follow_ups(rows), strict=False):
+        for chance, (asked, answered) in zip(self.silences, self._follow_ups(rows), strict=False):
             weights = weights * np.where(asked & ~answered[:, None], chance, 1)
         fine = allowed(self.state, self.step, rows, self.levels(rows))
         return np.where(fine.any(axis=1, keepdims=True), fine * (weights + 1e-12), weights)
@@ -195,8 +197,7 @@ class Sampler:
         if isinstance(fit, ClassFit):
             return self._shares(X, inputs, np.random.default_rng(0))
         if classes is not None and len(classes) != 2:
-            alone = ((X[[i]], {k: v[[i]] for k, v in inputs.items()}) for i in range(len(X)))
-            return np.vstack([self._shares(*row, np.random.default_rng(0)) for row in alone])
+            return np.vstack([self._shares(*row) for row in each_row_alone(X, inputs)])
         mean = getattr(type(fit), "expected", Fit.expected)(fit, X, **inputs)
         if classes is None:
             return self.step.scale.inverse(mean)[:, None]
@@ -232,7 +233,7 @@ class Sampler:
 
     def draw(self, rows: Ints, rng: Generator) -> Floats:
         """Draw one allowed value for each row. Rejection leaves no pile at a limit."""
-        if self._silences:
+        if self.silences:
             return self._redraw(rows, rng)
         values = self.first_candidates(rows, rng)
         if self.step.is_constrained:

@@ -94,6 +94,11 @@ class State:
         if low < high and len(rows) and (np.min(values) < low or np.max(values) > high):
             self._out_of_range.add(name)
 
+    def version(self, name: Hashable) -> int:
+        """Count the writes that may have changed a column `as_predictor`."""
+        gates = (absence.source for absence in self.table.absences if absence.column == name)
+        return sum(self.versions[own] for own in (name, *gates))
+
     def as_predictor(self, name: Hashable) -> Floats:
         """Give a column with its wild draws pulled in, and a typical value where it has none.
 

@@ -113,7 +113,8 @@ def _moved(
         return table.columns[name].view(cells.ravel())
 
     lags: dict[int, tuple[Ints, dict[Hashable, Floats]]] = {0: (rows, {})}
-    for name, lag in ((n, each) for n, each in step.derived.items() if isinstance(each, Shifted)):
+    shifted = ((n, e.whole or e) for n, e in step.derived.items() if isinstance(e, Shifted))
+    for name, lag in shifted:
         for k, result in lag.around(rows, view):
             there, changed = lags.setdefault(k, (lag.shifts.rows[k][rows], {}))
             lagged, kept = table.columns[name].encode(result), state.values[name][there]

@@ -12,7 +12,7 @@ from supermice.engine.record import AnalysisRecord, ModeledTerm
 from supermice.engine.spec.shapes import curved_terms
 from supermice.formula import Formula, Term, quote
 from supermice.formula.expressions import written_out
-from supermice.formula.lineage import Sources, lineage
+from supermice.formula.lineage import Sources, lineage, relatives
 from supermice.formula.shifts import steps_read
 from supermice.models import Generalized, ModelSpec
 
@@ -42,9 +42,9 @@ class Regression:
         return tuple(dict.fromkeys(name for term in self.terms for name in term.columns))
 
     def lags(self, sources: Sources) -> list[Hashable]:
-        """List the covariates that are lags, but not of the outcome or its sources."""
+        """List the covariates that are lags, but not of the outcome or its relatives."""
         lagged = self.spec.lagged
-        outcome = dict.fromkeys(lineage(self.outcome_columns, sources), (0,))
+        outcome = dict.fromkeys(relatives(self.outcome_columns, sources), (0,))
         return [n for n in self.covariates if n in lagged and not steps_read(lagged[n], outcome)]
 
     @property

@@ -180,6 +180,10 @@ class Settings:
         chosen = self.imputer(name).chosen_predictors(names)
         return list(self.predictors[name]) if chosen is None and name in self.predictors else chosen
 
+    def default_predictors(self, names: Iterable[Hashable]) -> list[Hashable]:
+        """Keep those of some columns that predict any other, unless the user chose."""
+        return [name for name in names if name not in self.exclude]
+
     def imputer(self, name: Hashable) -> ColumnSettings:
         """Give a column's settings."""
         return self.imputers.get(name, _DEFAULT)

@@ -12,14 +12,13 @@ import pandas as pd
 from supermice.arrays import Floats
 from supermice.columns.lattice import CEILINGS
 from supermice.exceptions import SettingError
-from supermice.formula import Expression, Namespace, Term, columns_in, name_in, quote, syntax
-from supermice.formula.lineage import leaves
+from supermice.formula import Expression, Namespace, Term, columns_in, name_in, syntax
+from supermice.formula.lineage import expanded, leaves
 from supermice.formula.names import is_callers
 from supermice.formula.shifts import COPIES, FUNCTIONS
 from supermice.methods.scales import IDENTITY, Scale, scale_for
 from supermice.rules.definitions import RECODE
 
-_COPIES = {"I", *COPIES}
 _LINEAR = {"I", *FUNCTIONS, "C", "center", "standardize", "scale", RECODE}
 #: The values at which an expression is compared with a scale.
 _POINTS = 20
@@ -98,20 +97,14 @@ def curved_terms(
     def is_constant(node: ast.expr) -> bool:
         return not columns_in([ast.unparse(node)], columns)
 
-    def is_column(node: ast.expr) -> bool:
-        if (name := name_in(node)) is not None:
-            return name not in derived or is_column(syntax(derived[name]))
-        function, argument = _call(node, names) or ("", node)
-        return function in _COPIES and is_column(argument)
-
     def scale(node: ast.expr) -> Scale | None:
-        own = tuple(columns_in([code := ast.unparse(node)], columns))
-        if len(own) != 1 or not is_column(syntax(quote(own[0]))):
+        own = tuple(columns_in([code := ast.unparse(expanded(node, derived))], columns))
+        if len(own) != 1:
             return None
         values = read(own[0])
         if values.dtype.kind not in "fiu":
             return None
-        expression = Expression(code, own, Namespace({"np": np, **names}))
+        expression = Expression(code, own, Namespace({"np": np, **COPIES, **names}))
         return scale_of(expression, own[0], values.dropna().to_numpy(dtype=float), {})
 
     def is_straight(node: ast.expr, rescaled: bool) -> bool:
