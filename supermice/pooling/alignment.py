@@ -149,8 +149,8 @@ def notes_on(summaries: Sequence[FitSummary]) -> list[str]:
     sizes = [summary.nobs for summary in summaries]
     if np.ptp(sizes) > 0:
         notes.append(
-            f"The fits used from {min(sizes):.0f} to {max(sizes):.0f} rows. Unless a subset rests "
-            "on imputed values, some dropped rows in which a term was undefined."
+            f"The fits used from {min(sizes):.0f} to {max(sizes):.0f} rows. A subset rests on "
+            "imputed values, or the model dropped rows, as it does where a term is undefined."
         )
     unlike = [
         name

@@ -497,3 +497,14 @@ def test_a_lag_of_a_difference_is_the_same_in_one_step_or_two():
     data.set_derived("earlier", "lag(change)")
     results = MICE("y ~ earlier * z", OLS, data, init_kwds={"subset": "year > 2002"}).fit(20, 3)
     assert results.params["earlier:z"] > 0.88
+
+
+def test_small_firms_keep_small_counts_beside_large_ones():
+    frame, rng = panel(units=120, waves=8), np.random.default_rng(0)
+    size = rng.normal(1.5, 2, 120)[frame["firm"] - 100]
+    x = rng.normal(size=960)
+    full = frame.assign(x=x, y=1.0 * rng.poisson(np.exp(size + 0.2 * x + rng.normal(0, 0.2, 960))))
+    model = MICE("y ~ x | firm + year", pyfixest.fepois, hide(full, {"y": 0.25}, 1), rng=1)
+    drawn = model.generate(3).imputed("y").mean(axis=1)
+    small = drawn.index[size[drawn.index] < 0.5]
+    assert abs(drawn[small].mean() - full["y"][small].mean()) < 0.6
