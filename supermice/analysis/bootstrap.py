@@ -70,6 +70,11 @@ def _resamples(plan: Plan, spec: ModelSpec, frame: pd.DataFrame) -> Resamples:
     grouping, n = plan.grouping, plan.table.n_rows
     if spec.model_class and (adapter := adapter_for(spec.model_class)).is_serial(spec):
         raise _serial_error(adapter.covariance(spec))
+    if spec.model_class and (fixed := adapter.fixed_to_rows(spec)):
+        raise SettingError(
+            f"{fixed} belongs to the rows in their order, which resamples lose. Fit with no "
+            "bootstrap=."
+        )
     if "frequency" in spec.weights:
         raise SettingError(
             "With freq_weights a row stands for several cases, which would be resampled as one. "
@@ -115,8 +120,9 @@ def _check_dependence(fit: FitSummary, resamples: Resamples) -> None:
     """Refuse a function whose fit shows a dependence that the resamples would lose."""
     if fit.serial:
         raise _serial_error(fit.cov_type)
-    largest = 1 if resamples.stage is None else resamples.stage.units.sizes.max()
-    if fit.nobs / fit.n_clusters > largest:
+    sizes = np.ones(resamples.n_rows) if resamples.stage is None else resamples.stage.units.sizes
+    is_wider = fit.n_clusters < len(sizes) and fit.nobs / fit.n_clusters > sizes.max()
+    if is_wider or (resamples.stage is None and fit.variance_terms):
         raise SettingError(
             "The function's model has wider clusters than those that are resampled. Name them, as "
             "in MICEData(frame, groups=column), and whole clusters are resampled."
@@ -129,7 +135,7 @@ def _groups(role: Expression, frame: pd.DataFrame) -> Groups:
 
 def _clusters(spec: ModelSpec, frame: pd.DataFrame, sampled: Groups | None) -> Groups | None:
     """Give the clusters of the covariance, or else `sampled` groups that hold the model's."""
-    ways = [_groups(role, frame) for role in spec.clusters or spec.arguments.get("groups", ())]
+    ways = [_groups(role, frame) for role in spec.cluster_ways]
     for way in (way for way in ways if way.codes.min() < 0):
         raise SettingError(
             f"The clusters {way.name!r} have missing values, so they cannot be resampled. Fill "

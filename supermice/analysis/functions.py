@@ -21,22 +21,31 @@ from supermice.models.arguments import PER_ROW
 from supermice.models.registry import adapter_for, adapter_of, model_of
 from supermice.models.summaries import NOT_ERRORS
 
+_ROOT_OF_TWO = 1.3, 1.65
+
 
 def check_variances(spec: ModelSpec, sets: Sets, summary: FitSummary) -> None:
     """Refuse standard errors in the place of variances, which twice the rows would halve."""
-    assert spec.function is not None
-    record, doubled = sets.source.record, summary
-    groups = frozenset([*record.groups, record.time])
-    twice = sets.doubled(Resamples(len(sets.template), identifiers=groups))
-    with suppress(Exception), quietly():  # It need not take such a frame.
-        doubled = summarize(spec.function(twice.whole_frame(0)))
-    if doubled.names == summary.names and doubled.cov.diagonal().all():
-        ratios = summary.cov.diagonal() / doubled.cov.diagonal()
-        if ((ratios > 1.3) & (ratios < 1.65)).all():
-            raise PoolingError(
-                "The second of the function's pair falls with the root of the rows, as "
-                f"standard errors do. {NOT_ERRORS}"
-            )
+    record = sets.source.record
+
+    def ratios(*identifiers: Hashable) -> Floats:
+        twice = sets.doubled(Resamples(len(sets.template), identifiers=frozenset(identifiers)))
+        with suppress(Exception), quietly():  # It need not take such a frame.
+            assert spec.function is not None
+            doubled = summarize(spec.function(twice.whole_frame(0)))
+            if doubled.names == summary.names and doubled.cov.diagonal().all():
+                return summary.cov.diagonal() / doubled.cov.diagonal()
+        return np.ones(1)
+
+    own, (low, high) = ratios(*record.groups), _ROOT_OF_TWO
+    # Errors that are also clustered by time halve only if the copies have times of their own.
+    if ((own > low) & (own < high)).all() and not (
+        ratios(*record.groups, record.time) > high
+    ).all():
+        raise PoolingError(
+            "The second of the function's pair falls with the root of the rows, as standard "
+            f"errors do. {NOT_ERRORS}"
+        )
 
 
 @dataclass(frozen=True, eq=False)

@@ -128,8 +128,9 @@ def _weights_of(fits: Sequence[Any], i: int, fitted: DesignedFit, rows: Any) -> 
         roles, is_unnamed, own = [], True, fitted.rows()
         columns = {*own} & {*(fits.sets.variables if isinstance(fits, Analysis) else ())} or {*own}
         # A function may have sorted its rows and numbered them anew.
-        shared = (name for name in columns if name in rows and own[name].nunique() > 1)
-        same = [_are_same(own[name], rows[name]) for name in shared]
+        shared = [name for name in columns if name in rows and own[name].nunique() > 1]
+        fixed = [n for n in shared if not (isinstance(fits, Analysis) and n in fits.sets.changing)]
+        same = [_are_same(own[name], rows[name]) for name in fixed or shared]
         is_own = 2 * sum(same) >= len(same) > 0
     else:
         return 1.0

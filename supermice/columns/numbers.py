@@ -130,7 +130,10 @@ class Times(Periods):
         return (times.dt.date if self.date_objects else times).astype(self.dtype)
 
     def view(self, values: Floats) -> pd.Series:
-        return self.decode(values) if self.date_objects else self._times(values)
+        is_own = self.date_objects or not (
+            self.dtype == object or isinstance(self.dtype, pd.ArrowDtype)
+        )
+        return self.decode(values) if is_own else self._times(values)
 
     def _times(self, values: Floats) -> pd.Series:
         spans = pd.Series(_ordinals(values).astype(f"timedelta64[{self.unit}]"))

@@ -38,9 +38,8 @@ def measured(sets: Imputations, measure: Callable[[Floats], Floats]) -> Floats:
 
 def failing(sets: Imputations) -> Bools:
     """Flag the traces that fail the tests, in columns with imputed cells enough to matter."""
-    record, n = sets.record, len(sets._store.base)
-    gaps = {record.modeled_as([name])[0]: own.missing for name, own in record.columns.items()}
-    matters = [mixing.can_matter(gaps[name], n - gaps[name]) for name in record.traced]
+    record = sets.record
+    matters = [name not in record.harmless for name in record.traced]
     return mixing.failing(record.traces) & np.array(matters, dtype=bool)[:, None]
 
 

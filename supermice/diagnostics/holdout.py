@@ -186,7 +186,7 @@ def calibration(
             hide[absence.column] = np.setdiff1d(hide[absence.column], unknown)
         hide = {name: own for name, own in hide.items() if len(own)}
         if not hide:
-            break
+            continue
         frame = _without(original, hide, sets)
         again = sets._rerun(frame, deltas=shifted, n_imputations=n_imputations, n_jobs=n_jobs)
         for filled in read_filled(again, hide):

@@ -15,7 +15,7 @@ from supermice.engine.record import Notice, Record, Topic
 from supermice.engine.record.notices import warn_of_fallbacks
 from supermice.engine.record.record import STATISTICS
 from supermice.engine.sampler.chain import Transition, run_chain
-from supermice.engine.sampler.mixing import can_matter, unmixed
+from supermice.engine.sampler.mixing import unmixed
 from supermice.engine.sampler.state import Checkpoint, filled_cells
 from supermice.engine.spec.regression import record_of
 from supermice.engine.workers import Workers
@@ -28,6 +28,8 @@ DEFAULT_CYCLES, CYCLES_AFTER_PILOT = 10, 5
 #: The compatible cycles that follow one exact ordinary pass: they have only a short way to go.
 COMPATIBLE_CYCLES = 3
 MAX_CYCLES = 50
+#: A shift of so many standard errors costs a 95% interval a tenth of a point of coverage.
+_HARMLESS = 0.1
 
 
 class Ends(NamedTuple):
@@ -95,6 +97,7 @@ class Run:
             time=plan.time,
             survey=plan.survey,
             rules=tuple(str(r) for r in plan.rules if isinstance(r, Order | FixedValueRule)),
+            harmless=self._harmless,
             seeds=[self.seed],
             version=VERSION,
         )
@@ -123,12 +126,19 @@ class Run:
             traces = np.concatenate([traces, np.array(added)], axis=1)
             # The chains of different resamples are meant to stay apart.
             judged = np.flatnonzero(False if self.counts else unmixed(traces))
-            own, observed = (steps[j] for j in judged), transition.table.observed
-            slow = [s.name for s in own if can_matter(len(s.rows), len(observed(s.name)))]
+            slow = [steps[j].name for j in judged if steps[j].name not in self._harmless]
             if not slow or self.n_iter is not None or cycles.stop >= MAX_CYCLES:
                 return Ends(list(chains.values()), traces, learners, slow)
             cycles = range(cycles.stop, min(2 * cycles.stop, MAX_CYCLES))
             workers.expect(len(chains) * len(cycles) * len(steps))
+
+    @property
+    def _harmless(self) -> tuple[Hashable, ...]:
+        """The columns whose imputed cells, each off by an SD, would hardly shift their means."""
+        observed, steps = self.plan.table.observed, self.plan.steps
+        return tuple(
+            s.name for s in steps if len(s.rows) <= _HARMLESS * len(observed(s.name)) ** 0.5
+        )
 
     @property
     def _has_pilot(self) -> bool:

@@ -118,8 +118,11 @@ class Workspace:
 
         The `analyses` may name the groups and the time that a lag needs.
         """
-        if name in self.settings.imputers:
-            raise SettingError(f"Column {name!r} has an imputer, which a derived one would lose.")
+        own = self.settings.imputer(name)
+        if own.delta is not None or own.bounds or own.where or own.post:
+            raise SettingError(
+                f"Column {name!r} has a delta, bounds, where or post, which a derived one lacks."
+            )
         if has_shifts(expression):
             grouping = find_grouping(self.original, self.table, self.settings, analyses)
             expression = with_whole(

@@ -4,12 +4,14 @@ import ast
 import copy
 import io
 import tokenize
+import zlib
 from collections.abc import Callable, Collection, Hashable
 from dataclasses import dataclass
 from functools import cache, reduce
 from types import CodeType
 from typing import Any, cast
 
+import numpy as np
 import pandas as pd
 
 from supermice.exceptions import SettingError, unknown
@@ -116,6 +118,13 @@ class Expression:
     def name(self) -> Hashable:
         """Its one column, or else its code."""
         return self.columns[0] if len(self.columns) == 1 else self.code.strip("_")
+
+    @property
+    def key(self) -> str:
+        """What tells it from others: its code, with a digest of values that the user gave."""
+        given = (own for own in self.names.values() if isinstance(own, pd.Series | np.ndarray))
+        hashes = (pd.util.hash_array(np.ravel(own)).tobytes() for own in given)
+        return " ".join([self.code, *(f"{zlib.crc32(own):08x}" for own in hashes)])
 
     def __call__(self, view: Callable[[Hashable], pd.Series]) -> pd.Series:
         """Evaluate on the Series that `view` gives for each column."""

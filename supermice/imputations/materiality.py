@@ -12,6 +12,7 @@ from functools import cached_property, partial
 import numpy as np
 import pandas as pd
 from scipy import special
+from scipy.linalg import orth
 from statsmodels.genmod.families import links
 
 from supermice.arrays import Bools, Floats, indicators
@@ -19,7 +20,7 @@ from supermice.columns import Labels, read_column
 from supermice.engine.record import Record
 from supermice.formula import get_column
 from supermice.formula.subsets import membership
-from supermice.imputations.omissions import OmittedColumn, OmittedTerm
+from supermice.imputations.omissions import OmittedColumn, OmittedTerm, clusters_of
 from supermice.imputations.store import Store
 from supermice.models import ModelSpec, Multinomial, Response
 from supermice.numerics.cox import FollowUp, RiskSets
@@ -69,8 +70,10 @@ def _z_statistic(Y: Floats, extra: Floats, others: Floats) -> float:
 
 
 def _is_robust(Y: Floats, extra: Floats, others: Floats) -> bool:
-    """Say whether the evidence for `extra` holds if the weights are wrong, by a sandwich's test."""
-    own, errors = _residuals(extra, others)[0], _residuals(Y, np.hstack([others, extra]))[0]
+    """Say whether the evidence for `extra` holds if the weights are wrong, by an HC3 test."""
+    X = np.hstack([np.ones((len(Y), 1)), others, extra])
+    leverage = np.minimum((orth(X) ** 2).sum(axis=1, keepdims=True), 0.9)
+    own, errors = _residuals(extra, others)[0], _residuals(Y, X)[0] / (1 - leverage)
     score, parts = own.T @ Y[:, 0], own * errors[:, :1]
     statistic = score @ np.linalg.pinv(parts.T @ parts) @ score
     return bool(special.chdtrc(np.linalg.matrix_rank(own), statistic) < _EVIDENCE)
@@ -194,9 +197,7 @@ class Materiality:
         if omitted.role != "cluster":
             z = _z_statistic(Y, self._main_effects([other])[seen], X)
             return _bias(share, z) > MATERIAL_BIAS
-        codes = pd.factorize(
-            get_column(self._frame, other).to_numpy()[seen], use_na_sentinel=False
-        )[0]
+        codes = pd.factorize(clusters_of(self.spec, self._frame, other).codes[seen])[0]
         sizes, residuals = np.bincount(codes), pd.DataFrame(_residuals(Y, X)[0])
         between_df, within_df = len(sizes) - 1, len(codes) - len(sizes)
         if not (between_df and within_df and Y.size):

@@ -17,6 +17,7 @@ from supermice.formula.lineage import leaves
 from supermice.formula.shifts import longest_lag_in, reach_for
 from supermice.models import ModelSpec
 from supermice.multilevel.structure import Groups
+from supermice.survey.design import SurveyDesign
 
 
 @dataclass(frozen=True)
@@ -43,6 +44,13 @@ class OmittedColumn:
     role: Literal["variable", "weight", "cluster"]
     imputed: Hashable
     omitted: Hashable
+
+
+def clusters_of(spec: ModelSpec, frame: pd.DataFrame, name: Hashable) -> Groups:
+    """Give the groups that a column names. A survey's PSUs are numbered within their strata."""
+    if spec.survey and name in spec.survey.stages[:1]:
+        return SurveyDesign.of(spec.survey, frame).units[0]
+    return Groups.of(name, get_column(frame, name))
 
 
 @dataclass(frozen=True, eq=False)
@@ -170,9 +178,8 @@ class Omissions:
             ):
                 # A cluster's number says nothing as a predictor.
                 as_levels = other in given and other in records and records[other].n_levels
-                if not (
-                    as_levels or any(self._are_alike(other, n) for n in (*own.by, *own.groups))
-                ):
+                known = (*own.by, *own.groups, *[other] * bool(as_levels))
+                if other not in own.groups and not any(self._are_alike(other, n) for n in known):
                     yield OmittedColumn("cluster", name, other)
 
     def _only_flagged(self, record: ColumnRecord) -> set[Hashable]:
@@ -184,10 +191,10 @@ class Omissions:
         return names
 
     def _are_alike(self, a: Hashable, b: Hashable) -> bool:
-        """Say whether two columns make the same groups."""
-        if a == b or not {a, b} <= {*variables(self.frame)}:
+        """Say whether the analysis's clusters `a` are the levels of a column `b`."""
+        if not {a, b} <= {*variables(self.frame)}:
             return a == b
-        return Groups.of(a, self._read(a)).equals(Groups.of(b, self._read(b)))
+        return clusters_of(self.spec, self.frame, a).equals(Groups.of(b, self._read(b)))
 
     def _was_there(self, name: Hashable) -> bool:
         """Say whether a column could have been a predictor. One made afterwards could not."""

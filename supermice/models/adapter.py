@@ -176,6 +176,10 @@ class Adapter:
         by_time = "cov_kwds.time" in spec.arguments and not spec.clusters
         return by_time or self.covariance(spec) in self.serial_covariances
 
+    def fixed_to_rows(self, spec: ModelSpec) -> str | None:
+        """Name an argument that suits only the sample's own rows, in their order."""
+        return None
+
     def fitted_covariance(self, fit: Any, summary: FitSummary) -> str:
         """Name the covariance that a fit has, as `covariance` does."""
         return summary.cov_type.lower()

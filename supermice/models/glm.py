@@ -147,6 +147,9 @@ class Additive(WithoutLikelihood, GLMAdapter):
     def likelihood(self, spec: ModelSpec) -> Likelihood | None:
         return None
 
+    def fixed_to_rows(self, spec: ModelSpec) -> str | None:
+        return "smoother"
+
     def particulars(self, fit: Any, summary: FitSummary) -> dict[str, Any]:
         return super().particulars(fit, summary) | {"penalized": True}
 

@@ -54,7 +54,12 @@ class LeastSquares(LinearMean):
         if np.ndim(variances) != 1 or len(np.asarray(variances)) != len(reader.frame):
             return spec
         precisions = reader.given("weights", pd.Series(1 / np.asarray(variances)))
-        return replace(spec, weights={"precision": precisions})
+        arguments = {**spec.arguments, "sigma": tuple(reader.read("sigma", np.asarray(variances)))}
+        return replace(spec, weights={"precision": precisions}, arguments=arguments)
+
+    def fixed_to_rows(self, spec: ModelSpec) -> str | None:
+        given = spec.init_kwds
+        return "sigma" if np.ndim(given.get("sigma", 1)) == 2 else "rho" if "rho" in given else None
 
     def particulars(self, fit: Any, summary: FitSummary) -> dict[str, Any]:
         return {"rsquared": fit.rsquared, "rsquared_adj": fit.rsquared_adj}

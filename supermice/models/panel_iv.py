@@ -80,6 +80,8 @@ class LinearModels(OwnParser):
 
     def fitted_covariance(self, fit: Any, summary: FitSummary) -> str:
         own = _panel_covariance(fit)
+        if "kernel" in summary.cov_type:  # Fama and MacBeth's estimator has one class for both.
+            return self._estimator("kernel")
         return self._estimator(summary.cov_type) if own is None else type(own).__name__
 
     def is_clustered(self, name: str) -> bool:

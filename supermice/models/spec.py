@@ -158,6 +158,11 @@ class ModelSpec:
         return isinstance(self.likelihood, ProportionalHazards)
 
     @property
+    def cluster_ways(self) -> tuple[Expression, ...]:
+        """The clusters of the covariance, or else the groups of the model itself."""
+        return self.clusters or self.arguments.get("groups", ())
+
+    @property
     def sampled_groups(self) -> tuple[Expression, ...]:
         """The model's `groups`, and a survey's PSUs."""
         units = self.survey.stages[:1] if self.survey else ()

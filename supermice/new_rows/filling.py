@@ -261,9 +261,9 @@ def _draw(sampler: Sampler, keys: Keys) -> Floats:
     rows = sampler.fitted.rows
     values, todo = np.empty(len(rows)), np.arange(len(rows))
     with suppress(NotByRowError):
-        if sampler.silences:
-            raise NotByRowError
         rng = cast(np.random.Generator, KeyedGenerator(keys))
+        if sampler.silences:
+            return sampler.draw(rows, rng)
         tried = sampler.first_candidates(rows, rng)
         if sampler.step.is_constrained:
             tried = np.hstack([tried, sampler.candidates(rows, rng, 7)])

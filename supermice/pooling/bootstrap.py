@@ -74,9 +74,9 @@ class VonHippelBartlett(Rubin):
     def ubar(self) -> Floats:
         return np.maximum(self.t - self.b, 0)
 
-    def _added_variance_over(self, variance: Floats) -> Floats:
-        with np.errstate(divide="ignore", invalid="ignore"):
-            return np.where(self.b == 0, 0.0, (self.t - self.ubar) / variance)
+    @property
+    def _added(self) -> Floats:
+        return self.t - self.ubar
 
     @cached_property
     def df(self) -> Floats:

@@ -118,9 +118,13 @@ class Rubin:
     def b(self) -> Floats:
         return ((self.estimates - self.estimate) ** 2).sum(axis=0) / (self.m - 1)
 
+    @property
+    def _added(self) -> Floats:
+        return added_variance(self.b, self.m)
+
     @cached_property
     def t(self) -> Floats:
-        return self.ubar + added_variance(self.b, self.m)
+        return self.ubar + self._added
 
     @cached_property
     def std_error(self) -> Floats:
@@ -136,7 +140,7 @@ class Rubin:
 
     def _added_variance_over(self, variance: Floats) -> Floats:
         with np.errstate(divide="ignore", invalid="ignore"):
-            return np.where(self.b == 0, 0.0, added_variance(self.b, self.m) / variance)
+            return np.where(self.b == 0, 0.0, self._added / variance)
 
     @cached_property
     def df(self) -> Floats:

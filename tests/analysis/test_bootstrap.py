@@ -6,7 +6,7 @@ import pyfixest
 import pytest
 import statsmodels.formula.api as smf
 from linearmodels import PanelOLS
-from statsmodels.api import GEE, GLM, OLS
+from statsmodels.api import GEE, GLM, GLS, OLS, WLS
 
 from supermice import MICE, MICEData, Survey, pool, pool_means
 from supermice.exceptions import PoolingError, SettingError, SupermiceWarning
@@ -320,3 +320,16 @@ def test_a_function_with_wider_clusters_than_the_groups_is_refused():
     frame = workers().assign(team=lambda own: own["worker"] // 5)
     with pytest.raises(SettingError, match="wider clusters"):
         MICE(by_team, data=MICEData(frame, groups="worker")).fit(bootstrap=10)
+
+
+def test_variances_are_resampled_with_their_rows_and_a_correlation_is_refused():
+    rng = np.random.default_rng(0)
+    x, variances = rng.normal(size=200), np.exp(2 * rng.normal(size=200))
+    frame = pd.DataFrame({"x": x, "y": x + rng.normal(0, np.sqrt(variances)), "w": 1 / variances})
+    by_variance, by_weight = (
+        MICE("y ~ x", model, frame, init_kwds=kwds, rng=1).fit(bootstrap=10)
+        for model, kwds in [(GLS, {"sigma": variances}), (WLS, {"weights": "w"})]
+    )
+    np.testing.assert_allclose(by_variance.bse, by_weight.bse)
+    with pytest.raises(SettingError, match="in their order"):
+        MICE("y ~ x", GLS, frame, init_kwds={"sigma": np.eye(200)}).fit(bootstrap=10)

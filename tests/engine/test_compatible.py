@@ -261,3 +261,11 @@ def test_a_flag_of_a_number_does_not_stand_in_for_the_number():
     assert "without" not in " ".join(MICE("high ~ a * b", Logit, flag_only).fit().notes)
     with pytest.raises(SettingError, match="a without the variable y"):
         MICE("y ~ a + b", OLS, flag_only).fit()
+
+
+def test_two_arrays_of_weights_both_enter_the_imputation():
+    frame, rng = covariates(300)
+    data = MICEData(hide(frame.assign(y=rng.normal(size=300)), {"y": 0.3}, 1), method="norm")
+    analyses = [MICE("y ~ a", WLS, data, init_kwds={"weights": w}) for w in rng.random((2, 300))]
+    one, both = (data._run(own, None).plan.steps[0].main for own in (analyses[:1], analyses))
+    assert len(both.predictors.terms) == 2 * len(one.predictors.terms) > 0

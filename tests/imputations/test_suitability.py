@@ -234,3 +234,12 @@ def test_a_product_is_found_in_a_column_that_a_transform_wrote_over():
     sets = MICEData(frame.assign(y=x * z + noise), method="norm", rng=1).generate(2)
     with pytest.raises(SettingError, match="computed after"):
         MICE("y ~ x + z + xz", sm.OLS, sets.transform(lambda d: d.assign(xz=d.x * d.z))).fit()
+
+
+def test_psus_that_are_numbered_within_strata_are_clusters_too():
+    rng, unit = np.random.default_rng(0), np.arange(800) // 20
+    y = np.where(rng.random(800) < 0.5, np.nan, rng.normal(size=40)[unit] + rng.normal(size=800))
+    frame = pd.DataFrame({"stratum": unit // 2, "psu": unit % 2 + 1, "y": y})
+    sets = MICEData(frame, method="pmm", rng=1).generate(2)
+    with pytest.raises(SettingError, match="without the cluster psu"):
+        MICE("y ~ 1", sm.OLS, sets, survey=Survey(strata="stratum", psu="psu")).fit()

@@ -140,6 +140,11 @@ class Analyses:
             level = grouping.level_of(spec.groups[0].name)
             yield from (RandomSlope(level, term, not j) for term in self.terms(formula))
 
+    def has_left_side(self, regression: Regression) -> bool:
+        """Say whether a regression has a likelihood, of columns that are complete or imputed."""
+        is_known = regression.has_likelihood and bool(regression.outcome.columns)
+        return is_known and not self.not_imputed(regression.spec)
+
     def left_side(self, regression: Regression) -> LeftSide:
         """Give the outcome model and the response of a regression that has a likelihood."""
         if regression not in self._left_sides:
@@ -177,7 +182,7 @@ class Analyses:
             if not s.survey and not self.not_imputed(s)
             for r in s.weights.values()
         ):
-            found.setdefault(role.code, Evaluated.of(role, table).fixed_if_complete(table))
+            found.setdefault(role.key, Evaluated.of(role, table).fixed_if_complete(table))
         values = {name: term(self.trial.values.__getitem__)[0] for name, term in found.items()}
         return [Weight.of(found[name], own) for name, own in values.items() if np.ptp(own)]
 
@@ -227,7 +232,7 @@ class Analyses:
         self, regression: Regression, name: Hashable, scales: Mapping[Hashable, Scale]
     ) -> Iterator[DesignTerm]:
         spec, is_outcome = regression.spec, regression in self.of_outcome(name)
-        if regression.is_cox and not is_outcome:
+        if regression.is_cox and not is_outcome and self.has_left_side(regression):
             yield from self._hazards(regression, name)
         if spec.compatible is False or not (
             is_outcome or name in self.ancestors(regression.covariates)
@@ -258,7 +263,7 @@ class Analyses:
         A binomial's trials are made of its outcome's columns, and yet its likelihood is given them.
         """
         table, found = self.trial.table, dict[tuple[str, ...], DesignTerm]()
-        for regression in (r for r in regressions if r.has_likelihood):
+        for regression in filter(self.has_left_side, regressions):
             spec, left, own = regression.spec, self.left_side(regression), list[DesignTerm]()
             if spec.offset and not spec.is_timed:
                 own.append(Evaluated.of(spec.offset, table).fixed_if_complete(table))

@@ -94,7 +94,9 @@ class Contexts:
         """Each grouping with the effects that a treatment's cohorts share in a wave."""
         table, analyses = self._table, self.analyses
         names = dict.fromkeys(name for r in analyses.regressions for name in r.covariates)
-        complete = (n for n in names if n not in table.missing and n not in analyses.absorbed)
+        complete = (
+            n for n in names if n not in analyses.absorbed and not np.isnan(table.values[n]).any()
+        )
         treatments = [(n, table.columns[n].numbers_of(table.values[n])) for n in complete]
         groupings = filter(None, {self.shared, *self.own.values()})
         return {grouping: with_shared_shocks(grouping, treatments) for grouping in groupings}
@@ -154,7 +156,7 @@ class Contexts:
         """Give the nested level of a survey's PSUs, of stated clusters, or else that sampled."""
         survey, nested = self.analyses.settings.survey, grouping.nested
         stated = [*survey.stages[:1]] if survey else []
-        stated += (role.name for spec in self.analyses.specs for role in spec.clusters)
+        stated += (role.name for spec in self.analyses.specs for role in spec.cluster_ways)
         levels = (grouping.levels[name] for name in stated if name in grouping.levels)
         return max(levels, default=nested.index(sampled_level(nested)))
 

@@ -188,15 +188,12 @@ class JointModel:
         }
         return [stages[j] for j in after_needs(list(needs), needs)]
 
-    @cached_property
-    def _usable(self) -> list[Regression]:
-        """The regressions whose left sides can be read."""
-        known = (r for r in self.analyses.regressions if r.has_likelihood and r.outcome.columns)
-        return [r for r in known if not self.analyses.not_imputed(r.spec)]
-
     def _outcomes(self, stage: list[Regression]) -> set[Hashable]:
         """Give a stage's outcome columns and their sources, but not what its covariates give."""
-        lefts = (self.analyses.left_side(r) if r in self._usable else r.outcome for r in stage)
+        lefts = (
+            self.analyses.left_side(r) if self.analyses.has_left_side(r) else r.outcome
+            for r in stage
+        )
         own = {name for left in lefts for name in left.columns}
         return self.analyses.ancestors(own) - self._given(stage) or own
 

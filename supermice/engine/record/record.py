@@ -168,6 +168,8 @@ class Record:
         The design that the imputations allow for, which analyses inherit.
     rules : tuple of str
         The orders and the fixed values that the imputed rows keep.
+    harmless : tuple
+        The traced columns with too few imputed cells for their mixing to matter.
     """
 
     methods: Mapping[Hashable, str]
@@ -187,6 +189,7 @@ class Record:
     time: Hashable | None = None
     survey: Survey | None = None
     rules: tuple[str, ...] = ()
+    harmless: tuple[Hashable, ...] = ()
 
     def followed_by(self, other: "Record", count: int) -> "Record":
         """Add the record of more sets to this one of `count`. Traces keep the shorter length."""

@@ -179,7 +179,9 @@ def draw_in_tail(
         pool = observed if len(observed) <= 1000 else rng.choice(observed, 1000, replace=False)
         fine = allowed(state, step, rows, np.tile(pool, (len(rows), 1)))
         nearest = np.argsort(np.where(fine, np.abs(pool - center[:, None]), np.inf), axis=1)
-        pick = rng.integers(np.clip(fine.sum(axis=1), 1, getattr(step.method, "k_pmm", PMM.k_pmm)))
+        pick = rng.integers(
+            np.clip(fine.sum(axis=1), 1, getattr(step.method, "k_pmm", None) or PMM.k_pmm)
+        )
         values = np.where(fine.any(axis=1), pool[nearest[np.arange(len(rows)), pick]], np.nan)
         if step.rules is not None and (rest := np.isnan(values)).any():
             values[rest] = _root(state, step, rows[rest], pool, center[rest])
@@ -201,7 +203,7 @@ def draw_in_tail(
     tail = np.clip(tail, *((np.ceil(low), np.floor(high)) if whole else (low, high)))
     known = np.union1d(observed, rejected[rest])
     if len(known) > 1 and (size := lattice_step(known)):
-        tail = round_to_lattice(tail, known, size, low, high)
+        tail = np.clip(round_to_lattice(tail, known, size, low, high), low, high)
     values[rest] = column.snap(tail)
     if step.rules is not None:
         # A rule on a derived column gives this one no interval.

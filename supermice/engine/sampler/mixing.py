@@ -23,8 +23,6 @@ _DRIFT = 0.5
 _LEVEL = 0.01
 #: Movements below this share of the imputed values' spread are of no account.
 _NEGLIGIBLE = 1e-3
-#: A shift of so many standard errors costs a 95% interval a tenth of a point of coverage.
-_HARMLESS = 0.1
 
 
 def rhat(traces: Floats) -> Floats:
@@ -62,11 +60,6 @@ def _moves(traces: Floats) -> Floats:
 def can_judge(traces: Floats) -> bool:
     """Say whether there are chains and cycles enough to tell anything."""
     return traces.shape[0] >= 2 and traces.shape[1] >= MIN_CYCLES
-
-
-def can_matter(n_imputed: int, n_observed: int) -> bool:
-    """Say whether the imputed cells, each off by an SD, would shift a column's mean."""
-    return n_imputed > _HARMLESS * n_observed**0.5
 
 
 def unmixed(traces: Floats) -> Bools:

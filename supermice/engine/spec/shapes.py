@@ -15,11 +15,13 @@ from supermice.exceptions import SettingError
 from supermice.formula import Expression, Namespace, Term, columns_in, name_in, syntax
 from supermice.formula.lineage import expanded, leaves
 from supermice.formula.names import is_callers
-from supermice.formula.shifts import COPIES, FUNCTIONS
+from supermice.formula.shifts import COPIES, FUNCTIONS, steps_read
 from supermice.methods.scales import IDENTITY, Scale, scale_for
 from supermice.rules.definitions import RECODE
 
 _LINEAR = {"I", *FUNCTIONS, "C", "center", "standardize", "scale", RECODE}
+#: A record has a derived column's code, and not the names that its author had imported.
+_NUMPY = {"np": np} | {name: own for name, own in vars(np).items() if isinstance(own, np.ufunc)}
 #: The values at which an expression is compared with a scale.
 _POINTS = 20
 
@@ -94,17 +96,19 @@ def curved_terms(
     another term too.
     """
 
+    hidden = any(is_callers(function, names) for function in FUNCTIONS)
+
     def is_constant(node: ast.expr) -> bool:
         return not columns_in([ast.unparse(node)], columns)
 
     def scale(node: ast.expr) -> Scale | None:
         own = tuple(columns_in([code := ast.unparse(expanded(node, derived))], columns))
-        if len(own) != 1:
+        if len(own) != 1 or (not hidden and len(steps_read(code, {own[0]: (0,)})) > 1):
             return None
         values = read(own[0])
         if values.dtype.kind not in "fiu":
             return None
-        expression = Expression(code, own, Namespace({"np": np, **COPIES, **names}))
+        expression = Expression(code, own, Namespace({**_NUMPY, **COPIES, **names}))
         return scale_of(expression, own[0], values.dropna().to_numpy(dtype=float), {})
 
     def is_straight(node: ast.expr, rescaled: bool) -> bool:

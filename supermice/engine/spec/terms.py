@@ -108,9 +108,9 @@ class Evaluated(DesignTerm):
     @classmethod
     def of(cls, expression: Expression, table: Table, *fields: Any) -> "Evaluated":
         readers = {name: table.columns[name] for name in expression.columns}
-        # Values that the user gave have no name of their own, so their label is their identity.
-        label = expression.code if readers else f"{expression.code} {id(expression)}"
-        return cls(expression.code, expression.columns, (label,), expression, readers, *fields)
+        return cls(
+            expression.code, expression.columns, (expression.key,), expression, readers, *fields
+        )
 
     def read(self, result: pd.Series) -> Floats:
         """Turn the expression's result into numbers."""
@@ -153,7 +153,7 @@ class Weight(DesignTerm):
 
     @classmethod
     def of(cls, source: DesignTerm, values: Floats) -> "Weight":
-        labels = (f"weight {source.name}",)
+        labels = (f"weight {source.labels[0]}",)
         heavy = min(_HEAVY_SHARE, _HEAVY_SHARE * np.sqrt(_HEAVY_ROWS / len(values)))
         limits = weighted_quantiles(values, values, np.array([0, 1 - heavy]))
         return cls(source.name, source.columns, labels, source, values.mean(), *limits)
