@@ -315,11 +315,13 @@ def pool_correlations(sets: Frames, columns: Any = None, *, alpha: float = 0.05)
     """
     table = Domains.of(sets, None, None, None)
     names = table.numbers(columns)
-    if len(names) < 2:
+    varies = np.ptp(table.values(names, 0), axis=0) > 0 if names else []
+    if columns is not None and not all(varies):
+        raise PoolingError(
+            f"Column {names[np.argmin(varies)]!r} has one value, and no correlation."
+        )
+    if len(names := list(compress(names, varies))) < 2:
         raise PoolingError("A correlation needs two numeric columns.")
-    for name in compress(names, np.ptp(table.values(names, 0), axis=0) == 0):
-        if columns is not None:  # Among all the columns, it just has no figures.
-            raise PoolingError(f"Column {name!r} does not vary, so it has no correlation.")
     upper = np.triu_indices(len(names), 1)
     if table.survey:
         rubin = table.stack(lambda i: _weighted_z(table, table.values(names, i), i)).rubin

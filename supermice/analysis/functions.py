@@ -37,11 +37,13 @@ def check_variances(spec: ModelSpec, sets: Sets, summary: FitSummary) -> None:
                 return summary.cov.diagonal() / doubled.cov.diagonal()
         return np.ones(1)
 
-    own, (low, high) = ratios(*record.groups), _ROOT_OF_TWO
-    # Errors that are also clustered by time halve only if the copies have times of their own.
-    if ((own > low) & (own < high)).all() and not (
-        ratios(*record.groups, record.time) > high
-    ).all():
+    def are_errors(own: Floats) -> bool:
+        return bool(((own > _ROOT_OF_TWO[0]) & (own < _ROOT_OF_TWO[1])).all())
+
+    # Errors that are clustered by time need copies with times of their own, and a trend does not.
+    timed = ratios(*record.groups, record.time)
+    are_variances = record.time is None or (timed > _ROOT_OF_TWO[1]).all()
+    if are_errors(timed) or (not are_variances and are_errors(ratios(*record.groups))):
         raise PoolingError(
             "The second of the function's pair falls with the root of the rows, as standard "
             f"errors do. {NOT_ERRORS}"

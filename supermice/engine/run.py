@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Hashable, Iterator, Mapping
 from dataclasses import dataclass, field
+from functools import cached_property
 from importlib.metadata import version
 from typing import Any, NamedTuple
 
@@ -132,7 +133,7 @@ class Run:
             cycles = range(cycles.stop, min(2 * cycles.stop, MAX_CYCLES))
             workers.expect(len(chains) * len(cycles) * len(steps))
 
-    @property
+    @cached_property
     def _harmless(self) -> tuple[Hashable, ...]:
         """The columns whose imputed cells, each off by an SD, would hardly shift their means."""
         observed, steps = self.plan.table.observed, self.plan.steps

@@ -178,7 +178,10 @@ class Omissions:
             ):
                 # A cluster's number says nothing as a predictor.
                 as_levels = other in given and other in records and records[other].n_levels
-                known = (*own.by, *own.groups, *[other] * bool(as_levels))
+                known = [
+                    own.by,
+                    *((n,) for n in (*own.by, *own.groups, *[other] * bool(as_levels))),
+                ]
                 if other not in own.groups and not any(self._are_alike(other, n) for n in known):
                     yield OmittedColumn("cluster", name, other)
 
@@ -190,11 +193,12 @@ class Omissions:
             return names & {*self._leaves(spec.predictors.columns)}
         return names
 
-    def _are_alike(self, a: Hashable, b: Hashable) -> bool:
-        """Say whether the analysis's clusters `a` are the levels of a column `b`."""
-        if not {a, b} <= {*variables(self.frame)}:
-            return a == b
-        return clusters_of(self.spec, self.frame, a).equals(Groups.of(b, self._read(b)))
+    def _are_alike(self, name: Hashable, others: tuple[Hashable, ...]) -> bool:
+        """Say whether the analysis's clusters are the combinations of some columns."""
+        if not others or not {name, *others} <= {*variables(self.frame)}:
+            return (name,) == others
+        clusters = Groups.of("", clusters_of(self.spec, self.frame, name).codes)
+        return clusters.equals(Groups.combining(map(self._read, others), len(self.frame)))
 
     def _was_there(self, name: Hashable) -> bool:
         """Say whether a column could have been a predictor. One made afterwards could not."""

@@ -49,9 +49,9 @@ class Scale:
         """Give the values in the column's own units."""
         if self.name == "identity":
             return scaled
-        scaled = np.clip(scaled, -_LARGEST_EXPONENT, _LARGEST_EXPONENT)
         if self.name == "sqrt":
             return self.origin + self.unit * np.maximum(scaled, 0) ** 2
+        scaled = np.clip(scaled, -_LARGEST_EXPONENT, _LARGEST_EXPONENT)
         function = {"log": np.exp, "asinh": np.sinh, "logit": expit}[self.name]
         return self.origin + self.unit * function(scaled)
 

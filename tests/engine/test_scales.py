@@ -11,6 +11,7 @@ from statsmodels.api import OLS, MNLogit
 
 from supermice import MICE, MICEData
 from supermice.exceptions import SettingError
+from supermice.methods.scales import scale_for
 from tests.engine.frames import draws, hide
 
 
@@ -154,3 +155,10 @@ def test_a_logarithm_of_a_derived_column_sets_its_sources_scale(code):
     data = MICEData(pd.DataFrame({"w": w, "y": logs + noise}), rng=1)
     data.set_derived("v", code)
     assert data.generate(1, analyses="y ~ np.log(v)").plan.loc["w", "scale"] == "log"
+
+
+@pytest.mark.parametrize("name", ["log", "asinh", "sqrt"])
+def test_a_scale_gives_back_values_far_above_the_median(name):
+    values = np.array([1.0, 2.0, 3.0, 1e9])
+    scale = scale_for(name, values)
+    np.testing.assert_allclose(scale.inverse(scale(values)), values)

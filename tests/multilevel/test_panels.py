@@ -508,3 +508,11 @@ def test_small_firms_keep_small_counts_beside_large_ones():
     drawn = model.generate(3).imputed("y").mean(axis=1)
     small = drawn.index[size[drawn.index] < 0.5]
     assert abs(drawn[small].mean() - full["y"][small].mean()) < 0.6
+
+
+def test_a_lag_of_an_array_keeps_to_its_rows_in_a_shuffled_frame():
+    frame = panel(units=20)
+    expected = frame["x"] - frame["x"].clip(lower=0).groupby(frame["firm"]).shift()
+    data = MICEData(frame.sample(frac=1, random_state=0), groups="firm", time="year")
+    data.set_derived("made", "x - lag(np.where(x > 0, x, 0))")
+    np.testing.assert_allclose(data.data["made"].sort_index(), expected)

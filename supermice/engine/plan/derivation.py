@@ -3,7 +3,6 @@
 import ast
 from collections.abc import Hashable, Mapping
 from dataclasses import replace
-from functools import partial
 from numbers import Real
 
 import numpy as np
@@ -126,7 +125,9 @@ def shifted_column(
 
     If the frame `is_imputed` later, the expression must suit that as any derived column's does.
     """
-    result = expression(partial(get_column, frame)).set_axis(frame.index).rename(name)
+    # Rows are numbered, so that they align with what a NumPy function gives.
+    result = expression(lambda other: get_column(frame, other).reset_index(drop=True))
+    result = result.set_axis(frame.index).rename(name)
     gaps = {other: get_column(frame, other).isna().to_numpy() for other in expression.columns}
     if not (defined := expression.shifts.defined(expression.code, gaps)).any():
         raise SettingError(f"No row has the waves that {expression.code} needs.")

@@ -82,6 +82,12 @@ def _call(node: ast.AST, names: Namespace) -> tuple[str, ast.expr] | None:
     return None
 
 
+def _reads_one_wave(code: str, name: Hashable) -> bool:
+    with suppress(SettingError):  # A function of the user's own may have a lag's name.
+        return len(steps_read(code, {name: (0,)})) == 1
+    return True
+
+
 def curved_terms(
     terms: Sequence[Term],
     columns: Collection[Hashable],
@@ -96,14 +102,12 @@ def curved_terms(
     another term too.
     """
 
-    hidden = any(is_callers(function, names) for function in FUNCTIONS)
-
     def is_constant(node: ast.expr) -> bool:
         return not columns_in([ast.unparse(node)], columns)
 
     def scale(node: ast.expr) -> Scale | None:
         own = tuple(columns_in([code := ast.unparse(expanded(node, derived))], columns))
-        if len(own) != 1 or (not hidden and len(steps_read(code, {own[0]: (0,)})) > 1):
+        if len(own) != 1 or not _reads_one_wave(code, own[0]):
             return None
         values = read(own[0])
         if values.dtype.kind not in "fiu":
