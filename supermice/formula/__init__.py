@@ -18,7 +18,7 @@ from supermice.formula.parsing import (
     syntax,
 )
 from supermice.formula.patsy_engine import FixedFormula
-from supermice.formula.rows import Rows, count_rows, get_column, plain, variables
+from supermice.formula.rows import Rows, count_rows, factor_of, get_column, plain, variables
 
 __all__ = [
     "CodedTerm",
@@ -41,6 +41,7 @@ __all__ = [
     "count_rows",
     "drop_terms",
     "factor_codes",
+    "factor_of",
     "get_column",
     "name_in",
     "parse",

@@ -10,6 +10,7 @@ from pandas.api import types
 from supermice.arrays import NUMBER_KINDS, Bools, as_category, is_category
 from supermice.exceptions import DataError, SettingError
 from supermice.formula.parsing import (
+    categorized,
     column_of,
     columns_in,
     degree,
@@ -80,6 +81,16 @@ def get_column(data: Rows, name: Hashable) -> pd.Series:
     if isinstance(column.dtype, pd.PeriodDtype):
         return column
     return as_category(column) if is_category(column) else plain(column)
+
+
+def factor_of(code: str, frame: pd.DataFrame) -> Hashable | None:
+    """Give the column that a formula's factor takes by its levels, if it does.
+
+    Periods, and dates as text or objects, need no ``C()`` for that.
+    """
+    name = column_of(code)
+    is_label = name in variables(frame) and get_column(frame, name).dtype.kind in "Ob"
+    return name if is_label else categorized(code)
 
 
 def for_library(column: pd.Series, codes: Sequence[str]) -> pd.Series:

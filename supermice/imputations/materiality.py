@@ -102,10 +102,10 @@ class Materiality:
 
     def _main_effects(self, names: Iterable[Hashable]) -> Floats:
         blocks = [np.empty((len(self._frame), 0))]
+        coded = {*self.spec.labels(self._frame), *self.record.coded}
         for name in names:
-            is_coded = name in self.spec.labels or name in self.record.coded
             column, values = read_column(
-                get_column(self._frame, name), codes="nominal" if is_coded else None
+                get_column(self._frame, name), codes="nominal" if name in coded else None
             )
             if isinstance(column, Labels):
                 blocks.append(indicators(values, min(len(column.levels), _LEVELS))[:, 1:])

@@ -17,7 +17,7 @@ from supermice.formula import (
     Namespace,
     Rows,
     Term,
-    categorized,
+    factor_of,
     get_column,
     name_in,
     quote,
@@ -204,12 +204,11 @@ class ModelSpec:
         instruments = self.instruments.codes if self.instruments else ()
         return (*self.predictors.codes, *instruments, *(() if self.is_cox else self.outcome.codes))
 
-    @cached_property
-    def labels(self) -> tuple[Hashable, ...]:
-        """The columns whose numbers the analysis takes as labels."""
+    def labels(self, frame: pd.DataFrame) -> tuple[Hashable, ...]:
+        """List the columns that the analysis takes by their levels."""
         bare = [self.strata.code] if self.strata else []
         bare += self.outcome.codes if isinstance(self.likelihood, Multinomial) else ()
-        names = [categorized(code) for formula in self.formulas for code in formula.codes]
+        names = [factor_of(code, frame) for formula in self.formulas for code in formula.codes]
         names += [name_in(syntax(code)) for code in bare]
         return tuple(name for name in dict.fromkeys(names) if name is not None)
 

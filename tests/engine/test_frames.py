@@ -8,7 +8,7 @@ from hypothesis import strategies as st
 from pandas.testing import assert_frame_equal
 from statsmodels.api import OLS
 
-from supermice import MICEData
+from supermice import MICE, MICEData
 from tests.columns.dtypes import EXAMPLES
 from tests.engine.frames import assert_completes, draws, hide, simple, tangled
 
@@ -104,6 +104,21 @@ def test_dates_count_as_numbers():
     dated = days.apply(lambda d: pd.Timestamp("2001-01-01") + pd.to_timedelta(d, unit="D"))
     first, second = (MICEData(f, rng=1, method="pmm").generate(1)[0] for f in (days, dated))
     assert list((second["y"] - pd.Timestamp("2001-01-01")).dt.days) == list(first["y"])
+
+
+@pytest.mark.parametrize("term", ["month", "I(month)"])
+@pytest.mark.parametrize("form", ["objects", "text", "periods"])
+def test_dates_that_a_formula_takes_by_their_levels_predict_by_them(form, term):
+    rng = np.random.default_rng(0)
+    codes = rng.integers(0, 24, 1200)
+    effect = 2.5 * rng.normal(size=24)[codes]
+    x = effect + rng.normal(size=1200)
+    dates = pd.Series(pd.date_range("2000-01-01", periods=24, freq="MS")[codes]).dt
+    month = {"objects": dates.date, "text": dates.strftime("%F"), "periods": dates.to_period("M")}
+    frame = pd.DataFrame({"y": 0.5 * x - 1.5 * effect + rng.normal(size=1200), "x": x})
+    frame = hide(frame, {"x": 0.4}).assign(month=month[form])
+    fit = MICE(f"y ~ x + {term}", OLS, frame, rng=1).fit(n_imputations=5)
+    assert fit.params["x"] == pytest.approx(0.5, abs=0.1)
 
 
 @pytest.mark.parametrize("method", METHODS)

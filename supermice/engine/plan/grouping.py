@@ -14,7 +14,7 @@ from supermice.columns.numbers import Periods, are_years
 from supermice.engine.record import Notice, Record, Topic
 from supermice.engine.spec.settings import Settings
 from supermice.engine.spec.table import MAX_TARGET_LEVELS, Table
-from supermice.formula import Expression, categorized, get_column, name_in, syntax, variables
+from supermice.formula import Expression, factor_of, get_column, name_in, syntax, variables
 from supermice.formula.rows import complete
 from supermice.models import ModelSpec
 from supermice.multilevel.structure import Groups, Structure
@@ -199,7 +199,7 @@ def _of_analyses(
         if strata.nunique() > MAX_TARGET_LEVELS and not strata.hasnans:
             yield strata
         wanted = not spec.groups
-        for name in dict.fromkeys(_factors_in(spec, table)):
+        for name in dict.fromkeys(_factors_in(frame, table, spec)):
             series = get_column(frame, name).rename(name)
             count = series.nunique() * bool(series.notna().all())
             small = count >= max(MANY_LEVELS, len(frame) / SMALL_LEVEL)
@@ -213,7 +213,7 @@ def _cells(
 ) -> Iterator[pd.Series]:
     """Yield the cells of a term such as ``C(state):C(year)``, where one factor names `groups`."""
     for term in spec.terms:
-        names = [_factor_of(code, table) for code in term.codes]
+        names = [_factor_of(frame, table, code) for code in term.codes]
         if len(names) == 2 and None not in names and {*names} & {*groups}:
             columns = [get_column(frame, name) for name in names]
             if not any(column.hasnans for column in columns):
@@ -228,16 +228,16 @@ def _of_survey(frame: pd.DataFrame, survey: Survey) -> Iterator[pd.Series]:
         yield pd.Series(own.codes, name=own.name)
 
 
-def _factors_in(spec: ModelSpec, table: Table) -> Iterator[Hashable]:
+def _factors_in(frame: pd.DataFrame, table: Table, spec: ModelSpec) -> Iterator[Hashable]:
     """Yield the columns that are terms of an analysis by their levels."""
-    own = (_factor_of(term.codes[0], table) for term in spec.terms if len(term.codes) == 1)
+    own = (_factor_of(frame, table, t.codes[0]) for t in spec.terms if len(t.codes) == 1)
     return (name for name in own if name is not None)
 
 
-def _factor_of(code: str, table: Table) -> Hashable | None:
-    """Give the column that an expression takes by its levels, if it does."""
+def _factor_of(frame: pd.DataFrame, table: Table, code: str) -> Hashable | None:
+    """Give the column that an expression takes by its levels. Two values count as levels."""
     name = name_in(syntax(code))
-    return name if isinstance(table.columns.get(name), Labels) else categorized(code)
+    return name if isinstance(table.columns.get(name), Labels) else factor_of(code, frame)
 
 
 def distinct(factors: list[Groups]) -> list[Groups]:

@@ -102,7 +102,7 @@ def _predictor_matrix(
     names = tuple(frame.columns)
     own = filter(None, (imputer.formula for imputer in settings.imputers.values()))
     codes = [code for formula in own for code in factor_codes(formula)]
-    codes += [f"C({quote(name)})" for spec in specs for name in spec.labels]
+    codes += [f"C({quote(name)})" for spec in specs for name in spec.labels(frame)]
     table = set_idle_aside(table, settings, specs)
     grouping = find_grouping(frame, table, settings, specs)
     table, absorbed = set_groups_aside(frame, table, grouping, specs)

@@ -22,7 +22,7 @@ from supermice.engine.spec.table import (
     counts_rows,
 )
 from supermice.exceptions import DataError, SettingError
-from supermice.formula import categorized, get_column
+from supermice.formula import factor_of, get_column
 from supermice.methods.base import Method
 from supermice.models import ModelSpec
 
@@ -31,7 +31,7 @@ def assign_roles(
     frame: pd.DataFrame, table: Table, settings: Settings, codes: Iterable[str]
 ) -> tuple[Table, dict[Hashable, Method]]:
     """Give the table as the settings and formulas' `codes` need it, and each column's method."""
-    for name in map(categorized, codes):
+    for name in (factor_of(code, frame) for code in codes):
         if name in table.in_use and table.columns[name].kind == "numeric":
             table = _as_codes(frame, table, name, "nominal")
     for name in (*settings.derived, *settings.parts):
@@ -85,7 +85,7 @@ def set_groups_aside(
     """
     regressions, absorbed = [own for spec in specs for own in regressions_of(spec)], set()
     terms = {name for own in regressions for name in own.covariates}
-    labels = {name for spec in specs for name in spec.labels}
+    labels = {name for spec in specs for name in spec.labels(frame)}
     used = (name for own in regressions for name in own.variables)
     for name in dict.fromkeys(name for name in used if name not in frame.columns):
         column, values = read_column(get_column(frame, name))
