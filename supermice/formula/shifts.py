@@ -113,7 +113,9 @@ class Shifts:
         return Namespace({name: getattr(self, name) for name in FUNCTIONS})
 
     def lead(self, values: pd.Series, steps: int = 1) -> pd.Series:
-        rows, values = self.rows[steps], pd.Series(values)
+        if not isinstance(values, pd.Series):  # An array has no index to align with.
+            return self.lead(pd.Series(values), steps).to_numpy()
+        rows = self.rows[steps]
         if len(values) != len(rows):
             raise SettingError("a lag needs all the rows of the panel")
         return values.iloc[rows].set_axis(values.index).where(rows >= 0)
@@ -122,7 +124,6 @@ class Shifts:
         return self.lead(values, -steps)
 
     def diff(self, values: pd.Series, steps: int = 1) -> pd.Series:
-        values = pd.Series(values)
         values = values * 1 if values.dtype.kind == "b" else values
         return values - self.lag(values, steps)
 

@@ -25,6 +25,7 @@ from supermice.imputations.store import Store
 from supermice.models import ModelSpec, Multinomial, Response
 from supermice.numerics.cox import FollowUp, RiskSets
 from supermice.numerics.regression import residuals_of
+from supermice.numerics.summaries import standardized
 
 #: A bias of this many standard errors takes a 95% interval's coverage to 92%.
 MATERIAL_BIAS = 0.5
@@ -71,8 +72,8 @@ def _z_statistic(Y: Floats, extra: Floats, others: Floats) -> float:
 
 def _is_robust(Y: Floats, extra: Floats, others: Floats) -> bool:
     """Say whether the evidence for `extra` holds if the weights are wrong, by an HC3 test."""
-    X = np.hstack([np.ones((len(Y), 1)), others, extra])
-    leverage = np.minimum((orth(X) ** 2).sum(axis=1, keepdims=True), 0.9)
+    X = standardized(np.hstack([others, extra]).T)[0].T
+    leverage = np.minimum(1 / len(X) + (orth(X) ** 2).sum(axis=1, keepdims=True), 0.9)
     own, errors = _residuals(extra, others)[0], _residuals(Y, X)[0] / (1 - leverage)
     score, parts = own.T @ Y[:, 0], own * errors[:, :1]
     statistic = score @ np.linalg.pinv(parts.T @ parts) @ score

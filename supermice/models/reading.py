@@ -8,8 +8,17 @@ from typing import Any, Literal
 import pandas as pd
 
 from supermice.exceptions import SettingError, unknown
-from supermice.formula import Expression, Formula, Namespace, caller_names, name_in, split, syntax
-from supermice.formula.rows import are_weights
+from supermice.formula import (
+    Expression,
+    Formula,
+    Namespace,
+    caller_names,
+    columns_in,
+    name_in,
+    split,
+    syntax,
+)
+from supermice.formula.rows import are_weights, variables_per_row
 from supermice.formula.shifts import named_shifts
 from supermice.models.adapter import Adapter
 from supermice.models.arguments import WEIGHTS, ArgumentReader, column, combined
@@ -72,6 +81,7 @@ def specify(
     spec = _with_formulas(spec, formula, adapter, reader, names or {})
     spec = adapter.add_roles(_with_arguments(spec, adapter, reader), reader)
     _check_names(spec)
+    _check_outside(spec, reader)
     _check_signs(spec, reader)
     spec = _with_survey(spec, survey, adapter if model_class else None)
     spec = adapter.with_likelihood(spec, frame)
@@ -111,6 +121,20 @@ def _check_names(spec: ModelSpec) -> None:
     for code in (code for formula in spec.formulas for code in formula.codes):
         if (name := name_in(syntax(code))) not in known:
             raise unknown("column in the formula", name, spec.variables)
+
+
+def _check_outside(spec: ModelSpec, reader: ArgumentReader) -> None:
+    """Refuse a term that no candidate can be judged by: it reads the caller's value of a row."""
+    outside, data = variables_per_row(spec.names, reader.frame.index), reader.original
+    if not outside or data is None or spec.compatible is False:
+        return
+    for term in (term for formula in spec.formulas for term in formula.terms):
+        names = columns_in(term.codes, outside)
+        if names and (gaps := [n for n in term.columns if n in data and data[n].hasnans]):
+            raise SettingError(
+                f"{term.name} combines the incomplete {gaps[0]!r} with {names[0]!r}, which is no "
+                "column of the data. Make it one."
+            )
 
 
 def _check_signs(spec: ModelSpec, reader: ArgumentReader) -> None:

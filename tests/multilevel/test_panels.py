@@ -7,7 +7,7 @@ import pytest
 import statsmodels.formula.api as smf
 from linearmodels import PanelOLS
 from pandas.testing import assert_frame_equal
-from statsmodels.api import GEE, OLS, MixedLM
+from statsmodels.api import GEE, OLS, MixedLM, Poisson
 
 from supermice import MICE, MICEData, add_waves, pool, pool_means
 from supermice.exceptions import SettingError, SupermiceWarning
@@ -516,3 +516,27 @@ def test_a_lag_of_an_array_keeps_to_its_rows_in_a_shuffled_frame():
     data = MICEData(frame.sample(frac=1, random_state=0), groups="firm", time="year")
     data.set_derived("made", "x - lag(np.where(x > 0, x, 0))")
     np.testing.assert_allclose(data.data["made"].sort_index(), expected)
+
+
+def test_a_series_of_the_callers_is_read_in_the_order_of_the_frame_or_refused():
+    frame = panel(units=20)
+    size = np.exp(frame["x"])
+    expected = (frame["x"] * size).groupby(frame["firm"]).shift()
+    shuffled = frame.sample(frac=1, random_state=0)
+    data = MICEData(shuffled, groups="firm", time="year")
+    with pytest.raises(SettingError, match="'size' has an index in another order"):
+        data.set_derived("made", "lag(x * size)")
+    with pytest.raises(SettingError, match="'size' has an index in another order"):
+        MICE("y ~ I(x * size)", OLS, data).fit(1, 2)
+    size = size[shuffled.index]
+    data.set_derived("made", "lag(x * size)")
+    np.testing.assert_allclose(data.data["made"].sort_index(), expected)
+
+
+def test_a_grouped_count_predicts_by_its_root_as_if_the_user_had_asked():
+    frame, rng = panel(units=40), np.random.default_rng(0)
+    frame = hide(frame.assign(y=1.0 * rng.poisson(np.exp(frame["x"] / 2))), {"y": 0.2, "x": 0.3}, 1)
+    plain, asked = (MICEData(frame, groups="firm", time="year", rng=1) for _ in range(2))
+    asked.set_imputer("y", scale="sqrt")
+    first, second = (MICE("y ~ x", Poisson, d).generate(1, 2).imputed("x") for d in (plain, asked))
+    np.testing.assert_allclose(first, second)

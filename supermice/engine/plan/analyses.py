@@ -301,4 +301,4 @@ class Analyses:
 
 def _is_bare(formula: Formula) -> bool:
     """Say whether each term is a column, or the levels of one."""
-    return all(len(t.codes) == 1 and column_of(t.codes[0]) is not None for t in formula.terms)
+    return all(len(t.codes) == 1 and column_of(t.codes[0]) in t.columns for t in formula.terms)

@@ -76,7 +76,7 @@ class ColumnScales:
         if scale == IDENTITY and self._varies_in_proportion(name):
             return ChosenScale(scale_for("log", self.table.observed(name)), "data")
         if scale == IDENTITY and self._is_grouped_count(name):
-            return ChosenScale(scale_for("sqrt", self.table.observed(name)), "data")
+            return ChosenScale(scale_for("sqrt", self.table.observed(name)), "counts")
         return ChosenScale(scale, "analysis") if scale else None
 
     def _is_grouped_count(self, name: Hashable) -> bool:

@@ -3,6 +3,7 @@
 import ast
 from collections.abc import Hashable, Mapping
 from dataclasses import replace
+from functools import partial
 from numbers import Real
 
 import numpy as np
@@ -19,6 +20,7 @@ from supermice.exceptions import SettingError
 from supermice.formula import Expression, Namespace, get_column, read_expression
 from supermice.formula.expressions import tree_of
 from supermice.formula.lineage import expanded, leaves
+from supermice.formula.rows import variables_per_row
 from supermice.formula.rowwise import is_rowwise
 from supermice.formula.shifts import COPIES, FUNCTIONS, Shifted, Shifts, check_shifts, window_of
 
@@ -125,9 +127,8 @@ def shifted_column(
 
     If the frame `is_imputed` later, the expression must suit that as any derived column's does.
     """
-    # Rows are numbered, so that they align with what a NumPy function gives.
-    result = expression(lambda other: get_column(frame, other).reset_index(drop=True))
-    result = result.set_axis(frame.index).rename(name)
+    variables_per_row(expression.names, frame.index)
+    result = expression(partial(get_column, frame)).set_axis(frame.index).rename(name)
     gaps = {other: get_column(frame, other).isna().to_numpy() for other in expression.columns}
     if not (defined := expression.shifts.defined(expression.code, gaps)).any():
         raise SettingError(f"No row has the waves that {expression.code} needs.")

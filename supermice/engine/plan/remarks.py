@@ -17,6 +17,7 @@ from supermice.methods.scales import IDENTITY
 _SCALE_TOPICS = {
     "user": Topic.SCALE_OF_USER,
     "analysis": Topic.SCALE_OF_ANALYSIS,
+    "counts": Topic.SCALE_OF_COUNTS,
     "data": Topic.SCALE_OF_DATA,
 }
 

@@ -29,7 +29,7 @@ class ChosenScale:
     """A column's scale, and what decided it."""
 
     scale: Scale
-    source: Literal["user", "analysis", "data"]
+    source: Literal["user", "analysis", "counts", "data"]
 
 
 def scale_in_formula(
