@@ -88,9 +88,9 @@ def factor_of(code: str, frame: pd.DataFrame) -> Hashable | None:
 
     Periods, and dates as text or objects, need no ``C()`` for that.
     """
-    name = column_of(code)
-    is_label = name in variables(frame) and get_column(frame, name).dtype.kind in "Ob"
-    return name if is_label else categorized(code)
+    if (name := column_of(code)) not in variables(frame):
+        return None
+    return name if get_column(frame, name).dtype.kind in "Ob" else categorized(code)
 
 
 def for_library(column: pd.Series, codes: Sequence[str]) -> pd.Series:

@@ -85,3 +85,16 @@ def test_a_covariate_of_the_callers_predicts_though_it_is_no_column(form, rng):
     assert_allclose(pooled.params[["x", "size"]], [1, -3], atol=0.1)
     with pytest.raises(SettingError, match="incomplete 'x' with 'size'"):
         MICE("y ~ I(x / size)", OLS, frame)
+    with pytest.raises(SettingError, match="imputed without 'size'"):
+        MICE("y ~ x + size", OLS, MICEData(frame, rng=1).generate(2, 1)).fit()
+    again = MICE("y ~ x + size", OLS, pooled.imputations).fit()
+    assert_allclose(again.params, pooled.params)
+
+
+def test_a_flag_times_a_variable_of_the_callers_is_no_main_effect(rng):
+    size, flag = rng.normal(size=2000), rng.integers(0, 2, 2000)
+    x = 2 * flag * size + rng.normal(size=2000)
+    y = x - 4 * flag * size + rng.normal(size=2000)
+    frame = pd.DataFrame({"x": holes(x, rng), "y": y, "flag": flag})
+    pooled = MICE("y ~ x + flag:size", OLS, frame, rng=1).fit(3, 5)
+    assert pooled.params["x"] == pytest.approx(1, abs=0.1)

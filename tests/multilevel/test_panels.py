@@ -540,3 +540,12 @@ def test_a_grouped_count_predicts_by_its_root_as_if_the_user_had_asked():
     asked.set_imputer("y", scale="sqrt")
     first, second = (MICE("y ~ x", Poisson, d).generate(1, 2).imputed("x") for d in (plain, asked))
     np.testing.assert_allclose(first, second)
+
+
+def test_a_formula_that_takes_the_means_of_groups_names_those_groups(rng):
+    g = np.repeat(np.arange(100), 20)
+    x = pd.Series(rng.normal(size=100)[g] + rng.normal(size=2000))
+    y = x - 2 * x.groupby(g).transform("mean") + rng.normal(size=2000)
+    frame = hide(pd.DataFrame({"g": g, "x": x, "y": y}), {"x": 0.3}, 1)
+    pooled = MICE("y ~ x + x.groupby(g).transform('mean')", OLS, frame, rng=1).fit(3, 5)
+    np.testing.assert_allclose(pooled.params.iloc[1:], [1, -2], atol=0.08)

@@ -292,7 +292,12 @@ class Analyses:
             return False
         name, values = term.columns[0], self.trial.values
         if self.trial.table.columns[name].kind != "numeric":
-            return True
+            if all(column_of(code) == name for code in term.codes):
+                return True
+            # The term may also read a variable of the caller's, or other rows.
+            _, first, level = np.unique(values[name], return_index=True, return_inverse=True)
+            own = term(values.__getitem__)
+            return np.array_equal(own, own[:, first[level]], equal_nan=True)
         if len(term.labels) > 1:
             return False
         own, x = term(values.__getitem__)[0], scales.get(name, IDENTITY)(values[name])

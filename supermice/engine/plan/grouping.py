@@ -15,6 +15,7 @@ from supermice.engine.record import Notice, Record, Topic
 from supermice.engine.spec.settings import Settings
 from supermice.engine.spec.table import MAX_TARGET_LEVELS, Table
 from supermice.formula import Expression, factor_of, get_column, name_in, syntax, variables
+from supermice.formula.parsing import grouped_by
 from supermice.formula.rows import complete
 from supermice.models import ModelSpec
 from supermice.multilevel.structure import Groups, Structure
@@ -198,6 +199,10 @@ def _of_analyses(
         strata = _evaluate(frame, spec.strata) if spec.strata else pd.Series()
         if strata.nunique() > MAX_TARGET_LEVELS and not strata.hasnans:
             yield strata
+        for name in (name for code in spec.predictors.codes for name in grouped_by(code)):
+            series = get_column(frame, name) if name in variables(frame) else pd.Series()
+            if series.nunique() >= MANY_LEVELS and not series.hasnans:
+                yield series.rename(name)
         wanted = not spec.groups
         for name in dict.fromkeys(_factors_in(frame, table, spec)):
             series = get_column(frame, name).rename(name)
