@@ -125,19 +125,6 @@ def check_per_row(value: Any, index: pd.Index, what: str) -> None:
             )
 
 
-def variables_per_row(names: Mapping[str, Any], index: pd.Index) -> list[str]:
-    """List the caller's variables that have a value for each row. Refuse one in another order."""
-    found = []
-    for name, own in names.items():
-        if isinstance(own, pd.Series | pd.DataFrame) and len(own) == len(index):
-            if not own.index.to_flat_index().isin(index.to_flat_index()).all():
-                continue  # A table to look values up in.
-            check_per_row(own, index, f"The variable {name!r}")
-        if isinstance(own, pd.Series | pd.DataFrame | np.ndarray | list):
-            found += [name] * (getattr(own, "ndim", 1) > 0 and len(own) == len(index))
-    return found
-
-
 def are_weights(values: pd.Series) -> bool:
     """Say whether values are finite numbers, none negative and not all zero."""
     is_number = values.dtype.kind in "fiub"

@@ -6,8 +6,8 @@ from collections.abc import Iterator
 from supermice.engine.record import Notice, Record, Topic
 from supermice.engine.spec.regression import record_of
 from supermice.exceptions import SettingError
-from supermice.formula import columns_in, quote
-from supermice.formula.rows import variables_per_row
+from supermice.formula import quote
+from supermice.formula.outside import outside_values
 from supermice.imputations.afterwards import later_columns, later_products
 from supermice.imputations.materiality import LEAST_SHARE, Materiality
 from supermice.imputations.omissions import Omissions, OmittedColumn, OmittedTerm
@@ -72,7 +72,7 @@ def check(store: Store, record: Record, spec: ModelSpec) -> None:
     declared = {term for analysis in record.analyses for term in analysis.terms}
     is_declared = bool(record.analyses) and declared.issuperset(asked.terms)
     codes = [code for formula in spec.formulas for code in formula.codes]
-    outside = columns_in(codes, variables_per_row(spec.names, store.base.index))
+    outside = outside_values(codes, spec.names, store.base)
     if outside and not is_declared and material.share(spec.columns) >= LEAST_SHARE:
         raise SettingError(
             f"These sets were imputed without {outside[0]!r}, which is no column of the data. Make "

@@ -13,12 +13,12 @@ from supermice.formula import (
     Formula,
     Namespace,
     caller_names,
-    columns_in,
     name_in,
     split,
     syntax,
 )
-from supermice.formula.rows import are_weights, variables_per_row
+from supermice.formula.outside import outside_values
+from supermice.formula.rows import are_weights
 from supermice.formula.shifts import named_shifts
 from supermice.models.adapter import Adapter
 from supermice.models.arguments import WEIGHTS, ArgumentReader, column, combined
@@ -125,12 +125,12 @@ def _check_names(spec: ModelSpec) -> None:
 
 def _check_outside(spec: ModelSpec, reader: ArgumentReader) -> None:
     """Refuse a term that no candidate can be judged by: it reads the caller's value of a row."""
-    outside, data = variables_per_row(spec.names, reader.frame.index), reader.original
-    if not outside or data is None or spec.compatible is False:
-        return
+    data = reader.original if spec.compatible is not False else None
     for term in (term for formula in spec.formulas for term in formula.terms):
-        names = columns_in(term.codes, outside)
-        if names and (gaps := [n for n in term.columns if n in data and data[n].hasnans]):
+        names = outside_values(term.codes, spec.names, reader.frame)
+        if not names or data is None:
+            continue
+        if gaps := [name for name in term.columns if name in data and data[name].hasnans]:
             raise SettingError(
                 f"{term.name} combines the incomplete {gaps[0]!r} with {names[0]!r}, which is no "
                 "column of the data. Make it one."

@@ -98,3 +98,22 @@ def test_a_flag_times_a_variable_of_the_callers_is_no_main_effect(rng):
     frame = pd.DataFrame({"x": holes(x, rng), "y": y, "flag": flag})
     pooled = MICE("y ~ x + flag:size", OLS, frame, rng=1).fit(3, 5)
     assert pooled.params["x"] == pytest.approx(1, abs=0.1)
+
+
+def test_summaries_and_tables_of_the_callers_are_no_values_of_a_row(rng):
+    whole = pd.DataFrame(rng.normal(size=(100, 3)), columns=["x", "y", "z"]).assign(k=range(100))
+    table = pd.Series(rng.normal(size=100)).sort_values()
+    frame = whole.assign(x=holes(whole["x"], rng)).sample(frac=1, random_state=0)
+    formula = "y ~ I(x - {}) + I(z / {}) + k.map(table)"
+    sets = MICEData(frame, rng=1).generate(2, 1)
+    figures = formula.format(float(whole.x.mean()), float(whole.z.std()))
+    for data in (frame, sets):
+        texts = formula.format("whole.x.mean()", "whole.z.std()"), figures
+        seed = {"rng": 1} if data is frame else {}
+        first, second = (
+            MICE(
+                t, OLS, data, init_kwds={"eval_env": {"whole": whole, "table": table}}, **seed
+            ).fit()
+            for t in texts
+        )
+        assert_allclose(first.params, second.params)

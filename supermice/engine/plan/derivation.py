@@ -20,7 +20,7 @@ from supermice.exceptions import SettingError
 from supermice.formula import Expression, Namespace, get_column, read_expression
 from supermice.formula.expressions import tree_of
 from supermice.formula.lineage import expanded, leaves
-from supermice.formula.rows import variables_per_row
+from supermice.formula.outside import outside_values
 from supermice.formula.rowwise import is_rowwise
 from supermice.formula.shifts import COPIES, FUNCTIONS, Shifted, Shifts, check_shifts, window_of
 
@@ -127,7 +127,7 @@ def shifted_column(
 
     If the frame `is_imputed` later, the expression must suit that as any derived column's does.
     """
-    variables_per_row(expression.names, frame.index)
+    outside_values([expression.code], expression.names, frame)  # This checks their order.
     result = expression(partial(get_column, frame)).set_axis(frame.index).rename(name)
     gaps = {other: get_column(frame, other).isna().to_numpy() for other in expression.columns}
     if not (defined := expression.shifts.defined(expression.code, gaps)).any():
