@@ -97,16 +97,19 @@ class Materiality:
         read = partial(get_column, self._frame)
         return membership(self.spec.subset, self.spec.lagged, read, len(self._frame)) == 1
 
+    @cached_property
+    def _coded(self) -> set[Hashable]:
+        return {*self.spec.labels(self._frame), *self.record.coded}
+
     def share(self, names: Iterable[Hashable]) -> float:
         """Give the share of the rows in which any of these columns was imputed."""
         return float(self.store.imputed(names)[self._rows].sum() / max(self._rows.sum(), 1))
 
     def _main_effects(self, names: Iterable[Hashable]) -> Floats:
         blocks = [np.empty((len(self._frame), 0))]
-        coded = {*self.spec.labels(self._frame), *self.record.coded}
         for name in names:
             column, values = read_column(
-                get_column(self._frame, name), codes="nominal" if name in coded else None
+                get_column(self._frame, name), codes="nominal" if name in self._coded else None
             )
             if isinstance(column, Labels):
                 blocks.append(indicators(values, min(len(column.levels), _LEVELS))[:, 1:])

@@ -158,6 +158,7 @@ class Omissions:
         spec, records, weights = self.spec, self.record.columns, record_of(self.spec).weights
         used = self._leaves(n for r in regressions_of(spec) for n in r.variables)
         sizes = self._leaves(n for r in regressions_of(spec) for n in r.size_columns)
+        clusters = [role.name for role in spec.sampled_groups if len(role.columns) == 1]
         for name in self.imputed(used):
             own = records.get(name)
             if own is None or not own.is_drawn:
@@ -170,12 +171,7 @@ class Omissions:
             for other in weights:
                 if other not in given and self._was_there(other):
                     yield OmittedColumn("weight", name, other)
-            for other in (
-                other
-                for role in spec.sampled_groups
-                for other in role.columns
-                if len(role.columns) == 1
-            ):
+            for other in clusters:
                 # A cluster's number says nothing as a predictor.
                 as_levels = other in given and other in records and records[other].n_levels
                 known = [

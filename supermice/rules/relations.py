@@ -33,7 +33,7 @@ class Order(Rule):
 
     def is_refuted(self, cells: Cells) -> Bools:
         a, b = (each.seconds * cells[each.name] for each in self.variables)
-        return a - b > _BLUR * np.maximum(np.abs(a), np.abs(b)) * (self.variables[0].has_zero)
+        return a - b > _BLUR * np.maximum(np.abs(a), np.abs(b)) * self.variables[0].has_zero
 
     def bounds(self, name: Hashable, cells: Cells) -> tuple[Floats | float, Floats | float]:
         is_later = name == self.columns[1]

@@ -128,9 +128,8 @@ class Membership(Evaluated):
 
     def __call__(self, values: Values, rows: Ints | slice = ALL) -> Floats:
         own = with_gaps(self.blank, values, rows)
-        return np.ceil(membership(self.expression, (), lambda n: self.readers[n].view(own(n))))[
-            None
-        ]
+        truth = membership(self.expression, (), lambda name: self.readers[name].view(own(name)))
+        return np.ceil(truth)[None]
 
 
 #: The rows with this share of all the weight count as equally heavy. With more than so many rows,
