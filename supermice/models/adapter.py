@@ -15,22 +15,22 @@ from supermice.arrays import Floats
 from supermice.exceptions import PoolingError, SettingError, unknown
 from supermice.formula import Design, Engine, FixedFormula, Formula, read_design, split, variables
 from supermice.models import options
-from supermice.models.arguments import ArgumentReader
+from supermice.models.arguments import ArgumentReader, unlabeled
 from supermice.models.likelihoods import Continuous, Generalized, Instrumented, Likelihood
 from supermice.models.means import MeanModel
 from supermice.models.spec import ModelSpec, Response, WeightKind
 from supermice.models.summaries import (
     FitSummary,
+    collinearity,
     describe_design,
     flat,
     residual_df,
+    response_of,
     shaped,
     summarize_pair,
 )
 from supermice.survey import equations
 from supermice.survey.estimation import WeightedStatistic
-
-_COLLINEAR = "The terms are collinear, so some coefficients are not identified."
 
 
 class CompletedSample(Protocol):
@@ -197,7 +197,7 @@ class Adapter:
     def fit(self, spec: ModelSpec, sample: CompletedSample) -> Any:
         """Build the model and fit it."""
         init, fit = (
-            {key: _unlabeled(key, value) for key, value in kwds.items()}
+            {key: unlabeled(key, value) for key, value in kwds.items()}
             for kwds in sample.arguments()
         )
         quiet = {"disp": False} if "disp" in options.parameters(self.model_class.fit) else {}
@@ -311,7 +311,7 @@ class Adapter:
             scale=float(getattr(fit, "scale", 1.0)),
             # A model of two parts has a flag for each.
             converged=None if converged is None else bool(np.all(converged)),
-            warnings=(_COLLINEAR,) * (self.fits_collinear and _is_collinear(model)),
+            warnings=collinearity(model) if self.fits_collinear else (),
         )
         return replace(summary, **self.particulars(fit, summary))
 
@@ -431,48 +431,3 @@ class OwnParser(WithoutLikelihood):
 
     def attach(self, fit: Any, frame: pd.DataFrame) -> None:
         pass
-
-
-def _is_collinear(model: Any) -> bool:
-    return bool((getattr(model, "rank", None) or model.df_model + 1) < model.exog.shape[1])
-
-
-def _unlabeled(key: str, value: Any) -> Any:
-    """Strip a vector of its index. A matrix of predictors keeps its columns' names."""
-    if key.startswith("exog_") and isinstance(value, pd.Series | pd.DataFrame):
-        return pd.DataFrame(value).astype(float)
-    if key == "cov_kwds" and value:
-        return {name: _for_covariance(name, each) for name, each in value.items()}
-    return np.asarray(value) if isinstance(value, pd.Series | pd.DataFrame) else value
-
-
-def _for_covariance(key: str, value: Any) -> Any:
-    """Number the clusters, as statsmodels' sandwich estimators need them."""
-    if not isinstance(value, pd.Series | pd.DataFrame):
-        return value
-    if key != "groups":
-        return value.to_numpy()
-    codes = cluster_codes(value).to_numpy()
-    return codes[:, 0] if codes.shape[1] == 1 else codes
-
-
-def cluster_codes(labels: Any) -> pd.DataFrame:
-    """Number the clusters from 0, in a column for each way of clustering."""
-    return pd.DataFrame(labels).apply(lambda column: column.factorize()[0])
-
-
-def instrumented_terms(exogenous: str, stage: str) -> dict[str, str]:
-    """Give the parts of a formula whose first `stage` is ``endogenous ~ instruments``."""
-    endogenous, instruments = split(stage, "~")
-    return {
-        "predictors": f"{exogenous} + {endogenous}",
-        "exogenous": exogenous,
-        "endogenous": f"0 + {endogenous}",
-        "instruments": f"0 + {instruments}",
-    }
-
-
-def response_of(model: Any) -> str:
-    """Give the left side of the formula from which a model was made, if it was."""
-    formula = getattr(model, "formula", None)
-    return split(formula, "~")[0].strip() if isinstance(formula, str) and "~" in formula else ""

@@ -176,3 +176,27 @@ def combined(template: str, *parts: Expression) -> Expression:
     names = Namespace({n: v for part in parts for n, v in part.names.items()}, _log=np.log)
     columns = tuple(dict.fromkeys(name for part in parts for name in part.columns))
     return Expression(template.format(*(part.code for part in parts)), columns, names)
+
+
+def unlabeled(key: str, value: Any) -> Any:
+    """Strip a vector of its index. A matrix of predictors keeps its columns' names."""
+    if key.startswith("exog_") and isinstance(value, pd.Series | pd.DataFrame):
+        return pd.DataFrame(value).astype(float)
+    if key == "cov_kwds" and value:
+        return {name: _for_covariance(name, each) for name, each in value.items()}
+    return np.asarray(value) if isinstance(value, pd.Series | pd.DataFrame) else value
+
+
+def _for_covariance(key: str, value: Any) -> Any:
+    """Number the clusters, as statsmodels' sandwich estimators need them."""
+    if not isinstance(value, pd.Series | pd.DataFrame):
+        return value
+    if key != "groups":
+        return value.to_numpy()
+    codes = cluster_codes(value).to_numpy()
+    return codes[:, 0] if codes.shape[1] == 1 else codes
+
+
+def cluster_codes(labels: Any) -> pd.DataFrame:
+    """Number the clusters from 0, in a column for each way of clustering."""
+    return pd.DataFrame(labels).apply(lambda column: column.factorize()[0])

@@ -14,12 +14,9 @@ from supermice.arrays import Floats
 from supermice.exceptions import PoolingError, SettingError, unknown
 from supermice.formula import Expression, Namespace, quote, split, syntax
 from supermice.models import options
-from supermice.models.adapter import (
-    CompletedSample,
-    OwnParser,
-    instrumented_terms,
-)
+from supermice.models.adapter import CompletedSample, OwnParser
 from supermice.models.arguments import ArgumentReader, column
+from supermice.models.first_stage import split_first_stage
 from supermice.models.likelihoods import Generalized, Likelihood
 from supermice.models.spec import ModelSpec, WeightKind
 from supermice.models.summaries import FitSummary, clustered_df, group_columns
@@ -39,15 +36,13 @@ def _plain_term(term: str) -> str:
     return ":".join([f"C({first})", *others])
 
 
-def _parts(terms: str) -> tuple[str, list[str], str]:
-    """Split what follows the outcome into the terms, the fixed effects and the first stage."""
+def _parts(terms: str) -> tuple[list[str], list[str]]:
+    """Split what follows the outcome into the terms, with any first stage, and the effects."""
     own, *rest = split(terms, "|")
-    stage = next((part for part in rest if len(split(part, "~")) > 1), "")
-    effects = [name for part in rest if part != stage for name in split(part, "+")]
-    listed = split(own, "+")
-    stage = next((term[1:-1] for term in listed if term.startswith("[")), stage)
-    plain = (":".join(map(_plain_term, split(t, ":"))) for t in listed if not t.startswith("["))
-    return " + ".join(plain) or "1", [name for name in effects if name != "0"], stage
+    stages = [part for part in rest if len(split(part, "~")) > 1]
+    effects = [name for part in rest if part not in stages for name in split(part, "+")]
+    plain = [":".join(map(_plain_term, split(term, ":"))) for term in split(own, "+")]
+    return [*plain, *(f"[{stage}]" for stage in stages)], [name for name in effects if name != "0"]
 
 
 def _combination(*columns: pd.Series) -> pd.Series:
@@ -77,8 +72,7 @@ class Fixest(OwnParser):
         return super().split_formula(f"{outcome} ~ 1" if terms else formula)[0], terms
 
     def split_terms(self, terms: str) -> dict[str, str]:
-        exogenous, _, stage = _parts(terms)
-        return instrumented_terms(exogenous, stage) if stage else {"predictors": exogenous}
+        return split_first_stage(_parts(terms)[0])
 
     def check(self, init_kwds: Mapping[str, Any], fit_kwds: Mapping[str, Any]) -> None:
         taken = options.parameters(self.model_class) - {"fml"}

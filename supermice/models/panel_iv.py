@@ -13,17 +13,12 @@ from supermice.arrays import Floats
 from supermice.exceptions import PoolingError, SettingError
 from supermice.formula import Design, plain, split
 from supermice.models import options
-from supermice.models.adapter import (
-    CompletedSample,
-    OwnParser,
-    cluster_codes,
-    instrumented_terms,
-    response_of,
-)
-from supermice.models.arguments import ArgumentReader, column
+from supermice.models.adapter import CompletedSample, OwnParser
+from supermice.models.arguments import ArgumentReader, cluster_codes, column
+from supermice.models.first_stage import split_first_stage
 from supermice.models.means import MeanModel, single_index
 from supermice.models.spec import ModelSpec
-from supermice.models.summaries import FitSummary, clustered_df, summarize_pair
+from supermice.models.summaries import FitSummary, clustered_df, response_of, summarize_pair
 
 _CLUSTERS = 'For clustered errors give fit_kwds={"cov_type": "clustered", "clusters": column}.'
 _PANEL_EFFECTS = ("EntityEffects", "FixedEffects", "TimeEffects")
@@ -157,15 +152,7 @@ class InstrumentalVariables(LinearModels):
     fit_options = LinearModels.fit_options | {"kappa", "center", "optimal_bw"}
 
     def split_terms(self, terms: str) -> dict[str, str]:
-        parts = split(terms, "+")
-        blocks = [part[1:].rpartition("]") for part in parts if part.startswith("[")]
-        exogenous = " + ".join(["0", *(part for part in parts if not part.startswith("["))])
-        if not blocks:
-            return {"predictors": exogenous}
-        block, _, removed = blocks[0]
-        if len(blocks) > 1 or len(split(block, "~")) != 2:
-            raise SettingError('Write the instruments in one block, as in "y ~ 1 + x + [w ~ z]".')
-        return instrumented_terms(exogenous + removed, block)
+        return split_first_stage(["0", *split(terms, "+")])
 
     def regressors(self, model: Any) -> pd.DataFrame:
         return pd.concat([model.exog.pandas, model.endog.pandas], axis=1)

@@ -11,12 +11,13 @@ import pandas as pd
 
 from supermice.arrays import Bools, Floats, Ints
 from supermice.exceptions import PoolingError
-from supermice.formula import Design
+from supermice.formula import Design, split
 
 NOT_ERRORS = (
     "It must hold variances, not standard errors. Give the fit itself, or its cov_params(), or "
     "square the errors."
 )
+_COLLINEAR = "The terms are collinear, so some coefficients are not identified."
 #: The rule for the df of a fit whose errors are clustered.
 BY_CLUSTERS = "clusters - 1"
 INTERCEPTS = ("Intercept", "const")
@@ -231,3 +232,15 @@ def describe_design(design: Design | None) -> dict[str, Any]:
         "levels": {f.label: tuple(f.levels) for f in design.factors if f.levels is not None},
         "bases": {f.label: basis for f in design.factors if (basis := f.basis)},
     }
+
+
+def response_of(model: Any) -> str:
+    """Give the left side of the formula from which a model was made, if it was."""
+    formula = getattr(model, "formula", None)
+    return split(formula, "~")[0].strip() if isinstance(formula, str) and "~" in formula else ""
+
+
+def collinearity(model: Any) -> tuple[str, ...]:
+    """Give the warning for a model whose terms a generalized inverse has to fit, if they are so."""
+    rank = getattr(model, "rank", None) or model.df_model + 1
+    return (_COLLINEAR,) if rank < model.exog.shape[1] else ()
