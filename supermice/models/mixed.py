@@ -11,7 +11,7 @@ from statsmodels.tools.numdiff import approx_fprime
 
 from supermice.arrays import Bools, Floats
 from supermice.exceptions import PoolingError, SettingError
-from supermice.formula import categorized
+from supermice.formula import factor_of, quote
 from supermice.models import options
 from supermice.models.adapter import CompletedSample
 from supermice.models.arguments import ArgumentReader, column
@@ -41,11 +41,11 @@ class Mixed(LinearMean):
         formulas = {name: replace(spec.predictors, text=given[name]) for name in sorted(given)}
         levels, slopes = [], [spec.auxiliary.get("re_formula", replace(spec.predictors, text="0"))]
         for formula in formulas.values():
+            # Labels make levels inside any expression, as in C(room + shift).
             factors = [
                 name
                 for name in formula.columns
-                if name in map(categorized, formula.codes)
-                or reader.evaluate(column(name)).dtype.kind in "Ob"
+                if name in (factor_of(code, reader.frame) for code in (*formula.codes, quote(name)))
             ]
             levels += factors
             slopes += [formula] * (not factors)
