@@ -2,7 +2,7 @@
 
 from collections.abc import Hashable, Mapping, Sequence
 from dataclasses import dataclass, replace
-from functools import partial
+from functools import cached_property, partial
 from typing import Any, ClassVar, Protocol
 
 import numpy as np
@@ -80,7 +80,6 @@ class Adapter:
     fit_options: ClassVar[frozenset[str]] = options.OPTIMIZER | options.COVARIANCE
     #: The values that cov_type may have, if they are not the usual ones.
     cov_types: ClassVar[tuple[str, ...]] = ()
-    default_covariance: ClassVar[str] = "nonrobust"
     #: The covariances that rest on the model's variance, and those that allow for autocorrelation.
     plain_covariances: ClassVar[tuple[str, ...]] = ("nonrobust", "fixed scale", "fixed_scale")
     serial_covariances: ClassVar[tuple[str, ...]] = ("hac", "hac-groupsum", "nw-groupsum")
@@ -100,6 +99,10 @@ class Adapter:
     @property
     def name(self) -> str:
         return str(self.model_class.__name__)
+
+    @cached_property
+    def default_covariance(self) -> str:
+        return str(options.default(self.model_class, "fit", "cov_type") or "nonrobust")
 
     # The roles
 

@@ -11,6 +11,7 @@ from statsmodels.genmod.families import links
 
 from supermice.arrays import Floats
 from supermice.exceptions import SettingError
+from supermice.models import options
 from supermice.models.adapter import Adapter, CompletedSample
 from supermice.models.discrete import Newton
 from supermice.models.likelihoods import Likelihood, Multinomial, Ordinal
@@ -79,7 +80,7 @@ class Ordered(Classes):
     family_arguments = ("distr",)
 
     def likelihood(self, spec: ModelSpec) -> Likelihood | None:
-        given = spec.init_kwds.get("distr", "probit")
+        given = spec.init_kwds.get("distr", options.default(self.model_class, "__init__", "distr"))
         of_scipy = {type(stats.norm): "probit", type(stats.logistic): "logit"}
         return Ordinal(given if given in of_scipy.values() else of_scipy.get(type(given)))
 

@@ -52,7 +52,6 @@ def _combination(*columns: pd.Series) -> pd.Series:
 class Fixest(OwnParser):
     """``feols``. It has one call, which takes both ``init_kwds`` and ``fit_kwds``."""
 
-    default_covariance = "iid"
     plain_covariances = ("iid",)
     serial_covariances = ("nw", "dk")
     advice: ClassVar[Mapping[str, str]] = dict.fromkeys(
@@ -82,7 +81,7 @@ class Fixest(OwnParser):
             raise SettingError(f"split= and fsplit= fit several models. {_ONE_MODEL}")
 
     def covariance(self, spec: ModelSpec) -> str:
-        return str(spec.kwds.get("vcov") or self.default_covariance).lower()
+        return str(spec.kwds.get("vcov") or "iid").lower()
 
     def weight_kind(self, spec: ModelSpec) -> WeightKind:
         counts = spec.kwds.get("weights_type") == "fweights"

@@ -26,7 +26,6 @@ class Marginal(WithoutLikelihood, GLMAdapter):
 
     takes_survey = False
     cov_types = ("robust", "naive", "bias_reduced")
-    default_covariance = "robust"
     plain_covariances = ("naive",)
     formula_arguments = ("dep_data",)
 

@@ -41,6 +41,13 @@ def parameters(function: Callable[..., Any]) -> set[str]:
     return names - {"self", "endog", "exog", "formula", "data"}
 
 
+def default(cls: Any, method: str, key: str) -> Any:
+    """Give an argument's default in a method, or in the nearest inherited one that lists it."""
+    methods = (vars(each).get(method) for each in getattr(cls, "__mro__", ()))
+    listed = (inspect.signature(own).parameters.get(key) for own in methods if callable(own))
+    return next((own.default for own in listed if own and own.default is not own.empty), None)
+
+
 def takes_any(function: Callable[..., Any]) -> bool:
     """Say whether a function has ``**kwargs``."""
     return inspect.getfullargspec(function).varkw is not None

@@ -33,7 +33,6 @@ _TRANSFORMED = {
 class LinearModels(OwnParser):
     """Any model of linearmodels."""
 
-    default_covariance = "robust"
     plain_covariances = ("HomoskedasticCovariance",)
     serial_covariances = ("KernelCovariance", "DriscollKraay", "ACCovariance")
     fit_options = frozenset({"clusters", "kernel", "bandwidth"})
@@ -175,7 +174,6 @@ class InstrumentalVariables(LinearModels):
 class Panel(LinearModels):
     """PanelOLS, RandomEffects and the other models of entities and times."""
 
-    default_covariance = "unadjusted"
     unlisted = frozenset({"index"})
     fit_options = LinearModels.fit_options | {"cluster_entity", "cluster_time", "group_debias"}
 
