@@ -13,7 +13,6 @@ from supermice.formula.rows import levels_as_columns
 from supermice.models.summaries import BY_CLUSTERS
 from supermice.multilevel.structure import Groups
 from supermice.survey.design import Stage
-from supermice.survey.replicates import rao_wu_counts, rao_wu_factors
 
 
 @dataclass(frozen=True, eq=False)
@@ -62,13 +61,13 @@ class Resamples:
     @property
     def factors(self) -> Floats | float:
         """What each row's sampling weight is multiplied by."""
-        return rao_wu_factors(self.stage)[self.stage.units.codes] if self.stage else 1.0
+        return self.stage.in_rows(self.stage.inflation) if self.stage else 1.0
 
     def counts(self, rng: Generator) -> Ints:
         """Draw how often each row is in a resample."""
         if self.stage is None:
             return np.bincount(rng.integers(self.n_rows, size=self.n_rows), minlength=self.n_rows)
-        return rao_wu_counts(self.stage, rng)[self.stage.units.codes]
+        return self.stage.resample(rng)[self.stage.units.codes]
 
     def names_clusters(self, role: Expression | Hashable) -> bool:
         """Say whether a column or an argument is one of the `identifiers`."""

@@ -139,6 +139,11 @@ class Survey:
         return _listed(self.psu)
 
     @property
+    def first_stage(self) -> tuple[Hashable, ...]:
+        """The column of the PSUs, if it names one."""
+        return self.stages[:1]
+
+    @property
     def weighs_by_fpc(self) -> bool:
         """Whether the weights follow from the shares that were sampled."""
         return self.weights is None and bool(self.fpc)

@@ -6,6 +6,7 @@ from functools import cached_property, partial
 
 import numpy as np
 import pandas as pd
+from numpy.random import Generator
 
 from supermice.arrays import Floats, Ints
 from supermice.exceptions import DataError, PoolingError, SettingError
@@ -40,8 +41,19 @@ class Stage:
 
     @property
     def inflation(self) -> Floats:
-        """Each stratum's ``n / (n - 1)``, or 1 if it has one unit."""
+        """Each stratum's ``n / (n - 1)``, or 1 if it has one unit. It makes up for a lost unit."""
         return self.counts / np.maximum(self.counts - 1, 1)
+
+    def in_rows(self, values: np.ndarray) -> np.ndarray:
+        """Give each row the value of its stratum."""
+        return values[self.stratum[self.units.codes]]
+
+    def resample(self, rng: Generator) -> Ints:
+        """Draw one unit fewer than each stratum has, and count each unit. A lone unit is kept."""
+        order, starts = np.argsort(self.stratum, kind="stable"), self.counts.cumsum() - self.counts
+        strata = np.repeat(np.arange(len(starts)), np.maximum(self.counts - 1, 1))
+        drawn = order[starts[strata] + rng.integers(self.counts[strata])]
+        return np.bincount(drawn, minlength=len(order))
 
     def df(self, rows: Ints, what: str | None = None) -> int:
         """Count the units that have any of some rows, less their strata. It is at least 1.
@@ -137,7 +149,7 @@ class SurveyDesign:
     @cached_property
     def weights(self) -> Floats:
         if self.survey and self.survey.weighs_by_fpc:
-            return 1 / np.prod([s.sampled[s.stratum[s.units.codes]] for s in self.stages], axis=0)
+            return 1 / np.prod([s.in_rows(s.sampled) for s in self.stages], axis=0)
         name = self.survey and self.survey.weights
         return np.ones(self.n_rows) if name is None else self.numbers(name)
 
@@ -150,7 +162,7 @@ class SurveyDesign:
         for j, stage in enumerate(self.stages):
             if self.survey and self.survey.lonely_psu == "fail" and stage.is_lonely.any():
                 name = self.survey.stages[j - 1] if j else self.survey.strata
-                rows = stage.is_lonely[stage.stratum[stage.units.codes]]
+                rows = stage.in_rows(stage.is_lonely)
                 shown = [] if name is None else self.column(name)[rows].unique()[:5].tolist()
                 raise DataError(
                     f"There is only one {'unit' if j else 'PSU'} in {name!r} {shown}, which says "

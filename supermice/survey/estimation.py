@@ -63,7 +63,7 @@ class Estimation:
     def _df(self, rows: Ints, what: str | None) -> int:
         design, rows = self.design, self.design.weighted(rows)
         df = design.stages[0].df(rows, what)
-        if not (design.survey and design.survey.replicates):
+        if not self.replicates.given:
             return df
         rank = self.replicates.rank(rows)
         if what and rank < 2:
@@ -75,9 +75,8 @@ class Estimation:
 
     @property
     def df_rule(self) -> str:
-        given = self.design.survey and self.design.survey.replicates
         units = "PSUs" if self.design.units else "rows"
-        return "rank of the replicates - 1" if given else f"{units} - strata"
+        return "rank of the replicates - 1" if self.replicates.given else f"{units} - strata"
 
     def __call__(
         self, estimator: WeightedStatistic, rows: Ints | None = None

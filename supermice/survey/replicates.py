@@ -5,31 +5,16 @@ from dataclasses import dataclass
 from functools import cached_property
 
 import numpy as np
-from numpy.random import Generator
 
 from supermice.arrays import Floats, Ints
 from supermice.exceptions import SettingError
 from supermice.survey.description import DEFAULT_METHOD
-from supermice.survey.design import Stage, SurveyDesign
+from supermice.survey.design import SurveyDesign
 
 #: The replicates of a bootstrap that is made here. Their variance has a Monte Carlo error of 6%.
 N_BOOTSTRAP = 500
 
 _JACKKNIVES = ("jackknife", "jk1", "jk2", "jkn")
-
-
-def rao_wu_counts(stage: Stage, rng: Generator) -> Ints:
-    """Draw one unit fewer than each stratum has, and count each unit. A lone unit is kept."""
-    order, starts = np.argsort(stage.stratum, kind="stable"), np.cumsum(stage.counts) - stage.counts
-    strata = np.repeat(np.arange(len(starts)), np.maximum(stage.counts - 1, 1))
-    return np.bincount(
-        order[starts[strata] + rng.integers(stage.counts[strata])], minlength=len(order)
-    )
-
-
-def rao_wu_factors(stage: Stage) -> Floats:
-    """Give what makes up for the unit that is not drawn, for each unit."""
-    return stage.inflation[stage.stratum]
 
 
 @dataclass(frozen=True, eq=False)
@@ -39,7 +24,8 @@ class Replicates:
     design: SurveyDesign
 
     @property
-    def _names(self) -> tuple:
+    def given(self) -> tuple:
+        """The columns of replicate weights, if the survey has any."""
         return tuple(self.design.survey.replicates or ()) if self.design.survey else ()
 
     @property
@@ -58,23 +44,24 @@ class Replicates:
 
     @property
     def count(self) -> int:
-        return len(self._names) or (len(self._dropped_units) if self.is_jackknife else N_BOOTSTRAP)
+        return len(self.given) or (len(self._dropped_units) if self.is_jackknife else N_BOOTSTRAP)
 
     def __iter__(self) -> Iterator[Floats]:
         design = self.design
         design.check_replicable()
-        if self._names:
-            yield from map(design.numbers, self._names)
+        if self.given:
+            yield from map(design.numbers, self.given)
             return
         # The same replicates serve every set, so their noise is no part of that between the sets.
         stage, rng = design.stages[0], np.random.default_rng(0)
+        inflation = stage.inflation[stage.stratum]
         for j in range(self.count):
             if self.is_jackknife:
                 unit = self._dropped_units[j]
-                factors = np.where(stage.stratum == stage.stratum[unit], rao_wu_factors(stage), 1)
+                factors = np.where(stage.stratum == stage.stratum[unit], inflation, 1)
                 factors[unit] = 0
             else:
-                change = rao_wu_counts(stage, rng) * rao_wu_factors(stage) - 1
+                change = stage.resample(rng) * inflation - 1
                 factors = 1 + np.sqrt(1 - stage.sampled)[stage.stratum] * change
             yield design.weights * factors[stage.units.codes]
 
@@ -98,7 +85,7 @@ class Replicates:
     def _jackknife_strata(self) -> tuple[Ints, Ints]:
         """Give the stratum from which each replicate drops a PSU, and its number of PSUs."""
         design, stage = self.design, self.design.stages[0]
-        if not self._names:
+        if not self.given:
             own = stage.stratum[self._dropped_units]
             return own, stage.counts[own]
         used, strata, changed = design.weights > 0, [], []
