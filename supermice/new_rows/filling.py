@@ -262,11 +262,10 @@ def _draw(sampler: Sampler, keys: Keys) -> Floats:
     values, todo = np.empty(len(rows)), np.arange(len(rows))
     with suppress(NotByRowError):
         rng = cast(np.random.Generator, KeyedGenerator(keys))
-        if sampler.silences:
+        if sampler.silences or not sampler.step.is_constrained:
             return sampler.draw(rows, rng)
-        tried = sampler.first_candidates(rows, rng)
-        if sampler.step.is_constrained:
-            tried = np.hstack([tried, sampler.candidates(rows, rng, 7)])
+        # The sampler would try again for the refused rows alone, and the keys are of all the rows.
+        tried = np.hstack([sampler.first_candidates(rows, rng), sampler.candidates(rows, rng, 7)])
         fine = allowed(sampler.state, sampler.step, rows, tried)
         values, todo = first_allowed(tried, fine), todo[~fine.any(axis=1)]
     for j in todo:
