@@ -1,6 +1,6 @@
 """Fill new rows from models that stay as they were drawn."""
 
-from collections.abc import Callable, Hashable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Collection, Hashable, Iterator, Mapping, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, replace
 from functools import cached_property, partial
@@ -12,7 +12,8 @@ import numpy as np
 import pandas as pd
 
 from supermice.arrays import Floats, Ints
-from supermice.columns import Labels
+from supermice.columns import Labels, Numbers
+from supermice.columns.reading import stored_numbers
 from supermice.engine.plan.plan import Plan
 from supermice.engine.plan.ruling import read_new_rows
 from supermice.engine.record.notices import warn_of_fallbacks
@@ -60,11 +61,14 @@ class NewRows:
     ----------
     groups : Index, optional
         The labels of the plan's groups, in the order of their codes. Its name is their column's.
+    literal : collection
+        The columns in which numbers such as -99 are real values.
     """
 
     frame: pd.DataFrame
     plan: Plan
     groups: pd.Index | None
+    literal: Collection[Hashable]
 
     @cached_property
     def table(self) -> Table:
@@ -87,7 +91,34 @@ class NewRows:
                     f"Column {name!r} has values that training never saw, and no model knows: "
                     f"{series[unseen].unique()[:6].tolist()}. Replace them with NaN, or fit again."
                 )
-        return read_new_rows(self.plan.ruling, values, self.frame.index)
+        self._check_codes(values)
+        table = read_new_rows(self.plan.ruling, values, self.frame.index)
+        whole = (name for name in self.integers if type(table.columns[name]) is Numbers)
+        columns = {name: Numbers(name, np.dtype(np.int64)) for name in whole}
+        return replace(table, columns={**table.columns, **columns})
+
+    def _check_codes(self, values: Mapping[Hashable, Floats]) -> None:
+        """Refuse likely codes for missing values. Only what lies beyond training is judged anew."""
+        known, joined = self.plan.table, {}
+        for name, own in values.items():
+            seen = known.observed(name)
+            beyond = own[(own < seen.min(initial=np.inf)) | (own > seen.max(initial=-np.inf))]
+            if len(beyond):
+                joined[name] = np.r_[seen, beyond]
+        exempt = [*self.literal, *self.plan.ruling.settings.identifiers]
+        replace(known, values=joined).check_codes({*exempt, *known.values.keys() - joined.keys()})
+
+    @cached_property
+    def integers(self) -> list[Hashable]:
+        """The incomplete columns that have an integer dtype, and had whole numbers in training."""
+        known = self.plan.table
+        return [
+            name
+            for name, series in self.frame.items()
+            if series.dtype.kind in "iu" and series.hasnans and name in known.in_use
+            if type(stored_numbers(column := known.columns[name])) is Numbers
+            and not (column.numbers_of(known.observed(name)) % 1).any()
+        ]
 
     @cached_property
     def _keys(self) -> Keys:

@@ -1,6 +1,7 @@
 """``MICEImputer``: the scikit-learn interface."""
 
 from collections.abc import Hashable, Mapping
+from contextlib import suppress
 from typing import Any
 
 import numpy as np
@@ -11,7 +12,7 @@ from sklearn.utils.validation import check_is_fitted, validate_data
 
 from supermice.arrays import Floats
 from supermice.columns import Numbers, as_frame
-from supermice.engine.plan.arguments import Names, read_methods
+from supermice.engine.plan.arguments import Names, read_methods, read_names
 from supermice.engine.record import Record
 from supermice.engine.record.record import DEDUCED
 from supermice.engine.run import DEFAULT_CYCLES, DEFAULT_IMPUTATIONS
@@ -44,7 +45,8 @@ class MICEImputer(OneToOneFeatureMixin, TransformerMixin, BaseEstimator):
     groups : column name, optional
         Each row's cluster. A new row of a known cluster gets that cluster's effect.
     literal : list, optional
-        As in `MICEData`: the columns in which numbers such as -99 are real values.
+        As in `MICEData`: the columns in which numbers such as -99 are real values, in training and
+        in new rows.
     n_jobs : int, optional
         The processes that train.
 
@@ -135,7 +137,7 @@ class MICEImputer(OneToOneFeatureMixin, TransformerMixin, BaseEstimator):
         self.plan_, self._chains = train(
             frame, self.n_imputations, self.n_iter, self.n_jobs, **settings
         )
-        self._groups = None
+        self._literal, self._groups = read_names(literal, frame.columns), None
         if self.plan_.grouping is not None:
             name = (unit := self.plan_.grouping.nested[0]).name
             if name not in frame.columns:
@@ -147,7 +149,7 @@ class MICEImputer(OneToOneFeatureMixin, TransformerMixin, BaseEstimator):
 
     def _new_rows(self, X: Any) -> NewRows:
         check_is_fitted(self)
-        return NewRows(self._frame(X, reset=False), self.plan_, self._groups)
+        return NewRows(self._frame(X, reset=False), self.plan_, self._groups, self._literal)
 
     def _store(
         self, new: NewRows, sets: list[dict[Hashable, Floats]], rows: Mapping[Hashable, Any]
@@ -158,10 +160,9 @@ class MICEImputer(OneToOneFeatureMixin, TransformerMixin, BaseEstimator):
             values, series = np.concatenate([own[name] for own in sets]), base[name]
             column = new.table.columns[name]
             if type(column) is not Numbers:
-                base[name], cells[name] = (
-                    series.astype(object).astype(column.dtype),
-                    new.table.decode(name, values),
-                )
+                # NumPy's floats cannot take pandas' NA.
+                base[name] = series.astype(object).mask(series.isna()).astype(column.dtype)
+                cells[name] = new.table.decode(name, values)
             elif series.dtype.kind == "f":
                 cells[name] = pd.Series(values).astype(series.dtype)
             else:
@@ -169,6 +170,9 @@ class MICEImputer(OneToOneFeatureMixin, TransformerMixin, BaseEstimator):
                     pd.Series(column.encode(series), series.index),
                     pd.Series(values),
                 )
+            if name in new.integers:
+                with suppress(TypeError, ValueError):  # The dtype may be too narrow.
+                    base[name], cells[name] = series, cells[name].astype(series.dtype)
         return Store(
             base, {name: np.flatnonzero(own) for name, own in rows.items()}, cells, len(sets)
         )

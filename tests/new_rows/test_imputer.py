@@ -180,3 +180,54 @@ def test_no_wage_counts_against_work_in_new_rows_as_in_training():
     new = frame[frame[["works", "wage"]].isna().all(axis=1)]
     assert imputer.transform(new)["works"].mean() < 0.2
     assert imputer.sample(new).imputed("works").mean(axis=None) < 0.3
+
+
+@pytest.mark.parametrize("code", [-99, 999, 9999])
+@pytest.mark.parametrize("count", [1, 8])
+def test_new_rows_are_refused_for_the_codes_that_one_frame_of_all_the_rows_is(code, count):
+    train, new = (people(n, n)[["age", "lwage"]] for n in (200, count))
+    new = new.assign(lwage=float(code))
+    with pytest.raises(DataError, match=f"'lwage' has {code}"):
+        MICEData(pd.concat([train, new], ignore_index=True))
+    options = {"method": "norm", "n_imputations": 1, "n_iter": 1}
+    imputer = MICEImputer(**options).fit(train)
+    for function in imputer.transform, imputer.sample:
+        with pytest.raises(DataError, match=f"'lwage' has {code}"):
+            function(new)
+    assert_frame_equal(MICEImputer(literal="lwage", **options).fit(train).transform(new), new)
+    np.testing.assert_array_equal(
+        MICEImputer(**options).fit(train.to_numpy()).transform(new.to_numpy()), new
+    )
+
+
+def test_neither_a_groups_number_nor_a_value_that_training_took_is_a_code():
+    frame = people(200, 0)[["age", "lwage"]].assign(school=np.arange(200) // 10)
+    frame.loc[7, "age"] = 99
+    imputer = MICEImputer(method="norm", n_imputations=1, n_iter=1, groups="school").fit(frame)
+    new = frame[:10].assign(school=9999, age=99)
+    assert_frame_equal(imputer.transform(new), new)
+
+
+@pytest.mark.parametrize("trained", ["Int64", "int64", "float64"])
+@pytest.mark.parametrize("dtype", ["Int64", "UInt8", "int64[pyarrow]"])
+def test_whole_numbers_keep_their_nullable_dtype(trained, dtype):
+    full = people(200, 0)[["age", "smokes", "lwage"]].assign(squared=lambda own: own["age"] ** 2)
+    whole = ["age", "smokes", "squared"]
+    imputer = MICEImputer(n_imputations=2, random_state=0)
+    imputer.fit(full.astype(dict.fromkeys(whole, trained)))
+    new = full[:40].astype(dict.fromkeys(whole, int)).astype({"squared": "Int64"})
+    new = new.astype({"age": dtype, "smokes": dtype})
+    new.loc[::2, whole] = pd.NA
+    for filled in imputer.transform(new), *imputer.sample(new):
+        assert filled.dtypes.equals(new.dtypes) and filled.notna().all(axis=None)
+        assert_frame_equal(filled[1::2], new[1::2])
+        assert (filled["squared"] == filled["age"].astype(int) ** 2).all()
+    means = imputer.transform(new.astype(float))["age"]
+    np.testing.assert_allclose(imputer.transform(new)["age"].astype(float), means, atol=1)
+
+
+def test_an_integer_dtype_that_cannot_hold_the_values_gives_way():
+    frame = people(200, 0)[["age", "lwage"]].assign(age=lambda own: own["age"] + 1000)
+    imputer = MICEImputer(method="norm", n_imputations=1, random_state=0).fit(frame)
+    new = pd.DataFrame({"age": [None], "lwage": [None]}, dtype="Int8")
+    np.testing.assert_allclose(imputer.transform(new).iloc[0], frame.mean(), rtol=0.02)
