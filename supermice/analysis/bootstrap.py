@@ -12,6 +12,7 @@ import numpy as np
 import pandas as pd
 
 from supermice.analysis.fits import Analysis
+from supermice.analysis.group_terms import NOTE, like_sample, with_leveled, without_groups
 from supermice.analysis.resamples import Resamples
 from supermice.analysis.sets import Sets
 from supermice.analysis.weighted import call, check_weighted, describe_survey, estimates_like
@@ -105,7 +106,7 @@ def _resamples(plan: Plan, spec: ModelSpec, frame: pd.DataFrame) -> Resamples:
     within = {
         factor.name for factor in factors if factor.codes.min() >= 0 and factor.refines(clusters)
     }
-    # A term for each group keeps the groups' names.
+    # A term that reads the groups' labels keeps them.
     return Resamples.of_clusters(clusters, frozenset(within - {*spec.predictors.columns}))
 
 
@@ -161,7 +162,7 @@ def resample_and_fit(
     progress: bool | None,
 ) -> Bootstrap:
     """Analyze `count` resamples of the incomplete `frame`, which `run` is planned for."""
-    resamples = _resamples(run.plan, spec, frame)
+    resamples = with_leveled(_resamples(run.plan, spec, frame), spec, frame)
     counts, total = _Counts(resamples, run.seed), count * PER_RESAMPLE
     source = Imputations._of_run(replace(run, counts=counts), frame, total, n_jobs, progress)
     whole = Analysis(spec, Sets(source, total)).sets
@@ -176,6 +177,10 @@ def resample_and_fit(
     if spec.function:
         _check_dependence(sized, resamples)
         _check_function(spec, whole, resamples)
+    pooled, on_groups = sized, []
+    if resamples.leveled.intersection(spec.predictors.columns):
+        pooled = without_groups(spec, replace(sample, resamples=resamples), basis, sized)
+        on_groups = [NOTE.format(", ".join(sorted(map(str, resamples.leveled))))]
     rows: list[Ints] = []
     for i in range(total):
         used = whole.positions(i).astype(np.int32)
@@ -184,7 +189,7 @@ def resample_and_fit(
     fits = Analysis(spec, Sets(source, total, rows, resamples), basis)
     with Workers(n_jobs, progress, "Analyzing") as workers:
         workers.expect(total)
-        tasks = [(fits, sized, share) for share in workers.shares(count)]
+        tasks = [(fits, pooled, share) for share in workers.shares(count)]
         outcomes = dict(
             sorted(pair for done in workers.map(_analyze, tasks) for pair in done.items())
         )
@@ -199,6 +204,7 @@ def resample_and_fit(
         f"Variances are by von Hippel and Bartlett's rule, from {len(good)} bootstrap resamples of "
         f"{resamples.what}, each imputed {PER_RESAMPLE} times.",
         *_on_failures([own for own in outcomes.values() if isinstance(own, str)], count),
+        *on_groups,
         *source._notes_for(spec),
     ]
     kept = [number * PER_RESAMPLE + k for number in good for k in range(PER_RESAMPLE)]
@@ -287,6 +293,8 @@ def _analyze(
     for number in share:
         try:
             own = [fits.watched(number * PER_RESAMPLE + k)[0] for k in range(PER_RESAMPLE)]
+            if fits.has_group_terms:
+                own = [like_sample(each, whole) for each in own]
             if not all(np.isfinite(each.params).all() for each in own):
                 raise PoolingError("An estimate is not a finite number.")
             # The warnings of a function that gives estimates alone need not be about those.

@@ -7,7 +7,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from supermice.analysis.fits import Analysis, needs_one_sample
+from supermice.analysis.fits import Analysis, needs_one_sample, refuse_group_terms
 from supermice.arrays import Floats
 from supermice.exceptions import PoolingError, unknown
 from supermice.models import FitSummary, adapter_for, adapter_of, specify, summarize
@@ -36,6 +36,7 @@ def compare(
     method = method.upper()
     if method != "D1" and isinstance(stack, Resampled):
         raise needs_one_sample(method, "Use D1, or fit")
+    refuse_group_terms(larger.fits, "a comparison of models")
     if isinstance(smaller, str):
         if not isinstance(larger.fits, Analysis) or larger.fits.spec.function:
             raise PoolingError("These results have no formula. Give the smaller model's results.")

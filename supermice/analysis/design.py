@@ -18,7 +18,8 @@ class SharedDesign:
     ----------
     formula : Formula
     sets : Sets
-        The levels are those of the first; or of the basis, if these are resamples.
+    levels : DataFrame
+        The rows from which the levels come.
     basis : Sets
         The sets that stateful transforms learn from.
     is_outcome : bool
@@ -28,14 +29,19 @@ class SharedDesign:
     """
 
     def __init__(
-        self, formula: Formula, sets: Sets, basis: Sets, is_outcome: bool, dropped: Collection[str]
+        self,
+        formula: Formula,
+        sets: Sets,
+        levels: pd.DataFrame,
+        basis: Sets,
+        is_outcome: bool,
+        dropped: Collection[str],
     ) -> None:
         def samples(columns: Sequence[Hashable]) -> Iterator[Rows]:
             # Learning from every set keeps all of them inside a spline's boundary knots.
             return (basis.columns(columns, i) for i in range(basis.distinct(columns)))
 
-        first = (basis if sets.resamples else sets).frame(formula.columns, 0)
-        whole = formula.compile(first, samples, booleans_as_numbers=is_outcome)
+        whole = formula.compile(levels, samples, booleans_as_numbers=is_outcome)
         self.design, self._sets = drop_terms(whole, dropped), sets
         fixed = (f for f in self.design.factors if not sets.vary(f.columns))
         self._fixed = {factor: self._checked(factor, 0) for factor in fixed}

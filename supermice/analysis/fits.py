@@ -3,6 +3,7 @@
 import warnings
 from collections.abc import Hashable, Iterable, Sequence
 from dataclasses import replace
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -45,7 +46,7 @@ class Analysis(Sequence[Any]):
         self.sets = sets if sets.rows else sets.where(spec.subset, spec.lagged)
         self.sets.check_computed(spec.columns)
         self.basis = basis or self.sets
-        self._designs: dict[Formula, SharedDesign] = {}
+        self._designs: dict[Formula, tuple[int, SharedDesign]] = {}
 
     def __reduce__(self) -> tuple[Any, ...]:
         return Analysis, (self.spec, self.sets, self.basis)
@@ -75,17 +76,27 @@ class Analysis(Sequence[Any]):
         return list(self.spec.columns or self.sets.source.methods)
 
     def _sample(self, i: int) -> CompletedSet:
-        return CompletedSet(self.spec, self.sets, i, self.design)
+        return CompletedSet(self.spec, self.sets, i, partial(self.design, i=i))
 
-    def design(self, formula: Formula) -> SharedDesign:
-        """Give one of the spec's formulas, compiled once for all the sets."""
-        if formula not in self._designs:
+    def design(self, formula: Formula, i: int = 0) -> SharedDesign:
+        """Give one of the spec's formulas, compiled once for all the sets.
+
+        One with a term for each resampled group is compiled for set `i` alone.
+        """
+        sets, is_own = self.sets, self.sets.have_own_levels(formula.columns)
+        i = i if is_own else 0
+        if formula not in self._designs or self._designs[formula][0] != i:
             dropped = self.adapter.dropped(self.spec) if formula is self.spec.predictors else ()
-            is_outcome = formula is self.spec.outcome
-            self._designs[formula] = SharedDesign(
-                formula, self.sets, self.basis, is_outcome, dropped
-            )
-        return self._designs[formula]
+            source = self.basis if sets.resamples and not is_own else sets
+            levels, is_outcome = source.frame(formula.columns, i), formula is self.spec.outcome
+            design = SharedDesign(formula, sets, levels, self.basis, is_outcome, dropped)
+            self._designs[formula] = i, design
+        return self._designs[formula][1]
+
+    @property
+    def has_group_terms(self) -> bool:
+        """Whether the fits are to resamples, each with the coefficients of its own groups."""
+        return self.sets.have_own_levels(self.spec.predictors.columns)
 
     def summaries(self) -> list[FitSummary]:
         """Fit every set. Each distinct warning is given once."""
@@ -120,7 +131,7 @@ class Analysis(Sequence[Any]):
         is_plain = not (spec.fit_kwds or spec.survey) and spec.init_kwds.keys() <= {"subset"}
         if spec.model_class is OLS and is_plain:
             summary = least_squares(
-                outcome, self.design(spec.predictors), i, len(self.sets.index(i))
+                outcome, self.design(spec.predictors, i), i, len(self.sets.index(i))
             )
         summary = summary or summarize(self.fit(i))
         return replace(summary, event=self.adapter.event(spec, Response(outcome.design), summary))
@@ -179,6 +190,12 @@ def refuse_resamples(fits: Sequence[Any], what: str) -> None:
     """Refuse what needs imputations of the one sample, if the fits are to resamples."""
     if isinstance(fits, Analysis) and fits.sets.resamples is not None:
         raise needs_one_sample(what)
+
+
+def refuse_group_terms(fits: Sequence[Any] | None, what: str) -> None:
+    """Refuse what needs all of a model's coefficients, if its groups' own were not pooled."""
+    if isinstance(fits, Analysis) and fits.has_group_terms:
+        raise needs_one_sample(f"With a term for each resampled group, {what}")
 
 
 def needs_one_sample(what: str, way_out: str = "Fit") -> NotPooledError:

@@ -7,7 +7,7 @@ from typing import Any
 
 import pandas as pd
 
-from supermice.analysis.fits import Analysis
+from supermice.analysis.fits import Analysis, refuse_group_terms
 from supermice.analysis.weighted import SurveyFit
 from supermice.arrays import Floats
 from supermice.exceptions import PoolingError
@@ -39,6 +39,7 @@ class DesignedFit:
 
 def designed(fits: Sequence[Any]) -> Iterator[DesignedFit]:
     """Yield the fits one at a time."""
+    refuse_group_terms(fits, "a prediction, a marginal effect or a pairwise test")
     if isinstance(fits, Analysis) and not fits.spec.function and fits.adapter.shares_design:
         design = fits.design(fits.spec.predictors).design
         for i in range(len(fits)):

@@ -2,6 +2,7 @@
 
 from collections.abc import Hashable
 from dataclasses import dataclass
+from typing import Any
 
 import numpy as np
 import pandas as pd
@@ -26,11 +27,17 @@ class Resamples:
         variance unbiased where they are few (Rao and Wu 1988). With none, rows are drawn.
     identifiers : frozenset
         The columns and the arguments whose values must differ between a cluster's copies.
+    leveled : frozenset
+        Those of the columns that a formula takes by their levels. Each resample has its own.
+    turn : int
+        How far the numbers of their levels are rotated.
     """
 
     n_rows: int
     stage: Stage | None = None
     identifiers: frozenset[Hashable] = frozenset()
+    leveled: frozenset[Hashable] = frozenset()
+    turn: int = 0
 
     @classmethod
     def of_clusters(cls, clusters: Groups, identifiers: frozenset[Hashable]) -> "Resamples":
@@ -77,11 +84,15 @@ class Resamples:
             )
         return role in self.identifiers
 
-    def distinct(self, values: pd.Series, rows: Ints) -> pd.Series:
+    def distinct(self, values: pd.Series, rows: Ints, as_levels: bool = False) -> pd.Series:
         """Number the groups anew, so that each copy of one is a group of its own."""
         copy = pd.Series(rows).groupby(rows).cumcount().to_numpy()
-        codes = Groups.of("", values).by(Groups.of("", copy)).codes
-        return pd.Series(codes.astype(np.int64), values.index, name=values.name)
+        groups = Groups.of("", values).by(Groups.of("", copy))
+        codes: Any = groups.codes.astype(np.int64)
+        if as_levels:  # They must stay labels in a formula, and pass for none of the sample's.
+            levels = [f"#{j}" for j in range(groups.count)]
+            codes = pd.Categorical.from_codes((codes + self.turn) % groups.count, levels)
+        return pd.Series(codes, values.index, name=values.name)
 
     def relabeled(self, frame: pd.DataFrame, rows: Ints) -> pd.DataFrame:
         """Give a resample distinct identifiers and, but for its named levels, a new index."""

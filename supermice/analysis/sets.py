@@ -164,7 +164,12 @@ class Sets:
         """Tell the copies of a resampled cluster apart."""
         if self.resamples is None or self.rows is None or not self.resamples.names_clusters(role):
             return values
-        return self.resamples.distinct(values, self.rows[i])
+        as_levels = not isinstance(role, Expression) and role in self.resamples.leveled
+        return self.resamples.distinct(values, self.rows[i], as_levels)
+
+    def have_own_levels(self, names: Iterable[Hashable]) -> bool:
+        """Say whether each set has other levels of any of these columns: its resampled groups."""
+        return self.resamples is not None and not self.resamples.leveled.isdisjoint(names)
 
     def positions(self, i: int) -> Ints:
         """Give the places of the rows of set `i` among all the rows."""

@@ -2,7 +2,7 @@
 
 import re
 from collections.abc import Hashable, Iterable, Mapping, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from numbers import Real
 from typing import Any
 
@@ -134,6 +134,19 @@ class FitSummary:
         """Give the place of each of some parameters, or -1 if it has no such one."""
         places = {name: j for j, name in enumerate(self.names)}
         return np.array([places.get(name, -1) for name in names], dtype=np.intp)
+
+    def only(self, names: Sequence[Hashable]) -> "FitSummary":
+        """Keep some of the parameters, all of which it has."""
+        kept, columns = self.positions(names), set(map(column_of_name, names))
+        terms = {term: [c for c in own if c in columns] for term, own in self.terms.items()}
+        return replace(
+            self,
+            names=list(names),
+            params=self.params[kept],
+            cov=self.cov[np.ix_(kept, kept)],
+            terms={term: own for term, own in terms.items() if own},
+            levels={},
+        )
 
     def difference(self, other: "FitSummary", *more: str) -> str:
         """Say how another fit differs in its model, or in `more` fields; empty if it does not."""

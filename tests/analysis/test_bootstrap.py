@@ -5,7 +5,7 @@ import pandas as pd
 import pyfixest
 import pytest
 import statsmodels.formula.api as smf
-from linearmodels import PanelOLS
+from linearmodels import IV2SLS, PanelOLS
 from statsmodels.api import GEE, GLM, GLS, OLS, WLS
 
 from supermice import MICE, MICEData, Survey, pool, pool_means
@@ -333,3 +333,62 @@ def test_variances_are_resampled_with_their_rows_and_a_correlation_is_refused():
     np.testing.assert_allclose(by_variance.bse, by_weight.bse)
     with pytest.raises(SettingError, match="in their order"):
         MICE("y ~ x", GLS, frame, init_kwds={"sigma": np.eye(200)}).fit(bootstrap=10)
+
+
+class TestATermForEachCluster:
+    @staticmethod
+    def fit(formula, model=OLS):
+        frame = workers()[:240].assign(name=lambda own: "w" + own["worker"].astype(str))
+        frame = frame.assign(x=frame["x"].mask(frame.index % 7 == 0)).drop(columns="firm")
+        data = MICEData(frame, method="norm", groups="worker", exclude="name", rng=1)
+        return MICE(formula, model, data).fit(2, bootstrap=12)
+
+    @pytest.mark.parametrize(
+        ("formula", "model"),
+        [
+            ("y ~ x + C(worker)", OLS),
+            ("y ~ 0 + C(worker) + x", GLM),
+            ("y ~ C(worker, Sum) + x", OLS),
+            ("y ~ x + C(worker)", pyfixest.feols),
+            ("y ~ 1 + x + C(worker)", IV2SLS),
+        ],
+    )
+    def test_the_slopes_are_those_of_absorbed_effects(self, formula, model):
+        absorbed = self.fit("y ~ x | worker", pyfixest.feols)
+        own = self.fit(formula, model)
+        pd.testing.assert_frame_equal(own.summary_frame(), absorbed.summary_frame(), rtol=1e-5)
+        assert own.nobs == 240 and "their coefficients are left out" in " ".join(own.notes)
+
+    @pytest.mark.parametrize("terms", ["name", "C(worker) * year", "0 + C(year) + C(worker)"])
+    def test_what_rests_on_the_reference_is_left_out(self, terms):
+        assert list(self.fit(f"y ~ {terms} + x").params.index) == ["x"]
+
+    def test_other_factors_keep_their_coefficients_and_tests(self):
+        own = self.fit("y ~ x + C(year) + C(worker)")
+        assert list(own.wald_test_terms().table["df_constraint"]) == [5, 1]
+        assert len(own.listwise().params) == 1 + 1 + 5 + 39
+        for use in own.get_margeff, lambda: own.predict(workers()), lambda: own.compare("y ~ x"):
+            with pytest.raises(PoolingError, match="a term for each resampled group"):
+                use()
+
+    def test_a_surveys_strata_may_differ_in_size(self):
+        frame = workers()[:240].assign(stratum=lambda own: np.digitize(own["worker"], [2, 4, 7]))
+        frame["y"] += 3 * frame["x"] * (frame["stratum"] < 3)
+        model = MICE(
+            "y ~ x + C(worker)", OLS, frame, survey=Survey(strata="stratum", psu="worker"), rng=1
+        )
+        own, linearized = model.fit(bootstrap=100), model.fit(n_imputations=2)
+        assert abs(own.params["x"] - linearized.params["x"]) < linearized.bse["x"] / 2
+        assert own.bse["x"] == pytest.approx(linearized.bse["x"], rel=0.3)
+
+    @pytest.mark.parametrize(
+        ("terms", "message"),
+        [
+            ("x * C(worker)", "Every coefficient belongs"),
+            ("C(worker) + I(x * (worker > 9))", "reads the labels in 'worker'"),
+            ("x + C(name, Treatment('w3'))", "may name none of them"),
+        ],
+    )
+    def test_what_needs_the_clusters_labels_is_refused(self, terms, message):
+        with pytest.raises(SettingError, match=message):
+            self.fit(f"y ~ {terms}")

@@ -1,0 +1,79 @@
+"""Resample the clusters of a formula that has a term for each, as ``y ~ x + C(firm)`` has."""
+
+from dataclasses import replace
+from itertools import compress
+
+import numpy as np
+import pandas as pd
+
+from supermice.analysis.fits import Analysis
+from supermice.analysis.resamples import Resamples
+from supermice.analysis.sets import Sets
+from supermice.analysis.weighted import estimates_like
+from supermice.exceptions import PoolingError, SettingError, SupermiceError, quietly
+from supermice.formula import factor_of, get_column
+from supermice.formula.parsing import columns_in
+from supermice.models import FitSummary, ModelSpec
+from supermice.models.summaries import INTERCEPTS
+from supermice.multilevel.structure import Groups
+
+NOTE = (
+    "Each resample has other groups of {}, so their coefficients are left out, with the intercept "
+    "and any others that rest on the reference group."
+)
+#: Two fits of one model may differ by this share of a standard error, as optimizers leave them.
+_TOLERANCE = 0.02
+
+
+def with_leveled(resamples: Resamples, spec: ModelSpec, frame: pd.DataFrame) -> Resamples:
+    """Add the formulas' factors that have each of their levels within one resampled cluster."""
+    if resamples.stage is None:
+        return resamples
+    codes = [code for own in spec.formulas if own is not spec.outcome for code in own.codes]
+    leveled = set()
+    for name in {factor_of(code, frame) for code in codes} - {None}:
+        groups = Groups.of(name, get_column(frame, name))
+        if groups.codes.min() < 0 or not groups.refines(resamples.stage.units):
+            continue
+        for code in (c for c in codes if columns_in([c], [name]) and factor_of(c, frame) != name):
+            raise SettingError(
+                f"{code} reads the labels in {name!r}, which a resample numbers anew to give each "
+                "copy of a group its own level. Put its values in a column of their own."
+            )
+        leveled.add(name)
+    return replace(
+        resamples, identifiers=resamples.identifiers | leveled, leveled=frozenset(leveled)
+    )
+
+
+def without_groups(spec: ModelSpec, sample: Sets, basis: Sets, whole: FitSummary) -> FitSummary:
+    """Keep those estimates of the `whole` sample that stay when its groups are labeled anew."""
+    assert sample.resamples is not None
+    names = sorted(sample.resamples.leveled, key=str)
+    kept = ~np.isin(whole.columns, INTERCEPTS)
+    tolerance = _TOLERANCE * np.sqrt(np.fmax(whole.cov.diagonal(), 0))
+    for turn in 1, 2:
+        # With no stage, the rows keep the sample's own weights.
+        turned = replace(sample, resamples=replace(sample.resamples, stage=None, turn=turn))
+        try:
+            with quietly():
+                own = Analysis(spec, turned, basis).summary(0)
+        except SupermiceError as error:
+            raise SettingError(
+                f"A resample has its own levels of {names}, so the formula may name none of them "
+                f"as a reference or in a list. With other labels: {error}"
+            ) from error
+        kept &= np.isclose(estimates_like(whole, own), whole.params, rtol=1e-6, atol=tolerance)
+    if not kept.any():
+        raise SettingError(
+            f"Every coefficient belongs to some groups of {names}, and each resample has other "
+            "groups. Fit with no bootstrap=."
+        )
+    return whole.only(list(compress(whole.names, kept)))
+
+
+def like_sample(resample: FitSummary, whole: FitSummary) -> FitSummary:
+    """Keep those of a resample's estimates that `without_groups` kept of the sample's."""
+    if lacking := list(compress(whole.names, resample.positions(whole.names) < 0)):
+        raise PoolingError(f"It has no row for the terms {lacking}, or for their reference level.")
+    return resample.only(whole.names)
