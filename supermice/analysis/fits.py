@@ -24,7 +24,15 @@ from supermice.analysis.weighted import fit_with_survey, replicated
 from supermice.arrays import Ints
 from supermice.exceptions import PoolingError, SupermiceError, warn
 from supermice.formula import Formula
-from supermice.models import Adapter, FitSummary, ModelSpec, Response, adapter_for, summarize
+from supermice.models import (
+    Adapter,
+    FitSummary,
+    ModelSpec,
+    Response,
+    adapter_for,
+    adapter_of,
+    summarize,
+)
 from supermice.models.registry import summarize_any
 from supermice.models.summaries import is_estimates
 from supermice.pooling.unpooled import NotPooledError
@@ -183,7 +191,9 @@ class Analysis(Sequence[Any]):
         rows = self.complete_rows()
         if not len(rows):
             raise PoolingError("No row is complete in the columns that the analysis uses.")
-        return Analysis(self.spec, Sets(self.sets.source, 1, [rows]), self.basis)[0]
+        fit = Analysis(self.spec, Sets(self.sets.source, 1, [rows]), self.basis)[0]
+        adapter_of(fit).add_table_names(fit)
+        return fit
 
 
 def refuse_resamples(fits: Sequence[Any], what: str) -> None:

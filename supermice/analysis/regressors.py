@@ -13,6 +13,7 @@ from supermice.arrays import Floats
 from supermice.exceptions import PoolingError
 from supermice.formula import Design
 from supermice.models import Adapter, adapter_of
+from supermice.models.registry import model_of
 
 
 @dataclass(frozen=True)
@@ -47,7 +48,7 @@ def designed(fits: Sequence[Any]) -> Iterator[DesignedFit]:
             yield DesignedFit(fits.fit(i), fits.adapter, design, rows)
         return
     for fit in fits:
-        if not hasattr(fit, "model"):
+        if model_of(fit) is fit:
             raise PoolingError(
                 "Predictions and marginal effects need a model of statsmodels or linearmodels. "
                 "For pyfixest's fixed effects, fit PanelOLS instead."

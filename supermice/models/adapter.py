@@ -260,6 +260,9 @@ class Adapter:
         """Leave the rows with the fit, as ``from_formula`` does. Unpickling needs them."""
         fit.model.data.frame = frame
 
+    def add_table_names(self, fit: Any) -> None:
+        """Give a fit the attributes that statsmodels' ``summary_col`` reads."""
+
     def equations(self, fit: Any) -> WeightedStatistic:
         """Give a fit's estimating equations, for any weights of its rows."""
         params, cov = self.estimates(fit)

@@ -116,6 +116,23 @@ class Fixest(OwnParser):
                 frame[f"_{key}"], given[key] = np.asarray(given[key]), f"_{key}"
         return self.model_class(spec.formula, frame, **{"context": dict(spec.names), **given})
 
+    def add_table_names(self, fit: Any) -> None:
+        own = self.summarize(fit)
+        fit.params, fit.bse, fit.tvalues, fit.pvalues = (
+            fit.coef(),
+            fit.se(),
+            fit.tstat(),
+            fit.pvalue(),
+        )
+        fit.nobs, fit.rsquared, fit.rsquared_adj = own.nobs, own.rsquared, own.rsquared_adj
+        # pyfixest has one object for the model and its fit.
+        fit.conf_int, fit.model, fit.endog_names, fit.exog_names = (
+            fit.confint,
+            fit,
+            own.outcome,
+            own.names,
+        )
+
     def offset(self, model: Any) -> Floats | float:
         return 0.0 if getattr(model, "_offset", None) is None else np.ravel(model._offset)
 

@@ -119,6 +119,11 @@ class LinearModels(OwnParser):
             rsquared_adj=float(getattr(fit, "rsquared_adj", np.nan)),
         )
 
+    def add_table_names(self, fit: Any) -> None:
+        own = self.summarize(fit)
+        fit.bse, fit.tvalues = fit.std_errors, fit.tstats
+        fit.model.endog_names, fit.model.exog_names = own.outcome, own.names
+
     def design(self, model: Any) -> Design | None:
         return None
 

@@ -9,8 +9,9 @@ import pandas as pd
 import pytest
 import statsmodels.api as sm
 import statsmodels.formula.api as smf
-from linearmodels import PanelOLS
+from linearmodels import IV2SLS, PanelOLS
 from numpy.testing import assert_allclose
+from pyfixest import feols
 from scipy import special, stats
 from statsmodels.imputation import mice
 from statsmodels.iolib.summary2 import summary_col
@@ -21,6 +22,8 @@ from supermice import (
     MICEData,
     MICEResults,
     Survey,
+    compare_fits,
+    example_data,
     pool,
     pool_correlations,
     pool_means,
@@ -341,6 +344,31 @@ def test_summary_col_sets_pooled_fits_beside_ordinary_ones(ols, fits):
     assert list(table.loc["N"]) == [str(N)] * 5
     assert list(table.loc["x"][1:3]) == [f"{ols.params['x']:.4f}"] * 2
     assert list(table.loc["R-squared"][1:]) == [f"{ols.rsquared:.4f}"] * 2 + ["", ""]
+
+
+@pytest.mark.parametrize(
+    ("formula", "model", "options"),
+    [
+        ("y ~ x | school", feols, {}),
+        (lambda own: feols("y ~ x | school", own), None, {}),
+        ("y ~ x + EntityEffects", PanelOLS, {"index": ["school", "row"]}),
+        ("y ~ 1 + x + C(school)", IV2SLS, {}),
+    ],
+)
+def test_summary_col_takes_the_listwise_fit_of_other_packages(formula, model, options):
+    frame = example_data()[["y", "x", "school"]].assign(row=lambda own: own.index)
+    plain = {"cov_type": "unadjusted", "debiased": True} if model is IV2SLS else None
+    data = MICEData(frame, method="norm", rng=1)
+    results = MICE(formula, model, data, 2, options, plain).fit(2, 2)
+    listwise, info = results.listwise(), {"N": lambda own: f"{own.nobs:.0f}"}
+    dummies = sm.OLS.from_formula("y ~ x + C(school)", frame).fit()
+    table = summary_col([listwise, dummies, results], stars=True, info_dict=info).tables[0]
+    rows = table.index.get_loc("x") + np.arange(2)
+    assert list(table.iloc[rows, 0]) == list(table.iloc[rows, 1])
+    assert list(table.loc["N"][:2]) == [str(len(frame.dropna()))] * 2
+    assert compare_fits(results).loc[("x", "Listwise deletion"), "estimate"] == pytest.approx(
+        dummies.params["x"]
+    )
 
 
 class TestInherited:
