@@ -3,6 +3,7 @@
 import operator
 import re
 from collections.abc import Hashable, Sequence
+from dataclasses import replace
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -48,7 +49,10 @@ def compare(
         for code in (code for name, code in nested.lagged.items() if name not in spec.lagged):
             raise PoolingError(f"The models are not nested: only the smaller one has {code}.")
         fits = Analysis(nested, sets)
-        smaller = ComparedModel(summarize(fits.fit(0)), fits)
+        first = summarize(fits.fit(0))
+        if sets.resamples:  # The two share their rows, and the larger has the size of the sample.
+            first = replace(first, nobs=larger.summary.nobs)
+        smaller = ComparedModel(first, fits)
     extra = _extra_terms(larger.summary, smaller.summary)
     k = int(extra.sum())
     is_wald = method == "D1" or (method == "D2" and use == "wald")

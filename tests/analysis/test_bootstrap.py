@@ -240,6 +240,12 @@ def test_rows_that_are_not_single_independent_cases_are_refused(rng, arguments, 
         MICE("y ~ 1", GLM, frame, **arguments).fit(bootstrap=20)
 
 
+def test_a_smaller_formula_is_compared_where_resamples_are_smaller_than_the_sample():
+    data = MICEData(workers(), method="norm", groups="worker", rng=1)
+    results = MICE("y ~ x + year", OLS, data).fit(bootstrap=10)
+    assert results.compare("y ~ x").pvalue == pytest.approx(results.pvalues["year"])
+
+
 def test_a_comparisons_method_may_be_in_lower_case():
     results = MICE("y ~ x", OLS, MICEData(simple(), method="norm", rng=1)).fit(bootstrap=10)
     assert results.compare("y ~ 1", "d1").pvalue == pytest.approx(results.pvalues["x"])
