@@ -68,7 +68,9 @@ class Chosen:
         for number, (part, (rows, upper)) in enumerate(zip(self.parts, line.rows(y), strict=True)):
             own = inputs if len(rows) == len(y) else inputs[:, rows]
             some = Noise(noise.bootstrap[rows], noise.normals[rows])
-            fit = part.refit(lambda at, own=own: own[:, at], upper, offset[rows], some, rng)  # type: ignore[misc]
+            center = line.center(number, inputs)
+            known = (offset + center)[rows]
+            fit = part.refit(lambda at, own=own: own[:, at], upper, known, some, rng)  # type: ignore[misc]
             drawn.append(fit.drawn)
             # Later splits of ordered classes are shrunk towards the first, and so share its draw.
             offset_coefficients.append((fit.drawn if line.ordered else fit.estimates)[-1])
@@ -76,7 +78,7 @@ class Chosen:
                 link = [
                     fit.estimates[-1] @ evaluate(part.terms, inputs[:, at]) for at in chunks(len(y))
                 ]
-                offset = np.asarray(line.next_offset(number, offset, np.concatenate(link)))
+                offset = np.asarray(line.next_offset(number, offset, center + np.concatenate(link)))
         return Mixture(self, shares, tuple(drawn), tuple(offset_coefficients)), np.zeros(0)
 
 
@@ -105,10 +107,8 @@ class Mixture:
             (part,), (coefficients,) = chosen.parts, self.coefficients
             return chosen.mixed(self.shares, coefficients @ evaluate(part.terms, inputs))
         links, offset_links = [], []
-        for part, own, lean in zip(
-            chosen.parts, self.coefficients, self.offset_coefficients, strict=True
-        ):
-            values = evaluate(part.terms, inputs)
-            links.append(own @ values)
-            offset_links.append(lean @ values)
+        for number, part in enumerate(chosen.parts):
+            values, center = evaluate(part.terms, inputs), chosen.line.center(number, inputs)
+            links.append(center + self.coefficients[number] @ values)
+            offset_links.append(center + self.offset_coefficients[number] @ values)
         return np.einsum("l,lrc->rc", self.shares, chosen.line.probabilities(links, offset_links))

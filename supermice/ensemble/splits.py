@@ -16,6 +16,7 @@ from supermice.ensemble.families import Probability, softplus
 from supermice.ensemble.inputs import Inputs
 from supermice.ensemble.penalized import FoldedTarget
 from supermice.ensemble.smoothers import Smoothers
+from supermice.numerics.discriminant import class_moments, separating_scores
 
 #: Splits beyond this many, which have the rarest classes, get the linear smoother alone.
 FLEXIBLE_SPLITS = 7
@@ -33,11 +34,18 @@ class Split(NamedTuple):
 
 @dataclass(frozen=True)
 class NestedDichotomies:
-    """Each class's place in the line, and the splits."""
+    """Each class's place in the line, and the splits.
+
+    Attributes
+    ----------
+    centers : ndarray or None
+        ``(splits, sets, inputs)``: the coefficients towards which the splits are shrunk, if not 0.
+    """
 
     places: Ints
     splits: tuple[Split, ...]
     ordered: bool
+    centers: Floats | None = None
 
     @classmethod
     def of(cls, y: Floats, n_classes: int, ordered: bool) -> "NestedDichotomies":
@@ -54,6 +62,25 @@ class NestedDichotomies:
         first[codes[::-1]] = np.arange(len(y))[::-1]
         splits = tuple(Split(0, k, k + 1) for k in range(1, n_classes))
         return cls(np.argsort(np.lexsort((first, -counts))), splits, False)
+
+    def centered(self, classes: FoldedTarget, inputs: Floats, main: Ints) -> "NestedDichotomies":
+        """Center the priors of unordered classes on their discriminant in the inputs `main`.
+
+        The rows say little of the odds between two classes that lie far apart, yet a later class
+        between them needs those odds right.
+        """
+        if self.ordered or len(self.splits) < 2 or not len(main):
+            return self
+        places, X = self.places[classes.y.astype(np.intp)], inputs[main].T
+        centers = np.zeros((len(self.splits), len(classes.edges), len(inputs)))
+        for number, weights in enumerate(classes.training):
+            scores = separating_scores(*class_moments(places, X, weights))
+            centers[: len(scores) - 1, number, np.r_[0, main]] = scores[1:] - scores[0]
+        return replace(self, centers=centers) if centers.any() else self
+
+    def center(self, number: int, inputs: Floats, sets: int | slice = -1) -> Floats | float:
+        """Give the part of a split's linear predictor to which its smoothers add."""
+        return 0.0 if self.centers is None else self.centers[number, sets] @ inputs
 
     def moves_offset(self, number: int) -> bool:
         """Say whether a split bears on the offset of the next. Of ordered ones, the first does."""
@@ -109,9 +136,11 @@ def fit_splits(
     offset, weights = np.zeros(classes.training.shape), classes.training[-1]
     for number, (rows, y) in enumerate(line.rows(classes.y)):
         edges = np.searchsorted(rows, classes.edges)
-        response = FoldedTarget(y, Probability(), edges, offset[:, rows], weights[rows])
+        center = line.center(number, inputs, slice(None))
+        response = FoldedTarget(y, Probability(), edges, (offset + center)[:, rows], weights[rows])
         own_depth = depth if number < FLEXIBLE_SPLITS else 1
         smoothers = Smoothers.fit(predictors, inputs[:, rows], response, own_depth)
         yield rows, replace(smoothers, fits=smoothers.fits * (depth // own_depth))
         if number + 1 < len(line.splits):
-            offset = np.asarray(line.next_offset(number, offset, smoothers.largest(inputs)))
+            link = center + smoothers.largest(inputs)
+            offset = np.asarray(line.next_offset(number, offset, link))

@@ -10,8 +10,7 @@ from supermice.arrays import Floats
 from supermice.methods.base import ClassFit, Method
 from supermice.methods.draws import bootstrap_weights
 from supermice.methods.registry import register_method
-from supermice.numerics.discriminant import discriminant
-from supermice.numerics.summaries import group_sums
+from supermice.numerics.discriminant import class_moments, discriminant
 
 
 @dataclass(frozen=True)
@@ -49,15 +48,7 @@ class LDA(Method):
     kinds = ("binary", "nominal", "ordered")
 
     def fit(self, y: Floats, X: Floats, rng: Generator) -> DiscriminantFit:
-        (n, width), codes = X.shape, y.astype(np.intp)
-        weights = bootstrap_weights(n, rng)
-        totals = np.asarray(np.bincount(codes, weights), dtype=float)
-        means = group_sums(codes, X, weights) / totals[:, None]
-        center = totals @ means / n
-        root = (X - means[codes]) * np.sqrt(weights)[:, None]
-        df = max(n - len(totals), 1)
-        # Keeps wide and separated fits finite, and vanishes quickly as rows are added.
-        ridge = ((width / df) ** 2 + 1e-8) * X.var(axis=0) + 1e-12
-        within = root.T @ root / df + np.diag(ridge)
-        intercepts, slopes = discriminant(totals, (means - center).T, within)
+        sizes, means, within = class_moments(y.astype(np.intp), X, bootstrap_weights(len(y), rng))
+        center = means @ sizes / len(y)
+        intercepts, slopes = discriminant(sizes, means - center[:, None], within)
         return DiscriminantFit(intercepts - center @ slopes, slopes)

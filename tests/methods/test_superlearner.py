@@ -7,6 +7,7 @@ import pandas as pd
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
+from scipy.special import softmax
 from sklearn.neighbors import KNeighborsRegressor
 
 from supermice import MICEData, get_method
@@ -242,3 +243,13 @@ def test_an_outlier_in_an_auxiliary_predictor_gives_no_absurd_value(rng):
     frame = pd.DataFrame({"x": z + rng.normal(size=400), "z": z})
     frame.loc[0] = np.nan, 100
     assert MICEData(frame, rng=1).generate(20).imputed("x").abs().mean(axis=None) < 8
+
+
+def test_many_classes_that_lie_far_apart_get_their_true_probabilities(rng):
+    means = np.outer(2.5 * rng.normal(size=24), [1, -1.5])
+    codes = rng.integers(0, 24, 1200)
+    X = means[codes] + rng.normal(size=(1200, 2))
+    truth = softmax(-((X[:, None] - means) ** 2).sum(axis=2) / 2, axis=1)
+    fits = [fitted(codes.astype(float), X, seed, kind="nominal") for seed in range(4)]
+    drawn = np.mean([fit.probabilities(X) for fit in fits], axis=0)
+    assert np.mean((drawn @ means - truth @ means) ** 2) < 0.03
