@@ -12,7 +12,7 @@ def class_moments(codes: Ints, X: Floats, weights: Floats) -> tuple[Floats, Floa
     sizes = np.maximum(np.bincount(codes, weights), 1e-12)
     means = group_sums(codes, X, weights) / sizes[:, None]
     root = (X - means[codes]) * np.sqrt(weights)[:, None]
-    df = max(np.count_nonzero(weights) - len(sizes), 1)
+    df = max(int(np.count_nonzero(weights)) - len(sizes), 1)
     # Keeps wide and separated fits finite, and vanishes quickly as rows are added.
     ridge = ((X.shape[1] / df) ** 2 + 1e-8) * X.var(axis=0) + 1e-12
     return sizes, means.T, root.T @ root / df + np.diag(ridge)
