@@ -48,7 +48,7 @@ class OmittedColumn:
 
 def clusters_of(spec: ModelSpec, frame: pd.DataFrame, name: Hashable) -> Groups:
     """Give the groups that a column names. A survey's PSUs are numbered within their strata."""
-    if spec.survey and name in spec.survey.stages[:1]:
+    if spec.survey and name in spec.survey.first_stage:
         return SurveyDesign.of(spec.survey, frame).units[0]
     return Groups.of(name, get_column(frame, name))
 

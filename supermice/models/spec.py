@@ -165,7 +165,7 @@ class ModelSpec:
     @property
     def sampled_groups(self) -> tuple[Expression, ...]:
         """The model's `groups`, and a survey's PSUs."""
-        units = self.survey.stages[:1] if self.survey else ()
+        units = self.survey.first_stage if self.survey else ()
         return (*self.groups, *(Expression(quote(name), (name,), Namespace()) for name in units))
 
     @property

@@ -155,7 +155,7 @@ class Contexts:
     def _level_of_errors(self, grouping: Grouping) -> int:
         """Give the nested level of a survey's PSUs, of stated clusters, or else that sampled."""
         survey, nested = self.analyses.settings.survey, grouping.nested
-        stated = [*survey.stages[:1]] if survey else []
+        stated = [*survey.first_stage] if survey else []
         stated += (role.name for spec in self.analyses.specs for role in spec.cluster_ways)
         levels = (grouping.levels[name] for name in stated if name in grouping.levels)
         return max(levels, default=nested.index(sampled_level(nested)))
