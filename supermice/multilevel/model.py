@@ -113,7 +113,7 @@ def draw_mixed(
         noise = parameters.variances(point).within
         density = parameters.log_posterior(y - design.times(coefficients), seen)
         if walker is None or draws < _ADAPTING_DRAWS:
-            walker = SliceSampler.at_mode(density, point)
+            walker = SliceSampler.at_mode(density, point, parameters.bounds())
         walker = walker.step(density, rng)
         point = walker.point
         effects = np.split(coefficients, design.edges, axis=1)[1:-1]

@@ -6,7 +6,7 @@ from typing import NamedTuple
 
 import numpy as np
 from numpy.random import Generator
-from scipy.optimize import minimize
+from scipy.optimize import Bounds, minimize
 from scipy.special import expit
 from statsmodels.tools.numdiff import approx_hess1
 
@@ -32,12 +32,16 @@ class Slope(NamedTuple):
     correlated: bool = True
 
 
+def _deviations(sizes: Floats) -> Floats:
+    return _SMALL * np.sinh(sizes)
+
+
 @dataclass(frozen=True, eq=False)
 class Parameters:
     """The map from unbounded parameters to the `Variances` of a standardized response.
 
     They are the log variance of the noise; if `serial`, the logit of the autocorrelation; and then
-    standard deviations and the other entries of each level's Cholesky factor.
+    the sizes: the serial part's standard deviation, if any, and each level's Cholesky factor.
     """
 
     structure: Structure
@@ -53,35 +57,46 @@ class Parameters:
     def _entries(self) -> list[tuple[int, list[int]]]:
         return [(k, own) for k in range(len(self.structure.nested)) for own in self._columns(k)]
 
+    def _join(self, noise: float, logit: float, sizes: Floats) -> Floats:
+        return np.r_[noise, [logit] * self.serial, sizes]
+
+    def _split(self, point: Floats) -> tuple[float, float, Floats]:
+        return point[0], point[1] if self.serial else 0.0, point[1 + self.serial :]
+
     def start(self) -> Floats:
         """Give a point with some of every variance."""
         entries = [
             (j == own[0]) * (0.5 if j < 0 else 0.15) for _, own in self._entries() for j in own
         ]
-        deviations = np.arcsinh(np.array([0.4] * self.serial + entries) / _SMALL)
-        return np.r_[-1.0, [0.0] * self.serial, deviations]
+        return self._join(-1.0, 0.0, np.arcsinh(np.array([0.4] * self.serial + entries) / _SMALL))
+
+    def bounds(self) -> Bounds:
+        """Give the limits within which the mode is looked for."""
+        most = np.full_like(self._split(self.start())[2], 7)
+        return Bounds(self._join(-17, -7, -most), self._join(6, 7, most))
 
     def factors(self, point: Floats) -> list[dict[int, float]]:
         """Give what each component's effect adds to the intercept, at -1, and to each slope."""
-        entries = iter(_SMALL * np.sinh(point[1 + 2 * self.serial :]))
+        entries = iter(_deviations(self._split(point)[2])[self.serial :])
         return [{j: next(entries) for j in own} for _, own in self._entries()]
 
     def variances(self, point: Floats) -> Variances:
+        noise, logit, sizes = self._split(point)
         components = tuple(
             Component(level, sum(v if j < 0 else v * self.slopes[j].values for j, v in own.items()))
             for (level, _), own in zip(self._entries(), self.factors(point), strict=True)
         )
-        variances = Variances(np.exp(point[0]) + _LEAST_NOISE, components)
+        variances = Variances(np.exp(noise) + _LEAST_NOISE, components)
         if not self.serial:
             return variances
-        serial = (_SMALL * np.sinh(point[2])) ** 2 + _LEAST_NOISE
-        return replace(variances, serial=serial, rho=expit(point[1]))
+        serial = _deviations(sizes[0]) ** 2 + _LEAST_NOISE
+        return replace(variances, serial=float(serial), rho=expit(logit))
 
     def log_prior(self, point: Floats) -> float:
         """Standard deviations are half normal, with the response's own as their scale."""
-        rest = point[1 + self.serial :]
-        log = np.sum(np.log(np.cosh(rest)) - (_SMALL * np.sinh(rest)) ** 2 / 2)
-        return float(log + (point[0] - np.exp(point[0])) / 2 - self.serial * point[1] ** 2 / 8)
+        noise, logit, sizes = self._split(point)
+        log = np.sum(np.log(np.cosh(sizes)) - _deviations(sizes) ** 2 / 2)
+        return float(log + (noise - np.exp(noise)) / 2 - logit**2 / 8)
 
     def take(self, places: Ints) -> "Parameters":
         """Keep the rows at some places."""
@@ -116,10 +131,11 @@ class SliceSampler:
     root: Floats
 
     @classmethod
-    def at_mode(cls, density: Callable[[Floats], float], start: Floats) -> "SliceSampler":
+    def at_mode(
+        cls, density: Callable[[Floats], float], start: Floats, bounds: Bounds
+    ) -> "SliceSampler":
         """Find the mode, and the curvature there."""
         options = {"maxiter": 60, "eps": 1e-5, "ftol": 1e-2 / (1 + abs(density(start)))}
-        bounds = [(-17, 6), *[(-7, 7)] * (len(start) - 1)]
         mode = minimize(lambda at: -density(at), start, bounds=bounds, options=options).x
         sizes, axes = np.linalg.eigh(-approx_hess1(mode, density, epsilon=0.005))
         return cls(mode, mode, _WIDTH * axes / np.sqrt(np.maximum(sizes, 0.5)))
