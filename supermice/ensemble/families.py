@@ -10,6 +10,8 @@ from supermice.arrays import Floats
 
 #: An exponent beyond this changes no probability, and a larger one could overflow.
 _LARGEST_EXPONENT = 40
+#: The dispersion of an exact relation.
+LEAST_DISPERSION = 1e-12
 
 
 def softplus(x: Floats) -> Floats:
@@ -46,6 +48,14 @@ class Family:
     def weights(self, link: Floats) -> Floats:
         """Give the rows' Fisher weights."""
         return np.ones(len(link))
+
+    def dispersion(
+        self, squares: Floats, df: Floats, least: Floats | float = LEAST_DISPERSION
+    ) -> Floats:
+        """Give each fit's dispersion, from its sum of squared scores over their mean weight."""
+        if self.unit_dispersion:
+            return np.ones(len(squares))
+        return np.maximum(squares / np.maximum(df, 1), least)
 
     def deviance(self, y: Floats, link: Floats) -> Floats:
         """Give minus twice each row's log likelihood, up to a constant."""

@@ -14,7 +14,7 @@ from typing import NamedTuple
 import numpy as np
 
 from supermice.arrays import Bools, Floats, Ints
-from supermice.ensemble.families import Family
+from supermice.ensemble.families import LEAST_DISPERSION, Family
 from supermice.ensemble.sharing import training_sums, training_weights
 from supermice.numerics.newton import step_lengths
 
@@ -361,11 +361,10 @@ class _Problem:
             solution = (covariance @ moments[..., None])[..., 0]
             own = np.maximum(1 - penalties * covariance.diagonal(0, 1, 2), 1e-12)
             edf, squares, before = fit.edf + own.sum(axis=1), solution**2, dispersion
-            if not family.unit_dispersion:
-                explained = (solution * moments + penalties * squares).sum(axis=1)
-                dispersion = (self.sums[:, -1, -1] - explained) / np.maximum(n - edf, 1)
-                # For a fold that is far from all the rows' fit, the quadratic may fall below zero.
-                dispersion = np.maximum(dispersion, 1e-12 if family.linear else before / 20)
+            explained = (solution * moments + penalties * squares).sum(axis=1)
+            # For a fold that is far from all the rows' fit, the quadratic may fall below zero.
+            floor = LEAST_DISPERSION if family.linear else before / 20
+            dispersion = family.dispersion(self.sums[:, -1, -1] - explained, n - edf, floor)
             # While the noise is vanishing, as in an exact relation, the penalties follow it down.
             if not remaining and not 1e-11 < dispersion[-1] < before[-1] / 10:
                 break

@@ -186,9 +186,7 @@ class Nested:
 
     def _dispersion(self, squares: Floats, weights: Floats) -> Floats:
         """Give each regression's dispersion, from the sum of its squared scores."""
-        if self.family.unit_dispersion:
-            return np.ones(len(squares))
-        return np.maximum(squares / weights.mean() / np.maximum(len(weights) - self.edf, 1), 1e-12)
+        return self.family.dispersion(squares / weights.mean(), len(weights) - self.edf)
 
 
 class _Basis:
