@@ -96,6 +96,8 @@ class DefaultFits:
             return self.scale * self._by_row(
                 [errors_of(fit.response.family.mean(fit.held_out), fit.response.y) for fit in fits]
             )
+        # A split's held-out links include its baseline, and exist only in its own rows. That is
+        # enough for a row's own class, though not for the line's `probabilities` of all classes.
         likelihoods = np.ones((len(self.parts[0][1].fits), self.n_rows))
         for rows, smoothers in self.parts:
             links = np.array([fit.held_out for fit in smoothers.fits])

@@ -7,7 +7,7 @@ from numpy.random import Generator
 
 from supermice.arrays import Floats
 from supermice.ensemble.inputs import Transform
-from supermice.ensemble.refitting import Nested, Noise, chunks
+from supermice.ensemble.refitting import Nested, Noise, Refit, chunks
 from supermice.ensemble.splits import NestedDichotomies
 from supermice.ensemble.terms import evaluate
 
@@ -62,24 +62,22 @@ class Chosen:
     def _draw_classes(
         self, y: Floats, X: Floats, shares: Floats, noise: Noise, rng: Generator
     ) -> tuple["Mixture", Floats]:
-        line, inputs, offset = self.line, self.transform(X), np.zeros(len(y))
+        line, inputs, fits = self.line, self.transform(X), list[Refit]()
         assert line is not None
-        drawn, offset_coefficients = [], []
-        for number, (part, (rows, upper)) in enumerate(zip(self.parts, line.rows(y), strict=True)):
+
+        def largest(number: int) -> Floats:
+            terms, estimate = self.parts[number].terms, fits[number].estimates[-1]
+            return np.hstack([estimate @ evaluate(terms, inputs[:, at]) for at in chunks(len(y))])
+
+        splits = zip(self.parts, line.rows(y), line.baselines(inputs, largest), strict=True)
+        for part, (rows, upper), (center, offset) in splits:
             own = inputs if len(rows) == len(y) else inputs[:, rows]
             some = Noise(noise.bootstrap[rows], noise.normals[rows])
-            center = line.center(number, inputs)
             known = (offset + center)[rows]
-            fit = part.refit(lambda at, own=own: own[:, at], upper, known, some, rng)  # type: ignore[misc]
-            drawn.append(fit.drawn)
-            # Later splits of ordered classes are shrunk towards the first, and so share its draw.
-            offset_coefficients.append((fit.drawn if line.ordered else fit.estimates)[-1])
-            if number + 1 < len(self.parts) and line.moves_offset(number):
-                link = [
-                    fit.estimates[-1] @ evaluate(part.terms, inputs[:, at]) for at in chunks(len(y))
-                ]
-                offset = np.asarray(line.next_offset(number, offset, center + np.concatenate(link)))
-        return Mixture(self, shares, tuple(drawn), tuple(offset_coefficients)), np.zeros(0)
+            fits.append(part.refit(lambda at, own=own: own[:, at], upper, known, some, rng))  # type: ignore[misc]
+        # Later splits of ordered classes are shrunk towards the first, and so share its draw.
+        leading = tuple((fit.drawn if line.ordered else fit.estimates)[-1] for fit in fits)
+        return Mixture(self, shares, tuple(fit.drawn for fit in fits), leading), np.zeros(0)
 
 
 @dataclass(frozen=True)
@@ -106,9 +104,10 @@ class Mixture:
         if chosen.line is None:
             (part,), (coefficients,) = chosen.parts, self.coefficients
             return chosen.mixed(self.shares, coefficients @ evaluate(part.terms, inputs))
-        links, offset_links = [], []
+        links, largest = [], []
         for number, part in enumerate(chosen.parts):
-            values, center = evaluate(part.terms, inputs), chosen.line.center(number, inputs)
-            links.append(center + self.coefficients[number] @ values)
-            offset_links.append(center + self.offset_coefficients[number] @ values)
-        return np.einsum("l,lrc->rc", self.shares, chosen.line.probabilities(links, offset_links))
+            values = evaluate(part.terms, inputs)
+            links.append(self.coefficients[number] @ values)
+            largest.append(self.offset_coefficients[number] @ values)
+        probabilities = chosen.line.probabilities(inputs, links, largest)
+        return np.einsum("l,lrc->rc", self.shares, probabilities)

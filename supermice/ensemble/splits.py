@@ -4,7 +4,7 @@ The classes stand in a line, and each split tells one run of them from the next 
 probability is the product of its sides' chances in the splits that hold it.
 """
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, replace
 from typing import NamedTuple
 
@@ -78,24 +78,25 @@ class NestedDichotomies:
             centers[: len(scores) - 1, number, np.r_[0, main]] = scores[1:] - scores[0]
         return replace(self, centers=centers) if centers.any() else self
 
-    def center(self, number: int, inputs: Floats, sets: int | slice = -1) -> Floats | float:
-        """Give the part of a split's linear predictor to which its smoothers add."""
-        return 0.0 if self.centers is None else self.centers[number, sets] @ inputs
-
-    def moves_offset(self, number: int) -> bool:
-        """Say whether a split bears on the offset of the next. Of ordered ones, the first does."""
-        return not (self.ordered and number)
-
-    def next_offset(self, number: int, offset: Floats | float, link: Floats) -> Floats | float:
-        """Give the offset of the split after this one, from this one's linear predictor.
+    def baselines(
+        self, inputs: Floats, largest: Callable[[int], Floats], sets: int | slice = -1
+    ) -> Iterator[tuple[Floats | float, Floats]]:
+        """Yield each split's center and offset, to which its smoothers add.
 
         In a multinomial logit, a class's log odds against the commoner ones are linear but for the
         log of their summed odds. Later splits of ordered classes have fewer rows, and so are shrunk
         towards the first.
+
+        `largest` takes a split's number and gives its largest smoother at the `inputs`. It is
+        called only when the next split is asked for, so each split can be fitted in between.
         """
-        if not self.moves_offset(number):
-            return offset
-        return SHARED_SLOPES * link if self.ordered else offset - softplus(link + offset)
+        offset = np.zeros(inputs.shape[1])
+        for number in range(len(self.splits)):
+            center = 0.0 if self.centers is None else self.centers[number, sets] @ inputs
+            yield center, offset
+            if number + 1 < len(self.splits) and not (self.ordered and number):
+                link = center + largest(number)
+                offset = SHARED_SLOPES * link if self.ordered else offset - softplus(link + offset)
 
     def rows(self, y: Floats) -> Iterator[tuple[Ints, Floats]]:
         """Yield each split's rows, and whether each of them is on its upper side."""
@@ -104,19 +105,19 @@ class NestedDichotomies:
             rows = np.flatnonzero((low <= place) & (place < high))
             yield rows, (place[rows] >= middle).astype(float)
 
-    def probabilities(self, links: Sequence[Floats], offset_links: Sequence[Floats]) -> Floats:
+    def probabilities(
+        self, inputs: Floats, links: Sequence[Floats], largest: Sequence[Floats]
+    ) -> Floats:
         """Give ``(smoothers, rows, classes)``, from each split's ``(smoothers, rows)``.
 
-        `offset_links` has each split's linear predictor for `next_offset`.
+        `largest` has each split's smoother for the `baselines`.
         """
         probabilities = np.ones((len(self.places), *links[0].shape))
-        offset: Floats | float = 0.0
-        for number, (low, middle, high) in enumerate(self.splits):
-            chance = expit(links[number] + offset)
+        for number, (center, offset) in enumerate(self.baselines(inputs, largest.__getitem__)):
+            low, middle, high = self.splits[number]
+            chance = expit(center + links[number] + offset)
             probabilities[low:middle] *= 1 - chance
             probabilities[middle:high] *= chance
-            if number + 1 < len(self.splits):
-                offset = self.next_offset(number, offset, offset_links[number])
         return probabilities[self.places].transpose(1, 2, 0)
 
 
@@ -131,16 +132,15 @@ def _halves(counts: Ints) -> Iterator[Split]:
 
 def fit_splits(
     line: NestedDichotomies, predictors: Inputs, inputs: Floats, classes: FoldedTarget, depth: int
-) -> Iterator[tuple[Ints, Smoothers]]:
-    """Yield the rows and the smoothers of each split. `classes` has class codes as its `y`."""
-    offset, weights = np.zeros(classes.training.shape), classes.training[-1]
-    for number, (rows, y) in enumerate(line.rows(classes.y)):
+) -> list[tuple[Ints, Smoothers]]:
+    """Give the rows and the smoothers of each split. `classes` has class codes as its `y`."""
+    parts: list[tuple[Ints, Smoothers]] = []
+    baselines = line.baselines(inputs, lambda k: parts[k][1].largest(inputs), slice(None))
+    for (rows, y), (center, offset) in zip(line.rows(classes.y), baselines, strict=True):
         edges = np.searchsorted(rows, classes.edges)
-        center = line.center(number, inputs, slice(None))
-        response = FoldedTarget(y, Probability(), edges, (offset + center)[:, rows], weights[rows])
-        own_depth = depth if number < FLEXIBLE_SPLITS else 1
+        known = np.full(classes.training.shape, offset + center)[:, rows]
+        response = FoldedTarget(y, Probability(), edges, known, classes.training[-1, rows])
+        own_depth = depth if len(parts) < FLEXIBLE_SPLITS else 1
         smoothers = Smoothers.fit(predictors, inputs[:, rows], response, own_depth)
-        yield rows, replace(smoothers, fits=smoothers.fits * (depth // own_depth))
-        if number + 1 < len(line.splits):
-            link = center + smoothers.largest(inputs)
-            offset = np.asarray(line.next_offset(number, offset, link))
+        parts.append((rows, replace(smoothers, fits=smoothers.fits * (depth // own_depth))))
+    return parts

@@ -13,6 +13,7 @@ from supermice.ensemble.learner import Task
 from supermice.ensemble.library import get_learners
 from supermice.ensemble.penalized import CandidateTerms, FoldedTarget, extend, fit_free
 from supermice.ensemble.refitting import Nested, Noise
+from supermice.ensemble.stack import floored
 from supermice.ensemble.terms import MainEffects
 
 
@@ -158,3 +159,15 @@ def test_an_empty_last_fold_still_has_its_training_set():
     """The split of a rare class may have no row in some folds."""
     response = FoldedTarget(np.zeros(3), Family(), np.array([0, 1, 3, 3]))
     assert response.training.tolist() == [[0, 1, 1], [1, 0, 0], [1, 1, 1], [1, 1, 1]]
+
+
+@pytest.mark.parametrize("ordered", [False, True])
+def test_classes_are_predicted_with_the_chances_that_were_fitted(ordered):
+    rng = np.random.default_rng(0)
+    y = rng.choice(4, 400, p=[0.2, 0.4, 0.1, 0.3])
+    X = rng.normal(size=(400, 3)) + np.outer(y, [1.5, 0, 0])
+    fits = DefaultFits.of(Task(1.0 * y, X, np.ones(400), 4), Inputs.of(X), 4, None, ordered)
+    assert (fits.line.centers is None) == ordered
+    for shares, fitted in zip(np.eye(4), fits.held_out_fit(), strict=True):
+        predicted = fits.chosen().estimate(shares)(X)
+        np.testing.assert_allclose(floored(predicted[np.arange(400), y]), fitted)
