@@ -83,8 +83,7 @@ def _logistic_coefs(task: Task, folds: Ints, design: Floats, penalty: float | Fl
     coefs = np.repeat(whole.coef[None], len(weights), axis=0)
     unsettled = np.ones(len(weights), dtype=bool)
     if task.n_classes == 2:
-        curvature = task.weights * whole.hessian.fitted.prod(axis=1)
-        grams = training_grams(design, curvature, folds)
+        grams = training_grams(design, whole.hessian.curvature(), folds)
         unsettled = step_binary(coefs, task.y, design, weights, grams, penalty)
     coefs[-1] = whole.coef
     for fold in np.flatnonzero(unsettled[:-1]):

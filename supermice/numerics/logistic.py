@@ -69,6 +69,10 @@ class Hessian(Information):
         free = len(self._contrasts)
         return free == 1 or free * len(self.penalty) <= DENSE_LIMIT
 
+    def curvature(self, rows: slice = slice(None)) -> Floats:
+        """Give each row's information about its log odds, if there are two classes."""
+        return self.weights[rows] * self.fitted[rows, 0] * self.fitted[rows, 1]
+
     @cached_property
     def factor(self) -> Floats:  # type: ignore[override]
         """The lower Cholesky factor."""
@@ -79,7 +83,7 @@ class Hessian(Information):
             rows = slice(first, first + _CHUNK)
             design, fitted = self.design[rows], self.fitted[rows]
             if free == 1:
-                root = design * np.sqrt(self.weights[rows] * fitted[:, 0] * fitted[:, 1])[:, None]
+                root = design * np.sqrt(self.curvature(rows))[:, None]
                 matrix += root.T @ root
                 continue
             design = design * np.sqrt(self.weights[rows, None])
@@ -163,6 +167,7 @@ def step_binary(
     """Move the `coefs` of two classes towards the fit of each row of `weights`, in place.
 
     Near a fit the curvature hardly moves, so each set's Gram matrix there serves all its steps.
+    The score is that of `fit_logistic`, in log odds so that one product gives it for all the sets.
     Flag the sets that have not converged.
     """
     ridge = _ridge(penalty, design)
