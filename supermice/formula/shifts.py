@@ -158,21 +158,22 @@ class Shifted(Expression):
     whole: "Shifted | None" = field(default=None, compare=False)
 
     def around(
-        self, rows: Ints, view: Callable[[Hashable, Ints], pd.Series]
+        self, rows: Ints, view: Callable[[Hashable, Ints, int], pd.Series]
     ) -> Iterator[tuple[int, pd.Series]]:
         """Evaluate it some steps from each of `rows`, for every number of steps that may read them.
 
-        Each row has a window of its own. `view` takes a column and the windows, as ``(steps,
-        rows)`` with `rows` in the middle, and gives their values end to end.
+        Each row has a window of its own. `view` takes a column, the windows as ``(steps, rows)``
+        and the place of `rows` among those steps. It gives the windows' values end to end.
         """
         reach, size, steps = longest_lag_in(self.code), len(rows), Shifts.steps_in(self.code)
-        windows = np.array([self.shifts.rows[k][rows] for k in window_of(self.code)])
+        window = window_of(self.code)
+        windows = np.array([self.shifts.rows[k][rows] for k in window])
         places = np.arange(windows.size)
         inner = Shifts({k: (places + k * size) % windows.size for k in steps})
         own = Expression(self.code, self.columns, Namespace(self.names | inner.names()))
-        result = own(lambda name: view(name, windows))
+        result = own(lambda name: view(name, windows, window.index(0)))
         for k in range(-reach * (max(steps) > 0), reach * (min(steps) < 0) + 1):
-            yield k, result.iloc[(2 * reach + k) * size :][:size]
+            yield k, result.iloc[window.index(k) * size :][:size]
 
 
 def carried(

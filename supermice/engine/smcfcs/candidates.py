@@ -107,9 +107,9 @@ def _moved(
     """Yield the rows that candidates change, with the new values: theirs, and then other waves."""
     table, own = state.table, with_derived(state, step, rows, {step.name: values})
 
-    def view(name: Hashable, windows: Ints) -> pd.Series:
+    def view(name: Hashable, windows: Ints, middle: int) -> pd.Series:
         cells = state.values[name][windows]
-        cells[len(cells) // 2] = own.get(name, cells[len(cells) // 2])
+        cells[middle] = own.get(name, cells[middle])
         return table.columns[name].view(cells.ravel())
 
     lags: dict[int, tuple[Ints, dict[Hashable, Floats]]] = {0: (rows, {})}
