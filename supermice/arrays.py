@@ -9,8 +9,21 @@ from numpy.typing import NDArray
 Floats = NDArray[np.float64]
 Ints = NDArray[np.signedinteger[Any]]
 Bools = NDArray[np.bool_]
-#: The objects that are numbers, as ``infer_dtype`` names them, and the kind of dtype for each.
-NUMBER_KINDS = {"floating": "f", "mixed-integer-float": "f", "decimal": "f", "integer": "i"}
+#: The kind of dtype in which a formula sees objects, by their `inferred_type`.
+#: Any others stay objects, as ``datetime.date`` does.
+OBJECT_KINDS = {
+    **dict.fromkeys(["floating", "mixed-integer-float", "decimal"], "f"),
+    **dict.fromkeys(["datetime", "datetime64"], "M"),
+    **dict.fromkeys(["timedelta", "timedelta64"], "m"),
+    "integer": "i",
+    "boolean": "b",
+}
+
+
+def inferred_type(series: pd.Series) -> str:
+    """Name a column's values as ``infer_dtype`` does, though times come from several libraries."""
+    found = pd.api.types.infer_dtype(series)
+    return pd.api.types.infer_dtype(series.infer_objects()) if found == "mixed" else found
 
 
 def indicators(codes: Floats | Ints, count: int) -> Floats:

@@ -6,7 +6,7 @@ import numpy as np
 import pandas as pd
 from pandas.io.stata import StataMissingValue
 
-from supermice.arrays import NUMBER_KINDS, Bools, Floats, as_category, is_category
+from supermice.arrays import OBJECT_KINDS, Bools, Floats, as_category, inferred_type, is_category
 from supermice.columns.kinds import Kind
 from supermice.columns.labels import Labels, is_boolean, read_labels
 from supermice.columns.numbers import Decimals, Numbers, Periods, read_times, read_written_dates
@@ -14,8 +14,6 @@ from supermice.columns.text import check_categories, check_text, is_identifier
 from supermice.exceptions import DataError
 
 Column = Numbers | Labels
-
-_TIMES = {"datetime64", "datetime", "date", "timedelta64", "timedelta"}
 
 
 def read_numbers(series: pd.Series) -> Numbers | None:
@@ -28,12 +26,13 @@ def read_numbers(series: pd.Series) -> Numbers | None:
     if isinstance(dtype, pd.PeriodDtype):
         return Periods(name, dtype)
     observed = series.dropna()
-    inferred = pd.api.types.infer_dtype(observed)
+    inferred = inferred_type(observed)
     if inferred == "decimal":
         return Decimals(name, dtype, max(0, *(-v.as_tuple().exponent for v in observed)))
-    if inferred in NUMBER_KINDS:
-        return Numbers(name, dtype, integer_objects=inferred == "integer" and not series.hasnans)
-    if inferred in _TIMES:
+    if (kind := OBJECT_KINDS.get(inferred, "O")) in "fi":
+        # A gap among integers will be filled with a float.
+        return Numbers(name, dtype, integer_objects=kind == "i" and not series.hasnans)
+    if kind in "mM" or inferred == "date":
         return read_times(name, observed, inferred)
     if inferred == "complex":
         raise DataError(f"Column {name!r} holds complex numbers. List it in passthrough=.")
@@ -66,6 +65,8 @@ def read_column(
         if not (ordered or codes):
             return numbers, values
         present = ~np.isnan(values)
+        # A gap among labels will be filled with one of them, so integers stay integers.
+        numbers = read_numbers(series[present]) or numbers
     observed = series[present]
     if learn is not None:
         observed = pd.concat([series[present & learn], series[present & ~learn].drop_duplicates()])

@@ -7,7 +7,7 @@ import numpy as np
 import pandas as pd
 from pandas.api import types
 
-from supermice.arrays import NUMBER_KINDS, Bools, as_category, is_category
+from supermice.arrays import OBJECT_KINDS, Bools, as_category, inferred_type, is_category
 from supermice.exceptions import DataError, SettingError
 from supermice.formula.parsing import (
     categorized,
@@ -33,14 +33,10 @@ def plain(column: pd.Series) -> pd.Series:
         return column
     if is_category(column):
         return as_category(column).cat.remove_unused_categories()
-    if column.dtype.kind in "mM":
-        return column
-    kind = column.dtype.kind
-    if kind in "OU":
-        found = types.infer_dtype(column.astype(object))
-        if found in ("datetime", "timedelta"):
-            return column.infer_objects()
-        kind = "b" if found == "boolean" else NUMBER_KINDS.get(found, "O")
+    if (kind := column.dtype.kind) in "OU":
+        kind = OBJECT_KINDS.get(inferred_type(column.astype(object)), "O")
+    if kind in "mM":
+        return column.infer_objects()
     missing = column.isna().any()
     dtype = {"f": float, "i": np.int64, "u": np.int64, "b": bool}.get(kind, object)
     if missing and dtype is not object:

@@ -47,6 +47,18 @@ def test_an_expression_sees_the_same_values_in_a_chain_as_in_the_frame(name):
     assert column.view(values).tolist() == get_column({"x": series}, "x").tolist()
 
 
+@pytest.mark.parametrize("codes", [None, "nominal"])
+@pytest.mark.parametrize("has_gaps", [False, True])
+@pytest.mark.parametrize("name", EXAMPLES)
+def test_a_chain_sees_the_kind_of_dtype_that_the_completed_frame_has(name, has_gaps, codes):
+    series = EXAMPLES[name] if has_gaps else EXAMPLES[name].dropna()
+    column, values = read_column(series, codes=codes)
+    gaps = np.flatnonzero(np.isnan(values))
+    values = np.where(np.isnan(values), values[1], values)
+    completed = fill(series, gaps, column.decode(values[gaps]))
+    assert column.view(values).dtype.kind == get_column({"x": completed}, "x").dtype.kind
+
+
 @pytest.mark.parametrize("dtype", ["int64", "uint64"])
 def test_a_gap_does_not_round_long_integers(dtype):
     series = pd.Series(2**53 + 1 + 2 * np.arange(5), dtype=dtype)
