@@ -130,7 +130,7 @@ class Expression:
         """Evaluate on the Series that `view` gives for each column."""
         data = {name: operand([self.code], name, view(name)) for name in self.columns}
         ours = {"I": lambda x: x, "Q": data.__getitem__, "_counted": _counted}
-        scope: dict[Any, Any] = {**ours, **self.names, **data}
+        scope: dict[Any, Any] = {**self.names.over(ours, self.code), **data}
         try:
             return pd.Series(eval(_compiled(self.code), scope))
         except Exception as error:

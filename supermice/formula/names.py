@@ -21,6 +21,15 @@ class Namespace(dict[str, Any]):
     def __reduce__(self) -> tuple[Any, ...]:
         return _load_namespace, (cloudpickle.dumps(dict(self)),)
 
+    def over(self, ours: Mapping[str, Any], code: str) -> "Namespace":
+        """Add our functions. A variable hides one only where `code` reads it as a value."""
+        hidden = {
+            name
+            for name in ours.keys() & self.keys()
+            if is_callers(name, self) or name in value_names(syntax(code))
+        }
+        return Namespace(self | {name: own for name, own in ours.items() if name not in hidden})
+
     def environment(self) -> patsy.EvalEnvironment:
         """Give the names in the form that patsy takes."""
         return patsy.EvalEnvironment([self])
