@@ -13,11 +13,12 @@ from supermice.arrays import Bools, Ints
 from supermice.exceptions import SettingError
 from supermice.formula.expressions import Expression, written_out
 from supermice.formula.names import Namespace, caller_names, is_callers
-from supermice.formula.parsing import depths, name_in, quote, syntax
+from supermice.formula.outside import outside_values
+from supermice.formula.parsing import columns_in, depths, name_in, quote, syntax
 
 FUNCTIONS = ("lag", "lead", "diff")
 #: Those that only copy a value, with stand-ins that keep to their own rows.
-COPIES = dict.fromkeys(("lag", "lead"), lambda values, steps=1: values)
+COPIES = dict.fromkeys(("lag", "lead"), lambda values, steps=1: pd.Series(values))
 _CALL = re.compile(rf"(?<![\w.])({'|'.join(FUNCTIONS)})\s*\(")
 
 
@@ -100,9 +101,13 @@ def reach_for(codes: Iterable[str]) -> int:
 
 @dataclass(frozen=True, eq=False)
 class Shifts:
-    """The functions, for whole columns. `rows` has each row's row so many steps later, or -1."""
+    """The functions, for whole columns. `rows` has each row's row so many steps later, or -1.
+
+    Given the columns' `index`, they make a Series of an array, which then aligns with the columns.
+    """
 
     rows: Mapping[int, Ints]
+    index: pd.Index | None = None
 
     @staticmethod
     def steps_in(code: str) -> set[int]:
@@ -113,8 +118,9 @@ class Shifts:
         return Namespace({name: getattr(self, name) for name in FUNCTIONS})
 
     def lead(self, values: pd.Series, steps: int = 1) -> pd.Series:
-        if not isinstance(values, pd.Series):  # An array has no index to align with.
-            return self.lead(pd.Series(values), steps).to_numpy()
+        if not isinstance(values, pd.Series):
+            moved = self.lead(pd.Series(values), steps)
+            return moved.to_numpy() if self.index is None else moved.set_axis(self.index)
         rows = self.rows[steps]
         if len(values) != len(rows):
             raise SettingError("a lag needs all the rows of the panel")
@@ -157,6 +163,17 @@ class Shifted(Expression):
     shifts: Shifts = field(compare=False)
     whole: "Shifted | None" = field(default=None, compare=False)
 
+    def __call__(self, view: Callable[[Hashable], pd.Series]) -> pd.Series:
+        """Evaluate with one index for the columns, the lags and the caller's values of each row."""
+        data = {name: view(name) for name in self.columns}
+        index = data[self.columns[0]].index if data else pd.RangeIndex(len(self.defined))
+        names = self.names | Shifts(self.shifts.rows, index).names()
+        tables = {n: own for n, own in names.items() if isinstance(own, pd.Series | pd.DataFrame)}
+        if long := Namespace({n: own for n, own in tables.items() if len(own) == len(index)}):
+            parts = outside_values([self.code], long, pd.DataFrame(index=index))
+            names |= {n: own.set_axis(index) for n, own in long.items() if columns_in(parts, [n])}
+        return Expression(self.code, self.columns, Namespace(names))(data.__getitem__)
+
     def around(
         self, rows: Ints, view: Callable[[Hashable, Ints, int], pd.Series]
     ) -> Iterator[tuple[int, pd.Series]]:
@@ -169,7 +186,9 @@ class Shifted(Expression):
         window = window_of(self.code)
         windows = np.array([self.shifts.rows[k][rows] for k in window])
         places = np.arange(windows.size)
-        inner = Shifts({k: (places + k * size) % windows.size for k in steps})
+        inner = Shifts(
+            {k: (places + k * size) % windows.size for k in steps}, pd.RangeIndex(windows.size)
+        )
         own = Expression(self.code, self.columns, Namespace(self.names | inner.names()))
         result = own(lambda name: view(name, windows, window.index(0)))
         for k in range(-reach * (max(steps) > 0), reach * (min(steps) < 0) + 1):

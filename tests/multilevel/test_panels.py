@@ -518,6 +518,40 @@ def test_a_lag_of_an_array_keeps_to_its_rows_in_a_shuffled_frame():
     np.testing.assert_allclose(data.data["made"].sort_index(), expected)
 
 
+@pytest.mark.parametrize("start", [0, 30, 1000])
+def test_a_lag_of_an_array_is_a_series_that_follows_the_imputed_values(start):
+    frame = panel(units=20).rename(lambda row: row + start)
+    frame.loc[frame.index[::7], "x"] = np.nan
+    data = MICEData(frame, groups="firm", time="year", method="norm", rng=1)
+    data.set_derived("made", "y * lag(np.where(x > 0, 1, 0)).fillna(0)")
+    done = data.generate(1, 1)[0]
+    expected = done["y"] * (1.0 * (done["x"] > 0)).groupby(done["firm"]).shift()
+    np.testing.assert_allclose(done["made"], expected)
+
+
+@pytest.mark.parametrize("factor", ["size", "other.w", "year.map(by_year)"])
+@pytest.mark.parametrize("lag", ["lag(x)", "lag(np.asarray(x))"])
+def test_a_lag_beside_a_series_with_another_index(factor, lag):
+    frame = panel(units=20).assign(year=lambda own: own["year"] - 2001)
+    size, by_year = 2.0 * frame["year"], pd.Series(2.0 * np.arange(len(frame)))  # noqa: F841
+    other = size.to_frame("w")  # noqa: F841
+    data = MICEData(frame.rename(lambda row: row + 1000), groups="firm", time="year")
+    data.set_derived("made", f"{factor} * {lag}")
+    np.testing.assert_allclose(data.data["made"], size * frame.groupby("firm")["x"].shift())
+
+
+def test_an_array_of_the_callers_is_lagged_by_its_places_in_a_shuffled_frame():
+    frame = panel(units=20)
+    expected = frame["x"] * frame.groupby("firm")["y"].shift()
+    shuffled = frame.sample(frac=1, random_state=0)
+    size = shuffled["y"].to_numpy()  # noqa: F841
+    data = MICEData(shuffled, groups="firm", time="year")
+    data.set_derived("made", "x * lag(size).fillna(0)")
+    data.set_derived("plain", "x * lag(size)")
+    for name in ("made", "plain"):
+        np.testing.assert_allclose(data.data[name].sort_index(), expected)
+
+
 def test_a_series_of_the_callers_is_read_in_the_order_of_the_frame_or_refused():
     frame = panel(units=20)
     size = np.exp(frame["x"])
