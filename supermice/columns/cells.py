@@ -59,7 +59,10 @@ def keeping_digits(series: pd.Series) -> pd.Series:
 
 
 def blank(series: pd.Series, rows: Ints) -> pd.Series:
-    """Give a copy of `series` that is missing at the positions `rows`."""
+    """Give a copy of `series` that is missing at the positions `rows`.
+
+    NumPy's booleans become objects, which patsy reads, as it does not pandas' nullable ones.
+    """
     source = np.arange(len(series))
     source[rows] = -1
     values = (keeping_digits(series) if len(rows) else series).array.take(source, allow_fill=True)

@@ -115,7 +115,11 @@ class GLM(AllFoldsAtOnce):
 
 @dataclass(frozen=True)
 class LDA(AllFoldsAtOnce):
-    """Linear discriminant analysis: normal classes with one covariance, by maximum likelihood."""
+    """Linear discriminant analysis: normal classes with one covariance, by maximum likelihood.
+
+    Every training set's moments come from one pass over the rows. The method "lda" has another
+    estimate, that of ``class_moments``, with degrees of freedom and a ridge that grows with width.
+    """
 
     name = "lda"
 

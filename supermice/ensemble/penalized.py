@@ -63,7 +63,10 @@ class FoldedTarget:
         return training_weights(self.weights, folds, len(self.edges))
 
     def grams(self, left: Floats, right: Floats) -> Floats:
-        """Give ``left @ right.T`` over the rows of each set. Each row is visited once."""
+        """Give ``left @ right.T`` over the rows of each set. Each row is visited once.
+
+        The folds are slices, so no row is copied, as ``training_grams`` must for unsorted folds.
+        """
         if not self.folds:
             return (left @ right.T)[None]
         parts = np.zeros((len(self.edges), len(left), len(right)))

@@ -39,7 +39,8 @@ def supported_scale(y: Floats, terms: Floats, observed: Floats) -> Scale:
     terms : ndarray
         Standardized predictors of the sample, ``(terms, rows)``.
     """
-    # A point mass has no density, and would reward whichever scale is steepest there.
+    # A heap of zeros has no density, and would reward whichever scale is steepest there. Zeros
+    # alone are left out, however few: the other `Support.atoms` count as any value does.
     y, terms = y[y != 0], terms[:, y != 0]
     if not can_choose(y):
         return IDENTITY

@@ -89,7 +89,11 @@ class RuleColumn:
 
     @cached_property
     def point_masses(self) -> Floats:
-        """The numbers at which many rows heap up, as amounts do at zero."""
+        """The numbers at which so many rows heap up that a rule may turn on them, as on a zero.
+
+        Each is a candidate to test, so but for zero the bar is a fifth of the rows. The atoms of a
+        method's ``Support`` need only be common enough to be drawn.
+        """
         values, counts = self.counted
         least = np.where(values == 0, 2 * counts.mean(), counts.sum() / 5)
         return values[(counts > least) & (not self.is_labels)]
