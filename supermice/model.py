@@ -38,6 +38,7 @@ from supermice.models import FitSummary, ModelSpec, specify
 from supermice.models.registry import is_model
 from supermice.models.spec import Function
 from supermice.pooling.alignment import align
+from supermice.pooling.bootstrap import PER_RESAMPLE
 from supermice.pooling.rules import check_dfcom, check_poolable
 from supermice.survey import Survey, inherited_survey
 from supermice.survey.design import SurveyDesign
@@ -301,7 +302,9 @@ class MICE(mice.MICE):
             n_iter = self.n_skip + 1
         if bootstrap is not None:
             if n_imputations is not None:
-                raise SettingError("bootstrap= imputes each resample twice. Drop n_imputations.")
+                raise SettingError(
+                    f"bootstrap= imputes each resample {PER_RESAMPLE} times. Drop n_imputations."
+                )
             return self._bootstrap(bootstrap, n_iter, n_jobs, progress)
         auto, count = n_imputations == "auto", None
         if n_imputations is not None and not auto:

@@ -28,8 +28,9 @@ from supermice.pooling.summary import Summary
 from supermice.pooling.unpooled import NotPooledError, Unpooled
 
 _EXTREME = (
-    "Over 95% of the variance of {} comes from the missing data, so the result rests on the "
-    "imputation model. Look for far-out imputed values, or columns seldom observed together."
+    f"Over {EXTREME_LAMBDA:.0%} of the variance of {{}} comes from the missing data, so the result "
+    "rests on the imputation model. Look for far-out imputed values, or columns seldom observed "
+    "together."
 )
 
 

@@ -1,7 +1,7 @@
 """Bootstrap, then impute: resample the incomplete data, impute each resample and analyze it."""
 
 from collections import Counter
-from collections.abc import Hashable
+from collections.abc import Hashable, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, replace
 from functools import partial
@@ -29,13 +29,13 @@ from supermice.exceptions import (
     warn,
 )
 from supermice.formula import Expression, get_column
-from supermice.formula.rows import levels_as_columns
 from supermice.imputations import Imputations
 from supermice.models import FitSummary, ModelSpec, adapter_for
 from supermice.multilevel.structure import Groups, sampled_level
 from supermice.pooling.alignment import check_has_rows
 from supermice.pooling.bootstrap import PER_RESAMPLE
-from supermice.survey.design import SurveyDesign
+from supermice.survey import Survey
+from supermice.survey.design import Stage, SurveyDesign
 
 LEAST_RESAMPLES = 10
 #: With a larger share of failed resamples the rest are a selection: a warning, and then an error.
@@ -68,31 +68,37 @@ class Bootstrap:
 
 def _resamples(plan: Plan, spec: ModelSpec, frame: pd.DataFrame) -> Resamples:
     """Resample a survey's PSUs, or else the clusters, or else the rows."""
-    grouping, n = plan.grouping, plan.table.n_rows
-    if spec.model_class and (adapter := adapter_for(spec.model_class)).is_serial(spec):
-        raise _serial_error(adapter.covariance(spec))
-    if spec.model_class and (fixed := adapter.fixed_to_rows(spec)):
+    if spec.model_class and (fixed := adapter_for(spec.model_class).fixed_to_rows(spec)):
         raise SettingError(
             f"{fixed} belongs to the rows in their order, which resamples lose. Fit with no "
             "bootstrap=."
         )
-    if "frequency" in spec.weights:
-        raise SettingError(
-            "With freq_weights a row stands for several cases, which would be resampled as one. "
-            "Repeat the rows instead, or fit with no bootstrap=."
-        )
-    if spec.survey is not None:
-        if spec.survey.replicates:
-            raise SettingError("A survey's replicate weights need no bootstrap. Call fit() alone.")
-        if spec.survey.fpc:
-            raise SettingError("The bootstrap has no finite-population correction. Drop fpc=.")
-        design = SurveyDesign.of(spec.survey, frame)
-        design.check_replicable()
-        return Resamples(n, design.stages[0], frozenset(spec.survey.stages))
-    nested = grouping.nested if grouping else ()
+    nested = plan.grouping.nested if plan.grouping else ()
+    stage = (
+        _survey_stage(spec.survey, frame) if spec.survey else _cluster_stage(spec, frame, nested)
+    )
+    resamples = Resamples(len(frame), stage)
+    factors = [*(_groups(role, frame) for role in (*spec.groups, *spec.clusters)), *nested]
+    # A term that reads the groups' labels keeps them.
+    within = {own.name for own in factors if resamples.holds(own)} - {*spec.predictors.columns}
+    stages = spec.survey.stages if spec.survey else ()
+    return with_leveled(replace(resamples, identifiers=frozenset([*within, *stages])), spec, frame)
+
+
+def _survey_stage(survey: Survey, frame: pd.DataFrame) -> Stage:
+    if survey.replicates:
+        raise SettingError("A survey's replicate weights need no bootstrap. Call fit() alone.")
+    if survey.fpc:
+        raise SettingError("The bootstrap has no finite-population correction. Drop fpc=.")
+    design = SurveyDesign.of(survey, frame)
+    design.check_replicable()
+    return design.stages[0]
+
+
+def _cluster_stage(spec: ModelSpec, frame: pd.DataFrame, nested: Sequence[Groups]) -> Stage | None:
     clusters = _clusters(spec, frame, sampled_level(nested))
     if clusters is None:
-        return Resamples(n)
+        return None
     if clusters.count < 2:
         raise SettingError("The rows of one series are not independent, so they have no bootstrap.")
     for entity in (_groups(role, frame) for role in spec.arguments.get("index", ())[:1]):
@@ -101,33 +107,37 @@ def _resamples(plan: Plan, spec: ModelSpec, frame: pd.DataFrame) -> Resamples:
                 f"The clusters {clusters.name!r} split the entities {entity.name!r}, so a resample "
                 "of them is no panel. Fit with no bootstrap=, or absorb the effects with feols."
             )
-    roles = [_groups(role, frame) for role in (*spec.groups, *spec.clusters)]
-    factors = [*roles, *nested]
-    within = {
-        factor.name for factor in factors if factor.codes.min() >= 0 and factor.refines(clusters)
-    }
-    # A term that reads the groups' labels keeps them.
-    return Resamples.of_clusters(clusters, frozenset(within - {*spec.predictors.columns}))
+    stratum, count = np.zeros(clusters.count, dtype=np.intp), np.array([clusters.count])
+    return Stage(clusters, stratum, count, np.zeros(1))
 
 
-def _serial_error(covariance: str) -> SettingError:
-    return SettingError(
-        f"The errors {covariance!r} allow for dependence between nearby times, which resamples "
-        "lose. Fit with no bootstrap=."
-    )
-
-
-def _check_dependence(fit: FitSummary, resamples: Resamples) -> None:
-    """Refuse a function whose fit shows a dependence that the resamples would lose."""
+def _check_dependence(spec: ModelSpec, sets: Sets, resamples: Resamples) -> None:
+    """Refuse an analysis whose fit shows a dependence that the resamples would lose."""
+    with quietly():
+        fit = Analysis(spec, _sample(sets)).summary(0)
     if fit.serial:
-        raise _serial_error(fit.cov_type)
+        raise SettingError(
+            f"The errors of {fit.model_text} ({fit.cov_type}) allow for dependence between nearby "
+            "times, which resamples lose. Fit with no bootstrap=."
+        )
+    if fit.has_frequencies:
+        raise SettingError(
+            "With frequency weights a row stands for several cases, which would be resampled as "
+            "one. Repeat the rows instead, or fit with no bootstrap=."
+        )
     sizes = np.ones(resamples.n_rows) if resamples.stage is None else resamples.stage.units.sizes
     is_wider = fit.n_clusters < len(sizes) and fit.nobs / fit.n_clusters > sizes.max()
     if is_wider or (resamples.stage is None and fit.variance_terms):
         raise SettingError(
-            "The function's model has wider clusters than those that are resampled. Name them, as "
-            "in MICEData(frame, groups=column), and whole clusters are resampled."
+            "The model has wider clusters than those that are resampled. Name them, as in "
+            "MICEData(frame, groups=column), and whole clusters are resampled."
         )
+
+
+def _sample(sets: Sets) -> Sets:
+    """Give the first set as the resample that has each row once."""
+    whole = Resamples(len(sets.template))
+    return replace(sets, count=1, rows=[sets.positions(0)], resamples=whole)
 
 
 def _groups(role: Expression, frame: pd.DataFrame) -> Groups:
@@ -162,20 +172,19 @@ def resample_and_fit(
     progress: bool | None,
 ) -> Bootstrap:
     """Analyze `count` resamples of the incomplete `frame`, which `run` is planned for."""
-    resamples = with_leveled(_resamples(run.plan, spec, frame), spec, frame)
+    resamples = _resamples(run.plan, spec, frame)
+    trial = Sets(Imputations._of_run(run, frame, 1, None, False), 1)
+    _check_dependence(spec, Analysis(spec, trial).sets, resamples)
     counts, total = _Counts(resamples, run.seed), count * PER_RESAMPLE
     source = Imputations._of_run(replace(run, counts=counts), frame, total, n_jobs, progress)
     whole = Analysis(spec, Sets(source, total)).sets
-    # The sample is the resample that has each row once.
-    sample = replace(whole, count=1, rows=[whole.positions(0)], resamples=Resamples(len(frame)))
-    basis = replace(whole, count=min(total, _BASIS_SETS))
+    sample, basis = _sample(whole), replace(whole, count=min(total, _BASIS_SETS))
     analyzed = [basis.positions(i) for i in range(basis.distinct(()))]
     design = whole.estimation(spec.survey, 0) if spec.survey else resamples
     df = min(map(design.df, analyzed))
     with quietly():
         sized = Analysis(spec, sample, basis).summary(0)
     if spec.function:
-        _check_dependence(sized, resamples)
         _check_function(spec, whole, resamples)
     pooled, on_groups = sized, []
     if resamples.leveled.intersection(spec.predictors.columns):
@@ -252,14 +261,10 @@ def _check_function(spec: ModelSpec, sets: Sets, resamples: Resamples) -> None:
     names = [name for name in sets.variables if name in resamples.identifiers]
     if not (is_weighted or names):
         return
-    table, levels = levels_as_columns(frame)
 
-    def attempt(labels: dict[Hashable, Ints]) -> FitSummary | None:
-        own = table.copy()
-        for name, values in labels.items():
-            own[name] = values
+    def attempt(labels: Resamples) -> FitSummary | None:
         with suppress(Exception), quietly():
-            return call(spec, own.set_index(levels) if levels else own, weights)
+            return call(spec, labels.relabeled(frame, np.arange(len(frame))), weights)
         return None
 
     def is_same(own: FitSummary | None) -> bool:
@@ -269,14 +274,15 @@ def _check_function(spec: ModelSpec, sets: Sets, resamples: Resamples) -> None:
         )
 
     # A function that fails is reported with the resamples, and a random one shows nothing here.
-    if (whole := attempt({})) is None or not is_same(attempt({})):
+    plain = Resamples(len(frame))
+    if (whole := attempt(plain)) is None or not is_same(attempt(plain)):
         return
     if is_weighted:
         check_weighted(spec, frame, weights, whole)
     for name in names:
-        # Each group's label changes in at least one of two numberings.
-        codes = Groups.of(name, table[name]).codes.astype(np.int64)
-        if not all(is_same(attempt({name: (codes + k) % (codes.max() + 1)})) for k in (0, 1)):
+        if not all(
+            map(is_same, map(attempt, replace(plain, identifiers=frozenset([name])).turns()))
+        ):
             raise SettingError(
                 f"The function's estimates rest on the labels in {name!r}, which a resample "
                 "numbers anew to tell a group's copies apart. Use that column only to group the "

@@ -27,13 +27,10 @@ _TOLERANCE = 0.02
 
 def with_leveled(resamples: Resamples, spec: ModelSpec, frame: pd.DataFrame) -> Resamples:
     """Add the formulas' factors that have each of their levels within one resampled cluster."""
-    if resamples.stage is None:
-        return resamples
     codes = [code for own in spec.formulas if own is not spec.outcome for code in own.codes]
     leveled = set()
     for name in {factor_of(code, frame) for code in codes} - {None}:
-        groups = Groups.of(name, get_column(frame, name))
-        if groups.codes.min() < 0 or not groups.refines(resamples.stage.units):
+        if not resamples.holds(Groups.of(name, get_column(frame, name))):
             continue
         for code in (c for c in codes if columns_in([c], [name]) and factor_of(c, frame) != name):
             raise SettingError(
@@ -52,12 +49,10 @@ def without_groups(spec: ModelSpec, sample: Sets, basis: Sets, whole: FitSummary
     names = sorted(sample.resamples.leveled, key=str)
     kept = ~np.isin(whole.columns, INTERCEPTS)
     tolerance = _TOLERANCE * np.sqrt(np.fmax(whole.cov.diagonal(), 0))
-    for turn in 1, 2:
-        # With no stage, the rows keep the sample's own weights.
-        turned = replace(sample, resamples=replace(sample.resamples, stage=None, turn=turn))
+    for turned in sample.resamples.turns():
         try:
             with quietly():
-                own = Analysis(spec, turned, basis).summary(0)
+                own = Analysis(spec, replace(sample, resamples=turned), basis).summary(0)
         except SupermiceError as error:
             raise SettingError(
                 f"A resample has its own levels of {names}, so the formula may name none of them "

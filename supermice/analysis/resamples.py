@@ -1,7 +1,7 @@
 """Bootstrap resamples of rows, of whole clusters, or of a survey's PSUs."""
 
 from collections.abc import Hashable
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
@@ -30,7 +30,7 @@ class Resamples:
     leveled : frozenset
         Those of the columns that a formula takes by their levels. Each resample has its own.
     turn : int
-        How far the numbers of their levels are rotated.
+        How far the identifiers' numbers are rotated.
     """
 
     n_rows: int
@@ -39,10 +39,13 @@ class Resamples:
     leveled: frozenset[Hashable] = frozenset()
     turn: int = 0
 
-    @classmethod
-    def of_clusters(cls, clusters: Groups, identifiers: frozenset[Hashable]) -> "Resamples":
-        stratum, count = np.zeros(clusters.count, dtype=np.intp), np.array([clusters.count])
-        return cls(len(clusters.codes), Stage(clusters, stratum, count, np.zeros(1)), identifiers)
+    def holds(self, groups: Groups) -> bool:
+        """Say whether each of some groups lies within one of the clusters that are drawn."""
+        return bool(self.stage and groups.codes.min() >= 0 and groups.refines(self.stage.units))
+
+    def turns(self) -> list["Resamples"]:
+        """Give two numberings of the sample's own rows. Each group's label changes in one."""
+        return [replace(self, stage=None, turn=turn) for turn in (1, 2)]
 
     @property
     def what(self) -> str:
@@ -88,10 +91,10 @@ class Resamples:
         """Number the groups anew, so that each copy of one is a group of its own."""
         copy = pd.Series(rows).groupby(rows).cumcount().to_numpy()
         groups = Groups.of("", values).by(Groups.of("", copy))
-        codes: Any = groups.codes.astype(np.int64)
+        codes: Any = (groups.codes.astype(np.int64) + self.turn) % groups.count
         if as_levels:  # They must stay labels in a formula, and pass for none of the sample's.
             levels = [f"#{j}" for j in range(groups.count)]
-            codes = pd.Categorical.from_codes((codes + self.turn) % groups.count, levels)
+            codes = pd.Categorical.from_codes(codes, levels)
         return pd.Series(codes, values.index, name=values.name)
 
     def relabeled(self, frame: pd.DataFrame, rows: Ints) -> pd.DataFrame:

@@ -39,8 +39,7 @@ def measured(sets: Imputations, measure: Callable[[Floats], Floats]) -> Floats:
 def failing(sets: Imputations) -> Bools:
     """Flag the traces that fail the tests, in columns with imputed cells enough to matter."""
     record = sets.record
-    matters = [name not in record.harmless for name in record.traced]
-    return mixing.failing(record.traces) & np.array(matters, dtype=bool)[:, None]
+    return mixing.failing(record.traces, [name in record.harmless for name in record.traced])
 
 
 def convergence(imputations: Any) -> pd.DataFrame:

@@ -111,6 +111,7 @@ class Run:
         """Run some chains from their `starts`, and on while they have plainly not mixed."""
         chains, cycles = dict(starts), range(self.first_cycles())
         steps = [update.step for update in transition.updates]
+        harmless = [step.name in self._harmless for step in steps]
         traces = np.empty((len(chains), 0, len(steps), len(STATISTICS)))
         while True:
             added, learners = [], []
@@ -126,8 +127,8 @@ class Run:
                 learners += [(i, *row) for row in ending.learners]
             traces = np.concatenate([traces, np.array(added)], axis=1)
             # The chains of different resamples are meant to stay apart.
-            judged = np.flatnonzero(False if self.counts else unmixed(traces))
-            slow = [steps[j].name for j in judged if steps[j].name not in self._harmless]
+            judged = np.flatnonzero(False if self.counts else unmixed(traces, harmless))
+            slow = [steps[j].name for j in judged]
             if not slow or self.n_iter is not None or cycles.stop >= MAX_CYCLES:
                 return Ends(list(chains.values()), traces, learners, slow)
             cycles = range(cycles.stop, min(2 * cycles.stop, MAX_CYCLES))

@@ -5,7 +5,6 @@ from dataclasses import dataclass
 from functools import cached_property
 from typing import Literal
 
-import numpy as np
 import pandas as pd
 
 from supermice.engine.record import ColumnRecord, Record, Topic
@@ -185,7 +184,7 @@ class Omissions:
         """Give the columns of which some draws saw only a flag, where the analysis sees more."""
         remarks = (own for own in record.remarks if own.topic is Topic.FLAG_ONLY)
         names, spec = {name for own in remarks for name in own.facts["columns"]}, self.spec
-        if names and spec.formula and len(np.unique(spec.observed_outcomes(self.frame))) == 2:
+        if names and spec.formula and spec.has_two_outcomes(self.frame):
             return names & {*self._leaves(spec.predictors.columns)}
         return names
 

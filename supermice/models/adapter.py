@@ -167,17 +167,12 @@ class Adapter:
         is_rate = (
             spec.offset and isinstance(own, Generalized) and not isinstance(own.family, Binomial)
         )
-        is_timed = bool(is_rate) and len(np.unique(spec.observed_outcomes(frame))) == 2
+        is_timed = bool(is_rate) and spec.has_two_outcomes(frame)
         return replace(spec, likelihood=own, is_timed=is_timed)
 
     def covariance(self, spec: ModelSpec) -> str:
         """Name the covariance that is asked for, in one spelling."""
         return str(spec.fit_kwds.get("cov_type") or self.default_covariance).lower()
-
-    def is_serial(self, spec: ModelSpec) -> bool:
-        """Say whether the errors allow for dependence between times, other than within clusters."""
-        by_time = "cov_kwds.time" in spec.arguments and not spec.clusters
-        return by_time or self.covariance(spec) in self.serial_covariances
 
     def fixed_to_rows(self, spec: ModelSpec) -> str | None:
         """Name an argument that suits only the sample's own rows, in their order."""

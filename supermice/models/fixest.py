@@ -156,6 +156,7 @@ class Fixest(OwnParser):
             cov_type=f"{fit._vcov_type_detail} by {' + '.join(fit._clustervar)}"
             if clustered
             else str(fit._vcov_type_detail),
+            has_frequencies=bool(fit._has_weights) and fit._weights_type == "fweights",
             nobs=float(fit._N),
             df_model=float(len(params) - ("Intercept" in params)),
             df_resid=float(fit._N - fit._df_k),

@@ -102,6 +102,7 @@ class GLMAdapter(Adapter):
         return {
             "family": f"{type(family).__name__}, {type(family.link).__name__}",
             "event": event,
+            "has_frequencies": bool(np.any(getattr(model, "freq_weights", 1) != 1)),
             "warnings": tuple(warnings),
         }
 

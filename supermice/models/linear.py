@@ -58,11 +58,11 @@ class LeastSquares(LinearMean):
         return replace(spec, weights={"precision": precisions}, arguments=arguments)
 
     def fixed_to_rows(self, spec: ModelSpec) -> str | None:
-        given = spec.init_kwds
-        return "sigma" if np.ndim(given.get("sigma", 1)) == 2 else "rho" if "rho" in given else None
+        return "sigma" if np.ndim(spec.init_kwds.get("sigma", 1)) == 2 else None
 
     def particulars(self, fit: Any, summary: FitSummary) -> dict[str, Any]:
-        return {"rsquared": fit.rsquared, "rsquared_adj": fit.rsquared_adj}
+        serial = bool(np.any(getattr(fit.model, "rho", 0)))
+        return {"rsquared": fit.rsquared, "rsquared_adj": fit.rsquared_adj, "serial": serial}
 
     def weights(self, model: Any) -> Floats | float:
         if np.ndim(variances := getattr(model, "sigma", 1.0)) == 1:

@@ -217,9 +217,15 @@ class ModelSpec:
         return np.asarray(status.astype(object) == self.event, dtype=bool)
 
     def observed_outcomes(self, frame: pd.DataFrame) -> Floats:
-        """Give the outcome as numbers, in the rows that have its columns."""
+        """Give the outcome as numbers, in the rows that have its columns. Classes are numbered."""
         rows = pd.DataFrame({n: get_column(frame, n) for n in self.outcome.columns}).dropna()
-        return self.response(rows).numbers(rows) if len(rows) else np.zeros(0)
+        if not len(rows):
+            return np.zeros(0)
+        response = self.response(rows)
+        return response.numbers(rows) if response.levels is None else response.classes(rows)
+
+    def has_two_outcomes(self, frame: pd.DataFrame) -> bool:
+        return len(np.unique(self.observed_outcomes(frame))) == 2
 
     def response(self, data: Rows) -> "Response":
         """Compile the outcome on some rows, from which its levels come."""

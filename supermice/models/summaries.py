@@ -35,6 +35,8 @@ class FitSummary:
     # The clusters of the errors, and whether those allow for dependence between times.
     n_clusters: float = np.inf
     serial: bool = False
+    # Whether its weights count the cases that a row stands for.
+    has_frequencies: bool = False
     # Terms that have fewer complete-data df than the rest.
     fewer_df: Mapping[Hashable, float] = field(default_factory=dict)
     # Variances of random effects: zero is on their boundary, so they get no test.

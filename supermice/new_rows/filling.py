@@ -18,11 +18,10 @@ from supermice.engine.plan.plan import Plan
 from supermice.engine.plan.ruling import read_new_rows
 from supermice.engine.record.notices import warn_of_fallbacks
 from supermice.engine.sampler.chain import Chain
-from supermice.engine.sampler.constraints import allowed, first_allowed, with_implied
+from supermice.engine.sampler.constraints import allowed, with_implied
 from supermice.engine.sampler.design import Designs
 from supermice.engine.sampler.drawing import Sampler
 from supermice.engine.sampler.fitting import Fitted
-from supermice.engine.sampler.passive import derive_all
 from supermice.engine.sampler.state import Checkpoint, State
 from supermice.engine.sampler.updates import Update
 from supermice.engine.spec.steps import Step
@@ -50,7 +49,7 @@ class _Filling(Update):
         self, state: State, designs: Designs, fits: list[Fitted], rng: np.random.Generator
     ) -> None:
         self.fill(designs, self.step)
-        derive_all(state, self.step.derived)
+        self.derive(state)
 
 
 @dataclass(frozen=True, eq=False)
@@ -293,12 +292,7 @@ def _draw(sampler: Sampler, keys: Keys) -> Floats:
     values, todo = np.empty(len(rows)), np.arange(len(rows))
     with suppress(NotByRowError):
         rng = cast(np.random.Generator, KeyedGenerator(keys))
-        if sampler.silences or not sampler.step.is_constrained:
-            return sampler.draw(rows, rng)
-        # The sampler would try again for the refused rows alone, and the keys are of all the rows.
-        tried = np.hstack([sampler.first_candidates(rows, rng), sampler.candidates(rows, rng, 7)])
-        fine = allowed(sampler.state, sampler.step, rows, tried)
-        values, todo = first_allowed(tried, fine), todo[~fine.any(axis=1)]
+        values, todo = sampler.first_round(rows, rng, spares=7)
     for j in todo:
         values[j] = sampler.draw(rows[[j]], np.random.default_rng(int(keys[j])))[0]
     return values

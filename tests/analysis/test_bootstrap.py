@@ -230,12 +230,16 @@ def test_a_functions_totals_are_those_of_the_whole_sample(design):
     ("arguments", "cause"),
     [
         ({"fit_kwds": {"cov_type": "HAC", "cov_kwds": {"maxlags": 2}}}, "nearby times"),
-        ({"fit_kwds": {"cov_type": "hac-panel", "cov_kwds": {"time": "count"}}}, "nearby times"),
+        (
+            {"fit_kwds": {"cov_type": "hac-panel", "cov_kwds": {"time": "wave", "maxlags": 1}}},
+            "wider clusters",
+        ),
         ({"init_kwds": {"freq_weights": "count"}}, "several cases"),
     ],
 )
 def test_rows_that_are_not_single_independent_cases_are_refused(rng, arguments, cause):
     frame = pd.DataFrame({"y": rng.normal(size=50), "count": rng.integers(1, 9, 50)})
+    frame["wave"] = np.arange(50) % 5
     with pytest.raises(SettingError, match=cause):
         MICE("y ~ 1", GLM, frame, **arguments).fit(bootstrap=20)
 
@@ -398,3 +402,22 @@ class TestATermForEachCluster:
     def test_what_needs_the_clusters_labels_is_refused(self, terms, message):
         with pytest.raises(SettingError, match=message):
             self.fit(f"y ~ {terms}")
+
+
+@pytest.mark.parametrize(
+    ("function", "cause"),
+    [
+        (lambda own: smf.glm("y ~ x", own, freq_weights=np.full(len(own), 3)).fit(), "several"),
+        (lambda own: smf.glsar("y ~ x", own, rho=0.8).fit(), "nearby times"),
+    ],
+)
+def test_a_function_is_refused_where_its_formula_would_be(function, cause):
+    with pytest.raises(SettingError, match=cause):
+        MICE(function, data=MICEData(simple(), method="norm")).fit(bootstrap=10)
+
+
+def test_households_in_two_copies_of_a_psu_stay_apart():
+    frame = simple(240).assign(psu=np.arange(240) // 12, household=np.arange(240) // 3)
+    data = MICEData(frame, method="norm", groups="household", survey=Survey(psu="psu"), rng=1)
+    results = MICE(lambda own: own.groupby("household").size().mean(), data=data).fit(bootstrap=10)
+    np.testing.assert_allclose(results.params, 3)

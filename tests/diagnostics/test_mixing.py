@@ -80,7 +80,7 @@ def test_slow_chains_run_on_unless_the_cycles_are_set():
 @pytest.mark.parametrize(("cells", "cycles"), [(3, 10), (4, 50)])
 def test_chains_run_on_only_for_cells_that_can_move_a_mean(cells, cycles, rng, monkeypatch):
     monkeypatch.setattr(
-        "supermice.engine.run.unmixed", lambda traces: np.ones(traces.shape[2], dtype=bool)
+        "supermice.engine.run.unmixed", lambda traces, harmless: ~np.array(harmless)
     )
     frame = pd.DataFrame(rng.normal(size=(1000 + cells, 3)), columns=[*"xyz"])
     frame.iloc[:cells, 0] = frame.iloc[-cells:, 1] = np.nan

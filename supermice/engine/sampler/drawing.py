@@ -102,7 +102,7 @@ class Sampler:
         cells = known_cells(self.state, self.step, rows)
         return tilted_weights(self._learned_orders, self.step.name, cells, candidates)
 
-    def first_candidates(self, rows: Ints, rng: Generator) -> Floats:
+    def _first_candidates(self, rows: Ints, rng: Generator) -> Floats:
         """Draw a value for each row, as ``(rows, 1)``. It may yet break a rule or a bound."""
         if not self._learned_orders:
             return self.candidates(rows, rng, 1)
@@ -231,17 +231,25 @@ class Sampler:
             )
         return self.fitted.classes[codes]
 
+    def first_round(self, rows: Ints, rng: Generator, spares: int = 0) -> tuple[Floats, Ints]:
+        """Draw for all the rows alike. Give the values, and the places of those not allowed."""
+        if self.silences:
+            return self._redraw(rows, rng), rows[:0]
+        tried = self._first_candidates(rows, rng)
+        if not self.step.is_constrained:
+            return tried[:, 0], rows[:0]
+        if spares:
+            tried = np.hstack([tried, self.candidates(rows, rng, spares)])
+        fine = allowed(self.state, self.step, rows, tried)
+        return first_allowed(tried, fine), np.flatnonzero(~fine.any(axis=1))
+
     def draw(self, rows: Ints, rng: Generator) -> Floats:
         """Draw one allowed value for each row. Rejection leaves no pile at a limit."""
-        if self.silences:
-            return self._redraw(rows, rng)
-        values = self.first_candidates(rows, rng)
-        if self.step.is_constrained:
-            refused = np.flatnonzero(~allowed(self.state, self.step, rows, values))
-            for start in range(0, len(refused), _CHUNK):
-                some = refused[start : start + _CHUNK]
-                values[some, 0] = self._redraw(rows[some], rng)
-        return values[:, 0]
+        values, refused = self.first_round(rows, rng)
+        for start in range(0, len(refused), _CHUNK):
+            some = refused[start : start + _CHUNK]
+            values[some] = self._redraw(rows[some], rng)
+        return values
 
     def _redraw(self, rows: Ints, rng: Generator) -> Floats:
         if isinstance(self.column, Labels):

@@ -5,6 +5,8 @@ and for a hundred, and it is blind to a drift that all chains share. So the rule
 run on is made of tests, each of whose null hypotheses allows a harmless amount of the fault.
 """
 
+from collections.abc import Sequence
+
 import numpy as np
 from scipy import special
 
@@ -62,15 +64,15 @@ def can_judge(traces: Floats) -> bool:
     return traces.shape[0] >= 2 and traces.shape[1] >= MIN_CYCLES
 
 
-def unmixed(traces: Floats) -> Bools:
+def unmixed(traces: Floats, harmless: Sequence[bool] | bool = False) -> Bools:
     """Say which columns have plainly not mixed, from ``(chains, cycles, columns, statistics)``."""
-    return np.asarray(failing(traces).any(axis=1))
+    return np.asarray(failing(traces, harmless).any(axis=1))
 
 
-def failing(traces: Floats) -> Bools:
+def failing(traces: Floats, harmless: Sequence[bool] | bool = False) -> Bools:
     """Say which traces, ``(columns, statistics)``, mix slowly or still drift.
 
-    A statistic after the `MOMENTS` is a correlation.
+    A statistic after the `MOMENTS` is a correlation. A `harmless` column never fails.
     """
     columns, statistics = traces.shape[2:]
     if not (can_judge(traces) and columns):
@@ -82,7 +84,8 @@ def failing(traces: Floats) -> Bools:
     floor = _NEGLIGIBLE * spread + 1e-12 * np.abs(late).max(axis=(0, 1))
     scores = _normal_scores(_apart(traces))
     slow = _autocorrelated(scores, level) | _separated(scores, level)
-    return (slow & (_between(traces) > floor)) | _drifting(traces, floor, level)
+    fails = (slow & (_between(traces) > floor)) | _drifting(traces, floor, level)
+    return fails & ~np.reshape(harmless, (-1, 1))
 
 
 def _late(traces: Floats) -> Floats:

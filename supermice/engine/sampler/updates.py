@@ -32,11 +32,15 @@ class Update(ABC):
         """Draw the missing cells, and bring up to date what follows from them."""
 
     def propagate(self, state: State) -> None:
-        """Copy each group's value, close the compositions and compute the derived columns."""
+        """Copy each group's value to its other rows, and `derive`."""
         if (level := self.step.level) is not None:
             rows = np.flatnonzero(state.table.missing[self.step.name])
             sources = level.sources[level.factor.codes[rows]]
             state.write(self.step.name, rows, state.values[self.step.name][sources])
+        self.derive(state)
+
+    def derive(self, state: State) -> None:
+        """Close the compositions, and compute the derived columns."""
         for composition in self.step.compositions:
             close(state, composition)
         derive_all(state, self.step.derived)
