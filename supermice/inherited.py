@@ -26,7 +26,7 @@ from supermice.engine.sampler.updates import OrdinaryUpdate
 from supermice.engine.workers import one_thread
 from supermice.engine.workspace import Workspace
 from supermice.formula import quote
-from supermice.methods.model_matching import ModelFit
+from supermice.methods.model_matching import ModelFit, ModelMatching
 from supermice.methods.pmm import PMM
 from supermice.models import ModelSpec
 
@@ -92,7 +92,7 @@ class Inherited(mice.MICEData):
     init_kwds = _option("init_kwds", lambda self: MappingProxyType({}))
     fit_kwds = _option("fit_kwds", lambda self: MappingProxyType({}))
     predict_kwds = _option("predict_kwds", lambda self: MappingProxyType({}))
-    regularized = _option("regularized", lambda self: False)
+    regularized = _option("regularized", lambda self: ModelMatching.regularized)
     perturbation_method = _option(
         "perturbation_method", lambda self: self._space.settings.perturbation
     )

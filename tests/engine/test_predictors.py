@@ -8,6 +8,7 @@ from numpy.testing import assert_allclose
 from statsmodels.api import OLS, PHReg
 
 from supermice import MICE, MICEData, SettingError
+from supermice.engine.plan.trial import trial_state
 from tests.engine.frames import fit, holes, norm
 
 
@@ -117,3 +118,31 @@ def test_summaries_and_tables_of_the_callers_are_no_values_of_a_row(rng):
             for t in texts
         )
         assert_allclose(first.params, second.params)
+
+
+def added_term(model, column, name):
+    """Give a term of a column's model at the plan's trial values, and those values."""
+    model.generate(1, 1)
+    plan = model.data._space.current_plan(model.data.data)
+    values = trial_state(plan.table, plan.ruling.settings, plan.ruling.methods).values
+    (term,) = (own for own in plan._step_of(column).shared.terms if own.name == name)
+    return term(values.__getitem__)[0], values
+
+
+def test_a_subset_of_those_with_a_value_follows_an_imputed_gate(rng):
+    z, gate, w, y = rng.normal(size=(4, 600))
+    frame = pd.DataFrame({"y": holes(y, rng), "z": z, "works": 1.0 * (gate > 0), "w": w})
+    frame["w"] = frame["w"].where((gate > 0) & (rng.random(600) > 0.15))
+    frame.loc[rng.random(600) < 0.3, ["works", "w"]] = np.nan
+    model = MICE("y ~ w + z", OLS, norm(frame), init_kwds={"subset": "w.notna()"})
+    members, values = added_term(model, "y", "w.notna()")
+    assert_allclose(members, values["works"])
+
+
+def test_ordinary_draws_get_the_hazard_since_entry(rng):
+    entry, wait = rng.uniform(0, 20, 2000), rng.exponential(size=2000)
+    x = holes(rng.normal(size=2000), rng)
+    frame = pd.DataFrame({"x": x, "entry": entry, "t": entry + wait})
+    model = MICE("t ~ x", PHReg, norm(frame), init_kwds={"entry": "entry"}, compatible=False)
+    hazard, _ = added_term(model, "x", "the cumulative hazard")
+    assert np.corrcoef(hazard, wait)[0, 1] > 0.95

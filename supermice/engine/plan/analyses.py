@@ -10,6 +10,7 @@ from supermice.arrays import Bools, Floats
 from supermice.engine.plan.grouping import Grouping
 from supermice.engine.plan.responses import LeftSide, left_side
 from supermice.engine.plan.scales import leading_scale, scale_in_formula
+from supermice.engine.record import Notice, Topic
 from supermice.engine.sampler.passive import ancestors
 from supermice.engine.sampler.state import State
 from supermice.engine.smcfcs.hazards import CumulativeHazards, Hazards
@@ -140,10 +141,15 @@ class Analyses:
             level = grouping.level_of(spec.groups[0].name)
             yield from (RandomSlope(level, term, not j) for term in self.terms(formula))
 
+    def why_no_left_side(self, regression: Regression) -> Notice | None:
+        """Say why a regression has no likelihood, of columns that are complete or imputed."""
+        spec = regression.spec
+        if not (regression.has_likelihood and regression.outcome.columns):
+            return Notice(Topic.NO_LIKELIHOOD, model=getattr(spec.model_class, "__name__", "it"))
+        return next((Notice(Topic.NOT_IMPUTED, column=n) for n in self.not_imputed(spec)), None)
+
     def has_left_side(self, regression: Regression) -> bool:
-        """Say whether a regression has a likelihood, of columns that are complete or imputed."""
-        is_known = regression.has_likelihood and bool(regression.outcome.columns)
-        return is_known and not self.not_imputed(regression.spec)
+        return self.why_no_left_side(regression) is None
 
     def left_side(self, regression: Regression) -> LeftSide:
         """Give the outcome model and the response of a regression that has a likelihood."""
@@ -157,8 +163,7 @@ class Analyses:
         if spec.subset is None:
             return None
         table = self.trial.table
-        blank = {name: table.blank[name] for name in spec.subset.columns if name in table.blank}
-        indicator = Membership.of(spec.subset, table, blank).fixed_if_complete(table)
+        indicator = Membership.of(spec.subset, table).fixed_if_complete(table)
         return None if indicator(self.trial.values.__getitem__).all() else indicator
 
     def rows_of(self, spec: ModelSpec) -> Bools:
@@ -218,22 +223,18 @@ class Analyses:
         formula writes it, or it would stand in for them. The main effects enter on `scales`.
         """
         found: dict[tuple[str, ...], DesignTerm] = {}
-        for regression in self.regressions:
-            if not self.not_imputed(regression.spec):
-                for term in self._asked_by(regression, name, scales):
-                    if name not in term.columns and {*term.columns} <= {
-                        *predictors,
-                        *self.absorbed,
-                    }:
-                        found.setdefault(term.labels, term)
+        known = {*predictors, *self.absorbed} - {name}
+        for regression in (own for own in self.regressions if not self.not_imputed(own.spec)):
+            terms = [*self._hazards(regression, name, known)]
+            terms += self._asked_by(regression, name, scales)
+            for term in (term for term in terms if known.issuperset(term.columns)):
+                found.setdefault(term.labels, term)
         return list(found.values())
 
     def _asked_by(
         self, regression: Regression, name: Hashable, scales: Mapping[Hashable, Scale]
     ) -> Iterator[DesignTerm]:
         spec, is_outcome = regression.spec, regression in self.of_outcome(name)
-        if regression.is_cox and not is_outcome and self.has_left_side(regression):
-            yield from self._hazards(regression, name)
         if spec.compatible is False or not (
             is_outcome or name in self.ancestors(regression.covariates)
         ):
@@ -250,11 +251,19 @@ class Analyses:
         if subset:
             yield subset
 
-    def _hazards(self, regression: Regression, name: Hashable) -> Iterator[DesignTerm]:
+    def _hazards(
+        self, regression: Regression, name: Hashable, known: set[Hashable]
+    ) -> Iterator[DesignTerm]:
+        """Yield a Cox model's hazards, with its entry and strata if their columns are `known`."""
+        is_outcome = regression in self.of_outcome(name)
+        if not regression.is_cox or is_outcome or not self.has_left_side(regression):
+            return
         left = self.left_side(regression)
         assert isinstance(left.model, Hazards)
         if name not in left.columns:
-            response = {role: left.response[role] for role in ("y", "cause")}
+            given = left.response
+            roles = (r for r in ("entry", "strata") if r in given and known >= {*given[r].columns})
+            response = {role: given[role] for role in ("y", "cause", *roles)}
             yield CumulativeHazards.of(response, left.model.causes, self.trial.table.learn)
 
     def sizes(self, regressions: Sequence[Regression]) -> list[DesignTerm]:

@@ -35,7 +35,9 @@ from supermice.methods.registry import get_method, method_names, options_of
 Names = Hashable | Iterable[Hashable]
 
 #: The options that ``set_imputer`` names, each with the value that leaves it unset, as None does.
-_UNSET = dict.fromkeys(["scale", "groups", *options_of(ModelMatching)]) | {"regularized": False}
+_UNSET = dict.fromkeys(["scale", "groups", *options_of(ModelMatching)]) | {
+    "regularized": ModelMatching.regularized
+}
 
 
 def read_names(

@@ -150,7 +150,7 @@ class ColumnScales:
             for own in self.settings.derived.values():
                 spares_zero = getattr(getattr(own, "rule", None), "at_zero", None) is not None
                 if own.columns == (name,) and name in self._numbers and not spares_zero:
-                    scale = scale_of(own, name, self.table.observed(name), {})
+                    scale = scale_of(own.code, own.names, name, self.table.observed(name), {})
                     if scale and scale.name == "log":
                         return replace(scale, is_analyzed=False)
             if self.compatibility.contexts.shared and name in self._numbers:

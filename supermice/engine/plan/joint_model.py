@@ -123,12 +123,10 @@ class JointModel:
     def _obstacle(self, spec: ModelSpec) -> Notice | None:
         """Say why no column can be drawn compatibly with an analysis, if none can."""
         analyses, table, regression = self.analyses, self._table, self._regressions(spec)[-1]
-        if not regression.has_likelihood or not spec.outcome.columns:
-            return Notice(Topic.NO_LIKELIHOOD, model=getattr(spec.model_class, "__name__", "it"))
+        if notice := analyses.why_no_left_side(regression):
+            return notice
         if self._moves(regression) and self.jacobian(regression) is None:
             return Notice(Topic.DERIVED_OUTCOME)
-        for name in analyses.not_imputed(spec):
-            return Notice(Topic.NOT_IMPUTED, column=name)
         for term in (term for formula in regression.formulas for term in analyses.terms(formula)):
             if (
                 isinstance(term, FormulaTerm)

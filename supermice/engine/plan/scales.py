@@ -54,8 +54,9 @@ def scale_in_formula(
         return table.columns[other].view(seen.max(keepdims=True)) if len(seen) else pd.Series([1.0])
 
     others = {n: own for n, own in derived.items() if n != name}
-    scope = Namespace({k: v for own in others.values() for k, v in own.names.items()})
-    scope = Namespace(scope | COPIES | names)
+    # A derived column's own lags take whole columns.
+    scope = {k: v for own in others.values() for k, v in own.names.items() if k not in COPIES}
+    scope |= names
 
     def search(node: ast.AST) -> Iterator[Scale]:
         own = name_in(node)
@@ -65,9 +66,8 @@ def scale_in_formula(
             code = ast.unparse(node)
             is_computed = isinstance(node, ast.Call | ast.BinOp)
             columns = tuple(columns_in([code], table.columns)) if is_computed else ()
-            call = Expression(code, columns, scope)
             held = {other: greatest(other) for other in columns if other != name}
-            if name in columns and (found := scale_of(call, name, observed, held)):
+            if name in columns and (found := scale_of(code, scope, name, observed, held)):
                 yield found
                 return
             for child in ast.iter_child_nodes(node):

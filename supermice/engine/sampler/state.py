@@ -10,7 +10,7 @@ import pandas as pd
 from numpy.random import Generator
 
 from supermice.arrays import Bools, Floats, Ints
-from supermice.engine.spec.table import Table, with_gaps
+from supermice.engine.spec.table import Table
 from supermice.formula import Expression
 from supermice.multilevel.model import Position
 
@@ -135,18 +135,18 @@ class State:
         self, rows: Ints | slice, changed: Mapping[Hashable, Floats]
     ) -> Callable[[Hashable], Floats]:
         """Read as `values_with` does, with NaN in the cells that now have no value."""
-        values = with_gaps(self.table.blank, self.values_with(rows, changed), rows)
+        values = self.values_with(rows, changed)
 
         def read(name: Hashable) -> Floats:
             absent = self._absent(name)
-            return np.where(absent[rows], np.nan, values(name)) if absent.any() else values(name)
+            return self.table.with_gaps(
+                name, values(name), rows, absent[rows] if absent.ndim else absent
+            )
 
         return read
 
     def _absent(self, name: Hashable) -> Bools:
         """Flag the imputed cells that have no value, as the other columns now stand."""
-        if all(absence.column != name for absence in self.table.absences):
-            return np.zeros((), bool)
         return self.table.comes_out_absent(name, self.values.__getitem__)
 
     def reader(
@@ -171,9 +171,9 @@ def filled_cells(table: Table, cells: Mapping[Hashable, Floats]) -> dict[Hashabl
     found = {
         n: whole(n)[rows] if n in table.deduced else cells[n] for n, rows in table.filled.items()
     }
-    for name in found.keys() & {absence.column for absence in table.absences}:
-        absent = table.comes_out_absent(name, whole)[table.filled[name]]
-        found[name] = np.where(absent, np.nan, found[name])
+    for name, values in found.items():
+        if (absent := table.comes_out_absent(name, whole)).any():
+            found[name] = np.where(absent[table.filled[name]], np.nan, values)
     return found
 
 

@@ -24,8 +24,10 @@ _LEAST_EVENTS = 10
 
 
 def _follow_up(response: OutcomeArrays) -> FollowUp:
-    time, entry = np.broadcast_arrays(response["y"], response.get("entry", -np.inf))
-    return FollowUp(time, entry, response.get("strata", 0.0))
+    roles = {role: response[role] for role in ("entry", "strata") if role in response}
+    own = FollowUp(response["y"], **roles)
+    time, entry = np.broadcast_arrays(own.time, own.entry)
+    return FollowUp(time, entry, own.strata)
 
 
 def common_causes(cause: Floats) -> tuple[float, ...]:

@@ -5,6 +5,7 @@ from collections import Counter
 from collections.abc import Callable, Collection, Hashable, Iterable, Iterator, Mapping, Sequence
 from contextlib import suppress
 from dataclasses import replace
+from typing import Any
 
 import numpy as np
 import pandas as pd
@@ -27,16 +28,21 @@ _POINTS = 20
 
 
 def scale_of(
-    expression: Expression, name: Hashable, observed: Floats, others: Mapping[Hashable, pd.Series]
+    code: str,
+    names: Mapping[str, Any],
+    name: Hashable,
+    observed: Floats,
+    others: Mapping[Hashable, pd.Series],
 ) -> Scale | None:
     """Give the scale that an expression is of a column, with one value of each of the `others`."""
     if not len(observed):
         return None
+    expression = Expression(code, (name, *others), Namespace({**_NUMPY, **COPIES, **names}))
     points = np.unique(np.quantile(np.unique(observed), np.linspace(0, 1, _POINTS)))
     view = {n: own.repeat(len(points)).reset_index(drop=True) for n, own in others.items()}
     with suppress(SettingError, TypeError, ValueError), np.errstate(all="ignore"):
         result = expression((view | {name: pd.Series(points)}).__getitem__).to_numpy(dtype=float)
-        return _matching(points, result, _scales_in(syntax(expression.code), observed))
+        return _matching(points, result, _scales_in(syntax(code), observed))
     return None
 
 
@@ -112,8 +118,7 @@ def curved_terms(
         values = read(own[0])
         if values.dtype.kind not in "fiu":
             return None
-        expression = Expression(code, own, Namespace({**_NUMPY, **COPIES, **names}))
-        return scale_of(expression, own[0], values.dropna().to_numpy(dtype=float), {})
+        return scale_of(code, names, own[0], values.dropna().to_numpy(dtype=float), {})
 
     def is_straight(node: ast.expr, rescaled: bool) -> bool:
         if (name := name_in(node)) is not None:

@@ -132,11 +132,13 @@ class Table:
 
     def seen_values(self, name: Hashable, rows: Ints | slice = slice(None)) -> Floats:
         """Give a column in some rows, with NaN where it has no value of its own."""
-        return self.unless_blank(name, self.values[name], rows)
+        return self.with_gaps(name, self.values[name][rows], rows)
 
-    def unless_blank(self, name: Hashable, values: Floats, rows: Ints | slice) -> Floats:
-        """Give a copy of a column's `values` in some rows, with NaN where it can have none."""
-        return with_gaps(self.blank, lambda _: values[rows], rows)(name)
+    def with_gaps(
+        self, name: Hashable, values: Floats, rows: Ints | slice, absent: Bools | bool = False
+    ) -> Floats:
+        """Copy a column's `values` in some rows, with NaN in the blank and the `absent` cells."""
+        return np.where(absent | (name in self.blank and self.blank[name][rows]), np.nan, values)
 
     def learned(self, name: Hashable) -> Bools:
         """Flag the rows from which a column's own values are learned."""
@@ -165,10 +167,12 @@ class Table:
         own = (masks[name] for name in names if name in masks)
         return sum(own, np.zeros(self.n_rows, dtype=bool))
 
-    def comes_out_absent(self, name: Hashable, values: Callable[[Hashable], Floats]) -> Bools:
-        """Flag the filled cells that have no value, at the completed `values` of other columns."""
-        own = (a.rows(values) for a in self.absences if a.column == name)
-        return sum(own, np.zeros(self.n_rows, dtype=bool)) & self.filled.get(name, False)
+    def comes_out_absent(
+        self, name: Hashable, values: Callable[[Hashable], Floats], rows: Ints | slice = slice(None)
+    ) -> Bools:
+        """Flag the filled cells that have no value, at the completed `values` of some rows."""
+        own = [a.rows(values) for a in self.absences if a.column == name and name in self.filled]
+        return np.any(own, axis=0) & self.filled[name][rows] if own else np.zeros((), bool)
 
     def is_in_frame(self, name: Hashable) -> Bools:
         """Flag the rows in which the frame itself has a column's value."""
@@ -242,13 +246,6 @@ def evaluate(
 ) -> pd.Series:
     """Evaluate an expression on numbers or codes, each read as its column is."""
     return expression(lambda name: columns[name].view(values(name)))
-
-
-def with_gaps(
-    blank: Mapping[Hashable, Bools], values: Callable[[Hashable], Floats], rows: Ints | slice
-) -> Callable[[Hashable], Floats]:
-    """Read the `values` of some rows with NaN in the `blank` cells, which hold a stand-in."""
-    return lambda name: np.where(name in blank and blank[name][rows], np.nan, values(name))
 
 
 def bookkeeping(surveys: Iterable[Survey]) -> dict[Hashable, Notice]:

@@ -8,11 +8,12 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from supermice.arrays import Bools, Floats, Ints
+from supermice.arrays import Floats, Ints
 from supermice.columns import Column, Labels
-from supermice.engine.spec.table import Table, evaluate, with_gaps
+from supermice.engine.spec.table import Table, evaluate
 from supermice.exceptions import SettingError
 from supermice.formula import Design, Expression, Formula, column_of, columns_in
+from supermice.formula.shifts import Shifted
 from supermice.formula.subsets import membership
 from supermice.methods.scales import IDENTITY, Scale
 from supermice.numerics.summaries import weighted_quantiles
@@ -121,15 +122,31 @@ class Evaluated(DesignTerm):
 
 
 @dataclass(frozen=True, eq=False)
-class Membership(Evaluated):
-    """The indicator of the rows that a subset takes, or may take. It sees `blank` cells as gaps."""
+class Membership(DesignTerm):
+    """The indicator of the rows that a subset takes, or may take. It sees the `table`'s gaps."""
 
-    blank: Mapping[Hashable, Bools]
+    subset: Expression
+    table: Table
+
+    @classmethod
+    def of(cls, subset: Expression, table: Table) -> "Membership":
+        """It also reads the incomplete columns that decide whether its own have a value."""
+        absences = tuple(
+            own
+            for own in table.absences
+            if own.column in subset.columns and own.source in table.missing
+            if not any(isinstance(each, Shifted) for each in own.derived.values())
+        )
+        columns = tuple(dict.fromkeys([*subset.columns, *(own.source for own in absences)]))
+        return cls(subset.code, columns, (subset.key,), subset, replace(table, absences=absences))
 
     def __call__(self, values: Values, rows: Ints | slice = ALL) -> Floats:
-        own = with_gaps(self.blank, values, rows)
-        truth = membership(self.expression, (), lambda name: self.readers[name].view(own(name)))
-        return np.ceil(truth)[None]
+        def read(name: Hashable) -> pd.Series:
+            absent = self.table.comes_out_absent(name, values, rows)
+            own = self.table.with_gaps(name, values(name), rows, absent)
+            return self.table.columns[name].view(own)
+
+        return np.ceil(membership(self.subset, (), read))[None]
 
 
 #: The rows with this share of all the weight count as equally heavy. With more than so many rows,
