@@ -26,7 +26,9 @@ from supermice.formula.shifts import COPIES, FUNCTIONS, Shifted, Shifts, check_s
 
 #: Stand-ins that keep to their own rows. A difference of dates is a duration.
 _IN_PLACE = COPIES | {
-    "diff": lambda values, steps=1: values if values.dtype.kind in "fiub" else values - values
+    "diff": lambda values, steps=1: pd.Series(
+        values if values.dtype.kind in "fiub" else values - values
+    )
 }
 
 

@@ -37,7 +37,8 @@ def scale_of(
     """Give the scale that an expression is of a column, with one value of each of the `others`."""
     if not len(observed):
         return None
-    expression = Expression(code, (name, *others), Namespace({**_NUMPY, **COPIES, **names}))
+    scope = Namespace({**_NUMPY, **names}).over(COPIES, code)
+    expression = Expression(code, (name, *others), scope)
     points = np.unique(np.quantile(np.unique(observed), np.linspace(0, 1, _POINTS)))
     view = {n: own.repeat(len(points)).reset_index(drop=True) for n, own in others.items()}
     with suppress(SettingError, TypeError, ValueError), np.errstate(all="ignore"):
