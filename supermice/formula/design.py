@@ -86,10 +86,15 @@ class Design:
 
     def holding(self, data: Rows) -> "Design":
         """Give a design in which summaries, as in ``x - x.mean()``, keep their values in `data`."""
-        held = {factor: factor.holding(data) for factor in self.factors}
+        return self._with({factor: factor.holding(data) for factor in self.factors})
 
+    def reading(self, names: Mapping[str, str]) -> "Design":
+        """Give a design that reads some parts of its code from columns, whose `names` they have."""
+        return self._with({factor: factor.reading(names) for factor in self.factors})
+
+    def _with(self, factors: Mapping[Factor, Factor]) -> "Design":
         def rebuilt(product: Product) -> Product:
-            return product._replace(factors=tuple((held[f], c) for f, c in product.factors))
+            return product._replace(factors=tuple((factors[f], c) for f, c in product.factors))
 
         terms = (replace(term, products=tuple(map(rebuilt, term.products))) for term in self.terms)
         return replace(self, terms=tuple(terms))

@@ -133,14 +133,20 @@ class Factor(ABC):
     def holding(self, data: Rows) -> "Factor":
         """Give a copy in which summaries, as in ``x - x.mean()``, keep their values in `data`."""
         columns = self._read(data)
-        summaries = _Summaries(self._scope(columns) | {"Q": columns.__getitem__}, self.columns)
+        scope = self._scope(columns) | {"Q": columns.__getitem__}
+        return self._rewritten(_Summaries(scope, self.columns))
 
-        def rewrite(code: str) -> str:
-            return ast.unparse(summaries.visit(ast.parse(code.strip(), mode="eval")))
+    def reading(self, names: Mapping[str, str]) -> "Factor":
+        """Give a copy that reads some parts of its code from columns, whose `names` they have."""
+        parts = _Parts(names)
+        own = self._rewritten(parts)
+        own.columns = (*self.columns, *parts.found)
+        return own
 
-        held = copy.copy(self)
-        held._rewrite(rewrite)
-        return held
+    def _rewritten(self, visitor: ast.NodeTransformer) -> "Factor":
+        own = copy.copy(self)
+        own._rewrite(lambda code: ast.unparse(visitor.visit(ast.parse(code.strip(), mode="eval"))))
+        return own
 
     def is_rowwise(self, data: Rows) -> bool:
         """Say whether a row's value rests on that row alone. Ranks and lags do not."""
@@ -154,6 +160,19 @@ class Factor(ABC):
             return is_rowwise(evaluate, count_rows(data))
         except SupermiceError:
             return False
+
+
+class _Parts(ast.NodeTransformer):
+    """Put names in the place of some calls."""
+
+    def __init__(self, names: Mapping[str, str]) -> None:
+        self._names, self.found = names, dict[str, None]()
+
+    def visit_Call(self, node: ast.Call) -> ast.AST:
+        if (name := self._names.get(ast.unparse(node))) is None:
+            return self.generic_visit(node)
+        self.found[name] = None
+        return ast.Name(name)
 
 
 class _Summaries(ast.NodeTransformer):

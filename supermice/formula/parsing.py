@@ -84,14 +84,6 @@ def categorized(code: str) -> Hashable | None:
     return None
 
 
-def grouped_by(code: str) -> Iterator[Hashable | None]:
-    """Yield the names within whose values an expression computes, as ``x.groupby(g)`` does."""
-    for node in ast.walk(syntax(code)):
-        match node:
-            case ast.Call(func=ast.Attribute(attr="groupby"), args=[key, *_]):
-                yield name_in(key)
-
-
 def column_of(code: str) -> Hashable | None:
     """Give the name if the expression is just one: bare, or in ``C()`` or ``I()``."""
     node = syntax(code)

@@ -23,6 +23,7 @@ from supermice.formula import (
     quote,
     syntax,
 )
+from supermice.formula.within import grouped_by
 from supermice.models.likelihoods import Likelihood, Multinomial, ProportionalHazards
 from supermice.survey import Survey
 from supermice.survey.description import DEFAULT_METHOD
@@ -210,6 +211,8 @@ class ModelSpec:
         bare += self.outcome.codes if isinstance(self.likelihood, Multinomial) else ()
         names = [factor_of(code, frame) for formula in self.formulas for code in formula.codes]
         names += [name_in(syntax(code)) for code in bare]
+        keys = (name for code in self.predictors.codes for name in grouped_by(code))
+        names += [name for name in keys if name in self.variables]
         return tuple(name for name in dict.fromkeys(names) if name is not None)
 
     def is_event(self, status: pd.Series) -> Bools:

@@ -17,21 +17,23 @@ from supermice.engine.smcfcs.hazards import CumulativeHazards, Hazards
 from supermice.engine.spec.context import RandomSlope
 from supermice.engine.spec.regression import Regression, regressions_of
 from supermice.engine.spec.settings import Settings
-from supermice.engine.spec.shapes import is_line
+from supermice.engine.spec.shapes import curved_terms, is_line
 from supermice.engine.spec.table import MAX_TARGET_LEVELS
 from supermice.engine.spec.terms import (
     DesignTerm,
     Evaluated,
     Fixed,
+    FormulaTerm,
     MainEffect,
     Membership,
     ProductTerm,
     Weight,
     compile_terms,
 )
-from supermice.formula import Formula, column_of, columns_in
+from supermice.formula import Formula, Term, column_of, columns_in
 from supermice.methods.scales import IDENTITY, Scale
 from supermice.models import ModelSpec
+from supermice.multilevel.structure import Groups
 from supermice.rules.definitions import Bands
 from supermice.survey import Survey
 
@@ -116,13 +118,35 @@ class Analyses:
         if formula not in self._terms:
             values = self.trial.values.__getitem__
             terms = compile_terms(formula, self.trial.table, values, booleans_as_numbers=True)
-            self._terms[formula] = [t for t in terms if t.codes and not self._is_absorbed(t)]
+            kept = (t for t in terms if t.codes and not self._is_absorbed(t, formula))
+            self._terms[formula] = list(map(self._beside_effects, kept))
         return self._terms[formula]
 
-    def _is_absorbed(self, term: DesignTerm) -> bool:
+    def _is_absorbed(self, term: DesignTerm, formula: Formula) -> bool:
+        """Say whether the groups' effects, which rest on the groups' means, take a term's place."""
         groups = self.absorbed & {*term.columns}
+        if groups and isinstance(term, FormulaTerm) and term.summaries and term.rowwise:
+            own = [Term(term.name, term.codes, term.columns)]
+            return not curved_terms(own, term.columns, {}, formula.names, self.trial.view)
         is_product = len(groups) < len(term.columns) and len(term.labels) <= MAX_TARGET_LEVELS
         return bool(groups) and not (is_product and groups <= self.crossed)
+
+    def _beside_effects(self, term: DesignTerm) -> DesignTerm:
+        """Leave a term's summaries to the groups' effects, if they only shift whole groups.
+
+        They do in the product of a deviation with a group's trait. The effects, unlike a summary,
+        follow a candidate.
+        """
+        names = [name for name in term.columns if name in self.absorbed]
+        if not (names and isinstance(term, FormulaTerm) and term.summaries):
+            return term
+        values, plain = self.trial.values.__getitem__, term.pooled()
+        groups = Groups.combining(map(values, names), self.trial.table.n_rows)
+
+        def varies(matrix: Floats) -> bool:
+            return not all(np.allclose(own, groups.means(own)) for own in matrix)
+
+        return plain if varies(plain(values)) and not varies(term(values) - plain(values)) else term
 
     def random_slopes(self, spec: ModelSpec, grouping: Grouping) -> Iterator[RandomSlope]:
         """Yield those of a mixed model, and those that stand in for terms like ``C(state):year``.

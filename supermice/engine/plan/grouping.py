@@ -15,8 +15,8 @@ from supermice.engine.record import Notice, Record, Topic
 from supermice.engine.spec.settings import Settings
 from supermice.engine.spec.table import MAX_TARGET_LEVELS, Table
 from supermice.formula import Expression, factor_of, get_column, name_in, syntax, variables
-from supermice.formula.parsing import grouped_by
 from supermice.formula.rows import complete
+from supermice.formula.within import grouped_by
 from supermice.models import ModelSpec
 from supermice.multilevel.structure import Groups, Structure
 from supermice.survey import Survey

@@ -11,6 +11,7 @@ from numpy.random import Generator
 
 from supermice.arrays import Bools, Floats, Ints
 from supermice.engine.spec.table import Table
+from supermice.engine.spec.terms import SomeRows, Values
 from supermice.formula import Expression
 from supermice.multilevel.model import Position
 
@@ -125,11 +126,9 @@ class State:
         """Give all that is needed to go on from here."""
         return Checkpoint({name: self.cells(name) for name in self.table.missing}, self.memory)
 
-    def values_with(
-        self, rows: Ints | slice, changed: Mapping[Hashable, Floats]
-    ) -> Callable[[Hashable], Floats]:
+    def values_with(self, rows: Ints | slice, changed: Mapping[Hashable, Floats]) -> Values:
         """Give a reader of some rows, with the `changed` columns in the place of their own."""
-        return lambda name: changed[name] if name in changed else self.values[name][rows]
+        return SomeRows(self.values.__getitem__, rows, changed)
 
     def with_gaps(
         self, rows: Ints | slice, changed: Mapping[Hashable, Floats]

@@ -17,6 +17,7 @@ from supermice.formula import Expression, Namespace, Term, columns_in, name_in, 
 from supermice.formula.lineage import expanded, leaves
 from supermice.formula.names import is_callers
 from supermice.formula.shifts import COPIES, FUNCTIONS, steps_read
+from supermice.formula.within import group_summary
 from supermice.methods.scales import IDENTITY, Scale, scale_for
 from supermice.rules.definitions import RECODE
 
@@ -127,6 +128,8 @@ def curved_terms(
         function, argument = _call(node, names) or ("", node)
         if function in _LINEAR and is_straight(argument, rescaled):
             return True
+        if (summary := group_summary(node)) and summary.function == "mean":
+            return is_straight(summary.values, rescaled)
         if (found := scale(node)) and (found == IDENTITY or rescaled):
             return True
         match node:

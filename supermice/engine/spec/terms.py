@@ -15,6 +15,7 @@ from supermice.exceptions import SettingError
 from supermice.formula import Design, Expression, Formula, column_of, columns_in
 from supermice.formula.shifts import Shifted
 from supermice.formula.subsets import membership
+from supermice.formula.within import summaries_in
 from supermice.methods.scales import IDENTITY, Scale
 from supermice.numerics.summaries import weighted_quantiles
 
@@ -24,6 +25,18 @@ Values = Callable[[Hashable], Floats]
 Reader = Callable[[Floats], pd.Series]
 
 ALL = slice(None)
+
+
+@dataclass(frozen=True)
+class SomeRows:
+    """The `Values` of some rows of the `whole` columns, with the `changed` ones in their place."""
+
+    whole: Values
+    rows: Ints | slice
+    changed: Mapping[Hashable, Floats]
+
+    def __call__(self, name: Hashable) -> Floats:
+        return self.changed[name] if name in self.changed else self.whole(name)[self.rows]
 
 
 @dataclass(frozen=True, eq=False)
@@ -226,19 +239,42 @@ class FormulaTerm(DesignTerm):
         The least and greatest value of each numeric column when the formula was compiled.
     rowwise : bool
         Whether it can be computed for any rows, as candidates need. Ranks and lags cannot.
+    summaries : mapping
+        The groups' summaries in it, by the names under which the design reads them. They are those
+        of the whole columns, so a candidate does not move them.
     """
 
     design: Design
     readers: Mapping[Hashable, Reader]
     ranges: Mapping[Hashable, tuple[float, float]]
     rowwise: bool
+    summaries: Mapping[str, Expression]
+
+    def pooled(self) -> "FormulaTerm":
+        """Give the term with each summary's mean over all the groups in its place."""
+        means = {
+            name: replace(own, code=f"0 * {own.code} + {own.code}.mean()")
+            for name, own in self.summaries.items()
+        }
+        return replace(self, summaries=means)
 
     def __call__(self, values: Values, rows: Ints | slice = ALL) -> Floats:
         own = {name: values(name) for name in self.columns}
+        held = _summarized(self.summaries, self.readers, values)
         try:
-            return self.design.matrix(_view(self.readers, own)).T
+            return self.design.matrix(_view(self.readers, own) | held).T
         except SettingError:  # A B-spline is not defined beyond its knots.
-            return self.design.matrix(_view(self.readers, _clipped(own, self.ranges))).T
+            return self.design.matrix(_view(self.readers, _clipped(own, self.ranges)) | held).T
+
+
+def _summarized(
+    summaries: Mapping[str, Expression], readers: Mapping[Hashable, Reader], values: Values
+) -> dict[Hashable, pd.Series]:
+    whole, rows = (values.whole, values.rows) if isinstance(values, SomeRows) else (values, ALL)
+    return {
+        name: own(lambda other: readers[other](whole(other))).iloc[rows].reset_index(drop=True)
+        for name, own in summaries.items()
+    }
 
 
 def _view(
@@ -290,10 +326,15 @@ def compile_terms(
             terms.append(Fixed(coded.name, (), labels, own.matrix(data).T, codes=codes))
             continue
         readers = {name: views[name] for name in coded.columns}
-        rowwise = all(factor.is_rowwise(data) for factor in coded.factors)
-        terms.append(
-            FormulaTerm(
-                coded.name, coded.columns, labels, own, readers, ranges, rowwise, codes=codes
-            )
+        summaries = {
+            f"_summary{j}": Expression(code, (*columns_in([code], coded.columns),), formula.names)
+            for j, code in enumerate(summaries_in(codes, table.missing))
+        }
+        own = (
+            own.reading({each.code: name for name, each in summaries.items()}) if summaries else own
         )
+        rows = data | _summarized(summaries, readers, values)
+        rowwise = all(factor.is_rowwise(rows) for factor in own.factors)
+        facts = own, readers, ranges, rowwise, summaries
+        terms.append(FormulaTerm(coded.name, coded.columns, labels, *facts, codes=codes))
     return terms
