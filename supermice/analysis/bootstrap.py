@@ -120,7 +120,7 @@ def _check_dependence(spec: ModelSpec, sets: Sets, resamples: Resamples) -> None
             f"The errors of {fit.model_text} ({fit.cov_type}) allow for dependence between nearby "
             "times, which resamples lose. Fit with no bootstrap=."
         )
-    if fit.has_frequencies:
+    if fit.has_frequencies and spec.survey is None:
         raise SettingError(
             "With frequency weights a row stands for several cases, which would be resampled as "
             "one. Repeat the rows instead, or fit with no bootstrap=."

@@ -73,7 +73,7 @@ class DefaultFits:
         response = FoldedTarget(task.y[order], Family(), edges, weights=task.weights[order])
         if task.n_classes:
             line = NestedDichotomies.of(task.y, task.n_classes, ordered)
-            line = line.centered(response, inputs, predictors.main)
+            line = line.centered(response, inputs, predictors.main[predictors.curved])
             splits = fit_splits(line, predictors, inputs, response, depth)
             return cls(predictors.transform, n, [(order[rows], fit) for rows, fit in splits], line)
         center, scale = np.ravel(center_and_unit(task.y))

@@ -67,7 +67,7 @@ class NestedDichotomies:
         """Center the priors of unordered classes on their discriminant in the inputs `main`.
 
         The rows say little of the odds between two classes that lie far apart, yet a later class
-        between them needs those odds right.
+        between them needs those odds right. Indicators, which are far from normal, do not suit.
         """
         if self.ordered or len(self.splits) < 2 or not len(main):
             return self

@@ -1,7 +1,7 @@
 """Values of each row that a formula takes from the caller's variables, and not from the frame."""
 
 import ast
-from collections.abc import Iterable, Iterator, Sized
+from collections.abc import Callable, Iterable, Iterator, Sized
 from contextlib import suppress
 from typing import Any
 
@@ -23,17 +23,25 @@ def outside_values(codes: Iterable[str], names: Namespace, frame: pd.DataFrame) 
         return bool(is_array) and len(value) == len(frame)
 
     def parts(node: ast.AST) -> Iterator[str]:
-        if not isinstance(node, ast.expr) or not columns_in([code := ast.unparse(node)], long):
-            return
-        value = None if columns_in([code], variables(frame)) else _value(code, names)
+        value = None
+        if not isinstance(node, ast.Slice | ast.Starred | ast.Tuple | ast.List):
+            if not isinstance(node, ast.expr) or not columns_in([code := ast.unparse(node)], long):
+                return
+            value = None if reads_columns(node) else _value(code, names)
         if is_long(value):
             check_per_row(value, frame.index, repr(code))
             yield code
         elif value is None or callable(value):
-            for child in _without_tables(node):
+            for child in _without_tables(node, reads_columns):
                 yield from parts(child)
 
-    long = [name for name, value in names.items() if is_long(value)]
+    def reads_columns(node: ast.expr) -> bool:
+        return bool(columns_in([ast.unparse(node)], variables(frame)))
+
+    def holds_long(value: Any) -> bool:
+        return is_long(value) or (isinstance(value, dict) and any(map(is_long, value.values())))
+
+    long = [name for name, value in names.items() if holds_long(value)]
     return [part for code in codes if long for part in parts(syntax(code))]
 
 
@@ -44,11 +52,15 @@ def _value(code: str, names: Namespace) -> Any:
     return None
 
 
-def _without_tables(node: ast.expr) -> Iterable[ast.AST]:
+def _without_tables(node: ast.AST, reads_columns: Callable[[ast.expr], bool]) -> Iterable[ast.AST]:
     """Give the operands of an expression, but for a table in which it looks values up."""
     match node:
-        case ast.Subscript(slice=key):
+        case ast.Subscript(value=table, slice=key) if not reads_columns(table):
             return [key]
+        case ast.Call(func=ast.Attribute(attr="searchsorted"), args=[_, keys, *_]):
+            return [keys]
+        case ast.Call(func=ast.Attribute(attr="interp" | "digitize"), args=[keys, *_]):
+            return [keys]
         case ast.Call(func=ast.Attribute(attr="map" | "replace", value=keys)):
             return [keys]
         case ast.Call(func=function, args=args, keywords=keywords):

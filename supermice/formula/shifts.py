@@ -170,7 +170,7 @@ class Shifted(Expression):
         names = self.names | Shifts(self.shifts.rows, index).names()
         tables = {n: own for n, own in names.items() if isinstance(own, pd.Series | pd.DataFrame)}
         if long := Namespace({n: own for n, own in tables.items() if len(own) == len(index)}):
-            parts = outside_values([self.code], long, pd.DataFrame(index=index))
+            parts = outside_values([self.code], Namespace(names), pd.DataFrame(index=index))
             names |= {n: own.set_axis(index) for n, own in long.items() if columns_in(parts, [n])}
         return Expression(self.code, self.columns, Namespace(names))(data.__getitem__)
 

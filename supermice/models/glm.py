@@ -92,6 +92,7 @@ class GLMAdapter(Adapter):
 
     def particulars(self, fit: Any, summary: FitSummary) -> dict[str, Any]:
         model, family = fit.model, fit.model.family
+        counts = getattr(model, "freq_weights", 1)
         warnings = list(summary.warnings)
         event = ""
         if isinstance(model.endog_names, list):
@@ -102,7 +103,7 @@ class GLMAdapter(Adapter):
         return {
             "family": f"{type(family).__name__}, {type(family.link).__name__}",
             "event": event,
-            "has_frequencies": bool(np.any(getattr(model, "freq_weights", 1) != 1)),
+            "has_frequencies": bool(np.any(counts != 1) and not np.any(counts % 1)),
             "warnings": tuple(warnings),
         }
 

@@ -38,7 +38,10 @@ def common_causes(cause: Floats) -> tuple[float, ...]:
 
 @dataclass(frozen=True)
 class Hazards(OutcomeModel):
-    """Cause-specific hazards, with Breslow's baselines at the drawn coefficients.
+    """Cause-specific hazards, with baselines that are drawn around Breslow's.
+
+    Each step is a gamma variable. Averaged over those, the likelihood is Cox's partial one, which
+    holds in strata as small as pairs.
 
     A row's likelihood is the product over the causes k of ``exp(-H_k(t) exp(eta_k))``, times
     ``exp(eta_k)`` for its own cause (Bartlett and Taylor 2016). Censoring counts as a cause,
@@ -71,14 +74,15 @@ class Hazards(OutcomeModel):
             )
             modes.append(posterior.mode)
             slopes.append(draw_parameters(posterior, curves, design_prior.plain, rng))
-            baselines.append((sets, np.exp(X @ slopes[-1] + offset)))
+            risk = sets.total_risk(np.exp(X @ slopes[-1] + offset))
+            baselines.append((sets, rng.standard_gamma(sets.counts) / risk))
 
         def log(response: OutcomeArrays, eta: Floats) -> Floats:
             follow_up = _follow_up(response)
             total = np.where(follow_up.entry > follow_up.time, -np.inf, np.zeros(eta.shape[1:]))
-            for cause, own, (sets, risk) in zip(self.causes, eta, baselines, strict=True):
+            for cause, own, (sets, steps) in zip(self.causes, eta, baselines, strict=True):
                 own = own + (response.get("offset", 0.0) if cause == EVENT else 0.0)
-                hazard = sets.hazard(risk, follow_up)
+                hazard = sets.accumulate(steps, follow_up)
                 total += (response["cause"] == cause) * own - hazard * np.exp(own)
             return total
 
