@@ -2,10 +2,11 @@
 
 import warnings
 from collections.abc import Mapping, Sequence
+from dataclasses import replace
 from typing import Any, ClassVar
 
 import numpy as np
-from statsmodels.discrete.conditional_models import ConditionalPoisson
+from statsmodels.discrete.conditional_models import ConditionalLogit, ConditionalPoisson
 from statsmodels.genmod import families
 from statsmodels.genmod.families import links
 
@@ -13,6 +14,7 @@ from supermice.arrays import Floats
 from supermice.exceptions import quietly
 from supermice.models import options
 from supermice.models.adapter import Adapter, CompletedSample
+from supermice.models.arguments import ArgumentReader
 from supermice.models.glm import binary_event
 from supermice.models.likelihoods import Generalized, Likelihood, Multinomial
 from supermice.models.means import MeanModel, single_index
@@ -130,7 +132,7 @@ class Hurdle(Inflated):
 
 
 class Conditional(Adapter):
-    """ConditionalLogit and ConditionalPoisson. The imputer gives their groups random effects."""
+    """ConditionalLogit and ConditionalPoisson."""
 
     unlisted = frozenset({"groups", "offset"})
     fit_options = options.OPTIMIZER
@@ -140,6 +142,10 @@ class Conditional(Adapter):
     def likelihood(self, spec: ModelSpec) -> Likelihood | None:
         is_count = issubclass(self.model_class, ConditionalPoisson)
         return Generalized(families.Poisson()) if is_count else Multinomial()
+
+    def add_roles(self, spec: ModelSpec, reader: ArgumentReader) -> ModelSpec:
+        is_logit = issubclass(self.model_class, ConditionalLogit)
+        return replace(spec, strata=spec.groups[0]) if is_logit and spec.groups else spec
 
     def particulars(self, fit: Any, summary: FitSummary) -> dict[str, Any]:
         return {"n_clusters": len(np.unique(fit.model.groups))}

@@ -94,7 +94,9 @@ class ModelSpec:
     status, event
         How each time ended, and the code of the event that is analyzed. Zero is censoring and any
         other code is a competing event. With no status, every time ends in the event.
-    entry, strata, time : Expression or None
+    entry, time : Expression or None
+    strata : Expression or None
+        A Cox model's, or the groups of a conditional logit.
     groups : tuple of Expression
         The model's groups or entities, and then the clusters of its covariance.
     clusters : tuple of Expression

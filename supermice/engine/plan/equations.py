@@ -12,7 +12,6 @@ from supermice.engine.plan.responses import LeftSide
 from supermice.engine.smcfcs.design import Curve, OutcomeDesign
 from supermice.engine.smcfcs.effects import RandomEffects
 from supermice.engine.smcfcs.equation import Equation
-from supermice.engine.smcfcs.hazards import Hazards
 from supermice.engine.smcfcs.linear import LinearOutcome
 from supermice.engine.spec.regression import Regression
 from supermice.engine.spec.terms import DesignTerm, Fixed, ProductTerm
@@ -144,7 +143,7 @@ def _curves(
     analyses = compatibility.analyses
     table, values = analyses.trial.table, analyses.trial.values
     _, counts = np.unique(left.response["y"](values.__getitem__)[0, rows], return_counts=True)
-    binary = left.is_binary and not isinstance(left.model, Hazards)
+    binary = left.is_binary and "cause" not in left.response
     room = (4 * counts.min() if binary else len(rows)) // _ROWS_PER_CURVE
     curves: list[Curve] = []
     for name in names:

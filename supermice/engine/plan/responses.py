@@ -14,7 +14,7 @@ from supermice.arrays import Floats, Ints
 from supermice.columns import Column, Labels
 from supermice.engine.sampler.state import State
 from supermice.engine.smcfcs.generalized import GLMOutcome, MultinomialOutcome, OrdinalOutcome
-from supermice.engine.smcfcs.hazards import EVENT, Hazards, common_causes
+from supermice.engine.smcfcs.hazards import EVENT, Hazards, MatchedSets, common_causes
 from supermice.engine.smcfcs.inflated import InflatedOutcome
 from supermice.engine.smcfcs.linear import LinearOutcome
 from supermice.engine.smcfcs.outcome_model import OutcomeModel
@@ -179,6 +179,8 @@ def _model(
             return Hazards(
                 common_causes(response["cause"](trial.values.__getitem__)[0, trial.table.learn])
             )
+        case models.Multinomial() if is_binary and _are_matched(response, trial):
+            return MatchedSets()
         case models.Generalized(inflated=True) if not is_binary:
             return InflatedOutcome(family)
         case models.Generalized() if (
@@ -191,6 +193,15 @@ def _model(
             return MultinomialOutcome()
     # Two values have smooth log odds, but no density and no Poisson distribution.
     return MultinomialOutcome() if is_binary else LinearOutcome()
+
+
+def _are_matched(response: Mapping[str, DesignTerm], trial: State) -> bool:
+    """Say whether there are strata, none of which is seen to have two cases."""
+    if "strata" not in response:
+        return False
+    (y,), (strata,) = (response[role](trial.values.__getitem__) for role in ("y", "strata"))
+    cases = strata[(y > 0) & ~trial.table.lacks_any(response["y"].columns)]
+    return len(np.unique(cases)) == len(cases)
 
 
 def cause_columns(regression: Regression, trial: State) -> list[Hashable]:

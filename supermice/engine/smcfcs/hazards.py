@@ -50,6 +50,9 @@ class Hazards(OutcomeModel):
 
     causes: tuple[float, ...]
 
+    def _as_times(self, response: OutcomeArrays) -> OutcomeArrays:
+        return response
+
     def draw(
         self,
         response: OutcomeArrays,
@@ -58,6 +61,7 @@ class Hazards(OutcomeModel):
         near: Floats | None,
         rng: Generator,
     ) -> DrawnOutcomeModel:
+        response = self._as_times(response)
         X, follow_up = D[:, 1:], _follow_up(response)  # The baseline absorbs the intercept.
         curves = [curve - 1 for curve in design_prior.curves]
         modes, slopes, baselines = [], [], []
@@ -78,7 +82,7 @@ class Hazards(OutcomeModel):
             baselines.append((sets, rng.standard_gamma(sets.counts) / risk))
 
         def log(response: OutcomeArrays, eta: Floats) -> Floats:
-            follow_up = _follow_up(response)
+            follow_up = _follow_up(response := self._as_times(response))
             total = np.where(follow_up.entry > follow_up.time, -np.inf, np.zeros(eta.shape[1:]))
             for cause, own, (sets, steps) in zip(self.causes, eta, baselines, strict=True):
                 own = own + (response.get("offset", 0.0) if cause == EVENT else 0.0)
@@ -87,6 +91,20 @@ class Hazards(OutcomeModel):
             return total
 
         return DrawnOutcomeModel(np.insert(np.array(slopes), 0, 0, axis=1), log, np.array(modes))
+
+
+@dataclass(frozen=True)
+class MatchedSets(Hazards):
+    """The conditional logit of one case in each stratum. It is Cox's model with a single time."""
+
+    causes: tuple[float, ...] = (EVENT,)
+
+    def _as_times(self, response: OutcomeArrays) -> OutcomeArrays:
+        return {
+            **response,
+            "y": np.ones_like(response["y"]),
+            "cause": np.where(response["y"] > 0, EVENT, 0.0),
+        }
 
 
 @dataclass(frozen=True, eq=False)
