@@ -149,8 +149,10 @@ class Sets:
                 raise DataError(
                     f"The analysis needs {name!r}, which seems computed over the gaps in "
                     f"{sources}, as x > 0 and sum(axis=1) are in pandas. So it may be wrong in "
-                    f"{stale.sum()} rows. Blank it in those rows before imputing, and it is "
-                    f"derived. If its values are real, give MICEData(..., rules=[{name!r}])."
+                    f"{stale.sum()} rows. Compute it in the formula instead, as in I(x > 0) or "
+                    "x.groupby(g).transform('mean'). If it follows from its own row, you can also "
+                    "blank it in those rows before imputing, and it is derived. If its values are "
+                    f"real, give MICEData(..., rules=[{name!r}])."
                 )
 
     def evaluate(self, expression: Expression, i: int) -> pd.Series:

@@ -6,10 +6,11 @@ probability is the product of its sides' chances in the splits that hold it.
 
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, replace
+from itertools import pairwise
 from typing import NamedTuple
 
 import numpy as np
-from scipy.special import expit
+from scipy.special import expit, logsumexp
 
 from supermice.arrays import Floats, Ints
 from supermice.ensemble.families import Probability, softplus
@@ -38,14 +39,14 @@ class NestedDichotomies:
 
     Attributes
     ----------
-    centers : ndarray or None
-        ``(splits, sets, inputs)``: the coefficients towards which the splits are shrunk, if not 0.
+    scores : ndarray or None
+        ``(places, sets, inputs)``: the classes' discriminant, on which the splits' priors center.
     """
 
     places: Ints
     splits: tuple[Split, ...]
     ordered: bool
-    centers: Floats | None = None
+    scores: Floats | None = None
 
     @classmethod
     def of(cls, y: Floats, n_classes: int, ordered: bool) -> "NestedDichotomies":
@@ -64,19 +65,27 @@ class NestedDichotomies:
         return cls(np.argsort(np.lexsort((first, -counts))), splits, False)
 
     def centered(self, classes: FoldedTarget, inputs: Floats, main: Ints) -> "NestedDichotomies":
-        """Center the priors of unordered classes on their discriminant in the inputs `main`.
+        """Center the priors on the discriminant in the inputs `main`, if the classes lie apart.
 
-        The rows say little of the odds between two classes that lie far apart, yet a later class
-        between them needs those odds right. Indicators, which are far from normal, do not suit.
+        The rows then say little of the odds between two distant classes, yet a class between them
+        needs those odds right. Indicators, which are far from normal, do not suit.
         """
-        if self.ordered or len(self.splits) < 2 or not len(main):
+        if len(self.splits) < 2 or not len(main):
             return self
         places, X = self.places[classes.y.astype(np.intp)], inputs[main].T
-        centers = np.zeros((len(self.splits), len(classes.edges), len(inputs)))
+        scores = np.zeros((len(self.places), len(classes.edges), len(inputs)))
         for number, weights in enumerate(classes.training):
-            scores = separating_scores(*class_moments(places, X, weights))
-            centers[: len(scores) - 1, number, np.r_[0, main]] = scores[1:] - scores[0]
-        return replace(self, centers=centers) if centers.any() else self
+            own = separating_scores(*class_moments(places, X, weights))
+            scores[: len(own), number, np.r_[0, main]] = own
+        return replace(self, scores=scores) if scores[:, -1].any() else self
+
+    def _center(self, split: Split, inputs: Floats, sets: int | slice) -> Floats | float:
+        if self.scores is None:
+            return 0.0
+        if not self.ordered:
+            return (self.scores[split.middle, sets] - self.scores[0, sets]) @ inputs
+        lower, upper = (self.scores[a:b, sets] @ inputs for a, b in pairwise(split))
+        return logsumexp(upper, axis=0) - logsumexp(lower, axis=0)
 
     def baselines(
         self, inputs: Floats, largest: Callable[[int], Floats], sets: int | slice = -1
@@ -85,16 +94,16 @@ class NestedDichotomies:
 
         In a multinomial logit, a class's log odds against the commoner ones are linear but for the
         log of their summed odds. Later splits of ordered classes have fewer rows, and so are shrunk
-        towards the first.
+        towards the first, unless they have centers.
 
         `largest` takes a split's number and gives its largest smoother at the `inputs`. It is
         called only when the next split is asked for, so each split can be fitted in between.
         """
         offset = np.zeros(inputs.shape[1])
-        for number in range(len(self.splits)):
-            center = 0.0 if self.centers is None else self.centers[number, sets] @ inputs
-            yield center, offset
-            if number + 1 < len(self.splits) and not (self.ordered and number):
+        for number, split in enumerate(self.splits):
+            yield (center := self._center(split, inputs, sets)), offset
+            is_read = not self.ordered or (number == 0 and self.scores is None)
+            if number + 1 < len(self.splits) and is_read:
                 link = center + largest(number)
                 offset = SHARED_SLOPES * link if self.ordered else offset - softplus(link + offset)
 

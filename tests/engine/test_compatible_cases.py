@@ -17,6 +17,7 @@ from statsmodels.api import (
     ZeroInflatedPoisson,
     families,
 )
+from statsmodels.discrete.conditional_models import ConditionalLogit
 from statsmodels.othermod.betareg import BetaModel
 
 from supermice import MICE, MICEData
@@ -293,3 +294,54 @@ def test_a_part_and_its_total_move_beside_an_interaction(rng):
     traces = MICE("y ~ a * b + total", OLS, norm(frame)).generate(8, 8).traces
     means = traces.xs("total", level="column")["mean"].unstack().to_numpy()[:, 2:]
     assert means.var(axis=1).mean() > 0.3 * means.var()
+
+
+def in_groups(rng, size, count):
+    """Give groups, and two covariates that share their effect."""
+    g = np.repeat(np.arange(count), size)
+    effect = rng.normal(size=count)[g]
+    z = effect + rng.normal(size=len(g))
+    return pd.DataFrame({"g": g, "z": z, "x": z / 2 + effect + rng.normal(size=len(g))}), effect
+
+
+def with_gaps_in_x(frame, rng):
+    return frame.assign(x=frame["x"].mask(rng.random(len(frame)) < 0.35))
+
+
+def test_matched_pairs_keep_their_odds_ratio(rng):
+    frame, _ = in_groups(rng, 2, 600)
+    utility = 0.7 * frame["x"] + frame["z"] / 2 + rng.gumbel(size=1200)
+    frame["y"] = 1 * (utility == utility.groupby(frame["g"]).transform("max"))
+    whole = ConditionalLogit.from_formula("y ~ 0 + x * z", data=frame, groups="g").fit(disp=0)
+    kwds = {"groups": "g"}
+    model = MICE("y ~ x * z", ConditionalLogit, with_gaps_in_x(frame, rng), init_kwds=kwds, rng=1)
+    assert model.fit(n_imputations=4).params["x"] == pytest.approx(whole.params["x"], abs=0.17)
+
+
+def test_small_strata_do_not_inflate_a_hazard_ratio(rng):
+    frame, effect = in_groups(rng, 4, 400)
+    frame["t"] = rng.exponential(np.exp(-frame["x"] - effect))
+    whole = PHReg(frame["t"], frame["x"], strata=frame["g"]).fit()
+    model = MICE("t ~ x", PHReg, with_gaps_in_x(frame, rng), init_kwds={"strata": "g"}, rng=1)
+    assert model.fit(n_imputations=4).params["x"] == pytest.approx(whole.params[0], abs=0.08)
+
+
+def test_an_ignored_stratum_is_imputed_as_the_others_are(rng):
+    x, stratum = rng.normal(size=1500), np.arange(1500) % 3
+    frame = pd.DataFrame({"x": x, "s": stratum, "t": rng.exponential(np.exp(-x))})
+    data = MICEData(with_gaps_in_x(frame, rng), method="norm", ignore=stratum == 2, rng=1)
+    sets = MICE("t ~ x", PHReg, data, init_kwds={"strata": "s"}).generate(3)
+    assert np.mean([(own["x"] - x)[stratum == 2] for own in sets]) == pytest.approx(0, abs=0.07)
+
+
+@pytest.mark.parametrize("trait", [False, True])
+def test_a_deviation_from_the_groups_mean_keeps_its_product(rng, trait):
+    frame, _ = in_groups(rng, 5, 400)
+    frame["z"] = rng.normal(size=400)[frame["g"]] if trait else rng.normal(size=2000)
+    mean = frame["x"].groupby(frame["g"]).transform("mean")
+    frame["y"] = (frame["x"] - mean) * (1 + frame["z"]) - mean / 2 + rng.normal(size=2000)
+    formula = "y ~ I(x - x.groupby(g).transform('mean')) * z + x.groupby(g).transform('mean')"
+    whole = OLS.from_formula(formula, frame).fit()
+    pooled = MICE(formula, OLS, with_gaps_in_x(frame, rng), rng=1).fit(n_imputations=4)
+    assert_allclose(pooled.params, whole.params, atol=0.06)
+    assert not any("biased" in note for note in pooled.notes)

@@ -253,3 +253,12 @@ def test_many_classes_that_lie_far_apart_get_their_true_probabilities(rng):
     fits = [fitted(codes.astype(float), X, seed, kind="nominal") for seed in range(4)]
     drawn = np.mean([fit.probabilities(X) for fit in fits], axis=0)
     assert np.mean((drawn @ means - truth @ means) ** 2) < 0.03
+
+
+def test_ordered_classes_that_lie_far_apart_get_their_true_probabilities(rng):
+    codes = rng.integers(0, 12, 1200)
+    X = (codes + rng.normal(0, 0.3, 1200))[:, None]
+    truth = softmax(-((X - np.arange(12)) ** 2) / 0.18, axis=1)
+    fits = [fitted(codes.astype(float), X, seed, kind="ordered") for seed in range(4)]
+    drawn = np.mean([fit.probabilities(X) for fit in fits], axis=0)
+    assert np.mean(np.abs(drawn - truth).sum(axis=1)) < 0.06
