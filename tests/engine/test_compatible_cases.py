@@ -345,3 +345,14 @@ def test_a_deviation_from_the_groups_mean_keeps_its_product(rng, trait):
     pooled = MICE(formula, OLS, with_gaps_in_x(frame, rng), rng=1).fit(n_imputations=4)
     assert_allclose(pooled.params, whole.params, atol=0.06)
     assert not any("biased" in note for note in pooled.notes)
+
+
+def test_a_choosers_trait_keeps_its_product_with_an_attribute(rng):
+    frame, _ = in_groups(rng, 3, 600)
+    frame["w"] = rng.normal(size=600)[frame["g"]]
+    utility = 0.7 * frame["x"] * (1 + frame["w"]) + rng.gumbel(size=1800)
+    frame["y"] = 1 * (utility == utility.groupby(frame["g"]).transform("max"))
+    whole = ConditionalLogit.from_formula("y ~ 0 + x + x:w", data=frame, groups="g").fit(disp=0)
+    frame["w"] = frame["w"].mask(frame["g"] % 3 == 0)
+    model = MICE("y ~ x + x:w", ConditionalLogit, frame, init_kwds={"groups": "g"}, rng=1)
+    assert_allclose(model.fit(n_imputations=4).params, whole.params, atol=0.1)

@@ -12,9 +12,12 @@ from supermice.engine.plan.ruling import AppliedRules
 from supermice.engine.record import ModeledTerm, Notice, Topic
 from supermice.engine.sampler.constraints import follow_ups_of
 from supermice.engine.sampler.passive import descendants
-from supermice.engine.spec.regression import subset_key
+from supermice.engine.smcfcs.hazards import MatchedSets
+from supermice.engine.spec.context import ClusterLevel
+from supermice.engine.spec.regression import Regression, subset_key
 from supermice.formula import Term
 from supermice.methods.registry import name_of
+from supermice.multilevel.structure import Groups
 from supermice.rules.definitions import SmoothDefinition
 
 
@@ -57,10 +60,21 @@ class Compatibility(JointModel):
         if level and not (
             level.nested is not None
             and self.contexts.grouping(name) is self.grouping
-            and all(map(self.has_effects, later))
+            and all(
+                self.has_effects(stage) or self._has_whole_sets(stage, level) for stage in later
+            )
         ):
             return Notice(Topic.NONLINEAR_CLUSTERS)
         return None
+
+    def _has_whole_sets(self, stage: list[Regression], level: ClusterLevel) -> bool:
+        """Say whether a stage is of matched sets, each of which lies within one group."""
+        values = self.analyses.trial.values.__getitem__
+        return all(
+            isinstance(left.model, MatchedSets)
+            and Groups.of("", left.response["strata"](values)[0]).refines(level.factor)
+            for left in map(self.analyses.left_side, stage)
+        )
 
     @cached_property
     def columns(self) -> list[Hashable]:

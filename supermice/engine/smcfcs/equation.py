@@ -1,7 +1,8 @@
 """The regression of one outcome, and its draws while one covariate is updated."""
 
-from collections.abc import Collection, Hashable, Mapping
+from collections.abc import Callable, Collection, Hashable, Mapping
 from dataclasses import dataclass
+from functools import partial
 from typing import NamedTuple
 
 import numpy as np
@@ -12,9 +13,12 @@ from supermice.arrays import Bools, Floats, Ints
 from supermice.engine.sampler.state import State
 from supermice.engine.smcfcs.design import OutcomeDesign
 from supermice.engine.smcfcs.effects import DrawnEffects, Intercepts, RandomEffects
+from supermice.engine.smcfcs.hazards import MatchedSets
 from supermice.engine.smcfcs.outcome_model import OutcomeModel
+from supermice.engine.spec.context import ClusterLevel
 from supermice.engine.spec.terms import DesignTerm
 from supermice.methods.scales import scale_for
+from supermice.multilevel.structure import Groups
 
 #: The complete rows start the outcome model only if there are this many for each coefficient.
 _ROWS_PER_COEFFICIENT = 10
@@ -151,8 +155,17 @@ class EquationSampler:
         self._positions[self._key] = drawn.position
         return drawn
 
-    def group_log_likelihood(self, drawn: DrawnEffects, level: int, tried: Tried) -> Floats:
-        """Give each row of the table its group's log likelihood, under one candidate a group."""
+    def group_weigher(
+        self, level: ClusterLevel, moving: Collection[int], rng: Generator
+    ) -> Callable[[Tried], Floats]:
+        """Draw a model that gives each row its group's log likelihood, at one candidate a group."""
+        if isinstance(self.equation.model, MatchedSets):
+            self.draw_model(rng)
+            return partial(self._sets_log_likelihood, level.factor)
+        assert level.nested is not None
+        return partial(self._mixed_log_likelihood, self.draw_effects(rng, moving), level.nested)
+
+    def _mixed_log_likelihood(self, drawn: DrawnEffects, level: int, tried: Tried) -> Floats:
         rows, columns, n_rows = tried.rows, tried.columns, len(self.known)
         change = np.zeros((len(columns), n_rows))
         change[:, rows] = np.nan_to_num(tried.values[..., 0]) - self.design[np.ix_(columns, rows)]
@@ -163,6 +176,17 @@ class EquationSampler:
         after, before = (own.get("log_jacobian", 0 * shift) for own in (moved, self.response))
         jacobian = np.where(self.known, after - before, 0)
         return drawn.group_log_likelihood(level, columns, change, shift, jacobian)
+
+    def _sets_log_likelihood(self, groups: Groups, tried: Tried) -> Floats:
+        model, log = self.equation.model, np.zeros(len(self.known))
+        assert isinstance(model, MatchedSets)
+        tried = tried.only(self.known[tried.rows] & tried.defined[:, 0])
+        if not len(tried.rows):
+            return log
+        response = {role: own[:, 0] for role, own in self.response_at(tried).items()}
+        eta = self.linear(self._likelihood.coefficients, tried)[0, :, 0]
+        log[tried.rows] = model.conditional_log(response, eta)
+        return groups.means(log) * groups.sizes[groups.codes]
 
     def draw_model(self, rng: Generator) -> None:
         """Draw the groups' effects if there are any, and then the parameters."""

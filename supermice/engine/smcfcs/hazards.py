@@ -106,6 +106,13 @@ class MatchedSets(Hazards):
             "cause": np.where(response["y"] > 0, EVENT, 0.0),
         }
 
+    def conditional_log(self, response: OutcomeArrays, eta: Floats) -> Floats:
+        """Give each case the log likelihood of its set, where the rows are whole sets."""
+        response, eta = self._as_times(response), eta + response.get("offset", 0.0)
+        sets = RiskSets(_follow_up(response), response["cause"] == EVENT)
+        eta = eta - eta.max()
+        return sets.events * (eta - sets.accumulate(np.log(sets.total_risk(np.exp(eta)))))
+
 
 @dataclass(frozen=True, eq=False)
 class CumulativeHazards(DesignTerm):

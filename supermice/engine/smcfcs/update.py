@@ -168,7 +168,8 @@ class CompatibleUpdate(Update):
 class GroupUpdate(CompatibleUpdate):
     """The update of a covariate that has one value for each group of a nested level.
 
-    A candidate is weighed by the likelihood of all the group's rows, under the mixed model.
+    A candidate is weighed by the likelihood of all the group's rows, under the mixed model or
+    the conditional logit.
     """
 
     def _sweep(
@@ -183,11 +184,11 @@ class GroupUpdate(CompatibleUpdate):
         log, defined = np.zeros(pool.values.shape), np.ones(pool.values.shape, dtype=bool)
         for equation, sampler in zip(self.equations, self._samplers(state, designs), strict=True):
             moving = equation.design.positions(lambda t: {step.name, *step.derived} & {*t.columns})
-            drawn = sampler.draw_effects(rng, moving.tolist())
+            weigh = sampler.group_weigher(level, moving.tolist(), rng)
             for j, values in enumerate(pool.values[places].T):
                 changed = with_derived_in_units(state, step, rows, {step.name: values})
                 tried = equation.tried(state, rows, changed, 1)
-                log[:, j] += sampler.group_log_likelihood(drawn, level.nested, tried)[pool.rows]
+                log[:, j] += weigh(tried)[pool.rows]
                 defined[places[np.isin(rows, tried.rows[~tried.defined[:, 0]])], j] = False
         pool = replace(pool, prior=among_defined(pool.prior, defined))
         weights = pool.posterior(log)

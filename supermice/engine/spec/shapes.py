@@ -128,7 +128,7 @@ def curved_terms(
         function, argument = _call(node, names) or ("", node)
         if function in _LINEAR and is_straight(argument, rescaled):
             return True
-        if (summary := group_summary(node)) and summary.function == "mean":
+        if (summary := group_summary(node)) and summary.function in ("mean", "sum"):
             return is_straight(summary.values, rescaled)
         if (found := scale(node)) and (found == IDENTITY or rescaled):
             return True
