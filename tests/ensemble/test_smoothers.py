@@ -162,12 +162,13 @@ def test_an_empty_last_fold_still_has_its_training_set():
 
 
 @pytest.mark.parametrize("ordered", [False, True])
-def test_classes_are_predicted_with_the_chances_that_were_fitted(ordered):
+@pytest.mark.parametrize("gap", [0.5, 1.5])
+def test_classes_are_predicted_with_the_chances_that_were_fitted(ordered, gap):
     rng = np.random.default_rng(0)
     y = rng.choice(4, 400, p=[0.2, 0.4, 0.1, 0.3])
-    X = rng.normal(size=(400, 3)) + np.outer(y, [1.5, 0, 0])
+    X = rng.normal(size=(400, 3)) + np.outer(y, [gap, 0, 0])
     fits = DefaultFits.of(Task(1.0 * y, X, np.ones(400), 4), Inputs.of(X), 4, None, ordered)
-    assert (fits.line.centers is None) == ordered
+    assert (fits.line.scores is None) == (gap < 1)
     for shares, fitted in zip(np.eye(4), fits.held_out_fit(), strict=True):
         predicted = fits.chosen().estimate(shares)(X)
         np.testing.assert_allclose(floored(predicted[np.arange(400), y]), fitted)

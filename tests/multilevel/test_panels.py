@@ -7,7 +7,7 @@ import pytest
 import statsmodels.formula.api as smf
 from linearmodels import PanelOLS
 from pandas.testing import assert_frame_equal
-from statsmodels.api import GEE, OLS, MixedLM, Poisson
+from statsmodels.api import GEE, OLS, MixedLM
 
 from supermice import MICE, MICEData, add_waves, pool, pool_means
 from supermice.exceptions import SettingError, SupermiceWarning
@@ -567,13 +567,15 @@ def test_a_series_of_the_callers_is_read_in_the_order_of_the_frame_or_refused():
     np.testing.assert_allclose(data.data["made"].sort_index(), expected)
 
 
-def test_a_grouped_count_predicts_by_its_root_as_if_the_user_had_asked():
-    frame, rng = panel(units=40), np.random.default_rng(0)
-    frame = hide(frame.assign(y=1.0 * rng.poisson(np.exp(frame["x"] / 2))), {"y": 0.2, "x": 0.3}, 1)
-    plain, asked = (MICEData(frame, groups="firm", time="year", rng=1) for _ in range(2))
-    asked.set_imputer("y", scale="sqrt")
-    first, second = (MICE("y ~ x", Poisson, d).generate(1, 2).imputed("x") for d in (plain, asked))
-    np.testing.assert_allclose(first, second)
+@pytest.mark.parametrize("hidden", ["x", "y"])
+def test_flows_that_the_groups_effects_multiply_keep_their_elasticity(rng, hidden):
+    g = np.repeat(np.arange(80), 8)
+    x = rng.normal(size=640)
+    y = np.exp(4 + 1.5 * rng.normal(size=80)[g] - x / 2) * rng.gamma(25, 0.04, 640)
+    frame = pd.DataFrame({"g": g, "x": x, "y": y})
+    whole = pyfixest.fepois("y ~ x | g", frame).coef()["x"]
+    pooled = MICE("y ~ x | g", pyfixest.fepois, hide(frame, {hidden: 0.3}, 1), rng=1).fit(None, 5)
+    assert pooled.params["x"] == pytest.approx(whole, abs=0.035)
 
 
 def test_a_formula_that_takes_the_means_of_groups_names_those_groups(rng):

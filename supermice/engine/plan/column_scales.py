@@ -5,7 +5,6 @@ from dataclasses import dataclass, replace
 from functools import cached_property
 
 import numpy as np
-from statsmodels.genmod.families import NegativeBinomial, Poisson
 
 from supermice.columns.numbers import is_date
 from supermice.engine.plan.censoring import row_bounds
@@ -75,21 +74,9 @@ class ColumnScales:
         scale = self.compatibility.analyses.scale_of(name)
         if scale == IDENTITY and self._varies_in_proportion(name):
             return ChosenScale(scale_for("log", self.table.observed(name)), "data")
-        if scale == IDENTITY and self._is_grouped_count(name):
-            return ChosenScale(scale_for("sqrt", self.table.observed(name)), "counts")
+        if own := self.compatibility.contexts.count_scale(name):
+            return ChosenScale(own, "counts")
         return ChosenScale(scale, "analysis") if scale else None
-
-    def _is_grouped_count(self, name: Hashable) -> bool:
-        """Say whether a column is the outcome of a model of counts, in grouped data.
-
-        Added effects would lift the small groups' counts, and on a logarithm those groups' noise
-        would reach the large ones. A root evens out the variance.
-        """
-        regressions = self.compatibility.analyses.of_outcome(name)
-        families = (getattr(own.spec.likelihood, "family", None) for own in regressions)
-        is_count = any(isinstance(family, Poisson | NegativeBinomial) for family in families)
-        is_grouped = name in self.methods and self.compatibility.contexts.stated(name) is not None
-        return is_count and is_grouped and self.table.observed(name).min() >= 0
 
     def _varies_in_proportion(self, name: Hashable) -> bool:
         """Say whether a covariate differs vastly between units, and by a small share in each."""

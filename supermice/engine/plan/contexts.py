@@ -5,6 +5,7 @@ from dataclasses import dataclass
 from functools import cached_property
 
 import numpy as np
+from statsmodels.genmod.families import links
 
 from supermice.engine.plan.analyses import Analyses
 from supermice.engine.plan.arguments import read_names
@@ -19,8 +20,9 @@ from supermice.methods.base import Method
 from supermice.methods.model_matching import ModelMatching
 from supermice.methods.multilevel import TwoLevel
 from supermice.methods.registry import name_of
-from supermice.methods.scales import Scale
+from supermice.methods.scales import IDENTITY, Scale
 from supermice.multilevel.structure import Groups, sampled_level
+from supermice.numerics.glm import estimate_alpha
 
 #: A column is constant within groups if its values would agree so well by a smaller chance.
 _CHANCE = 1e-4
@@ -100,6 +102,26 @@ class Contexts:
         treatments = [(n, table.columns[n].numbers_of(table.values[n])) for n in complete]
         groupings = filter(None, {self.shared, *self.own.values()})
         return {grouping: with_shared_shocks(grouping, treatments) for grouping in groupings}
+
+    def count_scale(self, name: Hashable) -> Scale | None:
+        """Give the scale of an outcome whose mean the groups' effects multiply.
+
+        It is ``log(y + 1 / alpha)``, where ``mean + alpha * mean**2`` is the variance within
+        groups. Effects then add in the large groups, and the small groups' noise is not magnified.
+        """
+        analyses, grouping, table = self.analyses, self.stated(name), self._table
+        families = (getattr(r.spec.likelihood, "family", None) for r in analyses.of_outcome(name))
+        is_logged = any(isinstance(own.link, links.Log) for own in families if own)
+        if not (grouping and is_logged and analyses.scale_of(name) == IDENTITY):
+            return None
+        y = table.observed(name)
+        if y.min() < 0 or not y.any():
+            return None
+        unit = y[y > 0].min() if (y % 1).any() else 1.0
+        units = grouping.nested[0].take(np.flatnonzero(table.learned(name)))
+        means = units.means(y)
+        shift = unit / estimate_alpha(y[means > 0] / unit, means[means > 0] / unit)
+        return Scale("log", -shift, float(np.median(y) + shift))
 
     def context(
         self, name: Hashable, scale: Scale, predictors: Collection[Hashable]
@@ -201,7 +223,8 @@ class Contexts:
             and not grouping.nested[0].refines(Groups.of(other, analyses.trial.values[other]))
         ]
         for other in varying[:_SLOPES]:
-            yield RandomSlope(level, analyses.main_effect(other), False, centered=True)
+            scale = self.count_scale(other) or analyses.scale_of(other) or IDENTITY
+            yield RandomSlope(level, MainEffect.of(table, other, scale), False, centered=True)
 
 
 def _conflicts(
