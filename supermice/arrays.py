@@ -26,6 +26,10 @@ def inferred_type(series: pd.Series) -> str:
     return pd.api.types.infer_dtype(series.infer_objects()) if found == "mixed" else found
 
 
+def fits_int64(values: Any) -> bool:
+    return bool(np.all(np.abs(values) < 2**63))
+
+
 def indicators(codes: Floats | Ints, count: int) -> Floats:
     """Give a 0 or 1 for each of `count` levels, along a new last axis."""
     return 1.0 * (codes[..., None] == np.arange(count))

@@ -132,13 +132,14 @@ class MICEData(Inherited):
             None if time is None else read_names([time], variables(data))[0],
             rules if isinstance(rules, bool) else read_names(rules, columns),
             survey and survey._among(variables(data)),
+            literal=read_names(literal, columns),
         )
         ModelMatching(  # Refuse wrong values of the two arguments now.
             k_pmm=PMM.k_pmm if k_pmm is None else k_pmm, perturbation_method=settings.perturbation
         )
         learn = ~arguments.read_ignored(ignore, data)
         self._space = Workspace(data, learn, settings)
-        self._space.table.check_codes((*read_names(literal, columns), *settings.identifiers))
+        self._space.table.check_codes(settings.without_codes)
         self.rng = rng if isinstance(rng, RandomState) else np.random.default_rng(rng)
         self.history_callback = history_callback
         self.history: list[Any] = []

@@ -137,7 +137,7 @@ class Inherited(mice.MICEData):
             used = (step.predictors for step in plan.steps if step.name == name)
             chosen = space.settings.chosen_predictors(name, plan.table.columns)
             others = space.settings.default_predictors(n for n in plan.table.in_use if n != name)
-            columns = next(used, chosen or others)
+            columns = next(used, others if chosen is None else chosen)
             right = space.settings.imputer(name).formula or " + ".join(map(quote, columns))
             return f"{quote(name)} ~ {right or 1}"
 

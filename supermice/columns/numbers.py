@@ -12,7 +12,7 @@ from typing import Any, ClassVar
 import numpy as np
 import pandas as pd
 
-from supermice.arrays import Bools, Floats, Ints
+from supermice.arrays import Bools, Floats, Ints, fits_int64
 from supermice.columns.kinds import Kind
 
 _EPOCH = pd.Timestamp(0).as_unit("s")
@@ -73,7 +73,7 @@ class Numbers:
     def view(self, values: Floats) -> pd.Series:
         """Give the values as an expression sees them. Codes and counts stay integers."""
         is_whole = self.whole or self.integer_objects
-        if is_whole and (np.abs(values) < 2**63).all() and not (values % 1).any():
+        if is_whole and fits_int64(values) and not (values % 1).any():
             values = values.astype(np.int64)
         return pd.Series(values, copy=False)
 

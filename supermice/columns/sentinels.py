@@ -12,6 +12,8 @@ _HIGH = [10.0**digits - less for digits in range(1, 10) for less in (1, 2, 3)]
 _HIGH += [float(digit * count) for count in range(2, 10) for digit in "678"]
 _HIGH += [9.99, 9.999, 99.9, 99.99, 999.9, 999.99, 9999.9]
 _LOW = [*(-code for code in _HIGH), *range(-6, 0)]
+#: Those that are codes among labels too. A higher one may be a rating.
+WRITTEN_CODES = {f"{code:.10g}" for code in _LOW if code <= -9}
 
 
 def check_sentinels(name: Hashable, values: Floats) -> None:

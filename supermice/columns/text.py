@@ -9,6 +9,7 @@ from numbers import Real
 import pandas as pd
 
 from supermice.columns.numbers import FEW_DATES, WRITTEN_DATE
+from supermice.columns.sentinels import WRITTEN_CODES
 from supermice.exceptions import DataError, in_words
 
 _NUMBER = re.compile(
@@ -19,7 +20,7 @@ _NUMBER = re.compile(
 _CODE = re.compile(r"[A-Za-z]\d[\d.]*|\d{5}-\d{4}")
 _PADDED = re.compile(r"0\d[\d.]*")
 _GAPS = {"", ".", "..", "?", "-", "--", "na", "n/a", "n.a.", "#n/a", "<na>", "nan", "nat", "null"}
-_GAPS |= {"missing", ".a", ".b", ".c", ".d", "-9", "-99", "-999"}
+_GAPS |= {"missing", ".a", ".b", ".c", ".d", *WRITTEN_CODES}
 _NO_ANSWER = re.compile(r"refus|know|answer|miss|applic|^(dk|nk|nr|nd|[dmnrux])$")
 _FEW_LABELS = 15
 _AS_LABELS = 'To keep the values as they are, give the column the dtype "category".'

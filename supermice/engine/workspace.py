@@ -118,8 +118,7 @@ class Workspace:
 
         The `analyses` may name the groups and the time that a lag needs.
         """
-        own = self.settings.imputer(name)
-        if own.delta is not None or own.bounds or own.where or own.post:
+        if self.settings.imputer(name).changes_draws:
             raise SettingError(
                 f"Column {name!r} has a delta, bounds, where or post, which a derived one lacks."
             )

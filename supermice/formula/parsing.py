@@ -93,10 +93,12 @@ def column_of(code: str) -> Hashable | None:
 
 
 def _as_operator(node: ast.AST) -> ast.AST:
-    """Write a call for a power or a product, NumPy's or pandas', with its operator."""
+    """Write a call for a power or a product, Python's, NumPy's or pandas', with its operator."""
     match node:
         case ast.Call(func=ast.Attribute(attr="square"), args=[a]):
             return ast.BinOp(a, ast.Pow(), ast.Constant(2))
+        case ast.Call(func=ast.Name(id="pow"), args=[a, b]):
+            return ast.BinOp(a, ast.Pow(), b)
         case ast.Call(func=ast.Attribute(value=owner, attr=name), args=args) if name in _OPERATORS:
             a, b, *_ = args if len(args) > 1 else (owner, *args, owner)
             return ast.BinOp(a, _OPERATORS[name](), b)
@@ -114,8 +116,12 @@ def multiplied(code: str) -> frozenset[Hashable]:
         match node:
             case ast.BinOp() | ast.UnaryOp():
                 parts = ast.iter_child_nodes(node)
-            case ast.Call(func=ast.Name(id="I" | "abs")):
+            case ast.Call(
+                func=ast.Name(id="I" | "abs" | "round" | "pow" | "lag" | "lead" | "diff")
+            ):
                 parts = node.args
+            case ast.Call(func=ast.Attribute(value=owner, attr="replace")):
+                parts = [owner]
             case ast.Call(func=ast.Attribute(value=owner, attr=method)) if method not in _OF_LABELS:
                 parts = (owner, *node.args)
         return [name for part in parts for name in operands(part)]

@@ -7,7 +7,14 @@ import numpy as np
 import pandas as pd
 from pandas.api import types
 
-from supermice.arrays import OBJECT_KINDS, Bools, as_category, inferred_type, is_category
+from supermice.arrays import (
+    OBJECT_KINDS,
+    Bools,
+    as_category,
+    fits_int64,
+    inferred_type,
+    is_category,
+)
 from supermice.exceptions import DataError, SettingError
 from supermice.formula.parsing import (
     categorized,
@@ -39,6 +46,8 @@ def plain(column: pd.Series) -> pd.Series:
         return column.infer_objects()
     missing = column.isna().any()
     dtype = {"f": float, "i": np.int64, "u": np.int64, "b": bool}.get(kind, object)
+    if kind == "u" and len(column.dropna()) and not fits_int64(column.max()):
+        dtype = float
     if missing and dtype is not object:
         dtype = object if kind == "b" else float
     values = column.to_numpy(dtype, na_value=np.nan) if missing else column.to_numpy(dtype)

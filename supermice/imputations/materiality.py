@@ -13,7 +13,6 @@ import numpy as np
 import pandas as pd
 from scipy import special
 from scipy.linalg import orth
-from statsmodels.genmod.families import links
 
 from supermice.arrays import Bools, Floats, indicators
 from supermice.columns import Labels, read_column
@@ -178,12 +177,11 @@ class Materiality:
     def _sizes(self, frame: pd.DataFrame) -> Floats:
         """Give each row's trials or exposure, which are the weights of its share or rate."""
         spec, read = self.spec, partial(get_column, frame)
-        link = getattr(getattr(spec.likelihood, "family", None), "link", None)
         if spec.trials:
             return spec.trials(read).to_numpy(dtype=float)
-        if spec.offset and isinstance(link, links.Log) and not spec.is_timed:
+        if spec.exposure and spec.is_log_linear:
             with np.errstate(all="ignore"):
-                return np.exp(spec.offset(read).to_numpy(dtype=float))
+                return np.exp(spec.exposure(read).to_numpy(dtype=float))
         return np.ones(len(frame))
 
     def of_column(self, omitted: OmittedColumn) -> bool:

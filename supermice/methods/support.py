@@ -45,9 +45,7 @@ class Support:
     def limits_on(self, scale: Scale) -> tuple[float, float]:
         """Give the limits on a scale. A point mass at an end of the values is one."""
         ends = np.where(self.atoms[[0, -1]], self.values[[0, -1]], self.limits)
-        low, high = np.where(
-            np.isinf(ends), ends, scale.of_limits(np.nan_to_num(ends, posinf=0, neginf=0))
-        )
+        low, high = scale.of_limits(ends)
         return float(low), float(high)
 
     def round(self, values: Floats) -> Floats:

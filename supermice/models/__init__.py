@@ -12,7 +12,7 @@ from supermice.models.likelihoods import (
 )
 from supermice.models.reading import specify
 from supermice.models.registry import adapter_for, adapter_of, summarize
-from supermice.models.spec import ModelSpec, Response, WeightKind
+from supermice.models.spec import ModelSpec, Response
 from supermice.models.summaries import FitSummary
 
 __all__ = [
@@ -28,7 +28,6 @@ __all__ = [
     "Ordinal",
     "ProportionalHazards",
     "Response",
-    "WeightKind",
     "adapter_for",
     "adapter_of",
     "specify",

@@ -2,7 +2,7 @@
 
 from collections.abc import Hashable, Mapping, Sequence
 from dataclasses import dataclass, replace
-from functools import cached_property, partial
+from functools import partial
 from typing import Any, ClassVar, Protocol
 
 import numpy as np
@@ -18,7 +18,7 @@ from supermice.models import options
 from supermice.models.arguments import ArgumentReader, unlabeled
 from supermice.models.likelihoods import Continuous, Generalized, Instrumented, Likelihood
 from supermice.models.means import MeanModel
-from supermice.models.spec import ModelSpec, Response, WeightKind
+from supermice.models.spec import ModelSpec, Response
 from supermice.models.summaries import (
     FitSummary,
     collinearity,
@@ -80,8 +80,7 @@ class Adapter:
     fit_options: ClassVar[frozenset[str]] = options.OPTIMIZER | options.COVARIANCE
     #: The values that cov_type may have, if they are not the usual ones.
     cov_types: ClassVar[tuple[str, ...]] = ()
-    #: The covariances that rest on the model's variance, and those that allow for autocorrelation.
-    plain_covariances: ClassVar[tuple[str, ...]] = ("nonrobust", "fixed scale", "fixed_scale")
+    #: The covariances that allow for autocorrelation.
     serial_covariances: ClassVar[tuple[str, ...]] = ("hac", "hac-groupsum", "nw-groupsum")
     #: The arguments that choose its likelihood. Its models keep them under the same names.
     family_arguments: ClassVar[tuple[str, ...]] = ()
@@ -99,10 +98,6 @@ class Adapter:
     @property
     def name(self) -> str:
         return str(self.model_class.__name__)
-
-    @cached_property
-    def default_covariance(self) -> str:
-        return str(options.default(self.model_class, "fit", "cov_type") or "nonrobust")
 
     # The roles
 
@@ -170,21 +165,13 @@ class Adapter:
         is_timed = bool(is_rate) and spec.has_two_outcomes(frame)
         return replace(spec, likelihood=own, is_timed=is_timed)
 
-    def covariance(self, spec: ModelSpec) -> str:
-        """Name the covariance that is asked for, in one spelling."""
-        return str(spec.fit_kwds.get("cov_type") or self.default_covariance).lower()
-
     def fixed_to_rows(self, spec: ModelSpec) -> str | None:
         """Name an argument that suits only the sample's own rows, in their order."""
         return None
 
     def fitted_covariance(self, fit: Any, summary: FitSummary) -> str:
-        """Name the covariance that a fit has, as `covariance` does."""
+        """Name the covariance that a fit has, in the spelling of `serial_covariances`."""
         return summary.cov_type.lower()
-
-    def weight_kind(self, spec: ModelSpec) -> WeightKind:
-        """Say what ``weights`` are. With a sandwich covariance they claim no precision."""
-        return "precision" if self.covariance(spec) in self.plain_covariances else "sampling"
 
     def add_roles(self, spec: ModelSpec, reader: ArgumentReader) -> ModelSpec:
         """Add the roles that are particular to the family, and check them against the frame."""
@@ -241,7 +228,7 @@ class Adapter:
             return matrix
         levels = list(response.levels)
         if response.is_flag:
-            return matrix.iloc[:, [levels.index(response.event)]].set_axis([label], axis=1)
+            return matrix.iloc[:, [response.event_column]].set_axis([label], axis=1)
         raise SettingError(
             f"{self.name} needs a numeric outcome, and {label} has the levels {levels}. "
             f"Say which is 1, as in I({label} == {levels[-1]!r})."

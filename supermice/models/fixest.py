@@ -18,7 +18,7 @@ from supermice.models.adapter import CompletedSample, OwnParser
 from supermice.models.arguments import ArgumentReader, column
 from supermice.models.first_stage import split_first_stage
 from supermice.models.likelihoods import Generalized, Likelihood
-from supermice.models.spec import ModelSpec, WeightKind
+from supermice.models.spec import ModelSpec
 from supermice.models.summaries import FitSummary, clustered_df, group_columns
 from supermice.multilevel.structure import Groups
 
@@ -52,7 +52,6 @@ def _combination(*columns: pd.Series) -> pd.Series:
 class Fixest(OwnParser):
     """``feols``. It has one call, which takes both ``init_kwds`` and ``fit_kwds``."""
 
-    plain_covariances = ("iid",)
     serial_covariances = ("nw", "dk")
     advice: ClassVar[Mapping[str, str]] = dict.fromkeys(
         ["cov_type", "cov_kwds", "groups", "clusters"],
@@ -79,13 +78,6 @@ class Fixest(OwnParser):
         options.refuse_ignored(self.name, (init_kwds, fit_kwds), accepted, self.advice)
         if any({**init_kwds, **fit_kwds}.get(key) for key in ("split", "fsplit")):
             raise SettingError(f"split= and fsplit= fit several models. {_ONE_MODEL}")
-
-    def covariance(self, spec: ModelSpec) -> str:
-        return str(spec.kwds.get("vcov") or "iid").lower()
-
-    def weight_kind(self, spec: ModelSpec) -> WeightKind:
-        counts = spec.kwds.get("weights_type") == "fweights"
-        return "frequency" if counts else super().weight_kind(spec)
 
     def add_roles(self, spec: ModelSpec, reader: ArgumentReader) -> ModelSpec:
         given = spec.kwds

@@ -26,7 +26,6 @@ class Marginal(WithoutLikelihood, GLMAdapter):
 
     takes_survey = False
     cov_types = ("robust", "naive", "bias_reduced")
-    plain_covariances = ("naive",)
     formula_arguments = ("dep_data",)
 
     def add_roles(self, spec: ModelSpec, reader: ArgumentReader) -> ModelSpec:
@@ -51,7 +50,7 @@ class Marginal(WithoutLikelihood, GLMAdapter):
 
     def particulars(self, fit: Any, summary: FitSummary) -> dict[str, Any]:
         fields = super().particulars(fit, summary)
-        if summary.cov_type in self.plain_covariances:
+        if summary.cov_type == "naive":
             return fields | {"n_clusters": fit.model.num_group}
         return fields | clustered_df(fit.model.num_group, fit.df_resid)
 

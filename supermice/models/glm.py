@@ -76,9 +76,9 @@ class GLMAdapter(Adapter):
         if "var_weights" not in spec.arguments:
             return spec
         (given,) = spec.arguments["var_weights"]
-        others = {kind: weight for kind, weight in spec.weights.items() if weight is not given}
         if _is_binary(spec.observed_outcomes(frame)):
-            return replace(spec, weights=others | {"sampling": given})
+            return spec
+        others = tuple(weight for weight in spec.weights if weight is not given)
         return replace(spec, weights=others, trials=given)
 
     def endog(self, spec: ModelSpec, sample: CompletedSample) -> pd.DataFrame | pd.Series:

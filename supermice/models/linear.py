@@ -55,7 +55,7 @@ class LeastSquares(LinearMean):
             return spec
         precisions = reader.given("weights", pd.Series(1 / np.asarray(variances)))
         arguments = {**spec.arguments, "sigma": tuple(reader.read("sigma", np.asarray(variances)))}
-        return replace(spec, weights={"precision": precisions}, arguments=arguments)
+        return replace(spec, weights=(precisions,), arguments=arguments)
 
     def fixed_to_rows(self, spec: ModelSpec) -> str | None:
         return "sigma" if np.ndim(spec.init_kwds.get("sigma", 1)) == 2 else None

@@ -33,7 +33,6 @@ _TRANSFORMED = {
 class LinearModels(OwnParser):
     """Any model of linearmodels."""
 
-    plain_covariances = ("HomoskedasticCovariance",)
     serial_covariances = ("KernelCovariance", "DriscollKraay", "ACCovariance")
     fit_options = frozenset({"clusters", "kernel", "bandwidth"})
     advice: ClassVar[Mapping[str, str]] = dict.fromkeys(["groups", "cov_kwds"], _CLUSTERS)
@@ -53,7 +52,9 @@ class LinearModels(OwnParser):
 
     def check(self, init_kwds: Mapping[str, Any], fit_kwds: Mapping[str, Any]) -> None:
         options.refuse_ignored(self.name, (init_kwds, fit_kwds), self.accepted(), self.advice)
-        cov_type = str(fit_kwds.get("cov_type") or self.default_covariance)
+        cov_type = str(
+            fit_kwds.get("cov_type") or options.default(self.model_class, "fit", "cov_type")
+        )
         for key in ("clusters", "cluster_entity", "cluster_time"):
             given = fit_kwds.get(key) is not None and fit_kwds[key] is not False
             if given and not self.is_clustered(cov_type):
@@ -68,9 +69,6 @@ class LinearModels(OwnParser):
     def _estimator(self, name: str) -> str:
         known = {key.lower(): own.__name__ for key, own in self.estimators().items()}
         return known.get(name.lower(), name)
-
-    def covariance(self, spec: ModelSpec) -> str:
-        return self._estimator(super().covariance(spec))
 
     def fitted_covariance(self, fit: Any, summary: FitSummary) -> str:
         own = _panel_covariance(fit)

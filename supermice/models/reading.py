@@ -23,7 +23,7 @@ from supermice.formula.shifts import named_shifts
 from supermice.models.adapter import Adapter
 from supermice.models.arguments import WEIGHTS, ArgumentReader, column, combined
 from supermice.models.registry import adapter_for
-from supermice.models.spec import Function, ModelSpec, WeightKind
+from supermice.models.spec import Function, ModelSpec
 from supermice.survey import Survey
 
 _CLUSTERS = ("fit.groups", "cov_kwds.groups", "clusters", "fit.clusters")
@@ -112,7 +112,7 @@ def _with_survey(spec: ModelSpec, survey: Survey | None, adapter: Adapter | None
                 )
     own = {key: value for key, value in spec.init_kwds.items() if key not in WEIGHTS}
     arguments = {key: value for key, value in spec.arguments.items() if key not in WEIGHTS}
-    weights: Any = {} if survey.weights is None else {"sampling": column(survey.weights)}
+    weights = () if survey.weights is None else (column(survey.weights),)
     return replace(spec, survey=survey, weights=weights, init_kwds=own, arguments=arguments)
 
 
@@ -197,8 +197,6 @@ def _with_arguments(spec: ModelSpec, adapter: Adapter, reader: ArgumentReader) -
             raise SettingError(f"{key} takes one column, not {len(given)}.")
         return given[0]
 
-    kinds: dict[str, WeightKind] = dict.fromkeys(WEIGHTS, adapter.weight_kind(spec))
-    kinds["freq_weights"] = "frequency"
     offset, exposure = one("offset"), one("exposure")
     if exposure:
         offset = (
@@ -210,7 +208,7 @@ def _with_arguments(spec: ModelSpec, adapter: Adapter, reader: ArgumentReader) -
     return replace(
         spec,
         arguments=arguments,
-        weights={kinds[key]: given for key in kinds if (given := one(key))},
+        weights=tuple(filter(None, map(one, WEIGHTS))),
         offset=offset,
         status=one("status"),
         entry=one("entry"),

@@ -7,6 +7,7 @@ from typing import Any, Literal
 
 import numpy as np
 import pandas as pd
+from statsmodels.genmod.families import links
 
 from supermice.arrays import Bools, Floats
 from supermice.formula import (
@@ -24,13 +25,9 @@ from supermice.formula import (
     syntax,
 )
 from supermice.formula.within import grouped_by
-from supermice.models.likelihoods import Likelihood, Multinomial, ProportionalHazards
+from supermice.models.likelihoods import Generalized, Likelihood, Multinomial, ProportionalHazards
 from supermice.survey import Survey
-from supermice.survey.description import DEFAULT_METHOD
-
-#: A precision divides the outcome's variance, a frequency counts copies of the row, and a sampling
-#: weight says how much of the population the row stands for.
-WeightKind = Literal["precision", "frequency", "sampling"]
+from supermice.survey.description import method_of
 
 
 class Function:
@@ -85,8 +82,8 @@ class ModelSpec:
     arguments : mapping
         Each argument that has a value in each row, as an expression for each of its columns.
         Those of ``fit_kwds`` are named as ``fit.groups`` and ``cov_kwds.groups``.
-    weights : mapping
-        By `WeightKind`.
+    weights : tuple of Expression
+        Precisions, frequencies or sampling weights. The imputer learns which from the residuals.
     trials : Expression or None
         The number of trials of a binomial outcome.
     offset : Expression or None
@@ -128,7 +125,7 @@ class ModelSpec:
     variance_components: Mapping[str, Formula] = field(default_factory=dict)
     random_slopes: tuple[Formula, ...] = ()
     arguments: Mapping[str, tuple[Expression, ...]] = field(default_factory=dict)
-    weights: Mapping[WeightKind, Expression] = field(default_factory=dict)
+    weights: tuple[Expression, ...] = ()
     trials: Expression | None = None
     #: Whether the outcome is an event, and the offset is its time at risk.
     is_timed: bool = False
@@ -152,9 +149,19 @@ class ModelSpec:
     @property
     def replication(self) -> str | None:
         """How the survey's errors are replicated, if they are. A function cannot be linearized."""
-        if self.survey is None:
-            return None
-        return self.survey.method or (DEFAULT_METHOD if self.function else None)
+        is_replicated = self.survey and (self.survey.method or self.function)
+        return method_of(self.survey) if is_replicated else None
+
+    @property
+    def is_log_linear(self) -> bool:
+        """Whether its terms multiply the outcome's mean."""
+        own = self.likelihood
+        return isinstance(own, Generalized) and isinstance(own.family.link, links.Log)
+
+    @property
+    def exposure(self) -> Expression | None:
+        """The offset, unless it is an event's time at risk and so a part of the outcome."""
+        return None if self.is_timed else self.offset
 
     @property
     def is_cox(self) -> bool:
@@ -174,7 +181,7 @@ class ModelSpec:
     @property
     def row_weights(self) -> list[Expression]:
         """The roles whose product is a row's weight in an average."""
-        return [role for role in (*self.weights.values(), self.trials) if role]
+        return [role for role in (*self.weights, self.trials) if role]
 
     @property
     def terms(self) -> tuple[Term, ...]:
@@ -191,7 +198,7 @@ class ModelSpec:
     def columns(self) -> tuple[Hashable, ...]:
         """Every column or level of the index that the analysis reads."""
         roles = [*(e for parts in self.arguments.values() for e in parts), *self.groups]
-        roles += filter(None, [self.time, self.subset, *self.weights.values()])
+        roles += filter(None, [self.time, self.subset, *self.weights])
         readers: list[Formula | Expression] = [*self.formulas, *roles]
         return tuple(dict.fromkeys(name for reader in readers for name in reader.columns))
 
@@ -261,11 +268,17 @@ class Response:
             return None
         return max(self.levels) if self.is_flag else self.levels[0]
 
+    @property
+    def event_column(self) -> int:
+        """The place of the `event` among the outcome's columns."""
+        assert self.levels is not None
+        return list(self.levels).index(self.event)
+
     def numbers(self, data: Rows) -> Floats:
         """Give the outcome's values: 1 for the event, and a share for successes and failures."""
         matrix = self.design.matrix(data)
         if self.levels is not None and self.event is not None:
-            return matrix[:, list(self.levels).index(self.event)]
+            return matrix[:, self.event_column]
         with np.errstate(invalid="ignore"):
             return matrix[:, 0] / (matrix.sum(axis=1) if matrix.shape[1] > 1 else 1)
 

@@ -1,6 +1,6 @@
 """Fill new rows from models that stay as they were drawn."""
 
-from collections.abc import Callable, Collection, Hashable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Hashable, Iterator, Mapping, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, replace
 from functools import cached_property, partial
@@ -60,14 +60,11 @@ class NewRows:
     ----------
     groups : Index, optional
         The labels of the plan's groups, in the order of their codes. Its name is their column's.
-    literal : collection
-        The columns in which numbers such as -99 are real values.
     """
 
     frame: pd.DataFrame
     plan: Plan
     groups: pd.Index | None
-    literal: Collection[Hashable]
 
     @cached_property
     def table(self) -> Table:
@@ -104,7 +101,7 @@ class NewRows:
             beyond = own[(own < seen.min(initial=np.inf)) | (own > seen.max(initial=-np.inf))]
             if len(beyond):
                 joined[name] = np.r_[seen, beyond]
-        exempt = [*self.literal, *self.plan.ruling.settings.identifiers]
+        exempt = self.plan.ruling.settings.without_codes
         replace(known, values=joined).check_codes({*exempt, *known.values.keys() - joined.keys()})
 
     @cached_property

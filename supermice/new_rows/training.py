@@ -1,7 +1,7 @@
 """Run chains on a frame, and keep each one's drawn model of every column."""
 
 from collections import Counter
-from collections.abc import Hashable, Mapping
+from collections.abc import Collection, Hashable, Mapping
 from dataclasses import dataclass, replace
 from typing import Any
 
@@ -55,7 +55,7 @@ class ColumnModel:
     silences: list[float]
 
 
-def with_probes(frame: pd.DataFrame, groups: Hashable | None) -> pd.DataFrame:
+def with_probes(frame: pd.DataFrame, groups: Collection[Hashable]) -> pd.DataFrame:
     """Add a row that lacks every column, and for each column a row that lacks only that.
 
     The plan then has the models for any row, and no other use for these.
@@ -64,7 +64,7 @@ def with_probes(frame: pd.DataFrame, groups: Hashable | None) -> pd.DataFrame:
     fullest = int(frame.notna().sum(axis=1).to_numpy().argmax())
     longer = frame.iloc[np.r_[np.arange(n), np.full(width + 1, fullest)]].reset_index(drop=True)
     for j, name in enumerate(longer.columns):
-        if name != groups:
+        if name not in groups:
             blank_in(longer, name, np.array([n + j, n + width]))
     return longer
 
@@ -85,6 +85,7 @@ def train(
             for number in range(count)
         }
         ends = run.to_the_end(replace(transition, updates=moving), starts, workers)
+        # The probes are not drawn, so the rules that they break say nothing.
         warn_of_fallbacks(sum((Counter(end.memory.events) for end in ends.checkpoints), Counter()))
         tasks = [(run, transition, end, number) for number, end in enumerate(ends.checkpoints)]
         return run.plan, list(workers.map(_models, tasks))

@@ -18,7 +18,7 @@ from supermice.engine.record.record import DEDUCED
 from supermice.engine.run import DEFAULT_CYCLES, DEFAULT_IMPUTATIONS
 from supermice.engine.sampler.state import filled_cells
 from supermice.engine.workers import one_thread
-from supermice.exceptions import DataError, check_count
+from supermice.exceptions import DataError, SettingError, check_count
 from supermice.imputations import Imputations
 from supermice.imputations.store import Store
 from supermice.methods.base import Method
@@ -130,14 +130,16 @@ class MICEImputer(OneToOneFeatureMixin, TransformerMixin, BaseEstimator):
         self._seed = int(check_random_state(self.random_state).randint(2**31))
         default, by_column = read_methods(self.method, frame.columns)
         named = (getattr(own, "groups", None) for own in (self, default, *by_column.values()))
-        groups = next((own for own in named if own is not None), None)
+        groups = [*dict.fromkeys(name for own in named for name in read_names(own, frame.columns))]
+        if len(groups) > 1:
+            raise SettingError(f"MICEImputer takes one column of groups, not {groups}.")
         # literal= names columns, and an array has no names, so its values are all taken as real.
         literal = self.literal if isinstance(as_frame(X), pd.DataFrame) else list(frame.columns)
         settings = {"method": self.method, "groups": groups, "literal": literal, "rng": self._seed}
         self.plan_, self._chains = train(
             frame, self.n_imputations, self.n_iter, self.n_jobs, **settings
         )
-        self._literal, self._groups = read_names(literal, frame.columns), None
+        self._groups = None
         if self.plan_.grouping is not None:
             name = (unit := self.plan_.grouping.nested[0]).name
             if name not in frame.columns:
@@ -149,7 +151,7 @@ class MICEImputer(OneToOneFeatureMixin, TransformerMixin, BaseEstimator):
 
     def _new_rows(self, X: Any) -> NewRows:
         check_is_fitted(self)
-        return NewRows(self._frame(X, reset=False), self.plan_, self._groups, self._literal)
+        return NewRows(self._frame(X, reset=False), self.plan_, self._groups)
 
     def _store(
         self, new: NewRows, sets: list[dict[Hashable, Floats]], rows: Mapping[Hashable, Any]

@@ -208,3 +208,8 @@ def inherited_survey(
     if not (given is None or given is False or isinstance(given, Survey)):
         raise SettingError(f"survey= takes a supermice.Survey, not {given!r}.")
     return earlier if given is None else given or None
+
+
+def method_of(survey: Survey | None) -> str:
+    """Name the method by which a design is replicated, where it is."""
+    return (survey and survey.method) or DEFAULT_METHOD

@@ -261,3 +261,11 @@ def test_the_quick_least_squares_says_all_that_statsmodels_does():
             np.testing.assert_allclose(quick[key], value, err_msg=key, atol=1e-12)
         else:
             assert quick[key] == value, key
+
+
+@pytest.mark.parametrize("cube", ["pow(x, 3)", "round(x) ** 3", "x.replace(0, 1) ** 3"])
+def test_a_power_does_not_overflow_through_a_call(rng, cube):
+    x = rng.integers(10**6, 7 * 10**6, 50)
+    frame = pd.DataFrame({"x": x, "y": (x / 1e6) ** 3 + rng.normal(size=50)})
+    results = MICE(f"y ~ I({cube} / 1e18)", sm.OLS, [frame, frame]).fit()
+    assert results.params.iloc[1] == pytest.approx(1, abs=0.01)

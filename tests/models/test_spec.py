@@ -56,18 +56,18 @@ def test_panel_models_are_linear(name):
 
 
 @pytest.mark.parametrize(
-    ("outcome", "model_class", "init_kwds", "fit_kwds", "kind"),
+    ("outcome", "model_class", "init_kwds", "fit_kwds"),
     [
-        ("y", sm.WLS, {"weights": "w"}, {}, "precision"),
-        ("y", sm.WLS, {"weights": FRAME.w}, {"cov_type": "HC1"}, "sampling"),
-        ("y", sm.GLM, {"freq_weights": "w"}, {}, "frequency"),
-        ("b", sm.GLM, {"var_weights": "w", **BINOMIAL}, {}, "sampling"),
-        ("y", sm.GEE, {"weights": "w", "groups": "school"}, {}, "sampling"),
+        ("y", sm.WLS, {"weights": "w"}, {}),
+        ("y", sm.WLS, {"weights": FRAME.w}, {"cov_type": "HC1"}),
+        ("y", sm.GLM, {"freq_weights": "w"}, {}),
+        ("b", sm.GLM, {"var_weights": "w", **BINOMIAL}, {}),
+        ("y", sm.GEE, {"weights": "w", "groups": "school"}, {}),
     ],
 )
-def test_the_kind_of_weights(outcome, model_class, init_kwds, fit_kwds, kind):
+def test_each_familys_weights_are_found(outcome, model_class, init_kwds, fit_kwds):
     spec = specify(f"{outcome} ~ x", model_class, FRAME, init_kwds, fit_kwds)
-    assert {name: weights.columns for name, weights in spec.weights.items()} == {kind: ("w",)}
+    assert [weights.columns for weights in spec.weights] == [("w",)]
 
 
 def test_both_ways_to_give_trials_agree():

@@ -585,3 +585,17 @@ def test_a_formula_that_takes_the_means_of_groups_names_those_groups(rng):
     frame = hide(pd.DataFrame({"g": g, "x": x, "y": y}), {"x": 0.3}, 1)
     pooled = MICE("y ~ x + x.groupby(g).transform('mean')", OLS, frame, rng=1).fit(3, 5)
     np.testing.assert_allclose(pooled.params.iloc[1:], [1, -2], atol=0.08)
+
+
+def test_a_lagged_flag_that_was_computed_over_gaps_is_refused():
+    frame = hide(panel(), {"x": 0.2})
+    frame["rose"] = 1.0 * (frame.groupby("firm")["x"].shift() > 0)
+    with pytest.raises(SettingError, match="even where its sources are missing"):
+        MICEData(frame, groups="firm", time="year").set_derived("rose", "lag(x) > 0")
+
+
+def test_patsy_reads_a_boolean_that_gained_waves():
+    frame = panel().assign(large=lambda own: own["x"] > 0).iloc[3:]
+    longer = add_waves(frame, groups="firm", time="year")
+    (own,) = MICEData(longer, groups="firm", time="year", method="pmm", rng=1).generate(1, 1)
+    assert smf.ols("y ~ large", own).fit().nobs == len(frame) + 3

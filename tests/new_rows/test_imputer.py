@@ -231,3 +231,13 @@ def test_an_integer_dtype_that_cannot_hold_the_values_gives_way():
     imputer = MICEImputer(method="norm", n_imputations=1, random_state=0).fit(frame)
     new = pd.DataFrame({"age": [None], "lwage": [None]}, dtype="Int8")
     np.testing.assert_allclose(imputer.transform(new).iloc[0], frame.mean(), rtol=0.02)
+
+
+def test_the_groups_may_be_a_list_of_one_column(rng):
+    frame = pd.DataFrame({"g": np.arange(200) // 10, "x": rng.normal(size=200)})
+    frame["y"] = (frame["x"] + frame["g"] % 3).mask(rng.random(200) < 0.2)
+    first, second = (
+        MICEImputer(n_imputations=2, random_state=0, groups=groups).fit_transform(frame)
+        for groups in ("g", ["g"])
+    )
+    np.testing.assert_array_equal(first, second)

@@ -18,7 +18,7 @@ from supermice.engine.spec.context import RandomSlope
 from supermice.engine.spec.regression import Regression, regressions_of
 from supermice.engine.spec.settings import Settings
 from supermice.engine.spec.shapes import curved_terms, is_line
-from supermice.engine.spec.table import MAX_TARGET_LEVELS
+from supermice.engine.spec.table import are_too_many
 from supermice.engine.spec.terms import (
     DesignTerm,
     Evaluated,
@@ -128,7 +128,7 @@ class Analyses:
         if groups and isinstance(term, FormulaTerm) and term.summaries and term.rowwise:
             own = [Term(term.name, term.codes, term.columns)]
             return not curved_terms(own, term.columns, {}, formula.names, self.trial.view)
-        is_product = len(groups) < len(term.columns) and len(term.labels) <= MAX_TARGET_LEVELS
+        is_product = len(groups) < len(term.columns) and not are_too_many(len(term.labels))
         return bool(groups) and not (is_product and groups <= self.crossed)
 
     def _beside_effects(self, term: DesignTerm) -> DesignTerm:
@@ -206,10 +206,7 @@ class Analyses:
             columns = (survey.weights,) if survey.weights in table.in_use else ()
             found[name] = Fixed(name, columns, (name,), weights[None])
         for role in (
-            r
-            for s in self.specs
-            if not s.survey and not self.not_imputed(s)
-            for r in s.weights.values()
+            r for s in self.specs if not s.survey and not self.not_imputed(s) for r in s.weights
         ):
             found.setdefault(role.key, Evaluated.of(role, table).fixed_if_complete(table))
         values = {name: term(self.trial.values.__getitem__)[0] for name, term in found.items()}
@@ -298,8 +295,8 @@ class Analyses:
         table, found = self.trial.table, dict[tuple[str, ...], DesignTerm]()
         for regression in filter(self.has_left_side, regressions):
             spec, left, own = regression.spec, self.left_side(regression), list[DesignTerm]()
-            if spec.offset and not spec.is_timed:
-                own.append(Evaluated.of(spec.offset, table).fixed_if_complete(table))
+            if spec.exposure:
+                own.append(Evaluated.of(spec.exposure, table).fixed_if_complete(table))
             if spec.trials:
                 own.append(left.response["log_weight"])
             for term in own:

@@ -5,6 +5,7 @@ from dataclasses import dataclass, replace
 from functools import cached_property
 
 import numpy as np
+from statsmodels.genmod.families import Gamma
 
 from supermice.columns.numbers import is_date
 from supermice.engine.plan.censoring import row_bounds
@@ -22,6 +23,7 @@ from supermice.methods.registry import get_method
 from supermice.methods.scale_choice import varies_in_proportion
 from supermice.methods.scales import IDENTITY, Scale, scale_for
 from supermice.methods.superlearner import SuperLearner
+from supermice.numerics.glm import estimate_alpha
 
 
 @dataclass(frozen=True, eq=False)
@@ -74,9 +76,29 @@ class ColumnScales:
         scale = self.compatibility.analyses.scale_of(name)
         if scale == IDENTITY and self._varies_in_proportion(name):
             return ChosenScale(scale_for("log", self.table.observed(name)), "data")
-        if own := self.compatibility.contexts.count_scale(name):
+        if scale == IDENTITY and (own := self._multiplied_scale(name)):
             return ChosenScale(own, "counts")
         return ChosenScale(scale, "analysis") if scale else None
+
+    def _multiplied_scale(self, name: Hashable) -> Scale | None:
+        """Give the scale of the outcome of a log-linear model, in groups or of the gamma family.
+
+        It is ``log(y + 1 / alpha)``, where ``mean + alpha * mean**2`` is the variance within
+        groups. Effects then add in the large groups, and the small groups' noise is not magnified.
+        """
+        specs = [r.spec for r in self.compatibility.analyses.of_outcome(name)]
+        families = [getattr(own.likelihood, "family", None) for own in specs if own.is_log_linear]
+        grouping, y = self.compatibility.contexts.stated(name), self.table.observed(name)
+        if not families or y.min() < 0 or not y.any():
+            return None
+        if any(isinstance(family, Gamma) for family in families):
+            return scale_for("log", y)
+        if grouping is None:
+            return None
+        unit = y[y > 0].min() if (y % 1).any() else 1.0
+        means = grouping.nested[0].take(np.flatnonzero(self.table.learned(name))).means(y)
+        shift = unit / estimate_alpha(y[means > 0] / unit, means[means > 0] / unit)
+        return Scale("log", -shift, float(np.median(y) + shift))
 
     def _varies_in_proportion(self, name: Hashable) -> bool:
         """Say whether a covariate differs vastly between units, and by a small share in each."""

@@ -5,7 +5,6 @@ from dataclasses import dataclass
 from functools import cached_property
 
 import numpy as np
-from statsmodels.genmod.families import links
 
 from supermice.engine.plan.analyses import Analyses
 from supermice.engine.plan.arguments import read_names
@@ -22,7 +21,6 @@ from supermice.methods.multilevel import TwoLevel
 from supermice.methods.registry import name_of
 from supermice.methods.scales import IDENTITY, Scale
 from supermice.multilevel.structure import Groups, sampled_level
-from supermice.numerics.glm import estimate_alpha
 
 #: A column is constant within groups if its values would agree so well by a smaller chance.
 _CHANCE = 1e-4
@@ -103,30 +101,17 @@ class Contexts:
         groupings = filter(None, {self.shared, *self.own.values()})
         return {grouping: with_shared_shocks(grouping, treatments) for grouping in groupings}
 
-    def count_scale(self, name: Hashable) -> Scale | None:
-        """Give the scale of an outcome whose mean the groups' effects multiply.
-
-        It is ``log(y + 1 / alpha)``, where ``mean + alpha * mean**2`` is the variance within
-        groups. Effects then add in the large groups, and the small groups' noise is not magnified.
-        """
-        analyses, grouping, table = self.analyses, self.stated(name), self._table
-        families = (getattr(r.spec.likelihood, "family", None) for r in analyses.of_outcome(name))
-        is_logged = any(isinstance(own.link, links.Log) for own in families if own)
-        if not (grouping and is_logged and analyses.scale_of(name) == IDENTITY):
-            return None
-        y = table.observed(name)
-        if y.min() < 0 or not y.any():
-            return None
-        unit = y[y > 0].min() if (y % 1).any() else 1.0
-        units = grouping.nested[0].take(np.flatnonzero(table.learned(name)))
-        means = units.means(y)
-        shift = unit / estimate_alpha(y[means > 0] / unit, means[means > 0] / unit)
-        return Scale("log", -shift, float(np.median(y) + shift))
-
     def context(
-        self, name: Hashable, scale: Scale, predictors: Collection[Hashable]
+        self,
+        name: Hashable,
+        scale: Scale,
+        predictors: Collection[Hashable],
+        scales: Mapping[Hashable, Scale],
     ) -> Context | None:
-        """Give the mixed model of a column that varies within groups, or has wider ones."""
+        """Give the mixed model of a column that varies within groups, or has wider ones.
+
+        `scales` are those of the predictors.
+        """
         grouping, method, level = self.grouping(name), self.methods[name], self.levels.get(name)
         observed = self._table.observed(name)
         if (
@@ -152,7 +137,7 @@ class Contexts:
         if self._table.columns[name].kind == "nominal":
             codes = np.unique(observed)
             classes = tuple(codes[:_CLASSES] if len(codes) > _CLASSES else codes[1:])
-        slopes = () if level else tuple(self._slopes(name, grouping, predictors))
+        slopes = () if level else tuple(self._slopes(name, grouping, predictors, scales))
         sweeps = 1
         if isinstance(method, TwoLevel):
             slopes, sweeps = (
@@ -175,7 +160,10 @@ class Contexts:
             yield RandomSlope(0, MainEffect.of(self._table, other), True)
 
     def _level_of_errors(self, grouping: Grouping) -> int:
-        """Give the nested level of a survey's PSUs, of stated clusters, or else that sampled."""
+        """Give the nested level of a survey's PSUs, of stated clusters, or else that sampled.
+
+        A model's own groups count, although the bootstrap would resample wider ones that hold them.
+        """
         survey, nested = self.analyses.settings.survey, grouping.nested
         stated = [*survey.first_stage] if survey else []
         stated += (role.name for spec in self.analyses.specs for role in spec.cluster_ways)
@@ -183,7 +171,11 @@ class Contexts:
         return max(levels, default=nested.index(sampled_level(nested)))
 
     def _slopes(
-        self, name: Hashable, grouping: Grouping, predictors: Collection[Hashable]
+        self,
+        name: Hashable,
+        grouping: Grouping,
+        predictors: Collection[Hashable],
+        scales: Mapping[Hashable, Scale],
     ) -> Iterator[RandomSlope]:
         """Yield the analyses' random slopes or, if they state none, some that may be there.
 
@@ -223,7 +215,7 @@ class Contexts:
             and not grouping.nested[0].refines(Groups.of(other, analyses.trial.values[other]))
         ]
         for other in varying[:_SLOPES]:
-            scale = self.count_scale(other) or analyses.scale_of(other) or IDENTITY
+            scale = scales.get(other) or analyses.scale_of(other) or IDENTITY
             yield RandomSlope(level, MainEffect.of(table, other, scale), False, centered=True)
 
 

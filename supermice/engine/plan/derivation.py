@@ -74,12 +74,7 @@ def derived_column(frame: pd.DataFrame, name: Hashable, expression: Expression) 
     _check_defined(result, frame.index[rows], expression)
     if name in frame.columns:
         _check_agrees(frame[name].iloc[rows], result, expression)
-        if len(rows) < len(frame) and frame[name].notna().all():
-            raise SettingError(
-                f"Column {name!r} has a value even where its sources are missing, as x > 0 and "
-                "sum(axis=1) give in pandas. Drop the column to have it computed afresh. If those "
-                "values are real, it needs no set_derived."
-            )
+        _check_has_gaps(frame[name], len(rows) < len(frame))
         return frame[name]
     if result.dtype.kind in "biu":
         result = result.astype(float)
@@ -87,6 +82,15 @@ def derived_column(frame: pd.DataFrame, name: Hashable, expression: Expression) 
     source[rows] = np.arange(len(rows))
     full = result.iloc[source].set_axis(frame.index).rename(name)
     return blank(full, np.setdiff1d(np.arange(len(frame)), rows))
+
+
+def _check_has_gaps(own: pd.Series, sources_have_gaps: bool) -> None:
+    if sources_have_gaps and own.notna().all():
+        raise SettingError(
+            f"Column {own.name!r} has a value even where its sources are missing, as x > 0 and "
+            "sum(axis=1) give in pandas. Drop the column to have it computed afresh. If those "
+            "values are real, it needs no set_derived."
+        )
 
 
 def with_shifts(expression: Expression, grouping: Grouping | None) -> Shifted:
@@ -142,6 +146,7 @@ def shifted_column(
     result = result.where(defined)
     if name in frame.columns:
         _check_agrees(frame[name], result, expression)
+        _check_has_gaps(frame[name], is_imputed and any(own.any() for own in gaps.values()))
     return frame.get(name, result)
 
 

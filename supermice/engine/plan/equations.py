@@ -4,7 +4,6 @@ from collections.abc import Hashable, Iterator
 from dataclasses import replace
 
 import numpy as np
-from statsmodels.genmod.families import links
 
 from supermice.arrays import Ints, indicators
 from supermice.engine.plan.compatibility import Compatibility
@@ -12,6 +11,7 @@ from supermice.engine.plan.responses import LeftSide
 from supermice.engine.smcfcs.design import Curve, OutcomeDesign
 from supermice.engine.smcfcs.effects import RandomEffects
 from supermice.engine.smcfcs.equation import Equation
+from supermice.engine.smcfcs.generalized import GLMOutcome
 from supermice.engine.smcfcs.linear import LinearOutcome
 from supermice.engine.spec.regression import Regression
 from supermice.engine.spec.terms import DesignTerm, Fixed, ProductTerm
@@ -75,12 +75,13 @@ def _effects(
         )
         for column in design.positions(lambda own, labels=term.labels: own.labels == labels)  # type: ignore[misc]
     }
-    link = getattr(getattr(left.model, "family", None), "link", None)
+    # These effects share the linear predictor with an offset, so they need the plain logarithm.
+    logged = isinstance(left.model, GLMOutcome) and any(
+        regression.spec.is_log_linear for regression in stage
+    )
     structure = compatibility.contexts.with_shocks.get(grouping, grouping).structure
     earlier = design.positions(lambda term: {*term.columns} & {*compatibility.lagged_outcomes})
-    return RandomEffects(
-        structure, tuple(slopes.values()), isinstance(link, links.Log), (*earlier,)
-    )
+    return RandomEffects(structure, tuple(slopes.values()), logged, (*earlier,))
 
 
 def _fixed_effects(stage: list[Regression], compatibility: Compatibility) -> Iterator[DesignTerm]:

@@ -13,7 +13,7 @@ from supermice.columns import Labels, Numbers, read_column, read_numbers
 from supermice.columns.numbers import Periods, are_years
 from supermice.engine.record import Notice, Record, Topic
 from supermice.engine.spec.settings import Settings
-from supermice.engine.spec.table import MAX_TARGET_LEVELS, Table
+from supermice.engine.spec.table import Table, are_too_many
 from supermice.formula import Expression, factor_of, get_column, name_in, syntax, variables
 from supermice.formula.rows import complete
 from supermice.formula.within import grouped_by
@@ -197,7 +197,7 @@ def _of_analyses(
             ):
                 _complete(frame, series.name, "clusters of the analysis")
         strata = _evaluate(frame, spec.strata) if spec.strata else pd.Series()
-        if strata.nunique() > MAX_TARGET_LEVELS and not strata.hasnans:
+        if are_too_many(strata.nunique()) and not strata.hasnans:
             yield strata
         for name in (name for code in spec.predictors.codes for name in grouped_by(code)):
             series = get_column(frame, name) if name in variables(frame) else pd.Series()
@@ -208,7 +208,7 @@ def _of_analyses(
             series = get_column(frame, name).rename(name)
             count = series.nunique() * bool(series.notna().all())
             small = count >= max(MANY_LEVELS, len(frame) / SMALL_LEVEL)
-            if count > MAX_TARGET_LEVELS or (wanted and small):
+            if are_too_many(count) or (wanted and small):
                 wanted = False
                 yield series
 

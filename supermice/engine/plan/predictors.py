@@ -249,7 +249,9 @@ class PredictorMatrix:
         else:
             splits = self._by_pattern(rows, avoided)
         parts: list[tuple[Ints, Any, Predictors]] = []
-        context = self.contexts.context(name, self.scales.of_draws(name), {*wanted} - {*avoided})
+        context = self.contexts.context(
+            name, self.scales.of_draws(name), {*wanted} - {*avoided}, self.scales.taken_by(name)
+        )
         predictors = self._predictors(name, wanted)
         sizes = [term for term in sizes if name not in term.columns]
         terms = (*{term.labels: term for term in (*predictors.terms, *sizes)}.values(),)

@@ -106,7 +106,7 @@ def left_side(regression: Regression, trial: State, scale: Scale) -> LeftSide:
     spec, table, columns = regression.spec, trial.table, regression.outcome_columns
     response: dict[str, DesignTerm] = {}
     # The trials of a binomial share say more of its variance than any other weights.
-    weight = spec.trials or next(iter(spec.weights.values()), None)
+    weight = spec.trials or next(iter(spec.weights), None)
     if weight is not None:
         weights = Evaluated.of(weight, table)(trial.values.__getitem__)
         response["log_weight"] = _LogWeight.of(weight, table, stats.gmean(weights[weights > 0]))

@@ -15,8 +15,8 @@ from supermice.engine.record import Notice, Topic
 from supermice.engine.spec.regression import regressions_of
 from supermice.engine.spec.settings import Settings
 from supermice.engine.spec.table import (
-    MAX_TARGET_LEVELS,
     Table,
+    are_too_many,
     bookkeeping,
     check_column,
     counts_rows,
@@ -97,7 +97,7 @@ def set_groups_aside(
         as_number = table.columns[name].kind == "numeric" and name not in labels
         count = len(np.unique(table.values[name]))
         is_time = grouping is not None and name == grouping.time
-        few = count < (MAX_TARGET_LEVELS if is_time else MANY_LEVELS)
+        few = not are_too_many(count) if is_time else count < MANY_LEVELS
         is_labels = table.columns[name].kind != "numeric"
         if not ((name in terms or is_time) and (as_number or few)) and not (is_labels and few):
             table = table.without(name, Notice(Topic.GROUPS))

@@ -308,8 +308,8 @@ def _is_set_by_hand(imputer: ColumnSettings, table: Table) -> bool:
 
     The constructor's predictors do not count, since a matrix has them for every column.
     """
-    settings = (imputer.chosen_predictors(table.columns), imputer.bounds, imputer.delta)
-    return bool(imputer.by) or any(setting is not None for setting in settings)
+    has_model = imputer.by or imputer.chosen_predictors(table.columns) is not None
+    return bool(has_model) or imputer.changes_draws
 
 
 def _shown(column: Column, value: float) -> str:

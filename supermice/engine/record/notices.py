@@ -34,7 +34,7 @@ class Topic(Enum):
     EXCLUDED = "excluded as a predictor"
     SCALE_OF_USER = "on the {scale} scale, as asked"
     SCALE_OF_ANALYSIS = "on the {scale} scale, as in the analysis"
-    SCALE_OF_COUNTS = "on the {scale} scale, as counts in groups"
+    SCALE_OF_COUNTS = "on the {scale} scale, as the analysis's terms multiply it"
     SCALE_OF_DATA = "on the {scale} scale, which fits its values"
     ONE_VALUE = "every observed value is the same, and fills the missing cells"
     TOO_FEW = "too few observed values ({count}) for {asked}, so {used}"

@@ -50,7 +50,7 @@ class Regression:
     @property
     def role_columns(self) -> tuple[Hashable, ...]:
         """The columns of the offset, the weights and the time of entry."""
-        roles = filter(None, [self.spec.offset, *self.spec.weights.values(), self.spec.entry])
+        roles = filter(None, [self.spec.offset, *self.spec.weights, self.spec.entry])
         return tuple(dict.fromkeys(name for role in roles for name in role.columns))
 
     @property
@@ -80,7 +80,7 @@ class Regression:
     @property
     def size_columns(self) -> tuple[Hashable, ...]:
         """The columns of the offset and the trials, which must predict the others."""
-        roles = filter(None, [self.spec.offset, self.spec.trials])
+        roles = filter(None, [self.spec.exposure, self.spec.trials])
         return tuple(name for role in roles for name in role.columns)
 
     def given_roles(self, sources: Sources) -> list[Hashable]:
@@ -161,6 +161,6 @@ def record_of(spec: ModelSpec) -> AnalysisRecord:
     terms = (r.modeled(term.codes) for r in regressions_of(spec) for term in r.terms)
     weights, groups = (
         tuple(name for role in roles for name in role.columns)
-        for roles in (spec.weights.values(), spec.sampled_groups)
+        for roles in (spec.weights, spec.sampled_groups)
     )
     return AnalysisRecord(spec.formula, tuple(terms), weights, groups)

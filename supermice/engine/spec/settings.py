@@ -59,6 +59,11 @@ class ColumnSettings:
         return _imputer, (Namespace(vars(self)),)  # So that a lambda in it pickles.
 
     @property
+    def changes_draws(self) -> bool:
+        """Whether it limits or shifts the values, which a derived column cannot honor."""
+        return bool(self.delta is not None or self.bounds or self.where or self.post)
+
+    @property
     def condition_columns(self) -> list[Hashable]:
         """The columns that decide which model, if any, a row gets."""
         return [*self.by, *(self.where.columns if self.where else ())]
@@ -122,12 +127,18 @@ class Settings:
     imputers: Mapping[Hashable, ColumnSettings] = field(default_factory=dict)
     derived: Mapping[Hashable, Expression] = field(default_factory=dict)
     compositions: tuple[Composition, ...] = ()
+    literal: tuple[Hashable, ...] = ()
 
     @property
     def identifiers(self) -> tuple[Hashable, ...]:
         """The columns whose values need not be plain labels or numbers."""
         design = self.survey.columns if self.survey else ()
         return (*self.groups, *design, *([] if self.time is None else [self.time]))
+
+    @property
+    def without_codes(self) -> tuple[Hashable, ...]:
+        """The columns in which a number such as -99 is no code for a missing value."""
+        return (*self.literal, *self.identifiers)
 
     def surveys(self, specs: Sequence[ModelSpec] = ()) -> list[Survey]:
         """List the frame's design and those of some analyses. The imputations allow for all."""

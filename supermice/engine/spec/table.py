@@ -33,6 +33,11 @@ MAX_TARGET_LEVELS = 100
 _SAMPLED_ROWS = 3000
 
 
+def are_too_many(n_levels: int) -> bool:
+    """Say whether a column with so many levels could not be imputed."""
+    return n_levels > MAX_TARGET_LEVELS
+
+
 class Absence(NamedTuple):
     """A `column` has no value where a `rule` applies, to it or to one of its sources.
 
@@ -221,7 +226,7 @@ class Table:
 
     def has_many_levels(self, name: Hashable) -> bool:
         """Say whether a column has more levels than could be imputed."""
-        return self.width(name) >= MAX_TARGET_LEVELS
+        return are_too_many(self.width(name) + 1)
 
     def with_column(self, column: Column, values: Floats) -> "Table":
         """Add a column, or read one in another way."""
@@ -318,7 +323,7 @@ def _names_things(series: pd.Series) -> Topic | None:
     if series.dtype.kind != "O":
         return None
     counts = series.dropna().astype(str).value_counts()
-    if len(counts) <= MAX_TARGET_LEVELS or read_numbers(series) or are_numbers(counts):
+    if not are_too_many(len(counts)) or read_numbers(series) or are_numbers(counts):
         return None
     if not series.hasnans:
         is_typed = (counts == 1).mean() > 0.5 and len(spellings_of(counts.index)) < len(counts)
@@ -336,7 +341,7 @@ def check_column(column: Column, values: Floats) -> None:
         )
     if isinstance(column, Labels) and np.isnan(values).any():
         count = int(np.nanmax(values)) + 1
-        if count > MAX_TARGET_LEVELS:
+        if are_too_many(count):
             raise DataError(
                 f"Column {column.name!r} has {count:,} levels and the limit for an incomplete "
                 f"column is {MAX_TARGET_LEVELS:,}. Merge levels, {way_out}."
