@@ -88,6 +88,10 @@ class Design:
         """Give a design in which summaries, as in ``x - x.mean()``, keep their values in `data`."""
         return self._with({factor: factor.holding(data) for factor in self.factors})
 
+    def clipped(self, data: Rows) -> "Design":
+        """Give a design whose B-splines level off beyond the range of `data`."""
+        return self._with({factor: factor.clipped(data) for factor in self.factors})
+
     def reading(self, names: Mapping[str, str]) -> "Design":
         """Give a design that reads some parts of its code from columns, whose `names` they have."""
         return self._with({factor: factor.reading(names) for factor in self.factors})

@@ -3,6 +3,7 @@
 import ast
 import copy
 import numbers
+import re
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Hashable, Iterable, Iterator, Mapping, Sequence
 from contextlib import contextmanager, suppress
@@ -132,9 +133,15 @@ class Factor(ABC):
 
     def holding(self, data: Rows) -> "Factor":
         """Give a copy in which summaries, as in ``x - x.mean()``, keep their values in `data`."""
+        return self._rewritten(_Summaries(self._scope_in(data), self.columns))
+
+    def clipped(self, data: Rows) -> "Factor":
+        """Give a copy whose B-splines level off where their arguments leave the range of `data`."""
+        return self._rewritten(_Splines(self._scope_in(data)))
+
+    def _scope_in(self, data: Rows) -> dict[Any, Any]:
         columns = self._read(data)
-        scope = self._scope(columns) | {"Q": columns.__getitem__}
-        return self._rewritten(_Summaries(scope, self.columns))
+        return self._scope(columns) | {"Q": columns.__getitem__}
 
     def reading(self, names: Mapping[str, str]) -> "Factor":
         """Give a copy that reads some parts of its code from columns, whose `names` they have."""
@@ -173,6 +180,23 @@ class _Parts(ast.NodeTransformer):
             return self.generic_visit(node)
         self.found[name] = None
         return ast.Name(name)
+
+
+class _Splines(ast.NodeTransformer):
+    """Clip the argument of each ``bs``, which patsy has renamed, to its present range."""
+
+    def __init__(self, scope: dict[str, Any]) -> None:
+        self._scope = scope
+
+    def visit_Call(self, node: ast.Call) -> ast.AST:
+        if not (node.args and re.fullmatch(r"bs|\w+__bs__\.transform", ast.unparse(node.func))):
+            return self.generic_visit(node)
+        code = ast.unparse(node.args[0])
+        with np.errstate(all="ignore"):
+            values = np.asarray(eval(code, self._scope), dtype=float)
+        low, high = (float(end(values[np.isfinite(values)])) for end in (np.min, np.max))
+        node.args[0] = ast.parse(f"({code}).clip({low!r}, {high!r})", mode="eval").body
+        return node
 
 
 class _Summaries(ast.NodeTransformer):

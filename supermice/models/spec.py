@@ -220,8 +220,11 @@ class ModelSpec:
         bare += self.outcome.codes if isinstance(self.likelihood, Multinomial) else ()
         names = [factor_of(code, frame) for formula in self.formulas for code in formula.codes]
         names += [name_in(syntax(code)) for code in bare]
-        keys = (name for code in self.predictors.codes for name in grouped_by(code))
-        names += [name for name in keys if name in self.variables]
+        codes = self.predictors.codes
+        keys = {name for code in codes for name in grouped_by(code)} - {
+            *map(name_in, map(syntax, codes))
+        }
+        names += [n for n in self.variables if n in keys and not get_column(frame, n).hasnans]
         return tuple(name for name in dict.fromkeys(names) if name is not None)
 
     def is_event(self, status: pd.Series) -> Bools:

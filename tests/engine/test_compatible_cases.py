@@ -3,6 +3,7 @@
 import numpy as np
 import pandas as pd
 import pytest
+import statsmodels.formula
 from numpy.testing import assert_allclose
 from scipy import special
 from statsmodels.api import (
@@ -356,3 +357,22 @@ def test_a_choosers_trait_keeps_its_product_with_an_attribute(rng):
     frame["w"] = frame["w"].mask(frame["g"] % 3 == 0)
     model = MICE("y ~ x + x:w", ConditionalLogit, frame, init_kwds={"groups": "g"}, rng=1)
     assert_allclose(model.fit(n_imputations=4).params, whole.params, atol=0.1)
+
+
+@pytest.mark.parametrize("engine", ["patsy", "formulaic"])
+def test_a_spline_of_a_difference_takes_candidates_beyond_its_knots(rng, engine, monkeypatch):
+    monkeypatch.setattr(statsmodels.formula.options, "formula_engine", engine)
+    x, z, w, noise = rng.normal(size=(4, 600))
+    frame = pd.DataFrame({"x": x, "z": z, "w": w, "y": np.abs(x - z) + w + noise / 2})
+    pooled = MICE("y ~ bs(x - z, df=4) + w", OLS, with_gaps_in_x(frame, rng), rng=1).fit(None, 3)
+    assert pooled.params["w"] == pytest.approx(1, abs=0.08)
+    assert pooled.results_list[0].scale == pytest.approx(0.25, abs=0.07)
+
+
+def test_one_ignored_stratum_leaves_the_others_their_own_hazards(rng):
+    frame, effect = in_groups(rng, 6, 200)
+    frame["t"] = rng.exponential(np.exp(-frame["x"] - 2 * effect))
+    whole = PHReg(frame["t"], frame["x"], strata=frame["g"]).fit()
+    data = MICEData(with_gaps_in_x(frame, rng), ignore="g == 0", rng=1)
+    pooled = MICE("t ~ x", PHReg, data, init_kwds={"strata": "g"}).fit(n_imputations=3)
+    assert pooled.params["x"] == pytest.approx(whole.params[0], abs=0.12)

@@ -599,3 +599,10 @@ def test_patsy_reads_a_boolean_that_gained_waves():
     longer = add_waves(frame, groups="firm", time="year")
     (own,) = MICEData(longer, groups="firm", time="year", method="pmm", rng=1).generate(1, 1)
     assert smf.ols("y ~ large", own).fit().nobs == len(frame) + 3
+
+
+def test_normal_draws_of_a_grouped_count_are_never_negative(rng):
+    frame = panel(units=60)
+    frame = hide(frame.assign(y=1.0 * rng.poisson(np.exp(frame["x"] / 2))), {"y": 0.3})
+    sets = MICE("y ~ x | firm", pyfixest.fepois, MICEData(frame, method="norm", rng=1)).generate(2)
+    assert draws(sets, "y").min() >= 0

@@ -138,9 +138,9 @@ class Analyses:
         follow a candidate.
         """
         names = [name for name in term.columns if name in self.absorbed]
-        if not (names and isinstance(term, FormulaTerm) and term.summaries):
+        if not (names and isinstance(term, FormulaTerm) and (plain := term.pooled())):
             return term
-        values, plain = self.trial.values.__getitem__, term.pooled()
+        values = self.trial.values.__getitem__
         groups = Groups.combining(map(values, names), self.trial.table.n_rows)
 
         def varies(matrix: Floats) -> bool:

@@ -95,7 +95,7 @@ class ColumnScales:
             return scale_for("log", y)
         if grouping is None:
             return None
-        unit = y[y > 0].min() if (y % 1).any() else 1.0
+        unit = np.quantile(y[y > 0], 0.1) if (y % 1).any() else 1.0
         means = grouping.nested[0].take(np.flatnonzero(self.table.learned(name))).means(y)
         shift = unit / estimate_alpha(y[means > 0] / unit, means[means > 0] / unit)
         return Scale("log", -shift, float(np.median(y) + shift))
@@ -164,6 +164,10 @@ class ColumnScales:
                         return replace(scale, is_analyzed=False)
             if self.compatibility.contexts.shared and name in self._numbers:
                 stated = self._stated_scale(name)
+                if stated and stated.source == "counts" and not method.draws_observed:
+                    # Normal draws of a shifted logarithm would be negative counts.
+                    is_shifted = stated.scale.origin < 0
+                    return scale_for("sqrt" if is_shifted else "log", self.table.observed(name))
                 return stated.scale if stated else IDENTITY
         return IDENTITY
 

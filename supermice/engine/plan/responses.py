@@ -118,10 +118,6 @@ def left_side(regression: Regression, trial: State, scale: Scale) -> LeftSide:
     for role, reader, expression in roles:
         if expression is not None:
             response[role] = reader.of(expression, table)
-    if "strata" in response:
-        (codes,) = response["strata"](trial.values.__getitem__)
-        if not np.isin(codes, codes[table.learn]).all():  # An ignored stratum has no hazard.
-            del response["strata"]
     model: OutcomeModel
     if regression.first_stage:
         column = table.columns[columns[0]]

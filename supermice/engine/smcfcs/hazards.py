@@ -2,6 +2,7 @@
 
 from collections.abc import Mapping
 from dataclasses import dataclass
+from functools import partial
 
 import numpy as np
 from numpy.random import Generator
@@ -28,6 +29,17 @@ def _follow_up(response: OutcomeArrays) -> FollowUp:
     own = FollowUp(response["y"], **roles)
     time, entry = np.broadcast_arrays(own.time, own.entry)
     return FollowUp(time, entry, own.strata)
+
+
+def _hazard(
+    sets: RiskSets, learned: FollowUp, risk: Floats, counts: Floats, at: FollowUp
+) -> Floats:
+    """Cumulate the steps ``counts / risk``. An unlearned stratum gets the pooled hazard."""
+    hazard = sets.accumulate(counts / sets.total_risk(risk), at)
+    if not (is_new := ~np.isin(at.strata, learned.strata)).any():
+        return hazard
+    pooled = RiskSets(learned._replace(strata=0.0), sets.events)
+    return np.where(is_new, pooled.hazard(risk, at._replace(strata=0.0)), hazard)
 
 
 def common_causes(cause: Floats) -> tuple[float, ...]:
@@ -78,16 +90,15 @@ class Hazards(OutcomeModel):
             )
             modes.append(posterior.mode)
             slopes.append(draw_parameters(posterior, curves, design_prior.plain, rng))
-            risk = sets.total_risk(np.exp(X @ slopes[-1] + offset))
-            baselines.append((sets, rng.standard_gamma(sets.counts) / risk))
+            risk, counts = np.exp(X @ slopes[-1] + offset), rng.standard_gamma(sets.counts)
+            baselines.append(partial(_hazard, sets, follow_up, risk, counts))
 
         def log(response: OutcomeArrays, eta: Floats) -> Floats:
             follow_up = _follow_up(response := self._as_times(response))
             total = np.where(follow_up.entry > follow_up.time, -np.inf, np.zeros(eta.shape[1:]))
-            for cause, own, (sets, steps) in zip(self.causes, eta, baselines, strict=True):
+            for cause, own, hazard in zip(self.causes, eta, baselines, strict=True):
                 own = own + (response.get("offset", 0.0) if cause == EVENT else 0.0)
-                hazard = sets.accumulate(steps, follow_up)
-                total += (response["cause"] == cause) * own - hazard * np.exp(own)
+                total += (response["cause"] == cause) * own - hazard(follow_up) * np.exp(own)
             return total
 
         return DrawnOutcomeModel(np.insert(np.array(slopes), 0, 0, axis=1), log, np.array(modes))
@@ -136,7 +147,6 @@ class CumulativeHazards(DesignTerm):
     def __call__(self, values: Values, rows: Ints | slice = ALL) -> Floats:
         response = {key: term(values)[0] for key, term in self.response.items()}
         learned = {key: own[self.learn] for key, own in response.items()}
-        sets = (RiskSets(_follow_up(learned), learned["cause"] == cause) for cause in self.causes)
-        return np.array(
-            [own.hazard(np.ones(self.learn.sum()), _follow_up(response)) for own in sets]
-        )
+        known, at, risk = _follow_up(learned), _follow_up(response), np.ones(self.learn.sum())
+        sets = (RiskSets(known, learned["cause"] == cause) for cause in self.causes)
+        return np.array([_hazard(own, known, risk, own.counts.astype(float), at) for own in sets])

@@ -12,10 +12,10 @@ from supermice.arrays import Floats, Ints
 from supermice.columns import Column, Labels
 from supermice.engine.spec.table import Table, evaluate
 from supermice.exceptions import SettingError
-from supermice.formula import Design, Expression, Formula, column_of, columns_in
+from supermice.formula import Design, Expression, Formula, column_of, columns_in, syntax
 from supermice.formula.shifts import Shifted
 from supermice.formula.subsets import membership
-from supermice.formula.within import summaries_in
+from supermice.formula.within import group_summary, summaries_in
 from supermice.methods.scales import IDENTITY, Scale
 from supermice.numerics.summaries import weighted_quantiles
 
@@ -235,8 +235,8 @@ class FormulaTerm(DesignTerm):
 
     Attributes
     ----------
-    ranges : mapping
-        The least and greatest value of each numeric column when the formula was compiled.
+    clipped : Design
+        The same, for values beyond the knots of a B-spline.
     rowwise : bool
         Whether it can be computed for any rows, as candidates need. Ranks and lags cannot.
     summaries : mapping
@@ -246,12 +246,15 @@ class FormulaTerm(DesignTerm):
 
     design: Design
     readers: Mapping[Hashable, Reader]
-    ranges: Mapping[Hashable, tuple[float, float]]
+    clipped: Design
     rowwise: bool
     summaries: Mapping[str, Expression]
 
-    def pooled(self) -> "FormulaTerm":
-        """Give the term with each summary's mean over all the groups in its place."""
+    def pooled(self) -> "FormulaTerm | None":
+        """Give the term with the overall means in the place of the groups', if it has only such."""
+        found = (group_summary(syntax(own.code)) for own in self.summaries.values())
+        if {own and own.function for own in found} != {"mean"}:
+            return None
         means = {
             name: replace(own, code=f"0 * {own.code} + {own.code}.mean()")
             for name, own in self.summaries.items()
@@ -259,12 +262,12 @@ class FormulaTerm(DesignTerm):
         return replace(self, summaries=means)
 
     def __call__(self, values: Values, rows: Ints | slice = ALL) -> Floats:
-        own = {name: values(name) for name in self.columns}
-        held = _summarized(self.summaries, self.readers, values)
+        data = _view(self.readers, {name: values(name) for name in self.columns})
+        data |= _summarized(self.summaries, self.readers, values)
         try:
-            return self.design.matrix(_view(self.readers, own) | held).T
-        except SettingError:  # A B-spline is not defined beyond its knots.
-            return self.design.matrix(_view(self.readers, _clipped(own, self.ranges)) | held).T
+            return self.design.matrix(data).T
+        except SettingError:
+            return self.clipped.matrix(data).T
 
 
 def _summarized(
@@ -335,6 +338,8 @@ def compile_terms(
         )
         rows = data | _summarized(summaries, readers, values)
         rowwise = all(factor.is_rowwise(rows) for factor in own.factors)
-        facts = own, readers, ranges, rowwise, summaries
+        learning = SomeRows(values, np.flatnonzero(table.learn), {})
+        clipped = own.clipped(sample | _summarized(summaries, readers, learning))
+        facts = own, readers, clipped, rowwise, summaries
         terms.append(FormulaTerm(coded.name, coded.columns, labels, *facts, codes=codes))
     return terms
