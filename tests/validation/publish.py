@@ -126,6 +126,7 @@ def main():
     panels = read("panels")
     write("panels", overview(panels))
     write("panels_farthest", by_method(farthest(panels)))
+    write("designs", by_method(read("designs")))
     write("surveys", by_method(read("surveys")))
     write("bootstrap", read("bootstrap")[["scenario", "term", "figures"]])
     write("toolbox", overview(read("toolbox").sort_values("method")))

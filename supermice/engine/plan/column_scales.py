@@ -85,17 +85,19 @@ class ColumnScales:
 
         It is ``log(y + 1 / alpha)``, where ``mean + alpha * mean**2`` is the variance within
         groups. Effects then add in the large groups, and the small groups' noise is not magnified.
+        Amounts that are never zero have no such noise.
         """
         specs = [r.spec for r in self.compatibility.analyses.of_outcome(name)]
         families = [getattr(own.likelihood, "family", None) for own in specs if own.is_log_linear]
         grouping, y = self.compatibility.contexts.stated(name), self.table.observed(name)
         if not families or y.min() < 0 or not y.any():
             return None
-        if any(isinstance(family, Gamma) for family in families):
+        is_gamma, is_count = any(isinstance(own, Gamma) for own in families), not (y % 1).any()
+        if is_gamma or (grouping and not is_count and y.min() > 0):
             return scale_for("log", y)
         if grouping is None:
             return None
-        unit = np.quantile(y[y > 0], 0.1) if (y % 1).any() else 1.0
+        unit = 1.0 if is_count else np.quantile(y[y > 0], 0.1)
         means = grouping.nested[0].take(np.flatnonzero(self.table.learned(name))).means(y)
         shift = unit / estimate_alpha(y[means > 0] / unit, means[means > 0] / unit)
         return Scale("log", -shift, float(np.median(y) + shift))

@@ -1,0 +1,111 @@
+"""Designs whose analyses compare rows within small groups, and classes that lie far apart.
+
+``python -m tests.validation.designs`` runs the study; see `tests.validation.runner`.
+"""
+
+from functools import partial
+
+import numpy as np
+import pandas as pd
+import pyfixest
+from statsmodels.api import OLS, PHReg
+from statsmodels.discrete.conditional_models import ConditionalLogit
+
+from tests.validation.compatible import by_rank
+from tests.validation.runner import Cell, Scenario, main
+
+REPLICATES = 100
+
+
+def groups(n, size, rng):
+    """Give each row's group and its effect, and two covariates that share that effect."""
+    g = np.arange(n) // size
+    effect = rng.normal(size=n)[g]
+    z = effect + rng.normal(size=n)
+    return g, effect, z / 2 + effect + rng.normal(size=n), z
+
+
+def chosen(utility, size, rng):
+    """Flag the row of greatest utility in each set, as a conditional logit does."""
+    utility = (utility + rng.gumbel(size=len(utility))).reshape(-1, size)
+    return 1 * (utility == utility.max(axis=1, keepdims=True)).ravel()
+
+
+def matched(n, rate, rng):
+    g, _, x, z = groups(n, 2, rng)
+    y = chosen(0.7 * x + 0.5 * z + 0.2 * x * z, 2, rng)
+    return {"g": g, "y": y, "x": x, "z": z}, {"x": by_rank(y + rng.random(n), rate, rng)}
+
+
+def choosers(n, rate, rng):
+    g, _, x, _ = groups(n, 3, rng)
+    w, gaps = rng.normal(size=n)[g], (rng.random(n) < rate)[g]
+    return {"g": g, "y": chosen(0.7 * x * (1 + w), 3, rng), "x": x, "w": w}, {"w": gaps}
+
+
+def siblings(n, rate, rng):
+    g, effect, x, z = groups(n, 4, rng)
+    time, limit = rng.exponential(np.exp(-x / 2 - effect)), rng.exponential(5, n)
+    columns = {"g": g, "y": np.minimum(time, limit), "dead": 1 * (time < limit), "x": x, "z": z}
+    return columns, {"x": by_rank(z, rate, rng)}
+
+
+def deviations(n, rate, rng):
+    g, _, x, _ = groups(n, 5, rng)
+    z, mean = rng.normal(size=n), pd.Series(x).groupby(g).transform("mean").to_numpy()
+    y = (x - mean) * (1 + z / 2) - mean / 2 + rng.normal(size=n)[g] / 2 + rng.normal(size=n)
+    return {"g": g, "y": y, "x": x, "z": z}, {"x": by_rank(y, rate, rng)}
+
+
+def multiplied(n, rate, rng, counts):
+    """Small counts, or large flows, whose means the groups' effects multiply."""
+    g, effect, x, z = groups(n, 6, rng)
+    mean = np.exp(0.3 * x + 0.2 * z - effect + rng.normal(size=n)[g])
+    y = rng.poisson(mean) if counts else 500 * mean * rng.gamma(20, 0.05, n)
+    return {"g": g, "y": y, "x": x, "z": z}, {"x": by_rank(y, rate, rng)}
+
+
+def classes(n, rate, rng, count, ordered):
+    codes = rng.integers(count, size=n)
+    effect = 8 * (codes / count if ordered else rng.random(count)[codes])
+    x = effect + rng.normal(size=n) / 2
+    columns = {"y": x / 2 - 1.5 * effect + rng.normal(size=n) / 2, "x": x}
+    columns["d"] = pd.Categorical(codes, ordered=ordered)
+    return columns, {"d": rng.random(n) < rate}
+
+
+def scenario(name, make, truth, formula, model=OLS, **options):
+    return Scenario(name, make, truth, formula, model, options=options, n_imputations=5)
+
+
+MEAN = "x.groupby(g).transform('mean')"
+DEVIATION = f"I(x - {MEAN})"
+SETS = {"model": ConditionalLogit, "init_kwds": {"groups": "g"}}
+STRATA = {"model": PHReg, "init_kwds": {"strata": "g", "status": "dead"}}
+ABSORBED = {"model": pyfixest.fepois, "fit_kwds": {"vcov": {"CRV1": "g"}}}
+CLUSTERED = {"fit_kwds": {"cov_type": "cluster", "cov_kwds": {"groups": "g"}}}
+SCENARIOS = [
+    scenario("matched pairs", matched, {"x": 0.7, "x:z": 0.2}, "y ~ x * z", **SETS),
+    scenario("choosers", choosers, {"x": 0.7, "x:w": 0.7}, "y ~ x + x:w", **SETS),
+    scenario("siblings", siblings, {"x": 0.5}, "y ~ x + z", **STRATA),
+    scenario(
+        "deviations",
+        deviations,
+        {f"{DEVIATION}:z": 0.5},
+        f"y ~ {DEVIATION} * z + {MEAN}",
+        **CLUSTERED,
+    ),
+    scenario("counts", partial(multiplied, counts=True), {"x": 0.3}, "y ~ x + z | g", **ABSORBED),
+    scenario("flows", partial(multiplied, counts=False), {"x": 0.3}, "y ~ x + z | g", **ABSORBED),
+    scenario("24 classes", partial(classes, count=24, ordered=False), {"x": 0.5}, "y ~ x + d"),
+    scenario("12 ranks", partial(classes, count=12, ordered=True), {"x": 0.5}, "y ~ x + d"),
+]
+
+
+def cells():
+    for each in SCENARIOS:
+        yield Cell(each, 900, 0.3, "superlearner", REPLICATES)
+
+
+if __name__ == "__main__":
+    main("designs", list(cells()))
