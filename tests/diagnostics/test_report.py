@@ -137,3 +137,9 @@ def test_dummies_with_gaps_have_the_traces_and_learners_of_their_category():
     results = MICE("y ~ z + mill", sm.OLS, frame[["y", "z"]].join(dummies), rng=1).fit(4, 2)
     assert "Weights of the learners" in results.report().html
     assert len(plots.traces(results, "mill").axes) == 2
+
+
+def test_an_outcome_that_enters_by_the_likelihood_is_named():
+    frame = example_data()[["y", "x", "z"]].dropna(subset=["y", "z"])
+    text = MICE("y ~ x * z", OLS, frame, rng=1).fit(n_imputations=2).report().text
+    assert "z for x (and y by the likelihood)" in text

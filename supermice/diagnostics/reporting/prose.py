@@ -170,6 +170,12 @@ def _model(facts: Facts) -> Answer:
     return Answer(text + kept * bool(record.rules))
 
 
+def _weighed_by(own: ColumnRecord) -> list[Hashable]:
+    """List the columns that enter a compatible draw through the likelihood alone."""
+    others = {*own.predictors, *own.groups, *own.by}
+    return [name for name in own.conditioned_on if own.compatible and name not in others]
+
+
 def _exception(name: Hashable, lacking: list[Hashable], own: ColumnRecord) -> str:
     if own.compatible and {*lacking} <= {*own.conditioned_on}:
         return f"for {label(name)}, {listed(lacking)} entered through the likelihood"
@@ -179,7 +185,7 @@ def _exception(name: Hashable, lacking: list[Hashable], own: ColumnRecord) -> st
 def _predictors(imputed: dict[Hashable, ColumnRecord], columns: list[Hashable]) -> str:
     """Tell each column's predictors as briefly as is exact."""
     lists = {name: set(own.predictors) for name, own in imputed.items()}
-    used = set().union(*lists.values())
+    used = set().union(*lists.values(), *map(_weighed_by, imputed.values()))
     pool = [name for name in columns if name in used]
     lacking = {n: [p for p in pool if p not in {*own, n}] for n, own in lists.items()}
     plain = len(imputed) > 1 and pool and not any(own.formula for own in imputed.values())
@@ -191,7 +197,12 @@ def _predictors(imputed: dict[Hashable, ColumnRecord], columns: list[Hashable]) 
         return f"Each was predicted from the others among {listed(pool, 30)}{exceptions}."
     if sum(map(len, lists.values())) > 60:
         return "The full report lists the predictors of each."
-    each = (f"{own.predictor_text or 'none'} for {label(name)}" for name, own in imputed.items())
+
+    def of_one(name: Hashable, own: ColumnRecord) -> str:
+        also = f" (and {listed(others)} by the likelihood)" if (others := _weighed_by(own)) else ""
+        return f"{own.predictor_text or 'none'} for {label(name)}{also}"
+
+    each = (of_one(name, own) for name, own in imputed.items())
     return f"The predictors were {'; '.join(each)}."
 
 

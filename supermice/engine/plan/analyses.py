@@ -15,6 +15,7 @@ from supermice.engine.sampler.passive import ancestors
 from supermice.engine.sampler.state import State
 from supermice.engine.smcfcs.hazards import CumulativeHazards, Hazards
 from supermice.engine.spec.context import RandomSlope
+from supermice.engine.spec.formula_terms import FormulaTerm, compile_terms
 from supermice.engine.spec.regression import Regression, regressions_of
 from supermice.engine.spec.settings import Settings
 from supermice.engine.spec.shapes import curved_terms, is_line
@@ -23,12 +24,10 @@ from supermice.engine.spec.terms import (
     DesignTerm,
     Evaluated,
     Fixed,
-    FormulaTerm,
     MainEffect,
     Membership,
     ProductTerm,
     Weight,
-    compile_terms,
 )
 from supermice.formula import Formula, Term, column_of, columns_in
 from supermice.methods.scales import IDENTITY, Scale

@@ -18,9 +18,9 @@ from supermice.engine.smcfcs.generalized import MultinomialOutcome
 from supermice.engine.smcfcs.hazards import Hazards
 from supermice.engine.smcfcs.jacobian import LogJacobian
 from supermice.engine.smcfcs.linear import LinearOutcome
+from supermice.engine.spec.formula_terms import FormulaTerm
 from supermice.engine.spec.regression import Regression
 from supermice.engine.spec.table import Table
-from supermice.engine.spec.terms import FormulaTerm
 from supermice.formula.lineage import after_needs
 from supermice.formula.shifts import Shifted, steps_read
 from supermice.methods.base import Method

@@ -18,10 +18,11 @@ from supermice.engine.plan.ordering import MAX_PATTERNS, VisitSequence
 from supermice.engine.plan.ruling import AppliedRules
 from supermice.engine.sampler.constraints import follow_ups_of
 from supermice.engine.sampler.passive import ancestors, descendants
+from supermice.engine.spec.formula_terms import compile_terms
 from supermice.engine.spec.settings import ColumnSettings, Settings, columns_of
 from supermice.engine.spec.steps import Predictors
 from supermice.engine.spec.table import Table
-from supermice.engine.spec.terms import DesignTerm, MainEffect, Weight, compile_terms
+from supermice.engine.spec.terms import DesignTerm, MainEffect, Weight
 from supermice.exceptions import DataError
 from supermice.formula import Formula
 from supermice.methods.base import Method

@@ -11,18 +11,14 @@ import pandas as pd
 from supermice.arrays import Floats, Ints
 from supermice.columns import Column, Labels
 from supermice.engine.spec.table import Table, evaluate
-from supermice.exceptions import SettingError
-from supermice.formula import Design, Expression, Formula, column_of, columns_in, syntax
+from supermice.formula import Expression
 from supermice.formula.shifts import Shifted
 from supermice.formula.subsets import membership
-from supermice.formula.within import group_summary, summaries_in
 from supermice.methods.scales import IDENTITY, Scale
 from supermice.numerics.summaries import weighted_quantiles
 
 #: Gives a column's numbers or codes in the rows at hand.
 Values = Callable[[Hashable], Floats]
-#: Gives a column's values as a formula reads them.
-Reader = Callable[[Floats], pd.Series]
 
 ALL = slice(None)
 
@@ -227,119 +223,3 @@ class ProductTerm(DesignTerm):
     def __call__(self, values: Values, rows: Ints | slice = ALL) -> Floats:
         factor = self.indicator(values, rows)
         return factor * np.where(factor, self.term(values, rows)[self.kept], 0)
-
-
-@dataclass(frozen=True, eq=False)
-class FormulaTerm(DesignTerm):
-    """A term of a compiled formula.
-
-    Attributes
-    ----------
-    clipped : Design
-        The same, for values beyond the knots of a B-spline.
-    rowwise : bool
-        Whether it can be computed for any rows, as candidates need. Ranks and lags cannot.
-    summaries : mapping
-        The groups' summaries in it, by the names under which the design reads them. They are those
-        of the whole columns, so a candidate does not move them.
-    """
-
-    design: Design
-    readers: Mapping[Hashable, Reader]
-    clipped: Design
-    rowwise: bool
-    summaries: Mapping[str, Expression]
-
-    def pooled(self) -> "FormulaTerm | None":
-        """Give the term with the overall means in the place of the groups', if it has only such."""
-        found = (group_summary(syntax(own.code)) for own in self.summaries.values())
-        if {own and own.function for own in found} != {"mean"}:
-            return None
-        means = {
-            name: replace(own, code=f"0 * {own.code} + {own.code}.mean()")
-            for name, own in self.summaries.items()
-        }
-        return replace(self, summaries=means)
-
-    def __call__(self, values: Values, rows: Ints | slice = ALL) -> Floats:
-        data = _view(self.readers, {name: values(name) for name in self.columns})
-        data |= _summarized(self.summaries, self.readers, values)
-        try:
-            return self.design.matrix(data).T
-        except SettingError:
-            return self.clipped.matrix(data).T
-
-
-def _summarized(
-    summaries: Mapping[str, Expression], readers: Mapping[Hashable, Reader], values: Values
-) -> dict[Hashable, pd.Series]:
-    whole, rows = (values.whole, values.rows) if isinstance(values, SomeRows) else (values, ALL)
-    return {
-        name: own(lambda other: readers[other](whole(other))).iloc[rows].reset_index(drop=True)
-        for name, own in summaries.items()
-    }
-
-
-def _view(
-    readers: Mapping[Hashable, Reader], values: Mapping[Hashable, Floats]
-) -> dict[Hashable, pd.Series]:
-    return {name: readers[name](own) for name, own in values.items()}
-
-
-def _reader(column: Column, formula: Formula) -> Reader:
-    """Text that only gives levels is read as a factor, which is quicker to code."""
-    codes = (code for code in formula.codes if columns_in([code], [column.name]))
-    is_factor = all(column_of(code) == column.name for code in codes)
-    if isinstance(column, Labels) and column.is_text and is_factor:
-        return column.as_factor
-    return column.view
-
-
-def _clipped(
-    values: Mapping[Hashable, Floats], ranges: Mapping[Hashable, tuple[float, float]]
-) -> dict[Hashable, Floats]:
-    return {
-        name: own.clip(*ranges[name]) if name in ranges else own for name, own in values.items()
-    }
-
-
-def compile_terms(
-    formula: Formula, table: Table, values: Values, *, booleans_as_numbers: bool = False
-) -> list[DesignTerm]:
-    """Fix a formula's levels, knots and summaries at `values`, and give its terms.
-
-    Knots and summaries come from the rows that are learned from. The intercept is a term of no
-    columns, named "Intercept".
-    """
-    everyone = {name: values(name) for name in formula.columns}
-    learned = {name: own[table.learn] for name, own in everyone.items()}
-    numeric = [name for name in learned if table.columns[name].kind == "numeric"]
-    ranges = {name: (learned[name].min(), learned[name].max()) for name in numeric}
-    views = {name: _reader(table.columns[name], formula) for name in formula.columns}
-    sample = _view(views, learned)
-    # The extra column gives the number of rows to a formula that reads none.
-    data = _view(views, _clipped(everyone, ranges)) | {None: table.learn}
-    design = formula.compile(data, lambda _: [sample], booleans_as_numbers=booleans_as_numbers)
-    design = design.holding(sample)
-    terms: list[DesignTerm] = []
-    for coded in design.terms:
-        own, labels = design.subset([coded]), coded.column_names
-        codes = tuple(factor.code for factor in coded.factors)
-        if not coded.columns:
-            terms.append(Fixed(coded.name, (), labels, own.matrix(data).T, codes=codes))
-            continue
-        readers = {name: views[name] for name in coded.columns}
-        summaries = {
-            f"_summary{j}": Expression(code, (*columns_in([code], coded.columns),), formula.names)
-            for j, code in enumerate(summaries_in(codes, table.missing))
-        }
-        own = (
-            own.reading({each.code: name for name, each in summaries.items()}) if summaries else own
-        )
-        rows = data | _summarized(summaries, readers, values)
-        rowwise = all(factor.is_rowwise(rows) for factor in own.factors)
-        learning = SomeRows(values, np.flatnonzero(table.learn), {})
-        clipped = own.clipped(sample | _summarized(summaries, readers, learning))
-        facts = own, readers, clipped, rowwise, summaries
-        terms.append(FormulaTerm(coded.name, coded.columns, labels, *facts, codes=codes))
-    return terms
