@@ -2,6 +2,7 @@
 
 from collections.abc import Hashable
 
+import numpy as np
 import pandas as pd
 
 from supermice.columns import as_frame
@@ -46,4 +47,9 @@ def add_waves(data: pd.DataFrame, *, groups: Names, time: Hashable) -> pd.DataFr
     grid = flat[units].drop_duplicates().sort_values(units).merge(waves, how="cross")
     flat = flat.astype({n: keeping_digits(own).dtype for n, own in flat.items() if n not in keys})
     whole = grid.merge(flat, how="left", on=list(keys))[flat.columns]
+    # As objects, they would stay so once imputed, and ~ would then give -1 and -2.
+    booleans = [
+        name for name, dtype in flat.dtypes.items() if dtype == np.bool_ != whole[name].dtype
+    ]
+    whole = whole.astype(dict.fromkeys(booleans, "boolean"))
     return whole.set_index(levels) if levels else whole

@@ -189,8 +189,10 @@ class _Splines(ast.NodeTransformer):
         self._scope = scope
 
     def visit_Call(self, node: ast.Call) -> ast.AST:
-        if not (node.args and re.fullmatch(r"bs|\w+__bs__\.transform", ast.unparse(node.func))):
+        if not re.fullmatch(r"bs|\w+__bs__\.transform", ast.unparse(node.func)):
             return self.generic_visit(node)
+        node.args = node.args or [own.value for own in node.keywords if own.arg == "x"]
+        node.keywords = [own for own in node.keywords if own.arg != "x"]
         code = ast.unparse(node.args[0])
         with np.errstate(all="ignore"):
             values = np.asarray(eval(code, self._scope), dtype=float)

@@ -47,7 +47,7 @@ def plain(column: pd.Series) -> pd.Series:
     missing = column.isna().any()
     dtype = {"f": float, "i": np.int64, "u": np.int64, "b": bool}.get(kind, object)
     if kind == "u" and len(column.dropna()) and not fits_int64(column.max()):
-        dtype = float
+        dtype = np.uint64
     if missing and dtype is not object:
         dtype = object if kind == "b" else float
     values = column.to_numpy(dtype, na_value=np.nan) if missing else column.to_numpy(dtype)

@@ -269,3 +269,9 @@ def test_a_power_does_not_overflow_through_a_call(rng, cube):
     frame = pd.DataFrame({"x": x, "y": (x / 1e6) ** 3 + rng.normal(size=50)})
     results = MICE(f"y ~ I({cube} / 1e18)", sm.OLS, [frame, frame]).fit()
     assert results.params.iloc[1] == pytest.approx(1, abs=0.01)
+
+
+def test_unsigned_identifiers_beyond_63_bits_stay_apart(rng):
+    ids = np.uint64(2**63) + np.arange(60, dtype=np.uint64) % np.uint64(6)
+    frame = pd.DataFrame({"id": ids, "y": rng.normal(size=60)})
+    assert len(MICE("y ~ C(id)", sm.OLS, [frame, frame]).fit().params) == 6

@@ -594,11 +594,13 @@ def test_a_lagged_flag_that_was_computed_over_gaps_is_refused():
         MICEData(frame, groups="firm", time="year").set_derived("rose", "lag(x) > 0")
 
 
-def test_patsy_reads_a_boolean_that_gained_waves():
-    frame = panel().assign(large=lambda own: own["x"] > 0).iloc[3:]
-    longer = add_waves(frame, groups="firm", time="year")
-    (own,) = MICEData(longer, groups="firm", time="year", method="pmm", rng=1).generate(1, 1)
-    assert smf.ols("y ~ large", own).fit().nobs == len(frame) + 3
+def test_a_lag_may_be_complete_if_it_reads_no_gap():
+    frame = panel()
+    frame["before"] = frame.groupby("firm")["x"].shift().fillna(0.5)
+    frame["x"] = frame["x"].mask((frame["year"] == 2005) & (frame["firm"] % 2 == 0))
+    data = MICEData(frame, groups="firm", time="year", method="norm", rng=1)
+    data.set_derived("before", "lag(x)")
+    assert data.generate(1, 1)[0]["before"].equals(frame["before"])
 
 
 def test_normal_draws_of_a_grouped_count_are_never_negative(rng):

@@ -146,7 +146,7 @@ def shifted_column(
     result = result.where(defined)
     if name in frame.columns:
         _check_agrees(frame[name], result, expression)
-        _check_has_gaps(frame[name], is_imputed and any(own.any() for own in gaps.values()))
+        _check_has_gaps(frame[name], is_imputed and bool((expression.defined & ~defined).any()))
     return frame.get(name, result)
 
 
