@@ -144,6 +144,7 @@ class Conditional(Adapter):
         return Generalized(families.Poisson()) if is_count else Multinomial()
 
     def add_roles(self, spec: ModelSpec, reader: ArgumentReader) -> ModelSpec:
+        spec = replace(spec, fixed_effects=spec.groups)
         is_logit = issubclass(self.model_class, ConditionalLogit)
         return replace(spec, strata=spec.groups[0]) if is_logit and spec.groups else spec
 

@@ -96,6 +96,7 @@ class Fixest(OwnParser):
         return replace(
             spec,
             groups=(*groups.values(), *([column(unit)] if unit else [])),
+            fixed_effects=tuple(groups[name] for name in names),
             clusters=tuple(groups[name] for name in clusters),
             time=column(time) if time else None,
         )

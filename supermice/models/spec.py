@@ -96,6 +96,8 @@ class ModelSpec:
         A Cox model's, or the groups of a conditional logit.
     groups : tuple of Expression
         The model's groups or entities, and then the clusters of its covariance.
+    fixed_effects : tuple of Expression
+        Those of the groups whose effects the model absorbs.
     clusters : tuple of Expression
         Those of its covariance alone, one for each way of clustering.
     subset : Expression or None
@@ -136,6 +138,7 @@ class ModelSpec:
     strata: Expression | None = None
     time: Expression | None = None
     groups: tuple[Expression, ...] = ()
+    fixed_effects: tuple[Expression, ...] = ()
     clusters: tuple[Expression, ...] = ()
     subset: Expression | None = None
     lagged: Mapping[Hashable, str] = field(default_factory=dict)

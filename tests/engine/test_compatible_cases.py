@@ -5,6 +5,7 @@ import pandas as pd
 import pytest
 import statsmodels.formula
 from numpy.testing import assert_allclose
+from pyfixest import fepois
 from scipy import special
 from statsmodels.api import (
     GEE,
@@ -376,3 +377,14 @@ def test_one_ignored_stratum_leaves_the_others_their_own_hazards(rng):
     data = MICEData(with_gaps_in_x(frame, rng), ignore="g == 0", rng=1)
     pooled = MICE("t ~ x", PHReg, data, init_kwds={"strata": "g"}).fit(n_imputations=3)
     assert pooled.params["x"] == pytest.approx(whole.params[0], abs=0.12)
+
+
+@pytest.mark.parametrize("unit", [1, 1e-4])
+def test_counts_with_fixed_effects_keep_their_slope_in_any_unit(rng, unit):
+    frame, effect = in_groups(rng, 6, 250)
+    means = np.exp(0.3 * frame["x"] - effect + 1.5 * rng.normal(size=250)[frame["g"]])
+    frame["y"] = unit * rng.poisson(means)
+    whole = fepois("y ~ x + z | g", frame).coef()["x"]
+    frame["x"] = frame["x"].mask(rng.random(1500) < 0.6 * frame["y"].rank(pct=True))
+    pooled = MICE("y ~ x + z | g", fepois, frame, rng=1).fit(n_imputations=4)
+    assert pooled.params["x"] == pytest.approx(whole, abs=0.025)

@@ -1,6 +1,6 @@
 """Build the equations of compatible draws: one for each outcome."""
 
-from collections.abc import Hashable, Iterator
+from collections.abc import Hashable, Iterable, Iterator
 from dataclasses import replace
 
 import numpy as np
@@ -8,6 +8,7 @@ import numpy as np
 from supermice.arrays import Ints, indicators
 from supermice.engine.plan.compatibility import Compatibility
 from supermice.engine.plan.responses import LeftSide
+from supermice.engine.smcfcs.absorbed import AbsorbedCounts
 from supermice.engine.smcfcs.design import Curve, OutcomeDesign
 from supermice.engine.smcfcs.effects import RandomEffects
 from supermice.engine.smcfcs.equation import Equation
@@ -88,10 +89,12 @@ def _fixed_effects(stage: list[Regression], compatibility: Compatibility) -> Ite
     """Yield the indicators of the groups in a formula, if the outcome gets no random effects."""
     analyses = compatibility.analyses
     names = dict.fromkeys(n for r in stage for n in r.covariates if n in analyses.absorbed)
-    for name in () if compatibility.has_effects(stage) else names:
-        groups = Groups.of(name, analyses.trial.values[name])
-        labels = tuple(f"{name}[{level}]" for level in range(1, groups.count))
-        yield Fixed(str(name), (), labels, indicators(groups.codes, groups.count).T[1:])
+    factors: Iterable[Groups] = (Groups.of(name, analyses.trial.values[name]) for name in names)
+    if (grouping := compatibility.contexts.shared) and compatibility.absorbs_units(stage):
+        factors = grouping.crossed
+    for groups in () if compatibility.has_effects(stage) else factors:
+        labels = tuple(f"{groups.name}[{level}]" for level in range(1, groups.count))
+        yield Fixed(str(groups.name), (), labels, indicators(groups.codes, groups.count).T[1:])
 
 
 def _widest(stage: list[Regression], compatibility: Compatibility) -> LeftSide:
@@ -107,6 +110,10 @@ def _widest(stage: list[Regression], compatibility: Compatibility) -> LeftSide:
         return not left.is_binary, is_special, stated, len(left.columns), len(left.response)
 
     left = analyses.left_side(widest := max(stage, key=rank))
+    if (grouping := compatibility.contexts.shared) and compatibility.absorbs_units(stage):
+        units = Fixed("units", (), ("units",), grouping.nested[0].codes[None].astype(float))
+        response = {**left.response, "strata": units}
+        return replace(left, model=AbsorbedCounts(), response=response, family=None)
     if jacobian := compatibility.jacobian(widest):
         return replace(left, response={**left.response, "log_jacobian": jacobian})
     return left

@@ -14,13 +14,13 @@ from supermice.engine.plan.grouping import Grouping
 from supermice.engine.plan.proxies import HandMadeLag, hand_made_lags, proxies
 from supermice.engine.record import Notice, Topic
 from supermice.engine.sampler.passive import descendants, sources_of
-from supermice.engine.smcfcs.generalized import MultinomialOutcome
+from supermice.engine.smcfcs.generalized import GLMOutcome, MultinomialOutcome
 from supermice.engine.smcfcs.hazards import Hazards
 from supermice.engine.smcfcs.jacobian import LogJacobian
 from supermice.engine.smcfcs.linear import LinearOutcome
 from supermice.engine.spec.formula_terms import FormulaTerm
 from supermice.engine.spec.regression import Regression
-from supermice.engine.spec.table import Table
+from supermice.engine.spec.table import Table, are_too_many
 from supermice.formula.lineage import after_needs
 from supermice.formula.shifts import Shifted, steps_read
 from supermice.methods.base import Method
@@ -98,8 +98,9 @@ class JointModel:
         codes = {name: own.code for name, own in derived.items()}
         terms = regression.at_risk(codes, self._observed, self._table.added)
         names = [name for term in terms for name in term.columns]
-        numbers = (name for name in everything if self._table.columns[name].kind == "numeric")
+        numbers = [name for name in everything if self._table.columns[name].kind == "numeric"]
         names += regression.beyond_terms(numbers, sources_of(derived))
+        names += numbers if numbers and self.absorbs_units([regression]) else ()
         return [name for name in self._incomplete(tuple(names)) if name in everything]
 
     @cached_property
@@ -315,9 +316,38 @@ class JointModel:
         own = (self.contexts.own.get(name) for name in self._incomplete(self.covariates))
         return self.contexts.shared or next(filter(None, own), None)
 
+    def absorbs_units(self, stage: list[Regression]) -> bool:
+        """Say whether a stage is of counts with the units' fixed effects, as `AbsorbedCounts` is.
+
+        Such an analysis rests on the largest units, whose counts fix a covariate more tightly than
+        a linear mixed model allows. A unit's traits, trends and earlier outcomes need that model.
+        """
+        grouping, analyses = self.contexts.shared, self.analyses
+        if grouping is None or not self._table.learn.all():
+            return False
+
+        def suits(regression: Regression) -> bool:
+            spec = regression.spec
+            fixed = {role.name for role in spec.fixed_effects}
+            fixed |= analyses.absorbed.intersection(regression.covariates)
+            if not (spec.is_log_linear and grouping.nested[0].name in fixed):
+                return False
+            if not analyses.has_left_side(regression) or any(
+                analyses.random_slopes(spec, grouping)
+            ):
+                return False
+            left = analyses.left_side(regression)
+            y = left.response["y"](analyses.trial.values.__getitem__)
+            others = {*self.contexts.levels, *self.lagged_outcomes}
+            is_plain = type(left.model) is GLMOutcome and not left.is_binary and y.min() >= 0
+            return is_plain and others.isdisjoint(analyses.ancestors(regression.covariates))
+
+        are_few = not any(are_too_many(factor.count) for factor in grouping.crossed)
+        return are_few and all(map(suits, stage))
+
     def has_effects(self, stage: list[Regression]) -> bool:
-        """Say whether a stage's outcome is a number, an order or two classes."""
-        return not any(
+        """Say whether a stage's outcome gets random effects: a number, an order or two classes."""
+        return not self.absorbs_units(stage) and not any(
             isinstance(left.model, Hazards)
             or (isinstance(left.model, MultinomialOutcome) and not left.is_binary)
             for left in map(self.analyses.left_side, stage)
