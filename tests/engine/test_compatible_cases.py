@@ -379,11 +379,12 @@ def test_one_ignored_stratum_leaves_the_others_their_own_hazards(rng):
     assert pooled.params["x"] == pytest.approx(whole.params[0], abs=0.12)
 
 
-@pytest.mark.parametrize("unit", [1, 1e-4])
-def test_counts_with_fixed_effects_keep_their_slope_in_any_unit(rng, unit):
+@pytest.mark.parametrize(("unit", "level"), [(1, 0), (1e-4, 0), (1000, 0), (1, 40)])
+def test_counts_with_fixed_effects_keep_their_slope_in_any_unit(rng, unit, level):
     frame, effect = in_groups(rng, 6, 250)
     means = np.exp(0.3 * frame["x"] - effect + 1.5 * rng.normal(size=250)[frame["g"]])
     frame["y"] = unit * rng.poisson(means)
+    frame["z"] += level * rng.normal(size=250)[frame["g"]]
     whole = fepois("y ~ x + z | g", frame).coef()["x"]
     frame["x"] = frame["x"].mask(rng.random(1500) < 0.6 * frame["y"].rank(pct=True))
     pooled = MICE("y ~ x + z | g", fepois, frame, rng=1).fit(n_imputations=4)

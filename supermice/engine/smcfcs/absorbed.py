@@ -3,7 +3,9 @@
 from dataclasses import dataclass
 
 import numpy as np
+from numpy.linalg import LinAlgError
 from numpy.random import Generator
+from scipy.optimize import lsq_linear
 
 from supermice.arrays import Floats
 from supermice.engine.smcfcs.outcome_model import (
@@ -14,19 +16,22 @@ from supermice.engine.smcfcs.outcome_model import (
     draw_parameters,
 )
 from supermice.numerics.cox import FollowUp, RiskSets, fit_cox
+from supermice.numerics.summaries import group_sums
 
-#: The slopes and the overdispersion are fitted in turn so many times.
+#: The slopes and the variance are fitted in turn so many times.
 _ROUNDS = 3
-_LEAST_ALPHA = 1e-6
+#: The limits of alpha, and the least step as a share of a small unit's mean.
+_LEAST_ALPHA, _MOST_ALPHA, _LEAST_STEP = 1e-6, 100.0, 0.01
 
 
 @dataclass(frozen=True)
 class AbsorbedCounts(OutcomeModel):
     """A negative binomial whose mean has a free factor for each unit, the response's "strata".
 
-    The slopes come from the weighted Poisson likelihood given the units' totals, which is Cox's for
-    strata with a single time. Given the slopes, each factor is a gamma variable. Amounts are
-    counted in steps of the least one.
+    The outcome is counted in steps of an estimated size, so its variance is
+    ``step * mean + alpha * mean**2`` in any unit of measure. The slopes come from the weighted
+    Poisson likelihood given the units' totals, which is Cox's for strata with a single time. Given
+    the slopes, each factor is a gamma variable.
     """
 
     def draw(
@@ -37,11 +42,17 @@ class AbsorbedCounts(OutcomeModel):
         near: Floats | None,
         rng: Generator,
     ) -> DrawnOutcomeModel:
-        y, X, offset = response["y"], D[:, 1:], response.get("offset", 0.0)
-        step = y[y > 0].min() if (y % 1).any() else 1.0
-        y = y / step
-        sets, counts = RiskSets(_units(response), y > 0), np.where(y > 0, y, 1)
-        weights, alpha = np.ones(len(y)), 0.0
+        y, units = response["y"], response["strata"].astype(np.intp)
+        # Within units, no exponential can vanish beside those of other units.
+        terms = np.column_stack([D[:, 1:], response.get("offset", 0 * y)])
+        centers = group_sums(units, terms) / np.maximum(np.bincount(units), 1)[:, None]
+        terms -= centers[units]
+        X, offset = terms[:, :-1], terms[:, -1]
+        sets, counts = (
+            RiskSets(FollowUp(np.ones(len(y)), strata=response["strata"]), y > 0),
+            np.where(y > 0, y, y.mean()),
+        )
+        weights = np.full(len(y), 1 / y.mean())
         for _ in range(_ROUNDS):
             posterior = fit_cox(
                 sets,
@@ -52,39 +63,42 @@ class AbsorbedCounts(OutcomeModel):
                 near=near,
                 tolerance=design_prior.tolerance,
             )
-            near, eta = posterior.mode, X @ posterior.mode + offset
-            risk = np.exp(eta - eta.max())
-            shares = risk * sets.accumulate(1 / sets.total_risk(weights * risk))
-            mean = shares * sets.accumulate(sets.total(weights * y))
-            free = (1 - weights * shares) * (1 - X.shape[1] / len(y))
-            alpha = _overdispersion(y, mean, free, alpha)
-            weights = 1 / (1 + alpha * mean)
+            near, risk = posterior.mode, np.exp(X @ posterior.mode + offset)
+            shares = weights * risk / np.bincount(units, weights * risk)[units]
+            mean = shares / weights * np.bincount(units, weights * y)[units]
+            step, alpha = _variance(y, mean, shares, 1 - X.shape[1] / len(y))
+            weights = 1 / (step + alpha * mean)
         curves = [curve - 1 for curve in design_prior.curves]
         slopes = draw_parameters(posterior, curves, design_prior.plain, rng)
-        top = (eta := X @ slopes + offset).max()
-        factors = rng.standard_gamma(sets.total(weights * y))
-        factors /= sets.total_risk(weights * np.exp(eta - top))
+        factors = rng.standard_gamma(np.bincount(units, weights * y))
+        factors /= np.bincount(units, weights * np.exp(X @ slopes + offset)) + 1e-300
+        # The last place stands for the units beyond those that were learned.
+        factors, levels = np.append(factors, 0), np.append(centers @ np.append(slopes, 1), 0)
 
         def log(response: OutcomeArrays, eta: Floats) -> Floats:
-            own, y = eta[0] + response.get("offset", 0.0) - top, response["y"] / step
-            factor = sets.accumulate(factors, _units(response))
-            log = y * own - (y + 1 / alpha) * np.log1p(alpha * factor * np.exp(own))
-            return np.where(factor > 0, log, 0)  # A unit with no learned count says nothing.
+            at = np.minimum(response["strata"], len(centers)).astype(np.intp)
+            own, y = eta[0] + response.get("offset", 0.0) - levels[at], response["y"] / step
+            log = y * own - (y + 1 / alpha) * np.log1p(alpha * factors[at] / step * np.exp(own))
+            return np.where(factors[at] > 0, log, 0)  # A unit with no learned count says nothing.
 
         return DrawnOutcomeModel(np.r_[0, slopes][None], log, posterior.mode)
 
 
-def _units(response: OutcomeArrays) -> FollowUp:
-    return FollowUp(np.ones(np.shape(response["strata"])), strata=response["strata"])
+def _variance(y: Floats, mean: Floats, shares: Floats, kept: float) -> tuple[float, float]:
+    """Estimate the step and alpha by moments. Without a zero, no step exceeds the least value.
 
-
-def _overdispersion(y: Floats, mean: Floats, free: Floats, alpha: float) -> float:
-    """Estimate alpha by moments. Each residual keeps the share `free` of its row's variance.
-
-    The likelihood would count the units' factors as known, and so give too little.
+    Each row has its `shares` in its unit's factor, and the slopes leave the residuals the share
+    `kept`. The likelihood would count the factors as known, and so give too little variance.
     """
-    for _ in range(_ROUNDS):
-        weights = 1 / (1 + alpha * mean) ** 2
-        excess, room = ((y - mean) ** 2 - free * mean) @ weights, (free * mean**2) @ weights
-        alpha = max(float(excess / (room + 1e-300)), _LEAST_ALPHA)
-    return alpha
+    used = (mean > 0) & (shares < 1 - 1e-6)
+    if not used.any():
+        raise LinAlgError("No unit has two rows and a count.")
+    small, shares = np.quantile(mean[used], 0.25), shares[used]
+    mean, squares = mean[used] / small, ((y - mean)[used] / small) ** 2
+    largest, step, alpha = (y.min() or np.inf) / small, 1.0, 1.0
+    for _ in range(2 * _ROUNDS):
+        powers = np.array([mean, mean**2 / (1 + alpha * shares)]) * (1 - shares) * kept
+        variance = step * mean + alpha * mean**2
+        limits = [min(_LEAST_STEP, largest / 2), _LEAST_ALPHA], [largest, _MOST_ALPHA]
+        step, alpha = lsq_linear((powers / variance).T, squares / variance, limits, "bvls").x
+    return float(step * small), float(alpha)
