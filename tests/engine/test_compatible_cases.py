@@ -389,3 +389,10 @@ def test_counts_with_fixed_effects_keep_their_slope_in_any_unit(rng, unit, level
     frame["x"] = frame["x"].mask(rng.random(1500) < 0.6 * frame["y"].rank(pct=True))
     pooled = MICE("y ~ x + z | g", fepois, frame, rng=1).fit(n_imputations=4)
     assert pooled.params["x"] == pytest.approx(whole, abs=0.025)
+
+
+def test_excess_zeros_beside_fixed_effects_keep_ordinary_draws(rng):
+    frame, effect = in_groups(rng, 6, 100)
+    frame["y"] = rng.poisson(np.exp(1 + 0.3 * frame["x"] + effect)) * (rng.random(600) < 0.5)
+    sets = MICE("y ~ x + z | g", fepois, with_gaps_in_x(frame, rng), rng=1).generate(1, 1)
+    assert not sets.record.columns["x"].compatible

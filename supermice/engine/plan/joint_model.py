@@ -14,6 +14,7 @@ from supermice.engine.plan.grouping import Grouping
 from supermice.engine.plan.proxies import HandMadeLag, hand_made_lags, proxies
 from supermice.engine.record import Notice, Topic
 from supermice.engine.sampler.passive import descendants, sources_of
+from supermice.engine.smcfcs.absorbed import suits_counts
 from supermice.engine.smcfcs.generalized import GLMOutcome, MultinomialOutcome
 from supermice.engine.smcfcs.hazards import Hazards
 from supermice.engine.smcfcs.jacobian import LogJacobian
@@ -337,10 +338,13 @@ class JointModel:
             ):
                 return False
             left = analyses.left_side(regression)
-            y = left.response["y"](analyses.trial.values.__getitem__)
+            seen = np.flatnonzero(~self._table.lacks_any(left.columns))
+            y = left.response["y"](analyses.trial.values.__getitem__)[0, seen]
             others = {*self.contexts.levels, *self.lagged_outcomes}
-            is_plain = type(left.model) is GLMOutcome and not left.is_binary and y.min() >= 0
-            return is_plain and others.isdisjoint(analyses.ancestors(regression.covariates))
+            is_plain = type(left.model) is GLMOutcome and not left.is_binary and len(y) > 0
+            if not (is_plain and suits_counts(y, grouping.nested[0].take(seen))):
+                return False
+            return others.isdisjoint(analyses.ancestors(regression.covariates))
 
         are_few = not any(are_too_many(factor.count) for factor in grouping.crossed)
         return are_few and all(map(suits, stage))

@@ -15,6 +15,7 @@ from supermice.engine.smcfcs.outcome_model import (
     OutcomeModel,
     draw_parameters,
 )
+from supermice.multilevel.structure import Groups
 from supermice.numerics.cox import FollowUp, RiskSets, fit_cox
 from supermice.numerics.summaries import group_sums
 
@@ -22,6 +23,8 @@ from supermice.numerics.summaries import group_sums
 _ROUNDS = 3
 #: The limits of alpha, and the least step as a share of a small unit's mean.
 _LEAST_ALPHA, _MOST_ALPHA, _LEAST_STEP = 1e-6, 100.0, 0.01
+#: With a larger share of zeros beyond the Poisson's, this model pulls slopes towards zero.
+_MOST_EXCESS = 0.2
 
 
 @dataclass(frozen=True)
@@ -82,6 +85,15 @@ class AbsorbedCounts(OutcomeModel):
             return np.where(factors[at] > 0, log, 0)  # A unit with no learned count says nothing.
 
         return DrawnOutcomeModel(np.r_[0, slopes][None], log, posterior.mode)
+
+
+def suits_counts(y: Floats, units: Groups) -> bool:
+    """Say whether an outcome is never negative, and its largest units have few excess zeros."""
+    if y.min() < 0 or not y.any():
+        return False
+    levels = units.means(y) / np.quantile(y[y > 0], 0.1)
+    large = levels >= np.quantile(levels, 0.75)
+    return bool(np.mean((y[large] == 0) - np.exp(-levels[large])) < _MOST_EXCESS)
 
 
 def _variance(y: Floats, mean: Floats, shares: Floats, kept: float) -> tuple[float, float]:
