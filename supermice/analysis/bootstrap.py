@@ -280,9 +280,8 @@ def _check_function(spec: ModelSpec, sets: Sets, resamples: Resamples) -> None:
     if is_weighted:
         check_weighted(spec, frame, weights, whole)
     for name in names:
-        if not all(
-            map(is_same, map(attempt, replace(plain, identifiers=frozenset([name])).turns()))
-        ):
+        numberings = replace(plain, identifiers=frozenset([name])).turns()
+        if not all(is_same(attempt(labels)) for labels in numberings):
             raise SettingError(
                 f"The function's estimates rest on the labels in {name!r}, which a resample "
                 "numbers anew to tell a group's copies apart. Use that column only to group the "

@@ -224,9 +224,8 @@ class ModelSpec:
         names = [factor_of(code, frame) for formula in self.formulas for code in formula.codes]
         names += [name_in(syntax(code)) for code in bare]
         codes = self.predictors.codes
-        keys = {name for code in codes for name in grouped_by(code)} - {
-            *map(name_in, map(syntax, codes))
-        }
+        keys = {name for code in codes for name in grouped_by(code)}
+        keys -= {name_in(syntax(code)) for code in codes}  # A key that is a term stays a number.
         names += [n for n in self.variables if n in keys and not get_column(frame, n).hasnans]
         return tuple(name for name in dict.fromkeys(names) if name is not None)
 

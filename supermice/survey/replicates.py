@@ -29,8 +29,12 @@ class Replicates:
         return tuple(self.design.survey.replicates or ()) if self.design.survey else ()
 
     @property
+    def _method(self) -> str:
+        return method_of(self.design.survey)
+
+    @property
     def is_jackknife(self) -> bool:
-        return method_of(self.design.survey) in _JACKKNIVES
+        return self._method in _JACKKNIVES
 
     @cached_property
     def _dropped_units(self) -> Ints:
@@ -67,14 +71,14 @@ class Replicates:
         survey, count = self.design.survey, self.count
         if survey and survey.scale:
             return np.resize(np.array(survey.scale, dtype=float), count)
-        if method_of(self.design.survey) == "jk2":
+        if self._method == "jk2":
             return np.ones(count)
         if self.is_jackknife:
             strata, counts = self._jackknife_strata()
             return (1 - self.design.stages[0].sampled[strata]) * (1 - 1 / counts)
         fay = (survey and survey.fay) or 0
         divisor = {"bootstrap": count - 1, "sdr": count / 4}.get(
-            method_of(self.design.survey), count * (1 - fay) ** 2
+            self._method, count * (1 - fay) ** 2
         )
         return np.full(count, 1 / divisor)
 
@@ -90,14 +94,12 @@ class Replicates:
             strata.append(design.strata.codes[used][ratios.argmin()])
             changed.append(np.packbits(np.abs(ratios - 1) > 1e-4).tobytes())
         groups = np.unique(changed, return_inverse=True)[1]
-        if method_of(self.design.survey) == "jk1":
+        if self._method == "jk1":
             groups = 0 * groups
         elif design.strata.count > 1:
             groups = np.array(strata)
         counts = np.bincount(groups)[groups]
-        if counts.min() < 2 or (
-            method_of(self.design.survey) == "jkn" and counts.min() == len(counts)
-        ):
+        if counts.min() < 2 or (self._method == "jkn" and counts.min() == len(counts)):
             raise SettingError(
                 "The replicate weights do not show their strata. Give the Survey its strata=; or "
                 'method="jk1" if there are none, or "jk2" if each has one replicate; or scale=.'
@@ -118,11 +120,7 @@ class Replicates:
         # A domain may have no row in some replicates. The others make up for those, for it alone.
         usable = np.isfinite(values)
         values, counted = np.where(usable, values, 0), usable & (self.scales > 0)[:, None]
-        mse = (
-            method_of(self.design.survey) == "sdr"
-            if survey is None or survey.mse is None
-            else survey.mse
-        )
+        mse = self._method == "sdr" if survey is None or survey.mse is None else survey.mse
         center = estimate if mse else (values * counted).sum(axis=0) / counted.sum(axis=0)
         deviations = (
             usable * (values - center) * np.sqrt(self.scales.sum() / (self.scales @ usable))

@@ -87,12 +87,14 @@ def _effects(
 
 def _fixed_effects(stage: list[Regression], compatibility: Compatibility) -> Iterator[DesignTerm]:
     """Yield the indicators of the groups in a formula, if the outcome gets no random effects."""
+    if compatibility.has_effects(stage):
+        return
     analyses = compatibility.analyses
     names = dict.fromkeys(n for r in stage for n in r.covariates if n in analyses.absorbed)
     factors: Iterable[Groups] = (Groups.of(name, analyses.trial.values[name]) for name in names)
     if (grouping := compatibility.contexts.shared) and compatibility.absorbs_units(stage):
         factors = grouping.crossed
-    for groups in () if compatibility.has_effects(stage) else factors:
+    for groups in factors:
         labels = tuple(f"{groups.name}[{level}]" for level in range(1, groups.count))
         yield Fixed(str(groups.name), (), labels, indicators(groups.codes, groups.count).T[1:])
 

@@ -323,31 +323,31 @@ class JointModel:
         Such an analysis rests on the largest units, whose counts fix a covariate more tightly than
         a linear mixed model allows. A unit's traits, trends and earlier outcomes need that model.
         """
-        grouping, analyses = self.contexts.shared, self.analyses
+        grouping = self.contexts.shared
         if grouping is None or not self._table.learn.all():
             return False
+        if any(are_too_many(factor.count) for factor in grouping.crossed):
+            return False
+        return all(self._absorbs(regression, grouping) for regression in stage)
 
-        def suits(regression: Regression) -> bool:
-            spec = regression.spec
-            fixed = {role.name for role in spec.fixed_effects}
-            fixed |= analyses.absorbed.intersection(regression.covariates)
-            if not (spec.is_log_linear and grouping.nested[0].name in fixed):
-                return False
-            if not analyses.has_left_side(regression) or any(
-                analyses.random_slopes(spec, grouping)
-            ):
-                return False
-            left = analyses.left_side(regression)
-            seen = np.flatnonzero(~self._table.lacks_any(left.columns))
-            y = left.response["y"](analyses.trial.values.__getitem__)[0, seen]
-            others = {*self.contexts.levels, *self.lagged_outcomes}
-            is_plain = type(left.model) is GLMOutcome and not left.is_binary and len(y) > 0
-            if not (is_plain and suits_counts(y, grouping.nested[0].take(seen))):
-                return False
-            return others.isdisjoint(analyses.ancestors(regression.covariates))
-
-        are_few = not any(are_too_many(factor.count) for factor in grouping.crossed)
-        return are_few and all(map(suits, stage))
+    def _absorbs(self, regression: Regression, grouping: Grouping) -> bool:
+        analyses, spec, units = self.analyses, regression.spec, grouping.nested[0]
+        fixed = {role.name for role in spec.fixed_effects}
+        fixed |= analyses.absorbed.intersection(regression.covariates)
+        if not (spec.is_log_linear and units.name in fixed and analyses.has_left_side(regression)):
+            return False
+        if any(analyses.random_slopes(spec, grouping)):
+            return False
+        if {*self.contexts.levels, *self.lagged_outcomes} & analyses.ancestors(
+            regression.covariates
+        ):
+            return False
+        left = analyses.left_side(regression)
+        seen = np.flatnonzero(~self._table.lacks_any(left.columns))
+        if type(left.model) is not GLMOutcome or left.is_binary or not len(seen):
+            return False
+        y = left.response["y"](analyses.trial.values.__getitem__)[0, seen]
+        return suits_counts(y, units.take(seen))
 
     def has_effects(self, stage: list[Regression]) -> bool:
         """Say whether a stage's outcome gets random effects: a number, an order or two classes."""

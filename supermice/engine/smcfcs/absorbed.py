@@ -51,10 +51,8 @@ class AbsorbedCounts(OutcomeModel):
         centers = group_sums(units, terms) / np.maximum(np.bincount(units), 1)[:, None]
         terms -= centers[units]
         X, offset = terms[:, :-1], terms[:, -1]
-        sets, counts = (
-            RiskSets(FollowUp(np.ones(len(y)), strata=response["strata"]), y > 0),
-            np.where(y > 0, y, y.mean()),
-        )
+        sets = RiskSets(FollowUp(np.ones(len(y)), strata=response["strata"]), y > 0)
+        counts = np.where(y > 0, y, y.mean())
         weights = np.full(len(y), 1 / y.mean())
         for _ in range(_ROUNDS):
             posterior = fit_cox(

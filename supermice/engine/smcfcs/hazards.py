@@ -1,8 +1,7 @@
 """The outcome model of a Cox analysis: a proportional hazard for every way of leaving."""
 
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from dataclasses import dataclass
-from functools import partial
 
 import numpy as np
 from numpy.random import Generator
@@ -31,15 +30,20 @@ def _follow_up(response: OutcomeArrays) -> FollowUp:
     return FollowUp(time, entry, own.strata)
 
 
-def _hazard(
-    sets: RiskSets, learned: FollowUp, risk: Floats, counts: Floats, at: FollowUp
-) -> Floats:
+def _baseline(
+    sets: RiskSets, learned: FollowUp, risk: Floats, counts: Floats | Ints
+) -> Callable[[FollowUp], Floats]:
     """Cumulate the steps ``counts / risk``. An unlearned stratum gets the pooled hazard."""
-    hazard = sets.accumulate(counts / sets.total_risk(risk), at)
-    if not (is_new := ~np.isin(at.strata, learned.strata)).any():
-        return hazard
-    pooled = RiskSets(learned._replace(strata=0.0), sets.events)
-    return np.where(is_new, pooled.hazard(risk, at._replace(strata=0.0)), hazard)
+    steps = counts / sets.total_risk(risk)
+
+    def hazard(at: FollowUp) -> Floats:
+        own = sets.accumulate(steps, at)
+        if not (is_new := ~np.isin(at.strata, learned.strata)).any():
+            return own
+        pooled = RiskSets(learned._replace(strata=0.0), sets.events)
+        return np.where(is_new, pooled.hazard(risk, at._replace(strata=0.0)), own)
+
+    return hazard
 
 
 def common_causes(cause: Floats) -> tuple[float, ...]:
@@ -91,7 +95,7 @@ class Hazards(OutcomeModel):
             modes.append(posterior.mode)
             slopes.append(draw_parameters(posterior, curves, design_prior.plain, rng))
             risk, counts = np.exp(X @ slopes[-1] + offset), rng.standard_gamma(sets.counts)
-            baselines.append(partial(_hazard, sets, follow_up, risk, counts))
+            baselines.append(_baseline(sets, follow_up, risk, counts))
 
         def log(response: OutcomeArrays, eta: Floats) -> Floats:
             follow_up = _follow_up(response := self._as_times(response))
@@ -149,4 +153,4 @@ class CumulativeHazards(DesignTerm):
         learned = {key: own[self.learn] for key, own in response.items()}
         known, at, risk = _follow_up(learned), _follow_up(response), np.ones(self.learn.sum())
         sets = (RiskSets(known, learned["cause"] == cause) for cause in self.causes)
-        return np.array([_hazard(own, known, risk, own.counts.astype(float), at) for own in sets])
+        return np.array([_baseline(own, known, risk, own.counts)(at) for own in sets])

@@ -3,7 +3,6 @@
 from collections.abc import Callable, Hashable, Mapping
 from dataclasses import dataclass, replace
 
-import numpy as np
 import pandas as pd
 
 from supermice.arrays import Floats, Ints
@@ -124,10 +123,10 @@ def compile_terms(
         }
         if summaries:
             own = own.reading({each.code: name for name, each in summaries.items()})
-        rows = data | _summarized(summaries, readers, values)
-        rowwise = all(factor.is_rowwise(rows) for factor in own.factors)
-        learning = SomeRows(values, np.flatnonzero(table.learn), {})
-        clipped = own.clipped(sample | _summarized(summaries, readers, learning))
+        held = _summarized(summaries, readers, values)
+        rowwise = all(factor.is_rowwise(data | held) for factor in own.factors)
+        held = {name: each[table.learn].reset_index(drop=True) for name, each in held.items()}
+        clipped = own.clipped(sample | held)
         facts = own, readers, clipped, rowwise, summaries
         terms.append(FormulaTerm(coded.name, coded.columns, labels, *facts, codes=codes))
     return terms
