@@ -8,7 +8,7 @@ import zlib
 from collections.abc import Callable, Collection, Hashable
 from dataclasses import dataclass
 from functools import cache, reduce
-from types import CodeType
+from types import CodeType, ModuleType
 from typing import Any, cast
 
 import numpy as np
@@ -100,6 +100,14 @@ def _compiled(code: str) -> CodeType:
     return compile(ast.fix_missing_locations(tree), "<expression>", "eval")
 
 
+def _digest(value: Any) -> str:
+    if isinstance(value, pd.DataFrame | pd.Series | pd.Index | np.ndarray):
+        value = pd.util.hash_array(np.ravel(value)).tobytes()
+    elif isinstance(value, set | frozenset):
+        value = sorted(map(str, value))
+    return f"{zlib.crc32(value if isinstance(value, bytes) else str(value).encode()):08x}"
+
+
 @dataclass(frozen=True)
 class Expression:
     """A user's expression, the columns it reads and the caller's names it uses."""
@@ -121,10 +129,10 @@ class Expression:
 
     @property
     def key(self) -> str:
-        """What tells it from others: its code, with a digest of values that the user gave."""
-        given = (own for own in self.names.values() if isinstance(own, pd.Series | np.ndarray))
-        hashes = (pd.util.hash_array(np.ravel(own)).tobytes() for own in given)
-        return " ".join([self.code, *(f"{zlib.crc32(own):08x}" for own in hashes)])
+        """What tells it from others: its code, with a digest of each value that the user gave."""
+        given = (self.names[name] for name in sorted(self.names))
+        values = (own for own in given if not (callable(own) or isinstance(own, ModuleType)))
+        return " ".join([written_out(self.code), *map(_digest, values)])
 
     def __call__(self, view: Callable[[Hashable], pd.Series]) -> pd.Series:
         """Evaluate on the Series that `view` gives for each column."""

@@ -391,8 +391,29 @@ def test_counts_with_fixed_effects_keep_their_slope_in_any_unit(rng, unit, level
     assert pooled.params["x"] == pytest.approx(whole, abs=0.025)
 
 
-def test_excess_zeros_beside_fixed_effects_keep_ordinary_draws(rng):
-    frame, effect = in_groups(rng, 6, 100)
-    frame["y"] = rng.poisson(np.exp(1 + 0.3 * frame["x"] + effect)) * (rng.random(600) < 0.5)
-    sets = MICE("y ~ x + z | g", fepois, with_gaps_in_x(frame, rng), rng=1).generate(1, 1)
-    assert not sets.record.columns["x"].compatible
+def shift_of_fixed_counts(frame, rng, **init_kwds):
+    """Give how far the slope moves when x is missing in the rows with the largest counts."""
+    whole = fepois("y ~ x + z | g", frame, **init_kwds).coef()["x"]
+    lost = rng.random(len(frame)) < 0.6 * frame["y"].rank(pct=True)
+    data = frame.assign(x=frame["x"].mask(lost))
+    analysis = MICE("y ~ x + z | g", fepois, data, init_kwds=init_kwds, rng=1)
+    return analysis.fit(n_imputations=3).params["x"] - whole
+
+
+def test_excess_zeros_beside_fixed_effects_leave_the_slope(rng):
+    frame, effect = in_groups(rng, 6, 200)
+    frame["y"] = rng.poisson(np.exp(3 + 0.5 * frame["x"] - effect)) * (rng.random(1200) < 0.9)
+    assert abs(shift_of_fixed_counts(frame, rng)) < 0.025
+
+
+def test_rare_counts_with_fixed_effects_keep_their_slope(rng):
+    frame, effect = in_groups(rng, 4, 2000)
+    frame["y"] = rng.poisson(np.exp(0.5 * frame["x"] + effect - 2.5))
+    assert abs(shift_of_fixed_counts(frame, rng)) < 0.03
+
+
+def test_weighted_rates_with_fixed_effects_keep_their_slope(rng):
+    frame, effect = in_groups(rng, 8, 100)
+    frame["n"] = np.ceil(np.exp(rng.normal(4, 1.5, 800)))
+    frame["y"] = rng.poisson(frame["n"] * np.exp(0.5 * frame["x"] - effect - 1)) / frame["n"]
+    assert abs(shift_of_fixed_counts(frame, rng, weights="n")) < 0.02

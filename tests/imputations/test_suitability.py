@@ -243,3 +243,27 @@ def test_psus_that_are_numbered_within_strata_are_clusters_too():
     sets = MICEData(frame, method="pmm", rng=1).generate(2)
     with pytest.raises(SettingError, match="without the cluster psu"):
         MICE("y ~ 1", sm.OLS, sets, survey=Survey(strata="stratum", psu="psu")).fit()
+
+
+def test_subsets_that_differ_in_a_variable_of_the_callers_are_two_subsets(rng):
+    x, z, noise = rng.normal(size=(3, 1500))
+    g = np.arange(1500) % 2
+    frame = pd.DataFrame({"x": x, "z": z, "g": g, "y": (1.5 - 3 * g) * x * z + noise})
+    frame["x"] = frame["x"].mask(rng.random(1500) < 0.4)
+
+    def analysis(k, source=frame):
+        return MICE("y ~ x * z", OLS, source, init_kwds={"subset": "g == k"})
+
+    data = MICEData(frame, method="norm", rng=0)
+    sets = data.generate(3, 5, analyses=[analysis(0), analysis(1)])
+    assert analysis(1, sets).fit().params["x:z"] == pytest.approx(-1.5, abs=0.15)
+    with pytest.raises(SettingError, match="would bias"):
+        analysis(1, data.generate(2, 2, analyses=[analysis(0)])).fit()
+
+
+def test_sets_made_without_counts_with_fixed_effects_say_so(rng):
+    g, x = np.arange(180) // 6, rng.normal(size=180)
+    frame = pd.DataFrame({"g": g, "x": x, "y": rng.poisson(np.exp(1 + x / 2))})
+    frame["x"] = frame["x"].mask(rng.random(180) < 0.3)
+    sets = MICEData(frame, groups="g", rng=1).generate(2, 2)
+    assert "not imputed compatibly" in str(MICE("y ~ x | g", fepois, sets).fit().summary())

@@ -23,7 +23,7 @@ from supermice.methods.registry import get_method
 from supermice.methods.scale_choice import varies_in_proportion
 from supermice.methods.scales import IDENTITY, Scale, scale_for
 from supermice.methods.superlearner import SuperLearner
-from supermice.numerics.glm import estimate_alpha
+from supermice.numerics.glm import count_unit, estimate_alpha
 
 
 @dataclass(frozen=True, eq=False)
@@ -97,7 +97,7 @@ class ColumnScales:
             return scale_for("log", y)
         if grouping is None:
             return None
-        unit = 1.0 if is_count else np.quantile(y[y > 0], 0.1)
+        unit = count_unit(y)
         means = grouping.nested[0].take(np.flatnonzero(self.table.learned(name))).means(y)
         shift = unit / estimate_alpha(y[means > 0] / unit, means[means > 0] / unit)
         return Scale("log", -shift, float(np.median(y) + shift))

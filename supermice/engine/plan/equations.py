@@ -13,6 +13,7 @@ from supermice.engine.smcfcs.design import Curve, OutcomeDesign
 from supermice.engine.smcfcs.effects import RandomEffects
 from supermice.engine.smcfcs.equation import Equation
 from supermice.engine.smcfcs.generalized import GLMOutcome
+from supermice.engine.smcfcs.inflated import InflatedOutcome
 from supermice.engine.smcfcs.linear import LinearOutcome
 from supermice.engine.spec.regression import Regression
 from supermice.engine.spec.terms import DesignTerm, Fixed, ProductTerm
@@ -77,7 +78,7 @@ def _effects(
         for column in design.positions(lambda own, labels=term.labels: own.labels == labels)  # type: ignore[misc]
     }
     # These effects share the linear predictor with an offset, so they need the plain logarithm.
-    logged = isinstance(left.model, GLMOutcome) and any(
+    logged = isinstance(left.model, GLMOutcome | InflatedOutcome) and any(
         regression.spec.is_log_linear for regression in stage
     )
     structure = compatibility.contexts.with_shocks.get(grouping, grouping).structure
@@ -115,7 +116,8 @@ def _widest(stage: list[Regression], compatibility: Compatibility) -> LeftSide:
     if (grouping := compatibility.contexts.shared) and compatibility.absorbs_units(stage):
         units = Fixed("units", (), ("units",), grouping.nested[0].codes[None].astype(float))
         response = {**left.response, "strata": units}
-        return replace(left, model=AbsorbedCounts(), response=response, family=None)
+        model = InflatedOutcome(AbsorbedCounts(), is_stated=False)
+        return replace(left, model=model, response=response, family=None)
     if jacobian := compatibility.jacobian(widest):
         return replace(left, response={**left.response, "log_jacobian": jacobian})
     return left

@@ -14,7 +14,6 @@ from supermice.engine.plan.grouping import Grouping
 from supermice.engine.plan.proxies import HandMadeLag, hand_made_lags, proxies
 from supermice.engine.record import Notice, Topic
 from supermice.engine.sampler.passive import descendants, sources_of
-from supermice.engine.smcfcs.absorbed import suits_counts
 from supermice.engine.smcfcs.generalized import GLMOutcome, MultinomialOutcome
 from supermice.engine.smcfcs.hazards import Hazards
 from supermice.engine.smcfcs.jacobian import LogJacobian
@@ -22,10 +21,12 @@ from supermice.engine.smcfcs.linear import LinearOutcome
 from supermice.engine.spec.formula_terms import FormulaTerm
 from supermice.engine.spec.regression import Regression
 from supermice.engine.spec.table import Table, are_too_many
+from supermice.engine.spec.terms import DesignTerm, Fixed
 from supermice.formula.lineage import after_needs
 from supermice.formula.shifts import Shifted, steps_read
 from supermice.methods.base import Method
 from supermice.models import ModelSpec
+from supermice.numerics.glm import count_unit
 from supermice.numerics.summaries import correlations
 
 
@@ -90,6 +91,10 @@ class JointModel:
             table.columns[name].view(table.observed(name)) if name in table.columns else pd.Series()
         )
 
+    @property
+    def _units(self) -> list[Hashable]:
+        return [self.contexts.shared.nested[0].name] if self.contexts.shared else []
+
     def _asks(self, regression: Regression) -> list[Hashable]:
         """List the incomplete columns whose ordinary draws would not suit a regression."""
         spec, derived = regression.spec, self.analyses.settings.derived
@@ -100,8 +105,7 @@ class JointModel:
         terms = regression.at_risk(codes, self._observed, self._table.added)
         names = [name for term in terms for name in term.columns]
         numbers = [name for name in everything if self._table.columns[name].kind == "numeric"]
-        names += regression.beyond_terms(numbers, sources_of(derived))
-        names += numbers if numbers and self.absorbs_units([regression]) else ()
+        names += regression.beyond_terms(numbers, sources_of(derived), self._units)
         return [name for name in self._incomplete(tuple(names)) if name in everything]
 
     @cached_property
@@ -331,10 +335,8 @@ class JointModel:
         return all(self._absorbs(regression, grouping) for regression in stage)
 
     def _absorbs(self, regression: Regression, grouping: Grouping) -> bool:
-        analyses, spec, units = self.analyses, regression.spec, grouping.nested[0]
-        fixed = {role.name for role in spec.fixed_effects}
-        fixed |= analyses.absorbed.intersection(regression.covariates)
-        if not (spec.is_log_linear and units.name in fixed and analyses.has_left_side(regression)):
+        analyses, spec = self.analyses, regression.spec
+        if not (regression.has_fixed_factors(self._units) and analyses.has_left_side(regression)):
             return False
         if any(analyses.random_slopes(spec, grouping)):
             return False
@@ -342,12 +344,27 @@ class JointModel:
             regression.covariates
         ):
             return False
-        left = analyses.left_side(regression)
-        seen = np.flatnonzero(~self._table.lacks_any(left.columns))
-        if type(left.model) is not GLMOutcome or left.is_binary or not len(seen):
-            return False
-        y = left.response["y"](analyses.trial.values.__getitem__)[0, seen]
-        return suits_counts(y, units.take(seen))
+        left, y = analyses.left_side(regression), self._counts(regression).compressed()
+        is_count = isinstance(left.model, GLMOutcome) and not left.is_binary
+        return bool(is_count and y.any() and y.min() >= 0)
+
+    def _counts(self, regression: Regression) -> np.ma.MaskedArray:
+        """Give the outcome, masked where it is not observed."""
+        left = self.analyses.left_side(regression)
+        y = left.response["y"](self.analyses.trial.values.__getitem__)[0]
+        return np.ma.array(y, mask=self._table.lacks_any(left.columns))
+
+    def unit_totals(self, stage: list[Regression]) -> list[DesignTerm]:
+        """Give the log of each unit's mean count, plus half a count, if the units are absorbed.
+
+        The likelihood is conditional on it, so only a covariate's own model can learn from it.
+        """
+        if not ((grouping := self.contexts.shared) and self.absorbs_units(stage)):
+            return []
+        y, units, name = self._counts(stage[0]), grouping.nested[0].codes, "the unit's count"
+        totals = np.bincount(units, y.filled(0)) + count_unit(y.compressed()) / 2
+        means = totals / np.maximum(np.bincount(units, ~y.mask), 1)
+        return [Fixed(name, (), (name,), np.log(means)[None, units])]
 
     def has_effects(self, stage: list[Regression]) -> bool:
         """Say whether a stage's outcome gets random effects: a number, an order or two classes."""

@@ -178,7 +178,7 @@ def _model(
         case models.Multinomial() if is_binary and _are_matched(response, trial):
             return MatchedSets()
         case models.Generalized(inflated=True) if not is_binary:
-            return InflatedOutcome(family)
+            return InflatedOutcome(GLMOutcome(family))
         case models.Generalized() if (
             isinstance(family, Binomial) or "offset" in response or not is_binary
         ):

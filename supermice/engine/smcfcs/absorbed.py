@@ -15,7 +15,6 @@ from supermice.engine.smcfcs.outcome_model import (
     OutcomeModel,
     draw_parameters,
 )
-from supermice.multilevel.structure import Groups
 from supermice.numerics.cox import FollowUp, RiskSets, fit_cox
 from supermice.numerics.summaries import group_sums
 
@@ -23,8 +22,6 @@ from supermice.numerics.summaries import group_sums
 _ROUNDS = 3
 #: The limits of alpha, and the least step as a share of a small unit's mean.
 _LEAST_ALPHA, _MOST_ALPHA, _LEAST_STEP = 1e-6, 100.0, 0.01
-#: With a larger share of zeros beyond the Poisson's, this model pulls slopes towards zero.
-_MOST_EXCESS = 0.2
 
 
 @dataclass(frozen=True)
@@ -32,7 +29,8 @@ class AbsorbedCounts(OutcomeModel):
     """A negative binomial whose mean has a free factor for each unit, the response's "strata".
 
     The outcome is counted in steps of an estimated size, so its variance is
-    ``step * mean + alpha * mean**2`` in any unit of measure. The slopes come from the weighted
+    ``step * mean + alpha * mean**2`` in any unit of measure. A part of the step may fall with a
+    row's weight, as that of a rate does. The slopes come from the weighted
     Poisson likelihood given the units' totals, which is Cox's for strata with a single time. Given
     the slopes, each factor is a gamma variable.
     """
@@ -45,7 +43,7 @@ class AbsorbedCounts(OutcomeModel):
         near: Floats | None,
         rng: Generator,
     ) -> DrawnOutcomeModel:
-        y, units = response["y"], response["strata"].astype(np.intp)
+        y, units = np.maximum(response["y"], 0), response["strata"].astype(np.intp)
         # Within units, no exponential can vanish beside those of other units.
         terms = np.column_stack([D[:, 1:], response.get("offset", 0 * y)])
         centers = group_sums(units, terms) / np.maximum(np.bincount(units), 1)[:, None]
@@ -53,7 +51,7 @@ class AbsorbedCounts(OutcomeModel):
         X, offset = terms[:, :-1], terms[:, -1]
         sets = RiskSets(FollowUp(np.ones(len(y)), strata=response["strata"]), y > 0)
         counts = np.where(y > 0, y, y.mean())
-        weights = np.full(len(y), 1 / y.mean())
+        weights, sizes = np.full(len(y), 1 / y.mean()), _sizes(response)
         for _ in range(_ROUNDS):
             posterior = fit_cox(
                 sets,
@@ -67,8 +65,8 @@ class AbsorbedCounts(OutcomeModel):
             near, risk = posterior.mode, np.exp(X @ posterior.mode + offset)
             shares = weights * risk / np.bincount(units, weights * risk)[units]
             mean = shares / weights * np.bincount(units, weights * y)[units]
-            step, alpha = _variance(y, mean, shares, 1 - X.shape[1] / len(y))
-            weights = 1 / (step + alpha * mean)
+            steps, alpha = _variance(y, mean, sizes, shares, 1 - X.shape[1] / len(y))
+            weights = 1 / (steps @ sizes + alpha * mean)
         curves = [curve - 1 for curve in design_prior.curves]
         slopes = draw_parameters(posterior, curves, design_prior.plain, rng)
         factors = rng.standard_gamma(np.bincount(units, weights * y))
@@ -78,24 +76,25 @@ class AbsorbedCounts(OutcomeModel):
 
         def log(response: OutcomeArrays, eta: Floats) -> Floats:
             at = np.minimum(response["strata"], len(centers)).astype(np.intp)
-            own, y = eta[0] + response.get("offset", 0.0) - levels[at], response["y"] / step
+            step = np.tensordot(steps, _sizes(response), 1)
+            own = eta[0] + response.get("offset", 0.0) - levels[at]
+            y = np.maximum(response["y"], 0) / step
             log = y * own - (y + 1 / alpha) * np.log1p(alpha * factors[at] / step * np.exp(own))
             return np.where(factors[at] > 0, log, 0)  # A unit with no learned count says nothing.
 
         return DrawnOutcomeModel(np.r_[0, slopes][None], log, posterior.mode)
 
 
-def suits_counts(y: Floats, units: Groups) -> bool:
-    """Say whether an outcome is never negative, and its largest units have few excess zeros."""
-    if y.min() < 0 or not y.any():
-        return False
-    levels = units.means(y) / np.quantile(y[y > 0], 0.1)
-    large = levels >= np.quantile(levels, 0.75)
-    return bool(np.mean((y[large] == 0) - np.exp(-levels[large])) < _MOST_EXCESS)
+def _sizes(response: OutcomeArrays) -> Floats:
+    """Give what the parts of the step are multiples of: 1, and the inverse of any weights."""
+    logs = response.get("log_weight")
+    return np.ones((1, *response["y"].shape)) if logs is None else np.exp([0 * logs, -logs])
 
 
-def _variance(y: Floats, mean: Floats, shares: Floats, kept: float) -> tuple[float, float]:
-    """Estimate the step and alpha by moments. Without a zero, no step exceeds the least value.
+def _variance(
+    y: Floats, mean: Floats, sizes: Floats, shares: Floats, kept: float
+) -> tuple[Floats, float]:
+    """Estimate the step's parts and alpha by moments. Without a zero, no part exceeds a value.
 
     Each row has its `shares` in its unit's factor, and the slopes leave the residuals the share
     `kept`. The likelihood would count the factors as known, and so give too little variance.
@@ -105,10 +104,11 @@ def _variance(y: Floats, mean: Floats, shares: Floats, kept: float) -> tuple[flo
         raise LinAlgError("No unit has two rows and a count.")
     small, shares = np.quantile(mean[used], 0.25), shares[used]
     mean, squares = mean[used] / small, ((y - mean)[used] / small) ** 2
-    largest, step, alpha = (y.min() or np.inf) / small, 1.0, 1.0
+    largest = (y / sizes).min(axis=1) / small if y.all() else np.full(len(sizes), np.inf)
+    limits = [*np.minimum(_LEAST_STEP, largest / 2), _LEAST_ALPHA], [*largest, _MOST_ALPHA]
+    linear, parts = sizes[:, used] * mean, np.ones(len(sizes) + 1)
     for _ in range(2 * _ROUNDS):
-        powers = np.array([mean, mean**2 / (1 + alpha * shares)]) * (1 - shares) * kept
-        variance = step * mean + alpha * mean**2
-        limits = [min(_LEAST_STEP, largest / 2), _LEAST_ALPHA], [largest, _MOST_ALPHA]
-        step, alpha = lsq_linear((powers / variance).T, squares / variance, limits, "bvls").x
-    return float(step * small), float(alpha)
+        powers = np.vstack([linear, mean**2 / (1 + parts[-1] * shares)]) * (1 - shares) * kept
+        variance = parts[:-1] @ linear + parts[-1] * mean**2
+        parts = lsq_linear((powers / variance).T, squares / variance, limits, "bvls").x
+    return parts[:-1] * small, float(parts[-1])

@@ -93,6 +93,14 @@ class Equation:
         return Tried(rows[::size], columns, built.reshape(len(columns), *shape), response)
 
 
+def _apart(strata: Floats, rows: Ints) -> Floats:
+    """Give the strata of resampled `rows`. If they are repeated whole, each copy is a stratum."""
+    first, own = np.searchsorted(rows, rows), strata[rows]
+    copies = np.searchsorted(rows, rows, side="right") - first
+    are_whole = Groups.of("", own).refines(Groups.of("", copies))
+    return own + are_whole * (np.arange(len(rows)) - first) * (np.nanmax(strata) + 1)
+
+
 class EquationSampler:
     """An equation at the current values, with auxiliary columns after its own.
 
@@ -198,6 +206,8 @@ class EquationSampler:
             self._intercepts = drawn.intercepts
         D, near = self.design[:, rows].T, self._estimates.get(self._key)
         learned = {role: values[rows] for role, values in response.items()}
+        if "strata" in learned and self._counts is not None:
+            learned["strata"] = _apart(response["strata"], rows)
         self._likelihood = equation.model.draw(learned, D, self._design_prior, near, rng)
         self._estimates[self._key] = self._likelihood.mode
 

@@ -4,28 +4,35 @@ from dataclasses import dataclass
 
 import numpy as np
 from numpy.random import Generator
-from scipy.special import expit, log_expit
+from scipy.special import expit, log_expit, ndtr
 
-from supermice.arrays import Floats
-from supermice.engine.smcfcs.generalized import GLMOutcome
+from supermice.arrays import Bools, Floats
 from supermice.engine.smcfcs.outcome_model import (
+    TEST_LEVEL,
     DesignPrior,
     DrawnOutcomeModel,
     OutcomeArrays,
+    OutcomeModel,
     draw_parameters,
 )
 from supermice.numerics.logistic import fit_logistic
 
 #: Rounds of data augmentation, from an even split of the zeros.
 _ROUNDS = 8
+#: This joins each chance of a zero, so that no single row decides the test.
+_LEAST_CHANCE = 0.1
 
 
 @dataclass(frozen=True)
-class InflatedOutcome(GLMOutcome):
+class InflatedOutcome(OutcomeModel):
     """A count, or with a chance that is logistic in the same terms, a zero (Lambert 1992).
 
-    Which zeros are structural is drawn in turn with the two models.
+    Which zeros are structural is drawn in turn with the two models. Unless the analysis states
+    them, there are such zeros, and their chance varies, only if the data ask for it.
     """
+
+    counts: OutcomeModel
+    is_stated: bool = True
 
     def draw(
         self,
@@ -36,20 +43,33 @@ class InflatedOutcome(GLMOutcome):
         rng: Generator,
     ) -> DrawnOutcomeModel:
         is_zero, log_odds = response["y"] == 0, np.zeros(len(D))
+        curves = design_prior.curves if self.is_stated else [np.arange(1, D.shape[1])]
+        if not self.is_stated:
+            counts = self.counts.draw(response, D, design_prior, near, rng)
+            if not _are_in_excess(is_zero, np.exp(_log_zero(counts, response, D))):
+                return counts
         for _ in range(_ROUNDS):
             structural = is_zero & (rng.random(len(D)) < expit(log_odds))
             rest = {role: values[~structural] for role, values in response.items()}
-            counts = super().draw(rest, D[~structural], design_prior, near, rng)
+            counts = self.counts.draw(rest, D[~structural], design_prior, near, rng)
             zeros = fit_logistic(1.0 * structural, D[:, 1:], 2, penalty=design_prior.precision[1:])
-            gamma = draw_parameters(zeros.posterior, design_prior.curves, design_prior.plain, rng)
-            # At a zero, the log likelihood of a count lacks no constant.
-            log_odds, near = (
-                D @ gamma - counts.log(response, counts.coefficients @ D.T),
-                counts.mode,
-            )
+            gamma = draw_parameters(zeros.posterior, curves, design_prior.plain, rng)
+            log_odds, near = D @ gamma - _log_zero(counts, response, D), counts.mode
 
         def log(response: OutcomeArrays, eta: Floats) -> Floats:
             as_count = log_expit(-eta[1]) + counts.log(response, eta[:1])
             return np.where(response["y"] == 0, np.logaddexp(log_expit(eta[1]), as_count), as_count)
 
         return DrawnOutcomeModel(np.vstack([counts.coefficients, gamma]), log, counts.mode)
+
+
+def _log_zero(counts: DrawnOutcomeModel, response: OutcomeArrays, D: Floats) -> Floats:
+    """Give each row's log chance of a zero, at which a count's log likelihood lacks no constant."""
+    return counts.log({**response, "y": np.zeros(len(D))}, counts.coefficients @ D.T)
+
+
+def _are_in_excess(is_zero: Bools, chances: Floats) -> bool:
+    """Test for more zeros than their `chances` allow, by the score (van den Broek 1995)."""
+    weights = 1 / (chances + _LEAST_CHANCE)
+    spread = np.sqrt(1 + weights**2 @ (chances * (1 - chances)))
+    return bool(ndtr(weights @ (chances - is_zero) / spread) < TEST_LEVEL)

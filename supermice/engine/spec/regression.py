@@ -1,17 +1,14 @@
 """An analysis as regressions of one outcome each."""
 
-import zlib
-from collections.abc import Callable, Collection, Hashable, Iterable, Mapping
+from collections.abc import Callable, Collection, Hashable, Mapping
 from dataclasses import dataclass
 from functools import cached_property
 
-import numpy as np
 import pandas as pd
 
 from supermice.engine.record import AnalysisRecord, ModeledTerm
 from supermice.engine.spec.shapes import curved_terms
 from supermice.formula import Formula, Term, quote
-from supermice.formula.expressions import written_out
 from supermice.formula.lineage import Sources, lineage, relatives
 from supermice.formula.shifts import steps_read
 from supermice.models import Generalized, ModelSpec
@@ -108,17 +105,24 @@ class Regression:
         curved = curved_terms(self.terms, columns, derived, self.spec.names, read)
         return {t: t.name in curved for t in self.terms if t.name in curved or self.is_cox}
 
-    def beyond_terms(self, numbers: Iterable[Hashable], sources: Sources) -> list[Hashable]:
-        """List the columns of roles, lags and random slopes and, for rates or shares, `numbers`.
+    def has_fixed_factors(self, units: Collection[Hashable]) -> bool:
+        """Say whether it is log-linear, with a fixed effect of one of the columns `units`."""
+        fixed = {*(role.name for role in self.spec.fixed_effects), *self.covariates}
+        return self.spec.is_log_linear and not fixed.isdisjoint(units)
 
-        The first and the last wave, or a rate of many events, pin a number down more tightly in
-        some rows than in others.
+    def beyond_terms(
+        self, numbers: list[Hashable], sources: Sources, units: Collection[Hashable]
+    ) -> list[Hashable]:
+        """List the columns of roles, lags and random slopes and, for some models, `numbers`.
+
+        The first and the last wave, a rate of many events, or the counts of the largest `units`
+        pin a number down more tightly in some rows than in others.
         """
         spec = self.spec
         is_rate = isinstance(spec.likelihood, Generalized) and bool(spec.offset or spec.trials)
         slopes = (name for formula in spec.random_slopes for name in formula.columns)
-        numbers = numbers if is_rate and not self.first_stage else ()
-        return [*self.given_roles(sources), *self.lags(sources), *slopes, *numbers]
+        is_uneven = (is_rate or self.has_fixed_factors(units)) and not self.first_stage
+        return [*self.given_roles(sources), *self.lags(sources), *slopes, *numbers * is_uneven]
 
     def modeled(self, codes: tuple[str, ...], subset: str = "") -> ModeledTerm:
         """Give a term as the record spells it."""
@@ -147,13 +151,8 @@ def regressions_of(spec: ModelSpec) -> list[Regression]:
 
 
 def subset_key(spec: ModelSpec) -> str:
-    """Give what identifies the rows of an analysis: nothing, a condition, or a digest of a mask."""
-    if spec.subset is None:
-        return ""
-    if spec.subset.columns:
-        return written_out(spec.subset.code)
-    mask = np.asarray(spec.subset(lambda _: None), dtype=bool)
-    return f"mask {zlib.crc32(mask.tobytes()):08x}"
+    """Give what identifies the rows of an analysis, unless it takes them all."""
+    return spec.subset.key if spec.subset else ""
 
 
 def record_of(spec: ModelSpec) -> AnalysisRecord:
