@@ -48,10 +48,16 @@ def caller_names(
     statsmodels: more names, the number of frames to look above the caller, or -1 for no caller.
     """
     visible = {"np": np, **_visible(eval_env)}
-    used = {name_in(node) for code in codes for node in ast.walk(syntax(code))}
+    used = outer_names(codes, columns)
     if isinstance(eval_env, patsy.EvalEnvironment):
         visible |= {n: eval_env.namespace[n] for n in used if n in eval_env.namespace}
-    return Namespace({n: v for n, v in visible.items() if n in used and n not in columns})
+    return Namespace({n: v for n, v in visible.items() if n in used})
+
+
+def outer_names(codes: Iterable[str], columns: Collection[Hashable]) -> list[Any]:
+    """List the names that some expressions use, and that no column hides."""
+    found = dict.fromkeys(name_in(node) for code in codes for node in ast.walk(syntax(code)))
+    return [name for name in found if name is not None and name not in columns]
 
 
 def is_callers(name: str, names: Namespace) -> bool:

@@ -11,6 +11,8 @@ import patsy
 
 from supermice.exceptions import SettingError
 
+#: The functions that read other waves of a panel.
+SHIFTS = ("lag", "lead", "diff")
 #: Methods that may take an integer as a label.
 _OF_LABELS = {"astype", "map", "apply", "isin", "replace", "take", "choose"}
 _OPERATORS = {"pow": ast.Pow, "power": ast.Pow, "mul": ast.Mult, "multiply": ast.Mult}
@@ -116,9 +118,7 @@ def multiplied(code: str) -> frozenset[Hashable]:
         match node:
             case ast.BinOp() | ast.UnaryOp():
                 parts = ast.iter_child_nodes(node)
-            case ast.Call(
-                func=ast.Name(id="I" | "abs" | "round" | "pow" | "lag" | "lead" | "diff")
-            ):
+            case ast.Call(func=ast.Name(id=name)) if name in ("I", "abs", "round", "pow", *SHIFTS):
                 parts = node.args
             case ast.Call(func=ast.Attribute(value=owner, attr="replace")):
                 parts = [owner]

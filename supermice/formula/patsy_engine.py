@@ -14,7 +14,7 @@ import patsy.builtins
 from supermice.exceptions import SettingError
 from supermice.formula.design import CodedTerm, Design, Product
 from supermice.formula.factors import Columns, Factor, Samples, Value
-from supermice.formula.names import Namespace
+from supermice.formula.names import Namespace, outer_names
 from supermice.formula.parsing import parse
 from supermice.formula.rows import Rows
 
@@ -122,7 +122,7 @@ def read_design(info: patsy.DesignInfo, variables: Sequence[Hashable]) -> Design
         factors[theirs] = theirs
         if not isinstance(theirs, PatsyFactor):
             scope = found.state["eval_env"].namespace
-            used = _compiled(theirs.code).co_names
+            used = outer_names([theirs.code], variables)
             names = Namespace({name: scope[name] for name in used if name in scope})
             factors[theirs] = ours = PatsyFactor(theirs.code, names, variables)
             ours.adopt(found.state)

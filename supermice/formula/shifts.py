@@ -14,9 +14,9 @@ from supermice.exceptions import SettingError
 from supermice.formula.expressions import Expression, written_out
 from supermice.formula.names import Namespace, caller_names, is_callers
 from supermice.formula.outside import outside_values
-from supermice.formula.parsing import columns_in, depths, name_in, quote, syntax
+from supermice.formula.parsing import SHIFTS, columns_in, depths, name_in, quote, syntax
 
-FUNCTIONS = ("lag", "lead", "diff")
+FUNCTIONS = SHIFTS
 #: Those that only copy a value, with stand-ins that keep to their own rows.
 COPIES = dict.fromkeys(("lag", "lead"), lambda values, steps=1: pd.Series(values))
 _CALL = re.compile(rf"(?<![\w.])({'|'.join(FUNCTIONS)})\s*\(")

@@ -86,7 +86,7 @@ def fit_intervals(
     rough = regress(ends.mean(axis=0), X, rng)
     unit = np.sqrt(rough.sigma**2 + np.mean((ends[1] - ends[0]) ** 2) / 12)
     if rough.shrunk or unit <= 1e-10 * ends.std():
-        return NormalFit(rough.drawn, rough.drawn_sigma)
+        return NormalFit.without_bootstrap(rough)
     n, fitted = len(X), rough.estimate(X)
     center, axes = whiten(X)
     design = np.column_stack([np.ones(n), (X - center) @ axes])

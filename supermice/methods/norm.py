@@ -9,7 +9,7 @@ from supermice.arrays import Floats
 from supermice.methods.base import ManyFit, Method
 from supermice.methods.draws import bootstrap_weights, draw_normal
 from supermice.methods.registry import register_method
-from supermice.numerics.regression import Line, regress
+from supermice.numerics.regression import Line, LinearPosterior, regress
 
 
 @dataclass(frozen=True)
@@ -18,6 +18,14 @@ class NormalFit(ManyFit):
 
     line: Line
     sigma: float
+
+    @classmethod
+    def without_bootstrap(cls, regression: LinearPosterior) -> "NormalFit":
+        """Take the posterior's draw, where bootstrap weights would leave out uncertainty.
+
+        They cannot move a shrunk line in the directions that the rows do not span.
+        """
+        return cls(regression.drawn, regression.drawn_sigma)
 
     def expected(self, X: Floats, **inputs: Floats) -> Floats:
         return self.line(X)
@@ -86,8 +94,7 @@ class NormBoot(Method):
     def fit(self, y: Floats, X: Floats, rng: Generator, **bounds: Floats) -> NormalFit:
         regression = regress(y, X, rng, bootstrap_weights(len(y), rng))
         if regression.shrunk:
-            # Reweighting cannot move a line in the directions that the rows do not span.
-            return NormalFit(regression.drawn, regression.drawn_sigma)
+            return NormalFit.without_bootstrap(regression)
         return NormalFit(regression.estimate, regression.sigma * regression.weights_cost(len(y)))
 
 
