@@ -2,6 +2,7 @@
 
 from dataclasses import replace
 
+from supermice.columns import read_column
 from supermice.engine.plan.derivation import shifted_column, with_shifts
 from supermice.engine.plan.grouping import recorded_grouping
 from supermice.engine.record import ColumnRecord, Notice, Topic
@@ -28,8 +29,10 @@ def with_lags(sets: Imputations, spec: ModelSpec) -> Imputations:
     lagged = sets.transform(
         lambda frame: frame.assign(**{str(n): shifted_column(frame, n, new[n]) for n in new})
     )
-    plain = ColumnRecord("numeric", remarks=(Notice(Topic.ADDED),))
-    added = {name: plain.derived_by(lag, lag.columns) for name, lag in new.items()}
-    lagged.record = replace(lagged.record, columns={**record.columns, **added})
+    first, columns = lagged[0], dict(record.columns)
+    for name, lag in new.items():
+        own = ColumnRecord.of(read_column(first[name])[0], [Notice(Topic.ADDED)])
+        columns[name] = own.derived_by(lag, lag.columns, name in lagged.methods)
+    lagged.record = replace(lagged.record, columns=columns)
     lagged._before_lags = sets._before_lags or sets
     return lagged

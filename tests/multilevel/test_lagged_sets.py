@@ -83,3 +83,9 @@ def test_a_variable_named_lag_hides_no_function():
 def test_a_tipping_point_imputes_again_without_the_added_lag(results):
     table = results.tipping_point("x", [1]).table
     assert table.loc[("lag_x", 0.0), "estimate"] == pytest.approx(results.params["lag_x"])
+
+
+def test_a_lag_of_text_is_recorded_as_labels_though_it_is_added_afterwards():
+    sets = imputer(delayed(30, 4).assign(g=list("abcab") * 24), method="norm").generate(2, 1)
+    own = MICE("y ~ x + lag(g)", OLS, sets).fit().imputations.record.columns["lag_g"]
+    assert (own.kind, own.n_levels, own.method) == ("nominal", 3, "")

@@ -66,12 +66,11 @@ def _as_read(name: Hashable, matrix: PredictorMatrix) -> ColumnRecord:
         remarks.append(Notice(Topic.CARELESS, columns=matrix.ruling.careless[name]))
     if name in table.deduced and name not in settings.derived:
         remarks.append(Notice(Topic.DEDUCED, count=int(table.deduced[name].sum())))
-    record = ColumnRecord(
-        column.kind,
-        len(getattr(column, "levels", ())),
+    record = ColumnRecord.of(
+        column,
+        remarks,
         int(table.filled[name].sum()) if name in table.filled else 0,
         DEDUCED if name in table.deduced else "",
-        remarks=tuple(remarks),
     )
     if name not in settings.derived or name in matrix.ruling.dummies:
         return record

@@ -9,6 +9,7 @@ import numpy as np
 import pandas as pd
 
 from supermice.arrays import Floats
+from supermice.columns import Column
 from supermice.engine.record.notices import Notice, Topic
 from supermice.formula import Expression, spelled
 from supermice.formula.expressions import written_out
@@ -100,8 +101,16 @@ class ColumnRecord:
     compatible: bool = False
     remarks: tuple[Notice, ...] = ()
 
+    @classmethod
+    def of(
+        cls, column: Column, remarks: Iterable[Notice], missing: int = 0, method: str = ""
+    ) -> "ColumnRecord":
+        """Record a column as it was read."""
+        n_levels = len(getattr(column, "levels", ()))
+        return cls(column.kind, n_levels, missing, method, remarks=tuple(remarks))
+
     def derived_by(
-        self, expression: Expression, sources: tuple[Hashable, ...], is_filled: bool = True
+        self, expression: Expression, sources: tuple[Hashable, ...], is_filled: bool
     ) -> "ColumnRecord":
         """Record that an expression in some `sources` gives the column."""
         remarks = (*self.remarks, *[Notice(Topic.LAGGED)] * isinstance(expression, Shifted))
