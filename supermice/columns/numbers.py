@@ -16,11 +16,11 @@ from supermice.arrays import Bools, Floats, Ints, fits_int64
 from supermice.columns.kinds import Kind
 
 _EPOCH = pd.Timestamp(0).as_unit("s")
-WRITTEN_DATE = re.compile(r"\d{1,4}[-/.]\d{1,2}[-/.]\d{1,4}([ T]\d.*)?")
+_WRITTEN_DATE = re.compile(r"\d{1,4}[-/.]\d{1,2}[-/.]\d{1,4}((\s+|T)\d.*)?", re.IGNORECASE)
 _DAYS = [
     mark.join(f"%{part}" for part in order) for order in ("Ymd", "mdY", "dmY") for mark in "-/."
 ]
-_CLOCKS = ["", " %H:%M", " %H:%M:%S", "T%H:%M:%S"]
+_CLOCKS = ["", *(mark + clock for mark in " T" for clock in ("%H:%M", "%H:%M:%S"))]
 #: Text with at most this many distinct dates is read as labels, such as those of waves.
 FEW_DATES = 12
 #: The units in which times are counted, coarsest first.
@@ -168,10 +168,15 @@ class WrittenDates(Times):
         return self.decode(values)
 
 
+def looks_like_date(text: str) -> bool:
+    """Say whether text is a date, with or without a time, even in a form that cannot be read."""
+    return bool(_WRITTEN_DATE.fullmatch(text))
+
+
 def read_written_dates(name: Hashable, observed: pd.Series) -> WrittenDates | None:
     """Describe text that is all dates, too many to be labels, and can be read in only one way."""
     first, found = observed.iloc[0], []
-    if not WRITTEN_DATE.match(first):
+    if not looks_like_date(first):
         return None
     distinct = observed.drop_duplicates()
     for day, clock in product(_DAYS, _CLOCKS):

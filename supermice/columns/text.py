@@ -8,7 +8,7 @@ from numbers import Real
 
 import pandas as pd
 
-from supermice.columns.numbers import FEW_DATES, WRITTEN_DATE
+from supermice.columns.numbers import FEW_DATES, looks_like_date
 from supermice.columns.sentinels import WRITTEN_CODES
 from supermice.exceptions import DataError, in_words
 
@@ -72,7 +72,7 @@ def check_text(name: Hashable, counts: pd.Series) -> None:
             f"Column {name!r} has {'; and '.join(faults)}. Use one spelling for each label and "
             f"NaN for a missing value. {_AS_LABELS}"
         )
-    if len(values) > FEW_DATES and all(WRITTEN_DATE.fullmatch(plain) for plain in spellings):
+    if len(values) > FEW_DATES and all(map(looks_like_date, spellings)):
         raise DataError(
             f"Column {name!r} holds dates as text: {_show(values, 3)}. Convert it with "
             f"pandas.to_datetime. {_AS_LABELS}"
@@ -100,7 +100,7 @@ def _is_label(value: object) -> bool:
 def are_numbers(counts: pd.Series) -> bool:
     """Say whether most of the counted values are written as numbers, and are no codes."""
     texts = [str(value).strip() for value in counts.index]
-    numbers = [bool(_NUMBER.fullmatch(text)) and not WRITTEN_DATE.fullmatch(text) for text in texts]
+    numbers = [bool(_NUMBER.fullmatch(text)) and not looks_like_date(text) for text in texts]
     looks_numeric = len(texts) > 2 and sum(numbers) > len(texts) / 2
     return looks_numeric and not _are_codes(list(counts.index), counts.max() == 1)
 

@@ -85,7 +85,15 @@ def test_dates_as_text_are_refused_if_day_and_month_could_be_swapped():
         MICEData(simple().assign(day=[f"{1 + i % 12}/{1 + i % 5}/2020" for i in range(100)]))
 
 
-@pytest.mark.parametrize("form", ["%Y-%m-%d", "%Y-%m-%d %H:%M:%S", "%m/%d/%Y", "%d.%m.%Y %H:%M"])
+@pytest.mark.parametrize("clock", [" 10:00:00Z", "T10:00:00Z", "T10:00:00.5+01:00"])
+def test_dates_as_text_in_a_form_that_is_not_read_are_refused(clock):
+    with pytest.raises(DataError, match="'day' holds dates as text"):
+        MICEData(simple().assign(day=[f"2020-01-{1 + i % 20:02}{clock}" for i in range(100)]))
+
+
+@pytest.mark.parametrize(
+    "form", ["%Y-%m-%d", "%Y-%m-%d %H:%M:%S", "%Y-%m-%dT%H:%M", "%m/%d/%Y", "%d.%m.%Y %H:%M"]
+)
 def test_dates_as_text_with_one_reading_are_imputed_as_dates(form):
     seconds = np.random.default_rng(0).integers(10**7, size=100)
     text = pd.Series(pd.to_datetime(seconds, unit="s")).dt.strftime(form)
