@@ -2,11 +2,10 @@
 
 from collections.abc import Hashable
 
-import numpy as np
 import pandas as pd
 
 from supermice.columns import as_frame
-from supermice.columns.cells import keeping_digits
+from supermice.columns.cells import allowing_gaps
 from supermice.engine.plan.arguments import Names, read_names
 from supermice.exceptions import DataError
 from supermice.formula import variables
@@ -27,7 +26,8 @@ def add_waves(data: pd.DataFrame, *, groups: Names, time: Hashable) -> pd.DataFr
     -------
     DataFrame
         Sorted by unit and time. A new row has its unit and its time, and is otherwise missing. The
-        index keeps its named levels; any other is numbered anew.
+        index keeps its named levels; any other is numbered anew. NumPy's integers and booleans
+        :ref:`change their dtype <gaps>`.
 
     Examples
     --------
@@ -45,11 +45,7 @@ def add_waves(data: pd.DataFrame, *, groups: Names, time: Hashable) -> pd.DataFr
         raise DataError(f"The columns {list(keys)} must be complete, and tell the rows apart.")
     waves = flat[[time]].drop_duplicates().sort_values(time)
     grid = flat[units].drop_duplicates().sort_values(units).merge(waves, how="cross")
-    flat = flat.astype({n: keeping_digits(own).dtype for n, own in flat.items() if n not in keys})
+    if len(grid) > len(flat):
+        flat = flat.astype({n: allowing_gaps(c).dtype for n, c in flat.items() if n not in keys})
     whole = grid.merge(flat, how="left", on=list(keys))[flat.columns]
-    # As objects, they would stay so once imputed, and ~ would then give -1 and -2.
-    booleans = [
-        name for name, dtype in flat.dtypes.items() if dtype == np.bool_ != whole[name].dtype
-    ]
-    whole = whole.astype(dict.fromkeys(booleans, "boolean"))
     return whole.set_index(levels) if levels else whole

@@ -6,7 +6,7 @@ from typing import Any, TypeVar
 import numpy as np
 import pandas as pd
 
-from supermice.arrays import Ints
+from supermice.arrays import Ints, inferred_type
 from supermice.exceptions import DataError
 
 T = TypeVar("T", pd.DataFrame, pd.Series)
@@ -51,21 +51,31 @@ def fill(series: pd.Series, rows: Ints, cells: pd.Series) -> pd.Series:
     return pd.Series(values, index=series.index, dtype=series.dtype, name=series.name, copy=False)
 
 
-def keeping_digits(series: pd.Series) -> pd.Series:
-    """Give long integers a nullable dtype, since a gap would turn them into rounded floats."""
-    is_plain = isinstance(series.dtype, np.dtype) and series.dtype.kind in "iu"
-    is_long = is_plain and not series.between(-(2**53), 2**53).all()
-    return series.convert_dtypes() if is_long else series
+def are_long(series: pd.Series) -> bool:
+    """Say whether a column holds integers that floats would round."""
+    is_whole = inferred_type(series) == "integer"
+    return is_whole and not series.dropna().between(-(2**53), 2**53).all()
+
+
+def allowing_gaps(series: pd.Series) -> pd.Series:
+    """Give a column in a dtype that can hold a gap, and that patsy reads.
+
+    NumPy's integers become floats, or nullable if they `are_long`. Its booleans become objects,
+    since patsy fails on nullable ones.
+    """
+    if not isinstance(series.dtype, np.dtype) or series.dtype.kind not in "biu":
+        return series
+    if series.dtype.kind == "b":
+        return series.astype(object)
+    return series.convert_dtypes() if are_long(series) else series.astype(float)
 
 
 def blank(series: pd.Series, rows: Ints) -> pd.Series:
-    """Give a copy of `series` that is missing at the positions `rows`.
-
-    NumPy's booleans become objects, which patsy reads, as it does not pandas' nullable ones.
-    """
+    """Give a copy of `series` that is missing at the positions `rows`."""
     source = np.arange(len(series))
     source[rows] = -1
-    values = (keeping_digits(series) if len(rows) else series).array.take(source, allow_fill=True)
+    series = allowing_gaps(series) if len(rows) else series
+    values = series.array.take(source, allow_fill=True)
     dtype = object if series.dtype == object else None
     return pd.Series(values, index=series.index, dtype=dtype, name=series.name, copy=False)
 

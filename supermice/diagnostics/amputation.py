@@ -62,7 +62,7 @@ def ampute(
     Returns
     -------
     DataFrame
-        NumPy integer and boolean columns that lose values become float and object.
+        NumPy integer and boolean columns that lose values :ref:`change their dtype <gaps>`.
 
     References
     ----------

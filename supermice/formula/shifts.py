@@ -58,6 +58,14 @@ def longest_lag_in(code: str) -> int:
     return sum(map(_steps, _calls(code)))
 
 
+def copied_by(code: str) -> Hashable | None:
+    """Give the name if an expression is just one, in any number of lags and leads."""
+    node = syntax(code)
+    while isinstance(node, ast.Call) and name_in(node.func) in COPIES and node.args:
+        node = node.args[0]
+    return name_in(node)
+
+
 def window_of(code: str) -> range:
     """Give the steps that are read by every row which may itself read a given row."""
     return range(-2 * (reach := longest_lag_in(code)), 2 * reach + 1)

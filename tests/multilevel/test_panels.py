@@ -608,3 +608,20 @@ def test_normal_draws_of_a_grouped_count_are_never_negative(rng):
     frame = hide(frame.assign(y=1.0 * rng.poisson(np.exp(frame["x"] / 2))), {"y": 0.3})
     sets = MICE("y ~ x | firm", pyfixest.fepois, MICEData(frame, method="norm", rng=1)).generate(2)
     assert draws(sets, "y").min() >= 0
+
+
+def test_patsy_reads_a_boolean_that_gained_waves():
+    frame = panel(20).assign(large=lambda own: own["x"] > 0).iloc[3:]
+    longer = add_waves(frame, groups="firm", time="year")
+    (own,) = MICEData(longer, groups="firm", time="year", method="pmm", rng=1).generate(1, 1)
+    assert smf.ols("y ~ large", own).fit().nobs == len(frame) + 3
+
+
+@pytest.mark.parametrize("dtype", ["int64", "uint64", "Int64", object])
+def test_a_lag_keeps_the_digits_of_long_integers(dtype):
+    long = [2**60 + 1 + 1025 * (k * k % 37) for k in range(100)]
+    frame = hide(panel(20), {"x": 0.2}).assign(long=pd.Series(long, dtype=dtype))
+    data = MICEData(frame, groups="firm", time="year", method="norm", rng=1)
+    data.set_derived("before", "lag(long)")
+    before = data.generate(1, 1)[0]["before"]
+    assert before.dropna().tolist() == [own for k, own in enumerate(long) if k % 5 < 4]

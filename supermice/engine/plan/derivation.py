@@ -1,7 +1,7 @@
 """Check a new derived column, or a composition, against the data."""
 
 import ast
-from collections.abc import Hashable, Mapping
+from collections.abc import Callable, Hashable, Mapping
 from dataclasses import replace
 from functools import partial
 from numbers import Real
@@ -11,6 +11,7 @@ import pandas as pd
 
 from supermice.arrays import Ints
 from supermice.columns import blank, read_column
+from supermice.columns.cells import allowing_gaps, are_long
 from supermice.columns.reading import stored_numbers
 from supermice.engine.plan.grouping import Grouping
 from supermice.engine.sampler.passive import descendants, sources_of
@@ -22,7 +23,15 @@ from supermice.formula.expressions import tree_of
 from supermice.formula.lineage import expanded, leaves
 from supermice.formula.outside import outside_values
 from supermice.formula.rowwise import is_rowwise
-from supermice.formula.shifts import COPIES, FUNCTIONS, Shifted, Shifts, check_shifts, window_of
+from supermice.formula.shifts import (
+    COPIES,
+    FUNCTIONS,
+    Shifted,
+    Shifts,
+    check_shifts,
+    copied_by,
+    window_of,
+)
 
 #: Stand-ins that keep to their own rows. A difference of dates is a duration.
 _IN_PLACE = COPIES | {
@@ -68,7 +77,7 @@ def _check_defined(result: pd.Series, index: pd.Index, expression: Expression) -
 def derived_column(frame: pd.DataFrame, name: Hashable, expression: Expression) -> pd.Series:
     """Give a derived column before imputation: the frame's own, or else the expression's values.
 
-    These are missing wherever one of the expression's columns is.
+    These are missing wherever one of the expression's columns is. A condition gives 0 and 1.
     """
     rows, result = _in_whole_rows(frame, name, expression)
     _check_defined(result, frame.index[rows], expression)
@@ -76,8 +85,7 @@ def derived_column(frame: pd.DataFrame, name: Hashable, expression: Expression) 
         _check_agrees(frame[name].iloc[rows], result, expression)
         _check_has_gaps(frame[name], len(rows) < len(frame))
         return frame[name]
-    if result.dtype.kind in "biu":
-        result = result.astype(float)
+    result = allowing_gaps(result.astype(float) if result.dtype.kind == "b" else result)
     source = np.zeros(len(frame), dtype=np.intp)
     source[rows] = np.arange(len(rows))
     full = result.iloc[source].set_axis(frame.index).rename(name)
@@ -134,7 +142,10 @@ def shifted_column(
     If the frame `is_imputed` later, the expression must suit that as any derived column's does.
     """
     outside_values([expression.code], expression.names, frame)  # This checks their order.
-    result = expression(partial(get_column, frame)).set_axis(frame.index).rename(name)
+    read: Callable[[Hashable], pd.Series] = partial(get_column, frame)
+    if (source := copied_by(expression.code)) in frame.columns and are_long(frame[source]):
+        read = {source: allowing_gaps(frame[source])}.__getitem__
+    result = expression(read).set_axis(frame.index).rename(name)
     gaps = {other: get_column(frame, other).isna().to_numpy() for other in expression.columns}
     if not (defined := expression.shifts.defined(expression.code, gaps)).any():
         raise SettingError(f"No row has the waves that {expression.code} needs.")
@@ -143,7 +154,7 @@ def shifted_column(
             names = Namespace(expression.names | _IN_PLACE)
             _in_whole_rows(frame, name, Expression(expression.code, expression.columns, names))
         _check_defined(result[defined], frame.index[defined], expression)
-    result = result.where(defined)
+    result = blank(result, np.flatnonzero(~defined))
     if name in frame.columns:
         _check_agrees(frame[name], result, expression)
         _check_has_gaps(frame[name], is_imputed and bool((expression.defined & ~defined).any()))
