@@ -9,6 +9,7 @@ import numpy as np
 import pandas as pd
 
 from supermice.arrays import Bools, Floats, Ints, as_category, is_category
+from supermice.columns.cells import are_long
 from supermice.columns.kinds import Kind
 from supermice.columns.numbers import Numbers
 from supermice.exceptions import SettingError, unknown
@@ -106,6 +107,8 @@ class Labels:
         if (absent := np.isnan(values)).any():  # A column that is set aside keeps its gaps.
             return self.view(np.nan_to_num(values)).mask(absent)
         codes = values.astype(np.intp)
+        if self._long_levels is not None:
+            return pd.Series(self._long_levels[codes])
         if self.numbers is not None:
             return self.numbers.view(self.numbers_of(values))
         if is_boolean(self.levels):
@@ -113,6 +116,12 @@ class Labels:
         if self.is_text:
             return pd.Series(self.levels.to_numpy(dtype=object)[codes], dtype=object)
         return pd.Series(as_category(self.levels).array.take(codes))
+
+    @cached_property
+    def _long_levels(self) -> Ints | None:
+        """The levels, if they are integers that 64 bits hold and floats would round."""
+        levels = self.levels.astype(object).infer_objects()
+        return levels.to_numpy() if are_long(self.levels) and levels.dtype != object else None
 
     @cached_property
     def is_text(self) -> bool:

@@ -46,12 +46,28 @@ def plain(column: pd.Series) -> pd.Series:
         return column.infer_objects()
     missing = column.isna().any()
     dtype = {"f": float, "i": np.int64, "u": np.int64, "b": bool}.get(kind, object)
-    if kind == "u" and len(column.dropna()) and not fits_int64(column.max()):
-        dtype = np.uint64
+    if (
+        kind in "iu"
+        and len(seen := column.dropna())
+        and not fits_int64([int(seen.min()), int(seen.max())])
+    ):
+        dtype = _beyond_int64(seen)
     if missing and dtype is not object:
         dtype = object if kind == "b" else float
     values = column.to_numpy(dtype, na_value=np.nan) if missing else column.to_numpy(dtype)
     return pd.Series(values, column.index, dtype=dtype, name=column.name)
+
+
+def _beyond_int64(integers: pd.Series) -> type:
+    """Give the dtype for integers that ``int64`` may not hold. It keeps them apart, as labels."""
+    if integers.min() >= 0 and integers.max() < 2**64:
+        return np.uint64
+    if integers.astype(float).nunique() < integers.nunique():
+        raise DataError(
+            f"Column {integers.name!r} has integers that neither 64 bits nor floats tell apart. "
+            'If they are labels, give the column the dtype "category".'
+        )
+    return float
 
 
 def operand(codes: Sequence[str], name: Hashable, column: pd.Series) -> pd.Series:

@@ -3,6 +3,7 @@ import pandas as pd
 import pytest
 
 from supermice.columns import blank, fill, is_usable, read_column
+from supermice.exceptions import DataError
 from supermice.formula import get_column
 from tests.columns.dtypes import EXAMPLES
 
@@ -63,3 +64,22 @@ def test_a_chain_sees_the_kind_of_dtype_that_the_completed_frame_has(name, has_g
 def test_a_gap_does_not_round_long_integers(dtype):
     series = pd.Series(2**53 + 1 + 2 * np.arange(5), dtype=dtype)
     assert blank(series, np.array([0])).tolist()[1:] == series.tolist()[1:]
+
+
+@pytest.mark.parametrize(
+    ("first", "dtype"), [(2**60, "int64"), (-(2**60), "Int64"), (2**63, "uint64"), (2**63, object)]
+)
+def test_long_integers_that_are_labels_stay_apart(first, dtype):
+    labels = [first + k % 3 for k in range(6)]
+    series = pd.Series(labels, dtype=dtype)
+    column, codes = read_column(series, codes="nominal")
+    assert column.view(codes).tolist() == get_column({"x": series}, "x").tolist() == labels
+
+
+def test_integers_beyond_64_bits_are_floats_unless_that_merges_them():
+    series = pd.Series([2**70, -(2**71), 3], dtype=object)
+    column, values = read_column(series)
+    for seen in column.view(values), get_column({"x": series}, "x"):
+        assert seen.dtype == float and seen.tolist() == [2.0**70, -(2.0**71), 3.0]
+    with pytest.raises(DataError, match="tell apart"):
+        get_column({"x": pd.Series([2**70, 2**70 + 1], dtype=object)}, "x")
