@@ -14,8 +14,24 @@ _TRAILING = 2
 CEILINGS = (1.0, 100.0)
 
 
+def _decimal_places(values: Floats) -> int | None:
+    """Give the fewest places, up to six, in which some values are exact but for a float's error."""
+    largest = np.abs(values).max()
+    for places in range(7):
+        if largest * 10**places > 1e14:  # Any float would pass.
+            break
+        scaled = values * 10**places
+        if (np.abs(scaled - np.rint(scaled)) <= 1e-15 * np.abs(scaled)).all():
+            return places
+    return None
+
+
 def lattice_step(values: Floats) -> float:
     """Give the greatest step that divides every gap between sorted `values`, or 0 if none does."""
+    if (places := _decimal_places(values)) is not None:
+        whole = np.rint(values * 10**places).astype(np.int64)
+        if divisor := np.gcd.reduce(np.diff(whole)):
+            return float(divisor / 10**places)
     gaps = np.diff(values)
     step, span = gaps.min(), values[-1] - values[0]
     finest = 1e-7 * span
@@ -42,6 +58,8 @@ def round_to_lattice(
     origin = known[0]
     least, most = np.ceil((low - origin) / step - 1e-6), np.floor((high - origin) / step + 1e-6)
     points = origin + step * np.clip(np.rint((values - origin) / step), least, most)
+    if (places := _decimal_places(np.array([origin, step]))) is not None:
+        points = np.round(points, places)
     seen = known[np.searchsorted(known[:-1], points - step / 2)]
     return np.where(least > most, values, np.where(np.abs(seen - points) < step / 2, seen, points))
 

@@ -31,6 +31,14 @@ def test_the_lattice_step_is_the_greatest_common_divisor(points, unit):
     )
 
 
+@pytest.mark.parametrize("size", [50, 1234567, 1e10])
+def test_amounts_of_any_size_are_drawn_in_cents(size):
+    y = np.round(np.random.default_rng(0).normal(size, size / 5, 300), 2)
+    drawn = normal_to(y)(np.linspace(-3, 3, 200)).tolist()
+    assert drawn == [float(f"{amount:.2f}") for amount in drawn]
+    assert len({f"{amount:.2f}"[-1] for amount in drawn}) == 10
+
+
 def test_real_numbers_have_no_lattice():
     rng = np.random.default_rng(0)
     assert not any(lattice_step(np.sort(rng.normal(size=20))) for _ in range(200))
