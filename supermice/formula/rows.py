@@ -45,22 +45,21 @@ def plain(column: pd.Series) -> pd.Series:
     if kind in "mM":
         return column.infer_objects()
     missing = column.isna().any()
-    dtype = {"f": float, "i": np.int64, "u": np.int64, "b": bool}.get(kind, object)
-    if (
-        kind in "iu"
-        and len(seen := column.dropna())
-        and not fits_int64([int(seen.min()), int(seen.max())])
-    ):
-        dtype = _beyond_int64(seen)
+    dtype: type = {"f": float, "i": np.int64, "u": np.int64, "b": bool}.get(kind, object)
+    if kind in "iu" and column.dtype.kind != "i" and len(seen := column.dropna()):
+        dtype = _holding(seen)
     if missing and dtype is not object:
         dtype = object if kind == "b" else float
     values = column.to_numpy(dtype, na_value=np.nan) if missing else column.to_numpy(dtype)
     return pd.Series(values, column.index, dtype=dtype, name=column.name)
 
 
-def _beyond_int64(integers: pd.Series) -> type:
-    """Give the dtype for integers that ``int64`` may not hold. It keeps them apart, as labels."""
-    if integers.min() >= 0 and integers.max() < 2**64:
+def _holding(integers: pd.Series) -> type:
+    """Give the dtype for integers of any size. It keeps them apart, since they may be labels."""
+    low, high = int(integers.min()), int(integers.max())
+    if fits_int64(max(-low, high)):
+        return np.int64
+    if low >= 0 and high < 2**64:
         return np.uint64
     if integers.astype(float).nunique() < integers.nunique():
         raise DataError(
