@@ -24,6 +24,7 @@ from supermice.models.summaries import (
     collinearity,
     describe_design,
     flat,
+    name_of,
     residual_df,
     response_of,
     shaped,
@@ -83,6 +84,7 @@ class Adapter:
     #: The covariances that allow for autocorrelation.
     serial_covariances: ClassVar[tuple[str, ...]] = ("hac", "hac-groupsum", "nw-groupsum")
     #: The arguments that choose its likelihood. Its models keep them under the same names.
+    #: Fits that differ in them are neither pooled nor compared.
     family_arguments: ClassVar[tuple[str, ...]] = ()
     #: Whether it fits collinear terms, by a generalized inverse.
     fits_collinear: ClassVar[bool] = False
@@ -290,6 +292,7 @@ class Adapter:
             **describe_design(self.design(model)),
             response=response_of(model),
             model_class=type(model),
+            family=self.family(model),
             outcome=model.endog_names,
             cov_type=getattr(fit, "cov_type", "nonrobust"),
             nobs=float(fit.nobs if hasattr(fit, "nobs") else len(model.endog)),
@@ -302,6 +305,13 @@ class Adapter:
             warnings=collinearity(model) if self.fits_collinear else (),
         )
         return replace(summary, **self.particulars(fit, summary))
+
+    def family(self, model: Any) -> str:
+        """Name what tells a model's likelihood from the others of its class."""
+        return ", ".join(map(name_of, self._family_of(model).values()))
+
+    def _family_of(self, model: Any) -> dict[str, Any]:
+        return {key: getattr(model, key) for key in self.family_arguments if hasattr(model, key)}
 
     def particulars(self, fit: Any, summary: FitSummary) -> dict[str, Any]:
         """Give the fields of the summary that are particular to the family."""
@@ -316,8 +326,7 @@ class Adapter:
 
     def likelihood_arguments(self, model: Any) -> dict[str, Any]:
         """Read back from a fitted model the arguments on which its likelihood rests."""
-        own = {key: getattr(model, key) for key in self.family_arguments}
-        return own | {"offset": self.offset(model)}
+        return self._family_of(model) | {"offset": self.offset(model)}
 
     def design(self, model: Any) -> Design | None:
         """Give the design of a model that was made from a formula."""

@@ -6,7 +6,6 @@ from typing import Any
 
 import numpy as np
 import pandas as pd
-from scipy import stats
 from statsmodels.genmod.families import links
 
 from supermice.arrays import Floats
@@ -17,7 +16,7 @@ from supermice.models.discrete import Newton
 from supermice.models.likelihoods import Likelihood, Multinomial, Ordinal
 from supermice.models.means import MeanModel, cumulative, multinomial
 from supermice.models.spec import ModelSpec, Response
-from supermice.models.summaries import FitSummary
+from supermice.models.summaries import FitSummary, name_of
 
 
 class Classes(Adapter):
@@ -81,8 +80,8 @@ class Ordered(Classes):
 
     def likelihood(self, spec: ModelSpec) -> Likelihood | None:
         given = spec.init_kwds.get("distr", options.default(self.model_class, "__init__", "distr"))
-        of_scipy = {type(stats.norm): "probit", type(stats.logistic): "logit"}
-        return Ordinal(given if given in of_scipy.values() else of_scipy.get(type(given)))
+        known = {"probit": Ordinal("probit"), "logit": Ordinal("logit")}
+        return known.get(name_of(given), Ordinal(None))
 
     def endog(self, spec: ModelSpec, sample: CompletedSample) -> pd.DataFrame | pd.Series:
         endog = super().endog(spec, sample)

@@ -7,6 +7,7 @@ from typing import Any, ClassVar
 
 import numpy as np
 from statsmodels.discrete.conditional_models import ConditionalLogit, ConditionalPoisson
+from statsmodels.discrete.discrete_model import GeneralizedPoisson
 from statsmodels.genmod import families
 from statsmodels.genmod.families import links
 
@@ -72,6 +73,18 @@ class Probit(LogitAdapter):
 
 class Count(Newton):
     """Any model of counts."""
+
+    family_arguments = ("loglike_method", "inflation")
+
+    def family(self, model: Any) -> str:
+        """Add the power of the variance, which the part for the counts keeps by another name."""
+        counts = getattr(model, "model2", model)
+        counts, parts = getattr(counts, "model_main", counts), [super().family(model)]
+        if hasattr(counts, "parameterization"):
+            parts.append(
+                f"p = {counts.parameterization + isinstance(counts, GeneralizedPoisson):g}"
+            )
+        return ", ".join(filter(None, parts))
 
     def likelihood(self, spec: ModelSpec) -> Likelihood | None:
         return Generalized(families.Poisson())

@@ -101,7 +101,6 @@ class GLMAdapter(Adapter):
         elif isinstance(family, families.Binomial):
             event = binary_event(model)
         return {
-            "family": f"{type(family).__name__}, {type(family.link).__name__}",
             "event": event,
             "has_frequencies": bool(np.any(counts != 1) and not np.any(counts % 1)),
             "warnings": tuple(warnings),
@@ -174,7 +173,7 @@ class Beta(Adapter):
 
     unlisted = frozenset({"exog_precision_formula"})
     formula_arguments = ("exog_precision_formula",)
-    family_arguments = ("link",)
+    family_arguments = ("link", "link_precision")
 
     def likelihood(self, spec: ModelSpec) -> Likelihood | None:
         return Generalized(families.Binomial(spec.init_kwds.get("link"), check_link=False))

@@ -8,6 +8,7 @@ from typing import Any
 
 import numpy as np
 import pandas as pd
+from statsmodels.genmod.families import Family, links
 
 from supermice.arrays import Bools, Floats, Ints
 from supermice.exceptions import PoolingError
@@ -247,6 +248,23 @@ def describe_design(design: Design | None) -> dict[str, Any]:
         "levels": {f.label: tuple(f.levels) for f in design.factors if f.levels is not None},
         "bases": {f.label: basis for f in design.factors if (basis := f.basis)},
     }
+
+
+def name_of(choice: Any) -> str:
+    """Put in words a family, a link or a distribution, or give the name that chose it.
+
+    A family's dispersion is left out: each set may have its own estimate of it.
+    """
+    if isinstance(choice, str):
+        return choice
+    name = type(choice).__name__
+    if isinstance(choice, Family):
+        return f"{name}, {name_of(choice.link)}"
+    if type(choice) is links.Power:
+        return f"{name} {choice.power:g}"
+    if type(choice) is links.CDFLink:
+        return name_of(choice.dbn)
+    return {"norm_gen": "probit", "logistic_gen": "logit"}.get(name, name.removesuffix("_gen"))
 
 
 def response_of(model: Any) -> str:

@@ -12,6 +12,7 @@ from statsmodels.discrete.conditional_models import ConditionalMNLogit
 from statsmodels.discrete.truncated_model import HurdleCountModel
 from statsmodels.gam.api import BSplines, GLMGam
 from statsmodels.miscmodels.ordinal_model import OrderedModel
+from statsmodels.othermod.betareg import BetaModel
 from statsmodels.tools.numdiff import approx_hess
 from statsmodels.treatment.treatment_effects import TreatmentEffect
 
@@ -23,6 +24,7 @@ SETS = make_sets()
 N = len(SETS[0])
 EVENTS = SETS[0].b.sum()
 POISSON = sm.families.Poisson()
+LINKS = sm.families.links
 ZIP = sm.ZeroInflatedPoisson
 
 # Each case: MICE's formula, class, init_kwds and fit_kwds; the ordinary fit; the complete-data df.
@@ -121,6 +123,31 @@ def test_against_fits_pooled_by_hand(name, capsys):
     if name != "ordered":  # statsmodels cannot pickle its own.
         last = pickle.loads(pickle.dumps(last))
     assert_allclose(last.params, fits[-1].params, rtol=1e-6)
+
+
+@pytest.mark.filterwarnings("ignore")
+@pytest.mark.parametrize(
+    ("outcome", "model", "key", "choices", "names"),
+    [
+        ("grade", OrderedModel, "distr", ["logit", "probit"], "'logit' and 'probit'"),
+        ("I(w / 3)", BetaModel, "link", [LINKS.Logit(), LINKS.CLogLog()], "'Logit.*'CLogLog"),
+        ("count", sm.NegativeBinomial, "loglike_method", ["nb1", "nb2"], "'nb1' and 'nb2'"),
+        ("count", sm.GeneralizedPoisson, "p", [1, 2], "'p = 1' and 'p = 2'"),
+        ("zeros", ZIP, "inflation", ["logit", "probit"], "'logit' and 'probit'"),
+    ],
+)
+def test_two_likelihoods_of_a_class_are_neither_pooled_nor_compared(
+    outcome, model, key, choices, names
+):
+    larger, smaller, other = (
+        MICE(f"{outcome} ~ {terms}", model, [SETS[0]] * 2, 3, {key: own}, {"method": "bfgs"}).fit()
+        for terms, own in [("x + z", choices[0]), ("x", choices[0]), ("x", choices[1])]
+    )
+    assert larger.compare(smaller).df_num == 1
+    with pytest.raises(PoolingError, match=names):
+        larger.compare(other, "D3")
+    with pytest.raises(PoolingError, match=names):
+        pool([smaller.results_list[0], other.results_list[0]])
 
 
 def test_multinomial_terms_are_labelled_by_level():
