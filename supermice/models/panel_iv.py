@@ -18,7 +18,13 @@ from supermice.models.arguments import ArgumentReader, cluster_codes, column
 from supermice.models.first_stage import split_first_stage
 from supermice.models.means import MeanModel, single_index
 from supermice.models.spec import ModelSpec
-from supermice.models.summaries import FitSummary, clustered_df, response_of, summarize_pair
+from supermice.models.summaries import (
+    FitSummary,
+    clustered_df,
+    count_clusters,
+    response_of,
+    summarize_pair,
+)
 
 _CLUSTERS = 'For clustered errors give fit_kwds={"cov_type": "clustered", "clusters": column}.'
 _PANEL_EFFECTS = ("EntityEffects", "FixedEffects", "TimeEffects")
@@ -233,11 +239,11 @@ def _panel_covariance(fit: Any) -> Any:
 
 
 def _count_clusters(fit: Any) -> int | None:
-    """Count the clusters of a fit; with two ways of clustering, the fewer."""
+    """Count the clusters of a fit, if it has any."""
     if hasattr(fit, "cov_config"):
         clusters = fit.cov_config.get("clusters")
     else:
         clusters = getattr(_panel_covariance(fit), "_clusters", None)
         if clusters is None and fit._cov_type.lower().startswith("cluster"):
             raise PoolingError("This release of linearmodels does not show a fit's clusters.")
-    return None if clusters is None else int(pd.DataFrame(np.asarray(clusters)).nunique().min())
+    return None if clusters is None else count_clusters(clusters)

@@ -226,9 +226,20 @@ def residual_df(fit: Any) -> dict[str, Any]:
     """Give the complete-data df of a fit that follows statsmodels' names."""
     if getattr(fit, "df_resid_inference", None) is not None:
         return clustered_df(fit.df_resid_inference + 1, fit.df_resid)
-    if np.isfinite(getattr(fit, "df_resid", np.nan)):
-        return {"dfcom": float(fit.df_resid), "dfcom_rule": "residual"}
-    return {}
+    if not np.isfinite(getattr(fit, "df_resid", np.nan)):
+        return {}
+    # With df_correction=False a fit keeps its residual df, and its errors are still clustered.
+    given = getattr(fit, "cov_kwds", None) or {}
+    clusters = given.get("groups")
+    if clusters is None and str(getattr(fit, "cov_type", "")).lower() == "hac-panel":
+        clusters = np.cumsum(np.diff(given["time"]) < 0)  # Each unit's time starts anew.
+    count = np.inf if clusters is None else count_clusters(clusters)
+    return {"dfcom": float(fit.df_resid), "dfcom_rule": "residual", "n_clusters": count}
+
+
+def count_clusters(labels: Any) -> int:
+    """Count the clusters of some rows; with two ways of clustering, the fewer."""
+    return int(pd.DataFrame(np.asarray(labels)).nunique().min())
 
 
 def group_columns(columns: Iterable[Hashable]) -> dict[str, list[str]]:

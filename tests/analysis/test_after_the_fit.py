@@ -475,3 +475,19 @@ def test_functions_with_different_offsets_are_not_nested():
     smaller = MICE(lambda d: smf.poisson("y ~ 1", d).fit(disp=0), data=sets)
     with pytest.raises(PoolingError, match="offset"):
         larger.fit().compare(smaller.fit())
+
+
+@pytest.mark.parametrize(
+    ("cov_type", "cov_kwds"),
+    [
+        ("cluster", {"groups": "school"}),
+        ("cluster", {"groups": ["school", "year"]}),
+        ("hac-panel", {"time": "year", "maxlags": 1}),
+    ],
+)
+def test_clusters_that_leave_the_df_alone_still_give_r_squared_no_interval(cov_type, cov_kwds):
+    fit_kwds = {"cov_type": cov_type, "cov_kwds": {**cov_kwds, "df_correction": False}}
+    frame = FRAME.sort_values(["school", "year"])
+    results = MICE("y ~ x", sm.OLS, [frame] * 2, fit_kwds=fit_kwds).fit()
+    assert results.dfcom == N - 2
+    assert np.isnan(results.r_squared().conf_low)
