@@ -4,6 +4,7 @@ import ast
 import re
 from collections.abc import Mapping
 from dataclasses import replace
+from functools import partial
 from typing import Any, ClassVar
 
 import numpy as np
@@ -111,12 +112,8 @@ class Fixest(OwnParser):
 
     def add_table_names(self, fit: Any) -> None:
         own = self.summarize(fit)
-        fit.params, fit.bse, fit.tvalues, fit.pvalues = (
-            fit.coef(),
-            fit.se(),
-            fit.tstat(),
-            fit.pvalue(),
-        )
+        _name_inference(fit)
+        fit.vcov = partial(_vcov, fit)
         fit.nobs, fit.rsquared, fit.rsquared_adj = own.nobs, own.rsquared, own.rsquared_adj
         # pyfixest has one object for the model and its fit.
         fit.conf_int, fit.model, fit.endog_names, fit.exog_names = (
@@ -159,6 +156,17 @@ class Fixest(OwnParser):
             rsquared_within=float(np.nan if fit._r2_within is None else fit._r2_within),
             converged=getattr(fit, "convergence", None),
         )
+
+
+def _name_inference(fit: Any) -> None:
+    fit.params, fit.bse, fit.tvalues, fit.pvalues = fit.coef(), fit.se(), fit.tstat(), fit.pvalue()
+
+
+def _vcov(fit: Any, *args: Any, **kwargs: Any) -> Any:
+    """Call pyfixest's ``vcov``, which changes the errors in place, and name them again."""
+    result = type(fit).vcov(fit, *args, **kwargs)
+    _name_inference(fit)
+    return result
 
 
 def _expansions(names: pd.Index) -> dict[str, list[str]]:

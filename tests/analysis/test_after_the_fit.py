@@ -491,3 +491,12 @@ def test_clusters_that_leave_the_df_alone_still_give_r_squared_no_interval(cov_t
     results = MICE("y ~ x", sm.OLS, [frame] * 2, fit_kwds=fit_kwds).fit()
     assert results.dfcom == N - 2
     assert np.isnan(results.r_squared().conf_low)
+
+
+def test_a_listwise_fit_of_pyfixest_follows_its_new_covariance():
+    frame = example_data()[["y", "x"]]
+    listwise = MICE("y ~ x", feols, MICEData(frame, method="norm", rng=1)).fit(2, 2).listwise()
+    listwise.vcov("hetero")
+    expected = smf.ols("y ~ x", frame).fit(cov_type="HC1", use_t=True)
+    for name in "bse", "tvalues", "pvalues":
+        assert_allclose(getattr(listwise, name), getattr(expected, name), atol=1e-12)
