@@ -8,11 +8,12 @@ import numpy as np
 import pandas as pd
 
 from supermice.arrays import Bools, Floats, Ints, as_category, as_index, is_category
-from supermice.columns import Labels, as_frame, read_column
+from supermice.columns import Column, Labels, as_frame, read_column
 from supermice.columns.numbers import Periods, Times, elapsed, is_date
 from supermice.engine.plan.arguments import Names, read_names
 from supermice.engine.plan.plan import Plan
-from supermice.engine.spec.table import check_frame, counts_rows, why_unusable
+from supermice.engine.plan.roles import is_running_number
+from supermice.engine.spec.table import check_frame, why_unusable
 from supermice.exceptions import DataError, SettingError, in_words, unknown
 from supermice.imputations import Imputations
 from supermice.pooling.estimates import label
@@ -52,7 +53,10 @@ class Variable:
 
 def read_variable(series: pd.Series, categorical: bool = False) -> Variable:
     """Read a column. With `categorical`, numbers are taken as codes."""
-    column, values = read_column(series, codes="ordered" if categorical else None)
+    return _as_variable(series, *read_column(series, codes="ordered" if categorical else None))
+
+
+def _as_variable(series: pd.Series, column: Column, values: Floats) -> Variable:
     if isinstance(column, Labels):
         return _in_order(column, values)
     if isinstance(column, Periods):
@@ -83,9 +87,9 @@ def read_variables(
     for name, series in frame.items():
         try:
             if series.notna().any() and not why_unusable(series):
-                own = read_variable(series, name in coded)
-                if own.levels or name in named or not counts_rows(own.values):
-                    found[name] = own
+                column, values = read_column(series, codes="ordered" if name in coded else None)
+                if name in named or not is_running_number(column, values):
+                    found[name] = _as_variable(series, column, values)
         except DataError:
             continue  # MICEData refuses these, with the cause, unless they are passed through.
     return found

@@ -9,7 +9,7 @@ from numpy.testing import assert_allclose
 from pandas.testing import assert_frame_equal
 from statsmodels.api import OLS
 
-from supermice import MICE, Imputations, MICEData
+from supermice import MICE, Imputations, MICEData, quickpred
 from supermice.exceptions import DataError
 from tests.engine.frames import assert_completes, fit, hide, norm, simple
 
@@ -197,6 +197,15 @@ def test_a_running_number_predicts_nothing_unless_it_is_named():
     frame = simple().assign(number=np.arange(1, 101))
     assert MICEData(frame).plan.columns["y"].predictors == ("x", "z")
     assert "number" in MICE("y ~ number", OLS, frame).generate(1).record.columns["y"].predictors
+
+
+@pytest.mark.parametrize(
+    "dates", [pd.period_range("1970-01", periods=100, freq="M"), pd.date_range("1970", periods=100)]
+)
+def test_dates_from_1970_are_no_running_number(dates):
+    frame = simple().assign(when=dates)
+    assert "when" in MICEData(frame).plan.columns["y"].predictors
+    assert quickpred(frame).loc["y", "when"] == 1
 
 
 @pytest.mark.parametrize(

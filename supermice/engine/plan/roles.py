@@ -6,7 +6,9 @@ from dataclasses import replace
 import numpy as np
 import pandas as pd
 
-from supermice.columns import Kind, Labels, read_column
+from supermice.arrays import Bools, Floats
+from supermice.columns import Column, Kind, Labels, read_column
+from supermice.columns.numbers import is_date
 from supermice.columns.reading import stored_numbers
 from supermice.engine.plan.censoring import allowing_for_censoring
 from supermice.engine.plan.choice import choose_method
@@ -54,11 +56,13 @@ def assign_roles(
     return table, methods
 
 
-def _counts_rows(table: Table, name: Hashable) -> bool:
-    """Say whether a column numbers all the rows, or all those that are learned from."""
-    values = table.values[name]
-    is_number = table.columns[name].kind == "numeric"
-    return is_number and (counts_rows(values) or counts_rows(values[table.learn]))
+def is_running_number(column: Column, values: Floats, learn: Bools | slice = slice(None)) -> bool:
+    """Say whether a column numbers all the rows, or all those that are learned from.
+
+    Dates are none, though those from 1970 on are stored as 0, 1, 2 and so on.
+    """
+    is_number = column.kind == "numeric" and not is_date(column)
+    return is_number and (counts_rows(values) or counts_rows(values[learn]))
 
 
 def set_idle_aside(table: Table, settings: Settings, specs: Sequence[ModelSpec]) -> Table:
@@ -71,7 +75,9 @@ def set_idle_aside(table: Table, settings: Settings, specs: Sequence[ModelSpec])
             table = table.without(name, of_design[name])
         elif np.isnan(table.values[name]).all() and name not in in_settings:
             table = table.without(name, Notice(Topic.EMPTY))
-        elif name not in named and _counts_rows(table, name):
+        elif name not in named and is_running_number(
+            table.columns[name], table.values[name], table.learn
+        ):
             table = table.without(name, Notice(Topic.RUNNING_NUMBER))
     return table
 
