@@ -15,7 +15,7 @@ from supermice.arrays import Floats
 from supermice.exceptions import PoolingError, SettingError, unknown
 from supermice.formula import Design, Engine, FixedFormula, Formula, read_design, split, variables
 from supermice.models import options
-from supermice.models.arguments import ArgumentReader, unlabeled
+from supermice.models.arguments import WEIGHTS, ArgumentReader, unlabeled
 from supermice.models.likelihoods import Continuous, Generalized, Instrumented, Likelihood
 from supermice.models.means import MeanModel
 from supermice.models.spec import ModelSpec, Response
@@ -86,6 +86,8 @@ class Adapter:
     #: The arguments that choose its likelihood. Its models keep them under the same names.
     #: Fits that differ in them are neither pooled nor compared.
     family_arguments: ClassVar[tuple[str, ...]] = ()
+    #: The arguments that weigh a row, each with the power of it that is the weight.
+    weight_arguments: ClassVar[Mapping[str, int]] = dict.fromkeys(WEIGHTS, 1)
     #: Whether it fits collinear terms, by a generalized inverse.
     fits_collinear: ClassVar[bool] = False
     #: What to do instead of giving an argument that is refused.
@@ -351,8 +353,14 @@ class Adapter:
         return exog if isinstance(exog, pd.DataFrame) else pd.DataFrame(model.exog, columns=names)
 
     def weights(self, model: Any) -> Floats | float:
-        """Give each row's weight in an average."""
-        return 1.0
+        """Give each row's weight in an average, from the `weight_arguments` that a model keeps."""
+        # statsmodels lists the constructor's arguments. A fit may leave weights of its own beside.
+        given = getattr(model, "_init_keys", ())
+        weights: Floats | float = 1.0
+        for key, power in self.weight_arguments.items():
+            if key in given and np.ndim(values := getattr(model, key, 1.0)) == 1:
+                weights = weights * np.asarray(values, dtype=float) ** power
+        return weights
 
     def offset(self, model: Any) -> Floats | float:
         """Give each row's offset. statsmodels keeps the logarithm of the exposure."""

@@ -14,7 +14,7 @@ from supermice.arrays import Floats
 from supermice.exceptions import SettingError
 from supermice.models.adapter import Adapter, CompletedSample, WithoutLikelihood
 from supermice.models.arguments import ArgumentReader, column
-from supermice.models.glm import GLMAdapter, trials_of
+from supermice.models.glm import GLMAdapter
 from supermice.models.likelihoods import Likelihood, Multinomial, Ordinal
 from supermice.models.means import MeanModel, cumulative, multinomial
 from supermice.models.spec import ModelSpec, Response
@@ -54,9 +54,6 @@ class Marginal(WithoutLikelihood, GLMAdapter):
             return fields | {"n_clusters": fit.model.num_group}
         return fields | clustered_df(fit.model.num_group, fit.df_resid)
 
-    def weights(self, model: Any) -> Floats | float:
-        return (1.0 if model.weights is None else model.weights) * trials_of(model)
-
 
 class _Expanded(Marginal):
     """A model that statsmodels fits to a row for each row and each level but the last."""
@@ -82,7 +79,7 @@ class _Expanded(Marginal):
         return pd.DataFrame(model.exog_orig)
 
     def weights(self, model: Any) -> Floats | float:
-        return 1.0 if model.weights is None else model.weights
+        return Adapter.weights(self, model)  # Its trials are those of the expanded rows.
 
     def offset(self, model: Any) -> Floats | float:
         return 0.0 if model.offset_orig is None else np.asarray(model.offset_orig)

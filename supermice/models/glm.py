@@ -25,11 +25,6 @@ def _is_binomial(spec: ModelSpec) -> bool:
     return isinstance(spec.init_kwds.get("family"), families.Binomial)
 
 
-def trials_of(model: Any) -> Floats | float:
-    """Give the successes plus the failures of a model that has both as its outcome, or else 1."""
-    return getattr(model, "n_trials", 1.0)
-
-
 def _is_binary(outcome: Floats) -> bool:
     """Say whether an outcome is 0 or 1. Its weights are then no numbers of trials."""
     return bool(np.isin(outcome, (0, 1)).all())
@@ -112,7 +107,8 @@ class GLMAdapter(Adapter):
         return super().likelihood_arguments(model) | trials
 
     def weights(self, model: Any) -> Floats | float:
-        return model.freq_weights * model.var_weights * trials_of(model)
+        """An outcome of successes and failures weighs a row by their sum too."""
+        return super().weights(model) * getattr(model, "n_trials", 1.0)
 
     def dispersion(self, fit: Any) -> tuple[float, bool]:
         """Give a normal model's maximum-likelihood variance, or else the fit's own dispersion.

@@ -5,9 +5,8 @@ from dataclasses import replace
 from typing import Any, ClassVar
 
 import numpy as np
-import pandas as pd
 from statsmodels.genmod.families import Gaussian, links
-from statsmodels.regression.linear_model import OLS, WLS
+from statsmodels.regression.linear_model import OLS
 
 from supermice.arrays import Floats
 from supermice.models.adapter import Adapter, WithoutLikelihood
@@ -38,6 +37,7 @@ class LinearMean(Adapter):
 class LeastSquares(LinearMean):
     """OLS, WLS, GLS and GLSAR."""
 
+    weight_arguments: ClassVar[Mapping[str, int]] = {**Adapter.weight_arguments, "sigma": -1}
     takes_survey = True
     fits_collinear = True
 
@@ -53,9 +53,8 @@ class LeastSquares(LinearMean):
         variances = spec.init_kwds.get("sigma", 1)
         if np.ndim(variances) != 1 or len(np.asarray(variances)) != len(reader.frame):
             return spec
-        precisions = reader.given("weights", pd.Series(1 / np.asarray(variances)))
         arguments = {**spec.arguments, "sigma": tuple(reader.read("sigma", np.asarray(variances)))}
-        return replace(spec, weights=(precisions,), arguments=arguments)
+        return replace(spec, arguments=arguments)
 
     def fixed_to_rows(self, spec: ModelSpec) -> str | None:
         return "sigma" if np.ndim(spec.init_kwds.get("sigma", 1)) == 2 else None
@@ -63,11 +62,6 @@ class LeastSquares(LinearMean):
     def particulars(self, fit: Any, summary: FitSummary) -> dict[str, Any]:
         serial = bool(np.any(getattr(fit.model, "rho", 0)))
         return {"rsquared": fit.rsquared, "rsquared_adj": fit.rsquared_adj, "serial": serial}
-
-    def weights(self, model: Any) -> Floats | float:
-        if np.ndim(variances := getattr(model, "sigma", 1.0)) == 1:
-            return 1 / variances
-        return model.weights if isinstance(model, WLS) else 1.0
 
     def dispersion(self, fit: Any) -> tuple[float, bool]:
         return fit.ssr / fit.nobs, False

@@ -1,8 +1,9 @@
 """From the call of an analysis to its `ModelSpec`."""
 
 import copy
-from collections.abc import Callable, Collection, Hashable, Mapping
+from collections.abc import Callable, Collection, Hashable, Iterator, Mapping, Sequence
 from dataclasses import replace
+from functools import partial
 from typing import Any, Literal
 
 import pandas as pd
@@ -79,7 +80,8 @@ def specify(
         adapter.check(init_kwds, fit_kwds)
     spec = replace(spec, model_class=model_class, init_kwds=init_kwds, fit_kwds=fit_kwds)
     spec = _with_formulas(spec, formula, adapter, reader, names or {})
-    spec = adapter.add_roles(_with_arguments(spec, adapter, reader), reader)
+    spec = adapter.add_roles(_with_arguments(spec, reader), reader)
+    spec = replace(spec, weights=tuple(_weights(spec, adapter, reader)))
     _check_names(spec)
     _check_outside(spec, reader)
     _check_signs(spec, reader)
@@ -187,16 +189,28 @@ def _with_formulas(
     )
 
 
-def _with_arguments(spec: ModelSpec, adapter: Adapter, reader: ArgumentReader) -> ModelSpec:
+def _one(arguments: Mapping[str, Sequence[Expression]], key: str) -> Expression | None:
+    """Give an argument of the model or of its fit that takes one column."""
+    given = arguments.get(f"fit.{key}", arguments.get(key, ()))
+    if len(given) > 1:
+        raise SettingError(f"{key} takes one column, not {len(given)}.")
+    return next(iter(given), None)
+
+
+def _weights(spec: ModelSpec, adapter: Adapter, reader: ArgumentReader) -> Iterator[Expression]:
+    for key, power in adapter.weight_arguments.items():
+        if given := _one(spec.arguments, key):
+            yield (
+                given
+                if power == 1
+                else reader.given("weights", reader.evaluate(given).astype(float) ** power)
+            )
+
+
+def _with_arguments(spec: ModelSpec, reader: ArgumentReader) -> ModelSpec:
     """Give the roles whose arguments have one name in all families."""
     arguments = reader.all_of(spec.init_kwds, spec.fit_kwds)
-
-    def one(key: str) -> Expression | None:
-        given = arguments.get(f"fit.{key}", arguments.get(key, [None]))
-        if len(given) > 1:
-            raise SettingError(f"{key} takes one column, not {len(given)}.")
-        return given[0]
-
+    one = partial(_one, arguments)
     offset, exposure = one("offset"), one("exposure")
     if exposure:
         offset = (
@@ -208,7 +222,6 @@ def _with_arguments(spec: ModelSpec, adapter: Adapter, reader: ArgumentReader) -
     return replace(
         spec,
         arguments=arguments,
-        weights=tuple(filter(None, map(one, WEIGHTS))),
         offset=offset,
         status=one("status"),
         entry=one("entry"),

@@ -242,3 +242,8 @@ def test_a_functions_weights_count_in_an_average_over_given_rows():
     expected = np.average(weighted(FRAME).fittedvalues, weights=np.exp(FRAME["x"]))
     for results in MICE(weighted, data=[FRAME, FRAME]).fit(), pool([weighted(FRAME)] * 2):
         assert_allclose(results.get_prediction(FRAME, average=True).predicted_mean, expected)
+
+
+def test_the_weights_that_a_robust_fit_finds_do_not_weigh_an_average():
+    own = smf.rlm("y ~ x", FRAME).fit()
+    assert_allclose(pool([own] * 2).get_prediction(average=True).predicted, own.fittedvalues.mean())
