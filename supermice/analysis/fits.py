@@ -162,10 +162,10 @@ class Analysis(Sequence[Any]):
         """Fit set `i`."""
         spec, sets = self.spec, self.sets
         try:
+            if spec.function and spec.replication:
+                return replicated(spec, sets, i)
             if spec.function:
-                return (
-                    replicated(spec, sets, i) if spec.survey else spec.function(sets.whole_frame(i))
-                )
+                return spec.function(sets.whole_frame(i))
             fit = self.adapter.fit(spec, self._sample(i))
             return fit_with_survey(spec, fit, sets, i) if spec.survey else fit
         except SupermiceError:

@@ -27,7 +27,7 @@ from supermice.formula import (
 from supermice.formula.within import grouped_by
 from supermice.models.likelihoods import Generalized, Likelihood, Multinomial, ProportionalHazards
 from supermice.survey import Survey
-from supermice.survey.description import method_of
+from supermice.survey.description import replication
 
 
 class Function:
@@ -152,8 +152,7 @@ class ModelSpec:
     @property
     def replication(self) -> str | None:
         """How the survey's errors are replicated, if they are. A function cannot be linearized."""
-        is_replicated = self.survey and (self.survey.method or self.function)
-        return method_of(self.survey) if is_replicated else None
+        return replication(self.survey, can_linearize=not self.function)
 
     @property
     def is_log_linear(self) -> bool:

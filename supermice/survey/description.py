@@ -193,7 +193,8 @@ class Survey:
             "the finite-population correction": self.corrections,
         }
         *first, last = (f"{role} {', '.join(map(str, own))}" for role, own in parts.items() if own)
-        errors = "linearized errors" if self.method is None else f"errors by {METHODS[self.method]}"
+        method = replication(self)
+        errors = f"errors by {METHODS[method]}" if method else "linearized errors"
         errors += f" ({len(self.replicates)} replicate weights)" if self.replicates else ""
         return f"{', '.join(first)}{' and ' * bool(first)}{last}, with {errors}"
 
@@ -210,6 +211,8 @@ def inherited_survey(
     return earlier if given is None else given or None
 
 
-def method_of(survey: Survey | None) -> str:
-    """Name the method by which a design is replicated, where it is."""
-    return (survey and survey.method) or DEFAULT_METHOD
+def replication(survey: Survey | None, *, can_linearize: bool = True) -> str | None:
+    """Name the method by which a design's errors are replicated; None if they are linearized."""
+    if survey is None:
+        return None
+    return survey.method or (None if can_linearize else DEFAULT_METHOD)

@@ -9,6 +9,7 @@ import numpy as np
 
 from supermice.arrays import Floats, Ints
 from supermice.exceptions import PoolingError
+from supermice.survey.description import replication
 from supermice.survey.design import SurveyDesign
 from supermice.survey.replicates import Replicates
 
@@ -42,10 +43,6 @@ class Estimation:
     @cached_property
     def replicates(self) -> Replicates:
         return Replicates(self.design)
-
-    @property
-    def _is_replicated(self) -> bool:
-        return bool(self.design.survey and self.design.survey.method)
 
     def df(self, rows: Ints | None = None, what: str | None = "The subset") -> float:
         """Give the df of the design, or of a domain's `rows`: from the PSUs that they reach.
@@ -87,14 +84,15 @@ class Estimation:
         """
         design, own = self.design, slice(None) if rows is None else rows
         estimate = estimator.estimate(design.weights[own])
-        if self._is_replicated and (estimator.is_smooth or not self.replicates.is_jackknife):
+        method = replication(design.survey)
+        if method and (estimator.is_smooth or not self.replicates.is_jackknife):
             with np.errstate(divide="ignore", invalid="ignore"):
                 return estimate, self.replicates.variance(
                     lambda w: estimator.estimate(w[own], estimate), estimate
                 )
         influence = np.zeros((design.n_rows, len(estimate)))
         influence[own] = estimator.influence(design.weights[own], estimate)
-        if self._is_replicated:
+        if method:
             return estimate, self.replicates.variance(influence.T.dot, design.weights @ influence)
         return estimate, design.variance(design.weights[:, None] * influence)
 

@@ -8,7 +8,7 @@ import numpy as np
 
 from supermice.arrays import Floats, Ints
 from supermice.exceptions import SettingError
-from supermice.survey.description import method_of
+from supermice.survey.description import DEFAULT_METHOD, replication
 from supermice.survey.design import SurveyDesign
 
 #: The replicates of a bootstrap that is made here. Their variance has a Monte Carlo error of 6%.
@@ -30,7 +30,7 @@ class Replicates:
 
     @property
     def _method(self) -> str:
-        return method_of(self.design.survey)
+        return replication(self.design.survey) or DEFAULT_METHOD
 
     @property
     def is_jackknife(self) -> bool:
