@@ -75,7 +75,7 @@ class VonHippelBartlett(Rubin):
         return np.maximum(self.t - self.b, 0)
 
     @property
-    def _added(self) -> Floats:
+    def added(self) -> Floats:
         return self.t - self.ubar
 
     @cached_property

@@ -101,8 +101,9 @@ def d1(tested: Repeats) -> PooledTest:
         return f_test(statistic * df / (df + k - 1), k, df, tested.rubin.riv.mean())
     # Singular covariances have a mean of full rank, if each is singular in another direction.
     _whitener(tested.covariances[0])
-    whitener = _whitener(tested.within)
-    riv = max(np.trace(whitener @ added_variance(tested.between, m) @ whitener.T) / k, 0.0)
+    joint = tested.joint
+    whitener = _whitener(joint.ubar)
+    riv = max(np.trace(whitener @ joint.added @ whitener.T) / k, 0.0)
     statistic = ((whitener @ tested.rubin.estimate) ** 2).sum() / (k * (1 + riv))
     return f_test(
         statistic, k, _small_sample_df(k, m, riv, tested.dfcom.min(), tested.least_df), riv

@@ -83,23 +83,18 @@ def delta_method(jacobians: Floats, covariances: Floats, *, diagonal: bool = Fal
 
 
 @dataclass(frozen=True, eq=False)
-class Rubin:
-    """Rubin's (1987) rules for each of several quantities, with Barnard and Rubin's (1999) df.
+class Moments:
+    """The mean of the sets' estimates, and its variance within sets, between them and in total.
 
     Attributes
     ----------
-    estimates, variances : ndarray
-        One row for each imputation and one column for each quantity.
-    dfcom : float or ndarray
-        The degrees of freedom that complete data would have.
-    least_df : float
-        The observed-data df that remain however near lambda is to 1.
+    estimates : ndarray, shape (m, k)
+    variances : ndarray, shape (m, k) or (m, k, k)
+        If they are covariance matrices, so are `ubar`, `b` and `t`.
     """
 
     estimates: Floats
     variances: Floats
-    dfcom: Floats | float
-    least_df: float = 0.0
 
     @property
     def m(self) -> int:
@@ -116,15 +111,36 @@ class Rubin:
 
     @cached_property
     def b(self) -> Floats:
-        return ((self.estimates - self.estimate) ** 2).sum(axis=0) / (self.m - 1)
+        gaps = self.estimates - self.estimate
+        squares = gaps.T @ gaps if self.variances.ndim == 3 else (gaps**2).sum(axis=0)
+        return squares / (self.m - 1)
 
     @property
-    def _added(self) -> Floats:
+    def added(self) -> Floats:
+        """What the missing data add to `ubar`."""
         return added_variance(self.b, self.m)
 
     @cached_property
     def t(self) -> Floats:
-        return self.ubar + self._added
+        return self.ubar + self.added
+
+
+@dataclass(frozen=True, eq=False)
+class Rubin(Moments):
+    """Rubin's (1987) rules for each of several quantities, with Barnard and Rubin's (1999) df.
+
+    Attributes
+    ----------
+    estimates, variances : ndarray
+        One row for each imputation and one column for each quantity.
+    dfcom : float or ndarray
+        The degrees of freedom that complete data would have.
+    least_df : float
+        The observed-data df that remain however near lambda is to 1.
+    """
+
+    dfcom: Floats | float
+    least_df: float = 0.0
 
     @cached_property
     def std_error(self) -> Floats:
@@ -140,7 +156,7 @@ class Rubin:
 
     def _added_variance_over(self, variance: Floats) -> Floats:
         with np.errstate(divide="ignore", invalid="ignore"):
-            return np.where(self.b == 0, 0.0, self._added / variance)
+            return np.where(self.b == 0, 0.0, self.added / variance)
 
     @cached_property
     def df(self) -> Floats:
@@ -231,17 +247,12 @@ class Repeats:
         return Rubin(self.estimates, variances, self.dfcom, self.least_df)
 
     @property
-    def within(self) -> Floats:
-        return self.covariances.mean(axis=0)
-
-    @property
-    def between(self) -> Floats:
-        deviations = self.estimates - self.rubin.estimate
-        return deviations.T @ deviations / (self.rubin.m - 1)
+    def joint(self) -> Moments:
+        return Moments(self.estimates, self.covariances)
 
     @property
     def total(self) -> Floats:
-        return self.within + added_variance(self.between, self.rubin.m)
+        return self.joint.t
 
     def mapped(self, values: Floats, jacobians: Floats) -> "Repeats":
         """Give the stack of functions of the estimates, by the delta method.
