@@ -366,15 +366,17 @@ class MICE(mice.MICE):
                 "bootstrap= imputes each resample anew, so it needs the incomplete frame or its "
                 "MICEData, and not completed sets."
             )
-        runs, frame = [data._run([spec], n_iter)], data._space.original
+        run, frame, trial = data._run([spec], n_iter), data._space.original, None
 
         def trial_sets(*inner: ModelSpec) -> Imputations:
-            runs.extend([data._run([spec, *inner], n_iter)] if inner else [])
-            return Imputations._of_run(runs[-1], frame, 2, None, False)
+            nonlocal run, trial
+            run = data._run([spec, *inner], n_iter) if inner else run
+            trial = Imputations._of_run(run, frame, 2, None, False)
+            return trial
 
         if spec.function and (inner := _inner_model(spec, Sets(trial_sets(), 2))):
             inner.vet(trial_sets)
-        done = resample_and_fit(runs[-1], frame, spec, count, n_jobs, progress)
+        done = resample_and_fit(run, frame, spec, count, n_jobs, progress, trial)
         self.results_list = done.fits
         return self._pooled(done.summaries, done.notes)
 

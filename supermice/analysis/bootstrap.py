@@ -170,11 +170,15 @@ def resample_and_fit(
     count: int,
     n_jobs: int | None,
     progress: bool | None,
+    trial: Imputations | None,
 ) -> Bootstrap:
-    """Analyze `count` resamples of the incomplete `frame`, which `run` is planned for."""
+    """Analyze `count` resamples of the incomplete `frame`, which `run` is planned for.
+
+    `trial` has sets of the frame itself, if the run has made some already.
+    """
     resamples = _resamples(run.plan, spec, frame)
-    trial = Sets(Imputations._of_run(run, frame, 1, None, False), 1)
-    _check_dependence(spec, Analysis(spec, trial).sets, resamples)
+    trial = trial or Imputations._of_run(run, frame, 1, None, False)
+    _check_dependence(spec, Analysis(spec, Sets(trial, 1)).sets, resamples)
     counts, total = _Counts(resamples, run.seed), count * PER_RESAMPLE
     source = Imputations._of_run(replace(run, counts=counts), frame, total, n_jobs, progress)
     whole = Analysis(spec, Sets(source, total)).sets
