@@ -11,7 +11,7 @@ import pandas as pd
 from supermice.analysis.sets import Sets
 from supermice.arrays import Bools, Floats, Ints
 from supermice.engine.plan.arguments import read_names
-from supermice.engine.plan.grouping import recorded_grouping
+from supermice.engine.plan.grouping import Grouping, recorded_grouping
 from supermice.exceptions import PoolingError
 from supermice.models.arguments import ArgumentReader
 from supermice.multilevel.structure import Groups, sampled_level
@@ -172,14 +172,27 @@ def _clusters(sets: Sets, kept: Sets, by: list[Hashable]) -> Groups | None:
     record = sets.source.record
     if not record.groups and record.time is None:
         return None
-    for name in (n for n in record.groups if n in record.columns and n not in sets.variables):
-        raise PoolingError(
-            f"The sets were imputed within the groups {name!r}, and no longer have that column. "
-            "Keep it, name the clusters with survey=Survey(psu=...), or give survey=False."
-        )
-    grouping = recorded_grouping(sets.source.original, record)
+    grouping = _grouping(sets)
     nested = grouping.nested if grouping else ()
     return sampled_level([level for level in nested if not domains.refines(level.take(rows))])
+
+
+def _grouping(sets: Sets) -> Grouping | None:
+    """Give the imputations' groups. Those that an analysis gave as values are only in the plan."""
+    source = sets.source._before_lags or sets.source
+    record = source.record
+    lost = [name for name in record.groups if name not in sets.variables]
+    if len(lost) < len(record.groups):
+        # The cells of a term such as state^year need no column, beside groups that have one.
+        lost = [name for name in lost if name in record.columns or str(name).isidentifier()]
+    if not lost:
+        return recorded_grouping(source.original, record)
+    if source._run is None:
+        raise PoolingError(
+            f"The sets were imputed within the groups {lost[0]!r}, and have no such column. Keep "
+            "them in one, name the clusters with survey=Survey(psu=...), or give survey=False."
+        )
+    return source._run.plan.grouping
 
 
 def column_names(sets: Sets, columns: Any, numeric: bool) -> list[Hashable]:

@@ -69,6 +69,21 @@ def test_means_keep_their_clusters_or_ask_for_them(results):
         pool_means(sets.transform(lambda frame: frame.rename(columns={"id": "firm"})), "y")
 
 
+def test_means_keep_the_clusters_that_an_analysis_gave_as_values():
+    frame = hide(delayed(30, 6), {"x": 0.3})
+    units = frame.pop("id").to_numpy()
+    frame["y"] += np.sin(units)
+    clustered = {"cov_type": "cluster", "cov_kwds": {"groups": units}}
+    results = MICE("y ~ x", OLS, MICEData(frame, method="norm", rng=1), fit_kwds=clustered).fit(
+        2, 2
+    )
+    assert pool_means(results, "y").bse["y"] == pytest.approx(
+        frame.groupby(units)["y"].mean().sem()
+    )
+    with pytest.raises(PoolingError, match="have no such column"):
+        pool_means(results.imputations.transform(pd.DataFrame.copy), "y")
+
+
 def test_new_rows_keep_their_clusters():
     frame = hide(delayed(40, 6), {"x": 0.3}).drop(columns="year")
     sets = MICEImputer(n_imputations=2, groups="id", random_state=0).fit(frame).sample(frame)
