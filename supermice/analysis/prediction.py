@@ -11,9 +11,11 @@ from statsmodels.genmod.families import links
 
 from supermice.analysis.fits import Analysis, refuse_resamples
 from supermice.analysis.regressors import DesignedFit, designed
-from supermice.arrays import Floats
+from supermice.analysis.sets import Sets
+from supermice.arrays import Floats, Ints
 from supermice.exceptions import PoolingError, SettingError
 from supermice.formula import Expression, get_column, variables
+from supermice.imputations.gaps import matched_rows
 from supermice.models import FitSummary
 from supermice.pooling.estimates import jacobian
 from supermice.pooling.rules import Repeats, Rubin, delta_method
@@ -120,22 +122,16 @@ def _weights_of(fits: Sequence[Any], i: int, fitted: DesignedFit, rows: Any) -> 
         spec, roles = fits.spec, fits.spec.row_weights
         by_fpc = spec.survey and spec.survey.weighs_by_fpc
         is_unnamed = by_fpc or not all(role.columns for role in roles)
-        columns, is_own = (
-            {*fits.sets.variables} - {*spec.lagged},
-            rows.index.equals(fits.sets.index(i)),
-        )
+        columns = {*fits.sets.variables} - {*spec.lagged}
+        are_own = partial(_are_rows_of_set, fits.sets, i)
     elif fitted.design is not None and np.ptp(fitted.weights()):
         roles, is_unnamed, own = [], True, fitted.rows()
         columns = {*own} & {*(fits.sets.variables if isinstance(fits, Analysis) else ())} or {*own}
-        # A function may have sorted its rows and numbered them anew.
-        shared = [name for name in columns if name in rows and own[name].nunique() > 1]
-        fixed = [n for n in shared if not (isinstance(fits, Analysis) and n in fits.sets.changing)]
-        same = [_are_same(own[name], rows[name]) for name in fixed or shared]
-        is_own = 2 * sum(same) >= len(same) > 0
+        are_own = partial(_are_rows_of_fit, fits, i, own)
     else:
         return 1.0
     if is_unnamed and columns <= set(variables(rows)):
-        if not is_own:
+        if not are_own(rows):
             raise SettingError(
                 "The weights are those of the fit's own rows. To average over others of the data, "
                 "give MICE a formula, and the weights as the name of a column."
@@ -145,10 +141,26 @@ def _weights_of(fits: Sequence[Any], i: int, fitted: DesignedFit, rows: Any) -> 
     return np.prod([each for each in found if each is not None], axis=0)
 
 
-def _are_same(a: pd.Series, b: pd.Series) -> bool:
-    if a.dtype.kind in "fiub" and b.dtype.kind in "fiub":
-        a, b = a.astype(np.float32), b.astype(np.float32)
-    return bool(a.equals(b))
+def _are_rows_of_set(sets: Sets, i: int, rows: pd.DataFrame) -> bool:
+    """Say whether rows have the labels of set `i`, and do not show that they were moved."""
+    own = sets.frame([name for name in sets.variables if name not in sets.changing], i)
+    places = matched_rows(own, rows, ties=True)
+    return rows.index.equals(own.index) and (places is None or _are_in_order(places, own))
+
+
+def _are_rows_of_fit(fits: Sequence[Any], i: int, own: pd.DataFrame, rows: pd.DataFrame) -> bool:
+    """Say whether rows are a fit's `own`, which a function may have sorted and numbered anew."""
+    if not isinstance(fits, Analysis):
+        return _are_in_order(matched_rows(own, rows, ties=True), own)
+    if _are_in_order(matched_rows(own, rows), own):
+        return True
+    # The given rows may have other imputed cells, so the function must have kept the set's order.
+    has_order = _are_in_order(matched_rows(fits.sets.whole_frame(i), own), own)
+    return has_order and _are_rows_of_set(fits.sets, i, rows)
+
+
+def _are_in_order(places: Ints | None, own: pd.DataFrame) -> bool:
+    return places is not None and np.array_equal(places, np.arange(len(own)))
 
 
 def _named_options(fits: Sequence[Any], exog: Any, given: Mapping[str, Any]) -> dict[str, Any]:

@@ -2,30 +2,39 @@
 
 from collections.abc import Callable, Hashable, Iterator
 from contextlib import suppress
+from typing import Any
 
 import numpy as np
 import pandas as pd
+from numpy.typing import NDArray
 
 from supermice.arrays import Ints
 from supermice.columns import copy_frame, fill, read_numbers
 from supermice.exceptions import quietly
+from supermice.formula import get_column, variables
 from supermice.imputations.store import Store, differ
+from supermice.multilevel.structure import Groups
+
+_Transform = Callable[[pd.DataFrame], pd.DataFrame]
 
 
-def transformed_gaps(store: Store, apply: Callable[[pd.DataFrame], pd.DataFrame]) -> pd.DataFrame:
+def transformed_gaps(store: Store, apply: _Transform) -> pd.DataFrame:
     """Give the first set transformed, with NaN in every row that lacks a source of a column.
 
     A column's sources are those that change it when their imputed cells are swapped for others.
     One that then changes in most other rows too, as a centered one does, lacks only its own rows.
     A lag or a group's mean changes in some others. It gets no gaps here, and lacks the rows in
-    which the sets differ. So do rows that were numbered anew, which cannot be traced.
+    which the sets differ. So do rows that cannot be traced, or whose order imputed cells decide.
     """
     first = store.frame(0)
     result = apply(copy_frame(first))
     gaps, reads_others = np.zeros(result.shape, dtype=bool), np.zeros(result.shape[1], dtype=bool)
-    for name in store.rows if _keeps_labels(first, result) else ():
+    places, last = _traced(first, result, apply), store.frame(-1)
+    in_last = None if places is None else _traced(last, apply(copy_frame(last)), apply)
+    is_traced = places is not None and in_last is not None and np.array_equal(places, in_last)
+    for name in store.rows if is_traced else ():
         rows = store.imputed([name])
-        lacking = rows if result.index.equals(first.index) else result.index.isin(first.index[rows])
+        lacking = rows[places]
         for number, probe in enumerate(_probes(store, name, np.flatnonzero(rows))):
             swapped = copy_frame(first)
             swapped.isetitem(first.columns.get_loc(name), probe)
@@ -50,14 +59,62 @@ def _probes(store: Store, name: Hashable, rows: Ints) -> Iterator[pd.Series]:
             yield fill(last, rows, last.iloc[np.full(len(rows), place)])
 
 
-def _keeps_labels(before: pd.DataFrame, after: pd.DataFrame) -> bool:
-    """Say whether the labels of a transformed frame still name the same rows."""
-    if before.index.nlevels != after.index.nlevels:
-        return False
-    if not before.index.equals(after.index):
-        if not (before.index.is_unique and after.index.isin(before.index).all()):
-            return not isinstance(after.index, pd.RangeIndex)
-        before = before.loc[after.index]
-    shared = [name for name in after if name in before and after[name].nunique() > 1]
-    is_numbered = after.index.equals(pd.RangeIndex(len(after)))
-    return not (is_numbered and shared) or any(after[n].equals(before[n]) for n in shared)
+def _traced(frame: pd.DataFrame, result: pd.DataFrame, apply: _Transform) -> Ints | None:
+    """Give the place in `frame` of each row of the `result` of a transform, if it can be told.
+
+    Labels prove nothing, as the transform may number its rows anew. So it is given rows with marks:
+    as their labels, or else in two columns, which a summary of several rows would set at odds.
+    """
+    marks, others = map(pd.Index, np.random.default_rng(0).random((2, len(frame))))
+    with suppress(Exception), quietly():  # It need not take such frames.
+        places = marks.get_indexer(apply(copy_frame(frame).set_axis(marks)).index)
+        if places.min() >= 0 and frame.index[places].equals(result.index):
+            return places
+    with suppress(Exception), quietly():
+        marked = apply(copy_frame(frame).assign(_mark=marks, _other=others))
+        places = marks.get_indexer(marked.pop("_mark"))
+        are_whole = places.min() >= 0 and (marked.pop("_other") == others[places]).all()
+        if are_whole and marked.equals(result):
+            return places
+    return matched_rows(frame, result)
+
+
+def matched_rows(before: pd.DataFrame, after: pd.DataFrame, *, ties: bool = False) -> Ints | None:
+    """Give the place in `before` of each row of `after`, as far as their values show it.
+
+    Rows are matched on the columns that were not computed anew. If others were, and these do not
+    tell all the rows apart, that gives None; or with `ties`, such rows are taken in order.
+    """
+    n, old, new = len(before), {*variables(before)}, {*variables(after)}
+    shared = old & new
+    columns = (_joint_codes(get_column(before, name), get_column(after, name)) for name in shared)
+    varying = [
+        codes for codes in columns if all(own.size and np.ptp(own) for own in np.split(codes, [n]))
+    ]
+    in_place = [codes for codes in varying if np.array_equal(codes[:n], codes[n:])]
+    # Where some columns went and others came, those may be moved ones under new names.
+    is_unchanged = len(in_place) == len(varying) and shared in (old, new)
+    if in_place and (is_unchanged or Groups.combining(in_place, 2 * n).count == n):
+        return np.arange(n)
+    kept = [codes for codes in varying if _places(codes, n) is not None]
+    keys = Groups.combining(kept, n + len(after)).codes
+    return _places(keys, n) if kept and (ties or len(np.unique(keys[:n])) == n) else None
+
+
+def _joint_codes(a: pd.Series, b: pd.Series) -> NDArray[Any]:
+    """Number the values of two columns, end to end. Floats may have lost digits in a file."""
+    both = pd.concat([a, b], ignore_index=True)
+    try:
+        return pd.factorize(both.astype(np.float32) if both.dtype.kind == "f" else both)[0]
+    except TypeError:  # Cells such as lists
+        return pd.factorize(both.astype(str))[0]
+
+
+def _places(codes: Ints, n: int) -> Ints | None:
+    """Match each code after the first `n` with its own one among those, if all have one."""
+    first, rest = (
+        pd.MultiIndex.from_arrays([own, pd.Series(own).groupby(own).cumcount()])
+        for own in (codes[:n], codes[n:])
+    )
+    places = first.get_indexer(rest)
+    return places if (places >= 0).all() else None

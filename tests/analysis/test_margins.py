@@ -247,3 +247,26 @@ def test_a_functions_weights_count_in_an_average_over_given_rows():
 def test_the_weights_that_a_robust_fit_finds_do_not_weigh_an_average():
     own = smf.rlm("y ~ x", FRAME).fit()
     assert_allclose(pool([own] * 2).get_prediction(average=True).predicted, own.fittedvalues.mean())
+
+
+def test_weights_without_a_column_are_refused_for_rows_in_another_order():
+    frame = FRAME[["school", "treated", "y", "x"]].sort_values("school", ignore_index=True)
+    moved, weights = (
+        frame.sort_values(["school", "x"], ignore_index=True),
+        np.exp(frame["x"]).to_numpy(),
+    )
+
+    def weighted(rows):
+        return smf.wls("y ~ x", rows, weights=weights).fit()
+
+    expected = np.average(weighted(frame).fittedvalues, weights=weights)
+    for results in (
+        MICE(weighted, data=[frame] * 2).fit(),
+        MICE("y ~ x", sm.WLS, [frame] * 2, init_kwds={"weights": weights}).fit(),
+        pool([weighted(frame)] * 2),
+    ):
+        assert_allclose(
+            results.get_prediction(frame.assign(treated=1), average=True).predicted, expected
+        )
+        with pytest.raises(SettingError, match="the fit's own rows"):
+            results.get_prediction(moved, average=True)

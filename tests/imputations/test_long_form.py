@@ -1,5 +1,6 @@
 """The long form, and transformed sets."""
 
+import numpy as np
 import pandas as pd
 import pytest
 from pandas.testing import assert_frame_equal
@@ -65,6 +66,42 @@ def test_rows_that_are_numbered_anew_keep_their_own_gaps():
         return frame.sort_values("x").iloc[10:].reset_index(drop=True)
 
     assert_frame_equal(generate(simple()).transform(select).original, select(simple()))
+
+
+@pytest.mark.parametrize(
+    "change",
+    [
+        lambda f: f.sort_values(["school", "z"]).reset_index(drop=True),
+        lambda f: f.sort_values(["school", "z"]).reset_index(drop=True).iloc[5:],
+        lambda f: f[["school", "z", "b"]].sort_values(["school", "z"], ignore_index=True),
+        lambda f: f.sort_values(["school", "z"], ignore_index=True).eval("z = 2 * z"),
+        lambda f: f.drop(columns="z").iloc[::-1].reset_index(drop=True),
+        lambda f: f.assign(id=np.arange(len(f))[::-1]).set_index("id"),
+        lambda f: f.merge(
+            pd.DataFrame({"school": [2, 0, 1, 1], "size": [1, 2, 3, 4]}), how="right"
+        ),
+        lambda f: f - f.mean(),
+    ],
+)
+def test_gaps_follow_their_rows_though_the_sets_agree_in_them(change, rng):
+    frame = pd.DataFrame({"school": np.arange(60) // 20, "z": rng.normal(size=60)})
+    frame["b"] = np.where(rng.random(60) < 0.6, np.nan, rng.integers(2, size=60))
+    found = generate(frame).transform(change).original
+    assert_frame_equal(found.isna(), change(frame).isna())
+
+
+def test_a_column_that_a_sort_leaves_alone_does_not_vouch_for_the_others():
+    def change(frame):
+        rows = frame[["school", "x", "y"]].sort_values(["school", "x"], ignore_index=True)
+        return rows.rename(columns={"x": "a", "y": "b"})
+
+    frame = simple().assign(school=np.arange(100) // 25)
+    assert_frame_equal(generate(frame, method="norm").transform(change).original, change(frame))
+
+
+def test_rows_that_imputed_cells_put_in_order_lack_all_that_differs():
+    sets = generate(simple()).transform(lambda f: f.sort_values("y", ignore_index=True))
+    assert sets.original["x"].isna()[sets[0]["x"] != sets[1]["x"]].all()
 
 
 def test_a_centered_column_lacks_only_its_own_gaps():
