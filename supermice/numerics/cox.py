@@ -137,13 +137,10 @@ def fit_cox(
     precision: Floats,
     *,
     offset: Floats | float = 0.0,
-    weights: Floats | None = None,
     near: Floats | None = None,
     tolerance: float = 1e-6,
 ) -> Posterior[Information]:
     """Maximize Breslow's log partial likelihood minus ``precision @ coef**2 / 2``."""
-    weights = np.ones(len(X)) if weights is None else weights
-    deaths = np.bincount(sets.event_times, weights[sets.events], len(sets.counts))
 
     def objective(coef: Floats) -> Evaluation[Information]:
         eta = X @ coef + offset
@@ -151,14 +148,11 @@ def fit_cox(
         risk = np.exp(eta)
 
         def derivatives() -> tuple[Floats, Information]:
-            own = Derivatives(sets, X, risk, weights)
+            own = Derivatives(sets, X, risk, np.ones(len(X)))
             matrix = own.information + np.diag(precision)
             return own.gradient - precision * coef, DenseInformation(matrix)
 
-        totals = sets.total_risk(weights * risk)
-        value = (
-            (weights * eta)[sets.events].sum() - deaths @ np.log(totals) - precision @ coef**2 / 2
-        )
-        return value, derivatives
+        value = eta[sets.events].sum() - sets.counts @ np.log(sets.total_risk(risk))
+        return value - precision @ coef**2 / 2, derivatives
 
     return maximize(objective, np.zeros(X.shape[1]), tolerance, near)

@@ -8,6 +8,7 @@ from statsmodels.duration.survfunc import SurvfuncRight
 from statsmodels.miscmodels.ordinal_model import OrderedModel
 
 from supermice.numerics.cox import FollowUp, RiskSets, fit_cox
+from supermice.numerics.factors import FreeFactors
 from supermice.numerics.glm import fit_glm
 from supermice.numerics.newton import DenseInformation, Posterior
 from supermice.numerics.ordinal import fit_ordinal
@@ -79,3 +80,17 @@ def test_a_draw_given_zeros_has_the_conditional_distribution():
     given = np.array([posterior.draw(rng, zeros=np.array([1])) for _ in range(4000)])
     assert_allclose(given[:, 1], 0, atol=1e-12)
     assert_allclose([given[:, 0].mean(), given[:, 0].var()], [1 + 2 / 2, 1 / 2], rtol=0.06)
+
+
+@pytest.mark.parametrize("n_ways", [1, 2, 3])
+def test_free_factors_give_the_poisson_fit_with_dummies(rng, n_ways):
+    ways, weights = rng.integers(0, 8, (n_ways, 400)), rng.uniform(0.5, 2, 400)
+    X, offset = rng.normal(size=(400, 2)) + ways[-1][:, None] / 3, rng.normal(size=400)
+    y = 1.0 * rng.poisson(np.exp(X @ [0.4, -0.3] + offset + np.sin(ways).sum(axis=0)))
+    dummies = np.column_stack([np.ones(400), *(np.eye(8)[codes, 1:] for codes in ways)])
+    whole = sm.GLM(
+        y, np.hstack([X, dummies]), sm.families.Poisson(), offset=offset, var_weights=weights
+    ).fit()
+    fit = FreeFactors(y, list(ways), weights).fit(X, np.zeros(2), offset, None, 1e-6)
+    assert fit.mode == pytest.approx(whole.params[:2], abs=1e-4)
+    assert np.diag(fit.information.covariance()) == pytest.approx(whole.bse[:2] ** 2, rel=0.01)

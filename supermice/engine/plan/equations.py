@@ -1,6 +1,6 @@
 """Build the equations of compatible draws: one for each outcome."""
 
-from collections.abc import Hashable, Iterable, Iterator
+from collections.abc import Hashable, Iterator
 from dataclasses import replace
 
 import numpy as np
@@ -87,15 +87,12 @@ def _effects(
 
 
 def _fixed_effects(stage: list[Regression], compatibility: Compatibility) -> Iterator[DesignTerm]:
-    """Yield the indicators of the groups in a formula, if the outcome gets no random effects."""
-    if compatibility.has_effects(stage):
+    """Yield the indicators of the groups in a formula, if the outcome's model has no effects."""
+    if compatibility.has_effects(stage) or compatibility.absorbs_units(stage):
         return
     analyses = compatibility.analyses
     names = dict.fromkeys(n for r in stage for n in r.covariates if n in analyses.absorbed)
-    factors: Iterable[Groups] = (Groups.of(name, analyses.trial.values[name]) for name in names)
-    if (grouping := compatibility.contexts.shared) and compatibility.absorbs_units(stage):
-        factors = grouping.crossed
-    for groups in factors:
+    for groups in (Groups.of(name, analyses.trial.values[name]) for name in names):
         labels = tuple(f"{groups.name}[{level}]" for level in range(1, groups.count))
         yield Fixed(str(groups.name), (), labels, indicators(groups.codes, groups.count).T[1:])
 
@@ -114,9 +111,11 @@ def _widest(stage: list[Regression], compatibility: Compatibility) -> LeftSide:
 
     left = analyses.left_side(widest := max(stage, key=rank))
     if (grouping := compatibility.contexts.shared) and compatibility.absorbs_units(stage):
-        units = Fixed("units", (), ("units",), grouping.nested[0].codes[None].astype(float))
-        response = {**left.response, "strata": units}
-        model = InflatedOutcome(AbsorbedCounts(), is_stated=False)
+        factors = [grouping.nested[0], *grouping.crossed]
+        roles = ("strata", *(f"crossed {j}" for j in range(1, len(factors))))
+        codes = (Fixed("", (), ("",), own.codes[None].astype(float)) for own in factors)
+        response = {**left.response, **dict(zip(roles, codes, strict=True))}
+        model = InflatedOutcome(AbsorbedCounts(roles), is_stated=False)
         return replace(left, model=model, response=response, family=None)
     if jacobian := compatibility.jacobian(widest):
         return replace(left, response={**left.response, "log_jacobian": jacobian})

@@ -1,6 +1,6 @@
 """The joint model of the analyses' outcomes, under which covariates are drawn compatibly."""
 
-from collections.abc import Hashable, Iterable, Mapping
+from collections.abc import Hashable, Iterable, Iterator, Mapping
 from dataclasses import dataclass
 from functools import cached_property
 
@@ -20,7 +20,7 @@ from supermice.engine.smcfcs.jacobian import LogJacobian
 from supermice.engine.smcfcs.linear import LinearOutcome
 from supermice.engine.spec.formula_terms import FormulaTerm
 from supermice.engine.spec.regression import Regression
-from supermice.engine.spec.table import Table, are_too_many
+from supermice.engine.spec.table import Table
 from supermice.engine.spec.terms import DesignTerm, Fixed
 from supermice.formula.lineage import after_needs
 from supermice.formula.shifts import Shifted, steps_read
@@ -330,8 +330,6 @@ class JointModel:
         grouping = self.contexts.shared
         if grouping is None or not self._table.learn.all():
             return False
-        if any(are_too_many(factor.count) for factor in grouping.crossed):
-            return False
         return all(self._absorbs(regression, grouping) for regression in stage)
 
     def _absorbs(self, regression: Regression, grouping: Grouping) -> bool:
@@ -354,17 +352,18 @@ class JointModel:
         y = left.response["y"](self.analyses.trial.values.__getitem__)[0]
         return np.ma.array(y, mask=self._table.lacks_any(left.columns))
 
-    def unit_totals(self, stage: list[Regression]) -> list[DesignTerm]:
-        """Give the log of each unit's mean count, plus half a count, if the units are absorbed.
+    def absorbed_totals(self, stage: list[Regression]) -> Iterator[DesignTerm]:
+        """Yield the log of the mean count, plus half a count, in the levels that are absorbed.
 
         The likelihood is conditional on it, so only a covariate's own model can learn from it.
         """
-        if not ((grouping := self.contexts.shared) and self.absorbs_units(stage)):
-            return []
-        y, units, name = self._counts(stage[0]), grouping.nested[0].codes, "the unit's count"
-        totals = np.bincount(units, y.filled(0)) + count_unit(y.compressed()) / 2
-        means = totals / np.maximum(np.bincount(units, ~y.mask), 1)
-        return [Fixed(name, (), (name,), np.log(means)[None, units])]
+        if (grouping := self.contexts.shared) and self.absorbs_units(stage):
+            y = self._counts(stage[0])
+            for factor in grouping.nested[0], *grouping.crossed:
+                totals = np.bincount(factor.codes, y.filled(0)) + count_unit(y.compressed()) / 2
+                means = totals / np.maximum(np.bincount(factor.codes, ~y.mask), 1)
+                name = f"the count of {factor.name}"
+                yield Fixed(name, (), (name,), np.log(means)[None, factor.codes])
 
     def has_effects(self, stage: list[Regression]) -> bool:
         """Say whether a stage's outcome gets random effects: a number, an order or two classes."""

@@ -241,7 +241,7 @@ class PredictorMatrix:
             rows = np.flatnonzero(compatibility.drawn_cells(name))
             stage = compatibility.stages[compatibility.first_stage_of(name)]
             wanted, plain = self._without_outcomes(name), compatibility.lagged_outcomes
-            sizes = [*compatibility.analyses.sizes(stage), *compatibility.unit_totals(stage)]
+            sizes = [*compatibility.analyses.sizes(stage), *compatibility.absorbed_totals(stage)]
         derived = descendants([name, *later], self.settings.derived)
         avoided = later + [n for n in derived if n in wanted and n in table.missing]
         if level := self.contexts.levels.get(name):

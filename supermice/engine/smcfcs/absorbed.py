@@ -7,7 +7,7 @@ from numpy.linalg import LinAlgError
 from numpy.random import Generator
 from scipy.optimize import lsq_linear
 
-from supermice.arrays import Floats
+from supermice.arrays import Floats, Ints
 from supermice.engine.smcfcs.outcome_model import (
     DesignPrior,
     DrawnOutcomeModel,
@@ -15,8 +15,7 @@ from supermice.engine.smcfcs.outcome_model import (
     OutcomeModel,
     draw_parameters,
 )
-from supermice.numerics.cox import FollowUp, RiskSets, fit_cox
-from supermice.numerics.summaries import group_sums
+from supermice.numerics.factors import FreeFactors
 
 #: The slopes and the variance are fitted in turn so many times.
 _ROUNDS = 3
@@ -26,14 +25,18 @@ _LEAST_ALPHA, _MOST_ALPHA, _LEAST_STEP = 1e-6, 100.0, 0.01
 
 @dataclass(frozen=True)
 class AbsorbedCounts(OutcomeModel):
-    """A negative binomial whose mean has a free factor for each unit, the response's "strata".
+    """A negative binomial whose mean has a free factor for each level of the response's `ways`.
 
     The outcome is counted in steps of an estimated size, so its variance is
     ``step * mean + alpha * mean**2`` in any unit of measure. A part of the step may fall with a
-    row's weight, as that of a rate does. The slopes come from the weighted
-    Poisson likelihood given the units' totals, which is Cox's for strata with a single time. Given
-    the slopes, each factor is a gamma variable.
+    row's weight, as that of a rate does. The slopes come from the weighted Poisson likelihood with
+    the factors profiled out. Given the slopes, each factor is a gamma variable.
     """
+
+    ways: tuple[str, ...]
+
+    def _codes(self, response: OutcomeArrays) -> list[Ints]:
+        return [response[way].astype(np.intp) for way in self.ways]
 
     def draw(
         self,
@@ -43,44 +46,32 @@ class AbsorbedCounts(OutcomeModel):
         near: Floats | None,
         rng: Generator,
     ) -> DrawnOutcomeModel:
-        y, units = np.maximum(response["y"], 0), response["strata"].astype(np.intp)
-        # Within units, no exponential can vanish beside those of other units.
-        terms = np.column_stack([D[:, 1:], response.get("offset", 0 * y)])
-        centers = group_sums(units, terms) / np.maximum(np.bincount(units), 1)[:, None]
-        terms -= centers[units]
-        X, offset = terms[:, :-1], terms[:, -1]
-        sets = RiskSets(FollowUp(np.ones(len(y)), strata=response["strata"]), y > 0)
-        counts = np.where(y > 0, y, y.mean())
-        weights, sizes = np.full(len(y), 1 / y.mean()), _sizes(response)
+        y, ways, X = np.maximum(response["y"], 0), self._codes(response), D[:, 1:]
+        offset, sizes = response.get("offset", 0 * y), _sizes(response)
+        weights = np.full(len(y), 1 / y.mean())
         for _ in range(_ROUNDS):
-            posterior = fit_cox(
-                sets,
-                X,
-                design_prior.precision[1:],
-                offset=offset - np.log(counts),
-                weights=weights * counts,
-                near=near,
-                tolerance=design_prior.tolerance,
+            model = FreeFactors(y, ways, weights)
+            posterior = model.fit(
+                X, design_prior.precision[1:], offset, near, design_prior.tolerance
             )
-            near, risk = posterior.mode, np.exp(X @ posterior.mode + offset)
-            shares = weights * risk / np.bincount(units, weights * risk)[units]
-            mean = shares / weights * np.bincount(units, weights * y)[units]
-            steps, alpha = _variance(y, mean, sizes, shares, 1 - X.shape[1] / len(y))
+            near = posterior.mode
+            mean = model.means(X @ near + offset)
+            steps, alpha = _variance(y, mean, sizes, model.leverage(mean), 1 - X.shape[1] / len(y))
             weights = 1 / (steps @ sizes + alpha * mean)
         curves = [curve - 1 for curve in design_prior.curves]
         slopes = draw_parameters(posterior, curves, design_prior.plain, rng)
-        factors = rng.standard_gamma(np.bincount(units, weights * y))
-        factors /= np.bincount(units, weights * np.exp(X @ slopes + offset)) + 1e-300
-        # The last place stands for the units beyond those that were learned.
-        factors, levels = np.append(factors, 0), np.append(centers @ np.append(slopes, 1), 0)
+        effects = FreeFactors(y, ways, weights).draw(X @ slopes + offset, rng)
 
         def log(response: OutcomeArrays, eta: Floats) -> Floats:
-            at = np.minimum(response["strata"], len(centers)).astype(np.intp)
+            pairs = zip(effects, self._codes(response), strict=True)
+            level = sum(own.take(codes, mode="clip") for own, codes in pairs)
             step = np.tensordot(steps, _sizes(response), 1)
-            own = eta[0] + response.get("offset", 0.0) - levels[at]
-            y = np.maximum(response["y"], 0) / step
-            log = y * own - (y + 1 / alpha) * np.log1p(alpha * factors[at] / step * np.exp(own))
-            return np.where(factors[at] > 0, log, 0)  # A unit with no learned count says nothing.
+            own, y = (
+                eta[0] + response.get("offset", 0.0) + level,
+                np.maximum(response["y"], 0) / step,
+            )
+            log = y * own - (y + 1 / alpha) * np.log1p(alpha / step * np.exp(own))
+            return np.where(np.isfinite(level), log, 0)  # A level with no count says nothing.
 
         return DrawnOutcomeModel(np.r_[0, slopes][None], log, posterior.mode)
 
@@ -96,7 +87,7 @@ def _variance(
 ) -> tuple[Floats, float]:
     """Estimate the step's parts and alpha by moments. Without a zero, no part exceeds a value.
 
-    Each row has its `shares` in its unit's factor, and the slopes leave the residuals the share
+    Each row has its `shares` in its factors, and the slopes leave the residuals the share
     `kept`. The likelihood would count the factors as known, and so give too little variance.
     """
     used = (mean > 0) & (shares < 1 - 1e-6)

@@ -17,8 +17,8 @@ from supermice.arrays import Floats, Ints
 from supermice.numerics.glm import fit_glm
 from supermice.numerics.newton import Information, Posterior
 
-#: "y", and where there are any "offset", "log_weight", "cause", "entry", "strata" and
-#: "log_jacobian", by row.
+#: "y", and where there are any "offset", "log_weight", "cause", "entry", "strata", "crossed 1"
+#: and on, and "log_jacobian", by row.
 OutcomeArrays = Mapping[str, Floats]
 
 #: The p-value below which a curve, unequal variance or errors that are not normal are modelled.
