@@ -101,11 +101,14 @@ def _compiled(code: str) -> CodeType:
 
 
 def _digest(value: Any) -> str:
+    """Give a checksum that equal values share, in any process."""
     if isinstance(value, pd.DataFrame | pd.Series | pd.Index | np.ndarray):
-        value = pd.util.hash_array(np.ravel(value)).tobytes()
+        value = np.ravel(value).tolist()
     elif isinstance(value, set | frozenset):
         value = sorted(map(str, value))
-    return f"{zlib.crc32(value if isinstance(value, bytes) else str(value).encode()):08x}"
+    elif type(value).__repr__ is object.__repr__:  # That holds only its address.
+        value = getattr(value, "__dict__", None)
+    return f"{zlib.crc32(str(value).encode()):08x}"
 
 
 @dataclass(frozen=True)

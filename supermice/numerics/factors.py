@@ -1,7 +1,7 @@
 """Poisson regression with a free factor for each level of some crossed groupings."""
 
-from typing import Any
 from collections.abc import Sequence
+from typing import Any
 
 import numpy as np
 from numpy.random import Generator

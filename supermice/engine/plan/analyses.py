@@ -15,6 +15,7 @@ from supermice.engine.sampler.passive import ancestors
 from supermice.engine.sampler.state import State
 from supermice.engine.smcfcs.hazards import CumulativeHazards, Hazards
 from supermice.engine.spec.context import RandomSlope
+from supermice.engine.spec.fitted_mean import LogLinearMean
 from supermice.engine.spec.formula_terms import FormulaTerm, compile_terms
 from supermice.engine.spec.regression import Regression, regressions_of
 from supermice.engine.spec.settings import Settings
@@ -260,6 +261,8 @@ class Analyses:
         ):
             return
         yield from self.sizes([regression])
+        if is_outcome and scales.get(name) == IDENTITY:
+            yield from filter(None, [self._log_linear_means.get(regression)])
         formulas = [*regression.formulas, *[regression.outcome] * (not regression.is_cox)]
         subset = self.subset(spec)
         for formula in formulas:
@@ -270,6 +273,21 @@ class Analyses:
                 yield from (ProductTerm.of(term, subset) for term in terms if subset)
         if subset:
             yield subset
+
+    @cached_property
+    def _log_linear_means(self) -> dict[Regression, LogLinearMean | None]:
+        """Each is fitted to the rows of its analysis that are complete."""
+        table, values, found = self.trial.table, self.trial.values.__getitem__, {}
+        for own in filter(self.has_left_side, self.regressions):
+            if (spec := own.spec).is_log_linear and not self.absorbed & {*spec.columns}:
+                terms = [*self.terms(spec.predictors), *self.sizes([own])]
+                rows = self.rows_of(spec) & table.learn & ~table.lacks_any(spec.columns)
+                y, name = (
+                    self.left_side(own).response["y"](values)[0],
+                    f"mean({spec.formula})",
+                )
+                found[own] = LogLinearMean.of(name, terms, y, values, np.flatnonzero(rows))
+        return found
 
     def _hazards(
         self, regression: Regression, name: Hashable, known: set[Hashable]
