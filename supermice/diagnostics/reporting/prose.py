@@ -178,7 +178,7 @@ def _weighed_by(own: ColumnRecord) -> list[Hashable]:
 
 def _exception(name: Hashable, lacking: list[Hashable], own: ColumnRecord) -> str:
     if own.compatible and {*lacking} <= {*own.conditioned_on}:
-        return f"for {label(name)}, {listed(lacking)} entered through the likelihood"
+        return f"{label(name)} was tied to {listed(lacking)} by the analysis model itself"
     return f"{label(name)} without {listed(lacking)}"
 
 
