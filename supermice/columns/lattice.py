@@ -15,9 +15,12 @@ CEILINGS = (1.0, 100.0)
 
 
 def _decimal_places(values: Floats) -> int | None:
-    """Give the fewest places, up to six, in which some values are exact but for a float's error."""
+    """Give the fewest places, up to four, in which some values are exact but for a float's error.
+
+    More places may be those of a rounded fraction, as in 2.33333.
+    """
     largest = np.abs(values).max()
-    for places in range(7):
+    for places in range(5):
         if largest * 10**places > 1e14:  # Any float would pass.
             break
         scaled = values * 10**places

@@ -39,6 +39,12 @@ def test_amounts_of_any_size_are_drawn_in_cents(size):
     assert len({f"{amount:.2f}"[-1] for amount in drawn}) == 10
 
 
+@pytest.mark.parametrize(("items", "places"), [(3, 5), (3, 6), (7, 6), (12, 6)])
+def test_means_of_items_keep_their_step_in_rounded_decimals(items, places):
+    means = np.round(np.arange(items, 5 * items + 1) / items, places)
+    assert lattice_step(means) == pytest.approx(1 / items)
+
+
 def test_real_numbers_have_no_lattice():
     rng = np.random.default_rng(0)
     assert not any(lattice_step(np.sort(rng.normal(size=20))) for _ in range(200))
