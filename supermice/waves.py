@@ -46,6 +46,7 @@ def add_waves(data: pd.DataFrame, *, groups: Names, time: Hashable) -> pd.DataFr
     waves = flat[[time]].drop_duplicates().sort_values(time)
     grid = flat[units].drop_duplicates().sort_values(units).merge(waves, how="cross")
     if len(grid) > len(flat):
-        flat = flat.astype({n: allowing_gaps(c).dtype for n, c in flat.items() if n not in keys})
+        others = flat.drop(columns=list(keys)).items()
+        flat = flat.astype({n: allowing_gaps(c, nullable_booleans=True).dtype for n, c in others})
     whole = grid.merge(flat, how="left", on=list(keys))[flat.columns]
     return whole.set_index(levels) if levels else whole

@@ -57,16 +57,16 @@ def are_long(series: pd.Series) -> bool:
     return is_whole and not series.dropna().between(-(2**53), 2**53).all()
 
 
-def allowing_gaps(series: pd.Series) -> pd.Series:
-    """Give a column in a dtype that can hold a gap, and that patsy reads.
+def allowing_gaps(series: pd.Series, *, nullable_booleans: bool = False) -> pd.Series:
+    """Give a column in a dtype that can hold a gap.
 
     NumPy's integers become floats, or nullable if they `are_long`. Its booleans become objects,
-    since patsy fails on nullable ones.
+    which patsy reads, or `nullable_booleans`, which ``~`` negates.
     """
     if not isinstance(series.dtype, np.dtype) or series.dtype.kind not in "biu":
         return series
     if series.dtype.kind == "b":
-        return series.astype(object)
+        return series.astype("boolean" if nullable_booleans else object)
     return series.convert_dtypes() if are_long(series) else series.astype(float)
 
 

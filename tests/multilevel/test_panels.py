@@ -610,11 +610,12 @@ def test_normal_draws_of_a_grouped_count_are_never_negative(rng):
     assert draws(sets, "y").min() >= 0
 
 
-def test_patsy_reads_a_boolean_that_gained_waves():
+def test_a_boolean_that_gained_waves_can_be_negated():
     frame = panel(20).assign(large=lambda own: own["x"] > 0).iloc[3:]
     longer = add_waves(frame, groups="firm", time="year")
     (own,) = MICEData(longer, groups="firm", time="year", method="pmm", rng=1).generate(1, 1)
-    assert smf.ols("y ~ large", own).fit().nobs == len(frame) + 3
+    assert own["large"].dtype == "boolean"
+    assert (~own["large"]).sum() == own["large"].tolist().count(False)
 
 
 @pytest.mark.parametrize("dtype", ["int64", "uint64", "Int64", object])
