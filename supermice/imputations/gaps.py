@@ -24,15 +24,22 @@ def transformed_gaps(store: Store, apply: _Transform) -> pd.DataFrame:
     A column's sources are those that change it when their imputed cells are swapped for others.
     One that then changes in most other rows too, as a centered one does, lacks only its own rows.
     A lag or a group's mean changes in some others. It gets no gaps here, and lacks the rows in
-    which the sets differ. So do rows that cannot be traced, or whose order imputed cells decide.
+    which the sets differ. So do rows whose order imputed cells decide.
+
+    Rows that cannot be traced are taken to be where their labels say, for each column that bears
+    this out: it changes in the rows that lack its source, and in no others.
     """
     first = store.frame(0)
     result = apply(copy_frame(first))
     gaps, reads_others = np.zeros(result.shape, dtype=bool), np.zeros(result.shape[1], dtype=bool)
     places, last = _traced(first, result, apply), store.frame(-1)
-    in_last = None if places is None else _traced(last, apply(copy_frame(last)), apply)
-    is_traced = places is not None and in_last is not None and np.array_equal(places, in_last)
-    for name in store.rows if is_traced else ():
+    is_guess = places is None
+    if places is None:
+        places = _by_labels(first.index, result.index)
+    else:
+        in_last = _traced(last, apply(copy_frame(last)), apply)
+        places = places if in_last is not None and np.array_equal(places, in_last) else None
+    for name in () if places is None else store.rows:
         rows = store.imputed([name])
         lacking = rows[places]
         for number, probe in enumerate(_probes(store, name, np.flatnonzero(rows))):
@@ -42,12 +49,14 @@ def transformed_gaps(store: Store, apply: _Transform) -> pd.DataFrame:
             with suppress(Exception), quietly():  # The sets themselves are transformed in earnest.
                 changed = apply(swapped)
             for j, (other, values) in enumerate(result.items()):
-                if other == name or not values.equals(changed.get(other)):
+                if (other == name and not is_guess) or not values.equals(changed.get(other)):
                     gaps[:, j] |= lacking
+                    if other not in changed or not changed.index.equals(result.index):
+                        reads_others[j] |= is_guess
                     # Extremes would move any mean, and so the rows that lie near it.
-                    if not number and other in changed and changed.index.equals(result.index):
+                    elif is_guess or not number:
                         moved = differ(values, changed[other])[~lacking]
-                        reads_others[j] |= 0 < moved.sum() < len(moved) / 2
+                        reads_others[j] |= moved.any() and (is_guess or moved.mean() < 0.5)
     return pd.DataFrame(np.where(gaps & ~reads_others, np.nan, 0), result.index, result.columns)
 
 
@@ -62,14 +71,18 @@ def _probes(store: Store, name: Hashable, rows: Ints) -> Iterator[pd.Series]:
 def _traced(frame: pd.DataFrame, result: pd.DataFrame, apply: _Transform) -> Ints | None:
     """Give the place in `frame` of each row of the `result` of a transform, if it can be told.
 
-    Labels prove nothing, as the transform may number its rows anew. So it is given rows with marks:
-    as their labels, or else in two columns, which a summary of several rows would set at odds.
+    Labels prove nothing, as the transform may number its rows anew. So it is given marks: a name
+    for the index, which new numbers lack, or else two columns, which a summary would set at odds.
     """
-    marks, others = map(pd.Index, np.random.default_rng(0).random((2, len(frame))))
+    labels = frame.index if frame.index.is_unique else pd.RangeIndex(len(frame))
+    labels = labels.rename("_mark") if labels.names == [None] else labels
     with suppress(Exception), quietly():  # It need not take such frames.
-        places = marks.get_indexer(apply(copy_frame(frame).set_axis(marks)).index)
-        if places.min() >= 0 and frame.index[places].equals(result.index):
+        found = apply(copy_frame(frame).set_axis(labels)).index
+        places = labels.get_indexer(found)
+        are_kept = found.names == labels.names and places.min() >= 0
+        if are_kept and frame.index[places].equals(result.index):
             return places
+    marks, others = map(pd.Index, np.random.default_rng(0).random((2, len(frame))))
     with suppress(Exception), quietly():
         marked = apply(copy_frame(frame).assign(_mark=marks, _other=others))
         places = marks.get_indexer(marked.pop("_mark"))
@@ -77,6 +90,15 @@ def _traced(frame: pd.DataFrame, result: pd.DataFrame, apply: _Transform) -> Int
         if are_whole and marked.equals(result):
             return places
     return matched_rows(frame, result)
+
+
+def _by_labels(before: pd.Index, after: pd.Index) -> Ints | None:
+    """Give the place of each label of `after`. As many new labels are taken in order."""
+    if before.is_unique and before.nlevels == after.nlevels:
+        places = before.get_indexer(after)
+        if places.min() >= 0:
+            return places
+    return np.arange(len(after)) if len(after) == len(before) else None
 
 
 def matched_rows(before: pd.DataFrame, after: pd.DataFrame, *, ties: bool = False) -> Ints | None:
@@ -96,8 +118,14 @@ def matched_rows(before: pd.DataFrame, after: pd.DataFrame, *, ties: bool = Fals
     is_unchanged = len(in_place) == len(varying) and shared in (old, new)
     if in_place and (is_unchanged or Groups.combining(in_place, 2 * n).count == n):
         return np.arange(n)
-    kept = [codes for codes in varying if _places(codes, n) is not None]
-    keys = Groups.combining(kept, n + len(after)).codes
+
+    def joint(columns: list[NDArray[Any]]) -> Ints:
+        return Groups.combining(columns, n + len(after)).codes
+
+    # Rows can have moved only among those that agree in the columns that stayed.
+    stayed = joint(in_place)
+    kept = [codes for codes in varying if _places(joint([stayed, codes]), n) is not None]
+    keys = joint(kept)
     return _places(keys, n) if kept and (ties or len(np.unique(keys[:n])) == n) else None
 
 

@@ -90,6 +90,35 @@ def test_gaps_follow_their_rows_though_the_sets_agree_in_them(change, rng):
     assert_frame_equal(found.isna(), change(frame).isna())
 
 
+@pytest.mark.parametrize(
+    "change",
+    [
+        lambda f: f.loc[pd.Series(np.arange(60) % 6 > 0), ["k", "b"]],
+        lambda f: f.drop(index=[3, 5]).assign(b=lambda own: own["b"] - own["b"].mean())[["k", "b"]],
+        lambda f: f.join(pd.Series(1, range(5, 50), name="one"), how="inner")[["k", "b"]],
+        lambda f: f.set_index("k")[["b"]].reset_index(drop=True).rename(columns=str.upper),
+        lambda f: f.sort_index(ignore_index=True).eval("c = b * k")[["k", "c"]],
+        lambda f: pd.DataFrame({"c": f["b"].to_numpy()}),
+    ],
+)
+def test_gaps_outlast_a_choice_of_labels_and_new_names(change, rng):
+    frame = pd.DataFrame({"k": np.arange(60) % 3, "z": rng.normal(size=60)})
+    frame["b"] = np.where(rng.random(60) < 0.4, np.nan, rng.integers(2, size=60))
+    found = generate(frame).transform(change).original
+    assert_frame_equal(found.isna(), change(frame).isna())
+
+
+@pytest.mark.parametrize("share", [0.1, 0.7])
+def test_new_numbers_do_not_put_gaps_in_observed_cells(share, rng):
+    def change(frame):
+        return frame.sort_values("z", ignore_index=True)[["b"]]
+
+    frame = pd.DataFrame({"z": rng.normal(size=60)})
+    frame["b"] = np.where(rng.random(60) < share, np.nan, rng.integers(2, size=60))
+    found = generate(frame).transform(change).original
+    assert found["b"][change(frame)["b"].notna()].notna().all()
+
+
 def test_a_column_that_a_sort_leaves_alone_does_not_vouch_for_the_others():
     def change(frame):
         rows = frame[["school", "x", "y"]].sort_values(["school", "x"], ignore_index=True)
