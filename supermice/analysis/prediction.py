@@ -150,10 +150,10 @@ def _are_rows_of_set(sets: Sets, i: int, rows: pd.DataFrame) -> bool:
 
 def _are_rows_of_fit(fits: Sequence[Any], i: int, own: pd.DataFrame, rows: pd.DataFrame) -> bool:
     """Say whether rows are a fit's `own`, which a function may have sorted and numbered anew."""
-    if not isinstance(fits, Analysis):
-        return _are_in_order(matched_rows(own, rows, ties=True), own)
-    if _are_in_order(matched_rows(own, rows), own):
+    if _are_in_order(matched_rows(own, rows, ties=rows.index.equals(own.index)), own):
         return True
+    if not isinstance(fits, Analysis):
+        return False
     # The given rows may have other imputed cells, so the function must have kept the set's order.
     has_order = _are_in_order(matched_rows(fits.sets.whole_frame(i), own), own)
     return has_order and _are_rows_of_set(fits.sets, i, rows)

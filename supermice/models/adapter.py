@@ -353,12 +353,11 @@ class Adapter:
         return exog if isinstance(exog, pd.DataFrame) else pd.DataFrame(model.exog, columns=names)
 
     def weights(self, model: Any) -> Floats | float:
-        """Give each row's weight in an average, from the `weight_arguments` that a model keeps."""
-        # statsmodels lists the constructor's arguments. A fit may leave weights of its own beside.
-        given = getattr(model, "_init_keys", ())
+        """Give each row's weight in an average, from the `weight_arguments` that a model uses."""
         weights: Floats | float = 1.0
         for key, power in self.weight_arguments.items():
-            if key in given and np.ndim(values := getattr(model, key, 1.0)) == 1:
+            # A model keeps the arguments that it ignores too, and a fit may leave its own weights.
+            if np.ndim(values := getattr(model, key, 1.0)) == 1 and key in self.accepted()[0]:
                 weights = weights * np.asarray(values, dtype=float) ** power
         return weights
 

@@ -147,6 +147,10 @@ class Additive(WithoutLikelihood, GLMAdapter):
     def fixed_to_rows(self, spec: ModelSpec) -> str | None:
         return "smoother"
 
+    def weights(self, model: Any) -> Floats | float:
+        """It hands them to GLM without listing them."""
+        return model.freq_weights * model.var_weights
+
     def particulars(self, fit: Any, summary: FitSummary) -> dict[str, Any]:
         return super().particulars(fit, summary) | {"penalized": True}
 

@@ -9,6 +9,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 from numpy.testing import assert_allclose
 from scipy import special
+from statsmodels.gam.api import BSplines, GLMGam
 from statsmodels.miscmodels.ordinal_model import OrderedModel
 from statsmodels.othermod.betareg import BetaModel
 
@@ -270,3 +271,46 @@ def test_weights_without_a_column_are_refused_for_rows_in_another_order():
         )
         with pytest.raises(SettingError, match="the fit's own rows"):
             results.get_prediction(moved, average=True)
+
+
+@pytest.mark.parametrize(
+    ("model", "key"),
+    [
+        (smf.glm, "weights"),
+        (smf.logit, "weights"),
+        (smf.logit, "freq_weights"),
+        (smf.ols, "weights"),
+        (smf.quantreg, "weights"),
+        (smf.rlm, "weights"),
+    ],
+)
+@pytest.mark.filterwarnings("ignore")
+def test_weights_that_a_model_ignores_do_not_weigh_an_average(model, key):
+    own = model("b ~ x", FRAME, **{key: np.exp(FRAME["x"])}).fit()
+    assert_allclose(pool([own] * 2).get_prediction(average=True).predicted, own.predict().mean())
+
+
+def test_an_additive_models_weights_count_in_an_average():
+    smoother, weights = BSplines(FRAME[["z"]], df=[5], degree=[3]), np.exp(FRAME["x"]).to_numpy()
+    own = GLMGam.from_formula("y ~ x", FRAME, smoother=smoother, var_weights=weights)
+    average = pool([own.fit(method="newton")] * 2).get_prediction(average=True).predicted
+    assert_allclose(average, np.average(FRAME["y"], weights=weights))
+
+
+@pytest.mark.parametrize("subgroup", ["sex >= 0", "sex == 1"])
+def test_discrete_rows_keep_their_weights_though_the_sets_differ(subgroup):
+    def weighted(rows):
+        rows = rows.query(subgroup)
+        return smf.wls("y ~ treat + b", rows, weights=rows["w"]).fit()
+
+    codes = np.random.default_rng(0).integers(2, size=(200, 5))
+    first = pd.DataFrame(codes, columns=["treat", "sex", "b", "y", "w"]).eval("w = w + 1")
+    first.loc[:1, ["sex", "b", "y"]] = [[1, 0, 0], [1, 1, 1]]
+    sets = [first, first.assign(b=np.r_[1, 0, first["b"][2:]])]  # As many ones, in other rows
+    rows = first.query(subgroup).assign(treat=1)
+    fits = [*map(weighted, sets)]
+    expected = np.mean([np.average(own.predict(rows), weights=rows["w"]) for own in fits])
+    for results in pool(fits), MICE(weighted, data=sets).fit():
+        assert_allclose(results.get_prediction(rows, average=True).predicted, expected)
+        with pytest.raises(SettingError, match="the fit's own rows"):
+            results.get_prediction(rows.sort_values("w", ignore_index=True), average=True)
