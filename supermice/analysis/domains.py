@@ -2,7 +2,7 @@
 
 from collections.abc import Callable, Hashable, Sequence
 from dataclasses import dataclass, replace
-from functools import cached_property
+from functools import cached_property, partial
 from typing import Any, Literal
 
 import numpy as np
@@ -13,7 +13,8 @@ from supermice.arrays import Bools, Floats, Ints
 from supermice.engine.plan.arguments import read_names
 from supermice.engine.plan.grouping import Grouping, recorded_grouping
 from supermice.exceptions import PoolingError
-from supermice.models.arguments import ArgumentReader
+from supermice.formula import get_column
+from supermice.models.arguments import ArgumentReader, cells_named
 from supermice.multilevel.structure import Groups, sampled_level
 from supermice.pooling.alignment import DESIGN_NOTE
 from supermice.pooling.estimates import Estimates
@@ -185,8 +186,11 @@ def _grouping(sets: Sets) -> Grouping | None:
     if len(lost) < len(record.groups):
         # The cells of a term such as state^year need no column, beside groups that have one.
         lost = [name for name in lost if name in record.columns or str(name).isidentifier()]
-    if not lost:
-        return recorded_grouping(source.original, record)
+    frame = source.original
+    cells = [own for own in map(cells_named, lost) if own and {*own.columns} <= {*sets.variables}]
+    if len(cells) == len(lost):
+        codes = {str(own.name): own(partial(get_column, frame)).to_numpy() for own in cells}
+        return recorded_grouping(frame.assign(**codes), record)
     if source._run is None:
         raise PoolingError(
             f"The sets were imputed within the groups {lost[0]!r}, and have no such column. Keep "

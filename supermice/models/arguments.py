@@ -1,6 +1,7 @@
 """Read the arguments that have a value for each row, as expressions in the frame's columns."""
 
-from collections.abc import Collection, Hashable, Iterator, Mapping
+import ast
+from collections.abc import Collection, Hashable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property, partial
 from typing import Any
@@ -14,11 +15,14 @@ from supermice.formula import (
     Namespace,
     check_known,
     get_column,
+    name_in,
     plain,
     quote,
+    syntax,
     variables,
 )
 from supermice.formula.rows import check_per_row
+from supermice.multilevel.structure import Groups
 
 WEIGHTS = ("weights", "var_weights", "freq_weights")
 #: The arguments of models, fits and covariance estimators that have a value for each row.
@@ -176,6 +180,22 @@ def combined(template: str, *parts: Expression) -> Expression:
     names = Namespace({n: v for part in parts for n, v in part.names.items()}, _log=np.log)
     columns = tuple(dict.fromkeys(name for part in parts for name in part.columns))
     return Expression(template.format(*(part.code for part in parts)), columns, names)
+
+
+def cells_of(columns: Sequence[Hashable]) -> Expression:
+    """Give the expression that numbers the combinations of some columns, as ``state^year`` does."""
+    code = f"_by({', '.join(map(quote, columns))})"
+    return Expression(code, tuple(columns), Namespace(_by=_combination))
+
+
+def cells_named(name: Hashable) -> Expression | None:
+    """Give the expression of `cells_of` that has this name, if one has."""
+    call = syntax(str(name)) if str(name).startswith("by(") else None
+    return cells_of([*map(name_in, call.args)]) if isinstance(call, ast.Call) else None
+
+
+def _combination(*columns: pd.Series) -> pd.Series:
+    return pd.Series(Groups.combining(columns, len(columns[0])).codes, columns[0].index)
 
 
 def unlabeled(key: str, value: Any) -> Any:

@@ -4,7 +4,8 @@ import ast
 import re
 from collections.abc import Mapping
 from dataclasses import replace
-from functools import partial
+from functools import cache
+from operator import attrgetter
 from typing import Any, ClassVar
 
 import numpy as np
@@ -13,15 +14,14 @@ from statsmodels.genmod import families
 
 from supermice.arrays import Floats
 from supermice.exceptions import PoolingError, SettingError, unknown
-from supermice.formula import Expression, Namespace, quote, split, syntax
+from supermice.formula import split, syntax
 from supermice.models import options
 from supermice.models.adapter import CompletedSample, OwnParser
-from supermice.models.arguments import ArgumentReader, column
+from supermice.models.arguments import ArgumentReader, cells_of, column
 from supermice.models.first_stage import split_first_stage
 from supermice.models.likelihoods import Generalized, Likelihood
 from supermice.models.spec import ModelSpec
 from supermice.models.summaries import FitSummary, clustered_df, group_columns
-from supermice.multilevel.structure import Groups
 
 _SEVERAL = re.compile(r"(?<![\w.])(c?sw0?|mvsw)\(")
 _ONE_MODEL = "MICE pools one model. For a table of several, impute with generate(analyses=[...])."
@@ -44,10 +44,6 @@ def _parts(terms: str) -> tuple[list[str], list[str]]:
     effects = [name for part in rest if part not in stages for name in split(part, "+")]
     plain = [":".join(map(_plain_term, split(term, ":"))) for term in split(own, "+")]
     return [*plain, *(f"[{stage}]" for stage in stages)], [name for name in effects if name != "0"]
-
-
-def _combination(*columns: pd.Series) -> pd.Series:
-    return pd.Series(Groups.combining(columns, len(columns[0])).codes, columns[0].index)
 
 
 class Fixest(OwnParser):
@@ -89,9 +85,7 @@ class Fixest(OwnParser):
             parts = split(name, "^")
             for part in (part for part in parts if part not in reader.variables):
                 raise unknown("column for a fixed effect or a cluster", part, reader.variables)
-            code = f"_by({', '.join(map(quote, parts))})"
-            combined = Expression(code, tuple(parts), Namespace(_by=_combination))
-            groups[name] = combined if len(parts) > 1 else column(name)
+            groups[name] = cells_of(parts) if len(parts) > 1 else column(name)
         time = (given.get("vcov_kwargs") or {}).get("time_id")
         unit = (given.get("vcov_kwargs") or {}).get("panel_id")
         return replace(
@@ -112,16 +106,9 @@ class Fixest(OwnParser):
 
     def add_table_names(self, fit: Any) -> None:
         own = self.summarize(fit)
-        _name_inference(fit)
-        fit.vcov = partial(_vcov, fit)
+        fit.__class__ = _with_table_names(fit.__class__)
         fit.nobs, fit.rsquared, fit.rsquared_adj = own.nobs, own.rsquared, own.rsquared_adj
-        # pyfixest has one object for the model and its fit.
-        fit.conf_int, fit.model, fit.endog_names, fit.exog_names = (
-            fit.confint,
-            fit,
-            own.outcome,
-            own.names,
-        )
+        fit.endog_names, fit.exog_names = own.outcome, own.names
 
     def offset(self, model: Any) -> Floats | float:
         return 0.0 if getattr(model, "_offset", None) is None else np.ravel(model._offset)
@@ -139,7 +126,7 @@ class Fixest(OwnParser):
             **clustered_df(fit._df_t + 1 if clustered else np.inf, fit._df_t),
             terms=group_columns(n for n in params.index if "::" not in n)
             | _expansions(params.index),
-            model_class=type(fit),
+            model_class=next(cls for cls in type(fit).__mro__ if cls.__module__ != __name__),
             family=f"absorbing {fit._fixef}" if fit._has_fixef else "",
             response=fit._depvar,
             outcome=fit._depvar,
@@ -158,15 +145,14 @@ class Fixest(OwnParser):
         )
 
 
-def _name_inference(fit: Any) -> None:
-    fit.params, fit.bse, fit.tvalues, fit.pvalues = fit.coef(), fit.se(), fit.tstat(), fit.pvalue()
-
-
-def _vcov(fit: Any, *args: Any, **kwargs: Any) -> Any:
-    """Call pyfixest's ``vcov``, which changes the errors in place, and name them again."""
-    result = type(fit).vcov(fit, *args, **kwargs)
-    _name_inference(fit)
-    return result
+@cache
+def _with_table_names(cls: type) -> type:
+    """Add statsmodels' names as properties, since ``vcov`` changes a fit's errors in place."""
+    methods = {"params": "coef", "bse": "se", "tvalues": "tstat", "pvalues": "pvalue"}
+    names = {name: property(getattr(cls, method)) for name, method in methods.items()}
+    names["conf_int"] = property(attrgetter("confint"))
+    names["model"] = property(lambda fit: fit)  # pyfixest has one object for both.
+    return type(cls.__name__, (cls,), names)
 
 
 def _expansions(names: pd.Index) -> dict[str, list[str]]:

@@ -232,7 +232,8 @@ def residual_df(fit: Any) -> dict[str, Any]:
     given = getattr(fit, "cov_kwds", None) or {}
     clusters = given.get("groups")
     if clusters is None and str(getattr(fit, "cov_type", "")).lower() == "hac-panel":
-        clusters = np.cumsum(np.diff(given["time"]) < 0)  # Each unit's time starts anew.
+        time = np.asarray(given["time"])
+        clusters = np.cumsum(np.r_[True, time[1:] < time[:-1]])  # Each unit's time starts anew.
     count = np.inf if clusters is None else count_clusters(clusters)
     return {"dfcom": float(fit.df_resid), "dfcom_rule": "residual", "n_clusters": count}
 

@@ -4,6 +4,8 @@ With identical sets each must be the ordinary fit's; with differing sets, the or
 figures pooled by hand.
 """
 
+import copy
+
 import numpy as np
 import pandas as pd
 import pytest
@@ -30,6 +32,7 @@ from supermice import (
     pool_proportions,
 )
 from supermice.exceptions import PoolingError, SettingError, SupermiceWarning
+from supermice.models import summarize
 from tests.pooling.helpers import assert_pooled, by_hand, make_sets
 
 SETS = make_sets(m=4)
@@ -491,6 +494,28 @@ def test_clusters_that_leave_the_df_alone_still_give_r_squared_no_interval(cov_t
     results = MICE("y ~ x", sm.OLS, [frame] * 2, fit_kwds=fit_kwds).fit()
     assert results.dfcom == N - 2
     assert np.isnan(results.r_squared().conf_low)
+
+
+@pytest.mark.parametrize("dtype", ["uint8", str, "period[D]", object])
+def test_a_panels_units_are_counted_by_times_of_any_type(dtype):
+    steps = np.r_[3, np.tile(np.arange(4), 10)]
+    days = pd.Series(pd.to_datetime(steps, unit="D"))
+    time = (pd.Series(steps) if dtype == "uint8" else days).astype(dtype).to_numpy()
+    cov_kwds = {"time": time, "maxlags": 1, "df_correction": False}
+    own = smf.ols("y ~ x", FRAME[: len(time)]).fit(cov_type="hac-panel", cov_kwds=cov_kwds)
+    assert summarize(own).n_clusters == 11
+
+
+def test_a_copy_of_a_listwise_fit_of_pyfixest_has_its_own_covariance():
+    frame = example_data()[["y", "x"]]
+    listwise = MICE("y ~ x", feols, MICEData(frame, method="norm", rng=1)).fit(2, 2).listwise()
+    other = copy.copy(listwise)
+    other.vcov("hetero")
+    for own, cov_type in (listwise, "nonrobust"), (other, "HC1"):
+        expected = smf.ols("y ~ x", frame).fit(cov_type=cov_type, use_t=True)
+        assert_allclose(own.bse, expected.bse)
+        assert_allclose(own.conf_int(), expected.conf_int())
+    assert_allclose(pool([listwise, feols("y ~ x", frame.dropna())]).bse, listwise.bse)
 
 
 def test_a_listwise_fit_of_pyfixest_follows_its_new_covariance():

@@ -3,9 +3,10 @@
 import numpy as np
 import pandas as pd
 import pytest
+from pyfixest import feols
 from statsmodels.api import OLS
 
-from supermice import MICE, MICEData, MICEImputer, pool_means
+from supermice import MICE, Imputations, MICEData, MICEImputer, pool_means
 from supermice.exceptions import PoolingError, SettingError
 from tests.engine.frames import hide
 
@@ -82,6 +83,21 @@ def test_means_keep_the_clusters_that_an_analysis_gave_as_values():
     )
     with pytest.raises(PoolingError, match="have no such column"):
         pool_means(results.imputations.transform(pd.DataFrame.copy), "y")
+
+
+def test_means_keep_the_clusters_that_two_columns_make(tmp_path):
+    frame = hide(delayed(40, 6), {"x": 0.3})
+    frame["state"] = frame.pop("id") // 4
+    frame["y"] += np.sin(frame["state"] * frame["year"])
+    data = MICEData(frame, method="norm", rng=1)
+    sets = data.generate(3, 2, analyses=[MICE("y ~ x | state^year", feols, data)])
+    sets.save(tmp_path / "sets.smi")
+    expected = frame.groupby(["state", "year"])["y"].mean().sem()
+    saved = Imputations.load(tmp_path / "sets.smi")
+    for own in sets, sets[1:], sets.transform(pd.DataFrame.copy), saved:
+        assert pool_means(own, "y").bse["y"] == pytest.approx(expected)
+    with pytest.raises(PoolingError, match="have no such column"):
+        pool_means(sets.transform(lambda rows: rows.drop(columns="state")), "y")
 
 
 def test_new_rows_keep_their_clusters():
