@@ -447,6 +447,8 @@ class MICEResults(Estimates, InstrumentTests, Unpooled, mice.MICEResults):
     ) -> prediction.Prediction:
         """Pool predictions, with their standard errors and intervals.
 
+        As in their own ``predict``, mixed and panel models leave out the groups' effects.
+
         Parameters
         ----------
         exog : DataFrame, optional

@@ -86,9 +86,7 @@ def pool_margins(
     names = [name for name in first.values if name not in undefined]
     if any(e.discrete != first.discrete or not e.values.keys() >= {*names} for e in each):
         raise PoolingError("The sets differ in which variables are dummies or counts.")
-    remarks = [
-        f"{n} is left out: {f} has no derivative in some rows." for n, f in undefined.items()
-    ]
+    remarks = [f"{name} is left out: {reason}." for name, reason in undefined.items()]
     if not names:
         raise PoolingError(" ".join(["The model has no variable with an effect.", *remarks]))
     # By level and then by variable, with the parameters in the order of the first fit.
@@ -124,7 +122,8 @@ def _effects(fitted: DesignedFit, options: MarginOptions) -> _Effects:
     weights = np.broadcast_to(fitted.weights(), len(regressors))
     weights = weights / weights.sum()
     settings = options.at, options.atexog, options.dummy, options.count
-    scenarios = Scenarios(design, rows, weights, *settings, options.method.endswith("ex"))
+    elasticity, absorbed = options.method.endswith("ex"), adapter.absorbed(fit.model)
+    scenarios = Scenarios(design, rows, weights, *settings, elasticity, absorbed)
     if fitted.design:
         _check_reproduces(scenarios, regressors)
 
@@ -134,7 +133,7 @@ def _effects(fitted: DesignedFit, options: MarginOptions) -> _Effects:
     effects = _Effects(mean.levels, {}, {}, set(), {})
     for contrast in scenarios.contrasts(options.variables):
         if isinstance(contrast, Undefined):
-            effects.undefined[contrast.name] = contrast.factor
+            effects.undefined[contrast.name] = contrast.reason
             continue
         shares = weights if options.at == "overall" else np.ones(1)
         value, gradient = _average(mean, params, contrast, offset, shares, options.method)

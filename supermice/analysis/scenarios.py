@@ -18,6 +18,7 @@ from supermice.formula import (
     get_column,
     plain,
 )
+from supermice.multilevel.structure import Groups
 from supermice.numerics.summaries import weighted_quantiles
 
 #: The steps of the two central differences, as shares of a standard deviation: that of a factor by
@@ -38,10 +39,15 @@ class Contrast(NamedTuple):
 
 
 class Undefined(NamedTuple):
-    """A variable by which the mean has no derivative, and the factor that is the cause."""
+    """A variable that has no effect, and why."""
 
     name: str
-    factor: str
+    reason: str = "it does not vary within the levels of a fixed effect"
+
+    @classmethod
+    def by(cls, name: Hashable, factor: Factor) -> "Undefined":
+        """Blame a factor that has no derivative."""
+        return cls(str(name), f"{factor.label} has no derivative in some rows")
 
 
 @dataclass(frozen=True, eq=False)
@@ -58,6 +64,8 @@ class Scenarios:
         As in ``get_margeff``.
     elasticity : bool
         Whether derivatives are by the logarithm of a variable.
+    absorbed : sequence
+        The rows' labels in the fixed effects that are outside the design.
     """
 
     design: Design
@@ -68,6 +76,7 @@ class Scenarios:
     dummy: bool
     count: bool
     elasticity: bool
+    absorbed: Sequence[pd.Index]
 
     @cached_property
     def _data(self) -> dict[Hashable, pd.Series]:
@@ -214,13 +223,23 @@ class Scenarios:
             movable = [n for n in factor.columns if n in self._classes or self._is_numeric(n)]
             if factor in self._steps:
                 if not factor.columns or not self._classes.keys() >= set(factor.columns):
-                    yield from self._of_step(factor)
+                    is_absorbed = self._is_absorbed(self.observed[factor], factor.columns)
+                    yield from [Undefined(factor.label)] if is_absorbed else self._of_step(factor)
             elif not movable:
                 yield self._of_factor(factor)
             else:
                 for name in [name for name in chosen if name in movable and name not in seen]:
                     seen.add(name)
-                    yield from self._of_column(name)
+                    is_absorbed = self._is_absorbed(self._data[name], [name])
+                    yield from [Undefined(str(name))] if is_absorbed else self._of_column(name)
+
+    def _is_absorbed(self, values: Any, columns: Sequence[Hashable]) -> bool:
+        """Say whether other columns' fixed effects hold a variable's main effect."""
+        alone = (term.factors[0] for term in self.design.terms if len(term.factors) == 1)
+        others = (f for f in alone if f.levels is not None and not {*columns} & {*f.columns})
+        own = Groups.of("", values)
+        effects = [*self.absorbed, *(self.observed[factor] for factor in others)]
+        return own.count > 1 and any(Groups.of("", each).refines(own) for each in effects)
 
     def _of_step(self, factor: Factor) -> Iterator[Contrast]:
         def matrix(level: Any) -> Floats:
@@ -239,7 +258,7 @@ class Scenarios:
         """Differentiate by a factor that is made of dates, or of the caller's own values."""
         value = self._base[factor]
         if value.ndim > 1:
-            return Undefined(factor.label, factor.label)
+            return Undefined.by(factor.label, factor)
         return self._along(factor.label, {factor: np.ones(len(value))}, value, value.std())
 
     def _of_column(self, name: Hashable) -> Iterator[Contrast | Undefined]:
@@ -247,7 +266,7 @@ class Scenarios:
         smooth = self._readers(name)
         for factor in smooth:
             if not self._is_rowwise(factor):
-                yield Undefined(str(name), factor.label)
+                yield Undefined.by(name, factor)
                 return
         if name in self._classes:
             levels, labels = self._classes[name]
@@ -288,7 +307,7 @@ class Scenarios:
             if is_flat or not np.abs(near[factor] - far[factor]).max() <= 0.1 * size + 1e-6 * (
                 np.std(self.observed[factor]) / column.std()
             ):
-                return Undefined(str(name), factor.label)
+                return Undefined.by(name, factor)
         return self._along(str(name), near, x, column.std())
 
     def _along(

@@ -361,6 +361,10 @@ class Adapter:
                 weights = weights * np.asarray(values, dtype=float) ** power
         return weights
 
+    def absorbed(self, model: Any) -> list[pd.Index]:
+        """Give the rows' labels in each factor whose fixed effects a model takes out."""
+        return []
+
     def offset(self, model: Any) -> Floats | float:
         """Give each row's offset. statsmodels keeps the logarithm of the exposure."""
         parts = (getattr(model, name, None) for name in ("offset", "exposure"))

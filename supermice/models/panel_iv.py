@@ -229,6 +229,11 @@ class Panel(LinearModels):
     def regressors(self, model: Any) -> pd.DataFrame:
         return model.exog.dataframe
 
+    def absorbed(self, model: Any) -> list[pd.Index]:
+        entity = getattr(model, "entity_effects", self.name == "FirstDifferenceOLS")
+        levels = compress(range(2), [entity, getattr(model, "time_effects", False)])
+        return [self.regressors(model).index.get_level_values(level) for level in levels]
+
     def weights(self, model: Any) -> Floats | float:
         return np.ravel(model.weights.values2d)
 

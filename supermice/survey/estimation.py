@@ -73,7 +73,8 @@ class Estimation:
     @property
     def df_rule(self) -> str:
         units = "PSUs" if self.design.units else "rows"
-        return "rank of the replicates - 1" if self.replicates.given else f"{units} - strata"
+        strata = "strata" if self.design.strata.count > 1 else "1"
+        return "rank of the replicates - 1" if self.replicates.given else f"{units} - {strata}"
 
     def __call__(
         self, estimator: WeightedStatistic, rows: Ints | None = None

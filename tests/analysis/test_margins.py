@@ -7,6 +7,7 @@ import statsmodels.api as sm
 import statsmodels.formula.api as smf
 from hypothesis import given, settings
 from hypothesis import strategies as st
+from linearmodels import PanelOLS
 from numpy.testing import assert_allclose
 from scipy import special
 from statsmodels.gam.api import BSplines, GLMGam
@@ -314,3 +315,20 @@ def test_discrete_rows_keep_their_weights_though_the_sets_differ(subgroup):
         assert_allclose(results.get_prediction(rows, average=True).predicted, expected)
         with pytest.raises(SettingError, match="the fit's own rows"):
             results.get_prediction(rows.sort_values("w", ignore_index=True), average=True)
+
+
+@pytest.mark.parametrize("dummies", [True, False])
+@pytest.mark.parametrize("trait", ["v", "I(v > 0)"])
+def test_a_trait_that_fixed_effects_hold_has_no_margin(rng, dummies, trait):
+    unit, time = np.divmod(np.arange(200), 5)
+    x, v = rng.normal(size=200), rng.normal(size=40)[unit]
+    frame = pd.DataFrame({"unit": unit, "time": time, "x": x, "v": v, "y": x + 5 * v + x * v})
+    frame["y"] += rng.normal(size=200)
+    formula, panel = f"y ~ x + x:{trait} + ", {"init_kwds": {"index": ["unit", "time"]}}
+    if dummies:
+        analysis = MICE(formula + "C(unit)", sm.OLS, [frame, frame])
+    else:
+        analysis = MICE(formula + "EntityEffects", PanelOLS, [frame, frame], **panel)
+    margins = analysis.fit().get_margeff(variables=["x", "v"])
+    assert list(margins.params.index) == ["x"]
+    assert "is left out: it does not vary" in str(margins.summary())
