@@ -56,6 +56,18 @@ def test_every_kind_of_rule_is_kept(method):
         assert (own.eq(frame) | frame.isna()).all(axis=None)
 
 
+@pytest.mark.parametrize("parts", [["wages", "rents"], ["rents", "wages"]])
+def test_the_larger_part_takes_what_a_logged_one_leaves_of_their_total(rng, parts):
+    z, a, b, noise = rng.normal(size=(4, 1500))
+    full = pd.DataFrame({"wages": np.exp(11 + z / 2 + a / 2), "rents": np.exp(5 + z / 2 + b)})
+    full = np.ceil(full[parts]).assign(total=lambda d: d.sum(axis=1), z=z, y=b + noise / 2)
+    lost = rng.random(1500) < 0.4
+    frame = full.assign(**{name: full[name].mask(lost) for name in parts})
+    results = MICE("y ~ np.log(rents) + z", OLS, frame, rng=1).fit(n_imputations=3)
+    assert results.params["np.log(rents)"] == pytest.approx(1, abs=0.05)
+    assert (results.imputations[0].eval("wages + rents") == full["total"]).all()
+
+
 def test_an_observed_total_gives_its_missing_part():
     full = people()
     filled = MICEData(hide(full, {"food": 0.3}), rng=1).generate(1)[0]

@@ -143,6 +143,10 @@ def _predictor_matrix(
         tied = (n for rule in ruling.rule_set.by_column.get(name, ()) for n in rule.columns)
         for other in needs.keys() & ancestors([*tied], derived) - contexts.levels.keys():
             needs[other].add(name)
+    for name in (name for name in methods if analyses.scale_of(name) not in (None, IDENTITY)):
+        # The last part of a total is a remainder, whose error would swamp a small part's logarithm.
+        for other in ruling.larger_parts(name):
+            needs[other].add(name)
     visits = visit_sequence(
         table, list(methods), settings, needs, ruling.tied, last, compatibility.columns
     )

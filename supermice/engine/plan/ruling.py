@@ -27,7 +27,7 @@ from supermice.models import ModelSpec
 from supermice.rules import level_search
 from supermice.rules.base import Cells, Rule, RuleSet
 from supermice.rules.careless import Careless, group_means
-from supermice.rules.definitions import Bands, Definition
+from supermice.rules.definitions import Bands, Definition, Sum
 from supermice.rules.relations import Dummies, FixedValueRule, Inapplicable
 from supermice.rules.search import RuleSearch
 from supermice.rules.variables import RuleColumn
@@ -107,6 +107,14 @@ class AppliedRules:
             for name, other in (rule.columns, rule.columns[::-1]):
                 if name in table.deduced and other not in table.filled.keys() | table.added:
                     yield Notice(Topic.COPIED, column=name, source=other)
+
+    def larger_parts(self, name: Hashable) -> Iterator[Hashable]:
+        """Yield the drawn columns that are tied to one by a sum, and typically add more to it."""
+        for rule in (r for r in self.rule_set.by_column.get(name, ()) if isinstance(r, Sum)):
+            parts = zip(rule.columns, (1, *rule.multiples), strict=True)
+            sizes = {n: abs(k * self.table.typical(n)) for n, k in parts if n in self.methods}
+            tied = (n for own in self.tied if name in own for n in own if n in sizes)
+            yield from (other for other in tied if sizes[other] > sizes[name])
 
     @cached_property
     def tied(self) -> list[list[Hashable]]:
