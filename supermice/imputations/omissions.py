@@ -115,8 +115,8 @@ class Omissions:
         for regression in regressions_of(self.spec):
             drawn = (n for n in self.imputed(regression.covariates) if n in records)
             numbers = [name for name in drawn if records[name].kind == "numeric"]
-            units = {unit for name in numbers for unit in records[name].groups[:1]}
-            names += regression.beyond_terms(numbers, self._derived, units)
+            groups = {each for name in numbers for each in records[name].groups}
+            names += regression.beyond_terms(numbers, self._derived, groups)
         return [n for n in self.imputed(names) if n in records and not records[n].compatible]
 
     def has_product(self, name: Hashable, a: Hashable, b: Hashable) -> bool:

@@ -91,10 +91,6 @@ class JointModel:
             table.columns[name].view(table.observed(name)) if name in table.columns else pd.Series()
         )
 
-    @property
-    def _units(self) -> list[Hashable]:
-        return [self.contexts.shared.nested[0].name] if self.contexts.shared else []
-
     def _asks(self, regression: Regression) -> list[Hashable]:
         """List the incomplete columns whose ordinary draws would not suit a regression."""
         spec, derived = regression.spec, self.analyses.settings.derived
@@ -105,7 +101,8 @@ class JointModel:
         terms = regression.at_risk(codes, self._observed, self._table.added)
         names = [name for term in terms for name in term.columns]
         numbers = [name for name in everything if self._table.columns[name].kind == "numeric"]
-        names += regression.beyond_terms(numbers, sources_of(derived), self._units)
+        groups = self.contexts.shared.names if self.contexts.shared else ()
+        names += regression.beyond_terms(numbers, sources_of(derived), groups)
         return [name for name in self._incomplete(tuple(names)) if name in everything]
 
     @cached_property
@@ -333,8 +330,8 @@ class JointModel:
         return all(self._absorbs(regression, grouping) for regression in stage)
 
     def _absorbs(self, regression: Regression, grouping: Grouping) -> bool:
-        analyses, spec = self.analyses, regression.spec
-        if not (regression.has_fixed_factors(self._units) and analyses.has_left_side(regression)):
+        analyses, spec, unit = self.analyses, regression.spec, grouping.nested[0].name
+        if not (regression.has_fixed_factors([unit]) and analyses.has_left_side(regression)):
             return False
         if any(analyses.random_slopes(spec, grouping)):
             return False

@@ -105,23 +105,23 @@ class Regression:
         curved = curved_terms(self.terms, columns, derived, self.spec.names, read)
         return {t: t.name in curved for t in self.terms if t.name in curved or self.is_cox}
 
-    def has_fixed_factors(self, units: Collection[Hashable]) -> bool:
-        """Say whether it is log-linear, with a fixed effect of one of the columns `units`."""
+    def has_fixed_factors(self, groups: Collection[Hashable]) -> bool:
+        """Say whether it is log-linear, with a fixed effect of one of the columns `groups`."""
         fixed = {*(role.name for role in self.spec.fixed_effects), *self.covariates}
-        return self.spec.is_log_linear and not fixed.isdisjoint(units)
+        return self.spec.is_log_linear and not fixed.isdisjoint(groups)
 
     def beyond_terms(
-        self, numbers: list[Hashable], sources: Sources, units: Collection[Hashable]
+        self, numbers: list[Hashable], sources: Sources, groups: Collection[Hashable]
     ) -> list[Hashable]:
         """List the columns of roles, lags and random slopes and, for some models, `numbers`.
 
-        The first and the last wave, a rate of many events, or the counts of the largest `units`
+        The first and the last wave, a rate of many events, or the counts of the largest `groups`
         pin a number down more tightly in some rows than in others.
         """
         spec = self.spec
         is_rate = isinstance(spec.likelihood, Generalized) and bool(spec.offset or spec.trials)
         slopes = (name for formula in spec.random_slopes for name in formula.columns)
-        is_uneven = (is_rate or self.has_fixed_factors(units)) and not self.first_stage
+        is_uneven = (is_rate or self.has_fixed_factors(groups)) and not self.first_stage
         return [*self.given_roles(sources), *self.lags(sources), *slopes, *numbers * is_uneven]
 
     def modeled(self, codes: tuple[str, ...], subset: str = "") -> ModeledTerm:
