@@ -40,6 +40,11 @@ def as_index(names: Any, name: str | None = None) -> pd.Index:
     return pd.Index(list(names), dtype=object, name=name, tupleize_cols=False)
 
 
+def has_labels(series: pd.Series) -> bool:
+    """Say whether a column is stored as text, categories or other objects. Arrow's text is "U"."""
+    return series.dtype.kind in "OU"
+
+
 def is_category(series: pd.Series) -> bool:
     """Say whether a column is declared as categories: by pandas, or as an Arrow dictionary."""
     return hasattr(getattr(series.dtype, "pyarrow_dtype", series.dtype), "ordered")

@@ -5,7 +5,7 @@ import re
 import numpy as np
 import pandas as pd
 
-from supermice.arrays import is_category
+from supermice.arrays import has_labels, is_category
 from supermice.exceptions import DataError
 
 #: So many rows at the top may be a title, a second header or units.
@@ -24,7 +24,7 @@ def _check_top(frame: pd.DataFrame) -> None:
     """Refuse words at the top of columns that go on as numbers."""
     found: dict[int, list[tuple[object, object]]] = {}
     for name, series in frame.iloc[:200].items():
-        if series.dtype.kind in "OU" and not is_category(series):
+        if has_labels(series) and not is_category(series):
             text = series.map(str).where(series.notna()).astype(object)
             words = np.flatnonzero(text.notna() & pd.to_numeric(text, errors="coerce").isna())
             if len(words) and words[-1] < _TOP_ROWS and text.iloc[_TOP_ROWS:].nunique() > 2:

@@ -157,7 +157,9 @@ class Omissions:
         """Yield the variables, weights and clusters without which a column was imputed."""
         spec, records, weights = self.spec, self.record.columns, record_of(self.spec).weights
         used = self._leaves(n for r in regressions_of(spec) for n in r.variables)
-        sizes = self._leaves(n for r in regressions_of(spec) for n in r.size_columns)
+        sizes = self._leaves(
+            n for r in regressions_of(spec) for own in r.sizes for n in own.columns
+        )
         clusters = [role.name for role in spec.sampled_groups if len(role.columns) == 1]
         for name in self.imputed(used):
             own = records.get(name)

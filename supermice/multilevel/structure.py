@@ -60,6 +60,10 @@ class Groups:
         """Give each row its group's mean."""
         return self.group_means(values).take(self.codes)
 
+    def differ(self, values: Floats) -> Bools:
+        """Flag the rows that differ from one row of their group by more than rounding."""
+        return np.abs(values - self.group_values(values)[self.codes]) > 1e-9 * np.ptp(values)
+
     def group_means(self, values: Floats) -> Floats:
         """Give each group's mean."""
         return np.bincount(self.codes, values) / self.sizes

@@ -108,3 +108,13 @@ def test_a_column_in_no_product_or_curve_is_drawn_ordinarily(rng):
     results = fit("y ~ a * b + c", norm(frame))
     assert results.notes == ["Imputed compatibly with the model y ~ a * b + c: b."]
     assert_allclose(results.params, [0, 1, 1, 1, 1], atol=0.07)
+
+
+def test_a_subset_on_an_incomplete_exposure_leaves_its_distribution(rng):
+    t, x = np.exp(rng.normal(0, 0.7, 1500)), rng.normal(size=1500)
+    lost = rng.random(1500) < 0.3
+    frame = pd.DataFrame({"y": rng.poisson(t * np.exp(0.3 * x)), "x": x, "t": t})
+    frame["t"] = frame["t"].mask(lost)
+    kwds = {"exposure": "t", "subset": "t > 1"}
+    sets = MICE("y ~ x", Poisson, frame, init_kwds=kwds, rng=1).generate(2)
+    assert (sets[0]["t"][lost] > 1).mean() == pytest.approx(0.5, abs=0.1)

@@ -281,3 +281,16 @@ def test_a_draw_far_in_the_tail_keeps_the_columns_steps():
     data.set_imputer("y", bounds=("low", None))
     drawn = data.generate(1)[0]["y"]
     assert (drawn % 0.5 == 0).all() and (drawn[:5] > 35.2).all()
+
+
+def test_a_groups_gate_agrees_with_the_answers_in_all_its_rows(rng):
+    g = np.arange(480) // 6
+    gate = (rng.random(80) < 0.5)[g] * 1.0
+    frame = pd.DataFrame(
+        {"g": g, "gate": np.where(g < 30, np.nan, gate), "x": rng.normal(size=480)}
+    )
+    frame["hours"] = np.where(rng.random(480) < 0.4, np.nan, gate * rng.gamma(4, 2, 480))
+    data = MICEData(frame, groups="g", method="pmm", rng=1)
+    data.set_imputer("hours", where="gate == 1", otherwise=0)
+    for completed in data.generate(3, 3):
+        assert not completed.eval("gate == 0 and hours > 0").any()

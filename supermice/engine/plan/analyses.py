@@ -144,7 +144,7 @@ class Analyses:
         groups = Groups.combining(map(values, names), self.trial.table.n_rows)
 
         def varies(matrix: Floats) -> bool:
-            return not all(np.allclose(own, groups.means(own)) for own in matrix)
+            return any(groups.differ(own).any() for own in matrix)
 
         return plain if varies(plain(values)) and not varies(term(values) - plain(values)) else term
 
@@ -311,12 +311,11 @@ class Analyses:
         """
         table, found = self.trial.table, dict[tuple[str, ...], DesignTerm]()
         for regression in filter(self.has_left_side, regressions):
-            spec, left, own = regression.spec, self.left_side(regression), list[DesignTerm]()
-            if spec.exposure:
-                own.append(Evaluated.of(spec.exposure, table).fixed_if_complete(table))
-            if spec.trials:
-                own.append(left.response["log_weight"])
-            for term in own:
+            for role in regression.sizes:
+                if role is regression.spec.trials:
+                    term = self.left_side(regression).response["log_weight"]
+                else:
+                    term = Evaluated.of(role, table).fixed_if_complete(table)
                 if np.nanstd(term(self.trial.values.__getitem__)) > 1e-9:
                     found[term.labels] = term
         return list(found.values())

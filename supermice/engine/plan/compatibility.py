@@ -112,7 +112,8 @@ class Compatibility(JointModel):
             regression.spec
             for stage in self.stages
             for regression in stage
-            if any({*own.codes} == {*term.codes} for own in regression.terms)
+            if ModeledTerm.of((), term.codes)
+            in (ModeledTerm.of((), t.codes) for t in regression.terms)
         )
         rows = [
             self.possible_rows(spec) if self.is_confined(spec) else self.rows for spec in having

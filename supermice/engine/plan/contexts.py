@@ -75,13 +75,13 @@ class Contexts:
         ):
             nested = grouping.nested.index(factor) if factor in grouping.nested else None
             level = ClusterLevel.of(factor, preferred, nested)
-            conflicts, repeats = _conflicts(factor, level, table, name)
+            conflicts, repeats = _conflicts(factor, table, name)
             if not conflicts and agreement**repeats < _CHANCE:
                 return level
         if not method.one_per_cluster:
             return None
         level = ClusterLevel.of(grouping.nested[0], preferred, 0)
-        if conflicts := _conflicts(level.factor, level, table, name)[0]:
+        if conflicts := _conflicts(level.factor, table, name)[0]:
             raise DataError(
                 f"Method {name_of(method)!r} is for a column with one value in each cluster, but "
                 f"the observed values of {name!r} conflict in {conflicts} of the clusters of "
@@ -219,11 +219,8 @@ class Contexts:
             yield RandomSlope(level, MainEffect.of(table, other, scale), False, centered=True)
 
 
-def _conflicts(
-    factor: Groups, level: ClusterLevel, table: Table, name: Hashable
-) -> tuple[int, int]:
+def _conflicts(factor: Groups, table: Table, name: Hashable) -> tuple[int, int]:
     """Count the groups whose observed values differ, and the rows that repeat a group's value."""
-    values, rows = table.values[name], np.flatnonzero(table.learned(name))
-    first = values[level.sources[factor.codes[rows]]]
-    differ = np.abs(values[rows] - first) > 1e-9 * np.ptp(values[rows])
-    return len(np.unique(factor.codes[rows[differ]])), int((~level.is_source[rows]).sum())
+    seen = factor.take(rows := np.flatnonzero(table.learned(name)))
+    differ = seen.differ(table.values[name][rows])
+    return len(np.unique(seen.codes[differ])), len(rows) - seen.count

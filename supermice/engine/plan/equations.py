@@ -111,9 +111,8 @@ def _widest(stage: list[Regression], compatibility: Compatibility) -> LeftSide:
 
     left = analyses.left_side(widest := max(stage, key=rank))
     if (grouping := compatibility.contexts.shared) and compatibility.absorbs_units(stage):
-        factors = [grouping.nested[0], *grouping.crossed]
-        roles = ("strata", *(f"crossed {j}" for j in range(1, len(factors))))
-        codes = (Fixed("", (), ("",), own.codes[None].astype(float)) for own in factors)
+        roles = ("strata", *(f"crossed {j}" for j in range(1, len(grouping.ways))))
+        codes = (Fixed("", (), ("",), own.codes[None].astype(float)) for own in grouping.ways)
         response = {**left.response, **dict(zip(roles, codes, strict=True))}
         model = InflatedOutcome(AbsorbedCounts(roles), is_stated=False)
         return replace(left, model=model, response=response, family=None)

@@ -8,7 +8,7 @@ from functools import cached_property, partial
 import numpy as np
 import pandas as pd
 
-from supermice.arrays import Floats, as_category, is_category
+from supermice.arrays import Floats, as_category, has_labels, is_category
 from supermice.columns import Labels, Numbers, read_column, read_numbers
 from supermice.columns.numbers import Periods, are_years
 from supermice.engine.record import Notice, Record, Topic
@@ -31,6 +31,8 @@ _DENSE = 0.5
 #: Names that tell the units from the time.
 _UNITS = re.compile(r"id|unit|subject")
 _TIMES = re.compile(r"t|time|year|quarter|month|week|day|date|wave|period|visit")
+#: Units share their times if each time has so many rows on average.
+_ROWS_OF_A_WAVE = 3
 
 
 @dataclass(frozen=True, eq=False)
@@ -66,6 +68,11 @@ class Grouping:
     def waves(self) -> Groups | None:
         """The times that units share."""
         return next((factor for factor in self.crossed if factor.name == self.time), None)
+
+    @property
+    def ways(self) -> tuple[Groups, ...]:
+        """The units, and the factors that cross them."""
+        return self.nested[0], *self.crossed
 
     def level_of(self, name: Hashable) -> int:
         """Give the nested level of a factor; the outermost if it has none."""
@@ -118,7 +125,7 @@ def find_grouping(
         time = _found_time(frame, table, nested[0])
         waves = None if time is None else Groups.of(time.name, time)
     crossed = [factor for factor in crossed if not (waves and factor.equals(waves))]
-    if waves is not None and 1 < waves.count <= len(frame) / 3:
+    if waves is not None and 1 < waves.count <= len(frame) / _ROWS_OF_A_WAVE:
         crossed.insert(0, waves)
     names = tuple(dict.fromkeys(series.name for series in stated))
     times = None if time is None else _steps(time, nested[0])
@@ -138,7 +145,7 @@ def recorded_grouping(
     table = Table({}, {}, {}, np.ones(len(frame), dtype=bool), frame.index)
     unstated = (spec for spec in specs if not (settings.groups or spec.groups))
     for name in (name for spec in unstated for name in spec.predictors.columns if name in known):
-        if (series := get_column(frame, name).rename(name)).dtype.kind == "O":
+        if has_labels(series := get_column(frame, name).rename(name)):
             table = table.with_column(*read_column(series))
     return find_grouping(frame, table, settings, specs)
 
@@ -351,7 +358,7 @@ def _found_time(frame: pd.DataFrame, table: Table, unit: Groups) -> pd.Series | 
         if count < longest or (gaps := _gaps(values, unit)) is None:
             continue
         regular = len(_usual(gaps, 0.5)) >= _REGULAR * len(gaps) and count < len(values)
-        if is_date or regular or count <= min(2 * longest, len(values) / 3):
+        if is_date or regular or count <= min(2 * longest, len(values) / _ROWS_OF_A_WAVE):
             is_time = is_date or _seems_time(series)
             if is_time or not (pd.Series(values).groupby(unit.codes).diff() < 0).any():
                 found.append(((not is_time, count), series))

@@ -300,8 +300,8 @@ class JointModel:
     def selects_on_gaps(self, spec: ModelSpec) -> bool:
         """Say whether the subset of an analysis reads one of its incomplete covariates."""
         read = self._incomplete(spec.subset.columns if spec.subset else ())
-        covariates = self.analyses.ancestors(spec.predictors.columns) - self.analyses.outcomes
-        return bool(covariates & {*read})
+        covariates = self.analyses.ancestors(self._read_by(self._regressions(spec)))
+        return bool((covariates - self.analyses.outcomes) & {*read})
 
     def undecided(self, spec: ModelSpec) -> Bools:
         """Flag the rows of which the imputations decide whether an analysis takes them."""
@@ -356,7 +356,7 @@ class JointModel:
         """
         if (grouping := self.contexts.shared) and self.absorbs_units(stage):
             y = self._counts(stage[0])
-            for factor in grouping.nested[0], *grouping.crossed:
+            for factor in grouping.ways:
                 totals = np.bincount(factor.codes, y.filled(0)) + count_unit(y.compressed()) / 2
                 means = totals / np.maximum(np.bincount(factor.codes, ~y.mask), 1)
                 name = f"the count of {factor.name}"

@@ -17,6 +17,7 @@ from supermice.engine.plan.deduction import blanked, with_absences
 from supermice.engine.plan.grouping import Grouping
 from supermice.engine.record import Notice, Topic
 from supermice.engine.sampler.passive import Computed, in_order, sources_of
+from supermice.engine.spec.regression import regressions_of
 from supermice.engine.spec.settings import ColumnSettings, Settings
 from supermice.engine.spec.table import Table
 from supermice.formula import Expression, Namespace
@@ -47,6 +48,8 @@ class AppliedRules:
         The dummies of each column that stands for a set of them. The frame has no such column.
     careless : mapping
         For a column, those that were computed as if its gaps were values. They do not predict it.
+    deducing : pair of list
+        The rules that fill cells, and those that blank them.
     """
 
     table: Table
@@ -56,6 +59,7 @@ class AppliedRules:
     rule_set: RuleSet = field(default_factory=lambda: RuleSet(()))
     categories: Mapping[Hashable, tuple[Hashable, ...]] = field(default_factory=dict)
     careless: Mapping[Hashable, list[Hashable]] = field(default_factory=dict)
+    deducing: tuple[Sequence[Definition], Sequence[Inapplicable]] = ((), ())
 
     @cached_property
     def dummies(self) -> dict[Hashable, Hashable]:
@@ -191,7 +195,7 @@ def _applied(
             *(v for v in variables[at:] if v not in rule.variables),
         ]
     outcomes = {name for spec in specs for name in spec.outcome_columns}
-    covariates = {name for spec in specs for name in spec.predictors.columns} - outcomes
+    covariates = {n for s in specs for r in regressions_of(s) for n in r.covariates} - outcomes
     search = RuleSearch(
         variables,
         table.missing.keys(),
@@ -244,6 +248,7 @@ def _applied(
         RuleSet([*definitions, *relations]),
         categories,
         _careless_by_source(table, search, means),
+        (definitions, absent),
     )
 
 
@@ -282,11 +287,7 @@ def read_new_rows(
         added=known.added,
         training=known,
     )
-    definitions = [
-        own.rule for own in ruling.settings.derived.values() if isinstance(own, Computed)
-    ]
-    absent = [rule for rule in ruling.rules if isinstance(rule, Inapplicable)]
-    return with_absences(table, definitions, absent, {}, ruling.settings)
+    return with_absences(table, *ruling.deducing, {}, ruling.settings)
 
 
 def _may_have_rules(

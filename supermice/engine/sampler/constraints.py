@@ -141,9 +141,9 @@ def with_implied(state: State, step: Step, rows: Ints, candidates: Floats) -> Fl
 def allowed(state: State, step: Step, rows: Ints, candidates: Floats) -> Bools:
     """Say which of the candidates, ``(rows, size)``, their rows may take.
 
-    A group's one value must keep the rules in all its rows.
+    A group's one value must keep the rules and agree with the follow-ups in all its rows.
     """
-    if (level := step.level_in(state.table)) is None or step.rules is None:
+    if (level := step.level_in(state.table)) is None or not (step.rules or step.skips):
         return _allowed_in_rows(state, step, rows, candidates)
     (members, places), fine = level.members(rows), np.ones(candidates.shape, dtype=bool)
     np.logical_and.at(fine, places, _allowed_in_rows(state, step, members, candidates[places]))

@@ -160,8 +160,7 @@ class Sampler:
     def _free(self, rows: Ints, rng: Generator, size: int) -> Floats:
         column, delta = self.column, self.step.imputer.delta
         if isinstance(column, Labels) and delta is not None:
-            weights = shifted_weights(column, self.probabilities(rows, rng), delta)
-            return draw_classes(weights, rng, size)
+            return draw_classes(self._shifted_weights(rows, rng), rng, size)
         X, inputs = self._arguments(rows)
         if isinstance(column, Labels):
             return self._classes(X, rng, size, inputs)
@@ -170,6 +169,10 @@ class Sampler:
         assert not isinstance(delta, Mapping)
         inputs |= {key: inputs[key] - delta for key in ("low", "high") if key in inputs}
         return shifted(column, self._draw(X, rng, size, inputs), delta, rng)
+
+    def _shifted_weights(self, rows: Ints, rng: Generator) -> Floats:
+        assert isinstance(self.column, Labels)
+        return shifted_weights(self.column, self.probabilities(rows, rng), self.step.imputer.delta)
 
     def probabilities(self, rows: Ints, rng: Generator) -> Floats:
         """Give the probability of each of a categorical column's levels, before any delta."""
@@ -253,8 +256,7 @@ class Sampler:
 
     def _redraw(self, rows: Ints, rng: Generator) -> Floats:
         if isinstance(self.column, Labels):
-            delta = self.step.imputer.delta
-            weights = shifted_weights(self.column, self.probabilities(rows, rng), delta)
+            weights = self._shifted_weights(rows, rng)
             return draw_classes(self.among_allowed(rows, weights), rng)[:, 0]
         values, todo = np.empty(len(rows)), np.arange(len(rows))
         for size in _ROUNDS:

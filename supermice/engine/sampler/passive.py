@@ -83,20 +83,29 @@ def recomputed(
     changed: Mapping[Hashable, Floats],
     values: Callable[[Hashable], Floats],
     rows: Ints | None = None,
+    whole: Callable[[Hashable], Floats] | None = None,
 ) -> dict[Hashable, Floats]:
     """Add to some `changed` columns what those that are derived within their rows would become.
 
     `values` gives the other columns. Given the table's `rows`, they are `as_written`. An undefined
-    value stays so, and rules its candidate out.
+    value stays so, and rules its candidate out. Given the `whole` columns, lags follow too.
     """
     changed = dict(changed)
 
     def current(name: Hashable) -> Floats:
         return changed[name] if name in changed else values(name)
 
+    def everywhere(name: Hashable) -> Floats:
+        assert whole is not None
+        own = whole(name).copy()
+        own[rows] = current(name)
+        return own
+
     for name, expression in derived.items():
-        if not isinstance(expression, Shifted) and changed.keys() & expression.columns:
-            own = derived_values(table, name, expression, current)
+        is_lag = isinstance(expression, Shifted)
+        if changed.keys() & expression.columns and (whole or not is_lag):
+            own = derived_values(table, name, expression, everywhere if is_lag else current)
+            own = own[rows] if is_lag else own
             if rows is not None:
                 own = as_written(table, name, rows, own, current(name))
             changed[name] = own
@@ -109,27 +118,14 @@ def as_written(table: Table, name: Hashable, rows: Ints, new: Floats, current: F
 
 
 def with_derived(
-    state: State, step: Step, rows: Ints, changed: Mapping[Hashable, Floats]
+    state: State, step: Step, rows: Ints, changed: Mapping[Hashable, Floats], lags: bool = False
 ) -> dict[Hashable, Floats]:
-    """Add to some `changed` columns of `rows` what follows from them in a step."""
-    return recomputed(state.table, step.derived, changed, state.values_with(rows, {}), rows)
+    """Add to some `changed` columns of `rows` what follows from them in a step.
 
-
-def with_derived_in_units(
-    state: State, step: Step, rows: Ints, changed: Mapping[Hashable, Floats]
-) -> dict[Hashable, Floats]:
-    """Add what follows from some `changed` columns in `rows` that are whole units, lags and all."""
-    table, changed = state.table, dict(changed)
-
-    def whole(name: Hashable) -> Floats:
-        values = state.values[name].copy()
-        values[rows] = changed.get(name, values[rows])
-        return values
-
-    for name, expression in step.derived.items():
-        new = derived_values(table, name, expression, whole)[rows]
-        changed[name] = as_written(table, name, rows, new, state.values[name][rows])
-    return changed
+    The `lags` can follow only if the rows are whole units.
+    """
+    whole = state.values.__getitem__ if lags else None
+    return recomputed(state.table, step.derived, changed, state.values_with(rows, {}), rows, whole)
 
 
 def derive(state: State, name: Hashable, expression: Expression) -> None:

@@ -9,7 +9,7 @@ import numpy as np
 import pandas as pd
 from numpy.random import Generator
 
-from supermice.arrays import Bools, Floats, Ints
+from supermice.arrays import Floats, Ints
 from supermice.engine.spec.table import Table
 from supermice.engine.spec.terms import SomeRows, Values
 from supermice.formula import Expression
@@ -106,7 +106,7 @@ class State:
         In a row that lacks two columns, each could otherwise drive the other ever further out.
         """
         values = self.values[name]
-        if (absent := self._absent(name)).any():
+        if (absent := self.table.comes_out_absent(name, self.values.__getitem__)).any():
             values = np.where(absent, self.table.typical(name), values)
         if name not in self._out_of_range:
             return values
@@ -135,18 +135,7 @@ class State:
     ) -> Callable[[Hashable], Floats]:
         """Read as `values_with` does, with NaN in the cells that now have no value."""
         values = self.values_with(rows, changed)
-
-        def read(name: Hashable) -> Floats:
-            absent = self._absent(name)
-            return self.table.with_gaps(
-                name, values(name), rows, absent[rows] if absent.ndim else absent
-            )
-
-        return read
-
-    def _absent(self, name: Hashable) -> Bools:
-        """Flag the imputed cells that have no value, as the other columns now stand."""
-        return self.table.comes_out_absent(name, self.values.__getitem__)
+        return lambda name: self.table.with_gaps(name, values, rows, self.values.__getitem__)
 
     def reader(
         self, rows: Ints, changed: Mapping[Hashable, Floats]

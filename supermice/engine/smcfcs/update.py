@@ -18,7 +18,7 @@ from supermice.engine.sampler.constraints import allowed, draw_in_tail
 from supermice.engine.sampler.design import Designs
 from supermice.engine.sampler.drawing import Sampler, draw_column, shifted, shifted_weights
 from supermice.engine.sampler.fitting import Fitted, fit_column
-from supermice.engine.sampler.passive import with_derived_in_units
+from supermice.engine.sampler.passive import with_derived
 from supermice.engine.sampler.state import State
 from supermice.engine.sampler.updates import Update
 from supermice.engine.smcfcs.candidates import Candidates, among_defined, propose
@@ -186,7 +186,7 @@ class GroupUpdate(CompatibleUpdate):
             moving = equation.design.positions(lambda t: {step.name, *step.derived} & {*t.columns})
             weigh = sampler.group_weigher(level, moving.tolist(), rng)
             for j, values in enumerate(pool.values[places].T):
-                changed = with_derived_in_units(state, step, rows, {step.name: values})
+                changed = with_derived(state, step, rows, {step.name: values}, lags=True)
                 tried = equation.tried(state, rows, changed, 1)
                 log[:, j] += weigh(tried)[pool.rows]
                 defined[places[np.isin(rows, tried.rows[~tried.defined[:, 0]])], j] = False

@@ -8,7 +8,7 @@ import pandas as pd
 
 from supermice.engine.record import AnalysisRecord, ModeledTerm
 from supermice.engine.spec.shapes import curved_terms
-from supermice.formula import Formula, Term, quote
+from supermice.formula import Expression, Formula, Term, quote
 from supermice.formula.lineage import Sources, lineage, relatives
 from supermice.formula.shifts import steps_read
 from supermice.models import Generalized, ModelSpec
@@ -75,10 +75,9 @@ class Regression:
         return self.spec.offset.columns if self.spec.offset and self.spec.is_timed else ()
 
     @property
-    def size_columns(self) -> tuple[Hashable, ...]:
-        """The columns of the offset and the trials, which must predict the others."""
-        roles = filter(None, [self.spec.exposure, self.spec.trials])
-        return tuple(name for role in roles for name in role.columns)
+    def sizes(self) -> list[Expression]:
+        """The offset and the trials, which must predict the others."""
+        return [role for role in (self.spec.exposure, self.spec.trials) if role]
 
     def given_roles(self, sources: Sources) -> list[Hashable]:
         """List the `role_columns` of a likelihood that are no part of the outcome."""

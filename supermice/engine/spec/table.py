@@ -10,7 +10,7 @@ from typing import NamedTuple
 import numpy as np
 import pandas as pd
 
-from supermice.arrays import Bools, Floats, Ints
+from supermice.arrays import Bools, Floats, Ints, has_labels
 from supermice.columns import Column, Labels, Numbers, blank, is_usable, read_column
 from supermice.columns.cells import check_distinct
 from supermice.columns.numbers import widened_range
@@ -137,13 +137,25 @@ class Table:
 
     def seen_values(self, name: Hashable, rows: Ints | slice = slice(None)) -> Floats:
         """Give a column in some rows, with NaN where it has no value of its own."""
-        return self.with_gaps(name, self.values[name][rows], rows)
+        return np.where(self._blank_in(name, rows), np.nan, self.values[name][rows])
 
     def with_gaps(
-        self, name: Hashable, values: Floats, rows: Ints | slice, absent: Bools | bool = False
+        self,
+        name: Hashable,
+        values: Callable[[Hashable], Floats],
+        rows: Ints | slice,
+        whole: Callable[[Hashable], Floats] | None = None,
     ) -> Floats:
-        """Copy a column's `values` in some rows, with NaN in the blank and the `absent` cells."""
-        return np.where(absent | (name in self.blank and self.blank[name][rows]), np.nan, values)
+        """Read a column's completed `values` in some rows, with NaN where it has no value.
+
+        That is judged at those values, or at the `whole` columns if they are given.
+        """
+        absent = self.comes_out_absent(name, whole or values, slice(None) if whole else rows)
+        absent = absent[rows] if whole and absent.ndim else absent
+        return np.where(absent | self._blank_in(name, rows), np.nan, values(name))
+
+    def _blank_in(self, name: Hashable, rows: Ints | slice) -> Bools | bool:
+        return name in self.blank and self.blank[name][rows]
 
     def learned(self, name: Hashable) -> Bools:
         """Flag the rows from which a column's own values are learned."""
@@ -320,7 +332,7 @@ def _names_things(series: pd.Series) -> Topic | None:
 
     Complete text may name groups, unless it was also typed by hand.
     """
-    if series.dtype.kind != "O":
+    if not has_labels(series):
         return None
     counts = series.dropna().astype(str).value_counts()
     if not are_too_many(len(counts)) or read_numbers(series) or are_numbers(counts):

@@ -151,9 +151,7 @@ class Membership(DesignTerm):
 
     def __call__(self, values: Values, rows: Ints | slice = ALL) -> Floats:
         def read(name: Hashable) -> pd.Series:
-            absent = self.table.comes_out_absent(name, values, rows)
-            own = self.table.with_gaps(name, values(name), rows, absent)
-            return self.table.columns[name].view(own)
+            return self.table.columns[name].view(self.table.with_gaps(name, values, rows))
 
         return np.ceil(membership(self.subset, (), read))[None]
 
