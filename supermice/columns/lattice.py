@@ -4,7 +4,7 @@ import math
 
 import numpy as np
 
-from supermice.arrays import Floats, Ints
+from supermice.arrays import Bools, Floats, Ints
 
 #: A column with at most this many values, each seen twice on average, takes no others.
 FEW_VALUES = 12
@@ -14,24 +14,35 @@ _TRAILING = 2
 CEILINGS = (1.0, 100.0)
 
 
-def _decimal_places(values: Floats) -> int | None:
-    """Give the fewest places, up to four, in which some values are exact but for a float's error.
+def in_single_precision(values: Floats) -> Bools:
+    """Flag the values that single precision holds exactly."""
+    with np.errstate(over="ignore"):
+        return values.astype(np.float32) == values
 
-    More places may be those of a rounded fraction, as in 2.33333.
+
+def decimal_places(values: Floats, most: int, single: Bools | bool) -> int | None:
+    """Give the fewest places, up to `most`, in which values are exact but for a float's error.
+
+    That is the error of single precision where they are `single`, if it is small beside the place.
     """
-    largest = np.abs(values).max()
-    for places in range(5):
-        if largest * 10**places > 1e14:  # Any float would pass.
-            break
-        scaled = values * 10**places
-        if (np.abs(scaled - np.rint(scaled)) <= 1e-15 * np.abs(scaled)).all():
+    for places in range(most + 1):
+        size = np.abs(values) * 10.0**places
+        slack = np.maximum(1e-15 * size, np.minimum(2e-7 * size, 0.02) * single)
+        if (np.abs(size - np.rint(size)) <= slack).all():
             return places
     return None
 
 
+def _lattice_places(values: Floats) -> int | None:
+    """Give up to four `decimal_places`. More may be those of a rounded fraction, as in 2.33333."""
+    # With over 14 digits, any float would pass.
+    most = int((np.abs(values).max() <= 1e14 / 10 ** np.arange(5)).sum()) - 1
+    return decimal_places(values, most, in_single_precision(values))
+
+
 def lattice_step(values: Floats) -> float:
     """Give the greatest step that divides every gap between sorted `values`, or 0 if none does."""
-    if (places := _decimal_places(values)) is not None:
+    if (places := _lattice_places(values)) is not None:
         whole = np.rint(values * 10**places).astype(np.int64)
         if divisor := np.gcd.reduce(np.diff(whole)):
             return float(divisor / 10**places)
@@ -58,10 +69,11 @@ def round_to_lattice(
 
     A value stays as it is where the limits hold no point.
     """
-    origin = known[0]
+    places = _lattice_places(np.array([known[0], step]))
+    origin = known[0] if places is None else np.round(known[0], places)
     least, most = np.ceil((low - origin) / step - 1e-6), np.floor((high - origin) / step + 1e-6)
     points = origin + step * np.clip(np.rint((values - origin) / step), least, most)
-    if (places := _decimal_places(np.array([origin, step]))) is not None:
+    if places is not None:
         points = np.round(points, places)
     seen = known[np.searchsorted(known[:-1], points - step / 2)]
     return np.where(least > most, values, np.where(np.abs(seen - points) < step / 2, seen, points))

@@ -7,7 +7,7 @@ from functools import cached_property
 import numpy as np
 
 from supermice.arrays import Bools, Floats, Ints
-from supermice.columns.lattice import is_listed, natural_limits
+from supermice.columns.lattice import decimal_places, in_single_precision, is_listed, natural_limits
 from supermice.columns.numbers import widened_range
 from supermice.numerics.summaries import spread_rows
 
@@ -109,20 +109,15 @@ class RuleColumn:
     @cached_property
     def last_place(self) -> float:
         """The last decimal place that the values use, or 0 if they use all that they can."""
-        values = self.counted[0]
-        for places in range(7):
-            scaled = values * 10.0**places
-            slack = np.minimum(2e-7 * np.abs(scaled), 0.02)
-            if (np.abs(scaled - np.rint(scaled)) <= slack).all():
-                return 10.0**-places
-        return 0.0
+        # A text file may hold single precision's errors in numbers that are no longer single.
+        places = decimal_places(self.counted[0], most=6, single=True)
+        return 0.0 if places is None else 10.0**-places
 
     @cached_property
     def is_single(self) -> bool:
         """Whether the values were once stored in single precision, as Stata's are."""
         values = self.counted[0]
-        with np.errstate(over="ignore"):
-            return bool((values.astype(np.float32) == values).all() and (values % 2**-10).any())
+        return bool(in_single_precision(values).all() and (values % 2**-10).any())
 
     @cached_property
     def relative_error(self) -> float:

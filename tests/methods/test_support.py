@@ -101,3 +101,17 @@ def test_calibrated_draws_of_a_rating_keep_its_slope():
     assert np.polyfit(x, to_values(means + factor * noise[:, 0]), 1)[0] == pytest.approx(
         line[0], rel=0.03
     )
+
+
+@pytest.mark.parametrize("center", [0, 4, 25, 500])
+def test_single_precision_keeps_its_decimals_and_gains_none(center):
+    exact = np.random.default_rng(0).normal(center, 4, 300)
+    assert Support.of(exact.astype("f4").astype(float)).step <= np.spacing(np.float32(center))
+    drawn = normal_to(exact.round(2).astype("f4").astype(float))(np.linspace(-3, 3, 200))
+    assert all(np.float32(value) == np.float32(f"{value:.2f}") for value in drawn)
+
+
+@pytest.mark.parametrize("least", [18.83, 18.84, 18.85, 18.86])
+def test_positive_values_in_single_precision_stay_positive(least):
+    y = (least + np.arange(100) / 100).astype("f4").astype(float)
+    assert Support.of(y).round(np.array([-1.0])).tolist() == [0.01]
