@@ -6,7 +6,6 @@ from supermice.formula.factors import Factor, Samples, Value
 from supermice.formula.formula import Engine, Formula, Term, drop_terms, read_design
 from supermice.formula.names import Namespace, caller_names, check_known
 from supermice.formula.parsing import (
-    categorized,
     column_of,
     columns_in,
     factor_codes,
@@ -34,7 +33,6 @@ __all__ = [
     "Term",
     "Value",
     "caller_names",
-    "categorized",
     "check_known",
     "column_of",
     "columns_in",

@@ -15,6 +15,8 @@ from supermice.exceptions import SettingError
 SHIFTS = ("lag", "lead", "diff")
 #: Methods that may take an integer as a label.
 _OF_LABELS = {"astype", "map", "apply", "isin", "replace", "take", "choose"}
+_ABOUT_GAPS = {"isna", "notna", "isnull", "notnull", "isnan", "isfinite"}
+_ABOUT_GAPS |= {"fillna", "nan_to_num", "combine_first", "fmax", "fmin"}
 _OPERATORS = {"pow": ast.Pow, "power": ast.Pow, "mul": ast.Mult, "multiply": ast.Mult}
 _QUOTED_OR_CHARACTER = re.compile(r"""(["'])(?:\\.|(?!\1)[^\\])*\1|`[^`]*`|(.)""", re.DOTALL)
 
@@ -78,12 +80,41 @@ def columns_in(codes: Iterable[str], columns: Collection[Hashable]) -> list[Hash
     return list(dict.fromkeys(found))
 
 
-def categorized(code: str) -> Hashable | None:
-    """Give the column's name if the expression is ``C(column, ...)``."""
-    match syntax(code):
-        case ast.Call(func=ast.Name(id="C"), args=[first, *_]):
-            return column_of(ast.unparse(first))
-    return None
+def conversions(node: ast.expr) -> tuple[Hashable | None, list[str]]:
+    """Give the name if an expression only converts one, and the dtypes, as written and in order."""
+    match node:
+        case ast.Call(func=ast.Name(id="I"), args=[inner, *_]):
+            return conversions(inner)
+        case ast.Call(
+            func=ast.Name(id="C" | "Categorical") | ast.Attribute(attr="Categorical"),
+            args=[inner, *_],
+        ):
+            dtype = "category"
+        case ast.Call(func=ast.Attribute(value=inner, attr="astype"), args=[given]):
+            dtype = ast.unparse(given).strip("'").removeprefix("np.")
+            dtype = "category" if "CategoricalDtype(" in dtype else dtype
+        case _:
+            return name_in(node), []
+    name, dtypes = conversions(inner)
+    return name, [*dtypes, dtype]
+
+
+def about_gaps(tree: ast.AST) -> Iterator[ast.AST]:
+    """Yield the parts of an expression that find or fill gaps, and so have a value in them."""
+    for node in ast.walk(tree):
+        match node:
+            case ast.Call(func=ast.Name(id=name) | ast.Attribute(attr=name)) if (
+                name in _ABOUT_GAPS or any(own.arg == "na" for own in node.keywords)
+            ):
+                yield node
+            case ast.Call(func=ast.Attribute(attr="replace"), args=[ast.Attribute(attr="nan"), *_]):
+                yield node
+            case (
+                ast.Call(func=ast.Attribute(attr="isin"), args=[*_, sought])
+                | ast.Call(func=ast.Attribute(attr="isin"), keywords=[ast.keyword(value=sought)])
+                | ast.Compare(ops=[ast.In() | ast.NotIn()], comparators=[sought])
+            ) if re.search(r"\bnan\b", ast.unparse(sought)):
+                yield node
 
 
 def column_of(code: str) -> Hashable | None:
@@ -182,6 +213,19 @@ def split(text: str, separator: str) -> list[str]:
     """Split at each `separator` that is outside all brackets and quotation marks."""
     cuts = [at for at, depth in depths(text).items() if text[at] == separator and depth == 0]
     return [text[start + 1 : end].strip() for start, end in pairwise([-1, *cuts, len(text)])]
+
+
+def python_in(formula: str) -> Iterator[ast.expr]:
+    """Yield the names and the calls of a formula, whichever library's language it is in."""
+    outside = {at for at, depth in depths(formula).items() if not depth}
+    masked = "".join(c if at in outside and c not in ")]}" else "_" for at, c in enumerate(formula))
+    for word in re.finditer(r"[\w.]+", masked):
+        text = formula[word.start() : word.end()]
+        try:
+            yield ast.parse(text, mode="eval").body
+        except SyntaxError:  # The brackets hold the formula's own operators.
+            if bracket := re.search(r"[(\[{]", text):
+                yield from python_in(text[bracket.end() : -1])
 
 
 def spelled(code: str) -> str:

@@ -16,7 +16,7 @@ from supermice.formula.design import CodedTerm, Design, Product
 from supermice.formula.factors import Columns, Factor, Samples, Value
 from supermice.formula.names import Namespace, outer_names
 from supermice.formula.parsing import parse
-from supermice.formula.rows import Rows
+from supermice.formula.rows import Rows, has_levels
 
 _BUILTINS = {name: getattr(patsy.builtins, name) for name in patsy.builtins.__all__}
 
@@ -69,8 +69,8 @@ class PatsyFactor(Factor):
         if boxed and value.levels is not None and self.levels is None:
             self.levels = pd.Index(list(value.levels))
         vector = self._vector(value.data if boxed else value)
-        numeric = "fimM" + "b" * self.boolean_as_number
-        if not boxed and self.levels is None and vector.dtype.kind in numeric:
+        numeric = self.boolean_as_number if vector.dtype.kind == "b" else not has_levels(vector)
+        if not boxed and self.levels is None and numeric:
             return self._numbers(vector)
         result = self._categories(vector)
         result.contrast = value.contrast if boxed else None

@@ -1,6 +1,7 @@
 """Rows of data as formulas read them: by name, and in plain dtypes."""
 
 from collections.abc import Collection, Hashable, Mapping, Sequence
+from functools import reduce
 from typing import Any, TypeAlias
 
 import numpy as np
@@ -17,9 +18,9 @@ from supermice.arrays import (
 )
 from supermice.exceptions import DataError, SettingError
 from supermice.formula.parsing import (
-    categorized,
     column_of,
     columns_in,
+    conversions,
     degree,
     multiplied,
     syntax,
@@ -103,14 +104,30 @@ def get_column(data: Rows, name: Hashable) -> pd.Series:
     return as_category(column) if is_category(column) else plain(column)
 
 
-def factor_of(code: str, frame: pd.DataFrame) -> Hashable | None:
-    """Give the column that a formula's factor takes by its levels, if it does.
+def has_levels(column: pd.Series) -> bool:
+    """Say whether a formula takes a `plain` column by its levels.
 
     Periods, and dates as text or objects, need no ``C()`` for that.
     """
-    if (name := column_of(code)) not in variables(frame):
+    return column.dtype.kind in "Ob"
+
+
+def factor_of(code: str, frame: pd.DataFrame) -> Hashable | None:
+    """Give the column that a formula's factor takes by its levels, if it does.
+
+    The factor may convert the column in any way that keeps its values apart.
+    """
+    name, dtypes = conversions(syntax(code))
+    if name not in variables(frame):
         return None
-    return name if get_column(frame, name).dtype.kind in "Ob" else categorized(code)
+    column = get_column(frame, name)
+    if {*dtypes} <= {"category"}:
+        return name if dtypes or has_levels(column) else None
+    try:
+        values = reduce(pd.Series.astype, dtypes, column.dropna().drop_duplicates())
+    except (TypeError, ValueError):  # The dtype is a variable, or the formula will be refused.
+        return None
+    return name if has_levels(plain(values)) and values.is_unique else None
 
 
 def for_library(column: pd.Series, codes: Sequence[str]) -> pd.Series:

@@ -14,7 +14,17 @@ from supermice.exceptions import SettingError
 from supermice.formula.expressions import Expression, written_out
 from supermice.formula.names import Namespace, caller_names, is_callers
 from supermice.formula.outside import outside_values
-from supermice.formula.parsing import SHIFTS, columns_in, depths, name_in, quote, syntax
+from supermice.formula.parsing import (
+    SHIFTS,
+    about_gaps,
+    columns_in,
+    depths,
+    name_in,
+    python_in,
+    quote,
+    syntax,
+    value_names,
+)
 
 FUNCTIONS = SHIFTS
 #: Those that only copy a value, with stand-ins that keep to their own rows.
@@ -94,12 +104,28 @@ def has_shifts(expression: Expression) -> bool:
 
 
 def check_shifts(expression: Expression) -> None:
-    """Refuse a function of the caller's own that has the name of one of ours."""
+    """Refuse a caller's function with the name of one of ours, and filling an absent wave."""
     if not all(_whose(expression)):
         raise SettingError(
             f"{expression.code} takes a panel's lags, and calls a function of your own that is "
             f"named as one of {list(FUNCTIONS)}. Rename that function."
         )
+    _check_unfilled(syntax(expression.code), (), with_calls=True)
+
+
+def _check_unfilled(tree: ast.AST, blank: Collection[Hashable], with_calls: bool = False) -> None:
+    """Refuse a part that is `about_gaps` which stay: those of `blank` columns, or of lags' calls.
+
+    Such a row has no value whatever the expression, so the part would do nothing.
+    """
+    for part in about_gaps(tree):
+        code = ast.unparse(part)
+        if any(name in blank for name in value_names(part)) or (with_calls and any(_calls(code))):
+            raise SettingError(
+                f"{code} cannot fill or find the gaps of an absent wave, or of a question that "
+                "does not apply: those rows stay without a value. Compute the column in pandas, "
+                "before imputing if its sources are complete, or else with Imputations.transform."
+            )
 
 
 def reach_for(codes: Iterable[str]) -> int:
@@ -210,6 +236,8 @@ def carried(
     blank = dict(blank)
     for name, own in derived.items():
         if sources := [blank[source] for source in own.columns if source in blank]:
+            if type(own) in (Expression, Shifted):  # The code of a rule need not be Python.
+                _check_unfilled(syntax(own.code), blank)
             lost = (
                 ~own.shifts.defined(own.code, blank)
                 if isinstance(own, Shifted)
@@ -243,4 +271,7 @@ def named_shifts(formula: Any, columns: Mapping[Hashable, str]) -> tuple[Any, di
         found[name] = code
         formula = formula[: match.start()] + quote(name) + formula[end:]
         start = match.start()
+    lags = {*found, *(name for name, code in columns.items() if code)}
+    for tree in python_in(formula) if lags and isinstance(formula, str) else ():
+        _check_unfilled(tree, lags)
     return formula, found

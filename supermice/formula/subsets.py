@@ -1,7 +1,6 @@
 """The rows that a condition selects, in three-valued logic: a missing cell may leave it open."""
 
 import ast
-import re
 from collections.abc import Callable, Hashable, Iterable
 from functools import reduce
 
@@ -11,15 +10,11 @@ import pandas as pd
 from supermice.arrays import Bools, Floats
 from supermice.exceptions import SettingError
 from supermice.formula.expressions import Expression, tree_of
-from supermice.formula.parsing import columns_in
+from supermice.formula.parsing import about_gaps, columns_in
 from supermice.formula.rows import as_mask
 
 #: Between false and true, so that "and" is the least of its parts and "or" the greatest.
 UNKNOWN = 0.5
-_ABOUT_GAPS = re.compile(
-    r"\b(isna|notna|isnull|notnull|isnan|isfinite|fillna|nan_to_num|combine_first|fmax|fmin)\("
-    r"|\bna=|\breplace\(np\.nan|\b(isin\(|in [\[({])[^)]*\bnan\b"
-)
 
 Reader = Callable[[Hashable], pd.Series]
 
@@ -62,6 +57,6 @@ def _truth(node: ast.expr, whole: Expression, read: Reader) -> Floats:
     code = ast.unparse(node)
     columns = tuple(columns_in([code], whole.columns))
     truth = (Expression(code, columns, whole.names)(read) != 0).to_numpy(dtype=float)
-    for name in () if _ABOUT_GAPS.search(code) else columns:
+    for name in () if any(about_gaps(node)) else columns:
         truth = np.where(read(name).isna(), UNKNOWN, truth)
     return truth

@@ -14,7 +14,7 @@ from numpy.testing import assert_allclose
 from statsmodels.miscmodels.ordinal_model import OrderedModel
 
 from supermice import MICE, MICEData, pool
-from supermice.formula import Formula, Namespace
+from supermice.formula import Formula, Namespace, factor_of
 from tests.pooling.helpers import make_incomplete, make_sets
 
 formulaic = pytest.importorskip("formulaic")
@@ -106,3 +106,22 @@ def test_formulaics_own_syntax_from_the_incomplete_frame(use_formulaic):
     found = fit("y ~ `body mass` + {`body mass` ** 2} + center(`body mass`):z")
     assert_allclose(found.params, expected.params, rtol=1e-6)
     assert_allclose(found.get_margeff().params, expected.get_margeff().params, rtol=1e-5)
+
+
+@pytest.mark.parametrize(
+    "term", ["I(C(k))", "k.astype('category')", "k.astype(str)", "pd.Categorical(k)"]
+)
+def test_numbers_that_a_term_converts_to_labels_are_imputed_as_labels(term):
+    frame = FRAME[["y", "x"]].assign(k=(np.arange(96) % 14) ** 2.0)
+    frame.loc[frame.index[::5], "k"] = np.nan
+    assert len(MICE(f"y ~ x + {term}", sm.OLS, frame, rng=1).fit(1, 2).params) == 15
+
+
+@pytest.mark.parametrize("code", ["k", "I(k)", "k.astype(float)", "C(k.astype(int))", "C(k > 1)"])
+def test_numbers_and_their_bands_are_not_their_levels(code):
+    assert factor_of(code, pd.DataFrame({"k": [0.5, 0.7, 1.5, np.nan]})) is None
+
+
+def test_the_longest_unsigned_integers_are_numbers():
+    frame = pd.DataFrame({"u": np.arange(6, dtype="u8") * np.uint64(2**61)})
+    assert_allclose(Formula("u", ["u"]).compile(frame).matrix(frame), patsy.dmatrix("u", frame))
