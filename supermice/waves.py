@@ -49,4 +49,5 @@ def add_waves(data: pd.DataFrame, *, groups: Names, time: Hashable) -> pd.DataFr
         others = flat.drop(columns=list(keys)).items()
         flat = flat.astype({n: allowing_gaps(c, nullable_booleans=True).dtype for n, c in others})
     whole = grid.merge(flat, how="left", on=list(keys))[flat.columns]
-    return whole.set_index(levels) if levels else whole
+    named = [name for name in data.index.names if name is not None]
+    return whole.set_index(named, drop=False).drop(columns=levels) if named else whole

@@ -205,3 +205,22 @@ def test_a_linear_method_draws_on_the_scale_of_a_derived_logarithm(declared):
         data.set_derived("log_income", "np.log(income)")
     completed = data.generate(1)[0]
     assert np.allclose(np.log(completed["income"]), completed["log_income"])
+
+
+def test_observed_rows_are_computed_from_the_frames_own_cells():
+    frame, steps = hide(body(60), {"wgt": 0.2}), np.arange(60) ** 2 % 7 + 1
+    start = pd.date_range("2020-10-24", periods=60, freq="h", tz="Europe/Paris")
+    frame = frame.assign(a=start, b=start + pd.to_timedelta(steps, "h"), k=2**60 + steps)
+    data = MICEData(frame, method="norm", rules=False, rng=1)
+    data.set_derived("hours", "(b - a).dt.total_seconds() / 3600")
+    data.set_derived("odd", "k % 2")
+    done = data.generate(1, 1)[0]
+    np.testing.assert_array_equal(done[["hours", "odd"]].T, [steps, steps % 2])
+
+
+def test_filling_cells_that_can_have_no_value_is_refused():
+    frame = hide(body(), {"hgt": 0.1}).assign(works=np.arange(300) % 2)
+    data = MICEData(frame.assign(wgt=frame["wgt"].where(frame["works"] == 1)), rng=1)
+    data.set_derived("filled", "wgt.fillna(0)")
+    with pytest.raises(SettingError, match="cannot fill or find the gaps"):
+        data.generate(1, 1)

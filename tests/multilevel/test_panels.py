@@ -523,7 +523,7 @@ def test_a_lag_of_an_array_is_a_series_that_follows_the_imputed_values(start):
     frame = panel(units=20).rename(lambda row: row + start)
     frame.loc[frame.index[::7], "x"] = np.nan
     data = MICEData(frame, groups="firm", time="year", method="norm", rng=1)
-    data.set_derived("made", "y * lag(np.where(x > 0, 1, 0)).fillna(0)")
+    data.set_derived("made", "y * lag(np.where(x > 0, 1, 0)).abs()")
     done = data.generate(1, 1)[0]
     expected = done["y"] * (1.0 * (done["x"] > 0)).groupby(done["firm"]).shift()
     np.testing.assert_allclose(done["made"], expected)
@@ -546,7 +546,7 @@ def test_an_array_of_the_callers_is_lagged_by_its_places_in_a_shuffled_frame():
     shuffled = frame.sample(frac=1, random_state=0)
     size = shuffled["y"].to_numpy()  # noqa: F841
     data = MICEData(shuffled, groups="firm", time="year")
-    data.set_derived("made", "x * lag(size).fillna(0)")
+    data.set_derived("made", "x * lag(size).astype(float)")
     data.set_derived("plain", "x * lag(size)")
     for name in ("made", "plain"):
         np.testing.assert_allclose(data.data[name].sort_index(), expected)
@@ -626,3 +626,23 @@ def test_a_lag_keeps_the_digits_of_long_integers(dtype):
     data.set_derived("before", "lag(long)")
     before = data.generate(1, 1)[0]["before"]
     assert before.dropna().tolist() == [own for k, own in enumerate(long) if k % 5 < 4]
+
+
+@pytest.mark.parametrize("levels", [["firm", "year"], ["year"]])
+def test_added_waves_keep_levels_that_are_also_columns(levels):
+    full = panel(4)[["firm", "year", "x"]].set_index(levels, drop=False)
+    added = add_waves(full.iloc[1:], groups="firm", time="year")
+    assert_frame_equal(added, full.assign(x=[np.nan, *full["x"].iloc[1:]]))
+
+
+@pytest.mark.parametrize("code", ["lag(x).fillna(0)", "np.nan_to_num(diff(x))", "before.isna()"])
+def test_filling_an_absent_wave_is_refused(code):
+    data = MICEData(hide(panel(20), {"y": 0.2}), groups="firm", time="year", method="norm", rng=1)
+    data.set_derived("before", "lag(x)")
+    for formula in f"y ~ I({code})", f"y ~ (x:year + {code})":
+        with pytest.raises(SettingError, match="cannot fill or find the gaps"):
+            MICE(formula, OLS, data)
+    assert MICE("y ~ I(lag(x) * x.fillna(0))", OLS, data).fit(1, 2).nobs == 80
+    with pytest.raises(SettingError, match="cannot fill or find the gaps"):
+        data.set_derived("filled", code)
+        data.generate(1, 1)

@@ -16,9 +16,9 @@ from supermice.columns.reading import stored_numbers
 from supermice.engine.plan.grouping import Grouping
 from supermice.engine.sampler.passive import descendants, sources_of
 from supermice.engine.spec.settings import Composition, Settings
-from supermice.engine.spec.table import Table, evaluate
+from supermice.engine.spec.table import Table
 from supermice.exceptions import SettingError
-from supermice.formula import Expression, Namespace, get_column, read_expression
+from supermice.formula import Expression, Namespace, get_column, plain, read_expression
 from supermice.formula.expressions import tree_of
 from supermice.formula.lineage import expanded, leaves
 from supermice.formula.outside import outside_values
@@ -41,17 +41,28 @@ _IN_PLACE = COPIES | {
 }
 
 
+def _exact(view: pd.Series, cells: pd.Series) -> pd.Series:
+    """Give a column's `view` what floats lose of its `cells`: digits, or which repeated hour."""
+    cells = cells.set_axis(view.index)
+    if view.dtype.kind in "mM":
+        return cells.astype(view.dtype)
+    return plain(cells) if view.dtype.kind in "fi" and are_long(cells) else view
+
+
 def _in_whole_rows(
     frame: pd.DataFrame, name: Hashable, expression: Expression
 ) -> tuple[Ints, pd.Series]:
     """Evaluate an expression in the rows that have its columns, if it takes each row by itself."""
     sources = {other: read_column(frame[other]) for other in expression.columns}
-    readers = {other: column for other, (column, _) in sources.items()}
     rows = np.flatnonzero(~np.any([np.isnan(values) for _, values in sources.values()], axis=0))
+
+    def view(other: Hashable, some: Ints) -> pd.Series:
+        column, values = sources[other]
+        return _exact(column.view(values[some]), frame[other].iloc[some])
 
     def in_rows(some: Ints) -> pd.Series:
         with np.errstate(all="ignore"):
-            return evaluate(expression, readers, lambda other: sources[other][1][some])
+            return expression(partial(view, some=some))
 
     if not len(rows):
         raise SettingError(f"No row has all of {list(expression.columns)}, so {name!r} is empty.")
