@@ -27,7 +27,8 @@ from supermice.inherited import Inherited
 from supermice.methods.base import Method
 from supermice.methods.model_matching import ModelMatching
 from supermice.methods.pmm import PMM
-from supermice.models import ModelSpec, specify
+from supermice.models import ModelSpec
+from supermice.models.reading import check_outside
 from supermice.survey import Survey, inherited_survey
 
 
@@ -410,13 +411,13 @@ class MICEData(Inherited):
         original, specs = self._space.original, []
         for entry in [analyses] if isinstance(analyses, str | mice.MICE) else analyses:
             if isinstance(entry, str):
-                entry = specify(entry, None, self.data, lags=self._space.settings.lags)
-                self._space.add_lags(self.data, entry)
+                entry = self._space.read_analysis(self.data, entry)
             elif hasattr(entry, "_model_spec"):
                 theirs = entry.data._space if isinstance(entry.data, MICEData) else entry.data
                 frame = getattr(theirs, "original", original)
                 entry = entry._model_spec()
                 _check_same_data(entry, frame, original)
+                check_outside(entry, self.data, original)  # Its own data may have no gaps.
             elif not isinstance(entry, ModelSpec):
                 raise SettingError(
                     f"An entry of analyses= is a formula or a supermice.MICE, not {entry!r}."

@@ -156,24 +156,19 @@ class MICE(mice.MICE):
 
     def _model_spec(self) -> ModelSpec:
         """Describe the analysis as it is now set. Later changes do not reach the description."""
-        data = self.data
-        describe = partial(
-            specify,
-            self.model_formula,
-            self.model_class,
-            init_kwds=self.init_kwds,
-            fit_kwds=self.fit_kwds,
-            compatible=self.compatible,
-            names=self._names,
-            survey=self.survey,
-        )
+        data, call = self.data, (self.model_formula, self.model_class)
+        arguments: dict[str, Any] = {
+            "init_kwds": self.init_kwds,
+            "fit_kwds": self.fit_kwds,
+            "compatible": self.compatible,
+            "names": self._names,
+            "survey": self.survey,
+        }
         if isinstance(data, MICEData):
-            space = data._space
-            spec = describe(data.data, original=space.original, lags=space.settings.lags)
-            space.add_lags(data.data, spec)
+            spec = data._space.read_analysis(data.data, *call, **arguments)
         else:
-            sets = Sets.of(data)
-            spec = describe(sets.template, changing=sets.changing, lags=data.record.lags)
+            sets, lags = Sets.of(data), data.record.lags
+            spec = specify(*call, sets.template, changing=sets.changing, lags=lags, **arguments)
             self.data = with_lags(data, spec)
         self._names = spec.names
         return spec

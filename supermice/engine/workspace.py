@@ -31,7 +31,7 @@ from supermice.engine.spec.table import Table, check_frame, read_table
 from supermice.exceptions import DataError, SettingError
 from supermice.formula import Expression, read_expression, variables
 from supermice.formula.shifts import FUNCTIONS, has_shifts
-from supermice.models import ModelSpec
+from supermice.models import ModelSpec, specify
 
 
 class Workspace:
@@ -140,13 +140,22 @@ class Workspace:
             data[name] = column
         self.change(derived=derived)
 
-    def add_lags(self, data: pd.DataFrame, spec: ModelSpec) -> None:
-        """Derive the lags of an analysis that are not yet columns."""
+    def read_analysis(
+        self, data: pd.DataFrame, formula: Any, model_class: Any = None, **arguments: Any
+    ) -> ModelSpec:
+        """Describe an analysis of this frame, and derive those of its lags that are no columns.
+
+        The `arguments` are those of `specify`.
+        """
+        spec = specify(
+            formula, model_class, data, original=self.original, lags=self.settings.lags, **arguments
+        )
         for name, code in spec.lagged.items():
             if name not in data.columns:
                 self.take_edits(data)
                 expression = read_expression(code, data.columns, FUNCTIONS)
                 self.set_derived(data, name, expression, (spec,))
+        return spec
 
     def take_edits(self, data: pd.DataFrame) -> bool:
         """Read `data` afresh if more than its imputed cells has changed, and say whether it had."""

@@ -83,7 +83,7 @@ def specify(
     spec = adapter.add_roles(_with_arguments(spec, reader), reader)
     spec = replace(spec, weights=tuple(_weights(spec, adapter, reader)))
     _check_names(spec)
-    _check_outside(spec, reader)
+    check_outside(spec, frame, original)
     _check_signs(spec, reader)
     spec = _with_survey(spec, survey, adapter if model_class else None)
     spec = adapter.with_likelihood(spec, frame)
@@ -125,11 +125,11 @@ def _check_names(spec: ModelSpec) -> None:
             raise unknown("column in the formula", name, spec.variables)
 
 
-def _check_outside(spec: ModelSpec, reader: ArgumentReader) -> None:
+def check_outside(spec: ModelSpec, frame: pd.DataFrame, original: pd.DataFrame | None) -> None:
     """Refuse a term that no candidate can be judged by: it reads the caller's value of a row."""
-    data = reader.original if spec.compatible is not False else None
+    data = original if spec.compatible is not False else None
     for term in (term for formula in spec.formulas for term in formula.terms):
-        names = outside_values(term.codes, spec.names, reader.frame)
+        names = outside_values(term.codes, spec.names, frame)
         if not names or data is None:
             continue
         if gaps := [name for name in term.columns if name in data and data[name].hasnans]:
