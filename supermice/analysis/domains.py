@@ -83,7 +83,7 @@ class Domains:
         if self.domains is None:
             return np.ones((len(self.sets.index(i)), 1), dtype=bool)
         flags = self.flags(self.domains, i)
-        empty = self.sets.weights(self.survey, i) @ flags == 0
+        empty = self._count(flags, i) == 0
         if empty.any():
             raise PoolingError(
                 f"The domains {list(self.domains[empty])} of {self.by} have no row in "
@@ -91,11 +91,20 @@ class Domains:
             )
         return flags
 
+    def _count(self, flags: Bools, i: int) -> Ints:
+        """Count the rows in the sample that each column flags in set `i`."""
+        in_sample = self.sets.estimation(self.survey, i).design.in_sample
+        return flags[self.sets.take(in_sample, i)].sum(axis=0)
+
+    @property
+    def _distinct(self) -> int:
+        """The number of sets that must be read to see all the domains and designs."""
+        return self.sets.distinct([*self.by, *(self.survey.columns if self.survey else ())])
+
     @cached_property
     def df(self) -> Floats:
         """Each domain's complete-data df: the fewest that it has in any set."""
-        sets, read = self.sets, [*self.by, *(self.survey.columns if self.survey else ())]
-        names = ["The subset"]
+        sets, names = self.sets, ["The subset"]
         if self.domains is not None:
             names = [f"The domain {list(own)} of {self.by}" for own in self.domains]
 
@@ -104,8 +113,7 @@ class Domains:
             pairs = zip(self.in_domains(i).T, names, strict=True)
             return [estimation.df(rows[own], None if self.totals else name) for own, name in pairs]
 
-        count = sets.distinct(read)
-        return np.array([of_set(i) for i in range(count)], dtype=float).min(axis=0)
+        return np.array([of_set(i) for i in range(self._distinct)], dtype=float).min(axis=0)
 
     def labels(self, names: Sequence[Any]) -> list[Hashable]:
         """Label each domain's quantities."""
@@ -150,8 +158,7 @@ class Domains:
 
     def sizes(self, count: int) -> Ints:
         """Count the rows of the domain of each of `count` quantities, in each set that differs."""
-        distinct = self.sets.distinct(self.by)
-        sizes = np.array([self.in_domains(i).sum(axis=0) for i in range(distinct)])
+        sizes = np.array([self._count(self.in_domains(i), i) for i in range(self._distinct)])
         return np.repeat(sizes, count // sizes.shape[1], axis=1)
 
     def pooled(self, what: str, names: Sequence[Any], estimate: Callable[[int], Any]) -> Estimates:

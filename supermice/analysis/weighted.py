@@ -116,7 +116,7 @@ def fit_with_survey(spec: ModelSpec, plain: Any, sets: Sets, i: int) -> SurveyFi
         summarize(plain),
         params=params,
         **_of_design(spec, estimation, cov, dfcom),
-        **_residual_figures(plain, params, weights),
+        **_residual_figures(plain, params, weights, estimation.design.in_sample[rows].sum()),
         rsquared_adj=np.nan,
         converged=True,
     )
@@ -125,13 +125,16 @@ def fit_with_survey(spec: ModelSpec, plain: Any, sets: Sets, i: int) -> SurveyFi
     return SurveyFit(plain.model, labeled, weights, summary)
 
 
-def _residual_figures(plain: Any, params: Floats, weights: Floats) -> dict[str, Any]:
-    """Give the residual variance and R-squared of OLS. With equal weights they are its own."""
+def _residual_figures(plain: Any, params: Floats, weights: Floats, n: int) -> dict[str, Any]:
+    """Give the residual variance and R-squared of OLS, with `n` rows in the sample.
+
+    With equal weights they are its own.
+    """
     model = plain.model
     if not adapter_for(model.__class__).has_normal_errors(model):
         return {"scale": 1.0, "rsquared": np.nan}
     square = np.average((model.endog - model.exog @ params) ** 2, weights=weights)
-    n, total = np.count_nonzero(weights), np.cov(model.endog, aweights=weights, ddof=0)
+    total = np.cov(model.endog, aweights=weights, ddof=0)
     return {
         "scale": float(square * n / max(n - model.rank, 1)),
         "rsquared": float(1 - square / total) if model.k_constant else np.nan,

@@ -8,7 +8,7 @@ import numpy as np
 import pandas as pd
 from numpy.random import Generator
 
-from supermice.arrays import Floats, Ints
+from supermice.arrays import Bools, Floats, Ints
 from supermice.exceptions import DataError, PoolingError, SettingError
 from supermice.formula import get_column
 from supermice.formula.rows import are_weights, complete
@@ -153,9 +153,10 @@ class SurveyDesign:
         name = self.survey and self.survey.weights
         return np.ones(self.n_rows) if name is None else self.numbers(name)
 
-    def weighted(self, rows: Ints) -> Ints:
-        """Keep those of some rows that have any weight."""
-        return rows[self.weights[rows] > 0]
+    @cached_property
+    def in_sample(self) -> Bools:
+        """Flag the rows that count. One of weight 0 is outside the sample."""
+        return self.weights > 0
 
     def check_lonely(self) -> None:
         """Refuse a stratum with one PSU, unless the survey says what to do."""

@@ -58,7 +58,7 @@ class Estimation:
         return float(self._df(np.arange(self.design.n_rows), None))
 
     def _df(self, rows: Ints, what: str | None) -> int:
-        design, rows = self.design, self.design.weighted(rows)
+        design, rows = self.design, rows[self.design.in_sample[rows]]
         df = design.stages[0].df(rows, what)
         if not self.replicates.given:
             return df

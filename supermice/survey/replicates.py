@@ -88,7 +88,7 @@ class Replicates:
         if not self.given:
             own = stage.stratum[self._dropped_units]
             return own, stage.counts[own]
-        used, strata, changed = design.weights > 0, [], []
+        used, strata, changed = design.in_sample, [], []
         for weights in self:
             ratios = weights[used] / design.weights[used]
             strata.append(design.strata.codes[used][ratios.argmin()])

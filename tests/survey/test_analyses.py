@@ -7,9 +7,19 @@ import pandas as pd
 import pytest
 import statsmodels.api as sm
 import statsmodels.formula.api as smf
+from scipy import stats
 from statsmodels.iolib.summary2 import summary_col
 
-from supermice import MICE, Imputations, MICEData, Survey, compare_fits, pool, pool_means
+from supermice import (
+    MICE,
+    Imputations,
+    MICEData,
+    Survey,
+    compare_fits,
+    pool,
+    pool_means,
+    pool_proportions,
+)
 from supermice.exceptions import DataError, SettingError
 from tests.validation import surveys
 
@@ -324,3 +334,12 @@ def test_the_complete_rows_fit_stands_beside_the_pooled_one(rng):
     np.testing.assert_allclose(listwise.pvalues, robust.pvalues, atol=0.005)
     shown = f"{robust.params['x']:.4f}"
     assert shown in str(summary_col([listwise, results])) and shown in str(listwise.summary())
+
+
+@pytest.mark.parametrize("sizes", [(10, 10), (10, 30)])
+def test_rows_with_no_weight_do_not_narrow_the_interval_of_an_empty_level(sizes):
+    frame = pd.DataFrame({"v": ["a"] * 100 + ["a", "b"] * 5, "g": [0] * 100 + [1] * 10})
+    sets = [frame.assign(w=1.0 * ((frame.index < n) | (frame["g"] == 1))) for n in sizes]
+    empty = pool_proportions(sets, "v", by="g", survey=Survey(weights="w")).iloc[1]
+    square = stats.t.ppf(0.975, empty["df"]) ** 2
+    assert empty["conf_high"] == pytest.approx(square / (np.mean(sizes) + square))
