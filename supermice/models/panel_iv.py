@@ -219,7 +219,7 @@ class Panel(LinearModels):
         return pd.MultiIndex.from_arrays([plain(level) for _, level in init.pop("index").items()])
 
     def summarize(self, fit: Any) -> FitSummary:
-        effects = "effects removed" * bool(getattr(fit, "included_effects", ()))
+        effects = "effects removed" * bool(self.absorbed(fit.model))
         rows = _TRANSFORMED.get(self.name, effects)
         summary = super().summarize(fit)
         if self.name == "RandomEffects":
@@ -232,7 +232,10 @@ class Panel(LinearModels):
     def absorbed(self, model: Any) -> list[pd.Index]:
         entity = getattr(model, "entity_effects", self.name == "FirstDifferenceOLS")
         levels = compress(range(2), [entity, getattr(model, "time_effects", False)])
-        return [self.regressors(model).index.get_level_values(level) for level in levels]
+        effects = [self.regressors(model).index.get_level_values(level) for level in levels]
+        if getattr(model, "other_effects", False):  # Their labels have no public name.
+            effects += map(pd.Index, model._other_effect_cats.values2d.T)
+        return effects
 
     def weights(self, model: Any) -> Floats | float:
         return np.ravel(model.weights.values2d)

@@ -332,3 +332,15 @@ def test_a_trait_that_fixed_effects_hold_has_no_margin(rng, dummies, trait):
     margins = analysis.fit().get_margeff(variables=["x", "v"])
     assert list(margins.params.index) == ["x"]
     assert "is left out: it does not vary" in str(margins.summary())
+
+
+def test_other_effects_hold_a_trait_as_their_dummies_do(rng):
+    (unit, time), g = np.divmod(rng.permutation(200), 5), rng.integers(8, size=200)
+    x, e = rng.normal(size=(2, 200))
+    frame = pd.DataFrame({"unit": unit, "time": time, "g": g, "x": x, "v": g**2, "y": x * g + e})
+    panel = {"index": ["unit", "time"], "other_effects": "g"}
+    own = fit("y ~ x + x:v", PanelOLS, panel, frames=[frame] * 2).get_margeff()
+    dummies = smf.ols("y ~ x + x:v + C(g)", frame).fit().params
+    assert own.params.to_dict() == pytest.approx(
+        {"x": dummies["x"] + dummies["x:v"] * frame["v"].mean()}
+    )
