@@ -11,6 +11,7 @@ from supermice.exceptions import DataError
 from supermice.formula import get_column, variables
 from supermice.imputations import Imputations
 from supermice.imputations.long import ID, IMP, NUMBERS
+from supermice.imputations.store import cell_codes
 
 #: The most sets that are looked for, and the least share of rows that were complete.
 _MOST_SETS, _LEAST_COMPLETE = 200, 0.1
@@ -55,7 +56,7 @@ def refuse_repeated(
     counts = [m for m in range(_MOST_SETS, 1, -1) if len(frame) % m == 0 and len(frame) >= 20 * m]
     if not counts or any(max(gaps.get(name, ()), default=0) >= len(frame) / 2 for name in columns):
         return
-    codes = np.array([_codes(column) for _, column in frame.items()], dtype=np.int32)
+    codes = np.array([cell_codes(column) for _, column in frame.items()], dtype=np.int32)
     is_number = np.array([dtype.kind in "fiu" for dtype in frame.dtypes])
     for m in counts:
         below, beside = codes.reshape(len(codes), m, -1), codes.reshape(len(codes), -1, m)
@@ -68,10 +69,6 @@ def refuse_repeated(
                     f"The frame seems to stack {m} completed sets: it has {m} copies of each row, "
                     f"which differ only where values may have been imputed. {_WAY_OUT}"
                 )
-
-
-def _codes(column: pd.Series) -> Ints:
-    return pd.factorize(column.astype(str) if column.dtype == object else column)[0]
 
 
 def _are_imputations(sets: np.ndarray, is_number: Bools, is_labeled: bool) -> bool:

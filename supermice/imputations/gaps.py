@@ -12,7 +12,7 @@ from supermice.arrays import Ints
 from supermice.columns import copy_frame, fill, read_numbers
 from supermice.exceptions import quietly
 from supermice.formula import get_column, variables
-from supermice.imputations.store import Store, differ
+from supermice.imputations.store import Store, cell_codes, differ
 from supermice.multilevel.structure import Groups
 
 _Transform = Callable[[pd.DataFrame], pd.DataFrame]
@@ -132,10 +132,7 @@ def matched_rows(before: pd.DataFrame, after: pd.DataFrame, *, ties: bool = Fals
 def _joint_codes(a: pd.Series, b: pd.Series) -> NDArray[Any]:
     """Number the values of two columns, end to end. Floats may have lost digits in a file."""
     both = pd.concat([a, b], ignore_index=True)
-    try:
-        return pd.factorize(both.astype(np.float32) if both.dtype.kind == "f" else both)[0]
-    except TypeError:  # Cells such as lists
-        return pd.factorize(both.astype(str))[0]
+    return cell_codes(both.astype(np.float32) if both.dtype.kind == "f" else both)
 
 
 def _places(codes: Ints, n: int) -> Ints | None:

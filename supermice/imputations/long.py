@@ -9,7 +9,14 @@ from supermice.arrays import Floats
 from supermice.engine.spec.table import check_frame, is_saved_index
 from supermice.exceptions import DataError
 from supermice.formula import read_expression
-from supermice.imputations.store import Store, aligned, differ, in_order_of, store_frames
+from supermice.imputations.store import (
+    Store,
+    aligned,
+    cell_codes,
+    differ,
+    in_order_of,
+    store_frames,
+)
 
 IMP, ID = ".imp", ".id"
 ICE_IMP, ICE_ID = "_mj", "_mi"
@@ -108,7 +115,7 @@ def with_original(original: pd.DataFrame, frames: list[pd.DataFrame]) -> Store:
     incomplete = original.isna().any(axis=1).to_numpy()
     for name, series in original.items():
         fixed = series.notna().to_numpy()
-        if fixed.all() and series.nunique() <= 2:
+        if fixed.all() and (cell_codes(series) < 2).all():
             # A flag such as `bmi > 30` is False, not missing, where bmi is missing.
             fixed = ~incomplete
         changes = [differ(series, frame[name]) & fixed for frame in frames]

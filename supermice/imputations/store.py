@@ -52,7 +52,7 @@ class Store:
 
     def varies(self, name: Hashable) -> bool:
         """Say whether an imputed column may differ between sets, as it may with only one."""
-        codes = pd.factorize(self.cells[name])[0].reshape(self.count, -1)
+        codes = cell_codes(self.cells[name]).reshape(self.count, -1)
         return self.count < 2 or bool((codes != codes[0]).any())
 
     def frame(self, i: int) -> pd.DataFrame:
@@ -96,9 +96,30 @@ class Store:
         return replace(self, cells=cells, count=len(numbers))
 
 
+def cell_codes(column: pd.Series) -> Ints:
+    """Number a column's cells from 0, so that equal ones share a number. A missing one has -1."""
+    try:
+        return pd.factorize(column)[0]
+    except (TypeError, NotImplementedError):  # Cells such as lists
+        return pd.factorize(np.fromiter(map(_hashable, column), dtype=object))[0]
+
+
+def _hashable(cell: object) -> object:
+    """Give a key for all of a cell's contents. The text of an array would round and shorten it."""
+    if isinstance(cell, np.ndarray | pd.Series | pd.DataFrame):
+        cell = np.asarray(cell).tolist()
+    if isinstance(cell, Mapping):
+        cell = sorted(cell.items(), key=lambda item: repr(item[0]))
+    if isinstance(cell, list | tuple):
+        return tuple(map(_hashable, cell))
+    if isinstance(cell, set):
+        return frozenset(cell)
+    return cell if pd.api.types.is_hashable(cell) else repr(cell)
+
+
 def differ(a: pd.Series, b: pd.Series) -> Bools:
     """Say in which positions two columns differ. Missing equals missing."""
-    codes, _ = pd.factorize(pd.concat([a, b], ignore_index=True))
+    codes = cell_codes(pd.concat([a, b], ignore_index=True))
     return codes[: len(a)] != codes[len(a) :]
 
 

@@ -164,3 +164,17 @@ def test_a_centered_column_keeps_its_imputed_cells():
     sets = MICEData(example_data(), method="pmm", rng=1).generate(2)
     centered = sets.transform(lambda frame: frame.assign(x=frame["x"] - frame["x"].mean()))
     assert centered.imputed("x").index.equals(sets.imputed("x").index)
+
+
+@pytest.mark.parametrize(
+    "wrap", [lambda v: [v], lambda v: {"a": [v]}, lambda v: {v}, lambda v: np.array([1 + v / 1e10])]
+)
+def test_compound_cells_are_compared_by_their_contents(wrap, rng):
+    x, y = rng.normal(size=(2, 40))
+    frame = pd.DataFrame({"x": np.where(y > 0.5, np.nan, x), "y": y, "kept": [*map(wrap, y)]})
+    sets = MICEData(frame, method="norm", passthrough=["kept"], rng=1).generate(2)
+    sets = sets.transform(lambda own: own.assign(made=[*map(wrap, own["x"])]))
+    again = Imputations.from_long(sets.to_long(True))
+    assert set(again.methods) == {"x", "made"}
+    assert again.original["made"].isna().tolist() == (y > 0.5).tolist()
+    np.testing.assert_equal(again[1]["made"].tolist(), [*map(wrap, sets[1]["x"])])
