@@ -26,8 +26,12 @@ def _is_binomial(spec: ModelSpec) -> bool:
 
 
 def _is_binary(outcome: Floats) -> bool:
-    """Say whether an outcome is 0 or 1. Its weights are then no numbers of trials."""
     return bool(np.isin(outcome, (0, 1)).all())
+
+
+def _weights_are_trials(family: Any, outcome: Floats) -> bool:
+    """Say whether ``var_weights`` count trials, as a binomial's do unless its outcome is 0 or 1."""
+    return isinstance(family, families.Binomial) and not _is_binary(outcome)
 
 
 def binary_event(model: Any) -> str:
@@ -71,7 +75,7 @@ class GLMAdapter(Adapter):
         if "var_weights" not in spec.arguments:
             return spec
         (given,) = spec.arguments["var_weights"]
-        if _is_binary(spec.observed_outcomes(frame)):
+        if not _weights_are_trials(spec.init_kwds["family"], spec.observed_outcomes(frame)):
             return spec
         others = tuple(weight for weight in spec.weights if weight is not given)
         return replace(spec, weights=others, trials=given)
@@ -102,9 +106,10 @@ class GLMAdapter(Adapter):
         }
 
     def likelihood_arguments(self, model: Any) -> dict[str, Any]:
-        is_share = isinstance(model.family, families.Binomial) and not _is_binary(model.endog)
-        trials = {"var_weights": getattr(model, "var_weights", 1.0)} if is_share else {}
-        return super().likelihood_arguments(model) | trials
+        arguments = super().likelihood_arguments(model)
+        if _weights_are_trials(model.family, model.endog):
+            arguments["var_weights"] = getattr(model, "var_weights", 1.0)
+        return arguments
 
     def weights(self, model: Any) -> Floats | float:
         """An outcome of successes and failures weighs a row by their sum too."""
