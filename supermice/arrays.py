@@ -63,3 +63,8 @@ def class_codes(classes: Floats, y: Floats) -> Floats:
     """Number some sorted `classes` 0, 1, ..., and give NaN for any other value."""
     codes = np.searchsorted(classes, y)
     return np.where(np.append(classes, np.nan)[codes] == y, codes, np.nan)
+
+
+def copy_numbers(rows: Ints) -> Ints:
+    """Number the copies of each row of a resample 0, 1, ..."""
+    return pd.Series(rows).groupby(rows).cumcount().to_numpy()

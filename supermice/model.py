@@ -19,6 +19,7 @@ from supermice.analysis.stacked import (
     refuse_repeated,
 )
 from supermice.analysis_results import AnalysisResults
+from supermice.arrays import has_labels
 from supermice.columns import as_frame
 from supermice.data import MICEData
 from supermice.engine.run import DEFAULT_CYCLES, DEFAULT_IMPUTATIONS
@@ -426,11 +427,11 @@ def _named_groups(
     formula: str, model_class: Any, frame: pd.DataFrame, *kwds: Mapping[str, Any]
 ) -> list[Hashable]:
     """List an analysis's groups that are text, which need not then pass for ordinary labels."""
-    if frame.columns.has_duplicates or all(dtype.kind != "O" for dtype in frame.dtypes):
+    if frame.columns.has_duplicates or not any(has_labels(own) for _, own in frame.items()):
         return []
     spec = specify(formula, model_class, frame, *kwds)
     names = (name for role in spec.groups[:1] for name in role.columns if name in frame.columns)
-    return [name for name in names if frame[name].dtype.kind == "O" and frame[name].notna().all()]
+    return [name for name in names if has_labels(frame[name]) and frame[name].notna().all()]
 
 
 def _read(

@@ -115,8 +115,7 @@ class Omissions:
         for regression in regressions_of(self.spec):
             drawn = (n for n in self.imputed(regression.covariates) if n in records)
             numbers = [name for name in drawn if records[name].kind == "numeric"]
-            groups = {each for name in numbers for each in records[name].groups}
-            names += regression.beyond_terms(numbers, self._derived, groups)
+            names += regression.beyond_terms(numbers, self._derived, self.record.groups)
         return [n for n in self.imputed(names) if n in records and not records[n].compatible]
 
     def has_product(self, name: Hashable, a: Hashable, b: Hashable) -> bool:

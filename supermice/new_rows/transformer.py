@@ -2,6 +2,7 @@
 
 from collections.abc import Hashable, Mapping
 from contextlib import suppress
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -215,7 +216,8 @@ class MICEImputer(OneToOneFeatureMixin, TransformerMixin, BaseEstimator):
             for name in new.table.in_use
             if name in new.frame and (gaps := new.frame[name].isna().to_numpy()).any()
         }
-        own = {name: new.table.completed(name, cells)[gaps] for name, gaps in rows.items()}
+        whole = partial(new.table.completed, cells=cells)
+        own = {name: new.table.typical_if_absent(name, whole)[gaps] for name, gaps in rows.items()}
         filled = self._store(new, [own], rows).frame(0)
         if isinstance(frame := as_frame(X), pd.DataFrame):
             return filled.set_axis(frame.columns, axis=1)

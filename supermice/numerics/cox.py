@@ -70,9 +70,18 @@ class RiskSets:
         """Give `total` of relative risks, kept positive where its differences have cancelled."""
         return np.maximum(self.total(risk), 1e-12 * risk.max())
 
+    def steps(self, risk: Floats, counts: Floats | None = None) -> Floats:
+        """Give the steps of Breslow's baseline hazard, for the events or for drawn `counts`."""
+        return (self.counts if counts is None else counts) / self.total_risk(risk)
+
     def hazard(self, risk: Floats, follow_up: FollowUp | None = None) -> Floats:
-        """Give Breslow's baseline hazard, cumulated over each row's follow-up or another."""
-        return self.accumulate(self.counts / self.total_risk(risk), follow_up)
+        """Cumulate the `steps` over each row's follow-up, or over another."""
+        return self.accumulate(self.steps(risk), follow_up)
+
+    def log_partial(self, eta: Floats) -> Floats:
+        """Give each event's term of Breslow's log partial likelihood."""
+        eta = eta - eta.max()
+        return eta[self.events] - np.log(self.total_risk(np.exp(eta)))[self.event_times]
 
     def accumulate(self, steps: Floats, follow_up: FollowUp | None = None) -> Floats:
         """Sum the `steps` of the event times over each row's follow-up, or over another."""
@@ -144,15 +153,12 @@ def fit_cox(
 
     def objective(coef: Floats) -> Evaluation[Information]:
         eta = X @ coef + offset
-        eta = eta - eta.max()
-        risk = np.exp(eta)
 
         def derivatives() -> tuple[Floats, Information]:
-            own = Derivatives(sets, X, risk, np.ones(len(X)))
+            own = Derivatives(sets, X, np.exp(eta - eta.max()), np.ones(len(X)))
             matrix = own.information + np.diag(precision)
             return own.gradient - precision * coef, DenseInformation(matrix)
 
-        value = eta[sets.events].sum() - sets.counts @ np.log(sets.total_risk(risk))
-        return value - precision @ coef**2 / 2, derivatives
+        return sets.log_partial(eta).sum() - precision @ coef**2 / 2, derivatives
 
     return maximize(objective, np.zeros(X.shape[1]), tolerance, near)

@@ -417,3 +417,13 @@ def test_weighted_rates_with_fixed_effects_keep_their_slope(rng):
     frame["n"] = np.ceil(np.exp(rng.normal(4, 1.5, 800)))
     frame["y"] = rng.poisson(frame["n"] * np.exp(0.5 * frame["x"] - effect - 1)) / frame["n"]
     assert abs(shift_of_fixed_counts(frame, rng, weights="n")) < 0.02
+
+
+def test_each_of_many_groups_keeps_its_own_product(rng):
+    frame, _ = in_groups(rng, 40, 25)
+    slopes = rng.normal(size=25)
+    frame["y"] = slopes[frame["g"]] * frame["x"] * frame["z"] + rng.normal(size=1000) / 2
+    frame["x"] = frame["x"].mask(rng.random(1000) < 0.3)
+    data = MICEData(frame, groups="g", rng=1)
+    pooled = MICE("y ~ x + z + C(g) + C(g):x:z", OLS, data).fit(n_imputations=2)
+    assert pooled.params.filter(like=":x:z") @ slopes / (slopes @ slopes) > 0.9

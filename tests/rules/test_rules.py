@@ -68,6 +68,15 @@ def test_the_larger_part_takes_what_a_logged_one_leaves_of_their_total(rng, part
     assert (results.imputations[0].eval("wages + rents") == full["total"]).all()
 
 
+@pytest.mark.parametrize("name", ["a", "b"])
+def test_a_delta_moves_either_part_of_an_observed_total(rng, name):
+    full = pd.DataFrame(rng.normal(size=(600, 3)), columns=["a", "b", "z"]).eval("total = a + b")
+    lost = rng.random(600) < 0.4
+    data = MICEData(full.assign(a=full["a"].mask(lost), b=full["b"].mask(lost)), rng=1)
+    data.set_imputer(name, delta=1)
+    assert (data.generate(1)[0] - full)[name][lost].mean() == pytest.approx(1, abs=0.25)
+
+
 def test_an_observed_total_gives_its_missing_part():
     full = people()
     filled = MICEData(hide(full, {"food": 0.3}), rng=1).generate(1)[0]

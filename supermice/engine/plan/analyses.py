@@ -153,14 +153,17 @@ class Analyses:
 
         The first formula's are correlated, as ``re_formula``'s are.
         """
-        for term in (term for term in spec.terms if len(term.codes) == 2):
-            for group, slope in (term.codes, term.codes[::-1]):
-                names, columns = (columns_in([code], spec.variables) for code in (group, slope))
+        for term in (term for term in spec.terms if len(term.codes) > 1):
+            for group in term.codes:
+                slope = [code for code in term.codes if code != group]
+                names, columns = (columns_in(codes, spec.variables) for codes in ([group], slope))
                 is_nested = len(names) == 1 and names[0] in self.absorbed - self.crossed
                 if is_nested and not self.absorbed & {*columns}:
-                    own = self.terms(Formula(slope, spec.variables, spec.names))
+                    own = self.terms(Formula(":".join(slope), spec.variables, spec.names))
                     level = grouping.level_of(names[0])
-                    yield from (RandomSlope(level, t, False) for t in own if len(t.labels) == 1)
+                    is_drawn = self.trial.table.lacks_any(self.ancestors(columns)).any()
+                    kept = (t for t in own if is_drawn or len(t.labels) == 1)
+                    yield from (RandomSlope(level, t, False) for t in kept)
         for j, formula in enumerate(spec.random_slopes):
             level = grouping.level_of(spec.groups[0].name)
             yield from (RandomSlope(level, term, not j) for term in self.terms(formula))

@@ -20,6 +20,7 @@ from supermice.engine.smcfcs.jacobian import LogJacobian
 from supermice.engine.smcfcs.linear import LinearOutcome
 from supermice.engine.spec.formula_terms import FormulaTerm
 from supermice.engine.spec.regression import Regression
+from supermice.engine.spec.shapes import with_names_of
 from supermice.engine.spec.table import Table
 from supermice.engine.spec.terms import DesignTerm, Fixed
 from supermice.formula.lineage import after_needs
@@ -98,7 +99,8 @@ class JointModel:
         if spec.compatible != "auto":
             return everything if spec.compatible else []
         codes = {name: own.code for name, own in derived.items()}
-        terms = regression.at_risk(codes, self._observed, self._table.added)
+        scope = with_names_of(derived.values(), spec.names)
+        terms = regression.at_risk(codes, self._observed, self._table.added, scope)
         names = [name for term in terms for name in term.columns]
         numbers = [name for name in everything if self._table.columns[name].kind == "numeric"]
         groups = self.contexts.shared.names if self.contexts.shared else ()

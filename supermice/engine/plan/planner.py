@@ -118,8 +118,7 @@ def _predictor_matrix(
     for name, method in methods.items():
         imputer = settings.imputer(name)
         named[name] = [*imputer.condition_columns, *input_columns(method, names)]
-        gates = (own.source for own in table.absences if own.column in imputer.read_columns)
-        needs[name] = ancestors([*imputer.read_columns, *gates], derived)
+        needs[name] = ancestors(table.with_gates(imputer.read_columns), derived)
     table = read_named(frame, table, named)
     for composition in settings.compositions:
         check_composition(table, composition)
@@ -143,9 +142,15 @@ def _predictor_matrix(
         tied = (n for rule in ruling.rule_set.by_column.get(name, ()) for n in rule.columns)
         for other in needs.keys() & ancestors([*tied], derived) - contexts.levels.keys():
             needs[other].add(name)
-    for name in (name for name in methods if analyses.scale_of(name) not in (None, IDENTITY)):
-        # The last part of a total is a remainder, whose error would swamp a small part's logarithm.
-        for other in ruling.larger_parts(name):
+    shifted = {name for name in methods if settings.imputer(name).delta is not None}
+    for name in methods:
+        # A remainder cannot be shifted, and its error would swamp a small part's logarithm.
+        if name in shifted:
+            later = {other for _, others in ruling.sharing(name) for other in others}
+        else:
+            later = {*ruling.larger_parts(name)}
+            later = later if later and analyses.scale_of(name) not in (None, IDENTITY) else set()
+        for other in later - shifted:
             needs[other].add(name)
     visits = visit_sequence(
         table, list(methods), settings, needs, ruling.tied, last, compatibility.columns

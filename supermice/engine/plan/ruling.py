@@ -28,7 +28,7 @@ from supermice.models import ModelSpec
 from supermice.rules import level_search
 from supermice.rules.base import Cells, Rule, RuleSet
 from supermice.rules.careless import Careless, group_means
-from supermice.rules.definitions import Bands, Definition, Sum
+from supermice.rules.definitions import Bands, Definition, SmoothDefinition, Sum
 from supermice.rules.relations import Dummies, FixedValueRule, Inapplicable
 from supermice.rules.search import RuleSearch
 from supermice.rules.variables import RuleColumn
@@ -112,13 +112,23 @@ class AppliedRules:
                 if name in table.deduced and other not in table.filled.keys() | table.added:
                     yield Notice(Topic.COPIED, column=name, source=other)
 
+    def sharing(self, name: Hashable) -> Iterator[tuple[SmoothDefinition, list[Hashable]]]:
+        """Yield each equation of a column, with the others that may be unknown in it too.
+
+        Of those, the last to be drawn is a remainder.
+        """
+        tied = {other for own in self.tied if name in own for other in own} - {name}
+        for rule in self.rule_set.by_column.get(name, ()):
+            if isinstance(rule, SmoothDefinition):
+                yield rule, [other for other in rule.columns if other in tied]
+
     def larger_parts(self, name: Hashable) -> Iterator[Hashable]:
-        """Yield the drawn columns that are tied to one by a sum, and typically add more to it."""
-        for rule in (r for r in self.rule_set.by_column.get(name, ()) if isinstance(r, Sum)):
-            parts = zip(rule.columns, (1, *rule.multiples), strict=True)
-            sizes = {n: abs(k * self.table.typical(n)) for n, k in parts if n in self.methods}
-            tied = (n for own in self.tied if name in own for n in own if n in sizes)
-            yield from (other for other in tied if sizes[other] > sizes[name])
+        """Yield the columns that are `sharing` a sum with one, and typically add more to it."""
+        for rule, others in self.sharing(name):
+            if isinstance(rule, Sum):
+                parts = zip(rule.columns, (1, *rule.multiples), strict=True)
+                sizes = {n: abs(k * self.table.typical(n)) for n, k in parts}
+                yield from (other for other in others if sizes[other] > sizes[name])
 
     @cached_property
     def tied(self) -> list[list[Hashable]]:

@@ -11,11 +11,10 @@ import pandas as pd
 
 from supermice.arrays import Floats
 from supermice.columns import Labels
-from supermice.engine.spec.shapes import scale_of
+from supermice.engine.spec.shapes import scale_of, with_names_of
 from supermice.engine.spec.table import Table
 from supermice.formula import Expression, Namespace, columns_in, name_in, syntax
 from supermice.formula.lineage import expanded
-from supermice.formula.shifts import COPIES
 from supermice.methods.scale_choice import can_choose, censored_scale, supported_scale
 from supermice.methods.scales import IDENTITY, Scale
 from supermice.numerics.summaries import normal_scores, standardized
@@ -54,9 +53,7 @@ def scale_in_formula(
         return table.columns[other].view(seen.max(keepdims=True)) if len(seen) else pd.Series([1.0])
 
     others = {n: own for n, own in derived.items() if n != name}
-    # A derived column's own lags take whole columns.
-    scope = {k: v for own in others.values() for k, v in own.names.items() if k not in COPIES}
-    scope |= names
+    scope = with_names_of(others.values(), names)
 
     def search(node: ast.AST) -> Iterator[Scale]:
         own = name_in(node)

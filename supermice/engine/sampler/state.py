@@ -97,17 +97,14 @@ class State:
 
     def version(self, name: Hashable) -> int:
         """Count the writes that may have changed a column `as_predictor`."""
-        gates = (absence.source for absence in self.table.absences if absence.column == name)
-        return sum(self.versions[own] for own in (name, *gates))
+        return sum(self.versions[own] for own in self.table.with_gates([name]))
 
     def as_predictor(self, name: Hashable) -> Floats:
         """Give a column with its wild draws pulled in, and a typical value where it has none.
 
         In a row that lacks two columns, each could otherwise drive the other ever further out.
         """
-        values = self.values[name]
-        if (absent := self.table.comes_out_absent(name, self.values.__getitem__)).any():
-            values = np.where(absent, self.table.typical(name), values)
+        values = self.table.typical_if_absent(name, self.values.__getitem__)
         if name not in self._out_of_range:
             return values
         return np.where(self.table.missing[name], np.clip(values, *self.table.reach[name]), values)

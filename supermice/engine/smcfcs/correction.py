@@ -16,7 +16,6 @@ from scipy.special import log_softmax
 from scipy.stats import rankdata
 
 from supermice.arrays import Floats, Ints
-from supermice.columns import Labels
 from supermice.engine.sampler.constraints import allowed
 from supermice.engine.sampler.drawing import Sampler
 from supermice.engine.smcfcs.candidates import Candidates, propose
@@ -135,9 +134,8 @@ class Hidden:
             for sampler, own in zip(samplers, chosen, strict=True)
         ]
         pool = propose(samplers, specified, rows, _CANDIDATES, rng)
-        # A number's own value is its first candidate, and a category's candidates are its levels.
-        truth = state.values[step.name][pool.rows] * isinstance(samplers[0].column, Labels)
-        return cls(pool, truth.astype(np.intp), count, _odds(pool, missing, equations))
+        truth = (pool.values == state.values[step.name][pool.rows, None]).argmax(axis=1)
+        return cls(pool, truth, count, _odds(pool, missing, equations))
 
     def draw_tilt(self, equations: Sequence[EquationSampler], rng: Generator) -> Tilt | None:
         """Draw the tilt by the Bayesian bootstrap, unless the rows are too few."""

@@ -9,7 +9,7 @@ import numpy as np
 from numpy.random import Generator
 from statsmodels.genmod.families import Family
 
-from supermice.arrays import Bools, Floats, Ints
+from supermice.arrays import Bools, Floats, Ints, copy_numbers
 from supermice.engine.sampler.state import State
 from supermice.engine.smcfcs.design import OutcomeDesign
 from supermice.engine.smcfcs.effects import DrawnEffects, Intercepts, RandomEffects
@@ -95,10 +95,8 @@ class Equation:
 
 def _apart(strata: Floats, rows: Ints) -> Floats:
     """Give the strata of resampled `rows`. If they are repeated whole, each copy is a stratum."""
-    first, own = np.searchsorted(rows, rows), strata[rows]
-    copies = np.searchsorted(rows, rows, side="right") - first
-    are_whole = Groups.of("", own).refines(Groups.of("", copies))
-    return own + are_whole * (np.arange(len(rows)) - first) * (np.nanmax(strata) + 1)
+    are_whole = Groups.of("", strata[rows]).refines(Groups.of("", np.bincount(rows)[rows]))
+    return strata[rows] + are_whole * copy_numbers(rows) * (np.nanmax(strata) + 1)
 
 
 class EquationSampler:

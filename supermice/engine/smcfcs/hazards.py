@@ -31,10 +31,10 @@ def _follow_up(response: OutcomeArrays) -> FollowUp:
 
 
 def _baseline(
-    sets: RiskSets, learned: FollowUp, risk: Floats, counts: Floats | Ints
+    sets: RiskSets, learned: FollowUp, risk: Floats, counts: Floats | None = None
 ) -> Callable[[FollowUp], Floats]:
-    """Cumulate the steps ``counts / risk``. An unlearned stratum gets the pooled hazard."""
-    steps = counts / sets.total_risk(risk)
+    """Cumulate the hazard's steps. An unlearned stratum gets the pooled hazard."""
+    steps = sets.steps(risk, counts)
 
     def hazard(at: FollowUp) -> Floats:
         own = sets.accumulate(steps, at)
@@ -125,8 +125,9 @@ class MatchedSets(Hazards):
         """Give each case the log likelihood of its set, where the rows are whole sets."""
         response, eta = self._as_times(response), eta + response.get("offset", 0.0)
         sets = RiskSets(_follow_up(response), response["cause"] == EVENT)
-        eta = eta - eta.max()
-        return sets.events * (eta - sets.accumulate(np.log(sets.total_risk(np.exp(eta)))))
+        log = np.zeros(len(eta))
+        log[sets.events] = sets.log_partial(eta)
+        return log
 
 
 @dataclass(frozen=True, eq=False)
@@ -153,4 +154,4 @@ class CumulativeHazards(DesignTerm):
         learned = {key: own[self.learn] for key, own in response.items()}
         known, at, risk = _follow_up(learned), _follow_up(response), np.ones(self.learn.sum())
         sets = (RiskSets(known, learned["cause"] == cause) for cause in self.causes)
-        return np.array([_baseline(own, known, risk, own.counts)(at) for own in sets])
+        return np.array([_baseline(own, known, risk)(at) for own in sets])

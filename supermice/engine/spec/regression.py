@@ -8,7 +8,7 @@ import pandas as pd
 
 from supermice.engine.record import AnalysisRecord, ModeledTerm
 from supermice.engine.spec.shapes import curved_terms
-from supermice.formula import Expression, Formula, Term, quote
+from supermice.formula import Expression, Formula, Namespace, Term, quote
 from supermice.formula.lineage import Sources, lineage, relatives
 from supermice.formula.shifts import steps_read
 from supermice.models import Generalized, ModelSpec
@@ -94,14 +94,15 @@ class Regression:
         derived: Mapping[Hashable, str],
         read: Callable[[Hashable], pd.Series],
         added: Collection[Hashable] = (),
+        names: Namespace | None = None,
     ) -> dict[Term, bool]:
         """Find the terms that ordinary draws do not suit, and say of each whether it is curved.
 
         Even for a plain term of a Cox model, the hazard as a predictor is approximate. `derived`
-        gives the expression of each derived column, which may read `added` columns.
+        gives the expression of each derived column, which may read `added` columns and `names`.
         """
         columns = [*self.spec.variables, *added]
-        curved = curved_terms(self.terms, columns, derived, self.spec.names, read)
+        curved = curved_terms(self.terms, columns, derived, names or self.spec.names, read)
         return {t: t.name in curved for t in self.terms if t.name in curved or self.is_cox}
 
     def has_fixed_factors(self, groups: Collection[Hashable]) -> bool:

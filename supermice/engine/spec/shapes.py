@@ -28,6 +28,12 @@ _NUMPY = {"np": np} | {name: own for name, own in vars(np).items() if isinstance
 _POINTS = 20
 
 
+def with_names_of(derived: Iterable[Expression], names: Namespace) -> Namespace:
+    """Add the names that some derived columns use, but for their lags, which take whole columns."""
+    own = {key: value for each in derived for key, value in each.names.items() if key not in COPIES}
+    return Namespace(own | names)
+
+
 def scale_of(
     code: str,
     names: Mapping[str, Any],

@@ -184,6 +184,16 @@ class Table:
         own = (masks[name] for name in names if name in masks)
         return sum(own, np.zeros(self.n_rows, dtype=bool))
 
+    def with_gates(self, names: Collection[Hashable]) -> tuple[Hashable, ...]:
+        """Give some columns, and then those that decide whether they have a value."""
+        gates = (own.source for own in self.absences if own.column in names)
+        return tuple(dict.fromkeys([*names, *gates]))
+
+    def typical_if_absent(self, name: Hashable, values: Callable[[Hashable], Floats]) -> Floats:
+        """Give a completed column, with a `typical` value in the cells that come out absent."""
+        absent = self.comes_out_absent(name, values)
+        return np.where(absent, self.typical(name), values(name)) if absent.any() else values(name)
+
     def comes_out_absent(
         self, name: Hashable, values: Callable[[Hashable], Floats], rows: Ints | slice = slice(None)
     ) -> Bools:

@@ -146,8 +146,8 @@ class Membership(DesignTerm):
             if own.column in subset.columns and own.source in table.missing
             if not any(isinstance(each, Shifted) for each in own.derived.values())
         )
-        columns = tuple(dict.fromkeys([*subset.columns, *(own.source for own in absences)]))
-        return cls(subset.code, columns, (subset.key,), subset, replace(table, absences=absences))
+        table = replace(table, absences=absences)
+        return cls(subset.code, table.with_gates(subset.columns), (subset.key,), subset, table)
 
     def __call__(self, values: Values, rows: Ints | slice = ALL) -> Floats:
         def read(name: Hashable) -> pd.Series:
