@@ -241,3 +241,15 @@ def test_the_groups_may_be_a_list_of_one_column(rng):
         for groups in ("g", ["g"])
     )
     np.testing.assert_array_equal(first, second)
+
+
+def test_a_cell_that_comes_out_with_no_value_gets_the_median(rng):
+    z, x, noise = rng.normal(size=(3, 600))
+    work = 1.0 * (z + noise / 3 > 0)
+    frame = pd.DataFrame({"z": z, "x": x, "work": work, "wage": np.where(work, 10 + 3 * x, np.nan)})
+    frame["wage"] += rng.normal(size=600)
+    imputer = MICEImputer(n_imputations=2, random_state=0).fit(frame)
+    filled = imputer.transform(
+        pd.DataFrame({"z": -2.0, "x": 2.0, "work": [0, np.nan], "wage": np.nan})
+    )
+    assert filled["wage"].to_numpy() == pytest.approx(frame["wage"].median())
