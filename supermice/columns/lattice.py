@@ -107,3 +107,8 @@ def natural_limits(values: Floats, has_zero: bool = True) -> tuple[float, float]
     if not has_zero:
         return -np.inf, np.inf
     return 0.0 if values.min() >= 0 else -np.inf, ceiling_of(values)
+
+
+def open_ends(limits: tuple[float, float], extremes: tuple[float, float]) -> tuple[bool, bool]:
+    """Say which `natural_limits` are themselves impossible: a zero that was never observed."""
+    return bool(limits[0] == 0 < extremes[0]), bool(limits[1] == 0 > extremes[1])

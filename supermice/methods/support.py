@@ -5,7 +5,13 @@ from dataclasses import dataclass
 import numpy as np
 
 from supermice.arrays import Bools, Floats, Ints
-from supermice.columns.lattice import is_listed, lattice_step, natural_limits, round_to_lattice
+from supermice.columns.lattice import (
+    is_listed,
+    lattice_step,
+    natural_limits,
+    open_ends,
+    round_to_lattice,
+)
 from supermice.methods.scales import Scale
 
 
@@ -52,7 +58,7 @@ class Support:
         """Give the nearest points of the lattice, in the observed values' own digits."""
         if not self.step:
             return values
-        (low, high), (least, most), hair = self.limits, self.values[[0, -1]], 1e-5 * self.step
-        # A floor that no value has reached is not possible, and nor is a ceiling of zero.
-        low, high = low + hair * (low < least), high - hair * (high == 0 > most)
+        (low, high), hair = self.limits, 1e-5 * self.step
+        open_low, open_high = open_ends(self.limits, (self.values[0], self.values[-1]))
+        low, high = low + hair * open_low, high - hair * open_high
         return round_to_lattice(values, self.values, self.step, low, high)

@@ -7,7 +7,13 @@ from functools import cached_property
 import numpy as np
 
 from supermice.arrays import Bools, Floats, Ints
-from supermice.columns.lattice import decimal_places, in_single_precision, is_listed, natural_limits
+from supermice.columns.lattice import (
+    decimal_places,
+    in_single_precision,
+    is_listed,
+    natural_limits,
+    open_ends,
+)
 from supermice.columns.numbers import widened_range
 from supermice.numerics.summaries import spread_rows
 
@@ -147,7 +153,8 @@ class RuleColumn:
             return low, high
         if self._natural_limits[0] < 0:
             return -np.inf, np.inf
-        return (min(self.last_place, low) or low * 1e-6) * (low > 0), np.inf
+        is_open, _ = open_ends(self._natural_limits, self.extremes)
+        return (min(self.last_place, low) or low * 1e-6) if is_open else 0.0, np.inf
 
     @cached_property
     def reach(self) -> tuple[float, float]:
