@@ -13,8 +13,8 @@ from supermice.exceptions import SettingError
 
 #: The functions that read other waves of a panel.
 SHIFTS = ("lag", "lead", "diff")
-#: Methods that may take an integer as a label.
-_OF_LABELS = {"astype", "map", "apply", "isin", "replace", "take", "choose"}
+#: Methods, other than `conversions`, that may take an integer as a label.
+_OF_LABELS = {"map", "apply", "isin", "replace", "take", "choose"}
 _ABOUT_GAPS = {"isna", "notna", "isnull", "notnull", "isnan", "isfinite"}
 _ABOUT_GAPS |= {"fillna", "nan_to_num", "combine_first", "fmax", "fmin"}
 _OPERATORS = {"pow": ast.Pow, "power": ast.Pow, "mul": ast.Mult, "multiply": ast.Mult}
@@ -80,23 +80,22 @@ def columns_in(codes: Iterable[str], columns: Collection[Hashable]) -> list[Hash
     return list(dict.fromkeys(found))
 
 
-def conversions(node: ast.expr) -> tuple[Hashable | None, list[str]]:
-    """Give the name if an expression only converts one, and the dtypes, as written and in order."""
-    match node:
-        case ast.Call(func=ast.Name(id="I"), args=[inner, *_]):
+def conversions(node: ast.AST) -> tuple[ast.AST, list[str]]:
+    """Give what an expression only wraps or converts, and the dtypes, as written and in order."""
+    if not isinstance(node, ast.Call):
+        return node, []
+    match node.func, [*node.args, *(keyword.value for keyword in node.keywords)]:
+        case ast.Name(id="I"), [inner, *_]:
             return conversions(inner)
-        case ast.Call(
-            func=ast.Name(id="C" | "Categorical") | ast.Attribute(attr="Categorical"),
-            args=[inner, *_],
-        ):
+        case ast.Name(id="C" | "Categorical") | ast.Attribute(attr="Categorical"), [inner, *_]:
             dtype = "category"
-        case ast.Call(func=ast.Attribute(value=inner, attr="astype"), args=[given]):
+        case ast.Attribute(value=inner, attr="astype"), [given, *_]:
             dtype = ast.unparse(given).strip("'").removeprefix("np.")
             dtype = "category" if "CategoricalDtype(" in dtype else dtype
         case _:
-            return name_in(node), []
-    name, dtypes = conversions(inner)
-    return name, [*dtypes, dtype]
+            return node, []
+    core, dtypes = conversions(inner)
+    return core, [*dtypes, dtype]
 
 
 def about_gaps(tree: ast.AST) -> Iterator[ast.AST]:
@@ -118,11 +117,9 @@ def about_gaps(tree: ast.AST) -> Iterator[ast.AST]:
 
 
 def column_of(code: str) -> Hashable | None:
-    """Give the name if the expression is just one: bare, or in ``C()`` or ``I()``."""
-    node = syntax(code)
-    while isinstance(node, ast.Call) and name_in(node.func) in ("C", "I") and node.args:
-        node = node.args[0]
-    return name_in(node)
+    """Give the name if the expression is just one: bare, in ``I()`` or made a category."""
+    core, dtypes = conversions(syntax(code))
+    return name_in(core) if {*dtypes} <= {"category"} else None
 
 
 def _as_operator(node: ast.AST) -> ast.AST:
@@ -143,13 +140,16 @@ def multiplied(code: str) -> frozenset[Hashable]:
     """Give the names whose own values enter a power, or a product of variables."""
 
     def operands(node: ast.AST) -> list[Hashable]:
+        node, dtypes = conversions(node)
+        if dtypes:
+            return []
         if (name := name_in(node)) is not None:
             return [name]
         parts: Iterable[ast.AST] = ()
         match node:
             case ast.BinOp() | ast.UnaryOp():
                 parts = ast.iter_child_nodes(node)
-            case ast.Call(func=ast.Name(id=name)) if name in ("I", "abs", "round", "pow", *SHIFTS):
+            case ast.Call(func=ast.Name(id=name)) if name in ("abs", "round", "pow", *SHIFTS):
                 parts = node.args
             case ast.Call(func=ast.Attribute(value=owner, attr="replace")):
                 parts = [owner]
@@ -158,7 +158,8 @@ def multiplied(code: str) -> frozenset[Hashable]:
         return [name for part in parts for name in operands(part)]
 
     found: list[Hashable] = []
-    for node in () if code.lstrip().startswith("C(") else ast.walk(syntax(code)):
+    tree = syntax(code)
+    for node in () if conversions(tree)[1][:1] == ["category"] else ast.walk(tree):
         match node := _as_operator(node):
             case ast.BinOp(op=ast.Pow()):
                 found += operands(node)
@@ -186,7 +187,7 @@ def takes_labels(code: str) -> bool:
     return any(
         isinstance(node, ast.Subscript)
         or getattr(node, "attr", "") in _OF_LABELS
-        or name_in(node) == "C"
+        or conversions(node)[1]
         for node in ast.walk(syntax(code))
     )
 

@@ -23,6 +23,7 @@ from supermice.formula.parsing import (
     conversions,
     degree,
     multiplied,
+    name_in,
     syntax,
     takes_labels,
 )
@@ -117,8 +118,8 @@ def factor_of(code: str, frame: pd.DataFrame) -> Hashable | None:
 
     The factor may convert the column in any way that keeps its values apart.
     """
-    name, dtypes = conversions(syntax(code))
-    if name not in variables(frame):
+    core, dtypes = conversions(syntax(code))
+    if (name := name_in(core)) not in variables(frame):
         return None
     column = get_column(frame, name)
     if {*dtypes} <= {"category"}:

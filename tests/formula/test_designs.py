@@ -10,6 +10,7 @@ import statsmodels.api as sm
 import statsmodels.formula
 from hypothesis import given, settings
 from hypothesis import strategies as st
+from linearmodels import IV2SLS
 from numpy.testing import assert_allclose
 from statsmodels.miscmodels.ordinal_model import OrderedModel
 
@@ -125,3 +126,17 @@ def test_numbers_and_their_bands_are_not_their_levels(code):
 def test_the_longest_unsigned_integers_are_numbers():
     frame = pd.DataFrame({"u": np.arange(6, dtype="u8") * np.uint64(2**61)})
     assert_allclose(Formula("u", ["u"]).compile(frame).matrix(frame), patsy.dmatrix("u", frame))
+
+
+@pytest.mark.parametrize("term", ["c.astype('category')", "I(c.astype(dtype='category'))"])
+def test_a_converted_category_has_no_column_for_an_unused_level(term):
+    frame = FRAME.assign(c=pd.Categorical.from_codes(1 + np.arange(96) % 3, list("uabc")))
+    expected = sm.OLS.from_formula("y ~ c", frame.astype({"c": str})).fit().params
+    assert_allclose(MICE(f"y ~ 1 + {term}", IV2SLS, [frame] * 2).fit().params, expected)
+
+
+@pytest.mark.parametrize("term", ["C(b * b)", "(b * b).astype('category')"])
+def test_a_product_that_gives_levels_keeps_its_integers(term):
+    frame = FRAME.astype({"b": int})
+    names = Formula(term, ["b"]).compile(frame).column_names
+    assert names == patsy.dmatrix(term, frame).design_info.column_names
