@@ -46,7 +46,8 @@ class Factor(ABC):
     def __init__(
         self, label: str, code: str, names: Namespace, variables: Sequence[Hashable]
     ) -> None:
-        self.label, self.code, self.names, self._variables = label, code, names, variables
+        self.label, self.code, self._variables = label, code, variables
+        self.names = names.seen_by([code])
         self.columns = tuple(columns_in([code], variables))
         self.levels: pd.Index | None = None
         self.is_boolean = False

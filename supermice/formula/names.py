@@ -4,6 +4,7 @@ import ast
 import builtins
 import inspect
 from collections.abc import Callable, Collection, Hashable, Iterable, Mapping
+from functools import lru_cache
 from typing import Any
 
 import cloudpickle
@@ -21,18 +22,25 @@ class Namespace(dict[str, Any]):
     def __reduce__(self) -> tuple[Any, ...]:
         return _load_namespace, (cloudpickle.dumps(dict(self)),)
 
+    def seen_by(self, codes: Iterable[str]) -> "Namespace":
+        """Drop the variables that `codes` do not read as values, so that they hide no function."""
+        read = {name for code in codes for name in _values_in(code)}
+        return Namespace({name: own for name, own in self.items() if callable(own) or name in read})
+
     def over(self, ours: Mapping[str, Any], code: str) -> "Namespace":
-        """Add our functions. A variable hides one only where `code` reads it as a value."""
-        hidden = {
-            name
-            for name in ours.keys() & self.keys()
-            if is_callers(name, self) or name in value_names(syntax(code))
-        }
-        return Namespace(self | {name: own for name, own in ours.items() if name not in hidden})
+        """Add our functions to the names that `code` sees. They take the place of patsy's."""
+        seen = self.seen_by([code])
+        kept = {n: own for n, own in seen.items() if is_callers(n, seen) or not callable(own)}
+        return Namespace({**seen, **ours, **kept})
 
     def environment(self) -> patsy.EvalEnvironment:
         """Give the names in the form that patsy takes."""
         return patsy.EvalEnvironment([self])
+
+
+@lru_cache
+def _values_in(code: str) -> frozenset[Hashable]:
+    return frozenset(value_names(syntax(code)))
 
 
 def _load_namespace(pickled: bytes) -> Namespace:
@@ -48,10 +56,10 @@ def caller_names(
     statsmodels: more names, the number of frames to look above the caller, or -1 for no caller.
     """
     visible = {"np": np, **_visible(eval_env)}
-    used = outer_names(codes, columns)
+    used = outer_names(codes := list(codes), columns)
     if isinstance(eval_env, patsy.EvalEnvironment):
         visible |= {n: eval_env.namespace[n] for n in used if n in eval_env.namespace}
-    return Namespace({n: v for n, v in visible.items() if n in used})
+    return Namespace({n: v for n, v in visible.items() if n in used}).seen_by(codes)
 
 
 def outer_names(codes: Iterable[str], columns: Collection[Hashable]) -> list[Any]:

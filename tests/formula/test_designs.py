@@ -140,3 +140,16 @@ def test_a_product_that_gives_levels_keeps_its_integers(term):
     frame = FRAME.astype({"b": int})
     names = Formula(term, ["b"]).compile(frame).column_names
     assert names == patsy.dmatrix(term, frame).design_info.column_names
+
+
+@pytest.mark.parametrize("model", [sm.OLS, IV2SLS])
+def test_a_variable_hides_no_function(model):
+    formula = "y ~ 1 + I(x ** 2) + center(z)"
+    expected = sm.OLS.from_formula(formula, FRAME).fit().params
+    given = {"eval_env": {"I": 3, "center": 4}}
+    assert_allclose(MICE(formula, model, [FRAME] * 2, init_kwds=given).fit().params, expected)
+
+
+def test_one_factor_reads_a_variable_by_the_name_that_another_calls():
+    design = Formula("0 + I(x * center) + center(z)", list(FRAME), Namespace(center=4))
+    assert_allclose(design.compile(FRAME).matrix(FRAME).T, [FRAME.x * 4, FRAME.z - FRAME.z.mean()])
