@@ -59,6 +59,15 @@ class Factor(ABC):
     def _evaluate(self, columns: Columns) -> Value:
         """Run the expression, and pass its result through `_numbers` or `_categories`."""
 
+    @property
+    @abstractmethod
+    def running(self) -> str:
+        """The Python that is run, in which transforms may be renamed and summaries held."""
+
+    @abstractmethod
+    def _run(self, code: str, columns: Columns) -> Any:
+        """Evaluate `running`, or a part of it."""
+
     @abstractmethod
     def _scope(self, columns: Columns) -> dict[Any, Any]:
         """Give the names that the expression sees."""
@@ -81,8 +90,16 @@ class Factor(ABC):
         with self._explained():
             return self._evaluate(self._read(data))
 
-    def _read(self, data: Rows) -> Columns:
-        return {name: operand([self.code], name, get_column(data, name)) for name in self.columns}
+    def part(self, code: str, data: Rows) -> pd.Series:
+        """Evaluate a part of `running` as the whole would. `data` need have only its columns."""
+        with self._explained():
+            return pd.Series(
+                self._run(code, self._read(data, [n for n in self.columns if n in data]))
+            )
+
+    def _read(self, data: Rows, names: Iterable[Hashable] | None = None) -> Columns:
+        names = self.columns if names is None else names
+        return {name: operand([self.code], name, get_column(data, name)) for name in names}
 
     @contextmanager
     def _explained(self) -> Iterator[None]:

@@ -35,6 +35,10 @@ def _without_backticks(code: str) -> str:
     return re.sub(r"`([^`]*)`", lambda name: quote(name[1]), code)
 
 
+def _with_backticks(code: str) -> str:
+    return re.sub(r"Q\('([^'`]*)'\)", r"`\1`", code)
+
+
 def _factors(term: Any) -> list[Any]:
     return [factor for factor in term.factors if factor.eval_method.value != "literal"]
 
@@ -49,14 +53,15 @@ class FormulaicFactor(Factor):
         # formulaic learns from the first data that it sees, so the samples are stacked.
         parts = iter(samples(self.columns))
         with self._explained():
-            self._run(first := self._read(next(parts)))
+            self._run(self._expression, first := self._read(next(parts)))
             if any(self.state.values()) and (others := [self._read(data) for data in parts]):
                 self.state.clear()
                 self._run(
+                    self._expression,
                     {
                         name: pd.concat([column, *(o[name] for o in others)], ignore_index=True)
                         for name, column in first.items()
-                    }
+                    },
                 )
 
     @property
@@ -67,7 +72,7 @@ class FormulaicFactor(Factor):
     def _rewrite(self, rewrite: Callable[[str], str]) -> None:
         def own(code: str) -> str:
             new = rewrite(_without_backticks(code))
-            return re.sub(r"Q\('([^'`]*)'\)", r"`\1`", new) if "`" in code else new
+            return _with_backticks(new) if "`" in code else new
 
         # A transform's state is filed under the code of its call.
         self._expression = own(self._expression)
@@ -76,12 +81,18 @@ class FormulaicFactor(Factor):
     def _scope(self, columns: Columns) -> dict[Any, Any]:
         return {**TRANSFORMS, **self.names, **columns}
 
-    def _run(self, columns: Columns) -> Any:
+    @property
+    def running(self) -> str:
+        return _without_backticks(self._expression)
+
+    def _run(self, code: str, columns: Columns) -> Any:
+        if "`" in self._expression and "`" not in code:
+            code = _with_backticks(code)
         scope = LayeredMapping(LayeredMapping(self._scope(columns), name="data"))
-        return stateful_eval(self._expression, scope, None, self.state, None)
+        return stateful_eval(code, scope, None, self.state, None)
 
     def _evaluate(self, columns: Columns) -> Value:
-        value = self._run(columns)
+        value = self._run(self._expression, columns)
         value = getattr(value, "__wrapped__", value)
         if isinstance(value, dict):
             return np.column_stack([v for k, v in value.items() if not str(k).startswith("__")])

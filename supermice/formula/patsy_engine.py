@@ -60,8 +60,15 @@ class PatsyFactor(Factor):
     def _scope(self, columns: Columns) -> dict[Any, Any]:
         return {**_BUILTINS, **self.names, **columns, **self._state["transforms"]}
 
+    @property
+    def running(self) -> str:
+        return str(self._state["eval_code"])
+
+    def _run(self, code: str, columns: Columns) -> Any:
+        return eval(_compiled(code), self._scope(columns))
+
     def _evaluate(self, columns: Columns) -> Value:
-        value = eval(_compiled(self._state["eval_code"]), self._scope(columns))
+        value = self._run(self.running, columns)
         # C() puts its values in a box, with their contrast and levels.
         boxed = not isinstance(value, pd.Series | pd.DataFrame) and hasattr(value, "contrast")
         if not boxed and np.ndim(value) != 1:

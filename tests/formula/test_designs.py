@@ -15,6 +15,7 @@ from numpy.testing import assert_allclose
 from statsmodels.miscmodels.ordinal_model import OrderedModel
 
 from supermice import MICE, MICEData, pool
+from supermice.engine.spec.formula_terms import compile_terms
 from supermice.formula import Formula, Namespace, factor_of
 from tests.pooling.helpers import make_incomplete, make_sets
 
@@ -153,3 +154,24 @@ def test_a_variable_hides_no_function(model):
 def test_one_factor_reads_a_variable_by_the_name_that_another_calls():
     design = Formula("0 + I(x * center) + center(z)", list(FRAME), Namespace(center=4))
     assert_allclose(design.compile(FRAME).matrix(FRAME).T, [FRAME.x * 4, FRAME.z - FRAME.z.mean()])
+
+
+@pytest.mark.parametrize(
+    ("engine", "values"),
+    [
+        ("patsy", "center(x)"),
+        ("patsy", "((x > 0) + (z > 0))"),
+        ("patsy", "(x - x.mean())"),
+        ("linearmodels", "log(w)"),
+        ("linearmodels", "(`a b` - center(`a b`) * z)"),
+    ],
+)
+def test_the_imputer_computes_a_groups_summary_as_the_engine_does(engine, values):
+    frame = FRAME[["x", "z", "w", "school"]].assign(**{"a b": FRAME.y})
+    text = f"0 + I(z * {values}.groupby(school).transform('mean'))"
+    table = MICEData(frame, method="norm").plan.table
+    terms = compile_terms(Formula(text, list(frame), engine=engine), table, table.values.get)
+    (term,) = pickle.loads(pickle.dumps(terms))
+    expected = (patsy.dmatrix if engine == "patsy" else formulaic.model_matrix)(text, frame)
+    assert term.rowwise
+    assert_allclose(term(table.values.get).T, expected, atol=1e-12)

@@ -1,6 +1,6 @@
 """The terms of a formula, compiled once and then evaluated on a chain's numbers and codes."""
 
-from collections.abc import Callable, Hashable, Mapping
+from collections.abc import Callable, Collection, Hashable, Mapping
 from dataclasses import dataclass, replace
 
 import pandas as pd
@@ -10,11 +10,24 @@ from supermice.columns import Column, Labels
 from supermice.engine.spec.table import Table
 from supermice.engine.spec.terms import ALL, DesignTerm, Fixed, SomeRows, Values
 from supermice.exceptions import SettingError
-from supermice.formula import Design, Expression, Formula, column_of, columns_in, syntax
+from supermice.formula import Design, Formula, column_of, columns_in, syntax
 from supermice.formula.within import group_summary, summaries_in
 
 #: Gives a column's values as a formula reads them.
 Reader = Callable[[Floats], pd.Series]
+
+
+@dataclass(frozen=True, eq=False)
+class Summary:
+    """A group's summary in the factor at some `place` of a design. Factors pickle only in one."""
+
+    design: Design
+    place: int
+    code: str
+    columns: tuple[Hashable, ...]
+
+    def __call__(self, view: Callable[[Hashable], pd.Series]) -> pd.Series:
+        return self.design.factors[self.place].part(self.code, {n: view(n) for n in self.columns})
 
 
 @dataclass(frozen=True, eq=False)
@@ -36,7 +49,7 @@ class FormulaTerm(DesignTerm):
     readers: Mapping[Hashable, Reader]
     clipped: Design
     rowwise: bool
-    summaries: Mapping[str, Expression]
+    summaries: Mapping[str, Summary]
 
     def pooled(self) -> "FormulaTerm | None":
         """Give the term with the overall means in the place of the groups', if it has only such."""
@@ -58,8 +71,17 @@ class FormulaTerm(DesignTerm):
             return self.clipped.matrix(data).T
 
 
+def _summaries(design: Design, changing: Collection[Hashable]) -> dict[str, Summary]:
+    found = {
+        code: Summary(design, place, code, tuple(columns_in([code], factor.columns)))
+        for place, factor in enumerate(design.factors)
+        for code in summaries_in([factor.running], changing)
+    }
+    return {f"_summary{j}": own for j, own in enumerate(found.values())}
+
+
 def _summarized(
-    summaries: Mapping[str, Expression], readers: Mapping[Hashable, Reader], values: Values
+    summaries: Mapping[str, Summary], readers: Mapping[Hashable, Reader], values: Values
 ) -> dict[Hashable, pd.Series]:
     whole, rows = (values.whole, values.rows) if isinstance(values, SomeRows) else (values, ALL)
     return {
@@ -117,11 +139,7 @@ def compile_terms(
             terms.append(Fixed(coded.name, (), labels, own.matrix(data).T, codes=codes))
             continue
         readers = {name: views[name] for name in coded.columns}
-        summaries = {
-            f"_summary{j}": Expression(code, (*columns_in([code], coded.columns),), formula.names)
-            for j, code in enumerate(summaries_in(codes, table.missing))
-        }
-        if summaries:
+        if summaries := _summaries(own, table.missing):
             own = own.reading({each.code: name for name, each in summaries.items()})
         held = _summarized(summaries, readers, values)
         rowwise = all(factor.is_rowwise(data | held) for factor in own.factors)
