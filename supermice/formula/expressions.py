@@ -15,9 +15,10 @@ import numpy as np
 import pandas as pd
 
 from supermice.exceptions import SettingError, unknown
+from supermice.formula.digits import check_digits
 from supermice.formula.names import Namespace, caller_names, check_known
 from supermice.formula.parsing import columns_in, quote, syntax
-from supermice.formula.rows import operand
+from supermice.formula.rows import Columns, operand
 
 
 class _Elementwise(ast.NodeTransformer):
@@ -139,13 +140,18 @@ class Expression:
 
     def __call__(self, view: Callable[[Hashable], pd.Series]) -> pd.Series:
         """Evaluate on the Series that `view` gives for each column."""
-        data = {name: operand([self.code], name, view(name)) for name in self.columns}
-        ours = {"I": lambda x: x, "Q": data.__getitem__, "_counted": _counted}
-        scope: dict[Any, Any] = {**self.names.over(ours, self.code), **data}
+        given = {name: view(name) for name in self.columns}
+        data = {name: operand([self.code], name, column) for name, column in given.items()}
+        check_digits(self.code, given, data, self._run)
         try:
-            return pd.Series(eval(_compiled(self.code), scope))
+            return pd.Series(self._run(self.code, data))
         except Exception as error:
             raise SettingError(f"Cannot evaluate {self.code!r}: {error}") from error
+
+    def _run(self, code: str, data: Columns) -> Any:
+        ours = {"I": lambda x: x, "Q": data.__getitem__, "_counted": _counted}
+        scope: dict[Any, Any] = {**self.names.over(ours, self.code), **data}
+        return eval(_compiled(code), scope)
 
 
 def read_expression(

@@ -14,14 +14,14 @@ import pandas as pd
 
 from supermice.arrays import Floats, Ints
 from supermice.exceptions import PoolingError, SettingError, SupermiceError, unknown
+from supermice.formula.digits import check_digits
 from supermice.formula.names import Namespace
 from supermice.formula.parsing import columns_in
-from supermice.formula.rows import Rows, count_rows, get_column, operand, plain
+from supermice.formula.rows import Columns, Rows, count_rows, get_column, operand, plain
 from supermice.formula.rowwise import is_rowwise
 
 #: A factor in some rows: a vector or matrix of floats, or a Categorical.
 Value: TypeAlias = Floats | pd.Categorical
-Columns = Mapping[Hashable, pd.Series]
 #: Takes the columns that a factor reads, and gives the samples that it is to learn from.
 Samples = Callable[[Sequence[Hashable]], Iterable[Rows]]
 
@@ -99,7 +99,14 @@ class Factor(ABC):
 
     def _read(self, data: Rows, names: Iterable[Hashable] | None = None) -> Columns:
         names = self.columns if names is None else names
-        return {name: operand([self.code], name, get_column(data, name)) for name in names}
+        given = {name: get_column(data, name) for name in names}
+        used = {name: operand([self.code], name, column) for name, column in given.items()}
+        self.check_digits(given, used)
+        return used
+
+    def check_digits(self, given: Columns, used: Columns) -> None:
+        """Refuse to read long integers as floats if that changes the result."""
+        check_digits(self.code, given, used, lambda part, own: eval(part, self._plain_scope(own)))
 
     @contextmanager
     def _explained(self) -> Iterator[None]:
@@ -158,7 +165,9 @@ class Factor(ABC):
         return self._rewritten(_Splines(self._scope_in(data)))
 
     def _scope_in(self, data: Rows) -> dict[Any, Any]:
-        columns = self._read(data)
+        return self._plain_scope(self._read(data))
+
+    def _plain_scope(self, columns: Columns) -> dict[Any, Any]:
         return self._scope(columns) | {"Q": columns.__getitem__}
 
     def reading(self, names: Mapping[str, str]) -> "Factor":

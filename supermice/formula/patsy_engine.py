@@ -13,10 +13,10 @@ import patsy.builtins
 
 from supermice.exceptions import SettingError
 from supermice.formula.design import CodedTerm, Design, Product
-from supermice.formula.factors import Columns, Factor, Samples, Value
+from supermice.formula.factors import Factor, Samples, Value
 from supermice.formula.names import Namespace, outer_names
 from supermice.formula.parsing import parse
-from supermice.formula.rows import Rows, has_levels
+from supermice.formula.rows import Columns, Rows, has_levels
 
 _BUILTINS = {name: getattr(patsy.builtins, name) for name in patsy.builtins.__all__}
 

@@ -30,6 +30,7 @@ from supermice.formula.parsing import (
 
 #: A frame, or a mapping from names to Series, arrays or Categoricals of one length.
 Rows: TypeAlias = pd.DataFrame | Mapping[Hashable, Any]
+Columns: TypeAlias = Mapping[Hashable, pd.Series]
 
 
 #: An integer that is also a label stays one if its powers leave room for a factor in 64 bits.

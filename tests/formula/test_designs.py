@@ -16,6 +16,7 @@ from statsmodels.miscmodels.ordinal_model import OrderedModel
 
 from supermice import MICE, MICEData, pool
 from supermice.engine.spec.formula_terms import compile_terms
+from supermice.exceptions import SettingError
 from supermice.formula import Formula, Namespace, factor_of
 from tests.pooling.helpers import make_incomplete, make_sets
 
@@ -175,3 +176,35 @@ def test_the_imputer_computes_a_groups_summary_as_the_engine_does(engine, values
     expected = (patsy.dmatrix if engine == "patsy" else formulaic.model_matrix)(text, frame)
     assert term.rowwise
     assert_allclose(term(table.values.get).T, expected, atol=1e-12)
+
+
+def nanoseconds():
+    t0 = 17 * 10**17 + np.arange(96) * (10**12 + 1)
+    return FRAME[["y", "x"]].assign(t0=t0, t1=t0 + 1 + np.arange(96) % 7)
+
+
+@pytest.mark.parametrize(
+    ("terms", "model"),
+    [
+        ("I(x * (t1 - t0))", sm.OLS),
+        ("np.log(t1.sub(t0) ** 2)", sm.OLS),
+        ("I(x * t1 / 1e18) + I(t1 - t0)", IV2SLS),
+    ],
+)
+def test_a_term_that_needs_the_digits_of_multiplied_integers_is_refused(terms, model):
+    with pytest.raises(SettingError, match="digits that floats lose"):
+        MICE(f"y ~ {terms}", model, [nanoseconds()] * 2).fit()
+
+
+def test_a_derived_column_that_needs_those_digits_is_refused():
+    data = MICEData(nanoseconds().assign(x=FRAME.x.shift()), method="norm")
+    with pytest.raises(SettingError, match="t1 - t0 needs the digits"):
+        data.set_derived("w", "x * (t1 - t0)")
+        data.generate(1, 1)
+
+
+def test_long_integers_are_multiplied_where_rounding_is_harmless():
+    frame = nanoseconds()
+    design = Formula("0 + I((t0 - t0.min()) ** 2) + I(10 * t0 * x)", list(frame)).compile(frame)
+    expected = [(np.arange(96) * 1e12) ** 2, 10 * frame.x * frame.t0]
+    assert_allclose(design.matrix(frame).T, expected, rtol=1e-6)
