@@ -1,4 +1,4 @@
-"""Long integers become floats in a product. Refuse an expression that needs the digits they lose."""
+"""A product makes floats of long integers. Refuse an expression that needs the lost digits."""
 
 import ast
 from collections.abc import Callable

@@ -80,21 +80,28 @@ def columns_in(codes: Iterable[str], columns: Collection[Hashable]) -> list[Hash
     return list(dict.fromkeys(found))
 
 
-def conversions(node: ast.AST) -> tuple[ast.AST, list[str]]:
-    """Give what an expression only wraps or converts, and the dtypes, as written and in order."""
+def conversions(node: ast.AST, by_pandas: bool = True) -> tuple[ast.AST, list[str]]:
+    """Give what an expression only wraps or converts, and the dtypes, as written and in order.
+
+    Without `by_pandas`, only the formula's own ``I()`` and ``C()`` count.
+    """
     if not isinstance(node, ast.Call):
         return node, []
     match node.func, [*node.args, *(keyword.value for keyword in node.keywords)]:
         case ast.Name(id="I"), [inner, *_]:
-            return conversions(inner)
-        case ast.Name(id="C" | "Categorical") | ast.Attribute(attr="Categorical"), [inner, *_]:
+            return conversions(inner, by_pandas)
+        case ast.Name(id="C"), [inner, *_]:
+            dtype = "category"
+        case _ if not by_pandas:
+            return node, []
+        case ast.Name(id="Categorical") | ast.Attribute(attr="Categorical"), [inner, *_]:
             dtype = "category"
         case ast.Attribute(value=inner, attr="astype"), [given, *_]:
             dtype = ast.unparse(given).strip("'").removeprefix("np.")
             dtype = "category" if "CategoricalDtype(" in dtype else dtype
         case _:
             return node, []
-    core, dtypes = conversions(inner)
+    core, dtypes = conversions(inner, by_pandas)
     return core, [*dtypes, dtype]
 
 
@@ -116,9 +123,9 @@ def about_gaps(tree: ast.AST) -> Iterator[ast.AST]:
                 yield node
 
 
-def column_of(code: str) -> Hashable | None:
+def column_of(code: str, by_pandas: bool = True) -> Hashable | None:
     """Give the name if the expression is just one: bare, in ``I()`` or made a category."""
-    core, dtypes = conversions(syntax(code))
+    core, dtypes = conversions(syntax(code), by_pandas)
     return name_in(core) if {*dtypes} <= {"category"} else None
 
 
@@ -158,8 +165,9 @@ def multiplied(code: str) -> frozenset[Hashable]:
         return [name for part in parts for name in operands(part)]
 
     found: list[Hashable] = []
-    tree = syntax(code)
-    for node in () if conversions(tree)[1][:1] == ["category"] else ast.walk(tree):
+    core, dtypes = conversions(syntax(code), by_pandas=False)
+    names_levels = dtypes and not isinstance(core, ast.Compare)
+    for node in () if names_levels else ast.walk(syntax(code)):
         match node := _as_operator(node):
             case ast.BinOp(op=ast.Pow()):
                 found += operands(node)

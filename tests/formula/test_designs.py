@@ -137,7 +137,7 @@ def test_a_converted_category_has_no_column_for_an_unused_level(term):
     assert_allclose(MICE(f"y ~ 1 + {term}", IV2SLS, [frame] * 2).fit().params, expected)
 
 
-@pytest.mark.parametrize("term", ["C(b * b)", "(b * b).astype('category')"])
+@pytest.mark.parametrize("term", ["C(b * b)", "C((b * b).astype(str))"])
 def test_a_product_that_gives_levels_keeps_its_integers(term):
     frame = FRAME.astype({"b": int})
     names = Formula(term, ["b"]).compile(frame).column_names
@@ -208,3 +208,9 @@ def test_long_integers_are_multiplied_where_rounding_is_harmless():
     design = Formula("0 + I((t0 - t0.min()) ** 2) + I(10 * t0 * x)", list(frame)).compile(frame)
     expected = [(np.arange(96) * 1e12) ** 2, 10 * frame.x * frame.t0]
     assert_allclose(design.matrix(frame).T, expected, rtol=1e-6)
+
+
+@pytest.mark.parametrize("term", ["C(k ** 4 > 1e19)", "I((k ** 4 > 1e19).astype('category'))"])
+def test_a_power_does_not_overflow_in_a_condition_that_gives_levels(term):
+    frame = pd.DataFrame({"k": [10, 90_000]})
+    assert_allclose(Formula(term, ["k"]).compile(frame).matrix(frame)[:, 1], [0, 1])

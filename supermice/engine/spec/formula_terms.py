@@ -97,9 +97,12 @@ def _view(
 
 
 def _reader(column: Column, formula: Formula) -> Reader:
-    """Text that only gives levels is read as a factor, which is quicker to code."""
+    """Text that only gives levels is read as a factor, which is quicker to code.
+
+    Text that pandas is to convert stays text, so that its levels are sorted.
+    """
     codes = (code for code in formula.codes if columns_in([code], [column.name]))
-    is_factor = all(column_of(code) == column.name for code in codes)
+    is_factor = all(column_of(code, by_pandas=False) == column.name for code in codes)
     if isinstance(column, Labels) and column.is_text and is_factor:
         return column.as_factor
     return column.view
