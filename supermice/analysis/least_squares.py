@@ -10,7 +10,7 @@ from statsmodels.regression.linear_model import OLS
 
 from supermice.analysis.design import SharedDesign
 from supermice.models import FitSummary
-from supermice.models.summaries import describe_design
+from supermice.models.summaries import clustered_df, describe_design
 
 
 def least_squares(
@@ -38,8 +38,7 @@ def least_squares(
         [*names],
         inverse @ triangle[:k, k],
         scale * (inverse @ inverse.T),
-        dfcom=float(n - k),
-        dfcom_rule="residual",
+        **clustered_df(np.inf, n - k),
         **describe_design(predictors.design),
         model_class=OLS,
         response=outcomes[0],

@@ -34,9 +34,8 @@ def decimal_places(values: Floats, most: int, single: Bools | bool) -> int | Non
 
 
 def _lattice_places(values: Floats) -> int | None:
-    """Give up to four `decimal_places`. More may be those of a rounded fraction, as in 2.33333."""
-    # With over 14 digits, any float would pass.
-    most = int((np.abs(values).max() <= 1e14 / 10 ** np.arange(5)).sum()) - 1
+    """Give up to six `decimal_places`. With over 14 digits, any float would pass."""
+    most = int((np.abs(values).max() <= 1e14 / 10 ** np.arange(7)).sum()) - 1
     return decimal_places(values, most, in_single_precision(values))
 
 
@@ -45,7 +44,13 @@ def lattice_step(values: Floats) -> float:
     if (places := _lattice_places(values)) is not None:
         whole = np.rint(values * 10**places).astype(np.int64)
         if divisor := np.gcd.reduce(np.diff(whole)):
-            return float(divisor / 10**places)
+            step = float(divisor / 10**places)
+            # Many places may be those of a rounded fraction, as in 2.33333.
+            return rough if places > 4 and (rough := _rough_step(values)) > 100 * step else step
+    return _rough_step(values)
+
+
+def _rough_step(values: Floats) -> float:
     gaps = np.diff(values)
     step, span = gaps.min(), values[-1] - values[0]
     finest = 1e-7 * span

@@ -28,6 +28,8 @@ def check_digits(
 ) -> None:
     """Compare the parts outside products, as ``t1 - t0`` in ``x * (t1 - t0)``, in both forms."""
     rounded = [name for name in given if _is_rounded(given[name], used[name])]
+    if not rounded:
+        return
     exact = {**used, **{name: given[name].astype(object) for name in rounded}}
 
     def is_kept(part: str) -> bool | None:
@@ -52,5 +54,4 @@ def check_digits(
         for child in ast.iter_child_nodes(node):
             visit(child)
 
-    if rounded:
-        visit(syntax(code))
+    visit(syntax(code))

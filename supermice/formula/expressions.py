@@ -108,7 +108,8 @@ def _digest(value: Any) -> str:
     elif isinstance(value, set | frozenset):
         value = sorted(map(str, value))
     elif type(value).__repr__ is object.__repr__:  # That holds only its address.
-        value = getattr(value, "__dict__", None)
+        public = ((key, getattr(value, key, None)) for key in dir(value) if key[0] != "_")
+        value = [(key, own) for key, own in public if not callable(own)]
     return f"{zlib.crc32(str(value).encode()):08x}"
 
 

@@ -124,7 +124,8 @@ def _check_unfilled(tree: ast.AST, blank: Collection[Hashable], with_calls: bool
             raise SettingError(
                 f"{code} cannot fill or find the gaps of an absent wave, or of a question that "
                 "does not apply: those rows stay without a value. Compute the column in pandas, "
-                "before imputing if its sources are complete, or else with Imputations.transform."
+                "before imputing if its sources are complete, or else with Imputations.transform. "
+                "For a plain limit, write np.maximum or np.minimum."
             )
 
 

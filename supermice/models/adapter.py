@@ -352,12 +352,16 @@ class Adapter:
         names = model.exog_names[: model.exog.shape[1]]
         return exog if isinstance(exog, pd.DataFrame) else pd.DataFrame(model.exog, columns=names)
 
+    def uses(self, key: str) -> bool:
+        """Say whether the model's constructor does anything with a keyword."""
+        return key in self.accepted()[0]
+
     def weights(self, model: Any) -> Floats | float:
         """Give each row's weight in an average, from the `weight_arguments` that a model uses."""
         weights: Floats | float = 1.0
         for key, power in self.weight_arguments.items():
             # A model keeps the arguments that it ignores too, and a fit may leave its own weights.
-            if np.ndim(values := getattr(model, key, 1.0)) == 1 and key in self.accepted()[0]:
+            if np.ndim(values := getattr(model, key, 1.0)) == 1 and self.uses(key):
                 weights = weights * np.asarray(values, dtype=float) ** power
         return weights
 

@@ -11,7 +11,7 @@ from statsmodels.discrete.discrete_model import GeneralizedPoisson
 from statsmodels.genmod import families
 from statsmodels.genmod.families import links
 
-from supermice.arrays import Floats
+from supermice.arrays import Floats, Ints
 from supermice.exceptions import quietly
 from supermice.models import options
 from supermice.models.adapter import Adapter, CompletedSample
@@ -170,10 +170,14 @@ class ConditionalMultinomial(Conditional):
 
     unlisted = frozenset({"groups"})
 
+    def _order(self, model: Any) -> Ints:
+        """Give our parameters' places. Unlike MNLogit's, its own run through each term's levels."""
+        n_terms = model.exog.shape[1]
+        return np.arange(n_terms * (model.k_cat - 1)).reshape(n_terms, -1).ravel(order="F")
+
     def particulars(self, fit: Any, summary: FitSummary) -> dict[str, Any]:
-        # Unlike MNLogit's, its covariance runs through the levels of each term in turn.
         terms, levels = fit.model.data.xnames, range(1, fit.model.k_cat)
-        order = np.arange(len(summary.params)).reshape(len(terms), -1).ravel(order="F")
+        order = self._order(fit.model)
         return super().particulars(fit, summary) | {
             "names": [(str(level), term) for level in levels for term in terms],
             "cov": summary.cov[np.ix_(order, order)],
@@ -181,4 +185,4 @@ class ConditionalMultinomial(Conditional):
         }
 
     def log_likelihood(self, model: Any, params: Floats, dispersion: float) -> float:
-        return model.loglike(params.reshape(model.exog.shape[1], -1, order="F").ravel())
+        return model.loglike(params[self._order(model).argsort()])

@@ -152,9 +152,9 @@ class Additive(WithoutLikelihood, GLMAdapter):
     def fixed_to_rows(self, spec: ModelSpec) -> str | None:
         return "smoother"
 
-    def weights(self, model: Any) -> Floats | float:
-        """It hands them to GLM without listing them."""
-        return model.freq_weights * model.var_weights
+    def uses(self, key: str) -> bool:
+        """It hands GLM's weights on without listing them."""
+        return key in ("freq_weights", "var_weights") or super().uses(key)
 
     def particulars(self, fit: Any, summary: FitSummary) -> dict[str, Any]:
         return super().particulars(fit, summary) | {"penalized": True}
@@ -190,6 +190,18 @@ class Beta(Adapter):
             formula = spec.auxiliary["exog_precision_formula"]
             init["exog_precision"] = sample.matrix(formula).to_numpy()
         return init
+
+    def predict(
+        self, fit: Any, params: Floats, matrix: pd.DataFrame | None, options: Mapping[str, Any]
+    ) -> Floats:
+        """For new rows, statsmodels would take the precision's covariates from the fitted ones."""
+        is_mean = options.get("which", "mean") in ("mean", "linear")
+        if not (matrix is None or is_mean or "exog_precision" in options):
+            own = np.unique(fit.model.exog_precision, axis=0)
+            if len(own) > 1:
+                raise SettingError("Give exog_precision=, the precision's design in the new rows.")
+            options = {**options, "exog_precision": own.repeat(len(matrix), axis=0)}
+        return super().predict(fit, params, matrix, options)
 
     def mean_model(self, fit: Any, columns: Sequence[str]) -> MeanModel | None:
         return single_index(fit.model.link, range(len(columns)))

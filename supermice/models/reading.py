@@ -84,7 +84,7 @@ def specify(
     spec = replace(spec, weights=tuple(_weights(spec, adapter, reader)))
     _check_names(spec)
     check_outside(spec, frame, original)
-    _check_signs(spec, reader)
+    _check_signs(spec, adapter, reader)
     spec = _with_survey(spec, survey, adapter if model_class else None)
     spec = adapter.with_likelihood(spec, frame)
     lagged = {n: code for n, code in (lags | calls).items() if n in spec.columns}
@@ -104,7 +104,7 @@ def _with_survey(spec: ModelSpec, survey: Survey | None, adapter: Adapter | None
                 f"and its weights, which is then replicated. {way_out}"
             )
         given = spec.kwds
-        for key in (*WEIGHTS, "sigma", "rho", "cov_type", "groups", "vcov"):
+        for key in (*adapter.weight_arguments, "rho", "cov_type", "groups", "vcov"):
             repeats = (
                 key in WEIGHTS and isinstance(given.get(key), str) and given[key] == survey.weights
             )
@@ -139,16 +139,17 @@ def check_outside(spec: ModelSpec, frame: pd.DataFrame, original: pd.DataFrame |
             )
 
 
-def _check_signs(spec: ModelSpec, reader: ArgumentReader) -> None:
+def _check_signs(spec: ModelSpec, adapter: Adapter, reader: ArgumentReader) -> None:
     named = {key.removeprefix("fit."): given for key, given in spec.arguments.items()}
-    for key in sorted(named.keys() & {*WEIGHTS, "exposure"}):
+    powers = {**adapter.weight_arguments, "exposure": -1}  # What divides cannot be zero.
+    for key in sorted(named.keys() & powers.keys()):
         (given,) = named[key]
         values = reader.evaluate(given).dropna()
-        is_valid = are_weights(values) and (key != "exposure" or values.all())
+        is_valid = are_weights(values) and (powers[key] > 0 or values.all())
         # A row outside the subset may have any value, such as an exposure of zero.
         if spec.subset is None and len(values) and not is_valid:
             source = f"the column {given.columns[0]!r}" if given.columns else "what was given"
-            limit = "above zero" if key == "exposure" else "of zero or more"
+            limit = "above zero" if powers[key] < 0 else "of zero or more"
             raise SettingError(f"{key} takes numbers {limit}, and {source} has other values.")
 
 

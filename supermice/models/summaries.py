@@ -235,7 +235,7 @@ def residual_df(fit: Any) -> dict[str, Any]:
         time = np.asarray(given["time"])
         clusters = np.cumsum(np.r_[True, time[1:] < time[:-1]])  # Each unit's time starts anew.
     count = np.inf if clusters is None else count_clusters(clusters)
-    return {"dfcom": float(fit.df_resid), "dfcom_rule": "residual", "n_clusters": count}
+    return clustered_df(np.inf, fit.df_resid) | {"n_clusters": count}
 
 
 def count_clusters(labels: Any) -> int:

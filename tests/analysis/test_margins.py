@@ -344,3 +344,25 @@ def test_other_effects_hold_a_trait_as_their_dummies_do(rng):
     assert own.params.to_dict() == pytest.approx(
         {"x": dummies["x"] + dummies["x:v"] * frame["v"].mean()}
     )
+
+
+def test_an_additive_binomial_averages_over_its_trials(rng):
+    x, trials = rng.normal(size=200), np.tile([2, 10], 100)
+    s = rng.binomial(trials, np.where(trials > 2, 0.8, 0.2))
+    frame = pd.DataFrame({"x": x, "s": s, "f": trials - s, "many": trials > 2})
+    smoother = BSplines(rng.normal(size=(200, 1)), df=[5], degree=[3])
+    kwds = {"smoother": smoother, "family": sm.families.Binomial()}
+    results = MICE("s + f ~ x + many", GLMGam, [frame, frame], init_kwds=kwds).fit()
+    average = results.get_prediction(average=True).summary_frame()["mean"].item()
+    assert average == pytest.approx(s.sum() / trials.sum(), abs=0.01)
+
+
+def test_the_precision_of_new_rows_is_never_that_of_the_fitted_ones(rng):
+    frame = pd.DataFrame({"x": rng.normal(size=80), "p": rng.beta(4, 4, 80)})
+    plain = MICE("p ~ x", BetaModel, [frame, frame]).fit()
+    precision = np.exp(plain.params.iloc[-1])
+    assert plain.predict(frame[:3], which="precision").tolist() == pytest.approx([precision] * 3)
+    kwds = {"exog_precision_formula": "x"}
+    varying = MICE("p ~ x", BetaModel, [frame, frame], init_kwds=kwds).fit()
+    with pytest.raises(SettingError, match="Give exog_precision"):
+        varying.predict(frame.assign(x=2.0), which="precision")

@@ -1,11 +1,13 @@
 """Possible values, and the map from a model's draws to them."""
 
 import numpy as np
+import pandas as pd
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 from scipy import stats
 
+from supermice import MICEData
 from supermice.columns.lattice import lattice_step
 from supermice.methods.quantile_map import QuantileMap, calibrate
 from supermice.methods.scales import IDENTITY, scale_for
@@ -115,3 +117,10 @@ def test_single_precision_keeps_its_decimals_and_gains_none(center):
 def test_positive_values_in_single_precision_stay_positive(least):
     y = (least + np.arange(100) / 100).astype("f4").astype(float)
     assert Support.of(y).round(np.array([-1.0])).tolist() == [0.01]
+
+
+def test_coordinates_keep_their_six_decimals(rng):
+    frame = pd.DataFrame({"z": rng.normal(size=300), "x": rng.uniform(-120, -70, 300).round(6)})
+    frame.loc[:99, "x"] = np.nan
+    drawn = MICEData(frame, rng=1).generate(1)[0]["x"]
+    assert (drawn == drawn.round(6)).all()
