@@ -122,6 +122,10 @@ class Workspace:
             raise SettingError(
                 f"Column {name!r} has a delta, bounds, where or post, which a derived one lacks."
             )
+        if name in self.settings.parts:
+            raise SettingError(
+                f"Column {name!r} is a part of a composition, and cannot be derived."
+            )
         if has_shifts(expression):
             grouping = find_grouping(self.original, self.table, self.settings, analyses)
             expression = with_whole(

@@ -2,6 +2,7 @@
 
 import ast
 import copy
+import inspect
 import io
 import tokenize
 import zlib
@@ -107,9 +108,10 @@ def _digest(value: Any) -> str:
         value = np.ravel(value).tolist()
     elif isinstance(value, set | frozenset):
         value = sorted(map(str, value))
-    elif type(value).__repr__ is object.__repr__:  # That holds only its address.
-        public = ((key, getattr(value, key, None)) for key in dir(value) if key[0] != "_")
-        value = [(key, own) for key, own in public if not callable(own)]
+    elif type(value).__repr__ is object.__repr__ and hasattr(value, "__dict__"):
+        # Its text holds only its address.
+        state = ((key, inspect.getattr_static(value, key)) for key in dir(value) if key[:2] != "__")
+        value = [(key, own) for key, own in state if not hasattr(own, "__get__")]
     return f"{zlib.crc32(str(value).encode()):08x}"
 
 

@@ -6,8 +6,9 @@ from pathlib import Path
 import numpy as np
 import pandas as pd
 import pytest
+from statsmodels.api import OLS
 
-from supermice import MICEData
+from supermice import MICE, MICEData
 from supermice.exceptions import SettingError
 from tests.engine.frames import draws, hide, simple, tangled
 
@@ -224,3 +225,20 @@ def test_filling_cells_that_can_have_no_value_is_refused():
     data.set_derived("filled", "wgt.fillna(0)")
     with pytest.raises(SettingError, match="cannot fill or find the gaps"):
         data.generate(1, 1)
+
+
+def test_derived_columns_may_give_one_name_two_values(rng):
+    x, noise = rng.normal(size=(2, 300))
+    frame = pd.DataFrame({"x": np.where(rng.random(300) < 0.3, np.nan, x), "y": x**2 + noise})
+    data = MICEData(frame, rng=1)
+    for k in 2, 1:
+        data.set_derived(f"power{k}", "x**k")
+    assert MICE("y ~ power2", OLS, data).generate(1, 1).record.columns["x"].compatible
+
+
+def test_a_part_of_a_composition_cannot_be_derived(rng):
+    frame = pd.DataFrame(rng.dirichlet([2, 2, 2], 50), columns=["a", "b", "c"])
+    data = MICEData(frame.assign(u=2 * frame["a"]).mask(rng.random((50, 4)) < 0.1))
+    data.set_composition(["a", "b", "c"], 1)
+    with pytest.raises(SettingError, match="part of a composition"):
+        data.set_derived("a", "u / 2")

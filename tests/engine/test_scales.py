@@ -182,3 +182,14 @@ def test_counts_of_a_wide_range_keep_the_slope_of_a_poisson_model(rng):
     pooled = MICE("y ~ x + z", Poisson, frame, rng=1).fit(n_imputations=5)
     assert pooled.params[["x", "z"]].to_numpy() == pytest.approx([1, 0.8], abs=0.015)
     assert pooled.bse["x"] < 0.01
+
+
+@pytest.mark.parametrize("order", [["y", "w"], None])
+def test_a_censored_column_and_its_near_copy_both_lie_in_the_tail(rng, order):
+    x, noise, error = rng.normal(size=(3, 3000))
+    full = pd.DataFrame({"x": x, "y": x + noise, "w": x + noise + 0.15 * error})
+    frame = full.assign(y=full["y"].mask(full["y"] < 0), w=full["w"].mask(rng.random(3000) < 0.4))
+    data = MICEData(frame, method="norm", order=order, rng=1)
+    data.set_imputer("y", method="intreg", bounds=(None, 0))
+    errors = (data.generate(1)[0] - full)[frame[["y", "w"]].isna().all(axis=1)]
+    assert errors.mean().abs().max() < 0.15

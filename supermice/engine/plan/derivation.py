@@ -36,7 +36,7 @@ from supermice.formula.shifts import (
 #: Stand-ins that keep to their own rows. A difference of dates is a duration.
 _IN_PLACE = COPIES | {
     "diff": lambda values, steps=1: pd.Series(
-        values if values.dtype.kind in "fiub" else values - values
+        values * 1 if values.dtype.kind in "fiub" else values - values
     )
 }
 

@@ -152,9 +152,9 @@ def _predictor_matrix(
             later = later if later and analyses.scale_of(name) not in (None, IDENTITY) else set()
         for other in later - shifted:
             needs[other].add(name)
-    visits = visit_sequence(
-        table, list(methods), settings, needs, ruling.tied, last, compatibility.columns
-    )
+    # A near copy that was drawn first would ignore a column's likelihood or its censoring.
+    leading = [*compatibility.columns, *(name for name in methods if methods[name].needs_bounds)]
+    visits = visit_sequence(table, list(methods), settings, needs, ruling.tied, last, leading)
     return PredictorMatrix(table, settings, methods, visits, names, compatibility), needs
 
 
@@ -162,14 +162,15 @@ def _parts(
     name: Hashable, method: Method, matrix: PredictorMatrix, designs: Designs, compatible: bool
 ) -> tuple[Part, ...]:
     column, values = matrix.table.columns[name], matrix.table.values[name]
-    parts = []
-    for rows, training, predictors in matrix.parts(name, compatible):
+    parts, splits = [], matrix.parts(name, compatible)
+    censored = np.concatenate([rows for rows, *_ in splits]) if method.needs_bounds else None
+    for rows, training, predictors in splits:
         y = values[training]
         try:
             own = adapted(method, column, y[~np.isnan(y)], designs[predictors])
         except SettingError as error:
             raise SettingError(f"Column {name!r}: {error}") from error
-        parts.append(Part(rows, training, predictors, own))
+        parts.append(Part(rows, training, predictors, own, censored=censored))
     return tuple(parts)
 
 

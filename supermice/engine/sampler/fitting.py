@@ -118,7 +118,8 @@ def _resampled(state: State, step: Step, part: Part) -> Part:
     """Train a part on the resample. Where that has one value only, the whole sample stands in."""
     training = state.resampled(part.training)
     varies = len(training) and np.ptp(state.values[step.name][training])
-    return replace(part, training=training) if varies else part
+    censored = None if part.censored is None else state.resampled(part.censored)
+    return replace(part, training=training, censored=censored) if varies else part
 
 
 def _split(state: State, designs: Designs, step: Step, part: Part) -> Iterator[Part]:
@@ -127,6 +128,7 @@ def _split(state: State, designs: Designs, step: Step, part: Part) -> Iterator[P
     if imputer.where is None and not imputer.by:
         yield from [part] * bool(len(rows))
         return
+    true = np.ones(state.table.n_rows, dtype=bool)
     if imputer.where is not None:
         true = holds(state, imputer.where)
         rows, training = rows[true[rows]], training[true[training]]
@@ -142,7 +144,10 @@ def _split(state: State, designs: Designs, step: Step, part: Part) -> Iterator[P
         method = adapted(step.method, column, state.values[step.name][own], design)
         some = rows[codes[rows] == code]
         group = tuple(state.values[name][some[0]] for name in imputer.by)
-        yield Part(some, own, part.predictors, method, group, part.tuned)
+        censored = (
+            None if (every := part.censored) is None else every[(true & (codes == code))[every]]
+        )
+        yield Part(some, own, part.predictors, method, group, part.tuned, censored)
 
 
 def fit_part(state: State, designs: Designs, step: Step, part: Part, rng: Generator) -> Fitted:
@@ -192,7 +197,8 @@ def _arguments(
     table, training = state.table, part.training.astype(np.intp)
     y = state.values[step.name][training]
     if method.learns_from_missing:
-        others = np.setdiff1d(part.rows[table.learn[part.rows]], training)
+        others = np.sort(part.rows) if part.censored is None else part.censored
+        others = others[table.learn[others] & ~np.isin(others, training)]
         order = np.argsort(training := np.append(training, others), kind="stable")
         training, y = training[order], np.append(y, np.full(len(others), np.nan))[order]
     y, classes = _recode(table.columns[step.name], step.scale(y))

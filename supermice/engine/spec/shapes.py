@@ -29,9 +29,14 @@ _POINTS = 20
 
 
 def with_names_of(derived: Iterable[Expression], names: Namespace) -> Namespace:
-    """Add the names that some derived columns use, but for their lags, which take whole columns."""
-    own = {key: value for each in derived for key, value in each.names.items() if key not in COPIES}
-    return Namespace(own | names)
+    """Add the names that some derived columns use, unless two of them mean different things.
+
+    Their lags are left out too, since those take whole columns.
+    """
+    pairs = [pair for own in derived for pair in own.names.items() if pair[0] not in COPIES]
+    last = dict(pairs)
+    unclear = {key for key, value in pairs if value is not last[key]}
+    return Namespace({key: last[key] for key in last if key not in unclear} | names)
 
 
 def scale_of(

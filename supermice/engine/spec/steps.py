@@ -85,6 +85,8 @@ class Part:
         The values of the ``by`` columns, if it is one group of a larger part.
     tuned : mapping
         The tuned method for each group and the classes that it has, once a pilot chain has run.
+    censored : ndarray, optional
+        The missing rows whose limits it learns from. They are all the column's, not only its own.
     """
 
     rows: Ints
@@ -93,6 +95,7 @@ class Part:
     method: Method
     group: tuple[float, ...] = ()
     tuned: Mapping[Hashable, Method] = field(default_factory=dict)
+    censored: Ints | None = None
 
 
 @dataclass(frozen=True, eq=False)
