@@ -9,7 +9,7 @@ from supermice.columns.cells import allowing_gaps
 from supermice.engine.plan.arguments import Names, read_names
 from supermice.exceptions import DataError
 from supermice.formula import variables
-from supermice.formula.rows import levels_as_columns
+from supermice.formula.rows import columns_as_levels, levels_as_columns
 
 
 def add_waves(data: pd.DataFrame, *, groups: Names, time: Hashable) -> pd.DataFrame:
@@ -40,7 +40,7 @@ def add_waves(data: pd.DataFrame, *, groups: Names, time: Hashable) -> pd.DataFr
     data = as_frame(data)
     keys = read_names([*read_names(groups, variables(data)), time], variables(data))
     units = [name for name in keys if name != time]
-    flat, levels = levels_as_columns(data)
+    flat = levels_as_columns(data)
     if flat[list(keys)].isna().any(axis=None) or flat.duplicated(list(keys)).any():
         raise DataError(f"The columns {list(keys)} must be complete, and tell the rows apart.")
     waves = flat[[time]].drop_duplicates().sort_values(time)
@@ -49,5 +49,4 @@ def add_waves(data: pd.DataFrame, *, groups: Names, time: Hashable) -> pd.DataFr
         others = flat.drop(columns=list(keys)).items()
         flat = flat.astype({n: allowing_gaps(c, nullable_booleans=True).dtype for n, c in others})
     whole = grid.merge(flat, how="left", on=list(keys))[flat.columns]
-    named = [name for name in data.index.names if name is not None]
-    return whole.set_index(named, drop=False).drop(columns=levels) if named else whole
+    return columns_as_levels(whole, data)

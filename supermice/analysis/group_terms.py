@@ -1,5 +1,7 @@
 """Resample the clusters of a formula that has a term for each, as ``y ~ x + C(firm)`` has."""
 
+import ast
+from collections.abc import Hashable
 from dataclasses import replace
 from itertools import compress
 
@@ -12,7 +14,8 @@ from supermice.analysis.sets import Sets
 from supermice.analysis.weighted import estimates_like
 from supermice.exceptions import PoolingError, SettingError, SupermiceError, quietly
 from supermice.formula import factor_of, get_column
-from supermice.formula.parsing import columns_in
+from supermice.formula.parsing import columns_in, name_in, syntax
+from supermice.formula.within import grouped_by
 from supermice.models import FitSummary, ModelSpec
 from supermice.models.summaries import INTERCEPTS
 from supermice.multilevel.structure import Groups
@@ -26,21 +29,36 @@ _TOLERANCE = 0.02
 
 
 def with_leveled(resamples: Resamples, spec: ModelSpec, frame: pd.DataFrame) -> Resamples:
-    """Add the formulas' factors that have each of their levels within one resampled cluster."""
+    """Add the formulas' factors and groupby keys whose every group lies in a resampled cluster."""
     codes = [code for own in spec.formulas if own is not spec.outcome for code in own.codes]
     leveled = set()
     for name in {factor_of(code, frame) for code in codes} - {None}:
         if not resamples.holds(Groups.of(name, get_column(frame, name))):
             continue
-        for code in (c for c in codes if columns_in([c], [name]) and factor_of(c, frame) != name):
+        for code in (c for c in codes if _reads_values(c, name, frame)):
             raise SettingError(
                 f"{code} reads the labels in {name!r}, which a resample numbers anew to give each "
                 "copy of a group its own level. Put its values in a column of their own."
             )
         leveled.add(name)
+    codes += spec.outcome.codes
+    keys = {
+        name
+        for name in {key for code in codes for key in grouped_by(code)} & {*spec.labels(frame)}
+        if resamples.holds(Groups.of(name, get_column(frame, name)))
+        and not any(_reads_values(code, name, frame) for code in codes)
+    }
     return replace(
-        resamples, identifiers=resamples.identifiers | leveled, leveled=frozenset(leveled)
+        resamples, identifiers=resamples.identifiers | leveled | keys, leveled=frozenset(leveled)
     )
+
+
+def _reads_values(code: str, name: Hashable, frame: pd.DataFrame) -> bool:
+    """Say whether an expression reads a column other than as a factor or a groupby key."""
+    if not columns_in([code], [name]) or factor_of(code, frame) == name:
+        return False
+    uses = sum(name_in(node) == name for node in ast.walk(syntax(code)))
+    return not 0 < [*grouped_by(code)].count(name) == uses
 
 
 def without_groups(spec: ModelSpec, sample: Sets, basis: Sets, whole: FitSummary) -> FitSummary:

@@ -14,7 +14,8 @@ from supermice.exceptions import PoolingError, SettingError, unknown
 from supermice.formula import Design, Formula, quote
 from supermice.models import FitSummary
 from supermice.models.means import MeanModel
-from supermice.pooling.estimates import Estimates, jacobian
+from supermice.numerics.derivatives import jacobian
+from supermice.pooling.estimates import Estimates
 from supermice.pooling.rules import Repeats
 
 _AT, _METHODS = ["overall", "mean", "median", "zero"], ["dydx", "eyex", "dyex", "eydx"]

@@ -17,7 +17,7 @@ from supermice.exceptions import PoolingError, SettingError
 from supermice.formula import Expression, get_column, variables
 from supermice.imputations.gaps import matched_rows
 from supermice.models import FitSummary
-from supermice.pooling.estimates import jacobian
+from supermice.numerics.derivatives import jacobian
 from supermice.pooling.rules import Repeats, Rubin, delta_method
 
 _Indexed = TypeVar("_Indexed", "PredictionFunction", pd.Series, pd.DataFrame)

@@ -10,7 +10,7 @@ from numpy.random import Generator
 
 from supermice.arrays import Floats, Ints, copy_numbers
 from supermice.formula import Expression
-from supermice.formula.rows import levels_as_columns
+from supermice.formula.rows import columns_as_levels, levels_as_columns
 from supermice.models.summaries import BY_CLUSTERS
 from supermice.multilevel.structure import Groups
 from supermice.survey.design import Stage
@@ -98,7 +98,7 @@ class Resamples:
 
     def relabeled(self, frame: pd.DataFrame, rows: Ints) -> pd.DataFrame:
         """Give a resample distinct identifiers and, but for its named levels, a new index."""
-        frame, levels = levels_as_columns(frame)
-        for name in self.identifiers.intersection(frame.columns):
-            frame[name] = self.distinct(frame[name], rows)
-        return frame.set_index(levels) if levels else frame
+        flat = levels_as_columns(frame)
+        for name in self.identifiers.intersection(flat.columns):
+            flat[name] = self.distinct(flat[name], rows)
+        return columns_as_levels(flat, frame)

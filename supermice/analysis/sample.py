@@ -10,7 +10,7 @@ from supermice.analysis.design import SharedDesign
 from supermice.analysis.sets import Sets
 from supermice.exceptions import SettingError
 from supermice.formula import Design, Expression, Formula
-from supermice.formula.rows import for_library
+from supermice.formula.factors import library_frame
 from supermice.models import ModelSpec
 from supermice.models.arguments import places
 from supermice.models.options import OURS
@@ -31,8 +31,9 @@ class CompletedSet:
 
     def frame(self, columns: Sequence[Hashable]) -> pd.DataFrame:
         codes = [code for formula in self.spec.formulas for code in formula.codes]
-        read = self.sets.columns(columns, self.i).items()
-        return pd.DataFrame({n: for_library(own, codes).array for n, own in read}, self.index)
+        served = (own for own in self.spec.formulas if own.columns and {*own.columns} <= {*columns})
+        factors = (factor for formula in served for factor in self.design(formula).factors)
+        return library_frame(self.sets.columns(columns, self.i), codes, factors, self.index)
 
     def design(self, formula: Formula) -> Design:
         return self.shared(formula).design

@@ -17,7 +17,15 @@ from supermice.exceptions import PoolingError, SettingError, SupermiceError, unk
 from supermice.formula.digits import check_digits
 from supermice.formula.names import Namespace
 from supermice.formula.parsing import columns_in
-from supermice.formula.rows import Columns, Rows, count_rows, get_column, operand, plain
+from supermice.formula.rows import (
+    Columns,
+    Rows,
+    count_rows,
+    for_library,
+    get_column,
+    operand,
+    plain,
+)
 from supermice.formula.rowwise import is_rowwise
 
 #: A factor in some rows: a vector or matrix of floats, or a Categorical.
@@ -42,6 +50,9 @@ class Factor(ABC):
     is_boolean : bool
         Whether its values were True and False.
     """
+
+    #: The first complete rows, which it is compiled or fitted on, settle whether rounding matters.
+    _digits_checked = False
 
     def __init__(
         self, label: str, code: str, names: Namespace, variables: Sequence[Hashable]
@@ -101,7 +112,9 @@ class Factor(ABC):
         names = self.columns if names is None else names
         given = {name: get_column(data, name) for name in names}
         used = {name: operand([self.code], name, column) for name, column in given.items()}
-        self.check_digits(given, used)
+        if not self._digits_checked:
+            self.check_digits(given, used)
+            self._digits_checked = all(n in given and not given[n].hasnans for n in self.columns)
         return used
 
     def check_digits(self, given: Columns, used: Columns) -> None:
@@ -194,6 +207,16 @@ class Factor(ABC):
             return is_rowwise(evaluate, count_rows(data))
         except SupermiceError:
             return False
+
+
+def library_frame(
+    given: Columns, codes: Sequence[str], factors: Iterable[Factor], index: pd.Index
+) -> pd.DataFrame:
+    """Give a formula library its one frame, in which a product makes floats for every term."""
+    used = {name: for_library(column.rename(name), codes) for name, column in given.items()}
+    for factor in factors:
+        factor.check_digits(given, used)
+    return pd.DataFrame({name: column.array for name, column in used.items()}, index)
 
 
 class _Parts(ast.NodeTransformer):

@@ -18,10 +18,10 @@ from formulaic.utils.stateful_transforms import stateful_eval
 
 from supermice.exceptions import SettingError
 from supermice.formula.design import CodedTerm, Coding, Design, Product
-from supermice.formula.factors import Factor, Samples, Value
+from supermice.formula.factors import Factor, Samples, Value, library_frame
 from supermice.formula.names import Namespace, caller_names
 from supermice.formula.parsing import quote
-from supermice.formula.rows import Columns, Rows, count_rows, for_library, get_column
+from supermice.formula.rows import Columns, Rows, count_rows, get_column
 
 
 def _code(factor: Any) -> str:
@@ -132,11 +132,8 @@ def compile_design(
         factor.learn(samples)
         state |= factor.state
     codes, read = [f.code for f in factors], [name for f in factors for name in f.columns]
-    given = {name: get_column(data, name).rename(name) for name in read}
-    used = {name: for_library(column, codes) for name, column in given.items()}
-    for factor in factors:  # The library has one frame, so a product makes floats for every term.
-        factor.check_digits(given, used)
-    frame = pd.DataFrame({n: own.array for n, own in used.items()}, pd.RangeIndex(count_rows(data)))
+    given = {name: get_column(data, name) for name in read}
+    frame = library_frame(given, codes, factors, pd.RangeIndex(count_rows(data)))
     try:
         with np.errstate(all="ignore"):
             if statsmodels_order:

@@ -142,6 +142,16 @@ def _as_operator(node: ast.AST) -> ast.AST:
     return node
 
 
+def _compares_sizes(node: ast.AST) -> bool:
+    """Say whether an expression is an inequality that needs no index, and no last digit."""
+    exact = ast.Eq | ast.NotEq | ast.In | ast.NotIn | ast.Mod | ast.FloorDiv | ast.BitAnd
+    return (
+        isinstance(node, ast.Compare)
+        and not any(isinstance(part, exact) for part in ast.walk(node))
+        and not takes_labels(ast.unparse(node))
+    )
+
+
 @lru_cache
 def multiplied(code: str) -> frozenset[Hashable]:
     """Give the names whose own values enter a power, or a product of variables."""
@@ -166,7 +176,7 @@ def multiplied(code: str) -> frozenset[Hashable]:
 
     found: list[Hashable] = []
     core, dtypes = conversions(syntax(code), by_pandas=False)
-    names_levels = dtypes and not isinstance(core, ast.Compare)
+    names_levels = dtypes and not _compares_sizes(core)
     for node in () if names_levels else ast.walk(syntax(code)):
         match node := _as_operator(node):
             case ast.BinOp(op=ast.Pow()):

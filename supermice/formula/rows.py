@@ -182,7 +182,14 @@ def count_rows(data: Rows) -> int:
     return len(data if isinstance(data, pd.DataFrame) else next(iter(data.values())))
 
 
-def levels_as_columns(frame: pd.DataFrame) -> tuple[pd.DataFrame, list[Hashable]]:
-    """Make columns of the index's named levels, number the rows, and list those levels."""
+def levels_as_columns(frame: pd.DataFrame) -> pd.DataFrame:
+    """Make columns of the index's named levels, and number the rows."""
     levels = [name for name in frame.index.names if name is not None and name not in frame.columns]
-    return frame.reset_index(levels).reset_index(drop=True), levels
+    return frame.reset_index(levels).reset_index(drop=True)
+
+
+def columns_as_levels(flat: pd.DataFrame, like: pd.DataFrame) -> pd.DataFrame:
+    """Undo `levels_as_columns` of `like`. A level that was a column too stays one."""
+    named = [name for name in like.index.names if name is not None]
+    moved = [name for name in named if name not in like.columns]
+    return flat.set_index(named, drop=False).drop(columns=moved) if named else flat

@@ -378,12 +378,12 @@ class Imputations(Sequence[pd.DataFrame]):
 
         store = store_frames(map(apply, self), transformed_gaps(self._store, apply))
         methods = {name: self.methods.get(name, DERIVED) for name in store.cells}
-        # A column that has come to vary between the sets was computed again.
-        fresh = store.cells.keys() - self._store.cells.keys()
         notices = tuple(
             own
             for own in self.record.notices
-            if own.topic is not Topic.COMPUTED_OVER_GAPS or own.facts["column"] not in fresh
+            if own.topic is not Topic.COMPUTED_OVER_GAPS
+            or own.facts["column"] not in store.cells
+            or store.stale(own.facts["column"], own.facts["sources"]).any()
         )
         return Imputations(store, replace(self.record, methods=methods, notices=notices))
 

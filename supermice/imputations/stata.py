@@ -15,7 +15,7 @@ from supermice.imputations.store import Store
 def to_stata(store: Store, path: str | os.PathLike[str]) -> None:
     """Write the incomplete data and the sets, numbered by ``_mj`` and ``_mi``."""
     long = to_long(store, include_original=True)
-    long = levels_as_columns(long)[0].rename(columns={IMP: ICE_IMP, ID: ICE_ID})
+    long = levels_as_columns(long).rename(columns={IMP: ICE_IMP, ID: ICE_ID})
     for name in long.columns:
         if not (isinstance(name, str) and name.isidentifier() and len(name) <= 32):
             raise DataError(

@@ -50,6 +50,10 @@ class Store:
             found[self.gaps.get(name, self.rows[name])] = True
         return found
 
+    def stale(self, name: Hashable, sources: Iterable[Hashable]) -> Bools:
+        """Flag the rows in which a column's sources were imputed, and it was not computed again."""
+        return self.imputed(sources) & ~self.imputed([name])
+
     def varies(self, name: Hashable) -> bool:
         """Say whether an imputed column may differ between sets, as it may with only one."""
         codes = cell_codes(self.cells[name]).reshape(self.count, -1)
@@ -106,6 +110,11 @@ def cell_codes(column: pd.Series) -> Ints:
 
 def _hashable(cell: object) -> object:
     """Give a key for all of a cell's contents. The text of an array would round and shorten it."""
+    if isinstance(cell, np.ndarray) and not cell.dtype.hasobject:
+        own, kind = np.asarray(cell), cell.dtype.kind
+        if kind in "bf" or (kind in "iu" and (np.abs(own.astype(float)) < 2**53).all()):
+            own = own.astype(float) + 0.0  # The sum makes 0.0 of -0.0.
+        return own.shape, own.dtype.str, own.tobytes()
     if isinstance(cell, np.ndarray | pd.Series | pd.DataFrame):
         cell = np.asarray(cell).tolist()
     if isinstance(cell, Mapping):

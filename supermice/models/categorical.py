@@ -13,7 +13,7 @@ from supermice.exceptions import SettingError
 from supermice.models import options
 from supermice.models.adapter import Adapter, CompletedSample
 from supermice.models.discrete import Newton
-from supermice.models.likelihoods import Likelihood, Multinomial, Ordinal
+from supermice.models.likelihoods import ORDINALS, Likelihood, Multinomial, Ordinal
 from supermice.models.means import MeanModel, cumulative, multinomial
 from supermice.models.spec import ModelSpec, Response
 from supermice.models.summaries import FitSummary, name_of
@@ -80,8 +80,7 @@ class Ordered(Classes):
 
     def likelihood(self, spec: ModelSpec) -> Likelihood | None:
         given = spec.init_kwds.get("distr", options.default(self.model_class, "__init__", "distr"))
-        known = {"probit": Ordinal("probit"), "logit": Ordinal("logit")}
-        return known.get(name_of(given), Ordinal(None))
+        return ORDINALS.get(name_of(given), Ordinal(None))
 
     def endog(self, spec: ModelSpec, sample: CompletedSample) -> pd.DataFrame | pd.Series:
         endog = super().endog(spec, sample)

@@ -15,7 +15,7 @@ from supermice.exceptions import SettingError
 from supermice.models.adapter import Adapter, CompletedSample, WithoutLikelihood
 from supermice.models.arguments import ArgumentReader, column
 from supermice.models.glm import GLMAdapter
-from supermice.models.likelihoods import Likelihood, Multinomial, Ordinal
+from supermice.models.likelihoods import ORDINALS, Likelihood, Multinomial
 from supermice.models.means import MeanModel, cumulative, multinomial
 from supermice.models.spec import ModelSpec, Response
 from supermice.models.summaries import FitSummary, clustered_df, group_columns
@@ -108,8 +108,7 @@ class MarginalOrdinal(_Expanded):
     def likelihood(self, spec: ModelSpec) -> Likelihood | None:
         family = spec.init_kwds.get("family")
         link = links.Logit if family is None else type(family.link)
-        known = {links.Logit: Ordinal("logit"), links.Probit: Ordinal("probit")}
-        return known.get(link)
+        return ORDINALS.get(link)
 
     def particulars(self, fit: Any, summary: FitSummary) -> dict[str, Any]:
         # The thresholds come first, and are no terms.

@@ -195,7 +195,7 @@ class Beta(Adapter):
         self, fit: Any, params: Floats, matrix: pd.DataFrame | None, options: Mapping[str, Any]
     ) -> Floats:
         """For new rows, statsmodels would take the precision's covariates from the fitted ones."""
-        is_mean = options.get("which", "mean") in ("mean", "linear")
+        is_mean = options.get("which", "mean") in ("mean", "linear", "linpred")
         if not (matrix is None or is_mean or "exog_precision" in options):
             own = np.unique(fit.model.exog_precision, axis=0)
             if len(own) > 1:

@@ -2,7 +2,7 @@
 
 from dataclasses import dataclass
 
-from statsmodels.genmod.families import Family
+from statsmodels.genmod.families import Family, links
 
 
 @dataclass(frozen=True)
@@ -35,6 +35,14 @@ class Ordinal:
     """
 
     link: str | None
+
+
+#: The links that the imputer has, by statsmodels' name for the distribution and by its class.
+ORDINALS: dict[str | type, Ordinal] = {
+    key: Ordinal(name)
+    for name, link in (("logit", links.Logit), ("probit", links.Probit))
+    for key in (name, link)
+}
 
 
 @dataclass(frozen=True)

@@ -18,6 +18,7 @@ from supermice.models.arguments import ArgumentReader, column
 from supermice.models.linear import LinearMean
 from supermice.models.spec import ModelSpec
 from supermice.models.summaries import FitSummary
+from supermice.multilevel.structure import Groups
 from supermice.numerics.regression import residuals_of
 
 
@@ -75,7 +76,8 @@ class Mixed(LinearMean):
         dfcom = summary.nobs - len(summary.params) - 1
 
         # A column that is constant within groups, or has a random slope, rests on the groups.
-        constant = np.all([np.ptp(x, axis=0) == 0 for x in model.exog_li], axis=0)
+        groups = Groups.of("", model.groups)
+        constant = np.array([not groups.differ(x).any() for x in model.exog.T], dtype=bool)
         between = (constant | _has_random_slope(model)) & (np.ptp(model.exog, axis=0) > 0)
         df_between = float(max(model.n_groups - max(constant.sum(), 1), 1))
 

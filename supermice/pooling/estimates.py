@@ -9,26 +9,18 @@ import numpy as np
 import pandas as pd
 import patsy
 from statsmodels.stats.contrast import ContrastResults
-from statsmodels.tools.numdiff import approx_fprime
 
 from supermice.arrays import Floats
 from supermice.exceptions import PoolingError, SettingError
+from supermice.numerics.derivatives import jacobian
 from supermice.pooling.hypotheses import d1, f_test
-from supermice.pooling.rules import Repeats
+from supermice.pooling.rules import Repeats, t_p_value
 from supermice.pooling.summary import Summary
 
 
 def label(name: Hashable) -> str:
     """Write a name, or a multinomial model's (level, term), on one line."""
     return ": ".join(map(str, name)) if isinstance(name, tuple) else str(name)
-
-
-def jacobian(function: Callable[[Floats], Any], at: Floats, covariance: Floats) -> Floats:
-    """Differentiate by central differences, in steps that follow each parameter's units."""
-    steps = 1e-4 * np.sqrt(np.abs(np.diag(covariance)))
-    steps = np.where(steps > 0, steps, 1e-8)
-    slopes = approx_fprime(at, lambda x: np.ravel(function(x)), steps, centered=True)
-    return slopes.reshape(-1, len(at))
 
 
 def _per_term(field: str, doc: str) -> Any:
@@ -272,7 +264,9 @@ class Estimates:
             raise PoolingError("The test needs covariances, and the fits did not give them all.")
         statistic = (rubin.estimate - constraint.constants.ravel()) / rubin.std_error
         df = rubin.df if len(statistic) > 1 else float(rubin.df[0])
-        return ContrastResults(effect=rubin.estimate, t=statistic, sd=rubin.std_error, df_denom=df)
+        test = ContrastResults(effect=rubin.estimate, t=statistic, sd=rubin.std_error, df_denom=df)
+        test.pvalue = np.squeeze(t_p_value(statistic, df))
+        return test
 
     def wald_test(
         self,

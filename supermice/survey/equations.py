@@ -8,12 +8,12 @@ import numpy as np
 from scipy import stats
 from statsmodels.genmod.families import Family
 from statsmodels.regression.quantile_regression import QuantReg, hall_sheather
-from statsmodels.tools.numdiff import approx_fprime
 
 from supermice.arrays import Bools, Floats
 from supermice.exceptions import PoolingError
 from supermice.numerics import glm
 from supermice.numerics.cox import Derivatives, FollowUp, RiskSets
+from supermice.numerics.derivatives import jacobian
 from supermice.numerics.summaries import effective_size, robust_spread, units_of, weighted_quantiles
 from supermice.survey.estimation import WeightedStatistic
 
@@ -94,10 +94,9 @@ class ScoreEquations(Equations):
     errors: Floats
 
     def linearize(self, params: Floats, weights: Floats) -> tuple[Floats, Floats]:
-        slopes = approx_fprime(
-            params, lambda at: weights @ self.scores(at), 1e-3 * self.errors, centered=True
+        slopes = jacobian(
+            lambda at: weights @ self.scores(at), params, np.diag(self.errors**2), 1e-3
         )
-        slopes = slopes.reshape(len(params), -1)
         return self.scores(params), -(slopes + slopes.T) / 2
 
 

@@ -18,6 +18,7 @@ from scipy import special, stats
 from statsmodels.imputation import mice
 from statsmodels.iolib.summary2 import summary_col
 from statsmodels.miscmodels.ordinal_model import OrderedModel
+from statsmodels.othermod.betareg import BetaModel
 
 from supermice import (
     MICE,
@@ -525,3 +526,10 @@ def test_a_listwise_fit_of_pyfixest_follows_its_new_covariance():
     expected = smf.ols("y ~ x", frame).fit(cov_type="HC1", use_t=True)
     for name in "bse", "tvalues", "pvalues":
         assert_allclose(getattr(listwise, name), getattr(expected, name), atol=1e-12)
+
+
+def test_a_beta_model_s_linpred_needs_no_precision_in_new_rows(rng):
+    frame = pd.DataFrame(rng.beta(3, 3, (80, 3)), columns=["p", "x", "z"])
+    results = MICE("p ~ x", BetaModel, [frame] * 2, init_kwds={"exog_precision_formula": "z"}).fit()
+    expected = results.params["Intercept"] + results.params["x"] * frame.x[:2]
+    assert_allclose(results.predict(frame[:2], which="linpred"), expected)

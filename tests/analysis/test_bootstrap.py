@@ -6,9 +6,10 @@ import pyfixest
 import pytest
 import statsmodels.formula.api as smf
 from linearmodels import IV2SLS, PanelOLS
-from statsmodels.api import GEE, GLM, GLS, OLS, WLS
+from statsmodels.api import GEE, GLM, GLS, OLS, WLS, MixedLM
 
 from supermice import MICE, MICEData, Survey, pool, pool_means
+from supermice.analysis.resamples import Resamples
 from supermice.exceptions import PoolingError, SettingError, SupermiceWarning
 from supermice.pooling.bootstrap import covariance
 from tests.engine.frames import simple
@@ -421,3 +422,20 @@ def test_households_in_two_copies_of_a_psu_stay_apart():
     data = MICEData(frame, method="norm", groups="household", survey=Survey(psu="psu"), rng=1)
     results = MICE(lambda own: own.groupby("household").size().mean(), data=data).fit(bootstrap=10)
     np.testing.assert_allclose(results.params, 3)
+
+
+def test_the_copies_of_a_cluster_stay_apart_when_its_column_is_a_groupby_key(rng):
+    frame = pd.DataFrame(rng.normal(size=(90, 3)), columns=["y", "x", "z"])
+    frame = frame.assign(g=np.arange(90) // 3, z=frame.z.shift())
+    frame["y"] += rng.normal(size=30)[frame.g]
+    data = MICEData(frame, method="norm", groups="g", rng=1)
+    formula = "y ~ x + x.groupby(g).transform('mean')"
+    results = MICE(formula, MixedLM, data, init_kwds={"groups": "g"}).fit(1, bootstrap=10)
+    assert results.results_list[0].model.n_groups == 29
+
+
+def test_a_resample_keeps_a_level_of_the_index_that_is_a_column_too():
+    frame = pd.DataFrame({"g": [7, 7, 9]}).set_index("g", drop=False)
+    rows = np.array([0, 1, 0, 1])
+    own = Resamples(3, identifiers=frozenset("g")).relabeled(frame.take(rows), rows)
+    assert list(own.index.get_level_values("g")) == list(own["g"]) == [0, 0, 1, 1]

@@ -214,3 +214,21 @@ def test_long_integers_are_multiplied_where_rounding_is_harmless():
 def test_a_power_does_not_overflow_in_a_condition_that_gives_levels(term):
     frame = pd.DataFrame({"k": [10, 90_000]})
     assert_allclose(Formula(term, ["k"]).compile(frame).matrix(frame)[:, 1], [0, 1])
+
+
+@pytest.mark.parametrize("term", ["C(a * b % 2 == 0)", "C(k * b > a.to_numpy()[k])"])
+def test_a_condition_that_gives_levels_keeps_the_integers_that_it_needs(term):
+    frame = pd.DataFrame({"a": [10**9 + 1] * 2, "b": [10**9 + 1, 10**9 + 2], "k": [0, 1]})
+    assert_allclose(Formula(term, list(frame)).compile(frame).matrix(frame)[:, 1], [0, 1])
+
+
+def test_rounding_is_judged_on_the_fitted_rows_and_not_on_those_of_a_prediction():
+    frame = nanoseconds()
+    frame["t1"] += np.arange(96) * 10**10
+    results = MICE("y ~ I(x * (t1 - t0) / 1e12)", sm.OLS, [frame] * 2).fit()
+    assert_allclose(results.predict(frame[:1]), results.params.iloc[0], atol=1e-6)
+
+
+def test_an_outcome_that_needs_the_digits_of_a_multiplied_predictor_is_refused():
+    with pytest.raises(SettingError, match="digits that floats lose"):
+        MICE("I(t1 - t0) ~ 1 + I(x * t1 / 1e18)", IV2SLS, [nanoseconds()] * 2).fit()

@@ -7,6 +7,7 @@ from pandas.testing import assert_frame_equal
 
 from supermice import Imputations, MICEData, example_data
 from supermice.exceptions import DataError
+from supermice.imputations.store import cell_codes
 from tests.columns.dtypes import EXAMPLES
 from tests.engine.frames import simple
 from tests.imputations.helpers import assert_same_sets, generate
@@ -178,3 +179,8 @@ def test_compound_cells_are_compared_by_their_contents(wrap, rng):
     assert set(again.methods) == {"x", "made"}
     assert again.original["made"].isna().tolist() == (y > 0.5).tolist()
     np.testing.assert_equal(again[1]["made"].tolist(), [*map(wrap, sets[1]["x"])])
+
+
+def test_array_cells_are_equal_by_their_shapes_and_numbers():
+    cells = [[0, 1], [-0.0, 1.0], [[0, 1]], [2**60], [2**60 + 1]]
+    assert list(cell_codes(pd.Series(list(map(np.array, cells))))) == [0, 0, 1, 2, 3]

@@ -371,3 +371,11 @@ class TestFunctions:
             MICE(lambda frame: frame["nothing"], data=SETS).fit()
         with pytest.raises(PoolingError, match=r"estimates alone.*bootstrap"):
             MICE(lambda frame: 1.0, data=SETS).fit()
+
+
+def test_a_column_that_is_constant_in_groups_but_for_rounding_has_the_groups_df(rng):
+    g = np.arange(200) // 10
+    frame = pd.DataFrame({"g": g, "x": rng.normal(size=200), "w": rng.normal(size=20)[g]})
+    frame["y"] = rng.normal(size=20)[g] + rng.normal(size=200)
+    model = MICE("y ~ x + I(x + w - x)", sm.MixedLM, [frame] * 2, init_kwds={"groups": "g"})
+    assert model.fit().df["I(x + w - x)"] <= 18

@@ -80,3 +80,8 @@ def test_a_joint_test_keeps_its_level(m, dfcom):
 def test_bad_numbers_are_refused(arguments, message):
     with pytest.raises((PoolingError, SettingError), match=message):
         pool_scalar(*arguments)
+
+
+def test_a_t_test_with_no_df_has_the_table_s_p_value():
+    pooled = pool([({"a": 1.0}, [0.0]), ({"a": 2.0}, [0.0])], dfcom=10)
+    assert pooled.t_test("a").pvalue == pooled.pvalues["a"] == 1

@@ -164,3 +164,12 @@ def test_a_few_zeros_leave_their_logarithm_with_no_value(rng):
     wage = rng.lognormal(size=1000) * (np.arange(1000) >= 8)
     frame = pd.DataFrame({"wage": wage, "lwage": np.log(blanked(wage, wage == 0))})
     assert completed(frame)["lwage"].isna().sum() == 3 * 8
+
+
+def test_a_flag_that_is_computed_again_in_other_rows_only_is_still_refused(rng):
+    bmi = blanked(rng.normal(30, 4, 600), np.arange(600) % 3 == 0)
+    y = blanked(rng.normal(size=600), np.arange(600) % 10 == 0)
+    sets = MICEData(pd.DataFrame({"y": y, "bmi": bmi, "obese": bmi >= 30}), rng=1).generate(2, 2)
+    partly = sets.transform(lambda own: own.assign(obese=own.obese & (own.y > -1)))
+    with pytest.raises(DataError, match="wrong in 180 rows"):
+        pool_means(partly, "obese")
