@@ -71,7 +71,7 @@ class Analysis(Sequence[Any]):
         i = range(len(self))[i]
         fit = self.fit(i)
         if not self.spec.function:
-            self.adapter.attach(fit, self._sample(i).frame(self.sets.variables))
+            self.adapter.attach(fit, self._sample(i).frame(self.sets.variables, is_fitted=False))
         return fit
 
     @property

@@ -29,10 +29,10 @@ class CompletedSet:
     def index(self) -> pd.Index:
         return self.sets.index(self.i)
 
-    def frame(self, columns: Sequence[Hashable]) -> pd.DataFrame:
+    def frame(self, columns: Sequence[Hashable], is_fitted: bool = True) -> pd.DataFrame:
         codes = [code for formula in self.spec.formulas for code in formula.codes]
         served = (own for own in self.spec.formulas if own.columns and {*own.columns} <= {*columns})
-        factors = (factor for formula in served for factor in self.design(formula).factors)
+        factors = (factor for own in served if is_fitted for factor in self.design(own).factors)
         return library_frame(self.sets.columns(columns, self.i), codes, factors, self.index)
 
     def design(self, formula: Formula) -> Design:

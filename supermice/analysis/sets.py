@@ -143,7 +143,8 @@ class Sets:
             name, sources = facts["column"], facts["sources"]
             if name not in names or name not in self.template:
                 continue
-            stale = self.take(store.stale(name, sources), 0)
+            # A cell that a transform has computed again is among the imputed ones.
+            stale = self.take(store.imputed(sources) & ~store.imputed([name]), 0)
             if stale.mean() >= LEAST_SHARE:
                 raise DataError(
                     f"The analysis needs {name!r}, which seems computed over the gaps in "

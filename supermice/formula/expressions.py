@@ -108,7 +108,7 @@ def _digest(value: Any) -> str:
         value = np.ravel(value).tolist()
     elif isinstance(value, set | frozenset):
         value = sorted(map(str, value))
-    elif type(value).__repr__ is object.__repr__ and hasattr(value, "__dict__"):
+    elif type(value).__repr__ is object.__repr__ and not hasattr(value, "__slots__"):
         # Its text holds only its address.
         state = ((key, inspect.getattr_static(value, key)) for key in dir(value) if key[:2] != "__")
         value = [(key, own) for key, own in state if not hasattr(own, "__get__")]

@@ -144,7 +144,7 @@ def _as_operator(node: ast.AST) -> ast.AST:
 
 def _compares_sizes(node: ast.AST) -> bool:
     """Say whether an expression is an inequality that needs no index, and no last digit."""
-    exact = ast.Eq | ast.NotEq | ast.In | ast.NotIn | ast.Mod | ast.FloorDiv | ast.BitAnd
+    exact = ast.Eq | ast.NotEq | ast.In | ast.NotIn | ast.Mod | ast.BitAnd
     return (
         isinstance(node, ast.Compare)
         and not any(isinstance(part, exact) for part in ast.walk(node))
@@ -203,7 +203,7 @@ def degree(node: ast.AST, name: Hashable) -> float:
 def takes_labels(code: str) -> bool:
     """Say whether an expression may take an integer as a label or an index."""
     return any(
-        isinstance(node, ast.Subscript)
+        (isinstance(node, ast.Subscript) and not isinstance(node.slice, ast.Constant))
         or getattr(node, "attr", "") in _OF_LABELS
         or conversions(node)[1]
         for node in ast.walk(syntax(code))

@@ -378,12 +378,13 @@ class Imputations(Sequence[pd.DataFrame]):
 
         store = store_frames(map(apply, self), transformed_gaps(self._store, apply))
         methods = {name: self.methods.get(name, DERIVED) for name in store.cells}
+        # A column that has come to vary in its sources' gaps was computed again.
         notices = tuple(
             own
             for own in self.record.notices
             if own.topic is not Topic.COMPUTED_OVER_GAPS
             or own.facts["column"] not in store.cells
-            or store.stale(own.facts["column"], own.facts["sources"]).any()
+            or not store.varies(own.facts["column"], store.imputed(own.facts["sources"]))
         )
         return Imputations(store, replace(self.record, methods=methods, notices=notices))
 

@@ -50,13 +50,10 @@ class Store:
             found[self.gaps.get(name, self.rows[name])] = True
         return found
 
-    def stale(self, name: Hashable, sources: Iterable[Hashable]) -> Bools:
-        """Flag the rows in which a column's sources were imputed, and it was not computed again."""
-        return self.imputed(sources) & ~self.imputed([name])
-
-    def varies(self, name: Hashable) -> bool:
-        """Say whether an imputed column may differ between sets, as it may with only one."""
+    def varies(self, name: Hashable, rows: Bools | None = None) -> bool:
+        """Say whether an imputed column may differ between sets in some `rows`, as one set may."""
         codes = cell_codes(self.cells[name]).reshape(self.count, -1)
+        codes = codes if rows is None else codes[:, rows[self.imputed([name])]]
         return self.count < 2 or bool((codes != codes[0]).any())
 
     def frame(self, i: int) -> pd.DataFrame:

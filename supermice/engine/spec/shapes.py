@@ -35,7 +35,11 @@ def with_names_of(derived: Iterable[Expression], names: Namespace) -> Namespace:
     """
     pairs = [pair for own in derived for pair in own.names.items() if pair[0] not in COPIES]
     last = dict(pairs)
-    unclear = {key for key, value in pairs if value is not last[key]}
+    unclear = {
+        key
+        for key, value in pairs
+        if value is not last[key] and not (np.isscalar(value) and np.array_equal(value, last[key]))
+    }
     return Namespace({key: last[key] for key in last if key not in unclear} | names)
 
 
