@@ -20,7 +20,7 @@ _WRITTEN_DATE = re.compile(r"\d{1,4}[-/.]\d{1,2}[-/.]\d{1,4}((\s+|T)\d.*)?", re.
 _DAYS = [
     mark.join(f"%{part}" for part in order) for order in ("Ymd", "mdY", "dmY") for mark in "-/."
 ]
-_CLOCKS = ["", *(mark + clock for mark in " T" for clock in ("%H:%M", "%H:%M:%S"))]
+_CLOCKS = ["", *(mark + clock for mark in " T" for clock in ("%H:%M", "%H:%M:%S", "%H:%M:%SZ"))]
 #: Text with at most this many distinct dates is read as labels, such as those of waves.
 FEW_DATES = 12
 #: The units in which times are counted, coarsest first.

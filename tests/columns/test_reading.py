@@ -85,7 +85,14 @@ def test_dates_as_text_are_refused_if_day_and_month_could_be_swapped():
         MICEData(simple().assign(day=[f"{1 + i % 12}/{1 + i % 5}/2020" for i in range(100)]))
 
 
-@pytest.mark.parametrize("clock", [" 10:00:00Z", "T10:00:00Z", "T10:00:00.5+01:00"])
+def test_times_in_utc_as_text_are_imputed_as_times():
+    days = pd.Series([f"2020-01-{1 + i % 20:02}T10:00:00Z" for i in range(100)])
+    sets = MICEData(simple().assign(day=days.mask(days.index < 10)), rng=1).generate(1, 1)
+    assert sets.record.columns["day"].kind == "numeric"
+    assert sets[0]["day"].str.fullmatch(r"20\d\d-\d\d-\d\dT10:00:00Z").all()
+
+
+@pytest.mark.parametrize("clock", [" 10:00:00+01:00", "T10:00:00.5+01:00"])
 def test_dates_as_text_in_a_form_that_is_not_read_are_refused(clock):
     with pytest.raises(DataError, match="'day' holds dates as text"):
         MICEData(simple().assign(day=[f"2020-01-{1 + i % 20:02}{clock}" for i in range(100)]))
