@@ -65,6 +65,6 @@ def class_codes(classes: Floats, y: Floats) -> Floats:
     return np.where(np.append(classes, np.nan)[codes] == y, codes, np.nan)
 
 
-def copy_numbers(rows: Ints) -> Ints:
-    """Number the copies of each row of a resample 0, 1, ..."""
-    return pd.Series(rows).groupby(rows).cumcount().to_numpy()
+def copy_numbers(keys: NDArray[Any]) -> Ints:
+    """Number the copies of each key 0, 1, ..., as those of a row in a resample."""
+    return pd.Series(keys).groupby(keys).cumcount().to_numpy()

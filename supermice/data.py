@@ -21,7 +21,7 @@ from supermice.engine.spec.table import check_frame
 from supermice.engine.workspace import Workspace
 from supermice.exceptions import SettingError, check_count
 from supermice.formula import read_expression, variables
-from supermice.formula.shifts import FUNCTIONS
+from supermice.formula.parsing import SHIFTS
 from supermice.imputations import Imputations
 from supermice.inherited import Inherited
 from supermice.methods.base import Method
@@ -315,7 +315,7 @@ class MICEData(Inherited):
         """
         self._space.take_edits(self.data)
         self._space.set_derived(
-            self.data, column, read_expression(expression, self.data.columns, FUNCTIONS)
+            self.data, column, read_expression(expression, self.data.columns, SHIFTS)
         )
 
     def set_composition(self, parts: Names, total: float | str) -> None:

@@ -7,7 +7,7 @@ from supermice.engine.plan.derivation import shifted_column, with_shifts
 from supermice.engine.plan.grouping import recorded_grouping
 from supermice.engine.record import ColumnRecord, Notice, Topic
 from supermice.formula import read_expression
-from supermice.formula.shifts import FUNCTIONS
+from supermice.formula.parsing import SHIFTS
 from supermice.imputations import Imputations
 from supermice.models import ModelSpec
 
@@ -20,7 +20,7 @@ def with_lags(sets: Imputations, spec: ModelSpec) -> Imputations:
     first, record = sets[0], sets.record
     grouping, new = recorded_grouping(sets.original, record, [spec]), {}
     for name in (n for n in names if n not in first or (grouping and grouping.times is not None)):
-        lag = with_shifts(read_expression(spec.lagged[name], first.columns, FUNCTIONS), grouping)
+        lag = with_shifts(read_expression(spec.lagged[name], first.columns, SHIFTS), grouping)
         shifted_column(first, name, lag)
         if name not in first:
             new[name] = lag

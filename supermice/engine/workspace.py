@@ -30,7 +30,8 @@ from supermice.engine.spec.settings import ColumnSettings, Settings
 from supermice.engine.spec.table import Table, check_frame, read_table
 from supermice.exceptions import DataError, SettingError
 from supermice.formula import Expression, read_expression, variables
-from supermice.formula.shifts import FUNCTIONS, has_shifts
+from supermice.formula.parsing import SHIFTS
+from supermice.formula.shifts import has_shifts
 from supermice.models import ModelSpec, specify
 
 
@@ -157,7 +158,7 @@ class Workspace:
         for name, code in spec.lagged.items():
             if name not in data.columns:
                 self.take_edits(data)
-                expression = read_expression(code, data.columns, FUNCTIONS)
+                expression = read_expression(code, data.columns, SHIFTS)
                 self.set_derived(data, name, expression, (spec,))
         return spec
 

@@ -8,7 +8,7 @@ import tokenize
 import zlib
 from collections.abc import Callable, Collection, Hashable
 from dataclasses import dataclass
-from functools import cache, reduce
+from functools import cache, cached_property, reduce
 from types import CodeType, ModuleType
 from typing import Any, cast
 
@@ -103,7 +103,7 @@ def _compiled(code: str) -> CodeType:
 
 
 def _digest(value: Any) -> str:
-    """Give a checksum that equal values share, in any process."""
+    """Give a checksum of a value's contents, as far as its text or its attributes show them."""
     if isinstance(value, pd.DataFrame | pd.Series | pd.Index | np.ndarray):
         value = np.ravel(value).tolist()
     elif isinstance(value, set | frozenset):
@@ -134,7 +134,7 @@ class Expression:
         """Its one column, or else its code."""
         return self.columns[0] if len(self.columns) == 1 else self.code.strip("_")
 
-    @property
+    @cached_property
     def key(self) -> str:
         """What tells it from others: its code, with a digest of each value that the user gave."""
         given = (self.names[name] for name in sorted(self.names))

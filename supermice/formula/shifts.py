@@ -26,10 +26,9 @@ from supermice.formula.parsing import (
     value_names,
 )
 
-FUNCTIONS = SHIFTS
 #: Those that only copy a value, with stand-ins that keep to their own rows.
 COPIES = dict.fromkeys(("lag", "lead"), lambda values, steps=1: pd.Series(values))
-_CALL = re.compile(rf"(?<![\w.])({'|'.join(FUNCTIONS)})\s*\(")
+_CALL = re.compile(rf"(?<![\w.])({'|'.join(SHIFTS)})\s*\(")
 
 
 def _calls(code: str) -> Iterator[ast.Call]:
@@ -37,7 +36,7 @@ def _calls(code: str) -> Iterator[ast.Call]:
         if (
             isinstance(node, ast.Call)
             and isinstance(node.func, ast.Name)
-            and node.func.id in FUNCTIONS
+            and node.func.id in SHIFTS
         ):
             yield node
 
@@ -58,7 +57,7 @@ def _signed_steps(call: ast.Call) -> int:
 
 def _offsets(node: ast.AST) -> list[int]:
     """Give the steps at which a node reads its arguments: its own row, unless it is a lag."""
-    if not (isinstance(node, ast.Call) and (name := name_in(node.func)) in FUNCTIONS):
+    if not (isinstance(node, ast.Call) and (name := name_in(node.func)) in SHIFTS):
         return [0]
     return [_signed_steps(node), *[0] * (name not in COPIES)]
 
@@ -94,7 +93,7 @@ def steps_read(code: str, sources: Mapping[Hashable, Collection[int]]) -> set[in
 
 
 def _whose(expression: Expression) -> set[bool]:
-    """Say of each call to one of the `FUNCTIONS` whether it is ours, and not the caller's."""
+    """Say of each call to one of the `SHIFTS` whether it is ours, and not the caller's."""
     return {not is_callers(ast.unparse(c.func), expression.names) for c in _calls(expression.code)}
 
 
@@ -108,7 +107,7 @@ def check_shifts(expression: Expression) -> None:
     if not all(_whose(expression)):
         raise SettingError(
             f"{expression.code} takes a panel's lags, and calls a function of your own that is "
-            f"named as one of {list(FUNCTIONS)}. Rename that function."
+            f"named as one of {list(SHIFTS)}. Rename that function."
         )
     _check_unfilled(syntax(expression.code), (), with_calls=True)
 
@@ -150,7 +149,7 @@ class Shifts:
         return set(map(_signed_steps, _calls(code)))
 
     def names(self) -> Namespace:
-        return Namespace({name: getattr(self, name) for name in FUNCTIONS})
+        return Namespace({name: getattr(self, name) for name in SHIFTS})
 
     def lead(self, values: pd.Series, steps: int = 1) -> pd.Series:
         if not isinstance(values, pd.Series):

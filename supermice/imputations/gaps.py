@@ -8,7 +8,7 @@ import numpy as np
 import pandas as pd
 from numpy.typing import NDArray
 
-from supermice.arrays import Ints
+from supermice.arrays import Ints, copy_numbers
 from supermice.columns import copy_frame, fill, read_numbers
 from supermice.exceptions import quietly
 from supermice.formula import get_column, variables
@@ -138,8 +138,7 @@ def _joint_codes(a: pd.Series, b: pd.Series) -> NDArray[Any]:
 def _places(codes: Ints, n: int) -> Ints | None:
     """Match each code after the first `n` with its own one among those, if all have one."""
     first, rest = (
-        pd.MultiIndex.from_arrays([own, pd.Series(own).groupby(own).cumcount()])
-        for own in (codes[:n], codes[n:])
+        pd.MultiIndex.from_arrays([own, copy_numbers(own)]) for own in (codes[:n], codes[n:])
     )
     places = first.get_indexer(rest)
     return places if (places >= 0).all() else None

@@ -5,7 +5,7 @@ from collections.abc import Hashable
 import numpy as np
 import pandas as pd
 
-from supermice.arrays import Floats
+from supermice.arrays import Floats, copy_numbers
 from supermice.engine.spec.table import check_frame, is_saved_index
 from supermice.exceptions import DataError
 from supermice.formula import read_expression
@@ -67,7 +67,7 @@ def from_long(
     id = usual if id is None and (usual in long.columns or usual == ID) else id
     if id is not None and (id not in long.columns or long[id].isna().any()):
         raise DataError(f"The long form needs a column {id!r} with no missing values.")
-    keys = pd.Series(numbers).groupby(numbers).cumcount() + 1 if id is None else long[id]
+    keys = pd.Series(copy_numbers(numbers) + 1) if id is None else long[id]
     # R's write.csv adds the row names, which number the whole stack, and read.csv calls them X.
     counters = [
         n for n, own in long.items() if own.dtype.kind != "f" and is_saved_index(own, ["X"])

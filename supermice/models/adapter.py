@@ -21,10 +21,10 @@ from supermice.models.means import MeanModel
 from supermice.models.spec import ModelSpec, Response
 from supermice.models.summaries import (
     FitSummary,
+    choice_name,
     collinearity,
     describe_design,
     flat,
-    name_of,
     residual_df,
     response_of,
     shaped,
@@ -310,7 +310,7 @@ class Adapter:
 
     def family(self, model: Any) -> str:
         """Name what tells a model's likelihood from the others of its class."""
-        return ", ".join(map(name_of, self._family_of(model).values()))
+        return ", ".join(map(choice_name, self._family_of(model).values()))
 
     def _family_of(self, model: Any) -> dict[str, Any]:
         return {key: getattr(model, key) for key in self.family_arguments if hasattr(model, key)}

@@ -16,7 +16,7 @@ from supermice.models.discrete import Newton
 from supermice.models.likelihoods import ORDINALS, Likelihood, Multinomial, Ordinal
 from supermice.models.means import MeanModel, cumulative, multinomial
 from supermice.models.spec import ModelSpec, Response
-from supermice.models.summaries import FitSummary, name_of
+from supermice.models.summaries import FitSummary, choice_name
 
 
 class Classes(Adapter):
@@ -80,7 +80,7 @@ class Ordered(Classes):
 
     def likelihood(self, spec: ModelSpec) -> Likelihood | None:
         given = spec.init_kwds.get("distr", options.default(self.model_class, "__init__", "distr"))
-        return ORDINALS.get(name_of(given), Ordinal(None))
+        return ORDINALS.get(choice_name(given), Ordinal(None))
 
     def endog(self, spec: ModelSpec, sample: CompletedSample) -> pd.DataFrame | pd.Series:
         endog = super().endog(spec, sample)

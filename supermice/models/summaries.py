@@ -262,7 +262,7 @@ def describe_design(design: Design | None) -> dict[str, Any]:
     }
 
 
-def name_of(choice: Any) -> str:
+def choice_name(choice: Any) -> str:
     """Put in words a family, a link or a distribution, or give the name that chose it.
 
     A family's dispersion is left out: each set may have its own estimate of it.
@@ -271,11 +271,11 @@ def name_of(choice: Any) -> str:
         return choice
     name = type(choice).__name__
     if isinstance(choice, Family):
-        return f"{name}, {name_of(choice.link)}"
+        return f"{name}, {choice_name(choice.link)}"
     if type(choice) is links.Power:
         return f"{name} {choice.power:g}"
     if type(choice) is links.CDFLink:
-        return name_of(choice.dbn)
+        return choice_name(choice.dbn)
     return {"norm_gen": "probit", "logistic_gen": "logit"}.get(name, name.removesuffix("_gen"))
 
 

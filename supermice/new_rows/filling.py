@@ -11,7 +11,7 @@ from typing import cast
 import numpy as np
 import pandas as pd
 
-from supermice.arrays import Floats, Ints
+from supermice.arrays import Floats, Ints, copy_numbers
 from supermice.columns import Labels, Numbers
 from supermice.columns.reading import stored_numbers
 from supermice.engine.plan.plan import Plan
@@ -123,7 +123,7 @@ class NewRows:
         keys = pd.util.hash_pandas_object(values.fillna(np.inf) + 0.0, index=False).to_numpy()
         if self.groups is not None:
             keys = mixed(keys, self._group_keys)
-        return mixed(keys, pd.Series(keys).groupby(keys).cumcount().to_numpy(dtype=np.uint64))
+        return mixed(keys, copy_numbers(keys).astype(np.uint64))
 
     @cached_property
     def _group_keys(self) -> Keys:

@@ -285,10 +285,7 @@ class Analyses:
             if (spec := own.spec).is_log_linear and not self.absorbed & {*spec.columns}:
                 terms = [*self.terms(spec.predictors), *self.sizes([own])]
                 rows = self.rows_of(spec) & table.learn & ~table.lacks_any(spec.columns)
-                y, name = (
-                    self.left_side(own).response["y"](values)[0],
-                    f"mean({spec.formula})",
-                )
+                y, name = self.left_side(own).response["y"](values)[0], f"mean({spec.formula})"
                 found[own] = LogLinearMean.of(name, terms, y, values, np.flatnonzero(rows))
         return found
 

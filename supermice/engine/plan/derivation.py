@@ -22,10 +22,10 @@ from supermice.formula import Expression, Namespace, get_column, plain, read_exp
 from supermice.formula.expressions import tree_of
 from supermice.formula.lineage import expanded, leaves
 from supermice.formula.outside import outside_values
+from supermice.formula.parsing import SHIFTS
 from supermice.formula.rowwise import is_rowwise
 from supermice.formula.shifts import (
     COPIES,
-    FUNCTIONS,
     Shifted,
     Shifts,
     check_shifts,
@@ -141,7 +141,7 @@ def with_whole(
     code = ast.unparse(expanded(tree_of(expression.code), {n: e.code for n, e in inner.items()}))
     names = {k: v for own in (*inner.values(), expression) for k, v in own.names.items()}
     columns = tuple(leaves(expression.columns, sources_of(inner)))
-    own = Namespace({k: v for k, v in names.items() if k not in FUNCTIONS})
+    own = Namespace({k: v for k, v in names.items() if k not in SHIFTS})
     return replace(expression, whole=with_shifts(Expression(code, columns, own), grouping))
 
 

@@ -92,9 +92,10 @@ def _fixed_effects(stage: list[Regression], compatibility: Compatibility) -> Ite
         return
     analyses = compatibility.analyses
     names = dict.fromkeys(n for r in stage for n in r.covariates if n in analyses.absorbed)
-    for groups in (Groups.of(name, analyses.trial.values[name]) for name in names):
-        labels = tuple(f"{groups.name}[{level}]" for level in range(1, groups.count))
-        yield Fixed(str(groups.name), (), labels, indicators(groups.codes, groups.count).T[1:])
+    for name in names:
+        groups = Groups.of(name, analyses.trial.values[name])
+        labels = tuple(f"{name}[{level}]" for level in range(1, groups.count))
+        yield Fixed(str(name), (), labels, indicators(groups.codes, groups.count).T[1:])
 
 
 def _widest(stage: list[Regression], compatibility: Compatibility) -> LeftSide:

@@ -358,8 +358,9 @@ class JointModel:
         """
         if (grouping := self.contexts.shared) and self.absorbs_units(stage):
             y = self._counts(stage[0])
+            half = count_unit(y.compressed()) / 2
             for factor in grouping.ways:
-                totals = np.bincount(factor.codes, y.filled(0)) + count_unit(y.compressed()) / 2
+                totals = np.bincount(factor.codes, y.filled(0)) + half
                 means = totals / np.maximum(np.bincount(factor.codes, ~y.mask), 1)
                 name = f"the count of {factor.name}"
                 yield Fixed(name, (), (name,), np.log(means)[None, factor.codes])

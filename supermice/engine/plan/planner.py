@@ -25,7 +25,7 @@ from supermice.engine.plan.roles import (
     set_idle_aside,
     with_default_bounds,
 )
-from supermice.engine.plan.ruling import apply_rules
+from supermice.engine.plan.ruling import AppliedRules, apply_rules
 from supermice.engine.plan.trial import otherwise_value, trial_state
 from supermice.engine.record import Notice, Topic
 from supermice.engine.sampler.chain import Transition
@@ -142,20 +142,28 @@ def _predictor_matrix(
         tied = (n for rule in ruling.rule_set.by_column.get(name, ()) for n in rule.columns)
         for other in needs.keys() & ancestors([*tied], derived) - contexts.levels.keys():
             needs[other].add(name)
-    shifted = {name for name in methods if settings.imputer(name).delta is not None}
     for name in methods:
-        # A remainder cannot be shifted, and its error would swamp a small part's logarithm.
-        if name in shifted:
-            later = {other for _, others in ruling.sharing(name) for other in others}
-        else:
-            later = {*ruling.larger_parts(name)}
-            later = later if later and analyses.scale_of(name) not in (None, IDENTITY) else set()
-        for other in later - shifted:
+        for other in _remainders(name, ruling, analyses):
             needs[other].add(name)
     # A near copy that was drawn first would ignore a column's likelihood or its censoring.
     leading = [*compatibility.columns, *(name for name in methods if methods[name].needs_bounds)]
     visits = visit_sequence(table, list(methods), settings, needs, ruling.tied, last, leading)
     return PredictorMatrix(table, settings, methods, visits, names, compatibility), needs
+
+
+def _remainders(name: Hashable, ruling: AppliedRules, analyses: Analyses) -> list[Hashable]:
+    """List the columns that must follow one in its equations, so that it is not the remainder.
+
+    A remainder cannot be shifted, and its error would swamp a small part's logarithm.
+    """
+    imputer = analyses.settings.imputer
+    if imputer(name).delta is not None:
+        later = [other for _, others in ruling.sharing(name) for other in others]
+    else:
+        later = [*ruling.larger_parts(name)]
+        if later and analyses.scale_of(name) in (None, IDENTITY):
+            return []
+    return [other for other in later if imputer(other).delta is None]
 
 
 def _parts(

@@ -144,9 +144,9 @@ def _split(state: State, designs: Designs, step: Step, part: Part) -> Iterator[P
         method = adapted(step.method, column, state.values[step.name][own], design)
         some = rows[codes[rows] == code]
         group = tuple(state.values[name][some[0]] for name in imputer.by)
-        censored = (
-            None if (every := part.censored) is None else every[(true & (codes == code))[every]]
-        )
+        censored = part.censored
+        if censored is not None:
+            censored = censored[true[censored] & (codes[censored] == code)]
         yield Part(some, own, part.predictors, method, group, part.tuned, censored)
 
 
@@ -197,7 +197,7 @@ def _arguments(
     table, training = state.table, part.training.astype(np.intp)
     y = state.values[step.name][training]
     if method.learns_from_missing:
-        others = np.sort(part.rows) if part.censored is None else part.censored
+        others = part.rows if part.censored is None else part.censored
         others = others[table.learn[others] & ~np.isin(others, training)]
         order = np.argsort(training := np.append(training, others), kind="stable")
         training, y = training[order], np.append(y, np.full(len(others), np.nan))[order]

@@ -66,10 +66,8 @@ class AbsorbedCounts(OutcomeModel):
             pairs = zip(effects, self._codes(response), strict=True)
             level = sum(own.take(codes, mode="clip") for own, codes in pairs)
             step = np.tensordot(steps, _sizes(response), 1)
-            own, y = (
-                eta[0] + response.get("offset", 0.0) + level,
-                np.maximum(response["y"], 0) / step,
-            )
+            own = eta[0] + response.get("offset", 0.0) + level
+            y = np.maximum(response["y"], 0) / step
             log = y * own - (y + 1 / alpha) * np.log1p(alpha / step * np.exp(own))
             return np.where(np.isfinite(level), log, 0)  # A level with no count says nothing.
 

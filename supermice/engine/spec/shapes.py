@@ -16,12 +16,13 @@ from supermice.exceptions import SettingError
 from supermice.formula import Expression, Namespace, Term, columns_in, name_in, syntax
 from supermice.formula.lineage import expanded, leaves
 from supermice.formula.names import is_callers
-from supermice.formula.shifts import COPIES, FUNCTIONS, steps_read
+from supermice.formula.parsing import SHIFTS
+from supermice.formula.shifts import COPIES, steps_read
 from supermice.formula.within import group_summary
 from supermice.methods.scales import IDENTITY, Scale, scale_for
 from supermice.rules.definitions import RECODE
 
-_LINEAR = {"I", *FUNCTIONS, "C", "center", "standardize", "scale", RECODE}
+_LINEAR = {"I", *SHIFTS, "C", "center", "standardize", "scale", RECODE}
 #: A record has a derived column's code, and not the names that its author had imported.
 _NUMPY = {"np": np} | {name: own for name, own in vars(np).items() if isinstance(own, np.ufunc)}
 #: The values at which an expression is compared with a scale.
