@@ -12,7 +12,7 @@ import numpy as np
 import pandas as pd
 
 from supermice.analysis.fits import Analysis
-from supermice.analysis.group_terms import NOTE, like_sample, with_leveled, without_groups
+from supermice.analysis.group_terms import NOTE, like_sample, with_identifiers, without_groups
 from supermice.analysis.resamples import Resamples
 from supermice.analysis.sets import Sets
 from supermice.analysis.weighted import call, check_weighted, describe_survey, estimates_like
@@ -79,10 +79,9 @@ def _resamples(plan: Plan, spec: ModelSpec, frame: pd.DataFrame) -> Resamples:
     )
     resamples = Resamples(len(frame), stage)
     factors = [*(_groups(role, frame) for role in (*spec.groups, *spec.clusters)), *nested]
-    # A term that reads the groups' labels keeps them.
-    within = {own.name for own in factors if resamples.holds(own)} - {*spec.predictors.columns}
+    within = [own.name for own in factors if resamples.holds(own)]
     stages = spec.survey.stages if spec.survey else ()
-    return with_leveled(replace(resamples, identifiers=frozenset([*within, *stages])), spec, frame)
+    return with_identifiers(resamples, {*within, *stages}, spec, frame)
 
 
 def _survey_stage(survey: Survey, frame: pd.DataFrame) -> Stage:

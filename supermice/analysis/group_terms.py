@@ -1,7 +1,7 @@
 """Resample the clusters of a formula that has a term for each, as ``y ~ x + C(firm)`` has."""
 
 import ast
-from collections.abc import Hashable
+from collections.abc import Hashable, Iterable
 from dataclasses import replace
 from itertools import compress
 
@@ -28,28 +28,37 @@ NOTE = (
 _TOLERANCE = 0.02
 
 
-def with_leveled(resamples: Resamples, spec: ModelSpec, frame: pd.DataFrame) -> Resamples:
-    """Add the formulas' factors and groupby keys whose every group lies in a resampled cluster."""
-    codes = [code for own in spec.formulas if own is not spec.outcome for code in own.codes]
-    leveled = set()
-    for name in {factor_of(code, frame) for code in codes} - {None}:
-        if not resamples.holds(Groups.of(name, get_column(frame, name))):
-            continue
-        for code in (c for c in codes if _reads_values(c, name, frame)):
-            raise SettingError(
-                f"{code} reads the labels in {name!r}, which a resample numbers anew to give each "
-                "copy of a group its own level. Put its values in a column of their own."
-            )
-        leveled.add(name)
-    codes += spec.outcome.codes
+def with_identifiers(
+    resamples: Resamples, clusters: set[Hashable], spec: ModelSpec, frame: pd.DataFrame
+) -> Resamples:
+    """Choose the columns that a resample numbers anew.
+
+    They are the `clusters` that the analysis does not read, and its factors and groupby keys whose
+    every group lies in a resampled cluster. A column whose values it reads keeps them.
+    """
+    terms = [code for own in spec.formulas if own is not spec.outcome for code in own.codes]
+    roles = filter(None, [spec.offset, spec.entry, spec.status, *spec.row_weights])
+    codes = [*terms, *spec.outcome.codes, *(role.code for role in roles)]
+
+    def held(names: Iterable[Hashable]) -> set[Hashable]:
+        known = {*names} & {*spec.variables}
+        return {name for name in known if resamples.holds(Groups.of(name, get_column(frame, name)))}
+
+    def reading(name: Hashable) -> list[str]:
+        return [code for code in codes if _reads_values(code, name, frame)]
+
+    leveled = held(factor_of(code, frame) for code in terms)
+    for name in filter(reading, leveled):
+        raise SettingError(
+            f"{reading(name)[0]} reads the labels in {name!r}, which a resample numbers anew to "
+            "give each copy of a group its own level. Put its values in a column of their own."
+        )
     keys = {
-        name
-        for name in {key for code in codes for key in grouped_by(code)} & {*spec.labels(frame)}
-        if resamples.holds(Groups.of(name, get_column(frame, name)))
-        and not any(_reads_values(code, name, frame) for code in codes)
+        name for name in held(k for code in codes for k in grouped_by(code)) if not reading(name)
     }
+    unread = clusters.difference(columns_in(codes, spec.variables))
     return replace(
-        resamples, identifiers=resamples.identifiers | leveled | keys, leveled=frozenset(leveled)
+        resamples, identifiers=frozenset(unread | leveled | keys), leveled=frozenset(leveled)
     )
 
 

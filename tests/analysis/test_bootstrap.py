@@ -434,6 +434,26 @@ def test_the_copies_of_a_cluster_stay_apart_when_its_column_is_a_groupby_key(rng
     assert results.results_list[0].model.n_groups == 29
 
 
+@pytest.mark.parametrize(
+    ("formula", "model", "arguments"),
+    [
+        ("y ~ x + g", OLS, {"survey": Survey(psu="g")}),
+        ("I(y - g) ~ x", OLS, {"survey": Survey(psu="g")}),
+        ("y ~ x", GEE, {"init_kwds": {"groups": "g", "offset": "g"}}),
+        ("y ~ 1 + [x ~ g]", IV2SLS, {"fit_kwds": {"cov_type": "clustered", "clusters": "g"}}),
+    ],
+)
+def test_clusters_whose_numbers_the_analysis_reads_keep_them(rng, formula, model, arguments):
+    g = np.repeat(rng.permutation(40) * 10.0, 4)
+    x = g / 100 + rng.normal(size=160) / 10
+    frame = pd.DataFrame({"g": g, "x": x, "y": g + x + rng.normal(size=160), "z": np.nan})
+    frame.loc[1:, "z"] = rng.normal(size=159)
+    analysis = MICE(formula, model, MICEData(frame, method="norm", rng=1), **arguments)
+    whole, resampled = analysis.fit(1, 2), analysis.fit(1, bootstrap=20)
+    assert (abs(resampled.params - whole.params) < 1.5 * whole.bse).all()
+    np.testing.assert_allclose(resampled.bse, whole.bse, rtol=0.6)
+
+
 def test_a_resample_keeps_a_level_of_the_index_that_is_a_column_too():
     frame = pd.DataFrame({"g": [7, 7, 9]}).set_index("g", drop=False)
     rows = np.array([0, 1, 0, 1])
