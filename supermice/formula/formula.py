@@ -12,7 +12,7 @@ from supermice.exceptions import unknown
 from supermice.formula import patsy_engine
 from supermice.formula.design import Design
 from supermice.formula.factors import Samples
-from supermice.formula.names import Namespace
+from supermice.formula.names import Namespace, check_known
 from supermice.formula.parsing import columns_in
 from supermice.formula.rows import Rows
 
@@ -71,6 +71,11 @@ class Formula:
     def columns(self) -> tuple[Hashable, ...]:
         """The columns that it reads, in order of appearance."""
         return tuple(columns_in(self.codes, self.variables))
+
+    def check_names(self) -> None:
+        """Refuse a name that is no column, and neither the caller's nor the engine's."""
+        supplied = _module(self.engine).SUPPLIED
+        check_known(list(self.codes), self.variables, self.names, "column in the formula", supplied)
 
     def compile(
         self, data: Rows, samples: Samples | None = None, *, booleans_as_numbers: bool = False

@@ -23,6 +23,8 @@ from supermice.formula.names import Namespace, caller_names
 from supermice.formula.parsing import quote
 from supermice.formula.rows import Columns, Rows, count_rows, get_column
 
+SUPPLIED = TRANSFORMS
+
 
 def _code(factor: Any) -> str:
     """Write a factor in Python, with ``Q("a b")`` for formulaic's backticks."""

@@ -18,7 +18,7 @@ from supermice.formula.names import Namespace, outer_names
 from supermice.formula.parsing import parse
 from supermice.formula.rows import Columns, Rows, has_levels
 
-_BUILTINS = {name: getattr(patsy.builtins, name) for name in patsy.builtins.__all__}
+SUPPLIED = {name: getattr(patsy.builtins, name) for name in patsy.builtins.__all__}
 
 
 @lru_cache
@@ -58,7 +58,7 @@ class PatsyFactor(Factor):
         self._state = self._state | {"eval_code": rewrite(self._state["eval_code"])}
 
     def _scope(self, columns: Columns) -> dict[Any, Any]:
-        return {**_BUILTINS, **self.names, **columns, **self._state["transforms"]}
+        return {**SUPPLIED, **self.names, **columns, **self._state["transforms"]}
 
     @property
     def running(self) -> str:

@@ -69,8 +69,9 @@ class GLMAdapter(Adapter):
         spec = super().with_likelihood(spec, frame)
         if not _is_binomial(spec):
             return spec
-        if len(spec.outcome.codes) == 2:
-            total = " + ".join(f"({code})" for code in spec.outcome.codes)
+        if spec.has_failures(frame):
+            parts = [f"({code})" for code in spec.outcome.codes]
+            total = " + ".join(parts) if len(parts) > 1 else f"{parts[0]}.sum(axis=1)"
             return replace(spec, trials=Expression(total, spec.outcome.columns, spec.names))
         if "var_weights" not in spec.arguments:
             return spec

@@ -8,15 +8,13 @@ from typing import Any, Literal
 
 import pandas as pd
 
-from supermice.exceptions import SettingError, unknown
+from supermice.exceptions import SettingError
 from supermice.formula import (
     Expression,
     Formula,
     Namespace,
     caller_names,
-    name_in,
     split,
-    syntax,
 )
 from supermice.formula.outside import outside_values
 from supermice.formula.rows import are_weights
@@ -82,7 +80,8 @@ def specify(
     spec = _with_formulas(spec, formula, adapter, reader, names or {})
     spec = adapter.add_roles(_with_arguments(spec, reader), reader)
     spec = replace(spec, weights=tuple(_weights(spec, adapter, reader)))
-    _check_names(spec)
+    for own in spec.formulas:
+        own.check_names()
     check_outside(spec, frame, original)
     _check_signs(spec, adapter, reader)
     spec = _with_survey(spec, survey, adapter if model_class else None)
@@ -116,13 +115,6 @@ def _with_survey(spec: ModelSpec, survey: Survey | None, adapter: Adapter | None
     arguments = {key: value for key, value in spec.arguments.items() if key not in WEIGHTS}
     weights = () if survey.weights is None else (column(survey.weights),)
     return replace(spec, survey=survey, weights=weights, init_kwds=own, arguments=arguments)
-
-
-def _check_names(spec: ModelSpec) -> None:
-    known = {*spec.variables, *spec.names, None}
-    for code in (code for formula in spec.formulas for code in formula.codes):
-        if (name := name_in(syntax(code))) not in known:
-            raise unknown("column in the formula", name, spec.variables)
 
 
 def check_outside(spec: ModelSpec, frame: pd.DataFrame, original: pd.DataFrame | None) -> None:

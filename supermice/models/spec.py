@@ -27,7 +27,7 @@ from supermice.formula import (
 from supermice.formula.within import grouped_by
 from supermice.models.likelihoods import Generalized, Likelihood, Multinomial, ProportionalHazards
 from supermice.survey import Survey
-from supermice.survey.description import replication
+from supermice.survey.description import replicate_method
 
 
 class Function:
@@ -152,7 +152,8 @@ class ModelSpec:
     @property
     def replication(self) -> str | None:
         """How the survey's errors are replicated, if they are. A function cannot be linearized."""
-        return replication(self.survey, can_linearize=not self.function)
+        is_replicated = self.survey and (self.survey.method or self.function)
+        return replicate_method(self.survey) if is_replicated else None
 
     @property
     def is_log_linear(self) -> bool:
@@ -232,9 +233,19 @@ class ModelSpec:
         """Flag the values of the `status` that are the event which is analyzed."""
         return np.asarray(status.astype(object) == self.event, dtype=bool)
 
+    def _outcome_rows(self, frame: pd.DataFrame) -> pd.DataFrame:
+        return pd.DataFrame({n: get_column(frame, n) for n in self.outcome.columns}).dropna()
+
+    def has_failures(self, frame: pd.DataFrame) -> bool:
+        """Say whether the outcome is a pair of numbers: successes and failures."""
+        if len(self.outcome.codes) > 1 or not len(rows := self._outcome_rows(frame)):
+            return len(self.outcome.codes) == 2
+        response = self.response(rows)
+        return response.levels is None and len(response.design.column_names) == 2
+
     def observed_outcomes(self, frame: pd.DataFrame) -> Floats:
         """Give the outcome as numbers, in the rows that have its columns. Classes are numbered."""
-        rows = pd.DataFrame({n: get_column(frame, n) for n in self.outcome.columns}).dropna()
+        rows = self._outcome_rows(frame)
         if not len(rows):
             return np.zeros(0)
         response = self.response(rows)

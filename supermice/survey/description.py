@@ -21,8 +21,6 @@ METHODS = {
     "bootstrap": "the bootstrap",
     "sdr": "successive differences",
 }
-#: The method where replicates are needed and the survey states none.
-DEFAULT_METHOD = "bootstrap"
 _ALIASES = {
     "successive-difference": "sdr",
     "successive-differences": "sdr",
@@ -193,8 +191,7 @@ class Survey:
             "the finite-population correction": self.corrections,
         }
         *first, last = (f"{role} {', '.join(map(str, own))}" for role, own in parts.items() if own)
-        method = replication(self)
-        errors = f"errors by {METHODS[method]}" if method else "linearized errors"
+        errors = f"errors by {METHODS[self.method]}" if self.method else "linearized errors"
         errors += f" ({len(self.replicates)} replicate weights)" if self.replicates else ""
         return f"{', '.join(first)}{' and ' * bool(first)}{last}, with {errors}"
 
@@ -211,8 +208,6 @@ def inherited_survey(
     return earlier if given is None else given or None
 
 
-def replication(survey: Survey | None, *, can_linearize: bool = True) -> str | None:
-    """Name the method by which a design's errors are replicated; None if they are linearized."""
-    if survey is None:
-        return None
-    return survey.method or (None if can_linearize else DEFAULT_METHOD)
+def replicate_method(survey: Survey | None) -> str:
+    """Name the method of a design's replicates, which is the bootstrap unless it states one."""
+    return (survey and survey.method) or "bootstrap"

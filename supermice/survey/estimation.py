@@ -9,7 +9,6 @@ import numpy as np
 
 from supermice.arrays import Floats, Ints
 from supermice.exceptions import PoolingError
-from supermice.survey.description import replication
 from supermice.survey.design import SurveyDesign
 from supermice.survey.replicates import Replicates
 
@@ -85,7 +84,7 @@ class Estimation:
         """
         design, own = self.design, slice(None) if rows is None else rows
         estimate = estimator.estimate(design.weights[own])
-        method = replication(design.survey)
+        method = design.survey and design.survey.method
         if method and (estimator.is_smooth or not self.replicates.is_jackknife):
             with np.errstate(divide="ignore", invalid="ignore"):
                 return estimate, self.replicates.variance(

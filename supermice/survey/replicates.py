@@ -8,7 +8,7 @@ import numpy as np
 
 from supermice.arrays import Floats, Ints
 from supermice.exceptions import SettingError
-from supermice.survey.description import DEFAULT_METHOD, replication
+from supermice.survey.description import replicate_method
 from supermice.survey.design import SurveyDesign
 
 #: The replicates of a bootstrap that is made here. Their variance has a Monte Carlo error of 6%.
@@ -30,7 +30,7 @@ class Replicates:
 
     @property
     def _method(self) -> str:
-        return replication(self.design.survey) or DEFAULT_METHOD
+        return replicate_method(self.design.survey)
 
     @property
     def is_jackknife(self) -> bool:

@@ -74,7 +74,8 @@ def test_both_ways_to_give_trials_agree():
     frame = FRAME.assign(lost=FRAME.zeros + 1, n=FRAME["count"] + FRAME.zeros + 1)
     pair = specify("count + lost ~ x", sm.GLM, frame, BINOMIAL)
     share = specify("I(count / n) ~ x", sm.GLM, frame, {"var_weights": "n", **BINOMIAL})
-    for spec in pair, share:
+    matrix = specify("np.column_stack([count, lost]) ~ x", sm.GLM, frame, BINOMIAL)
+    for spec in pair, share, matrix:
         assert not spec.weights
         assert_allclose(spec.trials(frame.get), frame.n)
         assert_allclose(spec.response(frame).numbers(frame), frame["count"] / frame.n)
