@@ -27,6 +27,7 @@ from supermice.formula import get_column
 from supermice.formula.lineage import relatives
 from supermice.formula.subsets import meets
 from supermice.imputations import Imputations
+from supermice.multilevel.structure import Groups
 
 #: Rounds of hiding go on until each column has this many cells, or has had all of them hidden.
 _ENOUGH = 200
@@ -212,19 +213,19 @@ def _folds(
     rng: Generator,
 ) -> dict[Hashable, Ints]:
     """Deal each column's observed cells into folds; -1 marks those that are never hidden."""
-    orders: dict[bytes, Ints] = {}
+    dealt: dict[tuple[bytes, Hashable], Ints] = {}
     first, folds = sets[0], {}
-    levels = {step.name: step.level for step in plan.steps}
+    levels = {step.name: step.level.factor for step in plan.steps if step.level}
     for name, variable in truth.items():
+        seen, fold = np.flatnonzero(~missing[name]), np.full(len(first), -1)
+        # A value that belongs to its cluster would be read off the cluster's other rows.
+        clusters = levels.get(name)
+        units = Groups.of("", clusters.codes[seen] if clusters else seen)
         # Columns that go missing together are hidden together, or one would give the other away.
-        seen = np.flatnonzero(~missing[name])
-        order = orders.setdefault(missing[name].tobytes(), rng.permutation(seen))
-        fold = np.full(len(first), -1)
-        fold[order] = np.arange(len(order)) % n_folds
+        key = missing[name].tobytes(), clusters and clusters.name
+        places = dealt.setdefault(key, rng.permutation(units.count).argsort())
+        fold[seen] = places[units.codes] % n_folds
         imputer = plan.settings.imputer(name)
-        if (level := levels.get(name)) is not None:
-            # A value that belongs to its cluster would be read off the cluster's other rows.
-            fold[seen] = rng.permutation(level.factor.count)[level.factor.codes[seen]] % n_folds
         if imputer.where is not None:
             fold[~meets(imputer.where, partial(get_column, first))] = -1
         # A level or a group that lies wholly in one fold could not be learned without it.

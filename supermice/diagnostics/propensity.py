@@ -12,7 +12,6 @@ from supermice.diagnostics.variables import (
     Variable,
     as_table,
     imputations_of,
-    imputed_cells,
     imputed_names,
     read_variables,
 )
@@ -67,7 +66,7 @@ def overlap(imputations: Any, columns: Names | None = None) -> pd.DataFrame:
         if not names or (record and not record.is_drawn):  # It is as its sources are.
             continue
         seen = original[name].notna().to_numpy()
-        filled = imputed_cells(sets, name, original[name]) & completed[name].notna().to_numpy()
+        filled = sets._store.imputed([name]) & completed[name].notna().to_numpy()
         used = np.flatnonzero(seen | filled)
         counts = int(seen.sum()), int((~seen[used]).sum())
         used = used[spread_rows(len(used), _MOST_ROWS)]

@@ -164,19 +164,13 @@ class Filled:
         return values
 
 
-def imputed_cells(sets: Imputations, name: Hashable, original: pd.Series) -> Bools:
-    """Flag a column's cells that were missing and have been filled."""
-    return sets._store.imputed([name]) & missing_cells(original.to_frame())[:, 0]
-
-
 def read_filled(sets: Imputations, names: Iterable[Hashable]) -> Iterator[Filled]:
     """Read each column's observed and imputed values on one scale."""
     original, coded = sets.original, sets.record.coded
     for name in names:
         series = original[name]
-        rows = np.flatnonzero(imputed_cells(sets, name, series))
-        cells = [sets.column(name, i).iloc[rows] for i in range(len(sets))] if len(rows) else []
-        stacked = pd.concat([series, *cells], ignore_index=True)
+        rows, cells = sets._store.filled(name)
+        stacked = pd.concat([series, *(cells if len(rows) else ())], ignore_index=True)
         both = read_variable(stacked, name in coded)
         imputed = both.values[len(series) :].reshape(len(sets), len(rows))
         yield Filled(both.take(slice(len(series))), replace(both, values=imputed), rows)

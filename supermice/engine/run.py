@@ -1,7 +1,7 @@
 """Run the chains, in one process or many, to the same result."""
 
 from collections.abc import Callable, Hashable, Iterator, Mapping
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from functools import cached_property
 from importlib.metadata import version
 from typing import Any, NamedTuple
@@ -31,6 +31,19 @@ COMPATIBLE_CYCLES = 3
 MAX_CYCLES = 50
 #: A shift of so many standard errors costs a 95% interval a tenth of a point of coverage.
 _HARMLESS = 0.1
+
+
+def planned_record(plan: Plan, seed: int) -> Record:
+    """Give what holds for any rows that a plan's models fill."""
+    return Record(
+        plan.methods,
+        notices=plan.notices,
+        groups=plan.groups,
+        survey=plan.survey,
+        rules=tuple(str(r) for r in plan.rules if isinstance(r, Order | FixedValueRule)),
+        seeds=[seed],
+        version=VERSION,
+    )
 
 
 class Ends(NamedTuple):
@@ -75,8 +88,8 @@ class Run:
         for end in ends:
             end.cells.clear()
         cells = {n: np.concatenate([own.pop(n) for own in filled]) for n in plan.table.filled}
-        record = Record(
-            methods=plan.methods,
+        record = replace(
+            planned_record(plan, self.seed),
             columns=plan.columns,
             notices=(
                 *plan.notices,
@@ -94,13 +107,8 @@ class Run:
             traces=traces,
             one_pass=plan.one_pass,
             pilot=self._has_pilot,
-            groups=plan.groups,
             time=plan.time,
-            survey=plan.survey,
-            rules=tuple(str(r) for r in plan.rules if isinstance(r, Order | FixedValueRule)),
             harmless=self._harmless,
-            seeds=[self.seed],
-            version=VERSION,
         )
         warn_of_fallbacks(record.fallbacks())
         return {name: plan.table.decode(name, own) for name, own in cells.items()}, record

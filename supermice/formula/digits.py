@@ -1,4 +1,4 @@
-"""A product makes floats of long integers. Refuse an expression that needs the lost digits."""
+"""Refuse an expression that needs the digits which long integers lose as floats."""
 
 import ast
 from collections.abc import Callable
@@ -48,8 +48,9 @@ def check_digits(
                 return
             if kept is False:
                 raise SettingError(
-                    f"A product or a power makes floats of the long integers in {names}, and "
-                    f"{part} needs the digits that floats lose. Make it a column of the frame."
+                    f"The long integers in {names} are floats in products, powers and imputation "
+                    f"models, and {part} needs the digits that floats lose. Make it a column of "
+                    "the frame."
                 )
         for child in ast.iter_child_nodes(node):
             visit(child)

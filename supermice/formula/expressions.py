@@ -151,6 +151,12 @@ class Expression:
         except Exception as error:
             raise SettingError(f"Cannot evaluate {self.code!r}: {error}") from error
 
+    def check_as_floats(self, view: Callable[[Hashable], pd.Series]) -> None:
+        """Refuse it if floats, which are all that a chain has, would change its value."""
+        given = {name: view(name) for name in self.columns}
+        floats = {name: own.astype(float) for name, own in given.items() if own.dtype.kind in "iu"}
+        check_digits(self.code, given, given | floats, self._run)
+
     def _run(self, code: str, data: Columns) -> Any:
         ours = {"I": lambda x: x, "Q": data.__getitem__, "_counted": _counted}
         scope: dict[Any, Any] = {**self.names.over(ours, self.code), **data}

@@ -12,7 +12,7 @@ from supermice.arrays import Ints, copy_numbers
 from supermice.columns import copy_frame, fill, read_numbers
 from supermice.exceptions import quietly
 from supermice.formula import get_column, variables
-from supermice.imputations.store import Store, cell_codes, differ
+from supermice.imputations.store import Store, cell_codes, differ, places_by_label
 from supermice.multilevel.structure import Groups
 
 _Transform = Callable[[pd.DataFrame], pd.DataFrame]
@@ -94,10 +94,8 @@ def _traced(frame: pd.DataFrame, result: pd.DataFrame, apply: _Transform) -> Int
 
 def _by_labels(before: pd.Index, after: pd.Index) -> Ints | None:
     """Give the place of each label of `after`. As many new labels are taken in order."""
-    if before.is_unique and before.nlevels == after.nlevels:
-        places = before.get_indexer(after)
-        if places.min() >= 0:
-            return places
+    if (places := places_by_label(before, after)) is not None:
+        return places
     return np.arange(len(after)) if len(after) == len(before) else None
 
 

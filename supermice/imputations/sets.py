@@ -158,10 +158,8 @@ class Imputations(Sequence[pd.DataFrame]):
         store = self._store
         if name not in store.cells:
             raise unknown("imputed column", name, store.cells)
-        rows = np.flatnonzero(store.imputed([name]))
-        sets = {
-            i: store.column(name, i).iloc[rows].reset_index(drop=True) for i in range(len(self))
-        }
+        rows, cells = store.filled(name)
+        sets = dict(enumerate(own.reset_index(drop=True) for own in cells))
         index = store.base.index[rows]
         return pd.DataFrame(sets).set_axis(index).rename_axis(columns="imputation")
 

@@ -50,10 +50,15 @@ class Store:
             found[self.gaps.get(name, self.rows[name])] = True
         return found
 
+    def filled(self, name: Hashable) -> tuple[Ints, list[pd.Series]]:
+        """Give the rows in which a column was imputed, and their values in each set."""
+        rows = np.flatnonzero(self.imputed([name]))
+        return rows, [self.column(name, i).iloc[rows] for i in range(self.count)]
+
     def varies(self, name: Hashable, rows: Bools | None = None) -> bool:
         """Say whether an imputed column may differ between sets in some `rows`, as one set may."""
         codes = cell_codes(self.cells[name]).reshape(self.count, -1)
-        codes = codes if rows is None else codes[:, rows[self.imputed([name])]]
+        codes = codes if rows is None else codes[:, rows[self.rows[name]]]
         return self.count < 2 or bool((codes != codes[0]).any())
 
     def frame(self, i: int) -> pd.DataFrame:
@@ -178,13 +183,20 @@ def aligned(frames: Sequence[pd.DataFrame]) -> list[pd.DataFrame]:
     return [_labeled_as(first.index, frame, number) for number, frame in enumerate(frames, 1)]
 
 
+def places_by_label(index: pd.Index, labels: pd.Index) -> Ints | None:
+    """Give the place of each of some labels in `index`, if it has each of them once."""
+    if not index.is_unique or index.nlevels != labels.nlevels:
+        return None
+    places = index.get_indexer(labels)
+    return places if (places >= 0).all() else None
+
+
 def in_order_of(index: pd.Index, frame: pd.DataFrame) -> pd.DataFrame:
     """Put a frame's rows in the order of `index`, if it has each of those labels once."""
-    own = frame.index
-    if own.equals(index) or own.nlevels != index.nlevels or not (own.is_unique and index.is_unique):
+    if frame.index.equals(index) or len(frame) != len(index) or not index.is_unique:
         return frame
-    order = own.get_indexer(index)
-    return frame.iloc[order] if len(own) == len(index) and order.min() >= 0 else frame
+    order = places_by_label(frame.index, index)
+    return frame if order is None else frame.iloc[order]
 
 
 def _labeled_as(index: pd.Index, frame: pd.DataFrame, number: int) -> pd.DataFrame:

@@ -53,11 +53,9 @@ class QuantileMap:
         scaled, above = scale(support.values), np.cumsum(counts)
         n, below = above[-1], above - counts
         spacing, atoms = np.sqrt(n), support.atoms
-        beyond = n * np.array([np.mean(draws < scaled[0]), np.mean(draws > scaled[-1])])
-        if support.step:
-            # A draw within half a step of an end would be rounded to it.
-            ends = scale(support.values[[0, -1]] + support.step * np.array([-0.5, 0.5]))
-            beyond = n * np.array([np.mean(draws < ends[0]), np.mean(draws > ends[1])])
+        # A draw within half a step of an end would be rounded to it.
+        ends = scale(support.values[[0, -1]] + support.step * np.array([-0.5, 0.5]))
+        beyond = n * np.array([np.mean(draws < ends[0]), np.mean(draws > ends[1])])
         closed = atoms[[0, -1]] | (beyond > SHARP_END)
         # Towards a limit, the knots come ever closer.
         near = 2.0 ** np.arange(-1, np.log2(spacing) - 1)

@@ -22,7 +22,7 @@ from supermice.engine.sampler.constraints import allowed, with_implied
 from supermice.engine.sampler.design import Designs
 from supermice.engine.sampler.drawing import Sampler
 from supermice.engine.sampler.fitting import Fitted
-from supermice.engine.sampler.state import Checkpoint, State
+from supermice.engine.sampler.state import Checkpoint, State, starting_cells
 from supermice.engine.sampler.updates import Update
 from supermice.engine.spec.steps import Step
 from supermice.engine.spec.table import Table
@@ -225,12 +225,8 @@ class NewRows:
         )
 
         def first(name: Hashable, rows: Ints) -> Floats:
-            observed = self.plan.table.observed(name)
-            return observed[
-                KeyedGenerator(mixed(keys[rows], order.get(name, 0))).integers(
-                    len(observed), size=len(rows)
-                )
-            ]
+            rng = KeyedGenerator(mixed(keys[rows], order.get(name, 0)))
+            return starting_cells(self.table, name, "sample", cast(np.random.Generator, rng))
 
         def fill(cycle: int, designs: Designs, step: Step) -> None:
             model, place = models[step.name], cycle * len(order) + order[step.name]

@@ -2,6 +2,7 @@
 
 from collections.abc import Hashable, Mapping
 from contextlib import suppress
+from dataclasses import replace
 from functools import partial
 from typing import Any
 
@@ -14,9 +15,9 @@ from sklearn.utils.validation import check_is_fitted, validate_data
 from supermice.arrays import Floats
 from supermice.columns import Numbers, as_frame
 from supermice.engine.plan.arguments import Names, read_methods, read_names
-from supermice.engine.record import Record
+from supermice.engine.record import Notice
 from supermice.engine.record.record import DEDUCED
-from supermice.engine.run import DEFAULT_CYCLES, DEFAULT_IMPUTATIONS
+from supermice.engine.run import DEFAULT_CYCLES, DEFAULT_IMPUTATIONS, planned_record
 from supermice.engine.sampler.state import filled_cells
 from supermice.engine.workers import one_thread
 from supermice.exceptions import DataError, SettingError, check_count
@@ -25,6 +26,14 @@ from supermice.imputations.store import Store
 from supermice.methods.base import Method
 from supermice.new_rows.filling import NewRows
 from supermice.new_rows.training import train
+
+
+def _bears_on(notice: Notice, filled: set[Hashable]) -> bool:
+    """Say whether a notice is of the whole frame, or names one of the `filled` columns."""
+    facts = notice.facts
+    named = [*facts.get("columns", ()), *facts.get("sources", ())]
+    named += [facts["column"]] if "column" in facts else []
+    return not named or not filled.isdisjoint(named)
 
 
 class MICEImputer(OneToOneFeatureMixin, TransformerMixin, BaseEstimator):
@@ -253,4 +262,7 @@ class MICEImputer(OneToOneFeatureMixin, TransformerMixin, BaseEstimator):
             ]
         store = self._store(new, sets, new.table.filled)
         methods = {name: self.plan_.methods.get(name, DEDUCED) for name in store.cells}
-        return Imputations(store, Record(methods, seeds=[self._seed], groups=self.plan_.groups))
+        record = planned_record(self.plan_, self._seed)
+        # Every column has a model, but only some had gaps here.
+        notices = tuple(own for own in record.notices if _bears_on(own, {*methods}))
+        return Imputations(store, replace(record, methods=methods, notices=notices))

@@ -91,11 +91,9 @@ class SmoothDefinition(Definition):
     def tolerance(self, sources: Sequence[Floats]) -> Floats:
         """Give how far the stored digits let the derived column be from the function."""
         exact, own = self.exact(sources), self.derived
-        tolerance = (own.relative_error + 1e-12) * np.abs(exact) + 0.52 * own.last_place * bool(
-            self.rounding
-        )
+        tolerance = own.error(exact) + 0.52 * own.last_place * bool(self.rounding)
         for j, source in enumerate(self.sources):
-            error = (source.relative_error + 1e-12) * np.abs(sources[j])
+            error = source.error(sources[j])
             if self.rounding == 2 and not source.is_labels:
                 error = error + 0.52 * source.last_place * (sources[j] != 0)
             moved = (

@@ -218,7 +218,7 @@ def sums(
     def exact(members: list[RuleColumn], values: list[Floats]) -> SmoothDefinition | None:
         weights = _null_vector(values)
         steps = np.abs(weights) * [each.last_place for each in members]
-        errors = [each.relative_error + 1e-12 for each in members] * np.abs(values).max(axis=1)
+        errors = [each.error(own).max() for each, own in zip(members, values, strict=True)]
         slack = _SLACK * (np.abs(weights) * np.std(values, axis=1)).max()
         if np.std(weights @ values) > steps.sum() + 2 * np.abs(weights) @ errors + slack:
             return None
@@ -296,13 +296,14 @@ def with_dummies(variables: Sequence[RuleColumn]) -> Iterator[SmoothDefinition]:
         return
     values = sample(variables)
     zero, nonzero = 1.0 * (values == 0), 1.0 * (np.abs(values) > 0)
+    errors = np.array([each.error(own) for each, own in zip(variables, values, strict=True)])
     is_dummy = np.array([each.is_labels for each in variables])
     within = (nonzero @ zero.T == 0) & (zero @ zero.T >= SPARE_ROWS) & is_dummy
     np.fill_diagonal(within, False)
     for j, k in np.argwhere(within).tolist():
         rows = (values[k] == 1) & ~np.isnan(values[j])
         gaps = np.abs(values[:, rows] - values[j, rows])
-        same = ~(gaps > 1e-5 * np.abs(values[j, rows])).any(axis=1)
+        same = ~(gaps > errors[:, rows] + errors[j, rows]).any(axis=1)
         for i in np.flatnonzero(same).tolist():
             members = [variables[j], variables[k], variables[i]]
             derived, dummy, other = together(members)

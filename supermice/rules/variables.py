@@ -135,6 +135,10 @@ class RuleColumn:
                 return 5 * 10.0**-digits
         return _LEAST_ERROR * (self.last_place < 1)
 
+    def error(self, values: Floats) -> Floats:
+        """Give how far some numbers may be off from the way in which this column is stored."""
+        return (self.relative_error + 1e-12) * np.abs(values)
+
     @cached_property
     def extremes(self) -> tuple[float, float]:
         return float(np.nanmin(self.values)), float(np.nanmax(self.values))

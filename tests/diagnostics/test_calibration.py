@@ -115,6 +115,14 @@ def test_a_value_of_a_cluster_is_hidden_in_all_its_rows(groups, rng):
     assert calibration(data.generate(2), n_imputations=5).table.loc["w", "r_squared"] < 0.3
 
 
+def test_values_of_a_cluster_that_go_missing_together_are_hidden_together(rng):
+    school, w = np.arange(900) // 3, np.r_[[np.nan] * 50, rng.normal(size=250)]
+    twin = w + 0.1 * rng.normal(size=300)
+    frame = pd.DataFrame({"school": school, "w": w[school], "twin": twin[school]})
+    data = MICEData(frame.assign(y=rng.normal(size=900)), method="norm", groups="school", rng=1)
+    assert (calibration(data.generate(2), n_imputations=5).table["r_squared"] < 0.3).all()
+
+
 def test_a_follow_up_and_a_dummy_are_hidden_without_giving_themselves_away(rng):
     smokes, level = 1.0 * (rng.random(600) < 0.5), rng.integers(3, size=600)
     frame = pd.DataFrame(

@@ -203,6 +203,12 @@ def test_a_derived_column_that_needs_those_digits_is_refused():
         data.generate(1, 1)
 
 
+def test_a_term_whose_digits_the_imputation_model_would_lose_is_refused():
+    data = MICEData(nanoseconds().assign(x=FRAME.x.shift()), method="norm")
+    with pytest.raises(SettingError, match=r"t1 - t0\) needs the digits"):
+        MICE("y ~ x * I(t1 - t0)", sm.OLS, data).fit(1, 2)
+
+
 def test_long_integers_are_multiplied_where_rounding_is_harmless():
     frame = nanoseconds()
     design = Formula("0 + I((t0 - t0.min()) ** 2) + I(10 * t0 * x)", list(frame)).compile(frame)

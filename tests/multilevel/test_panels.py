@@ -594,6 +594,14 @@ def test_a_lagged_flag_that_was_computed_over_gaps_is_refused():
         MICEData(frame, groups="firm", time="year").set_derived("rose", "lag(x) > 0")
 
 
+def test_a_condition_on_a_lag_gives_zeros_and_ones():
+    data = MICEData(hide(panel(), {"x": 0.2}), method="norm", groups="firm", time="year", rng=1)
+    data.set_derived("rose", "lag(x) > 0")
+    filled = data.generate(1, 1)[0]
+    before = filled.groupby("firm")["x"].shift()
+    assert filled["rose"].equals((1.0 * (before > 0)).where(before.notna()))
+
+
 def test_a_lag_may_be_complete_if_it_reads_no_gap():
     frame = panel()
     frame["before"] = frame.groupby("firm")["x"].shift().fillna(0.5)

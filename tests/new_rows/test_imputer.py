@@ -253,3 +253,10 @@ def test_a_cell_that_comes_out_with_no_value_gets_the_median(rng):
         pd.DataFrame({"z": -2.0, "x": 2.0, "work": [0, np.nan], "wage": np.nan})
     )
     assert filled["wage"].to_numpy() == pytest.approx(frame["wage"].median())
+
+
+def test_new_rows_name_an_improper_method_for_the_columns_that_it_filled():
+    frame = example_data()[["y", "x", "z"]].dropna()
+    imputer = MICEImputer(method="norm.predict", n_imputations=2, random_state=0).fit(frame)
+    assert any("understates" in note for note in imputer.sample(hide(frame, {"x": 0.2})).notes())
+    assert not any("understates" in note for note in imputer.sample(frame).notes())

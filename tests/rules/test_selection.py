@@ -6,7 +6,7 @@ import pytest
 from scipy.special import expit
 from statsmodels.api import OLS
 
-from supermice import MICE, MICEData, pool_means
+from supermice import MICE, MICEData, MICEImputer, pool_means
 from supermice.exceptions import DataError
 
 N = 3000
@@ -71,6 +71,22 @@ def test_an_analysis_of_a_flag_that_is_false_over_gaps_is_refused(rng):
     mended = sets.transform(lambda own: own.eval("obese = bmi >= 30\nbmi = bmi - bmi.mean()"))
     assert pool_means(mended, "obese").params.iloc[0] == pytest.approx(0.5, abs=0.08)
     assert MICE("y ~ obese", OLS, MICEData(frame, rules=["obese"], rng=1)).fit(2, 2).nobs == 600
+
+
+def test_a_score_that_is_computed_again_may_change_in_other_rows_too(rng):
+    bmi = blanked(rng.normal(30, 4, 600), np.arange(600) % 3 == 0)
+    frame = pd.DataFrame({"y": rng.normal(size=600), "bmi": bmi, "obese": bmi >= 30})
+    sets = MICEData(frame, rng=1).generate(3)
+    mended = sets.transform(lambda own: own.assign(obese=own.bmi - own.bmi.mean()))
+    assert pool_means(mended, "obese").params.iloc[0] == pytest.approx(0, abs=1e-9)
+
+
+def test_new_rows_with_a_flag_that_is_false_over_gaps_are_refused_too(rng):
+    bmi = blanked(rng.normal(30, 4, 600), np.arange(600) % 3 == 0)
+    frame = pd.DataFrame({"y": rng.normal(size=600), "bmi": bmi, "obese": bmi >= 30})
+    sets = MICEImputer(n_imputations=3, random_state=0).fit(frame).sample(frame)
+    with pytest.raises(DataError, match=r"'obese'.*wrong in 200 rows"):
+        MICE("y ~ obese", OLS, sets).fit()
 
 
 @pytest.mark.parametrize("function", ["sum", "mean"])

@@ -284,7 +284,8 @@ class Analyses:
         for own in filter(self.has_left_side, self.regressions):
             if (spec := own.spec).is_log_linear and not self.absorbed & {*spec.columns}:
                 terms = [*self.terms(spec.predictors), *self.sizes([own])]
-                rows = self.rows_of(spec) & table.learn & ~table.lacks_any(spec.columns)
+                rows = self.rows_of(spec) & np.all([*map(table.learned, own.variables)], axis=0)
+                rows &= ~table.lacks_any(spec.columns)
                 y, name = self.left_side(own).response["y"](values)[0], f"mean({spec.formula})"
                 found[own] = LogLinearMean.of(name, terms, y, values, np.flatnonzero(rows))
         return found

@@ -1,8 +1,10 @@
 """Refuse, before any chain runs, a step that the data rule out."""
 
 from collections.abc import Callable, Mapping
+from functools import partial
 
 import numpy as np
+import pandas as pd
 
 from supermice.columns import Column, Labels
 from supermice.engine.plan.analyses import Analyses
@@ -13,6 +15,7 @@ from supermice.engine.sampler.state import State
 from supermice.engine.spec.steps import Step
 from supermice.engine.spec.table import Table
 from supermice.exceptions import DataError, SettingError
+from supermice.formula import Expression, columns_in, get_column, variables
 from supermice.formula.subsets import membership
 from supermice.methods.registry import name_of
 from supermice.multilevel.structure import Groups
@@ -45,11 +48,15 @@ def check_delta(column: Column, names_levels: bool, example: Callable[[object], 
         )
 
 
-def check_analyzable(analyses: Analyses) -> None:
-    """Refuse an analysis that needs cells which will not be imputed."""
+def check_analyzable(analyses: Analyses, frame: pd.DataFrame) -> None:
+    """Refuse an analysis that needs cells which will not be imputed, or digits that they lose."""
     table = analyses.trial.table
     read = analyses.trial.reader(np.arange(table.n_rows), {})
     for spec in analyses.specs:
+        if table.lacks_any(spec.columns).any():
+            for code in (code for formula in spec.formulas for code in formula.codes):
+                columns = tuple(columns_in([code], variables(frame)))
+                Expression(code, columns, spec.names).check_as_floats(partial(get_column, frame))
         rows = membership(spec.subset, spec.lagged, read, table.n_rows) > 0
         for name, rule, _ in table.absences:
             if name in spec.columns and (rows & table.blank.get(name, False)).any():

@@ -36,7 +36,7 @@ def _cohorts(grouping: Grouping, name: Hashable, values: Floats) -> Groups | Non
     levels = Groups.of(name, values)
     if levels.count > 2 * grouping.waves.count or grouping.waves.refines(levels):
         return None
-    if unit.refines(levels):
+    if not unit.differ(values).any():
         return levels if levels.count <= 4 else None
     if unit.changes(values, structure.rows).min() < 0:
         return None

@@ -212,7 +212,7 @@ class Contexts:
             for other in dict.fromkeys(partners)
             if other not in (name, grouping.time, *self.levels)
             and table.width(other) == 1
-            and not grouping.nested[0].refines(Groups.of(other, analyses.trial.values[other]))
+            and grouping.nested[0].differ(analyses.trial.values[other]).any()
         ]
         for other in varying[:_SLOPES]:
             scale = scales.get(other) or analyses.scale_of(other) or IDENTITY

@@ -85,6 +85,10 @@ def _check_defined(result: pd.Series, index: pd.Index, expression: Expression) -
         )
 
 
+def _as_numbers(result: pd.Series) -> pd.Series:
+    return result.astype(float) if result.dtype.kind == "b" else result
+
+
 def derived_column(frame: pd.DataFrame, name: Hashable, expression: Expression) -> pd.Series:
     """Give a derived column before imputation: the frame's own, or else the expression's values.
 
@@ -96,7 +100,7 @@ def derived_column(frame: pd.DataFrame, name: Hashable, expression: Expression) 
         _check_agrees(frame[name].iloc[rows], result, expression)
         _check_has_gaps(frame[name], len(rows) < len(frame))
         return frame[name]
-    result = allowing_gaps(result.astype(float) if result.dtype.kind == "b" else result)
+    result = allowing_gaps(_as_numbers(result))
     source = np.zeros(len(frame), dtype=np.intp)
     source[rows] = np.arange(len(rows))
     full = result.iloc[source].set_axis(frame.index).rename(name)
@@ -165,7 +169,7 @@ def shifted_column(
             names = Namespace(expression.names | _IN_PLACE)
             _in_whole_rows(frame, name, Expression(expression.code, expression.columns, names))
         _check_defined(result[defined], frame.index[defined], expression)
-    result = blank(result, np.flatnonzero(~defined))
+    result = blank(result if source else _as_numbers(result), np.flatnonzero(~defined))
     if name in frame.columns:
         _check_agrees(frame[name], result, expression)
         _check_has_gaps(frame[name], is_imputed and bool((expression.defined & ~defined).any()))

@@ -59,7 +59,7 @@ def make_plan(
         frame, table, with_default_bounds(settings.with_survey_of(specs)), specs
     )
     table, compatibility, ruling = matrix.table, matrix.compatibility, matrix.ruling
-    check_analyzable(compatibility.analyses)
+    check_analyzable(compatibility.analyses, frame)
     lags = compatibility.lagged_outcomes if compatibility.columns else ()
     scaling = {
         (name, scale): scaling_of(table, name, scale)
