@@ -155,6 +155,19 @@ def test_bounds_hold_and_delta_does_not_accumulate():
     assert sets[2].min() > 0
 
 
+def test_a_delta_does_not_drive_apart_two_covariates_that_are_missing_together():
+    frame, rng = covariates(1500)
+    frame["y"] = frame.eval("a + b + 0.3 * a * b") + rng.normal(size=1500) / 4
+    frame.loc[rng.random(1500) < 0.3, ["a", "b"]] = np.nan
+    means = []
+    for delta in (None, 0.5):
+        data = MICEData(frame, method="norm", rng=1)
+        data.set_imputer("b", delta=delta)
+        sets = MICE("y ~ a * b", OLS, data).generate(2, 8)
+        means.append([draws(sets, name).mean() for name in "ab"])
+    np.testing.assert_allclose(np.diff(means, axis=0)[0], [0, 0.5], atol=0.05)
+
+
 def test_the_summary_says_what_was_done_and_the_settings_stay():
     data = MICEData(hide(product(300), {"b": 0.3}), method="norm", rng=1)
     plan = repr(data.plan)

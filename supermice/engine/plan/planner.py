@@ -34,7 +34,7 @@ from supermice.engine.sampler.design import Designs, scaling_of
 from supermice.engine.sampler.fitting import adapted
 from supermice.engine.sampler.passive import ancestors, check_composition, descendants
 from supermice.engine.sampler.updates import OrdinaryUpdate, Update
-from supermice.engine.smcfcs.update import CompatibleUpdate, GroupUpdate
+from supermice.engine.smcfcs.update import CompatibleUpdate, GroupUpdate, with_shifts_apart
 from supermice.engine.spec.settings import Settings
 from supermice.engine.spec.steps import Part, Predictors, Step, without_delta
 from supermice.engine.spec.table import Table
@@ -80,7 +80,7 @@ def make_plan(
             OrdinaryUpdate(without_delta(step) if step.name in compatibility.columns else step)
             for step in steps
         )
-        updates = tuple(_later_updates(steps, matrix, designs))
+        updates = with_shifts_apart([*_later_updates(steps, matrix, designs)])
         transition = replace(transition, updates=updates, opening=(start,) * (1 if one_pass else 2))
     shared, weights = matrix.contexts.shared, compatibility.analyses.weights
     notices = (

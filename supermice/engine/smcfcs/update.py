@@ -5,7 +5,8 @@ A missing covariate has the density p(x | other covariates) p(outcomes | x, othe
 proposes candidates. One of them, or the current value, is picked by the outcomes' likelihood.
 """
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
 from dataclasses import dataclass, replace
 
 import numpy as np
@@ -59,20 +60,45 @@ class CompatibleUpdate(Update):
         For each, the columns that predict the covariate but are not in the equation.
     ordinary : Step
         What is drawn instead if an outcome model fails.
+    shifted : tuple of Update
+        Those of the other covariates with a delta. It sees them as they were before the shift, or
+        it would make up for that, and the two would drive each other apart from cycle to cycle.
     """
 
     equations: tuple[Equation, ...]
     auxiliaries: tuple[Predictors, ...]
     ordinary: Step
+    shifted: tuple[Update, ...] = ()
 
     def fit(self, state: State, designs: Designs, rng: Generator) -> list[Fitted]:
         step = self.step
         if step.name in state.memory.unshifted:
             state.write(step.name, step.rows, state.memory.unshifted.pop(step.name))
             self.propagate(state)
-        return fit_column(state, designs, step, rng)
+        with self._before_shifts(state):
+            return fit_column(state, designs, step, rng)
 
     def draw(self, state: State, designs: Designs, fits: list[Fitted], rng: Generator) -> None:
+        with self._before_shifts(state):
+            self._draw(state, designs, fits, rng)
+
+    @contextmanager
+    def _before_shifts(self, state: State) -> Iterator[None]:
+        def swap() -> None:
+            kept = state.memory.unshifted
+            for other in (own for own in self.shifted if own.step.name in kept):
+                name, rows = other.step.name, other.step.rows
+                values, kept[name] = kept[name], state.values[name][rows]
+                state.write(name, rows, values)
+                other.propagate(state)
+
+        swap()
+        try:
+            yield
+        finally:
+            swap()
+
+    def _draw(self, state: State, designs: Designs, fits: list[Fitted], rng: Generator) -> None:
         try:
             with np.errstate(all="ignore"):
                 weighed = self._sweep(state, designs, fits, rng)
@@ -194,3 +220,18 @@ class GroupUpdate(CompatibleUpdate):
         weights = pool.posterior(log)
         state.write(step.name, pool.rows, pool.values[_pick(weights, rng)])
         return [(pool, weights)]
+
+
+def with_shifts_apart(updates: Sequence[Update]) -> tuple[Update, ...]:
+    """Tell each compatible update of the others that have a delta, unless a limit ties the two."""
+    compatible = [own for own in updates if isinstance(own, CompatibleUpdate)]
+
+    def shifted(step: Step) -> Iterator[Update]:
+        for other in (own for own in compatible if own.step.imputer.delta is not None):
+            if not (other.step is step or other.step.bears_on(step) or step.bears_on(other.step)):
+                yield other
+
+    return tuple(
+        replace(own, shifted=(*shifted(own.step),)) if isinstance(own, CompatibleUpdate) else own
+        for own in updates
+    )

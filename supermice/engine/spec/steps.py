@@ -159,6 +159,12 @@ class Step:
         """Whether some values are not allowed."""
         return bool(self.imputer.bounds is not None or self.skips or self.rules)
 
+    def bears_on(self, other: "Step") -> bool:
+        """Say whether its values limit another's, or decide which model that one gets."""
+        read = {*other.other_columns, *(other.rules.by_column if other.rules else ())}
+        read.update(name for skip in other.skips for name in skip.condition.columns)
+        return bool(self.compositions) or not read.isdisjoint([self.name, *self.derived])
+
     @property
     def context(self) -> Context | None:
         return self.main.predictors.context
