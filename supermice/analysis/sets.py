@@ -17,6 +17,7 @@ from supermice.formula import Expression, get_column, plain, quote, variables
 from supermice.formula.subsets import UNKNOWN, membership
 from supermice.imputations import Imputations
 from supermice.imputations.materiality import LEAST_SHARE
+from supermice.imputations.stale import stale_cells
 from supermice.multilevel.structure import Groups
 from supermice.survey import Survey
 from supermice.survey.design import SurveyDesign
@@ -139,17 +140,17 @@ class Sets:
     def check_computed(self, names: Collection[Hashable]) -> None:
         """Refuse a column that was computed over gaps, if enough of these rows had such a gap."""
         store, notices = self.source._store, self.source.record.notices
-        for facts in (own.facts for own in notices if own.topic is Topic.COMPUTED_OVER_GAPS):
-            name, sources = facts["column"], facts["sources"]
-            if name not in names or name not in self.template:
-                continue
-            # A cell that a transform has computed again is among the imputed ones.
-            stale = self.take(store.imputed(sources) & ~store.imputed([name]), 0)
-            if stale.mean() >= LEAST_SHARE:
+        for notice in (own for own in notices if own.topic is Topic.COMPUTED_OVER_GAPS):
+            (used, rows), name = stale_cells(store, notice), notice.facts["column"]
+            if used in names and used in self.template:
+                stale = self.take(rows, 0)
+                if stale.mean() < LEAST_SHARE:
+                    continue
                 raise DataError(
-                    f"The analysis needs {name!r}, which seems computed over the gaps in "
-                    f"{sources}, as x > 0 and sum(axis=1) are in pandas. So it may be wrong in "
-                    f"{stale.sum()} rows. Compute it in the formula instead, as in I(x > 0) or "
+                    f"The analysis needs {f'{used!r}, and so ' * (used != name)}{name!r}, which "
+                    f"seems computed over the gaps in {notice.facts['sources']}, as x > 0 and "
+                    f"sum(axis=1) are in pandas. So it may be wrong in {stale.sum()} rows. "
+                    "Compute it in the formula instead, as in I(x > 0) or "
                     "x.groupby(g).transform('mean'). If it follows from its own row, you can also "
                     "blank it in those rows before imputing, and it is derived. If its values are "
                     f"real, give MICEData(..., rules=[{name!r}])."

@@ -14,7 +14,7 @@ from supermice.imputations.store import (
     aligned,
     cell_codes,
     differ,
-    in_order_of,
+    matched_to,
     store_frames,
 )
 
@@ -94,7 +94,7 @@ def from_long(
         frames.append(frame.iloc[own.get_indexer(ids)])
     index = frames[0].index
     if id is None:
-        frames = [in_order_of(index, frame) for frame in frames]
+        frames = [matched_to(index, frame, k) for k, frame in enumerate(frames, 1)]
     is_shared = all(frame.index.equals(index) for frame in frames)
     if not is_shared or (len(frames) == 1 and index.dtype.kind == "i"):
         counted = np.array_equal(ids, np.arange(1, len(ids) + 1)) or id in data.columns

@@ -28,6 +28,7 @@ from supermice.engine.spec.table import check_frame, read_table
 from supermice.exceptions import SettingError, check_count, unknown
 from supermice.imputations import archive, long, stata, suitability, wide
 from supermice.imputations.gaps import transformed_gaps
+from supermice.imputations.stale import after_transform
 from supermice.imputations.store import Store, aligned, store_frames
 from supermice.models import ModelSpec
 
@@ -232,7 +233,10 @@ class Imputations(Sequence[pd.DataFrame]):
             notices.append(Notice(Topic.NOTHING_MISSING))
         if analysis is not None:
             notices += suitability.notices(self._store, self.record, analysis)
-        return [*map(str, notices), *[describe_fallbacks(fallbacks)] * bool(fallbacks)]
+        return [
+            *dict.fromkeys(map(str, notices)),
+            *[describe_fallbacks(fallbacks)] * bool(fallbacks),
+        ]
 
     def _check_suits(self, analysis: ModelSpec) -> None:
         """Refuse an analysis that the record shows these sets would bias materially."""
@@ -376,13 +380,8 @@ class Imputations(Sequence[pd.DataFrame]):
 
         store = store_frames(map(apply, self), transformed_gaps(self._store, apply))
         methods = {name: self.methods.get(name, DERIVED) for name in store.cells}
-        # A column that has come to vary in its sources' gaps was computed again.
         notices = tuple(
-            own
-            for own in self.record.notices
-            if own.topic is not Topic.COMPUTED_OVER_GAPS
-            or own.facts["column"] not in store.cells
-            or not store.varies(own.facts["column"], store.imputed(own.facts["sources"]))
+            new for own in self.record.notices for new in after_transform(own, self._store, apply)
         )
         return Imputations(store, replace(self.record, methods=methods, notices=notices))
 

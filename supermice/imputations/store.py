@@ -55,10 +55,9 @@ class Store:
         rows = np.flatnonzero(self.imputed([name]))
         return rows, [self.column(name, i).iloc[rows] for i in range(self.count)]
 
-    def varies(self, name: Hashable, rows: Bools | None = None) -> bool:
-        """Say whether an imputed column may differ between sets in some `rows`, as one set may."""
+    def varies(self, name: Hashable) -> bool:
+        """Say whether an imputed column may differ between sets, as one set may."""
         codes = cell_codes(self.cells[name]).reshape(self.count, -1)
-        codes = codes if rows is None else codes[:, rows[self.rows[name]]]
         return self.count < 2 or bool((codes != codes[0]).any())
 
     def frame(self, i: int) -> pd.DataFrame:
@@ -180,7 +179,8 @@ def aligned(frames: Sequence[pd.DataFrame]) -> list[pd.DataFrame]:
         if any(frame[name].dtype != dtype for frame in frames)
     }
     frames = [frame.astype(common) if common else frame for frame in frames]
-    return [_labeled_as(first.index, frame, number) for number, frame in enumerate(frames, 1)]
+    index = first.index
+    return [matched_to(index, own, k).set_axis(index) for k, own in enumerate(frames, 1)]
 
 
 def places_by_label(index: pd.Index, labels: pd.Index) -> Ints | None:
@@ -191,22 +191,15 @@ def places_by_label(index: pd.Index, labels: pd.Index) -> Ints | None:
     return places if (places >= 0).all() else None
 
 
-def in_order_of(index: pd.Index, frame: pd.DataFrame) -> pd.DataFrame:
-    """Put a frame's rows in the order of `index`, if it has each of those labels once."""
-    if frame.index.equals(index) or len(frame) != len(index) or not index.is_unique:
-        return frame
-    order = places_by_label(frame.index, index)
-    return frame if order is None else frame.iloc[order]
-
-
-def _labeled_as(index: pd.Index, frame: pd.DataFrame, number: int) -> pd.DataFrame:
-    """Match the rows by their labels, or else by their places.
+def matched_to(index: pd.Index, frame: pd.DataFrame, number: int) -> pd.DataFrame:
+    """Put a set's rows in the order of the first's `index`: by their labels, or else as they are.
 
     An analysis may read a named level, so that must agree, unless it numbers the sets or the stack.
     """
-    frame = in_order_of(index, frame)
     if frame.index.equals(index):
         return frame
+    if index.is_unique and (order := places_by_label(frame.index, index)) is not None:
+        return frame.iloc[order]
     for name in (name for name in index.names if name is not None and name in frame.index.names):
         ours, theirs = index.get_level_values(name), frame.index.get_level_values(name)
         if not theirs.equals(ours) and theirs.isin(ours).any():
@@ -214,7 +207,7 @@ def _labeled_as(index: pd.Index, frame: pd.DataFrame, number: int) -> pd.DataFra
                 f"Sets 1 and {number} differ in the index level {name!r}, so their rows cannot be "
                 "matched. Sort them alike, or make it a column with reset_index()."
             )
-    return frame.set_axis(index)
+    return frame
 
 
 def _check_alike(first: pd.DataFrame, frame: pd.DataFrame, i: int) -> None:

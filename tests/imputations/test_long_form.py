@@ -184,3 +184,10 @@ def test_compound_cells_are_compared_by_their_contents(wrap, rng):
 def test_array_cells_are_equal_by_their_shapes_and_numbers():
     cells = [[0, 1], [-0.0, 1.0], [[0, 1]], [2**60], [2**60 + 1]]
     assert list(cell_codes(pd.Series(list(map(np.array, cells))))) == [0, 0, 1, 2, 3]
+
+
+def test_sets_with_no_id_whose_named_index_is_in_another_order_are_refused():
+    frame = pd.DataFrame({"x": [1.0, 2, 3, 4]}, pd.Index(list("aabb"), name="school"))
+    long = pd.concat([frame.assign(m=1), frame.iloc[[2, 3, 0, 1]].assign(m=2)])
+    with pytest.raises(DataError, match="index level 'school'"):
+        Imputations.from_long(long, imputation="m")

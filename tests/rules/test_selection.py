@@ -6,7 +6,7 @@ import pytest
 from scipy.special import expit
 from statsmodels.api import OLS
 
-from supermice import MICE, MICEData, MICEImputer, pool_means
+from supermice import MICE, Imputations, MICEData, MICEImputer, pool_means
 from supermice.exceptions import DataError
 
 N = 3000
@@ -79,6 +79,23 @@ def test_a_score_that_is_computed_again_may_change_in_other_rows_too(rng):
     sets = MICEData(frame, rng=1).generate(3)
     mended = sets.transform(lambda own: own.assign(obese=own.bmi - own.bmi.mean()))
     assert pool_means(mended, "obese").params.iloc[0] == pytest.approx(0, abs=1e-9)
+
+
+def test_a_total_over_gaps_is_followed_through_transforms_and_a_file(rng, tmp_path):
+    frame = pd.DataFrame(rng.gamma(6, 5, (600, 3)), columns=["a", "b", "size"])
+    frame = frame.assign(a=blanked(frame.a, np.arange(600) % 3 == 0), size=frame["size"].shift(9))
+    sets = MICEData(frame.assign(income=frame[["a", "b"]].sum(axis=1)), rng=1).generate(3)
+    sets.transform(lambda own: own.assign(each=own.income / own["size"])).save(tmp_path / "s.smi")
+    later = Imputations.load(tmp_path / "s.smi").transform(lambda own: own.drop(columns="a")[::2])
+    for name in "each", "income":
+        with pytest.raises(DataError, match=r"'income', which.*wrong in 100 rows"):
+            pool_means(later, name)
+    with pytest.raises(DataError, match="'b', and so 'income'"):
+        pool_means(sets.transform(lambda own: own[own.income > 50]), "b")
+    ordered = sets.transform(lambda own: own.sort_values("income", ignore_index=True))
+    assert pool_means(ordered, "b").params.iloc[0] == pytest.approx(frame.b.mean())
+    mended = sets.transform(lambda own: own.assign(income=own.a + own.b).drop(columns="a"))
+    assert not any("over the gaps" in note for note in mended.notes())
 
 
 def test_new_rows_with_a_flag_that_is_false_over_gaps_are_refused_too(rng):
@@ -187,5 +204,6 @@ def test_a_flag_that_is_computed_again_in_other_rows_only_is_still_refused(rng):
     y = blanked(rng.normal(size=600), np.arange(600) % 10 == 0)
     sets = MICEData(pd.DataFrame({"y": y, "bmi": bmi, "obese": bmi >= 30}), rng=1).generate(2, 2)
     partly = sets.transform(lambda own: own.assign(obese=own.obese & (own.y > -1)))
-    with pytest.raises(DataError, match="wrong in 180 rows"):
+    decided = np.sum(np.isnan(bmi) & (sets[0].y > -1))
+    with pytest.raises(DataError, match=f"wrong in {decided} rows"):
         pool_means(partly, "obese")
