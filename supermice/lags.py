@@ -1,13 +1,18 @@
 """The lags that an analysis calls for, as columns of sets that are already complete."""
 
+from collections.abc import Hashable
 from dataclasses import replace
+from functools import partial
 
 from supermice.columns import read_column
 from supermice.engine.plan.derivation import shifted_column, with_shifts
 from supermice.engine.plan.grouping import recorded_grouping
 from supermice.engine.record import ColumnRecord, Notice, Topic
-from supermice.formula import read_expression
+from supermice.exceptions import PoolingError
+from supermice.formula import get_column, read_expression
 from supermice.formula.parsing import SHIFTS
+from supermice.formula.shifts import Shifted
+from supermice.formula.subsets import membership
 from supermice.imputations import Imputations
 from supermice.models import ModelSpec
 
@@ -31,8 +36,27 @@ def with_lags(sets: Imputations, spec: ModelSpec) -> Imputations:
     )
     first, columns = lagged[0], dict(record.columns)
     for name, lag in new.items():
+        _check_has_values(lagged, name, lag, spec)
         own = ColumnRecord.of(read_column(first[name])[0], [Notice(Topic.ADDED)])
         columns[name] = own.derived_by(lag, lag.columns, name in lagged.methods)
     lagged.record = replace(lagged.record, columns=columns)
     lagged._before_lags = sets._before_lags or sets
     return lagged
+
+
+def _check_has_values(sets: Imputations, name: Hashable, lag: Shifted, spec: ModelSpec) -> None:
+    """Refuse a lag that is missing though its wave is there, as the row would be left out."""
+    records = sets.record.columns
+    known = (other for other in lag.columns if other in records)
+    excused = [n for n in known if records[n].has(Topic.ABSENT) or records[n].has(Topic.LAGGED)]
+    for i in range(len(sets) if name in sets.methods else 1):
+        blank = {other: sets.column(other, i).isna().to_numpy() for other in excused}
+        rows = sets.column(name, i).isna().to_numpy() & lag.shifts.defined(lag.code, blank)
+        if rows.any():
+            rows &= membership(spec.subset, (), partial(get_column, sets[i]), len(rows)) > 0
+        if rows.any():
+            raise PoolingError(
+                f"{lag.code} has no value in {rows.sum()} rows of imputation {i + 1} that have the "
+                f"wave, among them {list(sets[i].index[rows][:3])}, and rows are never dropped. "
+                f"Mend {list(lag.columns)} in that wave, or leave the rows out with a subset."
+            )

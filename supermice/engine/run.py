@@ -37,6 +37,7 @@ def planned_record(plan: Plan, seed: int) -> Record:
     """Give what holds for any rows that a plan's models fill."""
     return Record(
         plan.methods,
+        plan.columns,
         notices=plan.notices,
         groups=plan.groups,
         survey=plan.survey,
@@ -90,7 +91,6 @@ class Run:
         cells = {n: np.concatenate([own.pop(n) for own in filled]) for n in plan.table.filled}
         record = replace(
             planned_record(plan, self.seed),
-            columns=plan.columns,
             notices=(
                 *plan.notices,
                 *self._on_mixing(traces.shape[1], slow),
@@ -108,6 +108,7 @@ class Run:
             one_pass=plan.one_pass,
             pilot=self._has_pilot,
             time=plan.time,
+            time_stated=plan.settings.time is not None,
             harmless=self._harmless,
         )
         warn_of_fallbacks(record.fallbacks())

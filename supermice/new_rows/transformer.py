@@ -15,15 +15,18 @@ from sklearn.utils.validation import check_is_fitted, validate_data
 from supermice.arrays import Floats
 from supermice.columns import Numbers, as_frame
 from supermice.engine.plan.arguments import Names, read_methods, read_names
+from supermice.engine.plan.choice import own_groups
 from supermice.engine.record import Notice
 from supermice.engine.record.record import DEDUCED
 from supermice.engine.run import DEFAULT_CYCLES, DEFAULT_IMPUTATIONS, planned_record
 from supermice.engine.sampler.state import filled_cells
+from supermice.engine.spec.settings import ColumnSettings
 from supermice.engine.workers import one_thread
 from supermice.exceptions import DataError, SettingError, check_count
 from supermice.imputations import Imputations
 from supermice.imputations.store import Store
 from supermice.methods.base import Method
+from supermice.methods.registry import get_method
 from supermice.new_rows.filling import NewRows
 from supermice.new_rows.training import train
 
@@ -139,15 +142,18 @@ class MICEImputer(OneToOneFeatureMixin, TransformerMixin, BaseEstimator):
         self._columns = frame.columns
         self._seed = int(check_random_state(self.random_state).randint(2**31))
         default, by_column = read_methods(self.method, frame.columns)
-        named = (getattr(own, "groups", None) for own in (self, default, *by_column.values()))
-        groups = [*dict.fromkeys(name for own in named for name in read_names(own, frame.columns))]
+        named = [*read_names(self.groups, frame.columns)]
+        for method in filter(None, (default, *by_column.values())):
+            named += own_groups(get_method(method), ColumnSettings(), frame.columns)
+        groups = [*dict.fromkeys(named)]
         if len(groups) > 1:
             raise SettingError(f"MICEImputer takes one column of groups, not {groups}.")
         # literal= names columns, and an array has no names, so its values are all taken as real.
         literal = self.literal if isinstance(as_frame(X), pd.DataFrame) else list(frame.columns)
         settings = {"method": self.method, "groups": groups, "literal": literal, "rng": self._seed}
+        # As a predictor, the groups' column would have no value for a new group.
         self.plan_, self._chains = train(
-            frame, self.n_imputations, self.n_iter, self.n_jobs, **settings
+            frame, self.n_imputations, self.n_iter, self.n_jobs, exclude=groups, **settings
         )
         self._groups = None
         if self.plan_.grouping is not None:
@@ -265,4 +271,9 @@ class MICEImputer(OneToOneFeatureMixin, TransformerMixin, BaseEstimator):
         record = planned_record(self.plan_, self._seed)
         # Every column has a model, but only some had gaps here.
         notices = tuple(own for own in record.notices if _bears_on(own, {*methods}))
-        return Imputations(store, replace(record, methods=methods, notices=notices))
+        columns = {
+            name: replace(own, missing=len(store.rows.get(name, ())), method=methods.get(name, ""))
+            for name, own in record.columns.items()
+        }
+        record = replace(record, methods=methods, columns=columns, notices=notices)
+        return Imputations(store, record)

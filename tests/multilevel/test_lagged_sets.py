@@ -3,6 +3,7 @@
 import numpy as np
 import pandas as pd
 import pytest
+from linearmodels import PanelOLS
 from pyfixest import feols
 from statsmodels.api import OLS
 
@@ -120,3 +121,24 @@ def test_a_lag_of_text_is_recorded_as_labels_though_it_is_added_afterwards():
     sets = imputer(delayed(30, 4).assign(g=list("abcab") * 24), method="norm").generate(2, 1)
     own = MICE("y ~ x + lag(g)", OLS, sets).fit().imputations.record.columns["lag_g"]
     assert (own.kind, own.n_levels, own.method) == ("nominal", 3, "")
+
+
+def counted_visits(rng):
+    frame = pd.DataFrame({"id": np.arange(360) // 6, "year": 2000 + np.arange(360) % 6})
+    frame = frame.assign(x=rng.normal(1, 1, 360), z=np.r_[np.nan, rng.normal(size=359)])
+    frame["y"] = frame.groupby("id").x.shift().fillna(1) + rng.normal(size=360) / 10
+    frame = frame[(rng.random(360) > 0.25) | frame.z.isna()].reset_index(drop=True)
+    frame.insert(1, "visit", frame.groupby("id").cumcount() + 1)
+    return MICEData(frame, method="norm", groups="id", rng=1).generate(2, 2)
+
+
+def test_an_analysis_s_own_time_comes_before_one_that_was_found(rng):
+    sets = counted_visits(rng)
+    assert sets.record.time == "visit"
+    pooled = MICE("y ~ 1 + lag(x)", PanelOLS, sets, init_kwds={"index": ["id", "year"]}).fit()
+    assert pooled.params.iloc[1] == pytest.approx(1, abs=0.03)
+
+
+def test_a_lag_that_has_no_value_though_its_wave_is_there_is_refused(rng):
+    with np.errstate(invalid="ignore"), pytest.raises(PoolingError, match="never dropped"):
+        MICE("y ~ lag(np.log(x))", OLS, counted_visits(rng)).fit()

@@ -12,9 +12,10 @@ from sklearn.linear_model import LinearRegression
 from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import OneHotEncoder
 from sklearn.utils.estimator_checks import parametrize_with_checks
+from statsmodels.api import OLS
 
-from supermice import MICEData, MICEImputer, TwoLevelNorm, example_data
-from supermice.exceptions import DataError
+from supermice import MICE, MICEData, MICEImputer, TwoLevelNorm, example_data
+from supermice.exceptions import DataError, SettingError
 from tests.engine.frames import draws, hide
 
 
@@ -260,3 +261,21 @@ def test_new_rows_name_an_improper_method_for_the_columns_that_it_filled():
     imputer = MICEImputer(method="norm.predict", n_imputations=2, random_state=0).fit(frame)
     assert any("understates" in note for note in imputer.sample(hide(frame, {"x": 0.2})).notes())
     assert not any("understates" in note for note in imputer.sample(frame).notes())
+
+
+def test_a_new_group_is_like_the_mean_group_whatever_its_labels(rng):
+    group = np.repeat(range(6), [150, 100, 100, 100, 100, 100])
+    y = np.array([10, -4, -3, -2, -1, 0])[group] + rng.normal(size=650)
+    frame = pd.DataFrame({"g": [f"s{k}" for k in group], "x": rng.normal(size=650), "y": y})
+    imputer = MICEImputer(groups="g", method="norm", n_imputations=3, random_state=0).fit(frame)
+    new = imputer.transform(pd.DataFrame({"g": ["new"], "x": 0.0, "y": np.nan}))
+    assert new["y"].item() == pytest.approx(0, abs=0.4)
+
+
+def test_sampled_rows_that_lack_a_term_of_the_analysis_are_refused(rng):
+    frame = pd.DataFrame(rng.normal(size=(800, 3)), columns=["x", "z", "y"])
+    frame = hide(frame.assign(y=frame.eval("x * z + y")), {"y": 0.4})
+    sets = MICEImputer(method="norm", n_imputations=3, random_state=0).fit(frame).sample(frame)
+    assert sets.plan["missing"].to_dict() == frame.isna().sum().to_dict()
+    with pytest.raises(SettingError, match="without the term x:z"):
+        MICE("y ~ x * z", OLS, sets).fit()

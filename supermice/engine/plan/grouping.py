@@ -137,10 +137,10 @@ def recorded_grouping(
     frame: pd.DataFrame, record: Record, specs: Sequence[ModelSpec] = ()
 ) -> Grouping | None:
     """Give the groups and the time of finished imputations, or else those that `specs` name."""
-    known = variables(frame)
+    known, is_kept = variables(frame), record.time_stated or not any(spec.time for spec in specs)
     settings = Settings(
         groups=tuple(name for name in record.groups if name in known),
-        time=record.time if record.time in known else None,
+        time=record.time if record.time in known and is_kept else None,
     )
     table = Table({}, {}, {}, np.ones(len(frame), dtype=bool), frame.index)
     unstated = (spec for spec in specs if not (settings.groups or spec.groups))

@@ -173,6 +173,8 @@ class Record:
         True if the sets came as a list of frames, with nothing else.
     groups, time
         Those of the whole frame, as they were stated or found.
+    time_stated : bool
+        True if the time was a setting. An analysis's own time comes before any other.
     survey : Survey, optional
         The design that the imputations allow for, which analyses inherit.
     rules : tuple of str
@@ -196,6 +198,7 @@ class Record:
     from_frames: bool = False
     groups: tuple[Hashable, ...] = ()
     time: Hashable | None = None
+    time_stated: bool = False
     survey: Survey | None = None
     rules: tuple[str, ...] = ()
     harmless: tuple[Hashable, ...] = ()
