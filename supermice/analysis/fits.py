@@ -34,7 +34,7 @@ from supermice.models import (
     summarize,
 )
 from supermice.models.registry import summarize_any
-from supermice.models.summaries import is_estimates
+from supermice.models.summaries import is_estimates, is_pair
 from supermice.pooling.unpooled import NotPooledError
 
 
@@ -154,7 +154,7 @@ class Analysis(Sequence[Any]):
                 "fit(bootstrap=200), which needs none."
             )
         summary = summarize(result)
-        if i == 0 and isinstance(result, tuple | list) and np.ndim(result[1]) < 2:
+        if i == 0 and is_pair(result) and np.ndim(result[1]) < 2:
             check_variances(self.spec, self.sets, summary)
         return summary
 

@@ -17,10 +17,10 @@ _HARMLESS = 1e-6
 
 
 def _is_rounded(given: pd.Series, used: pd.Series) -> bool:
-    if given.dtype.kind not in "iu" or used.dtype.kind != "f":
+    if given.dtype.kind not in "iu" or used.dtype.kind not in "fi":
         return False
-    long = np.abs(floats := used.to_numpy()) >= 2**53
-    return bool(given.to_numpy()[long].tolist() != floats[long].tolist())
+    long = np.abs(values := used.to_numpy()) >= 2**53
+    return bool(given.to_numpy()[long].tolist() != values[long].tolist())
 
 
 def check_digits(

@@ -108,7 +108,7 @@ def _digest(value: Any) -> str:
         value = np.ravel(value).tolist()
     elif isinstance(value, set | frozenset):
         value = sorted(map(str, value))
-    elif type(value).__repr__ is object.__repr__ and not hasattr(value, "__slots__"):
+    elif type(value).__repr__ is object.__repr__ and not getattr(value, "__slots__", ()):
         # Its text holds only its address.
         state = ((key, inspect.getattr_static(value, key)) for key in dir(value) if key[:2] != "__")
         value = [(key, own) for key, own in state if not hasattr(own, "__get__")]
@@ -151,11 +151,9 @@ class Expression:
         except Exception as error:
             raise SettingError(f"Cannot evaluate {self.code!r}: {error}") from error
 
-    def check_as_floats(self, view: Callable[[Hashable], pd.Series]) -> None:
-        """Refuse it if floats, which are all that a chain has, would change its value."""
-        given = {name: view(name) for name in self.columns}
-        floats = {name: own.astype(float) for name, own in given.items() if own.dtype.kind in "iu"}
-        check_digits(self.code, given, given | floats, self._run)
+    def check_alike(self, given: Columns, rounded: Columns) -> None:
+        """Refuse it if it has other values in columns whose long integers are `rounded`."""
+        check_digits(self.code, given, rounded, self._run)
 
     def _run(self, code: str, data: Columns) -> Any:
         ours = {"I": lambda x: x, "Q": data.__getitem__, "_counted": _counted}

@@ -203,7 +203,7 @@ def degree(node: ast.AST, name: Hashable) -> float:
 def takes_labels(code: str) -> bool:
     """Say whether an expression may take an integer as a label or an index."""
     return any(
-        (isinstance(node, ast.Subscript) and not isinstance(node.slice, ast.Constant))
+        (isinstance(node, ast.Subscript) and any(map(name_in, ast.walk(node.slice))))
         or getattr(node, "attr", "") in _OF_LABELS
         or conversions(node)[1]
         for node in ast.walk(syntax(code))

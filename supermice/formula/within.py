@@ -27,7 +27,8 @@ def _grouped(node: ast.AST) -> tuple[ast.expr, ast.expr] | None:
 
 def grouped_by(code: str) -> Iterator[Hashable | None]:
     """Yield the names within whose values an expression computes."""
-    return (name_in(key) for _, key in filter(None, map(_grouped, ast.walk(syntax(code)))))
+    for _, key in filter(None, map(_grouped, ast.walk(syntax(code)))):
+        yield from map(name_in, key.elts if isinstance(key, ast.List) else [key])
 
 
 def group_summary(node: ast.AST) -> GroupSummary | None:

@@ -6,6 +6,7 @@ from dataclasses import replace
 from typing import Any, ClassVar
 
 import numpy as np
+import pandas as pd
 from statsmodels.discrete.conditional_models import ConditionalLogit, ConditionalPoisson
 from statsmodels.discrete.discrete_model import GeneralizedPoisson
 from statsmodels.genmod import families
@@ -71,6 +72,14 @@ class Probit(LogitAdapter):
     link = links.Probit
 
 
+def _as_offset(arguments: Mapping[str, Any]) -> dict[str, Any]:
+    """Put the logarithm of an exposure into the offset."""
+    own = dict(arguments)
+    if (exposure := own.pop("exposure", None)) is not None:
+        own["offset"] = np.log(exposure) + (0 if own.get("offset") is None else own["offset"])
+    return own
+
+
 class Count(Newton):
     """Any model of counts."""
 
@@ -88,6 +97,14 @@ class Count(Newton):
 
     def likelihood(self, spec: ModelSpec) -> Likelihood | None:
         return Generalized(families.Poisson())
+
+    def predict(
+        self, fit: Any, params: Floats, matrix: pd.DataFrame | None, options: Mapping[str, Any]
+    ) -> Floats:
+        """Several of these models fail on an exposure that is not one number."""
+        if matrix is not None and np.ndim(options.get("exposure", 1.0)):
+            options = {**_as_offset(options), "exposure": 1.0}
+        return super().predict(fit, params, matrix, options)
 
     def interval_link(self, model: Any, which: str) -> links.Link:
         return links.Log() if which == "mean" else super().interval_link(model, which)
@@ -113,10 +130,7 @@ class Truncated(Count):
         self, spec: ModelSpec, sample: CompletedSample, init: dict[str, Any]
     ) -> dict[str, Any]:
         # statsmodels 0.15 takes the logarithm of their exposure twice.
-        exposure, offset = init.pop("exposure", None), init.get("offset")
-        if exposure is not None:
-            init["offset"] = np.log(exposure) + (0 if offset is None else offset)
-        return init
+        return _as_offset(init)
 
 
 class Inflated(Count):

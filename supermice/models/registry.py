@@ -8,7 +8,13 @@ from supermice.models import categorical, discrete, gee, glm, linear, panel_iv
 from supermice.models.adapter import Adapter
 from supermice.models.fixest import Fixest, FixestPoisson
 from supermice.models.mixed import Mixed
-from supermice.models.summaries import FitSummary, is_estimates, summarize_estimates, summarize_pair
+from supermice.models.summaries import (
+    FitSummary,
+    is_estimates,
+    is_pair,
+    summarize_estimates,
+    summarize_pair,
+)
 from supermice.models.survival import Cox
 from supermice.models.treatment import Treatment
 
@@ -110,7 +116,7 @@ def adapter_of(fit: Any) -> Adapter:
 
 def summarize(fit: Any) -> FitSummary:
     """Read a fit, or a pair of estimates and their covariance."""
-    if isinstance(fit, tuple | list) and len(fit) == 2:
+    if is_pair(fit):
         return summarize_pair(*fit)
     if isinstance(fit, FitSummary) or hasattr(fit, "fit_summary"):
         return getattr(fit, "fit_summary", fit)

@@ -201,6 +201,11 @@ def summarize_pair(estimates: Any, covariance: Any) -> FitSummary:
     return FitSummary(names, params, cov)
 
 
+def is_pair(result: Any) -> bool:
+    """Say whether something can be estimates and their covariance."""
+    return isinstance(result, tuple | list) and len(result) == 2
+
+
 def is_estimates(result: Any) -> bool:
     """Say whether a function gave estimates alone: numbers, in a dict, a Series or an array."""
     if isinstance(result, list):

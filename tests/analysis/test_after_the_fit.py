@@ -452,6 +452,18 @@ def test_a_joint_test_of_one_term_has_the_table_s_floor_on_its_df(rng):
     assert results.compare("y ~ 1").pvalue == pytest.approx(results.pvalues["x"], rel=0.01)
 
 
+@pytest.mark.parametrize(
+    "model", [sm.Poisson, sm.GeneralizedPoisson, sm.NegativeBinomialP, sm.ZeroInflatedPoisson]
+)
+def test_counts_are_predicted_in_proportion_to_the_new_rows_exposure(rng, model):
+    frame = pd.DataFrame({"x": rng.normal(size=300), "e": rng.uniform(1, 4, 300)})
+    frame["n"] = rng.poisson(frame.e * rng.gamma(2, 0.5, 300))
+    options = {"init_kwds": {"exposure": "e"}, "fit_kwds": {"disp": 0}}
+    results = MICE("n ~ x", model, [frame, frame], **options).fit()
+    assert_allclose(results.predict(frame[:5]), results.predict()[:5])
+    assert_allclose(results.predict(frame[:5].eval("e = 2 * e")), 2 * results.predict()[:5])
+
+
 def test_new_rows_need_an_exposure_even_if_the_fit_s_was_an_array(rng):
     frame = pd.DataFrame({"x": rng.normal(size=100), "n": rng.poisson(3, 100)})
     exposure = rng.uniform(2, 4, 100)

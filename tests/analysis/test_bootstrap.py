@@ -454,6 +454,13 @@ def test_clusters_whose_numbers_the_analysis_reads_keep_them(rng, formula, model
     np.testing.assert_allclose(resampled.bse, whole.bse, rtol=0.6)
 
 
+def test_the_copies_of_a_cluster_stay_apart_in_an_outcome_that_groups_by_a_list(rng):
+    frame = pd.DataFrame({"g": np.arange(120) // 4, "h": np.arange(120) % 2, "y": 1.0})
+    data = MICEData(frame.assign(z=np.r_[np.nan, rng.normal(size=119)]), groups="g", method="norm")
+    results = MICE("I(z + y.groupby([g, h]).transform('sum')) ~ z", OLS, data).fit(1, bootstrap=10)
+    np.testing.assert_allclose(results.params, [2, 1])
+
+
 def test_a_resample_keeps_a_level_of_the_index_that_is_a_column_too():
     frame = pd.DataFrame({"g": [7, 7, 9]}).set_index("g", drop=False)
     rows = np.array([0, 1, 0, 1])

@@ -143,3 +143,11 @@ def test_an_outcome_that_enters_by_the_likelihood_is_named():
     frame = example_data()[["y", "x", "z"]].dropna(subset=["y", "z"])
     text = MICE("y ~ x * z", OLS, frame, rng=1).fit(n_imputations=2).report().text
     assert "z for x (and y by the likelihood)" in text
+
+
+def test_cells_that_can_have_no_value_are_not_counted_as_missing(rng):
+    frame = pd.DataFrame(rng.normal(size=(600, 3)), columns=["y", "x", "wage"])
+    frame["works"] = np.arange(600) % 2
+    frame["wage"] = frame["wage"].where((frame["works"] == 1) & (np.arange(600) >= 60))
+    results = MICE("y ~ wage", OLS, frame, init_kwds={"subset": "works == 1"}, rng=1).fit(2, 2)
+    assert "30 (5.0%) for wage" in results.report().text

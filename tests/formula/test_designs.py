@@ -216,7 +216,10 @@ def test_long_integers_are_multiplied_where_rounding_is_harmless():
     assert_allclose(design.matrix(frame).T, expected, rtol=1e-6)
 
 
-@pytest.mark.parametrize("term", ["C(k ** 4 > 1e19)", "I((k ** 4 > 1e19).astype('category'))"])
+@pytest.mark.parametrize(
+    "term",
+    ["C(k ** 4 > 1e19)", "C(k ** 4 > [0, 1e19][-1])", "I((k ** 4 > 1e19).astype('category'))"],
+)
 def test_a_power_does_not_overflow_in_a_condition_that_gives_levels(term):
     frame = pd.DataFrame({"k": [10, 90_000]})
     assert_allclose(Formula(term, ["k"]).compile(frame).matrix(frame)[:, 1], [0, 1])

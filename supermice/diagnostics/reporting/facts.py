@@ -15,6 +15,7 @@ from supermice.diagnostics.fits import beside_listwise
 from supermice.diagnostics.holdout import Calibration
 from supermice.diagnostics.sensitivity import TippingPoint
 from supermice.diagnostics.variables import imputations_of, missing_cells, read_variables
+from supermice.engine.record import Topic
 from supermice.exceptions import PoolingError
 from supermice.imputations import Imputations
 from supermice.models import FitSummary, summarize
@@ -72,9 +73,18 @@ class Facts:
         return original.loc[:, used].drop(columns=[*self.sets.record.lags], errors="ignore")
 
     @cached_property
+    def missing(self) -> Bools:
+        """Flag the cells of `data` that are missing, and not those that can have no value."""
+        cells, records = missing_cells(self.data), self.sets.record.columns
+        for j, name in enumerate(self.data):
+            if name in records and records[name].has(Topic.ABSENT):
+                cells[:, j] = self.sets._store.imputed([name])
+        return cells
+
+    @cached_property
     def gaps(self) -> pd.Series:
         """The number of missing values of each incomplete column, most first."""
-        counts = pd.Series(missing_cells(self.data).sum(axis=0), self.data.columns)
+        counts = pd.Series(self.missing.sum(axis=0), self.data.columns)
         return counts[counts > 0].sort_values(ascending=False, kind="stable")
 
     @cached_property

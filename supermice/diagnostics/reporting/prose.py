@@ -15,7 +15,7 @@ import pandas as pd
 from supermice.diagnostics.chains import why_unjudged
 from supermice.diagnostics.fits import compare_fits, conclusive_terms, sides
 from supermice.diagnostics.reporting.facts import Facts
-from supermice.diagnostics.variables import listed, missing_cells
+from supermice.diagnostics.variables import listed
 from supermice.engine.record import ColumnRecord, Notice, Topic
 from supermice.engine.record.record import DERIVED
 from supermice.models import summarize
@@ -63,7 +63,7 @@ def _amount(facts: Facts) -> Answer:
         return Answer(f"The data had {n:,} rows, and no missing values.")
     counts = listed(f"{_count(count, n)} for {label(name)}" for name, count in facts.gaps.items())
     text = (
-        f"Of {n:,} rows, {_count(missing_cells(facts.data).any(axis=1).sum(), n)} lacked at least "
+        f"Of {n:,} rows, {_count(facts.missing.any(axis=1).sum(), n)} lacked at least "
         f"one of the {width} variables"
     )
     if facts.formula and len(facts.analysed) < width:

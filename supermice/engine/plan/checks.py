@@ -1,12 +1,12 @@
 """Refuse, before any chain runs, a step that the data rule out."""
 
 from collections.abc import Callable, Mapping
-from functools import partial
 
 import numpy as np
 import pandas as pd
 
 from supermice.columns import Column, Labels
+from supermice.columns.cells import are_long
 from supermice.engine.plan.analyses import Analyses
 from supermice.engine.record.notices import Topic, absence_error
 from supermice.engine.sampler.constraints import crossed, holds, limits
@@ -15,9 +15,10 @@ from supermice.engine.sampler.state import State
 from supermice.engine.spec.steps import Step
 from supermice.engine.spec.table import Table
 from supermice.exceptions import DataError, SettingError
-from supermice.formula import Expression, columns_in, get_column, variables
+from supermice.formula import Expression, columns_in, get_column
 from supermice.formula.subsets import membership
 from supermice.methods.registry import name_of
+from supermice.models import ModelSpec
 from supermice.multilevel.structure import Groups
 
 
@@ -54,9 +55,7 @@ def check_analyzable(analyses: Analyses, frame: pd.DataFrame) -> None:
     read = analyses.trial.reader(np.arange(table.n_rows), {})
     for spec in analyses.specs:
         if table.lacks_any(spec.columns).any():
-            for code in (code for formula in spec.formulas for code in formula.codes):
-                columns = tuple(columns_in([code], variables(frame)))
-                Expression(code, columns, spec.names).check_as_floats(partial(get_column, frame))
+            _check_digits(spec, analyses.trial, frame)
         rows = membership(spec.subset, spec.lagged, read, table.n_rows) > 0
         for name, rule, _ in table.absences:
             if name in spec.columns and (rows & table.blank.get(name, False)).any():
@@ -67,6 +66,15 @@ def check_analyzable(analyses: Analyses, frame: pd.DataFrame) -> None:
                 raise DataError(
                     f"The analysis needs column {name!r}, which cannot be imputed. It is {reason}."
                 )
+
+
+def _check_digits(spec: ModelSpec, trial: State, frame: pd.DataFrame) -> None:
+    if not (long := [n for n in spec.columns if n in frame and are_long(frame[n])]):
+        return
+    for code in (c for own in spec.formulas for c in own.codes if columns_in([c], long)):
+        given = {name: get_column(frame, name) for name in columns_in([code], spec.variables)}
+        seen = {n: trial.view(n).set_axis(frame.index) for n in long if n in given}
+        Expression(code, tuple(given), spec.names).check_alike(given, given | seen)
 
 
 def _check_bounds(state: State, step: Step) -> None:
