@@ -194,6 +194,17 @@ def test_integer_flags_combine_as_they_do_in_the_analysis(rng):
     assert slope == pytest.approx(3, abs=0.2)
 
 
+@pytest.mark.parametrize("formula", ["y ~ x + z", "y ~ x * z"])
+def test_a_delta_moves_censored_draws_by_its_size(rng, formula):
+    frame = pd.DataFrame(rng.normal(size=(600, 3)), columns=["x", "y", "z"])
+    means = []
+    for delta in (0, -1):
+        data = MICEData(frame.assign(x=frame["x"].where(frame["x"] > 0)), rng=1)
+        data.set_imputer("x", bounds=(None, 0), delta=delta)
+        means.append(draws(data.generate(2, 3, analyses=[formula]), "x").mean())
+    assert means[1] - means[0] == pytest.approx(-1, abs=0.1)
+
+
 def test_a_delta_that_passes_a_bound_moves_compatible_draws_to_it(rng):
     x, z = rng.uniform(0, 4, 300), rng.normal(size=300)
     frame = hide(pd.DataFrame({"y": x * z + rng.normal(size=300), "x": x, "z": z}), {"x": 0.3})

@@ -104,6 +104,29 @@ def test_an_order_does_not_move_the_mean_of_the_draws(method):
     assert (filled["end"] - filled["start"]).mean() == pytest.approx(1, abs=0.1)
 
 
+def test_an_order_does_not_shrink_the_variance_of_the_draws(rng):
+    career = rng.uniform(1, 20, 4000)
+    tenure = career * rng.beta(0.5, 0.5, 4000)
+    frame = pd.DataFrame(
+        {"career": career, "tenure": np.where(np.arange(4000) % 2, tenure, np.nan)}
+    )
+    filled = MICEData(frame, rng=1).generate(1)[0][frame["tenure"].isna()]
+    assert (filled["tenure"] <= filled["career"]).all()
+    assert (filled["tenure"] - filled["career"] / 2).var() == pytest.approx(
+        np.var((tenure - career / 2)[filled.index]), rel=0.15
+    )
+
+
+def test_an_order_that_is_given_as_a_bound_does_not_move_the_mean_either(rng):
+    total = rng.uniform(5, 10, 3000)
+    frame = pd.DataFrame({"total": total, "part": total - rng.gamma(0.7, 1.5, 3000)})
+    data = MICEData(hide(frame, {"part": 0.5}), method="norm", rules=False, rng=1)
+    data.set_imputer("part", bounds=(None, "total"))
+    filled = data.generate(1)[0]
+    assert (filled["part"] <= total).all()
+    assert filled["part"].mean() == pytest.approx(frame["part"].mean(), abs=0.07)
+
+
 def test_a_row_with_one_of_the_two_columns_can_refute_an_order():
     rng = np.random.default_rng(0)
     debt = rng.exponential(size=300)

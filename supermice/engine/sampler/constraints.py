@@ -150,9 +150,14 @@ def allowed(state: State, step: Step, rows: Ints, candidates: Floats) -> Bools:
     return fine
 
 
-def _allowed_in_rows(state: State, step: Step, rows: Ints, candidates: Floats) -> Bools:
+def within_bounds(state: State, step: Step, rows: Ints, candidates: Floats) -> Bools:
+    """Say which of the candidates, ``(rows, size)``, keep their rows' bounds."""
     low, high = limits(state, step.name, step.imputer, rows)
-    fine = (low[:, None] <= candidates) & (candidates <= high[:, None])
+    return (low[:, None] <= candidates) & (candidates <= high[:, None])
+
+
+def _allowed_in_rows(state: State, step: Step, rows: Ints, candidates: Floats) -> Bools:
+    fine = within_bounds(state, step, rows, candidates)
     if step.rules is not None:
         cells = settled(state, step, rows)
         fine &= step.rules.allowed(cells, step.name, candidates)

@@ -19,6 +19,7 @@ from supermice.engine.sampler.constraints import (
     holds_with,
     known_cells,
     with_implied,
+    within_bounds,
 )
 from supermice.engine.sampler.design import Designs
 from supermice.engine.sampler.fitting import Fitted, keywords
@@ -27,6 +28,7 @@ from supermice.engine.sampler.state import State
 from supermice.engine.sampler.tilting import tilted_weights
 from supermice.engine.spec.steps import Step
 from supermice.exceptions import ImputationError
+from supermice.formula import Expression
 from supermice.formula.names import takes_two
 from supermice.methods.base import ClassFit, Fit, draw_classes, each_row_alone
 from supermice.methods.registry import name_of
@@ -38,8 +40,8 @@ from supermice.rules.relations import Inapplicable, Order
 #: The numbers of candidates in the successive rounds of rejection sampling.
 _ROUNDS = (4, 32, 256)
 _CHUNK = 2000
-#: The candidates among which a draw under an order is picked.
-_TILTED = 16
+#: The candidates among which a tilted draw is picked.
+_TILTED = 64
 
 
 def log_odds_shifts(column: Labels, delta: float | Mapping[Any, float]) -> Floats:
@@ -97,18 +99,38 @@ class Sampler:
         own = rules.by_column[name] if rules else ()
         return [rule for rule in own if isinstance(rule, Order) and known >= {*rule.columns}]
 
+    @cached_property
+    def _has_learned_bounds(self) -> bool:
+        """Whether the bounds are in terms of the model's predictors, and its rows keep them."""
+        step, fitted = self.step, self.fitted
+        limits = (own for own in step.imputer.bounds or () if isinstance(own, Expression))
+        names, rows = {name for own in limits for name in own.columns}, fitted.training
+        if not names or fitted.method.needs_bounds or not names <= {*fitted.predictors.columns}:
+            return False
+        observed = self.state.values[step.name][rows, None]
+        return bool(within_bounds(self.state, step, rows, observed).all())
+
     def tilt(self, rows: Ints, candidates: Floats) -> Floats:
-        """Weigh candidates so that those which keep the learned orders have the model's mean."""
-        cells = known_cells(self.state, self.step, rows)
-        return tilted_weights(self._learned_orders, self.step.name, cells, candidates)
+        """Weigh candidates so that those within the learned limits have the model's moments."""
+        cells, inside = known_cells(self.state, self.step, rows), np.ones(candidates.shape, bool)
+        cells[self.step.name] = candidates
+        for rule in self._learned_orders:
+            inside &= ~rule.is_broken(cells)
+        if self._has_learned_bounds:
+            inside &= within_bounds(self.state, self.step, rows, candidates)
+        return tilted_weights(candidates, inside)
 
     def _first_candidates(self, rows: Ints, rng: Generator) -> Floats:
         """Draw a value for each row, as ``(rows, 1)``. It may yet break a rule or a bound."""
-        if not self._learned_orders:
+        if not (self._learned_orders or self._has_learned_bounds):
             return self.candidates(rows, rng, 1)
-        tried = self.candidates(rows, rng, _TILTED)
-        picked = draw_classes(self.tilt(rows, tried) + 1e-300, rng).astype(np.intp)
-        return np.take_along_axis(tried, picked, axis=1)
+        drawn = np.empty((len(rows), 1))
+        for start in range(0, len(rows), _CHUNK):
+            some = slice(start, start + _CHUNK)
+            tried = self.candidates(rows[some], rng, _TILTED)
+            picked = draw_classes(self.tilt(rows[some], tried) + 1e-300, rng).astype(np.intp)
+            drawn[some] = np.take_along_axis(tried, picked, axis=1)
+        return drawn
 
     def _follow_ups(self, rows: Ints) -> Iterator[tuple[Bools, Bools]]:
         """Yield the levels at which a follow-up is asked in each row, and the rows that answer.
@@ -164,11 +186,14 @@ class Sampler:
         X, inputs = self._arguments(rows)
         if isinstance(column, Labels):
             return self._classes(X, rng, size, inputs)
+        if self._has_learned_bounds and "low" in inputs:  # The tilt keeps them.
+            inputs |= {"low": np.full(len(rows), -np.inf), "high": np.full(len(rows), np.inf)}
+        values = self._draw(X, rng, size, inputs)
         if delta is None:
-            return column.snap(self._draw(X, rng, size, inputs))
-        assert not isinstance(delta, Mapping)
-        inputs |= {key: inputs[key] - delta for key in ("low", "high") if key in inputs}
-        return shifted(column, self._draw(X, rng, size, inputs), delta, rng)
+            return column.snap(values)
+        # A delta moves the draws that keep the bounds. The others stay, and are rejected.
+        moved = self._has_learned_bounds or within_bounds(self.state, self.step, rows, values)
+        return np.where(moved, shifted(column, values, delta, rng), column.snap(values))
 
     def _shifted_weights(self, rows: Ints, rng: Generator) -> Floats:
         assert isinstance(self.column, Labels)
