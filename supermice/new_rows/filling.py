@@ -4,7 +4,7 @@ from collections.abc import Callable, Hashable, Iterator, Mapping, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, replace
 from functools import cached_property, partial
-from itertools import repeat
+from itertools import product, repeat
 from types import SimpleNamespace
 from typing import cast
 
@@ -164,12 +164,15 @@ class NewRows:
         return chain.state.checkpoint().cells
 
     def _samplers(
-        self, designs: Designs, step: Step, model: ColumnModel, rows: Ints, seed: int | None
+        self, designs: Designs, step: Step, model: ColumnModel, rows: Ints, like: Ints | int
     ) -> Iterator[Sampler]:
-        """Give each row the fullest fit that leaves out all the columns which it must."""
+        """Give each row the fullest fit that leaves out all the columns which it must.
+
+        A new group is taken to be `like` the training group of that code; with -1, their mean.
+        """
         state = designs.state
-        if model.context is not None:
-            self._set_context(designs, step, model, seed)
+        if self.groups is not None:
+            self._set_groups(designs, step, model, like)
         avoided = {name for fitted in model.fits for name in fitted.predictors.without}
         fits = sorted(model.fits, key=lambda fitted: len(fitted.predictors.without))
         for fitted in fits:
@@ -186,17 +189,25 @@ class NewRows:
                 )
             rows = rows[lacking]
 
-    def _set_context(
-        self, designs: Designs, step: Step, model: ColumnModel, seed: int | None
+    def _predicts_by_group(self, step: Step) -> bool:
+        """Say whether a column's model has the groups' labels as a predictor."""
+        name = None if self.groups is None else self.groups.name
+        return name in step.shared.columns and isinstance(self.table.columns[name], Labels)
+
+    def _set_groups(
+        self, designs: Designs, step: Step, model: ColumnModel, like: Ints | int
     ) -> None:
-        """A new group is like one of the training groups, taken at random; or like their mean."""
-        assert model.context is not None
-        codes, offsets = self._group_codes, model.context.offsets
-        if seed is None:
-            offsets = np.column_stack([offsets, offsets.mean(axis=1)])
-        else:
-            others = mixed(self._group_keys, seed) % np.uint64(offsets.shape[1])
-            codes = np.where(codes < 0, others.astype(np.intp), codes)
+        """Give the rows their groups' labels and contexts."""
+        codes = np.where(is_new := self._group_codes < 0, like, self._group_codes)
+        if self._predicts_by_group(step) and is_new.any():
+            assert self.plan.grouping is not None
+            unit = self.plan.grouping.nested[0]
+            labels = self.plan.table.values[unit.name][unit.first_rows[codes[is_new]]]
+            designs.state.values[unit.name] = self.table.values[unit.name].copy()
+            designs.state.write(unit.name, np.flatnonzero(is_new), labels)
+        if model.context is None:
+            return
+        offsets = np.column_stack([model.context.offsets, model.context.offsets.mean(axis=1)])
         X = designs[step.shared.of_one_row].matrix(np.arange(self.table.n_rows))
         designs.mixed_draws[step.name] = SimpleNamespace(
             predictors=model.context.slopes @ X.T + offsets[:, codes]
@@ -224,6 +235,10 @@ class NewRows:
             {step.name: j for j, step in enumerate(self.plan.steps)},
         )
 
+        like: Ints | int = -1
+        if self.groups is not None:
+            like = (mixed(self._group_keys, seed) % np.uint64(len(self.groups))).astype(np.intp)
+
         def first(name: Hashable, rows: Ints) -> Floats:
             rng = KeyedGenerator(mixed(keys[rows], order.get(name, 0)))
             return starting_cells(self.table, name, "sample", cast(np.random.Generator, rng))
@@ -231,7 +246,7 @@ class NewRows:
         def fill(cycle: int, designs: Designs, step: Step) -> None:
             model, place = models[step.name], cycle * len(order) + order[step.name]
             rows = self._cycle_rows(step, cycle == cycles)
-            for sampler in self._samplers(designs, step, model, rows, seed) if len(rows) else ():
+            for sampler in self._samplers(designs, step, model, rows, like) if len(rows) else ():
                 own = sampler.fitted.rows
                 designs.state.write(step.name, own, _draw(sampler, mixed(keys[own], place)))
             self._copy_known(designs.state, step, model)
@@ -259,11 +274,18 @@ class NewRows:
     ) -> Floats:
         column, state = self.table.columns[step.name], designs.state
         total = np.zeros((len(rows), len(column.levels) if isinstance(column, Labels) else 1))
-        for model in models:
-            for sampler in self._samplers(designs, step, model, rows, None):
-                total[np.searchsorted(rows, sampler.fitted.rows)] += sampler.expected(
-                    sampler.fitted.rows
-                )
+        # Labels have no mean, so a new group's rows are predicted as those of each group in turn.
+        stand_ins = [(rows, -1, 1.0)]
+        if self.groups is not None and self._predicts_by_group(step):
+            is_new, count = self._group_codes[rows] < 0, len(self.groups)
+            stand_ins = [
+                (rows[~is_new], 0, 1.0),
+                *((rows[is_new], k, 1 / count) for k in range(count)),
+            ]
+        for model, (some, like, share) in product(models, stand_ins):
+            for sampler in self._samplers(designs, step, model, some, like) if len(some) else ():
+                own = sampler.fitted.rows
+                total[np.searchsorted(rows, own)] += share * sampler.expected(own)
         if isinstance(column, Labels):
             return sampler.among_allowed(rows, total).argmax(axis=1).astype(float)
         values = with_implied(state, step, rows, column.snap(total / len(models)))
@@ -272,7 +294,7 @@ class NewRows:
             rows[~allowed(state, step, rows, values)[:, 0]] if step.is_constrained else rows[:0]
         )
         for sampler in (
-            self._samplers(designs, step, models[0], refused, None) if len(refused) else ()
+            self._samplers(designs, step, models[0], refused, -1) if len(refused) else ()
         ):
             own = sampler.fitted.rows
             values[np.searchsorted(rows, own), 0] = _draw(sampler, self._keys[own])

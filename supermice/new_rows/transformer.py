@@ -151,9 +151,8 @@ class MICEImputer(OneToOneFeatureMixin, TransformerMixin, BaseEstimator):
         # literal= names columns, and an array has no names, so its values are all taken as real.
         literal = self.literal if isinstance(as_frame(X), pd.DataFrame) else list(frame.columns)
         settings = {"method": self.method, "groups": groups, "literal": literal, "rng": self._seed}
-        # As a predictor, the groups' column would have no value for a new group.
         self.plan_, self._chains = train(
-            frame, self.n_imputations, self.n_iter, self.n_jobs, exclude=groups, **settings
+            frame, self.n_imputations, self.n_iter, self.n_jobs, **settings
         )
         self._groups = None
         if self.plan_.grouping is not None:

@@ -272,6 +272,15 @@ def test_a_new_group_is_like_the_mean_group_whatever_its_labels(rng):
     assert new["y"].item() == pytest.approx(0, abs=0.4)
 
 
+def test_known_groups_keep_their_own_slopes(rng):
+    group, x = rng.integers(4, size=1500), rng.normal(size=1500)
+    y = np.array([2, -1, 0, 1])[group] * x + rng.normal(0, 0.5, 1500)
+    frame = pd.DataFrame({"g": np.array(list("ABCD"))[group], "x": x, "y": y})
+    imputer = MICEImputer(groups="g", n_imputations=2, n_iter=2, random_state=0).fit(frame[:1000])
+    errors = imputer.transform(frame[1000:].assign(y=np.nan))["y"] - y[1000:]
+    assert errors.std() < 0.65
+
+
 def test_sampled_rows_that_lack_a_term_of_the_analysis_are_refused(rng):
     frame = pd.DataFrame(rng.normal(size=(800, 3)), columns=["x", "z", "y"])
     frame = hide(frame.assign(y=frame.eval("x * z + y")), {"y": 0.4})
