@@ -19,7 +19,7 @@ from supermice.ensemble.sharing import (
     training_grams,
     training_weights,
 )
-from supermice.numerics.discriminant import discriminant
+from supermice.numerics.discriminant import class_scatter, discriminant
 from supermice.numerics.logistic import (
     fit_logistic,
     step_binary,
@@ -115,11 +115,7 @@ class GLM(AllFoldsAtOnce):
 
 @dataclass(frozen=True)
 class LDA(AllFoldsAtOnce):
-    """Linear discriminant analysis: normal classes with one covariance, by maximum likelihood.
-
-    Every training set's moments come from one pass over the rows. The method "lda" has another
-    estimate, that of ``class_moments``, with degrees of freedom and a ridge that grows with width.
-    """
+    """Linear discriminant analysis: normal classes with one covariance, by maximum likelihood."""
 
     name = "lda"
 
@@ -127,14 +123,15 @@ class LDA(AllFoldsAtOnce):
         return task.n_classes > 0
 
     def cross_fit(self, task: Task, folds: Ints, rng: Generator) -> tuple[Predictor, Floats]:
-        scaler, k = Scaler.of(task.X), task.n_classes
+        scaler = Scaler.of(task.X)
         X = scaler(task.X)
-        grams = training_grams(np.column_stack([targets(task), X]), task.weights, folds)
-        counts = np.maximum(np.einsum("sii->si", grams[:, :k, :k]), 1e-12)
-        sums = grams[:, k:, :k]
-        means = sums / counts[:, None]
-        within = (grams[:, k:, k:] - means @ sums.swapaxes(1, 2)) / counts.sum(1)[:, None, None]
-        intercepts, slopes = discriminant(counts, means, within + 1e-6 * np.eye(X.shape[1]))
+        weights, codes = training_weights(task.weights, folds), task.y.astype(np.intp)
+        moments = zip(
+            *(class_scatter(codes, X, own, task.n_classes) for own in weights), strict=True
+        )
+        counts, means, scatter = map(np.array, moments)
+        within = scatter / counts.sum(axis=1)[:, None, None] + 1e-6 * np.eye(X.shape[1])
+        intercepts, slopes = discriminant(counts, means, within)
         intercepts[counts <= 1e-12] = -np.inf
         scores = intercepts[folds]
         for fold in np.unique(folds):

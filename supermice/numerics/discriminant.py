@@ -7,15 +7,23 @@ from supermice.arrays import Floats, Ints
 from supermice.numerics.summaries import group_sums
 
 
-def class_moments(codes: Ints, X: Floats, weights: Floats) -> tuple[Floats, Floats, Floats]:
-    """Give the classes' sizes, their means as ``(predictors, classes)``, and one covariance."""
-    sizes = np.maximum(np.bincount(codes, weights), 1e-12)
-    means = group_sums(codes, X, weights) / sizes[:, None]
+def class_scatter(
+    codes: Ints, X: Floats, weights: Floats, count: int = 0
+) -> tuple[Floats, Floats, Floats]:
+    """Give the classes' sizes, their means as ``(predictors, classes)``, and the scatter within."""
+    sizes = np.maximum(np.bincount(codes, weights, count), 1e-12)
+    means = group_sums(codes, X, weights, count) / sizes[:, None]
     root = (X - means[codes]) * np.sqrt(weights)[:, None]
+    return sizes, means.T, root.T @ root
+
+
+def class_moments(codes: Ints, X: Floats, weights: Floats) -> tuple[Floats, Floats, Floats]:
+    """Give the `class_scatter` as one covariance, with its degrees of freedom and a ridge."""
+    sizes, means, scatter = class_scatter(codes, X, weights)
     df = max(int(np.count_nonzero(weights)) - len(sizes), 1)
     # Keeps wide and separated fits finite, and vanishes quickly as rows are added.
     ridge = ((X.shape[1] / df) ** 2 + 1e-8) * X.var(axis=0) + 1e-12
-    return sizes, means.T, root.T @ root / df + np.diag(ridge)
+    return sizes, means, scatter / df + np.diag(ridge)
 
 
 def discriminant(sizes: Floats, means: Floats, covariance: Floats) -> tuple[Floats, Floats]:

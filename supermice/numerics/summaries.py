@@ -22,10 +22,13 @@ def shuffled_rows(n: int, most: int) -> Ints:
     return np.random.default_rng(0).choice(n, min(n, most), replace=False)
 
 
-def group_sums(codes: Ints, values: Floats, weights: Floats | None = None) -> Floats:
-    """Add up the rows of `values` that have each code."""
+def group_sums(
+    codes: Ints, values: Floats, weights: Floats | None = None, count: int = 0
+) -> Floats:
+    """Add up the rows of `values` that have each code, of at least `count`."""
     weights = np.ones(len(codes)) if weights is None else weights
-    return csr_array((weights, (codes, np.arange(len(codes))))) @ values
+    shape = max(count, codes.max() + 1), len(codes)
+    return csr_array((weights, (codes, np.arange(len(codes)))), shape) @ values
 
 
 def weighted_quantiles(values: Floats, weights: Floats, shares: Floats) -> Floats:

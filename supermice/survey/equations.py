@@ -31,7 +31,7 @@ class Equations(WeightedStatistic):
         """Give each row's score, ``(rows, params)``, and the weighted information."""
 
     def estimate(self, weights: Floats, near: Floats | None = None) -> Floats:
-        """Take Newton's steps, and halve any after which the scores are further from zero."""
+        """Take Newton's steps, and halve any that overshoot or enlarge the scores."""
         params, weights = self.start if near is None else near, weights / weights.mean()
         scores, information = self.linearize(params, weights)
         for _ in range(_MOST_STEPS):
@@ -45,7 +45,8 @@ class Equations(WeightedStatistic):
             for _ in range(30):
                 with np.errstate(all="ignore"):
                     scores, information = self.linearize(params + step, weights)
-                if (total := weights @ scores) @ inverse @ total < 4 * distance:
+                total = weights @ scores
+                if total @ inverse @ total < 4 * distance and step @ total > -distance / 2:
                     break
                 step /= 2
             params = params + step
