@@ -35,6 +35,12 @@ def indicators(codes: Floats | Ints, count: int) -> Floats:
     return 1.0 * (codes[..., None] == np.arange(count))
 
 
+def commonest(codes: Floats, most: int) -> Floats:
+    """Give the `indicators` of the commonest levels only, in that order. NaN is no level."""
+    order = np.argsort(-np.bincount(codes[~np.isnan(codes)].astype(np.intp)), kind="stable")
+    return 1.0 * (codes[:, None] == order[:most])
+
+
 def as_index(names: Any, name: str | None = None) -> pd.Index:
     """Give names as an index, with tuples and mixed types as they are."""
     return pd.Index(list(names), dtype=object, name=name, tupleize_cols=False)

@@ -4,13 +4,15 @@ from collections.abc import Hashable
 from dataclasses import replace
 from functools import partial
 
+import numpy as np
+
+from supermice.arrays import Bools
 from supermice.columns import read_column
 from supermice.engine.plan.derivation import shifted_column, with_shifts
 from supermice.engine.plan.grouping import recorded_grouping
 from supermice.engine.record import ColumnRecord, Notice, Topic
 from supermice.exceptions import PoolingError
-from supermice.formula import get_column, read_expression
-from supermice.formula.parsing import SHIFTS
+from supermice.formula import get_column
 from supermice.formula.shifts import Shifted
 from supermice.formula.subsets import membership
 from supermice.imputations import Imputations
@@ -25,7 +27,7 @@ def with_lags(sets: Imputations, spec: ModelSpec) -> Imputations:
     first, record = sets[0], sets.record
     grouping, new = recorded_grouping(sets.original, record, [spec]), {}
     for name in (n for n in names if n not in first or (grouping and grouping.times is not None)):
-        lag = with_shifts(read_expression(spec.lagged[name], first.columns, SHIFTS), grouping)
+        lag = with_shifts(spec.lag(name, first.columns), grouping)
         shifted_column(first, name, lag)
         if name not in first:
             new[name] = lag
@@ -35,8 +37,9 @@ def with_lags(sets: Imputations, spec: ModelSpec) -> Imputations:
         lambda frame: frame.assign(**{str(n): shifted_column(frame, n, new[n]) for n in new})
     )
     first, columns = lagged[0], dict(record.columns)
+    has_waves = np.all([lag.defined for lag in new.values()], axis=0)
     for name, lag in new.items():
-        _check_has_values(lagged, name, lag, spec)
+        _check_has_values(lagged, name, lag, spec, has_waves)
         own = ColumnRecord.of(read_column(first[name])[0], [Notice(Topic.ADDED)])
         columns[name] = own.derived_by(lag, lag.columns, name in lagged.methods)
     lagged.record = replace(lagged.record, columns=columns)
@@ -44,7 +47,9 @@ def with_lags(sets: Imputations, spec: ModelSpec) -> Imputations:
     return lagged
 
 
-def _check_has_values(sets: Imputations, name: Hashable, lag: Shifted, spec: ModelSpec) -> None:
+def _check_has_values(
+    sets: Imputations, name: Hashable, lag: Shifted, spec: ModelSpec, has_waves: Bools
+) -> None:
     """Refuse a lag that is missing though its wave is there, as the row would be left out."""
     records = sets.record.columns
     known = (other for other in lag.columns if other in records)
@@ -52,11 +57,12 @@ def _check_has_values(sets: Imputations, name: Hashable, lag: Shifted, spec: Mod
     for i in range(len(sets) if name in sets.methods else 1):
         blank = {other: sets.column(other, i).isna().to_numpy() for other in excused}
         rows = sets.column(name, i).isna().to_numpy() & lag.shifts.defined(lag.code, blank)
-        if rows.any():
+        if (rows := rows & has_waves).any():
             rows &= membership(spec.subset, (), partial(get_column, sets[i]), len(rows)) > 0
         if rows.any():
             raise PoolingError(
                 f"{lag.code} has no value in {rows.sum()} rows of imputation {i + 1} that have the "
                 f"wave, among them {list(sets[i].index[rows][:3])}, and rows are never dropped. "
-                f"Mend {list(lag.columns)} in that wave, or leave the rows out with a subset."
+                f"Mend {list(lag.columns)} in that wave, or leave the rows out with "
+                f'init_kwds={{"subset": "{name}.notna()"}}.'
             )

@@ -11,6 +11,7 @@ import numpy as np
 from supermice.analysis.fits import Analysis, needs_one_sample, refuse_group_terms
 from supermice.arrays import Floats
 from supermice.exceptions import PoolingError, unknown
+from supermice.formula.expressions import written_out
 from supermice.models import FitSummary, adapter_for, adapter_of, specify, summarize
 from supermice.models.registry import model_of
 from supermice.models.summaries import flat
@@ -46,7 +47,7 @@ def compare(
         nested = specify(
             *call, names=spec.names, changing=sets.changing, survey=spec.survey, lags=spec.lagged
         )
-        for code in (code for name, code in nested.lagged.items() if name not in spec.lagged):
+        for code in (written_out(key) for n, key in nested.lagged.items() if n not in spec.lagged):
             raise PoolingError(f"The models are not nested: only the smaller one has {code}.")
         fits = Analysis(nested, sets)
         first = summarize(fits.fit(0))

@@ -1,9 +1,8 @@
 """Resample the clusters of a formula that has a term for each, as ``y ~ x + C(firm)`` has."""
 
-import ast
 from collections.abc import Hashable, Iterable
 from dataclasses import replace
-from itertools import compress
+from itertools import chain, compress
 
 import numpy as np
 import pandas as pd
@@ -14,10 +13,10 @@ from supermice.analysis.sets import Sets
 from supermice.analysis.weighted import estimates_like
 from supermice.exceptions import PoolingError, SettingError, SupermiceError, quietly
 from supermice.formula import factor_of, get_column
-from supermice.formula.parsing import columns_in, name_in, syntax
-from supermice.formula.within import grouped_by
+from supermice.formula.parsing import columns_in
+from supermice.formula.within import computed_keys, grouped_by, reads_values
 from supermice.models import FitSummary, ModelSpec
-from supermice.models.summaries import INTERCEPTS
+from supermice.models.arguments import LABELS
 from supermice.multilevel.structure import Groups
 
 NOTE = (
@@ -37,7 +36,8 @@ def with_identifiers(
     every group lies in a resampled cluster. A column whose values it reads keeps them.
     """
     terms = [code for own in spec.formulas if own is not spec.outcome for code in own.codes]
-    roles = filter(None, [spec.offset, spec.entry, spec.status, *spec.row_weights])
+    given = (own for key, own in spec.arguments.items() if key.split(".")[-1] not in LABELS)
+    roles = [*chain(*given), *spec.row_weights]
     codes = [*terms, *spec.outcome.codes, *(role.code for role in roles)]
 
     def held(names: Iterable[Hashable]) -> set[Hashable]:
@@ -45,7 +45,7 @@ def with_identifiers(
         return {name for name in known if resamples.holds(Groups.of(name, get_column(frame, name)))}
 
     def reading(name: Hashable) -> list[str]:
-        return [code for code in codes if _reads_values(code, name, frame)]
+        return [c for c in codes if factor_of(c, frame) != name and reads_values(c, name)]
 
     leveled = held(factor_of(code, frame) for code in terms)
     for name in filter(reading, leveled):
@@ -53,6 +53,12 @@ def with_identifiers(
             f"{reading(name)[0]} reads the labels in {name!r}, which a resample numbers anew to "
             "give each copy of a group its own level. Put its values in a column of their own."
         )
+    for key in (key for code in codes for key in computed_keys(code)):
+        if held(columns_in([key], clusters)):
+            raise SettingError(
+                f"The groups of {key} rest on the labels of clusters, whose copies a resample must "
+                "tell apart. Put those groups in a column of their own."
+            )
     keys = {
         name for name in held(k for code in codes for k in grouped_by(code)) if not reading(name)
     }
@@ -62,19 +68,11 @@ def with_identifiers(
     )
 
 
-def _reads_values(code: str, name: Hashable, frame: pd.DataFrame) -> bool:
-    """Say whether an expression reads a column other than as a factor or a groupby key."""
-    if not columns_in([code], [name]) or factor_of(code, frame) == name:
-        return False
-    uses = sum(name_in(node) == name for node in ast.walk(syntax(code)))
-    return not 0 < [*grouped_by(code)].count(name) == uses
-
-
 def without_groups(spec: ModelSpec, sample: Sets, basis: Sets, whole: FitSummary) -> FitSummary:
     """Keep those estimates of the `whole` sample that stay when its groups are labeled anew."""
     assert sample.resamples is not None
     names = sorted(sample.resamples.leveled, key=str)
-    kept = ~np.isin(whole.columns, INTERCEPTS)
+    kept = ~np.isin(whole.columns, [*whole.intercepts])
     tolerance = _TOLERANCE * np.sqrt(np.fmax(whole.cov.diagonal(), 0))
     for turned in sample.resamples.turns():
         try:

@@ -120,9 +120,8 @@ def _weights_of(fits: Sequence[Any], i: int, fitted: DesignedFit, rows: Any) -> 
         return 1.0
     if isinstance(fits, Analysis) and (fits.spec.formula or fits.spec.survey):
         spec, roles = fits.spec, fits.spec.row_weights
-        by_fpc = spec.survey and spec.survey.weighs_by_fpc
-        is_unnamed = by_fpc or not all(role.columns for role in roles)
-        columns = {*fits.sets.variables} - {*spec.lagged}
+        is_unnamed = not all(role.columns for role in roles)
+        columns = {*spec.weight_columns} if spec.survey else {*fits.sets.variables} - {*spec.lagged}
         are_own = partial(_are_rows_of_set, fits.sets, i)
     elif fitted.design is not None and np.ptp(fitted.weights()):
         roles, is_unnamed, own = [], True, fitted.rows()

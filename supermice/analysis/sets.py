@@ -141,8 +141,8 @@ class Sets:
         """Refuse a column that was computed over gaps, if enough of these rows had such a gap."""
         store, notices = self.source._store, self.source.record.notices
         for notice in (own for own in notices if own.topic is Topic.COMPUTED_OVER_GAPS):
-            (used, rows), name = stale_cells(store, notice), notice.facts["column"]
-            if used in names and used in self.template:
+            (heirs, rows), name = stale_cells(store, notice), notice.facts["column"]
+            for used in (own for own in heirs if own in names and own in self.variables):
                 stale = self.take(rows, 0)
                 if stale.mean() < LEAST_SHARE:
                     continue

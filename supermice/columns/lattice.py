@@ -33,7 +33,7 @@ def decimal_places(values: Floats, most: int, single: Bools | bool) -> int | Non
     return None
 
 
-def _lattice_places(values: Floats) -> int | None:
+def lattice_places(values: Floats) -> int | None:
     """Give up to six `decimal_places`. With over 14 digits, any float would pass."""
     most = int((np.abs(values).max() <= 1e14 / 10 ** np.arange(7)).sum()) - 1
     return decimal_places(values, most, in_single_precision(values))
@@ -41,13 +41,19 @@ def _lattice_places(values: Floats) -> int | None:
 
 def lattice_step(values: Floats) -> float:
     """Give the greatest step that divides every gap between sorted `values`, or 0 if none does."""
-    if (places := _lattice_places(values)) is not None:
+    if (places := lattice_places(values)) is not None:
         whole = np.rint(values * 10**places).astype(np.int64)
         if divisor := np.gcd.reduce(np.diff(whole)):
             step = float(divisor / 10**places)
             # Many places may be those of a rounded fraction, as in 2.33333.
             return rough if places > 4 and (rough := _rough_step(values)) > 100 * step else step
     return _rough_step(values)
+
+
+def count_unit(y: Floats) -> float:
+    """Give the size of one count: the step of the values, or a small value if they are amounts."""
+    step, small = lattice_step(np.union1d(y, 0)), float(np.quantile(y[y > 0], 0.1))
+    return step if step >= min(1, small / 100) else small
 
 
 def _rough_step(values: Floats) -> float:
@@ -74,7 +80,7 @@ def round_to_lattice(
 
     A value stays as it is where the limits hold no point.
     """
-    places = _lattice_places(np.array([known[0], step]))
+    places = lattice_places(np.array([known[0], step]))
     origin = known[0] if places is None else np.round(known[0], places)
     least, most = np.ceil((low - origin) / step - 1e-6), np.floor((high - origin) / step + 1e-6)
     points = origin + step * np.clip(np.rint((values - origin) / step), least, most)

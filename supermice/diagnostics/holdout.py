@@ -22,6 +22,8 @@ from supermice.diagnostics.variables import (
 )
 from supermice.engine.plan.arguments import Names
 from supermice.engine.plan.plan import Plan
+from supermice.engine.sampler.constraints import limits
+from supermice.engine.sampler.state import State
 from supermice.exceptions import SettingError, check_count
 from supermice.formula import get_column
 from supermice.formula.lineage import relatives
@@ -228,6 +230,9 @@ def _folds(
         imputer = plan.settings.imputer(name)
         if imputer.where is not None:
             fold[~meets(imputer.where, partial(get_column, first))] = -1
+        if imputer.bounds is not None:  # No draw could come near a value beyond them.
+            low, high = limits(State(plan.table, {}), name, imputer, np.arange(len(fold)))
+            fold[(plan.table.values[name] < low) | (plan.table.values[name] > high)] = -1
         # A level or a group that lies wholly in one fold could not be learned without it.
         groups = [get_column(first, by).to_numpy() for by in imputer.by]
         for keys in groups, [variable.values] if variable.levels else [np.zeros(len(fold))]:

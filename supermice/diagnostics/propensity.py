@@ -7,7 +7,7 @@ import pandas as pd
 from sklearn.linear_model import LogisticRegression
 from sklearn.model_selection import StratifiedKFold, cross_val_predict
 
-from supermice.arrays import Bools, Floats, indicators
+from supermice.arrays import Bools, Floats, commonest
 from supermice.diagnostics.variables import (
     Variable,
     as_table,
@@ -16,9 +16,11 @@ from supermice.diagnostics.variables import (
     read_variables,
 )
 from supermice.engine.plan.arguments import Names
+from supermice.formula import get_column, variables
+from supermice.multilevel.structure import Groups
 from supermice.numerics.summaries import normal_scores, spread_rows
 
-_FOLDS, _MOST_ROWS, _MOST_LEVELS = 5, 20_000, 50
+_FOLDS, _MOST_ROWS, _MOST_LEVELS = 5, 20_000, 200
 
 
 def overlap(imputations: Any, columns: Names | None = None) -> pd.DataFrame:
@@ -59,10 +61,15 @@ def overlap(imputations: Any, columns: Names | None = None) -> pd.DataFrame:
     sets = imputations_of(imputations)
     original, completed, rows = sets.original, sets[0], []
     named = {n for own in sets.record.columns.values() for n in own.conditioned_on}
-    variables = read_variables(completed, named, sets.record.coded)
+    read = read_variables(completed, named, sets.record.coded)
+    for name in {n for own in sets.record.columns.values() for n in own.groups} & {
+        *variables(completed)
+    }:
+        groups = Groups.of(name, get_column(completed, name))
+        read[name] = Variable(name, groups.codes.astype(float), [*map(str, range(groups.count))])
     for name in imputed_names(sets, columns):
         record = sets.record.columns.get(name)
-        names = record.conditioned_on if record else variables.keys() - {name}
+        names = record.conditioned_on if record else read.keys() - {name}
         if not names or (record and not record.is_drawn):  # It is as its sources are.
             continue
         seen = original[name].notna().to_numpy()
@@ -70,16 +77,15 @@ def overlap(imputations: Any, columns: Names | None = None) -> pd.DataFrame:
         used = np.flatnonzero(seen | filled)
         counts = int(seen.sum()), int((~seen[used]).sum())
         used = used[spread_rows(len(used), _MOST_ROWS)]
-        terms = [t for n, own in variables.items() if n in names for t in _terms(own.take(used))]
+        terms = [t for n, own in read.items() if n in names for t in _terms(own.take(used))]
         rows.append((name, *counts, *_figures(np.array(terms).T, ~seen[used])))
     return as_table(rows, ["column"], ["observed", "missing", "overlap", "outside"])
 
 
 def _terms(variable: Variable) -> list[Floats]:
-    """Give each level's indicator, or a number's normal scores and their squares."""
+    """Give the levels' indicators, or a number's normal scores and their squares."""
     if variable.levels:
-        count = len(variable.levels) * (len(variable.levels) <= _MOST_LEVELS)
-        return [*indicators(variable.values, count).T]
+        return [*commonest(variable.values, _MOST_LEVELS).T]
     scores = np.nan_to_num(normal_scores(variable.values))
     return [scores, scores**2 / 2]
 

@@ -29,8 +29,7 @@ from supermice.engine.sampler.state import Checkpoint, filled_cells, starting_ce
 from supermice.engine.spec.settings import ColumnSettings, Settings
 from supermice.engine.spec.table import Table, check_frame, read_table
 from supermice.exceptions import DataError, SettingError
-from supermice.formula import Expression, read_expression, variables
-from supermice.formula.parsing import SHIFTS
+from supermice.formula import Expression, variables
 from supermice.formula.shifts import has_shifts
 from supermice.models import ModelSpec, specify
 
@@ -155,11 +154,10 @@ class Workspace:
         spec = specify(
             formula, model_class, data, original=self.original, lags=self.settings.lags, **arguments
         )
-        for name, code in spec.lagged.items():
+        for name in spec.lagged:
             if name not in data.columns:
                 self.take_edits(data)
-                expression = read_expression(code, data.columns, SHIFTS)
-                self.set_derived(data, name, expression, (spec,))
+                self.set_derived(data, name, spec.lag(name, data.columns), (spec,))
         return spec
 
     def take_edits(self, data: pd.DataFrame) -> bool:

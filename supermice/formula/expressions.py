@@ -6,7 +6,7 @@ import inspect
 import io
 import tokenize
 import zlib
-from collections.abc import Callable, Collection, Hashable
+from collections.abc import Callable, Collection, Hashable, Mapping
 from dataclasses import dataclass
 from functools import cache, cached_property, reduce
 from types import CodeType, ModuleType
@@ -17,7 +17,7 @@ import pandas as pd
 
 from supermice.exceptions import SettingError, unknown
 from supermice.formula.digits import check_digits
-from supermice.formula.names import Namespace, caller_names, check_known
+from supermice.formula.names import Namespace, caller_names, check_known, outer_names
 from supermice.formula.parsing import columns_in, quote, syntax
 from supermice.formula.rows import Columns, operand
 
@@ -115,6 +115,16 @@ def _digest(value: Any) -> str:
     return f"{zlib.crc32(str(value).encode()):08x}"
 
 
+def keyed(code: str, names: Mapping[str, Any]) -> str:
+    """Give what tells some code from others: itself, and a digest of each of the caller's values.
+
+    The digests are a comment, so the key still reads as the code.
+    """
+    given = (names[name] for name in sorted(names.keys() & outer_names([code], ())))
+    digests = [_digest(own) for own in given if not (callable(own) or isinstance(own, ModuleType))]
+    return f"{code}  # {' '.join(digests)}" if digests else code
+
+
 @dataclass(frozen=True)
 class Expression:
     """A user's expression, the columns it reads and the caller's names it uses."""
@@ -136,10 +146,8 @@ class Expression:
 
     @cached_property
     def key(self) -> str:
-        """What tells it from others: its code, with a digest of each value that the user gave."""
-        given = (self.names[name] for name in sorted(self.names))
-        values = (own for own in given if not (callable(own) or isinstance(own, ModuleType)))
-        return " ".join([written_out(self.code), *map(_digest, values)])
+        """What tells it from others, as `keyed` gives it."""
+        return keyed(written_out(self.code), self.names)
 
     def __call__(self, view: Callable[[Hashable], pd.Series]) -> pd.Series:
         """Evaluate on the Series that `view` gives for each column."""
@@ -162,18 +170,21 @@ class Expression:
 
 
 def read_expression(
-    code: Hashable, columns: Collection[Hashable], functions: Collection[str] = ()
+    code: Hashable,
+    columns: Collection[Hashable],
+    functions: Collection[str] = (),
+    names: Mapping[str, Any] | None = None,
 ) -> Expression:
     """Check an expression, or a column's name, against the frame's columns.
 
-    The caller will supply the `functions`.
+    The caller will supply the `functions`. The `names` win over the user's present ones.
     """
     if code in columns:
         code = quote(code)
     if not isinstance(code, str):
         raise unknown("column", code, columns)
-    check_known([code], columns, supplied=("I", "Q", *functions))
-    expression = Expression.of(code, columns)
+    expression = Expression.of(code, columns, names)
+    check_known([code], columns, expression.names, supplied=("I", "Q", *functions))
     if not expression.columns:
         raise SettingError(f"The expression {code!r} uses no column.")
     return expression

@@ -3,7 +3,7 @@
 import ast
 import re
 from collections.abc import Callable, Collection, Hashable, Iterable, Iterator, Mapping
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from typing import Any
 
 import numpy as np
@@ -62,9 +62,19 @@ def _offsets(node: ast.AST) -> list[int]:
     return [_signed_steps(node), *[0] * (name not in COPIES)]
 
 
+def steps_in_all(code: str) -> set[int]:
+    """Give the steps of all the rows that an expression reads, or passes on the way to them."""
+
+    def visit(node: ast.AST) -> set[int]:
+        inner = {0}.union(*map(visit, ast.iter_child_nodes(node)))
+        return {step + offset for step in inner for offset in _offsets(node)}
+
+    return visit(syntax(code))
+
+
 def longest_lag_in(code: str) -> int:
-    """Give how far an expression may look in time: 0 if it keeps to its own row."""
-    return sum(map(_steps, _calls(code)))
+    """Give how far an expression looks in time: 0 if it keeps to its own row."""
+    return max(map(abs, steps_in_all(code)))
 
 
 def copied_by(code: str) -> Hashable | None:
@@ -247,13 +257,16 @@ def carried(
     return blank
 
 
-def named_shifts(formula: Any, columns: Mapping[Hashable, str]) -> tuple[Any, dict[str, str]]:
+def named_shifts(
+    formula: Any, columns: Mapping[Hashable, str], names: Mapping[str, Any]
+) -> tuple[Any, dict[str, Expression]]:
     """Put a column's name, such as ``lag2_x``, in the place of each call. Give those calls too.
 
-    `columns` has the names that are taken, each with its call if it is one. A function of the
-    caller's own by such a name is left alone, and so are quoted text and what is no formula.
+    `columns` has the names that are taken, each with its call's key if it is one. The `names` win
+    over the present caller's. A function of the caller's own by such a name is left alone, and so
+    are quoted text and what is no formula.
     """
-    found, start = dict[str, str](), 0
+    found, taken, start = dict[str, Expression](), dict(columns), 0
     while isinstance(formula, str) and (match := _CALL.search(formula, start)):
         start, depth = match.end(), depths(formula)
         if match.start() not in depth or is_callers(match[1], caller_names([match[1]], ())):
@@ -265,13 +278,14 @@ def named_shifts(formula: Any, columns: Mapping[Hashable, str]) -> tuple[Any, di
         steps, inner = _steps(call), ast.unparse(call.args[0])
         words = (word for word in re.findall(r"\w+", inner) if word not in ("np", "Q", "I"))
         name = "_".join([match[1] + str(steps) * (steps > 1), *words])
-        code = written_out(formula[match.start() : end])
-        while found.get(name, columns.get(name, code)) != code:
+        own = Expression.of(written_out(formula[match.start() : end]), columns)
+        own = replace(own, names=Namespace({**own.names, **names}))
+        while taken.setdefault(name, own.key) != own.key:
             name += "_"
-        found[name] = code
+        found[name] = own
         formula = formula[: match.start()] + quote(name) + formula[end:]
         start = match.start()
-    lags = {*found, *(name for name, code in columns.items() if code)}
+    lags = {name for name, key in taken.items() if key}
     for tree in python_in(formula) if lags and isinstance(formula, str) else ():
         _check_unfilled(tree, lags)
     return formula, found

@@ -22,13 +22,30 @@ def _grouped(node: ast.AST) -> tuple[ast.expr, ast.expr] | None:
     match node:
         case ast.Call(func=ast.Attribute(value=values, attr="groupby"), args=[key, *_]):
             return values, key
+        case ast.Call(func=ast.Attribute(value=values, attr="groupby"), keywords=keywords):
+            return next(((values, own.value) for own in keywords if own.arg == "by"), None)
     return None
+
+
+def _keys(code: str) -> Iterator[ast.expr]:
+    for _, key in filter(None, map(_grouped, ast.walk(syntax(code)))):
+        yield from key.elts if isinstance(key, ast.List) else [key]
 
 
 def grouped_by(code: str) -> Iterator[Hashable | None]:
     """Yield the names within whose values an expression computes."""
-    for _, key in filter(None, map(_grouped, ast.walk(syntax(code)))):
-        yield from map(name_in, key.elts if isinstance(key, ast.List) else [key])
+    return map(name_in, _keys(code))
+
+
+def computed_keys(code: str) -> list[str]:
+    """List the keys of an expression's groups that are more than a name, as ``age // 10`` is."""
+    return [ast.unparse(key) for key in _keys(code) if name_in(key) is None]
+
+
+def reads_values(code: str, name: Hashable) -> bool:
+    """Say whether an expression reads a column other than as the key of its groups."""
+    uses = sum(name_in(node) == name for node in ast.walk(syntax(code)))
+    return [*grouped_by(code)].count(name) < uses
 
 
 def group_summary(node: ast.AST) -> GroupSummary | None:

@@ -1,6 +1,5 @@
 """Which cells of a transformed set come from imputed cells."""
 
-from collections.abc import Callable, Hashable, Iterator
 from contextlib import suppress
 from typing import Any
 
@@ -9,16 +8,15 @@ import pandas as pd
 from numpy.typing import NDArray
 
 from supermice.arrays import Ints, copy_numbers
-from supermice.columns import copy_frame, fill, read_numbers
+from supermice.columns import copy_frame
 from supermice.exceptions import quietly
 from supermice.formula import get_column, variables
+from supermice.imputations.probing import Transform, at_extremes, probed
 from supermice.imputations.store import Store, cell_codes, differ, places_by_label
 from supermice.multilevel.structure import Groups
 
-_Transform = Callable[[pd.DataFrame], pd.DataFrame]
 
-
-def transformed_gaps(store: Store, apply: _Transform) -> pd.DataFrame:
+def transformed_gaps(store: Store, apply: Transform) -> pd.DataFrame:
     """Give the first set transformed, with NaN in every row that lacks a source of a column.
 
     A column's sources are those that change it when their imputed cells are swapped for others.
@@ -42,12 +40,10 @@ def transformed_gaps(store: Store, apply: _Transform) -> pd.DataFrame:
     for name in () if places is None else store.rows:
         rows = store.imputed([name])
         lacking = rows[places]
-        for number, probe in enumerate(_probes(store, name, np.flatnonzero(rows))):
-            swapped = copy_frame(first)
-            swapped.isetitem(first.columns.get_loc(name), probe)
-            changed = result
-            with suppress(Exception), quietly():  # The sets themselves are transformed in earnest.
-                changed = apply(swapped)
+        column = store.column(name, -1)
+        probes = ({name: own} for own in (column, *at_extremes(column, np.flatnonzero(rows))))
+        for number, changed in enumerate(probed(first, probes, apply)):
+            changed = result if changed is None else changed
             for j, (other, values) in enumerate(result.items()):
                 if (other == name and not is_guess) or not values.equals(changed.get(other)):
                     gaps[:, j] |= lacking
@@ -60,15 +56,7 @@ def transformed_gaps(store: Store, apply: _Transform) -> pd.DataFrame:
     return pd.DataFrame(np.where(gaps & ~reads_others, np.nan, 0), result.index, result.columns)
 
 
-def _probes(store: Store, name: Hashable, rows: Ints) -> Iterator[pd.Series]:
-    """Yield a column with other values in `rows`: the last set's, and its two extremes."""
-    yield (last := store.column(name, -1))
-    if read_numbers(last) is not None and last.notna().any() and last.dtype.kind != "O":
-        for place in last.argmin(), last.argmax():
-            yield fill(last, rows, last.iloc[np.full(len(rows), place)])
-
-
-def _traced(frame: pd.DataFrame, result: pd.DataFrame, apply: _Transform) -> Ints | None:
+def _traced(frame: pd.DataFrame, result: pd.DataFrame, apply: Transform) -> Ints | None:
     """Give the place in `frame` of each row of the `result` of a transform, if it can be told.
 
     Labels prove nothing, as the transform may number its rows anew. So it is given marks: a name
@@ -107,7 +95,7 @@ def matched_rows(before: pd.DataFrame, after: pd.DataFrame, *, ties: bool = Fals
     """
     n, old, new = len(before), {*variables(before)}, {*variables(after)}
     shared = old & new
-    columns = (_joint_codes(get_column(before, name), get_column(after, name)) for name in shared)
+    columns = (joint_codes(get_column(before, name), get_column(after, name)) for name in shared)
     varying = [
         codes for codes in columns if all(own.size and np.ptp(own) for own in np.split(codes, [n]))
     ]
@@ -127,7 +115,7 @@ def matched_rows(before: pd.DataFrame, after: pd.DataFrame, *, ties: bool = Fals
     return _places(keys, n) if kept and (ties or len(np.unique(keys[:n])) == n) else None
 
 
-def _joint_codes(a: pd.Series, b: pd.Series) -> NDArray[Any]:
+def joint_codes(a: pd.Series, b: pd.Series) -> NDArray[Any]:
     """Number the values of two columns, end to end. Floats may have lost digits in a file."""
     both = pd.concat([a, b], ignore_index=True)
     return cell_codes(both.astype(np.float32) if both.dtype.kind == "f" else both)

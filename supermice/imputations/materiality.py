@@ -14,7 +14,7 @@ import pandas as pd
 from scipy import special
 from scipy.linalg import orth
 
-from supermice.arrays import Bools, Floats, indicators
+from supermice.arrays import Bools, Floats, commonest
 from supermice.columns import Labels, read_column
 from supermice.engine.record import Record
 from supermice.formula import get_column
@@ -111,7 +111,7 @@ class Materiality:
                 get_column(self._frame, name), codes="nominal" if name in self._coded else None
             )
             if isinstance(column, Labels):
-                blocks.append(indicators(values, min(len(column.levels), _LEVELS))[:, 1:])
+                blocks.append(commonest(values, _LEVELS)[:, 1:])
             else:
                 blocks.append(np.nan_to_num(values, posinf=0, neginf=0)[:, None])
         return np.hstack(blocks)

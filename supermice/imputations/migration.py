@@ -20,7 +20,7 @@ def record_of_version_1(old: Mapping[str, Any]) -> Record:
     columns = {row[0]: _column(row, old["options"].get(row[0], ""), names) for row in old["plan"]}
     if old["compatible"]:
         outcome, right = (Formula(side, names) for side in split(old["compatible_with"], "~"))
-        terms = tuple(ModeledTerm.of(outcome.columns, term.codes) for term in right.terms)
+        terms = tuple(ModeledTerm.of(outcome.columns, term.codes, {}) for term in right.terms)
         # The file does not name a Cox model's status, nor the columns that repeat the outcome.
         usable = [n for n, own in columns.items() if own.kind and not own.has(Topic.EXCLUDED)]
         given = dict.fromkeys([*usable, *outcome.columns, *right.columns])
@@ -103,7 +103,9 @@ def _read(
     """Give the columns and terms of a formula for `name`, or the columns of an expression."""
     with suppress(SettingError):
         formula = Formula(text, names)
-        return formula.columns, tuple(ModeledTerm.of([name], term.codes) for term in formula.terms)
+        return formula.columns, tuple(
+            ModeledTerm.of([name], term.codes, {}) for term in formula.terms
+        )
     with suppress(SettingError):
         return tuple(columns_in([text], names)), ()
     return (), ()

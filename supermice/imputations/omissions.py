@@ -7,9 +7,9 @@ from typing import Literal
 
 import pandas as pd
 
-from supermice.engine.record import ColumnRecord, Record, Topic
+from supermice.engine.record import ColumnRecord, ModeledTerm, Record, Topic
 from supermice.engine.record.record import DEDUCED
-from supermice.engine.spec.regression import Regression, record_of, regressions_of, subset_key
+from supermice.engine.spec.regression import Regression, regressions_of, subset_key
 from supermice.engine.spec.shapes import curved_terms
 from supermice.formula import Term, columns_in, get_column, quote, spelled, variables
 from supermice.formula.lineage import leaves
@@ -132,8 +132,9 @@ class Omissions:
         own = self.record.columns.get(name)
         if own is None:
             return False
-        subsets = ("", subset_key(self.spec))
-        if any(regression.modeled(term.codes, subset) in own.terms for subset in subsets):
+        alike = [regression.modeled(term.codes, subset) for subset in ("", subset_key(self.spec))]
+        # A file of version 1 does not have the caller's values.
+        if {*alike, ModeledTerm.of(regression.outcome.columns, term.codes, {})} & {*own.terms}:
             return True
         # Within the groups of `by`, their columns are constants.
         free = [other for other in self.spec.variables if other not in own.by]
@@ -154,7 +155,7 @@ class Omissions:
 
     def columns(self) -> Iterator[OmittedColumn]:
         """Yield the variables, weights and clusters without which a column was imputed."""
-        spec, records, weights = self.spec, self.record.columns, record_of(self.spec).weights
+        spec, records, weights = self.spec, self.record.columns, self.spec.weight_columns
         used = self._leaves(n for r in regressions_of(spec) for n in r.variables)
         sizes = self._leaves(
             n for r in regressions_of(spec) for own in r.sizes for n in own.columns

@@ -380,9 +380,8 @@ class Imputations(Sequence[pd.DataFrame]):
 
         store = store_frames(map(apply, self), transformed_gaps(self._store, apply))
         methods = {name: self.methods.get(name, DERIVED) for name in store.cells}
-        notices = tuple(
-            new for own in self.record.notices for new in after_transform(own, self._store, apply)
-        )
+        kept = (after_transform(own, self._store, store, apply) for own in self.record.notices)
+        notices = tuple(notice for own in kept for notice in own)
         return Imputations(store, replace(self.record, methods=methods, notices=notices))
 
     def to_long(self, include_original: bool = False) -> pd.DataFrame:

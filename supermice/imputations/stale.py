@@ -1,70 +1,83 @@
 """Follow a column that was computed over gaps into the columns that transforms make of it."""
 
-from collections.abc import Callable, Hashable, Iterator
-from contextlib import suppress
+from collections.abc import Hashable, Iterator
+from typing import Any
 
 import numpy as np
 import pandas as pd
 
-from supermice.arrays import Bools
+from supermice.arrays import Bools, Ints
 from supermice.columns import copy_frame, fill
 from supermice.engine.record import Notice, Topic
-from supermice.exceptions import quietly
+from supermice.formula import variables
+from supermice.imputations.gaps import joint_codes
 from supermice.imputations.materiality import LEAST_SHARE
-from supermice.imputations.store import Store, cell_codes
+from supermice.imputations.probing import Transform, at_extremes, probed
+from supermice.imputations.store import Store
 
-_Transform = Callable[[pd.DataFrame], pd.DataFrame]
 
-
-def stale_cells(store: Store, notice: Notice) -> tuple[Hashable, Bools]:
-    """Give the column that a notice of a computation over gaps now bears on, and its rows."""
+def stale_cells(store: Store, notice: Notice) -> tuple[list[Hashable], Bools]:
+    """Give the columns that a notice of a computation over gaps now bears on, and their rows."""
     facts = notice.facts
-    if "heir" in facts:
-        return facts["heir"], np.isin(np.arange(len(store.base)), facts["rows"])
-    return facts["column"], store.imputed(facts["sources"]) & ~store.imputed([facts["column"]])
+    if "heirs" in facts:
+        return facts["heirs"], np.isin(np.arange(len(store.base)), facts["rows"])
+    return [facts["column"]], store.imputed(facts["sources"]) & ~store.imputed([facts["column"]])
 
 
-def after_transform(notice: Notice, store: Store, apply: _Transform) -> Iterator[Notice]:
+def after_transform(notice: Notice, old: Store, new: Store, apply: Transform) -> Iterator[Notice]:
     """Yield a notice as it holds after a transform.
 
     One of stale cells passes to each column that changes when they are swapped for others. A column
-    that is computed again does not.
+    that now differs between the sets in those rows alone was mended. One that cannot be probed
+    stays stale.
     """
     if notice.topic is not Topic.COMPUTED_OVER_GAPS:
         yield notice
         return
-    (name, rows), first = stale_cells(store, notice), store.frame(0)
-    if name not in first or not rows.any():
+    (names, rows), first, result = stale_cells(old, notice), old.frame(0), new.frame(0)
+    if not rows.any():
         return
-    result, again = apply(copy_frame(first)), apply(copy_frame(first))
-    moved = {n: np.zeros(len(own), bool) for n, own in result.items() if own.equals(again.get(n))}
-    for probe in _swapped(first[name], rows):
-        swapped = copy_frame(first)
-        swapped.isetitem(first.columns.get_loc(name), probe)
-        with suppress(Exception), quietly():  # The transform need not take such values.
-            changed = apply(swapped)
-            for other, own in moved.items():
-                own |= _moved(result[other], changed.get(other))
-    for other, own in moved.items():
-        # Through a mean, a few cells move every row a little.
-        if own.any() and (rows.mean() >= LEAST_SHARE or own.sum() <= rows.sum()):
-            facts = {**notice.facts, "heir": other, "rows": np.flatnonzero(own).tolist()}
-            yield Notice(notice.topic, **facts)
+    again, places = apply(copy_frame(first)), np.flatnonzero(rows)
+    steady = [name for name, own in result.items() if own.equals(again.get(name))]
+    swaps = {name: [*_swapped(first[name], places)] for name in names if name in first}
+    swaps = {name: own for name, own in swaps.items() if own}
+    probes = (dict(zip(swaps, own, strict=True)) for own in zip(*swaps.values(), strict=True))
+    results = [changed for changed in probed(first, probes, apply) if changed is not None]
+    moved: dict[Hashable, Any] = {
+        n: sum(_moved(result[n], own.get(n)) for own in results) > 0 for n in steady
+    }
+    unknown = (n for n in names if not (results and n in swaps) or n in result.index.names)
+    in_place = rows if result.index.equals(first.index) else np.True_
+    moved |= {name: in_place for name in unknown if name in variables(result)}
+    mended = {name for name in names if _varies(new, name) and not _varies(old, name)}
+    mended -= {name for name in mended if (new.imputed([name]) & ~in_place).any()}
+    # Through a mean, a few cells move other rows a little.
+    heirs = {
+        name: own
+        for name, own in moved.items()
+        if np.any(own) and name not in mended
+        if rows.mean() >= LEAST_SHARE or (np.ndim(own) and np.mean(own) < LEAST_SHARE)
+    }
+    if heirs:
+        stale = np.flatnonzero(sum(heirs.values(), np.zeros(len(result), bool))).tolist()
+        yield Notice(notice.topic, **{**notice.facts, "heirs": [*heirs], "rows": stale})
 
 
-def _swapped(column: pd.Series, rows: Bools) -> Iterator[pd.Series]:
-    """Yield a column with other values in `rows`: some at random, and its first and last."""
-    places, codes = np.flatnonzero(rows), pd.factorize(column, sort=True)[0]
-    seen = np.flatnonzero(codes >= 0)
-    for donors in seen, seen[[codes[seen].argmin()]], seen[[codes[seen].argmax()]]:
-        yield fill(
-            column, places, column.iloc[np.random.default_rng(0).choice(donors, len(places))]
-        )
+def _varies(store: Store, name: Hashable) -> bool:
+    return store.count > 1 and name in store.cells and store.varies(name)
+
+
+def _swapped(column: pd.Series, rows: Ints) -> Iterator[pd.Series]:
+    """Yield a column with other values in `rows`, if it has any: at random, and its extremes."""
+    extremes = [*at_extremes(column, rows)]
+    if not all(map(column.equals, extremes)):
+        donors = np.random.default_rng(0).choice(np.flatnonzero(column.notna()), len(rows))
+        yield from (fill(column, rows, column.iloc[donors]), *extremes)
 
 
 def _moved(before: pd.Series, after: pd.Series | None) -> Bools | bool:
     """Flag the cells that changed: all if other rows are selected, and none if only their order."""
     if after is None or len(after) != len(before):
         return True
-    old, new = np.split(cell_codes(pd.concat([before, after], ignore_index=True)), 2)
+    old, new = np.split(joint_codes(before, after), 2)
     return not np.array_equal(np.sort(old), np.sort(new)) and old != new

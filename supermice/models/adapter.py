@@ -23,6 +23,7 @@ from supermice.models.summaries import (
     FitSummary,
     choice_name,
     collinearity,
+    constant_columns,
     describe_design,
     flat,
     residual_df,
@@ -306,6 +307,7 @@ class Adapter:
             converged=None if converged is None else bool(np.all(converged)),
             warnings=collinearity(model) if self.fits_collinear else (),
         )
+        summary = replace(summary, constant=constant_columns(summary, model))
         return replace(summary, **self.particulars(fit, summary))
 
     def family(self, model: Any) -> str:

@@ -25,11 +25,11 @@ from supermice.formula.rows import check_per_row
 from supermice.multilevel.structure import Groups
 
 WEIGHTS = ("weights", "var_weights", "freq_weights")
-#: The arguments of models, fits and covariance estimators that have a value for each row.
-PER_ROW = frozenset(
-    {*WEIGHTS, "offset", "exposure", "status", "entry", "strata"}
-    | {"groups", "time", "clusters", "other_effects", "index", "exog_infl", "exog_precision"}
-)
+#: The arguments of models, fits and covariance estimators that only tell rows' groups apart.
+LABELS = frozenset({"strata", "groups", "clusters", "other_effects", "index"})
+#: All those that have a value for each row.
+PER_ROW = LABELS | {*WEIGHTS, "offset", "exposure", "status", "entry", "time"}
+PER_ROW |= {"exog_infl", "exog_precision"}
 
 
 @dataclass(frozen=True, eq=False)

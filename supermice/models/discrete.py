@@ -101,9 +101,13 @@ class Count(Newton):
     def predict(
         self, fit: Any, params: Floats, matrix: pd.DataFrame | None, options: Mapping[str, Any]
     ) -> Floats:
-        """Several of these models fail on an exposure that is not one number."""
-        if matrix is not None and np.ndim(options.get("exposure", 1.0)):
-            options = {**_as_offset(options), "exposure": 1.0}
+        """Several of these models fail on an exposure, or leave it out of their probabilities."""
+        own = {key: value for key, value in options.items() if value is not None}
+        if matrix is None and getattr(fit.model, "exposure", None) is not None:
+            held = {"offset": getattr(fit.model, "offset", None)}
+            own = held | {"exposure": np.exp(fit.model.exposure)} | own
+        if "exposure" in own:
+            options = {**_as_offset(own), "exposure": 1.0}
         return super().predict(fit, params, matrix, options)
 
     def interval_link(self, model: Any, which: str) -> links.Link:

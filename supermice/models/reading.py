@@ -24,6 +24,7 @@ from supermice.models.arguments import WEIGHTS, ArgumentReader, column, combined
 from supermice.models.registry import adapter_for
 from supermice.models.spec import Function, ModelSpec
 from supermice.survey import Survey
+from supermice.survey.design import SurveyDesign
 
 _CLUSTERS = ("fit.groups", "cov_kwds.groups", "clusters", "fit.clusters")
 _GROUPS = ("groups", *_CLUSTERS, "other_effects")
@@ -58,11 +59,13 @@ def specify(
     original : DataFrame, optional
         The incomplete data, if `frame` is a completed set.
     lags : mapping, optional
-        The code of each lag that `frame` has as a column. Other lags of the formula get new names.
+        The key of each lag that `frame` has as a column. Other lags of the formula get new names.
     """
     init_kwds, fit_kwds = dict(init_kwds or {}), dict(fit_kwds or {})
-    lags = dict(lags or {})
-    formula, calls = named_shifts(formula, dict.fromkeys(frame.columns, "") | lags)
+    lags, names = dict(lags or {}), dict(names or {})
+    formula, calls = named_shifts(formula, dict.fromkeys(frame.columns, "") | lags, names)
+    for name, call in calls.items():
+        lags[name], names = call.key, call.names | names
     if new := [name for name in calls if name not in frame.columns]:
         frame = frame.assign(**dict.fromkeys(new, 0.0))
     reader = ArgumentReader(frame, changing, init_kwds.pop("eval_env", None), original)
@@ -71,26 +74,28 @@ def specify(
     nothing = Formula("0", reader.variables)
     spec = ModelSpec("", None, nothing, nothing, variables=reader.variables, compatible=compatible)
     if not isinstance(formula, str):
-        return _with_survey(replace(spec, function=Function(formula)), survey, None)
+        return _with_survey(replace(spec, function=Function(formula)), survey, None, reader)
 
     adapter = adapter_for(model_class) if model_class else Adapter(None)
     if model_class:
         adapter.check(init_kwds, fit_kwds)
     spec = replace(spec, model_class=model_class, init_kwds=init_kwds, fit_kwds=fit_kwds)
-    spec = _with_formulas(spec, formula, adapter, reader, names or {})
+    spec = _with_formulas(spec, formula, adapter, reader, names)
     spec = adapter.add_roles(_with_arguments(spec, reader), reader)
     spec = replace(spec, weights=tuple(_weights(spec, adapter, reader)))
     for own in spec.formulas:
         own.check_names()
     check_outside(spec, frame, original)
     _check_signs(spec, adapter, reader)
-    spec = _with_survey(spec, survey, adapter if model_class else None)
+    spec = _with_survey(spec, survey, adapter if model_class else None, reader)
     spec = adapter.with_likelihood(spec, frame)
-    lagged = {n: code for n, code in (lags | calls).items() if n in spec.columns}
+    lagged = {n: key for n, key in lags.items() if n in spec.columns}
     return replace(spec, lagged=lagged)
 
 
-def _with_survey(spec: ModelSpec, survey: Survey | None, adapter: Adapter | None) -> ModelSpec:
+def _with_survey(
+    spec: ModelSpec, survey: Survey | None, adapter: Adapter | None, reader: ArgumentReader
+) -> ModelSpec:
     """Add the design, unless the analysis has weights or a covariance of its own."""
     if survey is None:
         return spec
@@ -114,6 +119,9 @@ def _with_survey(spec: ModelSpec, survey: Survey | None, adapter: Adapter | None
     own = {key: value for key, value in spec.init_kwds.items() if key not in WEIGHTS}
     arguments = {key: value for key, value in spec.arguments.items() if key not in WEIGHTS}
     weights = () if survey.weights is None else (column(survey.weights),)
+    if survey.weighs_by_fpc:
+        values = pd.Series(SurveyDesign.of(survey, reader.frame).weights)
+        weights = (reader.given("weights", values),)
     return replace(spec, survey=survey, weights=weights, init_kwds=own, arguments=arguments)
 
 

@@ -1,6 +1,6 @@
 """The one description of an analysis, which the imputer and the pooling both read."""
 
-from collections.abc import Callable, Hashable, Iterator, Mapping
+from collections.abc import Callable, Collection, Hashable, Iterator, Mapping
 from dataclasses import dataclass, field
 from functools import cached_property
 from typing import Any, Literal
@@ -24,7 +24,9 @@ from supermice.formula import (
     quote,
     syntax,
 )
-from supermice.formula.within import grouped_by
+from supermice.formula.expressions import read_expression, written_out
+from supermice.formula.parsing import SHIFTS
+from supermice.formula.within import grouped_by, reads_values
 from supermice.models.likelihoods import Generalized, Likelihood, Multinomial, ProportionalHazards
 from supermice.survey import Survey
 from supermice.survey.description import replicate_method
@@ -103,7 +105,7 @@ class ModelSpec:
     subset : Expression or None
         True in the rows that are analyzed.
     lagged : mapping
-        The code of each column of lags. The rows that lack the wave for one are left out.
+        The key of each column of lags. The rows that lack the wave for one are left out.
     survey : Survey or None
         Its weights are the sampling weights.
     """
@@ -182,6 +184,12 @@ class ModelSpec:
         return (*self.groups, *(Expression(quote(name), (name,), Namespace()) for name in units))
 
     @property
+    def weight_columns(self) -> tuple[Hashable, ...]:
+        """The columns from which its weights follow."""
+        own = tuple(name for role in self.weights for name in role.columns)
+        return self.survey.weight_columns if self.survey else own
+
+    @property
     def row_weights(self) -> list[Expression]:
         """The roles whose product is a row's weight in an average."""
         return [role for role in (*self.weights, self.trials) if role]
@@ -225,9 +233,13 @@ class ModelSpec:
         names += [name_in(syntax(code)) for code in bare]
         codes = self.predictors.codes
         keys = {name for code in codes for name in grouped_by(code)}
-        keys -= {name_in(syntax(code)) for code in codes}  # A key that is a term stays a number.
+        keys = {name for name in keys if not any(reads_values(code, name) for code in codes)}
         names += [n for n in self.variables if n in keys and not get_column(frame, n).hasnans]
         return tuple(name for name in dict.fromkeys(names) if name is not None)
+
+    def lag(self, name: Hashable, columns: Collection[Hashable]) -> Expression:
+        """Give the expression of one of the `lagged` columns, in a frame's `columns`."""
+        return read_expression(written_out(self.lagged[name]), columns, SHIFTS, self.names)
 
     def is_event(self, status: pd.Series) -> Bools:
         """Flag the values of the `status` that are the event which is analyzed."""

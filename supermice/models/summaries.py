@@ -66,6 +66,8 @@ class FitSummary:
     # Under a penalty df_model is no rank, and differs between the sets.
     penalized: bool = False
     k_constant: int = 0
+    # The columns that add up to a constant, in a model with none of the `INTERCEPTS`.
+    constant: tuple[str, ...] = ()
     scale: float = 1.0
     rsquared: float = np.nan
     rsquared_adj: float = np.nan
@@ -125,7 +127,13 @@ class FitSummary:
     @property
     def slope_terms(self) -> dict[str, list[str]]:
         """The `term_columns` without the intercept."""
-        return {term: own for term, own in self.term_columns.items() if term not in INTERCEPTS}
+        terms = self.term_columns.items()
+        return {term: own for term, own in terms if not self.intercepts.issuperset(own)}
+
+    @property
+    def intercepts(self) -> set[str]:
+        """The names that a column which is constant by itself may have."""
+        return {*INTERCEPTS, *(self.constant if len(self.constant) == 1 else ())}
 
     @property
     def is_slope(self) -> Bools:
@@ -265,6 +273,18 @@ def describe_design(design: Design | None) -> dict[str, Any]:
         "levels": {f.label: tuple(f.levels) for f in design.factors if f.levels is not None},
         "bases": {f.label: basis for f in design.factors if (basis := f.basis)},
     }
+
+
+def constant_columns(summary: FitSummary, model: Any) -> tuple[str, ...]:
+    """Find the term that stands for an intercept: a column of ones, or all a factor's levels."""
+    if not summary.k_constant or {*INTERCEPTS} & {*summary.columns}:
+        return ()
+    names = list(model.data.xnames)
+    for own in (own for own in summary.term_columns.values() if {*own} <= {*names}):
+        sums = np.asarray(model.exog)[:, [names.index(name) for name in own]].sum(axis=1)
+        if np.ptp(sums) < 1e-9 * abs(sums[0]):
+            return tuple(own)
+    return ()
 
 
 def choice_name(choice: Any) -> str:

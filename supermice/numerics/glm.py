@@ -28,13 +28,6 @@ def scores(
     return pull * (y - mean), pull * slope
 
 
-def count_unit(y: Floats) -> float:
-    """Give the size of one count: the common divisor of whole numbers, or else a small value."""
-    if (y % 1).any() or y.max() > 2**53:
-        return float(np.quantile(y[y > 0], 0.1))
-    return float(np.gcd.reduce(y.astype(np.int64)))
-
-
 def estimate_alpha(y: Floats, mean: Floats, weights: Floats | float = 1.0) -> float:
     """Give the most likely alpha of counts with the variance ``mean + alpha * mean**2``."""
 

@@ -35,10 +35,15 @@ def constraints(
 
 
 def slopes(summary: FitSummary) -> Floats:
-    """Give the constraint that all terms but the intercept are zero."""
+    """Give the constraint that all terms but the intercept are zero.
+
+    Where a factor's levels stand for the intercept, they are equal instead.
+    """
     if not summary.is_slope.any():
         raise PoolingError("The model has no term besides its intercept.")
-    return np.eye(len(summary.names))[summary.is_slope]
+    rows, levels = np.eye(len(summary.names)), np.isin(summary.columns, summary.constant)
+    equal = np.diff(rows[levels].reshape(-1, max(len(summary.constant), 1), len(rows)), axis=1)
+    return np.vstack([rows[summary.is_slope & ~levels], equal.reshape(-1, len(rows))])
 
 
 def pairwise(

@@ -147,6 +147,12 @@ class Survey:
         return self.weights is None and bool(self.fpc)
 
     @property
+    def weight_columns(self) -> tuple[Hashable, ...]:
+        """The columns from which the weights follow."""
+        names = (self.strata, *self.corrections) if self.weighs_by_fpc else (self.weights,)
+        return tuple(name for name in names if name is not None)
+
+    @property
     def corrections(self) -> tuple[Hashable, ...]:
         """The columns of the finite-population corrections."""
         return _listed(self.fpc)

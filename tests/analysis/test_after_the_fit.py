@@ -545,3 +545,22 @@ def test_a_beta_model_s_linpred_needs_no_precision_in_new_rows(rng):
     results = MICE("p ~ x", BetaModel, [frame] * 2, init_kwds={"exog_precision_formula": "z"}).fit()
     expected = results.params["Intercept"] + results.params["x"] * frame.x[:2]
     assert_allclose(results.predict(frame[:2], which="linpred"), expected)
+
+
+@pytest.mark.parametrize("terms", ["one + x", "g + x", "x + g"])
+def test_the_overall_test_leaves_a_constant_free_whatever_stands_for_it(rng, terms):
+    frame = pd.DataFrame({"x": rng.normal(size=90), "g": list("abc") * 30, "one": 1.0})
+    frame["y"] = 5 + rng.normal(size=90)
+    pooled = MICE(f"y ~ 0 + {terms}", sm.OLS, [frame, frame]).fit()
+    assert pooled.fvalue == pytest.approx(smf.ols(f"y ~ 0 + {terms}", frame).fit().fvalue)
+
+
+def test_inflated_probabilities_have_the_exposure(rng):
+    frame = pd.DataFrame({"x": rng.normal(size=400), "e": rng.uniform(1, 4, 400)})
+    frame["n"] = rng.poisson(frame["e"] * np.exp(0.3 * frame["x"])) * (rng.random(400) > 0.3)
+    arguments = {"init_kwds": {"exposure": "e"}, "fit_kwds": {"disp": 0}}
+    pooled = MICE("n ~ x", sm.ZeroInflatedPoisson, [frame, frame], **arguments).fit()
+    (odds, level, slope), (x, exposure, _) = pooled.params, frame.iloc[0]
+    wanted = special.expit(-odds) * stats.poisson.pmf(2, exposure * np.exp(level + slope * x))
+    for rows, options in (None, {}), (frame[:2], {}), (frame[:2], {"exposure": exposure}):
+        assert_allclose(np.asarray(pooled.predict(rows, which="prob", **options))[0, 2], wanted)

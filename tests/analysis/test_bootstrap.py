@@ -6,7 +6,7 @@ import pyfixest
 import pytest
 import statsmodels.formula.api as smf
 from linearmodels import IV2SLS, PanelOLS
-from statsmodels.api import GEE, GLM, GLS, OLS, WLS, MixedLM
+from statsmodels.api import GEE, GLM, GLS, OLS, WLS, MixedLM, ZeroInflatedPoisson
 
 from supermice import MICE, MICEData, Survey, pool, pool_means
 from supermice.analysis.resamples import Resamples
@@ -466,3 +466,26 @@ def test_a_resample_keeps_a_level_of_the_index_that_is_a_column_too():
     rows = np.array([0, 1, 0, 1])
     own = Resamples(3, identifiers=frozenset("g")).relabeled(frame.take(rows), rows)
     assert list(own.index.get_level_values("g")) == list(own["g"]) == [0, 0, 1, 1]
+
+
+def test_clusters_keep_their_values_where_a_model_s_argument_reads_them(rng):
+    dose = np.repeat(np.linspace(-1, 1, 30), 30)
+    y = rng.poisson(4, 900) * (rng.random(900) > 1 / (1 + np.exp(-2 * dose)))
+    frame = pd.DataFrame({"y": y, "dose": dose, "x": np.r_[np.nan, rng.normal(size=899)]})
+    data = MICEData(frame, groups="dose", method="norm", rng=1)
+    arguments = {"init_kwds": {"exog_infl": ["dose"]}, "fit_kwds": {"disp": 0}}
+    pooled = MICE("y ~ x", ZeroInflatedPoisson, data, **arguments).fit(1, bootstrap=10)
+    assert pooled.params["inflate_dose"] == pytest.approx(2, abs=0.4)
+
+
+def test_copies_of_a_cluster_are_groups_of_their_own_or_refused(rng):
+    frame = pd.DataFrame({"g": np.arange(120) // 4, "one": 1.0, "z": rng.normal(size=120)})
+    data = MICEData(frame.assign(z=frame["z"].shift()), groups="g", method="norm", rng=1)
+
+    def fit(key):
+        formula = f"I(z + one.groupby({key}).transform('sum')) ~ z"
+        return MICE(formula, OLS, data).fit(1, bootstrap=10)
+
+    assert fit("by=g").params["Intercept"] == pytest.approx(4)
+    with pytest.raises(SettingError, match="column of their own"):
+        fit("g * 10")

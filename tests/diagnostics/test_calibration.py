@@ -136,3 +136,11 @@ def test_a_follow_up_and_a_dummy_are_hidden_without_giving_themselves_away(rng):
     sets = MICEData(frame, method="pmm", rng=1).generate(2)
     assert calibration(sets, ["smokes", "packs"], n_imputations=5).table["r_squared"].notna().all()
     assert calibration(sets, "level_0", n_imputations=5).table["r_squared"].item() < 0.2
+
+
+def test_values_that_no_draw_within_the_bounds_could_reach_are_not_hidden(rng):
+    z, noise = rng.normal(size=(2, 300))
+    data = MICEData(pd.DataFrame({"z": z, "v": np.where(z + noise > 0, z + noise, np.nan)}), rng=1)
+    data.set_imputer("v", bounds=(None, 0))
+    with pytest.raises(SettingError, match="could be hidden"):
+        calibration(data.generate(2, 2))

@@ -34,3 +34,13 @@ def test_numbers_that_were_imputed_as_codes_count_as_levels(rng):
         pd.DataFrame({"code": code, "y": y}), method={"code": "polyreg", "y": "pmm"}, rng=1
     )
     assert overlap(data.generate(2, 2), "y").at["y", "overlap"] < 0.2
+
+
+@pytest.mark.parametrize("labels", [str, int])
+def test_missingness_by_many_groups_shows_whatever_their_labels(rng, labels):
+    group = rng.integers(60, size=2400)
+    lacks = rng.random(2400) < np.where(group % 3, 0.02, 0.95)
+    x = np.where(lacks, np.nan, rng.normal(size=2400))
+    frame = pd.DataFrame({"g": [labels(k) for k in group], "x": x, "z": rng.normal(size=2400)})
+    sets = MICEData(frame, groups="g", method="norm", rng=1).generate(1, 1)
+    assert overlap(sets).loc["x", "overlap"] < 0.15

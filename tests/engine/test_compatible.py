@@ -282,3 +282,39 @@ def test_two_arrays_of_weights_both_enter_the_imputation():
     analyses = [MICE("y ~ a", WLS, data, init_kwds={"weights": w}) for w in rng.random((2, 300))]
     one, both = (data._run(own, None).plan.steps[0].main for own in (analyses[:1], analyses))
     assert len(both.predictors.terms) == 2 * len(one.predictors.terms) > 0
+
+
+def two_waves(rng):
+    x, z, noise = rng.normal(size=(3, 1200))
+    frame = pd.DataFrame({"id": np.arange(1200) // 2, "t": np.arange(1200) % 2, "x": x, "z": z})
+    return hide(frame.assign(y=x + z + x * z + noise / 2), {"x": 0.4})
+
+
+@pytest.mark.parametrize("analyses", [["y ~ x * z", "y ~ x * z + lag(z)"], ["y ~ x * z + lag(x)"]])
+def test_rows_that_lack_the_wave_of_a_lag_are_still_drawn_with_their_outcome(rng, analyses):
+    data = MICEData(two_waves(rng), groups="id", time="t", method="norm", rng=1)
+    pooled = MICE("y ~ x * z", OLS, data.generate(2, 4, analyses=analyses)).fit()
+    assert pooled.params[["x", "x:z"]].tolist() == pytest.approx([1, 1], abs=0.07)
+
+
+def test_so_are_rows_in_which_another_analysis_s_covariate_has_no_value(rng):
+    frame = two_waves(rng).drop(columns="id").rename(columns={"t": "works"})
+    frame["tenure"] = np.where(frame["works"], rng.normal(size=1200), np.nan)
+    data = MICEData(frame, method="norm", rng=1)
+    workers = MICE("y ~ x * z + tenure", OLS, data, init_kwds={"subset": "works == 1"})
+    pooled = MICE("y ~ x * z", OLS, data.generate(2, 4, analyses=["y ~ x * z", workers])).fit()
+    assert pooled.params[["x", "x:z"]].tolist() == pytest.approx([1, 1], abs=0.07)
+
+
+def test_a_term_at_two_values_of_the_caller_s_is_two_terms(rng):
+    x, z, noise = rng.normal(size=(3, 1500))
+    frame = hide(pd.DataFrame({"y": 3 * (x > 1) + z + noise, "x": x, "z": z}), {"x": 0.4})
+    data, formula = MICEData(frame, method="norm", rng=1), "y ~ I(x > cut) + z"
+
+    def at(cut, data):
+        return MICE(formula, OLS, data)
+
+    with pytest.raises(SettingError, match="without the term"):
+        at(1, at(-1, data).generate(2)).fit()
+    both = data.generate(3, analyses=[at(-1, data), at(1, data)])
+    assert at(1, both).fit().params.iloc[1] == pytest.approx(3, abs=0.2)

@@ -142,3 +142,18 @@ def test_an_analysis_s_own_time_comes_before_one_that_was_found(rng):
 def test_a_lag_that_has_no_value_though_its_wave_is_there_is_refused(rng):
     with np.errstate(invalid="ignore"), pytest.raises(PoolingError, match="never dropped"):
         MICE("y ~ lag(np.log(x))", OLS, counted_visits(rng)).fit()
+
+
+def test_a_lag_follows_the_caller_s_value_when_the_analysis_was_stated(rng):
+    frame = pd.DataFrame({"id": np.arange(600) // 6, "t": np.arange(600) % 6})
+    frame = frame.assign(x=rng.normal(size=600), z=np.r_[np.nan, rng.normal(size=599)])
+    frame["y"] = 2 * (frame.groupby("id").x.shift() > 1) + rng.normal(size=600) / 10
+
+    def at(cut, data):
+        return MICE("y ~ lag(x > cut)", OLS, data)
+
+    data = MICEData(frame, groups="id", time="t", method="norm", rng=1)
+    first = at(-1, data).fit(2, 2)
+    assert first.params.iloc[1] < 1
+    for source in data, first.imputations:
+        assert at(1, source).fit().params.iloc[1] > 1.9

@@ -81,6 +81,32 @@ def test_a_score_that_is_computed_again_may_change_in_other_rows_too(rng):
     assert pool_means(mended, "obese").params.iloc[0] == pytest.approx(0, abs=1e-9)
 
 
+@pytest.fixture
+def stale_sets(rng):
+    bmi = blanked(rng.normal(29, 4, 400), np.arange(400) % 4 == 0)
+    frame = pd.DataFrame({"bmi": bmi, "age": rng.normal(50, 9, 400), "obese": bmi >= 30})
+    return MICEData(frame, method="norm", rng=1).generate(3, 2)
+
+
+def test_a_flag_over_gaps_that_is_mended_in_place_is_analyzed(stale_sets):
+    mended = stale_sets.transform(lambda own: own.assign(obese=own.obese | (own.bmi >= 30)))
+    share = np.mean([(own.bmi >= 30).mean() for own in stale_sets])
+    assert pool_means(mended, "obese").params.iloc[0] == pytest.approx(share)
+
+
+@pytest.mark.parametrize(
+    "steps",
+    [
+        (lambda own: own.set_index("obese"), lambda own: own.reset_index()),
+        (lambda own: own[::4], lambda own: own.assign(one=1)),
+        (lambda own: own.assign(pairs=own[["obese", "age"]].values.tolist()), lambda own: own),
+    ],
+)
+def test_a_flag_over_gaps_that_cannot_be_probed_stays_refused(stale_sets, steps):
+    with pytest.raises(DataError, match="over the gaps"):
+        pool_means(stale_sets.transform(steps[0]).transform(steps[1]), "obese")
+
+
 def test_a_total_over_gaps_is_followed_through_transforms_and_a_file(rng, tmp_path):
     frame = pd.DataFrame(rng.gamma(6, 5, (600, 3)), columns=["a", "b", "size"])
     frame = frame.assign(a=blanked(frame.a, np.arange(600) % 3 == 0), size=frame["size"].shift(9))

@@ -343,3 +343,17 @@ def test_rows_with_no_weight_do_not_narrow_the_interval_of_an_empty_level(sizes)
     empty = pool_proportions(sets, "v", by="g", survey=Survey(weights="w")).iloc[1]
     square = stats.t.ppf(0.975, empty["df"]) ** 2
     assert empty["conf_high"] == pytest.approx(square / (np.mean(sizes) + square))
+
+
+def test_weights_that_follow_from_the_fpc_count_as_a_column_of_them_does(rng):
+    stratum = np.arange(400) % 2
+    frame = pd.DataFrame({"h": stratum, "N": 400 + 7600 * stratum, "x": rng.normal(size=400)})
+    frame["y"] = 3 * stratum + frame["x"] + rng.normal(size=400)
+    survey = Survey(strata="h", fpc="N")
+    pooled = MICE("y ~ x", sm.OLS, [frame, frame], survey=survey).fit()
+    mean = pooled.get_prediction(frame.drop(columns="y"), average=True).predicted_mean
+    assert mean == pytest.approx(np.average(frame["y"], weights=frame["N"]))
+    frame.loc[::3, "y"] = np.nan
+    sets = MICEData(frame, method="norm", exclude=["h", "N"], rng=1).generate(2, 1)
+    with pytest.raises(SettingError, match="without the weight"):
+        MICE("y ~ x", sm.OLS, sets, survey=survey).fit()

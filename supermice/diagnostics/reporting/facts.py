@@ -73,18 +73,21 @@ class Facts:
         return original.loc[:, used].drop(columns=[*self.sets.record.lags], errors="ignore")
 
     @cached_property
-    def missing(self) -> Bools:
-        """Flag the cells of `data` that are missing, and not those that can have no value."""
+    def missing(self) -> pd.DataFrame:
+        """A frame like `data`, with gaps where a cell is missing but could have had a value."""
         cells, records = missing_cells(self.data), self.sets.record.columns
+        absent = {name for name, own in records.items() if own.has(Topic.ABSENT)}
         for j, name in enumerate(self.data):
-            if name in records and records[name].has(Topic.ABSENT):
+            if name in absent:
                 cells[:, j] = self.sets._store.imputed([name])
-        return cells
+            elif absent and name not in records:  # A transform may have made it from one of those.
+                cells[:, j] &= self.sets.column(name, 0).notna().to_numpy()
+        return pd.DataFrame(np.where(cells, np.nan, 0), columns=self.data.columns)
 
     @cached_property
     def gaps(self) -> pd.Series:
         """The number of missing values of each incomplete column, most first."""
-        counts = pd.Series(self.missing.sum(axis=0), self.data.columns)
+        counts = self.missing.isna().sum()
         return counts[counts > 0].sort_values(ascending=False, kind="stable")
 
     @cached_property
@@ -99,7 +102,7 @@ class Facts:
         if self.lacking.all() or not self.lacking.any():
             return None
         rows = self.results.results_list.sets.take(self.data, 0)
-        variables = read_variables(rows, coded=self.sets.record.coded)
+        variables = read_variables(rows, rows.columns, self.sets.record.coded)
         return _suppressed(compare_rows(variables.values(), self.lacking), "complete", "incomplete")
 
     @cached_property

@@ -188,9 +188,9 @@ def _figure(caption: str, plot: Callable[..., Any], *args: Any, **kwargs: Any) -
 def _amount(facts: Facts) -> Iterator[str]:
     if len(facts.gaps):
         table = pd.DataFrame({"missing": facts.gaps, "share": facts.gaps / len(facts.data)})
-        table = table.join(flux(facts.data)[["influx", "outflux"]])
+        table = table.join(flux(facts.missing)[["influx", "outflux"]])
         yield _table(table, "Missing values by variable")
-        yield _figure("Patterns of missing values", missingness.md_pattern, facts.data)
+        yield _figure("Patterns of missing values", missingness.md_pattern, facts.missing)
 
 
 def _differences(facts: Facts) -> Iterator[str]:

@@ -63,7 +63,7 @@ def _amount(facts: Facts) -> Answer:
         return Answer(f"The data had {n:,} rows, and no missing values.")
     counts = listed(f"{_count(count, n)} for {label(name)}" for name, count in facts.gaps.items())
     text = (
-        f"Of {n:,} rows, {_count(facts.missing.any(axis=1).sum(), n)} lacked at least "
+        f"Of {n:,} rows, {_count(facts.missing.isna().any(axis=1).sum(), n)} lacked at least "
         f"one of the {width} variables"
     )
     if facts.formula and len(facts.analysed) < width:

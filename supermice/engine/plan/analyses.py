@@ -17,7 +17,7 @@ from supermice.engine.smcfcs.hazards import CumulativeHazards, Hazards
 from supermice.engine.spec.context import RandomSlope
 from supermice.engine.spec.fitted_mean import LogLinearMean
 from supermice.engine.spec.formula_terms import FormulaTerm, compile_terms
-from supermice.engine.spec.regression import Regression, regressions_of
+from supermice.engine.spec.regression import Regression, regressions_of, subset_key
 from supermice.engine.spec.settings import Settings
 from supermice.engine.spec.shapes import curved_terms, is_line
 from supermice.engine.spec.table import are_too_many
@@ -187,10 +187,11 @@ class Analyses:
 
     def subset(self, spec: ModelSpec) -> DesignTerm | None:
         """Give the indicator of an analysis's rows, unless it takes them all."""
-        if spec.subset is None:
+        if not (key := subset_key(spec)):
             return None
         table = self.trial.table
-        indicator = Membership.of(spec.subset, table).fixed_if_complete(table)
+        has_waves = ~table.is_blank(spec.lagged)
+        indicator = Membership.of(key, spec.subset, has_waves, table).fixed_if_complete(table)
         return None if indicator(self.trial.values.__getitem__).all() else indicator
 
     def rows_of(self, spec: ModelSpec) -> Bools:
@@ -206,7 +207,7 @@ class Analyses:
         table, found = self.trial.table, dict[str, DesignTerm]()
         for survey, weights in self.design_weights.items():
             name = "of the design" if survey.weights is None else str(survey.weights)
-            columns = (survey.weights,) if survey.weights in table.in_use else ()
+            columns = tuple(name for name in survey.weight_columns if name in table.in_use)
             found[name] = Fixed(name, columns, (name,), weights[None])
         for role in (
             r for s in self.specs if not s.survey and not self.not_imputed(s) for r in s.weights

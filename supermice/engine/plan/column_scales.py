@@ -7,6 +7,7 @@ from functools import cached_property
 import numpy as np
 from statsmodels.genmod.families import Gamma
 
+from supermice.columns.lattice import count_unit
 from supermice.columns.numbers import is_date
 from supermice.engine.plan.censoring import row_bounds
 from supermice.engine.plan.compatibility import Compatibility
@@ -23,7 +24,7 @@ from supermice.methods.registry import get_method
 from supermice.methods.scale_choice import varies_in_proportion
 from supermice.methods.scales import IDENTITY, Scale, scale_for
 from supermice.methods.superlearner import SuperLearner
-from supermice.numerics.glm import count_unit, estimate_alpha
+from supermice.numerics.glm import estimate_alpha
 
 
 @dataclass(frozen=True, eq=False)

@@ -15,7 +15,6 @@ from supermice.engine.sampler.passive import descendants
 from supermice.engine.smcfcs.hazards import MatchedSets
 from supermice.engine.spec.context import ClusterLevel
 from supermice.engine.spec.regression import Regression, subset_key
-from supermice.formula import Term
 from supermice.methods.registry import name_of
 from supermice.multilevel.structure import Groups
 from supermice.rules.definitions import SmoothDefinition
@@ -103,17 +102,17 @@ class Compatibility(JointModel):
         for j in range(self.first_stage_of(name), len(self.stages)):
             for regression in self.stages[j]:
                 for term in (term for term in regression.terms if self.holds(j, term.columns)):
-                    subset = "" if self._is_everywhere(term) else subset_key(regression.spec)
-                    yield regression.modeled(term.codes, subset)
+                    own = regression.modeled(term.codes)
+                    everywhere = self._is_everywhere(own.factors)
+                    yield own if everywhere else own._replace(subset=subset_key(regression.spec))
 
-    def _is_everywhere(self, term: Term) -> bool:
+    def _is_everywhere(self, factors: tuple[str, ...]) -> bool:
         """Say whether the analyses that have a term take it to all the rows between them."""
         having = (
             regression.spec
             for stage in self.stages
             for regression in stage
-            if ModeledTerm.of((), term.codes)
-            in (ModeledTerm.of((), t.codes) for t in regression.terms)
+            if factors in (regression.modeled(t.codes).factors for t in regression.terms)
         )
         rows = [
             self.possible_rows(spec) if self.is_confined(spec) else self.rows for spec in having

@@ -37,11 +37,10 @@ def build_equations(compatibility: Compatibility) -> list[Equation]:
     lefts = [_widest(stage, compatibility) for stage in stages]
     terms = list(_all_terms(compatibility))
     complete = ~table.lacks_any(compatibility.covariates)
-    analyzed = compatibility.rows & ~table.is_blank(compatibility.covariates)
     equations, known = [], np.zeros(table.n_rows, dtype=bool)
     for j, left in reversed(list(enumerate(lefts))):
         # A missing outcome is drawn after the covariates, unless a later outcome rests on it.
-        known = known | analyzed & compatibility.has_outcome(j)
+        known = known | compatibility.rows & compatibility.has_outcome(j)
         rows = np.flatnonzero(known & table.learn)
         given = [
             *compatibility.covariates,
@@ -131,7 +130,7 @@ def _all_terms(compatibility: Compatibility) -> Iterator[DesignTerm]:
             terms += [slope.term for slope in analyses.random_slopes(regression.spec, grouping)]
         subset = analyses.subset(regression.spec)
         if subset and compatibility.is_confined(regression.spec):
-            outside = terms * compatibility.selects_on_gaps(regression.spec)
+            outside = terms * compatibility.needs_all_rows(regression.spec)
             terms = [subset, *(ProductTerm.of(term, subset) for term in terms), *outside]
         for term in terms:
             if not seen.issuperset(term.labels):

@@ -8,6 +8,7 @@ import numpy as np
 import pandas as pd
 
 from supermice.arrays import Bools, Floats
+from supermice.columns.lattice import count_unit
 from supermice.engine.plan.analyses import Analyses
 from supermice.engine.plan.contexts import Contexts
 from supermice.engine.plan.grouping import Grouping
@@ -27,7 +28,6 @@ from supermice.formula.lineage import after_needs
 from supermice.formula.shifts import Shifted, steps_read
 from supermice.methods.base import Method
 from supermice.models import ModelSpec
-from supermice.numerics.glm import count_unit
 from supermice.numerics.summaries import correlations
 
 
@@ -283,11 +283,8 @@ class JointModel:
         return max((j + 1 for j, own in enumerate(self._outcome_columns) if name in own), default=0)
 
     def possible_rows(self, spec: ModelSpec) -> Bools:
-        """Say which rows an analysis takes, or may take once they are imputed.
-
-        If an incomplete covariate selects them, its model needs all the rows.
-        """
-        return self.analyses.rows_of(spec) | self.undecided(spec) | self.selects_on_gaps(spec)
+        """Say which rows an analysis takes, or may take once they are imputed, or needs."""
+        return self.analyses.rows_of(spec) | self.undecided(spec) | self.needs_all_rows(spec)
 
     def is_confined(self, spec: ModelSpec) -> bool:
         """Say whether an analysis has terms of its own rows, as it takes fewer than the others.
@@ -299,11 +296,16 @@ class JointModel:
             return False
         return bool((self.rows & ~(analyses.rows_of(spec) & ~self.undecided(spec))).any())
 
-    def selects_on_gaps(self, spec: ModelSpec) -> bool:
-        """Say whether the subset of an analysis reads one of its incomplete covariates."""
-        read = self._incomplete(spec.subset.columns if spec.subset else ())
-        covariates = self.analyses.ancestors(self._read_by(self._regressions(spec)))
-        return bool((covariates - self.analyses.outcomes) & {*read})
+    def needs_all_rows(self, spec: ModelSpec) -> bool:
+        """Say whether an incomplete covariate selects an analysis's rows, or has a lag in it.
+
+        Its values in the other rows then count too, and are drawn given those rows' outcomes.
+        """
+        analyses, regressions = self.analyses, self._regressions(spec)
+        lags = (n for r in regressions for n in r.lags(sources_of(analyses.settings.derived)))
+        read = self._incomplete((*(spec.subset.columns if spec.subset else ()), *lags))
+        covariates = analyses.ancestors(self._read_by(regressions))
+        return bool((covariates - analyses.outcomes) & {*read})
 
     def undecided(self, spec: ModelSpec) -> Bools:
         """Flag the rows of which the imputations decide whether an analysis takes them."""

@@ -118,7 +118,7 @@ def _outcome_terms(step: Step, matrix: PredictorMatrix) -> Iterator[ModeledTerm]
     own = matrix.compatibility.analyses.of_outcome(step.name)
     for outcome in [(step.name,), *(regression.outcome.columns for regression in own)]:
         for term in (term for part in step.parts for term in part.predictors.terms if term.codes):
-            yield ModeledTerm.of(outcome, term.codes)
+            yield ModeledTerm.of(outcome, term.codes, term.names)
     mains, scales = step.shared.main_effects, step.shared.scales
     for regression in (r for r in own if r.spec.compatible is not False):
         for term in matrix.compatibility.analyses.spanned_terms(regression, mains, scales):

@@ -3,6 +3,7 @@
 from collections.abc import Hashable, Iterable, Mapping
 from copy import copy
 from dataclasses import dataclass
+from functools import partial, reduce
 
 import numpy as np
 import pandas as pd
@@ -22,6 +23,7 @@ from supermice.engine.spec.regression import Regression
 from supermice.engine.spec.terms import ALL, DesignTerm, Evaluated, Fixed, Values
 from supermice.formula import Expression
 from supermice.methods.scales import Scale
+from supermice.models.arguments import combined
 from supermice.models.spec import Response
 from supermice.multilevel.structure import Groups
 from supermice.numerics.cox import strata_codes
@@ -106,16 +108,16 @@ def left_side(regression: Regression, trial: State, scale: Scale) -> LeftSide:
     spec, table, columns = regression.spec, trial.table, regression.outcome_columns
     response: dict[str, DesignTerm] = {}
     # The trials of a binomial share say more of its variance than any other weights.
-    weight = spec.trials or next(iter(spec.weights), None)
-    if weight is not None:
+    if roles := [spec.trials] if spec.trials else spec.weights:
+        weight = reduce(partial(combined, "({}) * ({})"), roles)
         weights = Evaluated.of(weight, table)(trial.values.__getitem__)
         response["log_weight"] = _LogWeight.of(weight, table, stats.gmean(weights[weights > 0]))
-    roles: list[tuple[str, type[Evaluated], Expression | None]] = [
+    others: list[tuple[str, type[Evaluated], Expression | None]] = [
         ("offset", Evaluated, spec.offset),
         ("entry", Evaluated, spec.entry),
         ("strata", _Strata, spec.strata),
     ]
-    for role, reader, expression in roles:
+    for role, reader, expression in others:
         if expression is not None:
             response[role] = reader.of(expression, table)
     model: OutcomeModel

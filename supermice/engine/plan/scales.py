@@ -9,7 +9,7 @@ from typing import Literal
 import numpy as np
 import pandas as pd
 
-from supermice.arrays import Floats
+from supermice.arrays import Floats, commonest
 from supermice.columns import Labels
 from supermice.engine.spec.shapes import scale_of, with_names_of
 from supermice.engine.spec.table import Table
@@ -94,8 +94,7 @@ class ScaleEvidence:
             values = table.values[name][self.table.sampled_rows]
             seen = values[~np.isnan(values)]
             if isinstance(table.columns[name], Labels):
-                common = np.argsort(-np.bincount(seen.astype(np.intp)), kind="stable")
-                own = [1.0 * (seen == code) for code in common[1:_LEVELS]]
+                own = [*commonest(seen, _LEVELS).T[1:]]
             else:
                 scores = normal_scores(seen)
                 own = [seen, scores, scores**2]

@@ -3,7 +3,7 @@
 from collections import Counter, defaultdict
 from collections.abc import Hashable, Iterable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 import pandas as pd
@@ -12,7 +12,7 @@ from supermice.arrays import Floats
 from supermice.columns import Column
 from supermice.engine.record.notices import Notice, Topic
 from supermice.formula import Expression, spelled
-from supermice.formula.expressions import written_out
+from supermice.formula.expressions import keyed
 from supermice.formula.shifts import Shifted
 from supermice.survey import Survey
 
@@ -35,7 +35,7 @@ class ModeledTerm(NamedTuple):
     outcome : tuple
         The columns of the regression's outcome.
     factors : tuple of str
-        The term's expressions, in a standard spelling and order.
+        The term's expressions, in a standard spelling and order, and `keyed`.
     subset : str
         What identifies the rows in which it was allowed for; empty for all.
     """
@@ -46,10 +46,14 @@ class ModeledTerm(NamedTuple):
 
     @classmethod
     def of(
-        cls, outcome: Iterable[Hashable], codes: Iterable[str], subset: str = ""
+        cls,
+        outcome: Iterable[Hashable],
+        codes: Iterable[str],
+        names: Mapping[str, Any],
+        subset: str = "",
     ) -> "ModeledTerm":
         """Spell a term so that ``b:a`` equals ``a : b``."""
-        factors = sorted(spelled(code) for code in codes)
+        factors = sorted(keyed(spelled(code), names) for code in codes)
         return cls(tuple(sorted(outcome, key=repr)), tuple(factors), subset)
 
 
@@ -113,7 +117,9 @@ class ColumnRecord:
         self, expression: Expression, sources: tuple[Hashable, ...], is_filled: bool
     ) -> "ColumnRecord":
         """Record that an expression in some `sources` gives the column."""
-        remarks = (*self.remarks, *[Notice(Topic.LAGGED)] * isinstance(expression, Shifted))
+        remarks = self.remarks
+        if isinstance(expression, Shifted):
+            remarks += (Notice(Topic.LAGGED, key=expression.key),)
         method = DERIVED if is_filled else ""
         return replace(
             self, method=method, formula=expression.code, predictors=sources, remarks=remarks
@@ -233,10 +239,9 @@ class Record:
 
     @property
     def lags(self) -> dict[Hashable, str]:
-        """The code of each column that has no value where a wave is absent."""
-        return {
-            n: written_out(own.formula) for n, own in self.columns.items() if own.has(Topic.LAGGED)
-        }
+        """The key of each column that has no value where a wave is absent."""
+        remarks = ((name, each) for name, own in self.columns.items() for each in own.remarks)
+        return {name: each.facts["key"] for name, each in remarks if each.topic is Topic.LAGGED}
 
     @property
     def sources(self) -> dict[Hashable, tuple[Hashable, ...]]:
@@ -251,8 +256,9 @@ class Record:
 
     @property
     def coded(self) -> set[Hashable]:
-        """The columns that were taken as three or more levels, even if they hold numbers."""
-        return {name for name, own in self.columns.items() if own.kind in ("nominal", "ordered")}
+        """The columns taken as groups or as three or more levels, even if they hold numbers."""
+        levels = (name for name, own in self.columns.items() if own.kind in ("nominal", "ordered"))
+        return {*levels, *(name for own in self.columns.values() for name in own.groups)}
 
     def modeled_as(self, names: Iterable[Hashable]) -> list[Hashable]:
         """Give the names of some columns' traces and learners. Dummies have their category's."""

@@ -9,6 +9,7 @@ import pandas as pd
 
 from supermice.arrays import Floats, Ints
 from supermice.columns import Column
+from supermice.columns.lattice import lattice_places
 from supermice.engine.sampler.state import State
 from supermice.engine.spec.settings import Composition
 from supermice.engine.spec.steps import Step
@@ -187,7 +188,7 @@ def check_composition(table: Table, composition: Composition) -> None:
 
 def close(state: State, composition: Composition) -> None:
     """Scale the imputed parts of each row so that the row adds up to its total."""
-    parts, _, left = _remainders(state.table, composition)
+    parts, totals, left = _remainders(state.table, composition)
     rows = np.flatnonzero(np.isnan(parts).any(axis=1) & ~np.isnan(left))
     missing = np.isnan(parts[rows])
     drawn = np.column_stack([state.values[name][rows] for name in composition.parts])
@@ -195,9 +196,11 @@ def close(state: State, composition: Composition) -> None:
     shares = np.where(shares.any(axis=1, keepdims=True), shares, missing)
     running = np.cumsum(shares, axis=1)
     running *= np.maximum(left[rows], 0)[:, None] / running[:, -1:]
-    if not np.nansum(parts % 1) and not np.nansum(left % 1):
-        running = np.round(running)
+    given = np.r_[parts.ravel(), totals]
+    places = lattice_places(given[~np.isnan(given)])
     amounts = np.diff(running, axis=1, prepend=0)
+    if places is not None:
+        amounts = np.diff(running.round(places), axis=1, prepend=0).round(places)
     for name, amount, gap in zip(composition.parts, amounts.T, missing.T, strict=True):
         if gap.any():
             state.write(name, rows[gap], state.table.columns[name].snap(amount[gap]))

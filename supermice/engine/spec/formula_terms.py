@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Collection, Hashable, Mapping
 from dataclasses import dataclass, replace
+from typing import Any
 
 import pandas as pd
 
@@ -11,6 +12,7 @@ from supermice.engine.spec.table import Table
 from supermice.engine.spec.terms import ALL, DesignTerm, Fixed, SomeRows, Values
 from supermice.exceptions import SettingError
 from supermice.formula import Design, Formula, column_of, columns_in, syntax
+from supermice.formula.expressions import keyed
 from supermice.formula.within import group_summary, summaries_in
 
 #: Gives a column's values as a formula reads them.
@@ -136,10 +138,13 @@ def compile_terms(
     design = design.holding(sample)
     terms: list[DesignTerm] = []
     for coded in design.terms:
-        own, labels = design.subset([coded]), coded.column_names
-        codes = tuple(factor.code for factor in coded.factors)
+        own, codes = design.subset([coded]), tuple(factor.code for factor in coded.factors)
+        # Two analyses may have one term at different values of the caller's.
+        digests = "".join(keyed(code, formula.names).removeprefix(code) for code in codes)
+        labels = tuple(label + digests for label in coded.column_names)
+        source: dict[str, Any] = {"codes": codes, "names": formula.names}
         if not coded.columns:
-            terms.append(Fixed(coded.name, (), labels, own.matrix(data).T, codes=codes))
+            terms.append(Fixed(coded.name, (), labels, own.matrix(data).T, **source))
             continue
         readers = {name: views[name] for name in coded.columns}
         if summaries := _summaries(own, table.missing):
@@ -149,5 +154,5 @@ def compile_terms(
         held = {name: each[table.learn].reset_index(drop=True) for name, each in held.items()}
         clipped = own.clipped(sample | held)
         facts = own, readers, clipped, rowwise, summaries
-        terms.append(FormulaTerm(coded.name, coded.columns, labels, *facts, codes=codes))
+        terms.append(FormulaTerm(coded.name, coded.columns, labels, *facts, **source))
     return terms

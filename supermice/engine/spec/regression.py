@@ -10,7 +10,7 @@ from supermice.engine.record import AnalysisRecord, ModeledTerm
 from supermice.engine.spec.shapes import curved_terms
 from supermice.formula import Expression, Formula, Namespace, Term, quote
 from supermice.formula.lineage import Sources, lineage, relatives
-from supermice.formula.shifts import steps_read
+from supermice.formula.shifts import steps_in_all, steps_read
 from supermice.models import Generalized, ModelSpec
 
 
@@ -126,7 +126,7 @@ class Regression:
 
     def modeled(self, codes: tuple[str, ...], subset: str = "") -> ModeledTerm:
         """Give a term as the record spells it."""
-        return ModeledTerm.of(self.outcome.columns, codes, subset)
+        return ModeledTerm.of(self.outcome.columns, codes, self.spec.names, subset)
 
 
 def regressions_of(spec: ModelSpec) -> list[Regression]:
@@ -152,14 +152,13 @@ def regressions_of(spec: ModelSpec) -> list[Regression]:
 
 def subset_key(spec: ModelSpec) -> str:
     """Give what identifies the rows of an analysis, unless it takes them all."""
-    return spec.subset.key if spec.subset else ""
+    steps = {step for code in spec.lagged.values() for step in steps_in_all(code)} - {0}
+    waves = [f"wave{step:+}" for step in sorted(steps)]
+    return " ".join([spec.subset.key, *waves] if spec.subset else waves)
 
 
 def record_of(spec: ModelSpec) -> AnalysisRecord:
     """Give what a record keeps of an analysis."""
     terms = (r.modeled(term.codes) for r in regressions_of(spec) for term in r.terms)
-    weights, groups = (
-        tuple(name for role in roles for name in role.columns)
-        for roles in (spec.weights, spec.sampled_groups)
-    )
-    return AnalysisRecord(spec.formula, tuple(terms), weights, groups)
+    groups = tuple(name for role in spec.sampled_groups for name in role.columns)
+    return AnalysisRecord(spec.formula, tuple(terms), spec.weight_columns, groups)

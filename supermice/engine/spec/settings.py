@@ -8,7 +8,6 @@ from pandas.api.types import is_hashable
 from statsmodels.imputation.mice import PatsyFormula
 
 from supermice.formula import Expression, Namespace, columns_in, factor_codes
-from supermice.formula.expressions import written_out
 from supermice.formula.shifts import Shifted
 from supermice.methods.base import Method
 from supermice.methods.model_matching import ModelMatching
@@ -173,10 +172,8 @@ class Settings:
 
     @property
     def lags(self) -> dict[Hashable, str]:
-        """The code of each derived column that has no value where a wave is absent."""
-        return {
-            n: written_out(own.code) for n, own in self.derived.items() if isinstance(own, Shifted)
-        }
+        """The key of each derived column that has no value where a wave is absent."""
+        return {n: own.key for n, own in self.derived.items() if isinstance(own, Shifted)}
 
     @property
     def default_method(self) -> str | Method:

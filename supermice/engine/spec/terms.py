@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from supermice.arrays import Floats, Ints
+from supermice.arrays import Bools, Floats, Ints
 from supermice.columns import Column, Labels
 from supermice.engine.spec.table import Table, evaluate
 from supermice.formula import Expression
@@ -47,12 +47,15 @@ class DesignTerm(ABC):
         The names of the columns that it gives.
     codes : tuple of str
         The Python expressions of its factors, if it comes from a formula.
+    names : mapping
+        The caller's names that those see.
     """
 
     name: str
     columns: tuple[Hashable, ...]
     labels: tuple[str, ...]
     codes: tuple[str, ...] = field(default=(), kw_only=True)
+    names: Mapping[str, Any] = field(default_factory=dict, kw_only=True)
 
     @abstractmethod
     def __call__(self, values: Values, rows: Ints | slice = ALL) -> Floats:
@@ -66,7 +69,9 @@ class DesignTerm(ABC):
         if table.missing.keys() & self.columns:
             return self
         matrix = self(table.values.__getitem__)
-        return Fixed(self.name, self.columns, self.labels, matrix, codes=self.codes)
+        return Fixed(
+            self.name, self.columns, self.labels, matrix, codes=self.codes, names=self.names
+        )
 
 
 @dataclass(frozen=True, eq=False)
@@ -132,28 +137,34 @@ class Evaluated(DesignTerm):
 
 @dataclass(frozen=True, eq=False)
 class Membership(DesignTerm):
-    """The indicator of the rows that a subset takes, or may take. It sees the `table`'s gaps."""
+    """The indicator of the rows that an analysis takes, or may take. It sees the `table`'s gaps."""
 
-    subset: Expression
+    subset: Expression | None
     table: Table
+    has_waves: Bools
 
     @classmethod
-    def of(cls, subset: Expression, table: Table) -> "Membership":
+    def of(
+        cls, key: str, subset: Expression | None, has_waves: Bools, table: Table
+    ) -> "Membership":
         """It also reads the incomplete columns that decide whether its own have a value."""
+        name, columns = (subset.code, subset.columns) if subset else ("all the waves", ())
         absences = tuple(
             own
             for own in table.absences
-            if own.column in subset.columns and own.source in table.missing
+            if own.column in columns and own.source in table.missing
             if not any(isinstance(each, Shifted) for each in own.derived.values())
         )
         table = replace(table, absences=absences)
-        return cls(subset.code, table.with_gates(subset.columns), (subset.key,), subset, table)
+        return cls(name, table.with_gates(columns), (key,), subset, table, has_waves)
 
     def __call__(self, values: Values, rows: Ints | slice = ALL) -> Floats:
         def read(name: Hashable) -> pd.Series:
             return self.table.columns[name].view(self.table.with_gaps(name, values, rows))
 
-        return np.ceil(membership(self.subset, (), read))[None]
+        has_waves = self.has_waves[rows]
+        taken = np.ceil(membership(self.subset, (), read)) if self.subset else 1.0
+        return np.where(has_waves, taken, 0.0)[None]
 
 
 #: The rows with this share of all the weight count as equally heavy. With more than so many rows,
