@@ -9,6 +9,8 @@ from numpy.typing import NDArray
 Floats = NDArray[np.float64]
 Ints = NDArray[np.signedinteger[Any]]
 Bools = NDArray[np.bool_]
+#: Up to this size, a float holds every integer.
+EXACT_INTEGERS = 2**53
 #: The kind of dtype in which a formula sees objects, by their `inferred_type`.
 #: Any others stay objects, as ``datetime.date`` does.
 OBJECT_KINDS = {
@@ -28,6 +30,11 @@ def inferred_type(series: pd.Series) -> str:
 
 def fits_int64(values: Any) -> bool:
     return bool(np.all(np.abs(values) < 2**63))
+
+
+def counted(value: Any) -> Any:
+    """Make 0 and 1 of booleans, whose sum in pandas would be their "or"."""
+    return value * 1 if getattr(getattr(value, "dtype", None), "kind", "") == "b" else value
 
 
 def indicators(codes: Floats | Ints, count: int) -> Floats:

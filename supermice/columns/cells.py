@@ -6,7 +6,7 @@ from typing import Any, TypeVar
 import numpy as np
 import pandas as pd
 
-from supermice.arrays import Ints, inferred_type
+from supermice.arrays import EXACT_INTEGERS, Ints, inferred_type
 from supermice.exceptions import DataError
 
 T = TypeVar("T", pd.DataFrame, pd.Series)
@@ -54,7 +54,7 @@ def fill(series: pd.Series, rows: Ints, cells: pd.Series) -> pd.Series:
 def are_long(series: pd.Series) -> bool:
     """Say whether a column holds integers that floats would round."""
     is_whole = inferred_type(series) == "integer"
-    return is_whole and not series.dropna().between(-(2**53), 2**53).all()
+    return is_whole and not series.dropna().between(-EXACT_INTEGERS, EXACT_INTEGERS).all()
 
 
 def allowing_gaps(series: pd.Series, *, nullable_booleans: bool = False) -> pd.Series:

@@ -8,6 +8,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
+from supermice.arrays import EXACT_INTEGERS
 from supermice.exceptions import SettingError
 from supermice.formula.parsing import columns_in, multiplied, syntax
 from supermice.formula.rows import Columns
@@ -19,7 +20,7 @@ _HARMLESS = 1e-6
 def _is_rounded(given: pd.Series, used: pd.Series) -> bool:
     if given.dtype.kind not in "iu" or used.dtype.kind not in "fi":
         return False
-    long = np.abs(values := used.to_numpy()) >= 2**53
+    long = np.abs(values := used.to_numpy()) >= EXACT_INTEGERS
     return bool(given.to_numpy()[long].tolist() != values[long].tolist())
 
 

@@ -15,6 +15,7 @@ from typing import Any, cast
 import numpy as np
 import pandas as pd
 
+from supermice.arrays import counted
 from supermice.exceptions import SettingError, unknown
 from supermice.formula.digits import check_digits
 from supermice.formula.names import Namespace, caller_names, check_known, outer_names
@@ -70,11 +71,6 @@ class _Logic(ast.NodeTransformer):
                 pairs = [ast.Compare(copy.deepcopy(a), [op], [b]) for a, op, b in links]
                 return ast.BoolOp(ast.And(), [*pairs])
         return node
-
-
-def _counted(value: Any) -> Any:
-    """Make 0 and 1 of booleans, whose sum in pandas would be their "or"."""
-    return value * 1 if getattr(getattr(value, "dtype", None), "kind", "") == "b" else value
 
 
 def _as_bool(node: ast.expr) -> ast.expr:
@@ -164,7 +160,7 @@ class Expression:
         check_digits(self.code, given, rounded, self._run)
 
     def _run(self, code: str, data: Columns) -> Any:
-        ours = {"I": lambda x: x, "Q": data.__getitem__, "_counted": _counted}
+        ours = {"I": lambda x: x, "Q": data.__getitem__, "_counted": counted}
         scope: dict[Any, Any] = {**self.names.over(ours, self.code), **data}
         return eval(_compiled(code), scope)
 

@@ -9,7 +9,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from supermice.arrays import Bools, Ints
+from supermice.arrays import Bools, Ints, counted
 from supermice.exceptions import SettingError
 from supermice.formula.expressions import Expression, written_out
 from supermice.formula.names import Namespace, caller_names, is_callers
@@ -174,7 +174,7 @@ class Shifts:
         return self.lead(values, -steps)
 
     def diff(self, values: pd.Series, steps: int = 1) -> pd.Series:
-        values = values * 1 if values.dtype.kind == "b" else values
+        values = counted(values)
         return values - self.lag(values, steps)
 
     def defined(self, code: str, blank: Mapping[Hashable, Bools]) -> Bools:

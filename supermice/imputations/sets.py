@@ -488,9 +488,12 @@ class Imputations(Sequence[pd.DataFrame]):
         return cls._made_elsewhere(*wide.from_wide(as_frame(frame), columns))
 
     @classmethod
-    def _made_elsewhere(cls, store: Store, had_original: bool) -> "Imputations":
-        notices = () if had_original else (Notice(Topic.NO_ORIGINAL),)
-        return cls(store, Record(dict.fromkeys(store.cells, "unknown"), notices=notices))
+    def _made_elsewhere(
+        cls, store: Store, had_original: bool, from_frames: bool = False
+    ) -> "Imputations":
+        notices = () if had_original or from_frames else (Notice(Topic.NO_ORIGINAL),)
+        methods = dict.fromkeys(store.cells, "unknown")
+        return cls(store, Record(methods, notices=notices, from_frames=from_frames))
 
     @classmethod
     def from_frames(cls, frames: Sequence[pd.DataFrame]) -> "Imputations":
@@ -517,7 +520,7 @@ class Imputations(Sequence[pd.DataFrame]):
         store = store_frames(
             aligned([*map(as_frame, frames)] if isinstance(frames, list | tuple) else frames), None
         )
-        return cls(store, Record(dict.fromkeys(store.cells, "unknown"), from_frames=True))
+        return cls._made_elsewhere(store, False, from_frames=True)
 
     def save(self, path: str | os.PathLike[str]) -> None:
         """Write the sets and their record to one file, which holds no pickle.

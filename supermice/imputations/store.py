@@ -6,7 +6,7 @@ from dataclasses import dataclass, field, replace
 import numpy as np
 import pandas as pd
 
-from supermice.arrays import Bools, Ints
+from supermice.arrays import EXACT_INTEGERS, Bools, Ints
 from supermice.columns import as_frame, copy_frame, fill
 from supermice.columns.cells import blank_in, check_distinct
 from supermice.exceptions import DataError, PoolingError
@@ -113,7 +113,7 @@ def _hashable(cell: object) -> object:
     """Give a key for all of a cell's contents. The text of an array would round and shorten it."""
     if isinstance(cell, np.ndarray) and not cell.dtype.hasobject:
         own, kind = np.asarray(cell), cell.dtype.kind
-        if kind in "bf" or (kind in "iu" and (np.abs(own.astype(float)) < 2**53).all()):
+        if kind in "bf" or (kind in "iu" and (np.abs(own.astype(float)) < EXACT_INTEGERS).all()):
             own = own.astype(float) + 0.0  # The sum makes 0.0 of -0.0.
         return own.shape, own.dtype.str, own.tobytes()
     if isinstance(cell, np.ndarray | pd.Series | pd.DataFrame):

@@ -103,9 +103,8 @@ class Count(Newton):
     ) -> Floats:
         """Several of these models fail on an exposure, or leave it out of their probabilities."""
         own = {key: value for key, value in options.items() if value is not None}
-        if matrix is None and getattr(fit.model, "exposure", None) is not None:
-            held = {"offset": getattr(fit.model, "offset", None)}
-            own = held | {"exposure": np.exp(fit.model.exposure)} | own
+        if matrix is None and (logs := getattr(fit.model, "exposure", None)) is not None:
+            own = {"offset": getattr(fit.model, "offset", None), "exposure": np.exp(logs)} | own
         if "exposure" in own:
             options = {**_as_offset(own), "exposure": 1.0}
         return super().predict(fit, params, matrix, options)

@@ -9,7 +9,7 @@ from numbers import Real
 import numpy as np
 import pandas as pd
 
-from supermice.arrays import Ints
+from supermice.arrays import Ints, counted
 from supermice.columns import blank, read_column
 from supermice.columns.cells import allowing_gaps, are_long
 from supermice.columns.reading import stored_numbers
@@ -36,7 +36,7 @@ from supermice.formula.shifts import (
 #: Stand-ins that keep to their own rows. A difference of dates is a duration.
 _IN_PLACE = COPIES | {
     "diff": lambda values, steps=1: pd.Series(
-        values * 1 if values.dtype.kind in "fiub" else values - values
+        counted(values) if values.dtype.kind in "fiub" else values - values
     )
 }
 
