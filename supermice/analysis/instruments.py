@@ -114,11 +114,12 @@ class InstrumentTests:
         for fit, adapter in self._instrumented(name):
             if not hasattr(type(fit), name):
                 raise NotPooledError(f"{adapter.name} has no {name}.")
-            is_robust = name == "j_stat" and adapter.is_clustered(fit.weight_type)
-            if adapter.is_clustered(fit.cov_type) and not is_robust:
+            is_robust = name == "j_stat" and adapter.is_alike(fit.weight_type, fit.cov_type)
+            if summarize(fit).has_dependent_rows and not is_robust:
                 raise NotPooledError(
-                    f"{name} would ignore the clusters. For exogeneity use wooldridge_regression, "
-                    'and for overidentification j_stat of an IVGMM with weight_type="clustered".'
+                    f"{name} would ignore the clusters or the serial correlation. For exogeneity "
+                    "use wooldridge_regression, and for overidentification j_stat of an IVGMM "
+                    "whose weight_type is its cov_type."
                 )
             test = getattr(fit, name)
             test = test(*arguments) if arguments else test

@@ -8,7 +8,7 @@ import numpy as np
 import pandas as pd
 from numpy.random import Generator
 
-from supermice.arrays import Floats, Ints, copy_numbers
+from supermice.arrays import Floats, Ints
 from supermice.formula import Expression
 from supermice.formula.rows import columns_as_levels, levels_as_columns
 from supermice.models.summaries import BY_CLUSTERS
@@ -89,7 +89,7 @@ class Resamples:
 
     def distinct(self, values: pd.Series, rows: Ints, as_levels: bool = False) -> pd.Series:
         """Number the groups anew, so that each copy of one is a group of its own."""
-        groups = Groups.of("", values).by(Groups.of("", copy_numbers(rows)))
+        groups = Groups.of("", values).copies(rows)
         codes: Any = (groups.codes.astype(np.int64) + self.turn) % groups.count
         if as_levels:  # They must stay labels in a formula, and pass for none of the sample's.
             levels = [f"#{j}" for j in range(groups.count)]

@@ -50,10 +50,19 @@ def lattice_step(values: Floats) -> float:
     return _rough_step(values)
 
 
+def _small(y: Floats) -> float:
+    return float(np.quantile(y[y > 0], 0.1)) if y.max() > 0 else 1.0
+
+
+def count_step(y: Floats) -> float:
+    """Give the number whose multiples some counts are, or 0 if the values are amounts."""
+    step = lattice_step(np.union1d(y, 0)) if y.any() else 1.0
+    return step if step >= min(1, _small(y) / 100) else 0.0
+
+
 def count_unit(y: Floats) -> float:
-    """Give the size of one count: the step of the values, or a small value if they are amounts."""
-    step, small = lattice_step(np.union1d(y, 0)), float(np.quantile(y[y > 0], 0.1))
-    return step if step >= min(1, small / 100) else small
+    """Give the size of one count, or a small value if the values are amounts."""
+    return count_step(y) or _small(y)
 
 
 def _rough_step(values: Floats) -> float:

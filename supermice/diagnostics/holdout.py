@@ -21,9 +21,8 @@ from supermice.diagnostics.variables import (
     repeatable,
 )
 from supermice.engine.plan.arguments import Names
+from supermice.engine.plan.censoring import row_bounds
 from supermice.engine.plan.plan import Plan
-from supermice.engine.sampler.constraints import limits
-from supermice.engine.sampler.state import State
 from supermice.exceptions import SettingError, check_count
 from supermice.formula import get_column
 from supermice.formula.lineage import relatives
@@ -231,7 +230,7 @@ def _folds(
         if imputer.where is not None:
             fold[~meets(imputer.where, partial(get_column, first))] = -1
         if imputer.bounds is not None:  # No draw could come near a value beyond them.
-            low, high = limits(State(plan.table, {}), name, imputer, np.arange(len(fold)))
+            low, high = row_bounds(plan.table, name, imputer)
             fold[(plan.table.values[name] < low) | (plan.table.values[name] > high)] = -1
         # A level or a group that lies wholly in one fold could not be learned without it.
         groups = [get_column(first, by).to_numpy() for by in imputer.by]

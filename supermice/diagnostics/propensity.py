@@ -13,6 +13,7 @@ from supermice.diagnostics.variables import (
     as_table,
     imputations_of,
     imputed_names,
+    learned_rows,
     read_variables,
 )
 from supermice.engine.plan.arguments import Names
@@ -41,7 +42,7 @@ def overlap(imputations: Any, columns: Names | None = None) -> pd.DataFrame:
         NaN.
 
         observed, missing
-            The numbers of rows.
+            The numbers of rows. Observed ones that ``ignore`` or ``where`` leave out do not count.
         overlap
             The share of their distribution of that chance which the two sorts of row have in
             common. It is 1 where values are missing completely at random.
@@ -59,7 +60,7 @@ def overlap(imputations: Any, columns: Names | None = None) -> pd.DataFrame:
     True
     """
     sets = imputations_of(imputations)
-    original, completed, rows = sets.original, sets[0], []
+    completed, rows = sets[0], []
     named = {n for own in sets.record.columns.values() for n in own.conditioned_on}
     read = read_variables(completed, named, sets.record.coded)
     for name in {n for own in sets.record.columns.values() for n in own.groups} & {
@@ -72,7 +73,7 @@ def overlap(imputations: Any, columns: Names | None = None) -> pd.DataFrame:
         names = record.conditioned_on if record else read.keys() - {name}
         if not names or (record and not record.is_drawn):  # It is as its sources are.
             continue
-        seen = original[name].notna().to_numpy()
+        seen = learned_rows(sets, name)
         filled = sets._store.imputed([name]) & completed[name].notna().to_numpy()
         used = np.flatnonzero(seen | filled)
         counts = int(seen.sum()), int((~seen[used]).sum())

@@ -2,6 +2,7 @@
 
 from collections.abc import Container, Hashable, Iterable, Iterator
 from dataclasses import dataclass, replace
+from functools import partial
 from typing import Any, Literal
 
 import numpy as np
@@ -15,6 +16,7 @@ from supermice.engine.plan.plan import Plan
 from supermice.engine.plan.roles import is_running_number
 from supermice.engine.spec.table import check_frame, why_unusable
 from supermice.exceptions import DataError, SettingError, in_words, unknown
+from supermice.formula.subsets import meets
 from supermice.imputations import Imputations
 from supermice.pooling.estimates import label
 
@@ -135,6 +137,16 @@ def repeatable(source: Any) -> tuple[Imputations, Plan]:
         "This imputes again, so generate them from a MICEData; derive columns with set_derived."
     )
     return sets, sets._own_run(way_out).plan
+
+
+def learned_rows(sets: Imputations, name: Hashable) -> Bools:
+    """Flag the rows that a column's model learns from. Without the settings, all observed ones."""
+    seen = sets.original[name].notna().to_numpy()
+    run = (sets._before_lags or sets)._run
+    if run is None:
+        return seen
+    where, seen = run.plan.settings.imputer(name).where, seen & run.plan.table.learn
+    return seen if where is None else seen & meets(where, partial(sets.column, i=0))
 
 
 def imputed_names(sets: Imputations, columns: Names | None) -> list[Hashable]:

@@ -7,7 +7,13 @@ from scipy.special import ndtri
 
 from supermice.arrays import Bools, Floats, Ints
 from supermice.numerics.selection import peak
-from supermice.numerics.summaries import is_indicator, spread_rows, varies
+from supermice.numerics.summaries import (
+    INDICATOR_STEP,
+    is_indicator,
+    predictor_units,
+    spread_rows,
+    varies,
+)
 
 #: An input is summarized by this many evenly spaced order statistics of at most so many rows.
 GRID, _SAMPLE = 33, 512
@@ -113,8 +119,7 @@ class Inputs:
         low, high = x.min(axis=1, keepdims=True), x.max(axis=1, keepdims=True)
         curved = ~is_indicator(x)
         mean = x.mean(axis=1, keepdims=True)
-        # An indicator is scaled by its range, so that a rare level gets no wider a prior.
-        spread = np.where(curved[:, None], x.std(axis=1, keepdims=True), (high - low) / 2)
+        spread = predictor_units(x, INDICATOR_STEP)[:, None]
         grid = trimmed_quantiles(x)
         skewed, origin, unit = _symmetrize(np.hstack([low, grid, high]), spread, curved, len(X))
         bent = _asinh(x[skewed], origin, unit)

@@ -115,7 +115,11 @@ class GLM(AllFoldsAtOnce):
 
 @dataclass(frozen=True)
 class LDA(AllFoldsAtOnce):
-    """Linear discriminant analysis: normal classes with one covariance, by maximum likelihood."""
+    """Linear discriminant analysis: normal classes with one covariance, by maximum likelihood.
+
+    That is scikit-learn's estimate. The method "lda" draws from one with a ridge instead, as it has
+    no other learners to fall back on where there are many predictors.
+    """
 
     name = "lda"
 

@@ -6,7 +6,8 @@ import inspect
 import io
 import tokenize
 import zlib
-from collections.abc import Callable, Collection, Hashable, Mapping
+from collections.abc import Callable, Collection, Hashable, Iterator, Mapping
+from contextlib import suppress
 from dataclasses import dataclass
 from functools import cache, cached_property, reduce
 from types import CodeType, ModuleType
@@ -18,7 +19,7 @@ import pandas as pd
 from supermice.arrays import counted
 from supermice.exceptions import SettingError, unknown
 from supermice.formula.digits import check_digits
-from supermice.formula.names import Namespace, caller_names, check_known, outer_names
+from supermice.formula.names import Namespace, caller_names, check_known
 from supermice.formula.parsing import columns_in, quote, syntax
 from supermice.formula.rows import Columns, operand
 
@@ -111,13 +112,28 @@ def _digest(value: Any) -> str:
     return f"{zlib.crc32(str(value).encode()):08x}"
 
 
+def _values_read(node: ast.AST, names: Mapping[str, Any]) -> Iterator[Any]:
+    """Yield the caller's values in some code: of ``frame.age.mean()``, that column alone."""
+    root = node
+    while isinstance(root, ast.Attribute | ast.Subscript):
+        root = root.value
+    is_given = isinstance(root, ast.Name) and root.id in names
+    if is_given and not any(isinstance(own, ast.Call) for own in ast.walk(node)):
+        with suppress(Exception):  # Its subscript may read a column.
+            value = eval(ast.unparse(node), dict(names))
+            if not (callable(value) or isinstance(names[cast(ast.Name, root).id], ModuleType)):
+                yield value
+                return
+    for child in ast.iter_child_nodes(node):
+        yield from _values_read(child, names)
+
+
 def keyed(code: str, names: Mapping[str, Any]) -> str:
     """Give what tells some code from others: itself, and a digest of each of the caller's values.
 
     The digests are a comment, so the key still reads as the code.
     """
-    given = (names[name] for name in sorted(names.keys() & outer_names([code], ())))
-    digests = [_digest(own) for own in given if not (callable(own) or isinstance(own, ModuleType))]
+    digests = [*map(_digest, _values_read(syntax(code), names))] if names else []
     return f"{code}  # {' '.join(digests)}" if digests else code
 
 

@@ -16,7 +16,7 @@ from scipy.linalg import orth
 
 from supermice.arrays import Bools, Floats, commonest
 from supermice.columns import Labels, read_column
-from supermice.engine.record import Record
+from supermice.engine.record import Record, Topic
 from supermice.formula import get_column
 from supermice.formula.subsets import membership
 from supermice.imputations.omissions import OmittedColumn, OmittedTerm, clusters_of
@@ -100,9 +100,16 @@ class Materiality:
     def _coded(self) -> set[Hashable]:
         return {*self.spec.labels(self._frame), *self.record.coded}
 
+    def _drawn(self, name: Hashable) -> Bools:
+        """Flag a column's imputed cells, but not the copies of a group's observed value."""
+        own = self.record.columns.get(name)
+        has_copies = own is not None and own.has(Topic.ONE_PER_GROUP)
+        return self.store.varying(name) if has_copies else self.store.imputed([name])
+
     def share(self, names: Iterable[Hashable]) -> float:
-        """Give the share of the rows in which any of these columns was imputed."""
-        return float(self.store.imputed(names)[self._rows].sum() / max(self._rows.sum(), 1))
+        """Give the share of the rows in which any of these columns was drawn."""
+        drawn = sum(map(self._drawn, names), np.zeros(len(self._rows), dtype=bool))
+        return float(drawn[self._rows].sum() / max(self._rows.sum(), 1))
 
     def _main_effects(self, names: Iterable[Hashable]) -> Floats:
         blocks = [np.empty((len(self._frame), 0))]
@@ -128,13 +135,18 @@ class Materiality:
         X = np.hstack([design.matrix(self._frame) for design in designs])
         names = [t.name for design in designs for t in design.terms for _ in t.column_names]
         own, Y = np.array(names) == omitted.term.name, self._outcome(omitted, self._frame)
-        rows = self._rows & np.isfinite(X).all(axis=1) & np.isfinite(Y).all(axis=1)
+        rows = (
+            self._rows
+            & (self._weights > 0)
+            & np.isfinite(X).all(axis=1)
+            & np.isfinite(Y).all(axis=1)
+        )
         seen = rows & ~self.store.imputed([*omitted.covariates, *omitted.outcomes])
-        roots = np.sqrt(self._sizes(self._frame)[seen, None])
-        others = np.hstack([X[seen][:, ~own] * roots, roots])
-        weighted = Y[seen] * roots, X[seen][:, own] * roots, others
+        roots = np.sqrt(np.where(rows, self._weights, 0))[:, None]
+        extra, others = X[:, own] * roots, np.hstack([X[:, ~own] * roots, roots])
+        weighted = Y[seen] * roots[seen], extra[seen], others[seen]
         z = _z_statistic(*weighted)
-        if 0 < z < np.inf and np.ptp(roots) and not _is_robust(*weighted):
+        if 0 < z < np.inf and np.ptp(roots[seen]) and not _is_robust(*weighted):
             return False
         bias = _bias(share, z) * (_COX_LOSS if omitted.approximated else 1)
         if bias <= MATERIAL_BIAS or omitted.covariates or not np.isfinite(z):
@@ -143,11 +155,9 @@ class Materiality:
         sets = [
             self._outcome(omitted, self.store.frame(i)) for i in range(min(self.store.count, _SETS))
         ]
-        mean = np.where(seen[:, None], Y, np.nan_to_num(np.mean(sets, axis=0)))[rows]
-        X, seen = X[rows], seen[rows]
-        term, outcome = _residuals(X[:, own], X[:, ~own])[0], _residuals(mean, X[:, ~own])[0]
-        term_seen, outcome_seen = (
-            _residuals(a[seen], X[seen][:, ~own])[0] for a in (X[:, own], mean)
+        mean = np.where(seen[:, None], Y, np.nan_to_num(np.mean(sets, axis=0))) * roots
+        (term, outcome), (term_seen, outcome_seen) = (
+            [_residuals(a[some], others[some])[0] for a in (extra, mean)] for some in (rows, seen)
         )
         slopes = np.linalg.lstsq(term_seen, outcome_seen, rcond=None)[0]
         moved = term @ (np.linalg.lstsq(term, outcome, rcond=None)[0] - slopes)
@@ -172,13 +182,17 @@ class Materiality:
         if self.spec.trials and Y.shape[1] > 1:
             return Response(design).numbers(frame)[:, None]
         with np.errstate(all="ignore"):
-            return Y if self.spec.trials else Y / self._sizes(frame)[:, None]
+            return Y / self._exposure(frame)[:, None]
 
-    def _sizes(self, frame: pd.DataFrame) -> Floats:
-        """Give each row's trials or exposure, which are the weights of its share or rate."""
+    @cached_property
+    def _weights(self) -> Floats:
+        """Each row's weight in the analysis, times its exposure."""
+        read = partial(get_column, self._frame)
+        given = [own(read).to_numpy(dtype=float) for own in self.spec.row_weights]
+        return np.prod([*given, self._exposure(self._frame)], axis=0)
+
+    def _exposure(self, frame: pd.DataFrame) -> Floats:
         spec, read = self.spec, partial(get_column, frame)
-        if spec.trials:
-            return spec.trials(read).to_numpy(dtype=float)
         if spec.exposure and spec.is_log_linear:
             with np.errstate(all="ignore"):
                 return np.exp(spec.exposure(read).to_numpy(dtype=float))

@@ -61,7 +61,7 @@ class Omissions:
     frame : DataFrame
         The incomplete frame, or one set.
     copied : frozenset
-        The columns whose gaps were all filled from other rows of their groups.
+        The columns whose gaps in the analysis's rows were all filled from their groups.
     """
 
     record: Record
@@ -89,8 +89,9 @@ class Omissions:
     def terms(self) -> Iterator[OmittedTerm]:
         """Yield the interactions, curves, long lags and terms of a Cox model that were left out."""
         formulas = {name: self.record.columns[name].formula for name in self._derived}
+        shapes = {name: self.record.columns[name].shape for name in self._derived}
         for regression in regressions_of(self.spec):
-            at_risk = regression.at_risk(formulas, self._read)
+            at_risk = regression.at_risk(formulas, self._read, shapes=shapes)
             for term, is_curved in (
                 at_risk | dict.fromkeys(self._too_far(regression), True)
             ).items():
@@ -132,9 +133,12 @@ class Omissions:
         own = self.record.columns.get(name)
         if own is None:
             return False
-        alike = [regression.modeled(term.codes, subset) for subset in ("", subset_key(self.spec))]
         # A file of version 1 does not have the caller's values.
-        if {*alike, ModeledTerm.of(regression.outcome.columns, term.codes, {})} & {*own.terms}:
+        unkeyed = ModeledTerm.of(regression.outcome.columns, term.codes, {})
+        alike = regression.modeled(term.codes), unkeyed
+        conditions = {*subset_key(self.spec).splitlines()}
+        covering = (each for each in own.terms if conditions.issuperset(each.subset.splitlines()))
+        if any(each._replace(subset="") in alike for each in covering):
             return True
         # Within the groups of `by`, their columns are constants.
         free = [other for other in self.spec.variables if other not in own.by]

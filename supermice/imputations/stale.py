@@ -27,9 +27,9 @@ def stale_cells(store: Store, notice: Notice) -> tuple[list[Hashable], Bools]:
 def after_transform(notice: Notice, old: Store, new: Store, apply: Transform) -> Iterator[Notice]:
     """Yield a notice as it holds after a transform.
 
-    One of stale cells passes to each column that changes when they are swapped for others. A column
-    that now differs between the sets in those rows alone was mended. One that cannot be probed
-    stays stale.
+    One of stale cells passes to each column that changes when they are swapped for others. One that
+    cannot be probed stays stale. A column that now differs between the sets was mended, if it also
+    comes out the same where every row is given a stale value.
     """
     if notice.topic is not Topic.COMPUTED_OVER_GAPS:
         yield notice
@@ -50,7 +50,11 @@ def after_transform(notice: Notice, old: Store, new: Store, apply: Transform) ->
     in_place = rows if result.index.equals(first.index) else np.True_
     moved |= {name: in_place for name in unknown if name in variables(result)}
     mended = {name for name in names if _varies(new, name) and not _varies(old, name)}
-    mended -= {name for name in mended if (new.imputed([name]) & ~in_place).any()}
+    if mended:
+        donors = np.resize(places, len(others := np.flatnonzero(~rows)))
+        spoiled = {name: fill(first[name], others, first[name].iloc[donors]) for name in swaps}
+        (undone,) = probed(first, [spoiled], apply)
+        mended = {n for n in mended if undone is not None and result[n].equals(undone.get(n))}
     # Through a mean, a few cells move other rows a little.
     heirs = {
         name: own
@@ -64,7 +68,7 @@ def after_transform(notice: Notice, old: Store, new: Store, apply: Transform) ->
 
 
 def _varies(store: Store, name: Hashable) -> bool:
-    return store.count > 1 and name in store.cells and store.varies(name)
+    return store.count > 1 and store.varies(name)
 
 
 def _swapped(column: pd.Series, rows: Ints) -> Iterator[pd.Series]:

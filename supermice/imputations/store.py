@@ -55,10 +55,17 @@ class Store:
         rows = np.flatnonzero(self.imputed([name]))
         return rows, [self.column(name, i).iloc[rows] for i in range(self.count)]
 
+    def varying(self, name: Hashable) -> Bools:
+        """Flag the rows in which a column may differ between sets, as those of one set may."""
+        found = np.zeros(len(self.base), dtype=bool)
+        if name in self.cells:
+            codes = cell_codes(self.cells[name]).reshape(self.count, -1)
+            found[self.rows[name]] = (codes != codes[0]).any(axis=0) | (self.count < 2)
+        return found
+
     def varies(self, name: Hashable) -> bool:
-        """Say whether an imputed column may differ between sets, as one set may."""
-        codes = cell_codes(self.cells[name]).reshape(self.count, -1)
-        return self.count < 2 or bool((codes != codes[0]).any())
+        """Say whether a column has any `varying` row."""
+        return bool(self.varying(name).any())
 
     def frame(self, i: int) -> pd.DataFrame:
         """Give set `i`."""

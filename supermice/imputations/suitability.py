@@ -23,9 +23,9 @@ _TOPICS = {
 
 def _read(store: Store, record: Record, spec: ModelSpec) -> tuple[Omissions, Materiality]:
     per_group = (n for n, own in record.columns.items() if own.has(Topic.ONE_PER_GROUP))
-    copied = frozenset(n for n in per_group if n in store.cells and not store.varies(n))
-    omissions = Omissions(record, spec, store.base, copied)
-    return omissions, Materiality(store, record, spec)
+    material = Materiality(store, record, spec)
+    copied = frozenset(name for name in per_group if not material.share([name]))
+    return Omissions(record, spec, store.base, copied), material
 
 
 def notices(store: Store, record: Record, spec: ModelSpec) -> Iterator[Notice]:

@@ -11,6 +11,9 @@ from numpy.random import Generator
 from supermice.arrays import Floats
 from supermice.columns import Kind
 
+#: A mean is that of so many draws: more if they share one prediction. All rows have the same error.
+_DRAWS, _CHEAP_DRAWS = 25, 1000
+
 
 @dataclass(frozen=True)
 class Target:
@@ -110,7 +113,8 @@ class Fit(ABC):
         -------
         ndarray
         """
-        drawn = (self.draw_many(x, rng, 25, **own) for x, own, rng in each_row_alone(X, inputs))
+        count = _CHEAP_DRAWS if isinstance(self, ManyFit) else _DRAWS
+        drawn = (self.draw_many(x, rng, count, **own) for x, own, rng in each_row_alone(X, inputs))
         return np.array([own.mean() for own in drawn])
 
     def learners(self) -> Mapping[str, tuple[float, float]]:

@@ -26,13 +26,12 @@ class CountFit(ManyFit):
     alpha: float
     largest: float
 
-    def mean(self, X: Floats) -> Floats:
-        """Give the expected count of each row."""
+    def expected(self, X: Floats, **inputs: Floats) -> Floats:
         log_mean = self.coef[0] + X @ self.coef[1:]
         return np.exp(np.minimum(log_mean, np.log(MEAN_LIMIT * self.largest)))
 
     def draw_many(self, X: Floats, rng: Generator, size: int) -> Floats:
-        mean, shape = self.mean(X)[:, None], (len(X), size)
+        mean, shape = self.expected(X)[:, None], (len(X), size)
         if self.alpha:
             mean = mean * rng.gamma(1 / self.alpha, self.alpha, shape)
         return rng.poisson(mean, shape).astype(float)
@@ -120,5 +119,5 @@ class NegativeBinomial(Poisson):
         fit = model.mode(1.0)
         # The two kinds of parameter are orthogonal, so taking turns converges at once.
         for _ in range(2):
-            fit = model.mode(model.alpha(fit.mean(X)), fit)
+            fit = model.mode(model.alpha(fit.expected(X)), fit)
         return fit

@@ -8,11 +8,11 @@ from numpy.random import Generator
 
 from supermice.arrays import Floats
 from supermice.exceptions import SettingError, check_count, unknown
-from supermice.methods.base import Fit, ManyFit, Method, Target
+from supermice.methods.base import ClassFit, Fit, ManyFit, Method, Target
 from supermice.methods.intervals import OnScale
 from supermice.methods.logistic import Logreg
 from supermice.methods.norm import Norm
-from supermice.methods.pmm import PMM
+from supermice.methods.pmm import PMM, MatchingFit
 from supermice.methods.registry import name_of, register_method
 from supermice.methods.scales import Scale
 
@@ -33,11 +33,26 @@ class LognormalFit(ManyFit):
 
 
 @dataclass(frozen=True)
+class _MatchedAmounts(ManyFit):
+    """Observed amounts, matched by a line in their logarithms. That line is not their mean."""
+
+    matching: MatchingFit
+
+    def draw_many(self, X: Floats, rng: Generator, size: int) -> Floats:
+        return self.matching.draw_many(X, rng, size)
+
+
+@dataclass(frozen=True)
 class TwoPartFit(ManyFit):
     """The product of an indicator and an amount."""
 
     positive: Fit
     amount: Fit
+
+    def expected(self, X: Floats, **inputs: Floats) -> Floats:
+        if not isinstance(self.positive, ClassFit):
+            return super().expected(X)
+        return self.positive.probabilities(X)[:, 1] * Fit.expected(self.amount, X)
 
     def draw_many(self, X: Floats, rng: Generator, size: int) -> Floats:
         return self.positive.draw_many(X, rng, size) * self.amount.draw_many(X, rng, size)
@@ -81,7 +96,7 @@ class _LogAmount(Method):
         if self.k_pmm is None:
             amounts = OnScale(Norm().fit(np.log(y), X, rng), Scale("log"))
             return LognormalFit(amounts, AMOUNT_LIMIT * y.max())
-        return replace(PMM(self.k_pmm).fit(np.log(y), X, rng), values=y)
+        return _MatchedAmounts(replace(PMM(self.k_pmm).fit(np.log(y), X, rng), values=y))
 
 
 @register_method("twopart")

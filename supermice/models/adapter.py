@@ -23,13 +23,13 @@ from supermice.models.summaries import (
     FitSummary,
     choice_name,
     collinearity,
-    constant_columns,
     describe_design,
     flat,
     residual_df,
     response_of,
     shaped,
     summarize_pair,
+    with_constant,
 )
 from supermice.survey import equations
 from supermice.survey.estimation import WeightedStatistic
@@ -307,7 +307,8 @@ class Adapter:
             converged=None if converged is None else bool(np.all(converged)),
             warnings=collinearity(model) if self.fits_collinear else (),
         )
-        summary = replace(summary, constant=constant_columns(summary, model))
+        if summary.k_constant:
+            summary = with_constant(summary, lambda: self.regressors(model))
         return replace(summary, **self.particulars(fit, summary))
 
     def family(self, model: Any) -> str:

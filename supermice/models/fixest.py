@@ -21,7 +21,7 @@ from supermice.models.arguments import ArgumentReader, cells_of, column
 from supermice.models.first_stage import split_first_stage
 from supermice.models.likelihoods import Generalized, Likelihood
 from supermice.models.spec import ModelSpec
-from supermice.models.summaries import FitSummary, clustered_df, group_columns
+from supermice.models.summaries import FitSummary, clustered_df, group_columns, with_constant
 
 _SEVERAL = re.compile(r"(?<![\w.])(c?sw0?|mvsw)\(")
 _ONE_MODEL = "MICE pools one model. For a table of several, impute with generate(analyses=[...])."
@@ -119,7 +119,7 @@ class Fixest(OwnParser):
             raise PoolingError("The model has only fixed effects, and no coefficient to pool.")
         # pyfixest's own tests use these df. Neither they nor the covariance have a public name.
         clustered = bool(fit._is_clustered)
-        return FitSummary(
+        summary = FitSummary(
             list(params.index),
             params.to_numpy(dtype=float),
             np.array(fit._vcov, dtype=float),
@@ -143,6 +143,14 @@ class Fixest(OwnParser):
             rsquared_within=float(np.nan if fit._r2_within is None else fit._r2_within),
             converged=getattr(fit, "convergence", None),
         )
+        if fit._has_fixef or not hasattr(fit, "_X"):  # A lean fit keeps no columns.
+            return summary
+        return with_constant(summary, lambda: self.regressors(fit))
+
+    def regressors(self, model: Any) -> pd.DataFrame:
+        """Take the roots of the last weights out of the columns."""
+        weights = np.ravel(getattr(model, "_irls_weights", model._weights))
+        return pd.DataFrame(model._X / np.sqrt(weights)[:, None], columns=model._coefnames)
 
 
 @cache

@@ -24,6 +24,7 @@ from supermice.models.summaries import (
     count_clusters,
     response_of,
     summarize_pair,
+    with_constant,
 )
 
 _CLUSTERS = 'For clustered errors give fit_kwds={"cov_type": "clustered", "clusters": column}.'
@@ -83,8 +84,12 @@ class LinearModels(OwnParser):
         return self._estimator(summary.cov_type) if own is None else type(own).__name__
 
     def is_clustered(self, name: str) -> bool:
-        """Say whether a covariance or a weighting matrix of this name takes clusters."""
+        """Say whether a covariance of this name takes clusters."""
         return self._estimator(name) == "ClusteredCovariance"
+
+    def is_alike(self, name: str, other: str) -> bool:
+        """Say whether two names of a covariance or a weighting matrix mean one estimator."""
+        return self._estimator(name) == self._estimator(other)
 
     def index(self, sample: CompletedSample, init: dict[str, Any]) -> pd.Index:
         """Give the index that the model needs."""
@@ -108,6 +113,8 @@ class LinearModels(OwnParser):
         if not hasattr(fit.model, "dependent"):
             return summary
         clusters, outcome = _count_clusters(fit), fit.model.dependent
+        if fit.model.has_constant:
+            summary = with_constant(summary, lambda: self.regressors(fit.model))
         return replace(
             summary,
             **clustered_df(clusters or np.inf, fit.df_resid),
@@ -211,7 +218,8 @@ class Panel(LinearModels):
             )
         groups = (parts[0], *(each for each in spec.groups if each.code != parts[0].code))
         arguments = {**spec.arguments, "index": parts}
-        asked = map(spec.fit_kwds.get, ("cluster_entity", "cluster_time"))
+        by_time = spec.fit_kwds.get("cluster_time") or self.name == "FamaMacBeth"
+        asked = spec.fit_kwds.get("cluster_entity"), by_time
         clusters = (*spec.clusters, *compress(parts, asked))
         return replace(spec, arguments=arguments, groups=groups, clusters=clusters, time=parts[1])
 
@@ -222,8 +230,9 @@ class Panel(LinearModels):
         effects = "effects removed" * bool(self.absorbed(fit.model))
         rows = _TRANSFORMED.get(self.name, effects)
         summary = super().summarize(fit)
-        if self.name == "RandomEffects":
-            summary = replace(summary, n_clusters=min(summary.n_clusters, fit.entity_info["total"]))
+        if units := {"RandomEffects": "entity_info", "FamaMacBeth": "time_info"}.get(self.name):
+            count = getattr(fit, units)["total"]
+            summary = replace(summary, n_clusters=min(summary.n_clusters, count))
         return replace(summary, rsquared_within=fit.rsquared_within, rsquared_of=rows)
 
     def regressors(self, model: Any) -> pd.DataFrame:

@@ -1,7 +1,7 @@
 """All that is kept of the fit to one completed set."""
 
 import re
-from collections.abc import Hashable, Iterable, Mapping, Sequence
+from collections.abc import Callable, Hashable, Iterable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from numbers import Real
 from typing import Any
@@ -127,7 +127,7 @@ class FitSummary:
     @property
     def slope_terms(self) -> dict[str, list[str]]:
         """The `term_columns` without the intercept."""
-        terms = self.term_columns.items()
+        terms = ((term, own) for term, own in self.term_columns.items() if term not in INTERCEPTS)
         return {term: own for term, own in terms if not self.intercepts.issuperset(own)}
 
     @property
@@ -275,16 +275,16 @@ def describe_design(design: Design | None) -> dict[str, Any]:
     }
 
 
-def constant_columns(summary: FitSummary, model: Any) -> tuple[str, ...]:
+def with_constant(summary: FitSummary, regressors: Callable[[], pd.DataFrame]) -> FitSummary:
     """Find the term that stands for an intercept: a column of ones, or all a factor's levels."""
-    if not summary.k_constant or {*INTERCEPTS} & {*summary.columns}:
-        return ()
-    names = list(model.data.xnames)
-    for own in (own for own in summary.term_columns.values() if {*own} <= {*names}):
-        sums = np.asarray(model.exog)[:, [names.index(name) for name in own]].sum(axis=1)
+    if {*INTERCEPTS} & {*summary.columns}:
+        return summary
+    matrix = regressors()
+    for own in (own for own in summary.term_columns.values() if {*own} <= {*matrix.columns}):
+        sums = matrix[own].to_numpy(dtype=float).sum(axis=1)
         if np.ptp(sums) < 1e-9 * abs(sums[0]):
-            return tuple(own)
-    return ()
+            return replace(summary, constant=tuple(own), k_constant=1)
+    return summary
 
 
 def choice_name(choice: Any) -> str:

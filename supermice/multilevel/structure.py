@@ -9,7 +9,7 @@ import numpy as np
 import pandas as pd
 from numpy.typing import NDArray
 
-from supermice.arrays import Bools, Floats, Ints
+from supermice.arrays import Bools, Floats, Ints, copy_numbers
 from supermice.numerics.summaries import standardized
 
 _FEWEST_CLUSTERS = 10
@@ -41,6 +41,10 @@ class Groups:
         """Give the combinations of two factors. A missing label, coded -1, counts as one."""
         combined = self.codes.astype(np.int64) * (other.count + 1) + other.codes
         return Groups.of(f"{other.name} within {self.name}", combined)
+
+    def copies(self, rows: Ints) -> "Groups":
+        """Make each copy of a group a group of its own, in the `rows` of a resample."""
+        return self.by(Groups.of("", copy_numbers(rows)))
 
     def refines(self, other: "Groups") -> bool:
         """Say whether each of its groups lies within one of the other's."""

@@ -4,7 +4,7 @@ import numpy as np
 from numpy.random import Generator
 
 from supermice.arrays import Floats
-from supermice.numerics.summaries import is_indicator, varies
+from supermice.numerics.summaries import predictor_units, varies
 
 
 def slope_precision(X: Floats) -> Floats:
@@ -15,7 +15,7 @@ def slope_precision(X: Floats) -> Floats:
     falls as ``1 / rows``.
     """
     low, high = X.min(axis=0), X.max(axis=0)
-    unit = np.where(is_indicator(X.T), (high - low) ** 2, X.var(axis=0))
+    unit = predictor_units(X.T, step=1) ** 2
     # The rows say nothing of a constant column, whose slope is therefore held at zero.
     free = varies(high - low, high)
     return np.where(free, unit * (1 / 25 + free.sum() / len(X)), 1e8)

@@ -9,6 +9,9 @@ from supermice.arrays import Bools, Floats, Ints
 
 _GOLDEN = (5**0.5 - 1) / 2
 
+#: An indicator's step among standardized predictors: that of a standardized fair coin.
+INDICATOR_STEP = 2.0
+
 
 def spread_rows(n: int, most: int) -> Ints | slice:
     """Take all of `n` rows, or about the `most`, at a step that no periodic pattern shares."""
@@ -48,6 +51,14 @@ def is_indicator(values: Floats) -> Bools:
     """Flag the rows that have at most two distinct values."""
     low, high = values.min(axis=-1, keepdims=True), values.max(axis=-1, keepdims=True)
     return np.asarray(((values == low) | (values == high)).all(axis=-1))
+
+
+def predictor_units(values: Floats, step: float) -> Floats:
+    """Give each row's standard deviation, or the unit in which an indicator's step is `step`.
+
+    A rare level would otherwise escape every penalty.
+    """
+    return np.where(is_indicator(values), np.ptp(values, axis=-1) / step, values.std(axis=-1))
 
 
 def center_and_unit(values: Floats) -> tuple[Floats, Floats]:

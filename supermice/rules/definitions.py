@@ -134,7 +134,8 @@ class SmoothDefinition(Definition):
             if (np.isnan(sources[j]) & ~np.isnan(derived)).any():
                 solved = self.solve(j, derived, sources, cells.hints.get(source.name))
                 # Where the stored digits allow it, the source keeps to its own, and to its limits.
-                for plain in np.clip(solved, *source.limits), source.rounded(solved):
+                within = np.clip(solved, *source.limits)
+                for plain in within, source.rounded(solved), source.on_lattice(solved):
                     fits = ~self.misses(derived, [*sources[:j], plain, *sources[j + 1 :]])
                     solved = np.where(fits & np.isfinite(solved), plain, solved)
                 for mass in source.heaps:

@@ -8,7 +8,6 @@ import pandas as pd
 from scipy.special import gammaln, xlogy
 
 from supermice.arrays import Bools, Floats, Ints
-from supermice.columns.numbers import are_years
 from supermice.formula import quote
 from supermice.rules.definitions import MOST_SHOWN, Bands
 from supermice.rules.relations import Dummies, FixedValueRule, Inapplicable, Order
@@ -235,14 +234,9 @@ def absent_values(
     """Yield the levels at which a column is never observed, and plainly would have been.
 
     A stray entry or two is too little to learn from, and counts as none. A wave in which a column
-    was not asked is no evidence. Nor is a calendar year, or a column that is named as an
-    indicator of missing values.
+    was not asked is no evidence. Nor is a column that is named as an indicator of missing values.
     """
-    sources = [
-        s
-        for s in sources
-        if not are_years(s.counted[0]) and not _INDICATOR.search(str(s.name).lower())
-    ]
+    sources = [s for s in sources if not _INDICATOR.search(str(s.name).lower())]
     owners, levels = _levels(sorted(sources, key=lambda each: each.n_values), _MOST_CONDITIONS)
     if not (len(levels) and targets):
         return

@@ -11,8 +11,10 @@ from supermice.columns.lattice import (
     decimal_places,
     in_single_precision,
     is_listed,
+    lattice_step,
     natural_limits,
     open_ends,
+    round_to_lattice,
 )
 from supermice.columns.numbers import widened_range
 from supermice.numerics.summaries import spread_rows
@@ -176,6 +178,16 @@ class RuleColumn:
         slack = 1e-9 * abs(low if low > -np.inf else 0)
         wrong = np.isinf(values) | (values < low - slack) | (values > high)
         return ~(wrong | (self.is_labels & (np.floor(values) < values)))
+
+    def on_lattice(self, values: Floats) -> Floats:
+        """Round to the values' step, if that is coarser than their last place, as thousands are."""
+        if not self.last_place or self._step < 1.5 * self.last_place:
+            return self.rounded(values)
+        return round_to_lattice(values, self.counted[0], self._step, -np.inf, np.inf)
+
+    @cached_property
+    def _step(self) -> float:
+        return lattice_step(self.counted[0]) if self.n_values > MOST_BANDS else 0.0
 
     def rounded(self, values: Floats) -> Floats:
         """Round to the last decimal place, and to single precision if the values have that."""

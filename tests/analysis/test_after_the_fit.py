@@ -15,6 +15,7 @@ from linearmodels import IV2SLS, PanelOLS
 from numpy.testing import assert_allclose
 from pyfixest import feols
 from scipy import special, stats
+from statsmodels.discrete.truncated_model import HurdleCountModel
 from statsmodels.imputation import mice
 from statsmodels.iolib.summary2 import summary_col
 from statsmodels.miscmodels.ordinal_model import OrderedModel
@@ -553,6 +554,26 @@ def test_the_overall_test_leaves_a_constant_free_whatever_stands_for_it(rng, ter
     frame["y"] = 5 + rng.normal(size=90)
     pooled = MICE(f"y ~ 0 + {terms}", sm.OLS, [frame, frame]).fit()
     assert pooled.fvalue == pytest.approx(smf.ols(f"y ~ 0 + {terms}", frame).fit().fvalue)
+
+
+@pytest.mark.parametrize("terms", ["one + x", "g + x"])
+@pytest.mark.parametrize("model", [IV2SLS, feols])
+def test_so_does_that_of_another_library(rng, terms, model):
+    frame = pd.DataFrame({"x": rng.normal(size=90), "g": list("abc") * 30, "one": 1.0})
+    frame["y"] = 5 + rng.normal(size=90)
+    usual = terms.replace("one + ", "")
+    ours, wanted = (
+        MICE(f"y ~ {own}", model, [frame] * 2).fit() for own in (f"0 + {terms}", f"1 + {usual}")
+    )
+    assert ours.fvalue == pytest.approx(wanted.fvalue)
+
+
+def test_the_overall_test_of_two_equations_leaves_both_constants_free(rng):
+    frame = pd.DataFrame({"x": rng.normal(size=400), "n": rng.poisson(3, 400), "one": 1.0})
+    pooled = MICE("n ~ x", HurdleCountModel, [frame] * 2, fit_kwds={"disp": 0}).fit()
+    assert pooled.fvalue == pytest.approx(pooled.f_test("zm_x = 0, x = 0").fvalue)
+    inflated = MICE("n ~ 0 + x + one", sm.ZeroInflatedPoisson, [frame] * 2, fit_kwds={"disp": 0})
+    assert inflated.fit().params["one"] == pytest.approx(np.log(3), abs=0.1)
 
 
 def test_inflated_probabilities_have_the_exposure(rng):

@@ -5,7 +5,7 @@ import pandas as pd
 import pyfixest
 import pytest
 import statsmodels.formula.api as smf
-from linearmodels import IV2SLS, PanelOLS
+from linearmodels import IV2SLS, FamaMacBeth, PanelOLS
 from statsmodels.api import GEE, GLM, GLS, OLS, WLS, MixedLM, ZeroInflatedPoisson
 
 from supermice import MICE, MICEData, Survey, pool, pool_means
@@ -489,3 +489,12 @@ def test_copies_of_a_cluster_are_groups_of_their_own_or_refused(rng):
     assert fit("by=g").params["Intercept"] == pytest.approx(4)
     with pytest.raises(SettingError, match="column of their own"):
         fit("g * 10")
+
+
+def test_a_fama_macbeth_regression_is_not_resampled_by_its_units(rng):
+    index = pd.MultiIndex.from_product([range(40), range(12)], names=["firm", "year"])
+    x, slopes = rng.normal(size=480), np.tile(rng.normal(size=12), 40)
+    frame = pd.DataFrame({"y": slopes * x + rng.normal(size=480), "x": x}, index)
+    frame.iloc[0, 0] = np.nan
+    with pytest.raises(SettingError, match="bootstrap"):
+        MICE("y ~ 1 + x", FamaMacBeth, frame, rng=1).fit(1, bootstrap=10)

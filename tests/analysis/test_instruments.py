@@ -50,6 +50,12 @@ def test_clustered_fits_have_only_the_tests_that_count_clusters():
             getattr(results, name)
 
 
+def test_a_test_that_ignores_serial_correlation_is_refused_under_a_kernel():
+    results = MICE(FORMULA, lm.IV2SLS, [SETS[0]] * 2, fit_kwds={"cov_type": "kernel"}).fit()
+    with pytest.raises(PoolingError, match="serial correlation"):
+        _ = results.sargan
+
+
 def test_gmm_with_two_endogenous_variables():
     formula = "y ~ 1 + [x + z ~ instrument + w + b + count]"
     fit = lm.IVGMM.from_formula(formula, SETS[0]).fit()

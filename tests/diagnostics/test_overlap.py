@@ -44,3 +44,10 @@ def test_missingness_by_many_groups_shows_whatever_their_labels(rng, labels):
     frame = pd.DataFrame({"g": [labels(k) for k in group], "x": x, "z": rng.normal(size=2400)})
     sets = MICEData(frame, groups="g", method="norm", rng=1).generate(1, 1)
     assert overlap(sets).loc["x", "overlap"] < 0.15
+
+
+def test_rows_that_no_model_learns_from_give_no_overlap(rng):
+    z, ignored = rng.normal(size=2000), np.arange(2000) % 2 == 0
+    x = np.where((z > 0) & ~ignored, np.nan, rng.normal(size=2000))
+    sets = MICEData(pd.DataFrame({"x": x, "z": z}), ignore=ignored, rng=1).generate(1, 1)
+    assert overlap(sets).loc["x", "overlap"] < 0.15

@@ -297,6 +297,13 @@ def test_rows_that_lack_the_wave_of_a_lag_are_still_drawn_with_their_outcome(rng
     assert pooled.params[["x", "x:z"]].tolist() == pytest.approx([1, 1], abs=0.07)
 
 
+def test_sets_for_an_analysis_with_a_lag_serve_it_in_a_subgroup(rng):
+    data = MICEData(two_waves(rng), groups="id", time="t", method="norm", rng=1)
+    sets = data.generate(2, 4, analyses=[formula := "y ~ x * z + lag(z)"])
+    pooled = MICE(formula, OLS, sets, init_kwds={"subset": "id < 400"}).fit()
+    assert pooled.params["x:z"] == pytest.approx(1, abs=0.1)
+
+
 def test_so_are_rows_in_which_another_analysis_s_covariate_has_no_value(rng):
     frame = two_waves(rng).drop(columns="id").rename(columns={"t": "works"})
     frame["tenure"] = np.where(frame["works"], rng.normal(size=1200), np.nan)
@@ -318,3 +325,15 @@ def test_a_term_at_two_values_of_the_caller_s_is_two_terms(rng):
         at(1, at(-1, data).generate(2)).fit()
     both = data.generate(3, analyses=[at(-1, data), at(1, data)])
     assert at(1, both).fit().params.iloc[1] == pytest.approx(3, abs=0.2)
+
+
+def test_a_term_depends_only_on_the_part_of_a_caller_s_value_that_it_reads(rng):
+    x, z, noise = rng.normal(size=(3, 1500))
+    frame = hide(pd.DataFrame({"y": 3 * (x > 1) + z + noise, "x": x, "z": z}), {"x": 0.4})
+    formula, chosen = "y ~ I(x > chosen['cut']) + I(z - frame.z.mean())", {"cut": 1}
+    sets = MICE(formula, OLS, MICEData(frame, method="norm", rng=1)).generate(3)
+    chosen["title"], frame["label"] = "Table 1", "a"
+    assert MICE(formula, OLS, sets).fit().params.iloc[1] == pytest.approx(3, abs=0.2)
+    chosen["cut"] = -1
+    with pytest.raises(SettingError, match="without the term"):
+        MICE(formula, OLS, sets).fit()

@@ -111,6 +111,34 @@ def test_a_composition_adds_up(method, counts):
     np.testing.assert_allclose(filled.std(), full.std(), rtol=0.12)
 
 
+def three_parts(rng, places=6, **settings):
+    parts = np.maximum(100 * rng.dirichlet([0.7, 4, 6], 600), 1).round(places)
+    parts[:, 2] = (100 - parts[:, :2].sum(axis=1)).round(places)
+    frame = pd.DataFrame(parts, columns=[*"abc"])
+    data = MICEData(
+        frame.mask(frame.index.to_series() % 2 == 0, axis=0).assign(z=rng.random(600)),
+        method="norm",
+        rng=1,
+    )
+    data.set_composition(["a", "b", "c"], 100)
+    data.set_imputer("b", **settings)
+    filled = data.generate(1, 3)[0].loc[::2, [*"abc"]]
+    np.testing.assert_allclose(filled.sum(axis=1), 100)
+    return filled
+
+
+@pytest.mark.parametrize("places", [0, 1, 6])
+def test_a_part_keeps_its_bounds_and_none_is_rounded_to_zero(rng, places):
+    filled = three_parts(rng, places, bounds=(20.25, 39.75))
+    assert filled["b"].between(20.25, 39.75).all()
+    assert (filled > 0).all(axis=None)
+
+
+def test_a_part_moves_by_its_whole_delta():
+    plain, moved = (three_parts(np.random.default_rng(0), delta=own)["b"] for own in (0, 10))
+    assert moved.mean() - plain.mean() == pytest.approx(10, abs=2)
+
+
 def test_a_composition_with_a_total_that_is_sometimes_missing():
     full = np.exp(tangled(600).dropna() / 3).assign(total=lambda d: d.sum(axis=1))
     data = MICEData(hide(full, dict.fromkeys(full, 0.2)), rng=1, method="pmm")

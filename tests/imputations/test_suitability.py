@@ -267,3 +267,24 @@ def test_sets_made_without_counts_with_fixed_effects_say_so(rng):
     frame["x"] = frame["x"].mask(rng.random(180) < 0.3)
     sets = MICEData(frame, groups="g", rng=1).generate(2, 2)
     assert "not imputed compatibly" in str(MICE("y ~ x | g", fepois, sets).fit().summary())
+
+
+def test_an_interaction_that_shows_only_under_the_weights_is_refused(rng):
+    x, z, noise = rng.normal(size=(3, 3000))
+    heavy = np.arange(3000) % 4 == 0
+    y = x + z + np.where(heavy, 0.6, -0.2) * x * z + noise / 2
+    frame = hide(pd.DataFrame({"y": y, "x": x, "z": z, "w": 1 + 30.0 * heavy}), {"x": 0.4})
+    sets = MICEData(frame, method="norm", rng=1).generate(3, 2)
+    with pytest.raises(SettingError, match="without the term x:z"):
+        MICE("y ~ x * z", WLS, sets, init_kwds={"weights": "w"}).fit()
+
+
+def test_a_derived_logarithm_may_be_the_caller_s_own_function(rng):
+    def logged(values):
+        return np.log(values)
+
+    x = rng.lognormal(size=1500)
+    frame = hide(pd.DataFrame({"y": np.log(x) + rng.normal(size=1500), "x": x}), {"x": 0.4})
+    data = MICEData(frame, rng=1)
+    data.set_derived("lx", "logged(x)")
+    assert MICE("y ~ lx", OLS, data.generate(3, 2)).fit().params["lx"] == pytest.approx(1, abs=0.1)

@@ -288,3 +288,13 @@ def test_sampled_rows_that_lack_a_term_of_the_analysis_are_refused(rng):
     assert sets.plan["missing"].to_dict() == frame.isna().sum().to_dict()
     with pytest.raises(SettingError, match="without the term x:z"):
         MICE("y ~ x * z", OLS, sets).fit()
+
+
+@pytest.mark.parametrize("method", ["twopart", "poisson", "negbin"])
+def test_a_method_for_amounts_fills_new_rows_with_their_mean(rng, method):
+    x = rng.normal(size=3000)
+    y = rng.poisson(50 * np.exp(0.3 * x)) * (rng.random(3000) < 0.7)
+    imputer = MICEImputer(method={"y": method}, n_imputations=2, n_iter=1, random_state=0)
+    new = pd.DataFrame({"x": [-1.0, 0, 1], "y": np.nan})
+    filled = imputer.fit(pd.DataFrame({"x": x, "y": y})).transform(new)
+    np.testing.assert_allclose(filled["y"], 35 * np.exp(0.3 * new["x"]), rtol=0.15)

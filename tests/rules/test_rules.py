@@ -120,11 +120,21 @@ def test_an_order_does_not_shrink_the_variance_of_the_draws(rng):
 def test_an_order_that_is_given_as_a_bound_does_not_move_the_mean_either(rng):
     total = rng.uniform(5, 10, 3000)
     frame = pd.DataFrame({"total": total, "part": total - rng.gamma(0.7, 1.5, 3000)})
-    data = MICEData(hide(frame, {"part": 0.5}), method="norm", rules=False, rng=1)
+    data = MICEData(hide(frame, {"part": 0.5}), rng=1)
     data.set_imputer("part", bounds=(None, "total"))
-    filled = data.generate(1)[0]
-    assert (filled["part"] <= total).all()
-    assert filled["part"].mean() == pytest.approx(frame["part"].mean(), abs=0.07)
+    parts = np.array([filled["part"] for filled in data.generate(5)])
+    assert (parts <= total).all()
+    assert parts.mean() == pytest.approx(frame["part"].mean(), abs=0.07)
+
+
+def test_a_bound_that_binds_only_in_the_missing_rows_truncates(rng):
+    y, limit = rng.normal(20, 3, 4000), rng.uniform(19, 23, 4000)
+    gaps = np.arange(4000) % 2 == 0
+    frame = pd.DataFrame({"y": np.where(gaps, np.nan, y), "at_least": limit - 20 * ~gaps})
+    data = MICEData(frame, method="norm", rules=False, rng=1)
+    data.set_imputer("y", bounds=("at_least", None))
+    excess = np.mean([(own.y - limit)[gaps].mean() for own in data.generate(10, 2)])
+    assert excess == pytest.approx((y - limit)[y > limit].mean(), abs=0.5)
 
 
 def test_a_row_with_one_of_the_two_columns_can_refute_an_order():
@@ -440,3 +450,17 @@ def test_a_strict_order_allows_the_next_decimal(rng):
     rounds_up = (full["low"] + 0.1 > (full["low"] + 0.1).round(1)) & (rng.random(1500) < 0.5)
     filled = MICEData(full.assign(high=full["high"].mask(rounds_up)), rng=1).generate(1)[0]
     assert np.isclose(filled["high"] - filled["low"], 0.1)[rounds_up].mean() > 0.15
+
+
+def test_a_date_on_which_a_column_was_not_asked_is_imputed(rng):
+    day = pd.to_datetime("2020-01-01") + pd.to_timedelta(np.arange(600) % 3 * 400, "D")
+    x = np.where(np.arange(600) % 3, rng.normal(size=600), np.nan)
+    frame = pd.DataFrame({"asked": day, "x": x, "z": rng.normal(size=600)})
+    assert MICEData(frame, rng=1).generate(1, 1)[0]["x"].notna().all()
+
+
+def test_a_source_that_is_solved_for_keeps_to_its_thousands(rng):
+    income, size = 1000.0 * rng.integers(20, 200, 500), rng.integers(1, 7, 500)
+    frame = pd.DataFrame({"income": income, "size": size, "each": (income / size).round()})
+    filled = MICEData(hide(frame, {"income": 0.3}), rng=1).generate(1, 1)[0]
+    np.testing.assert_array_equal(filled["income"], income)

@@ -94,6 +94,27 @@ def test_a_flag_over_gaps_that_is_mended_in_place_is_analyzed(stale_sets):
     assert pool_means(mended, "obese").params.iloc[0] == pytest.approx(share)
 
 
+def test_so_is_one_that_is_mended_in_some_rows_that_are_kept(stale_sets):
+    mended = stale_sets.transform(
+        lambda own: own.assign(obese=own.obese | (own.bmi >= 30)).query("age > 45")
+    )
+    share = np.mean([(own.bmi >= 30).mean() for own in mended])
+    assert pool_means(mended, "obese").params.iloc[0] == pytest.approx(share)
+
+
+@pytest.mark.parametrize(
+    "step",
+    [
+        lambda own: own.assign(obese=own.obese | (own.bmi >= 35)),
+        lambda own: own.assign(obese=own.obese * own.bmi).query("age > 45"),
+        lambda own: own.sort_values("bmi", ignore_index=True),
+    ],
+)
+def test_a_flag_over_gaps_is_not_mended_by_differing_between_sets(stale_sets, step):
+    with pytest.raises(DataError, match="over the gaps"):
+        pool_means(stale_sets.transform(step), "obese")
+
+
 @pytest.mark.parametrize(
     "steps",
     [

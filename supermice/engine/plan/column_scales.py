@@ -7,7 +7,7 @@ from functools import cached_property
 import numpy as np
 from statsmodels.genmod.families import Gamma
 
-from supermice.columns.lattice import count_unit
+from supermice.columns.lattice import count_step, count_unit
 from supermice.columns.numbers import is_date
 from supermice.engine.plan.censoring import row_bounds
 from supermice.engine.plan.compatibility import Compatibility
@@ -93,7 +93,7 @@ class ColumnScales:
         grouping, y = self.compatibility.contexts.stated(name), self.table.observed(name)
         if not families or y.min() < 0 or not y.any():
             return None
-        is_gamma, is_count = any(isinstance(own, Gamma) for own in families), not (y % 1).any()
+        is_gamma, is_count = any(isinstance(own, Gamma) for own in families), count_step(y) > 0
         if is_gamma or (grouping and not is_count and y.min() > 0):
             return scale_for("log", y)
         if grouping is None:

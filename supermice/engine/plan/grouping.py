@@ -161,11 +161,15 @@ def _is_timed(series: pd.Series) -> bool:
     return isinstance(_stored(series)[0], Periods)
 
 
-def _seems_time(series: pd.Series) -> bool:
-    """Say whether a column has times, years or the name of a time."""
+def is_calendar(series: pd.Series) -> bool:
+    """Say whether a column has times or years."""
     numbers, own = _stored(series)
-    is_year = numbers is not None and are_years(numbers.encode(own))
-    return bool(is_year or _is_timed(series) or _TIMES.fullmatch(str(series.name).lower()))
+    return _is_timed(series) or (numbers is not None and are_years(numbers.encode(own)))
+
+
+def _seems_time(series: pd.Series) -> bool:
+    """Say whether a column is a calendar's, or has the name of a time."""
+    return bool(is_calendar(series) or _TIMES.fullmatch(str(series.name).lower()))
 
 
 def _unit_first(stated: list[pd.Series]) -> list[pd.Series]:

@@ -5,7 +5,6 @@ from dataclasses import dataclass
 from functools import cached_property
 
 import numpy as np
-import pandas as pd
 
 from supermice.arrays import Bools, Floats
 from supermice.columns.lattice import count_unit
@@ -86,12 +85,6 @@ class JointModel:
         names = (name for r in stage for name in (*r.covariates, *self._role_columns(r)))
         return tuple(dict.fromkeys(names))
 
-    def _observed(self, name: Hashable) -> pd.Series:
-        table = self._table
-        return (
-            table.columns[name].view(table.observed(name)) if name in table.columns else pd.Series()
-        )
-
     def _asks(self, regression: Regression) -> list[Hashable]:
         """List the incomplete columns whose ordinary draws would not suit a regression."""
         spec, derived = regression.spec, self.analyses.settings.derived
@@ -100,7 +93,7 @@ class JointModel:
             return everything if spec.compatible else []
         codes = {name: own.code for name, own in derived.items()}
         scope = with_names_of(derived.values(), spec.names)
-        terms = regression.at_risk(codes, self._observed, self._table.added, scope)
+        terms = regression.at_risk(codes, self._table.observed_series, self._table.added, scope)
         names = [name for term in terms for name in term.columns]
         numbers = [name for name in everything if self._table.columns[name].kind == "numeric"]
         groups = self.contexts.shared.names if self.contexts.shared else ()

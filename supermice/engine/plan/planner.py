@@ -29,10 +29,11 @@ from supermice.engine.plan.ruling import AppliedRules, apply_rules
 from supermice.engine.plan.trial import otherwise_value, trial_state
 from supermice.engine.record import Notice, Topic
 from supermice.engine.sampler.chain import Transition
+from supermice.engine.sampler.composition import check_composition
 from supermice.engine.sampler.constraints import follow_ups_of, read_skip
 from supermice.engine.sampler.design import Designs, scaling_of
 from supermice.engine.sampler.fitting import adapted
-from supermice.engine.sampler.passive import ancestors, check_composition, descendants
+from supermice.engine.sampler.passive import ancestors, descendants
 from supermice.engine.sampler.updates import OrdinaryUpdate, Update
 from supermice.engine.smcfcs.update import CompatibleUpdate, GroupUpdate, with_shifts_apart
 from supermice.engine.spec.settings import Settings
@@ -190,7 +191,7 @@ def _step(name: Hashable, matrix: PredictorMatrix, designs: Designs) -> Step:
         for other, where in follow_ups_of(name, matrix.within_rows, matrix.methods).items()
     )
     closing = tuple(
-        composition
+        replace(composition, imputers=(*map(settings.imputer, composition.parts),))
         for composition in settings.compositions
         if [n for n in order if n in composition.parts][-1:] == [name]
     )

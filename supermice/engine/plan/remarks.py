@@ -9,6 +9,7 @@ from supermice.engine.record import ColumnRecord, ModeledTerm, Notice, Topic
 from supermice.engine.record.record import DEDUCED
 from supermice.engine.sampler.updates import Update
 from supermice.engine.smcfcs.update import CompatibleUpdate
+from supermice.engine.spec.shapes import shape_of
 from supermice.engine.spec.steps import Step
 from supermice.methods.constant import Constant
 from supermice.methods.registry import name_of, options_of
@@ -76,7 +77,8 @@ def _as_read(name: Hashable, matrix: PredictorMatrix) -> ColumnRecord:
         return record
     expression = settings.derived[name]
     sources = matrix.ruling.spelled_out(expression.columns)
-    return record.derived_by(expression, sources, name in table.filled)
+    shape = shape_of(name, table.columns, settings.derived, table.observed_series)
+    return replace(record.derived_by(expression, sources, name in table.filled), shape=shape)
 
 
 def _as_drawn(record: ColumnRecord, update: Update, matrix: PredictorMatrix) -> ColumnRecord:

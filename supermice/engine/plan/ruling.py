@@ -14,7 +14,7 @@ from supermice.engine.plan.choice import choose_method
 from supermice.engine.plan.coupling import repeating
 from supermice.engine.plan.declared import as_declared, limiting
 from supermice.engine.plan.deduction import blanked, with_absences
-from supermice.engine.plan.grouping import Grouping
+from supermice.engine.plan.grouping import Grouping, is_calendar
 from supermice.engine.record import Notice, Topic
 from supermice.engine.sampler.passive import Computed, in_order, sources_of
 from supermice.engine.spec.regression import regressions_of
@@ -224,7 +224,8 @@ def _applied(
         if any(settings.imputer(n).extrapolate for n in own)
     }
     waves = grouping.waves.codes[table.learn] if grouping and grouping.waves else None
-    barred = (*grouping.names, grouping.time) if grouping else ()
+    barred = [*grouping.names, grouping.time] if grouping else []
+    barred += [name for name in names if is_calendar(table.observed_series(name))]
     search.find_absent(imputers.keys() - asked, barred, waves)
     search.find_definitions([rule.derived for rule in recodes])
     factors = (*grouping.nested, *grouping.crossed) if grouping else ()

@@ -88,6 +88,8 @@ class ColumnRecord:
     compatible : bool
     remarks : tuple of Notice
         What was decided without being asked for, and why.
+    shape : str
+        Of a derived column whose expression uses the caller's names: "line", "scale" or "curve".
     """
 
     kind: str
@@ -104,6 +106,7 @@ class ColumnRecord:
     terms: tuple[ModeledTerm, ...] = ()
     compatible: bool = False
     remarks: tuple[Notice, ...] = ()
+    shape: str = ""
 
     @classmethod
     def of(

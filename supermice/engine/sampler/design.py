@@ -14,7 +14,7 @@ from supermice.engine.spec.table import Table
 from supermice.engine.spec.terms import DesignTerm, code_main_effect
 from supermice.exceptions import SettingError
 from supermice.methods.scales import IDENTITY, Scale
-from supermice.numerics.summaries import center_and_unit
+from supermice.numerics.summaries import INDICATOR_STEP, center_and_unit
 
 Scaling = Mapping[tuple[Hashable, Scale], tuple[Floats, Floats]]
 
@@ -22,13 +22,13 @@ Scaling = Mapping[tuple[Hashable, Scale], tuple[Floats, Floats]]
 def scaling_of(table: Table, name: Hashable, scale: Scale) -> tuple[Floats, Floats]:
     """Give the center and the factor of each column of ``X`` that a predictor takes.
 
-    Indicators are doubled, not standardized: a rare level would otherwise escape every penalty.
+    Indicators are not standardized, for the reason in `predictor_units`.
     """
     observed, column = scale(table.observed(name)), table.columns[name]
     if isinstance(column, Labels):
         counts = np.bincount(observed.astype(np.intp), minlength=len(column.levels))
         shares = counts[column.indicated] / max(len(observed), 1)
-        return shares, np.full(len(shares), 2.0)
+        return shares, np.full(len(shares), INDICATOR_STEP)
     if not len(observed):
         return np.zeros(1), np.ones(1)
     center, unit = center_and_unit(observed)

@@ -28,7 +28,6 @@ from supermice.engine.sampler.state import State
 from supermice.engine.sampler.tilting import tilted_weights
 from supermice.engine.spec.steps import Step
 from supermice.exceptions import ImputationError
-from supermice.formula import Expression
 from supermice.formula.names import takes_two
 from supermice.methods.base import ClassFit, Fit, draw_classes, each_row_alone
 from supermice.methods.registry import name_of
@@ -99,30 +98,17 @@ class Sampler:
         own = rules.by_column[name] if rules else ()
         return [rule for rule in own if isinstance(rule, Order) and known >= {*rule.columns}]
 
-    @cached_property
-    def _has_learned_bounds(self) -> bool:
-        """Whether the bounds are in terms of the model's predictors, and its rows keep them."""
-        step, fitted = self.step, self.fitted
-        limits = (own for own in step.imputer.bounds or () if isinstance(own, Expression))
-        names, rows = {name for own in limits for name in own.columns}, fitted.training
-        if not names or fitted.method.needs_bounds or not names <= {*fitted.predictors.columns}:
-            return False
-        observed = self.state.values[step.name][rows, None]
-        return bool(within_bounds(self.state, step, rows, observed).all())
-
-    def tilt(self, rows: Ints, candidates: Floats) -> Floats:
-        """Weigh candidates so that those within the learned limits have the model's moments."""
+    def tilt(self, rows: Ints, candidates: Floats, base: Floats | float = 1.0) -> Floats:
+        """Weigh candidates so that those that keep the learned orders have the model's moments."""
         cells, inside = known_cells(self.state, self.step, rows), np.ones(candidates.shape, bool)
         cells[self.step.name] = candidates
         for rule in self._learned_orders:
             inside &= ~rule.is_broken(cells)
-        if self._has_learned_bounds:
-            inside &= within_bounds(self.state, self.step, rows, candidates)
-        return tilted_weights(candidates, inside)
+        return tilted_weights(candidates, inside, base)
 
     def _first_candidates(self, rows: Ints, rng: Generator) -> Floats:
         """Draw a value for each row, as ``(rows, 1)``. It may yet break a rule or a bound."""
-        if not (self._learned_orders or self._has_learned_bounds):
+        if not self._learned_orders:
             return self.candidates(rows, rng, 1)
         drawn = np.empty((len(rows), 1))
         for start in range(0, len(rows), _CHUNK):
@@ -186,13 +172,11 @@ class Sampler:
         X, inputs = self._arguments(rows)
         if isinstance(column, Labels):
             return self._classes(X, rng, size, inputs)
-        if self._has_learned_bounds and "low" in inputs:  # The tilt keeps them.
-            inputs |= {"low": np.full(len(rows), -np.inf), "high": np.full(len(rows), np.inf)}
         values = self._draw(X, rng, size, inputs)
         if delta is None:
             return column.snap(values)
         # A delta moves the draws that keep the bounds. The others stay, and are rejected.
-        moved = self._has_learned_bounds or within_bounds(self.state, self.step, rows, values)
+        moved = within_bounds(self.state, self.step, rows, values)
         return np.where(moved, shifted(column, values, delta, rng), column.snap(values))
 
     def _shifted_weights(self, rows: Ints, rng: Generator) -> Floats:

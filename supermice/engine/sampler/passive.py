@@ -9,9 +9,7 @@ import pandas as pd
 
 from supermice.arrays import Floats, Ints
 from supermice.columns import Column
-from supermice.columns.lattice import lattice_places
 from supermice.engine.sampler.state import State
-from supermice.engine.spec.settings import Composition
 from supermice.engine.spec.steps import Step
 from supermice.engine.spec.table import Table
 from supermice.exceptions import ImputationError, SettingError
@@ -160,47 +158,3 @@ def derive_all(state: State, derived: Mapping[Hashable, Expression]) -> None:
     for name, expression in derived.items():
         if name in state.table.missing:
             derive(state, name, expression)
-
-
-def _remainders(table: Table, composition: Composition) -> tuple[Floats, Floats, Floats]:
-    """Give the observed parts, the total and what is left of it, in the rows that have a total."""
-    total = composition.total
-    parts = np.column_stack([table.values[name] for name in composition.parts])
-    if isinstance(total, Expression):
-        totals = table.evaluate(total, table.values.__getitem__).to_numpy(dtype=float)
-    else:
-        totals = np.full(len(parts), float(total))
-    return parts, totals, totals - np.nansum(parts, axis=1)
-
-
-def check_composition(table: Table, composition: Composition) -> None:
-    """Refuse observed parts that are negative or that contradict their total."""
-    parts, totals, left = _remainders(table, composition)
-    slack = 0.02 * np.abs(totals)  # Published shares are rounded.
-    wrong = (left < -slack) | ((left > slack) & ~np.isnan(parts).any(axis=1))
-    wrong |= (parts < 0).any(axis=1)
-    if wrong.any():
-        raise SettingError(
-            f"The observed values of {list(composition.parts)} are negative or do not fit their "
-            f"total in {wrong.sum()} rows, first at index {table.index[wrong.argmax()]!r}."
-        )
-
-
-def close(state: State, composition: Composition) -> None:
-    """Scale the imputed parts of each row so that the row adds up to its total."""
-    parts, totals, left = _remainders(state.table, composition)
-    rows = np.flatnonzero(np.isnan(parts).any(axis=1) & ~np.isnan(left))
-    missing = np.isnan(parts[rows])
-    drawn = np.column_stack([state.values[name][rows] for name in composition.parts])
-    shares = np.maximum(drawn, 0) * missing
-    shares = np.where(shares.any(axis=1, keepdims=True), shares, missing)
-    running = np.cumsum(shares, axis=1)
-    running *= np.maximum(left[rows], 0)[:, None] / running[:, -1:]
-    given = np.r_[parts.ravel(), totals]
-    places = lattice_places(given[~np.isnan(given)])
-    amounts = np.diff(running, axis=1, prepend=0)
-    if places is not None:
-        amounts = np.diff(running.round(places), axis=1, prepend=0).round(places)
-    for name, amount, gap in zip(composition.parts, amounts.T, missing.T, strict=True):
-        if gap.any():
-            state.write(name, rows[gap], state.table.columns[name].snap(amount[gap]))

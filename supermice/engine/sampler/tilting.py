@@ -14,22 +14,33 @@ from supermice.arrays import Bools, Floats
 #: The penalties on the tilts of the two moments. Where the draws within the limit cannot have both,
 #: the mean comes first.
 _RIDGE = np.diag([0.0003, 0.01])
-#: Newton's method takes so many steps, each at most so long.
-_STEPS, _LONGEST_STEP = 15, 2.0
+#: Newton's method takes at most so many steps, of lengths between these.
+_STEPS, _SHORTEST_STEP, _LONGEST_STEP = 15, 0.01, 2.0
+#: A draw of hardly any weight counts as at most so many standard deviations from the mean.
+_FAR = 10.0
 
 
-def tilted_weights(draws: Floats, inside: Bools) -> Floats:
-    """Weigh each row's `draws`. They are all zero if none is `inside` its limits."""
-    weights, rows = inside.astype(float), np.flatnonzero(inside.any(axis=1) & ~inside.all(axis=1))
-    z = draws[rows] - draws[rows].mean(axis=1, keepdims=True)
-    z /= z.std(axis=1, keepdims=True)
-    moments, barred = np.stack([z, (z**2 - 1) / 2], axis=1), np.where(inside[rows], 0, -np.inf)
+def tilted_weights(draws: Floats, inside: Bools, base: Floats | float = 1.0) -> Floats:
+    """Tilt the `base` weights of each row's `draws`. All are zero if none is `inside` limits."""
+    base = np.broadcast_to(base, draws.shape)
+    weights = base * inside
+    rows = np.flatnonzero(weights.any(axis=1) & (weights < base).any(axis=1))
+    shares = base[rows] / base[rows].sum(axis=1, keepdims=True)
+    z = draws[rows] - (shares * draws[rows]).sum(axis=1, keepdims=True)
+    z = np.clip(z / np.sqrt((shares * z**2).sum(axis=1, keepdims=True) + 1e-300), -_FAR, _FAR)
+    with np.errstate(divide="ignore"):
+        moments, logs = np.stack([z, (z**2 - 1) / 2], axis=1), np.log(weights[rows])
     tilt = np.zeros((len(rows), 1, 2))
-    for _ in range(_STEPS if len(rows) else 0):
-        weights[rows] = own = softmax(barred + (tilt @ moments)[:, 0], axis=1)
+    for _ in range(_STEPS):
+        if not len(rows):
+            break
+        weights[rows] = own = softmax(logs + (tilt @ moments)[:, 0], axis=1)
         means = moments @ own[..., None]
         centered = moments - means
         curvature = centered * own[:, None] @ centered.swapaxes(1, 2) + _RIDGE
         step = np.linalg.solve(curvature, means + _RIDGE @ tilt.swapaxes(1, 2)).swapaxes(1, 2)
-        tilt -= step / np.maximum(np.abs(step).max(axis=2, keepdims=True) / _LONGEST_STEP, 1)
+        length = np.abs(step).max(axis=2, keepdims=True)
+        tilt -= step / np.maximum(length / _LONGEST_STEP, 1)
+        going = length.ravel() > _SHORTEST_STEP
+        rows, logs, moments, tilt = rows[going], logs[going], moments[going], tilt[going]
     return weights

@@ -6,10 +6,11 @@ from dataclasses import dataclass
 import numpy as np
 from numpy.random import Generator
 
+from supermice.engine.sampler.composition import close
 from supermice.engine.sampler.design import Designs
 from supermice.engine.sampler.drawing import draw_column
 from supermice.engine.sampler.fitting import Fitted, fit_column
-from supermice.engine.sampler.passive import close, derive_all
+from supermice.engine.sampler.passive import derive_all
 from supermice.engine.sampler.state import State
 from supermice.engine.spec.steps import Step
 

@@ -9,6 +9,7 @@ from scipy.special import log_softmax
 from statsmodels.genmod import families
 
 from supermice.arrays import Floats, class_codes
+from supermice.columns.lattice import count_step
 from supermice.engine.smcfcs.outcome_model import (
     DesignPrior,
     DrawnOutcomeModel,
@@ -47,7 +48,8 @@ class GLMOutcome(OutcomeModel):
         family, y, offset = self.family, response["y"], response.get("offset", 0.0)
         link, level = family.link, np.mean(family.starting_mu(y), keepdims=True)
         binary = isinstance(family, families.Binomial) and np.isin(y, (0, 1)).all()
-        counts = isinstance(family, families.Poisson | families.NegativeBinomial) and not any(y % 1)
+        counts = isinstance(family, families.Poisson | families.NegativeBinomial)
+        counts = counts and count_step(y) == 1  # In other units, their variance is a multiple.
         # Log odds and logarithms have no units. Any other linear predictor is in the outcome's.
         unitless = isinstance(link, families.links.Logit | families.links.Log)
         unit = 1.0 if unitless else abs(link.deriv(level).item()) * y.std()

@@ -18,7 +18,7 @@ from supermice.columns import Labels
 from supermice.engine.sampler.constraints import allowed, draw_in_tail
 from supermice.engine.sampler.design import Designs
 from supermice.engine.sampler.drawing import Sampler, draw_column, shifted, shifted_weights
-from supermice.engine.sampler.fitting import Fitted, fit_column
+from supermice.engine.sampler.fitting import Fitted, fit_column, main_fit
 from supermice.engine.sampler.passive import with_derived
 from supermice.engine.sampler.state import State
 from supermice.engine.sampler.updates import Update
@@ -107,8 +107,10 @@ class CompatibleUpdate(Update):
             self._draw_ordinarily(state, designs, rng)
         else:
             if self._remember_unshifted(state):
-                for candidates, weights in weighed:
-                    self._shift(state, candidates, weights, rng)
+                for pool, weights in weighed:
+                    self._shift(
+                        Sampler(state, designs, self.step, main_fit(fits)), pool, weights, rng
+                    )
         self.propagate(state)
 
     def _sweep(
@@ -173,15 +175,17 @@ class CompatibleUpdate(Update):
         if self._remember_unshifted(state):
             draw_column(state, designs, self.ordinary, fits, rng)
 
-    def _shift(self, state: State, pool: Candidates, weights: Floats, rng: Generator) -> None:
-        step, values = self.step, pool.values
+    def _shift(self, sampler: Sampler, pool: Candidates, weights: Floats, rng: Generator) -> None:
+        state, step, values = sampler.state, self.step, pool.values
         column, delta = state.table.columns[step.name], step.imputer.delta
         assert delta is not None
         if isinstance(column, Labels):
             kept = shifted_weights(column, weights, delta)
         else:
             values = shifted(column, values, delta, rng)
-            kept = weights * allowed(state, step, pool.rows, values)
+            kept = sampler.tilt(pool.rows, values, weights) * allowed(
+                state, step, pool.rows, values
+            )
         drawn = values[_pick(kept, rng)]
         if (beyond := ~kept.any(axis=1)).any():
             picks = draw_classes(weights[beyond], rng, N_CANDIDATES).astype(np.intp)

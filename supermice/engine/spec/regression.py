@@ -95,14 +95,16 @@ class Regression:
         read: Callable[[Hashable], pd.Series],
         added: Collection[Hashable] = (),
         names: Namespace | None = None,
+        shapes: Mapping[Hashable, str] | None = None,
     ) -> dict[Term, bool]:
         """Find the terms that ordinary draws do not suit, and say of each whether it is curved.
 
         Even for a plain term of a Cox model, the hazard as a predictor is approximate. `derived`
         gives the expression of each derived column, which may read `added` columns and `names`.
+        A record has their `shapes` instead of those.
         """
         columns = [*self.spec.variables, *added]
-        curved = curved_terms(self.terms, columns, derived, names or self.spec.names, read)
+        curved = curved_terms(self.terms, columns, derived, names or self.spec.names, read, shapes)
         return {t: t.name in curved for t in self.terms if t.name in curved or self.is_cox}
 
     def has_fixed_factors(self, groups: Collection[Hashable]) -> bool:
@@ -151,10 +153,10 @@ def regressions_of(spec: ModelSpec) -> list[Regression]:
 
 
 def subset_key(spec: ModelSpec) -> str:
-    """Give what identifies the rows of an analysis, unless it takes them all."""
+    """Give what identifies the rows of an analysis: a line for each condition on them."""
     steps = {step for code in spec.lagged.values() for step in steps_in_all(code)} - {0}
     waves = [f"wave{step:+}" for step in sorted(steps)]
-    return " ".join([spec.subset.key, *waves] if spec.subset else waves)
+    return "\n".join([spec.subset.key, *waves] if spec.subset else waves)
 
 
 def record_of(spec: ModelSpec) -> AnalysisRecord:

@@ -91,10 +91,14 @@ def _imputer(fields: Mapping[str, Any]) -> ColumnSettings:
 
 @dataclass(frozen=True)
 class Composition:
-    """Columns that are never negative and add up to a number or a column."""
+    """Columns that are never negative and add up to a number or a column.
+
+    In a plan, it has the parts' `imputers`.
+    """
 
     parts: tuple[Hashable, ...]
     total: float | Expression
+    imputers: tuple[ColumnSettings, ...] = field(default=(), repr=False)
 
 
 @dataclass(frozen=True)

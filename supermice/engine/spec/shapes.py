@@ -13,7 +13,7 @@ import pandas as pd
 from supermice.arrays import Floats
 from supermice.columns.lattice import CEILINGS
 from supermice.exceptions import SettingError
-from supermice.formula import Expression, Namespace, Term, columns_in, name_in, syntax
+from supermice.formula import Expression, Namespace, Term, columns_in, name_in, quote, syntax
 from supermice.formula.lineage import expanded, leaves
 from supermice.formula.names import is_callers
 from supermice.formula.parsing import SHIFTS
@@ -118,12 +118,13 @@ def curved_terms(
     derived: Mapping[Hashable, str],
     names: Namespace,
     read: Callable[[Hashable], pd.Series],
+    shapes: Mapping[Hashable, str] | None = None,
 ) -> dict[str, list[Hashable]]:
     """Find the interactions, polynomials and splines, and the columns that each rests on.
 
     `derived` gives the expression of each derived column, `names` are the caller's, and `read`
     gives a column. A logarithm or a root is only a change of scale, unless its column is in
-    another term too.
+    another term too. A derived column with one of the recorded `shapes` is not judged again.
     """
 
     def is_constant(node: ast.expr) -> bool:
@@ -140,6 +141,8 @@ def curved_terms(
 
     def is_straight(node: ast.expr, rescaled: bool) -> bool:
         if (name := name_in(node)) is not None:
+            if shape := shapes and shapes.get(name):
+                return shape == "line" or (shape == "scale" and rescaled)
             return name not in derived or is_straight(syntax(derived[name]), rescaled)
         function, argument = _call(node, names) or ("", node)
         if function in _LINEAR and is_straight(argument, rescaled):
@@ -168,3 +171,23 @@ def curved_terms(
         if len(codes) > 1
         or not is_straight(syntax(codes[0]), all(uses[column] == 1 for column in rests[name]))
     }
+
+
+def shape_of(
+    name: Hashable,
+    columns: Collection[Hashable],
+    derived: Mapping[Hashable, Expression],
+    read: Callable[[Hashable], pd.Series],
+) -> str:
+    """Say whether a derived column is a "line", a "scale" or a "curve" of its sources.
+
+    A record needs that only of one that uses the caller's names, which it cannot keep.
+    """
+    if all(key in _NUMPY or key in SHIFTS for key in derived[name].names):
+        return ""
+    codes = {n: own.code for n, own in derived.items()}
+    names = with_names_of(derived.values(), Namespace())
+    # Beside another term in its columns, a scale counts as a curve.
+    terms = [Term(label, (quote(name),), (name,)) for label in ("alone", "another")]
+    curved = (curved_terms(own, columns, codes, names, read) for own in (terms[:1], terms))
+    return ("line", "scale", "curve")[sum(map(bool, curved))]

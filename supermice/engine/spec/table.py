@@ -172,6 +172,10 @@ class Table:
         """Evaluate an expression on some numbers or codes of each column."""
         return evaluate(expression, self.columns, values)
 
+    def observed_series(self, name: Hashable) -> pd.Series:
+        """Give a column's `observed` values as the user has them; none if it is not read."""
+        return self.columns[name].view(self.observed(name)) if name in self.columns else pd.Series()
+
     def lacks_any(self, names: Iterable[Hashable]) -> Bools:
         """Flag the rows in which any of some columns is to be imputed."""
         return self._in_any(self.missing, names)

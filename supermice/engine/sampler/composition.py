@@ -1,0 +1,109 @@
+"""Scale the imputed parts of a composition to what the observed ones leave of its total."""
+
+import numpy as np
+
+from supermice.arrays import Bools, Floats, Ints
+from supermice.columns.lattice import lattice_places
+from supermice.engine.sampler.constraints import limits
+from supermice.engine.sampler.state import State
+from supermice.engine.spec.settings import Composition
+from supermice.engine.spec.table import Table
+from supermice.exceptions import SettingError, report_fallback
+from supermice.formula import Expression
+from supermice.numerics.newton import bisect
+
+#: The logarithm of a row's factor is looked for this far from 0, in so many steps.
+_FARTHEST, _BISECTIONS = 60.0, 60
+
+
+def _remainders(table: Table, composition: Composition) -> tuple[Floats, Floats, Floats]:
+    """Give the observed parts, the total and what is left of it, in the rows that have a total."""
+    total = composition.total
+    parts = np.column_stack([table.values[name] for name in composition.parts])
+    if isinstance(total, Expression):
+        totals = table.evaluate(total, table.values.__getitem__).to_numpy(dtype=float)
+    else:
+        totals = np.full(len(parts), float(total))
+    return parts, totals, totals - np.nansum(parts, axis=1)
+
+
+def check_composition(table: Table, composition: Composition) -> None:
+    """Refuse observed parts that are negative or that contradict their total."""
+    parts, totals, left = _remainders(table, composition)
+    slack = 0.02 * np.abs(totals)  # Published shares are rounded.
+    wrong = (left < -slack) | ((left > slack) & ~np.isnan(parts).any(axis=1))
+    wrong |= (parts < 0).any(axis=1)
+    if wrong.any():
+        raise SettingError(
+            f"The observed values of {list(composition.parts)} are negative or do not fit their "
+            f"total in {wrong.sum()} rows, first at index {table.index[wrong.argmax()]!r}."
+        )
+
+
+def close(state: State, composition: Composition) -> None:
+    """Scale the imputed parts of each row so that the row adds up to its total."""
+    parts, totals, left = _remainders(state.table, composition)
+    rows = np.flatnonzero(np.isnan(parts).any(axis=1) & ~np.isnan(left))
+    missing, left = np.isnan(parts[rows]), np.maximum(left[rows], 0)
+    drawn = np.column_stack([state.values[name][rows] for name in composition.parts])
+    shares = np.maximum(drawn, 0) * missing
+    shares = np.where(shares.any(axis=1, keepdims=True), shares, missing)
+    given = np.r_[parts.ravel(), totals]
+    places = lattice_places(given[~np.isnan(given)])
+    low, high = _limits(state, composition, rows, missing, places)
+    if places is not None and not (parts == 0).any():  # Rounding must not make the first zero.
+        least = np.minimum(10.0**-places, left / missing.sum(axis=1))
+        low = np.clip(low, least[:, None], high)
+    held = np.array([own.delta is not None for own in composition.imputers])
+    running = np.cumsum(_within_limits(shares, low, high, held, left), axis=1)
+    running *= left[:, None] / (running[:, -1:] + 1e-300)
+    amounts = np.diff(running, axis=1, prepend=0)
+    if places is not None:
+        amounts = np.diff(running.round(places), axis=1, prepend=0).round(places)
+    for name, amount, gap in zip(composition.parts, amounts.T, missing.T, strict=True):
+        if gap.any():
+            state.write(name, rows[gap], state.table.columns[name].snap(amount[gap]))
+
+
+def _limits(
+    state: State, composition: Composition, rows: Ints, missing: Bools, places: int | None
+) -> tuple[Floats, Floats]:
+    """Give each missing part's bounds in the parts' decimal `places`, and zeros for the others."""
+    pairs = zip(composition.parts, composition.imputers, strict=True)
+    bounds = np.array([limits(state, name, imputer, rows) for name, imputer in pairs])
+    low, high = np.where(missing, np.maximum(bounds.transpose(1, 2, 0), 0), 0)
+    if places is None:
+        return low, high
+    unit = 10.0**places
+    return np.ceil(low * unit - 1e-6) / unit, np.floor(high * unit + 1e-6) / unit
+
+
+def _within_limits(shares: Floats, low: Floats, high: Floats, held: Bools, left: Floats) -> Floats:
+    """Stop each share at its limits, and scale the others further.
+
+    A part that is `held` by a delta keeps its draw wherever the others can make up the total.
+    """
+    scaled = shares * (left / shares.sum(axis=1))[:, None]
+    if not held.any() and ((low <= scaled) & (scaled <= high)).all():
+        return shares
+    # A hair's breadth keeps the last scaling from passing a bound.
+    hair = np.minimum(1e-12 * left[:, None], (high - low) / 2)
+    low, high, found = low + hair, high - hair, shares
+    for fixed in [np.zeros_like(held), held][: 1 + held.any()]:
+        kept = np.clip(shares, low, high)
+        own = _scaled(shares + hair, np.where(fixed, kept, low), np.where(fixed, kept, high), left)
+        fits = np.isclose(own.sum(axis=1), left, rtol=1e-9)
+        if not (fixed.any() or fits.all()):
+            report_fallback("a total left its parts no values within their bounds")
+        found = np.where(fits[:, None], own, found)
+    return found
+
+
+def _scaled(shares: Floats, low: Floats, high: Floats, left: Floats) -> Floats:
+    """Multiply each row by the factor at which, within limits, it comes nearest to a total."""
+
+    def at(logs: Floats) -> Floats:
+        return np.clip(shares * np.exp(logs)[:, None], low, high)
+
+    ends = np.full(len(left), _FARTHEST)
+    return at(bisect(lambda logs: left - at(logs).sum(axis=1), -ends, ends, _BISECTIONS)[0])
