@@ -15,7 +15,7 @@ from supermice.engine.sampler.passive import ancestors
 from supermice.engine.sampler.state import State
 from supermice.engine.smcfcs.hazards import CumulativeHazards, Hazards
 from supermice.engine.spec.context import RandomSlope
-from supermice.engine.spec.fitted_mean import LogLinearMean
+from supermice.engine.spec.fitted_mean import LogLinearMean, MeanWithinUnits
 from supermice.engine.spec.formula_terms import FormulaTerm, compile_terms
 from supermice.engine.spec.regression import Regression, regressions_of, subset_key
 from supermice.engine.spec.settings import Settings
@@ -64,6 +64,7 @@ class Analyses:
     crossed: frozenset[Hashable] = frozenset()
     design_weights: Mapping[Survey, Floats] = field(default_factory=dict)
     _terms: dict[Formula, list[DesignTerm]] = field(default_factory=dict)
+    _means: dict[tuple[Regression, Hashable], DesignTerm | None] = field(default_factory=dict)
     _left_sides: dict[Regression, LeftSide] = field(default_factory=dict)
 
     @cached_property
@@ -240,7 +241,11 @@ class Analyses:
                     yield ProductTerm.of(term, weight, kept)
 
     def added_terms(
-        self, name: Hashable, predictors: Collection[Hashable], scales: Mapping[Hashable, Scale]
+        self,
+        name: Hashable,
+        predictors: Collection[Hashable],
+        scales: Mapping[Hashable, Scale],
+        grouping: Grouping | None,
     ) -> list[DesignTerm]:
         """Give the terms in `predictors` that a column's ordinary model needs besides main effects.
 
@@ -251,13 +256,17 @@ class Analyses:
         known = {*predictors, *self.absorbed} - {name}
         for regression in (own for own in self.regressions if not self.not_imputed(own.spec)):
             terms = [*self._hazards(regression, name, known)]
-            terms += self._asked_by(regression, name, scales)
+            terms += self._asked_by(regression, name, scales, grouping)
             for term in (term for term in terms if known.issuperset(term.columns)):
                 found.setdefault(term.labels, term)
         return list(found.values())
 
     def _asked_by(
-        self, regression: Regression, name: Hashable, scales: Mapping[Hashable, Scale]
+        self,
+        regression: Regression,
+        name: Hashable,
+        scales: Mapping[Hashable, Scale],
+        grouping: Grouping | None,
     ) -> Iterator[DesignTerm]:
         spec, is_outcome = regression.spec, regression in self.of_outcome(name)
         if spec.compatible is False or not (
@@ -265,8 +274,10 @@ class Analyses:
         ):
             return
         yield from self.sizes([regression])
-        if is_outcome and scales.get(name) == IDENTITY:
-            yield from filter(None, [self._log_linear_means.get(regression)])
+        if is_outcome and spec.is_log_linear and name in scales and self.has_left_side(regression):
+            if (key := (regression, name)) not in self._means:
+                self._means[key] = self._fitted_mean(regression, name, scales[name], grouping)
+            yield from filter(None, [self._means[key]])
         formulas = [*regression.formulas, *[regression.outcome] * (not regression.is_cox)]
         subset = self.subset(spec)
         for formula in formulas:
@@ -278,18 +289,25 @@ class Analyses:
         if subset:
             yield subset
 
-    @cached_property
-    def _log_linear_means(self) -> dict[Regression, LogLinearMean | None]:
-        """Each is fitted to the rows of its analysis that are complete."""
-        table, values, found = self.trial.table, self.trial.values.__getitem__, {}
-        for own in filter(self.has_left_side, self.regressions):
-            if (spec := own.spec).is_log_linear and not self.absorbed & {*spec.columns}:
-                terms = [*self.terms(spec.predictors), *self.sizes([own])]
-                rows = self.rows_of(spec) & np.all([*map(table.learned, own.variables)], axis=0)
-                rows &= ~table.lacks_any(spec.columns)
-                y, name = self.left_side(own).response["y"](values)[0], f"mean({spec.formula})"
-                found[own] = LogLinearMean.of(name, terms, y, values, np.flatnonzero(rows))
-        return found
+    def _fitted_mean(
+        self, regression: Regression, name: Hashable, scale: Scale, grouping: Grouping | None
+    ) -> DesignTerm | None:
+        """Fit a log-linear analysis to its complete rows, unless its outcome is plainly logged."""
+        table, values, spec = self.trial.table, self.trial.values.__getitem__, regression.spec
+        terms, label = (
+            [*self.terms(spec.predictors), *self.sizes([regression])],
+            f"mean({spec.formula})",
+        )
+        complete = self.rows_of(spec) & np.all([*map(table.learned, regression.variables)], axis=0)
+        rows = np.flatnonzero(complete & ~table.lacks_any(spec.columns))
+        if scale == IDENTITY and not self.absorbed & {*spec.columns}:
+            y = self.left_side(regression).response["y"](values)[0]
+            return LogLinearMean.of(label, terms, y, values, rows)
+        if grouping and scale.name == "log" and scale.origin < 0:
+            return MeanWithinUnits.of(
+                label, terms, values(name), values, rows, grouping.ways, scale
+            )
+        return None
 
     def _hazards(
         self, regression: Regression, name: Hashable, known: set[Hashable]
