@@ -9,13 +9,13 @@ import numpy as np
 from supermice.arrays import Bools
 from supermice.columns import read_column
 from supermice.engine.plan.derivation import shifted_column, with_shifts
-from supermice.engine.plan.grouping import recorded_grouping
 from supermice.engine.record import ColumnRecord, Notice, Topic
 from supermice.exceptions import PoolingError
 from supermice.formula import get_column
 from supermice.formula.shifts import Shifted
 from supermice.formula.subsets import membership
 from supermice.imputations import Imputations
+from supermice.imputations.groups import grouping_of
 from supermice.models import ModelSpec
 
 
@@ -25,7 +25,7 @@ def with_lags(sets: Imputations, spec: ModelSpec) -> Imputations:
     if not names:
         return sets
     first, record = sets[0], sets.record
-    grouping, new = recorded_grouping(sets.original, record, [spec]), {}
+    grouping, new = grouping_of(sets, [spec]), {}
     for name in (n for n in names if n not in first or (grouping and grouping.times is not None)):
         lag = with_shifts(spec.lag(name, first.columns), grouping)
         shifted_column(first, name, lag)

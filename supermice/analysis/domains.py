@@ -2,7 +2,7 @@
 
 from collections.abc import Callable, Hashable, Sequence
 from dataclasses import dataclass, replace
-from functools import cached_property, partial
+from functools import cached_property
 from typing import Any, Literal
 
 import numpy as np
@@ -11,10 +11,9 @@ import pandas as pd
 from supermice.analysis.sets import Sets
 from supermice.arrays import Bools, Floats, Ints
 from supermice.engine.plan.arguments import read_names
-from supermice.engine.plan.grouping import Grouping, recorded_grouping
 from supermice.exceptions import PoolingError
-from supermice.formula import get_column
-from supermice.models.arguments import ArgumentReader, cells_named
+from supermice.imputations.groups import grouping_of
+from supermice.models.arguments import ArgumentReader
 from supermice.multilevel.structure import Groups, sampled_level
 from supermice.pooling.alignment import DESIGN_NOTE
 from supermice.pooling.estimates import Estimates
@@ -180,30 +179,14 @@ def _clusters(sets: Sets, kept: Sets, by: list[Hashable]) -> Groups | None:
     record = sets.source.record
     if not record.groups and record.time is None:
         return None
-    grouping = _grouping(sets)
-    nested = grouping.nested if grouping else ()
-    return sampled_level([level for level in nested if not domains.refines(level.take(rows))])
-
-
-def _grouping(sets: Sets) -> Grouping | None:
-    """Give the imputations' groups. Those that an analysis gave as values are only in the plan."""
-    source = sets.source._before_lags or sets.source
-    record = source.record
-    lost = [name for name in record.groups if name not in sets.variables]
-    if len(lost) < len(record.groups):
-        # The cells of a term such as state^year need no column, beside groups that have one.
-        lost = [name for name in lost if name in record.columns or str(name).isidentifier()]
-    frame = source.original
-    cells = [own for own in map(cells_named, lost) if own and {*own.columns} <= {*sets.variables}]
-    if len(cells) == len(lost):
-        codes = {str(own.name): own(partial(get_column, frame)).to_numpy() for own in cells}
-        return recorded_grouping(frame.assign(**codes), record)
-    if source._run is None:
+    grouping = grouping_of(sets.source)
+    if grouping is None and (lost := [n for n in record.groups if n not in sets.variables]):
         raise PoolingError(
             f"The sets were imputed within the groups {lost[0]!r}, and have no such column. Keep "
             "them in one, name the clusters with survey=Survey(psu=...), or give survey=False."
         )
-    return source._run.plan.grouping
+    nested = grouping.nested if grouping else ()
+    return sampled_level([level for level in nested if not domains.refines(level.take(rows))])
 
 
 def column_names(sets: Sets, columns: Any, numeric: bool) -> list[Hashable]:

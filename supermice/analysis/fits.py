@@ -34,7 +34,7 @@ from supermice.models import (
     summarize,
 )
 from supermice.models.registry import summarize_any
-from supermice.models.summaries import is_estimates, is_pair
+from supermice.models.summaries import is_estimates, is_pair, response_of
 from supermice.pooling.unpooled import NotPooledError
 
 
@@ -141,6 +141,7 @@ class Analysis(Sequence[Any]):
             summary = least_squares(
                 outcome, self.design(spec.predictors, i), i, len(self.sets.index(i))
             )
+            summary = summary and replace(summary, response=response_of(spec))
         summary = summary or summarize(self.fit(i))
         return replace(summary, event=self.adapter.event(spec, Response(outcome.design), summary))
 

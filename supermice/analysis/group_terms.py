@@ -2,7 +2,7 @@
 
 from collections.abc import Hashable, Iterable
 from dataclasses import replace
-from itertools import chain, compress
+from itertools import compress
 
 import numpy as np
 import pandas as pd
@@ -14,9 +14,8 @@ from supermice.analysis.weighted import estimates_like
 from supermice.exceptions import PoolingError, SettingError, SupermiceError, quietly
 from supermice.formula import factor_of, get_column
 from supermice.formula.parsing import columns_in
-from supermice.formula.within import computed_keys, grouped_by, reads_values
+from supermice.formula.within import computed_keys, reads_values
 from supermice.models import FitSummary, ModelSpec
-from supermice.models.arguments import LABELS
 from supermice.multilevel.structure import Groups
 
 NOTE = (
@@ -36,9 +35,7 @@ def with_identifiers(
     every group lies in a resampled cluster. A column whose values it reads keeps them.
     """
     terms = [code for own in spec.formulas if own is not spec.outcome for code in own.codes]
-    given = (own for key, own in spec.arguments.items() if key.split(".")[-1] not in LABELS)
-    roles = [*chain(*given), *spec.row_weights]
-    codes = [*terms, *spec.outcome.codes, *(role.code for role in roles)]
+    codes = spec.codes
 
     def held(names: Iterable[Hashable]) -> set[Hashable]:
         known = {*names} & {*spec.variables}
@@ -59,9 +56,7 @@ def with_identifiers(
                 f"The groups of {key} rest on the labels of clusters, whose copies a resample must "
                 "tell apart. Put those groups in a column of their own."
             )
-    keys = {
-        name for name in held(k for code in codes for k in grouped_by(code)) if not reading(name)
-    }
+    keys = {name for name in held(spec.group_keys) if not reading(name)}
     unread = clusters.difference(columns_in(codes, spec.variables))
     return replace(
         resamples, identifiers=frozenset(unread | leveled | keys), leveled=frozenset(leveled)

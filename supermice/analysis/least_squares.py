@@ -41,7 +41,6 @@ def least_squares(
         **clustered_df(np.inf, n - k),
         **describe_design(predictors.design),
         model_class=OLS,
-        response=outcomes[0],
         outcome=outcomes[0],
         cov_type="nonrobust",
         nobs=float(n),

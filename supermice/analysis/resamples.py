@@ -81,11 +81,7 @@ class Resamples:
 
     def names_clusters(self, role: Expression | Hashable) -> bool:
         """Say whether a column or an argument is one of the `identifiers`."""
-        if isinstance(role, Expression):
-            return role.code in self.identifiers or (
-                len(role.columns) == 1 and role.columns[0] in self.identifiers
-            )
-        return role in self.identifiers
+        return (role.name if isinstance(role, Expression) else role) in self.identifiers
 
     def distinct(self, values: pd.Series, rows: Ints, as_levels: bool = False) -> pd.Series:
         """Number the groups anew, so that each copy of one is a group of its own."""

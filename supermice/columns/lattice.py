@@ -82,6 +82,11 @@ def _rough_step(values: Floats) -> float:
     return float((values == np.rint(values)).all())
 
 
+def steps_within(low: Floats | float, high: Floats | float, step: float) -> tuple[Floats, Floats]:
+    """Count the steps from zero to the first and the last point of a lattice within limits."""
+    return np.ceil(np.divide(low, step) - 1e-6), np.floor(np.divide(high, step) + 1e-6)
+
+
 def round_to_lattice(
     values: Floats, known: Floats, step: float, low: Floats | float, high: Floats | float
 ) -> Floats:
@@ -91,7 +96,7 @@ def round_to_lattice(
     """
     places = lattice_places(np.array([known[0], step]))
     origin = known[0] if places is None else np.round(known[0], places)
-    least, most = np.ceil((low - origin) / step - 1e-6), np.floor((high - origin) / step + 1e-6)
+    least, most = steps_within(low - origin, high - origin, step)
     points = origin + step * np.clip(np.rint((values - origin) / step), least, most)
     if places is not None:
         points = np.round(points, places)

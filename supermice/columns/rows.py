@@ -6,6 +6,9 @@ import numpy as np
 import pandas as pd
 
 from supermice.arrays import has_labels, is_category
+from supermice.columns.numbers import Periods
+from supermice.columns.reading import read_numbers
+from supermice.columns.text import is_gap
 from supermice.exceptions import DataError
 
 #: So many rows at the top may be a title, a second header or units.
@@ -25,7 +28,8 @@ def _check_top(frame: pd.DataFrame) -> None:
     found: dict[int, list[tuple[object, object]]] = {}
     for name, series in frame.iloc[:200].items():
         if has_labels(series) and not is_category(series):
-            text = series.map(str).where(series.notna()).astype(object)
+            text = series.map(str).astype(object)
+            text = text.where(series.notna() & ~text.map(is_gap).astype(bool))
             words = np.flatnonzero(text.notna() & pd.to_numeric(text, errors="coerce").isna())
             if len(words) and words[-1] < _TOP_ROWS and text.iloc[_TOP_ROWS:].nunique() > 2:
                 found.setdefault(int(words[-1]), []).append((name, series.iloc[words[-1]]))
@@ -49,14 +53,13 @@ def _check_totals(frame: pd.DataFrame) -> None:
     """Refuse a row that is the sum of the others in two columns, or in one and says so."""
     found: dict[int, list[object]] = {}
     for name, series in frame.items():
-        if series.dtype.kind in "fiu":
-            values = np.nan_to_num(
-                series.to_numpy(dtype=float, na_value=np.nan), posinf=0, neginf=0
-            )
-            half = values.sum() / 2
-            rows = np.flatnonzero(np.abs(values - half) <= 2e-5 * abs(half))
-            if half and len(rows) == 1 and np.count_nonzero(values) > 2 * _TOP_ROWS:
-                found.setdefault(int(rows[0]), []).append(name)
+        if (column := read_numbers(series)) and not isinstance(column, Periods):
+            values = np.nan_to_num(column.encode(series), posinf=0, neginf=0)
+            # Among values of either sign, a smaller one may be the others' sum by chance.
+            half, row = values.sum() / 2, int(np.abs(values).argmax())
+            is_sum = half and abs(values[row] - half) <= 2e-5 * abs(half)
+            if is_sum and np.count_nonzero(values) > 2 * _TOP_ROWS:
+                found.setdefault(row, []).append(name)
     for row, names in found.items():
         labels = [frame.index[row], *frame.iloc[row]]
         if len(names) > 1 or any(isinstance(v, str) and _TOTAL.fullmatch(v) for v in labels):

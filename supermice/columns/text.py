@@ -90,11 +90,16 @@ def check_categories(name: Hashable, levels: list[object]) -> None:
         )
 
 
+def is_gap(value: object) -> bool:
+    """Say whether text may stand for a missing value."""
+    return _plain(value) in _GAPS
+
+
 def _is_label(value: object) -> bool:
     """Say whether text among a few numbers is a level of its own, such as "5+" or "rotary"."""
     text = _plain(value)
     is_number = _NUMBER.fullmatch(text) and text[0] not in "<>"
-    return not (is_number or text in _GAPS or _NO_ANSWER.search(text))
+    return not (is_number or is_gap(text) or _NO_ANSWER.search(text))
 
 
 def are_numbers(counts: pd.Series) -> bool:

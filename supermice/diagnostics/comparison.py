@@ -62,7 +62,8 @@ def compare_imputed(imputations: Any, columns: Names | None = None) -> pd.DataFr
     """Compare the observed values of each imputed column with its imputed ones, over all sets.
 
     Unless values are missing completely at random, the two should differ. Ask whether the
-    difference is what the other columns would lead one to expect.
+    difference is what the other columns would lead one to expect. All cells count, even those that
+    a rule fixes or that are under ``ignore=``.
 
     Parameters
     ----------

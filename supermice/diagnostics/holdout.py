@@ -2,21 +2,20 @@
 
 from collections.abc import Hashable
 from dataclasses import dataclass
-from functools import partial
 from typing import Any
 
 import numpy as np
 import pandas as pd
 from numpy.random import Generator
 
-from supermice.arrays import Bools, Floats, Ints
+from supermice.arrays import Floats, Ints
 from supermice.columns import copy_frame
 from supermice.columns.cells import blank_in
 from supermice.diagnostics.variables import (
     Variable,
     as_table,
     imputed_names,
-    missing_cells,
+    modeled_rows,
     read_filled,
     repeatable,
 )
@@ -26,7 +25,6 @@ from supermice.engine.plan.plan import Plan
 from supermice.exceptions import SettingError, check_count
 from supermice.formula import get_column
 from supermice.formula.lineage import relatives
-from supermice.formula.subsets import meets
 from supermice.imputations import Imputations
 from supermice.multilevel.structure import Groups
 
@@ -167,9 +165,8 @@ def calibration(
     settings, original = plan.settings, sets.original
     names = imputed_names(sets, columns)
     names = [name for name in names if columns is not None or sets.record.columns[name].is_drawn]
-    missing = dict(zip(original.columns, missing_cells(original).T, strict=True))
     truth = {filled.original.name: filled.original for filled in read_filled(sets, names)}
-    folds = _folds(sets, plan, truth, missing, n_folds, rng)
+    folds = _folds(sets, plan, truth, n_folds, rng)
     if not folds:
         raise SettingError("No imputed column has observed values that could be hidden.")
     shifted = dict.fromkeys(n for n, own in settings.imputers.items() if own.delta is not None)
@@ -209,7 +206,6 @@ def _folds(
     sets: Imputations,
     plan: Plan,
     truth: dict[Hashable, Variable],
-    missing: dict[Hashable, Bools],
     n_folds: int,
     rng: Generator,
 ) -> dict[Hashable, Ints]:
@@ -218,17 +214,15 @@ def _folds(
     first, folds = sets[0], {}
     levels = {step.name: step.level.factor for step in plan.steps if step.level}
     for name, variable in truth.items():
-        seen, fold = np.flatnonzero(~missing[name]), np.full(len(first), -1)
+        seen, fold = np.flatnonzero(modeled_rows(sets, name)[0]), np.full(len(first), -1)
         # A value that belongs to its cluster would be read off the cluster's other rows.
         clusters = levels.get(name)
         units = Groups.of("", clusters.codes[seen] if clusters else seen)
         # Columns that go missing together are hidden together, or one would give the other away.
-        key = missing[name].tobytes(), clusters and clusters.name
+        key = seen.tobytes(), clusters and clusters.name
         places = dealt.setdefault(key, rng.permutation(units.count).argsort())
         fold[seen] = places[units.codes] % n_folds
         imputer = plan.settings.imputer(name)
-        if imputer.where is not None:
-            fold[~meets(imputer.where, partial(get_column, first))] = -1
         if imputer.bounds is not None:  # No draw could come near a value beyond them.
             low, high = row_bounds(plan.table, name, imputer)
             fold[(plan.table.values[name] < low) | (plan.table.values[name] > high)] = -1

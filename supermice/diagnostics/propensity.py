@@ -13,7 +13,7 @@ from supermice.diagnostics.variables import (
     as_table,
     imputations_of,
     imputed_names,
-    learned_rows,
+    modeled_rows,
     read_variables,
 )
 from supermice.engine.plan.arguments import Names
@@ -73,8 +73,7 @@ def overlap(imputations: Any, columns: Names | None = None) -> pd.DataFrame:
         names = record.conditioned_on if record else read.keys() - {name}
         if not names or (record and not record.is_drawn):  # It is as its sources are.
             continue
-        seen = learned_rows(sets, name)
-        filled = sets._store.imputed([name]) & completed[name].notna().to_numpy()
+        seen, filled = modeled_rows(sets, name)
         used = np.flatnonzero(seen | filled)
         counts = int(seen.sum()), int((~seen[used]).sum())
         used = used[spread_rows(len(used), _MOST_ROWS)]

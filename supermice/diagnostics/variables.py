@@ -139,14 +139,20 @@ def repeatable(source: Any) -> tuple[Imputations, Plan]:
     return sets, sets._own_run(way_out).plan
 
 
-def learned_rows(sets: Imputations, name: Hashable) -> Bools:
-    """Flag the rows that a column's model learns from. Without the settings, all observed ones."""
+def modeled_rows(sets: Imputations, name: Hashable) -> tuple[Bools, Bools]:
+    """Flag the observed rows that a column's model learns from, and the rows that it draws.
+
+    Neither has a row whose value a condition or a rule fixes, unless the settings are unknown.
+    """
     seen = sets.original[name].notna().to_numpy()
-    run = (sets._before_lags or sets)._run
-    if run is None:
-        return seen
-    where, seen = run.plan.settings.imputer(name).where, seen & run.plan.table.learn
-    return seen if where is None else seen & meets(where, partial(sets.column, i=0))
+    filled = sets._store.imputed([name]) & sets.column(name, 0).notna().to_numpy()
+    if (run := (sets._before_lags or sets)._run) is None:
+        return seen, filled
+    plan = run.plan
+    free = ~plan.ruling.is_fixed(name, lambda _: True)
+    if where := plan.settings.imputer(name).where:
+        free &= meets(where, partial(sets.column, i=0))
+    return seen & plan.table.learn & free, filled & free
 
 
 def imputed_names(sets: Imputations, columns: Names | None) -> list[Hashable]:

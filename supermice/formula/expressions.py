@@ -112,6 +112,9 @@ def _digest(value: Any) -> str:
     return f"{zlib.crc32(str(value).encode()):08x}"
 
 
+_CONTAINERS = (np.ndarray, pd.Series, pd.DataFrame, pd.Index, list, tuple, dict, set)
+
+
 def _values_read(node: ast.AST, names: Mapping[str, Any]) -> Iterator[Any]:
     """Yield the caller's values in some code: of ``frame.age.mean()``, that column alone."""
     root = node
@@ -121,7 +124,10 @@ def _values_read(node: ast.AST, names: Mapping[str, Any]) -> Iterator[Any]:
     if is_given and not any(isinstance(own, ast.Call) for own in ast.walk(node)):
         with suppress(Exception):  # Its subscript may read a column.
             value = eval(ast.unparse(node), dict(names))
-            if not (callable(value) or isinstance(names[cast(ast.Name, root).id], ModuleType)):
+            # Any other part, such as one of a groupby, may be a new object at each reading.
+            is_data = np.isscalar(value) or isinstance(value, _CONTAINERS) or node is root
+            is_code = callable(value) or isinstance(names[cast(ast.Name, root).id], ModuleType)
+            if is_data and not is_code:
                 yield value
                 return
     for child in ast.iter_child_nodes(node):

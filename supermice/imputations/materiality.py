@@ -104,7 +104,7 @@ class Materiality:
         """Flag a column's imputed cells, but not the copies of a group's observed value."""
         own = self.record.columns.get(name)
         has_copies = own is not None and own.has(Topic.ONE_PER_GROUP)
-        return self.store.varying(name) if has_copies else self.store.imputed([name])
+        return self.store.imputed([name]) & (self.store.varying(name) if has_copies else True)
 
     def share(self, names: Iterable[Hashable]) -> float:
         """Give the share of the rows in which any of these columns was drawn."""
@@ -125,6 +125,9 @@ class Materiality:
 
     def of_term(self, omitted: OmittedTerm) -> bool:
         """Say whether a term that was left out can be materially biased."""
+        return any(self._shows(omitted, weights) for weights in self._weightings)
+
+    def _shows(self, omitted: OmittedTerm, weights: Floats) -> bool:
         regression, share = (
             omitted.regression,
             self.share([*omitted.covariates, *omitted.outcomes]),
@@ -135,14 +138,9 @@ class Materiality:
         X = np.hstack([design.matrix(self._frame) for design in designs])
         names = [t.name for design in designs for t in design.terms for _ in t.column_names]
         own, Y = np.array(names) == omitted.term.name, self._outcome(omitted, self._frame)
-        rows = (
-            self._rows
-            & (self._weights > 0)
-            & np.isfinite(X).all(axis=1)
-            & np.isfinite(Y).all(axis=1)
-        )
+        rows = self._rows & (weights > 0) & np.isfinite(X).all(axis=1) & np.isfinite(Y).all(axis=1)
         seen = rows & ~self.store.imputed([*omitted.covariates, *omitted.outcomes])
-        roots = np.sqrt(np.where(rows, self._weights, 0))[:, None]
+        roots = np.sqrt(np.where(rows, weights, 0))[:, None]
         extra, others = X[:, own] * roots, np.hstack([X[:, ~own] * roots, roots])
         weighted = Y[seen] * roots[seen], extra[seen], others[seen]
         z = _z_statistic(*weighted)
@@ -185,11 +183,18 @@ class Materiality:
             return Y / self._exposure(frame)[:, None]
 
     @cached_property
-    def _weights(self) -> Floats:
-        """Each row's weight in the analysis, times its exposure."""
-        read = partial(get_column, self._frame)
-        given = [own(read).to_numpy(dtype=float) for own in self.spec.row_weights]
-        return np.prod([*given, self._exposure(self._frame)], axis=0)
+    def _weightings(self) -> list[Floats]:
+        """Each row's trials or exposure, and those times the analysis's weights, if it has any.
+
+        A term may show only under those weights, but a test has more power without them.
+        """
+        read, spec = partial(get_column, self._frame), self.spec
+        sizes = self._exposure(self._frame) * (
+            spec.trials(read).to_numpy(float) if spec.trials else 1
+        )
+        given = [own(read).to_numpy(dtype=float) for own in spec.weights]
+        weighted = np.prod([*given, sizes], axis=0)
+        return [sizes * (weighted > 0), weighted] if given else [sizes]
 
     def _exposure(self, frame: pd.DataFrame) -> Floats:
         spec, read = self.spec, partial(get_column, frame)

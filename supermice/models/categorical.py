@@ -14,7 +14,7 @@ from supermice.models import options
 from supermice.models.adapter import Adapter, CompletedSample
 from supermice.models.discrete import Newton
 from supermice.models.likelihoods import ORDINALS, Likelihood, Multinomial, Ordinal
-from supermice.models.means import MeanModel, cumulative, multinomial
+from supermice.models.means import MeanModel, cumulative, level_name, multinomial
 from supermice.models.spec import ModelSpec, Response
 from supermice.models.summaries import FitSummary, choice_name
 
@@ -60,7 +60,7 @@ class MultinomialLogit(Classes, Newton):
         if endog.shape[1] > 1:
             return [_level(name, model.endog_names) for name in endog.columns]
         levels = pd.Categorical(endog.iloc[:, 0]).categories
-        return [int(v) if isinstance(v, float) and v.is_integer() else v for v in levels]
+        return [*map(level_name, levels)]
 
     def mean_model(self, fit: Any, columns: Sequence[str]) -> MeanModel | None:
         return multinomial(len(columns), self._levels(fit.model), reference=0)

@@ -16,7 +16,7 @@ from supermice.models.adapter import Adapter, CompletedSample, WithoutLikelihood
 from supermice.models.arguments import ArgumentReader, column
 from supermice.models.glm import GLMAdapter
 from supermice.models.likelihoods import ORDINALS, Likelihood, Multinomial
-from supermice.models.means import MeanModel, cumulative, multinomial
+from supermice.models.means import MeanModel, cumulative, level_name, multinomial
 from supermice.models.spec import ModelSpec, Response
 from supermice.models.summaries import FitSummary, clustered_df, group_columns
 
@@ -136,7 +136,7 @@ class MarginalNominal(_Expanded):
         return super().endog(spec, sample)
 
     def particulars(self, fit: Any, summary: FitSummary) -> dict[str, Any]:
-        reference = f"{summary.outcome} = {fit.model.endog_values[-1]:g}"
+        reference = f"{summary.outcome} = {level_name(fit.model.endog_values[-1])}"
         return super().particulars(fit, summary) | {"reference": reference}
 
     def mean_model(self, fit: Any, columns: Sequence[str]) -> MeanModel:

@@ -54,6 +54,11 @@ def single_index(link: links.Link, positions: Sequence[int]) -> MeanModel:
     )
 
 
+def level_name(level: Hashable) -> Hashable:
+    """Give an outcome's level as it is shown: a whole number has no decimals."""
+    return int(level) if isinstance(level, float) and level.is_integer() else level
+
+
 def multinomial(k: int, levels: Sequence[Hashable], reference: int) -> MeanModel:
     """Give the mean of a multinomial logit, whose `k` coefficients run level by level."""
     free = np.delete(np.eye(len(levels)), reference, axis=1)
@@ -65,7 +70,7 @@ def multinomial(k: int, levels: Sequence[Hashable], reference: int) -> MeanModel
     def coefficients(params: Floats) -> Floats:
         return np.vstack([params.reshape(-1, k).T, np.zeros(len(levels) - 1)])
 
-    return MeanModel(inverse_link, coefficients, levels)
+    return MeanModel(inverse_link, coefficients, [*map(level_name, levels)])
 
 
 def cumulative(
@@ -90,4 +95,4 @@ def cumulative(
         slopes, intercepts = split(params)
         return np.vstack([np.outer(slopes, np.ones(len(intercepts))), intercepts])
 
-    return MeanModel(inverse_link, coefficients, levels)
+    return MeanModel(inverse_link, coefficients, [*map(level_name, levels)])

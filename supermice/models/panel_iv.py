@@ -91,6 +91,9 @@ class LinearModels(OwnParser):
         """Say whether two names of a covariance or a weighting matrix mean one estimator."""
         return self._estimator(name) == self._estimator(other)
 
+    def regressors(self, model: Any) -> pd.DataFrame:
+        return model.exog.pandas
+
     def index(self, sample: CompletedSample, init: dict[str, Any]) -> pd.Index:
         """Give the index that the model needs."""
         return pd.RangeIndex(len(sample.index))

@@ -21,12 +21,12 @@ from supermice.formula import (
     factor_of,
     get_column,
     name_in,
-    quote,
     syntax,
 )
 from supermice.formula.expressions import read_expression, written_out
 from supermice.formula.parsing import SHIFTS
 from supermice.formula.within import grouped_by, reads_values
+from supermice.models.arguments import LABELS, column
 from supermice.models.likelihoods import Generalized, Likelihood, Multinomial, ProportionalHazards
 from supermice.survey import Survey
 from supermice.survey.description import replicate_method
@@ -181,7 +181,7 @@ class ModelSpec:
     def sampled_groups(self) -> tuple[Expression, ...]:
         """The model's `groups`, and a survey's PSUs."""
         units = self.survey.first_stage if self.survey else ()
-        return (*self.groups, *(Expression(quote(name), (name,), Namespace()) for name in units))
+        return (*self.groups, *map(column, units))
 
     @property
     def weight_columns(self) -> tuple[Hashable, ...]:
@@ -225,16 +225,27 @@ class ModelSpec:
         instruments = self.instruments.codes if self.instruments else ()
         return (*self.predictors.codes, *instruments, *(() if self.is_cox else self.outcome.codes))
 
+    @cached_property
+    def codes(self) -> tuple[str, ...]:
+        """The expressions of its formulas, and of the arguments that are no labels."""
+        given = (own for key, own in self.arguments.items() if key.split(".")[-1] not in LABELS)
+        roles = [*(role for own in given for role in own), *self.row_weights]
+        return (*(code for own in self.formulas for code in own.codes), *(r.code for r in roles))
+
+    @cached_property
+    def group_keys(self) -> tuple[Hashable, ...]:
+        """The columns that those group by, as ``x.groupby(g)`` does."""
+        keys = dict.fromkeys(name for code in self.codes for name in grouped_by(code))
+        return tuple(name for name in keys if name in self.variables)
+
     def labels(self, frame: pd.DataFrame) -> tuple[Hashable, ...]:
         """List the columns that the analysis takes by their levels."""
         bare = [self.strata.code] if self.strata else []
         bare += self.outcome.codes if isinstance(self.likelihood, Multinomial) else ()
         names = [factor_of(code, frame) for formula in self.formulas for code in formula.codes]
         names += [name_in(syntax(code)) for code in bare]
-        codes = self.predictors.codes
-        keys = {name for code in codes for name in grouped_by(code)}
-        keys = {name for name in keys if not any(reads_values(code, name) for code in codes)}
-        names += [n for n in self.variables if n in keys and not get_column(frame, n).hasnans]
+        keys = (n for n in self.group_keys if not any(reads_values(c, n) for c in self.codes))
+        names += [name for name in keys if not get_column(frame, name).hasnans]
         return tuple(name for name in dict.fromkeys(names) if name is not None)
 
     def lag(self, name: Hashable, columns: Collection[Hashable]) -> Expression:

@@ -61,9 +61,13 @@ def predictor_units(values: Floats, step: float) -> Floats:
     return np.where(is_indicator(values), np.ptp(values, axis=-1) / step, values.std(axis=-1))
 
 
-def center_and_unit(values: Floats) -> tuple[Floats, Floats]:
-    """Give each row's mean and standard deviation, as columns. A constant row has the unit 1."""
-    center, spread = values.mean(axis=-1, keepdims=True), values.std(axis=-1, keepdims=True)
+def center_and_unit(values: Floats, step: float | None = None) -> tuple[Floats, Floats]:
+    """Give each row's mean and standard deviation, as columns. A constant row has the unit 1.
+
+    With an indicator's `step`, the units are the `predictor_units`.
+    """
+    center = values.mean(axis=-1, keepdims=True)
+    spread = (values.std(axis=-1) if step is None else predictor_units(values, step))[..., None]
     return center, np.where(varies(spread, center), spread, 1)
 
 

@@ -6,7 +6,7 @@ import pyfixest
 import pytest
 import statsmodels.formula.api as smf
 from linearmodels import IV2SLS, FamaMacBeth, PanelOLS
-from statsmodels.api import GEE, GLM, GLS, OLS, WLS, MixedLM, ZeroInflatedPoisson
+from statsmodels.api import GEE, GLM, GLS, OLS, WLS, MixedLM, PHReg, ZeroInflatedPoisson
 
 from supermice import MICE, MICEData, Survey, pool, pool_means
 from supermice.analysis.resamples import Resamples
@@ -498,3 +498,24 @@ def test_a_fama_macbeth_regression_is_not_resampled_by_its_units(rng):
     frame.iloc[0, 0] = np.nan
     with pytest.raises(SettingError, match="bootstrap"):
         MICE("y ~ 1 + x", FamaMacBeth, frame, rng=1).fit(1, bootstrap=10)
+
+
+def test_groups_that_are_given_as_values_are_resampled_as_a_column_is():
+    frame = workers()[["firm", "x", "y"]]
+    named, given = (
+        MICE("y ~ x", GEE, MICEData(frame, rng=1), init_kwds={"groups": own}).fit(2, bootstrap=10)
+        for own in ("firm", frame["firm"].to_numpy())
+    )
+    assert given.results_list[0].model.num_group == named.results_list[0].model.num_group > 25
+
+
+def test_a_stratified_cox_model_keeps_each_stratum_s_hazard(rng):
+    site, x = np.arange(900) // 30, rng.normal(size=900)
+    time = rng.exponential(np.exp(-x - 1.5 * rng.normal(size=30)[site]))
+    full = pd.DataFrame({"time": time, "x": x, "site": site})
+    data = MICEData(
+        full.assign(x=full["x"].mask(full.index % 2 == 0)), method="norm", groups="site", rng=1
+    )
+    results = MICE("time ~ x", PHReg, data, init_kwds={"strata": "site"}).fit(5, bootstrap=10)
+    whole = PHReg(time, x[:, None], strata=site).fit()
+    assert results.params["x"] == pytest.approx(whole.params[0], abs=0.15)

@@ -253,7 +253,7 @@ def test_a_summary_in_the_engines_own_words_is_held_for_new_rows(term, model):
 def test_the_quick_least_squares_says_all_that_statsmodels_does():
     frame = example_data().dropna()
     quick, slow = (
-        vars(MICE("y ~ x + job", OLS, [frame] * 2, fit_kwds=kwds).fit()._summaries[0])
+        vars(MICE("I(y*2) ~ x + job", OLS, [frame] * 2, fit_kwds=kwds).fit()._summaries[0])
         for kwds in ({}, {"method": "qr"})
     )
     for key, value in slow.items():

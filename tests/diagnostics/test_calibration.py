@@ -144,3 +144,11 @@ def test_values_that_no_draw_within_the_bounds_could_reach_are_not_hidden(rng):
     data.set_imputer("v", bounds=(None, 0))
     with pytest.raises(SettingError, match="could be hidden"):
         calibration(data.generate(2, 2))
+
+
+def test_ignored_rows_are_not_hidden():
+    data = linear(2000)
+    ignored = np.arange(2000) % 2 == 0
+    data["x"] += 8 * ignored
+    row = calibration(MICEData(data, method="norm", ignore=ignored, rng=0).generate(2)).table
+    assert row.loc["x", "coverage_90"] == pytest.approx(0.9, abs=0.06)

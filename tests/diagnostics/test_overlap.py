@@ -51,3 +51,15 @@ def test_rows_that_no_model_learns_from_give_no_overlap(rng):
     x = np.where((z > 0) & ~ignored, np.nan, rng.normal(size=2000))
     sets = MICEData(pd.DataFrame({"x": x, "z": z}), ignore=ignored, rng=1).generate(1, 1)
     assert overlap(sets).loc["x", "overlap"] < 0.15
+
+
+@pytest.mark.parametrize("where", [None, "smoker == 1"])
+def test_rows_whose_value_is_fixed_are_no_extrapolation(rng, where):
+    smoker, z = rng.random(2000) < 0.3, rng.normal(size=2000)
+    cigarettes = np.where(rng.random(2000) < 0.3, np.nan, smoker * rng.poisson(2, 2000))
+    data = MICEData(pd.DataFrame({"smoker": 1 * smoker, "z": z, "y": cigarettes}), rng=1)
+    if where:
+        data.set_imputer("y", where=where, otherwise=0)
+    row = overlap(data.generate(1, 1)).loc["y"]
+    assert row["observed"] + row["missing"] == smoker.sum()
+    assert row["overlap"] > 0.85

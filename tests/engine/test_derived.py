@@ -270,3 +270,44 @@ def test_a_part_of_a_composition_cannot_be_derived(rng):
     data.set_composition(["a", "b", "c"], 1)
     with pytest.raises(SettingError, match="part of a composition"):
         data.set_derived("a", "u / 2")
+
+
+def test_a_derived_term_s_source_is_not_computed_from_the_outcome(rng):
+    x, noise = rng.normal(size=(2, 1000))
+    frame = pd.DataFrame({"x": x, "y": x + x**2 + noise, "gap": -(x**2) - noise})
+    frame.loc[::3, ["x", "gap"]] = np.nan
+    data = MICEData(frame, method="pmm", rng=1)
+    data.set_derived("square", "x**2")
+    results = MICE("y ~ square", OLS, data).fit(3, 5)
+    assert results.params["square"] == pytest.approx(np.polyfit(x**2, frame["y"], 1)[0], abs=0.15)
+
+
+def test_a_part_with_only_an_upper_bound_does_not_pile_up_at_zero(rng):
+    parts = 100 * rng.dirichlet([1.5, 4, 6], 600)
+    frame = pd.DataFrame(parts, columns=[*"abc"]).assign(z=rng.random(600))
+    frame.loc[::2, [*"abc"]] = np.nan
+    data = MICEData(frame, method="norm", rng=1)
+    data.set_composition([*"abc"], 100)
+    data.set_imputer("a", bounds=(None, 100))
+    assert (data.generate(1, 3)[0]["a"] > 1e-6).all()
+
+
+def test_parts_in_multiples_of_five_stay_so(rng):
+    frame = pd.DataFrame(5.0 * rng.multinomial(20, [0.3, 0.3, 0.4], 300), columns=[*"abc"])
+    data = MICEData(hide(frame, dict.fromkeys("abc", 0.3)), method="norm", rng=1)
+    data.set_composition([*"abc"], 100)
+    filled = data.generate(1, 3)[0]
+    assert (filled % 5 == 0).all(axis=None) and (filled.sum(axis=1) == 100).all()
+
+
+def test_a_skipped_part_of_a_composition_keeps_its_value(rng):
+    works = np.arange(400) % 2
+    hours = works * rng.integers(4, 10, 400), rng.integers(6, 10, 400)
+    full = pd.DataFrame({"work": hours[0], "sleep": hours[1], "rest": 24 - sum(hours)})
+    frame = hide(full, dict.fromkeys(full, 0.3)).assign(works=works)
+    data = MICEData(frame.assign(work=frame["work"].where(works == 1)), method="pmm", rng=1)
+    data.set_composition([*full], 24)
+    data.set_imputer("work", where="works == 1", otherwise=0, bounds=(1, 20))
+    filled = data.generate(1, 3)[0]
+    assert ((filled["work"] == 0) == (works == 0)).all()
+    assert (filled[[*full]].sum(axis=1) == 24).all()

@@ -1,5 +1,7 @@
 """A frame's index, dtypes, names and units change nothing, and come back as they were."""
 
+from decimal import Decimal
+
 import numpy as np
 import pandas as pd
 import pytest
@@ -8,7 +10,7 @@ from hypothesis import strategies as st
 from pandas.testing import assert_frame_equal
 from statsmodels.api import OLS
 
-from supermice import MICE, MICEData
+from supermice import MICE, DataError, MICEData
 from tests.columns.dtypes import EXAMPLES
 from tests.engine.frames import assert_completes, draws, hide, simple, tangled
 
@@ -161,3 +163,19 @@ def test_a_frame_with_nothing_missing_comes_back():
     data = MICEData(frame, rng=1)
     for filled in (*data.generate(2), data.next_sample()):
         assert_frame_equal(filled, frame)
+
+
+@pytest.mark.parametrize("kind", [float, Decimal])
+def test_a_row_of_totals_is_refused_in_any_kind_of_number(rng, kind):
+    frame = pd.DataFrame(rng.integers(1, 99, (30, 2)), columns=["a", "b"])
+    frame.loc[30] = frame.sum()
+    frame = frame.map(lambda value: kind(int(value))).astype(object)
+    with pytest.raises(DataError, match="row of totals"):
+        MICEData(frame).generate(1)
+
+
+def test_a_gap_s_marker_in_the_first_row_is_no_second_header(rng):
+    frame = pd.DataFrame(rng.normal(size=(30, 2)).astype(str), columns=["a", "b"])
+    frame.loc[0] = "."
+    with pytest.raises(DataError, match="na_values"):
+        MICEData(frame).generate(1)

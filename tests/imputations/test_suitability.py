@@ -288,3 +288,13 @@ def test_a_derived_logarithm_may_be_the_caller_s_own_function(rng):
     data = MICEData(frame, rng=1)
     data.set_derived("lx", "logged(x)")
     assert MICE("y ~ lx", OLS, data.generate(3, 2)).fit().params["lx"] == pytest.approx(1, abs=0.1)
+
+
+def test_uneven_weights_do_not_hide_an_interaction():
+    for seed in range(6):
+        rng = np.random.default_rng(seed)
+        x, z, noise, w = rng.normal(size=(4, 1000))
+        full = pd.DataFrame({"y": x + z + x * z / 4 + noise, "x": x, "z": z, "w": np.exp(1.5 * w)})
+        sets = MICEData(hide(full, {"x": 0.4}), method="norm", rng=1).generate(2, 1)
+        with pytest.raises(SettingError, match="without the term x:z"):
+            MICE("y ~ x * z", WLS, sets, init_kwds={"weights": "w"}).fit()

@@ -5,6 +5,7 @@ import pandas as pd
 import pytest
 import statsmodels.api as sm
 import statsmodels.formula.api as smf
+from linearmodels.iv import AbsorbingLS
 from numpy.testing import assert_allclose
 from scipy import special
 from statsmodels.base.model import GenericLikelihoodModel
@@ -214,3 +215,10 @@ class TestMasksOfIncompleteColumns:
         data = MICEData(self.frame, method="pmm", rng=1)
         results = MICE("y ~ z", sm.OLS, data, init_kwds={"subset": mask}).fit(n_imputations=2)
         assert_allclose(results.params, smf.ols("y ~ z", self.frame[mask]).fit().params)
+
+
+def test_fits_with_absorbed_effects_are_pooled(rng):
+    x, y = rng.normal(size=(2, 200))
+    absorb = pd.DataFrame({"g": pd.Categorical(np.arange(200) % 10)})
+    fit = AbsorbingLS(pd.Series(y, name="y"), pd.DataFrame({"x": x}), absorb=absorb).fit()
+    assert pool([fit] * 2).params["x"] == pytest.approx(fit.params["x"])

@@ -157,3 +157,19 @@ def test_a_lag_follows_the_caller_s_value_when_the_analysis_was_stated(rng):
     assert first.params.iloc[1] < 1
     for source in data, first.imputations:
         assert at(1, source).fit().params.iloc[1] > 1.9
+
+
+def test_a_lag_never_crosses_units_whose_column_was_renamed():
+    frame = hide(delayed(40, 5).assign(year=np.arange(200)), {"y": 0.1})
+    sets = MICEData(frame, groups="id", time="year", method="norm", rng=1).generate(2, 1)
+    renamed = sets.transform(lambda own: own.rename(columns={"id": "unit"}))
+    with pytest.raises(SettingError, match="needs a panel"):
+        MICE("y ~ lag(x)", OLS, renamed, compatible=False).fit()
+    clusters = {"cov_type": "cluster", "cov_kwds": {"groups": "unit"}}
+    assert MICE("y ~ lag(x)", OLS, renamed, fit_kwds=clusters, compatible=False).fit().nobs == 160
+
+
+def test_an_outcome_s_deviation_names_the_groups():
+    data = MICEData(hide(delayed(40, 5), {"x": 0.2}), method="norm", rng=1)
+    sets = MICE("I(y - y.groupby(id).transform('mean')) ~ x", OLS, data).generate(2, 1)
+    assert sets.record.groups == ("id",)

@@ -117,10 +117,11 @@ def test_an_order_does_not_shrink_the_variance_of_the_draws(rng):
     )
 
 
-def test_an_order_that_is_given_as_a_bound_does_not_move_the_mean_either(rng):
+@pytest.mark.parametrize("method", ["superlearner", "norm"])
+def test_an_order_that_is_given_as_a_bound_does_not_move_the_mean_either(rng, method):
     total = rng.uniform(5, 10, 3000)
     frame = pd.DataFrame({"total": total, "part": total - rng.gamma(0.7, 1.5, 3000)})
-    data = MICEData(hide(frame, {"part": 0.5}), rng=1)
+    data = MICEData(hide(frame, {"part": 0.5}), method=method, rng=1)
     data.set_imputer("part", bounds=(None, "total"))
     parts = np.array([filled["part"] for filled in data.generate(5)])
     assert (parts <= total).all()
@@ -464,3 +465,10 @@ def test_a_source_that_is_solved_for_keeps_to_its_thousands(rng):
     frame = pd.DataFrame({"income": income, "size": size, "each": (income / size).round()})
     filled = MICEData(hide(frame, {"income": 0.3}), rng=1).generate(1, 1)[0]
     np.testing.assert_array_equal(filled["income"], income)
+
+
+def test_a_duration_of_zero_may_leave_a_column_without_a_value(rng):
+    days = rng.integers(0, 4, 600)
+    cost = np.where((days == 0) | (rng.random(600) < 0.1), np.nan, rng.gamma(3, 1 + days))
+    frame = pd.DataFrame({"stay": pd.to_timedelta(days, "D"), "cost": cost})
+    assert (MICEData(frame, rng=1).generate(1, 1)[0]["cost"].isna() == (days == 0)).all()

@@ -9,14 +9,13 @@ from supermice.columns import Column, Labels
 from supermice.columns.cells import are_long
 from supermice.engine.plan.analyses import Analyses
 from supermice.engine.record.notices import Topic, absence_error
-from supermice.engine.sampler.constraints import crossed, holds, limits
+from supermice.engine.sampler.constraints import check_room, holds, limits
 from supermice.engine.sampler.drawing import log_odds_shifts
 from supermice.engine.sampler.state import State
 from supermice.engine.spec.steps import Step
 from supermice.engine.spec.table import Table
 from supermice.exceptions import DataError, SettingError
 from supermice.formula import Expression, columns_in, get_column
-from supermice.formula.subsets import membership
 from supermice.methods.registry import name_of
 from supermice.models import ModelSpec
 from supermice.multilevel.structure import Groups
@@ -52,11 +51,10 @@ def check_delta(column: Column, names_levels: bool, example: Callable[[object], 
 def check_analyzable(analyses: Analyses, frame: pd.DataFrame) -> None:
     """Refuse an analysis that needs cells which will not be imputed, or digits that they lose."""
     table = analyses.trial.table
-    read = analyses.trial.reader(np.arange(table.n_rows), {})
     for spec in analyses.specs:
         if table.lacks_any(spec.columns).any():
             _check_digits(spec, analyses.trial, frame)
-        rows = membership(spec.subset, spec.lagged, read, table.n_rows) > 0
+        rows = analyses.rows_of(spec)
         for name, rule, _ in table.absences:
             if name in spec.columns and (rows & table.blank.get(name, False)).any():
                 raise absence_error(name, rule.condition)
@@ -86,9 +84,7 @@ def _check_bounds(state: State, step: Step) -> None:
     if state.table.columns[name].kind != "numeric":
         raise SettingError(f"bounds= is for numbers, and {name!r} is imputed as categories.")
     rows = rows[~state.table.lacks_any(imputer.limit_columns)[rows]]
-    low, high = limits(state, name, imputer, rows)
-    if (low > high).any():
-        raise crossed(state, name, rows[low > high])
+    check_room(state, name, rows, *limits(state, name, imputer, rows))
 
 
 def _check_inputs(table: Table, step: Step) -> None:

@@ -10,13 +10,12 @@ import pandas as pd
 
 from supermice.arrays import Floats, as_category, has_labels, is_category
 from supermice.columns import Labels, Numbers, read_column, read_numbers
-from supermice.columns.numbers import Periods, are_years
+from supermice.columns.numbers import Periods, are_years, is_date
 from supermice.engine.record import Notice, Record, Topic
 from supermice.engine.spec.settings import Settings
 from supermice.engine.spec.table import Table, are_too_many
 from supermice.formula import Expression, factor_of, get_column, name_in, syntax, variables
 from supermice.formula.rows import complete
-from supermice.formula.within import grouped_by
 from supermice.models import ModelSpec
 from supermice.multilevel.structure import Groups, Structure
 from supermice.survey import Survey
@@ -162,14 +161,17 @@ def _is_timed(series: pd.Series) -> bool:
 
 
 def is_calendar(series: pd.Series) -> bool:
-    """Say whether a column has times or years."""
+    """Say whether a column has dates or years."""
     numbers, own = _stored(series)
-    return _is_timed(series) or (numbers is not None and are_years(numbers.encode(own)))
+    if isinstance(numbers, Periods):
+        return is_date(numbers)
+    return numbers is not None and are_years(numbers.encode(own))
 
 
 def _seems_time(series: pd.Series) -> bool:
-    """Say whether a column is a calendar's, or has the name of a time."""
-    return bool(is_calendar(series) or _TIMES.fullmatch(str(series.name).lower()))
+    """Say whether a column has times or years, or the name of a time."""
+    is_named = bool(_TIMES.fullmatch(str(series.name).lower()))
+    return is_named or _is_timed(series) or is_calendar(series)
 
 
 def _unit_first(stated: list[pd.Series]) -> list[pd.Series]:
@@ -210,7 +212,7 @@ def _of_analyses(
         strata = _evaluate(frame, spec.strata) if spec.strata else pd.Series()
         if are_too_many(strata.nunique()) and not strata.hasnans:
             yield strata
-        for name in (name for code in spec.predictors.codes for name in grouped_by(code)):
+        for name in spec.group_keys:
             series = get_column(frame, name) if name in variables(frame) else pd.Series()
             if series.nunique() >= MANY_LEVELS and not series.hasnans:
                 yield series.rename(name)
@@ -358,12 +360,12 @@ def _found_time(frame: pd.DataFrame, table: Table, unit: Groups) -> pd.Series | 
         if values is None or not np.isfinite(values).all():
             continue
         count = len(pd.unique(values))
-        is_date = _is_timed(series) or (is_category(series) and as_category(series).cat.ordered)
+        is_dated = _is_timed(series) or (is_category(series) and as_category(series).cat.ordered)
         if count < longest or (gaps := _gaps(values, unit)) is None:
             continue
         regular = len(_usual(gaps, 0.5)) >= _REGULAR * len(gaps) and count < len(values)
-        if is_date or regular or count <= min(2 * longest, len(values) / _ROWS_OF_A_WAVE):
-            is_time = is_date or _seems_time(series)
+        if is_dated or regular or count <= min(2 * longest, len(values) / _ROWS_OF_A_WAVE):
+            is_time = is_dated or _seems_time(series)
             if is_time or not (pd.Series(values).groupby(unit.codes).diff() < 0).any():
                 found.append(((not is_time, count), series))
     return min(found, key=lambda pair: pair[0])[1] if found else None

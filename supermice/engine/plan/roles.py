@@ -24,7 +24,7 @@ from supermice.engine.spec.table import (
     counts_rows,
 )
 from supermice.exceptions import DataError, SettingError
-from supermice.formula import factor_of, get_column
+from supermice.formula import Expression, factor_of, get_column
 from supermice.methods.base import Method
 from supermice.models import ModelSpec
 
@@ -193,5 +193,7 @@ def with_default_bounds(settings: Settings) -> Settings:
     imputers = dict(settings.imputers)
     for name in settings.parts:
         imputer = settings.imputer(name)
-        imputers[name] = replace(imputer, bounds=imputer.bounds or (0.0, None))
+        low, high = imputer.bounds or (None, None)
+        low = low if isinstance(low, Expression) else max(low or 0.0, 0.0)
+        imputers[name] = replace(imputer, bounds=(low, high))
     return replace(settings, imputers=imputers)

@@ -16,7 +16,7 @@ from supermice.engine.plan.declared import as_declared, limiting
 from supermice.engine.plan.deduction import blanked, with_absences
 from supermice.engine.plan.grouping import Grouping, is_calendar
 from supermice.engine.record import Notice, Topic
-from supermice.engine.sampler.passive import Computed, in_order, sources_of
+from supermice.engine.sampler.passive import Computed, ancestors, in_order, sources_of
 from supermice.engine.spec.regression import regressions_of
 from supermice.engine.spec.settings import ColumnSettings, Settings
 from supermice.engine.spec.table import Table
@@ -205,7 +205,9 @@ def _applied(
             *(v for v in variables[at:] if v not in rule.variables),
         ]
     outcomes = {name for spec in specs for name in spec.outcome_columns}
-    covariates = {n for s in specs for r in regressions_of(s) for n in r.covariates} - outcomes
+    named = {n for s in specs for r in regressions_of(s) for n in r.covariates} - outcomes
+    covariates = ancestors(named, settings.derived) - outcomes
+    outcomes = ancestors(outcomes, settings.derived) - covariates
     search = RuleSearch(
         variables,
         table.missing.keys(),

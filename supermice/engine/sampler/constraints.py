@@ -46,12 +46,14 @@ def limits(
     return evaluate(low, -np.inf), evaluate(high, np.inf)
 
 
-def crossed(state: State, name: Hashable, rows: Ints) -> SettingError:
-    """Build the error for rows whose bounds allow nothing."""
-    return SettingError(
-        f"The bounds of {name!r} leave no possible value in {len(rows)} rows, first at index "
-        f"{state.table.index[rows[0]]!r}."
-    )
+def check_room(state: State, name: Hashable, rows: Ints, low: Floats, high: Floats) -> None:
+    """Refuse bounds that leave some rows no value, or no whole one where the column needs that."""
+    whole = getattr(state.table.columns[name], "whole", False)
+    if len(rows := rows[(np.ceil(low) if whole else low) > high]):
+        raise SettingError(
+            f"The bounds of {name!r} leave no possible value in {len(rows)} rows, first at index "
+            f"{state.table.index[rows[0]]!r}."
+        )
 
 
 def holds(
@@ -197,14 +199,11 @@ def draw_in_tail(
         report_fallback("no observed value agreed with a follow-up answer")
         return np.where(rest, rejected[:, 0], values)
     low, high = limits(state, step.name, step.imputer, rows[rest])
-    if (low > high).any():
-        raise crossed(state, step.name, rows[rest][low > high])
+    check_room(state, step.name, rows[rest], low, high)
     if step.rules is not None:
         low, high = _within_rules(state, step, rows[rest], low, high)
     tail = draw_normal(center[rest], spread[rest], rng, 1, low, high)[:, 0]
     whole = getattr(column, "whole", False)
-    if whole and (np.ceil(low) > high).any():
-        raise crossed(state, step.name, rows[rest][np.ceil(low) > high])
     tail = np.clip(tail, *((np.ceil(low), np.floor(high)) if whole else (low, high)))
     known = np.union1d(observed, rejected[rest])
     if len(known) > 1 and (size := lattice_step(known)):

@@ -117,7 +117,7 @@ class PredictorDesign:
                 'Keep its columns in range with bounds=, or impute them with method="pmm".'
             )
         if not self._predictors.raw:
-            center, unit = center_and_unit(values[:, state.table.learn])
+            center, unit = center_and_unit(values[:, state.table.learn], INDICATOR_STEP)
             values = (values - center) / unit
         self._evaluated[term] = versions, values
         return values

@@ -172,6 +172,9 @@ class Sampler:
         X, inputs = self._arguments(rows)
         if isinstance(column, Labels):
             return self._classes(X, rng, size, inputs)
+        if self._learned_orders and "low" in inputs and not self.fitted.method.needs_bounds:
+            # The tilt needs the model's own moments. Draws beyond the bounds are then rejected.
+            inputs |= {"low": np.full(len(rows), -np.inf), "high": np.full(len(rows), np.inf)}
         values = self._draw(X, rng, size, inputs)
         if delta is None:
             return column.snap(values)

@@ -9,7 +9,7 @@ import numpy as np
 from numpy.random import Generator
 from statsmodels.genmod.families import Family
 
-from supermice.arrays import Bools, Floats, Ints
+from supermice.arrays import Bools, Floats, Ints, copy_numbers
 from supermice.engine.sampler.state import State
 from supermice.engine.smcfcs.design import OutcomeDesign
 from supermice.engine.smcfcs.effects import DrawnEffects, Intercepts, RandomEffects
@@ -95,9 +95,9 @@ class Equation:
 
 def _apart(strata: Floats, rows: Ints) -> Floats:
     """Give the strata of resampled `rows`. If they are repeated whole, each copy is a stratum."""
-    groups = Groups.of("", strata[rows])
-    are_whole = groups.refines(Groups.of("", np.bincount(rows)[rows]))
-    return groups.copies(rows).codes.astype(float) if are_whole else strata[rows]
+    are_whole = Groups.of("", strata[rows]).refines(Groups.of("", np.bincount(rows)[rows]))
+    # The first copy keeps its code, by which a candidate's row finds its baseline hazard.
+    return strata[rows] + are_whole * copy_numbers(rows) * (np.nanmax(strata) + 1)
 
 
 class EquationSampler:
