@@ -1,5 +1,6 @@
 """Names for the array types that pass between the layers."""
 
+from collections.abc import Mapping
 from typing import Any
 
 import numpy as np
@@ -81,3 +82,25 @@ def class_codes(classes: Floats, y: Floats) -> Floats:
 def copy_numbers(keys: NDArray[Any]) -> Ints:
     """Number the copies of each key 0, 1, ..., as those of a row in a resample."""
     return pd.Series(keys).groupby(keys).cumcount().to_numpy()
+
+
+def contents(value: object) -> object:
+    """Give a key for all of a value's contents. The text of an array would round and shorten it."""
+    if isinstance(value, np.ndarray) and not value.dtype.hasobject:
+        own, kind = np.asarray(value), value.dtype.kind
+        if kind in "bf" or (kind in "iu" and (np.abs(own.astype(float)) < EXACT_INTEGERS).all()):
+            own = own.astype(float) + 0.0  # The sum makes 0.0 of -0.0.
+        return own.shape, own.dtype.str, own.tobytes()
+    if isinstance(value, pd.Series | pd.DataFrame):
+        return contents(value.index), contents(value.to_numpy())
+    if isinstance(value, pd.Index):
+        return contents(value.to_numpy())
+    if isinstance(value, np.ndarray):
+        value = value.tolist()
+    if isinstance(value, Mapping):
+        value = sorted(value.items(), key=lambda item: repr(item[0]))
+    if isinstance(value, list | tuple):
+        return tuple(map(contents, value))
+    if isinstance(value, set | frozenset):
+        return "set", contents(sorted(value, key=repr))
+    return value if pd.api.types.is_hashable(value) else repr(value)

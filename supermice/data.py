@@ -9,7 +9,7 @@ import pandas as pd
 from numpy.random import RandomState
 from statsmodels.imputation import mice
 
-from supermice.columns import as_frame, copy_frame
+from supermice.columns import copy_frame
 from supermice.conversion import imputer_arguments, incomplete_frame
 from supermice.engine.plan import arguments
 from supermice.engine.plan.arguments import Names, read_names
@@ -17,7 +17,7 @@ from supermice.engine.plan.derivation import read_composition
 from supermice.engine.plan.plan import Plan
 from supermice.engine.run import DEFAULT_IMPUTATIONS, Run
 from supermice.engine.spec.settings import Settings
-from supermice.engine.spec.table import check_frame
+from supermice.engine.spec.table import read_frame
 from supermice.engine.workspace import Workspace
 from supermice.exceptions import SettingError, check_count
 from supermice.formula import read_expression, variables
@@ -118,8 +118,7 @@ class MICEData(Inherited):
         survey: Survey | None = None,
     ) -> None:
         # The base constructor is not called: it drops rows, resets the index and refuses text.
-        data = as_frame(data)
-        check_frame(data)
+        data = read_frame(data)
         columns, survey = data.columns, inherited_survey(survey, None)
         settings = Settings(
             *arguments.read_methods(method, columns),

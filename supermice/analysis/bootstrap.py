@@ -12,7 +12,13 @@ import numpy as np
 import pandas as pd
 
 from supermice.analysis.fits import Analysis
-from supermice.analysis.group_terms import NOTE, like_sample, with_identifiers, without_groups
+from supermice.analysis.group_terms import (
+    NOTE,
+    like_sample,
+    unmoved,
+    with_identifiers,
+    without_groups,
+)
 from supermice.analysis.resamples import Resamples
 from supermice.analysis.sets import Sets
 from supermice.analysis.weighted import call, check_weighted, describe_survey, estimates_like
@@ -270,21 +276,16 @@ def _check_function(spec: ModelSpec, sets: Sets, resamples: Resamples) -> None:
             return call(spec, labels.relabeled(frame, np.arange(len(frame))), weights)
         return None
 
-    def is_same(own: FitSummary | None) -> bool:
-        assert whole is not None
-        return own is not None and np.allclose(
-            estimates_like(whole, own), whole.params, rtol=1e-5, atol=1e-12, equal_nan=True
-        )
-
     # A function that fails is reported with the resamples, and a random one shows nothing here.
     plain = Resamples(len(frame))
-    if (whole := attempt(plain)) is None or not is_same(attempt(plain)):
+    whole, again = attempt(plain), attempt(plain)
+    if not (whole and again and np.array_equal(whole.params, again.params, equal_nan=True)):
         return
     if is_weighted:
         check_weighted(spec, frame, weights, whole)
     for name in names:
         numberings = replace(plain, identifiers=frozenset([name])).turns()
-        if not all(is_same(attempt(labels)) for labels in numberings):
+        if not all(own and unmoved(whole, own).all() for own in map(attempt, numberings)):
             raise SettingError(
                 f"The function's estimates rest on the labels in {name!r}, which a resample "
                 "numbers anew to tell a group's copies apart. Use that column only to group the "

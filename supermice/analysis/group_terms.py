@@ -11,6 +11,7 @@ from supermice.analysis.fits import Analysis
 from supermice.analysis.resamples import Resamples
 from supermice.analysis.sets import Sets
 from supermice.analysis.weighted import estimates_like
+from supermice.arrays import Bools
 from supermice.exceptions import PoolingError, SettingError, SupermiceError, quietly
 from supermice.formula import factor_of, get_column
 from supermice.formula.parsing import columns_in
@@ -22,8 +23,15 @@ NOTE = (
     "Each resample has other groups of {}, so their coefficients are left out, with the intercept "
     "and any others that rest on the reference group."
 )
-#: Two fits of one model may differ by this share of a standard error, as optimizers leave them.
-_TOLERANCE = 0.02
+#: Two fits of one model may differ by these shares of a standard error and of an estimate, as
+#: optimizers leave them.
+_OF_AN_ERROR, _OF_AN_ESTIMATE = 0.02, 1e-3
+
+
+def unmoved(whole: FitSummary, own: FitSummary) -> Bools:
+    """Flag the estimates that a fit with other labels of the groups has too."""
+    slack = _OF_AN_ERROR * np.sqrt(np.fmax(whole.cov.diagonal(), 0)) + 1e-12
+    return np.isclose(estimates_like(whole, own), whole.params, _OF_AN_ESTIMATE, slack, True)
 
 
 def with_identifiers(
@@ -68,7 +76,6 @@ def without_groups(spec: ModelSpec, sample: Sets, basis: Sets, whole: FitSummary
     assert sample.resamples is not None
     names = sorted(sample.resamples.leveled, key=str)
     kept = ~np.isin(whole.columns, [*whole.intercepts])
-    tolerance = _TOLERANCE * np.sqrt(np.fmax(whole.cov.diagonal(), 0))
     for turned in sample.resamples.turns():
         try:
             with quietly():
@@ -78,7 +85,7 @@ def without_groups(spec: ModelSpec, sample: Sets, basis: Sets, whole: FitSummary
                 f"A resample has its own levels of {names}, so the formula may name none of them "
                 f"as a reference or in a list. With other labels: {error}"
             ) from error
-        kept &= np.isclose(estimates_like(whole, own), whole.params, rtol=1e-6, atol=tolerance)
+        kept &= unmoved(whole, own)
     if not kept.any():
         raise SettingError(
             f"Every coefficient belongs to some groups of {names}, and each resample has other "

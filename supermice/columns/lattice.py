@@ -10,6 +10,8 @@ from supermice.arrays import Bools, Floats, Ints
 FEW_VALUES = 12
 #: A count has values yet unseen if no more rows than this have its largest.
 _TRAILING = 2
+#: More values than this do not all come near a decimal place by chance.
+_MANY_VALUES = 5
 #: Those of shares and of percentages.
 CEILINGS = (1.0, 100.0)
 
@@ -20,23 +22,21 @@ def in_single_precision(values: Floats) -> Bools:
         return values.astype(np.float32) == values
 
 
-def decimal_places(values: Floats, most: int, single: Bools | bool) -> int | None:
-    """Give the fewest places, up to `most`, in which values are exact but for a float's error.
+def lattice_places(values: Floats) -> int | None:
+    """Give the fewest decimal places, up to six, in which values are exact but for a float's error.
 
-    That is the error of single precision where they are `single`, if it is small beside the place.
+    That may be single precision's, if it is small beside the place. A text file holds it in numbers
+    that are no longer single, which takes many values to tell from chance.
     """
-    for places in range(most + 1):
+    single = in_single_precision(values) | (len(values) > _MANY_VALUES)
+    for places in range(7):
         size = np.abs(values) * 10.0**places
+        if size.max() > 1e14:  # Any float would pass.
+            break
         slack = np.maximum(1e-15 * size, np.minimum(2e-7 * size, 0.02) * single)
         if (np.abs(size - np.rint(size)) <= slack).all():
             return places
     return None
-
-
-def lattice_places(values: Floats) -> int | None:
-    """Give up to six `decimal_places`. With over 14 digits, any float would pass."""
-    most = int((np.abs(values).max() <= 1e14 / 10 ** np.arange(7)).sum()) - 1
-    return decimal_places(values, most, in_single_precision(values))
 
 
 def lattice_step(values: Floats) -> float:

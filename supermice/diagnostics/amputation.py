@@ -12,6 +12,7 @@ from supermice.columns import copy_frame
 from supermice.columns.cells import blank_in
 from supermice.diagnostics.variables import read_variables
 from supermice.engine.plan.arguments import Names, read_names
+from supermice.engine.spec.table import read_frame
 from supermice.exceptions import SettingError, check_share, unknown
 from supermice.formula.rows import one_or_several
 from supermice.numerics.logistic import intercept_for
@@ -81,6 +82,7 @@ def ampute(
     if tail not in _TAILS:
         raise unknown("tail", tail, _TAILS)
     mechanism, rng = mechanism.upper(), np.random.default_rng(rng)
+    data = read_frame(data)
     variables = read_variables(data, weights or ())
     scores = {name: standardized(own.values)[0] for name, own in variables.items()}
     if weights is not None and mechanism == "MCAR":

@@ -17,6 +17,7 @@ from supermice.diagnostics.variables import (
     read_variables,
 )
 from supermice.engine.plan.arguments import Names, read_names
+from supermice.engine.spec.table import read_frame
 
 _YEAR = 365.2425
 
@@ -47,6 +48,7 @@ def compare_incomplete(data: pd.DataFrame, columns: Names | None = None) -> pd.D
     >>> compare_incomplete(example_data(), "x").loc["z", "std_difference"].gt(0).tolist()
     [True]
     """
+    data = read_frame(data)
     variables = read_variables(data)
     chosen = data if columns is None else data[list(read_names(columns, data.columns))]
     return compare_rows(variables.values(), np.asarray(missing_cells(chosen).any(axis=1)))

@@ -212,11 +212,14 @@ def _folds(
     """Deal each column's observed cells into folds; -1 marks those that are never hidden."""
     dealt: dict[tuple[bytes, Hashable], Ints] = {}
     first, folds = sets[0], {}
-    levels = {step.name: step.level.factor for step in plan.steps if step.level}
+    levels = {step.name: step.level for step in plan.steps if step.level}
     for name, variable in truth.items():
         seen, fold = np.flatnonzero(modeled_rows(sets, name)[0]), np.full(len(first), -1)
         # A value that belongs to its cluster would be read off the cluster's other rows.
-        clusters = levels.get(name)
+        clusters = levels[name].factor if name in levels else None
+        if clusters:
+            seen = levels[name].members(seen)[0]
+            seen = seen[np.isfinite(variable.values[seen])]
         units = Groups.of("", clusters.codes[seen] if clusters else seen)
         # Columns that go missing together are hidden together, or one would give the other away.
         key = seen.tobytes(), clusters and clusters.name

@@ -5,6 +5,7 @@ import pandas as pd
 
 from supermice.arrays import Bools, Floats, Ints, as_index
 from supermice.diagnostics.variables import missing_cells
+from supermice.engine.spec.table import read_frame
 from supermice.numerics.summaries import patterns
 
 _CHUNK = 20_000
@@ -39,6 +40,7 @@ def md_pattern(data: pd.DataFrame) -> pd.DataFrame:
     >>> md_pattern(example_data()[["y", "x"]])["n_missing"].tolist()
     [0, 1]
     """
+    data = read_frame(data)
     order, patterns, counts = distinct_patterns(missing_cells(data))
     own = {"count": counts, "n_missing": patterns.sum(axis=1)}
     names = [f"{name} (column)" if name in own else name for name in data.columns[order]]
@@ -77,6 +79,7 @@ def md_pairs(data: pd.DataFrame) -> dict[str, pd.DataFrame]:
     >>> int(md_pairs(example_data())["rr"].loc["y", "z"])
     200
     """
+    data = read_frame(data)
     counts = pair_counts(missing_cells(data))
     return {
         key: pd.DataFrame(n, data.columns, data.columns, copy=True) for key, n in counts.items()
@@ -120,6 +123,7 @@ def flux(data: pd.DataFrame) -> pd.DataFrame:
     >>> float(flux(example_data()).loc["y", "outflux"])
     1.0
     """
+    data = read_frame(data)
     missing = missing_cells(data)
     pairs, others = pair_counts(missing), missing.shape[1] - 1
     lacking, seen = pairs["mm"].diagonal(), pairs["rr"].diagonal()

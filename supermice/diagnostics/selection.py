@@ -9,6 +9,7 @@ from supermice.arrays import Bools
 from supermice.diagnostics.patterns import pair_counts
 from supermice.diagnostics.variables import missing_cells, read_variables
 from supermice.engine.plan.arguments import Names, read_names
+from supermice.engine.spec.table import read_frame
 from supermice.exceptions import SettingError
 from supermice.numerics.summaries import correlations
 
@@ -52,6 +53,7 @@ def quickpred(
     for name, value in {"mincor": mincor, "minpuc": minpuc}.items():
         if np.ndim(value) or not 0 <= value <= 1:
             raise SettingError(f"{name} must be a number from 0 to 1, not {value!r}.")
+    data = read_frame(data)
     included, excluded = (read_names(names, data.columns) for names in (include, exclude))
     variables = read_variables(data, included)
     if both := [name for name in included if name in excluded]:

@@ -9,12 +9,12 @@ import numpy as np
 import pandas as pd
 
 from supermice.arrays import Bools, Floats, Ints, as_category, as_index, is_category
-from supermice.columns import Column, Labels, as_frame, read_column
+from supermice.columns import Column, Labels, read_column
 from supermice.columns.numbers import Periods, Times, elapsed, is_date
 from supermice.engine.plan.arguments import Names, read_names
 from supermice.engine.plan.plan import Plan
 from supermice.engine.plan.roles import is_running_number
-from supermice.engine.spec.table import check_frame, why_unusable
+from supermice.engine.spec.table import why_unusable
 from supermice.exceptions import DataError, SettingError, in_words, unknown
 from supermice.formula.subsets import meets
 from supermice.imputations import Imputations
@@ -84,7 +84,6 @@ def read_variables(
     frame: pd.DataFrame, named: Container[Hashable] = (), coded: Container[Hashable] = ()
 ) -> dict[Hashable, Variable]:
     """Read the columns that can enter a model. A running number does only if it is `named`."""
-    check_frame(frame)
     found = {}
     for name, series in frame.items():
         try:
@@ -99,8 +98,7 @@ def read_variables(
 
 def missing_cells(frame: pd.DataFrame) -> Bools:
     """Say which cells are missing."""
-    check_frame(frame)
-    return np.array(as_frame(frame).isna(), dtype=bool, order="F")
+    return np.array(frame.isna(), dtype=bool, order="F")
 
 
 def as_table(rows: list[tuple], keys: list[str], fields: list[str]) -> pd.DataFrame:
@@ -142,17 +140,21 @@ def repeatable(source: Any) -> tuple[Imputations, Plan]:
 def modeled_rows(sets: Imputations, name: Hashable) -> tuple[Bools, Bools]:
     """Flag the observed rows that a column's model learns from, and the rows that it draws.
 
-    Neither has a row whose value a condition or a rule fixes, unless the settings are unknown.
+    Neither has a row whose value a condition or a rule fixes, and one row stands for a group that
+    has one value. Without the plan, all the cells count.
     """
     seen = sets.original[name].notna().to_numpy()
     filled = sets._store.imputed([name]) & sets.column(name, 0).notna().to_numpy()
-    if (run := (sets._before_lags or sets)._run) is None:
+    run = (sets._before_lags or sets)._run
+    if run is None or not (steps := [step for step in run.plan.steps if step.name == name]):
         return seen, filled
-    plan = run.plan
-    free = ~plan.ruling.is_fixed(name, lambda _: True)
-    if where := plan.settings.imputer(name).where:
+    learned, drawn = np.zeros((2, len(seen)), dtype=bool)
+    for part in (part for step in steps for part in step.parts):
+        learned[part.training], drawn[part.rows] = True, True
+    free = ~run.plan.ruling.is_fixed(name, lambda _: True)
+    if where := steps[0].imputer.where:
         free &= meets(where, partial(sets.column, i=0))
-    return seen & plan.table.learn & free, filled & free
+    return seen & learned & free, filled & drawn & free
 
 
 def imputed_names(sets: Imputations, columns: Names | None) -> list[Hashable]:

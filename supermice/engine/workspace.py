@@ -9,7 +9,7 @@ import pandas as pd
 from numpy.random import Generator
 
 from supermice.arrays import Bools, Floats
-from supermice.columns import as_frame, copy_frame, fill
+from supermice.columns import copy_frame, fill
 from supermice.columns.cells import blank_in
 from supermice.engine.plan.arguments import read_names
 from supermice.engine.plan.choice import choose_method, own_groups
@@ -27,7 +27,7 @@ from supermice.engine.sampler.fitting import Fitted
 from supermice.engine.sampler.passive import in_order
 from supermice.engine.sampler.state import Checkpoint, filled_cells, starting_cells
 from supermice.engine.spec.settings import ColumnSettings, Settings
-from supermice.engine.spec.table import Table, check_frame, read_table
+from supermice.engine.spec.table import Table, read_frame, read_table
 from supermice.exceptions import DataError, SettingError
 from supermice.formula import Expression, variables
 from supermice.formula.shifts import has_shifts
@@ -164,7 +164,7 @@ class Workspace:
         """Read `data` afresh if more than its imputed cells has changed, and say whether it had."""
         if self._is_unedited(data):
             return False
-        check_frame(data := as_frame(data))
+        data = read_frame(data)
         lost = [name for name in self.original.columns if name not in data.columns]
         if lost or not data.index.equals(self.original.index):
             raise DataError(

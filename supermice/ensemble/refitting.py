@@ -22,12 +22,17 @@ from supermice.ensemble.terms import Terms, evaluate, take
 #: unequal variances. The rest comes from the model, which also sees doubt where rows are few.
 BOOTSTRAP_SHARE = 0.5
 #: A row's leverage counts as at most this: one that a term singles out has no held-out residual.
-MOST_LEVERAGE = 0.5
+_MOST_LEVERAGE = 0.5
 #: Rows are taken so many at a time, so that their terms stay in the cache.
 CHUNK = 4096
 #: Terms with more cells than this are evaluated again for each pass over the rows.
 _KEPT_CELLS = 2**23
 _MOST_PASSES = 30
+
+
+def held_out_factors(leverage: Floats) -> Floats:
+    """Give the ratio of each row's leave-one-out residual to its own."""
+    return 1 / (1 - np.minimum(leverage, _MOST_LEVERAGE))
 
 
 def chunks(n: int) -> Iterator[slice]:
@@ -101,7 +106,7 @@ class Nested:
             coefficients[:, present],
             penalties,
             np.array([fit.edf[-1] for fit in fits]),
-            1 / (1 - np.minimum(leverage, MOST_LEVERAGE)),
+            held_out_factors(leverage),
         )
 
     def only(self, keep: Bools) -> "Nested":

@@ -73,11 +73,14 @@ class Design:
         """The columns of the data that it reads."""
         return tuple(dict.fromkeys(name for term in self.terms for name in term.columns))
 
+    @property
+    def term_names(self) -> Any:
+        """The name of the term to which each column of the matrix belongs."""
+        return np.array([term.name for term in self.terms for _ in term.column_names], dtype=object)
+
     def positions(self, terms: Iterable[CodedTerm]) -> Ints:
         """Give the columns of the matrix that belong to some terms."""
-        names = {term.name for term in terms}
-        widths = [len(term.column_names) for term in self.terms]
-        return np.flatnonzero(np.repeat([term.name in names for term in self.terms], widths))
+        return np.flatnonzero(np.isin(self.term_names, [term.name for term in terms]))
 
     def subset(self, terms: Iterable[CodedTerm]) -> "Design":
         """Keep some terms, coded as they are in the whole."""

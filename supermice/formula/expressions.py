@@ -16,7 +16,7 @@ from typing import Any, cast
 import numpy as np
 import pandas as pd
 
-from supermice.arrays import counted
+from supermice.arrays import contents, counted
 from supermice.exceptions import SettingError, unknown
 from supermice.formula.digits import check_digits
 from supermice.formula.names import Namespace, caller_names, check_known
@@ -101,15 +101,11 @@ def _compiled(code: str) -> CodeType:
 
 def _digest(value: Any) -> str:
     """Give a checksum of a value's contents, as far as its text or its attributes show them."""
-    if isinstance(value, pd.DataFrame | pd.Series | pd.Index | np.ndarray):
-        value = np.ravel(value).tolist()
-    elif isinstance(value, set | frozenset):
-        value = sorted(map(str, value))
-    elif type(value).__repr__ is object.__repr__ and not getattr(value, "__slots__", ()):
+    if type(value).__repr__ is object.__repr__ and not getattr(value, "__slots__", ()):
         # Its text holds only its address.
         state = ((key, inspect.getattr_static(value, key)) for key in dir(value) if key[:2] != "__")
         value = [(key, own) for key, own in state if not hasattr(own, "__get__")]
-    return f"{zlib.crc32(str(value).encode()):08x}"
+    return f"{zlib.crc32(str(contents(value)).encode()):08x}"
 
 
 _CONTAINERS = (np.ndarray, pd.Series, pd.DataFrame, pd.Index, list, tuple, dict, set)

@@ -258,7 +258,7 @@ def carried(
 
 
 def named_shifts(
-    formula: Any, columns: Mapping[Hashable, str], names: Mapping[str, Any]
+    formula: Any, columns: Mapping[Hashable, str], names: Mapping[str, Any], eval_env: Any
 ) -> tuple[Any, dict[str, Expression]]:
     """Put a column's name, such as ``lag2_x``, in the place of each call. Give those calls too.
 
@@ -269,7 +269,8 @@ def named_shifts(
     found, taken, start = dict[str, Expression](), dict(columns), 0
     while isinstance(formula, str) and (match := _CALL.search(formula, start)):
         start, depth = match.end(), depths(formula)
-        if match.start() not in depth or is_callers(match[1], caller_names([match[1]], ())):
+        visible = Namespace({**caller_names([match[1]], (), eval_env), **names})
+        if match.start() not in depth or is_callers(match[1], visible):
             continue
         closed = (at + 1 for at in depth if at >= start and depth[at] < depth[start - 1])
         end = next(closed, len(formula))
@@ -278,7 +279,7 @@ def named_shifts(
         steps, inner = _steps(call), ast.unparse(call.args[0])
         words = (word for word in re.findall(r"\w+", inner) if word not in ("np", "Q", "I"))
         name = "_".join([match[1] + str(steps) * (steps > 1), *words])
-        own = Expression.of(written_out(formula[match.start() : end]), columns)
+        own = Expression.of(written_out(formula[match.start() : end]), columns, eval_env)
         own = replace(own, names=Namespace({**own.names, **names}))
         while taken.setdefault(name, own.key) != own.key:
             name += "_"

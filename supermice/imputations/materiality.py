@@ -136,8 +136,8 @@ class Materiality:
             return False
         designs = [formula.compile(self._frame) for formula in regression.formulas]
         X = np.hstack([design.matrix(self._frame) for design in designs])
-        names = [t.name for design in designs for t in design.terms for _ in t.column_names]
-        own, Y = np.array(names) == omitted.term.name, self._outcome(omitted, self._frame)
+        own = np.concatenate([design.term_names == omitted.term.name for design in designs])
+        Y = self._outcome(omitted, self._frame)
         rows = self._rows & (weights > 0) & np.isfinite(X).all(axis=1) & np.isfinite(Y).all(axis=1)
         seen = rows & ~self.store.imputed([*omitted.covariates, *omitted.outcomes])
         roots = np.sqrt(np.where(rows, weights, 0))[:, None]

@@ -2,7 +2,7 @@
 
 from collections.abc import Hashable, Iterable, Iterator
 from dataclasses import dataclass
-from functools import cached_property
+from functools import cached_property, partial
 from typing import Literal
 
 import pandas as pd
@@ -46,10 +46,10 @@ class OmittedColumn:
 
 
 def clusters_of(spec: ModelSpec, frame: pd.DataFrame, name: Hashable) -> Groups:
-    """Give the groups that a column names. A survey's PSUs are numbered within their strata."""
+    """Give one of the `sampled_groups`. A survey's PSUs are numbered within their strata."""
     if spec.survey and name in spec.survey.first_stage:
         return SurveyDesign.of(spec.survey, frame).units[0]
-    return Groups.of(name, get_column(frame, name))
+    return Groups.of(name, spec.sampled_groups[name](partial(get_column, frame)))
 
 
 @dataclass(frozen=True, eq=False)
@@ -106,7 +106,11 @@ class Omissions:
         """List the terms that read a wave from which no cell was imputed."""
         record, lags = self.record, self.spec.lagged
         known = (code for n, code in record.lags.items() if not record.columns[n].has(Topic.ADDED))
-        reach = 0 if record.time is None else reach_for(known)
+        drawn = (record.columns.get(name) for name in self.imputed(regression.variables))
+        is_panel = record.time is not None and all(
+            own.groups for own in drawn if own and own.is_drawn
+        )
+        reach = reach_for(known) if is_panel else 0
         far = {name for name, code in lags.items() if longest_lag_in(code) > reach}
         return [term for term in regression.terms if far & {*term.columns}]
 
@@ -164,7 +168,6 @@ class Omissions:
         sizes = self._leaves(
             n for r in regressions_of(spec) for own in r.sizes for n in own.columns
         )
-        clusters = [role.name for role in spec.sampled_groups if len(role.columns) == 1]
         for name in self.imputed(used):
             own = records.get(name)
             if own is None or not own.is_drawn:
@@ -177,7 +180,7 @@ class Omissions:
             for other in weights:
                 if other not in given and self._was_there(other):
                     yield OmittedColumn("weight", name, other)
-            for other in clusters:
+            for other in spec.sampled_groups:
                 # A cluster's number says nothing as a predictor.
                 as_levels = other in given and other in records and records[other].n_levels
                 known = [
@@ -197,7 +200,7 @@ class Omissions:
 
     def _are_alike(self, name: Hashable, others: tuple[Hashable, ...]) -> bool:
         """Say whether the analysis's clusters are the combinations of some columns."""
-        if not others or not {name, *others} <= {*variables(self.frame)}:
+        if not others or not {*others} <= {*variables(self.frame)}:
             return (name,) == others
         clusters = Groups.of("", clusters_of(self.spec, self.frame, name).codes)
         return clusters.equals(Groups.combining(map(self._read, others), len(self.frame)))

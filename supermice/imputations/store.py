@@ -6,7 +6,7 @@ from dataclasses import dataclass, field, replace
 import numpy as np
 import pandas as pd
 
-from supermice.arrays import EXACT_INTEGERS, Bools, Ints
+from supermice.arrays import Bools, Ints, contents
 from supermice.columns import as_frame, copy_frame, fill
 from supermice.columns.cells import blank_in, check_distinct
 from supermice.exceptions import DataError, PoolingError
@@ -113,25 +113,7 @@ def cell_codes(column: pd.Series) -> Ints:
     try:
         return pd.factorize(column)[0]
     except (TypeError, NotImplementedError):  # Cells such as lists
-        return pd.factorize(np.fromiter(map(_hashable, column), dtype=object))[0]
-
-
-def _hashable(cell: object) -> object:
-    """Give a key for all of a cell's contents. The text of an array would round and shorten it."""
-    if isinstance(cell, np.ndarray) and not cell.dtype.hasobject:
-        own, kind = np.asarray(cell), cell.dtype.kind
-        if kind in "bf" or (kind in "iu" and (np.abs(own.astype(float)) < EXACT_INTEGERS).all()):
-            own = own.astype(float) + 0.0  # The sum makes 0.0 of -0.0.
-        return own.shape, own.dtype.str, own.tobytes()
-    if isinstance(cell, np.ndarray | pd.Series | pd.DataFrame):
-        cell = np.asarray(cell).tolist()
-    if isinstance(cell, Mapping):
-        cell = sorted(cell.items(), key=lambda item: repr(item[0]))
-    if isinstance(cell, list | tuple):
-        return tuple(map(_hashable, cell))
-    if isinstance(cell, set):
-        return frozenset(cell)
-    return cell if pd.api.types.is_hashable(cell) else repr(cell)
+        return pd.factorize(np.fromiter(map(contents, column), dtype=object))[0]
 
 
 def differ(a: pd.Series, b: pd.Series) -> Bools:

@@ -115,10 +115,11 @@ def _refusal(
 ) -> SettingError:
     lacks, calls = [], []
     for each in terms:
-        names = ", ".join(map(str, (*each.covariates, *each.outcomes)))
+        names = ", ".join(map(str, dict.fromkeys([*each.covariates, *each.outcomes])))
         what = "the Cox model's hazard" if each.approximated else f"the term {each.term.name}"
         lacks.append(f"{names} without {what}")
     lacks += [f"{each.imputed} without the {each.role} {each.omitted}" for each in columns]
+    columns = [each for each in columns if each.omitted in spec.variables]
     levels = list(dict.fromkeys(c.omitted for c in columns if c.omitted not in record.columns))
     predictors = list(dict.fromkeys(c.omitted for c in columns if c.role != "cluster"))
     if levels:

@@ -8,7 +8,7 @@ import numpy as np
 
 from supermice.arrays import Floats
 from supermice.columns.lattice import FEW_VALUES
-from supermice.ensemble.refitting import MOST_LEVERAGE
+from supermice.ensemble.refitting import held_out_factors
 from supermice.methods.intervals import FAR, find_minimum, mean_loss
 from supermice.methods.scales import IDENTITY, Scale, candidate_scales
 from supermice.multilevel.structure import Groups
@@ -47,7 +47,7 @@ def supported_scale(y: Floats, terms: Floats, observed: Floats) -> Scale:
 
     def log_likelihood(scale: Scale) -> float:
         errors, axes = _regress_forward(scale(y), terms)
-        errors /= np.maximum(1 - 1 / len(y) - (axes**2).sum(axis=0), 1 - MOST_LEVERAGE)
+        errors *= held_out_factors(1 / len(y) + (axes**2).sum(axis=0))
         return scale.log_jacobian(y).sum() - len(y) / 2 * np.log(np.mean(errors**2) + 1e-300)
 
     return _best(log_likelihood, observed)

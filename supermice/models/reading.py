@@ -63,12 +63,13 @@ def specify(
     """
     init_kwds, fit_kwds = dict(init_kwds or {}), dict(fit_kwds or {})
     lags, names = dict(lags or {}), dict(names or {})
-    formula, calls = named_shifts(formula, dict.fromkeys(frame.columns, "") | lags, names)
+    eval_env, taken = init_kwds.pop("eval_env", None), dict.fromkeys(frame.columns, "") | lags
+    formula, calls = named_shifts(formula, taken, names, eval_env)
     for name, call in calls.items():
         lags[name], names = call.key, call.names | names
     if new := [name for name in calls if name not in frame.columns]:
         frame = frame.assign(**dict.fromkeys(new, 0.0))
-    reader = ArgumentReader(frame, changing, init_kwds.pop("eval_env", None), original)
+    reader = ArgumentReader(frame, changing, eval_env, original)
     # The copies keep later changes to the arguments from reaching old results.
     init_kwds, fit_kwds = copy.deepcopy((init_kwds, fit_kwds))
     nothing = Formula("0", reader.variables)

@@ -178,10 +178,10 @@ class ModelSpec:
         return self.clusters or self.arguments.get("groups", ())
 
     @property
-    def sampled_groups(self) -> tuple[Expression, ...]:
-        """The model's `groups`, and a survey's PSUs."""
+    def sampled_groups(self) -> dict[Hashable, Expression]:
+        """The model's `groups`, and a survey's PSUs, by name."""
         units = self.survey.first_stage if self.survey else ()
-        return (*self.groups, *map(column, units))
+        return {role.name: role for role in (*self.groups, *map(column, units))}
 
     @property
     def weight_columns(self) -> tuple[Hashable, ...]:

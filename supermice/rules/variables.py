@@ -8,9 +8,9 @@ import numpy as np
 
 from supermice.arrays import Bools, Floats, Ints
 from supermice.columns.lattice import (
-    decimal_places,
     in_single_precision,
     is_listed,
+    lattice_places,
     lattice_step,
     natural_limits,
     open_ends,
@@ -117,8 +117,7 @@ class RuleColumn:
     @cached_property
     def last_place(self) -> float:
         """The last decimal place that the values use, or 0 if they use all that they can."""
-        # A text file may hold single precision's errors in numbers that are no longer single.
-        places = decimal_places(self.counted[0], most=6, single=True)
+        places = lattice_places(self.counted[0])
         return 0.0 if places is None else 10.0**-places
 
     @cached_property

@@ -63,3 +63,11 @@ def test_rows_whose_value_is_fixed_are_no_extrapolation(rng, where):
     row = overlap(data.generate(1, 1)).loc["y"]
     assert row["observed"] + row["missing"] == smoker.sum()
     assert row["overlap"] > 0.85
+
+
+def test_a_group_with_one_value_counts_once(rng):
+    group, (x, z) = np.arange(2000) // 10, rng.normal(size=(2, 200))
+    z[:60] = np.nan
+    frame = pd.DataFrame({"g": group, "z": z[group], "x": x[group], "y": rng.normal(size=2000)})
+    row = overlap(MICEData(frame, groups="g", method="pmm", rng=1).generate(1)).loc["z"]
+    assert (row["observed"], row["missing"]) == (140, 60) and row["overlap"] > 0.7

@@ -107,3 +107,9 @@ def test_dates_are_compared_in_years():
     means = compare_incomplete(every_dtype())["complete"]
     for name in ["date", "zoned", "date_objects", "month", "arrow_date", "arrow_clock"]:
         assert means[name, ""] == pytest.approx(2020.5, abs=0.1)
+
+
+@pytest.mark.parametrize("describe", [md_pattern, flux, quickpred])
+def test_an_arrow_table_is_described_as_its_frame_is(describe):
+    data = incomplete("airquality").reset_index(drop=True)
+    assert describe(pa.Table.from_pandas(data)).equals(describe(data))

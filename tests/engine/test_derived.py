@@ -311,3 +311,13 @@ def test_a_skipped_part_of_a_composition_keeps_its_value(rng):
     filled = data.generate(1, 3)[0]
     assert ((filled["work"] == 0) == (works == 0)).all()
     assert (filled[[*full]].sum(axis=1) == 24).all()
+
+
+def test_a_declared_total_that_skips_its_parts_gaps_is_refused(rng):
+    frame = hide(
+        pd.DataFrame(rng.normal(10, 2, (400, 2)), columns=["a", "b"]), {"a": 0.3, "b": 0.2}
+    )
+    data = MICEData(frame.assign(total=frame.sum(axis=1, min_count=1)), rng=1)
+    data.set_derived("total", "a + b")
+    with pytest.raises(SettingError, match="even where its sources are missing"):
+        data.generate(1)

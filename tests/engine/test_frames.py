@@ -179,3 +179,11 @@ def test_a_gap_s_marker_in_the_first_row_is_no_second_header(rng):
     frame.loc[0] = "."
     with pytest.raises(DataError, match="na_values"):
         MICEData(frame).generate(1)
+
+
+def test_single_precision_s_errors_in_a_text_file_leave_the_draws_their_decimals(rng):
+    x = rng.normal(50, 10, 300).round(2)
+    written = np.array([float(f"{value:.8g}") for value in x.astype(np.float32)])
+    frame = hide(pd.DataFrame({"x": written, "y": x + rng.normal(size=300)}), {"x": 0.3})
+    drawn = MICEData(frame, rng=1).generate(1, 1)[0]["x"]
+    np.testing.assert_allclose(drawn, drawn.round(2), atol=1e-5)

@@ -298,3 +298,12 @@ def test_uneven_weights_do_not_hide_an_interaction():
         sets = MICEData(hide(full, {"x": 0.4}), method="norm", rng=1).generate(2, 1)
         with pytest.raises(SettingError, match="without the term x:z"):
             MICE("y ~ x * z", WLS, sets, init_kwds={"weights": "w"}).fit()
+
+
+def test_sets_without_the_cells_of_two_columns_are_refused(rng):
+    a, b, x = np.arange(600) // 50, np.arange(600) % 3, rng.normal(size=600)
+    y = x + rng.normal(0, 2, (12, 3))[a, b] + rng.normal(size=600)
+    frame = hide(pd.DataFrame({"a": a, "b": b, "x": x, "y": y}), {"y": 0.4})
+    sets = MICEData(frame, method="norm", rng=1).generate(2, 1)
+    with pytest.raises(SettingError, match="without the cluster"):
+        MICE("y ~ x | a^b", feols, sets).fit()

@@ -173,3 +173,17 @@ def test_an_outcome_s_deviation_names_the_groups():
     data = MICEData(hide(delayed(40, 5), {"x": 0.2}), method="norm", rng=1)
     sets = MICE("I(y - y.groupby(id).transform('mean')) ~ x", OLS, data).generate(2, 1)
     assert sets.record.groups == ("id",)
+
+
+def test_a_column_that_was_imputed_without_its_other_waves_suits_no_lag():
+    frame = hide(delayed(100, 5), {"x": 0.3})
+    sets = MICEData(frame, "boot", groups="id", time="year", rng=1).generate(2, 1)
+    with pytest.raises(SettingError, match="without the term lag_x"):
+        MICE("y ~ lag(x)", OLS, sets).fit()
+
+
+def test_a_function_in_eval_env_hides_a_shift_of_the_same_name():
+    frame = delayed(30, 4)
+    data = MICEData(frame, groups="id", time="year")
+    fit = MICE("y ~ diff(x)", OLS, data, init_kwds={"eval_env": {"diff": np.abs}}).fit(2)
+    assert fit.params.iloc[1] == pytest.approx(np.polyfit(frame["x"].abs(), frame["y"], 1)[0])

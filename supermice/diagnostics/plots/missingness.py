@@ -18,6 +18,7 @@ from supermice.diagnostics.plots.canvas import (
     text,
 )
 from supermice.diagnostics.variables import missing_cells
+from supermice.engine.spec.table import read_frame
 from supermice.exceptions import check_count
 
 _MAX_ROWS = 100
@@ -47,6 +48,7 @@ def md_pattern(data: pd.DataFrame, *, max_patterns: int = 30, ax: Axes | None = 
     >>> figure = plots.md_pattern(example_data())
     """
     check_count("max_patterns", max_patterns)
+    data = read_frame(data)
     missing = missing_cells(data)
     order, found, counts = patterns.distinct_patterns(missing)
     # Of equally common patterns, the first in order would all be nearly complete.

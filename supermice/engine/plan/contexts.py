@@ -19,7 +19,7 @@ from supermice.methods.base import Method
 from supermice.methods.model_matching import ModelMatching
 from supermice.methods.multilevel import TwoLevel
 from supermice.methods.registry import name_of
-from supermice.methods.scales import IDENTITY, Scale
+from supermice.methods.scales import Scale
 from supermice.multilevel.structure import Groups, sampled_level
 
 #: A column is constant within groups if its values would agree so well by a smaller chance.
@@ -141,7 +141,7 @@ class Contexts:
         sweeps = 1
         if isinstance(method, TwoLevel):
             slopes, sweeps = (
-                tuple(self._stated_slopes(name, method, grouping)) or slopes,
+                tuple(self._stated_slopes(name, method, grouping, scales)) or slopes,
                 method.n_gibbs,
             )
         reach = reach_for(self.analyses.settings.lags.values())
@@ -149,7 +149,7 @@ class Contexts:
         return Context(name, structure, scale, classes, slopes, shifts, sweeps)
 
     def _stated_slopes(
-        self, name: Hashable, method: TwoLevel, grouping: Grouping
+        self, name: Hashable, method: TwoLevel, grouping: Grouping, scales: Mapping[Hashable, Scale]
     ) -> Iterator[RandomSlope]:
         for other in read_names(method.random, self._table.columns):
             if other in (name, *grouping.names) or other not in self._table.in_use:
@@ -157,7 +157,13 @@ class Contexts:
                     f"{other!r} cannot be both in random= of {name!r} and its groups, itself, or "
                     "set aside."
                 )
-            yield RandomSlope(0, MainEffect.of(self._table, other), True)
+            yield RandomSlope(0, self._slope_term(other, scales), True)
+
+    def _slope_term(self, name: Hashable, scales: Mapping[Hashable, Scale]) -> MainEffect:
+        """Give a column on its scale as a predictor, or else on the analysis's."""
+        if name in scales:
+            return MainEffect.of(self._table, name, scales[name])
+        return self.analyses.main_effect(name)
 
     def _level_of_errors(self, grouping: Grouping) -> int:
         """Give the nested level of a survey's PSUs, of stated clusters, or else that sampled.
@@ -215,8 +221,7 @@ class Contexts:
             and grouping.nested[0].differ(analyses.trial.values[other]).any()
         ]
         for other in varying[:_SLOPES]:
-            scale = scales.get(other) or analyses.scale_of(other) or IDENTITY
-            yield RandomSlope(level, MainEffect.of(table, other, scale), False, centered=True)
+            yield RandomSlope(level, self._slope_term(other, scales), False, centered=True)
 
 
 def _conflicts(factor: Groups, table: Table, name: Hashable) -> tuple[int, int]:

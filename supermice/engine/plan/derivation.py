@@ -109,11 +109,16 @@ def derived_column(frame: pd.DataFrame, name: Hashable, expression: Expression) 
 
 def _check_has_gaps(own: pd.Series, sources_have_gaps: bool) -> None:
     if sources_have_gaps and own.notna().all():
-        raise SettingError(
-            f"Column {own.name!r} has a value even where its sources are missing, as x > 0 and "
-            "sum(axis=1) give in pandas. Drop the column to have it computed afresh. If those "
-            "values are real, it needs no set_derived."
-        )
+        raise computed_over_gaps(own.name)
+
+
+def computed_over_gaps(name: Hashable) -> SettingError:
+    """Build the error for a column of ``set_derived`` that takes no notice of its sources' gaps."""
+    return SettingError(
+        f"Column {name!r} has a value even where its sources are missing, as x > 0 and "
+        "sum(axis=1) give in pandas. Drop the column to have it computed afresh. If those "
+        "values are real, it needs no set_derived."
+    )
 
 
 def with_shifts(expression: Expression, grouping: Grouping | None) -> Shifted:

@@ -327,8 +327,9 @@ class JointModel:
         return all(self._absorbs(regression, grouping) for regression in stage)
 
     def _absorbs(self, regression: Regression, grouping: Grouping) -> bool:
-        analyses, spec, unit = self.analyses, regression.spec, grouping.nested[0].name
-        if not (regression.has_fixed_factors([unit]) and analyses.has_left_side(regression)):
+        analyses, spec = self.analyses, regression.spec
+        units = [grouping.nested[0].name, *(n for n, level in grouping.levels.items() if not level)]
+        if not (regression.has_fixed_factors(units) and analyses.has_left_side(regression)):
             return False
         if any(analyses.random_slopes(spec, grouping)):
             return False

@@ -14,6 +14,7 @@ from supermice.engine.plan.choice import choose_method
 from supermice.engine.plan.coupling import repeating
 from supermice.engine.plan.declared import as_declared, limiting
 from supermice.engine.plan.deduction import blanked, with_absences
+from supermice.engine.plan.derivation import computed_over_gaps
 from supermice.engine.plan.grouping import Grouping, is_calendar
 from supermice.engine.record import Notice, Topic
 from supermice.engine.sampler.passive import Computed, ancestors, in_order, sources_of
@@ -165,6 +166,8 @@ def apply_rules(
     declared = limiting(table, settings)
     while True:
         applied = _applied(table, settings, methods, grouping, specs, declared)
+        for name in (name for name in declared if name in applied.careless):
+            raise computed_over_gaps(name)
         found = declared.keys() & {r.columns[0] for r in applied.rules if isinstance(r, Definition)}
         if found == declared.keys():
             return applied
@@ -206,8 +209,9 @@ def _applied(
         ]
     outcomes = {name for spec in specs for name in spec.outcome_columns}
     named = {n for s in specs for r in regressions_of(s) for n in r.covariates} - outcomes
+    given = ancestors(named - blank.keys(), settings.derived)  # A lag may be the outcome's own.
+    outcomes |= ancestors(outcomes, settings.derived) - given
     covariates = ancestors(named, settings.derived) - outcomes
-    outcomes = ancestors(outcomes, settings.derived) - covariates
     search = RuleSearch(
         variables,
         table.missing.keys(),

@@ -52,7 +52,7 @@ def mixed_design(
         inner = x
         for factor in structure.nested if used else [unit]:
             means = factor.means(x)
-            if np.abs(means - inner).max() > 1e-6:
+            if factor.differ(inner).any():
                 if add(means, True) and factor is unit:
                     unit_means[1 + j] = len(blocks) - 1, float(means.std())
                 varying += [(x, used)] * (factor is unit)
@@ -64,9 +64,7 @@ def mixed_design(
                 add(unit.means(means), True)
     # A function of time alone, such as a wave's indicator, has no lag of its own.
     waves = structure.waves
-    varying = [
-        (x, used) for x, used in varying if not waves or np.abs(waves.means(x) - x).max() > 1e-6
-    ]
+    varying = [(x, used) for x, used in varying if not waves or waves.differ(x).any()]
     lagged = [x for x, used in varying if used or len(varying) <= _FEW_PREDICTORS]
     for steps in shifts if structure.times is not None else ():
         places, found = structure.neighbors(steps)

@@ -31,7 +31,7 @@ def scaling_of(table: Table, name: Hashable, scale: Scale) -> tuple[Floats, Floa
         return shares, np.full(len(shares), INDICATOR_STEP)
     if not len(observed):
         return np.zeros(1), np.ones(1)
-    center, unit = center_and_unit(observed)
+    center, unit = center_and_unit(observed, INDICATOR_STEP)
     return center, 1 / unit
 
 

@@ -162,5 +162,4 @@ def subset_key(spec: ModelSpec) -> str:
 def record_of(spec: ModelSpec) -> AnalysisRecord:
     """Give what a record keeps of an analysis."""
     terms = (r.modeled(term.codes) for r in regressions_of(spec) for term in r.terms)
-    groups = tuple(name for role in spec.sampled_groups for name in role.columns)
-    return AnalysisRecord(spec.formula, tuple(terms), spec.weight_columns, groups)
+    return AnalysisRecord(spec.formula, tuple(terms), spec.weight_columns, (*spec.sampled_groups,))

@@ -5,14 +5,14 @@ from collections.abc import Callable, Collection, Hashable, Iterable, Mapping
 from copy import copy
 from dataclasses import dataclass, field, replace
 from functools import cached_property
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 import pandas as pd
 
 from supermice.arrays import Bools, Floats, Ints, has_labels
 from supermice.columns import Column, Labels, Numbers, blank, is_usable, read_column
-from supermice.columns.cells import check_distinct
+from supermice.columns.cells import as_frame, check_distinct
 from supermice.columns.numbers import widened_range
 from supermice.columns.reading import read_numbers
 from supermice.columns.rows import check_rows
@@ -282,6 +282,12 @@ def evaluate(
 def bookkeeping(surveys: Iterable[Survey]) -> dict[Hashable, Notice]:
     """Give the reason to set aside each column that only serves a survey's variances."""
     return {name: Notice(Topic.DESIGN) for survey in surveys for name in survey.bookkeeping}
+
+
+def read_frame(data: Any) -> pd.DataFrame:
+    """Give the user's data as a pandas frame that passes `check_frame`."""
+    check_frame(frame := as_frame(data))
+    return frame
 
 
 def check_frame(frame: pd.DataFrame) -> None:
