@@ -1,10 +1,17 @@
 """Fixtures that several tests share."""
 
+import gc
+
 import numpy as np
 import pandas as pd
 import pytest
 
 from tests.engine.frames import holes
+
+
+def pytest_collection_finish():
+    """Spare the garbage collector the modules and the tests, which last the whole run."""
+    gc.freeze()
 
 
 @pytest.fixture

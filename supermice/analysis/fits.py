@@ -180,10 +180,9 @@ class Analysis(Sequence[Any]):
         """Give the positions of the rows that are complete in the columns that are analyzed."""
         if self.sets.imputations is None:
             raise PoolingError("Completed frames do not tell which cells were missing.")
-        store, rows = self.sets.source._store, self.sets.positions(0)
-        used = [name for name in self.columns if name in store.base]
-        complete = store.base[used].notna().all(axis=1).to_numpy() & ~store.imputed(used)
-        return rows[complete[rows]]
+        sets, rows = self.sets.source, self.sets.positions(0)
+        used = [name for name in self.columns if name in sets._store.base]
+        return rows[~sets._lacks(used)[rows].any(axis=1)]
 
     def listwise(self) -> Any:
         """Fit the complete rows."""

@@ -15,6 +15,7 @@ from supermice.formula import (
     Factor,
     Value,
     column_of,
+    factor_of,
     get_column,
     plain,
 )
@@ -95,6 +96,7 @@ class Scenarios:
             factor
             for factor, value in self.observed.items()
             if _column_of(factor) is None
+            and factor_of(factor.code, self.rows) is None
             and (factor.levels is not None or (value.ndim == 1 and set(np.unique(value)) == {0, 1}))
         ]
 

@@ -8,7 +8,7 @@ import pandas as pd
 from supermice.arrays import has_labels, is_category
 from supermice.columns.numbers import Periods
 from supermice.columns.reading import read_numbers
-from supermice.columns.text import is_gap
+from supermice.columns.text import is_word
 from supermice.exceptions import DataError
 
 #: So many rows at the top may be a title, a second header or units.
@@ -29,8 +29,8 @@ def _check_top(frame: pd.DataFrame) -> None:
     for name, series in frame.iloc[:200].items():
         if has_labels(series) and not is_category(series):
             text = series.map(str).astype(object)
-            text = text.where(series.notna() & ~text.map(is_gap).astype(bool))
-            words = np.flatnonzero(text.notna() & pd.to_numeric(text, errors="coerce").isna())
+            text = text.where(series.notna())
+            words = np.flatnonzero(text.map(is_word).astype(bool) & text.notna())
             if len(words) and words[-1] < _TOP_ROWS and text.iloc[_TOP_ROWS:].nunique() > 2:
                 found.setdefault(int(words[-1]), []).append((name, series.iloc[words[-1]]))
     unnamed = sum(str(name).startswith("Unnamed: ") for name in frame.columns)

@@ -90,16 +90,16 @@ def check_categories(name: Hashable, levels: list[object]) -> None:
         )
 
 
-def is_gap(value: object) -> bool:
-    """Say whether text may stand for a missing value."""
-    return _plain(value) in _GAPS
+def is_word(value: object) -> bool:
+    """Say whether text is neither a number, however written, nor a mark for a missing one."""
+    return not (_NUMBER.fullmatch(text := _plain(value)) or text in _GAPS)
 
 
 def _is_label(value: object) -> bool:
     """Say whether text among a few numbers is a level of its own, such as "5+" or "rotary"."""
     text = _plain(value)
-    is_number = _NUMBER.fullmatch(text) and text[0] not in "<>"
-    return not (is_number or is_gap(text) or _NO_ANSWER.search(text))
+    is_limit = text.startswith(("<", ">")) and text not in _GAPS
+    return (is_word(text) or is_limit) and not _NO_ANSWER.search(text)
 
 
 def are_numbers(counts: pd.Series) -> bool:

@@ -74,7 +74,8 @@ def _learns_from_imputed(transition: Transition) -> bool:
         step.is_grouped or missing[name][part.training].any()
         for step in (update.step for update in transition.updates)
         for part in step.parts
-        for name in missing.keys() & {step.name, *part.predictors.columns, *step.other_columns}
+        for name in missing.keys()
+        & {step.name, *step.reads(transition.table, part.predictors.columns)}
     )
 
 

@@ -104,14 +104,21 @@ class Omissions:
 
     def _too_far(self, regression: Regression) -> list[Term]:
         """List the terms that read a wave from which no cell was imputed."""
-        record, lags = self.record, self.spec.lagged
-        known = (code for n, code in record.lags.items() if not record.columns[n].has(Topic.ADDED))
-        drawn = (record.columns.get(name) for name in self.imputed(regression.variables))
-        is_panel = record.time is not None and all(
-            own.groups for own in drawn if own and own.is_drawn
-        )
-        reach = reach_for(known) if is_panel else 0
-        far = {name for name, code in lags.items() if longest_lag_in(code) > reach}
+        record = self.record
+        known = [code for n, code in record.lags.items() if not record.columns[n].has(Topic.ADDED)]
+
+        def reach(name: Hashable) -> int:
+            names = self._leaves([name, *regression.outcome_columns])
+            drawn = (record.columns[n] for n in self.imputed(names) if n in record.columns)
+            is_alone = len({*names}) == 1 or self.spec.lagged[name] in known
+            reads = (
+                own.groups and (is_alone or not own.has(Topic.FEW_LAGS))
+                for own in drawn
+                if own.is_drawn
+            )
+            return reach_for(known) if record.time is not None and all(reads) else 0
+
+        far = {n for n, code in self.spec.lagged.items() if longest_lag_in(code) > reach(n)}
         return [term for term in regression.terms if far & {*term.columns}]
 
     def drawn_ordinarily(self) -> list[Hashable]:

@@ -1,14 +1,14 @@
 """Completed data sets, stored as their imputed cells."""
 
 import os
-from collections.abc import Callable, Hashable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Hashable, Iterable, Iterator, Mapping, Sequence
 from dataclasses import replace
 from typing import Any, overload
 
 import numpy as np
 import pandas as pd
 
-from supermice.arrays import as_index
+from supermice.arrays import Bools, as_index
 from supermice.columns import as_frame
 from supermice.engine.plan.arguments import read_delta
 from supermice.engine.plan.planner import make_plan
@@ -237,6 +237,18 @@ class Imputations(Sequence[pd.DataFrame]):
             *dict.fromkeys(map(str, notices)),
             *[describe_fallbacks(fallbacks)] * bool(fallbacks),
         ]
+
+    def _lacks(self, names: Iterable[Hashable]) -> Bools:
+        """Flag some columns' cells that were missing, but not those that can have no value."""
+        store, records = self._store, self.record.columns
+        absent = {name for name, own in records.items() if own.has(Topic.ABSENT)}
+        cells = []
+        for name in names:
+            # A transform may have made a new column from one with absent cells.
+            is_excused = name in absent or (absent and name not in records)
+            left = False if is_excused else store.base[name].isna().to_numpy()
+            cells.append(store.imputed([name]) | left)
+        return np.reshape(cells, (-1, len(store.base))).T.astype(bool)
 
     def _check_suits(self, analysis: ModelSpec) -> None:
         """Refuse an analysis that the record shows these sets would bias materially."""

@@ -1,5 +1,6 @@
 """Whether completed sets suit an analysis: the notices of a summary, and the refusal."""
 
+import re
 from collections import defaultdict
 from collections.abc import Iterator
 
@@ -128,7 +129,8 @@ def _refusal(
         calls.append(f"data = MICEData(frame)  # with {predictors} among the predictors")
     clusters = {each.imputed: each.omitted for each in reversed(columns) if each.role == "cluster"}
     calls += [f"data.set_imputer({name!r}, groups={group!r})" for name, group in clusters.items()]
-    entry = repr(spec.formula)
+    lags = {quote(name): spec.lag(name, spec.variables).code for name in spec.lagged}
+    entry = repr(re.sub(r"\w+", lambda word: lags.get(word[0], word[0]), spec.formula))
     if spec.model_class is not None:
         kwds = "".join(f", {key}={key}" for key in ("init_kwds", "fit_kwds") if getattr(spec, key))
         entry = f"MICE({entry}, {spec.model_class.__name__}, data{kwds})"

@@ -28,7 +28,7 @@ class NormalFit(ManyFit):
         return cls(regression.drawn, regression.drawn_sigma)
 
     def expected(self, X: Floats, **inputs: Floats) -> Floats:
-        return self.line(X)
+        return super().expected(X, **inputs) if "low" in inputs else self.line(X)
 
     def draw_many(
         self,

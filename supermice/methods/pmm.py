@@ -108,6 +108,7 @@ class MatchingFit(ManyFit):
     classes: SpreadClasses | None = None
 
     def expected(self, X: Floats, **inputs: Floats) -> Floats:
+        """Give the line: the mean of a few donors would be noisy."""
         return np.clip(self.line(X), self.values.min(), self.values.max())
 
     def draw_many(self, X: Floats, rng: Generator, size: int, **inputs: Floats) -> Floats:

@@ -101,7 +101,7 @@ class QuantileMap:
         ends = self.support.values[[0, -1]]
         for limit, end, side in zip(self.limits, ends, (1, -1), strict=True):
             if np.isfinite(limit):
-                room, distance = side * (end - limit) / 2, side * (values - limit)
+                room, distance = max(side * (end - limit) / 2, 0), side * (values - limit)
                 squeezed = room**2 / np.maximum(2 * room - distance, room + 1e-300)
                 values = np.where(distance < room, limit + side * squeezed, values)
         return values

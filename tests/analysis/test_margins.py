@@ -366,3 +366,11 @@ def test_the_precision_of_new_rows_is_never_that_of_the_fitted_ones(rng):
     varying = MICE("p ~ x", BetaModel, [frame, frame], init_kwds=kwds).fit()
     with pytest.raises(SettingError, match="Give exog_precision"):
         varying.predict(frame.assign(x=2.0), which="precision")
+
+
+def test_numbers_that_are_cast_to_text_are_a_factor():
+    cast, coded = (
+        MICE(f"flag ~ x + {term}", sm.Logit, SETS).fit().get_margeff(at="mean").params["x"]
+        for term in ("rank.astype(str)", "C(rank)")
+    )
+    assert cast == pytest.approx(coded)

@@ -427,3 +427,12 @@ def test_each_of_many_groups_keeps_its_own_product(rng):
     data = MICEData(frame, groups="g", rng=1)
     pooled = MICE("y ~ x + z + C(g) + C(g):x:z", OLS, data).fit(n_imputations=2)
     assert pooled.params.filter(like=":x:z") @ slopes / (slopes @ slopes) > 0.9
+
+
+def test_a_subset_on_the_baseline_of_a_change_leaves_it_its_whole_distribution(rng):
+    before, z, noise = rng.normal(size=(3, 1500))
+    frame = pd.DataFrame({"before": before, "z": z, "after": before * (0.5 + 0.4 * z) + noise})
+    frame.loc[::3, "before"] = np.nan
+    data = MICEData(frame, method="norm", rng=1)
+    model = MICE("I(after - before) ~ before * z", OLS, data, init_kwds={"subset": "before > 0"})
+    assert abs(model.generate(2, 5).imputed("before").mean(axis=None)) < 0.15

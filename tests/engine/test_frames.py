@@ -187,3 +187,17 @@ def test_single_precision_s_errors_in_a_text_file_leave_the_draws_their_decimals
     frame = hide(pd.DataFrame({"x": written, "y": x + rng.normal(size=300)}), {"x": 0.3})
     drawn = MICEData(frame, rng=1).generate(1, 1)[0]["x"]
     np.testing.assert_allclose(drawn, drawn.round(2), atol=1e-5)
+
+
+def test_long_integers_with_a_gap_select_their_own_rows():
+    frame = hide(simple(120), {"x": 0.2}).assign(id=pd.array(2**60 + np.arange(120) % 6, "Int64"))
+    frame.loc[0, "id"] = pd.NA
+    sets = MICEData(frame, method="norm", passthrough=["id"], rng=1).generate(2, 1)
+    subset = {"subset": f"id.notna() & (id == {2**60 + 1})"}
+    assert MICE("y ~ x", OLS, sets, init_kwds=subset).fit().nobs == 20
+
+
+def test_separators_of_thousands_in_the_first_rows_are_no_second_header():
+    frame = pd.DataFrame({name: [f"{v:,}" for v in range(1100, 200, -70)] for name in "ab"})
+    with pytest.raises(DataError, match="thousands="):
+        MICEData(frame).generate(1)

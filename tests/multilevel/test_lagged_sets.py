@@ -35,8 +35,9 @@ def test_two_waves_keep_the_slope_of_a_lag(method):
 
 def test_a_lag_beyond_the_imputations_is_refused_with_a_call_that_works():
     data, formula = imputer(delayed(200, 5, steps=2), method="norm"), "y ~ lag(x, 2)"
-    with pytest.raises(SettingError, match="x without the term lag2_x"):
+    with pytest.raises(SettingError, match="x without the term lag2_x") as refusal:
         MICE(formula, OLS, data.generate(3)).fit()
+    assert repr(formula) in str(refusal.value)
     sets = data.generate(3, analyses=[formula])
     assert MICE(formula, OLS, sets).fit().params["lag2_x"] == pytest.approx(1, abs=0.08)
 
@@ -187,3 +188,12 @@ def test_a_function_in_eval_env_hides_a_shift_of_the_same_name():
     data = MICEData(frame, groups="id", time="year")
     fit = MICE("y ~ diff(x)", OLS, data, init_kwds={"eval_env": {"diff": np.abs}}).fit(2)
     assert fit.params.iloc[1] == pytest.approx(np.polyfit(frame["x"].abs(), frame["y"], 1)[0])
+
+
+def test_sets_with_too_many_predictors_for_their_lags_are_refused(rng):
+    frame = hide(delayed(100, 5), {"y": 0.4})
+    frame[[f"a{j}" for j in range(12)]] = rng.normal(size=(500, 12))
+    data = MICEData(frame, groups="id", time="year", method="norm", rng=1)
+    with pytest.raises(SettingError, match="without the term lag_x"):
+        MICE("y ~ lag(x)", OLS, data.generate(2, 1)).fit()
+    assert MICE("y ~ lag(x)", OLS, data).fit(2, 3).params["lag_x"] == pytest.approx(1, abs=0.1)

@@ -298,3 +298,11 @@ def test_a_method_for_amounts_fills_new_rows_with_their_mean(rng, method):
     new = pd.DataFrame({"x": [-1.0, 0, 1], "y": np.nan})
     filled = imputer.fit(pd.DataFrame({"x": x, "y": y})).transform(new)
     np.testing.assert_allclose(filled["y"], 35 * np.exp(0.3 * new["x"]), rtol=0.15)
+
+
+def test_a_column_that_is_constant_but_for_rounding_predicts_nothing(rng):
+    frame = pd.DataFrame(rng.normal(size=(60, 2)), columns=["x", "y"])
+    frame["total"] = rng.dirichlet(np.ones(7), 60).sum(axis=1)
+    new = pd.DataFrame({"x": 0.0, "y": np.nan, "total": [1, 0.99]})
+    filled = MICEImputer(method="norm", n_imputations=2, random_state=0).fit(frame).transform(new)
+    assert filled["y"][1] == pytest.approx(filled["y"][0])

@@ -472,3 +472,11 @@ def test_a_duration_of_zero_may_leave_a_column_without_a_value(rng):
     cost = np.where((days == 0) | (rng.random(600) < 0.1), np.nan, rng.gamma(3, 1 + days))
     frame = pd.DataFrame({"stay": pd.to_timedelta(days, "D"), "cost": cost})
     assert (MICEData(frame, rng=1).generate(1, 1)[0]["cost"].isna() == (days == 0)).all()
+
+
+def test_listwise_deletion_keeps_the_rows_that_a_question_does_not_apply_to(rng):
+    smoker, (x, y) = np.arange(300) % 2, rng.normal(size=(2, 300))
+    frame = pd.DataFrame({"smoker": smoker, "cigs": np.where(smoker, rng.gamma(5, 2, 300), np.nan)})
+    data = MICEData(frame.assign(y=y, x=np.where(np.arange(300) % 5, x, np.nan)), rng=1)
+    results = MICE(lambda own: OLS.from_formula("y ~ x", own).fit(), data=data).fit(1, 2)
+    assert results.listwise().nobs == 240

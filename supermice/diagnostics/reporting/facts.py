@@ -14,8 +14,7 @@ from supermice.diagnostics.comparison import compare_imputed, compare_rows
 from supermice.diagnostics.fits import beside_listwise
 from supermice.diagnostics.holdout import Calibration
 from supermice.diagnostics.sensitivity import TippingPoint
-from supermice.diagnostics.variables import imputations_of, missing_cells, read_variables
-from supermice.engine.record import Topic
+from supermice.diagnostics.variables import imputations_of, read_variables
 from supermice.exceptions import PoolingError
 from supermice.imputations import Imputations
 from supermice.models import FitSummary, summarize
@@ -75,14 +74,9 @@ class Facts:
     @cached_property
     def missing(self) -> pd.DataFrame:
         """A frame like `data`, with gaps where a cell is missing but could have had a value."""
-        cells, records = missing_cells(self.data), self.sets.record.columns
-        absent = {name for name, own in records.items() if own.has(Topic.ABSENT)}
-        for j, name in enumerate(self.data):
-            if name in absent:
-                cells[:, j] = self.sets._store.imputed([name])
-            elif absent and name not in records:  # A transform may have made it from one of those.
-                cells[:, j] &= self.sets.column(name, 0).notna().to_numpy()
-        return pd.DataFrame(np.where(cells, np.nan, 0), columns=self.data.columns)
+        return pd.DataFrame(
+            np.where(self.sets._lacks(self.data), np.nan, 0), columns=self.data.columns
+        )
 
     @cached_property
     def gaps(self) -> pd.Series:

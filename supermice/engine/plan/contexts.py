@@ -22,6 +22,8 @@ from supermice.methods.registry import name_of
 from supermice.methods.scales import Scale
 from supermice.multilevel.structure import Groups, sampled_level
 
+#: Auxiliary predictors have lags and leads only if no more than so many vary within units.
+_FEW_PREDICTORS = 12
 #: A column is constant within groups if its values would agree so well by a smaller chance.
 _CHANCE = 1e-4
 #: The commonest levels of a nominal column that have a mixed model.
@@ -146,7 +148,15 @@ class Contexts:
             )
         reach = reach_for(self.analyses.settings.lags.values())
         shifts = tuple(k for k in range(-reach, reach + 1) if k)
-        return Context(name, structure, scale, classes, slopes, shifts, sweeps)
+        lags_all = structure.times is None or self._moving(grouping, predictors) <= _FEW_PREDICTORS
+        return Context(name, structure, scale, classes, slopes, shifts, lags_all, sweeps)
+
+    def _moving(self, grouping: Grouping, names: Collection[Hashable]) -> int:
+        """Count the columns of some main effects that vary within both the units and the waves."""
+        ways = [way for way in (grouping.nested[0], grouping.waves) if way]
+        values = self.analyses.trial.values
+        moving = (name for name in names if all(way.differ(values[name]).any() for way in ways))
+        return sum(map(self._table.width, moving))
 
     def _stated_slopes(
         self, name: Hashable, method: TwoLevel, grouping: Grouping, scales: Mapping[Hashable, Scale]

@@ -193,6 +193,11 @@ class JointModel:
         own = {name for left in lefts for name in left.columns}
         return self.analyses.ancestors(own) - self._given(stage) or own
 
+    @cached_property
+    def _own_outcomes(self) -> set[Hashable]:
+        """The `_outcomes` of every regression."""
+        return {name for own in self.analyses.regressions for name in self._outcomes([own])}
+
     def has_outcome(self, stage: int) -> Bools:
         """Say in which rows a stage's outcome is observed, or a source or a proxy of it."""
         table, names = self._table, self._outcome_columns[stage]
@@ -285,7 +290,7 @@ class JointModel:
         A subset that reads the outcome only says where that is known.
         """
         analyses, subset = self.analyses, self.analyses.subset(spec)
-        if subset is None or analyses.outcomes & {*subset.columns}:
+        if subset is None or self._own_outcomes & {*subset.columns}:
             return False
         return bool((self.rows & ~(analyses.rows_of(spec) & ~self.undecided(spec))).any())
 
@@ -298,7 +303,7 @@ class JointModel:
         lags = (n for r in regressions for n in r.lags(sources_of(analyses.settings.derived)))
         read = self._incomplete((*(spec.subset.columns if spec.subset else ()), *lags))
         covariates = analyses.ancestors(self._read_by(regressions))
-        return bool((covariates - analyses.outcomes) & {*read})
+        return bool((covariates - self._own_outcomes) & {*read})
 
     def undecided(self, spec: ModelSpec) -> Bools:
         """Flag the rows of which the imputations decide whether an analysis takes them."""

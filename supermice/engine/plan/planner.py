@@ -264,7 +264,7 @@ def _is_one_pass(steps: tuple[Step, ...], matrix: PredictorMatrix, needs: Needs)
     pending = {step.name for step in steps}
     for step in steps:
         skipped = (name for skip in step.skips for name in skip.condition.columns)
-        reads = {*step.predictors, *step.other_columns, *needs[step.name], *skipped}
+        reads = {*step.reads(matrix.table, step.predictors), *needs[step.name], *skipped}
         sources = ancestors(reads & matrix.table.missing.keys(), matrix.settings.derived)
         pending.remove(step.name)
         if any(matrix.table.missing[step.name][part.training].any() for part in step.parts):

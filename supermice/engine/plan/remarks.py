@@ -158,6 +158,8 @@ def _remarks(update: Update, matrix: PredictorMatrix) -> Iterator[Notice]:
         yield Notice(Topic.ONE_PER_GROUP, groups=step.level.factor.name)
     elif own_grouping := matrix.contexts.own.get(step.name):
         yield Notice(Topic.CLUSTERED, column=list(own_grouping.names))
+    if step.context and not step.context.lags_all:
+        yield Notice(Topic.FEW_LAGS)
     if imputer.delta:
         yield Notice(Topic.DELTA, delta=str(imputer.delta))
     if imputer.post is not None:

@@ -48,6 +48,7 @@ class Topic(Enum):
     BY = "imputed within groups of {columns}"
     CLUSTERED = "clustered by {column}"
     ONE_PER_GROUP = "constant within {groups}, so copied there or drawn once"
+    FEW_LAGS = "of its many predictors, only those of an analysis have lags and leads"
     TIME = "the time"
     LAGGED = "a lag, a lead or a difference, which has no value where a wave is absent"
     ADDED = "added after the imputation"

@@ -15,8 +15,6 @@ from supermice.multilevel.structure import Structure
 from supermice.multilevel.variances import Slope
 from supermice.numerics.summaries import center_and_unit, standardized
 
-#: Auxiliary predictors have lags and leads only if no more than so many vary within units.
-_FEW_PREDICTORS = 12
 #: The effects of a crossed factor with fewer levels are hardly shrunk, and need no means.
 _FEW_LEVELS = 15
 #: With at most this many groups, their effects are drawn, however few rows each has.
@@ -29,11 +27,13 @@ def mixed_design(
     analyzed: Sequence[bool],
     shifts: Sequence[int] = (),
     plain: Collection[int] = (),
+    lags_all: bool = True,
 ) -> MixedDesign:
     """Give a constant and the columns of `X`, then the time and their means, lags and leads.
 
     `X` is ``(columns, rows of the structure)``. With the groups' means, a slope within groups is
-    not pulled towards that between them (Mundlak 1978). The `plain` columns have none.
+    not pulled towards that between them (Mundlak 1978). The `plain` columns have none. Only the
+    `analyzed` ones have lags and leads, unless it `lags_all`.
     """
     unit, blocks = structure.nested[0], [np.ones(X.shape[1], np.float32), *X]
     shrunk = [False, *(not flag for flag in analyzed)]
@@ -55,7 +55,7 @@ def mixed_design(
             if factor.differ(inner).any():
                 if add(means, True) and factor is unit:
                     unit_means[1 + j] = len(blocks) - 1, float(means.std())
-                varying += [(x, used)] * (factor is unit)
+                varying += [x] * (factor is unit and (used or lags_all))
             inner = means
         for factor in structure.crossed if used else ():
             if factor.count >= _FEW_LEVELS:
@@ -64,8 +64,7 @@ def mixed_design(
                 add(unit.means(means), True)
     # A function of time alone, such as a wave's indicator, has no lag of its own.
     waves = structure.waves
-    varying = [(x, used) for x, used in varying if not waves or waves.differ(x).any()]
-    lagged = [x for x, used in varying if used or len(varying) <= _FEW_PREDICTORS]
+    lagged = [x for x in varying if not waves or waves.differ(x).any()]
     for steps in shifts if structure.times is not None else ():
         places, found = structure.neighbors(steps)
         for x in lagged:
@@ -135,7 +134,9 @@ class MixedModelDraw:
         seen, y = known & state.table.learn[structure.rows], self._responses(structure.rows)
         self._center, self._unit = center_and_unit(y[:, seen])
         y = np.where(known, (y - self._center) / self._unit, 0)
-        design = mixed_design(structure, matrix(structure.rows).T, analyzed, context.shifts, plain)
+        design = mixed_design(
+            structure, matrix(structure.rows).T, analyzed, context.shifts, plain, context.lags_all
+        )
         key, positions = (
             (context.name, len(design.columns), bool(known.all())),
             state.memory.positions,

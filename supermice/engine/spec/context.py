@@ -42,6 +42,8 @@ class Context:
         The codes of a nominal column that have a model of their own.
     shifts : tuple of int
         The lags and leads of the predictors that enter the model.
+    lags_all : bool
+        Whether auxiliary predictors have those too.
     sweeps : int
         The draws of the model in one update.
     """
@@ -52,6 +54,7 @@ class Context:
     classes: tuple[float, ...]
     slopes: tuple[RandomSlope, ...]
     shifts: tuple[int, ...]
+    lags_all: bool = True
     sweeps: int = 1
 
     @property

@@ -1,6 +1,6 @@
 """The frozen, validated description of one column's update."""
 
-from collections.abc import Hashable, Mapping
+from collections.abc import Collection, Hashable, Mapping
 from dataclasses import dataclass, field, replace
 from functools import cached_property
 
@@ -158,6 +158,10 @@ class Step:
     def is_constrained(self) -> bool:
         """Whether some values are not allowed."""
         return bool(self.imputer.bounds is not None or self.skips or self.rules)
+
+    def reads(self, table: Table, predictors: Collection[Hashable]) -> set[Hashable]:
+        """Give what a model in some `predictors` reads: those, their gates, and the rest."""
+        return {*table.with_gates(predictors), *self.other_columns}
 
     def bears_on(self, other: "Step") -> bool:
         """Say whether its values limit another's, or decide which model that one gets."""
