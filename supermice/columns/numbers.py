@@ -46,6 +46,8 @@ class Numbers:
         """Give floats, NaN where missing. They may share memory with `series`."""
         if isinstance(series.dtype, np.dtype) and series.dtype.kind != "O":
             return np.ascontiguousarray(series, dtype=float)
+        if series.isna().all():  # An empty column may have any dtype.
+            return np.full(len(series), np.nan)
         return series.to_numpy(dtype=float, na_value=np.nan)
 
     def holds(self, values: Floats) -> Bools:

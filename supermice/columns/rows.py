@@ -51,18 +51,24 @@ def _check_top(frame: pd.DataFrame) -> None:
 
 def _check_totals(frame: pd.DataFrame) -> None:
     """Refuse a row that is the sum of the others in two columns, or in one and says so."""
-    found: dict[int, list[object]] = {}
+    found, largest = dict[int, list[object]](), set[int]()
     for name, series in frame.items():
-        if (column := read_numbers(series)) and not isinstance(column, Periods):
+        if (
+            series.notna().any()
+            and (column := read_numbers(series))
+            and not isinstance(column, Periods)
+        ):
             values = np.nan_to_num(column.encode(series), posinf=0, neginf=0)
-            # Among values of either sign, a smaller one may be the others' sum by chance.
-            half, row = values.sum() / 2, int(np.abs(values).argmax())
-            is_sum = half and abs(values[row] - half) <= 2e-5 * abs(half)
-            if is_sum and np.count_nonzero(values) > 2 * _TOP_ROWS:
-                found.setdefault(row, []).append(name)
+            half = values.sum() / 2
+            rows = np.flatnonzero(np.abs(values - half) <= 2e-5 * abs(half))
+            if half and len(rows) == 1 and np.count_nonzero(values) > 2 * _TOP_ROWS:
+                found.setdefault(row := int(rows[0]), []).append(name)
+                largest |= {row} & {int(np.abs(values).argmax())}
     for row, names in found.items():
         labels = [frame.index[row], *frame.iloc[row]]
-        if len(names) > 1 or any(isinstance(v, str) and _TOTAL.fullmatch(v) for v in labels):
+        # Among values of either sign, one that is not the largest may be the others' sum by chance.
+        is_plain = len(names) > 1 and row in largest
+        if is_plain or any(isinstance(v, str) and _TOTAL.fullmatch(v) for v in labels):
             raise DataError(
                 f"Row {frame.index[row]!r} seems to be a row of totals: in {names} it is the sum "
                 "of the other rows. Drop it."

@@ -121,7 +121,9 @@ def _values_read(node: ast.AST, names: Mapping[str, Any]) -> Iterator[Any]:
         with suppress(Exception):  # Its subscript may read a column.
             value = eval(ast.unparse(node), dict(names))
             # Any other part, such as one of a groupby, may be a new object at each reading.
-            is_data = np.isscalar(value) or isinstance(value, _CONTAINERS) or node is root
+            is_data = (
+                pd.api.types.is_scalar(value) or isinstance(value, _CONTAINERS) or node is root
+            )
             is_code = callable(value) or isinstance(names[cast(ast.Name, root).id], ModuleType)
             if is_data and not is_code:
                 yield value

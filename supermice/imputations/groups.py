@@ -27,7 +27,9 @@ def grouping_of(sets: Imputations, specs: Sequence[ModelSpec] = ()) -> Grouping 
     if len(cells) == len(lost):
         codes = {str(own.name): own(partial(get_column, frame)).to_numpy() for own in cells}
         return recorded_grouping(frame.assign(**codes), record, specs)
-    own = recorded_grouping(frame, replace(record, groups=()), specs) if specs else None
-    if own and own.names:
-        return own
+    # An analysis's lags need only the units: its own, or those whose rows the time tells apart.
+    for groups in ((), record.groups) if specs else ():
+        own = recorded_grouping(frame, replace(record, groups=groups), specs)
+        if own and own.names and own.times is not None:
+            return own
     return sets._run.plan.grouping if sets._run else None

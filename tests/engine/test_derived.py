@@ -321,3 +321,12 @@ def test_a_declared_total_that_skips_its_parts_gaps_is_refused(rng):
     data.set_derived("total", "a + b")
     with pytest.raises(SettingError, match="even where its sources are missing"):
         data.generate(1)
+
+
+def test_a_true_total_may_be_declared_beside_a_flag_that_skips_its_part_s_gaps(rng):
+    full = pd.DataFrame(rng.normal(10, 2, (400, 2)), columns=["a", "b"])
+    frame = hide(full.assign(total=full.sum(axis=1)), {"a": 0.3, "total": 0.3})
+    data = MICEData(frame.assign(high=1 * (frame["a"] > 11)), method="norm", rng=1)
+    data.set_derived("total", "a + b")
+    filled = data.generate(1, 2)[0]
+    np.testing.assert_allclose(filled["total"], filled["a"] + filled["b"])

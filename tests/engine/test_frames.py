@@ -201,3 +201,9 @@ def test_separators_of_thousands_in_the_first_rows_are_no_second_header():
     frame = pd.DataFrame({name: [f"{v:,}" for v in range(1100, 200, -70)] for name in "ab"})
     with pytest.raises(DataError, match="thousands="):
         MICEData(frame).generate(1)
+
+
+@pytest.mark.parametrize("dtype", ["date32[pyarrow]", "time64[us][pyarrow]"])
+def test_an_empty_column_of_any_dtype_is_carried_along(dtype):
+    frame = hide(simple(50), {"x": 0.2}).assign(empty=pd.array([None] * 50, dtype))
+    assert MICEData(frame, rng=1).generate(1, 1)[0]["empty"].equals(frame["empty"])

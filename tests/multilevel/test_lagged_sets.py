@@ -197,3 +197,12 @@ def test_sets_with_too_many_predictors_for_their_lags_are_refused(rng):
     with pytest.raises(SettingError, match="without the term lag_x"):
         MICE("y ~ lag(x)", OLS, data.generate(2, 1)).fit()
     assert MICE("y ~ lag(x)", OLS, data).fit(2, 3).params["lag_x"] == pytest.approx(1, abs=0.1)
+
+
+def test_a_lag_needs_no_column_of_the_outer_groups():
+    frame = hide(delayed(40, 5), {"y": 0.1}).assign(school=lambda own: own["id"] // 4)
+    sets = MICEData(frame, groups=["school", "id"], time="year", method="norm", rng=1).generate(
+        2, 1
+    )
+    kept = sets.transform(lambda own: own.drop(columns="school"))
+    assert MICE("y ~ lag(x)", OLS, kept).fit().nobs == 160

@@ -480,3 +480,12 @@ def test_listwise_deletion_keeps_the_rows_that_a_question_does_not_apply_to(rng)
     data = MICEData(frame.assign(y=y, x=np.where(np.arange(300) % 5, x, np.nan)), rng=1)
     results = MICE(lambda own: OLS.from_formula("y ~ x", own).fit(), data=data).fit(1, 2)
     assert results.listwise().nobs == 240
+
+
+def test_an_order_beside_a_floor_does_not_raise_the_mean(rng):
+    total = rng.lognormal(size=3000)
+    frame = pd.DataFrame({"total": total, "part": total * rng.beta(2, 2, 3000)})
+    data = MICEData(hide(frame, {"part": 0.4}), method="norm", rng=1)
+    data.set_imputer("part", bounds=(0, "total"))
+    drawn = data.generate(3).imputed("part").mean(axis=1)
+    assert (drawn / total[drawn.index]).mean() == pytest.approx(0.5, abs=0.05)

@@ -2,6 +2,7 @@
 
 from collections.abc import Hashable, Iterable, Mapping, Sequence
 from dataclasses import replace
+from numbers import Real
 
 import numpy as np
 import pandas as pd
@@ -24,7 +25,7 @@ from supermice.engine.spec.table import (
     counts_rows,
 )
 from supermice.exceptions import DataError, SettingError
-from supermice.formula import Expression, factor_of, get_column
+from supermice.formula import factor_of, get_column
 from supermice.methods.base import Method
 from supermice.models import ModelSpec
 
@@ -194,6 +195,6 @@ def with_default_bounds(settings: Settings) -> Settings:
     for name in settings.parts:
         imputer = settings.imputer(name)
         low, high = imputer.bounds or (None, None)
-        low = low if isinstance(low, Expression) else max(low or 0.0, 0.0)
+        low = 0.0 if low is None or (isinstance(low, Real) and low < 0) else low
         imputers[name] = replace(imputer, bounds=(low, high))
     return replace(settings, imputers=imputers)

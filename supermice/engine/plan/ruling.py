@@ -166,7 +166,9 @@ def apply_rules(
     declared = limiting(table, settings)
     while True:
         applied = _applied(table, settings, methods, grouping, specs, declared)
-        for name in (name for name in declared if name in applied.careless):
+        for name in (
+            name for name in declared if any(name in own for own in applied.careless.values())
+        ):
             raise computed_over_gaps(name)
         found = declared.keys() & {r.columns[0] for r in applied.rules if isinstance(r, Definition)}
         if found == declared.keys():

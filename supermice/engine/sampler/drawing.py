@@ -4,6 +4,7 @@ from collections import defaultdict
 from collections.abc import Callable, Hashable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from functools import cached_property
+from numbers import Real
 from typing import Any
 
 import numpy as np
@@ -98,12 +99,24 @@ class Sampler:
         own = rules.by_column[name] if rules else ()
         return [rule for rule in own if isinstance(rule, Order) and known >= {*rule.columns}]
 
+    @cached_property
+    def _learned_range(self) -> tuple[float, float]:
+        """The bounds that are numbers, if the observed values keep them."""
+        given = self.step.imputer.bounds or (None, None)
+        low, high = (float(own) if isinstance(own, Real) else np.nan for own in given)
+        seen = self.state.table.observed(self.step.name)
+        return low if low <= seen.min() else -np.inf, high if high >= seen.max() else np.inf
+
     def tilt(self, rows: Ints, candidates: Floats, base: Floats | float = 1.0) -> Floats:
         """Weigh candidates so that those that keep the learned orders have the model's moments."""
         cells, inside = known_cells(self.state, self.step, rows), np.ones(candidates.shape, bool)
         cells[self.step.name] = candidates
         for rule in self._learned_orders:
             inside &= ~rule.is_broken(cells)
+        if self._learned_orders:
+            inside &= (self._learned_range[0] <= candidates) & (
+                candidates <= self._learned_range[1]
+            )
         return tilted_weights(candidates, inside, base)
 
     def _first_candidates(self, rows: Ints, rng: Generator) -> Floats:
