@@ -75,4 +75,4 @@ CELLS = [
 ]
 
 if __name__ == "__main__":
-    main("ablation", CELLS)
+    main("ablation")

@@ -105,4 +105,4 @@ SCENARIOS = [
 CELLS = [Cell(each, 500, rate, "superlearner", 400) for each, rate in SCENARIOS]
 
 if __name__ == "__main__":
-    main("bootstrap", CELLS)
+    main("bootstrap")

@@ -193,4 +193,4 @@ def cells():
 CELLS = list(cells())
 
 if __name__ == "__main__":
-    main("compatible", CELLS)
+    main("compatible")

@@ -107,5 +107,7 @@ def cells():
         yield Cell(each, 900, 0.3, "superlearner", REPLICATES)
 
 
+CELLS = list(cells())
+
 if __name__ == "__main__":
-    main("designs", list(cells()))
+    main("designs")

@@ -99,4 +99,4 @@ def impute(frame, _, rng):
 CELLS = list(cells())
 
 if __name__ == "__main__":
-    main("interactions", CELLS)
+    main("interactions")

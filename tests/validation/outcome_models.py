@@ -173,5 +173,7 @@ def cells():
         yield Cell(each, 10_000, 0.2, "superlearner", 10)
 
 
+CELLS = list(cells())
+
 if __name__ == "__main__":
-    main("outcome_models", list(cells()))
+    main("outcome_models")

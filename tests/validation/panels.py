@@ -314,4 +314,4 @@ CELLS = [
 ]
 
 if __name__ == "__main__":
-    main("panels", CELLS)
+    main("panels")

@@ -37,4 +37,4 @@ CELLS = [
 ]
 
 if __name__ == "__main__":
-    main("paper", CELLS)
+    main("paper")

@@ -56,5 +56,7 @@ def cells():
             yield replace(cell, scenario=scenario, method=f"R {method}", replicates=30)
 
 
+CELLS = list(cells())
+
 if __name__ == "__main__":
-    main("peers", list(cells()))
+    main("peers")

@@ -242,4 +242,4 @@ CELLS = [
 ]
 
 if __name__ == "__main__":
-    main("real_populations", CELLS)
+    main("real_populations")

@@ -1,6 +1,6 @@
 """Run a simulation study through the public interface, in parallel and resumably.
 
-A study is a list of `Cell`. Its module ends with ``main(name, cells)``, and then::
+A study is a module with a list of `Cell` named ``CELLS``. It ends with ``main(name)``, and then::
 
     python -m tests.validation.<module> --jobs 2 [--only REGEX] [--replicates N] [--fresh]
 
@@ -15,6 +15,7 @@ import warnings
 import zlib
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field, replace
+from importlib import import_module
 from pathlib import Path
 from typing import Any
 
@@ -205,8 +206,10 @@ def run(study, cells, jobs=1, fresh=False, home=HERE):
         table.to_csv(summary, index=False, float_format="%.4g")
 
 
-def main(study, cells):
+def main(study):
     """Run a study from the command line."""
+    # Workers cannot unpickle a cached function of __main__, so the module is imported by its name.
+    cells = import_module(f"tests.validation.{study}").CELLS
     parser = argparse.ArgumentParser(description=f"Run the {study} study.")
     parser.add_argument("--only", default="", help="a pattern for scenario-n-rate-method")
     parser.add_argument("--jobs", type=int, default=1)

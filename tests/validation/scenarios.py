@@ -58,4 +58,4 @@ CELLS = [
 ]
 
 if __name__ == "__main__":
-    main("scenarios", CELLS)
+    main("scenarios")

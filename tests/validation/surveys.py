@@ -137,4 +137,4 @@ for kind in ("severity", "cases", "neither"):
 CELLS = [Cell(each, n, 0.3, m, 200) for m in ("superlearner", "pmm") for each, n in SCENARIOS]
 
 if __name__ == "__main__":
-    main("surveys", CELLS)
+    main("surveys")

@@ -216,4 +216,4 @@ CELLS = [
 ]
 
 if __name__ == "__main__":
-    main("toolbox", CELLS)
+    main("toolbox")
