@@ -31,7 +31,9 @@ _OF_AN_ERROR, _OF_AN_ESTIMATE = 0.02, 1e-3
 def unmoved(whole: FitSummary, own: FitSummary) -> Bools:
     """Flag the estimates that a fit with other labels of the groups has too."""
     slack = _OF_AN_ERROR * np.sqrt(np.fmax(whole.cov.diagonal(), 0)) + 1e-12
-    return np.isclose(estimates_like(whole, own), whole.params, _OF_AN_ESTIMATE, slack, True)
+    return np.isclose(
+        estimates_like(whole, own), whole.params, rtol=_OF_AN_ESTIMATE, atol=slack, equal_nan=True
+    )
 
 
 def with_identifiers(

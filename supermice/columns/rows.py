@@ -28,8 +28,7 @@ def _check_top(frame: pd.DataFrame) -> None:
     found: dict[int, list[tuple[object, object]]] = {}
     for name, series in frame.iloc[:200].items():
         if has_labels(series) and not is_category(series):
-            text = series.map(str).astype(object)
-            text = text.where(series.notna())
+            text = series.map(str).where(series.notna()).astype(object)
             words = np.flatnonzero(text.map(is_word).astype(bool) & text.notna())
             if len(words) and words[-1] < _TOP_ROWS and text.iloc[_TOP_ROWS:].nunique() > 2:
                 found.setdefault(int(words[-1]), []).append((name, series.iloc[words[-1]]))
@@ -63,7 +62,8 @@ def _check_totals(frame: pd.DataFrame) -> None:
             rows = np.flatnonzero(np.abs(values - half) <= 2e-5 * abs(half))
             if half and len(rows) == 1 and np.count_nonzero(values) > 2 * _TOP_ROWS:
                 found.setdefault(row := int(rows[0]), []).append(name)
-                largest |= {row} & {int(np.abs(values).argmax())}
+                if row == np.abs(values).argmax():
+                    largest.add(row)
     for row, names in found.items():
         labels = [frame.index[row], *frame.iloc[row]]
         # Among values of either sign, one that is not the largest may be the others' sum by chance.

@@ -212,20 +212,20 @@ def _folds(
     """Deal each column's observed cells into folds; -1 marks those that are never hidden."""
     dealt: dict[tuple[bytes, Hashable], Ints] = {}
     first, folds = sets[0], {}
-    levels = {step.name: step.level for step in plan.steps if step.level}
+    levels = {step.name: step.level.factor for step in plan.steps if step.level}
     for name, variable in truth.items():
-        seen, fold = np.flatnonzero(modeled_rows(sets, name)[0]), np.full(len(first), -1)
+        seen, fold = np.flatnonzero(np.isfinite(variable.values)), np.full(len(first), -1)
         # A value that belongs to its cluster would be read off the cluster's other rows.
-        clusters = levels[name].factor if name in levels else None
-        if clusters:
-            seen = levels[name].members(seen)[0]
-            seen = seen[np.isfinite(variable.values[seen])]
+        clusters = levels.get(name)
         units = Groups.of("", clusters.codes[seen] if clusters else seen)
         # Columns that go missing together are hidden together, or one would give the other away.
         key = seen.tobytes(), clusters and clusters.name
         places = dealt.setdefault(key, rng.permutation(units.count).argsort())
         fold[seen] = places[units.codes] % n_folds
-        imputer = plan.settings.imputer(name)
+        learned, imputer = modeled_rows(sets, name)[0], plan.settings.imputer(name)
+        if clusters:
+            learned = np.isin(clusters.codes, clusters.codes[learned])
+        fold[~learned], seen = -1, seen[learned[seen]]
         if imputer.bounds is not None:  # No draw could come near a value beyond them.
             low, high = row_bounds(plan.table, name, imputer)
             fold[(plan.table.values[name] < low) | (plan.table.values[name] > high)] = -1

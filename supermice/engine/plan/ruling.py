@@ -166,9 +166,8 @@ def apply_rules(
     declared = limiting(table, settings)
     while True:
         applied = _applied(table, settings, methods, grouping, specs, declared)
-        for name in (
-            name for name in declared if any(name in own for own in applied.careless.values())
-        ):
+        careless = {name for own in applied.careless.values() for name in own}
+        for name in filter(careless.__contains__, declared):
             raise computed_over_gaps(name)
         found = declared.keys() & {r.columns[0] for r in applied.rules if isinstance(r, Definition)}
         if found == declared.keys():

@@ -114,9 +114,8 @@ class Sampler:
         for rule in self._learned_orders:
             inside &= ~rule.is_broken(cells)
         if self._learned_orders:
-            inside &= (self._learned_range[0] <= candidates) & (
-                candidates <= self._learned_range[1]
-            )
+            low, high = self._learned_range
+            inside &= (low <= candidates) & (candidates <= high)
         return tilted_weights(candidates, inside, base)
 
     def _first_candidates(self, rows: Ints, rng: Generator) -> Floats:
