@@ -89,6 +89,11 @@ class Scenarios:
         """The factors' values in the fit's own rows."""
         return self.design.evaluate(self._data)
 
+    def _is_cast(self, factor: Factor) -> bool:
+        """Say whether a factor takes a column by its levels, and no other factor reads that."""
+        name = factor_of(factor.code, self.rows)
+        return name is not None and sum(name in own.columns for own in self.observed) == 1
+
     @cached_property
     def _steps(self) -> list[Factor]:
         """The factors that cut other values into classes, such as ``I(age > 65)``."""
@@ -96,7 +101,7 @@ class Scenarios:
             factor
             for factor, value in self.observed.items()
             if _column_of(factor) is None
-            and factor_of(factor.code, self.rows) is None
+            and not self._is_cast(factor)
             and (factor.levels is not None or (value.ndim == 1 and set(np.unique(value)) == {0, 1}))
         ]
 

@@ -107,16 +107,19 @@ class Omissions:
         record = self.record
         known = [code for n, code in record.lags.items() if not record.columns[n].has(Topic.ADDED)]
 
-        def reach(name: Hashable) -> int:
-            names = self._leaves([name, *regression.outcome_columns])
-            drawn = (record.columns[n] for n in self.imputed(names) if n in record.columns)
-            is_alone = len({*names}) == 1 or self.spec.lagged[name] in known
-            reads = (
-                own.groups and (is_alone or not own.has(Topic.FEW_LAGS))
-                for own in drawn
-                if own.is_drawn
-            )
-            return reach_for(known) if record.time is not None and all(reads) else 0
+        def reads(own: Hashable, lag: Hashable, names: Iterable[Hashable]) -> bool:
+            """Say whether a column's draws read the other waves of some columns."""
+            column = record.columns.get(own)
+            if column is None or not column.is_drawn:
+                return True
+            few = (r.facts["columns"] for r in column.remarks if r.topic is Topic.FEW_LAGS)
+            has_all = self.spec.lagged[lag] in known or all({own, *k} >= {*names} for k in few)
+            return bool(column.groups) and has_all
+
+        def reach(lag: Hashable) -> int:
+            names = self._leaves([lag, *regression.outcome_columns])
+            is_read = all(reads(own, lag, names) for own in self.imputed(names))
+            return reach_for(known) if record.time is not None and is_read else 0
 
         far = {n for n, code in self.spec.lagged.items() if longest_lag_in(code) > reach(n)}
         return [term for term in regression.terms if far & {*term.columns}]

@@ -374,3 +374,9 @@ def test_numbers_that_are_cast_to_text_are_a_factor():
         for term in ("rank.astype(str)", "C(rank)")
     )
     assert cast == pytest.approx(coded)
+
+
+def test_a_column_may_be_both_cast_and_a_number():
+    results = MICE("flag ~ x + rank.astype(str) + x:rank", sm.Logit, [FRAME] * 2).fit()
+    low, high = (results.predict(FRAME.assign(x=FRAME.x + step)).mean() for step in (-1e-4, 1e-4))
+    assert results.get_margeff().params["x"] == pytest.approx((high - low) / 2e-4, rel=1e-4)

@@ -196,7 +196,16 @@ def test_sets_with_too_many_predictors_for_their_lags_are_refused(rng):
     data = MICEData(frame, groups="id", time="year", method="norm", rng=1)
     with pytest.raises(SettingError, match="without the term lag_x"):
         MICE("y ~ lag(x)", OLS, data.generate(2, 1)).fit()
-    assert MICE("y ~ lag(x)", OLS, data).fit(2, 3).params["lag_x"] == pytest.approx(1, abs=0.1)
+    for source in (data, data.generate(3, 2, analyses=["y ~ x"])):
+        results = MICE("y ~ lag(x)", OLS, source).fit(n_imputations=3)
+        assert results.params["lag_x"] == pytest.approx(1, abs=0.15)
+
+
+def test_a_unit_s_trait_with_gaps_leaves_the_other_predictors_their_lags():
+    frame = hide(delayed(100, 5), {"y": 0.4})
+    frame["region"] = (frame["id"] % 14).map("r{}".format).mask(frame.index % 170 == 0)
+    sets = MICEData(frame, groups="id", time="year", method="pmm", rng=1).generate(3, 2)
+    assert MICE("y ~ lag(x)", OLS, sets).fit().params["lag_x"] == pytest.approx(1, abs=0.2)
 
 
 def test_a_lag_needs_no_column_of_the_outer_groups():

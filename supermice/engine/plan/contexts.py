@@ -155,6 +155,7 @@ class Contexts:
         """Count the columns of some main effects that vary within both the units and the waves."""
         ways = [way for way in (grouping.nested[0], grouping.waves) if way]
         values = self.analyses.trial.values
+        names = [name for name in names if name not in self.levels]  # Their trial values vary.
         moving = (name for name in names if all(way.differ(values[name]).any() for way in ways))
         return sum(map(self._table.width, moving))
 

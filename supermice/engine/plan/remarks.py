@@ -159,7 +159,8 @@ def _remarks(update: Update, matrix: PredictorMatrix) -> Iterator[Notice]:
     elif own_grouping := matrix.contexts.own.get(step.name):
         yield Notice(Topic.CLUSTERED, column=list(own_grouping.names))
     if step.context and not step.context.lags_all:
-        yield Notice(Topic.FEW_LAGS)
+        analyzed = step.main.predictors.analyzed
+        yield Notice(Topic.FEW_LAGS, columns=[n for n in step.predictors if n in analyzed])
     if imputer.delta:
         yield Notice(Topic.DELTA, delta=str(imputer.delta))
     if imputer.post is not None:
