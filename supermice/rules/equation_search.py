@@ -8,6 +8,7 @@ from itertools import groupby, product
 import numpy as np
 
 from supermice.arrays import Floats
+from supermice.columns.numbers import are_years
 from supermice.formula import quote
 from supermice.numerics.summaries import correlations, standardized
 from supermice.rules.definitions import (
@@ -220,7 +221,9 @@ def sums(
         steps = np.abs(weights) * [each.last_place for each in members]
         errors = [each.error(own).max() for each, own in zip(members, values, strict=True)]
         slack = _SLACK * (np.abs(weights) * np.std(values, axis=1)).max()
-        if np.std(weights @ values) > steps.sum() + 2 * np.abs(weights) @ errors + slack:
+        # A year is no rounded sum, though a few smooth trends can give it to within a half.
+        rounded = steps @ [len(members) == 2 or not are_years(own) for own in values]
+        if np.std(weights @ values) > rounded + 2 * np.abs(weights) @ errors + slack:
             return None
         is_total = np.sign(weights) * np.sign(weights).sum() == 2 - len(members)
         coarse = np.round(steps / (steps.max() + 1e-300), 2)

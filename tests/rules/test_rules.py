@@ -489,3 +489,10 @@ def test_an_order_beside_a_floor_does_not_raise_the_mean(rng):
     data.set_imputer("part", bounds=(0, "total"))
     drawn = data.generate(3).imputed("part").mean(axis=1)
     assert (drawn / total[drawn.index]).mean() == pytest.approx(0.5, abs=0.05)
+
+
+def test_a_year_is_no_rounded_sum_of_trends(rng):
+    t, a = np.arange(120) % 60, rng.normal(0, 20, 120)
+    b = (t + rng.uniform(-0.3, 0.3, 120) - 0.37 * a) / 0.61
+    frame = hide(pd.DataFrame({"year": 1990 + t, "a": a, "b": b}), {"a": 0.2})
+    assert not MICEData(frame).plan.rules
