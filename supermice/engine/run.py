@@ -178,7 +178,8 @@ class Run:
         """Yield a notice of imputed numbers that are further from the observed than those span."""
         table, found = self.plan.table, []
         for step in (step for step in self.plan.steps if step.name in cells):
-            asked = step.imputer.delta or step.imputer.where or step.method.needs_bounds
+            # Bounds may leave one side open.
+            asked = replace(step.imputer, bounds=None).changes_draws or step.method.needs_bounds
             if step.name in table.reach and len(table.observed(step.name)) >= 30 and not asked:
                 (low, high), drawn = table.reach[step.name], cells[step.name]
                 if ((drawn < low) | (drawn > high)).any():

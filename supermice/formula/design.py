@@ -11,7 +11,7 @@ import cloudpickle
 import numpy as np
 import pandas as pd
 
-from supermice.arrays import Floats, Ints
+from supermice.arrays import Floats
 from supermice.formula.factors import Factor, Value
 from supermice.formula.rows import Rows, count_rows
 
@@ -77,10 +77,6 @@ class Design:
     def term_names(self) -> Any:
         """The name of the term to which each column of the matrix belongs."""
         return np.array([term.name for term in self.terms for _ in term.column_names], dtype=object)
-
-    def positions(self, terms: Iterable[CodedTerm]) -> Ints:
-        """Give the columns of the matrix that belong to some terms."""
-        return np.flatnonzero(np.isin(self.term_names, [term.name for term in terms]))
 
     def subset(self, terms: Iterable[CodedTerm]) -> "Design":
         """Keep some terms, coded as they are in the whole."""

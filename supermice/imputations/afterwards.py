@@ -22,6 +22,24 @@ def later_columns(omissions: Omissions) -> list[Hashable]:
     return [name for name in predictors if record.columns and name in record.made_afterwards]
 
 
+def later_terms(omissions: Omissions) -> Iterator[OmittedTerm]:
+    """Yield the interactions and curves of such columns, unless the imputer may have had them.
+
+    It may if it had a term of as many columns, the interaction's other columns among them. Within
+    the groups of ``by=``, every column had its own slope.
+    """
+    later, records = {*later_columns(omissions)}, omissions.record.columns
+    by = {name for own in records.values() for name in own.by}
+    for each in omissions.terms():
+        columns = {*each.term.columns} - by
+        is_slope = len(columns) == 1 < len(each.term.columns)
+        if later & {*each.covariates} and not (each.approximated or is_slope):
+            others = {*omissions.leaves(columns)} & records.keys() - later
+            modeled = omissions.modeled_columns()
+            if not any(own >= others and len(own) >= len(columns) for own in modeled):
+                yield each
+
+
 def later_products(
     store: Store, omissions: Omissions
 ) -> Iterator[tuple[OmittedTerm, tuple[Hashable, Hashable]]]:
@@ -51,7 +69,8 @@ def later_products(
     terms = [t for t in regression.terms if t.columns in [(n,) for n in later if n in numbers]]
     for a, b in combinations_with_replacement(factors, 2):
         drawn = [name for name in omissions.imputed([a, b]) if name in record.columns]
-        if not all(omissions.has_product(name, a, b) for name in drawn):
+        both = {*omissions.leaves([a, b])}
+        if not all(both in omissions.modeled_columns(name) for name in drawn):
             for term in terms:
                 if _is_product(numbers[term.columns[0]], numbers[a], numbers[b]):
                     yield OmittedTerm(regression, term, tuple(drawn), (), False), (a, b)

@@ -76,14 +76,14 @@ class Omissions:
     def _derived(self) -> dict[Hashable, tuple[Hashable, ...]]:
         return self.record.sources
 
-    def _leaves(self, names: Iterable[Hashable]) -> list[Hashable]:
+    def leaves(self, names: Iterable[Hashable]) -> list[Hashable]:
         """Put its sources in the place of each derived column."""
         return leaves(names, self._derived)
 
     def imputed(self, names: Iterable[Hashable]) -> list[Hashable]:
         """Give the columns behind `names` whose values were drawn."""
         methods = self.record.methods
-        own = (name for name in self._leaves(names) if name not in self.copied)
+        own = (name for name in self.leaves(names) if name not in self.copied)
         return [name for name in own if methods.get(name, DEDUCED) != DEDUCED]
 
     def terms(self) -> Iterator[OmittedTerm]:
@@ -117,7 +117,7 @@ class Omissions:
             return bool(column.groups) and has_all
 
         def reach(lag: Hashable) -> int:
-            names = self._leaves([lag, *regression.outcome_columns])
+            names = self.leaves([lag, *regression.outcome_columns])
             is_read = all(reads(own, lag, names) for own in self.imputed(names))
             return reach_for(known) if record.time is not None and is_read else 0
 
@@ -133,15 +133,14 @@ class Omissions:
             names += regression.beyond_terms(numbers, self._derived, self.record.groups)
         return [n for n in self.imputed(names) if n in records and not records[n].compatible]
 
-    def has_product(self, name: Hashable, a: Hashable, b: Hashable) -> bool:
-        """Say whether a column's draws allowed for some curve or product of just `a` and `b`."""
-        known = list(self.record.columns)
-        terms = (own.factors for own in self.record.columns[name].terms)
-        return any(
-            {*self._leaves(columns_in(codes, known))} == {*self._leaves([a, b])}
-            for codes in terms
-            if codes != (spelled(quote(a)),)
-        )
+    def modeled_columns(self, *names: Hashable) -> Iterator[set[Hashable]]:
+        """Yield the columns of each curve or product in the draws of `names`, or in any."""
+        records = self.record.columns
+        plain = {(spelled(quote(name)),) for name in records if name not in self._derived}
+        for name in names or records:
+            for own in records[name].terms:
+                if own.factors not in plain:
+                    yield {*self.leaves(columns_in(own.factors, list(records)))}
 
     def _keeps(self, name: Hashable, regression: Regression, term: Term) -> bool:
         own = self.record.columns.get(name)
@@ -168,21 +167,19 @@ class Omissions:
         return (
             other == name
             or other not in self._derived
-            or (other in own.predictors and name not in self._leaves([other]))
+            or (other in own.predictors and name not in self.leaves([other]))
         )
 
     def columns(self) -> Iterator[OmittedColumn]:
         """Yield the variables, weights and clusters without which a column was imputed."""
         spec, records, weights = self.spec, self.record.columns, self.spec.weight_columns
-        used = self._leaves(n for r in regressions_of(spec) for n in r.variables)
-        sizes = self._leaves(
-            n for r in regressions_of(spec) for own in r.sizes for n in own.columns
-        )
+        used = self.leaves(n for r in regressions_of(spec) for n in r.variables)
+        sizes = self.leaves(n for r in regressions_of(spec) for own in r.sizes for n in own.columns)
         for name in self.imputed(used):
             own = records.get(name)
             if own is None or not own.is_drawn:
                 continue
-            given = {name, *own.conditioned_on, *self._leaves(own.conditioned_on)}
+            given = {name, *own.conditioned_on, *self.leaves(own.conditioned_on)}
             given -= self._only_flagged(own)
             for other in dict.fromkeys([*used, *sizes]):
                 if other not in given and self._was_there(other):
@@ -205,7 +202,7 @@ class Omissions:
         remarks = (own for own in record.remarks if own.topic is Topic.FLAG_ONLY)
         names, spec = {name for own in remarks for name in own.facts["columns"]}, self.spec
         if names and spec.formula and spec.has_two_outcomes(self.frame):
-            return names & {*self._leaves(spec.predictors.columns)}
+            return names & {*self.leaves(spec.predictors.columns)}
         return names
 
     def _are_alike(self, name: Hashable, others: tuple[Hashable, ...]) -> bool:

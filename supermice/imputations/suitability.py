@@ -9,7 +9,7 @@ from supermice.engine.spec.regression import record_of
 from supermice.exceptions import SettingError
 from supermice.formula import quote
 from supermice.formula.outside import outside_values
-from supermice.imputations.afterwards import later_columns, later_products
+from supermice.imputations.afterwards import later_columns, later_products, later_terms
 from supermice.imputations.materiality import LEAST_SHARE, Materiality
 from supermice.imputations.omissions import Omissions, OmittedColumn, OmittedTerm
 from supermice.imputations.store import Store
@@ -40,10 +40,10 @@ def notices(store: Store, record: Record, spec: ModelSpec) -> Iterator[Notice]:
     ]
     if terms:
         yield Notice(Topic.OMITTED_TERMS, terms=list(dict.fromkeys(terms)))
-    if record_of(spec) not in record.analyses:
-        for name in omissions.drawn_ordinarily():
-            if material.share([name]) >= LEAST_SHARE:
-                yield Notice(Topic.NOT_COMPATIBLE, column=name, reason=Notice(Topic.NOT_TOLD))
+    explained = {own.facts["column"] for own in record.notices if own.topic is Topic.NOT_COMPATIBLE}
+    for name in omissions.drawn_ordinarily():
+        if name not in explained and material.share([name]) >= LEAST_SHARE:
+            yield Notice(Topic.NOT_COMPATIBLE, column=name, reason=Notice(Topic.NOT_TOLD))
     if names := later_columns(omissions):
         yield Notice(Topic.MADE_AFTERWARDS, columns=names)
     grouped = defaultdict(list)
@@ -69,6 +69,14 @@ def check(store: Store, record: Record, spec: ModelSpec) -> None:
                 f"Column {product.term.name} was computed after the imputation, which pulls its "
                 f"effect towards zero. Write {term} in the formula instead, and give MICE the "
                 "incomplete data. To analyse the sets as they are, give compatible=False."
+            )
+    for each in later_terms(omissions):
+        if material.of_term(each):
+            raise SettingError(
+                f"The term {each.term.name} reads a column that was computed after the imputation, "
+                "which pulls its effect towards zero. Write it in the data's own columns, as in "
+                "I(bmi > 30):sex, and give MICE the incomplete data. To analyse the sets as they "
+                "are, give compatible=False."
             )
     declared = {term for analysis in record.analyses for term in analysis.terms}
     is_declared = bool(record.analyses) and declared.issuperset(asked.terms)

@@ -83,7 +83,7 @@ class Adapter:
     #: The values that cov_type may have, if they are not the usual ones.
     cov_types: ClassVar[tuple[str, ...]] = ()
     #: The covariances that allow for autocorrelation.
-    serial_covariances: ClassVar[tuple[str, ...]] = ("hac", "hac-groupsum", "nw-groupsum")
+    serial_covariances: ClassVar[tuple[str, ...]] = ("hac", "hac-groupsum")
     #: The arguments that choose its likelihood. Its models keep them under the same names.
     #: Fits that differ in them are neither pooled nor compared.
     family_arguments: ClassVar[tuple[str, ...]] = ()

@@ -147,6 +147,43 @@ def test_a_product_made_afterwards_is_refused_unless_it_was_imputed_for(plain, f
     assert fit(data.generate(4, analyses=told)).params["pq"] > 0.9
 
 
+def test_an_interaction_of_a_flag_made_afterwards_is_refused_unless_it_was_imputed_for(plain):
+    def flagged(frame):
+        return frame.assign(high=frame["b"] > 0)
+
+    def fit(sets):
+        return MICE("y ~ a * high", OLS, sets.transform(flagged)).fit()
+
+    with pytest.raises(SettingError, match="a:high reads a column that was computed after"):
+        fit(plain)
+    with pytest.raises(SettingError, match="own making"):
+        MICE(lambda frame: smf.ols("y ~ a * high", flagged(frame)).fit(), data=plain).fit()
+    assert MICE("y ~ a + high", OLS, plain.transform(flagged)).fit().nobs == len(FULL)
+    data = MICEData(hide(FULL, {"b": 0.4}), method="norm", rng=1)
+    complete = smf.ols("y ~ a * high", flagged(FULL)).fit().params
+    assert fit(data.generate(4, analyses="y ~ a * b")).params.to_numpy() == pytest.approx(
+        complete.to_numpy(), abs=0.15
+    )
+
+
+def test_sets_imputed_within_groups_suit_the_groups_slopes_of_a_later_column():
+    frame = hide(FULL, {"b": 0.4}).assign(side=FULL["a"] > 0)
+    data = MICEData(frame, method="norm", rng=1)
+    data.set_imputer("b", by="side")
+    sets = data.generate(4).transform(lambda own: own.assign(twice=2 * own["b"]))
+    complete = smf.ols("y ~ side * twice", frame.assign(twice=2 * FULL["b"])).fit().params
+    pooled = MICE("y ~ side * twice", OLS, sets).fit().params
+    assert pooled.to_numpy() == pytest.approx(complete.to_numpy(), abs=0.1)
+
+
+def test_a_count_that_a_function_recodes_to_a_flag_is_not_taken_for_the_count(rng):
+    frame = pd.DataFrame({"x": rng.poisson(2.5, 900), "z": rng.normal(size=900)})
+    frame["y"] = 2 * (frame["x"] > 2) * frame["z"] + rng.normal(size=900)
+    data = MICEData(hide(frame, {"x": 0.4}), method="pmm", rng=1)
+    with pytest.raises(SettingError, match="own making"):
+        MICE(lambda d: smf.ols("y ~ x * z", d.assign(x=1.0 * (d.x > 2))).fit(), data=data).fit(2, 2)
+
+
 def test_listwise_deletion_knows_the_gaps_of_a_centered_column(tmp_path):
     frame = hide(FULL, {"b": 0.4, "v": 0.2})
     sets = MICEData(frame, method="norm", rng=1).generate(2, 1)
@@ -165,6 +202,8 @@ def test_sets_that_were_not_made_for_a_rate_model_say_so(rng):
 
     assert "not made for this model's lags, rates" in " ".join(model(data.generate(2)).fit().notes)
     assert "not made for" not in " ".join(model(model(data).generate(2)).fit().notes)
+    without_exposure = data.generate(2, analyses=[MICE("y ~ x", Poisson, data)])
+    assert "not made for" in " ".join(model(without_exposure).fit().notes)
 
 
 @pytest.mark.parametrize("family", ["poisson", "fepois", "binomial", "ordinal"])

@@ -128,6 +128,16 @@ def test_an_order_that_is_given_as_a_bound_does_not_move_the_mean_either(rng, me
     assert parts.mean() == pytest.approx(frame["part"].mean(), abs=0.07)
 
 
+def test_dates_under_an_order_and_a_bound_keep_their_mean(rng):
+    last, start = np.round(rng.uniform(5, 100, 1500)), pd.Timestamp("2020-01-01")
+    days = pd.DataFrame({"last": last, "visit": np.round(last * rng.beta(0.5, 1.5, 1500))})
+    frame = hide(days, {"visit": 0.4}).apply(lambda own: start + pd.to_timedelta(own, "D"))
+    data = MICEData(frame, method="norm", rng=1)
+    data.set_imputer("visit", bounds=(start, None))
+    drawn = [(filled["visit"] - start).dt.days for filled in data.generate(5)]
+    assert np.mean(drawn) == pytest.approx(days["visit"].mean(), abs=0.8)
+
+
 def test_a_bound_that_binds_only_in_the_missing_rows_truncates(rng):
     y, limit = rng.normal(20, 3, 4000), rng.uniform(19, 23, 4000)
     gaps = np.arange(4000) % 2 == 0

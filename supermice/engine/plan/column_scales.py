@@ -105,8 +105,8 @@ class ColumnScales:
 
     def _varies_in_proportion(self, name: Hashable) -> bool:
         """Say whether a covariate differs vastly between units, and by a small share in each."""
-        analyses, grouping = self.compatibility.analyses, self.compatibility.contexts.shared
-        if grouping is None or name not in self.methods or name in analyses.outcomes:
+        grouping = self.compatibility.contexts.shared
+        if grouping is None or name not in self.methods or name in self.compatibility.own_outcomes:
             return False
         units = grouping.nested[0].take(np.flatnonzero(self.table.learned(name)))
         return varies_in_proportion(self.table.observed(name), units)

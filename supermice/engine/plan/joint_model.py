@@ -13,7 +13,7 @@ from supermice.engine.plan.contexts import Contexts
 from supermice.engine.plan.grouping import Grouping
 from supermice.engine.plan.proxies import HandMadeLag, hand_made_lags, proxies
 from supermice.engine.record import Notice, Topic
-from supermice.engine.sampler.passive import descendants, sources_of
+from supermice.engine.sampler.passive import descendants, given_by, sources_of
 from supermice.engine.smcfcs.generalized import GLMOutcome, MultinomialOutcome
 from supermice.engine.smcfcs.hazards import Hazards
 from supermice.engine.smcfcs.jacobian import LogJacobian
@@ -135,12 +135,9 @@ class JointModel:
         return None
 
     def _given(self, stage: list[Regression]) -> set[Hashable]:
-        """Give a stage's covariates of the same wave, their sources, and what those alone make."""
-        present = (n for n in self._read_by(stage) if n not in self.lagged_outcomes)
-        given = self.analyses.ancestors([*present])
-        for name, expression in self.analyses.settings.derived.items():
-            given |= {name} if given >= {*expression.columns} else set()
-        return given
+        """Give what a stage's covariates of the same wave give."""
+        present = [n for n in self._read_by(stage) if n not in self.lagged_outcomes]
+        return given_by(present, self.analyses.settings.derived)
 
     def _moves(self, regression: Regression) -> bool:
         """Say whether an outcome is computed from an incomplete covariate."""
@@ -194,7 +191,7 @@ class JointModel:
         return self.analyses.ancestors(own) - self._given(stage) or own
 
     @cached_property
-    def _own_outcomes(self) -> set[Hashable]:
+    def own_outcomes(self) -> set[Hashable]:
         """The `_outcomes` of every regression."""
         return {name for own in self.analyses.regressions for name in self._outcomes([own])}
 
@@ -290,7 +287,7 @@ class JointModel:
         A subset that reads the outcome only says where that is known.
         """
         analyses, subset = self.analyses, self.analyses.subset(spec)
-        if subset is None or self._own_outcomes & {*subset.columns}:
+        if subset is None or self.own_outcomes & {*subset.columns}:
             return False
         return bool((self.rows & ~(analyses.rows_of(spec) & ~self.undecided(spec))).any())
 
@@ -303,7 +300,7 @@ class JointModel:
         lags = (n for r in regressions for n in r.lags(sources_of(analyses.settings.derived)))
         read = self._incomplete((*(spec.subset.columns if spec.subset else ()), *lags))
         covariates = analyses.ancestors(self._read_by(regressions))
-        return bool((covariates - self._own_outcomes) & {*read})
+        return bool((covariates - self.own_outcomes) & {*read})
 
     def undecided(self, spec: ModelSpec) -> Bools:
         """Flag the rows of which the imputations decide whether an analysis takes them."""

@@ -89,13 +89,8 @@ class PredictorMatrix:
         return {n for n in plain if len(seen := table.observed(n)) and seen.min() == seen.max()}
 
     def _is_set_by_rule(self, name: Hashable) -> bool:
-        imputer = self.settings.imputer(name)
-        return bool(
-            name in self.table.added
-            or name in self.settings.derived
-            or imputer.where
-            or imputer.bounds
-        )
+        is_computed = name in self.table.added or name in self.settings.derived
+        return is_computed or self.settings.imputer(name).changes_draws
 
     @cached_property
     def lags(self) -> Collection[Hashable]:

@@ -2,9 +2,8 @@
 
 from collections import defaultdict
 from collections.abc import Callable, Hashable, Iterator, Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
-from numbers import Real
 from typing import Any
 
 import numpy as np
@@ -19,6 +18,7 @@ from supermice.engine.sampler.constraints import (
     first_allowed,
     holds_with,
     known_cells,
+    limits,
     with_implied,
     within_bounds,
 )
@@ -29,6 +29,7 @@ from supermice.engine.sampler.state import State
 from supermice.engine.sampler.tilting import tilted_weights
 from supermice.engine.spec.steps import Step
 from supermice.exceptions import ImputationError
+from supermice.formula import Expression
 from supermice.formula.names import takes_two
 from supermice.methods.base import ClassFit, Fit, draw_classes, each_row_alone
 from supermice.methods.registry import name_of
@@ -101,9 +102,11 @@ class Sampler:
 
     @cached_property
     def _learned_range(self) -> tuple[float, float]:
-        """The bounds that are numbers, if the observed values keep them."""
+        """The bounds that are constants, if the observed values keep them."""
         given = self.step.imputer.bounds or (None, None)
-        low, high = (float(own) if isinstance(own, Real) else np.nan for own in given)
+        least, most = (None if isinstance(own, Expression) else own for own in given)
+        fixed = replace(self.step.imputer, bounds=(least, most))
+        (low,), (high,) = limits(self.state, self.step.name, fixed, self.step.rows[:1])
         seen = self.state.table.observed(self.step.name)
         return low if low <= seen.min() else -np.inf, high if high >= seen.max() else np.inf
 

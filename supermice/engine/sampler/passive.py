@@ -54,6 +54,14 @@ def ancestors(names: Collection[Hashable], derived: Mapping[Hashable, Expression
     return {*lineage(names, sources_of(derived))}
 
 
+def given_by(names: Collection[Hashable], derived: Mapping[Hashable, Expression]) -> set[Hashable]:
+    """Give what a model conditions on with some covariates: their sources, and what those make."""
+    given = ancestors(names, derived)
+    for name, expression in derived.items():
+        given |= {name} if given >= {*expression.columns} else set()
+    return given
+
+
 def encode_result(column: Column, result: pd.Series, source: str) -> Floats:
     """Give the numbers or codes of what a user's expression or function returned."""
     values = column.encode(result)
