@@ -20,10 +20,14 @@ DEVIANCE_MARGIN = 1.0
 
 @dataclass(frozen=True)
 class Residuals:
-    """A number's estimate on the observed rows, and the errors that new rows would have."""
+    """A number's estimate on the observed rows, and the errors that new rows would have.
+
+    If the errors were winsorized, `excess` is what that took off them.
+    """
 
     fitted: Floats
     errors: Floats
+    excess: Floats | float = 0.0
 
 
 @dataclass(frozen=True)

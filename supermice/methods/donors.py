@@ -34,8 +34,13 @@ class ResidualDonors:
     width: int
 
     @classmethod
-    def of(cls, predictions: Floats, errors: Floats, rng: Generator) -> "ResidualDonors":
-        """Take standardized `predictions`. Resampling the rows draws their own uncertainty."""
+    def of(
+        cls, predictions: Floats, errors: Floats, excess: Floats, rng: Generator
+    ) -> "ResidualDonors":
+        """Take standardized `predictions`. Resampling the rows draws their own uncertainty.
+
+        The `excess` of each error is drawn with it, and has no part in the means.
+        """
         n = len(errors)
         rows = rng.integers(n, size=n)
         keys = (predictions + _JITTER * rng.standard_normal(n))[rows]
@@ -44,7 +49,8 @@ class ResidualDonors:
         # Resampling, and centering on the donors, each cost a degree of freedom.
         errors = errors[rows[order]] * np.sqrt(width / max(width - 2, 1))
         sums = np.append(0, np.cumsum(errors))
-        return cls(keys[order], errors, (sums[width:] - sums[:-width]) / width, width)
+        means = (sums[width:] - sums[:-width]) / width
+        return cls(keys[order], errors + excess[rows[order]], means, width)
 
     @cached_property
     def typical(self) -> Floats:

@@ -55,7 +55,7 @@ class Scatter:
         spread = Spread.of(predictors, task.X[sample], fitted[sample], errors[sample])
         count = -(-_MAP_DRAWS // len(fitted))
         drawn = (
-            _drawn(spread, task.X, fitted, errors, rng) for _ in range(min(count, _MAP_MODELS))
+            _drawn(spread, task.X, residuals, unit, rng) for _ in range(min(count, _MAP_MODELS))
         )
         size = -(-count // _MAP_MODELS)
         noise = np.hstack([sizes[:, None] * own.draw(fitted, rng, size) for _, sizes, own in drawn])
@@ -65,8 +65,7 @@ class Scatter:
 
     def drawn(self, X: Floats, residuals: Residuals, rng: Generator) -> "Scatter":
         """Draw the spread, and the donors among the rows of `X`."""
-        fitted = residuals.fitted / self.unit
-        spread, _, donors = _drawn(self.spread, X, fitted, residuals.errors / self.unit, rng)
+        spread, _, donors = _drawn(self.spread, X, residuals, self.unit, rng)
         extrapolation = self.extrapolation.drawn(residuals, rng)
         return replace(self, spread=spread, donors=donors, extrapolation=extrapolation)
 
@@ -96,8 +95,10 @@ class Scatter:
 
 
 def _drawn(
-    spread: Spread, X: Floats, fitted: Floats, errors: Floats, rng: Generator
+    spread: Spread, X: Floats, residuals: Residuals, unit: float, rng: Generator
 ) -> tuple[Spread, Floats, ResidualDonors]:
     """Draw the model of the spread, and give its values in the rows and the donors under it."""
+    fitted = residuals.fitted / unit
     spread, sizes = spread.drawn(rng).limited_to(X, fitted)
-    return spread, sizes, ResidualDonors.of(fitted, errors / sizes, rng)
+    errors, excess = (own / unit / sizes for own in (residuals.errors, residuals.excess))
+    return spread, sizes, ResidualDonors.of(fitted, errors, excess, rng)

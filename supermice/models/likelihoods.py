@@ -7,7 +7,12 @@ from statsmodels.genmod.families import Family, links
 
 @dataclass(frozen=True)
 class Continuous:
-    """The outcome is a linear predictor plus an error, whose distribution is left open."""
+    """The outcome is a linear predictor plus an error, whose distribution is left open.
+
+    The predictor is its mean, or else its `quantile`.
+    """
+
+    quantile: float | None = None
 
 
 @dataclass(frozen=True)

@@ -86,6 +86,9 @@ class Quantile(LinearMean, WithoutLikelihood):
         "groups": "It has no clustered errors.",
     }
 
+    def likelihood(self, spec: ModelSpec) -> Likelihood | None:
+        return Continuous(spec.fit_kwds.get("q", 0.5))
+
     def equations(self, fit: Any) -> WeightedStatistic:
         return equations.QuantileEquations(
             np.asarray(fit.params), fit.q, fit.model.endog, fit.model.exog
@@ -100,6 +103,9 @@ class Robust(LinearMean, WithoutLikelihood):
 
     fits_collinear = True
     advice: ClassVar[Mapping[str, str]] = {"groups": "It has no clustered errors."}
+
+    def likelihood(self, spec: ModelSpec) -> Likelihood | None:
+        return Continuous(0.5)  # Like the median, it gives outliers little weight.
 
     def particulars(self, fit: Any, summary: FitSummary) -> dict[str, Any]:
         return {"family": fit.fit_options["norm"], "cov_type": fit.fit_options["cov"]}

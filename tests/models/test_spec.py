@@ -27,7 +27,7 @@ class Cauchit(sm.Logit):
     ("model_class", "init_kwds", "likelihood"),
     [
         (sm.GLM, {}, models.Continuous()),
-        (sm.QuantReg, {}, models.Continuous()),
+        (sm.QuantReg, {}, models.Continuous(0.5)),
         (sm.MNLogit, {}, models.Multinomial()),
         (sm.NominalGEE, {"groups": "school"}, models.Multinomial()),
         (sm.OrdinalGEE, {"groups": "school", **BINOMIAL}, models.Ordinal("logit")),

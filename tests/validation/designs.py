@@ -1,4 +1,4 @@
-"""Designs whose analyses compare rows within small groups, and classes that lie far apart.
+"""Designs whose analyses compare rows within small groups, or rest on more than a mean.
 
 ``python -m tests.validation.designs`` runs the study; see `tests.validation.runner`.
 """
@@ -8,7 +8,8 @@ from functools import partial
 import numpy as np
 import pandas as pd
 import pyfixest
-from statsmodels.api import OLS, PHReg
+from scipy.stats import norm
+from statsmodels.api import OLS, RLM, PHReg, QuantReg, ZeroInflatedPoisson
 from statsmodels.discrete.conditional_models import ConditionalLogit
 
 from tests.validation.compatible import by_rank
@@ -74,6 +75,24 @@ def classes(n, rate, rng, count, ordered):
     return columns, {"d": rng.random(n) < rate}
 
 
+def beyond_means(n, rate, rng, outcome, gaps):
+    z = rng.normal(size=n)
+    x = rng.uniform(0, 3, n) + np.tanh(z) / 2
+    return {"y": outcome(x, z, rng), "x": x, "z": z}, {gaps: by_rank(z, rate, rng)}
+
+
+def fanning(x, z, rng):
+    return x + z + (1 + 0.6 * x) * rng.normal(size=len(x))
+
+
+def contaminated(x, z, rng):
+    return x + z + rng.normal(size=len(x)) * np.where(rng.random(len(x)) < 0.1, 30, 0.5)
+
+
+def inflated(x, z, rng):
+    return rng.poisson(np.exp(1 + 0.8 * x + 0.3 * z)) * (rng.random(len(x)) < 0.6)
+
+
 def scenario(name, make, truth, formula, model=OLS, **options):
     return Scenario(name, make, truth, formula, model, options=options, n_imputations=5)
 
@@ -84,6 +103,13 @@ SETS = {"model": ConditionalLogit, "init_kwds": {"groups": "g"}}
 STRATA = {"model": PHReg, "init_kwds": {"strata": "g", "status": "dead"}}
 ABSORBED = {"model": pyfixest.fepois, "fit_kwds": {"vcov": {"CRV1": "g"}}}
 CLUSTERED = {"fit_kwds": {"cov_type": "cluster", "cov_kwds": {"groups": "g"}}}
+DECILE = {"model": QuantReg, "fit_kwds": {"q": 0.9}}
+ZEROS = {"model": ZeroInflatedPoisson, "fit_kwds": {"disp": 0, "maxiter": 200}}
+BEYOND_MEANS = {
+    "upper decile": (fanning, {"x": 1 + 0.6 * norm.ppf(0.9), "z": 1}, DECILE),
+    "outliers": (contaminated, {"x": 1}, {"model": RLM}),
+    "excess zeros": (inflated, {"x": 0.8}, ZEROS),
+}
 SCENARIOS = [
     scenario("matched pairs", matched, {"x": 0.7, "x:z": 0.2}, "y ~ x * z", **SETS),
     scenario("choosers", choosers, {"x": 0.7, "x:w": 0.7}, "y ~ x + x:w", **SETS),
@@ -99,6 +125,17 @@ SCENARIOS = [
     scenario("flows", partial(multiplied, counts=False), {"x": 0.3}, "y ~ x + z | g", **ABSORBED),
     scenario("24 classes", partial(classes, count=24, ordered=False), {"x": 0.5}, "y ~ x + d"),
     scenario("12 ranks", partial(classes, count=12, ordered=True), {"x": 0.5}, "y ~ x + d"),
+    *(
+        scenario(
+            f"{name}, {gaps} missing",
+            partial(beyond_means, outcome=outcome, gaps=gaps),
+            truth,
+            "y ~ x + z",
+            **options,
+        )
+        for name, (outcome, truth, options) in BEYOND_MEANS.items()
+        for gaps in "xy"
+    ),
 ]
 
 

@@ -13,6 +13,7 @@ from supermice.engine.plan.censoring import row_bounds
 from supermice.engine.plan.compatibility import Compatibility
 from supermice.engine.plan.scales import ChosenScale, ScaleEvidence
 from supermice.engine.sampler.passive import descendants
+from supermice.engine.spec.regression import only_quantiles
 from supermice.engine.spec.settings import Settings
 from supermice.engine.spec.shapes import scale_of
 from supermice.engine.spec.table import Table
@@ -138,15 +139,21 @@ class ColumnScales:
         method = self.methods[name]
         if self.is_drawn_on_scale(name):
             method = get_method(method, scale=self.chosen[name].scale)
-        if isinstance(method, SuperLearner) and self._has_analyzed_amounts(name):
-            return method.in_two_parts()
-        return method
+        if not isinstance(method, SuperLearner):
+            return method
+        method = method.for_quantiles(only_quantiles(self.compatibility.analyses.of_outcome(name)))
+        return method.in_two_parts() if self._has_analyzed_amounts(name) else method
 
     def _has_analyzed_amounts(self, name: Hashable) -> bool:
-        """Say whether an analysis takes an outcome only where it is not zero, as for spending."""
+        """Say whether an analysis takes an outcome only where it is not zero, as for spending.
+
+        A zero-inflated model learns its slopes there too.
+        """
         analyses, table = self.compatibility.analyses, self.table
         if name not in self.chosen or name not in analyses.outcomes or table.observed(name).min():
             return False
+        if any(getattr(r.spec.likelihood, "inflated", False) for r in analyses.of_outcome(name)):
+            return True
         specs = (
             s for s in analyses.specs if s.subset and name in analyses.ancestors(s.subset.columns)
         )

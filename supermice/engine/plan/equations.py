@@ -12,10 +12,11 @@ from supermice.engine.smcfcs.absorbed import AbsorbedCounts
 from supermice.engine.smcfcs.design import Curve, OutcomeDesign
 from supermice.engine.smcfcs.effects import RandomEffects
 from supermice.engine.smcfcs.equation import Equation
+from supermice.engine.smcfcs.estimators import Estimator, MeanEstimator, QuantileEstimator
 from supermice.engine.smcfcs.generalized import GLMOutcome
 from supermice.engine.smcfcs.inflated import InflatedOutcome
 from supermice.engine.smcfcs.linear import LinearOutcome
-from supermice.engine.spec.regression import Regression
+from supermice.engine.spec.regression import Regression, only_quantiles
 from supermice.engine.spec.terms import DesignTerm, Fixed, ProductTerm
 from supermice.methods.scales import IDENTITY
 from supermice.multilevel.structure import Groups
@@ -55,10 +56,18 @@ def build_equations(compatibility: Compatibility) -> list[Equation]:
         own += _fixed_effects(stages[j], compatibility)
         design = OutcomeDesign(own, _curves(given, left, rows, compatibility), trial, rows)
         effects = _effects(stages[j], left, design, compatibility)
+        estimators = tuple(_estimators(stages[j], left))
         equations.append(
-            Equation(left.model, left.response, design, known, complete, effects, left.family)
+            Equation(left.model, left.response, design, known, complete, effects, estimators)
         )
     return equations[::-1]
+
+
+def _estimators(stage: list[Regression], left: LeftSide) -> Iterator[Estimator]:
+    """Yield the estimators whose scores correct the draws: the mean's, and each quantile's."""
+    is_linear = isinstance(left.model, LinearOutcome)
+    for q in dict.fromkeys(r.quantile if is_linear else None for r in stage if left.family):
+        yield MeanEstimator(left.family) if q is None else QuantileEstimator(q)
 
 
 def _effects(
@@ -116,6 +125,8 @@ def _widest(stage: list[Regression], compatibility: Compatibility) -> LeftSide:
         response = {**left.response, **dict(zip(roles, codes, strict=True))}
         model = InflatedOutcome(AbsorbedCounts(roles), is_stated=False)
         return replace(left, model=model, response=response, family=None)
+    if isinstance(left.model, LinearOutcome):
+        left = replace(left, model=LinearOutcome(only_quantiles(stage)))
     if jacobian := compatibility.jacobian(widest):
         return replace(left, response={**left.response, "log_jacobian": jacobian})
     return left

@@ -6,7 +6,7 @@ the true values, all candidates are tilted by ``exp(tilt @ scores)``. The tilt i
 of a conditional logit that tells each true value from its candidates.
 """
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Sequence
 from copy import copy
 from dataclasses import dataclass, replace
 
@@ -28,7 +28,7 @@ from supermice.numerics.summaries import effective_size, standardized
 
 #: So many observed values are hidden for each missing one, and get so many candidates.
 _HIDDEN, _CANDIDATES = 3, 8
-#: Each score takes so many hidden values, and an equation has at most so many scores.
+#: Each score takes so many hidden values, and an estimator has at most so many scores.
 _ROWS_PER_SCORE, _MOST_SCORES = 25, 20
 #: No row's odds exceed this quantile of them.
 _CAPPED_AT = 0.95
@@ -37,9 +37,9 @@ _CAPPED_AT = 0.95
 _PRIOR_SD = 0.25
 
 
-def _scores(pool: Candidates, influences: Mapping[int, Influence]) -> Floats:
+def _scores(pool: Candidates, influences: Sequence[tuple[int, Influence]]) -> Floats:
     """Stack the scores of some equations, by their numbers, as ``(scores, rows, size)``."""
-    blocks = (own(pool.in_equation(j)) for j, own in influences.items())
+    blocks = (own(pool.in_equation(j)) for j, own in influences)
     return np.concatenate([np.empty((0, *pool.values.shape)), *blocks])
 
 
@@ -71,7 +71,7 @@ class Tilt:
     The tilt ends there. Beyond, it could outweigh the likelihood of an absurd candidate.
     """
 
-    influences: Mapping[int, Influence]
+    influences: Sequence[tuple[int, Influence]]
     coefficients: Floats
     low: Floats
     high: Floats
@@ -90,7 +90,7 @@ class Hidden:
     truth : ndarray
         The place of each true value among its candidates.
     count : int
-        The number of scores of each equation.
+        The number of scores of each estimator.
     odds : ndarray
         Those of being missing, which make the rows stand for the missing ones.
     """
@@ -109,7 +109,7 @@ class Hidden:
         An outcome that is computed from the covariate would not be hidden with it.
         """
         specified = [each.equation for each in equations]
-        n_scored = sum(each.family is not None for each in specified)
+        n_scored = sum(len(each.estimators) for each in specified)
         if not n_scored or any("log_jacobian" in each.response for each in specified):
             return None
         state, step = copy(samplers[0].state), samplers[0].step
@@ -139,11 +139,12 @@ class Hidden:
 
     def draw_tilt(self, equations: Sequence[EquationSampler], rng: Generator) -> Tilt | None:
         """Draw the tilt by the Bayesian bootstrap, unless the rows are too few."""
-        influences = {
-            j: Influence.of(equation, tried, self.count)
-            for j, equation in enumerate(equations)
-            if equation.equation.family and (tried := self.pool.in_equation(j))
-        }
+        influences = [
+            (j, Influence.of(sampler, estimator, tried, self.count))
+            for j, sampler in enumerate(equations)
+            if (tried := self.pool.in_equation(j))
+            for estimator in sampler.equation.estimators
+        ]
         weights, scores = self.pool.weigh(equations), _scores(self.pool, influences)
         usable = weights[np.arange(len(weights)), self.truth] > 0
         if not len(scores) or usable.sum() < _ROWS_PER_SCORE:

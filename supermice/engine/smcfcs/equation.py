@@ -7,12 +7,12 @@ from typing import NamedTuple
 
 import numpy as np
 from numpy.random import Generator
-from statsmodels.genmod.families import Family
 
 from supermice.arrays import Bools, Floats, Ints, copy_numbers
 from supermice.engine.sampler.state import State
 from supermice.engine.smcfcs.design import OutcomeDesign
 from supermice.engine.smcfcs.effects import DrawnEffects, Intercepts, RandomEffects
+from supermice.engine.smcfcs.estimators import Estimator
 from supermice.engine.smcfcs.hazards import MatchedSets
 from supermice.engine.smcfcs.outcome_model import OutcomeModel
 from supermice.engine.spec.context import ClusterLevel
@@ -67,8 +67,8 @@ class Equation:
     complete : array of bool
         The rows in which every covariate is observed.
     effects : RandomEffects, optional
-    family : Family, optional
-        The analysis's own, if it is a linear or a generalized linear model.
+    estimators : tuple
+        The analyses' own, where they are linear, generalized linear or quantile regressions.
     """
 
     model: OutcomeModel
@@ -77,7 +77,7 @@ class Equation:
     known: Bools
     complete: Bools
     effects: RandomEffects | None
-    family: Family | None
+    estimators: tuple[Estimator, ...]
 
     def tried(
         self, state: State, rows: Ints, changed: Mapping[Hashable, Floats], size: int

@@ -1,6 +1,7 @@
 """The linear outcome model, with the variance and the shape of its errors as the data show them."""
 
 from collections.abc import Callable
+from dataclasses import dataclass
 
 import numpy as np
 from numpy.random import Generator
@@ -19,14 +20,23 @@ from supermice.engine.smcfcs.outcome_model import (
     draw_weight_power,
 )
 from supermice.numerics.newton import DenseInformation, Information, Posterior
+from supermice.numerics.quantile import outlying_parts
 from supermice.numerics.summaries import bandwidth, robust_spread
 
 #: The prior precision of a standardized column's effect on the log variance.
 _VARIANCE_PRECISION = 10.0
+#: An outlier counts as at most so many standard deviations out, which bounds the density's table.
+_FARTHEST = 50.0
 
 
+@dataclass(frozen=True)
 class LinearOutcome(OutcomeModel):
-    """A linear mean, a log-linear variance, and errors that are normal or of an estimated shape."""
+    """A linear mean, a log-linear variance, and errors that are normal or of an estimated shape.
+
+    Where only `quantiles` are analyzed, the mean and the variance are those of winsorized errors.
+    """
+
+    quantiles: tuple[float, ...] = ()
 
     def draw(
         self,
@@ -37,6 +47,8 @@ class LinearOutcome(OutcomeModel):
         rng: Generator,
     ) -> DrawnOutcomeModel:
         y = response["y"] - response.get("offset", 0)
+        excess = outlying_parts(y, D[:, 1:], self.quantiles) if self.quantiles else np.zeros(1)
+        y = y - excess
         posterior, residuals = _least_squares(y, D, design_prior, None)
         power, gamma = draw_weight_power(residuals, response, rng), np.zeros(D.shape[1])
         by_weight = power * response.get("log_weight", 0.0)
@@ -55,9 +67,10 @@ class LinearOutcome(OutcomeModel):
         squares = residuals @ residuals + 1e-12 * y.var()
         sigma = np.sqrt(draw_dispersion(squares, D, rng))
         beta = draw_parameters(posterior, design_prior.curves, design_prior.plain, rng, sigma)
-        density = (
-            _normal if design_prior.plain else _log_density(residuals / np.sqrt(squares / len(y)))
-        )
+        unit = np.sqrt(squares / len(y))
+        outlying = excess * np.exp(-(by_weight + by_design) / 2) / unit
+        whole = residuals / unit + np.clip(outlying, -_FARTHEST, _FARTHEST)
+        density = _normal if design_prior.plain and not excess.any() else _log_density(whole)
 
         def log(response: OutcomeArrays, eta: Floats) -> Floats:
             errors = (response["y"] - response.get("offset", 0) - eta[0]) / sigma

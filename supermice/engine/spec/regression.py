@@ -1,6 +1,6 @@
 """An analysis as regressions of one outcome each."""
 
-from collections.abc import Callable, Collection, Hashable, Mapping
+from collections.abc import Callable, Collection, Hashable, Iterable, Mapping
 from dataclasses import dataclass
 from functools import cached_property
 
@@ -11,7 +11,7 @@ from supermice.engine.spec.shapes import curved_terms
 from supermice.formula import Expression, Formula, Namespace, Term, quote
 from supermice.formula.lineage import Sources, lineage, relatives
 from supermice.formula.shifts import steps_in_all, steps_read
-from supermice.models import Generalized, ModelSpec
+from supermice.models import Continuous, Generalized, ModelSpec
 
 
 @dataclass(frozen=True, eq=False)
@@ -63,6 +63,12 @@ class Regression:
     @property
     def is_cox(self) -> bool:
         return self.spec.is_cox
+
+    @property
+    def quantile(self) -> float | None:
+        """The quantile that it models, if it is not a regression of the mean."""
+        likelihood = self.spec.likelihood
+        return likelihood.quantile if isinstance(likelihood, Continuous) else None
 
     @property
     def has_likelihood(self) -> bool:
@@ -117,14 +123,19 @@ class Regression:
     ) -> list[Hashable]:
         """List the columns of roles, lags and random slopes and, for some models, `numbers`.
 
-        The first and the last wave, a rate of many events, or the counts of the largest `groups`
-        pin a number down more tightly in some rows than in others.
+        The first and the last wave, a rate of many events, the counts of the largest `groups`, or
+        those that are not excess zeros pin a number down more tightly in some rows than in others.
+        A quantile rests on how the outcome's spread follows it.
         """
-        spec = self.spec
-        is_rate = isinstance(spec.likelihood, Generalized) and bool(spec.offset or spec.trials)
+        spec, likelihood = self.spec, self.spec.likelihood
+        is_uneven = self.has_fixed_factors(groups) or (
+            isinstance(likelihood, Generalized)
+            and bool(spec.offset or spec.trials or likelihood.inflated)
+        )
+        if self.first_stage or not (is_uneven or self.quantile):
+            numbers = []
         slopes = (name for formula in spec.random_slopes for name in formula.columns)
-        is_uneven = (is_rate or self.has_fixed_factors(groups)) and not self.first_stage
-        return [*self.given_roles(sources), *self.lags(sources), *slopes, *numbers * is_uneven]
+        return [*self.given_roles(sources), *self.lags(sources), *slopes, *numbers]
 
     def modeled(self, codes: tuple[str, ...], subset: str = "") -> ModeledTerm:
         """Give a term as the record spells it."""
@@ -150,6 +161,12 @@ def regressions_of(spec: ModelSpec) -> list[Regression]:
         if not any(name in formula.columns for formula in given)
     ]
     return [*stages, Regression(spec, spec.outcome, (spec.predictors, spec.instruments))]
+
+
+def only_quantiles(regressions: Iterable[Regression]) -> tuple[float, ...]:
+    """Give the quantiles that some regressions model, or none if any of them models a mean."""
+    quantiles = [regression.quantile for regression in regressions]
+    return () if None in quantiles else tuple(filter(None, quantiles))
 
 
 def subset_key(spec: ModelSpec) -> str:

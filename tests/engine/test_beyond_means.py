@@ -1,0 +1,62 @@
+"""Analyses that rest on more of an outcome than its mean: quantiles, robust fits and zeros."""
+
+import numpy as np
+import pandas as pd
+import pytest
+from scipy.special import expit
+from statsmodels.api import RLM, QuantReg, ZeroInflatedPoisson
+
+from supermice import MICE, MICEData
+
+N = 4000
+
+
+@pytest.fixture
+def covariates(rng):
+    z = rng.normal(size=N)
+    return pd.DataFrame({"x": rng.uniform(0, 3, N) + 0.3 * z, "z": z})
+
+
+def blanked(full, name, rng):
+    return full.assign(**{name: full[name].mask(rng.random(N) < expit(-0.5 - full["z"]))})
+
+
+def test_quantiles_keep_their_slopes_where_the_spread_follows_an_incomplete_covariate(
+    covariates, rng
+):
+    x, z = covariates["x"], covariates["z"]
+    full = covariates.assign(y=x + z + (1 + 0.6 * x.clip(-1)) * rng.normal(size=N))
+    data, quantiles = MICEData(blanked(full, "x", rng), rng=1), (0.1, 0.9)
+    told = [MICE("y ~ x + z", QuantReg, data, fit_kwds={"q": q}) for q in quantiles]
+    sets = data.generate(4, analyses=told)
+    for q in quantiles:
+        pooled = MICE("y ~ x + z", QuantReg, sets, fit_kwds={"q": q}).fit()
+        complete = QuantReg.from_formula("y ~ x + z", full).fit(q=q)
+        assert ((pooled.params - complete.params).abs() < 2.5 * complete.bse).all()
+    assert pooled.notes == ["Imputed compatibly with the model y ~ x + z: x."]
+
+
+@pytest.mark.parametrize("model", [RLM, QuantReg])
+@pytest.mark.parametrize("name", ["x", "y"])
+def test_outliers_cost_a_robust_analysis_little_precision(covariates, rng, model, name):
+    errors = np.where(rng.random(N) < 0.1, rng.normal(20, 30, N), rng.normal(0, 0.5, N))
+    full = covariates.assign(y=covariates["x"] + covariates["z"] + errors)
+    pooled = MICE("y ~ x + z", model, blanked(full, name, rng), rng=1).fit(n_imputations=5)
+    complete = model.from_formula("y ~ x + z", full).fit()
+    # Draws around least squares give errors ten times the complete data's.
+    assert (pooled.bse < 3 * complete.bse).all()
+    assert ((pooled.params - complete.params).abs() < 2 * pooled.bse).all()
+    outlying = np.mean([(own["y"] > 20).mean() for own in pooled.imputations])
+    assert outlying == pytest.approx((full["y"] > 20).mean(), rel=0.25)
+
+
+@pytest.mark.parametrize("name", ["x", "y"])
+def test_excess_zeros_do_not_blur_a_zero_inflated_model_s_slope(covariates, rng, name):
+    counts = rng.poisson(np.exp(1 + 0.8 * covariates["x"] + 0.3 * covariates["z"]))
+    full = covariates.assign(y=counts * (rng.random(N) < 0.6))
+    options = {"disp": 0, "maxiter": 200}
+    model = MICE(
+        "y ~ x + z", ZeroInflatedPoisson, blanked(full, name, rng), fit_kwds=options, rng=1
+    )
+    complete = ZeroInflatedPoisson.from_formula("y ~ x + z", full).fit(**options)
+    assert ((model.fit(n_imputations=3).params - complete.params).abs() < 2 * complete.bse).all()
