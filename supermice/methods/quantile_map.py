@@ -111,12 +111,13 @@ def _within_reach(support: Support, scale: Scale) -> Floats:
     """Give the limits of the draws. Back from a curved scale, a small excess would be a vast one.
 
     The span is measured on the scale and, unless the analysis uses that, in the column's units.
+    That of a negative power soon reaches its pole, and so needs both.
     """
     if scale == IDENTITY:
         return np.array(support.limits)
     ends, sides = support.values[[0, -1]], np.array([-1, 1])
     found = [support.limits, scale.inverse(np.array(widened_range(scale(ends), REACH)))]
-    if not scale.is_analyzed:
+    if not scale.is_analyzed or scale.exponent < 0:
         found.append(widened_range(ends, REACH))
     return sides * np.min(sides * np.array(found), axis=0)
 

@@ -11,6 +11,7 @@ from supermice.columns.lattice import CEILINGS, round_ceiling
 from supermice.exceptions import SettingError, unknown
 
 SCALES = ("identity", "log", "asinh", "logit", "sqrt")
+_POWERS = ("sqrt", "power")
 #: Keeps a logarithm finite at and past its pole, where another method may have put a value.
 _NEAR_POLE = 1e-12
 #: A draw this far out on a logarithmic scale would overflow.
@@ -19,12 +20,16 @@ _LARGEST_EXPONENT = 300.0
 
 @dataclass(frozen=True)
 class Scale:
-    """The function `name` of ``(value - origin) / unit``, which an analysis may use too."""
+    """The function `name` of ``(value - origin) / unit``, which an analysis may use too.
+
+    A "power", such as "sqrt", has an `exponent` below 1. A negative one changes sign, to rise.
+    """
 
     name: str = "identity"
     origin: float = 0.0
     unit: float = 1.0
     is_analyzed: bool = field(default=False, compare=False)
+    exponent: float = 0.5
 
     def __repr__(self) -> str:
         return repr(self.name)
@@ -35,10 +40,14 @@ class Scale:
         z = (values - self.origin) / self.unit
         if self.name == "asinh":
             return np.arcsinh(z)
-        if self.name == "sqrt":
-            return np.sqrt(np.maximum(z, 0))
+        if self.name in _POWERS:
+            return np.sign(self.exponent) * self._power(z, self.exponent)
         logs = np.log(np.maximum(z, _NEAR_POLE))
         return logs if self.name == "log" else logs - np.log(np.maximum(1 - z, _NEAR_POLE))
+
+    @staticmethod
+    def _power(values: Floats, exponent: float) -> Floats:
+        return np.maximum(values, _NEAR_POLE * (exponent < 0)) ** exponent
 
     def of_limits(self, limits: Floats) -> Floats:
         """Put limits on the scale. One that is at or past a pole is no limit."""
@@ -49,8 +58,9 @@ class Scale:
         """Give the values in the column's own units."""
         if self.name == "identity":
             return scaled
-        if self.name == "sqrt":
-            return self.origin + self.unit * np.maximum(scaled, 0) ** 2
+        if self.name in _POWERS:
+            rising = np.sign(self.exponent) * scaled
+            return self.origin + self.unit * self._power(rising, 1 / self.exponent)
         scaled = np.clip(scaled, -_LARGEST_EXPONENT, _LARGEST_EXPONENT)
         function = {"log": np.exp, "asinh": np.sinh, "logit": expit}[self.name]
         return self.origin + self.unit * function(scaled)
@@ -63,7 +73,7 @@ class Scale:
             "log": lambda: z,
             "asinh": lambda: np.hypot(1, z),
             "logit": lambda: z * (1 - z),
-            "sqrt": lambda: 2 * np.sqrt(z),
+            **dict.fromkeys(_POWERS, lambda: z ** (1 - self.exponent) / abs(self.exponent)),
         }[self.name]()
         return -np.log(self.unit * stretch)
 

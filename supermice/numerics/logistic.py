@@ -16,6 +16,7 @@ from scipy.special import expit, logit
 
 from supermice.arrays import Bools, Floats
 from supermice.numerics.newton import Evaluation, Information, Posterior, maximize
+from supermice.numerics.summaries import standardized
 
 #: Keeps the intercept of an absent class finite, and is negligible otherwise.
 INTERCEPT_PENALTY = 1e-4
@@ -241,3 +242,18 @@ def fit_logistic(
         start[0] = 2 * contrasts @ np.log(np.bincount(codes, weights, n_classes) + 0.01)
     posterior = maximize(objective, start.ravel(), tolerance)
     return Logistic(posterior.mode.reshape(prior.shape), posterior.information)
+
+
+def explained_deviance(classes: Floats, terms: Floats) -> float:
+    """Give McFadden's adjusted R² of a multinomial logit on `terms`, ``(terms, rows)``.
+
+    It is 0 unless the rows outside the largest class outnumber the coefficients.
+    """
+    _, y, counts = np.unique(classes, return_inverse=True, return_counts=True)
+    size = len(terms) * (len(counts) - 1)
+    if len(y) - counts.max(initial=0) <= size:
+        return 0.0
+    X = standardized(terms)[0].T
+    fit = fit_logistic(y.astype(float), X, len(counts), tolerance=1)
+    fitted = np.log(fit.probabilities(X)[np.arange(len(y)), y] + 1e-300).sum()
+    return float(1 - (fitted - size) / (counts @ np.log(counts / len(y))))

@@ -1,10 +1,10 @@
-"""Analyses that rest on more of an outcome than its mean: quantiles, robust fits and zeros."""
+"""Analyses that rest on more of an outcome than its mean: quantiles, zeros and sharp classes."""
 
 import numpy as np
 import pandas as pd
 import pytest
 from scipy.special import expit
-from statsmodels.api import RLM, QuantReg, ZeroInflatedPoisson
+from statsmodels.api import RLM, MNLogit, Probit, QuantReg, ZeroInflatedPoisson
 
 from supermice import MICE, MICEData
 
@@ -50,13 +50,24 @@ def test_outliers_cost_a_robust_analysis_little_precision(covariates, rng, model
     assert outlying == pytest.approx((full["y"] > 20).mean(), rel=0.25)
 
 
-@pytest.mark.parametrize("name", ["x", "y"])
-def test_excess_zeros_do_not_blur_a_zero_inflated_model_s_slope(covariates, rng, name):
+def test_imputed_zeros_do_not_blur_a_zero_inflated_model_s_slope(covariates, rng):
     counts = rng.poisson(np.exp(1 + 0.8 * covariates["x"] + 0.3 * covariates["z"]))
     full = covariates.assign(y=counts * (rng.random(N) < 0.6))
     options = {"disp": 0, "maxiter": 200}
-    model = MICE(
-        "y ~ x + z", ZeroInflatedPoisson, blanked(full, name, rng), fit_kwds=options, rng=1
-    )
+    model = MICE("y ~ x + z", ZeroInflatedPoisson, blanked(full, "y", rng), fit_kwds=options, rng=1)
     complete = ZeroInflatedPoisson.from_formula("y ~ x + z", full).fit(**options)
     assert ((model.fit(n_imputations=3).params - complete.params).abs() < 2 * complete.bse).all()
+
+
+@pytest.mark.parametrize("model", [Probit, MNLogit])
+def test_classes_that_a_covariate_nearly_separates_keep_its_slope(covariates, rng, model):
+    latent = 5 * covariates["x"] + covariates["z"] + rng.normal(size=N)
+    full = covariates.assign(y=np.digitize(latent, [7] if model is Probit else [5, 10]))
+    pooled = MICE("y ~ x + z", model, blanked(full, "x", rng), rng=1).fit(n_imputations=4)
+    complete = MICE("y ~ x + z", model, [full, full]).fit()
+    assert ((pooled.params - complete.params).abs() < 2.5 * complete.bse).all()
+
+
+def test_classes_that_overlap_keep_ordinary_draws(covariates, rng):
+    full = covariates.assign(y=1 * (covariates["x"] + rng.normal(size=N) > 1.5))
+    assert not MICE("y ~ x + z", Probit, blanked(full, "x", rng), rng=1).fit(None, 2).notes

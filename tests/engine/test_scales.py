@@ -11,7 +11,7 @@ from statsmodels.api import GLM, OLS, MNLogit, Poisson, families
 
 from supermice import MICE, MICEData
 from supermice.exceptions import SettingError
-from supermice.methods.scales import scale_for
+from supermice.methods.scales import Scale, scale_for
 from tests.engine.frames import draws, hide
 
 
@@ -35,6 +35,9 @@ def natural_log(values):
         ("natural_log(x)", "log"),
         ("np.arcsinh(x)", "asinh"),
         ("np.sqrt(x)", "sqrt"),
+        ("I(1 / x)", "power"),
+        ("np.cbrt(x)", "power"),
+        ("I(x ** -0.5)", "power"),
         ("special.logit(x / 9000)", "logit"),
         ("1", "log"),
     ],
@@ -42,6 +45,25 @@ def natural_log(values):
 def test_the_scale_is_the_analysiss_or_else_the_datas(term, scale):
     sets = MICE(f"y ~ z + {term}", OLS, hide(incomes(), {"x": 0.3}), rng=1).generate(1)
     assert sets.plan.loc["x", "scale"] == scale
+
+
+@pytest.mark.parametrize("formula", ["y ~ I(1 / x) + z", "I(1 / x) ~ y + z"])
+def test_a_reciprocal_keeps_its_slope(rng, formula):
+    z = rng.normal(size=3000)
+    x = np.exp(0.3 * z + 0.6 * rng.normal(size=3000))
+    full = pd.DataFrame({"x": x, "z": z, "y": 2 / x + z + rng.normal(size=3000)})
+    results = MICE(formula, OLS, hide(full, {"x": 0.35}), rng=1).fit(n_imputations=5)
+    complete = smf.ols(formula, full).fit()
+    assert ((results.params - complete.params).abs() < 2.5 * complete.bse).all()
+    assert all(own["x"].between(x.min() / 3, 2 * x.max()).all() for own in results.imputations)
+
+
+@pytest.mark.parametrize("exponent", [1 / 3, -0.5, -2])
+def test_a_power_rises_and_has_its_inverse_and_its_slope(exponent):
+    scale, x = Scale("power", 0.0, 3.0, exponent=exponent), np.geomspace(0.01, 500, 30)
+    assert scale.inverse(scale(x)) == pytest.approx(x)
+    slopes = (scale(x * 1.000001) - scale(x)) / (1e-6 * x)
+    assert np.exp(scale.log_jacobian(x)) == pytest.approx(slopes, rel=1e-4)
 
 
 def test_a_scale_can_be_set():

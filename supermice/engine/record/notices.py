@@ -67,8 +67,8 @@ class Topic(Enum):
     NOT_ROWWISE = "a term of the formula is not computed from its own row's columns alone"
     NO_CANDIDATES = "method {method} cannot propose candidates"
     NOT_TOLD = (
-        "the sets were not made for this model's lags, rates, zeros, quantile, weights, or fixed "
-        "or random effects. Give generate() the analyses"
+        "the sets were not made for this model's lags, rates, quantile, weights, or fixed or "
+        "random effects. Give generate() the analyses"
     )
     SKIP_PATTERN = "it is part of a skip pattern"
     CHANGED_AFTERWARDS = "its draws are changed afterwards"

@@ -123,16 +123,13 @@ class Regression:
     ) -> list[Hashable]:
         """List the columns of roles, lags and random slopes and, for some models, `numbers`.
 
-        The first and the last wave, a rate of many events, the counts of the largest `groups`, or
-        those that are not excess zeros pin a number down more tightly in some rows than in others.
-        A quantile rests on how the outcome's spread follows it.
+        The first and the last wave, a rate of many events, or the counts of the largest `groups`
+        pin a number down more tightly in some rows than in others. A quantile rests on how the
+        outcome's spread follows it.
         """
-        spec, likelihood = self.spec, self.spec.likelihood
-        is_uneven = self.has_fixed_factors(groups) or (
-            isinstance(likelihood, Generalized)
-            and bool(spec.offset or spec.trials or likelihood.inflated)
-        )
-        if self.first_stage or not (is_uneven or self.quantile):
+        spec = self.spec
+        is_rate = isinstance(spec.likelihood, Generalized) and bool(spec.offset or spec.trials)
+        if self.first_stage or not (is_rate or self.has_fixed_factors(groups) or self.quantile):
             numbers = []
         slopes = (name for formula in spec.random_slopes for name in formula.columns)
         return [*self.given_roles(sources), *self.lags(sources), *slopes, *numbers]

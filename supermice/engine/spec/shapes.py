@@ -27,6 +27,8 @@ _LINEAR = {"I", *SHIFTS, "C", "center", "standardize", "scale", RECODE}
 _NUMPY = {"np": np} | {name: own for name, own in vars(np).items() if isinstance(own, np.ufunc)}
 #: The values at which an expression is compared with a scale.
 _POINTS = 20
+#: The powers that are scales, besides the square root. Those above 1 are curves.
+_EXPONENTS = (1 / 3, 1 / 4, -1 / 2, -1, -2)
 
 
 def with_names_of(derived: Iterable[Expression], names: Namespace) -> Namespace:
@@ -69,6 +71,9 @@ def _scales_in(node: ast.AST, observed: Floats) -> Iterator[tuple[Scale, Scale]]
     if observed.min() >= 0:
         for name, unit in ("log", 1.0), ("sqrt", 1.0), *(("logit", top) for top in CEILINGS):
             yield Scale(name, 0.0, unit), scale_for(name, observed, unit)
+        root = scale_for("sqrt", observed)
+        for exponent in (p for p in _EXPONENTS if p > 0 or observed.min() > 0):
+            yield (replace(root, name="power", exponent=exponent),) * 2
     written = (getattr(each, "value", None) for each in ast.walk(node))
     for number in dict.fromkeys([1, *(v for v in written if isinstance(v, int | float) and v)]):
         scales = [Scale("asinh", 0.0, number), Scale("asinh", 0.0, 1 / number)]
