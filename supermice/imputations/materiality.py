@@ -24,7 +24,7 @@ from supermice.imputations.store import Store
 from supermice.models import ModelSpec, Multinomial, Response
 from supermice.numerics.cox import FollowUp, RiskSets
 from supermice.numerics.regression import residuals_of
-from supermice.numerics.summaries import standardized
+from supermice.numerics.summaries import correlations, standardized
 
 #: A bias of this many standard errors takes a 95% interval's coverage to 92%.
 MATERIAL_BIAS = 0.5
@@ -77,6 +77,14 @@ def _is_robust(Y: Floats, extra: Floats, others: Floats) -> bool:
     score, parts = own.T @ Y[:, 0], own * errors[:, :1]
     statistic = score @ np.linalg.pinv(parts.T @ parts) @ score
     return bool(special.chdtrc(np.linalg.matrix_rank(own), statistic) < _EVIDENCE)
+
+
+def _autocorrelation(residuals: Floats) -> float:
+    """Give the largest of any column at the first lag, in size; 0 without evidence."""
+    n, largest = len(residuals), 0.0
+    if n > 3 and residuals.size:
+        largest = np.abs(correlations(residuals[1:].T, residuals[:-1].T).diagonal()).max()
+    return largest if largest and _is_evident(n * largest**2, 1, n - 2, residuals) else 0.0
 
 
 @dataclass(frozen=True, eq=False)
@@ -204,7 +212,7 @@ class Materiality:
         return np.ones(len(frame))
 
     def of_column(self, omitted: OmittedColumn) -> bool:
-        """Say whether a variable, weight or cluster that a column was imputed without matters."""
+        """Say whether what a column was imputed without matters."""
         name, other = omitted.imputed, omitted.omitted
         share, seen = self.share([name]), self._rows & ~self.store.imputed([name])
         if share < LEAST_SHARE or (omitted.role == "cluster" and not seen.any()):
@@ -215,6 +223,8 @@ class Materiality:
             if n in self.spec.variables and n != other
         )
         Y, X = self._main_effects([name])[seen], self._main_effects(given)[seen]
+        if omitted.role == "serial":
+            return share * _autocorrelation(_residuals(Y, X)[0]) > MATERIAL_SHORTFALL
         if omitted.role != "cluster":
             z = _z_statistic(Y, self._main_effects([other])[seen], X)
             return _bias(share, z) > MATERIAL_BIAS

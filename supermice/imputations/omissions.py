@@ -40,7 +40,7 @@ class OmittedTerm:
 class OmittedColumn:
     """A column of the analysis, in some role, without which another was imputed."""
 
-    role: Literal["variable", "weight", "cluster"]
+    role: Literal["variable", "weight", "cluster", "serial"]
     imputed: Hashable
     omitted: Hashable
 
@@ -114,7 +114,7 @@ class Omissions:
                 return True
             few = (r.facts["columns"] for r in column.remarks if r.topic is Topic.FEW_LAGS)
             has_all = self.spec.lagged[lag] in known or all({own, *k} >= {*names} for k in few)
-            return bool(column.groups) and has_all
+            return bool(column.groups or not record.groups) and has_all
 
         def reach(lag: Hashable) -> int:
             names = self.leaves([lag, *regression.outcome_columns])
@@ -171,7 +171,7 @@ class Omissions:
         )
 
     def columns(self) -> Iterator[OmittedColumn]:
-        """Yield the variables, weights and clusters without which a column was imputed."""
+        """Yield the variables, weights, clusters and serial correlation that a column lacked."""
         spec, records, weights = self.spec, self.record.columns, self.spec.weight_columns
         used = self.leaves(n for r in regressions_of(spec) for n in r.variables)
         sizes = self.leaves(n for r in regressions_of(spec) for own in r.sizes for n in own.columns)
@@ -187,6 +187,8 @@ class Omissions:
             for other in weights:
                 if other not in given and self._was_there(other):
                     yield OmittedColumn("weight", name, other)
+            if spec.is_series and not self.record.groups and self.record.time is None:
+                yield OmittedColumn("serial", name, "correlation")
             for other in spec.sampled_groups:
                 # A cluster's number says nothing as a predictor.
                 as_levels = other in given and other in records and records[other].n_levels

@@ -19,6 +19,7 @@ _TOPICS = {
     "variable": Topic.OMITTED_VARIABLES,
     "weight": Topic.OMITTED_WEIGHTS,
     "cluster": Topic.OMITTED_CLUSTERS,
+    "serial": Topic.OMITTED_SERIAL,
 }
 
 
@@ -106,7 +107,7 @@ def check(store: Store, record: Record, spec: ModelSpec) -> None:
     columns = [
         each
         for each in omissions.columns()
-        if each.omitted not in known[each.role] and material.of_column(each)
+        if each.omitted not in known.get(each.role, ()) and material.of_column(each)
     ]
     if terms or columns:
         raise _refusal(terms, columns, record, spec)

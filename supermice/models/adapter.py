@@ -170,6 +170,10 @@ class Adapter:
         is_timed = bool(is_rate) and spec.has_two_outcomes(frame)
         return replace(spec, likelihood=own, is_timed=is_timed)
 
+    def is_serial(self, spec: ModelSpec) -> bool:
+        """Say whether an analysis asks for autocorrelated errors."""
+        return str(spec.fit_kwds.get("cov_type")).lower() in ("hac", "kernel")
+
     def fixed_to_rows(self, spec: ModelSpec) -> str | None:
         """Name an argument that suits only the sample's own rows, in their order."""
         return None

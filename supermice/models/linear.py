@@ -6,7 +6,7 @@ from typing import Any, ClassVar
 
 import numpy as np
 from statsmodels.genmod.families import Gaussian, links
-from statsmodels.regression.linear_model import OLS
+from statsmodels.regression.linear_model import GLSAR, OLS
 
 from supermice.arrays import Floats
 from supermice.models.adapter import Adapter, WithoutLikelihood
@@ -55,6 +55,9 @@ class LeastSquares(LinearMean):
             return spec
         arguments = {**spec.arguments, "sigma": tuple(reader.read("sigma", np.asarray(variances)))}
         return replace(spec, arguments=arguments)
+
+    def is_serial(self, spec: ModelSpec) -> bool:
+        return issubclass(self.model_class, GLSAR) or super().is_serial(spec)
 
     def fixed_to_rows(self, spec: ModelSpec) -> str | None:
         return "sigma" if np.ndim(spec.init_kwds.get("sigma", 1)) == 2 else None

@@ -83,7 +83,8 @@ def specify(
     spec = replace(spec, model_class=model_class, init_kwds=init_kwds, fit_kwds=fit_kwds)
     spec = _with_formulas(spec, formula, adapter, reader, names)
     spec = adapter.add_roles(_with_arguments(spec, reader), reader)
-    spec = replace(spec, weights=tuple(_weights(spec, adapter, reader)))
+    is_series = adapter.is_serial(spec) and not (spec.groups or spec.time)
+    spec = replace(spec, weights=tuple(_weights(spec, adapter, reader)), is_series=is_series)
     for own in spec.formulas:
         own.check_names()
     check_outside(spec, frame, original)

@@ -139,6 +139,8 @@ class ModelSpec:
     entry: Expression | None = None
     strata: Expression | None = None
     time: Expression | None = None
+    #: Whether its errors are autocorrelated in the order of the rows.
+    is_series: bool = False
     groups: tuple[Expression, ...] = ()
     fixed_effects: tuple[Expression, ...] = ()
     clusters: tuple[Expression, ...] = ()

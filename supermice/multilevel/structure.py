@@ -8,6 +8,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 from numpy.typing import NDArray
+from scipy.linalg import solve_banded
 
 from supermice.arrays import Bools, Floats, Ints, copy_numbers
 from supermice.numerics.summaries import standardized
@@ -171,6 +172,12 @@ class Structure:
         gaps[self.positions() > 0] = self.nested[0].changes(self.times)
         distinct, which = np.unique(gaps, return_inverse=True)
         return distinct, which.astype(np.int32)
+
+    def discounted(self, values: Floats, decay: float) -> Floats:
+        """Add up each unit's values so far, of which each step of time keeps a share `decay`."""
+        gaps, which = self.gaps
+        below = np.append(-(decay**gaps)[which[1:]], 0)
+        return solve_banded((1, 0), np.array([np.ones(len(values)), below]), values)
 
     @property
     def is_long(self) -> bool:

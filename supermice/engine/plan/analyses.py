@@ -37,7 +37,7 @@ from supermice.multilevel.structure import Groups
 from supermice.rules.definitions import Bands
 from supermice.survey import Survey
 
-#: A level with fewer rows has no trend of its own in the weights, which would be arbitrary.
+#: A level with fewer rows has no trend or slope of its own, which would be arbitrary.
 _ROWS_FOR_A_TREND = 5
 
 
@@ -280,13 +280,15 @@ class Analyses:
             yield from filter(None, [self._means[key]])
         formulas = [*regression.formulas, *[regression.outcome] * (not regression.is_cox)]
         subset = self.subset(spec)
+        # An analysis of some rows lets every coefficient differ there, if other rows can show it.
+        outside = np.count_nonzero(self.trial.table.learned(name) & ~self.rows_of(spec))
         for formula in formulas:
             if subset or not _is_bare(formula):
                 terms = self.terms(formula)
                 yield from (term for term in terms if not self._is_main_effect(term, scales))
-                # An analysis of some rows lets every coefficient differ there.
-                yield from (ProductTerm.of(term, subset) for term in terms if subset)
-        if subset:
+                if subset and outside >= _ROWS_FOR_A_TREND:
+                    yield from (ProductTerm.of(term, subset) for term in terms)
+        if subset and outside:
             yield subset
 
     def _fitted_mean(

@@ -24,6 +24,8 @@ from supermice.multilevel.structure import Groups, sampled_level
 
 #: Auxiliary predictors have lags and leads only if no more than so many vary within units.
 _FEW_PREDICTORS = 12
+#: Through its lag, an outcome keeps a share of every earlier covariate. These span the usual ones.
+_DECAYS = (0.5, 0.8, 0.95)
 #: A column is constant within groups if its values would agree so well by a smaller chance.
 _CHANCE = 1e-4
 #: The commonest levels of a nominal column that have a mixed model.
@@ -109,10 +111,11 @@ class Contexts:
         scale: Scale,
         predictors: Collection[Hashable],
         scales: Mapping[Hashable, Scale],
+        is_dynamic: bool,
     ) -> Context | None:
         """Give the mixed model of a column that varies within groups, or has wider ones.
 
-        `scales` are those of the predictors.
+        `scales` are those of the predictors. An outcome `is_dynamic` if it is regressed on its lag.
         """
         grouping, method, level = self.grouping(name), self.methods[name], self.levels.get(name)
         observed = self._table.observed(name)
@@ -149,7 +152,8 @@ class Contexts:
         reach = reach_for(self.analyses.settings.lags.values())
         shifts = tuple(k for k in range(-reach, reach + 1) if k)
         lags_all = structure.times is None or self._moving(grouping, predictors) <= _FEW_PREDICTORS
-        return Context(name, structure, scale, classes, slopes, shifts, lags_all, sweeps)
+        decays = _DECAYS if is_dynamic else ()
+        return Context(name, structure, scale, classes, slopes, shifts, lags_all, sweeps, decays)
 
     def _moving(self, grouping: Grouping, names: Collection[Hashable]) -> int:
         """Count the columns of some main effects that vary within both the units and the waves."""

@@ -84,6 +84,8 @@ class Grouping:
             for factor in (*self.nested[::-1], *self.crossed)
             if factor is not self.waves
         ]
+        if self.time is not None and self.nested[0].count == 1:
+            return Notice(Topic.SERIES, time=self.time)
         if self.time is None:
             return Notice(Topic.GROUPED, groups=groups)
         return Notice(Topic.PANEL, groups=groups, time=self.time)
@@ -111,11 +113,13 @@ def find_grouping(
     factors = given = [Groups.of(series.name, series) for series in _unit_first(stated)]
     factors = distinct(factors) or factors[: len(own[:1])]
     time = None if settings.time is None else _complete(frame, settings.time, "time")
-    if not factors and time is None:
-        return None
     if time is None:
         roles = (_evaluate(frame, spec.time) for spec in specs if spec.time)
         time = next((series for series in roles if series.notna().all()), None)
+    if time is None and not factors:
+        if not any(spec.is_series and spec.compatible for spec in specs):
+            return None
+        time = pd.Series(np.arange(len(frame)), frame.index, name="the rows")
     waves = None if time is None else Groups.of(time.name, time)
     factors = [factor for factor in factors if not (waves and factor.equals(waves))]
     factors = factors or [Groups("all rows", np.zeros(len(frame), dtype=np.int32))]

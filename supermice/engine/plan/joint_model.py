@@ -76,6 +76,11 @@ class JointModel:
         others = (name for name in self._table.in_use if 0 not in (steps.get(name) or {0}))
         return tuple(name for name in others if max(steps[name]) < 0 or name in given)
 
+    def is_dynamic(self, name: Hashable) -> bool:
+        """Say whether a column is the outcome of a regression on earlier outcomes."""
+        covariates = {n for r in self.analyses.of_outcome(name) for n in r.covariates}
+        return not covariates.isdisjoint(self.lagged_outcomes)
+
     def _incomplete(self, names: tuple[Hashable, ...]) -> list[Hashable]:
         ancestors = self.analyses.ancestors(names)
         return [name for name in self.methods if name in ancestors]

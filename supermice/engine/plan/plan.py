@@ -139,7 +139,9 @@ class Plan:
         if self.steps:
             passes = " One pass is exact." if self.one_pass else ""
             lines.append(f"Order: {', '.join(str(step.name) for step in self.steps)}.{passes}")
-        lines += [str(n) for n in self.notices if n.topic in (Topic.GROUPED, Topic.PANEL)]
+        lines += [
+            str(n) for n in self.notices if n.topic in (Topic.GROUPED, Topic.PANEL, Topic.SERIES)
+        ]
         lines += [f"Rule: {rule}." for rule in self.rules]
         lines += [f"{name}: {remarks}." for name, remarks in frame["remarks"].items() if remarks]
         return "\n".join([*table, "", *(_wrapped(text, 4) for text in lines)]).rstrip()

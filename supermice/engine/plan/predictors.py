@@ -246,7 +246,11 @@ class PredictorMatrix:
             splits = self._by_pattern(rows, avoided)
         parts: list[tuple[Ints, Any, Predictors]] = []
         context = self.contexts.context(
-            name, self.scales.of_draws(name), {*wanted} - {*avoided}, self.scales.taken_by(name)
+            name,
+            self.scales.of_draws(name),
+            {*wanted} - {*avoided},
+            self.scales.taken_by(name),
+            compatibility.is_dynamic(name),
         )
         predictors = self._predictors(name, wanted)
         sizes = [term for term in sizes if name not in term.columns]

@@ -91,6 +91,7 @@ class Topic(Enum):
     WEIGHTED = "Imputed with the weights {columns} and their products with other predictors."
     GROUPED = "Imputed with effects of the groups {groups}."
     PANEL = "Imputed as a panel, with the groups {groups} and the time {time}."
+    SERIES = "Imputed as a time series, in the order of {time}."
     IMPROPER = (
         "Method {method} ({columns}) understates uncertainty, so intervals may be too narrow."
     )
@@ -120,6 +121,9 @@ class Topic(Enum):
     )
     OMITTED_WEIGHTS = (
         "{column} was imputed without the weights {columns}, so weighted estimates may be biased."
+    )
+    OMITTED_SERIAL = (
+        "{column} was imputed without the serial correlation, so estimates and errors may be off."
     )
     OMITTED_CLUSTERS = (
         "{column} was imputed without the clusters {columns}, so standard errors and variance "

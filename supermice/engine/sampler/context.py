@@ -13,12 +13,14 @@ from supermice.multilevel.covariance import Covariance
 from supermice.multilevel.model import draw_mixed
 from supermice.multilevel.structure import Structure
 from supermice.multilevel.variances import Slope
-from supermice.numerics.summaries import center_and_unit, standardized
+from supermice.numerics.summaries import center_and_unit, effective_size, standardized
 
 #: The effects of a crossed factor with fewer levels are hardly shrunk, and need no means.
 _FEW_LEVELS = 15
 #: With at most this many groups, their effects are drawn, however few rows each has.
 _FEW_GROUPS = 20
+#: A column that stands out in fewer rows has no lags. The rows beside those may all be missing.
+_ROWS_FOR_A_LAG = 10
 
 
 def mixed_design(
@@ -28,12 +30,14 @@ def mixed_design(
     shifts: Sequence[int] = (),
     plain: Collection[int] = (),
     lags_all: bool = True,
+    decays: Sequence[float] = (),
 ) -> MixedDesign:
     """Give a constant and the columns of `X`, then the time and their means, lags and leads.
 
     `X` is ``(columns, rows of the structure)``. With the groups' means, a slope within groups is
     not pulled towards that between them (Mundlak 1978). The `plain` columns have none. Only the
-    `analyzed` ones have lags and leads, unless it `lags_all`.
+    `analyzed` ones have lags and leads, unless it `lags_all`. They have a sum of all their lags
+    too, for each of the `decays`.
     """
     unit, blocks = structure.nested[0], [np.ones(X.shape[1], np.float32), *X]
     shrunk = [False, *(not flag for flag in analyzed)]
@@ -55,7 +59,7 @@ def mixed_design(
             if factor.differ(inner).any():
                 if add(means, True) and factor is unit:
                     unit_means[1 + j] = len(blocks) - 1, float(means.std())
-                varying += [x] * (factor is unit and (used or lags_all))
+                varying += [(x, used)] * (factor is unit and (used or lags_all))
             inner = means
         for factor in structure.crossed if used else ():
             if factor.count >= _FEW_LEVELS:
@@ -64,11 +68,19 @@ def mixed_design(
                 add(unit.means(means), True)
     # A function of time alone, such as a wave's indicator, has no lag of its own.
     waves = structure.waves
-    lagged = [x for x in varying if not waves or waves.differ(x).any()]
+    lagged = [
+        (x - unit.means(x), used) for x, used in varying if not waves or waves.differ(x).any()
+    ]
+    lagged = [(x, used) for x, used in lagged if effective_size(x**2) >= _ROWS_FOR_A_LAG]
     for steps in shifts if structure.times is not None else ():
         places, found = structure.neighbors(steps)
-        for x in lagged:
-            add((x[places] - unit.means(x)) * found, True)
+        for x, _ in lagged:
+            # The row itself predicts an absent wave, which would otherwise be an outlier.
+            carried = x[places] @ (x * found) / (x**2 @ found + 1e-300)
+            add(np.where(found, x[places], np.clip(carried, 0, 1) * x), True)
+    for decay in decays if structure.is_long else ():
+        for x in (x for x, used in lagged if used):
+            add(structure.discounted(x, decay), True)
     factors = sorted(structure.crossed, key=lambda factor: factor.count)
     return MixedDesign(np.array(blocks, np.float32), np.array(shrunk), factors, unit_means)
 
@@ -135,7 +147,13 @@ class MixedModelDraw:
         self._center, self._unit = center_and_unit(y[:, seen])
         y = np.where(known, (y - self._center) / self._unit, 0)
         design = mixed_design(
-            structure, matrix(structure.rows).T, analyzed, context.shifts, plain, context.lags_all
+            structure,
+            matrix(structure.rows).T,
+            analyzed,
+            context.shifts,
+            plain,
+            context.lags_all,
+            context.decays,
         )
         key, positions = (
             (context.name, len(design.columns), bool(known.all())),

@@ -46,6 +46,8 @@ class Context:
         Whether auxiliary predictors have those too.
     sweeps : int
         The draws of the model in one update.
+    decays : tuple of float
+        Those of the sums of the analyzed predictors' lags.
     """
 
     name: Hashable
@@ -56,6 +58,7 @@ class Context:
     shifts: tuple[int, ...]
     lags_all: bool = True
     sweeps: int = 1
+    decays: tuple[float, ...] = ()
 
     @property
     def widths(self) -> tuple[int, int]:

@@ -1,0 +1,74 @@
+"""A single time series, against the complete data's fit."""
+
+import numpy as np
+import pandas as pd
+import pytest
+from scipy.signal import lfilter
+from statsmodels.api import GLSAR, OLS
+
+from supermice import MICE, MICEData
+from supermice.exceptions import SettingError
+from supermice.multilevel.structure import Groups, Structure
+
+N = 600
+HAC = {"fit_kwds": {"cov_type": "HAC", "cov_kwds": {"maxlags": 20}}}
+
+
+def persistent(values, rho=0.85):
+    return lfilter([1], [1, -rho], values)
+
+
+def blanked(full, name, rng, first=False):
+    return full.assign(**{name: full[name].mask(np.r_[first, True, rng.random(N - 2) < 0.3])})
+
+
+@pytest.fixture
+def series(rng):
+    x, z, errors = persistent(rng.normal(size=(3, N)))
+    return pd.DataFrame({"y": x + z + errors, "x": x, "z": z})
+
+
+@pytest.mark.parametrize("name", ["x", "y"])
+@pytest.mark.parametrize(("model", "options"), [(GLSAR, {"init_kwds": {"rho": 0.85}}), (OLS, HAC)])
+def test_serial_errors_make_the_order_of_the_rows_the_time(series, rng, name, model, options):
+    pooled = MICE("y ~ x + z", model, blanked(series, name, rng), rng=1, **options).fit(None, 4)
+    complete = MICE("y ~ x + z", model, [series, series], **options).fit()
+    assert ((pooled.params - complete.params).abs() < 2 * complete.bse).all()
+    assert (pooled.bse / complete.bse).between(0.93, 1.8).all()
+    assert pooled.notes == ["Imputed as a time series, in the order of the rows."]
+
+
+def test_sets_without_the_serial_correlation_are_refused_if_there_is_any(series, rng):
+    def fit(frame):
+        sets = MICEData(blanked(frame, "x", rng), method="norm", rng=1).generate(2)
+        return MICE("y ~ x + z", OLS, sets, **HAC).fit()
+
+    with pytest.raises(SettingError, match="x without the serial correlation"):
+        fit(series)
+    assert not fit(series.sample(frac=1, random_state=0)).notes
+
+
+@pytest.mark.parametrize("first", [True, False])
+@pytest.mark.parametrize("name", ["x", "y"])
+def test_the_row_that_has_no_lag_gives_no_wild_value(rng, name, first):
+    steps, errors = rng.normal(size=(2, N))
+    full = pd.DataFrame({"t": np.arange(N), "x": steps.cumsum(), "y": (steps + errors).cumsum()})
+    data = MICEData(blanked(full, name, rng, first), time="t", rng=1)
+    pooled = MICE("diff(y) ~ diff(x)", OLS, data).fit(n_imputations=2)
+    assert max((own[name] - full[name]).abs().max() for own in pooled.imputations) < 8
+    assert pooled.params["diff_x"] == pytest.approx(1, abs=0.15)
+    assert not any("biased" in note for note in pooled.notes)
+
+
+def test_an_outcome_keeps_the_coefficient_of_its_lag(rng):
+    x, errors = rng.normal(size=(2, N))
+    full = pd.DataFrame({"t": np.arange(N), "x": x, "y": persistent(3 * x + errors, 0.8)})
+    data = MICEData(blanked(full, "y", rng), time="t", rng=1)
+    pooled = MICE("y ~ lag(y) + x", OLS, data).fit(n_imputations=4)
+    assert pooled.params["lag_y"] == pytest.approx(0.8, abs=0.025)
+    assert pooled.scale == pytest.approx(errors.var(), rel=0.25)
+
+
+def test_a_discounted_sum_goes_by_the_time_and_starts_anew_in_each_unit():
+    structure = Structure.of([Groups.of("", np.array([0, 0, 0, 1, 1]))], (), np.r_[0.0, 1, 3, 0, 1])
+    assert structure.discounted(np.r_[8.0, 0, 1, 4, 1], 0.5) == pytest.approx([8, 4, 2, 4, 3])
