@@ -22,6 +22,8 @@ from supermice.models.registry import adapter_for, adapter_of, model_of
 from supermice.models.summaries import NOT_ERRORS
 
 _ROOT_OF_TWO = 1.3, 1.65
+#: A column is recoded, and not just top-coded, if this share of its values have moved.
+_RECODED = 0.1
 
 
 def check_variances(spec: ModelSpec, sets: Sets, summary: FitSummary) -> None:
@@ -159,9 +161,10 @@ class InnerModel:
         kept = {
             n: own for n, own in counts.items() if {*own[0][own[0] > 0].index} <= {*own[1].index}
         }
-        # A recode, as of a count to a flag, makes a value commoner. So do rows that are repeated,
-        # but even in the column with the most values. Any recode of two values is linear.
-        commoner = [n for n, (new, old) in kept.items() if new.sub(old, fill_value=0).max() > 0]
+        # A recode, as of a count to a flag, makes a value far commoner. So do rows that are
+        # repeated, but even in the column with the most values. Any recode of two values is linear.
+        moved = {n: new.sub(old, fill_value=0).clip(0).sum() for n, (new, old) in kept.items()}
+        commoner = [name for name in kept if moved[name] > _RECODED * len(rows)]
         if max(kept, key=lambda name: len(kept[name][0]), default=None) in commoner:
             return list(kept)
         return [name for name in kept if name not in commoner or len(kept[name][1]) <= 2]
@@ -194,6 +197,8 @@ class InnerModel:
         rows = frame if init.get("subset") is None else frame[init["subset"]]
         with suppress(SupermiceError), np.errstate(all="ignore"):
             spec = specify(formula, None, frame, init, names=self.spec.names)
+            if any(name in self._frame and not callable(own) for name, own in spec.names.items()):
+                return None  # A variable of the caller's stood in for a column that was left out.
             if all(np.isfinite(own.compile(rows).matrix(rows)).all() for own in spec.formulas):
                 return self._adapter.with_likelihood(spec, rows)
         return None

@@ -10,6 +10,7 @@ from supermice.engine.spec.regression import regressions_of
 from supermice.formula import get_column
 from supermice.imputations.omissions import Omissions, OmittedTerm
 from supermice.imputations.store import Store
+from supermice.multilevel.structure import Groups
 from supermice.numerics.regression import residuals_of
 from supermice.numerics.summaries import correlations, spread_rows, standardized
 
@@ -29,9 +30,14 @@ def later_terms(omissions: Omissions) -> Iterator[OmittedTerm]:
     the groups of ``by=``, every column had its own slope.
     """
     later, records = {*later_columns(omissions)}, omissions.record.columns
-    by = {name for own in records.values() for name in own.by}
+    by = [name for own in records.values() for name in own.by if name in omissions.frame]
+    groups = Groups.combining((omissions.frame[name] for name in by), len(omissions.frame))
     for each in omissions.terms():
-        columns = {*each.term.columns} - by
+        columns = {
+            name
+            for name in each.term.columns
+            if not groups.refines(Groups.of("", get_column(omissions.frame, name)))
+        }
         is_slope = len(columns) == 1 < len(each.term.columns)
         if later & {*each.covariates} and not (each.approximated or is_slope):
             others = {*omissions.leaves(columns)} & records.keys() - later

@@ -2,6 +2,7 @@
 
 from collections.abc import Hashable, Iterable, Mapping, Sequence
 from dataclasses import dataclass, replace
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -10,13 +11,13 @@ from numpy.random import Generator
 from supermice.arrays import Floats, Ints
 from supermice.columns import KINDS
 from supermice.ensemble.default import UNLIMITED, Smoother
-from supermice.ensemble.drawn import Residuals, Validated
+from supermice.ensemble.drawn import Validated
 from supermice.ensemble.inputs import Inputs
 from supermice.ensemble.learner import Learner, Task
 from supermice.ensemble.library import get_learners
 from supermice.ensemble.reduction import Reduction
 from supermice.ensemble.sharing import targets
-from supermice.ensemble.stack import Stack
+from supermice.ensemble.winsorized import Winsorized
 from supermice.exceptions import check_count
 from supermice.methods.base import ClassFit, Fit, ManyFit, Method, Target, count_classes
 from supermice.methods.draws import bootstrap_weights
@@ -26,21 +27,12 @@ from supermice.methods.scales import Scale, check_scale, scale_for
 from supermice.methods.scatter import Scatter
 from supermice.methods.support import Support
 from supermice.methods.twopart import Parts, two_parts
-from supermice.numerics.quantile import outlying_parts
 from supermice.numerics.summaries import spread_rows
 
 #: Terms and penalties are chosen on about this many rows at most, with so many of each class.
 TUNING_ROWS, _ROWS_OF_A_CLASS = 10_000, 100
 _ROWS_OF_A_PART = 30
 _NUMERIC = Target("numeric", 0)
-
-
-def _winsorized(task: Task, quantiles: tuple[float, ...]) -> tuple[Task, Floats | float]:
-    """Take the outlying parts off a number of which `quantiles` are analyzed, and give them too."""
-    if task.n_classes or not quantiles:
-        return task, 0.0
-    excess = outlying_parts(task.y, task.X, quantiles)
-    return replace(task, y=task.y - excess), excess
 
 
 @dataclass(frozen=True)
@@ -73,21 +65,15 @@ class _Tuned(Method):
     n_classes: int
     scale: Scale
     reduce: Reduction
-    validated: Validated
+    validated: Validated | Winsorized
     scatter: Scatter | None
-    quantiles: tuple[float, ...]
 
     def display_name(self) -> str:
         return "superlearner"
 
-    def draw(self, task: Task, rng: Generator) -> tuple[Stack, Residuals | None]:
-        task, excess = _winsorized(task, self.quantiles)
-        stack, residuals = self.validated.draw(task, rng)
-        return stack, residuals and replace(residuals, excess=excess)
-
     def fit(self, y: Floats, X: Floats, rng: Generator) -> Fit:
         task = Task(self.scale(y), self.reduce(X), bootstrap_weights(len(y), rng), self.n_classes)
-        stack, residuals = self.draw(task, rng)
+        stack, residuals = self.validated.draw(task, rng)
         if residuals is None or self.scatter is None:
             return _Classes(stack, self.reduce)
         return _Numbers(stack, self.reduce, self.scatter.drawn(task.X, residuals, rng))
@@ -187,7 +173,6 @@ class SuperLearner(Method):
         task = self._task(scale(y[rows]), X.T[:, rows].T)
         reduce = Reduction.of(task.X, targets(task).reshape(len(rows), -1), target.analyzed)
         task = replace(task, X=reduce(task.X))
-        learned = _winsorized(task, self._quantiles)[0]
         everyone = reduce(X[spread_rows(len(X), 2 * TUNING_ROWS)])
         predictors = Inputs.of(
             np.vstack([everyone, task.X]) if len(everyone) < len(X) else everyone,
@@ -195,26 +180,25 @@ class SuperLearner(Method):
             reduce.describe(target.analyzed),
         )
         if target.kind != "nominal":
-            predictors = predictors.suited_to(task.X, learned.y)
-        validated = Validated.of(
-            learned,
-            self._learners(),
-            predictors,
-            rng,
+            predictors = predictors.suited_to(task.X, task.y)
+        validate = partial(
+            Validated.of,
+            learners=self._learners(),
+            predictors=predictors,
+            rng=rng,
             ordered=target.kind == "ordered",
             n_folds=self.n_folds,
             discrete=self.discrete,
             limits=support.limits_on(scale) if numeric else UNLIMITED,
         )
-        tuned = _Tuned(task.n_classes, scale, reduce, validated, None, self._quantiles)
-        if not numeric:
-            return tuned
-        if len(rows) < len(observed):
-            task = self._task(scale(observed), reduce(X if seen.all() else X.T[:, seen].T))
-        residuals = tuned.draw(task, rng)[1]
-        assert residuals is not None
-        scatter = Scatter.of(task, sample, predictors, residuals, support, scale, rng)
-        return replace(tuned, scatter=scatter)
+        validated, scatter = Winsorized.if_needed(task, validate, self._quantiles, rng), None
+        if numeric:
+            if len(rows) < len(observed):
+                task = self._task(scale(observed), reduce(X if seen.all() else X.T[:, seen].T))
+            residuals = validated.draw(task, rng)[1]
+            assert residuals is not None
+            scatter = Scatter.of(task, sample, predictors, residuals, support, scale, rng)
+        return _Tuned(task.n_classes, scale, reduce, validated, scatter)
 
     def _sample(self, y: Floats, rng: Generator) -> Ints | slice:
         """Choose the rows on which terms and penalties are chosen."""

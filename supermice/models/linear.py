@@ -9,6 +9,7 @@ from statsmodels.genmod.families import Gaussian, links
 from statsmodels.regression.linear_model import GLSAR, OLS
 
 from supermice.arrays import Floats
+from supermice.exceptions import check_share
 from supermice.models.adapter import Adapter, WithoutLikelihood
 from supermice.models.arguments import ArgumentReader
 from supermice.models.likelihoods import Continuous, Likelihood
@@ -90,7 +91,8 @@ class Quantile(LinearMean, WithoutLikelihood):
     }
 
     def likelihood(self, spec: ModelSpec) -> Likelihood | None:
-        return Continuous(spec.fit_kwds.get("q", 0.5))
+        check_share("q", q := float(spec.fit_kwds.get("q", 0.5)))
+        return Continuous(q)
 
     def equations(self, fit: Any) -> WeightedStatistic:
         return equations.QuantileEquations(

@@ -4,7 +4,7 @@ import numpy as np
 import pandas as pd
 import pytest
 from scipy.special import expit
-from statsmodels.api import RLM, MNLogit, Probit, QuantReg, ZeroInflatedPoisson
+from statsmodels.api import RLM, WLS, MNLogit, Probit, QuantReg, ZeroInflatedPoisson
 
 from supermice import MICE, MICEData
 
@@ -50,6 +50,14 @@ def test_outliers_cost_a_robust_analysis_little_precision(covariates, rng, model
     assert outlying == pytest.approx((full["y"] > 20).mean(), rel=0.25)
 
 
+def test_a_jump_in_the_outcome_is_not_taken_for_outliers(covariates, rng):
+    high = covariates["z"] < -1.3
+    full = covariates.assign(y=covariates["x"] + 15 * high + rng.normal(size=N))
+    sets = MICE("y ~ x + z", QuantReg, blanked(full, "y", rng), rng=1).generate(3)
+    drawn = np.mean([own["y"][high].mean() for own in sets])
+    assert drawn == pytest.approx(full["y"][high].mean(), abs=0.5)
+
+
 def test_imputed_zeros_do_not_blur_a_zero_inflated_model_s_slope(covariates, rng):
     counts = rng.poisson(np.exp(1 + 0.8 * covariates["x"] + 0.3 * covariates["z"]))
     full = covariates.assign(y=counts * (rng.random(N) < 0.6))
@@ -71,3 +79,14 @@ def test_classes_that_a_covariate_nearly_separates_keep_its_slope(covariates, rn
 def test_classes_that_overlap_keep_ordinary_draws(covariates, rng):
     full = covariates.assign(y=1 * (covariates["x"] + rng.normal(size=N) > 1.5))
     assert not MICE("y ~ x + z", Probit, blanked(full, "x", rng), rng=1).fit(None, 2).notes
+
+
+@pytest.mark.parametrize("power", [0, -0.5])
+def test_weights_call_for_compatible_draws_if_they_are_precisions(covariates, rng, power):
+    full = covariates.assign(w=rng.lognormal(0, 1.5, N))
+    full["y"] = full["x"] + full["z"] + full["w"] ** power * rng.normal(size=N)
+    options = {"init_kwds": {"weights": "w"}, "fit_kwds": {"cov_type": "HC1"}}
+    pooled = MICE("y ~ x + z", WLS, blanked(full, "x", rng), rng=1, **options).fit(None, 4)
+    complete = MICE("y ~ x + z", WLS, [full, full], **options).fit()
+    assert ((pooled.params - complete.params).abs() < 2.5 * complete.bse).all()
+    assert any("compatibly" in note for note in pooled.notes) == bool(power)

@@ -47,6 +47,15 @@ def test_the_scale_is_the_analysiss_or_else_the_datas(term, scale):
     assert sets.plan.loc["x", "scale"] == scale
 
 
+def test_a_reciprocal_keeps_its_slope_under_a_method_without_scales(rng):
+    x, z = rng.uniform(0.5, 4, 1000), rng.normal(size=1000)
+    frame = pd.DataFrame({"x": x, "z": z, "y": 2 / x + z + rng.normal(size=1000)})
+    data = MICEData(hide(frame, {"x": 0.3}, seed=1), method="norm", rng=1)
+    assert MICE("y ~ I(1 / x) + z", OLS, data).fit(None, 4).params.iloc[1] == pytest.approx(
+        2, abs=0.3
+    )
+
+
 @pytest.mark.parametrize("formula", ["y ~ I(1 / x) + z", "I(1 / x) ~ y + z"])
 def test_a_reciprocal_keeps_its_slope(rng, formula):
     z = rng.normal(size=3000)

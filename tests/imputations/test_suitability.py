@@ -167,9 +167,9 @@ def test_an_interaction_of_a_flag_made_afterwards_is_refused_unless_it_was_imput
 
 
 def test_sets_imputed_within_groups_suit_the_groups_slopes_of_a_later_column():
-    frame = hide(FULL, {"b": 0.4}).assign(side=FULL["a"] > 0)
+    frame = hide(FULL, {"b": 0.4}).assign(side=FULL["a"] > 0, label=FULL["a"] <= 0)
     data = MICEData(frame, method="norm", rng=1)
-    data.set_imputer("b", by="side")
+    data.set_imputer("b", by="label")
     sets = data.generate(4).transform(lambda own: own.assign(twice=2 * own["b"]))
     complete = smf.ols("y ~ side * twice", frame.assign(twice=2 * FULL["b"])).fit().params
     pooled = MICE("y ~ side * twice", OLS, sets).fit().params
@@ -182,6 +182,22 @@ def test_a_count_that_a_function_recodes_to_a_flag_is_not_taken_for_the_count(rn
     data = MICEData(hide(frame, {"x": 0.4}), method="pmm", rng=1)
     with pytest.raises(SettingError, match="own making"):
         MICE(lambda d: smf.ols("y ~ x * z", d.assign(x=1.0 * (d.x > 2))).fit(), data=data).fit(2, 2)
+
+
+@pytest.mark.parametrize("most", [1, 6])
+def test_a_function_may_top_code_a_column_that_shares_a_variable_s_name(rng, most):
+    visits = np.arange(3)  # noqa: F841
+    full = FULL.assign(visits=rng.poisson(2.5, len(FULL)))
+
+    def analysis(frame):
+        return smf.ols(
+            "y ~ a * b + visits", frame.assign(visits=frame["visits"].clip(0, most))
+        ).fit()
+
+    pooled = MICE(analysis, data=MICEData(hide(full, {"b": 0.4}), method="norm", rng=1)).fit(
+        None, 3
+    )
+    assert pooled.params["a:b"] == pytest.approx(analysis(full).params["a:b"], abs=0.08)
 
 
 def test_listwise_deletion_knows_the_gaps_of_a_centered_column(tmp_path):

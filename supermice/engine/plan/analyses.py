@@ -86,8 +86,11 @@ class Analyses:
         """The columns of the outcomes, and those that they are derived from."""
         return frozenset(self.ancestors([n for r in self.regressions for n in r.outcome_columns]))
 
-    def scale_of(self, name: Hashable) -> Scale | None:
-        """Give the scale on which the formulas use a column."""
+    def scale_of(self, name: Hashable, powers: bool = False) -> Scale | None:
+        """Give the scale on which the formulas use a column.
+
+        A power counts only with `powers`: for draws that keep to it, and never reach its pole.
+        """
         table = self.trial.table
         # A flag or a band says nothing of its source's scale.
         derived = {
@@ -98,7 +101,9 @@ class Analyses:
         if name not in self.variables or table.columns[name].kind != "numeric":
             return None
         used = (scale_in_formula(name, s.scale_codes, table, s.names, derived) for s in self.specs)
-        return leading_scale(used)
+        return leading_scale(
+            own if powers or not own or own.name != "power" else IDENTITY for own in used
+        )
 
     def main_effect(self, name: Hashable) -> MainEffect:
         """Give a column as a term, on the scale on which the formulas use it."""

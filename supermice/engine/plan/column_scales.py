@@ -75,7 +75,7 @@ class ColumnScales:
                 return ChosenScale(scale_for(asked, self.table.observed(name)), "user")
             except SettingError as error:
                 raise SettingError(f"Column {name!r}: {error}") from error
-        scale = self.compatibility.analyses.scale_of(name)
+        scale = self.compatibility.analyses.scale_of(name, powers=name in self._scaled)
         if scale == IDENTITY and self._varies_in_proportion(name):
             return ChosenScale(scale_for("log", self.table.observed(name)), "data")
         if scale == IDENTITY and (own := self._multiplied_scale(name)):

@@ -6,15 +6,16 @@ from functools import cached_property
 
 import numpy as np
 
-from supermice.arrays import Bools, Floats
+from supermice.arrays import Bools
 from supermice.columns.lattice import count_unit
 from supermice.engine.plan.analyses import Analyses
 from supermice.engine.plan.contexts import Contexts
+from supermice.engine.plan.evidence import pins_unevenly, sampled_design
 from supermice.engine.plan.grouping import Grouping
 from supermice.engine.plan.proxies import HandMadeLag, hand_made_lags, proxies
 from supermice.engine.record import Notice, Topic
 from supermice.engine.sampler.passive import descendants, given_by, sources_of
-from supermice.engine.smcfcs.generalized import GLMOutcome, MultinomialOutcome, OrdinalOutcome
+from supermice.engine.smcfcs.generalized import GLMOutcome, MultinomialOutcome
 from supermice.engine.smcfcs.hazards import Hazards
 from supermice.engine.smcfcs.jacobian import LogJacobian
 from supermice.engine.smcfcs.linear import LinearOutcome
@@ -27,12 +28,7 @@ from supermice.formula.lineage import after_needs
 from supermice.formula.shifts import Shifted, steps_read
 from supermice.methods.base import Method
 from supermice.models import ModelSpec
-from supermice.numerics.logistic import explained_deviance
 from supermice.numerics.summaries import correlations
-
-#: From this share of the deviance on, ordinary draws move a logit's slopes by up to three standard
-#: errors in 6,000 real rows. In 600 they did no worse than compatible ones.
-_SEPARATED, _ROWS_TO_MATTER = 0.55, 1000
 
 
 @dataclass(frozen=True, eq=False)
@@ -108,29 +104,8 @@ class JointModel:
         numbers = [name for name in everything if self._table.columns[name].kind == "numeric"]
         groups = self.contexts.shared.names if self.contexts.shared else ()
         names += regression.beyond_terms(numbers, sources_of(derived), groups)
-        names += numbers if numbers and self._are_separated(regression) else []
+        names += numbers if numbers and pins_unevenly(self.analyses, regression) else []
         return [name for name in self._incomplete(tuple(names)) if name in everything]
-
-    def _are_separated(self, regression: Regression) -> bool:
-        """Say whether an outcome is of classes that its terms nearly tell apart.
-
-        A class then cuts a covariate's distribution off sharply, which ordinary draws would blur.
-        """
-        analyses, rows = self.analyses, self._table.sampled_rows
-        if (
-            len(rows) < _ROWS_TO_MATTER
-            or regression.is_cox
-            or not analyses.has_left_side(regression)
-        ):
-            return False
-        left = analyses.left_side(regression)
-        if not (left.is_binary or isinstance(left.model, MultinomialOutcome | OrdinalOutcome)):
-            return False
-        X, y = self._sampled_design([regression]), left.response["y"]
-        seen = ~self._table.lacks_any(left.columns) & analyses.rows_of(regression.spec)
-        seen = seen[rows] & np.isfinite(X).all(axis=0)
-        classes = y(analyses.trial.values.__getitem__)[0, rows[seen]]
-        return explained_deviance(classes, X[:, seen]) > _SEPARATED
 
     @cached_property
     def _asked(self) -> list[ModelSpec]:
@@ -253,7 +228,7 @@ class JointModel:
         for stage, outcome in zip(self.stages, outcomes, strict=True):
             barred = outcome - self._spare_sources(stage)
             own = [name for name in table.columns if name in barred]
-            own += proxies(table, own, self._sampled_design(stage), others)
+            own += proxies(table, own, sampled_design(self.analyses, stage), others)
             own += descendants(own, self.analyses.settings.derived)
             found.append([name for name in own if name not in self.lagged_outcomes])
         return found
@@ -273,16 +248,6 @@ class JointModel:
         y = left.response["y"](analyses.trial.values.__getitem__)
         related = correlations(y, np.array([table.seen_values(name) for name in sources]))[0]
         return {sources[np.abs(related).argmin()]} - table.missing.keys()
-
-    def _sampled_design(self, stage: list[Regression]) -> Floats:
-        """Give a stage's terms in the table's sampled rows, NaN where a column is missing."""
-        table, rows, blocks = self._table, self._table.sampled_rows, []
-        for term in (t for r in stage for own in r.formulas for t in self.analyses.terms(own)):
-            seen = np.all([table.seen(name)[rows] for name in term.columns], axis=0)
-            blocks.append(
-                np.where(seen, term(self.analyses.trial.values.__getitem__)[:, rows], np.nan)
-            )
-        return np.vstack([np.empty((0, len(rows))), *blocks])
 
     def outcomes_from(self, stage: int) -> list[Hashable]:
         """List the columns that give away the outcome of this stage or a later one."""

@@ -27,7 +27,7 @@ _LINEAR = {"I", *SHIFTS, "C", "center", "standardize", "scale", RECODE}
 _NUMPY = {"np": np} | {name: own for name, own in vars(np).items() if isinstance(own, np.ufunc)}
 #: The values at which an expression is compared with a scale.
 _POINTS = 20
-#: The powers that are scales, besides the square root. Those above 1 are curves.
+#: The powers that are scales, besides the square root. A covariate under one is a curve too.
 _EXPONENTS = (1 / 3, 1 / 4, -1 / 2, -1, -2)
 
 
@@ -128,7 +128,7 @@ def curved_terms(
     """Find the interactions, polynomials and splines, and the columns that each rests on.
 
     `derived` gives the expression of each derived column, `names` are the caller's, and `read`
-    gives a column. A logarithm or a root is only a change of scale, unless its column is in
+    gives a column. A logarithm or a square root is only a change of scale, unless its column is in
     another term too. A derived column with one of the recorded `shapes` is not judged again.
     """
 
@@ -154,7 +154,7 @@ def curved_terms(
             return True
         if (summary := group_summary(node)) and summary.function in ("mean", "sum"):
             return is_straight(summary.values, rescaled)
-        if (found := scale(node)) and (found == IDENTITY or rescaled):
+        if (found := scale(node)) and (found == IDENTITY or (rescaled and found.name != "power")):
             return True
         match node:
             case ast.UnaryOp(operand=inner):
