@@ -172,15 +172,19 @@ class Adapter:
 
     def is_serial(self, spec: ModelSpec) -> bool:
         """Say whether an analysis asks for autocorrelated errors."""
-        return str(spec.fit_kwds.get("cov_type")).lower() in ("hac", "kernel")
+        return self.covariance_name(str(spec.fit_kwds.get("cov_type"))) in self.serial_covariances
 
     def fixed_to_rows(self, spec: ModelSpec) -> str | None:
         """Name an argument that suits only the sample's own rows, in their order."""
         return None
 
+    def covariance_name(self, name: str) -> str:
+        """Spell a ``cov_type`` as `serial_covariances` does."""
+        return name.lower()
+
     def fitted_covariance(self, fit: Any, summary: FitSummary) -> str:
-        """Name the covariance that a fit has, in the spelling of `serial_covariances`."""
-        return summary.cov_type.lower()
+        """Give the `covariance_name` of a fit."""
+        return self.covariance_name(summary.cov_type)
 
     def add_roles(self, spec: ModelSpec, reader: ArgumentReader) -> ModelSpec:
         """Add the roles that are particular to the family, and check them against the frame."""

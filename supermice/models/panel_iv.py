@@ -73,23 +73,23 @@ class LinearModels(OwnParser):
 
         return COVARIANCE_ESTIMATORS
 
-    def _estimator(self, name: str) -> str:
+    def covariance_name(self, name: str) -> str:
         known = {key.lower(): own.__name__ for key, own in self.estimators().items()}
         return known.get(name.lower(), name)
 
     def fitted_covariance(self, fit: Any, summary: FitSummary) -> str:
         own = _panel_covariance(fit)
         if "kernel" in summary.cov_type:  # Fama and MacBeth's estimator has one class for both.
-            return self._estimator("kernel")
-        return self._estimator(summary.cov_type) if own is None else type(own).__name__
+            return self.covariance_name("kernel")
+        return self.covariance_name(summary.cov_type) if own is None else type(own).__name__
 
     def is_clustered(self, name: str) -> bool:
         """Say whether a covariance of this name takes clusters."""
-        return self._estimator(name) == "ClusteredCovariance"
+        return self.covariance_name(name) == "ClusteredCovariance"
 
     def is_alike(self, name: str, other: str) -> bool:
         """Say whether two names of a covariance or a weighting matrix mean one estimator."""
-        return self._estimator(name) == self._estimator(other)
+        return self.covariance_name(name) == self.covariance_name(other)
 
     def regressors(self, model: Any) -> pd.DataFrame:
         return model.exog.pandas

@@ -3,6 +3,7 @@
 import numpy as np
 import pandas as pd
 import pytest
+from linearmodels import IV2SLS
 from scipy.signal import lfilter
 from statsmodels.api import GLSAR, OLS
 
@@ -29,7 +30,14 @@ def series(rng):
 
 
 @pytest.mark.parametrize("name", ["x", "y"])
-@pytest.mark.parametrize(("model", "options"), [(GLSAR, {"init_kwds": {"rho": 0.85}}), (OLS, HAC)])
+@pytest.mark.parametrize(
+    ("model", "options"),
+    [
+        (GLSAR, {"init_kwds": {"rho": 0.85}}),
+        (OLS, HAC),
+        (IV2SLS, {"fit_kwds": {"cov_type": "kernel"}}),
+    ],
+)
 def test_serial_errors_make_the_order_of_the_rows_the_time(series, rng, name, model, options):
     pooled = MICE("y ~ x + z", model, blanked(series, name, rng), rng=1, **options).fit(None, 4)
     complete = MICE("y ~ x + z", model, [series, series], **options).fit()
