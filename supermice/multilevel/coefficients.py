@@ -37,6 +37,11 @@ class MixedDesign:
         """Where the columns' coefficients end, and then each factor's."""
         return np.cumsum([len(self.columns), *(factor.count for factor in self.factors)])
 
+    def with_first(self, columns: Floats) -> "MixedDesign":
+        """Put some `columns` after the constant. They are not shrunk."""
+        shrunk = np.insert(self.shrunk, [1] * len(columns), False)
+        return MixedDesign(np.insert(self.columns, 1, columns, axis=0), shrunk, self.factors)
+
     def times(self, coefficients: Floats) -> Floats:
         """Give the linear predictor of each row of `coefficients`."""
         own, *effects = np.split(coefficients, self.edges[:-1], axis=1)

@@ -24,12 +24,16 @@ _ADAPTING_DRAWS = 3
 
 @dataclass(frozen=True)
 class Position:
-    """Where a chain's last draw left the variances, the crossed ones, and the coefficients."""
+    """Where a chain's last draw left the variances, the crossed ones, and the coefficients.
+
+    A model with the response's own lags keeps the `completed` response too.
+    """
 
     walker: SliceSampler
     crossed: Floats
     coefficients: Floats
     draws: int
+    completed: Floats | None = None
 
 
 @dataclass(frozen=True)

@@ -4,10 +4,13 @@ from typing import Any, Literal, NamedTuple
 
 import numpy as np
 import pandas as pd
+from scipy.special import exprel
 
 from supermice.arrays import Bools, Floats, Ints
 from supermice.numerics.newton import DenseInformation, Evaluation, Information, Posterior, maximize
 from supermice.numerics.summaries import group_sums
+
+_EM_STEPS = 20
 
 
 class FollowUp(NamedTuple):
@@ -77,6 +80,19 @@ class RiskSets:
     def hazard(self, risk: Floats, follow_up: FollowUp | None = None) -> Floats:
         """Cumulate the `steps` over each row's follow-up, or over another."""
         return self.accumulate(self.steps(risk), follow_up)
+
+    def multiples(self, risk: Floats) -> Floats:
+        """Give how many events each tied one stands for, if the times are grouped; or else 1.
+
+        In an interval, a Poisson process would have gone on after its first event. With those
+        counts, Breslow's likelihood is an EM step for Prentice and Gloeckler's (1978).
+        """
+        times, multiples = self.event_times, np.ones(len(risk))
+        shares = (self.counts > 1)[times] * risk[self.events] / self.total_risk(risk)[times]
+        for _ in range(_EM_STEPS if shares.any() else 0):
+            expected = np.bincount(times, multiples[self.events])[times] * shares
+            multiples[self.events] = 1 / exprel(-expected)
+        return multiples
 
     def log_partial(self, eta: Floats) -> Floats:
         """Give each event's term of Breslow's log partial likelihood."""
@@ -148,17 +164,23 @@ def fit_cox(
     offset: Floats | float = 0.0,
     near: Floats | None = None,
     tolerance: float = 1e-6,
+    multiples: Floats | None = None,
 ) -> Posterior[Information]:
-    """Maximize Breslow's log partial likelihood minus ``precision @ coef**2 / 2``."""
+    """Maximize Breslow's log partial likelihood minus ``precision @ coef**2 / 2``.
+
+    Each row's event counts as often as its `multiples` say.
+    """
+    weights = np.ones(len(X)) if multiples is None else multiples
 
     def objective(coef: Floats) -> Evaluation[Information]:
         eta = X @ coef + offset
 
         def derivatives() -> tuple[Floats, Information]:
-            own = Derivatives(sets, X, np.exp(eta - eta.max()), np.ones(len(X)))
+            own = Derivatives(sets, X, np.exp(eta - eta.max()) / weights, weights)
             matrix = own.information + np.diag(precision)
             return own.gradient - precision * coef, DenseInformation(matrix)
 
-        return sets.log_partial(eta).sum() - precision @ coef**2 / 2, derivatives
+        log = sets.log_partial(eta) @ weights[sets.events]
+        return float(log - precision @ coef**2 / 2), derivatives
 
     return maximize(objective, np.zeros(X.shape[1]), tolerance, near)

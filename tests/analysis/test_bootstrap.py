@@ -230,7 +230,7 @@ def test_a_functions_totals_are_those_of_the_whole_sample(design):
 @pytest.mark.parametrize(
     ("arguments", "cause"),
     [
-        ({"fit_kwds": {"cov_type": "HAC", "cov_kwds": {"maxlags": 2}}}, "nearby times"),
+        ({"fit_kwds": {"cov_type": "HAC", "cov_kwds": {"maxlags": 2}}}, "one series"),
         (
             {"fit_kwds": {"cov_type": "hac-panel", "cov_kwds": {"time": "wave", "maxlags": 1}}},
             "wider clusters",

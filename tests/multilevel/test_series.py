@@ -4,11 +4,13 @@ import numpy as np
 import pandas as pd
 import pytest
 from linearmodels import IV2SLS
+from scipy import sparse
 from scipy.signal import lfilter
 from statsmodels.api import GLSAR, OLS
 
 from supermice import MICE, MICEData
 from supermice.exceptions import SettingError
+from supermice.multilevel.dynamics import Dynamics
 from supermice.multilevel.structure import Groups, Structure
 
 N = 600
@@ -68,13 +70,37 @@ def test_the_row_that_has_no_lag_gives_no_wild_value(rng, name, first):
     assert not any("biased" in note for note in pooled.notes)
 
 
-def test_an_outcome_keeps_the_coefficient_of_its_lag(rng):
+@pytest.mark.parametrize(
+    ("formula", "polynomial", "length"),
+    [
+        ("y ~ lag(y) + x", [1, -0.8], N),
+        ("y ~ lag(y) + x", [1, -0.8], 20),
+        ("y ~ lag(y) + x", [1, 0.8], N),
+        ("y ~ lag(y) + lag(y, 2) + x", [1, -1.2, 0.7], N),
+        ("y ~ lag(y) + lag(y, 2) + x", [1, -0.2, -0.6], 10),
+        ("y ~ lag(y, 8) + x", [1, *[0] * 7, -0.8], N),
+        ("diff(y, 4) ~ x", [1, 0, 0, 0, -1], N),
+    ],
+)
+def test_an_outcome_keeps_its_dynamics(rng, formula, polynomial, length):
     x, errors = rng.normal(size=(2, N))
-    full = pd.DataFrame({"t": np.arange(N), "x": x, "y": persistent(3 * x + errors, 0.8)})
-    data = MICEData(blanked(full, "y", rng), time="t", rng=1)
-    pooled = MICE("y ~ lag(y) + x", OLS, data).fit(n_imputations=4)
-    assert pooled.params["lag_y"] == pytest.approx(0.8, abs=0.025)
-    assert pooled.scale == pytest.approx(errors.var(), rel=0.25)
+    y = lfilter([1], polynomial, (2 * x + errors).reshape(-1, length)).ravel()
+    full = pd.DataFrame({"g": np.arange(N) // length, "t": np.arange(N) % length, "x": x, "y": y})
+    layout = {"time": "t", "groups": ["g"] * (length < N)}
+    pooled = MICE(formula, OLS, MICEData(blanked(full, "y", rng), rng=1, **layout)).fit(None, 4)
+    complete = MICE(formula, OLS, MICEData(full, **layout)).fit(None, 2)
+    assert ((pooled.params - complete.params).abs() < 2.5 * complete.bse).all()
+    assert pooled.scale == pytest.approx(complete.scale, rel=0.2)
+
+
+def test_the_joint_draw_of_an_autoregression_has_the_known_moments(rng):
+    rho, seen = 0.6, np.array([True, False, True])
+    operator = sparse.csc_array(np.eye(3) - rho * np.eye(3, k=-1))
+    model = Dynamics(operator, np.zeros(3), np.ones(3), seen)
+    draws = [model.draw_unseen(np.array([[1.0, 0, 3]]), rng)[0, 1] for _ in range(1000)]
+    assert np.mean(draws) == pytest.approx(4 * rho / (1 + rho**2), abs=0.08)
+    assert np.var(draws) == pytest.approx(1 / model.precisions()[1], rel=0.15)
+    assert model.precisions()[1] == pytest.approx(1 + rho**2)
 
 
 def test_a_discounted_sum_goes_by_the_time_and_starts_anew_in_each_unit():

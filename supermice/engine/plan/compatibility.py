@@ -91,6 +91,11 @@ class Compatibility(JointModel):
             and not self._why_not(name)
         ]
 
+    def is_under_hazards(self, name: Hashable) -> bool:
+        """Say whether a column is drawn compatibly with a Cox model."""
+        later = self.stages[self.first_stage_of(name) :] if name in self.columns else []
+        return any(regression.is_cox for stage in later for regression in stage)
+
     def _is_drawn(self, name: Hashable) -> bool:
         """Say whether an analyzed cell of a column is drawn, and not copied within its group."""
         drawn = self.drawn_cells(name)

@@ -1,7 +1,7 @@
 """Decide how each column uses the groups: one value for each, or a mixed model."""
 
 from collections.abc import Collection, Hashable, Iterator, Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 
 import numpy as np
@@ -26,6 +26,8 @@ from supermice.multilevel.structure import Groups, sampled_level
 _FEW_PREDICTORS = 12
 #: Through its lag, an outcome keeps a share of every earlier covariate. These span the usual ones.
 _DECAYS = (0.5, 0.8, 0.95)
+#: In shorter units, the serial process suits a single lag better than a regression on that lag.
+_LONG = 30
 #: A column is constant within groups if its values would agree so well by a smaller chance.
 _CHANCE = 1e-4
 #: The commonest levels of a nominal column that have a mixed model.
@@ -111,11 +113,11 @@ class Contexts:
         scale: Scale,
         predictors: Collection[Hashable],
         scales: Mapping[Hashable, Scale],
-        is_dynamic: bool,
+        own_lags: Collection[int],
     ) -> Context | None:
         """Give the mixed model of a column that varies within groups, or has wider ones.
 
-        `scales` are those of the predictors. An outcome `is_dynamic` if it is regressed on its lag.
+        `scales` are those of the predictors. The analyses regress an outcome on its `own_lags`.
         """
         grouping, method, level = self.grouping(name), self.methods[name], self.levels.get(name)
         observed = self._table.observed(name)
@@ -152,8 +154,14 @@ class Contexts:
         reach = reach_for(self.analyses.settings.lags.values())
         shifts = tuple(k for k in range(-reach, reach + 1) if k)
         lags_all = structure.times is None or self._moving(grouping, predictors) <= _FEW_PREDICTORS
-        decays = _DECAYS if is_dynamic else ()
-        return Context(name, structure, scale, classes, slopes, shifts, lags_all, sweeps, decays)
+        context = Context(name, structure, scale, classes, slopes, shifts, lags_all, sweeps)
+        if not own_lags or structure.times is None:
+            return context
+        if classes or (max(own_lags) == 1 and structure.sizes[0].mean() < _LONG):
+            return replace(context, decays=_DECAYS)
+        # A random slope on the chain's own copy of a lag would take a part of its coefficient.
+        slopes = tuple(s for s in slopes if name not in self.analyses.ancestors(s.term.columns))
+        return replace(context, slopes=slopes, own_lags=tuple(sorted(own_lags)))
 
     def _moving(self, grouping: Grouping, names: Collection[Hashable]) -> int:
         """Count the columns of some main effects that vary within both the units and the waves."""

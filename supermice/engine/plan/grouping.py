@@ -116,10 +116,11 @@ def find_grouping(
     if time is None:
         roles = (_evaluate(frame, spec.time) for spec in specs if spec.time)
         time = next((series for series in roles if series.notna().all()), None)
-    if time is None and not factors:
-        if not any(spec.is_series and spec.compatible for spec in specs):
+    if not factors and settings.time is None:
+        if time is None and any(spec.is_series and spec.compatible for spec in specs):
+            time = pd.Series(np.arange(len(frame)), frame.index, name="the rows")
+        if time is None or not time.is_unique:
             return None
-        time = pd.Series(np.arange(len(frame)), frame.index, name="the rows")
     waves = None if time is None else Groups.of(time.name, time)
     factors = [factor for factor in factors if not (waves and factor.equals(waves))]
     factors = factors or [Groups("all rows", np.zeros(len(frame), dtype=np.int32))]

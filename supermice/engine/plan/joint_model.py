@@ -72,10 +72,13 @@ class JointModel:
         others = (name for name in self._table.in_use if 0 not in (steps.get(name) or {0}))
         return tuple(name for name in others if max(steps[name]) < 0 or name in given)
 
-    def is_dynamic(self, name: Hashable) -> bool:
-        """Say whether a column is the outcome of a regression on earlier outcomes."""
-        covariates = {n for r in self.analyses.of_outcome(name) for n in r.covariates}
-        return not covariates.isdisjoint(self.lagged_outcomes)
+    def own_lags(self, name: Hashable) -> set[int]:
+        """Give the waves back from which an outcome's regressions read it, on either side."""
+        steps = {name: {0}}
+        for other, own in self.analyses.settings.derived.items():
+            steps[other] = steps_read(own.code, steps)
+        read = (n for r in self.analyses.of_outcome(name) for n in r.variables)
+        return {-step for n in read for step in steps.get(n, ()) if step < 0}
 
     def _incomplete(self, names: tuple[Hashable, ...]) -> list[Hashable]:
         ancestors = self.analyses.ancestors(names)
@@ -100,7 +103,14 @@ class JointModel:
         codes = {name: own.code for name, own in derived.items()}
         scope = with_names_of(derived.values(), spec.names)
         terms = regression.at_risk(codes, self._table.observed_series, self._table.added, scope)
-        names = [name for term in terms for name in term.columns]
+        # In start-stop rows, the other waves of a plain covariate would tell of the event twice.
+        is_panel = self.contexts.shared is not None and self.contexts.shared.times is not None
+        names = [
+            name
+            for term, is_curved in terms.items()
+            for name in term.columns
+            if is_curved or not is_panel or name in self.contexts.levels
+        ]
         numbers = [name for name in everything if self._table.columns[name].kind == "numeric"]
         groups = self.contexts.shared.names if self.contexts.shared else ()
         names += regression.beyond_terms(numbers, sources_of(derived), groups)

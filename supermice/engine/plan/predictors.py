@@ -250,8 +250,11 @@ class PredictorMatrix:
             self.scales.of_draws(name),
             {*wanted} - {*avoided},
             self.scales.taken_by(name),
-            compatibility.is_dynamic(name),
+            compatibility.own_lags(name),
         )
+        if context and compatible and compatibility.is_under_hazards(name):
+            # It would show which row is a unit's last, and so count the event twice.
+            context = replace(context, has_spread=False)
         predictors = self._predictors(name, wanted)
         sizes = [term for term in sizes if name not in term.columns]
         terms = (*{term.labels: term for term in (*predictors.terms, *sizes)}.values(),)

@@ -10,6 +10,7 @@ from supermice.engine.sampler.state import State
 from supermice.engine.spec.context import Context, RandomSlope
 from supermice.multilevel.coefficients import MixedDesign
 from supermice.multilevel.covariance import Covariance
+from supermice.multilevel.dynamics import Dynamics, draw_dynamics
 from supermice.multilevel.model import draw_mixed
 from supermice.multilevel.structure import Structure
 from supermice.multilevel.variances import Slope
@@ -142,10 +143,10 @@ class MixedModelDraw:
         rng: Generator,
     ) -> None:
         self._context, self._state, structure = context, state, context.structure
-        known = known[structure.rows]
-        seen, y = known & state.table.learn[structure.rows], self._responses(structure.rows)
+        known, learn = known[structure.rows], state.table.learn[structure.rows]
+        seen, y = known & learn, self._responses(structure.rows)
         self._center, self._unit = center_and_unit(y[:, seen])
-        y = np.where(known, (y - self._center) / self._unit, 0)
+        y = (y - self._center) / self._unit
         design = mixed_design(
             structure,
             matrix(structure.rows).T,
@@ -160,22 +161,40 @@ class MixedModelDraw:
             state.memory.positions,
         )
         slopes = random_slopes(structure, context.slopes, state)
-        for _ in range(context.sweeps):
-            drawn = draw_mixed(
-                y, seen, design, structure, slopes, positions.get(key), rng, counts=state.counts
+        self._covariance: Callable[[Bools], Covariance | Dynamics]
+        if context.own_lags:
+            dynamics, positions[key] = draw_dynamics(
+                y,
+                known,
+                learn,
+                context.own_lags,
+                design.with_first,
+                structure,
+                slopes,
+                positions.get(key),
+                rng,
             )
-            positions[key] = drawn.position
+            self._mean, self._covariance = np.zeros(y.shape), lambda _: dynamics
+        else:
+            y = np.where(known, y, 0)
+            for _ in range(context.sweeps):
+                drawn = draw_mixed(
+                    y, seen, design, structure, slopes, positions.get(key), rng, counts=state.counts
+                )
+                positions[key] = drawn.position
+            if (level := _first_large(structure)) is not None:
+                drawn = drawn.with_effects(level, y, known, rng)
+            self._mean, self._covariance = drawn.mean, drawn.covariance
         del design
-        if (level := _first_large(structure)) is not None:
-            drawn = drawn.with_effects(level, y, known, rng)
-        self._drawn = drawn
-        self._residuals = drawn.covariance(known).draw_unseen(y - drawn.mean, rng)
-        covariance = drawn.covariance(np.ones(len(known), dtype=bool))
+        self._residuals = self._covariance(known).draw_unseen(y - self._mean, rng)
+        covariance = self._covariance(np.ones(len(known), dtype=bool))
         self._precisions = covariance.precisions()
         self.predictors = np.zeros((context.width, state.table.n_rows))
         logs = -np.log(self._precisions) / 2
         # Rounding must not make a predictor of a constant.
-        context.split(self.predictors)[1][structure.rows] = np.round(logs - logs.mean(), 3)
+        context.split(self.predictors)[1][structure.rows] = (
+            np.round(logs - logs.mean(), 3) * context.has_spread
+        )
         self._refresh(covariance)
 
     def _responses(self, rows: Ints) -> Floats:
@@ -186,10 +205,10 @@ class MixedModelDraw:
             else self._context.scale(values)[None]
         )
 
-    def _refresh(self, covariance: Covariance) -> None:
+    def _refresh(self, covariance: Covariance | Dynamics) -> None:
         others = self._residuals - covariance.solve(self._residuals) / self._precisions
         means, _ = self._context.split(self.predictors)
-        means[:, self._context.structure.rows] = self._drawn.mean + others
+        means[:, self._context.structure.rows] = self._mean + others
 
     def turns(self, rows: Ints) -> Iterator[Bools]:
         """Yield a mask for each turn of `rows`. Write its new values before taking the next."""
@@ -200,11 +219,11 @@ class MixedModelDraw:
         )
         wanted[rows] = True
         # The covariance takes the memory of five columns, so it is built again here.
-        covariance = self._drawn.covariance(np.ones(len(structure.rows), dtype=bool))
+        covariance = self._covariance(np.ones(len(structure.rows), dtype=bool))
         for turn in np.unique(turns[rows]):
             own = wanted & (turns == turn)
             yield own
             places = np.flatnonzero(own[structure.rows])
             y = (self._responses(structure.rows[places]) - self._center) / self._unit
-            self._residuals[:, places] = y - self._drawn.mean[:, places]
+            self._residuals[:, places] = y - self._mean[:, places]
             self._refresh(covariance)

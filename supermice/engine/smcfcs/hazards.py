@@ -5,6 +5,7 @@ from dataclasses import dataclass
 
 import numpy as np
 from numpy.random import Generator
+from scipy.special import exprel
 
 from supermice.arrays import Bools, Floats, Ints
 from supermice.engine.smcfcs.outcome_model import (
@@ -21,6 +22,8 @@ from supermice.numerics.cox import FollowUp, RiskSets, fit_cox
 EVENT = 1.0
 #: A rarer cause gets no hazard of its own: the usual ten events for one coefficient.
 _LEAST_EVENTS = 10
+#: The slopes and the multiples of tied events are fitted in turn, unless those average below this.
+_ROUNDS, _HARDLY_TIED = 3, 1.05
 
 
 def _follow_up(response: OutcomeArrays) -> FollowUp:
@@ -61,13 +64,19 @@ class Hazards(OutcomeModel):
 
     A row's likelihood is the product over the causes k of ``exp(-H_k(t) exp(eta_k))``, times
     ``exp(eta_k)`` for its own cause (Bartlett and Taylor 2016). Censoring counts as a cause,
-    since an analysis of one cause codes the competing ones as censored.
+    since an analysis of one cause codes the competing ones as censored. Tied events lie anywhere in
+    an interval, and have the chance ``1 - exp(-h exp(eta))`` of its step h.
     """
 
     causes: tuple[float, ...]
 
     def _as_times(self, response: OutcomeArrays) -> OutcomeArrays:
         return response
+
+    def _at_risk(self, response: OutcomeArrays, k: int) -> FollowUp:
+        """Give the follow-up for a cause. At a shared time, the causes come in their order."""
+        own, is_gone = _follow_up(response), np.isin(response["cause"], self.causes[:k])
+        return own._replace(time=np.where(is_gone, np.nextafter(own.time, -np.inf), own.time))
 
     def draw(
         self,
@@ -78,31 +87,49 @@ class Hazards(OutcomeModel):
         rng: Generator,
     ) -> DrawnOutcomeModel:
         response = self._as_times(response)
-        X, follow_up = D[:, 1:], _follow_up(response)  # The baseline absorbs the intercept.
+        X = D[:, 1:]  # The baseline absorbs the intercept.
         curves = [curve - 1 for curve in design_prior.curves]
         modes, slopes, baselines = [], [], []
         for k, cause in enumerate(self.causes):
+            follow_up = self._at_risk(response, k)
             sets = RiskSets(follow_up, response["cause"] == cause)
             offset = response.get("offset", 0.0) if cause == EVENT else 0.0
-            posterior = fit_cox(
-                sets,
-                X,
-                design_prior.precision[1:],
-                offset=offset,
-                near=None if near is None else near[k],
-                tolerance=design_prior.tolerance,
-            )
-            modes.append(posterior.mode)
+            mode = np.zeros(X.shape[1]) if near is None else near[k]
+            for _ in range(_ROUNDS):
+                multiples = sets.multiples(np.exp(X @ mode + offset))
+                posterior = fit_cox(
+                    sets,
+                    X,
+                    design_prior.precision[1:],
+                    offset=offset,
+                    near=mode,
+                    tolerance=design_prior.tolerance,
+                    multiples=multiples,
+                )
+                mode = posterior.mode
+                if multiples[sets.events].sum() <= _HARDLY_TIED * sets.counts.sum():
+                    break
+            modes.append(mode)
             slopes.append(draw_parameters(posterior, curves, design_prior.plain, rng))
-            risk, counts = np.exp(X @ slopes[-1] + offset), rng.standard_gamma(sets.counts)
-            baselines.append(_baseline(sets, follow_up, risk, counts))
+            risk = np.exp(X @ slopes[-1] + offset)
+            events = sets.multiples(risk)[sets.events]
+            counts = rng.standard_gamma(np.bincount(sets.event_times, events))
+            tied = _baseline(sets, follow_up, risk, counts * (sets.counts > 1))
+            baselines.append((_baseline(sets, follow_up, risk, counts), tied))
 
         def log(response: OutcomeArrays, eta: Floats) -> Floats:
             follow_up = _follow_up(response := self._as_times(response))
             total = np.where(follow_up.entry > follow_up.time, -np.inf, np.zeros(eta.shape[1:]))
-            for cause, own, hazard in zip(self.causes, eta, baselines, strict=True):
-                own = own + (response.get("offset", 0.0) if cause == EVENT else 0.0)
-                total += (response["cause"] == cause) * own - hazard(follow_up) * np.exp(own)
+            for k, (cause, (hazard, tied)) in enumerate(zip(self.causes, baselines, strict=True)):
+                own = eta[k] + (response.get("offset", 0.0) if cause == EVENT else 0.0)
+                at, risk, is_own = (
+                    self._at_risk(response, k),
+                    np.exp(own),
+                    response["cause"] == cause,
+                )
+                total += is_own * own - hazard(at) * risk
+                if (steps := is_own * tied(at._replace(entry=at.time))).any():
+                    total += steps * risk + np.log(exprel(-steps * risk))
             return total
 
         return DrawnOutcomeModel(np.insert(np.array(slopes), 0, 0, axis=1), log, np.array(modes))

@@ -3,6 +3,7 @@
 from collections.abc import Hashable, Sequence
 from dataclasses import dataclass
 from functools import cached_property
+from itertools import count
 from typing import NamedTuple
 
 import numpy as np
@@ -12,7 +13,7 @@ from supermice.engine.spec.terms import DesignTerm
 from supermice.methods.scales import Scale
 from supermice.multilevel.structure import Groups, Structure
 
-#: A unit's rows are drawn in at most so many turns. Those of one turn are this far apart in time.
+#: A unit's rows are drawn in about so many turns. Those of one turn are this far apart in time.
 TURNS = 8
 
 
@@ -48,6 +49,10 @@ class Context:
         The draws of the model in one update.
     decays : tuple of float
         Those of the sums of the analyzed predictors' lags.
+    own_lags : tuple of int
+        The column's own, if they take the place of the serial process.
+    has_spread : bool
+        Whether the standard deviation is given too, or a constant in its place.
     """
 
     name: Hashable
@@ -59,6 +64,8 @@ class Context:
     lags_all: bool = True
     sweeps: int = 1
     decays: tuple[float, ...] = ()
+    own_lags: tuple[int, ...] = ()
+    has_spread: bool = True
 
     @property
     def widths(self) -> tuple[int, int]:
@@ -77,7 +84,9 @@ class Context:
     def turns(self, n_rows: int) -> Ints:
         """Give the turn in which each row of the table is drawn."""
         turns = np.zeros(n_rows, dtype=np.int8)
-        turns[self.structure.rows] = self.structure.positions() % TURNS
+        apart = {abs(a - b) for a in (0, *self.own_lags) for b in self.own_lags} - {0}
+        period = next(k for k in count(TURNS) if all(steps % k for steps in apart))
+        turns[self.structure.rows] = self.structure.positions() % period
         return turns
 
 
