@@ -28,6 +28,8 @@ from supermice.survey.design import SurveyDesign
 
 _CLUSTERS = ("fit.groups", "cov_kwds.groups", "clusters", "fit.clusters")
 _GROUPS = ("groups", *_CLUSTERS, "other_effects")
+#: Fewer rows cannot bear the terms of a series.
+_ROWS_OF_A_SERIES = 25
 
 
 def specify(
@@ -84,6 +86,7 @@ def specify(
     spec = _with_formulas(spec, formula, adapter, reader, names)
     spec = adapter.add_roles(_with_arguments(spec, reader), reader)
     is_series = adapter.is_serial(spec) and not (spec.groups or spec.time)
+    is_series &= len(frame) >= _ROWS_OF_A_SERIES
     spec = replace(spec, weights=tuple(_weights(spec, adapter, reader)), is_series=is_series)
     for own in spec.formulas:
         own.check_names()

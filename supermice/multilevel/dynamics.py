@@ -17,11 +17,14 @@ from supermice.multilevel.coefficients import MixedDesign
 from supermice.multilevel.model import Position, draw_mixed
 from supermice.multilevel.structure import Groups, Structure
 from supermice.multilevel.variances import Slope
+from supermice.numerics.newton import DenseInformation
 
 #: Rounds of data augmentation in a chain's first draw, and in each later one.
 _FIRST_ROUNDS, _ROUNDS = 8, 2
-#: The rows with all their lags observed start a chain, if there are so many for each column.
+#: A regression on some of the rows needs so many for each column.
 _ROWS_A_COLUMN = 3
+#: Keeps the first rows' regression finite, where some columns are constant in them.
+_RIDGE = 1e-3
 
 
 @dataclass(frozen=True, eq=False)
@@ -61,11 +64,19 @@ class Dynamics:
 
 
 def _levels(y: Floats, known: Bools, units: Groups) -> tuple[Floats, Floats]:
-    """Give each row its unit's mean and the variance around that, for want of its lags."""
+    """Give each row its unit's mean and the variance around that: a model for a few first rows."""
     counts = np.bincount(units.codes, known)[units.codes]
     level = np.bincount(units.codes, np.where(known, y, 0))[units.codes] / np.maximum(counts, 1)
     within = np.sum((y - level)[known] ** 2) / max(np.sum(1 - 1 / counts[known]), 1)
     return level, np.where(counts > 0, (within + 1e-9) * (1 + 1 / np.maximum(counts, 1)), 1.0)
+
+
+def _draw_regression(y: Floats, X: Floats, rng: Generator) -> tuple[Floats, float]:
+    """Draw the coefficients and the variance."""
+    information = DenseInformation.of_rows(X, None, np.full(X.shape[1], _RIDGE))
+    beta = information.solve(y @ X)
+    variance = (np.sum((y - X @ beta) ** 2) + 1e-9) / rng.chisquare(len(y) - X.shape[1])
+    return beta + np.sqrt(variance) * information.noise(rng), variance
 
 
 def draw_dynamics(
@@ -92,7 +103,10 @@ def draw_dynamics(
     """
     places, found = map(np.array, zip(*(structure.neighbors(-k) for k in lags), strict=True))
     has_lags, rows = found.all(axis=0), np.arange(len(known))
+    # A chain starts from the rows that are observed with all their lags.
     whole = has_lags & learn & known & known[places].all(axis=0)
+    if structure.waves and {*structure.waves.codes[has_lags]} - {*structure.waves.codes[whole]}:
+        whole[:] = False  # They would leave a wave's effect to an extrapolation.
     level, spread = _levels(y[0], known, structure.nested[0])
     if last is not None and last.completed is not None:
         y = np.where(known, y, last.completed)
@@ -102,15 +116,24 @@ def draw_dynamics(
             seen = whole
         drawn = draw_mixed(y, seen, design, structure, slopes, last, rng, serial=False)
         drawn, last = drawn.with_effects(0, y, seen, rng), drawn.position
-        own = drawn.coefficients[0, 1 : 1 + len(lags), None] * has_lags
+        coefficients = drawn.coefficients[0, : len(design.columns)]
+        slopes_of_lags = coefficients[1 : 1 + len(lags), None] * has_lags
+        shifts = np.where(has_lags, drawn.mean[0] - (slopes_of_lags * y[0][places]).sum(0), level)
+        variances = np.where(has_lags, drawn.covariance(seen).variances.noise, spread)
+        effects = drawn.mean - coefficients @ design.columns
+        for pattern in np.unique(found[:, ~has_lags], axis=1).T:
+            # A unit's first rows have a regression of their own, which holds its effect.
+            own = np.flatnonzero((pattern == found.T).all(axis=1))
+            others = np.delete(design.columns[:, own], np.s_[1 : 1 + len(lags)], axis=0)
+            X = np.vstack([y[0][places[pattern][:, own]], others, effects[:, own]]).T
+            if learn[own].sum() >= _ROWS_A_COLUMN * X.shape[1]:
+                beta, variances[own] = _draw_regression(y[0, own][learn[own]], X[learn[own]], rng)
+                slopes_of_lags[np.ix_(pattern, own)] = beta[: (k := pattern.sum()), None]
+                shifts[own] = X[:, k:] @ beta[k:]
         at = np.tile(rows, len(lags)), places.ravel()
-        lagging = sparse.csc_array((own.ravel(), at), shape=(len(rows), len(rows)))
-        dynamics = Dynamics(
-            sparse.csc_array(sparse.identity(len(rows)) - lagging),
-            np.where(has_lags, drawn.mean[0] - lagging @ y[0], level),
-            np.where(has_lags, 1 / drawn.covariance(seen).variances.noise, 1 / spread),
-            known,
-        )
+        lagging = sparse.csc_array((slopes_of_lags.ravel(), at), shape=(len(rows), len(rows)))
+        operator = sparse.csc_array(sparse.identity(len(rows)) - lagging)
+        dynamics = Dynamics(operator, shifts, 1 / variances, known)
         y = dynamics.draw_unseen(y, rng)
     assert last is not None
     return dynamics, replace(last, completed=y)

@@ -93,6 +93,26 @@ def test_an_outcome_keeps_its_dynamics(rng, formula, polynomial, length):
     assert pooled.scale == pytest.approx(complete.scale, rel=0.2)
 
 
+def two_lags(rng, waves):
+    x, effects = rng.normal(size=(300, 20)), rng.normal(size=(300, 1))
+    y = lfilter([1], [1, -0.5, -0.3], x + effects / 3 + rng.normal(size=(300, 20)))
+    g, t = np.divmod(np.arange(300 * waves), waves)
+    return pd.DataFrame({"g": g, "t": t, "x": x[:, -waves:].ravel(), "y": y[:, -waves:].ravel()})
+
+
+@pytest.mark.parametrize(("waves", "gaps"), [(4, "t < 2 and g % 3 == t"), (8, "t == 3")])
+def test_a_short_panel_s_first_waves_or_a_whole_wave_may_be_missing(rng, waves, gaps):
+    full = two_lags(rng, waves)
+    frame = full.assign(y=full["y"].mask(full.eval(gaps)))
+    pooled, complete = (
+        MICE("y ~ lag(y) + lag(y, 2) + x", OLS, MICEData(own, groups="g", time="t", rng=1)).fit(
+            None, 4
+        )
+        for own in (frame, full)
+    )
+    assert ((pooled.params - complete.params).abs() < 2.5 * pooled.bse).all()
+
+
 def test_the_joint_draw_of_an_autoregression_has_the_known_moments(rng):
     rho, seen = 0.6, np.array([True, False, True])
     operator = sparse.csc_array(np.eye(3) - rho * np.eye(3, k=-1))

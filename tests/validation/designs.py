@@ -3,17 +3,19 @@
 ``python -m tests.validation.designs`` runs the study; see `tests.validation.runner`.
 """
 
-from functools import partial
+from functools import cache, partial
 
 import numpy as np
 import pandas as pd
 import pyfixest
+from scipy.signal import lfilter
 from scipy.stats import norm
-from statsmodels.api import OLS, RLM, PHReg, QuantReg, ZeroInflatedPoisson
+from statsmodels.api import GLSAR, OLS, RLM, PHReg, QuantReg, ZeroInflatedPoisson
 from statsmodels.discrete.conditional_models import ConditionalLogit
 
+from supermice import MICEData
 from tests.validation.compatible import by_rank
-from tests.validation.runner import Cell, Scenario, main
+from tests.validation.runner import Cell, Scenario, main, regression
 
 REPLICATES = 100
 
@@ -93,6 +95,42 @@ def inflated(x, z, rng):
     return rng.poisson(np.exp(1 + 0.8 * x + 0.3 * z)) * (rng.random(len(x)) < 0.6)
 
 
+def cycle(n, rate, rng):
+    x = rng.normal(size=n)
+    y = lfilter([1], [1, -1.2, 0.7], x + rng.normal(size=n))
+    return {"t": np.arange(n), "y": y, "x": x}, {"y": by_rank(x, rate, rng)}
+
+
+def in_time(frame, method, rng):
+    return MICEData(frame, method=method, time="t", rng=rng)
+
+
+def lagged(scenario, data):
+    if not isinstance(data, MICEData):
+        data = MICEData(data[0], time="t")
+    return regression(scenario, data)
+
+
+def serial_errors(n, rate, rng):
+    x, errors = lfilter([1], [1, -0.85], rng.normal(size=(2, n)))
+    return {"y": x + errors, "x": x}, {"x": by_rank(x + errors, rate, rng)}
+
+
+def yearly(n, rate, rng):
+    x, z = rng.normal(size=(2, n))
+    years = np.ceil(rng.exponential(1.5 * np.exp(-x - z / 2)))
+    columns = {"y": np.minimum(years, 4), "dead": 1 * (years <= 4), "x": x, "z": z}
+    return columns, {"x": by_rank(z, rate, rng)}
+
+
+@cache
+def yearly_truth():
+    """Efron's estimate in a vast sample. Grouped times take it below the hazard's own slope."""
+    frame = pd.DataFrame(yearly(300_000, 0.3, np.random.default_rng(0))[0])
+    fit = PHReg.from_formula("y ~ x + z", frame, status=frame["dead"], ties="efron").fit()
+    return {"x": fit.params[0]}
+
+
 def scenario(name, make, truth, formula, model=OLS, **options):
     return Scenario(name, make, truth, formula, model, options=options, n_imputations=5)
 
@@ -135,6 +173,24 @@ SCENARIOS = [
         )
         for name, (outcome, truth, options) in BEYOND_MEANS.items()
         for gaps in "xy"
+    ),
+    scenario("serial errors", serial_errors, {"x": 1}, "y ~ x", GLSAR, init_kwds={"rho": 0.85}),
+    scenario(
+        "yearly times",
+        yearly,
+        yearly_truth,
+        "y ~ x + z",
+        PHReg,
+        init_kwds={"status": "dead", "ties": "efron"},
+    ),
+    Scenario(
+        "cycle",
+        cycle,
+        {"lag_y": 1.2, "lag2_y": -0.7},
+        "y ~ lag(y) + lag(y, 2) + x",
+        impute=in_time,
+        analyze=lagged,
+        n_imputations=5,
     ),
 ]
 

@@ -157,7 +157,10 @@ class Contexts:
         context = Context(name, structure, scale, classes, slopes, shifts, lags_all, sweeps)
         if not own_lags or structure.times is None:
             return context
-        if classes or (max(own_lags) == 1 and structure.sizes[0].mean() < _LONG):
+        is_short = max(own_lags) == 1 and structure.sizes[0].mean() < _LONG
+        # The effect of a wave that is never observed cannot be told from the lags' slopes.
+        waves, seen = structure.waves, self._table.learned(name)[structure.rows]
+        if classes or is_short or (waves and not np.bincount(waves.codes, seen).all()):
             return replace(context, decays=_DECAYS)
         # A random slope on the chain's own copy of a lag would take a part of its coefficient.
         slopes = tuple(s for s in slopes if name not in self.analyses.ancestors(s.term.columns))
