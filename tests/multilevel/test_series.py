@@ -48,6 +48,15 @@ def test_serial_errors_make_the_order_of_the_rows_the_time(series, rng, name, mo
     assert pooled.notes == ["Imputed as a time series, in the order of the rows."]
 
 
+@pytest.mark.parametrize("seed", range(3))
+def test_a_series_that_lacks_both_its_ends_gets_no_wild_values(seed):
+    x, errors = persistent((rng := np.random.default_rng(seed)).normal(size=(2, N)))
+    frame = blanked(pd.DataFrame({"y": x + errors, "x": x}), "x", rng, first=True)
+    frame.loc[N - 1, "x"] = np.nan
+    sets = MICE("y ~ x", OLS, frame, rng=1, **HAC).generate(4)
+    assert max((own["x"] - x).abs().max() for own in sets) < 7
+
+
 def test_sets_without_the_serial_correlation_are_refused_if_there_is_any(series, rng):
     def fit(frame):
         sets = MICEData(blanked(frame, "x", rng), method="norm", rng=1).generate(2)

@@ -20,8 +20,15 @@ from supermice.numerics.summaries import center_and_unit, effective_size, standa
 _FEW_LEVELS = 15
 #: With at most this many groups, their effects are drawn, however few rows each has.
 _FEW_GROUPS = 20
-#: A column that stands out in fewer rows has no lags. The rows beside those may all be missing.
-_ROWS_FOR_A_LAG = 10
+_ROWS_OF_A_SPIKE = 10
+
+
+def _is_a_spike(centered: Floats) -> bool:
+    """Say whether a column stands out in only a few rows, as at the ends of a series.
+
+    Those rows may all be missing, and nothing then limits its coefficient.
+    """
+    return not centered.any() or bool(effective_size(centered**2) < _ROWS_OF_A_SPIKE)
 
 
 def mixed_design(
@@ -72,7 +79,7 @@ def mixed_design(
     lagged = [
         (x - unit.means(x), used) for x, used in varying if not waves or waves.differ(x).any()
     ]
-    lagged = [(x, used) for x, used in lagged if effective_size(x**2) >= _ROWS_FOR_A_LAG]
+    lagged = [(x, used) for x, used in lagged if not _is_a_spike(x)]
     for steps in shifts if structure.times is not None else ():
         places, found = structure.neighbors(steps)
         for x, _ in lagged:
@@ -191,10 +198,10 @@ class MixedModelDraw:
         self._precisions = covariance.precisions()
         self.predictors = np.zeros((context.width, state.table.n_rows))
         logs = -np.log(self._precisions) / 2
-        # Rounding must not make a predictor of a constant.
-        context.split(self.predictors)[1][structure.rows] = (
-            np.round(logs - logs.mean(), 3) * context.has_spread
-        )
+        logs -= logs.mean()
+        if context.has_spread and not _is_a_spike(logs):
+            # Rounding must not make a predictor of a constant.
+            context.split(self.predictors)[1][structure.rows] = np.round(logs, 3)
         self._refresh(covariance)
 
     def _responses(self, rows: Ints) -> Floats:
