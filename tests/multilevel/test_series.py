@@ -41,7 +41,7 @@ def series(rng):
     ],
 )
 def test_serial_errors_make_the_order_of_the_rows_the_time(series, rng, name, model, options):
-    pooled = MICE("y ~ x + z", model, blanked(series, name, rng), rng=1, **options).fit(None, 4)
+    pooled = MICE("y ~ x + z", model, blanked(series, name, rng), rng=1, **options).fit(None, 8)
     complete = MICE("y ~ x + z", model, [series, series], **options).fit()
     assert ((pooled.params - complete.params).abs() < 2 * complete.bse).all()
     assert (pooled.bse / complete.bse).between(0.93, 1.8).all()
