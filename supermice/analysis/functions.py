@@ -157,17 +157,15 @@ class InnerModel:
         if rows is None:
             return list(frame)
         shared = (name for name in frame if name in rows)
-        counts = {name: (rows[name].value_counts(), frame[name].value_counts()) for name in shared}
-        kept = {
-            n: own for n, own in counts.items() if {*own[0][own[0] > 0].index} <= {*own[1].index}
-        }
+        kept = [name for name in shared if set(rows[name].dropna()) <= set(frame[name])]
+        new, old = ({name: own[name].value_counts() for name in kept} for own in (rows, frame))
         # A recode, as of a count to a flag, makes a value far commoner. So do rows that are
         # repeated, but even in the column with the most values. Any recode of two values is linear.
-        moved = {n: new.sub(old, fill_value=0).clip(0).sum() for n, (new, old) in kept.items()}
+        moved = {name: new[name].sub(old[name], fill_value=0).clip(0).sum() for name in kept}
         commoner = [name for name in kept if moved[name] > _RECODED * len(rows)]
-        if max(kept, key=lambda name: len(kept[name][0]), default=None) in commoner:
-            return list(kept)
-        return [name for name in kept if name not in commoner or len(kept[name][1]) <= 2]
+        if max(kept, key=lambda name: len(new[name]), default=None) in commoner:
+            return kept
+        return [name for name in kept if name not in commoner or len(old[name]) <= 2]
 
     def _subset(self) -> Bools | None:
         """Flag the rows that it fits. If imputed cells choose them, all the rows stand in."""

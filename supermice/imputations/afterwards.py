@@ -30,6 +30,8 @@ def later_terms(omissions: Omissions) -> Iterator[OmittedTerm]:
     the groups of ``by=``, every column had its own slope.
     """
     later, records = {*later_columns(omissions)}, omissions.record.columns
+    if not later:
+        return
     by = [name for own in records.values() for name in own.by if name in omissions.frame]
     groups = Groups.combining((omissions.frame[name] for name in by), len(omissions.frame))
     for each in omissions.terms():

@@ -108,6 +108,8 @@ def draw_dynamics(
     if structure.waves and {*structure.waves.codes[has_lags]} - {*structure.waves.codes[whole]}:
         whole[:] = False  # They would leave a wave's effect to an extrapolation.
     level, spread = _levels(y[0], known, structure.nested[0])
+    patterns = np.unique(found[:, ~has_lags], axis=1).T
+    first_rows = [(each, np.flatnonzero((each == found.T).all(axis=1))) for each in patterns]
     if last is not None and last.completed is not None:
         y = np.where(known, y, last.completed)
     for _ in range(_ROUNDS if last else _FIRST_ROUNDS):
@@ -119,11 +121,10 @@ def draw_dynamics(
         coefficients = drawn.coefficients[0, : len(design.columns)]
         slopes_of_lags = coefficients[1 : 1 + len(lags), None] * has_lags
         shifts = np.where(has_lags, drawn.mean[0] - (slopes_of_lags * y[0][places]).sum(0), level)
-        variances = np.where(has_lags, drawn.covariance(seen).variances.noise, spread)
+        variances = np.where(has_lags, drawn.parameters.variances(last.walker.point).noise, spread)
         effects = drawn.mean - coefficients @ design.columns
-        for pattern in np.unique(found[:, ~has_lags], axis=1).T:
+        for pattern, own in first_rows:
             # A unit's first rows have a regression of their own, which holds its effect.
-            own = np.flatnonzero((pattern == found.T).all(axis=1))
             others = np.delete(design.columns[:, own], np.s_[1 : 1 + len(lags)], axis=0)
             X = np.vstack([y[0][places[pattern][:, own]], others, effects[:, own]]).T
             if learn[own].sum() >= _ROWS_A_COLUMN * X.shape[1]:

@@ -10,6 +10,7 @@ from supermice.arrays import Bools, Floats, Ints
 from supermice.numerics.newton import DenseInformation, Evaluation, Information, Posterior, maximize
 from supermice.numerics.summaries import group_sums
 
+#: Rounds between the tied events' multiples and the hazard's steps, at given relative risks.
 _EM_STEPS = 20
 
 

@@ -20,6 +20,7 @@ from supermice.numerics.summaries import center_and_unit, effective_size, standa
 _FEW_LEVELS = 15
 #: With at most this many groups, their effects are drawn, however few rows each has.
 _FEW_GROUPS = 20
+#: A column is a spike if its squares are worth fewer equal rows than this.
 _ROWS_OF_A_SPIKE = 10
 
 

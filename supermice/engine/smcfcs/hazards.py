@@ -122,11 +122,8 @@ class Hazards(OutcomeModel):
             total = np.where(follow_up.entry > follow_up.time, -np.inf, np.zeros(eta.shape[1:]))
             for k, (cause, (hazard, tied)) in enumerate(zip(self.causes, baselines, strict=True)):
                 own = eta[k] + (response.get("offset", 0.0) if cause == EVENT else 0.0)
-                at, risk, is_own = (
-                    self._at_risk(response, k),
-                    np.exp(own),
-                    response["cause"] == cause,
-                )
+                at, risk = self._at_risk(response, k), np.exp(own)
+                is_own = response["cause"] == cause
                 total += is_own * own - hazard(at) * risk
                 if (steps := is_own * tied(at._replace(entry=at.time))).any():
                     total += steps * risk + np.log(exprel(-steps * risk))
