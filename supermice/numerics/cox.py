@@ -27,13 +27,8 @@ class FollowUp(NamedTuple):
         return cls(
             time,
             -np.inf if entry is None else np.asarray(entry, dtype=float),
-            0.0 if strata is None else strata_codes(strata),
+            0.0 if strata is None else pd.factorize(strata)[0].astype(float),
         )
-
-
-def strata_codes(labels: Any) -> Floats:
-    """Number the strata from 0."""
-    return pd.factorize(labels)[0].astype(float)
 
 
 class RiskSets:

@@ -1,4 +1,4 @@
-"""Cox models whose times are grouped, or split into a row for each interval."""
+"""Cox models whose times are grouped, split into intervals, or in strata that are missing."""
 
 import numpy as np
 import pandas as pd
@@ -39,3 +39,16 @@ def test_a_covariate_that_varies_over_a_subject_s_rows_keeps_its_hazard_ratio(rn
     pooled = MICE("stop ~ x", PHReg, data, **options).fit(None, 3)
     complete = MICE("stop ~ x", PHReg, [full, full], **options).fit()
     assert abs(pooled.params["x"] - complete.params["x"]) < 1.5 * complete.bse["x"]
+
+
+@pytest.mark.parametrize("labels", [[0, 1, 2], ["early", "late", "other"]])
+def test_a_missing_stratum_is_told_by_its_baseline_hazard(rng, labels):
+    stage = rng.integers(3, size=900)
+    x = stage + rng.normal(size=900)
+    times = rng.exponential(np.exp(stage - x)) ** np.array([0.25, 1, 2])[stage] * 3.0**stage
+    full = pd.DataFrame({"y": np.minimum(times, 20), "dead": 1 * (times < 20), "x": x})
+    full["stage"] = np.array(labels)[stage]
+    options = {"init_kwds": {"status": "dead", "strata": "stage"}}
+    pooled = MICE("y ~ x", PHReg, hide(full, {"stage": 0.4}, 1), rng=1, **options).fit(None, 3)
+    complete = MICE("y ~ x", PHReg, [full, full], **options).fit()
+    assert abs(pooled.params["x"] - complete.params["x"]) < complete.bse["x"]

@@ -39,6 +39,8 @@ from supermice.survey import Survey
 
 #: A level with fewer rows has no trend or slope of its own, which would be arbitrary.
 _ROWS_FOR_A_TREND = 5
+#: The usual ten rows of the rarer class for each coefficient of a logit.
+_ROWS_FOR_A_PRODUCT = 10
 
 
 @dataclass(frozen=True, eq=False)
@@ -262,6 +264,7 @@ class Analyses:
         for regression in (own for own in self.regressions if not self.not_imputed(own.spec)):
             terms = [*self._hazards(regression, name, known)]
             terms += self._asked_by(regression, name, scales, grouping)
+            terms += self._discriminants(regression, name)
             for term in (term for term in terms if known.issuperset(term.columns)):
                 found.setdefault(term.labels, term)
         return list(found.values())
@@ -295,6 +298,25 @@ class Analyses:
                     yield from (ProductTerm.of(term, subset) for term in terms)
         if subset and outside:
             yield subset
+
+    def _discriminants(self, regression: Regression, name: Hashable) -> Iterator[DesignTerm]:
+        """Yield the products of the outcome and the terms, for a column that selects the rows.
+
+        If the rows inside and outside have regressions of their own, the log odds of being inside
+        are quadratic in those. The first terms are taken, as many as the smaller side can bear.
+        """
+        spec = regression.spec
+        selects = spec.subset and name in self.ancestors(spec.subset.columns)
+        if not selects or spec.compatible is False or regression in self.of_outcome(name):
+            return
+        inside = self.rows_of(spec)[self.trial.table.learned(name)]
+        room = min(inside.sum(), (~inside).sum()) // _ROWS_FOR_A_PRODUCT
+        terms = [t for own in (regression.outcome, *regression.formulas) for t in self.terms(own)]
+        for j, term in enumerate(terms):
+            for other in terms[: j + 1]:
+                wide, narrow = sorted((term, other), key=lambda own: -len(own.labels))
+                if len(narrow.labels) == 1 and (room := room - len(wide.labels)) >= 0:
+                    yield ProductTerm.of(wide, narrow)
 
     def _fitted_mean(
         self, regression: Regression, name: Hashable, scale: Scale, grouping: Grouping | None

@@ -26,7 +26,6 @@ from supermice.methods.scales import Scale
 from supermice.models.arguments import combined
 from supermice.models.spec import Response
 from supermice.multilevel.structure import Groups
-from supermice.numerics.cox import strata_codes
 
 #: A column with more distinct values is not taken for the cause of leaving.
 _MAX_CAUSES = 10
@@ -64,8 +63,10 @@ class _LogWeight(Evaluated):
 
 @dataclass(frozen=True, eq=False)
 class _Strata(Evaluated):
+    levels: pd.Index
+
     def read(self, result: pd.Series) -> Floats:
-        return strata_codes(result)
+        return self.levels.get_indexer(result.astype(object)).astype(float)
 
 
 @dataclass(frozen=True, eq=False)
@@ -112,14 +113,11 @@ def left_side(regression: Regression, trial: State, scale: Scale) -> LeftSide:
         weight = reduce(partial(combined, "({}) * ({})"), roles)
         weights = Evaluated.of(weight, table)(trial.values.__getitem__)
         response["log_weight"] = _LogWeight.of(weight, table, stats.gmean(weights[weights > 0]))
-    others: list[tuple[str, type[Evaluated], Expression | None]] = [
-        ("offset", Evaluated, spec.offset),
-        ("entry", Evaluated, spec.entry),
-        ("strata", _Strata, spec.strata),
-    ]
-    for role, reader, expression in others:
+    for role, expression in (("offset", spec.offset), ("entry", spec.entry)):
         if expression is not None:
-            response[role] = reader.of(expression, table)
+            response[role] = Evaluated.of(expression, table)
+    if spec.strata is not None:
+        response["strata"] = _Strata.of(spec.strata, table, _levels(spec.strata, trial))
     model: OutcomeModel
     if regression.first_stage:
         column = table.columns[columns[0]]
@@ -146,6 +144,10 @@ def left_side(regression: Regression, trial: State, scale: Scale) -> LeftSide:
     response = {role: term.fixed_if_complete(table) for role, term in response.items()}
     columns = (*columns, *regression.time_at_risk)
     return LeftSide(model, response, columns, _is_binary(response, trial), family)
+
+
+def _levels(expression: Expression, trial: State) -> pd.Index:
+    return pd.Index(trial.evaluate(expression).astype(object).unique(), dtype=object)
 
 
 def _family(likelihood: object) -> Family | None:
@@ -227,6 +229,5 @@ def _cause(regression: Regression, trial: State, details: list[Hashable]) -> Des
     spec, table = regression.spec, trial.table
     if spec.status is None:
         return Fixed("cause", (), ("cause",), np.full((1, table.n_rows), EVENT))
-    statuses = pd.Index(trial.evaluate(spec.status).astype(object).unique())
     detail = Groups.combining((table.values[name] for name in details), table.n_rows).codes
-    return _Cause.of(spec.status, table, spec, statuses, detail)
+    return _Cause.of(spec.status, table, spec, _levels(spec.status, trial), detail)

@@ -22,8 +22,6 @@ from supermice.multilevel.structure import Groups
 
 #: The complete rows start the outcome model only if there are this many for each coefficient.
 _ROWS_PER_COEFFICIENT = 10
-#: The entries of a response that no candidate changes.
-_FIXED = ("cause", "strata")
 
 
 class Tried(NamedTuple):
@@ -88,7 +86,7 @@ class Equation:
         response = {
             role: term(values, rows).reshape(shape)
             for role, term in self.response.items()
-            if role not in _FIXED and changed.keys() & term.columns
+            if role != "cause" and changed.keys() & term.columns
         }
         return Tried(rows[::size], columns, built.reshape(len(columns), *shape), response)
 

@@ -2,8 +2,10 @@
 
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass
+from functools import partial
 
 import numpy as np
+import pandas as pd
 from numpy.random import Generator
 from scipy.special import exprel
 
@@ -25,17 +27,19 @@ _LEAST_EVENTS = 10
 #: The slopes and the multiples of tied events are fitted in turn, unless those average below this.
 _ROUNDS, _HARDLY_TIED = 3, 1.05
 
+#: Gives the baseline hazard over each row's follow-up.
+Baseline = Callable[[FollowUp], Floats]
+
 
 def _follow_up(response: OutcomeArrays) -> FollowUp:
     roles = {role: response[role] for role in ("entry", "strata") if role in response}
     own = FollowUp(response["y"], **roles)
-    time, entry = np.broadcast_arrays(own.time, own.entry)
-    return FollowUp(time, entry, own.strata)
+    return FollowUp(*np.broadcast_arrays(*own))
 
 
 def _baseline(
     sets: RiskSets, learned: FollowUp, risk: Floats, counts: Floats | None = None
-) -> Callable[[FollowUp], Floats]:
+) -> Baseline:
     """Cumulate the hazard's steps. An unlearned stratum gets the pooled hazard."""
     steps = sets.steps(risk, counts)
 
@@ -47,6 +51,24 @@ def _baseline(
         return np.where(is_new, pooled.hazard(risk, at._replace(strata=0.0)), own)
 
     return hazard
+
+
+def _log_rate(
+    hazard: Baseline, learned: FollowUp, events: Bools, risk: Floats, at: FollowUp
+) -> Floats:
+    """Give the log of the hazard over the window of time in which each row leaves.
+
+    A stratum has steps only at its own events, so those could not weigh a row that may be in
+    another. The windows share the events evenly, and each stratum gets half an event more in each.
+    """
+    times = learned.time[events]
+    shares = np.linspace(0, 1, int(np.cbrt(len(times))) + 2)[1:-1]
+    edges = np.r_[-np.inf, np.unique(np.quantile(times, shares, method="lower")), np.inf]
+    window = np.searchsorted(edges, at.time).clip(1, len(edges) - 1)
+    own = hazard(FollowUp(edges[window], np.nextafter(edges[window - 1], np.inf), at.strata))
+    totals = pd.Series(risk).groupby(learned.strata).sum()
+    total = totals.reindex(np.ravel(at.strata), fill_value=risk.sum()).to_numpy()
+    return np.log(own + 0.5 / total.reshape(own.shape))
 
 
 def common_causes(cause: Floats) -> tuple[float, ...]:
@@ -114,18 +136,25 @@ class Hazards(OutcomeModel):
             risk = np.exp(X @ slopes[-1] + offset)
             events = sets.multiples(risk)[sets.events]
             counts = rng.standard_gamma(np.bincount(sets.event_times, events))
-            tied = _baseline(sets, follow_up, risk, counts * (sets.counts > 1))
-            baselines.append((_baseline(sets, follow_up, risk, counts), tied))
+            shared = sets.counts > 1
+            tied = _baseline(sets, follow_up, risk, counts * shared) if shared.any() else None
+            hazard = _baseline(sets, follow_up, risk, counts)
+            baselines.append(
+                (hazard, tied, partial(_log_rate, hazard, follow_up, sets.events, risk))
+            )
 
         def log(response: OutcomeArrays, eta: Floats) -> Floats:
             follow_up = _follow_up(response := self._as_times(response))
             total = np.where(follow_up.entry > follow_up.time, -np.inf, np.zeros(eta.shape[1:]))
-            for k, (cause, (hazard, tied)) in enumerate(zip(self.causes, baselines, strict=True)):
+            for k, (cause, baseline) in enumerate(zip(self.causes, baselines, strict=True)):
+                hazard, tied, log_rate = baseline
                 own = eta[k] + (response.get("offset", 0.0) if cause == EVENT else 0.0)
                 at, risk = self._at_risk(response, k), np.exp(own)
                 is_own = response["cause"] == cause
                 total += is_own * own - hazard(at) * risk
-                if (steps := is_own * tied(at._replace(entry=at.time))).any():
+                if np.ptp(at.strata, axis=-1).any() and is_own.any():
+                    total += is_own * log_rate(at)
+                if tied and (steps := is_own * tied(at._replace(entry=at.time))).any():
                     total += steps * risk + np.log(exprel(-steps * risk))
             return total
 

@@ -46,8 +46,10 @@ class Regression:
 
     @property
     def role_columns(self) -> tuple[Hashable, ...]:
-        """The columns of the offset, the weights and the time of entry."""
-        roles = filter(None, [self.spec.offset, *self.spec.weights, self.spec.entry])
+        """The columns of the offset, the weights, and a Cox model's entry and strata."""
+        spec = self.spec
+        strata = spec.strata if self.is_cox else None
+        roles = filter(None, [spec.offset, *spec.weights, spec.entry, strata])
         return tuple(dict.fromkeys(name for role in roles for name in role.columns))
 
     @property

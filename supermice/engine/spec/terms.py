@@ -204,7 +204,7 @@ class Weight(DesignTerm):
 
 @dataclass(frozen=True, eq=False)
 class ProductTerm(DesignTerm):
-    """A term times a weight or an indicator. Where that is zero, so is the product.
+    """A term times a single column, such as a weight. Where that is zero, so is the product.
 
     `kept` has the places of the term's columns that it takes.
     """
@@ -220,7 +220,7 @@ class ProductTerm(DesignTerm):
         labels = tuple(f"{term.labels[j]} in {indicator.labels[0]}" for j in kept)
         return cls(
             f"{term.name}:{indicator.name}"
-            if isinstance(indicator, Weight)
+            if isinstance(indicator, Weight) or indicator.codes
             else f"{term.name} in {indicator.name}",
             columns,
             labels,
