@@ -16,6 +16,7 @@ from supermice.engine.spec.shapes import curved_terms
 from supermice.exceptions import PoolingError, SettingError, SupermiceError, quietly
 from supermice.formula import get_column
 from supermice.imputations import Imputations
+from supermice.imputations.gaps import matched_rows
 from supermice.models import Adapter, FitSummary, ModelSpec, specify, summarize
 from supermice.models.arguments import PER_ROW
 from supermice.models.registry import adapter_for, adapter_of, model_of
@@ -169,15 +170,17 @@ class InnerModel:
 
     def _subset(self) -> Bools | None:
         """Flag the rows that it fits. If imputed cells choose them, all the rows stand in."""
-        rows, names = self._first_rows, self._unchanged
-        if rows is None or len(rows) == len(self._frame) or not names:
+        rows = self._first_rows
+        if rows is None or len(rows) == len(self._frame):
             return None
         last = self.sets.whole_frame(self.sets.count - 1)
         first, second = (
-            pd.MultiIndex.from_frame(frame[names]).isin(pd.MultiIndex.from_frame(own[names]))
+            matched_rows(frame, own, ties=True)
             for frame, own in [(self._frame, rows), (last, _rows_of(self._fit(last)))]
         )
-        return first if first.sum() == len(rows) and (first == second).all() else None
+        if first is None or second is None or {*first} != {*second}:
+            return None
+        return np.isin(np.arange(len(last)), first)
 
     def _read(
         self, frame: pd.DataFrame, names: Iterable[Hashable], **init: Any

@@ -9,6 +9,7 @@ from supermice.arrays import Bools, Floats, Ints
 from supermice.numerics.selection import peak
 from supermice.numerics.summaries import (
     INDICATOR_STEP,
+    center_and_factor,
     is_indicator,
     predictor_units,
     spread_rows,
@@ -117,15 +118,12 @@ class Inputs:
         """Describe `X`. `sources` and `analyzed` are those of its leading columns."""
         x, p = np.ascontiguousarray(X.T), X.shape[1]
         low, high = x.min(axis=1, keepdims=True), x.max(axis=1, keepdims=True)
-        curved = ~is_indicator(x)
-        mean = x.mean(axis=1, keepdims=True)
+        curved, grid = ~is_indicator(x), trimmed_quantiles(x)
         spread = predictor_units(x, INDICATOR_STEP)[:, None]
-        grid = trimmed_quantiles(x)
         skewed, origin, unit = _symmetrize(np.hstack([low, grid, high]), spread, curved, len(X))
-        bent = _asinh(x[skewed], origin, unit)
-        center = np.vstack([0, mean, bent.mean(axis=1, keepdims=True)])
-        spread = np.vstack([1, spread, bent.std(axis=1, keepdims=True)])
-        factor = 1 / np.where(varies(spread, 1.0), spread, np.inf)
+        all_inputs = np.vstack([x, _asinh(x[skewed], origin, unit)])
+        center, factor = center_and_factor(all_inputs, INDICATOR_STEP)
+        center, factor = np.vstack([0, center]), np.vstack([1, factor])
         transform = Transform(center, factor, 1 + skewed, origin, unit)
 
         raw, symmetric = np.arange(1, p + 1), np.arange(1, p + 1)

@@ -10,6 +10,7 @@ from supermice.ensemble.penalized import FoldedTarget, Smooth, extend, fit_free
 from supermice.ensemble.refitting import Nested
 from supermice.ensemble.search import Proposal, Search, auxiliary_slopes
 from supermice.ensemble.terms import MainEffects, Terms, evaluate, take
+from supermice.numerics.summaries import binary_worth
 
 NAMES = ("linear", "splines", "interactions", "thresholds")
 #: The rows, or their worth in information, that each smoother needs.
@@ -33,7 +34,7 @@ class Smoothers:
         """Fit `depth` smoothers to the rows at `inputs`."""
         n: float = len(response.y)
         if response.family.unit_dispersion:
-            n = max(4 * n * response.y.var(), 1) if n else 1
+            n = max(binary_worth(response.y), 1)
         terms: list[Terms] = [MainEffects(np.append(0, predictors.main[predictors.analyzed]))]
 
         def add(fit: Smooth, proposal: Proposal) -> Smooth:

@@ -150,10 +150,33 @@ class Expression:
     names: Namespace
 
     @staticmethod
-    def of(code: str, columns: Collection[Hashable], eval_env: Any = None) -> "Expression":
+    def of(
+        code: str,
+        columns: Collection[Hashable],
+        eval_env: Any = None,
+        names: Mapping[str, Any] | None = None,
+    ) -> "Expression":
         """Find its columns and capture the caller's names, without checking either."""
         used = tuple(columns_in([code], columns))
-        return Expression(code, used, caller_names([code], columns, eval_env))
+        return Expression(code, used, caller_names([code], columns, eval_env, names))
+
+    @staticmethod
+    def checked(
+        code: Hashable,
+        columns: Collection[Hashable],
+        eval_env: Any = None,
+        names: Mapping[str, Any] | None = None,
+        functions: Collection[str] = (),
+        what: str = "column",
+    ) -> "Expression":
+        """Read code or a column's name, and refuse unknown names. `functions` will be supplied."""
+        if code in columns:
+            code = quote(code)
+        if not isinstance(code, str):
+            raise unknown(what, code, columns)
+        expression = Expression.of(code, columns, eval_env, names)
+        check_known([code], columns, expression.names, what, ("I", "Q", *functions))
+        return expression
 
     @property
     def name(self) -> Hashable:
@@ -191,16 +214,8 @@ def read_expression(
     functions: Collection[str] = (),
     names: Mapping[str, Any] | None = None,
 ) -> Expression:
-    """Check an expression, or a column's name, against the frame's columns.
-
-    The caller will supply the `functions`. The `names` win over the user's present ones.
-    """
-    if code in columns:
-        code = quote(code)
-    if not isinstance(code, str):
-        raise unknown("column", code, columns)
-    expression = Expression.of(code, columns, names)
-    check_known([code], columns, expression.names, supplied=("I", "Q", *functions))
+    """Read an expression that must use some of the frame's columns."""
+    expression = Expression.checked(code, columns, names=names, functions=functions)
     if not expression.columns:
-        raise SettingError(f"The expression {code!r} uses no column.")
+        raise SettingError(f"The expression {expression.code!r} uses no column.")
     return expression

@@ -48,17 +48,22 @@ def _load_namespace(pickled: bytes) -> Namespace:
 
 
 def caller_names(
-    codes: Iterable[str], columns: Collection[Hashable], eval_env: Any = None
+    codes: Iterable[str],
+    columns: Collection[Hashable],
+    eval_env: Any = None,
+    earlier: Mapping[str, Any] | None = None,
 ) -> Namespace:
     """Capture what the expressions use from the nearest caller outside this package.
 
     ``np`` is always there. Columns win over the caller's names, as in patsy. `eval_env` is that of
     statsmodels: more names, the number of frames to look above the caller, or -1 for no caller.
+    Names that were captured `earlier` win over all those.
     """
     visible = {"np": np, **_visible(eval_env)}
     used = outer_names(codes := list(codes), columns)
     if isinstance(eval_env, patsy.EvalEnvironment):
         visible |= {n: eval_env.namespace[n] for n in used if n in eval_env.namespace}
+    visible |= earlier or {}
     return Namespace({n: v for n, v in visible.items() if n in used}).seen_by(codes)
 
 

@@ -3,7 +3,7 @@
 import ast
 import re
 from collections.abc import Callable, Collection, Hashable, Iterable, Iterator, Mapping
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass, field
 from typing import Any
 
 import numpy as np
@@ -100,6 +100,18 @@ def steps_read(code: str, sources: Mapping[Hashable, Collection[int]]) -> set[in
         return {step + offset for step in inner for offset in _offsets(node)}
 
     return visit(syntax(code))
+
+
+def steps_through(
+    derived: Mapping[Hashable, Expression], sources: Mapping[Hashable, set[int]]
+) -> dict[Hashable, set[int]]:
+    """Add to the `sources` the steps at which each derived column reads what they read."""
+    steps = dict(sources)
+    for name, own in derived.items():
+        if name not in steps:
+            within = {step for source in own.columns for step in steps.get(source, ())}
+            steps[name] = steps_read(own.code, steps) if isinstance(own, Shifted) else within
+    return steps
 
 
 def _whose(expression: Expression) -> set[bool]:
@@ -269,7 +281,7 @@ def named_shifts(
     found, taken, start = dict[str, Expression](), dict(columns), 0
     while isinstance(formula, str) and (match := _CALL.search(formula, start)):
         start, depth = match.end(), depths(formula)
-        visible = Namespace({**caller_names([match[1]], (), eval_env), **names})
+        visible = caller_names([match[1]], (), eval_env, names)
         if match.start() not in depth or is_callers(match[1], visible):
             continue
         closed = (at + 1 for at in depth if at >= start and depth[at] < depth[start - 1])
@@ -279,8 +291,7 @@ def named_shifts(
         steps, inner = _steps(call), ast.unparse(call.args[0])
         words = (word for word in re.findall(r"\w+", inner) if word not in ("np", "Q", "I"))
         name = "_".join([match[1] + str(steps) * (steps > 1), *words])
-        own = Expression.of(written_out(formula[match.start() : end]), columns, eval_env)
-        own = replace(own, names=Namespace({**own.names, **names}))
+        own = Expression.of(written_out(formula[match.start() : end]), columns, eval_env, names)
         while taken.setdefault(name, own.key) != own.key:
             name += "_"
         found[name] = own

@@ -11,9 +11,10 @@ from scipy.special import log_ndtr
 
 from supermice.arrays import Floats
 from supermice.exceptions import DataError, report_fallback
-from supermice.methods.base import Fit, ManyFit, Method
+from supermice.methods.base import Fit, Method
 from supermice.methods.draws import bootstrap_weights
 from supermice.methods.norm import NormalFit
+from supermice.methods.on_scale import OnScale
 from supermice.methods.registry import register_method
 from supermice.methods.scales import IDENTITY, Scale, check_scale, scale_for
 from supermice.numerics.newton import NOT_CONVERGED
@@ -147,19 +148,6 @@ class TruncatedRegression(Method):
                 "outside. Use 'norm' to bound the imputed values alone."
             )
         return fit_intervals((y, y), (low, high), X, rng)
-
-
-@dataclass(frozen=True)
-class OnScale(ManyFit):
-    """Normal draws on a scale, given back in the column's units."""
-
-    fit: NormalFit
-    scale: Scale
-
-    def draw_many(self, X: Floats, rng: Generator, size: int, low: Floats, high: Floats) -> Floats:
-        drawn = self.fit.draw_many(X, rng, size, *self.scale.of_limits(np.array([low, high])))
-        # Only rounding takes a value past its limit.
-        return np.clip(self.scale.inverse(drawn), low[:, None], high[:, None])
 
 
 @register_method("intreg")

@@ -1,7 +1,7 @@
 """Semi-continuous columns: zero in some rows and a positive amount in the others."""
 
 from collections.abc import Mapping
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 
 import numpy as np
 from numpy.random import Generator
@@ -9,12 +9,12 @@ from numpy.random import Generator
 from supermice.arrays import Floats
 from supermice.exceptions import SettingError, check_count, unknown
 from supermice.methods.base import ClassFit, Fit, ManyFit, Method, Target
-from supermice.methods.intervals import OnScale
 from supermice.methods.logistic import Logreg
 from supermice.methods.norm import Norm
-from supermice.methods.pmm import PMM, MatchingFit
+from supermice.methods.on_scale import OnScale
+from supermice.methods.pmm import PMM
 from supermice.methods.registry import name_of, register_method
-from supermice.methods.scales import Scale
+from supermice.methods.scales import scale_for
 
 AMOUNTS = ("pmm", "lognormal")
 #: No lognormal amount exceeds this multiple of the largest: one could derail the other columns.
@@ -29,17 +29,9 @@ class LognormalFit(ManyFit):
     limit: float
 
     def draw_many(self, X: Floats, rng: Generator, size: int) -> Floats:
-        return self.amounts.draw_many(X, rng, size, np.zeros(len(X)), np.full(len(X), self.limit))
-
-
-@dataclass(frozen=True)
-class _MatchedAmounts(ManyFit):
-    """Observed amounts, matched by a line in their logarithms. That line is not their mean."""
-
-    matching: MatchingFit
-
-    def draw_many(self, X: Floats, rng: Generator, size: int) -> Floats:
-        return self.matching.draw_many(X, rng, size)
+        return self.amounts.draw_many(
+            X, rng, size, low=np.zeros(len(X)), high=np.full(len(X), self.limit)
+        )
 
 
 @dataclass(frozen=True)
@@ -93,10 +85,11 @@ class _LogAmount(Method):
     k_pmm: int | None
 
     def fit(self, y: Floats, X: Floats, rng: Generator) -> Fit:
+        scale = scale_for("log", y)
         if self.k_pmm is None:
-            amounts = OnScale(Norm().fit(np.log(y), X, rng), Scale("log"))
+            amounts = OnScale(Norm().fit(scale(y), X, rng), scale)
             return LognormalFit(amounts, AMOUNT_LIMIT * y.max())
-        return _MatchedAmounts(replace(PMM(self.k_pmm).fit(np.log(y), X, rng), values=y))
+        return OnScale(PMM(self.k_pmm).fit(scale(y), X, rng), scale, y)
 
 
 @register_method("twopart")

@@ -2,7 +2,7 @@
 
 import ast
 from collections.abc import Collection, Hashable, Iterator, Mapping, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from functools import cached_property, partial
 from typing import Any
 
@@ -13,7 +13,6 @@ from supermice.exceptions import SettingError, unknown
 from supermice.formula import (
     Expression,
     Namespace,
-    check_known,
     get_column,
     name_in,
     plain,
@@ -86,7 +85,9 @@ class ArgumentReader:
             if value in self.variables:
                 yield column(value)
             elif argument == "status" and "==" in value:
-                yield self.condition(value)
+                yield Expression.checked(
+                    value, self.variables, self.eval_env, what="column in status"
+                )
             else:
                 raise unknown(f"column for {argument}", value, self.frame.columns)
         elif listed and all(map(self._is_per_row, value)):
@@ -132,10 +133,6 @@ class ArgumentReader:
                 f"missing values, so it cannot follow their imputations. {advice}."
             )
 
-    def condition(self, code: str) -> Expression:
-        """Read a Python expression in the frame's columns."""
-        return Expression.of(code, self.variables, self.eval_env)
-
     def subset(self, value: Any, names: Mapping[str, Any] | None = None) -> Expression | None:
         """Read ``subset``: a condition, a mask, or labels of the index.
 
@@ -144,10 +141,9 @@ class ArgumentReader:
         if value is None:
             return None
         if self._is_name(value):
-            own = column(value) if value in self.variables else self.condition(value)
-            own = replace(own, names=Namespace({**own.names, **(names or {})}))
-            check_known([own.code], self.variables, own.names, "column in subset")
-            return own
+            return Expression.checked(
+                value, self.variables, self.eval_env, names, what="column in subset"
+            )
         if isinstance(value, slice):
             value = self.frame.loc[value, []].index
         if pd.api.types.infer_dtype(value) == "boolean":

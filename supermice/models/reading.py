@@ -176,10 +176,10 @@ def _with_formulas(
     ]
     engine = adapter.engine()
     codes = [code for text in texts for code in Formula(text, (), engine=engine).codes]
-    captured = Namespace({**caller_names(codes, spec.variables, reader.eval_env), **names})
+    captured = Namespace({**names, **caller_names(codes, spec.variables, reader.eval_env, names)})
     subset = reader.subset(spec.init_kwds.get("subset"), captured)
     if subset and isinstance(spec.init_kwds["subset"], str):
-        captured = subset.names
+        captured = Namespace({**captured, **subset.names})
 
     def read(texts: Mapping[str, str]) -> dict[str, Any]:
         return {key: Formula(text, spec.variables, captured, engine) for key, text in texts.items()}

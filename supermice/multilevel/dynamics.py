@@ -12,19 +12,17 @@ from numpy.random import Generator
 from scipy import sparse
 from scipy.sparse.linalg import spsolve
 
-from supermice.arrays import Bools, Floats
+from supermice.arrays import Bools, Floats, Ints
 from supermice.multilevel.coefficients import MixedDesign
 from supermice.multilevel.model import Position, draw_mixed
 from supermice.multilevel.structure import Groups, Structure
 from supermice.multilevel.variances import Slope
-from supermice.numerics.newton import DenseInformation
+from supermice.numerics.regression import regress
 
 #: Rounds of data augmentation in a chain's first draw, and in each later one.
 _FIRST_ROUNDS, _ROUNDS = 8, 2
 #: A regression on some of the rows needs so many for each column.
 _ROWS_A_COLUMN = 3
-#: Keeps the first rows' regression finite, where some columns are constant in them.
-_RIDGE = 1e-3
 
 
 @dataclass(frozen=True, eq=False)
@@ -71,14 +69,6 @@ def _levels(y: Floats, known: Bools, units: Groups) -> tuple[Floats, Floats]:
     return level, np.where(counts > 0, (within + 1e-9) * (1 + 1 / np.maximum(counts, 1)), 1.0)
 
 
-def _draw_regression(y: Floats, X: Floats, rng: Generator) -> tuple[Floats, float]:
-    """Draw the coefficients and the variance."""
-    information = DenseInformation.of_rows(X, None, np.full(X.shape[1], _RIDGE))
-    beta = information.solve(y @ X)
-    variance = (np.sum((y - X @ beta) ** 2) + 1e-9) / rng.chisquare(len(y) - X.shape[1])
-    return beta + np.sqrt(variance) * information.noise(rng), variance
-
-
 def draw_dynamics(
     y: Floats,
     known: Bools,
@@ -89,6 +79,7 @@ def draw_dynamics(
     slopes: Sequence[Slope],
     last: Position | None,
     rng: Generator,
+    counts: Ints | None = None,
 ) -> tuple[Dynamics, Position]:
     """Draw the model and the rows that are not `known`, in turn.
 
@@ -100,6 +91,8 @@ def draw_dynamics(
         The rows whose errors count.
     design_with : callable
         Gives the design with some lags of `y` as its first columns after the constant.
+    counts : ndarray, optional
+        As in `draw_mixed`.
     """
     places, found = map(np.array, zip(*(structure.neighbors(-k) for k in lags), strict=True))
     has_lags, rows = found.all(axis=0), np.arange(len(known))
@@ -116,7 +109,9 @@ def draw_dynamics(
         design, seen = design_with(y[0][places] * has_lags), has_lags & learn
         if last is None and whole.sum() >= _ROWS_A_COLUMN * len(design.columns):
             seen = whole
-        drawn = draw_mixed(y, seen, design, structure, slopes, last, rng, serial=False)
+        drawn = draw_mixed(
+            y, seen, design, structure, slopes, last, rng, serial=False, counts=counts
+        )
         drawn, last = drawn.with_effects(0, y, seen, rng), drawn.position
         coefficients = drawn.coefficients[0, : len(design.columns)]
         slopes_of_lags = coefficients[1 : 1 + len(lags), None] * has_lags
@@ -125,12 +120,14 @@ def draw_dynamics(
         effects = drawn.mean - coefficients @ design.columns
         for pattern, own in first_rows:
             # A unit's first rows have a regression of their own, which holds its effect.
-            others = np.delete(design.columns[:, own], np.s_[1 : 1 + len(lags)], axis=0)
+            others = np.delete(design.columns[:, own], np.s_[: 1 + len(lags)], axis=0)
             X = np.vstack([y[0][places[pattern][:, own]], others, effects[:, own]]).T
             if learn[own].sum() >= _ROWS_A_COLUMN * X.shape[1]:
-                beta, variances[own] = _draw_regression(y[0, own][learn[own]], X[learn[own]], rng)
-                slopes_of_lags[np.ix_(pattern, own)] = beta[: (k := pattern.sum()), None]
-                shifts[own] = X[:, k:] @ beta[k:]
+                fit = regress(y[0, own][learn[own]], X[learn[own]], rng)
+                line, k = fit.drawn, pattern.sum()
+                slopes_of_lags[np.ix_(pattern, own)] = line.slopes[:k, None]
+                shifts[own] = line.intercept + X[:, k:] @ line.slopes[k:]
+                variances[own] = fit.drawn_sigma**2 + 1e-9
         at = np.tile(rows, len(lags)), places.ravel()
         lagging = sparse.csc_array((slopes_of_lags.ravel(), at), shape=(len(rows), len(rows)))
         operator = sparse.csc_array(sparse.identity(len(rows)) - lagging)

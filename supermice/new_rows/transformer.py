@@ -197,8 +197,8 @@ class MICEImputer(OneToOneFeatureMixin, TransformerMixin, BaseEstimator):
     def transform(self, X: Any) -> Any:
         """Fill each missing cell with its mean, or its likeliest level: one frame, for prediction.
 
-        The mean is taken on the column's scale, so a skewed one gets its geometric mean. Derived
-        columns follow from their sources.
+        The mean is taken on the column's scale, so a skewed one gets its geometric mean. One that
+        is drawn in two parts gets the mean of its draws. Derived columns follow from their sources.
 
         This is not for inference. The values lack the scatter of real ones, so standard errors from
         them are too small and associations too strong. Use `sample` for that. A cell that can have

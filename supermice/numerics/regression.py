@@ -8,7 +8,7 @@ from scipy.linalg import lapack
 from scipy.special import betainc
 
 from supermice.arrays import Floats
-from supermice.numerics.summaries import varies
+from supermice.numerics.summaries import center_and_factor
 
 #: A Gram matrix cannot resolve a direction that has less than this share of its sum of squares.
 SINGULAR = 1e-10
@@ -123,8 +123,7 @@ def whiten(X: Floats) -> tuple[Floats, Floats]:
 
     Constant and collinear directions are left out, so `axes` may have fewer columns than `X`.
     """
-    mean, spread = X.mean(axis=0), X.std(axis=0)
-    scale = 1 / np.where(varies(spread, mean), spread, np.inf)
+    mean, scale = (own[:, 0] for own in center_and_factor(X.T))
     standard = (X - mean) * scale
     correlation = standard.T @ standard / len(X)
     # Pivoting would let rounding choose the basis, and seeded draws would then depend on units.

@@ -66,9 +66,25 @@ def center_and_unit(values: Floats, step: float | None = None) -> tuple[Floats, 
 
     With an indicator's `step`, the units are the `predictor_units`.
     """
+    center, spread = _center_and_spread(values, step)
+    return center, np.where(spread == 0, 1, spread)
+
+
+def center_and_factor(values: Floats, step: float | None = None) -> tuple[Floats, Floats]:
+    """Give each row's mean and one over its unit. A constant row has the factor 0."""
+    center, spread = _center_and_spread(values, step)
+    return center, 1 / np.where(spread == 0, np.inf, spread)
+
+
+def _center_and_spread(values: Floats, step: float | None) -> tuple[Floats, Floats]:
     center = values.mean(axis=-1, keepdims=True)
     spread = (values.std(axis=-1) if step is None else predictor_units(values, step))[..., None]
-    return center, np.where(varies(spread, center), spread, 1)
+    return center, np.where(varies(spread, center), spread, 0)
+
+
+def binary_worth(flags: Floats) -> float:
+    """Give the rows of a continuous outcome that a yes-or-no one is worth: all, if it is even."""
+    return float(4 * len(flags) * flags.var()) if len(flags) else 0.0
 
 
 def units_of(covariance: Floats) -> Floats:

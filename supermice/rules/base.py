@@ -87,7 +87,7 @@ class Rule(ABC):
         yield from ()
 
     def bounds(self, name: Hashable, cells: Cells) -> tuple[Floats | float, Floats | float]:
-        """Give an interval outside which a number would break it."""
+        """Give an interval in which a number can keep it. Of several, give the first."""
         return -np.inf, np.inf
 
 

@@ -385,7 +385,7 @@ class Bands(Definition):
             return -np.inf, np.inf
         own = cells[self.derived.name][..., None] == self.values
         edges = np.r_[-np.inf, self.cuts, np.inf]
-        first = own.argmax(axis=-1)
+        first = own.argmax(axis=-1)  # Between two intervals of one value, a number would break it.
         high = np.nextafter(edges[first + 1], -np.inf)
         return edges[first], np.where(own.any(axis=-1), high, np.inf)
 

@@ -7,7 +7,7 @@ from typing import Any, Literal
 
 import pandas as pd
 
-from supermice.exceptions import SettingError, unknown
+from supermice.exceptions import SettingError, in_words, unknown
 from supermice.formula.rows import one_or_several
 
 #: Each method of replication by its names.
@@ -196,10 +196,10 @@ class Survey:
             "PSUs": self.stages,
             "the finite-population correction": self.corrections,
         }
-        *first, last = (f"{role} {', '.join(map(str, own))}" for role, own in parts.items() if own)
+        roles = (f"{role} {', '.join(map(str, own))}" for role, own in parts.items() if own)
         errors = f"errors by {METHODS[self.method]}" if self.method else "linearized errors"
         errors += f" ({len(self.replicates)} replicate weights)" if self.replicates else ""
-        return f"{', '.join(first)}{' and ' * bool(first)}{last}, with {errors}"
+        return f"{in_words(roles, len(parts))}, with {errors}"
 
     def __repr__(self) -> str:
         return f"<Survey: {self.describe()}>"

@@ -9,8 +9,9 @@ from numpy.testing import assert_allclose
 from statsmodels.api import OLS
 
 from supermice import MICE, Imputations, MICEData, pool_means
-from supermice.exceptions import DataError, PoolingError
+from supermice.exceptions import DataError, PoolingError, SettingError
 from tests.analysis.sets import FRAME, N
+from tests.engine.frames import hide
 
 GAPS = FRAME[["y", "x", "z", "b"]].assign(
     x=FRAME.x.mask(np.arange(N) % 7 == 0), z=FRAME.z.where(FRAME.b == 1)
@@ -93,3 +94,19 @@ def test_a_tilde_negates_a_flag_of_any_dtype(dtype):
     assert MICE("y ~ 1", OLS, sets, init_kwds={"subset": "~flag & y > -1"}).fit().nobs == len(kept)
     for subset in "~flag & y > -1", frame.index.isin(kept.index):
         assert pool_means(sets, "y", subset=subset).params["y"] == pytest.approx(kept["y"].mean())
+
+
+def test_a_missing_selector_is_told_by_the_regression_on_each_side(rng):
+    x, z, errors = rng.normal(size=(3, 20000))
+    inside = 1 * (rng.random(20000) < 0.25)
+    full = pd.DataFrame({"y": x * (1 - 3 * inside) + z + errors, "x": x, "z": z, "k": inside})
+    frame, options = hide(full, {"k": 0.4}, 1), {"init_kwds": {"subset": "k == 1"}}
+    pooled = MICE("y ~ x + z", OLS, frame, rng=1, **options).fit(None, 4)
+    complete = smf.ols("y ~ x + z", full[inside == 1]).fit()
+    assert ((pooled.params - complete.params).abs() < 1.3 * complete.bse).all()
+
+
+@pytest.mark.parametrize("name", ["scale", "center"])
+def test_a_subset_cannot_read_a_function_of_the_formula_as_a_column(name):
+    with pytest.raises(SettingError, match=f"Unknown column in subset '{name}'"):
+        MICE("y ~ x", OLS, GAPS, init_kwds={"subset": f"b > {name}"})

@@ -330,3 +330,13 @@ def test_a_true_total_may_be_declared_beside_a_flag_that_skips_its_part_s_gaps(r
     data.set_derived("total", "a + b")
     filled = data.generate(1, 2)[0]
     np.testing.assert_allclose(filled["total"], filled["a"] + filled["b"])
+
+
+def test_a_function_of_the_caller_s_may_be_named_as_a_panel_s_difference_is():
+    def diff(a, b):
+        return a - b
+
+    data = MICEData(tangled(), rng=1, method="norm")
+    data.set_derived("gap", "diff(a, b)")
+    filled = data.generate(1, 1)[0]
+    np.testing.assert_allclose(filled["gap"], diff(filled["a"], filled["b"]))

@@ -200,6 +200,19 @@ def test_a_function_may_top_code_a_column_that_shares_a_variable_s_name(rng, mos
     assert pooled.params["a:b"] == pytest.approx(analysis(full).params["a:b"], abs=0.08)
 
 
+def test_a_function_s_subset_is_found_beside_a_top_coded_column(rng):
+    x, z, side, other, errors = rng.normal(size=(5, 900))
+    y = (1 + 1.5 * np.sign(side)) * x * z + x + errors / 2
+    full = pd.DataFrame({"y": y, "x": x, "z": z, "side": side, "other": (3 * other).round()})
+
+    def analysis(frame):
+        rows = frame[frame["side"] > 0]
+        return smf.ols("y ~ x * z", rows.assign(other=rows["other"].clip(upper=5))).fit()
+
+    data = MICEData(hide(full, {"x": 0.4}), method="norm", rng=1)
+    assert MICE(analysis, data=data).fit(None, 3).params["x:z"] == pytest.approx(2.5, abs=0.15)
+
+
 def test_listwise_deletion_knows_the_gaps_of_a_centered_column(tmp_path):
     frame = hide(FULL, {"b": 0.4, "v": 0.2})
     sets = MICEData(frame, method="norm", rng=1).generate(2, 1)

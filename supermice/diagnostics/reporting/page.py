@@ -85,10 +85,11 @@ class Report:
 
     def save(self, path: str | os.PathLike[str]) -> None:
         """Write the page, or the paragraph if the name ends in ``.txt``."""
-        contents = {".txt": self.text + "\n", ".html": self.html, ".htm": self.html}
-        if Path(path).suffix.lower() not in contents:
-            raise unknown("ending of a report's name", Path(path).suffix, contents)
-        Path(path).write_text(contents[Path(path).suffix.lower()], encoding="utf-8")
+        ending, endings = Path(path).suffix, (".txt", ".html", ".htm")
+        if ending.lower() not in endings:
+            raise unknown("ending of a report's name", ending, endings)
+        contents = self.text + "\n" if ending.lower() == ".txt" else self.html
+        Path(path).write_text(contents, encoding="utf-8")
 
     def __repr__(self) -> str:
         return self.text

@@ -20,6 +20,7 @@ from supermice.engine.spec.regression import Regression, only_quantiles
 from supermice.engine.spec.terms import DesignTerm, Fixed, ProductTerm
 from supermice.methods.scales import IDENTITY
 from supermice.multilevel.structure import Groups
+from supermice.numerics.summaries import binary_worth
 
 #: A covariate gets a curve only for every so many continuous outcomes, or their worth.
 _ROWS_PER_CURVE = 60
@@ -163,9 +164,9 @@ def _curves(
     """Give a curve to as many continuous covariates as the outcome has room for."""
     analyses = compatibility.analyses
     table, values = analyses.trial.table, analyses.trial.values
-    _, counts = np.unique(left.response["y"](values.__getitem__)[0, rows], return_counts=True)
+    y = left.response["y"](values.__getitem__)[0, rows]
     binary = left.is_binary and "cause" not in left.response
-    room = (4 * counts.min() if binary else len(rows)) // _ROWS_PER_CURVE
+    room = (binary_worth(y == y[:1]) if binary else len(rows)) // _ROWS_PER_CURVE
     curves: list[Curve] = []
     for name in names:
         if len(curves) < room and table.columns[name].kind == "numeric":

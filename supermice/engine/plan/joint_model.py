@@ -14,7 +14,7 @@ from supermice.engine.plan.evidence import pins_unevenly, sampled_design
 from supermice.engine.plan.grouping import Grouping
 from supermice.engine.plan.proxies import HandMadeLag, hand_made_lags, proxies
 from supermice.engine.record import Notice, Topic
-from supermice.engine.sampler.passive import descendants, given_by, sources_of
+from supermice.engine.sampler.passive import descendants, given_by, outcome_sources, sources_of
 from supermice.engine.smcfcs.generalized import GLMOutcome, MultinomialOutcome
 from supermice.engine.smcfcs.hazards import Hazards
 from supermice.engine.smcfcs.jacobian import LogJacobian
@@ -25,7 +25,7 @@ from supermice.engine.spec.shapes import with_names_of
 from supermice.engine.spec.table import Table
 from supermice.engine.spec.terms import DesignTerm, Fixed
 from supermice.formula.lineage import after_needs
-from supermice.formula.shifts import Shifted, steps_read
+from supermice.formula.shifts import Shifted, steps_through
 from supermice.methods.base import Method
 from supermice.models import ModelSpec
 from supermice.numerics.summaries import correlations
@@ -62,11 +62,7 @@ class JointModel:
         outcomes, derived = self.analyses.outcomes, self.analyses.settings.derived
         found = (lag.name for lag in self.lags if lag.source in outcomes and not lag.is_difference)
         steps = {name: {-1} for name in found if not isinstance(derived.get(name), Shifted)}
-        steps |= {name: {0} for name in outcomes}
-        for name in (name for name in derived if name not in steps):
-            own = derived[name]
-            within = {step for source in own.columns for step in steps.get(source, ())}
-            steps[name] = steps_read(own.code, steps) if isinstance(own, Shifted) else within
+        steps = steps_through(derived, steps | {name: {0} for name in outcomes})
         # A later outcome would give this one away, unless an analysis is conditional on it.
         given = {name for regression in self.analyses.regressions for name in regression.covariates}
         others = (name for name in self._table.in_use if 0 not in (steps.get(name) or {0}))
@@ -74,9 +70,7 @@ class JointModel:
 
     def own_lags(self, name: Hashable) -> set[int]:
         """Give the waves back from which an outcome's regressions read it, on either side."""
-        steps = {name: {0}}
-        for other, own in self.analyses.settings.derived.items():
-            steps[other] = steps_read(own.code, steps)
+        steps = steps_through(self.analyses.settings.derived, {name: {0}})
         read = (n for r in self.analyses.of_outcome(name) for n in r.variables)
         return {-step for n in read for step in steps.get(n, ()) if step < 0}
 
@@ -151,10 +145,12 @@ class JointModel:
                 return Notice(Topic.NOT_ROWWISE)
         return None
 
+    def _present(self, stage: list[Regression]) -> list[Hashable]:
+        """List a stage's covariates, but for the outcomes of other waves."""
+        return [name for name in self._read_by(stage) if name not in self.lagged_outcomes]
+
     def _given(self, stage: list[Regression]) -> set[Hashable]:
-        """Give what a stage's covariates of the same wave give."""
-        present = [n for n in self._read_by(stage) if n not in self.lagged_outcomes]
-        return given_by(present, self.analyses.settings.derived)
+        return given_by(self._present(stage), self.analyses.settings.derived)
 
     def _moves(self, regression: Regression) -> bool:
         """Say whether an outcome is computed from an incomplete covariate."""
@@ -205,7 +201,7 @@ class JointModel:
             for r in stage
         )
         own = {name for left in lefts for name in left.columns}
-        return self.analyses.ancestors(own) - self._given(stage) or own
+        return outcome_sources(own, self._present(stage), self.analyses.settings.derived)
 
     @cached_property
     def own_outcomes(self) -> set[Hashable]:

@@ -17,7 +17,13 @@ from supermice.engine.plan.deduction import blanked, with_absences
 from supermice.engine.plan.derivation import computed_over_gaps
 from supermice.engine.plan.grouping import Grouping, is_calendar
 from supermice.engine.record import Notice, Topic
-from supermice.engine.sampler.passive import Computed, ancestors, given_by, in_order, sources_of
+from supermice.engine.sampler.passive import (
+    Computed,
+    ancestors,
+    in_order,
+    outcome_sources,
+    sources_of,
+)
 from supermice.engine.spec.regression import regressions_of
 from supermice.engine.spec.settings import ColumnSettings, Settings
 from supermice.engine.spec.table import Table
@@ -210,8 +216,8 @@ def _applied(
         ]
     outcomes = {name for spec in specs for name in spec.outcome_columns}
     named = {n for s in specs for r in regressions_of(s) for n in r.covariates} - outcomes
-    given = given_by(named - blank.keys(), settings.derived)  # A lag may be the outcome's own.
-    outcomes |= ancestors(outcomes, settings.derived) - given
+    # A lag may be the outcome's own.
+    outcomes |= outcome_sources(outcomes, named - blank.keys(), settings.derived)
     covariates = ancestors(named, settings.derived) - outcomes
     search = RuleSearch(
         variables,

@@ -181,6 +181,7 @@ class MixedModelDraw:
                 slopes,
                 positions.get(key),
                 rng,
+                state.counts,
             )
             self._mean, self._covariance = np.zeros(y.shape), lambda _: dynamics
         else:

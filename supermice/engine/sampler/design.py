@@ -14,7 +14,7 @@ from supermice.engine.spec.table import Table
 from supermice.engine.spec.terms import DesignTerm, code_main_effect
 from supermice.exceptions import SettingError
 from supermice.methods.scales import IDENTITY, Scale
-from supermice.numerics.summaries import INDICATOR_STEP, center_and_unit, varies
+from supermice.numerics.summaries import INDICATOR_STEP, center_and_factor
 
 Scaling = Mapping[tuple[Hashable, Scale], tuple[Floats, Floats]]
 
@@ -31,13 +31,7 @@ def scaling_of(table: Table, name: Hashable, scale: Scale) -> tuple[Floats, Floa
         return shares, np.full(len(shares), INDICATOR_STEP)
     if not len(observed):
         return np.zeros(1), np.ones(1)
-    return _center_and_factor(observed)
-
-
-def _center_and_factor(values: Floats) -> tuple[Floats, Floats]:
-    """Standardize each row. One that is constant but for rounding becomes zeros."""
-    center, unit = center_and_unit(values, INDICATOR_STEP)
-    return center, varies(values.std(axis=-1, keepdims=True), center) / unit
+    return center_and_factor(observed, INDICATOR_STEP)
 
 
 class PredictorDesign:
@@ -122,7 +116,7 @@ class PredictorDesign:
                 'Keep its columns in range with bounds=, or impute them with method="pmm".'
             )
         if not self._predictors.raw:
-            center, factor = _center_and_factor(values[:, state.table.learn])
+            center, factor = center_and_factor(values[:, state.table.learn], INDICATOR_STEP)
             values = (values - center) * factor
         self._evaluated[term] = versions, values
         return values

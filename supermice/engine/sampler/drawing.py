@@ -33,8 +33,6 @@ from supermice.formula import Expression
 from supermice.formula.names import takes_two
 from supermice.methods.base import ClassFit, Fit, draw_classes, each_row_alone
 from supermice.methods.registry import name_of
-from supermice.methods.scales import IDENTITY
-from supermice.numerics.summaries import window_edges
 from supermice.rules.base import Rule
 from supermice.rules.relations import Inapplicable, Order
 
@@ -230,7 +228,7 @@ class Sampler:
             return np.vstack([self._shares(*row) for row in each_row_alone(X, inputs)])
         mean = getattr(type(fit), "expected", Fit.expected)(fit, X, **inputs)
         if classes is None:
-            return self.step.scale.inverse(mean)[:, None]
+            return np.asarray(mean)[:, None]
         return self._by_level(np.column_stack([1 - mean, mean]))
 
     def _draw(self, X: Floats, rng: Generator, size: int, inputs: dict[str, Floats]) -> Floats:
@@ -244,11 +242,6 @@ class Sampler:
             raise ImputationError(
                 f"Method {name_of(self.fitted.method)!r} must draw one finite value for each row."
             )
-        if self.step.scale != IDENTITY:
-            values = self.step.scale.inverse(values)
-            if self.fitted.method.draws_observed:  # Give the values their own digits back.
-                seen = np.unique(self.state.table.observed(self.step.name))
-                values = seen[np.searchsorted(window_edges(seen), values)]
         return values.reshape(len(X), size)
 
     def _classes(self, X: Floats, rng: Generator, size: int, inputs: dict[str, Floats]) -> Floats:

@@ -19,7 +19,9 @@ from supermice.engine.spec.steps import Part, Predictors, Step
 from supermice.exceptions import ImputationError, report_fallback
 from supermice.methods.base import Fit, Method, Target
 from supermice.methods.constant import Constant
+from supermice.methods.on_scale import OnScale
 from supermice.methods.registry import CLASSIC, get_method, name_of
+from supermice.methods.scales import IDENTITY
 from supermice.multilevel.structure import Groups
 
 #: Failures that come from the numbers. Any other error is a fault in code, and stops the run.
@@ -211,4 +213,7 @@ def _fit(
 ) -> Fitted:
     y, X, inputs, classes = _arguments(state, designs, step, part, method)
     fit = method.fit(y, X, rng, **inputs)
+    if step.scale != IDENTITY:
+        observed = state.table.observed(step.name) if method.draws_observed else None
+        fit = OnScale(fit, step.scale, observed)
     return Fitted(part.rows, part.training, part.predictors, method, fit, classes)

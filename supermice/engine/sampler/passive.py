@@ -62,6 +62,15 @@ def given_by(names: Collection[Hashable], derived: Mapping[Hashable, Expression]
     return given
 
 
+def outcome_sources(
+    outcomes: set[Hashable],
+    covariates: Collection[Hashable],
+    derived: Mapping[Hashable, Expression],
+) -> set[Hashable]:
+    """Give some outcomes and their sources, less what the covariates give, unless that is all."""
+    return ancestors(outcomes, derived) - given_by(covariates, derived) or outcomes
+
+
 def encode_result(column: Column, result: pd.Series, source: str) -> Floats:
     """Give the numbers or codes of what a user's expression or function returned."""
     values = column.encode(result)
