@@ -19,6 +19,7 @@ from supermice.imputations import Imputations
 from supermice.imputations.gaps import matched_rows
 from supermice.models import Adapter, FitSummary, ModelSpec, specify, summarize
 from supermice.models.arguments import PER_ROW
+from supermice.models.reading import as_series
 from supermice.models.registry import adapter_for, adapter_of, model_of
 from supermice.models.summaries import NOT_ERRORS
 
@@ -201,6 +202,7 @@ class InnerModel:
             if any(name in self._frame and not callable(own) for name, own in spec.names.items()):
                 return None  # A variable of the caller's stood in for a column that was left out.
             if all(np.isfinite(own.compile(rows).matrix(rows)).all() for own in spec.formulas):
+                spec = as_series(spec, len(frame)) if self.summary.serial else spec
                 return self._adapter.with_likelihood(spec, rows)
         return None
 

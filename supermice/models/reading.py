@@ -85,9 +85,8 @@ def specify(
     spec = replace(spec, model_class=model_class, init_kwds=init_kwds, fit_kwds=fit_kwds)
     spec = _with_formulas(spec, formula, adapter, reader, names)
     spec = adapter.add_roles(_with_arguments(spec, reader), reader)
-    is_series = adapter.is_serial(spec) and not (spec.groups or spec.time)
-    is_series &= len(frame) >= _ROWS_OF_A_SERIES
-    spec = replace(spec, weights=tuple(_weights(spec, adapter, reader)), is_series=is_series)
+    spec = as_series(spec, len(frame)) if adapter.is_serial(spec) else spec
+    spec = replace(spec, weights=tuple(_weights(spec, adapter, reader)))
     for own in spec.formulas:
         own.check_names()
     check_outside(spec, frame, original)
@@ -96,6 +95,11 @@ def specify(
     spec = adapter.with_likelihood(spec, frame)
     lagged = {n: key for n, key in lags.items() if n in spec.columns}
     return replace(spec, lagged=lagged)
+
+
+def as_series(spec: ModelSpec, n_rows: int) -> ModelSpec:
+    """Take the rows of an analysis with serial errors as a series, unless it has groups."""
+    return replace(spec, is_series=n_rows >= _ROWS_OF_A_SERIES and not (spec.groups or spec.time))
 
 
 def _with_survey(

@@ -3,15 +3,17 @@
 import numpy as np
 import pandas as pd
 import pytest
+import statsmodels.formula.api as smf
 from linearmodels import IV2SLS
 from scipy import sparse
 from scipy.signal import lfilter
 from statsmodels.api import GLSAR, OLS
 
 from supermice import MICE, MICEData
-from supermice.exceptions import SettingError
+from supermice.exceptions import DataError, SettingError
 from supermice.multilevel.dynamics import Dynamics
 from supermice.multilevel.structure import Groups, Structure
+from tests.engine.frames import hide
 
 N = 600
 HAC = {"fit_kwds": {"cov_type": "HAC", "cov_kwds": {"maxlags": 20}}}
@@ -135,3 +137,19 @@ def test_the_joint_draw_of_an_autoregression_has_the_known_moments(rng):
 def test_a_discounted_sum_goes_by_the_time_and_starts_anew_in_each_unit():
     structure = Structure.of([Groups.of("", np.array([0, 0, 0, 1, 1]))], (), np.r_[0.0, 1, 3, 0, 1])
     assert structure.discounted(np.r_[8.0, 0, 1, 4, 1], 0.5) == pytest.approx([8, 4, 2, 4, 3])
+
+
+def test_serial_errors_are_read_from_a_function_s_fit(series, rng):
+    def analysis(frame):
+        return smf.ols("y ~ x + z", frame).fit(**HAC["fit_kwds"])
+
+    pooled = MICE(analysis, data=blanked(series, "y", rng), rng=1).fit(None, 8)
+    assert "Imputed as a time series, in the order of the rows." in pooled.notes
+    assert (pooled.bse / analysis(series).bse).between(0.93, 1.3).all()
+
+
+def test_a_lag_that_only_ignored_rows_have_is_refused(rng):
+    frame = two_lags(rng, 4)
+    data = MICEData(hide(frame, {"y": 0.2}), groups="g", time="t", ignore="t >= 2")
+    with pytest.raises(DataError, match="'lag2_y' has no value in the rows that are not ignored"):
+        MICE("y ~ lag(y) + lag(y, 2)", OLS, data).fit()

@@ -220,7 +220,8 @@ class Table:
         if self.training is not None:
             return self.training.typical(name)
         if name not in self._typical:
-            seen = self.observed(name)
+            if not len(seen := self.observed(name)):
+                raise DataError(f"Column {name!r} has no value in the rows that are not ignored.")
             if isinstance(self.columns[name], Labels):
                 self._typical[name] = float(np.bincount(seen.astype(np.intp)).argmax())
             else:
