@@ -43,10 +43,14 @@ def indicators(codes: Floats | Ints, count: int) -> Floats:
     return 1.0 * (codes[..., None] == np.arange(count))
 
 
+def commonest_codes(codes: Floats, most: int) -> Ints:
+    """Give those of the commonest levels, in that order. NaN is no level."""
+    return np.argsort(-np.bincount(codes[~np.isnan(codes)].astype(np.intp)), kind="stable")[:most]
+
+
 def commonest(codes: Floats, most: int) -> Floats:
-    """Give the `indicators` of the commonest levels only, in that order. NaN is no level."""
-    order = np.argsort(-np.bincount(codes[~np.isnan(codes)].astype(np.intp)), kind="stable")
-    return 1.0 * (codes[:, None] == order[:most])
+    """Give the `indicators` of the `commonest_codes`."""
+    return 1.0 * (codes[:, None] == commonest_codes(codes, most))
 
 
 def as_index(names: Any, name: str | None = None) -> pd.Index:

@@ -84,7 +84,8 @@ def _resamples(plan: Plan, spec: ModelSpec, frame: pd.DataFrame) -> Resamples:
         _survey_stage(spec.survey, frame) if spec.survey else _cluster_stage(spec, frame, nested)
     )
     resamples = Resamples(len(frame), stage)
-    factors = [*(_groups(role, frame) for role in (*spec.groups, *spec.clusters)), *nested]
+    roles = filter(None, [*spec.groups, *spec.clusters, spec.strata])
+    factors = [*(_groups(role, frame) for role in roles), *nested]
     within = [own.name for own in factors if resamples.holds(own)]
     stages = spec.survey.stages if spec.survey else ()
     return with_identifiers(resamples, {*within, *stages}, spec, frame)

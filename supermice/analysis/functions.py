@@ -14,7 +14,7 @@ from supermice.analysis.sets import Sets
 from supermice.arrays import Bools, Floats
 from supermice.engine.spec.shapes import curved_terms
 from supermice.exceptions import PoolingError, SettingError, SupermiceError, quietly
-from supermice.formula import get_column
+from supermice.formula import get_column, variables
 from supermice.imputations import Imputations
 from supermice.imputations.gaps import matched_rows
 from supermice.models import Adapter, FitSummary, ModelSpec, specify, summarize
@@ -22,6 +22,7 @@ from supermice.models.arguments import PER_ROW
 from supermice.models.reading import as_series
 from supermice.models.registry import adapter_for, adapter_of, model_of
 from supermice.models.summaries import NOT_ERRORS
+from supermice.multilevel.structure import Groups
 
 _ROOT_OF_TWO = 1.3, 1.65
 #: A column is recoded, and not just top-coded, if this share of its values have moved.
@@ -70,11 +71,12 @@ class InnerModel:
 
     def unsuited(self) -> ModelSpec | None:
         """Give its terms in the data's own columns, if the sets would bias them."""
-        source, whole = self.sets.source, self._read(self._frame, self._frame.columns)
-        if whole is None or not (_curves(whole, self._frame) or _biases(source, whole)):
+        source, roles = self.sets.source, self._roles()
+        whole = self._read(self._frame, self._frame.columns)
+        if whole is None or not (roles or _curves(whole, self._frame) or _biases(source, whole)):
             return None
         read = partial(self._read, self._frame, self._unchanged, subset=self._subset())
-        own = read(**self._roles()) or read()
+        own = read(**roles) or read()
         return own if own and _biases(source, own) else None
 
     def vet(self, impute_for: Callable[[ModelSpec], Imputations]) -> None:
@@ -142,15 +144,19 @@ class InnerModel:
     def _arguments(self) -> dict[str, Any]:
         return self._adapter.likelihood_arguments(model_of(self._first_fit))
 
-    def _roles(self) -> dict[str, Hashable]:
-        """Name the columns that gave the fit its offset and its trials, where some did."""
+    def _roles(self) -> dict[str, Any]:
+        """Name the columns that gave the fit its offset, weights and groups, where some did."""
         rows = self._frame if self._first_rows is None else self._first_rows
-        found: dict[str, Hashable] = {}
+        rows, found = rows[self._unchanged], dict[str, Any]()
         for key in sorted(self._arguments.keys() & PER_ROW):
-            values = self._arguments[key]
-            if np.shape(values) == (len(rows),) and np.ptp(values):
-                found |= _source(key, values, rows[self._unchanged])
-        return found
+            if isinstance(values := self._arguments[key], str):
+                found |= {key: values} if values in rows else {}
+            elif np.shape(values) == (len(rows),) and np.ptp(values):
+                found |= _source(key, values, rows)
+        labels = [name for name in variables(rows) if name not in self.sets.source.methods]
+        factors = self._adapter.factors(self._first_fit)
+        named = (name for own in factors for name in _labeled_by(own, rows, labels)[:1])
+        return found | ({"groups": groups} if (groups := [*dict.fromkeys(named)]) else {})
 
     @cached_property
     def _unchanged(self) -> list[Hashable]:
@@ -214,14 +220,29 @@ def _rows_of(fit: Any) -> Any:
 
 
 def _source(key: str, values: Floats, rows: pd.DataFrame) -> dict[str, Hashable]:
-    """Give an argument as a column's name. An offset may be a logarithm, and may be shifted."""
+    """Give an argument as a column's name.
+
+    An offset may be a logarithm and may be shifted. Weights may be a multiple.
+    """
     for name, column in rows.select_dtypes("number").items():
         own = column.to_numpy(dtype=float, na_value=np.nan)
-        if np.ptp(values - own) < 1e-6:
+        multiple = values.sum() / (own.sum() or 1) if key == "weights" else 1
+        if np.ptp(values - multiple * own) < 1e-6:
             return {key: name}
         if key == "offset" and own.min() > 0 and np.ptp(values - np.log(own)) < 1e-6:
             return {"exposure": name}
     return {}
+
+
+def _labeled_by(factor: Any, rows: pd.DataFrame, names: list[Hashable]) -> list[Hashable]:
+    """List those of the `names` that a factor has as its own, or else that make the same groups."""
+    own = factor.name if isinstance(factor, pd.Index) else factor
+    if isinstance(own, str) and own in names:
+        return [own]
+    if np.shape(factor) != (len(rows),):
+        return []
+    groups = Groups.of("", factor)
+    return [name for name in names if Groups.of(name, get_column(rows, name)).equals(groups)]
 
 
 def _curves(spec: ModelSpec, frame: pd.DataFrame) -> Collection[str]:

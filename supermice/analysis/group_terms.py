@@ -41,7 +41,7 @@ def with_identifiers(
 ) -> Resamples:
     """Choose the columns that a resample numbers anew.
 
-    They are the `clusters` that the analysis does not read, and its factors and groupby keys whose
+    They are the `clusters` that the analysis does not read, and its labels whose
     every group lies in a resampled cluster. A column whose values it reads keeps them.
     """
     terms = [code for own in spec.formulas if own is not spec.outcome for code in own.codes]
@@ -66,7 +66,7 @@ def with_identifiers(
                 f"The groups of {key} rest on the labels of clusters, whose copies a resample must "
                 "tell apart. Put those groups in a column of their own."
             )
-    keys = {name for name in held(spec.group_keys) if not reading(name)}
+    keys = {name for name in held(spec.labels(frame)) if not reading(name)}
     unread = clusters.difference(columns_in(codes, spec.variables))
     return replace(
         resamples, identifiers=frozenset(unread | leveled | keys), leveled=frozenset(leveled)

@@ -17,7 +17,7 @@ from supermice.formula.names import takes_two
 from supermice.models import FitSummary, ModelSpec, adapter_for, summarize
 from supermice.models.registry import summarize_any
 from supermice.models.summaries import flat, shaped
-from supermice.pooling.rules import t_p_value, t_quantile
+from supermice.pooling.rules import t_interval, t_p_value
 from supermice.survey.estimation import Estimation
 
 
@@ -65,8 +65,8 @@ class SurveyFit:
 
     def conf_int(self, alpha: float = 0.05) -> pd.DataFrame:
         """Give t intervals, on the design's degrees of freedom."""
-        half = t_quantile(self.fit_summary.dfcom, alpha) * self.bse
-        return pd.DataFrame({0: self.fit_summary.params - half, 1: self.fit_summary.params + half})
+        own = self.fit_summary
+        return pd.DataFrame(dict(enumerate(t_interval(own.params, self.bse, own.dfcom, alpha))))
 
     def summary(self, alpha: float = 0.05) -> Summary:
         """Give the table of the estimates."""

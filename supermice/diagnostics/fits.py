@@ -12,7 +12,7 @@ from supermice.engine.plan.arguments import Names, read_names
 from supermice.exceptions import SettingError
 from supermice.models import summarize
 from supermice.pooling.estimates import Estimates
-from supermice.pooling.rules import t_quantile
+from supermice.pooling.rules import t_interval
 from supermice.results import MICEResults
 
 FIELDS = ["estimate", "std_error", "conf_low", "conf_high"]
@@ -71,8 +71,8 @@ def _figures(fit: Any, alpha: float) -> dict[Hashable, Any]:
     # statsmodels and linearmodels say if they take the normal. Other fits have their own df.
     uses_t = getattr(fit, "use_t", getattr(fit, "debiased", True))
     error = np.sqrt(np.diag(summary.cov))
-    half = t_quantile(summary.dfcom if uses_t else np.inf, alpha) * error
-    figures = np.column_stack([summary.params, error, summary.params - half, summary.params + half])
+    limits = t_interval(summary.params, error, summary.dfcom if uses_t else np.inf, alpha)
+    figures = np.column_stack([summary.params, error, *limits])
     return dict(zip(summary.names, figures, strict=True))
 
 

@@ -10,7 +10,7 @@ import numpy as np
 
 from supermice.arrays import Floats, Ints, indicators
 from supermice.ensemble.learner import Task
-from supermice.numerics.summaries import center_and_unit, varies
+from supermice.numerics.summaries import center_and_factor, center_and_unit
 
 #: The most cells that a temporary array should hold.
 CELLS = 2**21
@@ -27,10 +27,9 @@ class Scaler:
     @classmethod
     def of(cls, X: Floats) -> "Scaler":
         """Measure the columns of `X`."""
-        by_column = np.ascontiguousarray(X.T)
-        center, scale = by_column.mean(axis=1), by_column.std(axis=1)
-        columns = np.flatnonzero(varies(scale, center))
-        return cls(columns, center[columns], scale[columns])
+        center, factor = (own[:, 0] for own in center_and_factor(np.ascontiguousarray(X.T)))
+        columns = np.flatnonzero(factor)
+        return cls(columns, center[columns], 1 / factor[columns])
 
     def __call__(self, X: Floats) -> Floats:
         return (X[:, self.columns] - self.center) / self.scale

@@ -8,7 +8,6 @@ from supermice.formula.names import Namespace, caller_names, check_known
 from supermice.formula.parsing import (
     column_of,
     columns_in,
-    factor_codes,
     name_in,
     parse,
     quote,
@@ -38,7 +37,6 @@ __all__ = [
     "columns_in",
     "count_rows",
     "drop_terms",
-    "factor_codes",
     "factor_of",
     "get_column",
     "name_in",

@@ -30,13 +30,6 @@ def parse(formula: str) -> patsy.ModelDesc:
         raise SettingError(f"Cannot read the formula {formula!r}: {error}") from error
 
 
-def factor_codes(formula: str) -> list[str]:
-    """List the Python expressions of a formula, from both its sides."""
-    description = parse(formula)
-    terms = description.lhs_termlist + description.rhs_termlist
-    return list(dict.fromkeys(factor.code for term in terms for factor in term.factors))
-
-
 def syntax(code: str) -> ast.expr:
     """Parse one Python expression."""
     try:

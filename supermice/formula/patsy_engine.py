@@ -109,7 +109,7 @@ def compile_design(
 ) -> Design:
     """Learn the transforms from `samples`, and the levels from `data`."""
     parsed = parse(text).rhs_termlist
-    codes = dict.fromkeys(factor.code for term in parsed for factor in term.factors)
+    codes = dict.fromkeys(code for own in read_terms(text).values() for code in own)
     factors = {code: PatsyFactor(code, names, variables) for code in codes}
     for factor in factors.values():
         factor.boolean_as_number = booleans_as_numbers

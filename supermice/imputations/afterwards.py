@@ -10,7 +10,6 @@ from supermice.engine.spec.regression import regressions_of
 from supermice.formula import get_column
 from supermice.imputations.omissions import Omissions, OmittedTerm
 from supermice.imputations.store import Store
-from supermice.multilevel.structure import Groups
 from supermice.numerics.regression import residuals_of
 from supermice.numerics.summaries import correlations, spread_rows, standardized
 
@@ -30,22 +29,24 @@ def later_terms(omissions: Omissions) -> Iterator[OmittedTerm]:
     the groups of ``by=``, every column had its own slope.
     """
     later, records = {*later_columns(omissions)}, omissions.record.columns
-    if not later:
-        return
-    by = [name for own in records.values() for name in own.by if name in omissions.frame]
-    groups = Groups.combining((omissions.frame[name] for name in by), len(omissions.frame))
-    for each in omissions.terms():
-        columns = {
-            name
-            for name in each.term.columns
-            if not groups.refines(Groups.of("", get_column(omissions.frame, name)))
-        }
+    for each in omissions.terms() if later else ():
+        by = _shared_by(omissions, later & {*each.covariates})
+        columns = {*omissions.varying_within(by, each.term.columns)}
         is_slope = len(columns) == 1 < len(each.term.columns)
         if later & {*each.covariates} and not (each.approximated or is_slope):
             others = {*omissions.leaves(columns)} & records.keys() - later
             modeled = omissions.modeled_columns()
             if not any(own >= others and len(own) >= len(columns) for own in modeled):
                 yield each
+
+
+def _shared_by(omissions: Omissions, later: set[Hashable]) -> set[Hashable]:
+    """Give the ``by=`` of all the drawn columns whose gaps some later ones have too."""
+    frame, records = omissions.frame, omissions.record.columns
+    gaps = frame[[*later]].isna().any(axis=1)
+    drawn = (n for n in omissions.imputed(records) if n in frame and n not in later)
+    own = [{*records[name].by} for name in drawn if gaps[frame[name].isna()].all()]
+    return set.intersection(*own) if own else set()
 
 
 def later_products(

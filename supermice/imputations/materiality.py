@@ -14,7 +14,7 @@ import pandas as pd
 from scipy import special
 from scipy.linalg import orth
 
-from supermice.arrays import Bools, Floats, commonest
+from supermice.arrays import Bools, Floats, Ints, commonest
 from supermice.columns import Labels, read_column
 from supermice.engine.record import Record, Topic
 from supermice.formula import get_column
@@ -77,6 +77,29 @@ def _is_robust(Y: Floats, extra: Floats, others: Floats) -> bool:
     score, parts = own.T @ Y[:, 0], own * errors[:, :1]
     statistic = score @ np.linalg.pinv(parts.T @ parts) @ score
     return bool(special.chdtrc(np.linalg.matrix_rank(own), statistic) < _EVIDENCE)
+
+
+def _z_of_levels(Y: Floats, X: Floats, levels: Ints, seen: Bools) -> float:
+    """Give the z by which a level's imputed rows typically miss those that are `seen`, given `X`.
+
+    It is 0 if a flexible method has told the levels apart by their numbers.
+    """
+    both, k = pd.DataFrame(np.hstack([Y, X])), Y.shape[1]
+    cells = both.groupby([seen, levels])
+    within_df = np.count_nonzero(seen) - len(np.unique(levels[seen])) - X.shape[1]
+    if seen.all() or within_df < 1:
+        return 0.0
+    inner, sizes, means = (both - cells.transform("mean")).to_numpy(), cells.size(), cells.mean()
+    slopes = np.linalg.lstsq(inner[seen, k:], inner[seen, :k], rcond=None)[0]
+    to_residuals = np.vstack([np.eye(k), -slopes])
+    weights = (1 / (1 / sizes[True] + 1 / sizes[False])).dropna()
+    if not (df := len(weights) - 1) > 0:
+        return 0.0
+    gaps = (means.loc[False] - means.loc[True]).loc[weights.index].to_numpy() @ to_residuals
+    between = weights.to_numpy() @ (gaps - np.average(gaps, axis=0, weights=weights)) ** 2 / df
+    within = ((inner[seen] @ to_residuals) ** 2).sum(axis=0) / within_df
+    ratio = np.max(between / (within + 1e-12 * Y.var(axis=0) + 1e-300), initial=0)
+    return float(np.sqrt(ratio - 1)) if ratio > 1 and _is_evident(ratio, df, within_df, Y) else 0.0
 
 
 def _autocorrelation(residuals: Floats) -> float:
@@ -222,7 +245,12 @@ class Materiality:
             for n in self.record.columns[name].conditioned_on
             if n in self.spec.variables and n != other
         )
-        Y, X = self._main_effects([name])[seen], self._main_effects(given)[seen]
+        Y, X = self._main_effects([name]), self._main_effects(given)
+        if omitted.role == "factor":
+            rows, levels = self._rows, clusters_of(self.spec, self._frame, other).codes
+            z = _z_of_levels(Y[rows], X[rows], levels[rows], seen[rows])
+            return _bias(share, z) > MATERIAL_BIAS
+        Y, X = Y[seen], X[seen]
         if omitted.role == "serial":
             return share * _autocorrelation(_residuals(Y, X)[0]) > MATERIAL_SHORTFALL
         if omitted.role != "cluster":

@@ -1,6 +1,6 @@
 """What an analysis needs that the record shows its imputations to lack."""
 
-from collections.abc import Hashable, Iterable, Iterator
+from collections.abc import Collection, Hashable, Iterable, Iterator
 from dataclasses import dataclass
 from functools import cached_property, partial
 from typing import Literal
@@ -17,6 +17,8 @@ from supermice.formula.shifts import longest_lag_in, reach_for
 from supermice.models import ModelSpec
 from supermice.multilevel.structure import Groups
 from supermice.survey.design import SurveyDesign
+
+Role = Literal["variable", "weight", "cluster", "factor", "serial"]
 
 
 @dataclass(frozen=True)
@@ -40,16 +42,17 @@ class OmittedTerm:
 class OmittedColumn:
     """A column of the analysis, in some role, without which another was imputed."""
 
-    role: Literal["variable", "weight", "cluster", "serial"]
+    role: Role
     imputed: Hashable
     omitted: Hashable
 
 
 def clusters_of(spec: ModelSpec, frame: pd.DataFrame, name: Hashable) -> Groups:
-    """Give one of the `sampled_groups`. A survey's PSUs are numbered within their strata."""
+    """Give one of the `sampled_groups`, or a factor. A survey's PSUs are numbered within strata."""
     if spec.survey and name in spec.survey.first_stage:
         return SurveyDesign.of(spec.survey, frame).units[0]
-    return Groups.of(name, spec.sampled_groups[name](partial(get_column, frame)))
+    read, role = partial(get_column, frame), spec.sampled_groups.get(name)
+    return Groups.of(name, role(read) if role else read(name))
 
 
 @dataclass(frozen=True, eq=False)
@@ -142,6 +145,14 @@ class Omissions:
                 if own.factors not in plain:
                     yield {*self.leaves(columns_in(own.factors, list(records)))}
 
+    def varying_within(self, by: Collection[Hashable], names: Iterable[Hashable]) -> list[Hashable]:
+        """Leave out the columns that are constants within the groups of ``by=``."""
+        known, names = variables(self.frame), [name for name in names if name not in by]
+        if not by:
+            return names
+        groups = Groups.combining((self._read(n) for n in by if n in known), len(self.frame))
+        return [name for name in names if not groups.refines(Groups.of("", self._read(name)))]
+
     def _keeps(self, name: Hashable, regression: Regression, term: Term) -> bool:
         own = self.record.columns.get(name)
         if own is None:
@@ -153,8 +164,7 @@ class Omissions:
         covering = (each for each in own.terms if conditions.issuperset(each.subset.splitlines()))
         if any(each._replace(subset="") in alike for each in covering):
             return True
-        # Within the groups of `by`, their columns are constants.
-        free = [other for other in self.spec.variables if other not in own.by]
+        free = self.varying_within(own.by, term.columns)
         codes = tuple(code for code in term.codes if columns_in([code], free))
         rest = Term(term.name, codes, tuple(columns_in(codes, free)))
         if not codes:
@@ -171,7 +181,7 @@ class Omissions:
         )
 
     def columns(self) -> Iterator[OmittedColumn]:
-        """Yield the variables, weights, clusters and serial correlation that a column lacked."""
+        """Yield the variables, weights, groups and serial correlation that a column lacked."""
         spec, records, weights = self.spec, self.record.columns, self.spec.weight_columns
         used = self.leaves(n for r in regressions_of(spec) for n in r.variables)
         sizes = self.leaves(n for r in regressions_of(spec) for own in r.sizes for n in own.columns)
@@ -189,7 +199,8 @@ class Omissions:
                     yield OmittedColumn("weight", name, other)
             if spec.is_series and not self.record.groups and self.record.time is None:
                 yield OmittedColumn("serial", name, "correlation")
-            for other in spec.sampled_groups:
+            factors = (n for n in self._numbered_factors if n in given - {name, self.record.time})
+            for other in dict.fromkeys([*spec.sampled_groups, *factors]):
                 # A cluster's number says nothing as a predictor.
                 as_levels = other in given and other in records and records[other].n_levels
                 known = [
@@ -197,7 +208,15 @@ class Omissions:
                     *((n,) for n in (*own.by, *own.groups, *[other] * bool(as_levels))),
                 ]
                 if other not in own.groups and not any(self._are_alike(other, n) for n in known):
-                    yield OmittedColumn("cluster", name, other)
+                    role: Role = "cluster" if other in spec.sampled_groups else "factor"
+                    yield OmittedColumn(role, name, other)
+
+    @cached_property
+    def _numbered_factors(self) -> list[Hashable]:
+        """The covariates that the analysis takes by their levels, and the imputer as numbers."""
+        records, covariates = self.record.columns, self.spec.predictors.columns
+        labels = (n for n in self.spec.labels(self.frame) if n in covariates and n in records)
+        return [name for name in labels if records[name].kind == "numeric"]
 
     def _only_flagged(self, record: ColumnRecord) -> set[Hashable]:
         """Give the columns of which some draws saw only a flag, where the analysis sees more."""

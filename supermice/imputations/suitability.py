@@ -19,6 +19,7 @@ _TOPICS = {
     "variable": Topic.OMITTED_VARIABLES,
     "weight": Topic.OMITTED_WEIGHTS,
     "cluster": Topic.OMITTED_CLUSTERS,
+    "factor": Topic.OMITTED_FACTORS,
     "serial": Topic.OMITTED_SERIAL,
 }
 
@@ -101,6 +102,7 @@ def check(store: Store, record: Record, spec: ModelSpec) -> None:
     ]
     known = {
         "variable": set(spec.columns) if is_declared else set(),
+        "factor": set(spec.columns) if is_declared else set(),
         "weight": {name for analysis in record.analyses for name in analysis.weights},
         "cluster": {name for analysis in record.analyses for name in analysis.groups},
     }
@@ -131,7 +133,9 @@ def _refusal(
     lacks += [f"{each.imputed} without the {each.role} {each.omitted}" for each in columns]
     columns = [each for each in columns if each.omitted in spec.variables]
     levels = list(dict.fromkeys(c.omitted for c in columns if c.omitted not in record.columns))
-    predictors = list(dict.fromkeys(c.omitted for c in columns if c.role != "cluster"))
+    predictors = list(
+        dict.fromkeys(c.omitted for c in columns if c.role not in ("cluster", "factor"))
+    )
     if levels:
         calls.append(f"data = MICEData(frame.reset_index({levels}))")
     elif predictors:

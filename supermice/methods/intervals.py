@@ -150,6 +150,11 @@ class TruncatedRegression(Method):
         return fit_intervals((y, y), (low, high), X, rng)
 
 
+def exact_or_limits(exact: Floats, limits: Floats) -> Floats:
+    """Give the values that a scale is fitted to. A limit of zero may stand for none."""
+    return exact if len(exact) else limits[np.isfinite(limits) & (limits != 0)]
+
+
 @register_method("intreg")
 @dataclass(frozen=True)
 class IntervalRegression(Method):
@@ -186,7 +191,7 @@ class IntervalRegression(Method):
 
     def fit(self, y: Floats, X: Floats, rng: Generator, low: Floats, high: Floats) -> Fit:
         known = np.where(np.isnan(y), [low, high], y)
-        scale = scale_for(self.scale, y[~np.isnan(y)])
+        scale = scale_for(self.scale, exact_or_limits(y[~np.isnan(y)], known))
         known = scale.of_limits(known)
         finite = np.isfinite(known)
         if len(np.unique(known[finite])) < 2:

@@ -22,6 +22,7 @@ from supermice.models.spec import ModelSpec, Response
 from supermice.models.summaries import (
     FitSummary,
     choice_name,
+    clusters_in,
     collinearity,
     describe_design,
     flat,
@@ -29,6 +30,7 @@ from supermice.models.summaries import (
     response_of,
     shaped,
     summarize_pair,
+    ways_of,
     with_constant,
 )
 from supermice.survey import equations
@@ -339,7 +341,13 @@ class Adapter:
 
     def likelihood_arguments(self, model: Any) -> dict[str, Any]:
         """Read back from a fitted model the arguments on which its likelihood rests."""
-        return self._family_of(model) | {"offset": self.offset(model)}
+        per_row = {"offset": self.offset(model), "weights": self.weights(model)}
+        return self._family_of(model) | per_row
+
+    def factors(self, fit: Any) -> list[Any]:
+        """Read back a fit's groups, effects and clusters, each as its rows' labels or its name."""
+        own = getattr(fit.model, "groups", None)
+        return [*ways_of(own), *ways_of(clusters_in(fit))]
 
     def design(self, model: Any) -> Design | None:
         """Give the design of a model that was made from a formula."""

@@ -113,6 +113,13 @@ class Fixest(OwnParser):
     def offset(self, model: Any) -> Floats | float:
         return 0.0 if getattr(model, "_offset", None) is None else np.ravel(model._offset)
 
+    def likelihood_arguments(self, model: Any) -> dict[str, Any]:
+        return super().likelihood_arguments(model) | {"weights": model._weights_name}
+
+    def factors(self, fit: Any) -> list[Any]:
+        effects = split(fit._fixef, "+") if fit._has_fixef else []
+        return [*effects, *(fit._clustervar if fit._is_clustered else ())]
+
     def summarize(self, fit: Any) -> FitSummary:
         params = fit.coef()
         if not len(params):

@@ -109,7 +109,7 @@ class GLMAdapter(Adapter):
     def likelihood_arguments(self, model: Any) -> dict[str, Any]:
         arguments = super().likelihood_arguments(model)
         if _weights_are_trials(model.family, model.endog):
-            arguments["var_weights"] = getattr(model, "var_weights", 1.0)
+            arguments |= {"var_weights": getattr(model, "var_weights", 1.0), "weights": 1.0}
         return arguments
 
     def weights(self, model: Any) -> Floats | float:

@@ -24,6 +24,7 @@ from supermice.models.summaries import (
     count_clusters,
     response_of,
     summarize_pair,
+    ways_of,
     with_constant,
 )
 
@@ -115,12 +116,12 @@ class LinearModels(OwnParser):
         summary = replace(summarize_pair(fit.params, fit.cov), model_class=type(fit.model))
         if not hasattr(fit.model, "dependent"):
             return summary
-        clusters, outcome = _count_clusters(fit), fit.model.dependent
+        clusters, outcome = _clusters_in(fit), fit.model.dependent
         if fit.model.has_constant:
             summary = with_constant(summary, lambda: self.regressors(fit.model))
         return replace(
             summary,
-            **clustered_df(clusters or np.inf, fit.df_resid),
+            **clustered_df(np.inf if clusters is None else count_clusters(clusters), fit.df_resid),
             response=response_of(fit.model),
             outcome=outcome.pandas.columns[0] if hasattr(outcome, "pandas") else outcome.vars[0],
             cov_type=getattr(fit, "cov_type", None) or fit._cov_type.lower(),
@@ -137,6 +138,9 @@ class LinearModels(OwnParser):
         own = self.summarize(fit)
         fit.bse, fit.tvalues = fit.std_errors, fit.tstats
         fit.model.endog_names, fit.model.exog_names = own.outcome, own.names
+
+    def factors(self, fit: Any) -> list[Any]:
+        return ways_of(_clusters_in(fit))
 
     def design(self, model: Any) -> Design | None:
         return None
@@ -241,6 +245,10 @@ class Panel(LinearModels):
     def regressors(self, model: Any) -> pd.DataFrame:
         return model.exog.dataframe
 
+    def factors(self, fit: Any) -> list[Any]:
+        entity = self.regressors(fit.model).index.get_level_values(0)
+        return [entity, *self.absorbed(fit.model), *super().factors(fit)]
+
     def absorbed(self, model: Any) -> list[pd.Index]:
         entity = getattr(model, "entity_effects", self.name == "FirstDifferenceOLS")
         levels = compress(range(2), [entity, getattr(model, "time_effects", False)])
@@ -258,12 +266,12 @@ def _panel_covariance(fit: Any) -> Any:
     return getattr(getattr(fit, "_deferred_cov", None), "__self__", None)
 
 
-def _count_clusters(fit: Any) -> int | None:
-    """Count the clusters of a fit, if it has any."""
+def _clusters_in(fit: Any) -> Any:
+    """Give the labels by which a fit clusters its errors, or None."""
     if hasattr(fit, "cov_config"):
         clusters = fit.cov_config.get("clusters")
     else:
         clusters = getattr(_panel_covariance(fit), "_clusters", None)
         if clusters is None and fit._cov_type.lower().startswith("cluster"):
             raise PoolingError("This release of linearmodels does not show a fit's clusters.")
-    return None if clusters is None else count_clusters(clusters)
+    return clusters

@@ -242,18 +242,28 @@ def residual_df(fit: Any) -> dict[str, Any]:
     if not np.isfinite(getattr(fit, "df_resid", np.nan)):
         return {}
     # With df_correction=False a fit keeps its residual df, and its errors are still clustered.
-    given = getattr(fit, "cov_kwds", None) or {}
-    clusters = given.get("groups")
-    if clusters is None and str(getattr(fit, "cov_type", "")).lower() == "hac-panel":
-        time = np.asarray(given["time"])
-        clusters = np.cumsum(np.r_[True, time[1:] < time[:-1]])  # Each unit's time starts anew.
+    clusters = clusters_in(fit)
     count = np.inf if clusters is None else count_clusters(clusters)
     return clustered_df(np.inf, fit.df_resid) | {"n_clusters": count}
 
 
+def clusters_in(fit: Any) -> Any:
+    """Give the labels by which a fit of statsmodels clusters its errors, or None."""
+    given = getattr(fit, "cov_kwds", None) or {}
+    if given.get("groups") is None and str(getattr(fit, "cov_type", "")).lower() == "hac-panel":
+        time = np.asarray(given["time"])
+        return np.cumsum(np.r_[True, time[1:] < time[:-1]])  # Each unit's time starts anew.
+    return given.get("groups")
+
+
 def count_clusters(labels: Any) -> int:
     """Count the clusters of some rows; with two ways of clustering, the fewer."""
-    return int(pd.DataFrame(np.asarray(labels)).nunique().min())
+    return min(own.nunique() for own in ways_of(labels))
+
+
+def ways_of(labels: Any) -> list[pd.Series]:
+    """Give each column of some labels, of which there may be none."""
+    return [] if labels is None else [own for _, own in pd.DataFrame(np.asarray(labels)).items()]
 
 
 def group_columns(columns: Iterable[Hashable]) -> dict[str, list[str]]:

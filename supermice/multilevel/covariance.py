@@ -96,18 +96,16 @@ class Covariance:
             self._updates.append((level, solved, precision))
             self.log_determinant += np.log(precision).sum()
 
-    def solve(self, values: Floats, up_to: int | None = None) -> Floats:
-        """Multiply by the inverse: that without the levels outside `up_to`, if it is given."""
+    def solve(self, values: Floats) -> Floats:
+        """Multiply by the inverse."""
         solved = values * self._weights
         if self.variances.serial:
             solved -= self._weights * self._serial.mean(solved)
         for level, direction, precision in self._updates:
-            if up_to is None or level <= up_to:
-                change = self.structure.repeated(
-                    level, self.structure.sums(level, direction * values) / precision
-                )
-                change *= direction
-                solved -= change
+            sums = self.structure.sums(level, direction * values)
+            change = self.structure.repeated(level, sums / precision)
+            change *= direction
+            solved -= change
         return solved
 
     def precisions(self) -> Floats:

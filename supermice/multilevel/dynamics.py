@@ -63,8 +63,7 @@ class Dynamics:
 
 def _levels(y: Floats, known: Bools, units: Groups) -> tuple[Floats, Floats]:
     """Give each row its unit's mean and the variance around that: a model for a few first rows."""
-    counts = np.bincount(units.codes, known)[units.codes]
-    level = np.bincount(units.codes, np.where(known, y, 0))[units.codes] / np.maximum(counts, 1)
+    level, counts = units.known_means(y, known)
     within = np.sum((y - level)[known] ** 2) / max(np.sum(1 - 1 / counts[known]), 1)
     return level, np.where(counts > 0, (within + 1e-9) * (1 + 1 / np.maximum(counts, 1)), 1.0)
 

@@ -62,9 +62,12 @@ class MixedDraw:
 
     def with_effects(self, level: int, y: Floats, seen: Bools, rng: Generator) -> "MixedDraw":
         """Draw the effects of the nested levels from `level` outwards, and add them to the mean."""
-        covariance = self.covariance(seen)
-        effects = covariance.draw_effects(y - self.mean, rng)
-        pairs = zip(covariance.variances.components, effects, strict=True)
+        return self.given(self.covariance(seen).draw_effects(y - self.mean, rng), level)
+
+    def given(self, effects: Sequence[Floats], level: int) -> "MixedDraw":
+        """Move those of all the components' `effects` from `level` outwards into the mean."""
+        components = self.parameters.variances(self.position.walker.point).components
+        pairs = zip(components, effects, strict=True)
         outer = [loading * each for (own, loading), each in pairs if own >= level]
         return replace(self, mean=self.mean + sum(outer), components=len(effects) - len(outer))
 

@@ -65,6 +65,12 @@ class Groups:
         """Give each row its group's mean."""
         return self.group_means(values).take(self.codes)
 
+    def known_means(self, values: Floats, known: Bools) -> tuple[Floats, Ints]:
+        """Give each row the mean of its group's `known` rows, or 0, and their number."""
+        counts = np.bincount(self.codes[known], minlength=self.count)
+        means = np.bincount(self.codes, np.where(known, values, 0)) / np.maximum(counts, 1)
+        return means[self.codes], counts[self.codes]
+
     def differ(self, values: Floats) -> Bools:
         """Flag the rows that differ from one row of their group by more than rounding."""
         return np.abs(values - self.group_values(values)[self.codes]) > 1e-9 * np.ptp(values)
@@ -183,6 +189,10 @@ class Structure:
     def is_long(self) -> bool:
         """Whether it is a panel of three waves or more, which can show trends and serial errors."""
         return self.times is not None and bool(self.sizes[0].max() > 2)
+
+    def moves(self, values: Floats) -> bool:
+        """Say whether a column has lags of its own: it varies within the units and the waves."""
+        return all(way.differ(values).any() for way in (self.nested[0], self.waves) if way)
 
     def trend(self) -> Floats | None:
         """Give the standardized time, if each unit can have a trend of its own."""

@@ -38,6 +38,14 @@ def t_quantile(df: Floats | float, alpha: float) -> Floats:
     return np.where(df < 0.01, np.inf, special.stdtrit(df, 1 - alpha / 2))
 
 
+def t_interval(
+    estimate: Floats, error: Floats, df: Floats | float, alpha: float
+) -> tuple[Floats, Floats]:
+    """Give the limits at level ``1 - alpha``."""
+    half = t_quantile(df, alpha) * error
+    return estimate - half, estimate + half
+
+
 def t_p_value(statistic: Floats, df: Floats | float) -> Floats:
     """Give the two-sided p-value of a t statistic."""
     return np.where(df == 0, 1.0, 2 * special.stdtr(df, -np.abs(statistic)))
@@ -184,8 +192,7 @@ class Rubin(Moments):
 
     def interval(self, alpha: float) -> tuple[Floats, Floats]:
         """Give the limits of the t interval at level ``1 - alpha``."""
-        quantile = t_quantile(self.df, alpha)
-        return self.estimate - quantile * self.std_error, self.estimate + quantile * self.std_error
+        return t_interval(self.estimate, self.std_error, self.df, alpha)
 
     def table(self, alpha: float) -> dict[str, Floats]:
         """Give the columns of ``summary_frame``."""

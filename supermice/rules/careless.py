@@ -78,7 +78,8 @@ def group_means(variables: Sequence[RuleColumn], groups: Groups) -> Iterator[Car
     first = groups.first_rows[:200]
     heads = np.array([each.values[first] for each in variables])
     for source in (each for each in variables if each.family and not each.seen.all()):
-        means = groups.means(np.nan_to_num(source.values)) / groups.means(source.seen.astype(float))
+        means, counts = groups.known_means(source.values, source.seen)
+        means[counts == 0] = np.nan
         room = 1e-5 * np.nanmax(np.abs(means))
         if np.nanmax(np.abs(source.values - means)) > room:
             for j in np.flatnonzero(~(np.abs(heads - means[first]) > room).any(axis=1)).tolist():

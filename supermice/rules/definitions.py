@@ -9,6 +9,7 @@ from typing import NamedTuple
 import numpy as np
 
 from supermice.arrays import Bools, Floats
+from supermice.columns.numbers import widened_range
 from supermice.formula import quote
 from supermice.rules.base import Cells, Rule
 from supermice.rules.variables import RuleColumn
@@ -242,8 +243,8 @@ class ProductRule(SmoothDefinition):
 
     def runs_away(self, cells: Cells) -> Bools:
         # A small error in a denominator is a large one in the ratio, so that gets less room.
-        (low, high), own = self.derived.extremes, cells[self.derived.name]
-        is_far = np.abs(own - (low + high) / 2) > (0.5 + _RATIO_ROOM) * (high - low)
+        low, high = widened_range(np.array(self.derived.extremes), _RATIO_ROOM)
+        is_far = (cells[self.derived.name] < low) | (cells[self.derived.name] > high)
         return super().runs_away(cells) | (is_far & (min(self.powers) < 0))
 
     def bounds(self, name: Hashable, cells: Cells) -> tuple[Floats | float, Floats | float]:

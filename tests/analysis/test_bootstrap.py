@@ -519,3 +519,20 @@ def test_a_stratified_cox_model_keeps_each_stratum_s_hazard(rng):
     results = MICE("time ~ x", PHReg, data, init_kwds={"strata": "site"}).fit(5, bootstrap=10)
     whole = PHReg(time, x[:, None], strata=site).fit()
     assert results.params["x"] == pytest.approx(whole.params[0], abs=0.15)
+
+
+def test_copies_of_a_stratum_within_a_cluster_make_no_ties(rng):
+    pair, x = np.arange(180) // 2, rng.normal(size=180)
+    frame = pd.DataFrame({"t": rng.exponential(np.exp(-x)), "x": x, "s": pair, "h": pair // 6})
+    breslow, efron = (
+        MICE(
+            "t ~ x",
+            PHReg,
+            frame,
+            rng=1,
+            init_kwds={"strata": "s", "ties": ties},
+            fit_kwds={"groups": "h"},
+        ).fit(bootstrap=10)
+        for ties in ("breslow", "efron")
+    )
+    assert breslow.params["x"] == pytest.approx(efron.params["x"])

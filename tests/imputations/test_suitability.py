@@ -5,7 +5,7 @@ import pandas as pd
 import pytest
 import statsmodels.api as sm
 import statsmodels.formula.api as smf
-from linearmodels import IV2SLS
+from linearmodels import IV2SLS, PanelOLS
 from pyfixest import feols, fepois
 from scipy import special
 from statsmodels.api import GLM, OLS, WLS, Poisson, families
@@ -211,6 +211,74 @@ def test_a_function_s_subset_is_found_beside_a_top_coded_column(rng):
 
     data = MICEData(hide(full, {"x": 0.4}), method="norm", rng=1)
     assert MICE(analysis, data=data).fit(None, 3).params["x:z"] == pytest.approx(2.5, abs=0.15)
+
+
+def grouped(rng, count):
+    state = rng.integers(count, size=1000)
+    effects, others = rng.normal(size=(2, count))[:, state]
+    x = effects + others + rng.normal(size=1000)
+    y = x + 3 * effects + rng.normal(size=1000)
+    return pd.DataFrame({"y": y, "x": x, "state": state, "year": np.arange(1000) % 4})
+
+
+@pytest.mark.parametrize(("name", "count"), [("y", 50), ("x", 50), ("y", 200)])
+def test_sets_that_took_a_factor_for_a_number_are_refused(rng, name, count):
+    sets = MICEData(hide(grouped(rng, count), {name: 0.3}), rng=1).generate(2)
+    with pytest.raises(SettingError, match=f"{name} without the factor state"):
+        MICE("y ~ x + C(state)", OLS, sets).fit()
+
+
+@pytest.mark.parametrize("factor", ["state", "year"])
+def test_a_few_levels_that_the_method_told_apart_or_that_say_nothing_are_accepted(rng, factor):
+    full = grouped(rng, 4)
+    sets = MICEData(hide(full, {"y": 0.3}), rng=1).generate(5)
+    pooled = MICE(f"y ~ x + C({factor})", OLS, sets).fit()
+    complete = smf.ols(f"y ~ x + C({factor})", full).fit()
+    assert not pooled.notes
+    assert ((pooled.params - complete.params).abs() < 2 * complete.bse).all()
+
+
+@pytest.mark.parametrize(
+    "analysis",
+    [
+        lambda frame: smf.ols("y ~ x + C(state)", frame).fit(),
+        lambda frame: smf.gee(
+            "y ~ x", "state", frame, cov_struct=sm.cov_struct.Exchangeable()
+        ).fit(),
+        lambda frame: feols("y ~ x | state", frame),
+        lambda frame: PanelOLS.from_formula(
+            "y ~ x + EntityEffects", frame.set_index(["state", np.arange(len(frame))])
+        ).fit(),
+    ],
+)
+def test_a_function_s_groups_are_read_from_its_fit(rng, analysis):
+    full = grouped(rng, 60)
+    pooled = MICE(analysis, data=hide(full, {"y": 0.3}), rng=1).fit(None, 4)
+    complete = MICE(analysis, data=[full, full]).fit()
+    assert abs(pooled.params["x"] - complete.params["x"]) < 2 * complete.bse["x"]
+
+
+def test_a_function_s_clusters_and_weights_are_found_in_any_order_of_its_rows(rng):
+    def analysis(frame):
+        rows = frame.sort_values("size")
+        model = smf.wls("y ~ x", rows, weights=rows["size"] / 7)
+        return model.fit(cov_type="cluster", cov_kwds={"groups": rows["state"]})
+
+    full = grouped(rng, 60).assign(size=rng.lognormal(size=1000))
+    pooled = MICE(analysis, data=hide(full, {"y": 0.3}), rng=1).fit(None, 2)
+    (asked,) = pooled.imputations.record.analyses
+    assert (asked.weights, asked.groups) == (("size",), ("state",))
+
+
+def test_by_on_another_column_does_not_vouch_for_a_later_interaction(rng):
+    x, w, errors = rng.normal(size=(3, 800))
+    g = np.arange(800) % 2
+    full = pd.DataFrame({"y": 3 * (x > 0) * g + errors, "x": x, "g": g, "w": w})
+    data = MICEData(hide(full, {"x": 0.4, "w": 0.05}), method="norm", rng=1)
+    data.set_imputer("w", by="g")
+    sets = data.generate(2, 2).transform(lambda frame: frame.assign(h=1 * (frame["x"] > 0)))
+    with pytest.raises(SettingError, match="computed after the imputation"):
+        MICE("y ~ h * g", OLS, sets).fit()
 
 
 def test_listwise_deletion_knows_the_gaps_of_a_centered_column(tmp_path):

@@ -192,3 +192,13 @@ def test_a_column_that_the_model_cannot_describe_is_refused(name, values, option
         data.set_imputer("odd", method=name, **options)
         data.next_sample()
     assert "odd" in str(error.value)
+
+
+def test_brackets_alone_are_imputed_on_the_scale_that_is_asked_for(rng):
+    incomes, edges = rng.lognormal(3, 1, 2000), np.array([0, 10, 20, 40, np.inf])
+    bracket = np.digitize(incomes, edges)
+    frame = pd.DataFrame({"y": np.nan, "low": edges[bracket - 1], "high": edges[bracket]})
+    data = supermice.MICEData(frame.replace(np.inf, np.nan), rng=1, passthrough=["low", "high"])
+    data.set_imputer("y", method="intreg", scale="log", bounds=("low", "high"))
+    drawn = data.generate(5).imputed("y").to_numpy()
+    assert drawn[bracket == 4].mean() == pytest.approx(incomes[bracket == 4].mean(), rel=0.15)

@@ -15,10 +15,10 @@ from supermice.arrays import Bools
 from supermice.engine.spec.settings import DEFAULT_METHOD, ColumnSettings, Limit, items_of
 from supermice.exceptions import SettingError, unknown
 from supermice.formula import (
+    Formula,
     Namespace,
     caller_names,
     check_known,
-    factor_codes,
     get_column,
     name_in,
     parse,
@@ -107,8 +107,7 @@ def read_formula(name: Hashable, formula: object, columns: Collection[Hashable])
         if [name_in(syntax(code)) for code in left] != [name]:
             raise SettingError(f"The formula of {name!r} must give only predictors: {formula!r}.")
         formula = split(formula, "~")[-1]
-    codes = factor_codes(formula)
-    check_known(codes, columns)
+    check_known([*Formula(formula, ()).codes], columns)
     return formula
 
 
@@ -191,6 +190,6 @@ def captured(
     }
     items = items_of([given], columns)
     formulas = [formula, *(v.formula for v in items if isinstance(v, PatsyFormula))]
-    codes = [code for each in formulas if each for code in factor_codes(each)]
+    codes = [code for each in formulas if each for code in Formula(each, ()).codes]
     names = Namespace(imputer.names | caller_names(codes, columns))
     return replace(imputer, options=options, names=names)

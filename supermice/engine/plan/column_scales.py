@@ -19,6 +19,7 @@ from supermice.engine.spec.shapes import scale_of
 from supermice.engine.spec.table import Table
 from supermice.exceptions import SettingError
 from supermice.methods.base import Method
+from supermice.methods.intervals import exact_or_limits
 from supermice.methods.norm import Norm, NormBoot
 from supermice.methods.pmm import PMM
 from supermice.methods.registry import get_method
@@ -71,8 +72,12 @@ class ColumnScales:
         method = self.methods.get(name)
         asked = getattr(method, "scale", self.settings.imputer(name).options.get("scale"))
         if asked is not None:
+            values = self.table.observed(name)
+            if method and method.needs_bounds:
+                bounds = row_bounds(self.table, name, self.settings.imputer(name))
+                values = exact_or_limits(values, bounds)
             try:
-                return ChosenScale(scale_for(asked, self.table.observed(name)), "user")
+                return ChosenScale(scale_for(asked, values), "user")
             except SettingError as error:
                 raise SettingError(f"Column {name!r}: {error}") from error
         scale = self.compatibility.analyses.scale_of(name, powers=name in self._scaled)

@@ -6,6 +6,7 @@ from functools import cached_property
 
 import numpy as np
 
+from supermice.arrays import commonest_codes
 from supermice.engine.plan.analyses import Analyses
 from supermice.engine.plan.arguments import read_names
 from supermice.engine.plan.cohorts import with_shared_shocks
@@ -143,7 +144,9 @@ class Contexts:
         classes: tuple[float, ...] = ()
         if self._table.columns[name].kind == "nominal":
             codes = np.unique(observed)
-            classes = tuple(codes[:_CLASSES] if len(codes) > _CLASSES else codes[1:])
+            classes = tuple(
+                commonest_codes(observed, _CLASSES) if len(codes) > _CLASSES else codes[1:]
+            )
         slopes = () if level else tuple(self._slopes(name, grouping, predictors, scales))
         sweeps = 1
         if isinstance(method, TwoLevel):
@@ -168,10 +171,9 @@ class Contexts:
 
     def _moving(self, grouping: Grouping, names: Collection[Hashable]) -> int:
         """Count the columns of some main effects that vary within both the units and the waves."""
-        ways = [way for way in (grouping.nested[0], grouping.waves) if way]
-        values = self.analyses.trial.values
+        values, structure = self.analyses.trial.values, grouping.structure
         names = [name for name in names if name not in self.levels]  # Their trial values vary.
-        moving = (name for name in names if all(way.differ(values[name]).any() for way in ways))
+        moving = (name for name in names if structure.moves(values[name][structure.rows]))
         return sum(map(self._table.width, moving))
 
     def _stated_slopes(

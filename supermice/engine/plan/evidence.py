@@ -6,10 +6,10 @@ from supermice.arrays import Floats
 from supermice.engine.plan.analyses import Analyses
 from supermice.engine.smcfcs.generalized import MultinomialOutcome, OrdinalOutcome
 from supermice.engine.smcfcs.linear import LinearOutcome
+from supermice.engine.smcfcs.outcome_model import draw_weight_power
 from supermice.engine.spec.regression import Regression
 from supermice.numerics.logistic import explained_deviance
 from supermice.numerics.regression import residuals_of
-from supermice.numerics.summaries import standardized
 
 #: In 600 real rows, the bias below was no larger than the added noise of compatible draws.
 _ROWS_TO_MATTER = 1000
@@ -61,6 +61,5 @@ def _fall_of_variance(y: Floats, log_weight: Floats, terms: Floats) -> float:
     """Give the fall of the errors' log variance over a standard deviation of the log weight."""
     if len(y) <= 2 * len(terms) + 2:
         return 0.0
-    squares = residuals_of(y, np.vstack([np.ones(len(y)), terms]).T)[0] ** 2
-    logs = np.log(squares + 1e-12 * squares.mean() + 1e-300)
-    return float(-np.mean(standardized(log_weight)[0] * logs))
+    residuals = residuals_of(y, np.vstack([np.ones(len(y)), terms]).T)[0]
+    return -draw_weight_power(residuals, {"log_weight": log_weight}, None) * log_weight.std()

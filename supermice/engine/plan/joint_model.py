@@ -361,10 +361,10 @@ class JointModel:
             y = self._counts(stage[0])
             half = count_unit(y.compressed()) / 2
             for factor in grouping.ways:
-                totals = np.bincount(factor.codes, y.filled(0)) + half
-                means = totals / np.maximum(np.bincount(factor.codes, ~y.mask), 1)
+                means, counts = factor.known_means(y.data, ~np.ma.getmaskarray(y))
+                logs = np.log(means + half / np.maximum(counts, 1))
                 name = f"the count of {factor.name}"
-                yield Fixed(name, (), (name,), np.log(means)[None, factor.codes])
+                yield Fixed(name, (), (name,), logs[None])
 
     def has_effects(self, stage: list[Regression]) -> bool:
         """Say whether a stage's outcome gets random effects: a number, an order or two classes."""

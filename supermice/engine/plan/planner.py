@@ -40,7 +40,7 @@ from supermice.engine.spec.settings import Settings
 from supermice.engine.spec.steps import Part, Predictors, Step, without_delta
 from supermice.engine.spec.table import Table
 from supermice.exceptions import SettingError
-from supermice.formula import factor_codes, quote, variables
+from supermice.formula import Formula, quote, variables
 from supermice.methods.base import Method
 from supermice.methods.scales import IDENTITY
 from supermice.models import ModelSpec
@@ -102,7 +102,7 @@ def _predictor_matrix(
     """Decide each column's method, place and predictors, and say which columns it must follow."""
     names = tuple(frame.columns)
     own = filter(None, (imputer.formula for imputer in settings.imputers.values()))
-    codes = [code for formula in own for code in factor_codes(formula)]
+    codes = [code for formula in own for code in Formula(formula, ()).codes]
     codes += [f"C({quote(name)})" for spec in specs for name in spec.labels(frame)]
     table = set_idle_aside(table, settings, specs)
     grouping = find_grouping(frame, table, settings, specs)

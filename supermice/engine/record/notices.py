@@ -119,6 +119,9 @@ class Topic(Enum):
         "Imputing {column} without {columns}, which the analysis uses, pulls their association "
         "towards zero. Make each a column and a predictor."
     )
+    OMITTED_FACTORS = (
+        "{column} was imputed with {columns} as numbers, not as levels, so estimates may be biased."
+    )
     OMITTED_WEIGHTS = (
         "{column} was imputed without the weights {columns}, so weighted estimates may be biased."
     )

@@ -60,27 +60,22 @@ def mixed_design(
 
     if structure.times is not None:
         add(structure.times, False)
-    varying, unit_means = [], {}
+    lagged, unit_means = [], {}
     for j, x, used in ((j, X[j], analyzed[j]) for j in range(len(X)) if j not in plain):
         inner = x
         for factor in structure.nested if used else [unit]:
             means = factor.means(x)
-            if factor.differ(inner).any():
-                if add(means, True) and factor is unit:
-                    unit_means[1 + j] = len(blocks) - 1, float(means.std())
-                varying += [(x, used)] * (factor is unit and (used or lags_all))
+            if factor.differ(inner).any() and add(means, True) and factor is unit:
+                unit_means[1 + j] = len(blocks) - 1, float(means.std())
             inner = means
+        if structure.times is not None and (used or lags_all) and structure.moves(x):
+            centered = x - unit.means(x)
+            lagged += [(centered, used)] * (not _is_a_spike(centered))
         for factor in structure.crossed if used else ():
             if factor.count >= _FEW_LEVELS:
                 means = factor.means(x - unit.means(x))
                 add(means, True)
                 add(unit.means(means), True)
-    # A function of time alone, such as a wave's indicator, has no lag of its own.
-    waves = structure.waves
-    lagged = [
-        (x - unit.means(x), used) for x, used in varying if not waves or waves.differ(x).any()
-    ]
-    lagged = [(x, used) for x, used in lagged if not _is_a_spike(x)]
     for steps in shifts if structure.times is not None else ():
         places, found = structure.neighbors(steps)
         for x, _ in lagged:

@@ -7,7 +7,7 @@ import numpy as np
 from supermice.engine.sampler.state import State
 from supermice.engine.spec.steps import Step
 from supermice.engine.spec.table import Table
-from supermice.numerics.summaries import spread_rows
+from supermice.numerics.summaries import correlations, spread_rows
 
 _ROWS = 5000
 
@@ -36,13 +36,8 @@ def partners(table: Table, steps: Sequence[Step]) -> dict[Hashable, Hashable]:
 def trace_of(state: State, step: Step, partner: dict[Hashable, Hashable]) -> tuple[float, ...]:
     """Give the imputed cells' mean, standard deviation and correlation with the partner (or 0)."""
     values = state.values[step.name][step.rows]
-    mean = values.sum() / len(values)
-    values -= mean
-    squares, correlation = values @ values, 0.0
+    correlation = 0.0
     if step.name in partner and len(values) > 2:
         other = state.values[partner[step.name]][step.rows]
-        other -= other[0]  # Equal values become exactly zero.
-        other -= other.sum() / len(other)
-        scale = np.sqrt(squares) * np.sqrt(other @ other)
-        correlation = values @ other / scale if scale else 0.0
-    return mean, float(np.sqrt(squares / max(len(values) - 1, 1))), correlation
+        correlation = correlations(values[None], other[None]).item()
+    return values.mean(), values.std(ddof=len(values) > 1), correlation

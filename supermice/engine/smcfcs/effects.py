@@ -4,8 +4,9 @@ Given them the rows are independent, so candidates are weighed row by row as in 
 (Enders, Du and Keller 2020). They enter the outcome model as one more column.
 """
 
-from collections.abc import Collection
+from collections.abc import Callable, Collection
 from dataclasses import dataclass
+from functools import partial
 
 import numpy as np
 from numpy.random import Generator
@@ -120,16 +121,12 @@ class DrawnEffects:
         drawn = draw_mixed(
             y, seen, mixed, structure, slopes, last, rng, serial=False, counts=counts
         )
-        self.position, self._covariance = drawn.position, drawn.covariance(seen)
-        self._coefficients, self._residuals = drawn.coefficients[0, : len(X)], (y - drawn.mean)[0]
-        own = self._covariance.draw_effects(self._residuals, rng)
-        components = self._covariance.variances.components
-        self._parts = [
-            (level, loading * each) for (level, loading), each in zip(components, own, strict=True)
-        ]
-        self.total = structure.unsorted(
-            drawn.mean[0] - self._coefficients @ X + sum(p for _, p in self._parts)
-        )
+        self.position, covariance = drawn.position, drawn.covariance(seen)
+        self._coefficients = drawn.coefficients[0, : len(X)]
+        own = covariance.draw_effects((y - drawn.mean)[0], rng)
+        self._given, self._y, self._seen = partial(drawn.given, own), y[0], seen
+        components = covariance.variances.components
+        self.total = structure.unsorted(self._given(0).mean[0] - self._coefficients @ X)
         factors = drawn.parameters.factors(drawn.position.walker.point)
         self.slopes = {
             column: structure.unsorted(
@@ -139,7 +136,7 @@ class DrawnEffects:
         }
         inner = [k for k, (level, _) in enumerate(components) if level == 0]
         deviations = sum(factors[k].get(-1, 0.0) * own[k][structure.starts[0]] for k in inner)
-        least = _LEAST_SHARE * self._covariance.variances.noise / structure.sizes[0].mean()
+        least = _LEAST_SHARE * covariance.variances.noise / structure.sizes[0].mean()
         spread = np.sqrt(max(sum(factors[k].get(-1, 0.0) ** 2 for k in inner), least))
         line = np.zeros(len(X))
         for column, (at, unit) in mixed.unit_means.items():
@@ -147,18 +144,21 @@ class DrawnEffects:
         units = Groups("", structure.unsorted(structure.nested[0].codes))
         self.intercepts = Intercepts(units, line / spread, deviations / spread)
 
-    def group_log_likelihood(
-        self, level: int, columns: Ints, change: Floats, shift: Floats, log_jacobian: Floats
-    ) -> Floats:
-        """Give each row its group's log likelihood if some design `columns` moved by `change`, and
-        the outcome by `shift`.
+    def group_log_likelihood(self, level: int) -> Callable[[Ints, Floats, Floats, Floats], Floats]:
+        """Give each row's group's log likelihood as a function of some design columns, the change
+        in them, the shift in the outcome, and the log Jacobian.
 
         The effects of that level and those within it are integrated out. Given them, the group's
         value could hardly move.
         """
-        structure = self._structure
-        residuals = self._residuals - sum(part for own, part in self._parts if own > level)
-        residuals += (shift / self._unit - self._coefficients[columns] @ change)[structure.rows]
-        squares = residuals * self._covariance.solve(residuals, up_to=level)
-        sums = structure.sums(level, log_jacobian[structure.rows] - squares / 2)
-        return structure.unsorted(structure.repeated(level, sums))
+        structure, outer = self._structure, self._given(level + 1)
+        covariance, current = outer.covariance(self._seen), self._y - outer.mean[0]
+
+        def log(columns: Ints, change: Floats, shift: Floats, log_jacobian: Floats) -> Floats:
+            moved = shift / self._unit - self._coefficients[columns] @ change
+            residuals = current + moved[structure.rows]
+            squares = residuals * covariance.solve(residuals)
+            sums = structure.sums(level, log_jacobian[structure.rows] - squares / 2)
+            return structure.unsorted(structure.repeated(level, sums))
+
+        return log

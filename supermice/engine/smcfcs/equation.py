@@ -168,9 +168,10 @@ class EquationSampler:
             self.draw_model(rng)
             return partial(self._sets_log_likelihood, level.factor)
         assert level.nested is not None
-        return partial(self._mixed_log_likelihood, self.draw_effects(rng, moving), level.nested)
+        log = self.draw_effects(rng, moving).group_log_likelihood(level.nested)
+        return partial(self._mixed_log_likelihood, log)
 
-    def _mixed_log_likelihood(self, drawn: DrawnEffects, level: int, tried: Tried) -> Floats:
+    def _mixed_log_likelihood(self, log: Callable[..., Floats], tried: Tried) -> Floats:
         rows, columns, n_rows = tried.rows, tried.columns, len(self.known)
         change = np.zeros((len(columns), n_rows))
         change[:, rows] = np.nan_to_num(tried.values[..., 0]) - self.design[np.ix_(columns, rows)]
@@ -180,7 +181,7 @@ class EquationSampler:
         shift = np.nan_to_num(self._mixed_outcome(moved) - self._mixed_outcome(self.response))
         after, before = (own.get("log_jacobian", 0 * shift) for own in (moved, self.response))
         jacobian = np.where(self.known, after - before, 0)
-        return drawn.group_log_likelihood(level, columns, change, shift, jacobian)
+        return log(columns, change, shift, jacobian)
 
     def _sets_log_likelihood(self, groups: Groups, tried: Tried) -> Floats:
         model, log = self.equation.model, np.zeros(len(self.known))

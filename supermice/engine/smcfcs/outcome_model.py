@@ -111,17 +111,23 @@ def draw_parameters(
     return posterior.draw(rng, scale, np.array(zeros, dtype=np.intp))
 
 
-def draw_log_variance(squares: Floats, D: Floats, precision: Floats, rng: Generator) -> Floats:
-    """Draw the coefficients of a log-linear model of squared residuals, with outliers capped."""
+def draw_log_variance(
+    squares: Floats, D: Floats, precision: Floats, rng: Generator | None
+) -> Floats:
+    """Draw the coefficients of a log-linear model of squared residuals, with outliers capped.
+
+    With no `rng`, give their estimate.
+    """
     squares = np.maximum(squares, 1e-12 * squares.mean() + 1e-300)
     mode = fit_glm(_VARIANCES, squares, D, precision, tolerance=len(precision)).mode
     capped = np.minimum(squares, _LARGEST_SQUARE * np.exp(D @ mode))
     posterior = fit_glm(_VARIANCES, capped, D, precision, near=mode, tolerance=0.5)
-    return posterior.draw(rng, float(np.std(capped * np.exp(-D @ posterior.mode))))
+    scale = float(np.std(capped * np.exp(-D @ posterior.mode)))
+    return posterior.mode if rng is None else posterior.draw(rng, scale)
 
 
-def draw_weight_power(residuals: Floats, response: OutcomeArrays, rng: Generator) -> float:
-    """Draw the power of the weights to which the variance is proportional.
+def draw_weight_power(residuals: Floats, response: OutcomeArrays, rng: Generator | None) -> float:
+    """Draw the power of the weights to which the variance is proportional, or estimate it.
 
     It is -1 for precisions and numbers of trials, and 0 for sampling weights. The analysis passes
     all of these in the same way, so only the residuals can tell.

@@ -112,7 +112,7 @@ class MeanWithinUnits(DesignTerm):
         eta, slopes = D @ coefficients, coefficients / unit[:, 0]
         factors = model.means(eta) * np.exp(-eta)
         # A wave with no count has its units' usual factors, and a unit with no row a middling one.
-        usual = units.means(factors) / np.maximum(units.means(np.sign(factors)), 1e-12)
+        usual = units.known_means(factors, factors > 0)[0]
         usual[~np.isin(units.codes, units.codes[rows])] = np.median(factors[rows])
         factors = np.where(factors > 0, factors, usual)
         centers, origin = units.means(scale(factors * np.exp(eta))), float(slopes @ center[:, 0])

@@ -7,7 +7,7 @@ from typing import Any
 from pandas.api.types import is_hashable
 from statsmodels.imputation.mice import PatsyFormula
 
-from supermice.formula import Expression, Namespace, columns_in, factor_codes
+from supermice.formula import Expression, Formula, Namespace
 from supermice.formula.shifts import Shifted
 from supermice.methods.base import Method
 from supermice.methods.model_matching import ModelMatching
@@ -34,7 +34,7 @@ def columns_of(values: Iterable[Any], names: Collection[Hashable]) -> Iterator[A
     """Yield what the values of some options may name: themselves, or their formulas' columns."""
     for item in items_of(values, names):
         is_formula = isinstance(item, PatsyFormula)
-        yield from columns_in(factor_codes(item.formula), names) if is_formula else [item]
+        yield from Formula(item.formula, [*names]).columns if is_formula else [item]
 
 
 @dataclass(frozen=True)
@@ -81,7 +81,7 @@ class ColumnSettings:
     def chosen_predictors(self, names: Collection[Hashable]) -> list[Hashable] | None:
         """Give those among `names` that the formula reads, or else the `predictors`."""
         if self.formula is not None:
-            return columns_in(factor_codes(self.formula), names)
+            return [*Formula(self.formula, [*names]).columns]
         return None if self.predictors is None else list(self.predictors)
 
 
