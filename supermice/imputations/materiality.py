@@ -246,6 +246,10 @@ class Materiality:
             if n in self.spec.variables and n != other
         )
         Y, X = self._main_effects([name]), self._main_effects(given)
+        if omitted.role == "denominator":
+            ratios = (Y / self._main_effects([other]))[:, 0]
+            spread = ratios[self._rows].std()
+            return not seen.any() or bool(spread > (1 + MATERIAL_SHORTFALL) * ratios[seen].std())
         if omitted.role == "factor":
             rows, levels = self._rows, clusters_of(self.spec, self._frame, other).codes
             z = _z_of_levels(Y[rows], X[rows], levels[rows], seen[rows])

@@ -5,8 +5,11 @@ from dataclasses import dataclass
 from functools import cached_property, partial
 from typing import Literal
 
+import numpy as np
 import pandas as pd
 
+from supermice.arrays import Floats
+from supermice.engine.plan.ratios import find_denominators, quotients
 from supermice.engine.record import ColumnRecord, ModeledTerm, Record, Topic
 from supermice.engine.record.record import DEDUCED
 from supermice.engine.spec.regression import Regression, regressions_of, subset_key
@@ -18,7 +21,7 @@ from supermice.models import ModelSpec
 from supermice.multilevel.structure import Groups
 from supermice.survey.design import SurveyDesign
 
-Role = Literal["variable", "weight", "cluster", "factor", "serial"]
+Role = Literal["variable", "weight", "cluster", "factor", "denominator", "serial"]
 
 
 @dataclass(frozen=True)
@@ -181,7 +184,7 @@ class Omissions:
         )
 
     def columns(self) -> Iterator[OmittedColumn]:
-        """Yield the variables, weights, groups and serial correlation that a column lacked."""
+        """Yield the variables, weights, groups and so on that a column was imputed without."""
         spec, records, weights = self.spec, self.record.columns, self.spec.weight_columns
         used = self.leaves(n for r in regressions_of(spec) for n in r.variables)
         sizes = self.leaves(n for r in regressions_of(spec) for own in r.sizes for n in own.columns)
@@ -197,6 +200,8 @@ class Omissions:
             for other in weights:
                 if other not in given and self._was_there(other):
                     yield OmittedColumn("weight", name, other)
+            if name in self._denominators and not own.has(Topic.PER_UNIT):
+                yield OmittedColumn("denominator", name, self._denominators[name])
             if spec.is_series and not self.record.groups and self.record.time is None:
                 yield OmittedColumn("serial", name, "correlation")
             factors = (n for n in self._numbered_factors if n in given - {name, self.record.time})
@@ -210,6 +215,17 @@ class Omissions:
                 if other not in own.groups and not any(self._are_alike(other, n) for n in known):
                     role: Role = "cluster" if other in spec.sampled_groups else "factor"
                     yield OmittedColumn(role, name, other)
+
+    @cached_property
+    def _denominators(self) -> dict[Hashable, Hashable]:
+        """The size of each amount that the analysis divides by it."""
+        records = self.record.columns
+
+        def read(name: Hashable) -> Floats | None:
+            is_number = name in self.frame and self.frame[name].dtype.kind in "fiu"
+            return self.frame[name].to_numpy(float, na_value=np.nan) if is_number else None
+
+        return find_denominators(quotients(self.spec.scale_codes, records), self._derived, read)
 
     @cached_property
     def _numbered_factors(self) -> list[Hashable]:

@@ -20,6 +20,7 @@ _TOPICS = {
     "weight": Topic.OMITTED_WEIGHTS,
     "cluster": Topic.OMITTED_CLUSTERS,
     "factor": Topic.OMITTED_FACTORS,
+    "denominator": Topic.OMITTED_DENOMINATOR,
     "serial": Topic.OMITTED_SERIAL,
 }
 
@@ -100,9 +101,9 @@ def check(store: Store, record: Record, spec: ModelSpec) -> None:
         and all(name in record.columns for name in (*each.covariates, *each.outcomes))
         and material.of_term(each)
     ]
+    told = set(spec.columns) if is_declared else set()
     known = {
-        "variable": set(spec.columns) if is_declared else set(),
-        "factor": set(spec.columns) if is_declared else set(),
+        **dict.fromkeys(("variable", "factor", "denominator"), told),
         "weight": {name for analysis in record.analyses for name in analysis.weights},
         "cluster": {name for analysis in record.analyses for name in analysis.groups},
     }
@@ -133,9 +134,7 @@ def _refusal(
     lacks += [f"{each.imputed} without the {each.role} {each.omitted}" for each in columns]
     columns = [each for each in columns if each.omitted in spec.variables]
     levels = list(dict.fromkeys(c.omitted for c in columns if c.omitted not in record.columns))
-    predictors = list(
-        dict.fromkeys(c.omitted for c in columns if c.role not in ("cluster", "factor"))
-    )
+    predictors = list(dict.fromkeys(c.omitted for c in columns if c.role in ("variable", "weight")))
     if levels:
         calls.append(f"data = MICEData(frame.reset_index({levels}))")
     elif predictors:

@@ -20,13 +20,14 @@ from supermice.ensemble.sharing import targets
 from supermice.ensemble.winsorized import Winsorized
 from supermice.exceptions import check_count
 from supermice.methods.base import ClassFit, Fit, ManyFit, Method, Target, count_classes
+from supermice.methods.constant import Constant
 from supermice.methods.draws import bootstrap_weights
 from supermice.methods.paper import StackFit, unless_too_few
 from supermice.methods.registry import register_method
 from supermice.methods.scales import Scale, check_scale, scale_for
 from supermice.methods.scatter import Scatter
 from supermice.methods.support import Support
-from supermice.methods.twopart import Parts, two_parts
+from supermice.methods.twopart import Parts, split_at
 from supermice.numerics.summaries import spread_rows
 
 #: Terms and penalties are chosen on about this many rows at most, with so many of each class.
@@ -119,7 +120,7 @@ class SuperLearner(Method):
     discrete: bool = False
     scale: str | Scale | None = None
     _target: Target = _NUMERIC
-    _in_parts: bool = False
+    _cut: float | None = None
     _quantiles: tuple[float, ...] = ()
 
     def __post_init__(self) -> None:
@@ -150,20 +151,22 @@ class SuperLearner(Method):
         seen = ~np.isnan(y)
         return self.tune(y, X, rng).fit(y[seen], X[seen], rng)
 
-    def in_two_parts(self) -> "SuperLearner":
-        """Learn apart whether a number is zero, and its logarithm where it is not."""
-        return replace(self, _in_parts=True)
+    def in_two_parts(self, cut: float) -> "SuperLearner":
+        """Learn apart whether a number is above a cut, and its values on each side.
+
+        Where only zeros are below, the amounts above are logged.
+        """
+        return replace(self, _cut=cut)
 
     def for_quantiles(self, quantiles: Iterable[float]) -> "SuperLearner":
         """Learn a number's center from winsorized errors, and draw whole errors around it."""
         return replace(self, _quantiles=tuple(quantiles))
 
     def tune(self, y: Floats, X: Floats, rng: Generator) -> Method:
-        if self._in_parts and min((y == 0).sum(), (y > 0).sum()) >= _ROWS_OF_A_PART:
-            amount = replace(self, _in_parts=False, scale="log")
-            positive = replace(amount, _target=replace(self._target, kind="binary", n_levels=2))
-            flags, amounts = two_parts(y, X)
-            return Parts(positive.tune(*flags, rng), amount.tune(*amounts, rng))
+        if (cut := self._cut) is not None and min(
+            np.sum(y <= cut), np.sum(y > cut)
+        ) >= _ROWS_OF_A_PART:
+            return self._tune_parts(cut, y, X, rng)
         seen, target = ~np.isnan(y), self._target
         numeric, observed = target.kind == "numeric", y[seen]
         scale = scale_for(self.scale if numeric else None, observed)
@@ -199,6 +202,17 @@ class SuperLearner(Method):
             assert residuals is not None
             scatter = Scatter.of(task, sample, predictors, residuals, support, scale, rng)
         return _Tuned(task.n_classes, scale, reduce, validated, scatter)
+
+    def _tune_parts(self, cut: float, y: Floats, X: Floats, rng: Generator) -> Method:
+        whole, (flags, low, high) = replace(self, _cut=None), split_at(cut, y, X)
+        side = replace(whole, _target=replace(self._target, kind="binary", n_levels=2))
+
+        def tuned(method: Method, values: Floats, X: Floats) -> Method:
+            varies = np.nanmin(values) < np.nanmax(values)
+            return method.tune(values, X, rng) if varies else Constant()
+
+        above = whole if np.nan_to_num(low[0]).any() else replace(whole, scale="log")
+        return Parts(tuned(side, *flags), tuned(whole, *low), tuned(above, *high), cut)
 
     def _sample(self, y: Floats, rng: Generator) -> Ints | slice:
         """Choose the rows on which terms and penalties are chosen."""

@@ -9,6 +9,7 @@ from numpy.random import Generator
 from supermice.arrays import Floats
 from supermice.exceptions import SettingError, check_count, unknown
 from supermice.methods.base import ClassFit, Fit, ManyFit, Method, Target
+from supermice.methods.constant import Constant
 from supermice.methods.logistic import Logreg
 from supermice.methods.norm import Norm
 from supermice.methods.on_scale import OnScale
@@ -36,46 +37,64 @@ class LognormalFit(ManyFit):
 
 @dataclass(frozen=True)
 class TwoPartFit(ManyFit):
-    """The product of an indicator and an amount."""
+    """The side of a cut, and then a value on that side.
 
-    positive: Fit
-    amount: Fit
+    Attributes
+    ----------
+    edges : pair of float
+        No draw lies between them. They are the observed values around the cut, or both zero if
+        only zeros are below.
+    """
+
+    side: Fit
+    below: Fit
+    above: Fit
+    edges: tuple[float, float]
 
     def expected(self, X: Floats, **inputs: Floats) -> Floats:
-        if not isinstance(self.positive, ClassFit):
+        if not isinstance(self.side, ClassFit):
             return super().expected(X)
-        return self.positive.probabilities(X)[:, 1] * Fit.expected(self.amount, X)
+        means = np.column_stack([Fit.expected(own, X) for own in (self.below, self.above)])
+        return np.sum(self.side.probabilities(X) * means, axis=1)
 
     def draw_many(self, X: Floats, rng: Generator, size: int) -> Floats:
-        return self.positive.draw_many(X, rng, size) * self.amount.draw_many(X, rng, size)
+        side, below, above = (
+            f.draw_many(X, rng, size) for f in (self.side, self.below, self.above)
+        )
+        return np.where(side, np.maximum(above, self.edges[1]), np.minimum(below, self.edges[0]))
 
     def learners(self) -> Mapping[str, tuple[float, float]]:
-        return self.amount.learners()
+        return self.above.learners()
 
 
 @dataclass(frozen=True)
 class Parts(Method):
-    """One method for whether a number is `positive`, and another for its `amount` if it is."""
+    """One method for the `side` of a `cut` that a number is on, and one for each side's values."""
 
-    positive: Method
-    amount: Method
+    side: Method
+    below: Method
+    above: Method
+    cut: float = 0.0
 
     def display_name(self) -> str:
-        return name_of(self.amount)
+        return name_of(self.above)
 
     def fit(self, y: Floats, X: Floats, rng: Generator) -> Fit:
-        flags, amounts = two_parts(y, X)
-        amount = self.amount.fit(*amounts, rng)
-        return amount if flags[0].all() else TwoPartFit(self.positive.fit(*flags, rng), amount)
+        flags, low, high = split_at(self.cut, y, X)
+        if not len(low[0]) or not len(high[0]):
+            return (self.above if len(high[0]) else self.below).fit(y, X, rng)
+        above, side = self.above.fit(*high, rng), self.side.fit(*flags, rng)
+        least = high[0].min() if low[0].any() else 0.0
+        return TwoPartFit(side, self.below.fit(*low, rng), above, (low[0].max(), least))
 
 
-def two_parts(y: Floats, X: Floats) -> tuple[tuple[Floats, Floats], tuple[Floats, Floats]]:
-    """Give the target and the predictors of whether a number is above zero, and of how much.
+def split_at(cut: float, y: Floats, X: Floats) -> list[tuple[Floats, Floats]]:
+    """Give the target and the predictors of the side, of the values up to a cut, and of the rest.
 
-    A missing value, which tuning is given too, is missing in both.
+    A missing value, which tuning is given too, is missing in all three.
     """
-    amounts = ~(y <= 0)
-    return (np.where(np.isnan(y), np.nan, amounts), X), (y[amounts], X[amounts])
+    low, high = ~(y > cut), ~(y <= cut)
+    return [(np.where(np.isnan(y), np.nan, high), X), (y[low], X[low]), (y[high], X[high])]
 
 
 @dataclass(frozen=True)
@@ -135,4 +154,4 @@ class TwoPart(Method):
 
     def fit(self, y: Floats, X: Floats, rng: Generator) -> Fit:
         amount = _LogAmount(self.k_pmm if self.amount == "pmm" else None)
-        return Parts(Logreg(), amount).fit(y, X, rng)
+        return Parts(Logreg(), Constant(), amount).fit(y, X, rng)

@@ -4,9 +4,10 @@ import numpy as np
 import pandas as pd
 import pytest
 from scipy.special import expit
-from statsmodels.api import RLM, WLS, MNLogit, Probit, QuantReg, ZeroInflatedPoisson
+from statsmodels.api import RLM, WLS, Logit, MNLogit, Probit, QuantReg, ZeroInflatedPoisson
 
 from supermice import MICE, MICEData
+from tests.engine.frames import hide
 
 N = 4000
 
@@ -90,3 +91,15 @@ def test_weights_call_for_compatible_draws_if_they_are_precisions(covariates, rn
     complete = MICE("y ~ x + z", WLS, [full, full], **options).fit()
     assert ((pooled.params - complete.params).abs() < 2.5 * complete.bse).all()
     assert any("compatibly" in note for note in pooled.notes) == bool(power)
+
+
+@pytest.mark.parametrize(("floor", "noise"), [(0, 0), (100, 5)])
+def test_what_moves_an_outcome_across_a_cut_need_not_move_its_amount(rng, floor, noise):
+    x, errors, others = rng.normal(size=(3, 4000))
+    treated = rng.integers(2, size=4000)
+    is_above = rng.random(4000) < expit(1.5 * treated)
+    y = floor + np.where(is_above, np.exp(4 - treated + x + errors), -noise * np.abs(others))
+    full, formula = pd.DataFrame({"y": y, "x": x, "k": treated}), f"I(1 * (y > {floor})) ~ k + x"
+    pooled = MICE(formula, Logit, hide(full, {"y": 0.4}, 1), rng=1).fit(None, 4)
+    complete = MICE(formula, Logit, [full, full]).fit()
+    assert ((pooled.params - complete.params).abs() < 2 * complete.bse).all()

@@ -7,11 +7,13 @@ from functools import cached_property
 import numpy as np
 
 from supermice.arrays import Bools, Floats
+from supermice.columns.numbers import is_date
 from supermice.engine.plan.grouping import Grouping
+from supermice.engine.plan.ratios import find_denominators, quotients
 from supermice.engine.plan.responses import LeftSide, left_side
 from supermice.engine.plan.scales import leading_scale, scale_in_formula
 from supermice.engine.record import Notice, Topic
-from supermice.engine.sampler.passive import ancestors
+from supermice.engine.sampler.passive import ancestors, sources_of
 from supermice.engine.sampler.state import State
 from supermice.engine.smcfcs.hazards import CumulativeHazards, Hazards
 from supermice.engine.spec.context import RandomSlope
@@ -31,6 +33,7 @@ from supermice.engine.spec.terms import (
     Weight,
 )
 from supermice.formula import Formula, Term, column_of, columns_in
+from supermice.formula.shifts import Shifted
 from supermice.methods.scales import IDENTITY, Scale
 from supermice.models import ModelSpec
 from supermice.multilevel.structure import Groups
@@ -106,6 +109,25 @@ class Analyses:
         return leading_scale(
             own if powers or not own or own.name != "power" else IDENTITY for own in used
         )
+
+    @cached_property
+    def denominators(self) -> dict[Hashable, Hashable]:
+        """The size of each amount that an analysis divides by it, or else a derived column does."""
+        table, derived = self.trial.table, self.settings.derived
+        lags = {n: own.columns[0] for n, own in derived.items() if isinstance(own, Shifted)}
+        codes = [code for spec in self.specs for code in spec.scale_codes]
+        codes += (own.code for name, own in derived.items() if name in self.variables)
+        others = quotients((own.code for own in derived.values()), table.in_use)
+        pairs = [*quotients(codes, table.in_use)]
+        pairs += (pair for pair in others if pair[0] not in self.variables)
+
+        def read(name: Hashable) -> Floats | None:
+            column = table.columns[name]
+            if column.kind != "numeric" or is_date(column):
+                return None
+            return np.where(table.learn, table.seen_values(name), np.nan)
+
+        return find_denominators(((a, lags.get(b, b)) for a, b in pairs), sources_of(derived), read)
 
     def main_effect(self, name: Hashable) -> MainEffect:
         """Give a column as a term, on the scale on which the formulas use it."""

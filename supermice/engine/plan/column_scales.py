@@ -81,11 +81,39 @@ class ColumnScales:
             except SettingError as error:
                 raise SettingError(f"Column {name!r}: {error}") from error
         scale = self.compatibility.analyses.scale_of(name, powers=name in self._scaled)
+        if (scale or IDENTITY).name in ("identity", "power") and self._is_in_a_ratio(name):
+            return ChosenScale(scale_for("log", self.table.observed(name)), "ratio")
         if scale == IDENTITY and self._varies_in_proportion(name):
             return ChosenScale(scale_for("log", self.table.observed(name)), "data")
         if scale == IDENTITY and (own := self._multiplied_scale(name)):
             return ChosenScale(own, "counts")
         return ChosenScale(scale, "analysis") if scale else None
+
+    def _is_in_a_ratio(self, name: Hashable) -> bool:
+        """Say whether a column is a size, or a positive amount. Their logarithms go together."""
+        sizes = self.compatibility.analyses.denominators
+        return name in {*sizes, *sizes.values()} and self.table.observed(name).min() > 0
+
+    def denominator(self, name: Hashable) -> Hashable | None:
+        """Give the column per unit of which the default method draws an amount, if there is one."""
+        compatibility, method = self.compatibility, self.methods.get(name)
+        size = compatibility.analyses.denominators.get(name)
+        if size is None or not isinstance(method, SuperLearner) or name not in self._numbers:
+            return None
+        levels, outcomes = compatibility.contexts.levels, compatibility.own_outcomes
+        if (
+            name in levels
+            and size not in levels
+            and levels[name].factor.differ(self.table.values[size]).any()
+        ):
+            return None
+        stated = self._stated_scale(name)
+        is_free = (
+            stated is None
+            or stated.source == "ratio"
+            or stated == ChosenScale(IDENTITY, "analysis")
+        )
+        return size if is_free and (name in outcomes or size not in outcomes) else None
 
     def _multiplied_scale(self, name: Hashable) -> Scale | None:
         """Give the scale of the outcome of a log-linear model, in groups or of the gamma family.
@@ -143,11 +171,30 @@ class ColumnScales:
         """Give a column's method, told of its scale."""
         method = self.methods[name]
         if self.is_drawn_on_scale(name):
-            method = get_method(method, scale=self.chosen[name].scale)
+            method = get_method(method, scale=self.of_draws(name))
         if not isinstance(method, SuperLearner):
             return method
         method = method.for_quantiles(only_quantiles(self.compatibility.analyses.of_outcome(name)))
-        return method.in_two_parts() if self._has_analyzed_amounts(name) else method
+        cut = 0.0 if self._has_analyzed_amounts(name) else self._analyzed_cut(name)
+        return method if cut is None else method.in_two_parts(cut)
+
+    def _analyzed_cut(self, name: Hashable) -> float | None:
+        """Give the last value below a cut, if the analyses take only an outcome's side of it.
+
+        What moves it across need not move its other values.
+        """
+        analyses, rows = self.compatibility.analyses, self.table.learned(name)
+        regressions, cuts = analyses.of_outcome(name), set[float | None]()
+        if name not in self.chosen or self.denominator(name) is not None:
+            return None
+        for regression in regressions:
+            if regression.is_cox or not analyses.has_left_side(regression):
+                return None
+            flags = analyses.left_side(regression).response["y"](analyses.trial.values.__getitem__)
+            values = self.table.values[name][rows]
+            sides = np.diff(flags[0, rows][order := np.argsort(values)]) != 0
+            cuts.add(values[order][sides.argmax()] if sides.sum() == 1 else None)
+        return cuts.pop() if len(cuts) == 1 else None
 
     def _has_analyzed_amounts(self, name: Hashable) -> bool:
         """Say whether an analysis takes an outcome only where it is not zero, as for spending.
@@ -188,4 +235,6 @@ class ColumnScales:
 
     def of_draws(self, name: Hashable) -> Scale:
         """Give the scale on which a column is drawn, by its method or around it."""
+        if self.denominator(name) is not None:
+            return IDENTITY
         return self.chosen[name].scale if self.is_drawn_on_scale(name) else self.outer(name)

@@ -143,6 +143,8 @@ def _predictor_matrix(
         tied = (n for rule in ruling.rule_set.by_column.get(name, ()) for n in rule.columns)
         for other in needs.keys() & ancestors([*tied], derived) - contexts.levels.keys():
             needs[other].add(name)
+    for name, size in analyses.denominators.items():
+        needs.get(name, set()).update(ancestors([size], derived))
     for name in methods:
         for other in _remainders(name, ruling, analyses):
             needs[other].add(name)
@@ -196,7 +198,7 @@ def _step(name: Hashable, matrix: PredictorMatrix, designs: Designs) -> Step:
         if [n for n in order if n in composition.parts][-1:] == [name]
     )
     changed = [name, *(n for composition in closing for n in composition.parts)]
-    derived = descendants(changed, settings.derived)
+    derived, size = descendants(changed, settings.derived), matrix.scales.denominator(name)
     return Step(
         name=name,
         rows=np.flatnonzero(table.missing[name]),
@@ -204,7 +206,7 @@ def _step(name: Hashable, matrix: PredictorMatrix, designs: Designs) -> Step:
         imputer=imputer,
         parts=_parts(name, method, matrix, designs, compatible=False),
         inputs=matrix.inputs(name),
-        other_columns=other_columns(method, imputer, matrix.names),
+        other_columns=[*other_columns(method, imputer, matrix.names), *[size] * (size is not None)],
         otherwise=otherwise_value(table, name, settings),
         skips=skips,
         derived={other: settings.derived[other] for other in derived if other in table.missing},
@@ -214,6 +216,7 @@ def _step(name: Hashable, matrix: PredictorMatrix, designs: Designs) -> Step:
         else None,
         unsettled=frozenset([*order[order.index(name) + 1 :], *settings.derived]),
         scale=matrix.scales.outer(name),
+        denominator=size,
     )
 
 

@@ -19,6 +19,7 @@ _SCALE_TOPICS = {
     "user": Topic.SCALE_OF_USER,
     "analysis": Topic.SCALE_OF_ANALYSIS,
     "counts": Topic.SCALE_OF_COUNTS,
+    "ratio": Topic.SCALE_OF_RATIO,
     "data": Topic.SCALE_OF_DATA,
 }
 
@@ -59,7 +60,9 @@ def _as_read(name: Hashable, matrix: PredictorMatrix) -> ColumnRecord:
     if name in settings.exclude:
         remarks.append(Notice(Topic.EXCLUDED))
     chosen, column = matrix.scales.chosen.get(name), table.columns[name]
-    if chosen and chosen.scale != IDENTITY:
+    if (size := matrix.scales.denominator(name)) is not None:
+        remarks.append(Notice(Topic.PER_UNIT, column=size))
+    elif chosen and chosen.scale != IDENTITY:
         remarks.append(Notice(_SCALE_TOPICS[chosen.source], scale=chosen.scale.name))
     conditions = dict.fromkeys(own.rule.condition for own in table.absences if own.column == name)
     remarks += [Notice(Topic.ABSENT, condition=condition) for condition in conditions]

@@ -28,7 +28,7 @@ class ChosenScale:
     """A column's scale, and what decided it."""
 
     scale: Scale
-    source: Literal["user", "analysis", "counts", "data"]
+    source: Literal["user", "analysis", "counts", "ratio", "data"]
 
 
 def scale_in_formula(

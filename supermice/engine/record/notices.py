@@ -35,6 +35,8 @@ class Topic(Enum):
     SCALE_OF_USER = "on the {scale} scale, as asked"
     SCALE_OF_ANALYSIS = "on the {scale} scale, as in the analysis"
     SCALE_OF_COUNTS = "on the {scale} scale, as the analysis's terms multiply it"
+    SCALE_OF_RATIO = "on the {scale} scale, as a part of a ratio"
+    PER_UNIT = "drawn per unit of {column}, as in their ratio"
     SCALE_OF_DATA = "on the {scale} scale, which fits its values"
     ONE_VALUE = "every observed value is the same, and fills the missing cells"
     TOO_FEW = "too few observed values ({count}) for {asked}, so {used}"
@@ -121,6 +123,9 @@ class Topic(Enum):
     )
     OMITTED_FACTORS = (
         "{column} was imputed with {columns} as numbers, not as levels, so estimates may be biased."
+    )
+    OMITTED_DENOMINATOR = (
+        "{column} was not imputed per unit of {columns}, and its imputed ratios vary too much."
     )
     OMITTED_WEIGHTS = (
         "{column} was imputed without the weights {columns}, so weighted estimates may be biased."

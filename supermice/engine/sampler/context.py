@@ -206,7 +206,9 @@ class MixedModelDraw:
         return (
             1.0 * (np.array(classes)[:, None] == values)
             if classes
-            else self._context.scale(values)[None]
+            else self._context.scale(
+                values / self._state.denominators(self._context.denominator, rows)
+            )[None]
         )
 
     def _refresh(self, covariance: Covariance | Dynamics) -> None:

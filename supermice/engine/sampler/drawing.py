@@ -12,6 +12,7 @@ from numpy.random import Generator
 
 from supermice.arrays import Bools, Floats, Ints
 from supermice.columns import Column, Labels, Numbers
+from supermice.columns.lattice import lattice_step, round_to_lattice
 from supermice.engine.sampler.constraints import (
     allowed,
     draw_in_tail,
@@ -189,11 +190,28 @@ class Sampler:
             # The tilt needs the model's own moments. Draws beyond the bounds are then rejected.
             inputs |= {"low": np.full(len(rows), -np.inf), "high": np.full(len(rows), np.inf)}
         values = self._draw(X, rng, size, inputs)
+        if self.step.denominator is not None:
+            values = self._in_steps(
+                values * self.state.denominators(self.step.denominator, rows)[:, None], rng
+            )
         if delta is None:
             return column.snap(values)
         # A delta moves the draws that keep the bounds. The others stay, and are rejected.
         moved = within_bounds(self.state, self.step, rows, values)
         return np.where(moved, shifted(column, values, delta, rng), column.snap(values))
+
+    @cached_property
+    def _lattice(self) -> tuple[Floats, float]:
+        known = np.unique((self.state.table.training or self.state.table).observed(self.step.name))
+        return known, lattice_step(known)
+
+    def _in_steps(self, amounts: Floats, rng: Generator) -> Floats:
+        """Round to the observed amounts' steps, up or down at random, which keeps the mean."""
+        known, step = self._lattice
+        if not step:
+            return amounts
+        amounts = amounts + step * (rng.random(amounts.shape) - 0.5)
+        return round_to_lattice(amounts, known, step, step if known[0] > 0 else -np.inf, np.inf)
 
     def _shifted_weights(self, rows: Ints, rng: Generator) -> Floats:
         assert isinstance(self.column, Labels)
@@ -228,7 +246,7 @@ class Sampler:
             return np.vstack([self._shares(*row) for row in each_row_alone(X, inputs)])
         mean = getattr(type(fit), "expected", Fit.expected)(fit, X, **inputs)
         if classes is None:
-            return np.asarray(mean)[:, None]
+            return (mean * self.state.denominators(self.step.denominator, rows))[:, None]
         return self._by_level(np.column_stack([1 - mean, mean]))
 
     def _draw(self, X: Floats, rng: Generator, size: int, inputs: dict[str, Floats]) -> Floats:

@@ -203,7 +203,8 @@ def _arguments(
         others = others[table.learn[others] & ~np.isin(others, training)]
         order = np.argsort(training := np.append(training, others), kind="stable")
         training, y = training[order], np.append(y, np.full(len(others), np.nan))[order]
-    y, classes = _recode(table.columns[step.name], step.scale(y))
+    y = step.scale(y / state.denominators(step.denominator, training))
+    y, classes = _recode(table.columns[step.name], y)
     X = designs[part.predictors].matrix(training)
     return y, X, keywords(state, designs, step, method, training), classes
 

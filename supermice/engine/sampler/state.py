@@ -109,6 +109,12 @@ class State:
             return values
         return np.where(self.table.missing[name], np.clip(values, *self.table.reach[name]), values)
 
+    def denominators(self, name: Hashable | None, rows: Ints) -> Floats:
+        """Give the size per unit of which an amount is drawn, or ones if it has none."""
+        if name is None:
+            return np.ones(len(rows))
+        return np.maximum(np.abs(self.values[name][rows]), 1e-300)
+
     def resampled(self, rows: Ints) -> Ints:
         """Repeat some rows as often as the resample has them, unless it has hardly any."""
         if self.counts is None or np.count_nonzero(self.counts[rows]) < 3:

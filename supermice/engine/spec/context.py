@@ -53,6 +53,8 @@ class Context:
         The column's own, if they take the place of the serial process.
     has_spread : bool
         Whether the standard deviation is given too, or a constant in its place.
+    denominator : hashable, optional
+        The column per unit of which it models an amount.
     """
 
     name: Hashable
@@ -66,6 +68,7 @@ class Context:
     decays: tuple[float, ...] = ()
     own_lags: tuple[int, ...] = ()
     has_spread: bool = True
+    denominator: Hashable | None = None
 
     @property
     def widths(self) -> tuple[int, int]:

@@ -132,6 +132,8 @@ class Step:
         follow this draw, and so do not limit it.
     scale : Scale
         That on which a method with no scale of its own is fitted.
+    denominator : hashable, optional
+        The column per unit of which it is fitted and drawn.
     """
 
     name: Hashable
@@ -148,6 +150,7 @@ class Step:
     rules: RuleSet | None = None
     unsettled: frozenset[Hashable] = frozenset()
     scale: Scale = IDENTITY
+    denominator: Hashable | None = None
 
     @property
     def main(self) -> Part:

@@ -1,0 +1,94 @@
+"""Ratios to a size that differs widely, against the complete data's fit."""
+
+import numpy as np
+import pandas as pd
+import pytest
+import statsmodels.formula.api as smf
+from statsmodels.api import OLS
+
+from supermice import MICE, MICEData, MICEImputer
+from supermice.engine.plan.ratios import quotients
+from supermice.exceptions import SettingError
+from tests.engine.frames import hide
+
+N = 1200
+
+
+@pytest.fixture
+def firms(rng):
+    x, sizes, errors = rng.normal(size=(3, N))
+    assets = np.exp(8 + 1.5 * sizes)
+    return pd.DataFrame({"profit": assets * (1 + x + errors) / 25, "assets": assets, "x": x})
+
+
+def assert_agrees(formula, full, frame, **options):
+    pooled = MICE(formula, OLS, MICEData(frame, rng=1, **options)).fit(None, 5)
+    complete = smf.ols(formula, full).fit()
+    assert ((pooled.params - complete.params).abs() < 2.5 * complete.bse).all()
+    assert (pooled.bse < 2 * complete.bse).all()
+    return pooled
+
+
+@pytest.mark.parametrize("name", ["profit", "assets"])
+@pytest.mark.parametrize("formula", ["I(profit / assets) ~ x", "x ~ I(100 * profit / assets)"])
+def test_a_signed_ratio_keeps_its_slope(firms, formula, name):
+    assert_agrees(formula, firms, hide(firms, {name: 0.3}))
+
+
+@pytest.mark.parametrize("name", ["later", "assets"])
+def test_growth_keeps_its_slope(firms, name):
+    full = firms.assign(later=firms.pop("profit") + firms["assets"])
+    assert_agrees("I((later - assets) / assets) ~ x", full, hide(full, {name: 0.3}))
+
+
+def test_a_ratio_that_is_a_column_needs_no_analysis(firms):
+    full = firms.eval("roa = profit / assets")
+    frame = hide(firms, {"profit": 0.3}).eval("roa = profit / assets")
+    sets = MICEData(frame, rng=1).generate(3)
+    for each in sets:
+        assert each["roa"].std() == pytest.approx(full["roa"].std(), rel=0.07)
+
+
+def test_a_panel_s_effects_are_those_of_the_ratio(firms, rng):
+    firm = np.arange(N) // 6
+    effects = firms["assets"] * rng.normal(size=200)[firm] / 9
+    full = firms.assign(firm=firm, profit=firms["profit"] + effects)
+    assert_agrees("I(profit / assets) ~ x", full, hide(full, {"profit": 0.3}), groups="firm")
+
+
+def test_rare_counts_stay_whole_and_keep_their_mean_rate(rng):
+    people = np.exp(8 + 1.3 * rng.normal(size=4000)).round()
+    full = pd.DataFrame({"deaths": rng.poisson(people / 4000), "people": people})
+    pooled = assert_agrees("I(deaths / people) ~ 1", full, hide(full, {"deaths": 0.3}, 1))
+    drawn = pooled.imputations.imputed("deaths").to_numpy()
+    assert (drawn >= 0).all()
+    assert (drawn == drawn.round()).all()
+
+
+def test_new_rows_get_an_amount_in_proportion_to_their_size(firms):
+    frame = hide(firms, {"profit": 0.3}).eval("roa = profit / assets")
+    new = pd.DataFrame({"profit": np.nan, "assets": [100.0, 1e5], "x": 1.0, "roa": np.nan})
+    filled = MICEImputer(n_imputations=3, random_state=0).fit(frame).transform(new)
+    np.testing.assert_allclose(pd.DataFrame(filled).iloc[:, 0] / new["assets"], 0.08, atol=0.012)
+
+
+def test_sets_that_did_not_know_the_ratio_are_refused_or_made_again(firms):
+    frame, formula = hide(firms, {"profit": 0.3}), "I(profit / assets) ~ x"
+    with pytest.raises(SettingError, match="profit without the denominator assets"):
+        MICE(formula, OLS, MICEData(frame, rng=1).generate(2)).fit()
+    pooled = MICE(lambda own: smf.ols(formula, own).fit(), data=frame, rng=1).fit(None, 4)
+    assert (pooled.bse < 2 * smf.ols(formula, firms).fit().bse).all()
+
+
+@pytest.mark.parametrize(
+    ("code", "pairs"),
+    [
+        ("I(1000 * a / c)", [("a", "c")]),
+        ("I((a - b) / c ** 2)", [("a", "c"), ("b", "c")]),
+        ("I(a / 12)", []),
+        ("I(a / (b + c))", []),
+        ("np.log(a / c)", []),
+    ],
+)
+def test_the_sides_of_a_fraction_are_read(code, pairs):
+    assert [*quotients([code], "abc")] == pairs
