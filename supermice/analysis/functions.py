@@ -163,8 +163,8 @@ class InnerModel:
         """The columns that reach the fit with values that they have in the data."""
         frame, rows = self._frame, self._first_rows
         if rows is None:
-            return list(frame)
-        shared = (name for name in frame if name in rows)
+            return [name for name in frame if _are_hashable(frame[name])]
+        shared = (n for n in frame if n in rows and _are_hashable(frame[n], rows[n]))
         kept = [name for name in shared if set(rows[name].dropna()) <= set(frame[name])]
         new, old = ({name: own[name].value_counts() for name in kept} for own in (rows, frame))
         # A recode, as of a count to a flag, makes a value far commoner. So do rows that are
@@ -213,6 +213,10 @@ class InnerModel:
         return None
 
 
+def _are_hashable(*columns: pd.Series) -> bool:
+    return all(own.dtype != object or own.map(pd.api.types.is_hashable).all() for own in columns)
+
+
 def _rows_of(fit: Any) -> Any:
     """Give the frame to which a formula was fitted, or None if the fit does not keep it."""
     is_kept = hasattr(getattr(model_of(fit), "data", None), "frame")
@@ -226,8 +230,10 @@ def _source(key: str, values: Floats, rows: pd.DataFrame) -> dict[str, Hashable]
     """
     for name, column in rows.select_dtypes("number").items():
         own = column.to_numpy(dtype=float, na_value=np.nan)
-        multiple = values.sum() / (own.sum() or 1) if key == "weights" else 1
-        if np.ptp(values - multiple * own) < 1e-6:
+        if key == "weights":
+            if own.sum() > 0 and np.allclose(values / values.mean(), own / own.mean()):
+                return {key: name}
+        elif np.ptp(values - own) < 1e-6:
             return {key: name}
         if key == "offset" and own.min() > 0 and np.ptp(values - np.log(own)) < 1e-6:
             return {"exposure": name}

@@ -80,6 +80,30 @@ def test_sets_that_did_not_know_the_ratio_are_refused_or_made_again(firms):
     assert (pooled.bse < 2 * smf.ols(formula, firms).fit().bse).all()
 
 
+def test_an_amount_keeps_its_cap(firms):
+    full = firms.assign(benefit=(firms["assets"] * np.exp(firms["x"] / 4)).clip(upper=10_000))
+    frame = hide(full[["benefit", "assets", "x"]], {"benefit": 0.3})
+    sets = MICEData(frame, rng=1).generate(2, analyses=["I(benefit / assets) ~ x"])
+    drawn, true = sets.imputed("benefit"), full["benefit"][frame["benefit"].isna()]
+    assert drawn.max(axis=None) == 10_000
+    assert (drawn == 10_000).mean(axis=None) == pytest.approx((true == 10_000).mean(), abs=0.03)
+
+
+def test_a_ratio_that_the_analysis_does_not_read_leaves_it_its_scale(firms):
+    frame = hide(firms, {"assets": 0.3}).eval("roa = profit / assets")
+    sets = MICEData(frame, rng=1)
+    assert sets.generate(1, 1, analyses=["x ~ assets"]).record.columns["assets"].scale == "identity"
+
+
+def test_a_size_that_is_imputed_as_zero_leaves_the_amounts_finite(firms):
+    full = firms.assign(staff=np.ceil(firms.pop("assets") / 3000))
+    data = MICEData(hide(full, {"staff": 0.3, "profit": 0.3}), rng=1)
+    data.set_imputer("staff", method="poisson")
+    sets = data.generate(2, 2, analyses=["I(profit / (staff + 1)) ~ x"])
+    assert (sets.imputed("staff") == 0).any(axis=None)
+    assert sets.imputed("profit").abs().max(axis=None) < 100 * full["profit"].max()
+
+
 @pytest.mark.parametrize(
     ("code", "pairs"),
     [

@@ -270,6 +270,18 @@ def test_a_function_s_clusters_and_weights_are_found_in_any_order_of_its_rows(rn
     assert (asked.weights, asked.groups) == (("size",), ("state",))
 
 
+def test_a_function_may_compute_tiny_weights_beside_a_column_of_lists(rng):
+    frame = hide(grouped(rng, 4), {"y": 0.3}).assign(
+        tags=[[1]] * 1000, size=rng.gamma(9, size=1000)
+    )
+    sets = MICEData(frame, method="norm", rng=1, passthrough=["tags"], exclude=["x"]).generate(2, 1)
+    tiny, plain = (
+        MICE(lambda own, k=k: smf.wls("y ~ 1", own, weights=k / own["size"]).fit(), data=sets).fit()
+        for k in (1e-9, 1)
+    )
+    assert tiny.params.to_numpy() == pytest.approx(plain.params.to_numpy())
+
+
 def test_by_on_another_column_does_not_vouch_for_a_later_interaction(rng):
     x, w, errors = rng.normal(size=(3, 800))
     g = np.arange(800) % 2

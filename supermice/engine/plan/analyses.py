@@ -119,7 +119,7 @@ class Analyses:
         codes += (own.code for name, own in derived.items() if name in self.variables)
         others = quotients((own.code for own in derived.values()), table.in_use)
         pairs = [*quotients(codes, table.in_use)]
-        pairs += (pair for pair in others if pair[0] not in self.variables)
+        pairs += (pair for pair in others if self.variables.isdisjoint(pair))
 
         def read(name: Hashable) -> Floats | None:
             column = table.columns[name]

@@ -26,6 +26,7 @@ from supermice.methods.registry import get_method
 from supermice.methods.scale_choice import varies_in_proportion
 from supermice.methods.scales import IDENTITY, Scale, scale_for
 from supermice.methods.superlearner import SuperLearner
+from supermice.methods.support import Support
 from supermice.numerics.glm import estimate_alpha
 
 
@@ -99,6 +100,10 @@ class ColumnScales:
         compatibility, method = self.compatibility, self.methods.get(name)
         size = compatibility.analyses.denominators.get(name)
         if size is None or not isinstance(method, SuperLearner) or name not in self._numbers:
+            return None
+        support, imputer = Support.of(self.table.observed(name)), self.settings.imputer(size)
+        # A ratio's draws would miss a cap or a floor, and a size that is set by hand may be zero.
+        if (support.atoms * support.values)[[0, -1]].any() or imputer.where or imputer.post:
             return None
         levels, outcomes = compatibility.contexts.levels, compatibility.own_outcomes
         if (

@@ -1,4 +1,6 @@
-"""What the data show of an analysis whose formula alone would allow ordinary draws."""
+"""What the data add to an analysis's formula, in the choice of compatible or ordinary draws."""
+
+from collections.abc import Hashable
 
 import numpy as np
 
@@ -19,6 +21,9 @@ _SEPARATED = 0.55
 #: Where the log variance falls by this much with a standard deviation of the log weight, they move
 #: a slope by about one standard error in 4,000 rows.
 _PRECISIONS = 0.7
+#: With fewer, compatible draws sort rows into strata by their noise. At 25 or fewer, that raised a
+#: slope by 0.4 standard errors in simulations.
+_EVENTS_A_STRATUM = 50
 
 
 def sampled_design(analyses: Analyses, stage: list[Regression]) -> Floats:
@@ -63,3 +68,27 @@ def _fall_of_variance(y: Floats, log_weight: Floats, terms: Floats) -> float:
         return 0.0
     residuals = residuals_of(y, np.vstack([np.ones(len(y)), terms]).T)[0]
     return -draw_weight_power(residuals, {"log_weight": log_weight}, None) * log_weight.std()
+
+
+def outcome_sizes(analyses: Analyses, regression: Regression) -> list[Hashable]:
+    """List the sizes by which an outcome is divided, if draws of their logarithms will not do.
+
+    Those cannot follow an amount that may be zero or negative, or keep a term in the size.
+    """
+    sources, table = analyses.ancestors(regression.outcome_columns), analyses.trial.table
+    return [
+        size
+        for name, size in analyses.denominators.items()
+        if {name, size} <= sources
+        and (table.observed(name).min() <= 0 or size in regression.covariates)
+    ]
+
+
+def small_strata(analyses: Analyses, regression: Regression) -> set[Hashable]:
+    """Give the columns of a Cox model's strata, if their baselines rest on few events."""
+    trial, spec = analyses.trial, regression.spec
+    if not (regression.is_cox and spec.strata):
+        return set()
+    events = spec.is_event(trial.evaluate(spec.status)) if spec.status else trial.table.learn
+    are_small = events.sum() < _EVENTS_A_STRATUM * trial.evaluate(spec.strata).nunique()
+    return {*spec.strata.columns} - {*regression.covariates} if are_small else set()

@@ -10,7 +10,12 @@ from supermice.arrays import Bools
 from supermice.columns.lattice import count_unit
 from supermice.engine.plan.analyses import Analyses
 from supermice.engine.plan.contexts import Contexts
-from supermice.engine.plan.evidence import pins_unevenly, sampled_design
+from supermice.engine.plan.evidence import (
+    outcome_sizes,
+    pins_unevenly,
+    sampled_design,
+    small_strata,
+)
 from supermice.engine.plan.grouping import Grouping
 from supermice.engine.plan.proxies import HandMadeLag, hand_made_lags, proxies
 from supermice.engine.record import Notice, Topic
@@ -81,17 +86,8 @@ class JointModel:
     def _role_columns(self, regression: Regression) -> list[Hashable]:
         """List the incomplete columns that a likelihood reads outside its terms and outcome."""
         own = regression.given_roles(sources_of(self.analyses.settings.derived))
-        return [n for n in (*own, *self._divisors(regression)) if n in self._table.missing]
-
-    def _divisors(self, regression: Regression) -> list[Hashable]:
-        """List the sizes by which an outcome divides an amount that may be zero or negative.
-
-        The amount's logarithm cannot tell such a size, and the ratio's likelihood can.
-        """
-        analyses, table = self.analyses, self._table
-        amounts = analyses.ancestors(regression.outcome_columns)
-        pairs = ((name, size) for name, size in analyses.denominators.items() if size in amounts)
-        return [size for name, size in pairs if name in amounts and table.observed(name).min() <= 0]
+        own += outcome_sizes(self.analyses, regression)
+        return [name for name in own if name in self._table.missing]
 
     def _read_by(self, stage: list[Regression]) -> tuple[Hashable, ...]:
         """Give the columns on which a stage's likelihoods are conditional."""
@@ -118,8 +114,9 @@ class JointModel:
         numbers = [name for name in everything if self._table.columns[name].kind == "numeric"]
         groups = self.contexts.shared.names if self.contexts.shared else ()
         names += regression.beyond_terms(numbers, sources_of(derived), groups)
-        names += self._divisors(regression)
-        names += numbers if numbers and pins_unevenly(self.analyses, regression) else []
+        names += outcome_sizes(self.analyses, regression)
+        small = small_strata(self.analyses, regression) if names else ()
+        names = [name for name in names if name not in small]
         return [name for name in self._incomplete(tuple(names)) if name in everything]
 
     @cached_property

@@ -176,9 +176,9 @@ def _model(
     is_binary = _is_binary(response, trial)
     match likelihood:
         case models.ProportionalHazards():
-            return Hazards(
-                common_causes(response["cause"](trial.values.__getitem__)[0, trial.table.learn])
-            )
+            causes = response["cause"](trial.values.__getitem__)[0, trial.table.learn]
+            strata = response["strata"].columns if "strata" in response else ()
+            return Hazards(common_causes(causes), bool(trial.table.lacks_any(strata).any()))
         case models.Multinomial() if is_binary and _are_matched(response, trial):
             return MatchedSets()
         case models.Generalized(inflated=True) if not is_binary:

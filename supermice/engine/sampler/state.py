@@ -113,7 +113,7 @@ class State:
         """Give the size per unit of which an amount is drawn, or ones if it has none."""
         if name is None:
             return np.ones(len(rows))
-        return np.maximum(np.abs(self.values[name][rows]), 1e-300)
+        return np.maximum(self.values[name][rows], self.table.observed(name).min())
 
     def resampled(self, rows: Ints) -> Ints:
         """Repeat some rows as often as the resample has them, unless it has hardly any."""

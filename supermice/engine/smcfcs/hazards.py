@@ -2,10 +2,8 @@
 
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass
-from functools import partial
 
 import numpy as np
-import pandas as pd
 from numpy.random import Generator
 from scipy.special import exprel
 
@@ -17,6 +15,7 @@ from supermice.engine.smcfcs.outcome_model import (
     OutcomeModel,
     draw_parameters,
 )
+from supermice.engine.smcfcs.strata import PiecewiseBaseline
 from supermice.engine.spec.terms import ALL, DesignTerm, Values
 from supermice.numerics.cox import FollowUp, RiskSets, fit_cox
 
@@ -53,24 +52,6 @@ def _baseline(
     return hazard
 
 
-def _log_rate(
-    hazard: Baseline, learned: FollowUp, events: Bools, risk: Floats, at: FollowUp
-) -> Floats:
-    """Give the log of the hazard over the window of time in which each row leaves.
-
-    A stratum has steps only at its own events, so those could not weigh a row that may be in
-    another. The windows share the events evenly, and each stratum gets half an event more in each.
-    """
-    times = learned.time[events]
-    shares = np.linspace(0, 1, int(np.cbrt(len(times))) + 2)[1:-1]
-    edges = np.r_[-np.inf, np.unique(np.quantile(times, shares, method="lower")), np.inf]
-    window = np.searchsorted(edges, at.time).clip(1, len(edges) - 1)
-    own = hazard(FollowUp(edges[window], np.nextafter(edges[window - 1], np.inf), at.strata))
-    totals = pd.Series(risk).groupby(learned.strata).sum()
-    total = totals.reindex(np.ravel(at.strata), fill_value=risk.sum()).to_numpy()
-    return np.log(own + 0.5 / total.reshape(own.shape))
-
-
 def common_causes(cause: Floats) -> tuple[float, ...]:
     """List the analyzed event, and then the other causes that are common enough for a hazard."""
     codes, counts = np.unique(cause, return_counts=True)
@@ -88,9 +69,12 @@ class Hazards(OutcomeModel):
     ``exp(eta_k)`` for its own cause (Bartlett and Taylor 2016). Censoring counts as a cause,
     since an analysis of one cause codes the competing ones as censored. Tied events lie anywhere in
     an interval, and have the chance ``1 - exp(-h exp(eta))`` of its step h.
+
+    If the `strata_move` with the imputations, the baselines are piecewise constant instead.
     """
 
     causes: tuple[float, ...]
+    strata_move: bool = False
 
     def _as_times(self, response: OutcomeArrays) -> OutcomeArrays:
         return response
@@ -111,7 +95,7 @@ class Hazards(OutcomeModel):
         response = self._as_times(response)
         X = D[:, 1:]  # The baseline absorbs the intercept.
         curves = [curve - 1 for curve in design_prior.curves]
-        modes, slopes, baselines = [], [], []
+        modes, slopes, baselines, smooth = [], [], [], {}
         for k, cause in enumerate(self.causes):
             follow_up = self._at_risk(response, k)
             sets = RiskSets(follow_up, response["cause"] == cause)
@@ -138,22 +122,21 @@ class Hazards(OutcomeModel):
             counts = rng.standard_gamma(np.bincount(sets.event_times, events))
             shared = sets.counts > 1
             tied = _baseline(sets, follow_up, risk, counts * shared) if shared.any() else None
-            hazard = _baseline(sets, follow_up, risk, counts)
-            baselines.append(
-                (hazard, tied, partial(_log_rate, hazard, follow_up, sets.events, risk))
-            )
+            baselines.append((_baseline(sets, follow_up, risk, counts), tied))
+            if self.strata_move and sets.events.any():
+                smooth[k] = PiecewiseBaseline(follow_up, sets.events, risk, rng)
 
         def log(response: OutcomeArrays, eta: Floats) -> Floats:
             follow_up = _follow_up(response := self._as_times(response))
             total = np.where(follow_up.entry > follow_up.time, -np.inf, np.zeros(eta.shape[1:]))
-            for k, (cause, baseline) in enumerate(zip(self.causes, baselines, strict=True)):
-                hazard, tied, log_rate = baseline
+            for k, (cause, (hazard, tied)) in enumerate(zip(self.causes, baselines, strict=True)):
                 own = eta[k] + (response.get("offset", 0.0) if cause == EVENT else 0.0)
                 at, risk = self._at_risk(response, k), np.exp(own)
                 is_own = response["cause"] == cause
+                if k in smooth:
+                    total += smooth[k].log_likelihood(at, is_own, own)
+                    continue
                 total += is_own * own - hazard(at) * risk
-                if np.ptp(at.strata, axis=-1).any() and is_own.any():
-                    total += is_own * log_rate(at)
                 if tied and (steps := is_own * tied(at._replace(entry=at.time))).any():
                     total += steps * risk + np.log(exprel(-steps * risk))
             return total
