@@ -1,6 +1,7 @@
 """What can be learned of an analysis that is a function, by calling it again."""
 
-from collections.abc import Callable, Collection, Hashable, Iterable
+import re
+from collections.abc import Callable, Collection, Hashable, Iterable, Mapping
 from contextlib import suppress
 from dataclasses import dataclass
 from functools import cached_property, partial
@@ -9,12 +10,13 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
+from supermice.analysis.made import expressions_of, written_in
 from supermice.analysis.resamples import Resamples
 from supermice.analysis.sets import Sets
 from supermice.arrays import Bools, Floats
 from supermice.engine.spec.shapes import curved_terms
 from supermice.exceptions import PoolingError, SettingError, SupermiceError, quietly
-from supermice.formula import get_column, variables
+from supermice.formula import columns_in, get_column, variables
 from supermice.imputations import Imputations
 from supermice.imputations.gaps import matched_rows
 from supermice.models import Adapter, FitSummary, ModelSpec, specify, summarize
@@ -72,36 +74,38 @@ class InnerModel:
     def unsuited(self) -> ModelSpec | None:
         """Give its terms in the data's own columns, if the sets would bias them."""
         source, roles = self.sets.source, self._roles()
-        whole = self._read(self._frame, self._frame.columns)
+        made = {} if self._was_told else self._made
+        whole = self._read(self._frame, self._frame.columns, made)
         if whole is None or not (roles or _curves(whole, self._frame) or _biases(source, whole)):
             return None
-        read = partial(self._read, self._frame, self._unchanged, subset=self._subset())
+        names = [*self._unchanged, *columns_in(made.values(), list(self._frame))]
+        read = partial(self._read, self._frame, dict.fromkeys(names), made, subset=self._subset())
         own = read(**roles) or read()
         return own if own and _biases(source, own) else None
 
     def vet(self, impute_for: Callable[[ModelSpec], Imputations]) -> None:
         """Have the sets made again if they do not suit it, and refuse what no sets could."""
         source = self.sets.source
-        was_told = bool(source.record.analyses)
         if unsuited := self.unsuited():
             source = impute_for(unsuited)
-        # Sets that were made for an analysis may be for this one, in other words.
-        if not was_told:
+        if not self._was_told:
             self.check_made(source)
 
     def check_made(self, sets: Imputations) -> None:
-        """Refuse curves and products of columns that it makes, which cannot be imputed for."""
+        """Refuse what the sets lack of columns that it makes, if those cannot be imputed for."""
         whole = self._read(self._frame, self._frame.columns)
         if whole and len(whole.terms) == len(self._terms) and not _curves(whole, self._frame):
             return
         rows = self._first_rows
-        own = None if rows is None else self._read(rows, rows.columns)
-        if rows is None or own is None or (kept := set(self._unchanged)).issuperset(own.columns):
+        groups = {key: own for key, own in self._roles().items() if key == "groups"}
+        own = None if rows is None else self._read(rows, rows.columns, **groups)
+        kept = {*self._unchanged, *self._made}
+        if rows is None or own is None or kept.issuperset(own.columns):
             return
         if kept.issuperset(own.outcome.columns):  # `unsuited` has judged the other curves.
             curved = _curves(own, rows)
             terms = [t.name for t in own.terms if t.name not in curved or {*t.columns} - kept]
-            own = self._specify(terms, rows) or own
+            own = self._specify(self.summary.response, terms, rows, **groups) or own
         try:
             made = sets[:2].transform(lambda frame: _rows_of(self._fit(frame)))
         except SupermiceError:  # The function's frames need not be alike.
@@ -110,10 +114,15 @@ class InnerModel:
             made_names = [name for name in own.columns if name not in kept]
             raise SettingError(
                 f"The function fits columns of its own making, {made_names}. The imputations do "
-                "not know their interactions or curves, and would bias them. Write the formula in "
-                "the data's own columns, as in I(age ** 2) or I(bmi > 30):sex. To analyse the sets "
-                "as they are, give compatible=False."
+                "not know their interactions, curves or groups, and would bias them. Write the "
+                "formula in the data's own columns, as in I(age ** 2) or I(bmi > 30):sex. To "
+                "analyse the sets as they are, give compatible=False."
             )
+
+    @property
+    def _was_told(self) -> bool:
+        """Whether the sets were made for an analysis, which may be this one in other words."""
+        return bool(self.sets.source.record.analyses)
 
     @cached_property
     def _frame(self) -> pd.DataFrame:
@@ -189,18 +198,45 @@ class InnerModel:
             return None
         return np.isin(np.arange(len(last)), first)
 
+    @cached_property
+    def _made(self) -> dict[str, str]:
+        """The expression of each column of the formula that the function makes, where it shows."""
+        frame, rows, places = self._frame, self._first_rows, None
+        words = {*re.findall(r"\w+", " ".join([self.summary.response, *self._terms]))}
+        if rows is None:  # Its rows may be the frame's, in their order.
+            rows = self._adapter.kept_columns(self._first_fit)
+            names = [name for name in rows if name in words and name not in frame]
+            places = np.arange(len(frame)) if len(rows) == len(frame) else None
+        elif names := [name for name in rows if name in words and name not in self._unchanged]:
+            hashable = [name for name in frame if _are_hashable(frame[name])]
+            places = matched_rows(
+                frame[hashable], rows[rows.columns.intersection(hashable)], ties=True
+            )
+        if not names or places is None:
+            return {}
+        return expressions_of(rows[names], frame.iloc[places])
+
     def _read(
-        self, frame: pd.DataFrame, names: Iterable[Hashable], **init: Any
+        self,
+        frame: pd.DataFrame,
+        names: Iterable[Hashable],
+        made: Mapping[str, str] | None = None,
+        **init: Any,
     ) -> ModelSpec | None:
         """Describe the terms that can be computed from some columns, if the outcome can."""
+        response, *terms = (
+            written_in(own, made or {}) for own in (self.summary.response, *self._terms)
+        )
 
         def read(terms: list[str]) -> ModelSpec | None:
-            return self._specify(terms, frame[list(names)], **init)
+            return self._specify(response, terms, frame[list(names)], **init)
 
-        return read(self._terms) or read([term for term in self._terms if read([term])])
+        return read(terms) or read([term for term in terms if read([term])])
 
-    def _specify(self, terms: list[str], frame: pd.DataFrame, **init: Any) -> ModelSpec | None:
-        formula = f"{self.summary.response} ~ {' + '.join(terms) or 1}"
+    def _specify(
+        self, response: str, terms: list[str], frame: pd.DataFrame, **init: Any
+    ) -> ModelSpec | None:
+        formula = f"{response} ~ {' + '.join(terms) or 1}"
         init |= {key: value for key, value in self._arguments.items() if key not in PER_ROW}
         rows = frame if init.get("subset") is None else frame[init["subset"]]
         with suppress(SupermiceError), np.errstate(all="ignore"):
@@ -218,9 +254,7 @@ def _are_hashable(*columns: pd.Series) -> bool:
 
 
 def _rows_of(fit: Any) -> Any:
-    """Give the frame to which a formula was fitted, or None if the fit does not keep it."""
-    is_kept = hasattr(getattr(model_of(fit), "data", None), "frame")
-    return adapter_of(fit).rows(fit.model) if is_kept else None
+    return adapter_of(fit).kept_rows(fit)
 
 
 def _source(key: str, values: Floats, rows: pd.DataFrame) -> dict[str, Hashable]:

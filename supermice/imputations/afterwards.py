@@ -30,7 +30,8 @@ def later_terms(omissions: Omissions) -> Iterator[OmittedTerm]:
     """
     later, records = {*later_columns(omissions)}, omissions.record.columns
     for each in omissions.terms() if later else ():
-        by = _shared_by(omissions, later & {*each.covariates})
+        own = [{*records[n].by} for n in omissions.drawn_behind(later & {*each.covariates})]
+        by = set.intersection(*own) if own else set()
         columns = {*omissions.varying_within(by, each.term.columns)}
         is_slope = len(columns) == 1 < len(each.term.columns)
         if later & {*each.covariates} and not (each.approximated or is_slope):
@@ -38,15 +39,6 @@ def later_terms(omissions: Omissions) -> Iterator[OmittedTerm]:
             modeled = omissions.modeled_columns()
             if not any(own >= others and len(own) >= len(columns) for own in modeled):
                 yield each
-
-
-def _shared_by(omissions: Omissions, later: set[Hashable]) -> set[Hashable]:
-    """Give the ``by=`` of all the drawn columns whose gaps some later ones have too."""
-    frame, records = omissions.frame, omissions.record.columns
-    gaps = frame[[*later]].isna().any(axis=1)
-    drawn = (n for n in omissions.imputed(records) if n in frame and n not in later)
-    own = [{*records[name].by} for name in drawn if gaps[frame[name].isna()].all()]
-    return set.intersection(*own) if own else set()
 
 
 def later_products(

@@ -16,6 +16,7 @@ from scipy.linalg import orth
 
 from supermice.arrays import Bools, Floats, Ints, commonest
 from supermice.columns import Labels, read_column
+from supermice.engine.plan.grouping import MANY_LEVELS
 from supermice.engine.record import Record, Topic
 from supermice.formula import get_column
 from supermice.formula.subsets import membership
@@ -24,7 +25,7 @@ from supermice.imputations.store import Store
 from supermice.models import ModelSpec, Multinomial, Response
 from supermice.numerics.cox import FollowUp, RiskSets
 from supermice.numerics.regression import residuals_of
-from supermice.numerics.summaries import correlations, standardized
+from supermice.numerics.summaries import correlations, normal_scores, standardized
 
 #: A bias of this many standard errors takes a 95% interval's coverage to 92%.
 MATERIAL_BIAS = 0.5
@@ -79,6 +80,14 @@ def _is_robust(Y: Floats, extra: Floats, others: Floats) -> bool:
     return bool(special.chdtrc(np.linalg.matrix_rank(own), statistic) < _EVIDENCE)
 
 
+def _within_slopes(Y: Floats, X: Floats, codes: Ints) -> Floats:
+    both = pd.DataFrame(np.hstack([Y, X]))
+    inner = (both - both.groupby(codes).transform("mean")).to_numpy()
+    varies = inner.std(axis=0) > 1e-9 * both.std(ddof=0).to_numpy()
+    Y, X = np.split(inner * varies, [Y.shape[1]], axis=1)
+    return np.asarray(np.linalg.lstsq(X, Y, rcond=None)[0], dtype=float)
+
+
 def _z_of_levels(Y: Floats, X: Floats, levels: Ints, seen: Bools) -> float:
     """Give the z by which a level's imputed rows typically miss those that are `seen`, given `X`.
 
@@ -90,8 +99,7 @@ def _z_of_levels(Y: Floats, X: Floats, levels: Ints, seen: Bools) -> float:
     if seen.all() or within_df < 1:
         return 0.0
     inner, sizes, means = (both - cells.transform("mean")).to_numpy(), cells.size(), cells.mean()
-    slopes = np.linalg.lstsq(inner[seen, k:], inner[seen, :k], rcond=None)[0]
-    to_residuals = np.vstack([np.eye(k), -slopes])
+    to_residuals = np.vstack([np.eye(k), -_within_slopes(Y[seen], X[seen], levels[seen])])
     weights = (1 / (1 / sizes[True] + 1 / sizes[False])).dropna()
     if not (df := len(weights) - 1) > 0:
         return 0.0
@@ -130,6 +138,17 @@ class Materiality:
     @cached_property
     def _coded(self) -> set[Hashable]:
         return {*self.spec.labels(self._frame), *self.record.coded}
+
+    @cached_property
+    def _with_effects(self) -> set[Hashable]:
+        """The groups that have effects in the analysis."""
+        arguments = self.spec.arguments
+        roles = (
+            *self.spec.fixed_effects,
+            *arguments.get("groups", ()),
+            *arguments.get("index", ()),
+        )
+        return {*(role.name for role in roles), *self.spec.predictors.columns}
 
     def _drawn(self, name: Hashable) -> Bools:
         """Flag a column's imputed cells, but not the copies of a group's observed value."""
@@ -234,34 +253,54 @@ class Materiality:
                 return np.exp(spec.exposure(read).to_numpy(dtype=float))
         return np.ones(len(frame))
 
+    def _follow_other_slopes(self, seen: Bools, share: float) -> bool:
+        """Say whether the outcome has another regression in the imputed rows than in the `seen`."""
+        frame, seen = self._frame[self._rows], seen[self._rows]
+        Y, X = (
+            own.compile(frame, booleans_as_numbers=True).matrix(frame)
+            for own in (self.spec.outcome, self.spec.predictors)
+        )
+        if not (np.isfinite(Y).all() and np.isfinite(X).all()):
+            return False
+        return _bias(share, _z_statistic(Y, X * seen[:, None], X)) > MATERIAL_BIAS
+
     def of_column(self, omitted: OmittedColumn) -> bool:
         """Say whether what a column was imputed without matters."""
         name, other = omitted.imputed, omitted.omitted
         share, seen = self.share([name]), self._rows & ~self.store.imputed([name])
         if share < LEAST_SHARE or (omitted.role == "cluster" and not seen.any()):
             return False
-        given = (
-            n
-            for n in self.record.columns[name].conditioned_on
-            if n in self.spec.variables and n != other
-        )
+        if omitted.role == "cut":
+            return self._follow_other_slopes(seen, share)
+        record = self.record.columns.get(name)
+        given = record.conditioned_on if record else self.spec.columns
+        given = tuple(n for n in given if n in self.spec.variables and n not in (name, other))
         Y, X = self._main_effects([name]), self._main_effects(given)
         if omitted.role == "denominator":
             ratios = (Y / self._main_effects([other]))[:, 0]
             spread = ratios[self._rows].std()
             return not seen.any() or bool(spread > (1 + MATERIAL_SHORTFALL) * ratios[seen].std())
         if omitted.role == "factor":
-            rows, levels = self._rows, clusters_of(self.spec, self._frame, other).codes
-            z = _z_of_levels(Y[rows], X[rows], levels[rows], seen[rows])
-            return _bias(share, z) > MATERIAL_BIAS
+            rows, levels = self._rows, clusters_of(self.spec, self._frame, other)
+            if levels.count < MANY_LEVELS:
+                z = _z_of_levels(Y[rows], X[rows], levels.codes[rows], seen[rows])
+                return _bias(share, z) > MATERIAL_BIAS
         Y, X = Y[seen], X[seen]
         if omitted.role == "serial":
             return share * _autocorrelation(_residuals(Y, X)[0]) > MATERIAL_SHORTFALL
-        if omitted.role != "cluster":
+        if omitted.role not in ("cluster", "factor"):
             z = _z_statistic(Y, self._main_effects([other])[seen], X)
             return _bias(share, z) > MATERIAL_BIAS
         codes = pd.factorize(clusters_of(self.spec, self._frame, other).codes[seen])[0]
+        Y, X = (
+            normal_scores(Y),
+            normal_scores(X),
+        )  # A skewed column's outliers would hide its groups.
         sizes, residuals = np.bincount(codes), pd.DataFrame(_residuals(Y, X)[0])
+        if other not in {role.name for role in self.spec.clusters} - self._with_effects:
+            # The analysis rests on the slopes within the groups.
+            residuals = pd.DataFrame(Y - X @ _within_slopes(Y, X, codes))
+            residuals -= residuals.mean()
         between_df, within_df = len(sizes) - 1, len(codes) - len(sizes)
         if not (between_df and within_df and Y.size):
             return False

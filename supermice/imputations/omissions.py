@@ -1,7 +1,7 @@
 """What an analysis needs that the record shows its imputations to lack."""
 
-from collections.abc import Collection, Hashable, Iterable, Iterator
-from dataclasses import dataclass
+from collections.abc import Collection, Hashable, Iterable, Iterator, Mapping
+from dataclasses import dataclass, replace
 from functools import cached_property, partial
 from typing import Literal
 
@@ -9,7 +9,7 @@ import numpy as np
 import pandas as pd
 
 from supermice.arrays import Floats
-from supermice.engine.plan.ratios import find_denominators, quotients
+from supermice.engine.plan.ratios import Ratios, quotients
 from supermice.engine.record import ColumnRecord, ModeledTerm, Record, Topic
 from supermice.engine.record.record import DEDUCED
 from supermice.engine.spec.regression import Regression, regressions_of, subset_key
@@ -21,7 +21,9 @@ from supermice.models import ModelSpec
 from supermice.multilevel.structure import Groups
 from supermice.survey.design import SurveyDesign
 
-Role = Literal["variable", "weight", "cluster", "factor", "denominator", "serial"]
+Role = Literal["variable", "weight", "cluster", "factor", "denominator", "cut", "serial"]
+#: What stands in the place of a column's name, after the role "cut".
+THE_CUT = "that the analysis makes"
 
 
 @dataclass(frozen=True)
@@ -91,6 +93,13 @@ class Omissions:
         methods = self.record.methods
         own = (name for name in self.leaves(names) if name not in self.copied)
         return [name for name in own if methods.get(name, DEDUCED) != DEDUCED]
+
+    def drawn_behind(self, later: Collection[Hashable]) -> list[Hashable]:
+        """List the drawn columns from which `later` ones may come, as those share their gaps."""
+        frame, made = self.frame, self.record.made_afterwards
+        gaps = frame[[*later]].isna().any(axis=1)
+        drawn = (n for n in self.imputed(self.record.columns) if n in frame and n not in made)
+        return [name for name in drawn if later and gaps[frame[name].isna()].all()]
 
     def terms(self) -> Iterator[OmittedTerm]:
         """Yield the interactions, curves, long lags and terms of a Cox model that were left out."""
@@ -202,22 +211,39 @@ class Omissions:
                     yield OmittedColumn("weight", name, other)
             if name in self._denominators and not own.has(Topic.PER_UNIT):
                 yield OmittedColumn("denominator", name, self._denominators[name])
+            if own.kind == "numeric" and not own.has(Topic.TWO_PARTS) and self._is_cut(name):
+                yield OmittedColumn("cut", name, THE_CUT)
             if spec.is_series and not self.record.groups and self.record.time is None:
                 yield OmittedColumn("serial", name, "correlation")
-            factors = (n for n in self._numbered_factors if n in given - {name, self.record.time})
-            for other in dict.fromkeys([*spec.sampled_groups, *factors]):
-                # A cluster's number says nothing as a predictor.
-                as_levels = other in given and other in records and records[other].n_levels
-                known = [
-                    own.by,
-                    *((n,) for n in (*own.by, *own.groups, *[other] * bool(as_levels))),
-                ]
-                if other not in own.groups and not any(self._are_alike(other, n) for n in known):
-                    role: Role = "cluster" if other in spec.sampled_groups else "factor"
-                    yield OmittedColumn(role, name, other)
+            yield from self._groups(name, given)
+        for later in (name for name in used if name in self.record.made_afterwards):
+            for name in self.drawn_behind([later])[:1]:
+                lacking = self._groups(name, {*records[name].conditioned_on})
+                yield from (replace(own, imputed=later) for own in lacking)
+
+    def _is_cut(self, name: Hashable) -> bool:
+        """Say whether the analysis makes a flag of an outcome, or selects its rows by it."""
+        spec = self.spec
+        if spec.is_cox or self.leaves(spec.outcome.columns) != [name]:
+            return False
+        selects = spec.subset and name in self.leaves(spec.subset.columns)
+        return bool(selects) or spec.has_two_outcomes(self.frame)
+
+    def _groups(self, name: Hashable, given: set[Hashable]) -> Iterator[OmittedColumn]:
+        """Yield the clusters and the factors whose effects a column's draws lacked."""
+        spec, records, own = self.spec, self.record.columns, self.record.columns[name]
+        factors = (n for n in self._numbered_factors if n in given - {name, self.record.time})
+        for other in dict.fromkeys([*spec.sampled_groups, *factors]):
+            # A cluster's number says nothing as a predictor.
+            as_levels = other in given and other in records and records[other].n_levels
+            known = [own.by, *((n,) for n in (*own.by, *own.groups, *[other] * bool(as_levels)))]
+            if other not in own.groups and not any(self._are_alike(other, n) for n in known):
+                yield OmittedColumn(
+                    "cluster" if other in spec.sampled_groups else "factor", name, other
+                )
 
     @cached_property
-    def _denominators(self) -> dict[Hashable, Hashable]:
+    def _denominators(self) -> Mapping[Hashable, Hashable]:
         """The size of each amount that the analysis divides by it."""
         records = self.record.columns
 
@@ -225,7 +251,9 @@ class Omissions:
             is_number = name in self.frame and self.frame[name].dtype.kind in "fiu"
             return self.frame[name].to_numpy(float, na_value=np.nan) if is_number else None
 
-        return find_denominators(quotients(self.spec.scale_codes, records), self._derived, read)
+        return Ratios.of(
+            quotients(self.spec.scale_codes, records), self._derived, read
+        ).denominators
 
     @cached_property
     def _numbered_factors(self) -> list[Hashable]:

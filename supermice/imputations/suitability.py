@@ -11,7 +11,7 @@ from supermice.formula import quote
 from supermice.formula.outside import outside_values
 from supermice.imputations.afterwards import later_columns, later_products, later_terms
 from supermice.imputations.materiality import LEAST_SHARE, Materiality
-from supermice.imputations.omissions import Omissions, OmittedColumn, OmittedTerm
+from supermice.imputations.omissions import THE_CUT, Omissions, OmittedColumn, OmittedTerm
 from supermice.imputations.store import Store
 from supermice.models import ModelSpec
 
@@ -21,6 +21,7 @@ _TOPICS = {
     "cluster": Topic.OMITTED_CLUSTERS,
     "factor": Topic.OMITTED_FACTORS,
     "denominator": Topic.OMITTED_DENOMINATOR,
+    "cut": Topic.OMITTED_CUT,
     "serial": Topic.OMITTED_SERIAL,
 }
 
@@ -101,9 +102,9 @@ def check(store: Store, record: Record, spec: ModelSpec) -> None:
         and all(name in record.columns for name in (*each.covariates, *each.outcomes))
         and material.of_term(each)
     ]
-    told = set(spec.columns) if is_declared else set()
+    told = {*spec.columns, THE_CUT} if is_declared else set()
     known = {
-        **dict.fromkeys(("variable", "factor", "denominator"), told),
+        **dict.fromkeys(("variable", "factor", "denominator", "cut"), told),
         "weight": {name for analysis in record.analyses for name in analysis.weights},
         "cluster": {name for analysis in record.analyses for name in analysis.groups},
     }

@@ -361,6 +361,15 @@ class Adapter:
         dropped = getattr(model.data, "missing_row_idx", [])
         return frame.iloc[np.delete(np.arange(len(frame)), dropped)]
 
+    def kept_rows(self, fit: Any) -> pd.DataFrame | None:
+        """Give the frame to which a formula was fitted, with all its columns, if a fit keeps it."""
+        is_kept = hasattr(getattr(model := getattr(fit, "model", None), "data", None), "frame")
+        return self.rows(model) if is_kept else None
+
+    def kept_columns(self, fit: Any) -> pd.DataFrame:
+        """Give the outcome and the terms of a fit that does not keep its frame."""
+        return pd.DataFrame()
+
     def estimates(self, fit: Any) -> tuple[Floats, Floats]:
         """Give the parameters as `predict` and `mean_model` take them, and their covariance."""
         return flat(fit.params), np.asarray(fit.cov_params())

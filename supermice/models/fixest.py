@@ -116,6 +116,9 @@ class Fixest(OwnParser):
     def likelihood_arguments(self, model: Any) -> dict[str, Any]:
         return super().likelihood_arguments(model) | {"weights": model._weights_name}
 
+    def kept_rows(self, fit: Any) -> pd.DataFrame | None:
+        return getattr(fit, "_data", None)
+
     def factors(self, fit: Any) -> list[Any]:
         effects = split(fit._fixef, "+") if fit._has_fixef else []
         return [*effects, *(fit._clustervar if fit._is_clustered else ())]

@@ -142,6 +142,11 @@ class LinearModels(OwnParser):
     def factors(self, fit: Any) -> list[Any]:
         return ways_of(_clusters_in(fit))
 
+    def kept_columns(self, fit: Any) -> pd.DataFrame:
+        outcome = fit.model.dependent
+        outcome = outcome.pandas if hasattr(outcome, "pandas") else outcome.dataframe
+        return pd.concat([outcome, self.regressors(fit.model)], axis=1)
+
     def design(self, model: Any) -> Design | None:
         return None
 

@@ -317,8 +317,11 @@ def test_a_function_is_vetted_as_it_is_without_the_bootstrap():
     x, noise = np.random.default_rng(0).normal(size=(2, 400))
     frame = pd.DataFrame({"x": np.where(np.arange(400) % 5 < 2, np.nan, x), "y": x**2 + noise})
     data = MICEData(frame, method="norm", rng=1)
+    squared = MICE(lambda d: smf.ols("y ~ x + s", d.assign(s=d.x**2)).fit(), data=data)
+    assert squared.fit(bootstrap=10).params["s"] == pytest.approx(1, abs=0.15)
+    unread = MICE(lambda d: smf.ols("y ~ x * s", d.assign(s=d.x.rank())).fit(), data=data)
     with pytest.raises(SettingError, match="its own making"):
-        MICE(lambda d: smf.ols("y ~ x + s", d.assign(s=d.x**2)).fit(), data=data).fit(bootstrap=10)
+        unread.fit(bootstrap=10)
     results = MICE(lambda d: smf.ols("y ~ x", d).fit(), data=data, compatible=False)
     with pytest.raises(PoolingError, match="one sample"):
         results.fit(bootstrap=10).predict()

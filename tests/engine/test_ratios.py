@@ -1,4 +1,4 @@
-"""Ratios to a size that differs widely, against the complete data's fit."""
+"""Ratios and other expressions in wide-ranging amounts, against the complete data's fit."""
 
 import numpy as np
 import pandas as pd
@@ -39,6 +39,25 @@ def test_a_signed_ratio_keeps_its_slope(firms, formula, name):
 def test_growth_keeps_its_slope(firms, name):
     full = firms.assign(later=firms.pop("profit") + firms["assets"])
     assert_agrees("I((later - assets) / assets) ~ x", full, hide(full, {name: 0.3}))
+
+
+@pytest.mark.parametrize("name", ["debt", "assets"])
+def test_a_share_of_a_sum_keeps_its_slope(firms, name):
+    full = firms.assign(debt=firms["assets"] * np.exp(10 * firms.pop("profit") / firms["assets"]))
+    assert_agrees("I(debt / (debt + assets)) ~ x", full, hide(full, {name: 0.3}))
+
+
+def test_a_small_difference_of_two_incomplete_amounts_keeps_its_slope(firms, rng):
+    base = rng.lognormal(8, 0.7, N)
+    full = pd.DataFrame(
+        {"a": base + 30 * firms["x"], "b": base, "y": firms["x"] + rng.normal(size=N)}
+    )
+    assert_agrees("y ~ I(a - b)", full, hide(full, {"a": 0.3, "b": 0.3}))
+
+
+def test_a_clipped_outcome_is_drawn_on_the_scale_of_its_tails(firms, rng):
+    full = firms[["x"]].assign(y=np.sinh(1.5 * firms["x"] + 1.5 * rng.normal(size=N)))
+    assert_agrees("y.clip(-3, 3) ~ x", full, hide(full, {"y": 0.3}))
 
 
 def test_a_ratio_that_is_a_column_needs_no_analysis(firms):
@@ -110,9 +129,11 @@ def test_a_size_that_is_imputed_as_zero_leaves_the_amounts_finite(firms):
         ("I(1000 * a / c)", [("a", "c")]),
         ("I((a - b) / c ** 2)", [("a", "c"), ("b", "c")]),
         ("I(a / 12)", []),
-        ("I(a / (b + c))", []),
+        ("I(a / (b + c))", [("a", "b"), ("a", "c")]),
+        ("a.div(c)", [("a", "c")]),
+        ("np.divide(a, c)", [("a", "c")]),
         ("np.log(a / c)", []),
     ],
 )
 def test_the_sides_of_a_fraction_are_read(code, pairs):
-    assert [*quotients([code], "abc")] == pairs
+    assert [own[:2] for own in quotients([code], "abc")] == pairs

@@ -124,13 +124,15 @@ def test_so_is_one_that_it_fits_to_some_of_the_rows(plain, condition):
     ("formula", "made"),
     [("y ~ a * C(b)", "b = b > 0"), ("y ~ a + b + c", "c = a * b"), ("c ~ a * b", "c = y + 1")],
 )
-def test_a_product_of_a_functions_own_columns_is_refused(plain, formula, made):
+def test_a_product_of_a_functions_own_columns_is_imputed_for(plain, formula, made):
     def analysis(frame):
         return smf.ols(formula, frame.eval(made)).fit()
 
-    with pytest.raises(SettingError, match="own making"):
+    with pytest.raises(SettingError, match=r"without the term (a:|I\(a \* b)"):
         MICE(analysis, data=plain).fit()
     data = MICEData(hide(FULL, {"b": 0.4}), method="norm", rng=1)
+    pooled, complete = MICE(analysis, data=data).fit(None, 4), analysis(FULL)
+    assert pooled.params.iloc[-1] == pytest.approx(complete.params.iloc[-1], abs=0.12)
     assert MICE(analysis, data=data.generate(2, analyses=["y ~ a * b"])).fit().n_imputations == 2
 
 
@@ -156,7 +158,7 @@ def test_an_interaction_of_a_flag_made_afterwards_is_refused_unless_it_was_imput
 
     with pytest.raises(SettingError, match="a:high reads a column that was computed after"):
         fit(plain)
-    with pytest.raises(SettingError, match="own making"):
+    with pytest.raises(SettingError, match=r"a:I\(1 \* \(b > 0.0\)\)"):
         MICE(lambda frame: smf.ols("y ~ a * high", flagged(frame)).fit(), data=plain).fit()
     assert MICE("y ~ a + high", OLS, plain.transform(flagged)).fit().nobs == len(FULL)
     data = MICEData(hide(FULL, {"b": 0.4}), method="norm", rng=1)
@@ -180,8 +182,65 @@ def test_a_count_that_a_function_recodes_to_a_flag_is_not_taken_for_the_count(rn
     frame = pd.DataFrame({"x": rng.poisson(2.5, 900), "z": rng.normal(size=900)})
     frame["y"] = 2 * (frame["x"] > 2) * frame["z"] + rng.normal(size=900)
     data = MICEData(hide(frame, {"x": 0.4}), method="pmm", rng=1)
+    flagged = MICE(lambda d: smf.ols("y ~ x * z", d.assign(x=1.0 * (d.x > 2))).fit(), data=data)
+    assert flagged.fit(None, 3).params["x:z"] == pytest.approx(2, abs=0.2)
+
+
+def test_a_product_of_a_column_that_cannot_be_read_is_refused(plain):
     with pytest.raises(SettingError, match="own making"):
-        MICE(lambda d: smf.ols("y ~ x * z", d.assign(x=1.0 * (d.x > 2))).fit(), data=data).fit(2, 2)
+        MICE(lambda d: smf.ols("y ~ a * c", d.assign(c=d.b.rank())).fit(), data=plain).fit()
+
+
+@pytest.mark.parametrize(
+    "fit",
+    [
+        lambda frame: feols("ly ~ lx | state", frame),
+        lambda frame: smf.ols("ly ~ lx + C(state)", frame).fit(),
+        lambda frame: PanelOLS.from_formula(
+            "ly ~ lx + EntityEffects", frame.set_index(["state", np.arange(len(frame))])
+        ).fit(),
+    ],
+)
+def test_logarithms_that_a_function_takes_keep_their_fixed_effects(rng, fit):
+    def analysis(frame):
+        return fit(frame.assign(ly=np.log(frame["y"]), lx=np.log(frame["x"])))
+
+    full = grouped(rng, 100).eval("y = exp(y / 2)\nx = exp(x / 2)")
+    pooled = MICE(analysis, data=hide(full, {"x": 0.3}), rng=1).fit(None, 3)
+    complete = MICE(analysis, data=[full, full]).fit()
+    assert abs(pooled.params["lx"] - complete.params["lx"]) < 2 * complete.bse["lx"]
+
+
+def test_effects_in_the_outcome_alone_refuse_sets_whose_covariate_lacks_them(rng):
+    x, errors = rng.normal(size=(2, 1200))
+    state = rng.permutation(1200) // 6
+    full = pd.DataFrame({"y": x + 3 * rng.normal(size=200)[state] + errors, "x": x, "s": state})
+    sets = MICEData(hide(full, {"x": 0.3}), method="norm", rng=1).generate(2)
+    with pytest.raises(SettingError, match="x without the cluster s"):
+        MICE("y ~ x | s", feols, sets).fit()
+    sets = sets.transform(lambda frame: frame.assign(twice=2 * frame["x"]))
+    with pytest.raises(SettingError, match="twice without the cluster s"):
+        MICE("y ~ twice | s", feols, sets).fit()
+
+
+def test_sets_that_lack_an_outcome_s_cut_are_refused(rng):
+    treated, errors = rng.integers(2, size=3000), rng.normal(size=3000)
+    y = (rng.random(3000) < 0.5 + 0.35 * treated) * np.exp(4 - 2 * treated + errors)
+    data = MICEData(hide(pd.DataFrame({"y": y, "k": treated}), {"y": 0.4}, 1), rng=1)
+    with pytest.raises(SettingError, match="y without the cut"):
+        MICE("I(1 * (y > 0)) ~ k", OLS, data.generate(2)).fit()
+    sets = data.generate(4, analyses=["I(1 * (y > 0)) ~ k", "y ~ k"])
+    assert MICE("I(1 * (y > 0)) ~ k", OLS, sets).fit().params["k"] == pytest.approx(0.35, abs=0.05)
+
+
+def test_grouped_sets_with_no_analysis_suit_one_in_logarithms(rng):
+    full, formula = (
+        grouped(rng, 100).eval("y = exp(y)\nx = exp(x)"),
+        "np.log(y) ~ np.log(x) | state",
+    )
+    sets = MICEData(hide(full, {"y": 0.3}), groups="state", rng=1).generate(3)
+    pooled, complete = (MICE(formula, feols, own).fit() for own in (sets, [full, full]))
+    assert abs(pooled.params - complete.params).item() < 2 * complete.bse.item()
 
 
 @pytest.mark.parametrize("most", [1, 6])
@@ -221,9 +280,9 @@ def grouped(rng, count):
     return pd.DataFrame({"y": y, "x": x, "state": state, "year": np.arange(1000) % 4})
 
 
-@pytest.mark.parametrize(("name", "count"), [("y", 50), ("x", 50), ("y", 200)])
+@pytest.mark.parametrize(("name", "count"), [("y", 50), ("x", 50), ("x", 200), ("y", 12)])
 def test_sets_that_took_a_factor_for_a_number_are_refused(rng, name, count):
-    sets = MICEData(hide(grouped(rng, count), {name: 0.3}), rng=1).generate(2)
+    sets = MICEData(hide(grouped(rng, count), {name: 0.3}), method="pmm", rng=1).generate(2)
     with pytest.raises(SettingError, match=f"{name} without the factor state"):
         MICE("y ~ x + C(state)", OLS, sets).fit()
 

@@ -9,7 +9,7 @@ import numpy as np
 from supermice.arrays import Bools, Floats
 from supermice.columns.numbers import is_date
 from supermice.engine.plan.grouping import Grouping
-from supermice.engine.plan.ratios import find_denominators, quotients
+from supermice.engine.plan.ratios import Ratios, quotients
 from supermice.engine.plan.responses import LeftSide, left_side
 from supermice.engine.plan.scales import leading_scale, scale_in_formula
 from supermice.engine.record import Notice, Topic
@@ -111,15 +111,15 @@ class Analyses:
         )
 
     @cached_property
-    def denominators(self) -> dict[Hashable, Hashable]:
-        """The size of each amount that an analysis divides by it, or else a derived column does."""
+    def ratios(self) -> Ratios:
+        """Those of the analyses, and the derived ones of columns that no analysis reads."""
         table, derived = self.trial.table, self.settings.derived
         lags = {n: own.columns[0] for n, own in derived.items() if isinstance(own, Shifted)}
         codes = [code for spec in self.specs for code in spec.scale_codes]
         codes += (own.code for name, own in derived.items() if name in self.variables)
         others = quotients((own.code for own in derived.values()), table.in_use)
         pairs = [*quotients(codes, table.in_use)]
-        pairs += (pair for pair in others if self.variables.isdisjoint(pair))
+        pairs += (pair for pair in others if self.variables.isdisjoint(pair[:2]))
 
         def read(name: Hashable) -> Floats | None:
             column = table.columns[name]
@@ -127,7 +127,8 @@ class Analyses:
                 return None
             return np.where(table.learn, table.seen_values(name), np.nan)
 
-        return find_denominators(((a, lags.get(b, b)) for a, b in pairs), sources_of(derived), read)
+        current = (pair._replace(size=lags.get(pair.size, pair.size)) for pair in pairs)
+        return Ratios.of(current, sources_of(derived), read)
 
     def main_effect(self, name: Hashable) -> MainEffect:
         """Give a column as a term, on the scale on which the formulas use it."""

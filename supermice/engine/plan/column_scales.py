@@ -92,13 +92,14 @@ class ColumnScales:
 
     def _is_in_a_ratio(self, name: Hashable) -> bool:
         """Say whether a column is a size, or a positive amount. Their logarithms go together."""
-        sizes = self.compatibility.analyses.denominators
-        return name in {*sizes, *sizes.values()} and self.table.observed(name).min() > 0
+        return (
+            name in self.compatibility.analyses.ratios.parts and self.table.observed(name).min() > 0
+        )
 
     def denominator(self, name: Hashable) -> Hashable | None:
         """Give the column per unit of which the default method draws an amount, if there is one."""
         compatibility, method = self.compatibility, self.methods.get(name)
-        size = compatibility.analyses.denominators.get(name)
+        size = compatibility.analyses.ratios.denominators.get(name)
         if size is None or not isinstance(method, SuperLearner) or name not in self._numbers:
             return None
         support, imputer = Support.of(self.table.observed(name)), self.settings.imputer(size)
@@ -157,11 +158,13 @@ class ColumnScales:
         for name in self._numbers if self._scaled else ():
             if stated := self._stated_scale(name):
                 found[name] = stated
-            elif name in self._scaled and is_date(self.table.columns[name]):
+            elif name not in self._scaled and not self._judges_predictors:
+                continue
+            elif is_date(self.table.columns[name]):
                 found[name] = ChosenScale(IDENTITY, "data")  # Any other needs a zero.
-            elif name in self._scaled:
+            else:
                 imputer, bounds = self.settings.imputer(name), None
-                if self.methods[name].needs_bounds:
+                if name in self.methods and self.methods[name].needs_bounds:
                     bounds = row_bounds(self.table, name, imputer)
                 barred = [*descendants([name], self.settings.derived), *imputer.limit_columns]
                 found[name] = ChosenScale(evidence.scale(name, barred, bounds), "data")
@@ -170,7 +173,15 @@ class ColumnScales:
     @cached_property
     def of_predictors(self) -> dict[Hashable, Scale]:
         """The stated scales. A method that takes them judges other predictors' skew itself."""
-        return {name: each.scale for name, each in self.chosen.items() if each.source != "data"}
+        own = self.chosen.items()
+        return {
+            n: each.scale for n, each in own if each.source != "data" or self._judges_predictors
+        }
+
+    @property
+    def _judges_predictors(self) -> bool:
+        """Whether a mixed model, which is linear, has no analysis to take their scales from."""
+        return bool(self.compatibility.contexts.shared and not self.compatibility.analyses.specs)
 
     def method(self, name: Hashable) -> Method:
         """Give a column's method, told of its scale."""
@@ -180,25 +191,28 @@ class ColumnScales:
         if not isinstance(method, SuperLearner):
             return method
         method = method.for_quantiles(only_quantiles(self.compatibility.analyses.of_outcome(name)))
-        cut = 0.0 if self._has_analyzed_amounts(name) else self._analyzed_cut(name)
-        return method if cut is None else method.in_two_parts(cut)
+        return method if (cut := self.cut(name)) is None else method.in_two_parts(cut)
+
+    def cut(self, name: Hashable) -> float | None:
+        """Give the value up to which and above which the default method has two parts, if any."""
+        if not isinstance(self.methods[name], SuperLearner):
+            return None
+        return 0.0 if self._has_analyzed_amounts(name) else self._analyzed_cut(name)
 
     def _analyzed_cut(self, name: Hashable) -> float | None:
-        """Give the last value below a cut, if the analyses take only an outcome's side of it.
+        """Give the last value below the cut, if some analyses take an outcome's side of one.
 
         What moves it across need not move its other values.
         """
         analyses, rows = self.compatibility.analyses, self.table.learned(name)
-        regressions, cuts = analyses.of_outcome(name), set[float | None]()
+        regressions, cuts = analyses.of_outcome(name), set[float]()
         if name not in self.chosen or self.denominator(name) is not None:
             return None
-        for regression in regressions:
-            if regression.is_cox or not analyses.has_left_side(regression):
-                return None
+        for regression in (r for r in regressions if not r.is_cox and analyses.has_left_side(r)):
             flags = analyses.left_side(regression).response["y"](analyses.trial.values.__getitem__)
             values = self.table.values[name][rows]
             sides = np.diff(flags[0, rows][order := np.argsort(values)]) != 0
-            cuts.add(values[order][sides.argmax()] if sides.sum() == 1 else None)
+            cuts |= {values[order][sides.argmax()]} if sides.sum() == 1 else set()
         return cuts.pop() if len(cuts) == 1 else None
 
     def _has_analyzed_amounts(self, name: Hashable) -> bool:

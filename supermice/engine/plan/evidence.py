@@ -78,7 +78,7 @@ def outcome_sizes(analyses: Analyses, regression: Regression) -> list[Hashable]:
     sources, table = analyses.ancestors(regression.outcome_columns), analyses.trial.table
     return [
         size
-        for name, size in analyses.denominators.items()
+        for name, size in analyses.ratios.denominators.items()
         if {name, size} <= sources
         and (table.observed(name).min() <= 0 or size in regression.covariates)
     ]

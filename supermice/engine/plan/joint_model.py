@@ -114,6 +114,7 @@ class JointModel:
         numbers = [name for name in everything if self._table.columns[name].kind == "numeric"]
         groups = self.contexts.shared.names if self.contexts.shared else ()
         names += regression.beyond_terms(numbers, sources_of(derived), groups)
+        names += numbers if numbers and pins_unevenly(self.analyses, regression) else []
         names += outcome_sizes(self.analyses, regression)
         small = small_strata(self.analyses, regression) if names else ()
         names = [name for name in names if name not in small]

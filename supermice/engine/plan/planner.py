@@ -143,7 +143,7 @@ def _predictor_matrix(
         tied = (n for rule in ruling.rule_set.by_column.get(name, ()) for n in rule.columns)
         for other in needs.keys() & ancestors([*tied], derived) - contexts.levels.keys():
             needs[other].add(name)
-    for name, size in analyses.denominators.items():
+    for name, size in analyses.ratios.denominators.items():
         needs.get(name, set()).update(ancestors([size], derived))
     for name in methods:
         for other in _remainders(name, ruling, analyses):
@@ -217,6 +217,7 @@ def _step(name: Hashable, matrix: PredictorMatrix, designs: Designs) -> Step:
         unsettled=frozenset([*order[order.index(name) + 1 :], *settings.derived]),
         scale=matrix.scales.outer(name),
         denominator=size,
+        coupled=tuple(other for other in order if (name, other) in matrix.visits.coupled),
     )
 
 

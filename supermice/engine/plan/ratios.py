@@ -5,6 +5,8 @@ An error that is drawn in the amount's own units would be huge beside a small si
 
 import ast
 from collections.abc import Callable, Hashable, Iterable, Iterator, Mapping
+from dataclasses import dataclass
+from typing import NamedTuple
 
 import numpy as np
 
@@ -19,20 +21,37 @@ _ELASTICITY = 0.5
 _FEWEST_ROWS = 20
 
 
-def quotients(codes: Iterable[str], columns: Iterable[Hashable]) -> Iterator[tuple[Hashable, ...]]:
-    """Yield each column above a fraction line, with the one below it. Logarithms are left out."""
+class Quotient(NamedTuple):
+    """A column above a fraction line and one below it, which `is_alone` there or not."""
+
+    amount: Hashable
+    size: Hashable
+    is_alone: bool
+
+
+def _sides(node: ast.AST) -> tuple[ast.expr, ...]:
+    match node:
+        case ast.BinOp(left, ast.Div(), right):
+            return left, right
+        case ast.Call(ast.Attribute(owner, "div" | "divide" | "truediv"), arguments):
+            return (owner, *arguments)[-2:]
+    return ()
+
+
+def quotients(codes: Iterable[str], columns: Iterable[Hashable]) -> Iterator[Quotient]:
+    """Yield those of some expressions. Logarithms are left out."""
     names = list(columns)
 
-    def search(node: ast.AST) -> Iterator[tuple[Hashable, ...]]:
+    def search(node: ast.AST) -> Iterator[Quotient]:
         if isinstance(node, ast.Call) and "log" in ast.unparse(node.func):
             return
-        if isinstance(node, ast.BinOp) and isinstance(node.op, ast.Div):
-            above, below = (columns_in([ast.unparse(n)], names) for n in (node.left, node.right))
-            yield from ((name, *below) for name in above if len(below) == 1)
+        if len(sides := _sides(node)) == 2:
+            above, below = (columns_in([ast.unparse(side)], names) for side in sides)
+            yield from (Quotient(a, b, len(below) == 1) for a in above for b in below)
         for child in ast.iter_child_nodes(node):
             yield from search(child)
 
-    return (pair for code in codes for pair in search(syntax(code)))
+    return (own for code in codes for own in search(syntax(code)))
 
 
 def grows_with(amounts: Floats, sizes: Floats) -> bool:
@@ -44,19 +63,41 @@ def grows_with(amounts: Floats, sizes: Floats) -> bool:
     return bool(variance > _WIDE**2 and both > _ELASTICITY * variance)
 
 
-def find_denominators(
-    pairs: Iterable[tuple[Hashable, ...]],
-    sources: Mapping[Hashable, tuple[Hashable, ...]],
-    read: Callable[[Hashable], Floats | None],
-) -> dict[Hashable, Hashable]:
-    """Give the size of each amount in some `quotients`, and of the amounts that it is made of.
+@dataclass(frozen=True)
+class Ratios:
+    """The amounts that grow with the sizes by which they are divided.
 
-    `read` gives a number's observed values, with NaN for the rest, and None for any other column.
+    Attributes
+    ----------
+    denominators : mapping
+        The size per unit of which each amount is drawn. Where that is only a part of what divides
+        it, a positive amount has none: its logarithm serves better.
+    parts : set
+        All the amounts and sizes.
     """
-    found: dict[Hashable, Hashable] = {}
-    for above, below in pairs:
-        for name in (n for n in lineage([above], sources) if n not in lineage([below], sources)):
-            amounts, sizes = read(name), read(below)
-            if amounts is not None and sizes is not None and grows_with(amounts, sizes):
-                found.setdefault(name, below)
-    return {name: size for name, size in found.items() if size not in found}
+
+    denominators: Mapping[Hashable, Hashable]
+    parts: set[Hashable]
+
+    @classmethod
+    def of(
+        cls,
+        found: Iterable[Quotient],
+        sources: Mapping[Hashable, tuple[Hashable, ...]],
+        read: Callable[[Hashable], Floats | None],
+    ) -> "Ratios":
+        """Check some quotients, and those of the amounts that theirs are made of.
+
+        `read` gives a number's observed values, with NaN for the rest; or None for other columns.
+        """
+        sizes, parts = dict[Hashable, Hashable](), set[Hashable]()
+        for above, below, is_alone in found:
+            for name in (
+                n for n in lineage([above], sources) if n not in lineage([below], sources)
+            ):
+                amounts, own = read(name), read(below)
+                if amounts is not None and own is not None and grows_with(amounts, own):
+                    parts |= {name, below}
+                    if is_alone or (amounts <= 0).any():
+                        sizes.setdefault(name, below)
+        return cls({name: size for name, size in sizes.items() if size not in sizes}, parts)

@@ -142,6 +142,8 @@ def _remarks(update: Update, matrix: PredictorMatrix) -> Iterator[Notice]:
         yield Notice(Topic.COMPATIBLE)
         if flagged := matrix.compatibility.only_flagged(step.name):
             yield Notice(Topic.FLAG_ONLY, columns=flagged)
+    if (cut := matrix.scales.cut(step.name)) is not None:
+        yield Notice(Topic.TWO_PARTS, cut=f"{cut:g}")
     if predictors.lenient and predictors.terms:
         yield Notice(Topic.ADDED_TERMS, terms=[term.name for term in predictors.terms])
     if without := [name for part in step.parts for name in part.predictors.without]:

@@ -194,7 +194,9 @@ def _applied(
     names = [n for n in names if _may_have_rules(n, table, settings, methods)]
     if not methods.keys() & names or len(names) < 2:
         return AppliedRules(blanked(table, blank, settings), settings, methods)
-    variables = [_variable(table.columns[name], table.values[name], table.learn) for name in names]
+    variables = [
+        rule_column(table.columns[name], table.values[name], table.learn) for name in names
+    ]
     drawn = [name for name in names if _is_set_by_hand(settings.imputer(name), table)]
     sets = [
         rule
@@ -352,7 +354,8 @@ def _shown(column: Column, value: float) -> str:
     return f"{value:.10g}"
 
 
-def _variable(column: Column, values: Floats, learn: Bools) -> RuleColumn:
+def rule_column(column: Column, values: Floats, learn: Bools) -> RuleColumn:
+    """Give the `learn` rows of a column as the search for rules takes them."""
     family, seconds = "number", 1.0
     if isinstance(column, Labels):
         family = "number" if column.ordered and column.levels.tolist() == [0, 1] else ""
@@ -372,7 +375,7 @@ def _with_category(table: Table, rule: Dummies) -> tuple[Table, RuleColumn, list
     levels += ["none of them"] * (not rule.exhaustive)
     column = Labels(name, pd.Series(levels), ordered=False)
     values = rule.category(np.array([table.values[each] for each in rule.columns]))
-    category, codes = _variable(column, values, table.learn), np.arange(len(levels), dtype=float)
+    category, codes = rule_column(column, values, table.learn), np.arange(len(levels), dtype=float)
     category.widen(0.0, codes[-1])
     recodes = [
         Bands.of(dummy, category, codes[1:], 1.0 * (codes == k), codes)

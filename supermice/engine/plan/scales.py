@@ -42,7 +42,7 @@ def scale_in_formula(
 
     Expressions are recognized by their values, so a user's own function, another base or a ratio
     inside a logarithm are found too. Of ``x`` and ``log(x)`` together, the logarithm counts. A
-    threshold says nothing of the scale.
+    threshold says nothing of the scale, and nor does a clip.
     """
     observed = table.observed(name)
     if not len(observed):
@@ -67,8 +67,10 @@ def scale_in_formula(
             if name in columns and (found := scale_of(code, scope, name, observed, held)):
                 yield found
                 return
+            function = ast.unparse(node.func) if isinstance(node, ast.Call) else ""
+            clips = function.endswith(("clip", "winsorize"))
             for child in ast.iter_child_nodes(node):
-                yield from search(child)
+                yield from (scale for scale in search(child) if not clips or scale != IDENTITY)
 
     written = {n: own.code for n, own in others.items()}
     trees = (expanded(syntax(code), written) for code in codes)

@@ -37,6 +37,7 @@ class Topic(Enum):
     SCALE_OF_COUNTS = "on the {scale} scale, as the analysis's terms multiply it"
     SCALE_OF_RATIO = "on the {scale} scale, as a part of a ratio"
     PER_UNIT = "drawn per unit of {column}, as in their ratio"
+    TWO_PARTS = "drawn in two parts, up to {cut} and above"
     SCALE_OF_DATA = "on the {scale} scale, which fits its values"
     ONE_VALUE = "every observed value is the same, and fills the missing cells"
     TOO_FEW = "too few observed values ({count}) for {asked}, so {used}"
@@ -127,6 +128,7 @@ class Topic(Enum):
     OMITTED_DENOMINATOR = (
         "{column} was not imputed per unit of {columns}, and its imputed ratios vary too much."
     )
+    OMITTED_CUT = "{column} was imputed without its cut, and its imputed rows follow other slopes."
     OMITTED_WEIGHTS = (
         "{column} was imputed without the weights {columns}, so weighted estimates may be biased."
     )

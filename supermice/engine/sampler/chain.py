@@ -85,6 +85,7 @@ class Chain:
                 cells[step.name] = starting_cells(table, step.name, step.method.start, rng)
         self.transition = transition
         self.state = State(table, cells, copy.deepcopy(start.memory), counts)
+        self.state.at_start = table.missing.keys() - start.cells.keys()
         self.designs = Designs(self.state, transition.scaling)
         derive_all(self.state, transition.derived)
 

@@ -124,8 +124,22 @@ def _resampled(state: State, step: Step, part: Part) -> Part:
     return replace(part, training=training, censored=censored) if varies else part
 
 
+def _without_starts(state: State, step: Step, part: Part) -> Part:
+    """Leave out the training rows in which a near copy has its starting value, if enough remain.
+
+    Those are far off beside the noise between the two, and would take many cycles to forget.
+    """
+    names = state.at_start & {*step.coupled} & {*part.predictors.columns}
+    if not names:
+        return part
+    kept = part.training[~state.table.lacks_any(names)[part.training]]
+    is_enough = len(kept) > len(part.training) / 4 and np.ptp(state.values[step.name][kept])
+    return replace(part, training=kept) if is_enough else part
+
+
 def _split(state: State, designs: Designs, step: Step, part: Part) -> Iterator[Part]:
     """Keep the rows where the condition holds now, and split them by group."""
+    part = _without_starts(state, step, part)
     imputer, rows, training = step.imputer, part.rows, part.training
     if imputer.where is None and not imputer.by:
         yield from [part] * bool(len(rows))

@@ -67,6 +67,8 @@ class State:
     ----------
     versions : Counter
         How often each column has been written, so that formula terms know when they are stale.
+    at_start : set
+        The columns that still have their starting values.
     counts : ndarray, optional
         How often each row is in a bootstrap resample. Models then learn from the resample.
     """
@@ -82,6 +84,7 @@ class State:
         self.values = dict(table.values)
         self.versions: Counter[Hashable] = Counter()
         self._out_of_range: set[Hashable] = set()
+        self.at_start: set[Hashable] = set()
         for name, missing in table.missing.items():
             self.values[name] = table.values[name].copy()
             if name in cells:
@@ -91,6 +94,7 @@ class State:
         """Set some cells of a column."""
         self.values[name][rows] = values
         self.versions[name] += 1
+        self.at_start.discard(name)
         low, high = self.table.reach.get(name, (0, 0))
         if low < high and len(rows) and (np.min(values) < low or np.max(values) > high):
             self._out_of_range.add(name)

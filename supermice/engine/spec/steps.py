@@ -134,6 +134,8 @@ class Step:
         That on which a method with no scale of its own is fitted.
     denominator : hashable, optional
         The column per unit of which it is fitted and drawn.
+    coupled : tuple
+        The incomplete columns that nearly determine it, or that it nearly determines.
     """
 
     name: Hashable
@@ -151,6 +153,7 @@ class Step:
     unsettled: frozenset[Hashable] = frozenset()
     scale: Scale = IDENTITY
     denominator: Hashable | None = None
+    coupled: tuple[Hashable, ...] = ()
 
     @property
     def main(self) -> Part:
