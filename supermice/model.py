@@ -136,7 +136,8 @@ class MICE(mice.MICE):
             init_kwds,
             fit_kwds,
         )
-        self.dfcom, self.compatible = dfcom, compatible
+        self.dfcom = dfcom
+        self.compatible = compatible if compatible == "auto" else bool(compatible)
         own = self.data._space.settings if isinstance(self.data, MICEData) else self.data.record
         self.survey = inherited_survey(survey, own.survey)
         self._names = Namespace()

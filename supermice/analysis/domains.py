@@ -183,7 +183,8 @@ def _clusters(sets: Sets, kept: Sets, by: list[Hashable]) -> Groups | None:
     if grouping is None and (lost := [n for n in record.groups if n not in sets.variables]):
         raise PoolingError(
             f"The sets were imputed within the groups {lost[0]!r}, and have no such column. Keep "
-            "them in one, name the clusters with survey=Survey(psu=...), or give survey=False."
+            "them in one. Where survey= is taken, Survey(psu=...) names the clusters, and False "
+            "has none."
         )
     nested = grouping.nested if grouping else ()
     return sampled_level([level for level in nested if not domains.refines(level.take(rows))])

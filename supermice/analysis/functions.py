@@ -10,15 +10,16 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from supermice.analysis.made import expressions_of, written_in
 from supermice.analysis.resamples import Resamples
 from supermice.analysis.sets import Sets
 from supermice.arrays import Bools, Floats
 from supermice.engine.spec.shapes import curved_terms
 from supermice.exceptions import PoolingError, SettingError, SupermiceError, quietly
 from supermice.formula import columns_in, get_column, variables
+from supermice.formula.parsing import substituted
 from supermice.imputations import Imputations
 from supermice.imputations.gaps import matched_rows
+from supermice.imputations.made import expressions_of
 from supermice.models import Adapter, FitSummary, ModelSpec, specify, summarize
 from supermice.models.arguments import PER_ROW
 from supermice.models.reading import as_series
@@ -224,9 +225,8 @@ class InnerModel:
         **init: Any,
     ) -> ModelSpec | None:
         """Describe the terms that can be computed from some columns, if the outcome can."""
-        response, *terms = (
-            written_in(own, made or {}) for own in (self.summary.response, *self._terms)
-        )
+        codes = {name: f"I({code})" for name, code in (made or {}).items()}
+        response, *terms = (substituted(t, codes) for t in (self.summary.response, *self._terms))
 
         def read(terms: list[str]) -> ModelSpec | None:
             return self._specify(response, terms, frame[list(names)], **init)
@@ -241,7 +241,8 @@ class InnerModel:
         rows = frame if init.get("subset") is None else frame[init["subset"]]
         with suppress(SupermiceError), np.errstate(all="ignore"):
             spec = specify(formula, None, frame, init, names=self.spec.names)
-            if any(name in self._frame and not callable(own) for name, own in spec.names.items()):
+            columns = {*self._frame, *(() if self._first_rows is None else self._first_rows)}
+            if any(name in columns and not callable(own) for name, own in spec.names.items()):
                 return None  # A variable of the caller's stood in for a column that was left out.
             if all(np.isfinite(own.compile(rows).matrix(rows)).all() for own in spec.formulas):
                 spec = as_series(spec, len(frame)) if self.summary.serial else spec

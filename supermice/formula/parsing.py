@@ -3,7 +3,7 @@
 import ast
 import math
 import re
-from collections.abc import Collection, Hashable, Iterable, Iterator
+from collections.abc import Collection, Hashable, Iterable, Iterator, Mapping
 from functools import lru_cache
 from itertools import pairwise
 
@@ -18,6 +18,7 @@ _OF_LABELS = {"map", "apply", "isin", "replace", "take", "choose"}
 _ABOUT_GAPS = {"isna", "notna", "isnull", "notnull", "isnan", "isfinite"}
 _ABOUT_GAPS |= {"fillna", "nan_to_num", "combine_first", "fmax", "fmin"}
 _OPERATORS = {"pow": ast.Pow, "power": ast.Pow, "mul": ast.Mult, "multiply": ast.Mult}
+_OPERATORS |= dict.fromkeys(["div", "divide", "truediv"], ast.Div)
 _QUOTED_OR_CHARACTER = re.compile(r"""(["'])(?:\\.|(?!\1)[^\\])*\1|`[^`]*`|(.)""", re.DOTALL)
 
 
@@ -122,8 +123,14 @@ def column_of(code: str, by_pandas: bool = True) -> Hashable | None:
     return name_in(core) if {*dtypes} <= {"category"} else None
 
 
-def _as_operator(node: ast.AST) -> ast.AST:
-    """Write a call for a power or a product, Python's, NumPy's or pandas', with its operator."""
+def substituted(text: str, codes: Mapping[str, str]) -> str:
+    """Put some code in the place of each of some names in a formula."""
+    names = r"""(?<![\w.'"])\w+(?![\w('"]|\s*=[^=])"""
+    return re.sub(names, lambda word: codes.get(word[0], word[0]), text)
+
+
+def as_operator(node: ast.AST) -> ast.AST:
+    """Write a call for a power, a product or a quotient with its operator."""
     match node:
         case ast.Call(func=ast.Attribute(attr="square"), args=[a]):
             return ast.BinOp(a, ast.Pow(), ast.Constant(2))
@@ -171,7 +178,7 @@ def multiplied(code: str) -> frozenset[Hashable]:
     core, dtypes = conversions(syntax(code), by_pandas=False)
     names_levels = dtypes and not _compares_sizes(core)
     for node in () if names_levels else ast.walk(syntax(code)):
-        match node := _as_operator(node):
+        match node := as_operator(node):
             case ast.BinOp(op=ast.Pow()):
                 found += operands(node)
             case ast.BinOp(op=ast.Mult()) if operands(node.left) and operands(node.right):
@@ -183,7 +190,7 @@ def degree(node: ast.AST, name: Hashable) -> float:
     """Give the highest power to which an expression raises a name."""
     if (own := name_in(node)) is not None:
         return float(own == name)
-    match node := _as_operator(node):
+    match node := as_operator(node):
         case ast.BinOp(left=a, op=ast.Mult(), right=b):
             return degree(a, name) + degree(b, name)
         case ast.BinOp(left=a, op=ast.Pow(), right=ast.Constant(value=int(k) | float(k))):

@@ -1,17 +1,16 @@
 """The columns of an analysis that a transform made, and the products among them."""
 
 from collections.abc import Hashable, Iterator
-from itertools import combinations_with_replacement
 
 import numpy as np
 
-from supermice.arrays import Floats
 from supermice.engine.spec.regression import regressions_of
-from supermice.formula import get_column
+from supermice.engine.spec.shapes import curved_terms
+from supermice.formula import Namespace, Term, columns_in
+from supermice.imputations.made import expressions_of
 from supermice.imputations.omissions import Omissions, OmittedTerm
 from supermice.imputations.store import Store
-from supermice.numerics.regression import residuals_of
-from supermice.numerics.summaries import correlations, spread_rows, standardized
+from supermice.numerics.summaries import correlations, spread_rows
 
 _ROWS_TRIED = 500
 
@@ -41,46 +40,31 @@ def later_terms(omissions: Omissions) -> Iterator[OmittedTerm]:
                 yield each
 
 
-def later_products(
-    store: Store, omissions: Omissions
-) -> Iterator[tuple[OmittedTerm, tuple[Hashable, Hashable]]]:
-    """Yield each such term that is a product of two others, centered or not, with those two.
+def later_products(store: Store, omissions: Omissions) -> Iterator[tuple[OmittedTerm, str]]:
+    """Yield each such term that is a product or a curve of other terms, with its expression.
 
-    A product that the imputer was told of is left out.
+    One that the imputer was told of is left out.
     """
     if not (later := later_columns(omissions)):
         return
     record, frame, regression = omissions.record, store.frame(0), regressions_of(omissions.spec)[-1]
-    used = omissions.spec.predictors.columns
-    numbers = {
-        name: own.to_numpy(dtype=float)[spread_rows(len(frame), _ROWS_TRIED)]
-        for name in dict.fromkeys([*used, *(n for n in record.columns if n in frame)])
-        if (own := get_column(frame, name)).dtype.kind in "fib"
-    }
+    numbers = frame.iloc[spread_rows(len(frame), _ROWS_TRIED)].select_dtypes(["number", "bool"])
+    values = {name: own.to_numpy(dtype=float) for name, own in numbers.items()}
     # The factors are the imputer's own columns, of which the analysis may have centered copies.
-    analyzed = np.array([numbers[name] for name in used if name in numbers])
+    analyzed = np.array([values[n] for n in omissions.spec.predictors.columns if n in values])
     factors = [
         name
-        for name in numbers
+        for name in values
         if name in record.columns
         and name not in later
         and analyzed.size
-        and np.abs(correlations(numbers[name][None], analyzed)).max() > 1 - 1e-9
+        and np.abs(correlations(values[name][None], analyzed)).max() > 1 - 1e-9
     ]
-    terms = [t for t in regression.terms if t.columns in [(n,) for n in later if n in numbers]]
-    for a, b in combinations_with_replacement(factors, 2):
-        drawn = [name for name in omissions.imputed([a, b]) if name in record.columns]
-        both = {*omissions.leaves([a, b])}
-        if not all(both in omissions.modeled_columns(name) for name in drawn):
-            for term in terms:
-                if _is_product(numbers[term.columns[0]], numbers[a], numbers[b]):
-                    yield OmittedTerm(regression, term, tuple(drawn), (), False), (a, b)
-
-
-def _is_product(y: Floats, a: Floats, b: Floats) -> bool:
-    """Say whether `y` is linear in `a`, `b` and their product, but not in the first two alone."""
-    values = np.array([y, a, b])
-    y, a, b = standardized(values[:, np.isfinite(values).all(axis=0)])[0]
-    X = np.column_stack([np.ones(len(y)), a, b, a * b])
-    full, additive = residuals_of(y, X)[0], residuals_of(y, X[:, :3])[0]
-    return bool(full @ full < 1e-12 * len(y) < additive @ additive)
+    codes = expressions_of(numbers[[name for name in later if name in values]], numbers[factors])
+    for term in (t for t in regression.terms if len(t.columns) == 1 and t.columns[0] in codes):
+        sources = columns_in([code := codes[str(term.columns[0])]], factors)
+        drawn = [name for name in omissions.imputed(sources) if name in record.columns]
+        is_told = all({*omissions.leaves(sources)} in omissions.modeled_columns(n) for n in drawn)
+        own = [Term(code, (code,), tuple(sources))]
+        if not is_told and curved_terms(own, sources, {}, Namespace(np=np), numbers.__getitem__):
+            yield OmittedTerm(regression, term, tuple(drawn), (), False), code

@@ -18,11 +18,13 @@ from supermice.arrays import Bools, Floats, Ints, commonest
 from supermice.columns import Labels, read_column
 from supermice.engine.plan.grouping import MANY_LEVELS
 from supermice.engine.record import Record, Topic
+from supermice.ensemble.refitting import held_out_factors
 from supermice.formula import get_column
 from supermice.formula.subsets import membership
 from supermice.imputations.omissions import OmittedColumn, OmittedTerm, clusters_of
 from supermice.imputations.store import Store
 from supermice.models import ModelSpec, Multinomial, Response
+from supermice.multilevel.structure import Groups
 from supermice.numerics.cox import FollowUp, RiskSets
 from supermice.numerics.regression import residuals_of
 from supermice.numerics.summaries import correlations, normal_scores, standardized
@@ -73,19 +75,11 @@ def _z_statistic(Y: Floats, extra: Floats, others: Floats) -> float:
 def _is_robust(Y: Floats, extra: Floats, others: Floats) -> bool:
     """Say whether the evidence for `extra` holds if the weights are wrong, by an HC3 test."""
     X = standardized(np.hstack([others, extra]).T)[0].T
-    leverage = np.minimum(1 / len(X) + (orth(X) ** 2).sum(axis=1, keepdims=True), 0.9)
-    own, errors = _residuals(extra, others)[0], _residuals(Y, X)[0] / (1 - leverage)
+    factors = held_out_factors(1 / len(X) + (orth(X) ** 2).sum(axis=1, keepdims=True))
+    own, errors = _residuals(extra, others)[0], _residuals(Y, X)[0] * factors
     score, parts = own.T @ Y[:, 0], own * errors[:, :1]
     statistic = score @ np.linalg.pinv(parts.T @ parts) @ score
     return bool(special.chdtrc(np.linalg.matrix_rank(own), statistic) < _EVIDENCE)
-
-
-def _within_slopes(Y: Floats, X: Floats, codes: Ints) -> Floats:
-    both = pd.DataFrame(np.hstack([Y, X]))
-    inner = (both - both.groupby(codes).transform("mean")).to_numpy()
-    varies = inner.std(axis=0) > 1e-9 * both.std(ddof=0).to_numpy()
-    Y, X = np.split(inner * varies, [Y.shape[1]], axis=1)
-    return np.asarray(np.linalg.lstsq(X, Y, rcond=None)[0], dtype=float)
 
 
 def _z_of_levels(Y: Floats, X: Floats, levels: Ints, seen: Bools) -> float:
@@ -99,7 +93,9 @@ def _z_of_levels(Y: Floats, X: Floats, levels: Ints, seen: Bools) -> float:
     if seen.all() or within_df < 1:
         return 0.0
     inner, sizes, means = (both - cells.transform("mean")).to_numpy(), cells.size(), cells.mean()
-    to_residuals = np.vstack([np.eye(k), -_within_slopes(Y[seen], X[seen], levels[seen])])
+    to_residuals = np.vstack(
+        [np.eye(k), -Groups.of("", levels[seen]).within_slopes(Y[seen], X[seen])]
+    )
     weights = (1 / (1 / sizes[True] + 1 / sizes[False])).dropna()
     if not (df := len(weights) - 1) > 0:
         return 0.0
@@ -299,7 +295,7 @@ class Materiality:
         sizes, residuals = np.bincount(codes), pd.DataFrame(_residuals(Y, X)[0])
         if other not in {role.name for role in self.spec.clusters} - self._with_effects:
             # The analysis rests on the slopes within the groups.
-            residuals = pd.DataFrame(Y - X @ _within_slopes(Y, X, codes))
+            residuals = pd.DataFrame(Y - X @ Groups("", codes).within_slopes(Y, X))
             residuals -= residuals.mean()
         between_df, within_df = len(sizes) - 1, len(codes) - len(sizes)
         if not (between_df and within_df and Y.size):

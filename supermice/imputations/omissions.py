@@ -9,7 +9,8 @@ import numpy as np
 import pandas as pd
 
 from supermice.arrays import Floats
-from supermice.engine.plan.ratios import Ratios, quotients
+from supermice.columns import read_column
+from supermice.engine.plan.ratios import Ratios, quotients_in_use
 from supermice.engine.record import ColumnRecord, ModeledTerm, Record, Topic
 from supermice.engine.record.record import DEDUCED
 from supermice.engine.spec.regression import Regression, regressions_of, subset_key
@@ -17,6 +18,8 @@ from supermice.engine.spec.shapes import curved_terms
 from supermice.formula import Term, columns_in, get_column, quote, spelled, variables
 from supermice.formula.lineage import leaves
 from supermice.formula.shifts import longest_lag_in, reach_for
+from supermice.formula.subsets import membership
+from supermice.methods.twopart import analyzed_cut
 from supermice.models import ModelSpec
 from supermice.multilevel.structure import Groups
 from supermice.survey.design import SurveyDesign
@@ -211,7 +214,7 @@ class Omissions:
                     yield OmittedColumn("weight", name, other)
             if name in self._denominators and not own.has(Topic.PER_UNIT):
                 yield OmittedColumn("denominator", name, self._denominators[name])
-            if own.kind == "numeric" and not own.has(Topic.TWO_PARTS) and self._is_cut(name):
+            if own.method == "superlearner" and not own.has(Topic.TWO_PARTS) and self._is_cut(name):
                 yield OmittedColumn("cut", name, THE_CUT)
             if spec.is_series and not self.record.groups and self.record.time is None:
                 yield OmittedColumn("serial", name, "correlation")
@@ -224,10 +227,13 @@ class Omissions:
     def _is_cut(self, name: Hashable) -> bool:
         """Say whether the analysis makes a flag of an outcome, or selects its rows by it."""
         spec = self.spec
-        if spec.is_cox or self.leaves(spec.outcome.columns) != [name]:
+        is_number = name in self.frame and self.record.columns[name].kind == "numeric"
+        if spec.is_cox or self.leaves(spec.outcome.columns) != [name] or not is_number:
             return False
-        selects = spec.subset and name in self.leaves(spec.subset.columns)
-        return bool(selects) or spec.has_two_outcomes(self.frame)
+        frame = self.frame.dropna(subset=[name, *spec.outcome.columns])
+        taken = membership(spec.subset, (), partial(get_column, frame), len(frame)) > 0
+        values = read_column(frame[name])[1]
+        return analyzed_cut(values, spec.observed_outcomes(frame), taken) is not None
 
     def _groups(self, name: Hashable, given: set[Hashable]) -> Iterator[OmittedColumn]:
         """Yield the clusters and the factors whose effects a column's draws lacked."""
@@ -251,9 +257,9 @@ class Omissions:
             is_number = name in self.frame and self.frame[name].dtype.kind in "fiu"
             return self.frame[name].to_numpy(float, na_value=np.nan) if is_number else None
 
-        return Ratios.of(
-            quotients(self.spec.scale_codes, records), self._derived, read
-        ).denominators
+        derived = {name: records[name].formula for name in self._derived}
+        found = quotients_in_use(self.spec.scale_codes, derived, self.record.lags, records)
+        return Ratios.of(found, self._derived, read).denominators
 
     @cached_property
     def _numbered_factors(self) -> list[Hashable]:

@@ -1,6 +1,5 @@
 """Whether completed sets suit an analysis: the notices of a summary, and the refusal."""
 
-import re
 from collections import defaultdict
 from collections.abc import Iterator
 
@@ -9,6 +8,7 @@ from supermice.engine.spec.regression import record_of
 from supermice.exceptions import SettingError
 from supermice.formula import quote
 from supermice.formula.outside import outside_values
+from supermice.formula.parsing import substituted
 from supermice.imputations.afterwards import later_columns, later_products, later_terms
 from supermice.imputations.materiality import LEAST_SHARE, Materiality
 from supermice.imputations.omissions import THE_CUT, Omissions, OmittedColumn, OmittedTerm
@@ -66,12 +66,11 @@ def check(store: Store, record: Record, spec: ModelSpec) -> None:
     if spec.compatible is False or not record.columns:
         return
     (omissions, material), asked = _read(store, record, spec), record_of(spec)
-    for product, (a, b) in later_products(store, omissions):
+    for product, code in later_products(store, omissions):
         if material.of_term(product):
-            term = f"I({quote(a)} ** 2)" if a == b else f"{quote(a)}:{quote(b)}"
             raise SettingError(
                 f"Column {product.term.name} was computed after the imputation, which pulls its "
-                f"effect towards zero. Write {term} in the formula instead, and give MICE the "
+                f"effect towards zero. Write I({code}) in the formula instead, and give MICE the "
                 "incomplete data. To analyse the sets as they are, give compatible=False."
             )
     for each in later_terms(omissions):
@@ -143,7 +142,7 @@ def _refusal(
     clusters = {each.imputed: each.omitted for each in reversed(columns) if each.role == "cluster"}
     calls += [f"data.set_imputer({name!r}, groups={group!r})" for name, group in clusters.items()]
     lags = {quote(name): spec.lag(name, spec.variables).code for name in spec.lagged}
-    entry = repr(re.sub(r"\w+", lambda word: lags.get(word[0], word[0]), spec.formula))
+    entry = repr(substituted(spec.formula, lags))
     if spec.model_class is not None:
         kwds = "".join(f", {key}={key}" for key in ("init_kwds", "fit_kwds") if getattr(spec, key))
         entry = f"MICE({entry}, {spec.model_class.__name__}, data{kwds})"

@@ -27,12 +27,11 @@ from supermice.methods.registry import register_method
 from supermice.methods.scales import Scale, check_scale, scale_for
 from supermice.methods.scatter import Scatter
 from supermice.methods.support import Support
-from supermice.methods.twopart import Parts, split_at
+from supermice.methods.twopart import Parts, has_two_sides, split_at
 from supermice.numerics.summaries import spread_rows
 
 #: Terms and penalties are chosen on about this many rows at most, with so many of each class.
 TUNING_ROWS, _ROWS_OF_A_CLASS = 10_000, 100
-_ROWS_OF_A_PART = 30
 _NUMERIC = Target("numeric", 0)
 
 
@@ -121,6 +120,7 @@ class SuperLearner(Method):
     scale: str | Scale | None = None
     _target: Target = _NUMERIC
     _cut: float | None = None
+    _scale_above: str | Scale | None = None
     _quantiles: tuple[float, ...] = ()
 
     def __post_init__(self) -> None:
@@ -151,22 +151,20 @@ class SuperLearner(Method):
         seen = ~np.isnan(y)
         return self.tune(y, X, rng).fit(y[seen], X[seen], rng)
 
-    def in_two_parts(self, cut: float) -> "SuperLearner":
+    def in_two_parts(self, cut: float, scale: str | Scale | None) -> "SuperLearner":
         """Learn apart whether a number is above a cut, and its values on each side.
 
-        Where only zeros are below, the amounts above are logged.
+        Those above are drawn on a `scale`.
         """
-        return replace(self, _cut=cut)
+        return replace(self, _cut=cut, _scale_above=scale)
 
     def for_quantiles(self, quantiles: Iterable[float]) -> "SuperLearner":
         """Learn a number's center from winsorized errors, and draw whole errors around it."""
         return replace(self, _quantiles=tuple(quantiles))
 
     def tune(self, y: Floats, X: Floats, rng: Generator) -> Method:
-        if (cut := self._cut) is not None and min(
-            np.sum(y <= cut), np.sum(y > cut)
-        ) >= _ROWS_OF_A_PART:
-            return self._tune_parts(cut, y, X, rng)
+        if self._cut is not None and has_two_sides(self._cut, y):
+            return self._tune_parts(self._cut, y, X, rng)
         seen, target = ~np.isnan(y), self._target
         numeric, observed = target.kind == "numeric", y[seen]
         scale = scale_for(self.scale if numeric else None, observed)
@@ -211,7 +209,7 @@ class SuperLearner(Method):
             varies = np.nanmin(values) < np.nanmax(values)
             return method.tune(values, X, rng) if varies else Constant()
 
-        above = whole if np.nan_to_num(low[0]).any() else replace(whole, scale="log")
+        above = replace(whole, scale=self._scale_above)
         return Parts(tuned(side, *flags), tuned(whole, *low), tuned(above, *high), cut)
 
     def _sample(self, y: Floats, rng: Generator) -> Ints | slice:

@@ -6,7 +6,7 @@ from dataclasses import dataclass
 import numpy as np
 from numpy.random import Generator
 
-from supermice.arrays import Floats
+from supermice.arrays import Bools, Floats
 from supermice.exceptions import SettingError, check_count, unknown
 from supermice.methods.base import ClassFit, Fit, ManyFit, Method, Target
 from supermice.methods.constant import Constant
@@ -20,6 +20,7 @@ from supermice.methods.scales import scale_for
 AMOUNTS = ("pmm", "lognormal")
 #: No lognormal amount exceeds this multiple of the largest: one could derail the other columns.
 AMOUNT_LIMIT = 100
+_ROWS_OF_A_SIDE = 30
 
 
 @dataclass(frozen=True)
@@ -86,6 +87,26 @@ class Parts(Method):
         above, side = self.above.fit(*high, rng), self.side.fit(*flags, rng)
         least = high[0].min() if low[0].any() else 0.0
         return TwoPartFit(side, self.below.fit(*low, rng), above, (low[0].max(), least))
+
+
+def analyzed_cut(values: Floats, outcomes: Floats, taken: Bools) -> float | None:
+    """Give the last of a number's `values` below a cut that an analysis makes, if it makes one.
+
+    It does if its `outcomes` are a flag of the number, or if the rows that are `taken` all lie on
+    one side. What moves a number across a cut need not move its other values.
+    """
+    classes = np.unique(outcomes[taken])
+    sides = [taken & (outcomes == own) for own in classes] if len(classes) == 2 else [taken]
+    for side in (side for side in sides if side.any()):
+        for cut in values[values < values[side].min()].max(initial=-np.inf), values[side].max():
+            if has_two_sides(cut, values):
+                return float(cut)
+    return None
+
+
+def has_two_sides(cut: float, values: Floats) -> bool:
+    """Say whether each side of a cut has rows enough for a model."""
+    return bool(min(np.sum(values <= cut), np.sum(values > cut)) >= _ROWS_OF_A_SIDE)
 
 
 def split_at(cut: float, y: Floats, X: Floats) -> list[tuple[Floats, Floats]]:

@@ -135,7 +135,8 @@ class Fixest(OwnParser):
             np.array(fit._vcov, dtype=float),
             **clustered_df(fit._df_t + 1 if clustered else np.inf, fit._df_t),
             terms=group_columns(n for n in params.index if "::" not in n)
-            | _expansions(params.index),
+            # The columns of an i() are named as in year::1990:treated.
+            | group_columns((n for n in params.index if "::" in n), "::[^:]*"),
             model_class=next(cls for cls in type(fit).__mro__ if cls.__module__ != __name__),
             family=f"absorbing {fit._fixef}" if fit._has_fixef else "",
             response=fit._depvar,
@@ -171,14 +172,6 @@ def _with_table_names(cls: type) -> type:
     names["conf_int"] = property(attrgetter("confint"))
     names["model"] = property(lambda fit: fit)  # pyfixest has one object for both.
     return type(cls.__name__, (cls,), names)
-
-
-def _expansions(names: pd.Index) -> dict[str, list[str]]:
-    """Group the columns of each ``i()``, which are named as in ``year::1990:treated``."""
-    terms: dict[str, list[str]] = {}
-    for name in (name for name in names if "::" in name):
-        terms.setdefault(re.sub(r"::[^:]*", "", name), []).append(name)
-    return terms
 
 
 class FixestPoisson(Fixest):

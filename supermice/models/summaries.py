@@ -266,11 +266,13 @@ def ways_of(labels: Any) -> list[pd.Series]:
     return [] if labels is None else [own for _, own in pd.DataFrame(np.asarray(labels)).items()]
 
 
-def group_columns(columns: Iterable[Hashable]) -> dict[str, list[str]]:
+def group_columns(
+    columns: Iterable[Hashable], levels: str = r"(\[[^\[\]]*\])+(?=:|$)"
+) -> dict[str, list[str]]:
     """Tell the terms from the columns' names, where there is no design: ``g[T.b]`` is of ``g``."""
     terms: dict[str, list[str]] = {}
     for column in map(str, columns):
-        terms.setdefault(re.sub(r"(\[[^\[\]]*\])+(?=:|$)", "", column), []).append(column)
+        terms.setdefault(re.sub(levels, "", column), []).append(column)
     return terms
 
 

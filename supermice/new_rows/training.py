@@ -7,6 +7,7 @@ from typing import Any
 
 import numpy as np
 import pandas as pd
+from numpy.random import Generator
 
 from supermice.arrays import Floats
 from supermice.columns.cells import blank_in
@@ -21,6 +22,7 @@ from supermice.engine.sampler.state import Checkpoint
 from supermice.engine.spec.steps import Step
 from supermice.engine.workers import Tick, Workers
 from supermice.multilevel.structure import Groups
+from supermice.numerics.regression import regress
 
 
 @dataclass(frozen=True, eq=False)
@@ -108,23 +110,23 @@ def _models(
         silences = trained.silences if len(learned) else []
         fits = [replace(f, rows=f.rows[:0].copy(), training=f.training[:0].copy()) for f in fits]
         unit = run.plan.grouping.nested[0] if run.plan.grouping else None
-        context = _group_model(chain, step, unit) if step.context and unit else None
+        context = _group_model(chain, step, unit, rng) if step.context and unit else None
         values = chain.state.values[step.name][step.level.sources] if step.level else None
         models[step.name] = ColumnModel(fits, context, values, silences)
     return models
 
 
-def _group_model(chain: Chain, step: Step, unit: Groups) -> GroupModel:
-    """Split the context's predictors into a line within groups, and each group's own level."""
+def _group_model(chain: Chain, step: Step, unit: Groups, rng: Generator) -> GroupModel:
+    """Split the context's predictors into a line and each group's own level.
+
+    The line has the slopes within groups and, for the groups' traits, those between them.
+    """
     rows = np.flatnonzero(chain.state.table.learn)
-    X = chain.designs[step.shared].matrix(rows).T
-    context, own = (
-        chain.designs.mixed_draws[step.name].predictors[:, rows],
-        Groups("", unit.codes[rows]),
-    )
-    X_within, within = (
-        a - np.reshape([own.means(row) for row in a], a.shape) for a in (X, context)
-    )
-    slopes = np.linalg.lstsq(X_within.T, within.T, rcond=1e-8)[0].T
-    offsets = [own.group_means(row) for row in context - slopes @ X]
-    return GroupModel(slopes, np.array(offsets))
+    X, own = chain.designs[step.shared].matrix(rows), Groups("", unit.codes[rows])
+    context = chain.designs.mixed_draws[step.name].predictors[:, rows]
+    slopes = own.within_slopes(context.T, X).T
+    offsets = np.array([own.group_means(row) for row in context - slopes @ X.T])
+    traits = [j for j, x in enumerate(X.T) if not own.differ(x).any()]
+    means = X[own.first_rows][:, traits]
+    slopes[:, traits] = [regress(row, means, rng).estimate.slopes for row in offsets]
+    return GroupModel(slopes, offsets - slopes[:, traits] @ means.T)

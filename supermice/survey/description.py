@@ -40,7 +40,7 @@ def _listed(names: Any) -> tuple[Hashable, ...]:
 class Survey:
     """A sampling design, by the names of its columns.
 
-    `MICEData`, `MICE` and the ``pool_*`` functions take it as ``survey=``, and each later stage
+    `MICEData`, `MICE` and `pool_means` and its kin take it as ``survey=``, and each later stage
     inherits it.
 
     Parameters

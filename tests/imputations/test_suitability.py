@@ -143,7 +143,7 @@ def test_a_product_made_afterwards_is_refused_unless_it_was_imputed_for(plain, f
         sets = sets.transform(lambda frame: frame.eval(f"{factors}\npq = p * q"))
         return MICE("y ~ p + q + pq", OLS, sets).fit()
 
-    with pytest.raises(SettingError, match="Write a:b in the formula"):
+    with pytest.raises(SettingError, match=r"Write I\(a \* b\) in the formula"):
         fit(plain)
     data = MICEData(hide(FULL, {"b": 0.4}), method="norm", rng=1)
     assert fit(data.generate(4, analyses=told)).params["pq"] > 0.9
@@ -184,6 +184,15 @@ def test_a_count_that_a_function_recodes_to_a_flag_is_not_taken_for_the_count(rn
     data = MICEData(hide(frame, {"x": 0.4}), method="pmm", rng=1)
     flagged = MICE(lambda d: smf.ols("y ~ x * z", d.assign(x=1.0 * (d.x > 2))).fit(), data=data)
     assert flagged.fit(None, 3).params["x:z"] == pytest.approx(2, abs=0.2)
+
+
+def test_a_power_made_afterwards_is_refused(rng):
+    a, errors = rng.normal(size=(2, 800))
+    frame = hide(pd.DataFrame({"y": a**3 + errors, "a": a}), {"a": 0.4})
+    sets = MICEData(frame, method="norm", rng=1).generate(2)
+    with pytest.raises(SettingError, match=r"Write I\(a \*\* 3\) in"):
+        MICE("y ~ a + p", OLS, sets.transform(lambda own: own.eval("p = a ** 3"))).fit()
+    assert MICE("y ~ a", OLS, sets, compatible=np.False_).compatible is False
 
 
 def test_a_product_of_a_column_that_cannot_be_read_is_refused(plain):

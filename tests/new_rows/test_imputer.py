@@ -306,3 +306,15 @@ def test_a_column_that_is_constant_but_for_rounding_predicts_nothing(rng):
     new = pd.DataFrame({"x": 0.0, "y": np.nan, "total": [1, 0.99]})
     filled = MICEImputer(method="norm", n_imputations=2, random_state=0).fit(frame).transform(new)
     assert filled["y"][1] == pytest.approx(filled["y"][0])
+
+
+def test_a_new_cluster_gets_the_effect_of_its_own_trait(rng):
+    cluster, errors = np.arange(800) // 10, rng.normal(size=800)
+    trait, effect = rng.normal(size=(2, 80))[:, cluster]
+    y = np.where(rng.random(800) < 0.2, np.nan, 2 * trait + effect + errors)
+    imputer = MICEImputer(groups="g", n_imputations=3, random_state=0).set_output(
+        transform="pandas"
+    )
+    imputer.fit(pd.DataFrame({"y": y, "t": trait, "g": cluster}))
+    new = pd.DataFrame({"y": np.nan, "t": [-1.5, 0, 1.5], "g": [100, 101, 102]})
+    assert imputer.transform(new)["y"].to_numpy() == pytest.approx([-3, 0, 3], abs=0.6)

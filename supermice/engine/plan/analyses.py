@@ -9,7 +9,7 @@ import numpy as np
 from supermice.arrays import Bools, Floats
 from supermice.columns.numbers import is_date
 from supermice.engine.plan.grouping import Grouping
-from supermice.engine.plan.ratios import Ratios, quotients
+from supermice.engine.plan.ratios import Ratios, quotients_in_use
 from supermice.engine.plan.responses import LeftSide, left_side
 from supermice.engine.plan.scales import leading_scale, scale_in_formula
 from supermice.engine.record import Notice, Topic
@@ -33,7 +33,6 @@ from supermice.engine.spec.terms import (
     Weight,
 )
 from supermice.formula import Formula, Term, column_of, columns_in
-from supermice.formula.shifts import Shifted
 from supermice.methods.scales import IDENTITY, Scale
 from supermice.models import ModelSpec
 from supermice.multilevel.structure import Groups
@@ -114,12 +113,9 @@ class Analyses:
     def ratios(self) -> Ratios:
         """Those of the analyses, and the derived ones of columns that no analysis reads."""
         table, derived = self.trial.table, self.settings.derived
-        lags = {n: own.columns[0] for n, own in derived.items() if isinstance(own, Shifted)}
-        codes = [code for spec in self.specs for code in spec.scale_codes]
-        codes += (own.code for name, own in derived.items() if name in self.variables)
-        others = quotients((own.code for own in derived.values()), table.in_use)
-        pairs = [*quotients(codes, table.in_use)]
-        pairs += (pair for pair in others if self.variables.isdisjoint(pair[:2]))
+        codes = (code for spec in self.specs for code in spec.scale_codes)
+        written = {name: own.code for name, own in derived.items()}
+        found = quotients_in_use(codes, written, self.settings.lags, table.in_use)
 
         def read(name: Hashable) -> Floats | None:
             column = table.columns[name]
@@ -127,8 +123,7 @@ class Analyses:
                 return None
             return np.where(table.learn, table.seen_values(name), np.nan)
 
-        current = (pair._replace(size=lags.get(pair.size, pair.size)) for pair in pairs)
-        return Ratios.of(current, sources_of(derived), read)
+        return Ratios.of(found, sources_of(derived), read)
 
     def main_effect(self, name: Hashable) -> MainEffect:
         """Give a column as a term, on the scale on which the formulas use it."""

@@ -27,6 +27,7 @@ from supermice.methods.scale_choice import varies_in_proportion
 from supermice.methods.scales import IDENTITY, Scale, scale_for
 from supermice.methods.superlearner import SuperLearner
 from supermice.methods.support import Support
+from supermice.methods.twopart import analyzed_cut
 from supermice.numerics.glm import estimate_alpha
 
 
@@ -191,44 +192,29 @@ class ColumnScales:
         if not isinstance(method, SuperLearner):
             return method
         method = method.for_quantiles(only_quantiles(self.compatibility.analyses.of_outcome(name)))
-        return method if (cut := self.cut(name)) is None else method.in_two_parts(cut)
+        if (cut := self.cut(name)) is None:
+            return method
+        # Amounts above a heap of zeros are logged.
+        is_heap = cut == self.table.observed(name).min() == 0 and self.chosen[name].source != "user"
+        return method.in_two_parts(cut, "log" if is_heap else method.scale)
 
     def cut(self, name: Hashable) -> float | None:
-        """Give the value up to which and above which the default method has two parts, if any."""
-        if not isinstance(self.methods[name], SuperLearner):
-            return None
-        return 0.0 if self._has_analyzed_amounts(name) else self._analyzed_cut(name)
+        """Give the value up to which and above which the default method has two parts, if any.
 
-    def _analyzed_cut(self, name: Hashable) -> float | None:
-        """Give the last value below the cut, if some analyses take an outcome's side of one.
-
-        What moves it across need not move its other values.
+        A zero-inflated model learns its slopes above zero.
         """
+        if not isinstance(self.methods[name], SuperLearner) or name not in self.chosen:
+            return None
         analyses, rows = self.compatibility.analyses, self.table.learned(name)
-        regressions, cuts = analyses.of_outcome(name), set[float]()
-        if name not in self.chosen or self.denominator(name) is not None:
-            return None
-        for regression in (r for r in regressions if not r.is_cox and analyses.has_left_side(r)):
-            flags = analyses.left_side(regression).response["y"](analyses.trial.values.__getitem__)
-            values = self.table.values[name][rows]
-            sides = np.diff(flags[0, rows][order := np.argsort(values)]) != 0
-            cuts |= {values[order][sides.argmax()]} if sides.sum() == 1 else set()
-        return cuts.pop() if len(cuts) == 1 else None
-
-    def _has_analyzed_amounts(self, name: Hashable) -> bool:
-        """Say whether an analysis takes an outcome only where it is not zero, as for spending.
-
-        A zero-inflated model learns its slopes there too.
-        """
-        analyses, table = self.compatibility.analyses, self.table
-        if name not in self.chosen or name not in analyses.outcomes or table.observed(name).min():
-            return False
-        if any(getattr(r.spec.likelihood, "inflated", False) for r in analyses.of_outcome(name)):
-            return True
-        specs = (
-            s for s in analyses.specs if s.subset and name in analyses.ancestors(s.subset.columns)
-        )
-        return any(not analyses.rows_of(spec)[table.values[name] == 0].any() for spec in specs)
+        values, cuts = self.table.values[name][rows], set[float | None]()
+        for regression in (r for r in analyses.of_outcome(name) if not r.is_cox):
+            if getattr(regression.spec.likelihood, "inflated", False) and not values.min():
+                return 0.0
+            if analyses.has_left_side(regression):
+                y = analyses.left_side(regression).response["y"](analyses.trial.values.__getitem__)
+                cuts.add(analyzed_cut(values, y[0, rows], analyses.rows_of(regression.spec)[rows]))
+        cuts &= {0.0} if self.denominator(name) is not None else cuts
+        return next(iter(found)) if len(found := cuts - {None}) == 1 else None
 
     def outer(self, name: Hashable) -> Scale:
         """Give the scale for a linear method: the logarithm, if the frame has that as a column.

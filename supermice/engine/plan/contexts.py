@@ -72,6 +72,11 @@ class Contexts:
                 f"Column {name!r}: Method {name_of(method)!r} needs groups=, the column that names "
                 "each row's cluster."
             )
+        if method.one_per_cluster and (imputer.condition_columns or imputer.limit_columns):
+            raise SettingError(
+                f"Column {name!r}: Method {name_of(method)!r} draws one value for each cluster, so "
+                "it takes no by=, where= or bounds that read other columns."
+            )
         if grouping is None or imputer.condition_columns or imputer.limit_columns:
             return None
         preferred = [seen, table.learn, *map(self.analyses.rows_of, self.analyses.specs)]

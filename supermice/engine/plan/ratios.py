@@ -4,7 +4,7 @@ An error that is drawn in the amount's own units would be huge beside a small si
 """
 
 import ast
-from collections.abc import Callable, Hashable, Iterable, Iterator, Mapping
+from collections.abc import Callable, Collection, Hashable, Iterable, Iterator, Mapping
 from dataclasses import dataclass
 from typing import NamedTuple
 
@@ -13,6 +13,7 @@ import numpy as np
 from supermice.arrays import Floats
 from supermice.formula import columns_in, syntax
 from supermice.formula.lineage import lineage
+from supermice.formula.parsing import as_operator
 
 #: A size's logarithm has at least this standard deviation. Narrower ones do no harm in simulations.
 _WIDE = 0.5
@@ -29,15 +30,6 @@ class Quotient(NamedTuple):
     is_alone: bool
 
 
-def _sides(node: ast.AST) -> tuple[ast.expr, ...]:
-    match node:
-        case ast.BinOp(left, ast.Div(), right):
-            return left, right
-        case ast.Call(ast.Attribute(owner, "div" | "divide" | "truediv"), arguments):
-            return (owner, *arguments)[-2:]
-    return ()
-
-
 def quotients(codes: Iterable[str], columns: Iterable[Hashable]) -> Iterator[Quotient]:
     """Yield those of some expressions. Logarithms are left out."""
     names = list(columns)
@@ -45,13 +37,30 @@ def quotients(codes: Iterable[str], columns: Iterable[Hashable]) -> Iterator[Quo
     def search(node: ast.AST) -> Iterator[Quotient]:
         if isinstance(node, ast.Call) and "log" in ast.unparse(node.func):
             return
-        if len(sides := _sides(node)) == 2:
-            above, below = (columns_in([ast.unparse(side)], names) for side in sides)
+        if isinstance(own := as_operator(node), ast.BinOp) and isinstance(own.op, ast.Div):
+            above, below = (columns_in([ast.unparse(n)], names) for n in (own.left, own.right))
             yield from (Quotient(a, b, len(below) == 1) for a in above for b in below)
         for child in ast.iter_child_nodes(node):
             yield from search(child)
 
     return (own for code in codes for own in search(syntax(code)))
+
+
+def quotients_in_use(
+    codes: Iterable[str],
+    derived: Mapping[Hashable, str],
+    lags: Collection[Hashable],
+    columns: Collection[Hashable],
+) -> Iterator[Quotient]:
+    """Yield those of an analysis's `codes`, and `derived` ones of columns that it does not read.
+
+    The source of one of the `lags` stands for it as a size.
+    """
+    sources = {name: columns_in([code], columns) for name, code in derived.items()}
+    used = {*lineage(columns_in(codes := list(codes), columns), sources)}
+    found = [*quotients([*codes, *(derived[n] for n in derived if n in used)], columns)]
+    found += (own for own in quotients(derived.values(), columns) if used.isdisjoint(own[:2]))
+    return (own._replace(size=sources[own.size][0]) if own.size in lags else own for own in found)
 
 
 def grows_with(amounts: Floats, sizes: Floats) -> bool:

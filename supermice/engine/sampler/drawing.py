@@ -12,7 +12,6 @@ from numpy.random import Generator
 
 from supermice.arrays import Bools, Floats, Ints
 from supermice.columns import Column, Labels, Numbers
-from supermice.columns.lattice import lattice_step, round_to_lattice
 from supermice.engine.sampler.constraints import (
     allowed,
     draw_in_tail,
@@ -34,6 +33,7 @@ from supermice.formula import Expression
 from supermice.formula.names import takes_two
 from supermice.methods.base import ClassFit, Fit, draw_classes, each_row_alone
 from supermice.methods.registry import name_of
+from supermice.methods.support import Support
 from supermice.rules.base import Rule
 from supermice.rules.relations import Inapplicable, Order
 
@@ -201,17 +201,12 @@ class Sampler:
         return np.where(moved, shifted(column, values, delta, rng), column.snap(values))
 
     @cached_property
-    def _lattice(self) -> tuple[Floats, float]:
-        known = np.unique((self.state.table.training or self.state.table).observed(self.step.name))
-        return known, lattice_step(known)
+    def _support(self) -> Support:
+        return Support.of(self.state.table.observed(self.step.name))
 
     def _in_steps(self, amounts: Floats, rng: Generator) -> Floats:
         """Round to the observed amounts' steps, up or down at random, which keeps the mean."""
-        known, step = self._lattice
-        if not step:
-            return amounts
-        amounts = amounts + step * (rng.random(amounts.shape) - 0.5)
-        return round_to_lattice(amounts, known, step, step if known[0] > 0 else -np.inf, np.inf)
+        return self._support.round(amounts + self._support.step * (rng.random(amounts.shape) - 0.5))
 
     def _shifted_weights(self, rows: Ints, rng: Generator) -> Floats:
         assert isinstance(self.column, Labels)
