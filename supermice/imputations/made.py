@@ -53,14 +53,20 @@ def _centered_products(made: RuleColumn, sources: list[RuleColumn]) -> Iterator[
 
 def _variables(frame: pd.DataFrame) -> list[RuleColumn]:
     numbers = (own for _, own in frame.items() if own.dtype.kind in "fiub" and own.nunique() > 1)
+    numbers = (own for own in numbers if not np.isinf(own.to_numpy(float, na_value=0)).any())
     everyone = np.ones(len(frame), dtype=bool)
     return [rule_column(*read_column(own), everyone) for own in numbers]
 
 
 def _code(rule: Definition) -> str | None:
     if isinstance(rule, Bands) and len(rule.cuts) == 1 and not rule.sources[0].is_labels:
-        source, (cut,) = quote(rule.columns[1]), rule.cuts
+        source, cut, (low, high) = quote(rule.columns[1]), rule.cuts[0] + 0.0, rule.values
         # A cut that lies just above a round number has many more digits.
-        sides = (f"{source} >= {cut}", f"{source} > {np.nextafter(cut, -np.inf)}")
-        return f"1 * ({min(sides, key=len)})"
+        below = np.nextafter(cut, -np.inf) + 0.0
+        signs, number = (
+            ((">", "<="), below) if len(str(below)) < len(str(cut)) else ((">=", "<"), cut)
+        )
+        if rule.derived.is_labels or {low, high} == {0, 1}:
+            return f"1 * ({source} {signs[bool(low > high)]} {number})"
+        return None
     return rule.code if isinstance(rule, SmoothDefinition) else None

@@ -11,23 +11,27 @@ from functools import cached_property, partial
 
 import numpy as np
 import pandas as pd
-from scipy import special
-from scipy.linalg import orth
 
-from supermice.arrays import Bools, Floats, Ints, commonest
+from supermice.arrays import Bools, Floats, commonest
 from supermice.columns import Labels, read_column
 from supermice.engine.plan.grouping import MANY_LEVELS
 from supermice.engine.record import Record, Topic
-from supermice.ensemble.refitting import held_out_factors
 from supermice.formula import get_column
 from supermice.formula.subsets import membership
 from supermice.imputations.omissions import OmittedColumn, OmittedTerm, clusters_of
+from supermice.imputations.screens import (
+    autocorrelation,
+    centered_residuals,
+    f_of_groups,
+    is_robust,
+    z_of_change,
+    z_of_levels,
+    z_statistic,
+)
 from supermice.imputations.store import Store
 from supermice.models import ModelSpec, Multinomial, Response
-from supermice.multilevel.structure import Groups
 from supermice.numerics.cox import FollowUp, RiskSets
-from supermice.numerics.regression import residuals_of
-from supermice.numerics.summaries import correlations, normal_scores, standardized
+from supermice.numerics.summaries import normal_scores, standardized
 
 #: A bias of this many standard errors takes a 95% interval's coverage to 92%.
 MATERIAL_BIAS = 0.5
@@ -35,8 +39,6 @@ MATERIAL_BIAS = 0.5
 MATERIAL_SHORTFALL = 0.1
 #: With a smaller share of the rows imputed, an estimate loses too little of its value to matter.
 LEAST_SHARE = 0.02
-#: The p-value that an effect must reach. Otherwise chance would often decide a refusal.
-_EVIDENCE = 0.01
 #: The share of a Cox term's effect that ordinary imputations lose. White and Royston (2009) found
 #: up to about this with time and status as predictors.
 _COX_LOSS = 0.2
@@ -44,74 +46,9 @@ _COX_LOSS = 0.2
 _SETS, _LEVELS = 20, 50
 
 
-def _residuals(Y: Floats, X: Floats) -> tuple[Floats, int]:
-    """Give the residuals of `Y` on an intercept and `X`, and the rank of `X`."""
-    return residuals_of(Y - Y.mean(axis=0), X - X.mean(axis=0))
-
-
 def _bias(share: float, z: float) -> float:
     """Give the bias, in standard errors, if a `share` of the rows lacks an effect."""
     return float(share * z / np.sqrt(max(1 - share, 1e-9)))
-
-
-def _is_evident(f: float, df_num: int, df_denom: int, Y: Floats) -> bool:
-    """Test the largest F statistic among the columns of `Y`."""
-    return bool(special.fdtrc(df_num, df_denom, f) <= _EVIDENCE / Y.shape[1])
-
-
-def _z_statistic(Y: Floats, extra: Floats, others: Floats) -> float:
-    """Give the root of the noncentrality of `extra` for any column of `Y`; 0 without evidence."""
-    if len(Y) <= others.shape[1] + extra.shape[1] + 2:
-        return np.inf  # Too few rows are observed to rule anything out.
-    (before, rank), (after, full) = _residuals(Y, others), _residuals(Y, np.hstack([others, extra]))
-    left, df, gained = (after**2).sum(axis=0), len(Y) - 1 - full, full - rank
-    explained = (before**2).sum(axis=0) - left
-    statistic = np.max(df * explained / (left + 1e-12 * len(Y) * Y.var(axis=0) + 1e-300), initial=0)
-    if not gained or not _is_evident(statistic / gained, gained, df, Y):
-        return 0.0
-    return float(np.sqrt(max(statistic - gained, 0)))
-
-
-def _is_robust(Y: Floats, extra: Floats, others: Floats) -> bool:
-    """Say whether the evidence for `extra` holds if the weights are wrong, by an HC3 test."""
-    X = standardized(np.hstack([others, extra]).T)[0].T
-    factors = held_out_factors(1 / len(X) + (orth(X) ** 2).sum(axis=1, keepdims=True))
-    own, errors = _residuals(extra, others)[0], _residuals(Y, X)[0] * factors
-    score, parts = own.T @ Y[:, 0], own * errors[:, :1]
-    statistic = score @ np.linalg.pinv(parts.T @ parts) @ score
-    return bool(special.chdtrc(np.linalg.matrix_rank(own), statistic) < _EVIDENCE)
-
-
-def _z_of_levels(Y: Floats, X: Floats, levels: Ints, seen: Bools) -> float:
-    """Give the z by which a level's imputed rows typically miss those that are `seen`, given `X`.
-
-    It is 0 if a flexible method has told the levels apart by their numbers.
-    """
-    both, k = pd.DataFrame(np.hstack([Y, X])), Y.shape[1]
-    cells = both.groupby([seen, levels])
-    within_df = np.count_nonzero(seen) - len(np.unique(levels[seen])) - X.shape[1]
-    if seen.all() or within_df < 1:
-        return 0.0
-    inner, sizes, means = (both - cells.transform("mean")).to_numpy(), cells.size(), cells.mean()
-    to_residuals = np.vstack(
-        [np.eye(k), -Groups.of("", levels[seen]).within_slopes(Y[seen], X[seen])]
-    )
-    weights = (1 / (1 / sizes[True] + 1 / sizes[False])).dropna()
-    if not (df := len(weights) - 1) > 0:
-        return 0.0
-    gaps = (means.loc[False] - means.loc[True]).loc[weights.index].to_numpy() @ to_residuals
-    between = weights.to_numpy() @ (gaps - np.average(gaps, axis=0, weights=weights)) ** 2 / df
-    within = ((inner[seen] @ to_residuals) ** 2).sum(axis=0) / within_df
-    ratio = np.max(between / (within + 1e-12 * Y.var(axis=0) + 1e-300), initial=0)
-    return float(np.sqrt(ratio - 1)) if ratio > 1 and _is_evident(ratio, df, within_df, Y) else 0.0
-
-
-def _autocorrelation(residuals: Floats) -> float:
-    """Give the largest of any column at the first lag, in size; 0 without evidence."""
-    n, largest = len(residuals), 0.0
-    if n > 3 and residuals.size:
-        largest = np.abs(correlations(residuals[1:].T, residuals[:-1].T).diagonal()).max()
-    return largest if largest and _is_evident(n * largest**2, 1, n - 2, residuals) else 0.0
 
 
 @dataclass(frozen=True, eq=False)
@@ -189,8 +126,8 @@ class Materiality:
         roots = np.sqrt(np.where(rows, weights, 0))[:, None]
         extra, others = X[:, own] * roots, np.hstack([X[:, ~own] * roots, roots])
         weighted = Y[seen] * roots[seen], extra[seen], others[seen]
-        z = _z_statistic(*weighted)
-        if 0 < z < np.inf and np.ptp(roots[seen]) and not _is_robust(*weighted):
+        z = z_statistic(*weighted)
+        if 0 < z < np.inf and np.ptp(roots[seen]) and not is_robust(*weighted):
             return False
         bias = _bias(share, z) * (_COX_LOSS if omitted.approximated else 1)
         if bias <= MATERIAL_BIAS or omitted.covariates or not np.isfinite(z):
@@ -201,7 +138,8 @@ class Materiality:
         ]
         mean = np.where(seen[:, None], Y, np.nan_to_num(np.mean(sets, axis=0))) * roots
         (term, outcome), (term_seen, outcome_seen) = (
-            [_residuals(a[some], others[some])[0] for a in (extra, mean)] for some in (rows, seen)
+            [centered_residuals(a[some], others[some])[0] for a in (extra, mean)]
+            for some in (rows, seen)
         )
         slopes = np.linalg.lstsq(term_seen, outcome_seen, rcond=None)[0]
         moved = term @ (np.linalg.lstsq(term, outcome, rcond=None)[0] - slopes)
@@ -258,7 +196,7 @@ class Materiality:
         )
         if not (np.isfinite(Y).all() and np.isfinite(X).all()):
             return False
-        return _bias(share, _z_statistic(Y, X * seen[:, None], X)) > MATERIAL_BIAS
+        return _bias(share, z_of_change(Y, X, seen)) > MATERIAL_BIAS
 
     def of_column(self, omitted: OmittedColumn) -> bool:
         """Say whether what a column was imputed without matters."""
@@ -276,38 +214,39 @@ class Materiality:
             ratios = (Y / self._main_effects([other]))[:, 0]
             spread = ratios[self._rows].std()
             return not seen.any() or bool(spread > (1 + MATERIAL_SHORTFALL) * ratios[seen].std())
-        if omitted.role == "factor":
-            rows, levels = self._rows, clusters_of(self.spec, self._frame, other)
-            if levels.count < MANY_LEVELS:
-                z = _z_of_levels(Y[rows], X[rows], levels.codes[rows], seen[rows])
-                return _bias(share, z) > MATERIAL_BIAS
+        if omitted.role in ("cluster", "factor"):
+            return self._lacks_effects(omitted, Y, X, seen)
         Y, X = Y[seen], X[seen]
         if omitted.role == "serial":
-            return share * _autocorrelation(_residuals(Y, X)[0]) > MATERIAL_SHORTFALL
-        if omitted.role not in ("cluster", "factor"):
-            z = _z_statistic(Y, self._main_effects([other])[seen], X)
-            return _bias(share, z) > MATERIAL_BIAS
-        codes = pd.factorize(clusters_of(self.spec, self._frame, other).codes[seen])[0]
-        Y, X = (
-            normal_scores(Y),
-            normal_scores(X),
-        )  # A skewed column's outliers would hide its groups.
-        sizes, residuals = np.bincount(codes), pd.DataFrame(_residuals(Y, X)[0])
-        if other not in {role.name for role in self.spec.clusters} - self._with_effects:
-            # The analysis rests on the slopes within the groups.
-            residuals = pd.DataFrame(Y - X @ Groups("", codes).within_slopes(Y, X))
-            residuals -= residuals.mean()
-        between_df, within_df = len(sizes) - 1, len(codes) - len(sizes)
-        if not (between_df and within_df and Y.size):
-            return False
-        means = residuals.groupby(codes).transform("mean")
-        ratios = ((means**2).sum() / between_df) / (
-            ((residuals - means) ** 2).sum() / within_df + 1e-300
+            return share * autocorrelation(centered_residuals(Y, X)[0]) > MATERIAL_SHORTFALL
+        return _bias(share, z_statistic(Y, self._main_effects([other])[seen], X)) > MATERIAL_BIAS
+
+    def _lacks_effects(self, omitted: OmittedColumn, Y: Floats, X: Floats, seen: Bools) -> bool:
+        """Say whether the effects of some groups on a column, `Y`, matter beside those of `X`."""
+        name, other, rows = omitted.imputed, omitted.omitted, self._rows
+        share, groups = self.share([name]), clusters_of(self.spec, self._frame, other)
+        if omitted.role == "factor":
+            z = z_of_levels(Y[rows], X[rows], groups.codes[rows], seen[rows])
+            if (misses := _bias(share, z) > MATERIAL_BIAS) or groups.count < MANY_LEVELS:
+                return misses
+        # A skewed column's outliers would hide its groups.
+        Y, X, groups = (
+            normal_scores(Y[seen]),
+            normal_scores(X[seen]),
+            groups.take(seen.nonzero()[0]),
         )
-        if not _is_evident(ratio := ratios.max(), between_df, within_df, Y):
-            return False
+        within, trend = other in self._with_effects, X[:, :0]
+        if omitted.role == "factor":
+            # Small levels show no miss of their own. The method had a trend in their numbers.
+            codes = read_column(get_column(self._frame, other))[1][seen]
+            trend = np.vander(standardized(codes)[0], 6)[:, :-1]
+        ratio = f_of_groups(Y, np.hstack([X, trend]), groups, within)
         # The imputed rows lack the clusters' share of a variance. For an outcome that is the
         # variance of its mean; for a covariate, its own: the intraclass correlation.
-        is_outcome = name in self.spec.outcome_columns
-        lacking = 1 - 1 / ratio if is_outcome else (ratio - 1) / (ratio - 1 + sizes.mean())
-        return bool(share * lacking > MATERIAL_SHORTFALL)
+        correlation = (ratio - 1) / (ratio - 1 + len(Y) / max(groups.count, 1))
+        lacking = 1 - 1 / ratio if name in self.spec.outcome_columns else correlation
+        if share * lacking > MATERIAL_SHORTFALL or not (within and correlation):
+            return bool(share * lacking > MATERIAL_SHORTFALL)
+        # A slope within the groups moves by about that share of its value.
+        z = z_statistic(groups.centered(Y), groups.centered(X), X[:, :0])
+        return _bias(share, correlation * z) > MATERIAL_BIAS

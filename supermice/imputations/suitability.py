@@ -139,7 +139,8 @@ def _refusal(
         calls.append(f"data = MICEData(frame.reset_index({levels}))")
     elif predictors:
         calls.append(f"data = MICEData(frame)  # with {predictors} among the predictors")
-    clusters = {each.imputed: each.omitted for each in reversed(columns) if each.role == "cluster"}
+    own = (each for each in reversed(columns) if each.imputed in record.columns)
+    clusters = {each.imputed: each.omitted for each in own if each.role == "cluster"}
     calls += [f"data.set_imputer({name!r}, groups={group!r})" for name, group in clusters.items()]
     lags = {quote(name): spec.lag(name, spec.variables).code for name in spec.lagged}
     entry = repr(substituted(spec.formula, lags))

@@ -71,13 +71,14 @@ class Groups:
         means = np.bincount(self.codes, np.where(known, values, 0)) / np.maximum(counts, 1)
         return means[self.codes], counts[self.codes]
 
+    def centered(self, X: Floats) -> Floats:
+        """Take the groups' means out of each column. One that is constant in them becomes zero."""
+        return np.reshape([(x - self.means(x)) * self.differ(x).any() for x in X.T], X.T.shape).T
+
     def within_slopes(self, Y: Floats, X: Floats) -> Floats:
-        """Regress within the groups. A column that is constant in them gets no slope."""
-        Y, X = (
-            np.reshape([(c - self.means(c)) * self.differ(c).any() for c in own.T], own.T.shape).T
-            for own in (Y, X)
-        )
-        return np.asarray(np.linalg.lstsq(X, Y, rcond=1e-8)[0], dtype=float)
+        """Regress within the groups."""
+        slopes = np.linalg.lstsq(self.centered(X), self.centered(Y), rcond=1e-8)[0]
+        return np.asarray(slopes, dtype=float)
 
     def differ(self, values: Floats) -> Bools:
         """Flag the rows that differ from one row of their group by more than rounding."""

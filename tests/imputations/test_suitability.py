@@ -158,7 +158,7 @@ def test_an_interaction_of_a_flag_made_afterwards_is_refused_unless_it_was_imput
 
     with pytest.raises(SettingError, match="a:high reads a column that was computed after"):
         fit(plain)
-    with pytest.raises(SettingError, match=r"a:I\(1 \* \(b > 0.0\)\)"):
+    with pytest.raises(SettingError, match=r"a:I\(1 \* \(b >= 0.0\)\)"):
         MICE(lambda frame: smf.ols("y ~ a * high", flagged(frame)).fit(), data=plain).fit()
     assert MICE("y ~ a + high", OLS, plain.transform(flagged)).fit().nobs == len(FULL)
     data = MICEData(hide(FULL, {"b": 0.4}), method="norm", rng=1)
@@ -240,6 +240,38 @@ def test_sets_that_lack_an_outcome_s_cut_are_refused(rng):
         MICE("I(1 * (y > 0)) ~ k", OLS, data.generate(2)).fit()
     sets = data.generate(4, analyses=["I(1 * (y > 0)) ~ k", "y ~ k"])
     assert MICE("I(1 * (y > 0)) ~ k", OLS, sets).fit().params["k"] == pytest.approx(0.35, abs=0.05)
+
+
+def test_grouped_sets_with_no_analysis_suit_one_in_a_skewed_column_s_own_units(rng):
+    state, w = np.arange(800) // 8, rng.lognormal(size=800)
+    full = pd.DataFrame({"y": w / 2 + rng.normal(size=100)[state] + rng.normal(size=800), "w": w})
+    y = full["y"].mask(rng.random(800) < special.expit(np.log(w) - 0.5))
+    sets = MICEData(full.assign(y=y, g=state), groups="g", rng=1).generate(5)
+    assert MICE("y ~ w", OLS, sets).fit().params["w"] == pytest.approx(0.5, abs=0.09)
+
+
+def test_right_sets_are_not_refused_for_a_cut_a_trend_or_groups_with_no_effect(rng):
+    (x, errors), age, g = (
+        rng.normal(size=(2, 2000)),
+        rng.integers(18, 65, 2000),
+        np.arange(2000) // 5,
+    )
+    full = pd.DataFrame({"y": x + (age - 40) / 15 + errors, "x": x, "age": age, "g": g})
+    frame = full.assign(y=full["y"].mask(rng.random(2000) < special.expit(1.5 * x - 0.8)))
+    sets = MICEData(frame, rng=1).generate(3)
+    assert not MICE("I(1 * (y > 1)) ~ x + age", sm.Logit, sets).fit().notes
+    assert not MICE("y ~ x + C(age)", OLS, sets).fit().notes
+    assert not MICE("y ~ x + age | g", feols, sets).fit().notes
+
+
+def test_a_flag_that_a_function_makes_keeps_its_direction(rng):
+    x, w, errors = rng.normal(size=(3, 900))
+    frame = hide(pd.DataFrame({"y": 2 * (x < 0) * w + errors, "x": x, "w": w}), {"x": 0.4})
+    model = MICE(
+        lambda d: smf.ols("y ~ low:w", d.assign(low=1 * (d.x < 0))).fit(), data=frame, rng=1
+    )
+    (asked,) = model.fit(None, 2).imputations.record.analyses
+    assert "x < 0.0" in asked.formula
 
 
 def test_grouped_sets_with_no_analysis_suit_one_in_logarithms(rng):

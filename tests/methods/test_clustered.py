@@ -156,7 +156,7 @@ def test_bad_settings_and_conflicting_values_are_refused(schools, name, options,
 def test_one_value_for_each_cluster_cannot_be_drawn_within_other_groups(rng):
     cluster = np.arange(200) // 10
     trait = np.where(cluster < 4, np.nan, rng.normal(size=20)[cluster])
-    data = MICEData(pd.DataFrame({"z": trait, "g": cluster, "h": cluster % 2}))
+    data = supermice.MICEData(pd.DataFrame({"z": trait, "g": cluster, "h": cluster % 2}))
     data.set_imputer("z", method="2lonly.norm", groups="g", by="h")
-    with pytest.raises(SettingError, match="one value for each cluster, so it takes no by="):
+    with pytest.raises(SupermiceError, match="one value for each cluster, so it takes no by="):
         data.generate(1, 1)

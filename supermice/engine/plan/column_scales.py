@@ -1,6 +1,6 @@
 """The scale of each column of a plan, as a response and as a predictor."""
 
-from collections.abc import Collection, Hashable, Mapping
+from collections.abc import Collection, Hashable, Iterator, Mapping
 from dataclasses import dataclass, replace
 from functools import cached_property
 
@@ -11,12 +11,14 @@ from supermice.columns.lattice import count_step, count_unit
 from supermice.columns.numbers import is_date
 from supermice.engine.plan.censoring import row_bounds
 from supermice.engine.plan.compatibility import Compatibility
+from supermice.engine.plan.ratios import WIDE
 from supermice.engine.plan.scales import ChosenScale, ScaleEvidence
 from supermice.engine.sampler.passive import descendants
 from supermice.engine.spec.regression import only_quantiles
 from supermice.engine.spec.settings import Settings
 from supermice.engine.spec.shapes import scale_of
 from supermice.engine.spec.table import Table
+from supermice.engine.spec.terms import DesignTerm, MainEffect
 from supermice.exceptions import SettingError
 from supermice.methods.base import Method
 from supermice.methods.intervals import exact_or_limits
@@ -29,6 +31,7 @@ from supermice.methods.superlearner import SuperLearner
 from supermice.methods.support import Support
 from supermice.methods.twopart import analyzed_cut
 from supermice.numerics.glm import estimate_alpha
+from supermice.numerics.summaries import correlations
 
 
 @dataclass(frozen=True, eq=False)
@@ -159,13 +162,11 @@ class ColumnScales:
         for name in self._numbers if self._scaled else ():
             if stated := self._stated_scale(name):
                 found[name] = stated
-            elif name not in self._scaled and not self._judges_predictors:
-                continue
-            elif is_date(self.table.columns[name]):
+            elif name in self._scaled and is_date(self.table.columns[name]):
                 found[name] = ChosenScale(IDENTITY, "data")  # Any other needs a zero.
-            else:
+            elif name in self._scaled:
                 imputer, bounds = self.settings.imputer(name), None
-                if name in self.methods and self.methods[name].needs_bounds:
+                if self.methods[name].needs_bounds:
                     bounds = row_bounds(self.table, name, imputer)
                 barred = [*descendants([name], self.settings.derived), *imputer.limit_columns]
                 found[name] = ChosenScale(evidence.scale(name, barred, bounds), "data")
@@ -174,15 +175,29 @@ class ColumnScales:
     @cached_property
     def of_predictors(self) -> dict[Hashable, Scale]:
         """The stated scales. A method that takes them judges other predictors' skew itself."""
-        own = self.chosen.items()
-        return {
-            n: each.scale for n, each in own if each.source != "data" or self._judges_predictors
-        }
+        return {name: each.scale for name, each in self.chosen.items() if each.source != "data"}
 
-    @property
-    def _judges_predictors(self) -> bool:
-        """Whether a mixed model, which is linear, has no analysis to take their scales from."""
-        return bool(self.compatibility.contexts.shared and not self.compatibility.analyses.specs)
+    def logarithms(self, name: Hashable, predictors: Collection[Hashable]) -> Iterator[DesignTerm]:
+        """Yield those of the predictors whose logarithms follow a column better within its groups.
+
+        The mixed model is linear, and with no analysis nothing else would give it them.
+        """
+        table, grouping = self.table, self.compatibility.contexts.grouping(name)
+        if self.compatibility.analyses.specs or not grouping or not self.is_drawn_on_scale(name):
+            return
+        rows = table.sampled_rows[table.learned(name)[table.sampled_rows]]
+        y, units = self.of_draws(name)(table.values[name][rows]), grouping.nested[0].take(rows)
+        for other in (n for n in predictors if n in self._numbers and n not in self.of_predictors):
+            seen, x = table.observed(other), table.seen_values(other, rows)
+            if len(seen) and seen.min() > 0 and np.log(seen).std() > WIDE:
+                # It is a logarithm where the column is observed, and finite at zero.
+                scale, known = Scale("asinh", 0.0, float(seen.min()) / 4), ~np.isnan(x)
+                both = np.array([y, x, scale(x)])[:, known]
+                inner = both - [units.take(np.flatnonzero(known)).means(own) for own in both]
+                plain, logged = np.abs(correlations(inner[:1], inner[1:])[0])
+                if logged > plain:
+                    term = MainEffect.of(table, other, scale)
+                    yield replace(term, name=f"log({other})", labels=(f"log {other}",))
 
     def method(self, name: Hashable) -> Method:
         """Give a column's method, told of its scale."""

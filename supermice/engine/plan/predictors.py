@@ -352,6 +352,7 @@ class PredictorMatrix:
             others = known - {*descendants([name], self.settings.derived)}
             known |= {n for n in self.lags if others >= {*self.settings.derived[n].columns}}
             added = analyses.added_terms(name, known, scales, self.contexts.stated(name))
+            added += self.scales.logarithms(name, columns)
         added += self._weighted(name, columns, added)
         columns = [
             n for n in columns if not any((n,) == w.columns for w in added if isinstance(w, Weight))

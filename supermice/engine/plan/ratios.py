@@ -16,7 +16,7 @@ from supermice.formula.lineage import lineage
 from supermice.formula.parsing import as_operator
 
 #: A size's logarithm has at least this standard deviation. Narrower ones do no harm in simulations.
-_WIDE = 0.5
+WIDE = 0.5
 #: An amount grows with its size if the slope of their logarithms is nearer to 1 than to 0.
 _ELASTICITY = 0.5
 _FEWEST_ROWS = 20
@@ -69,7 +69,7 @@ def grows_with(amounts: Floats, sizes: Floats) -> bool:
     if rows.sum() < _FEWEST_ROWS or (sizes <= 0).any():
         return False
     (_, both), (_, variance) = np.cov(np.log(np.abs(amounts[rows])), np.log(sizes[rows]))
-    return bool(variance > _WIDE**2 and both > _ELASTICITY * variance)
+    return bool(variance > WIDE**2 and both > _ELASTICITY * variance)
 
 
 @dataclass(frozen=True)

@@ -117,7 +117,8 @@ class State:
         """Give the size per unit of which an amount is drawn, or ones if it has none."""
         if name is None:
             return np.ones(len(rows))
-        return np.maximum(self.values[name][rows], self.table.observed(name).min())
+        sizes = self.values[name][rows]
+        return np.where(sizes > 0, sizes, self.table.observed(name).min())
 
     def resampled(self, rows: Ints) -> Ints:
         """Repeat some rows as often as the resample has them, unless it has hardly any."""
