@@ -10,7 +10,7 @@ import pandas as pd
 import pyfixest
 from scipy.signal import lfilter
 from scipy.stats import norm
-from statsmodels.api import GLSAR, OLS, RLM, PHReg, QuantReg, ZeroInflatedPoisson
+from statsmodels.api import GLSAR, OLS, RLM, Logit, PHReg, QuantReg, ZeroInflatedPoisson
 from statsmodels.discrete.conditional_models import ConditionalLogit
 
 from supermice import MICEData
@@ -131,6 +131,28 @@ def yearly_truth():
     return {"x": fit.params[0]}
 
 
+def returns(n, rate, rng, gaps):
+    x, size, errors = rng.normal(size=(3, n))
+    assets = np.exp(8 + 1.5 * size)
+    columns = {"profit": assets * (1 + x + errors) / 25, "assets": assets, "x": x}
+    return columns, {gaps: by_rank(x, rate, rng)}
+
+
+def spending(n, rate, rng):
+    x, errors = rng.normal(size=(2, n))
+    treated = rng.integers(2, size=n)
+    y = (rng.logistic(size=n) < 1.5 * treated + x) * np.exp(6 - treated - x / 3 + errors)
+    return {"y": y, "x": x, "k": treated}, {"y": by_rank(x, rate, rng)}
+
+
+def stages(n, rate, rng):
+    stage = rng.integers(3, size=n)
+    x = stage + rng.normal(size=n)
+    times = rng.exponential(np.exp(stage - x)) ** np.array([0.25, 1, 2])[stage] * 3.0**stage
+    columns = {"y": np.minimum(times, 20), "dead": 1 * (times < 20), "x": x, "g": stage}
+    return columns, {"g": by_rank(columns["y"], rate, rng)}
+
+
 def scenario(name, make, truth, formula, model=OLS, **options):
     return Scenario(name, make, truth, formula, model, options=options, n_imputations=5)
 
@@ -183,6 +205,17 @@ SCENARIOS = [
         PHReg,
         init_kwds={"status": "dead", "ties": "efron"},
     ),
+    *(
+        scenario(
+            f"returns, {gaps} missing",
+            partial(returns, gaps=gaps),
+            {"Intercept": 0.04, "x": 0.04},
+            "I(profit / assets) ~ x",
+        )
+        for gaps in ("profit", "assets")
+    ),
+    scenario("any spending", spending, {"k": 1.5, "x": 1}, "I(1 * (y > 0)) ~ k + x", Logit),
+    scenario("missing stratum", stages, {"x": 1}, "y ~ x", **STRATA),
     Scenario(
         "cycle",
         cycle,
