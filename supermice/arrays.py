@@ -38,9 +38,9 @@ def counted(value: Any) -> Any:
     return value * 1 if getattr(getattr(value, "dtype", None), "kind", "") == "b" else value
 
 
-def indicators(codes: Floats | Ints, count: int) -> Floats:
+def indicators(codes: Floats | Ints, count: int, dtype: type = float) -> Floats:
     """Give a 0 or 1 for each of `count` levels, along a new last axis."""
-    return 1.0 * (codes[..., None] == np.arange(count))
+    return (codes[..., None] == np.arange(count)).astype(dtype)
 
 
 def commonest_codes(codes: Floats, most: int) -> Ints:

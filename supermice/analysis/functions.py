@@ -1,6 +1,5 @@
 """What can be learned of an analysis that is a function, by calling it again."""
 
-import re
 from collections.abc import Callable, Collection, Hashable, Iterable, Mapping
 from contextlib import suppress
 from dataclasses import dataclass
@@ -16,7 +15,7 @@ from supermice.arrays import Bools, Floats
 from supermice.engine.spec.shapes import curved_terms
 from supermice.exceptions import PoolingError, SettingError, SupermiceError, quietly
 from supermice.formula import columns_in, get_column, variables
-from supermice.formula.parsing import substituted
+from supermice.formula.parsing import python_in, substituted, value_names
 from supermice.imputations import Imputations
 from supermice.imputations.gaps import matched_rows
 from supermice.imputations.made import expressions_of
@@ -203,7 +202,8 @@ class InnerModel:
     def _made(self) -> dict[str, str]:
         """The expression of each column of the formula that the function makes, where it shows."""
         frame, rows, places = self._frame, self._first_rows, None
-        words = {*re.findall(r"\w+", " ".join([self.summary.response, *self._terms]))}
+        texts = self.summary.response, *self._terms
+        words = {name for text in texts for tree in python_in(text) for name in value_names(tree)}
         if rows is None:  # Its rows may be the frame's, in their order.
             rows = self._adapter.kept_columns(self._first_fit)
             names = [name for name in rows if name in words and name not in frame]

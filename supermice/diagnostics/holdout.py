@@ -8,7 +8,7 @@ import numpy as np
 import pandas as pd
 from numpy.random import Generator
 
-from supermice.arrays import Floats, Ints
+from supermice.arrays import Floats, Ints, indicators
 from supermice.columns import copy_frame
 from supermice.columns.cells import blank_in
 from supermice.diagnostics.variables import (
@@ -56,11 +56,10 @@ class Hidden:
 
         k is 1 for numbers. Each level of categories is a column of 0 and 1.
         """
-        truth, draws = self.truth.values[..., None], self.draws[..., None]
-        if not self.truth.levels:
-            return truth, draws
-        codes = np.arange(len(self.truth.levels))
-        return (truth == codes).astype(np.float32), (draws == codes).astype(np.float32)
+        truth, draws, count = self.truth.values, self.draws, len(self.truth.levels or ())
+        if not count:
+            return truth[..., None], draws[..., None]
+        return indicators(truth, count, np.float32), indicators(draws, count, np.float32)
 
     def reliability(self) -> pd.DataFrame:
         """Give how often a level is drawn and is true, in groups of (cell, level) by its chance.

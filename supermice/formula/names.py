@@ -47,6 +47,20 @@ def _load_namespace(pickled: bytes) -> Namespace:
     return Namespace(cloudpickle.loads(pickled))
 
 
+def merged(
+    namespaces: Iterable[Namespace], without: Collection[str] = ()
+) -> tuple[Namespace, set[str]]:
+    """Give the names on which some namespaces agree, and those that have two meanings."""
+    pairs = [pair for own in namespaces for pair in own.items() if pair[0] not in without]
+    last = dict(pairs)
+    unclear = {
+        key
+        for key, value in pairs
+        if value is not last[key] and not (np.isscalar(value) and np.array_equal(value, last[key]))
+    }
+    return Namespace({key: last[key] for key in last if key not in unclear}), unclear
+
+
 def caller_names(
     codes: Iterable[str],
     columns: Collection[Hashable],

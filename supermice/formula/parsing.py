@@ -125,8 +125,13 @@ def column_of(code: str, by_pandas: bool = True) -> Hashable | None:
 
 def substituted(text: str, codes: Mapping[str, str]) -> str:
     """Put some code in the place of each of some names in a formula."""
-    names = r"""(?<![\w.'"])\w+(?![\w('"]|\s*=[^=])"""
-    return re.sub(names, lambda word: codes.get(word[0], word[0]), text)
+    names = r"""(?<![\w.'"])(Q\((["']).*?\2\)|[^\W\d]\w*(?![\w('"]|\s*=[^=]))"""
+
+    def code(word: re.Match[str]) -> str:
+        name = name_in(syntax(word[0])) if word[2] else word[0]
+        return codes.get(str(name), word[0])
+
+    return re.sub(names, code, text)
 
 
 def as_operator(node: ast.AST) -> ast.AST:

@@ -62,14 +62,15 @@ def _offsets(node: ast.AST) -> list[int]:
     return [_signed_steps(node), *[0] * (name not in COPIES)]
 
 
+def _steps_from(node: ast.AST, own: Callable[[ast.AST], Collection[int]]) -> set[int]:
+    """Move the `own` steps of each node by the lags and leads around it."""
+    inner = {*own(node)}.union(*(_steps_from(child, own) for child in ast.iter_child_nodes(node)))
+    return {step + offset for step in inner for offset in _offsets(node)}
+
+
 def steps_in_all(code: str) -> set[int]:
     """Give the steps of all the rows that an expression reads, or passes on the way to them."""
-
-    def visit(node: ast.AST) -> set[int]:
-        inner = {0}.union(*map(visit, ast.iter_child_nodes(node)))
-        return {step + offset for step in inner for offset in _offsets(node)}
-
-    return visit(syntax(code))
+    return _steps_from(syntax(code), lambda _: (0,))
 
 
 def longest_lag_in(code: str) -> int:
@@ -92,14 +93,7 @@ def window_of(code: str) -> range:
 
 def steps_read(code: str, sources: Mapping[Hashable, Collection[int]]) -> set[int]:
     """Give the steps at which an expression reads something that its `sources` read at theirs."""
-
-    def visit(node: ast.AST) -> set[int]:
-        if (column := name_in(node)) is not None:
-            return {*sources.get(column, ())}
-        inner = {step for child in ast.iter_child_nodes(node) for step in visit(child)}
-        return {step + offset for step in inner for offset in _offsets(node)}
-
-    return visit(syntax(code))
+    return _steps_from(syntax(code), lambda node: sources.get(name_in(node), ()))
 
 
 def steps_through(

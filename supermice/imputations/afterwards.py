@@ -5,12 +5,12 @@ from collections.abc import Hashable, Iterator
 import numpy as np
 
 from supermice.engine.spec.regression import regressions_of
-from supermice.engine.spec.shapes import curved_terms
+from supermice.engine.spec.shapes import curved_terms, is_line
 from supermice.formula import Namespace, Term, columns_in
 from supermice.imputations.made import expressions_of
 from supermice.imputations.omissions import Omissions, OmittedTerm
 from supermice.imputations.store import Store
-from supermice.numerics.summaries import correlations, spread_rows
+from supermice.numerics.summaries import spread_rows
 
 _ROWS_TRIED = 500
 
@@ -51,15 +51,9 @@ def later_products(store: Store, omissions: Omissions) -> Iterator[tuple[Omitted
     numbers = frame.iloc[spread_rows(len(frame), _ROWS_TRIED)].select_dtypes(["number", "bool"])
     values = {name: own.to_numpy(dtype=float) for name, own in numbers.items()}
     # The factors are the imputer's own columns, of which the analysis may have centered copies.
-    analyzed = np.array([values[n] for n in omissions.spec.predictors.columns if n in values])
-    factors = [
-        name
-        for name in values
-        if name in record.columns
-        and name not in later
-        and analyzed.size
-        and np.abs(correlations(values[name][None], analyzed)).max() > 1 - 1e-9
-    ]
+    analyzed = [values[name] for name in omissions.spec.predictors.columns if name in values]
+    given = (name for name in values if name in record.columns and name not in later)
+    factors = [name for name in given if any(is_line(own, values[name]) for own in analyzed)]
     codes = expressions_of(numbers[[name for name in later if name in values]], numbers[factors])
     for term in (t for t in regression.terms if len(t.columns) == 1 and t.columns[0] in codes):
         sources = columns_in([code := codes[str(term.columns[0])]], factors)

@@ -5,12 +5,11 @@ from dataclasses import dataclass, replace
 from functools import cached_property, partial
 from typing import Literal
 
-import numpy as np
 import pandas as pd
 
 from supermice.arrays import Floats
-from supermice.columns import read_column
-from supermice.engine.plan.ratios import Ratios, quotients_in_use
+from supermice.columns import Column, read_column
+from supermice.engine.plan.ratios import Ratios
 from supermice.engine.record import ColumnRecord, ModeledTerm, Record, Topic
 from supermice.engine.record.record import DEDUCED
 from supermice.engine.spec.regression import Regression, regressions_of, subset_key
@@ -19,7 +18,6 @@ from supermice.formula import Term, columns_in, get_column, quote, spelled, vari
 from supermice.formula.lineage import leaves
 from supermice.formula.shifts import longest_lag_in, reach_for
 from supermice.formula.subsets import membership
-from supermice.methods.twopart import analyzed_cut
 from supermice.models import ModelSpec
 from supermice.multilevel.structure import Groups
 from supermice.survey.design import SurveyDesign
@@ -94,7 +92,8 @@ class Omissions:
     def imputed(self, names: Iterable[Hashable]) -> list[Hashable]:
         """Give the columns behind `names` whose values were drawn."""
         methods = self.record.methods
-        own = (name for name in self.leaves(names) if name not in self.copied)
+        moving = {name: own for name, own in self._derived.items() if name in methods}
+        own = (name for name in leaves(names, moving) if name not in self.copied)
         return [name for name in own if methods.get(name, DEDUCED) != DEDUCED]
 
     def drawn_behind(self, later: Collection[Hashable]) -> list[Hashable]:
@@ -228,12 +227,14 @@ class Omissions:
         """Say whether the analysis makes a flag of an outcome, or selects its rows by it."""
         spec = self.spec
         is_number = name in self.frame and self.record.columns[name].kind == "numeric"
-        if spec.is_cox or self.leaves(spec.outcome.columns) != [name] or not is_number:
+        if self.leaves(spec.outcome.columns) != [name] or not is_number:
             return False
         frame = self.frame.dropna(subset=[name, *spec.outcome.columns])
         taken = membership(spec.subset, (), partial(get_column, frame), len(frame)) > 0
         values = read_column(frame[name])[1]
-        return analyzed_cut(values, spec.observed_outcomes(frame), taken) is not None
+        return (
+            regressions_of(spec)[-1].cut(values, spec.observed_outcomes(frame), taken) is not None
+        )
 
     def _groups(self, name: Hashable, given: set[Hashable]) -> Iterator[OmittedColumn]:
         """Yield the clusters and the factors whose effects a column's draws lacked."""
@@ -251,15 +252,16 @@ class Omissions:
     @cached_property
     def _denominators(self) -> Mapping[Hashable, Hashable]:
         """The size of each amount that the analysis divides by it."""
-        records = self.record.columns
+        record, frame = self.record, self.frame
+        known = [name for name, own in record.columns.items() if own.kind and name in frame]
+        derived = {name: record.columns[name].formula for name in self._derived}
+        lags = [name for name in record.lags if {*self._derived[name]} <= {*known}]
 
-        def read(name: Hashable) -> Floats | None:
-            is_number = name in self.frame and self.frame[name].dtype.kind in "fiu"
-            return self.frame[name].to_numpy(float, na_value=np.nan) if is_number else None
+        def read(name: Hashable) -> tuple[Column, Floats]:
+            return read_column(frame[name])
 
-        derived = {name: records[name].formula for name in self._derived}
-        found = quotients_in_use(self.spec.scale_codes, derived, self.record.lags, records)
-        return Ratios.of(found, self._derived, read).denominators
+        found = Ratios.of(self.spec.scale_codes, derived, lags, known, record.methods, read)
+        return found.denominators
 
     @cached_property
     def _numbered_factors(self) -> list[Hashable]:

@@ -42,10 +42,8 @@ def align(summaries: Sequence[FitSummary], dfcom: float | None) -> Repeats:
     estimates, covariances = np.empty((len(summaries), k)), np.empty((len(summaries), k, k))
     for i, summary in enumerate(summaries):
         _check_alike(first, summary, i + 1)
-        estimates[i], covariances[i] = summary.params, summary.cov
-        if summary.names != first.names:
-            order = summary.positions(first.names)
-            estimates[i], covariances[i] = summary.params[order], summary.cov[np.ix_(order, order)]
+        own = summary if summary.names == first.names else summary.only(first.names)
+        estimates[i], covariances[i] = own.params, own.cov
     fewest = fewest_df(summaries)
     if dfcom is None and not fewest.dfcom > 0:
         raise PoolingError(

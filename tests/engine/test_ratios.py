@@ -4,6 +4,7 @@ import numpy as np
 import pandas as pd
 import pytest
 import statsmodels.formula.api as smf
+from scipy.special import softmax
 from statsmodels.api import OLS
 
 from supermice import MICE, MICEData, MICEImputer
@@ -66,6 +67,19 @@ def test_a_ratio_that_is_a_column_needs_no_analysis(firms):
     sets = MICEData(frame, rng=1).generate(3)
     for each in sets:
         assert each["roa"].std() == pytest.approx(full["roa"].std(), rel=0.07)
+
+
+def test_the_shares_of_a_known_total_keep_their_slope(firms, rng):
+    logits = np.column_stack([firms["x"], -firms["x"], 0 * firms["x"]]) + rng.normal(size=(N, 3))
+    shares = softmax(logits / 3, axis=1)
+    counts = pd.DataFrame(shares * firms[["assets"]].to_numpy(), columns=[*"abc"])
+    full = counts.assign(total=firms["assets"], p=shares[:, 0], q=shares[:, 1])
+    full["y"] = 10 * full["p"] + rng.normal(size=N)
+    frame = full.copy()
+    frame.loc[rng.random(N) < 0.3, [*"abcpq"]] = np.nan
+    pooled = assert_agrees("y ~ p", full, frame)
+    assert pooled.notes == ["Imputed compatibly with the model y ~ p: a."]
+    np.testing.assert_allclose(pooled.imputations[0][[*"abc"]].sum(axis=1), full["total"])
 
 
 def test_a_panel_s_effects_are_those_of_the_ratio(firms, rng):

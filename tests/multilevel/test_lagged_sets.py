@@ -215,3 +215,13 @@ def test_a_lag_needs_no_column_of_the_outer_groups():
     )
     kept = sets.transform(lambda own: own.drop(columns="school"))
     assert MICE("y ~ lag(x)", OLS, kept).fit().nobs == 160
+
+
+def test_a_lag_of_a_lag_cannot_give_one_name_two_values(rng):
+    x = np.where(rng.random(60) < 0.2, np.nan, rng.normal(size=60))
+    data = MICEData(pd.DataFrame({"t": np.arange(60), "x": x}), time="t")
+    k = 2
+    data.set_derived("a", "lag(x) * k")
+    k = 5  # noqa: F841
+    with pytest.raises(SettingError, match="'k' had another value"):
+        data.set_derived("b", "lag(a) * k")

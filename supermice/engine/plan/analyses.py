@@ -7,13 +7,13 @@ from functools import cached_property
 import numpy as np
 
 from supermice.arrays import Bools, Floats
-from supermice.columns.numbers import is_date
+from supermice.columns import Column
 from supermice.engine.plan.grouping import Grouping
-from supermice.engine.plan.ratios import Ratios, quotients_in_use
+from supermice.engine.plan.ratios import Ratios
 from supermice.engine.plan.responses import LeftSide, left_side
 from supermice.engine.plan.scales import leading_scale, scale_in_formula
 from supermice.engine.record import Notice, Topic
-from supermice.engine.sampler.passive import ancestors, sources_of
+from supermice.engine.sampler.passive import ancestors
 from supermice.engine.sampler.state import State
 from supermice.engine.smcfcs.hazards import CumulativeHazards, Hazards
 from supermice.engine.spec.context import RandomSlope
@@ -111,19 +111,15 @@ class Analyses:
 
     @cached_property
     def ratios(self) -> Ratios:
-        """Those of the analyses, and the derived ones of columns that no analysis reads."""
+        """Those of the analyses, and those of the derived columns."""
         table, derived = self.trial.table, self.settings.derived
         codes = (code for spec in self.specs for code in spec.scale_codes)
         written = {name: own.code for name, own in derived.items()}
-        found = quotients_in_use(codes, written, self.settings.lags, table.in_use)
 
-        def read(name: Hashable) -> Floats | None:
-            column = table.columns[name]
-            if column.kind != "numeric" or is_date(column):
-                return None
-            return np.where(table.learn, table.seen_values(name), np.nan)
+        def read(name: Hashable) -> tuple[Column, Floats]:
+            return table.columns[name], np.where(table.learn, table.seen_values(name), np.nan)
 
-        return Ratios.of(found, sources_of(derived), read)
+        return Ratios.of(codes, written, self.settings.lags, table.in_use, table.missing, read)
 
     def main_effect(self, name: Hashable) -> MainEffect:
         """Give a column as a term, on the scale on which the formulas use it."""

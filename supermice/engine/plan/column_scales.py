@@ -29,7 +29,6 @@ from supermice.methods.scale_choice import varies_in_proportion
 from supermice.methods.scales import IDENTITY, Scale, scale_for
 from supermice.methods.superlearner import SuperLearner
 from supermice.methods.support import Support
-from supermice.methods.twopart import analyzed_cut
 from supermice.numerics.glm import estimate_alpha
 from supermice.numerics.summaries import correlations
 
@@ -214,20 +213,14 @@ class ColumnScales:
         return method.in_two_parts(cut, "log" if is_heap else method.scale)
 
     def cut(self, name: Hashable) -> float | None:
-        """Give the value up to which and above which the default method has two parts, if any.
-
-        A zero-inflated model learns its slopes above zero.
-        """
+        """Give the value up to which and above which the default method has two parts, if any."""
         if not isinstance(self.methods[name], SuperLearner) or name not in self.chosen:
             return None
         analyses, rows = self.compatibility.analyses, self.table.learned(name)
         values, cuts = self.table.values[name][rows], set[float | None]()
-        for regression in (r for r in analyses.of_outcome(name) if not r.is_cox):
-            if getattr(regression.spec.likelihood, "inflated", False) and not values.min():
-                return 0.0
-            if analyses.has_left_side(regression):
-                y = analyses.left_side(regression).response["y"](analyses.trial.values.__getitem__)
-                cuts.add(analyzed_cut(values, y[0, rows], analyses.rows_of(regression.spec)[rows]))
+        for regression in filter(analyses.has_left_side, analyses.of_outcome(name)):
+            y = analyses.left_side(regression).response["y"](analyses.trial.values.__getitem__)
+            cuts.add(regression.cut(values, y[0, rows], analyses.rows_of(regression.spec)[rows]))
         cuts &= {0.0} if self.denominator(name) is not None else cuts
         return next(iter(found)) if len(found := cuts - {None}) == 1 else None
 

@@ -20,7 +20,8 @@ from supermice.engine.spec.table import Table
 from supermice.exceptions import SettingError
 from supermice.formula import Expression, Namespace, get_column, plain, read_expression
 from supermice.formula.expressions import tree_of
-from supermice.formula.lineage import expanded, leaves
+from supermice.formula.lineage import expanded, leaves, lineage
+from supermice.formula.names import merged
 from supermice.formula.outside import outside_values
 from supermice.formula.parsing import SHIFTS
 from supermice.formula.rowwise import is_rowwise
@@ -148,9 +149,14 @@ def with_whole(
     if inner.keys().isdisjoint(expression.columns):
         return expression
     code = ast.unparse(expanded(tree_of(expression.code), {n: e.code for n, e in inner.items()}))
-    names = {k: v for own in (*inner.values(), expression) for k, v in own.names.items()}
+    read = (inner[name] for name in lineage(expression.columns, sources_of(inner)) if name in inner)
+    own, unclear = merged((each.names for each in (*read, expression)), SHIFTS)
+    if unclear:
+        raise SettingError(
+            f"{min(unclear)!r} had another value in a column that {expression.code} reads. Write "
+            "the value out, or give it another name."
+        )
     columns = tuple(leaves(expression.columns, sources_of(inner)))
-    own = Namespace({k: v for k, v in names.items() if k not in SHIFTS})
     return replace(expression, whole=with_shifts(Expression(code, columns, own), grouping))
 
 

@@ -19,7 +19,13 @@ from supermice.engine.plan.evidence import (
 from supermice.engine.plan.grouping import Grouping
 from supermice.engine.plan.proxies import HandMadeLag, hand_made_lags, proxies
 from supermice.engine.record import Notice, Topic
-from supermice.engine.sampler.passive import descendants, given_by, outcome_sources, sources_of
+from supermice.engine.sampler.passive import (
+    ancestors,
+    descendants,
+    given_by,
+    outcome_sources,
+    sources_of,
+)
 from supermice.engine.smcfcs.generalized import GLMOutcome, MultinomialOutcome
 from supermice.engine.smcfcs.hazards import Hazards
 from supermice.engine.smcfcs.jacobian import LogJacobian
@@ -80,8 +86,10 @@ class JointModel:
         return {-step for n in read for step in steps.get(n, ()) if step < 0}
 
     def _incomplete(self, names: tuple[Hashable, ...]) -> list[Hashable]:
-        ancestors = self.analyses.ancestors(names)
-        return [name for name in self.methods if name in ancestors]
+        """List the drawn columns that move some others. No part moves a complete total."""
+        derived, missing = self.analyses.settings.derived, self._table.missing
+        moving = ancestors(names, {name: derived[name] for name in derived if name in missing})
+        return [name for name in self.methods if name in moving]
 
     def _role_columns(self, regression: Regression) -> list[Hashable]:
         """List the incomplete columns that a likelihood reads outside its terms and outcome."""

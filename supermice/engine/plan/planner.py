@@ -144,7 +144,8 @@ def _predictor_matrix(
         for other in needs.keys() & ancestors([*tied], derived) - contexts.levels.keys():
             needs[other].add(name)
     for name, size in analyses.ratios.denominators.items():
-        needs.get(name, set()).update(ancestors([size], derived))
+        if name in needs and size in table.missing:
+            needs[name] |= ancestors([size], derived)
     for name in methods:
         for other in _remainders(name, ruling, analyses):
             needs[other].add(name)

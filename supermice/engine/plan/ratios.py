@@ -11,6 +11,8 @@ from typing import NamedTuple
 import numpy as np
 
 from supermice.arrays import Floats
+from supermice.columns import Column
+from supermice.columns.numbers import is_date
 from supermice.formula import columns_in, syntax
 from supermice.formula.lineage import lineage
 from supermice.formula.parsing import as_operator
@@ -20,6 +22,8 @@ WIDE = 0.5
 #: An amount grows with its size if the slope of their logarithms is nearer to 1 than to 0.
 _ELASTICITY = 0.5
 _FEWEST_ROWS = 20
+
+Columns = Collection[Hashable]
 
 
 class Quotient(NamedTuple):
@@ -46,21 +50,19 @@ def quotients(codes: Iterable[str], columns: Iterable[Hashable]) -> Iterator[Quo
     return (own for code in codes for own in search(syntax(code)))
 
 
-def quotients_in_use(
-    codes: Iterable[str],
-    derived: Mapping[Hashable, str],
-    lags: Collection[Hashable],
-    columns: Collection[Hashable],
-) -> Iterator[Quotient]:
-    """Yield those of an analysis's `codes`, and `derived` ones of columns that it does not read.
+def _in_use(
+    codes: list[str], derived: Mapping[Hashable, str], columns: Columns, incomplete: Columns
+) -> list[Quotient]:
+    """List the quotients of an analysis's `codes`, and the `derived` ones of other amounts.
 
-    The source of one of the `lags` stands for it as a size.
+    Those leave alone an incomplete size that the analysis takes in some other way.
     """
     sources = {name: columns_in([code], columns) for name, code in derived.items()}
-    used = {*lineage(columns_in(codes := list(codes), columns), sources)}
+    used = {*lineage(columns_in(codes, columns), sources)}
     found = [*quotients([*codes, *(derived[n] for n in derived if n in used)], columns)]
-    found += (own for own in quotients(derived.values(), columns) if used.isdisjoint(own[:2]))
-    return (own._replace(size=sources[own.size][0]) if own.size in lags else own for own in found)
+    taken = used & {*incomplete} - {own.size for own in found}
+    others = quotients(derived.values(), columns)
+    return [*found, *(own for own in others if own.amount not in used and own.size not in taken)]
 
 
 def grows_with(amounts: Floats, sizes: Floats) -> bool:
@@ -91,22 +93,32 @@ class Ratios:
     @classmethod
     def of(
         cls,
-        found: Iterable[Quotient],
-        sources: Mapping[Hashable, tuple[Hashable, ...]],
-        read: Callable[[Hashable], Floats | None],
+        codes: Iterable[str],
+        derived: Mapping[Hashable, str],
+        lags: Columns,
+        columns: Columns,
+        incomplete: Columns,
+        read: Callable[[Hashable], tuple[Column, Floats]],
     ) -> "Ratios":
-        """Check some quotients, and those of the amounts that theirs are made of.
+        """Find those of an analysis's `codes` and of the `derived` columns' expressions.
 
-        `read` gives a number's observed values, with NaN for the rest; or None for other columns.
+        The source of one of the `lags` stands for it as a size. A complete total is given, though
+        its parts are not. `read` gives a column with its observed values, and NaN for the rest.
         """
+
+        def numbers(name: Hashable) -> Floats:
+            column, values = read(name)
+            return values if column.kind == "numeric" and not is_date(column) else values * np.nan
+
+        sources = {name: columns_in([code], columns) for name, code in derived.items()}
+        moving = {name: own for name, own in sources.items() if name in incomplete}
         sizes, parts = dict[Hashable, Hashable](), set[Hashable]()
-        for above, below, is_alone in found:
-            for name in (
-                n for n in lineage([above], sources) if n not in lineage([below], sources)
-            ):
-                amounts, own = read(name), read(below)
-                if amounts is not None and own is not None and grows_with(amounts, own):
-                    parts |= {name, below}
+        written = {name: derived[name] for name in moving}
+        for above, below, is_alone in _in_use([*codes], written, columns, incomplete):
+            size = sources[below][0] if below in lags else below
+            for name in (n for n in lineage([above], moving) if n not in lineage([size], moving)):
+                if grows_with(amounts := numbers(name), numbers(size)):
+                    parts |= {name, size}
                     if is_alone or (amounts <= 0).any():
-                        sizes.setdefault(name, below)
+                        sizes.setdefault(name, size)
         return cls({name: size for name, size in sizes.items() if size not in sizes}, parts)

@@ -12,18 +12,17 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 from numpy.random import Generator
-from scipy.special import log_softmax
 from scipy.stats import rankdata
 
-from supermice.arrays import Floats, Ints
+from supermice.arrays import Floats, Ints, indicators
 from supermice.engine.sampler.constraints import allowed
 from supermice.engine.sampler.drawing import Sampler
 from supermice.engine.smcfcs.candidates import Candidates, propose
 from supermice.engine.smcfcs.equation import EquationSampler
 from supermice.engine.smcfcs.influence import Influence
 from supermice.formula.shifts import Shifted
+from supermice.numerics.cox import FollowUp, RiskSets, fit_cox
 from supermice.numerics.logistic import fit_logistic
-from supermice.numerics.newton import DenseInformation, Evaluation, Information, maximize
 from supermice.numerics.summaries import effective_size, standardized
 
 #: So many observed values are hidden for each missing one, and get so many candidates.
@@ -146,7 +145,10 @@ class Hidden:
             for estimator in sampler.equation.estimators
         ]
         weights, scores = self.pool.weigh(equations), _scores(self.pool, influences)
-        usable = weights[np.arange(len(weights)), self.truth] > 0
+        at = np.arange(len(weights)), self.truth
+        # A value that its row's other cells give away shows nothing of the draws.
+        others = ~np.isclose(self.pool.values, self.pool.values[at][:, None], rtol=1e-6, atol=0)
+        usable = (weights[at] > 0) & (self.pool.prior * others).any(axis=1)
         if not len(scores) or usable.sum() < _ROWS_PER_SCORE:
             return None
         scores, truth = scores[:, usable], self.truth[usable]
@@ -167,20 +169,16 @@ def _conditional_logit(
     offsets: Floats, X: Floats, chosen: Ints, weights: Floats, center: Floats
 ) -> Floats:
     """Give the posterior mode. `X` is ``(columns, rows, choices)``, and zero at the `chosen`."""
-    precision = np.full(len(X), _PRIOR_SD**-2)
-
-    def objective(point: Floats) -> Evaluation[Information]:
-        logs, apart = log_softmax(offsets + np.tensordot(point, X, 1), axis=1), point - center
-
-        def derivatives() -> tuple[Floats, Information]:
-            shares = np.exp(logs)
-            means = np.einsum("kij,ij->ki", X, shares)
-            centered = (X - means[..., None]).reshape(len(X), -1).T
-            each = (shares * weights[:, None]).ravel()
-            information = DenseInformation.of_rows(centered, each, precision)
-            return -means @ weights - precision * apart, information
-
-        value = weights @ logs[np.arange(len(chosen)), chosen] - precision @ apart**2 / 2
-        return float(value), derivatives
-
-    return maximize(objective, np.zeros(len(X)), tolerance=0.1).mode
+    count, size = offsets.shape
+    choices = FollowUp(np.ones(offsets.size), strata=np.repeat(np.arange(count, dtype=float), size))
+    sets, D = RiskSets(choices, indicators(chosen, size).ravel() > 0), X.reshape(len(X), -1).T
+    fit = fit_cox(
+        sets,
+        D,
+        np.full(len(X), _PRIOR_SD**-2),
+        offset=offsets.ravel() + D @ center,
+        near=-center,
+        tolerance=0.1,
+        multiples=np.repeat(weights, size),
+    )
+    return center + fit.mode

@@ -6,11 +6,13 @@ from functools import cached_property
 
 import pandas as pd
 
+from supermice.arrays import Bools, Floats
 from supermice.engine.record import AnalysisRecord, ModeledTerm
 from supermice.engine.spec.shapes import curved_terms
 from supermice.formula import Expression, Formula, Namespace, Term, quote
 from supermice.formula.lineage import Sources, lineage, relatives
 from supermice.formula.shifts import steps_in_all, steps_read
+from supermice.methods.twopart import analyzed_cut
 from supermice.models import Continuous, Generalized, ModelSpec
 
 
@@ -135,6 +137,12 @@ class Regression:
             numbers = []
         slopes = (name for formula in spec.random_slopes for name in formula.columns)
         return [*self.given_roles(sources), *self.lags(sources), *slopes, *numbers]
+
+    def cut(self, values: Floats, outcomes: Floats, taken: Bools) -> float | None:
+        """Give the `analyzed_cut` in its outcome. A zero-inflated model has one at 0."""
+        if getattr(self.spec.likelihood, "inflated", False) and not values.min():
+            return 0.0
+        return None if self.is_cox else analyzed_cut(values, outcomes, taken)
 
     def modeled(self, codes: tuple[str, ...], subset: str = "") -> ModeledTerm:
         """Give a term as the record spells it."""

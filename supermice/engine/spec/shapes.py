@@ -15,7 +15,7 @@ from supermice.columns.lattice import CEILINGS
 from supermice.exceptions import SettingError
 from supermice.formula import Expression, Namespace, Term, columns_in, name_in, quote, syntax
 from supermice.formula.lineage import expanded, leaves
-from supermice.formula.names import is_callers
+from supermice.formula.names import is_callers, merged
 from supermice.formula.parsing import SHIFTS
 from supermice.formula.shifts import COPIES, steps_read
 from supermice.formula.within import group_summary
@@ -36,14 +36,8 @@ def with_names_of(derived: Iterable[Expression], names: Namespace) -> Namespace:
 
     Their lags are left out too, since those take whole columns.
     """
-    pairs = [pair for own in derived for pair in own.names.items() if pair[0] not in COPIES]
-    last = dict(pairs)
-    unclear = {
-        key
-        for key, value in pairs
-        if value is not last[key] and not (np.isscalar(value) and np.array_equal(value, last[key]))
-    }
-    return Namespace({key: last[key] for key in last if key not in unclear} | names)
+    agreed, _ = merged((own.names for own in derived), COPIES)
+    return Namespace(agreed | names)
 
 
 def scale_of(
@@ -86,8 +80,9 @@ def _scales_in(node: ast.AST, observed: Floats) -> Iterator[tuple[Scale, Scale]]
 
 
 def is_line(y: Floats, x: Floats) -> bool:
-    """Say whether `y` is a sloping line in `x`, wherever it has a value."""
-    x, y = x[np.isfinite(y)], y[np.isfinite(y)]
+    """Say whether `y` is a sloping line in `x`, wherever both have a value."""
+    rows = np.isfinite(x) & np.isfinite(y)
+    x, y = x[rows], y[rows]
     return bool(len(y) and np.ptp(y) and np.ptp(x) and abs(np.corrcoef(x, y)[0, 1]) > 1 - 1e-12)
 
 
