@@ -59,14 +59,11 @@ def _variables(frame: pd.DataFrame) -> list[RuleColumn]:
 
 
 def _code(rule: Definition) -> str | None:
-    if isinstance(rule, Bands) and len(rule.cuts) == 1 and not rule.sources[0].is_labels:
-        source, cut, (low, high) = quote(rule.columns[1]), rule.cuts[0] + 0.0, rule.values
-        # A cut that lies just above a round number has many more digits.
-        below = np.nextafter(cut, -np.inf) + 0.0
-        signs, number = (
-            ((">", "<="), below) if len(str(below)) < len(str(cut)) else ((">=", "<"), cut)
-        )
-        if rule.derived.is_labels or {low, high} == {0, 1}:
-            return f"1 * ({source} {signs[bool(low > high)]} {number})"
+    if isinstance(rule, SmoothDefinition):
+        return rule.code
+    if not isinstance(rule, Bands) or len(rule.cuts) > 1 or rule.sources[0].is_labels:
         return None
-    return rule.code if isinstance(rule, SmoothDefinition) else None
+    # A cut that lies just above a round number has many more digits.
+    cut, below = (str(own + 0.0) for own in (rule.cuts[0], np.nextafter(rule.cuts[0], -np.inf)))
+    sides = (f"> {below}", f"<= {below}") if len(below) < len(cut) else (f">= {cut}", f"< {cut}")
+    return f"1 * ({quote(rule.columns[1])} {sides[bool(rule.values[0] > rule.values[1])]})"

@@ -231,10 +231,8 @@ class Omissions:
             return False
         frame = self.frame.dropna(subset=[name, *spec.outcome.columns])
         taken = membership(spec.subset, (), partial(get_column, frame), len(frame)) > 0
-        values = read_column(frame[name])[1]
-        return (
-            regressions_of(spec)[-1].cut(values, spec.observed_outcomes(frame), taken) is not None
-        )
+        values, outcomes = read_column(frame[name])[1], spec.observed_outcomes(frame)
+        return regressions_of(spec)[-1].cut(values, outcomes, taken, self._derived) is not None
 
     def _groups(self, name: Hashable, given: set[Hashable]) -> Iterator[OmittedColumn]:
         """Yield the clusters and the factors whose effects a column's draws lacked."""

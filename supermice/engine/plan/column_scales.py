@@ -13,7 +13,7 @@ from supermice.engine.plan.censoring import row_bounds
 from supermice.engine.plan.compatibility import Compatibility
 from supermice.engine.plan.ratios import WIDE
 from supermice.engine.plan.scales import ChosenScale, ScaleEvidence
-from supermice.engine.sampler.passive import descendants
+from supermice.engine.sampler.passive import descendants, sources_of
 from supermice.engine.spec.regression import only_quantiles
 from supermice.engine.spec.settings import Settings
 from supermice.engine.spec.shapes import scale_of
@@ -110,19 +110,13 @@ class ColumnScales:
         if (support.atoms * support.values)[[0, -1]].any() or imputer.where or imputer.post:
             return None
         levels, outcomes = compatibility.contexts.levels, compatibility.own_outcomes
-        if (
-            name in levels
-            and size not in levels
-            and levels[name].factor.differ(self.table.values[size]).any()
-        ):
+        level = None if size in levels else levels.get(name)
+        if level and level.factor.differ(self.table.values[size]).any():
             return None
         stated = self._stated_scale(name)
-        is_free = (
-            stated is None
-            or stated.source == "ratio"
-            or stated == ChosenScale(IDENTITY, "analysis")
-        )
-        return size if is_free and (name in outcomes or size not in outcomes) else None
+        if stated and stated.source != "ratio" and stated != ChosenScale(IDENTITY, "analysis"):
+            return None
+        return size if name in outcomes or size not in outcomes else None
 
     def _multiplied_scale(self, name: Hashable) -> Scale | None:
         """Give the scale of the outcome of a log-linear model, in groups or of the gamma family.
@@ -220,7 +214,8 @@ class ColumnScales:
         values, cuts = self.table.values[name][rows], set[float | None]()
         for regression in filter(analyses.has_left_side, analyses.of_outcome(name)):
             y = analyses.left_side(regression).response["y"](analyses.trial.values.__getitem__)
-            cuts.add(regression.cut(values, y[0, rows], analyses.rows_of(regression.spec)[rows]))
+            taken = analyses.rows_of(regression.spec)[rows]
+            cuts.add(regression.cut(values, y[0, rows], taken, sources_of(self.settings.derived)))
         cuts &= {0.0} if self.denominator(name) is not None else cuts
         return next(iter(found)) if len(found := cuts - {None}) == 1 else None
 

@@ -133,6 +133,11 @@ class Hidden:
             for sampler, own in zip(samplers, chosen, strict=True)
         ]
         pool = propose(samplers, specified, rows, _CANDIDATES, rng)
+        if step.rules:  # A value that its row's other cells give away shows nothing of the draws.
+            others = ~np.isclose(pool.values, state.values[step.name][pool.rows, None], 1e-6, 0)
+            pool = pool.only(np.asarray((pool.prior * others).any(axis=1)))
+            if len(pool.rows) < _ROWS_PER_SCORE:
+                return None
         truth = (pool.values == state.values[step.name][pool.rows, None]).argmax(axis=1)
         return cls(pool, truth, count, _odds(pool, missing, equations))
 
@@ -145,10 +150,7 @@ class Hidden:
             for estimator in sampler.equation.estimators
         ]
         weights, scores = self.pool.weigh(equations), _scores(self.pool, influences)
-        at = np.arange(len(weights)), self.truth
-        # A value that its row's other cells give away shows nothing of the draws.
-        others = ~np.isclose(self.pool.values, self.pool.values[at][:, None], rtol=1e-6, atol=0)
-        usable = (weights[at] > 0) & (self.pool.prior * others).any(axis=1)
+        usable = weights[np.arange(len(weights)), self.truth] > 0
         if not len(scores) or usable.sum() < _ROWS_PER_SCORE:
             return None
         scores, truth = scores[:, usable], self.truth[usable]

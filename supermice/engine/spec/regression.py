@@ -138,10 +138,15 @@ class Regression:
         slopes = (name for formula in spec.random_slopes for name in formula.columns)
         return [*self.given_roles(sources), *self.lags(sources), *slopes, *numbers]
 
-    def cut(self, values: Floats, outcomes: Floats, taken: Bools) -> float | None:
-        """Give the `analyzed_cut` in its outcome. A zero-inflated model has one at 0."""
+    def cut(self, values: Floats, outcomes: Floats, taken: Bools, sources: Sources) -> float | None:
+        """Give the `analyzed_cut` in its outcome. A zero-inflated model has one at 0.
+
+        The rows that are `taken` count only if the subset reads the outcome.
+        """
         if getattr(self.spec.likelihood, "inflated", False) and not values.min():
             return 0.0
+        read = lineage(self.spec.subset.columns if self.spec.subset else (), sources)
+        taken = taken | {*read}.isdisjoint(lineage(self.outcome_columns, sources))
         return None if self.is_cox else analyzed_cut(values, outcomes, taken)
 
     def modeled(self, codes: tuple[str, ...], subset: str = "") -> ModeledTerm:
