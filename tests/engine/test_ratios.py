@@ -69,13 +69,14 @@ def test_a_ratio_that_is_a_column_needs_no_analysis(firms):
         assert each["roa"].std() == pytest.approx(full["roa"].std(), rel=0.07)
 
 
-def test_the_shares_of_a_known_total_keep_their_slope(firms, rng):
+@pytest.mark.parametrize("outcomes", [0, 0.1])
+def test_the_shares_of_a_known_total_keep_their_slope(firms, rng, outcomes):
     logits = np.column_stack([firms["x"], -firms["x"], 0 * firms["x"]]) + rng.normal(size=(N, 3))
     shares = softmax(logits / 3, axis=1)
     counts = pd.DataFrame(shares * firms[["assets"]].to_numpy(), columns=[*"abc"])
     full = counts.assign(total=firms["assets"], p=shares[:, 0], q=shares[:, 1])
     full["y"] = 10 * full["p"] + rng.normal(size=N)
-    frame = full.copy()
+    frame = hide(full, {"y": outcomes}, 1)
     frame.loc[rng.random(N) < 0.3, [*"abcpq"]] = np.nan
     pooled = assert_agrees("y ~ p", full, frame)
     assert pooled.notes == ["Imputed compatibly with the model y ~ p: a."]

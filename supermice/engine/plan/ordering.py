@@ -84,7 +84,12 @@ def visit_sequence(
     order = order[np.argsort(is_last[order], kind="stable")]
     position = {name: j for j, name in enumerate(names)}
     asked = [name for name in settings.order if name in position]
-    visits = after_needs(list(dict.fromkeys([*asked, *(names[j] for j in order)])), needs)
+    # A column that follows one of a tied set must follow them all, or it would split their block.
+    whole = {
+        name: {*own}.union(*(each for each in tied if name not in each and {*each} & {*own}))
+        for name, own in needs.items()
+    }
+    visits = after_needs(list(dict.fromkeys([*asked, *(names[j] for j in order)])), whole)
     if _is_monotone(missing[[position[name] for name in visits]]):
         block = np.zeros_like(block)
     return VisitSequence(
