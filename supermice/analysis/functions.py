@@ -73,7 +73,7 @@ class InnerModel:
 
     def unsuited(self) -> ModelSpec | None:
         """Give its terms in the data's own columns, if the sets would bias them."""
-        source, roles = self.sets.source, self._roles()
+        source, roles = self.sets.source, self._roles
         made = {} if self._was_told else self._made
         whole = self._read(self._frame, self._frame.columns, made)
         if whole is None or not (roles or _curves(whole, self._frame) or _biases(source, whole)):
@@ -97,7 +97,7 @@ class InnerModel:
         if whole and len(whole.terms) == len(self._terms) and not _curves(whole, self._frame):
             return
         rows = self._first_rows
-        groups = {key: own for key, own in self._roles().items() if key == "groups"}
+        groups = {key: own for key, own in self._roles.items() if key == "groups"}
         own = None if rows is None else self._read(rows, rows.columns, **groups)
         kept = {*self._unchanged, *self._made}
         if rows is None or own is None or kept.issuperset(own.columns):
@@ -153,8 +153,9 @@ class InnerModel:
     def _arguments(self) -> dict[str, Any]:
         return self._adapter.likelihood_arguments(model_of(self._first_fit))
 
+    @cached_property
     def _roles(self) -> dict[str, Any]:
-        """Name the columns that gave the fit its offset, weights and groups, where some did."""
+        """The columns that gave the fit its offset, weights and groups, where some did."""
         rows = self._frame if self._first_rows is None else self._first_rows
         rows, found = rows[self._unchanged], dict[str, Any]()
         for key in sorted(self._arguments.keys() & PER_ROW):

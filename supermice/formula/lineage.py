@@ -23,6 +23,11 @@ def leaves(names: Iterable[Hashable], sources: Sources) -> list[Hashable]:
     return [name for name in lineage(names, sources) if name not in sources]
 
 
+def moving(sources: Sources, incomplete: Collection[Hashable]) -> Sources:
+    """Keep the derived columns that move with their sources. No part moves a complete total."""
+    return {name: own for name, own in sources.items() if name in incomplete}
+
+
 def dependents(names: Collection[Hashable], sources: Sources) -> list[Hashable]:
     """List the derived columns that change with any of `names`."""
     return [n for n, own in sources.items() if any(s in names for s in lineage(own, sources))]

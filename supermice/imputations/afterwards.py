@@ -7,12 +7,10 @@ import numpy as np
 from supermice.engine.spec.regression import regressions_of
 from supermice.engine.spec.shapes import curved_terms, is_line
 from supermice.formula import Namespace, Term, columns_in
-from supermice.imputations.made import expressions_of
+from supermice.imputations.made import ROWS_TRIED, expressions_of
 from supermice.imputations.omissions import Omissions, OmittedTerm
 from supermice.imputations.store import Store
 from supermice.numerics.summaries import spread_rows
-
-_ROWS_TRIED = 500
 
 
 def later_columns(omissions: Omissions) -> list[Hashable]:
@@ -48,7 +46,7 @@ def later_products(store: Store, omissions: Omissions) -> Iterator[tuple[Omitted
     if not (later := later_columns(omissions)):
         return
     record, frame, regression = omissions.record, store.frame(0), regressions_of(omissions.spec)[-1]
-    numbers = frame.iloc[spread_rows(len(frame), _ROWS_TRIED)].select_dtypes(["number", "bool"])
+    numbers = frame.iloc[spread_rows(len(frame), ROWS_TRIED)].select_dtypes(["number", "bool"])
     values = {name: own.to_numpy(dtype=float) for name, own in numbers.items()}
     # The factors are the imputer's own columns, of which the analysis may have centered copies.
     analyzed = [values[name] for name in omissions.spec.predictors.columns if name in values]

@@ -18,7 +18,8 @@ from supermice.rules.search import RuleSearch
 from supermice.rules.variables import RuleColumn
 
 _MADE = "made afterwards: "
-_ROWS_TRIED, _SOURCES_TRIED = 500, 40
+#: An expression is sought in this many rows, and a centered product among this many sources.
+ROWS_TRIED, _SOURCES_TRIED = 500, 40
 
 
 def expressions_of(made: pd.DataFrame, sources: pd.DataFrame) -> dict[str, str]:
@@ -40,7 +41,7 @@ def expressions_of(made: pd.DataFrame, sources: pd.DataFrame) -> dict[str, str]:
 
 def _centered_products(made: RuleColumn, sources: list[RuleColumn]) -> Iterator[str]:
     """Yield each product of two sources in which, with those two, a column is linear."""
-    rows = spread_rows(len(made.values), _ROWS_TRIED)
+    rows = spread_rows(len(made.values), ROWS_TRIED)
     for pair in combinations_with_replacement(sources[:_SOURCES_TRIED], 2):
         values = np.array([own.values[rows] for own in (made, *pair)])
         y, a, b = standardized(values[:, np.isfinite(values).all(axis=0)])[0]

@@ -18,7 +18,7 @@ from supermice.engine.plan.grouping import MANY_LEVELS
 from supermice.engine.record import Record, Topic
 from supermice.formula import get_column
 from supermice.formula.subsets import membership
-from supermice.imputations.omissions import OmittedColumn, OmittedTerm, clusters_of
+from supermice.imputations.omissions import OmittedColumn, OmittedTerm, Role, clusters_of
 from supermice.imputations.screens import (
     autocorrelation,
     centered_residuals,
@@ -202,30 +202,42 @@ class Materiality:
         """Say whether what a column was imputed without matters."""
         name, other = omitted.imputed, omitted.omitted
         share, seen = self.share([name]), self._rows & ~self.store.imputed([name])
-        if share < LEAST_SHARE or (omitted.role == "cluster" and not seen.any()):
+        if share < LEAST_SHARE:
             return False
-        if omitted.role == "cut":
-            return self._follow_other_slopes(seen, share)
-        record = self.record.columns.get(name)
-        given = record.conditioned_on if record else self.spec.columns
-        given = tuple(n for n in given if n in self.spec.variables and n not in (name, other))
-        Y, X = self._main_effects([name]), self._main_effects(given)
-        if omitted.role == "denominator":
-            ratios = (Y / self._main_effects([other]))[:, 0]
-            spread = ratios[self._rows].std()
-            return not seen.any() or bool(spread > (1 + MATERIAL_SHORTFALL) * ratios[seen].std())
-        if omitted.role in ("cluster", "factor"):
-            return self._lacks_effects(omitted, Y, X, seen)
-        Y, X = Y[seen], X[seen]
-        if omitted.role == "serial":
-            return share * autocorrelation(centered_residuals(Y, X)[0]) > MATERIAL_SHORTFALL
-        return _bias(share, z_statistic(Y, self._main_effects([other])[seen], X)) > MATERIAL_BIAS
+        match omitted.role:
+            case Role.CUT:
+                return self._follow_other_slopes(seen, share)
+            case Role.DENOMINATOR:
+                return self._ratios_vary_more(name, other, seen)
+            case Role.CLUSTER | Role.FACTOR:
+                return self._lacks_effects(omitted, seen)
+            case Role.SERIAL:
+                residuals = centered_residuals(*(a[seen] for a in self._regression(omitted)))[0]
+                return share * autocorrelation(residuals) > MATERIAL_SHORTFALL
+        Y, X = self._regression(omitted)
+        z = z_statistic(Y[seen], self._main_effects([other])[seen], X[seen])
+        return _bias(share, z) > MATERIAL_BIAS
 
-    def _lacks_effects(self, omitted: OmittedColumn, Y: Floats, X: Floats, seen: Bools) -> bool:
-        """Say whether the effects of some groups on a column, `Y`, matter beside those of `X`."""
+    def _regression(self, omitted: OmittedColumn) -> tuple[Floats, Floats]:
+        """Give the imputed column, and the analysis's other variables on which it was drawn."""
+        own, record = (omitted.imputed, omitted.omitted), self.record.columns.get(omitted.imputed)
+        given = record.conditioned_on if record else self.spec.columns
+        others = (name for name in given if name in self.spec.variables and name not in own)
+        return self._main_effects(own[:1]), self._main_effects(others)
+
+    def _ratios_vary_more(self, amount: Hashable, size: Hashable, seen: Bools) -> bool:
+        ratios = (self._main_effects([amount]) / self._main_effects([size]))[:, 0]
+        spread = ratios[self._rows].std()
+        return not seen.any() or bool(spread > (1 + MATERIAL_SHORTFALL) * ratios[seen].std())
+
+    def _lacks_effects(self, omitted: OmittedColumn, seen: Bools) -> bool:
+        """Say whether the effects of some groups on a column matter beside its `_regression`."""
+        if omitted.role is Role.CLUSTER and not seen.any():
+            return False
+        Y, X = self._regression(omitted)
         name, other, rows = omitted.imputed, omitted.omitted, self._rows
         share, groups = self.share([name]), clusters_of(self.spec, self._frame, other)
-        if omitted.role == "factor":
+        if omitted.role is Role.FACTOR:
             z = z_of_levels(Y[rows], X[rows], groups.codes[rows], seen[rows])
             if (misses := _bias(share, z) > MATERIAL_BIAS) or groups.count < MANY_LEVELS:
                 return misses
@@ -236,7 +248,7 @@ class Materiality:
             groups.take(seen.nonzero()[0]),
         )
         within, trend = other in self._with_effects, X[:, :0]
-        if omitted.role == "factor":
+        if omitted.role is Role.FACTOR:
             # Small levels show no miss of their own. The method had a trend in their numbers.
             codes = read_column(get_column(self._frame, other))[1][seen]
             trend = np.vander(standardized(codes)[0], 6)[:, :-1]

@@ -2,8 +2,8 @@
 
 from collections.abc import Collection, Hashable, Iterable, Iterator, Mapping
 from dataclasses import dataclass, replace
+from enum import Enum
 from functools import cached_property, partial
-from typing import Literal
 
 import pandas as pd
 
@@ -15,16 +15,27 @@ from supermice.engine.record.record import DEDUCED
 from supermice.engine.spec.regression import Regression, regressions_of, subset_key
 from supermice.engine.spec.shapes import curved_terms
 from supermice.formula import Term, columns_in, get_column, quote, spelled, variables
-from supermice.formula.lineage import leaves
+from supermice.formula.lineage import leaves, moving
 from supermice.formula.shifts import longest_lag_in, reach_for
 from supermice.formula.subsets import membership
 from supermice.models import ModelSpec
 from supermice.multilevel.structure import Groups
 from supermice.survey.design import SurveyDesign
 
-Role = Literal["variable", "weight", "cluster", "factor", "denominator", "cut", "serial"]
-#: What stands in the place of a column's name, after the role "cut".
-THE_CUT = "that the analysis makes"
+
+class Role(Enum):
+    """What an imputation lacked: the topic of its notice, and its name in a refusal."""
+
+    VARIABLE = Topic.OMITTED_VARIABLES, "the variable {}"
+    WEIGHT = Topic.OMITTED_WEIGHTS, "the weight {}"
+    CLUSTER = Topic.OMITTED_CLUSTERS, "the cluster {}"
+    FACTOR = Topic.OMITTED_FACTORS, "the factor {}"
+    DENOMINATOR = Topic.OMITTED_DENOMINATOR, "the denominator {}"
+    CUT = Topic.OMITTED_CUT, "the cut that the analysis makes"
+    SERIAL = Topic.OMITTED_SERIAL, "the serial correlation"
+
+    def __init__(self, topic: Topic, phrase: str) -> None:
+        self.topic, self.phrase = topic, phrase
 
 
 @dataclass(frozen=True)
@@ -46,11 +57,11 @@ class OmittedTerm:
 
 @dataclass(frozen=True)
 class OmittedColumn:
-    """A column of the analysis, in some role, without which another was imputed."""
+    """What a column was imputed without. A cut and a serial correlation name no other column."""
 
     role: Role
     imputed: Hashable
-    omitted: Hashable
+    omitted: Hashable = None
 
 
 def clusters_of(spec: ModelSpec, frame: pd.DataFrame, name: Hashable) -> Groups:
@@ -92,8 +103,7 @@ class Omissions:
     def imputed(self, names: Iterable[Hashable]) -> list[Hashable]:
         """Give the columns behind `names` whose values were drawn."""
         methods = self.record.methods
-        moving = {name: own for name, own in self._derived.items() if name in methods}
-        own = (name for name in leaves(names, moving) if name not in self.copied)
+        own = (n for n in leaves(names, moving(self._derived, methods)) if n not in self.copied)
         return [name for name in own if methods.get(name, DEDUCED) != DEDUCED]
 
     def drawn_behind(self, later: Collection[Hashable]) -> list[Hashable]:
@@ -207,16 +217,16 @@ class Omissions:
             given -= self._only_flagged(own)
             for other in dict.fromkeys([*used, *sizes]):
                 if other not in given and self._was_there(other):
-                    yield OmittedColumn("variable", name, other)
+                    yield OmittedColumn(Role.VARIABLE, name, other)
             for other in weights:
                 if other not in given and self._was_there(other):
-                    yield OmittedColumn("weight", name, other)
+                    yield OmittedColumn(Role.WEIGHT, name, other)
             if name in self._denominators and not own.has(Topic.PER_UNIT):
-                yield OmittedColumn("denominator", name, self._denominators[name])
+                yield OmittedColumn(Role.DENOMINATOR, name, self._denominators[name])
             if own.method == "superlearner" and not own.has(Topic.TWO_PARTS) and self._is_cut(name):
-                yield OmittedColumn("cut", name, THE_CUT)
+                yield OmittedColumn(Role.CUT, name)
             if spec.is_series and not self.record.groups and self.record.time is None:
-                yield OmittedColumn("serial", name, "correlation")
+                yield OmittedColumn(Role.SERIAL, name)
             yield from self._groups(name, given)
         for later in (name for name in used if name in self.record.made_afterwards):
             for name in self.drawn_behind([later])[:1]:
@@ -243,9 +253,8 @@ class Omissions:
             as_levels = other in given and other in records and records[other].n_levels
             known = [own.by, *((n,) for n in (*own.by, *own.groups, *[other] * bool(as_levels)))]
             if other not in own.groups and not any(self._are_alike(other, n) for n in known):
-                yield OmittedColumn(
-                    "cluster" if other in spec.sampled_groups else "factor", name, other
-                )
+                role = Role.CLUSTER if other in spec.sampled_groups else Role.FACTOR
+                yield OmittedColumn(role, name, other)
 
     @cached_property
     def _denominators(self) -> Mapping[Hashable, Hashable]:

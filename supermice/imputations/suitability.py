@@ -11,19 +11,9 @@ from supermice.formula.outside import outside_values
 from supermice.formula.parsing import substituted
 from supermice.imputations.afterwards import later_columns, later_products, later_terms
 from supermice.imputations.materiality import LEAST_SHARE, Materiality
-from supermice.imputations.omissions import THE_CUT, Omissions, OmittedColumn, OmittedTerm
+from supermice.imputations.omissions import Omissions, OmittedColumn, OmittedTerm, Role
 from supermice.imputations.store import Store
 from supermice.models import ModelSpec
-
-_TOPICS = {
-    "variable": Topic.OMITTED_VARIABLES,
-    "weight": Topic.OMITTED_WEIGHTS,
-    "cluster": Topic.OMITTED_CLUSTERS,
-    "factor": Topic.OMITTED_FACTORS,
-    "denominator": Topic.OMITTED_DENOMINATOR,
-    "cut": Topic.OMITTED_CUT,
-    "serial": Topic.OMITTED_SERIAL,
-}
 
 
 def _read(store: Store, record: Record, spec: ModelSpec) -> tuple[Omissions, Materiality]:
@@ -52,10 +42,10 @@ def notices(store: Store, record: Record, spec: ModelSpec) -> Iterator[Notice]:
         yield Notice(Topic.MADE_AFTERWARDS, columns=names)
     grouped = defaultdict(list)
     for each in omissions.columns():
-        if each.role == "variable" or material.of_column(each):
+        if each.role is Role.VARIABLE or material.of_column(each):
             grouped[each.role, each.imputed].append(each.omitted)
     for (role, name), others in grouped.items():
-        yield Notice(_TOPICS[role], column=name, columns=others)
+        yield Notice(role.topic, column=name, columns=others)
 
 
 def check(store: Store, record: Record, spec: ModelSpec) -> None:
@@ -101,16 +91,16 @@ def check(store: Store, record: Record, spec: ModelSpec) -> None:
         and all(name in record.columns for name in (*each.covariates, *each.outcomes))
         and material.of_term(each)
     ]
-    told = {*spec.columns, THE_CUT} if is_declared else set()
-    known = {
-        **dict.fromkeys(("variable", "factor", "denominator", "cut"), told),
-        "weight": {name for analysis in record.analyses for name in analysis.weights},
-        "cluster": {name for analysis in record.analyses for name in analysis.groups},
+    told = {*spec.columns, None} if is_declared else set()
+    known = dict.fromkeys(Role, told) | {
+        Role.WEIGHT: {name for analysis in record.analyses for name in analysis.weights},
+        Role.CLUSTER: {name for analysis in record.analyses for name in analysis.groups},
+        Role.SERIAL: set(),
     }
     columns = [
         each
         for each in omissions.columns()
-        if each.omitted not in known.get(each.role, ()) and material.of_column(each)
+        if each.omitted not in known[each.role] and material.of_column(each)
     ]
     if terms or columns:
         raise _refusal(terms, columns, record, spec)
@@ -131,16 +121,18 @@ def _refusal(
         names = ", ".join(map(str, dict.fromkeys([*each.covariates, *each.outcomes])))
         what = "the Cox model's hazard" if each.approximated else f"the term {each.term.name}"
         lacks.append(f"{names} without {what}")
-    lacks += [f"{each.imputed} without the {each.role} {each.omitted}" for each in columns]
+    lacks += [f"{each.imputed} without {each.role.phrase.format(each.omitted)}" for each in columns]
     columns = [each for each in columns if each.omitted in spec.variables]
     levels = list(dict.fromkeys(c.omitted for c in columns if c.omitted not in record.columns))
-    predictors = list(dict.fromkeys(c.omitted for c in columns if c.role in ("variable", "weight")))
+    predictors = list(
+        dict.fromkeys(c.omitted for c in columns if c.role in (Role.VARIABLE, Role.WEIGHT))
+    )
     if levels:
         calls.append(f"data = MICEData(frame.reset_index({levels}))")
     elif predictors:
         calls.append(f"data = MICEData(frame)  # with {predictors} among the predictors")
     own = (each for each in reversed(columns) if each.imputed in record.columns)
-    clusters = {each.imputed: each.omitted for each in own if each.role == "cluster"}
+    clusters = {each.imputed: each.omitted for each in own if each.role is Role.CLUSTER}
     calls += [f"data.set_imputer({name!r}, groups={group!r})" for name, group in clusters.items()]
     lags = {quote(name): spec.lag(name, spec.variables).code for name in spec.lagged}
     entry = repr(substituted(spec.formula, lags))

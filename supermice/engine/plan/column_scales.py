@@ -99,24 +99,28 @@ class ColumnScales:
             name in self.compatibility.analyses.ratios.parts and self.table.observed(name).min() > 0
         )
 
-    def denominator(self, name: Hashable) -> Hashable | None:
-        """Give the column per unit of which the default method draws an amount, if there is one."""
-        compatibility, method = self.compatibility, self.methods.get(name)
-        size = compatibility.analyses.ratios.denominators.get(name)
-        if size is None or not isinstance(method, SuperLearner) or name not in self._numbers:
-            return None
+    @cached_property
+    def denominators(self) -> dict[Hashable, Hashable]:
+        """The column per unit of which the default method draws each amount."""
+        sizes = self.compatibility.analyses.ratios.denominators
+        return {name: size for name, size in sizes.items() if self._is_drawn_per(name, size)}
+
+    def _is_drawn_per(self, name: Hashable, size: Hashable) -> bool:
+        compatibility = self.compatibility
+        if not isinstance(self.methods.get(name), SuperLearner) or name not in self._numbers:
+            return False
         support, imputer = Support.of(self.table.observed(name)), self.settings.imputer(size)
         # A ratio's draws would miss a cap or a floor, and a size that is set by hand may be zero.
         if (support.atoms * support.values)[[0, -1]].any() or imputer.where or imputer.post:
-            return None
+            return False
         levels, outcomes = compatibility.contexts.levels, compatibility.own_outcomes
         level = None if size in levels else levels.get(name)
         if level and level.factor.differ(self.table.values[size]).any():
-            return None
+            return False
         stated = self._stated_scale(name)
         if stated and stated.source != "ratio" and stated != ChosenScale(IDENTITY, "analysis"):
-            return None
-        return size if name in outcomes or size not in outcomes else None
+            return False
+        return name in outcomes or size not in outcomes
 
     def _multiplied_scale(self, name: Hashable) -> Scale | None:
         """Give the scale of the outcome of a log-linear model, in groups or of the gamma family.
@@ -185,8 +189,8 @@ class ColumnScales:
             if len(seen) and seen.min() > 0 and np.log(seen).std() > WIDE:
                 # It is a logarithm where the column is observed, and finite at zero.
                 scale, known = Scale("asinh", 0.0, float(seen.min()) / 4), ~np.isnan(x)
-                both = np.array([y, x, scale(x)])[:, known]
-                inner = both - [units.take(np.flatnonzero(known)).means(own) for own in both]
+                both = np.column_stack([y, x, scale(x)])[known]
+                inner = units.take(np.flatnonzero(known)).centered(both).T
                 plain, logged = np.abs(correlations(inner[:1], inner[1:])[0])
                 if logged > plain:
                     term = MainEffect.of(table, other, scale)
@@ -200,14 +204,18 @@ class ColumnScales:
         if not isinstance(method, SuperLearner):
             return method
         method = method.for_quantiles(only_quantiles(self.compatibility.analyses.of_outcome(name)))
-        if (cut := self.cut(name)) is None:
+        if (cut := self.cuts.get(name)) is None:
             return method
         # Amounts above a heap of zeros are logged.
         is_heap = cut == self.table.observed(name).min() == 0 and self.chosen[name].source != "user"
         return method.in_two_parts(cut, "log" if is_heap else method.scale)
 
-    def cut(self, name: Hashable) -> float | None:
-        """Give the value up to which and above which the default method has two parts, if any."""
+    @cached_property
+    def cuts(self) -> dict[Hashable, float]:
+        """The value up to which and above which the default method draws a column in two parts."""
+        return {name: cut for name in self.methods if (cut := self._cut(name)) is not None}
+
+    def _cut(self, name: Hashable) -> float | None:
         if not isinstance(self.methods[name], SuperLearner) or name not in self.chosen:
             return None
         analyses, rows = self.compatibility.analyses, self.table.learned(name)
@@ -216,7 +224,7 @@ class ColumnScales:
             y = analyses.left_side(regression).response["y"](analyses.trial.values.__getitem__)
             taken = analyses.rows_of(regression.spec)[rows]
             cuts.add(regression.cut(values, y[0, rows], taken, sources_of(self.settings.derived)))
-        cuts &= {0.0} if self.denominator(name) is not None else cuts
+        cuts &= {0.0} if name in self.denominators else cuts
         return next(iter(found)) if len(found := cuts - {None}) == 1 else None
 
     def outer(self, name: Hashable) -> Scale:
@@ -243,6 +251,6 @@ class ColumnScales:
 
     def of_draws(self, name: Hashable) -> Scale:
         """Give the scale on which a column is drawn, by its method or around it."""
-        if self.denominator(name) is not None:
+        if name in self.denominators:
             return IDENTITY
         return self.chosen[name].scale if self.is_drawn_on_scale(name) else self.outer(name)

@@ -20,7 +20,6 @@ from supermice.engine.plan.grouping import Grouping
 from supermice.engine.plan.proxies import HandMadeLag, hand_made_lags, proxies
 from supermice.engine.record import Notice, Topic
 from supermice.engine.sampler.passive import (
-    ancestors,
     descendants,
     given_by,
     outcome_sources,
@@ -35,7 +34,7 @@ from supermice.engine.spec.regression import Regression
 from supermice.engine.spec.shapes import with_names_of
 from supermice.engine.spec.table import Table
 from supermice.engine.spec.terms import DesignTerm, Fixed
-from supermice.formula.lineage import after_needs
+from supermice.formula.lineage import after_needs, lineage, moving
 from supermice.formula.shifts import Shifted, steps_through
 from supermice.methods.base import Method
 from supermice.models import ModelSpec
@@ -86,10 +85,11 @@ class JointModel:
         return {-step for n in read for step in steps.get(n, ()) if step < 0}
 
     def _incomplete(self, names: tuple[Hashable, ...]) -> list[Hashable]:
-        """List the drawn columns that move some others. No part moves a complete total."""
-        derived, missing = self.analyses.settings.derived, self._table.missing
-        moving = ancestors(names, {name: derived[name] for name in derived if name in missing})
-        return [name for name in self.methods if name in moving]
+        """List the drawn columns that move some others."""
+        behind = lineage(
+            names, moving(sources_of(self.analyses.settings.derived), self._table.missing)
+        )
+        return [name for name in self.methods if name in behind]
 
     def _role_columns(self, regression: Regression) -> list[Hashable]:
         """List the incomplete columns that a likelihood reads outside its terms and outcome."""

@@ -199,7 +199,7 @@ def _step(name: Hashable, matrix: PredictorMatrix, designs: Designs) -> Step:
         if [n for n in order if n in composition.parts][-1:] == [name]
     )
     changed = [name, *(n for composition in closing for n in composition.parts)]
-    derived, size = descendants(changed, settings.derived), matrix.scales.denominator(name)
+    derived, size = descendants(changed, settings.derived), matrix.scales.denominators.get(name)
     return Step(
         name=name,
         rows=np.flatnonzero(table.missing[name]),

@@ -252,7 +252,7 @@ class PredictorMatrix:
             self.scales.taken_by(name),
             compatibility.own_lags(name),
         )
-        context = context and replace(context, denominator=self.scales.denominator(name))
+        context = context and replace(context, denominator=self.scales.denominators.get(name))
         if context and compatible and compatibility.is_under_hazards(name):
             # It would show which row is a unit's last, and so count the event twice.
             context = replace(context, has_spread=False)

@@ -14,7 +14,7 @@ from supermice.arrays import Floats
 from supermice.columns import Column
 from supermice.columns.numbers import is_date
 from supermice.formula import columns_in, syntax
-from supermice.formula.lineage import lineage
+from supermice.formula.lineage import Sources, lineage, moving
 from supermice.formula.parsing import as_operator
 
 #: A size's logarithm has at least this standard deviation. Narrower ones do no harm in simulations.
@@ -51,13 +51,16 @@ def quotients(codes: Iterable[str], columns: Iterable[Hashable]) -> Iterator[Quo
 
 
 def _in_use(
-    codes: list[str], derived: Mapping[Hashable, str], columns: Columns, incomplete: Columns
+    codes: list[str],
+    derived: Mapping[Hashable, str],
+    sources: Sources,
+    columns: Columns,
+    incomplete: Columns,
 ) -> list[Quotient]:
     """List the quotients of an analysis's `codes`, and the `derived` ones of other amounts.
 
     Those leave alone an incomplete size that the analysis takes in some other way.
     """
-    sources = {name: columns_in([code], columns) for name, code in derived.items()}
     used = {*lineage(columns_in(codes, columns), sources)}
     found = [*quotients([*codes, *(derived[n] for n in derived if n in used)], columns)]
     taken = used & {*incomplete} - {own.size for own in found}
@@ -102,8 +105,8 @@ class Ratios:
     ) -> "Ratios":
         """Find those of an analysis's `codes` and of the `derived` columns' expressions.
 
-        The source of one of the `lags` stands for it as a size. A complete total is given, though
-        its parts are not. `read` gives a column with its observed values, and NaN for the rest.
+        The source of one of the `lags` stands for it as a size. `read` gives a column with its
+        observed values, and NaN for the rest.
         """
 
         def numbers(name: Hashable) -> Floats:
@@ -111,12 +114,12 @@ class Ratios:
             return values if column.kind == "numeric" and not is_date(column) else values * np.nan
 
         sources = {name: columns_in([code], columns) for name, code in derived.items()}
-        moving = {name: own for name, own in sources.items() if name in incomplete}
+        moved = moving(sources, incomplete)
         sizes, parts = dict[Hashable, Hashable](), set[Hashable]()
-        written = {name: derived[name] for name in moving}
-        for above, below, is_alone in _in_use([*codes], written, columns, incomplete):
+        written = {name: derived[name] for name in moved}
+        for above, below, is_alone in _in_use([*codes], written, moved, columns, incomplete):
             size = sources[below][0] if below in lags else below
-            for name in (n for n in lineage([above], moving) if n not in lineage([size], moving)):
+            for name in (n for n in lineage([above], moved) if n not in lineage([size], moved)):
                 if grows_with(amounts := numbers(name), numbers(size)):
                     parts |= {name, size}
                     if is_alone or (amounts <= 0).any():

@@ -60,7 +60,7 @@ def _as_read(name: Hashable, matrix: PredictorMatrix) -> ColumnRecord:
     if name in settings.exclude:
         remarks.append(Notice(Topic.EXCLUDED))
     chosen, column = matrix.scales.chosen.get(name), table.columns[name]
-    if (size := matrix.scales.denominator(name)) is not None:
+    if (size := matrix.scales.denominators.get(name)) is not None:
         remarks.append(Notice(Topic.PER_UNIT, column=size))
     elif chosen and chosen.scale != IDENTITY:
         remarks.append(Notice(_SCALE_TOPICS[chosen.source], scale=chosen.scale.name))
@@ -142,7 +142,7 @@ def _remarks(update: Update, matrix: PredictorMatrix) -> Iterator[Notice]:
         yield Notice(Topic.COMPATIBLE)
         if flagged := matrix.compatibility.only_flagged(step.name):
             yield Notice(Topic.FLAG_ONLY, columns=flagged)
-    if (cut := matrix.scales.cut(step.name)) is not None:
+    if (cut := matrix.scales.cuts.get(step.name)) is not None:
         yield Notice(Topic.TWO_PARTS, cut=f"{cut:g}")
     if predictors.lenient and predictors.terms:
         yield Notice(Topic.ADDED_TERMS, terms=[term.name for term in predictors.terms])

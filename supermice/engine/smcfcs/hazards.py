@@ -95,7 +95,7 @@ class Hazards(OutcomeModel):
         response = self._as_times(response)
         X = D[:, 1:]  # The baseline absorbs the intercept.
         curves = [curve - 1 for curve in design_prior.curves]
-        modes, slopes, baselines, smooth = [], [], [], {}
+        modes, slopes, baselines, smooth = [], [], {}, {}
         for k, cause in enumerate(self.causes):
             follow_up = self._at_risk(response, k)
             sets = RiskSets(follow_up, response["cause"] == cause)
@@ -118,24 +118,26 @@ class Hazards(OutcomeModel):
             modes.append(mode)
             slopes.append(draw_parameters(posterior, curves, design_prior.plain, rng))
             risk = np.exp(X @ slopes[-1] + offset)
+            if self.strata_move and sets.events.any():
+                smooth[k] = PiecewiseBaseline(follow_up, sets.events, risk, rng)
+                continue
             events = sets.multiples(risk)[sets.events]
             counts = rng.standard_gamma(np.bincount(sets.event_times, events))
             shared = sets.counts > 1
             tied = _baseline(sets, follow_up, risk, counts * shared) if shared.any() else None
-            baselines.append((_baseline(sets, follow_up, risk, counts), tied))
-            if self.strata_move and sets.events.any():
-                smooth[k] = PiecewiseBaseline(follow_up, sets.events, risk, rng)
+            baselines[k] = _baseline(sets, follow_up, risk, counts), tied
 
         def log(response: OutcomeArrays, eta: Floats) -> Floats:
             follow_up = _follow_up(response := self._as_times(response))
             total = np.where(follow_up.entry > follow_up.time, -np.inf, np.zeros(eta.shape[1:]))
-            for k, (cause, (hazard, tied)) in enumerate(zip(self.causes, baselines, strict=True)):
+            for k, cause in enumerate(self.causes):
                 own = eta[k] + (response.get("offset", 0.0) if cause == EVENT else 0.0)
                 at, risk = self._at_risk(response, k), np.exp(own)
                 is_own = response["cause"] == cause
                 if k in smooth:
                     total += smooth[k].log_likelihood(at, is_own, own)
                     continue
+                hazard, tied = baselines[k]
                 total += is_own * own - hazard(at) * risk
                 if tied and (steps := is_own * tied(at._replace(entry=at.time))).any():
                     total += steps * risk + np.log(exprel(-steps * risk))
