@@ -65,6 +65,39 @@ def test_the_call_tells_the_groups_and_the_data_the_time(call):
     assert own.params["x"] == pytest.approx(complete.params["x"], abs=1.5 * complete.bse["x"])
 
 
+@pytest.mark.parametrize("form", ["numbers", "text", "index", "quarters", "repeated rows"])
+def test_a_frame_shows_that_it_is_a_panel(form):
+    full = panel(90, 8).sample(frac=1, random_state=0)
+    if form == "text":
+        full["firm"] = "firm " + full["firm"].astype(str)
+    if form == "quarters":
+        full["year"], full["quarter"] = np.divmod(full["year"] + 5999, 4)
+    if form == "repeated rows":
+        full = pd.concat([full, panel(90, 8, seed=1).head(2)], ignore_index=True)
+    frame = hide(full, {"x": 0.3})
+    frame = frame.set_index(["firm", "year"]) if form == "index" else frame
+    sets = MICEData(frame, rng=1).generate(4)
+    assert sets.record.groups[0] == "firm"
+    own, complete = (
+        pool([smf.ols("y ~ x + C(firm)", each.reset_index()).fit() for each in frames])
+        for frames in (sets, [full] * 2)
+    )
+    assert own.params["x"] == pytest.approx(complete.params["x"], abs=1.5 * complete.bse["x"])
+
+
+def test_ages_in_repeated_samples_and_days_in_months_make_no_panel(rng):
+    frame = hide(panel(40, 12), {"x": 0.3})
+    samples = frame.assign(firm=rng.integers(20, 60, len(frame))).rename(columns={"firm": "age"})
+    days = frame.rename(columns={"firm": "day", "year": "month"})
+    for own in samples, days:
+        assert not MICEData(own, method="norm", rng=1).generate(1).record.groups
+
+
+def test_the_ages_of_a_table_by_age_and_year_still_predict_as_numbers():
+    frame = hide(panel(40), {"x": 0.3}).rename(columns={"firm": "age"})
+    assert "age" in MICEData(frame, rng=1).generate(1).record.columns["x"].predictors
+
+
 @pytest.mark.parametrize("method", METHODS)
 def test_index_levels_work_as_columns(method):
     frame = hide(panel(40), {"x": 0.3})

@@ -4,9 +4,11 @@ import re
 from collections.abc import Collection, Hashable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from functools import cached_property, partial
+from itertools import islice
 
 import numpy as np
 import pandas as pd
+from scipy.special import comb
 
 from supermice.arrays import Floats, as_category, has_labels, is_category
 from supermice.columns import Labels, Numbers, read_column, read_numbers
@@ -32,6 +34,9 @@ _UNITS = re.compile(r"id|unit|subject")
 _TIMES = re.compile(r"t|time|year|quarter|month|week|day|date|wave|period|visit")
 #: Units share their times if each time has so many rows on average.
 _ROWS_OF_A_WAVE = 3
+#: A column and a time are a panel's key if chance would give at least so many pairs of rows the
+#: same two values, and at most this share of that number have them.
+_CHANCE_PAIRS, _REPEATED = 10, 0.05
 
 
 @dataclass(frozen=True, eq=False)
@@ -50,6 +55,8 @@ class Grouping:
         In steps of the usual gap, if the time orders each unit's rows.
     levels : mapping
         The nested level of each of the `names` that has one.
+    is_guessed : bool
+        Whether nothing but the frame's key names the units.
     """
 
     names: tuple[Hashable, ...]
@@ -58,6 +65,7 @@ class Grouping:
     time: Hashable | None
     times: Floats | None
     levels: Mapping[Hashable, int]
+    is_guessed: bool
 
     @cached_property
     def structure(self) -> Structure:
@@ -110,12 +118,14 @@ def find_grouping(
         stated += design
         stated += [frame[name] for name in table.in_use if has_too_many_levels(table, name)]
         may_be_panel |= not design
-    factors = given = [Groups.of(series.name, series) for series in _unit_first(stated)]
-    factors = distinct(factors) or factors[: len(own[:1])]
     time = None if settings.time is None else _complete(frame, settings.time, "time")
     if time is None:
         roles = (_evaluate(frame, spec.time) for spec in specs if spec.time)
         time = next((series for series in roles if series.notna().all()), None)
+    guessed = [] if stated else [*islice(_of_key(frame, table, time), 1)]
+    stated += guessed
+    factors = given = [Groups.of(series.name, series) for series in _unit_first(stated)]
+    factors = distinct(factors) or factors[: len(own[:1])]
     if not factors and settings.time is None:
         if time is None and any(spec.is_series and spec.compatible for spec in specs):
             time = pd.Series(np.arange(len(frame)), frame.index, name="the rows")
@@ -134,7 +144,9 @@ def find_grouping(
     names = tuple(dict.fromkeys(series.name for series in stated))
     times = None if time is None else _steps(time, nested[0])
     levels = {g.name: k for g in given for k, level in enumerate(nested) if g.equals(level)}
-    return Grouping(names, tuple(nested), tuple(crossed), waves and waves.name, times, levels)
+    return Grouping(
+        names, tuple(nested), tuple(crossed), waves and waves.name, times, levels, bool(guessed)
+    )
 
 
 def recorded_grouping(
@@ -251,6 +263,31 @@ def _of_survey(frame: pd.DataFrame, survey: Survey) -> Iterator[pd.Series]:
         yield pd.Series(own.codes, name=own.name)
 
 
+def _of_key(frame: pd.DataFrame, table: Table, time: pd.Series | None) -> Iterator[pd.Series]:
+    """Yield the columns that tell the rows apart together with a time, as a panel's units do."""
+    columns = [*_complete_columns(frame, table)]
+    times = [own for own in columns if _seems_time(own)] if time is None else [time]
+    waves = [Groups.of("", own) for own in times]
+    waves += [Groups.combining(times, len(frame))] * (len(times) > 1)
+
+    def pairs(groups: Groups) -> float:
+        return float(comb(groups.sizes, 2).sum())
+
+    for series in _unit_first(columns) if times else ():
+        units = Groups.of("", series)
+        if MANY_LEVELS <= units.count <= len(frame) / 2 and not _seems_time(series):
+            for own in waves:
+                by_chance = pairs(units) * pairs(own) / comb(len(frame), 2)
+                if by_chance >= _CHANCE_PAIRS and pairs(units.by(own)) <= _REPEATED * by_chance:
+                    yield series
+
+
+def _complete_columns(frame: pd.DataFrame, table: Table) -> Iterator[pd.Series]:
+    """Yield those of the columns and the index's levels that are complete and not set aside."""
+    names = (n for n in variables(frame) if n not in table.missing and n not in table.set_aside)
+    return (own for n in names if not (own := get_column(frame, n).rename(n)).hasnans)
+
+
 def _factors_in(frame: pd.DataFrame, table: Table, spec: ModelSpec) -> Iterator[Hashable]:
     """Yield the columns that are terms of an analysis by their levels."""
     own = (_factor_of(frame, table, t.codes[0]) for t in spec.terms if len(t.codes) == 1)
@@ -357,10 +394,7 @@ def _found_time(frame: pd.DataFrame, table: Table, unit: Groups) -> pd.Series | 
     seem a time, or else rise with each unit's rows. Of two such, that with fewer values is taken.
     """
     longest, found = unit.sizes.max(), []
-    for name in (
-        n for n in variables(frame) if n not in table.missing and n not in table.set_aside
-    ):
-        series = get_column(frame, name).rename(name)
+    for series in _complete_columns(frame, table):
         values = _as_numbers(series)
         if values is None or not np.isfinite(values).all():
             continue

@@ -89,6 +89,7 @@ def set_groups_aside(
     """Keep the groups' identifiers from predicting, and make predictors of the index's terms.
 
     An identifier stays if an analysis takes it as a number, or has a term for each of a few levels.
+    So does a number that is only guessed to be one: it may be an age or a dose.
     """
     regressions, absorbed = [own for spec in specs for own in regressions_of(spec)], set()
     terms = {name for own in regressions for name in own.covariates}
@@ -97,16 +98,19 @@ def set_groups_aside(
     for name in dict.fromkeys(name for name in used if name not in frame.columns):
         column, values = read_column(get_column(frame, name))
         table = table.with_column(column, values) if np.isfinite(values).all() else table
-    for name in grouping.names if grouping else ():
+    if grouping is None:
+        return table, frozenset()
+    for name in grouping.names:
         if name not in table.in_use:
             absorbed.add(name)
             continue
         as_number = table.columns[name].kind == "numeric" and name not in labels
         count = len(np.unique(table.values[name]))
-        is_time = grouping is not None and name == grouping.time
+        is_time = name == grouping.time
         few = not are_too_many(count) if is_time else count < MANY_LEVELS
         is_labels = table.columns[name].kind != "numeric"
-        if not ((name in terms or is_time) and (as_number or few)) and not (is_labels and few):
+        is_term = name in terms or is_time or grouping.is_guessed
+        if not (is_term and (as_number or few)) and not (is_labels and few):
             table = table.without(name, Notice(Topic.GROUPS))
             absorbed.add(name)
     return table, frozenset(absorbed)
