@@ -1,4 +1,4 @@
-"""Names for the array types that pass between the layers."""
+"""The types of arrays, and what every layer asks of a dtype or an array."""
 
 from collections.abc import Mapping
 from typing import Any
@@ -81,6 +81,12 @@ def class_codes(classes: Floats, y: Floats) -> Floats:
     """Number some sorted `classes` 0, 1, ..., and give NaN for any other value."""
     codes = np.searchsorted(classes, y)
     return np.where(np.append(classes, np.nan)[codes] == y, codes, np.nan)
+
+
+def are_long(series: pd.Series) -> bool:
+    """Say whether a column holds integers that floats would round."""
+    is_whole = inferred_type(series) == "integer"
+    return is_whole and not series.dropna().between(-EXACT_INTEGERS, EXACT_INTEGERS).all()
 
 
 def copy_numbers(keys: NDArray[Any]) -> Ints:

@@ -7,7 +7,7 @@ from collections import Counter
 from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
 from contextvars import ContextVar
-from numbers import Integral
+from numbers import Integral, Real
 from types import FrameType
 from typing import Any
 
@@ -77,7 +77,7 @@ def check_count(name: str, value: Any, least: int = 1) -> None:
 
 def check_share(name: str, value: float) -> None:
     """Refuse a number that is not strictly between 0 and 1."""
-    if not 0 < value < 1:
+    if not (isinstance(value, Real) and 0 < float(value) < 1):
         raise SettingError(f"{name} must lie between 0 and 1, not {value}.")
 
 

@@ -6,12 +6,12 @@ from functools import partial
 
 import numpy as np
 
+from supermice.analysis.sets import undefined_rows_error
 from supermice.arrays import Bools
 from supermice.columns import read_column
 from supermice.engine.plan.derivation import shifted_column, with_shifts
 from supermice.engine.record import ColumnRecord, Notice, Topic
-from supermice.exceptions import PoolingError
-from supermice.formula import get_column
+from supermice.formula import get_column, quote
 from supermice.formula.shifts import Shifted
 from supermice.formula.subsets import membership
 from supermice.imputations import Imputations
@@ -60,9 +60,9 @@ def _check_has_values(
         if (rows := rows & has_waves).any():
             rows &= membership(spec.subset, (), partial(get_column, sets[i]), len(rows)) > 0
         if rows.any():
-            raise PoolingError(
-                f"{lag.code} has no value in {rows.sum()} rows of imputation {i + 1} that have the "
-                f"wave, among them {list(sets[i].index[rows][:3])}, and rows are never dropped. "
-                f"Mend {list(lag.columns)} in that wave, or leave the rows out with "
-                f'init_kwds={{"subset": "{name}.notna()"}}.'
+            subset = {"subset": f"{quote(name)}.notna()"}
+            advice = (
+                f"They have the wave. Mend {list(lag.columns)} in it, or leave the rows out with "
+                f"init_kwds={subset}."
             )
+            raise undefined_rows_error(f"{lag.code} has no value", sets[i].index[rows], i, advice)

@@ -294,6 +294,7 @@ class MICE(mice.MICE):
         >>> median.fit(bootstrap=20).bse.round(1).tolist()
         [0.1]
         """
+        check_count("n_burnin", n_burnin or 0, least=0)
         n_iter = max(n_burnin, self.n_skip + 1) if n_burnin is not None else None
         if n_burnin is None and self.n_skip >= DEFAULT_CYCLES:
             n_iter = self.n_skip + 1

@@ -51,7 +51,7 @@ class MICEResults(Estimates, InstrumentTests, Unpooled, mice.MICEResults):
     notes : list of str
         What the summary says below the table.
     imputations : Imputations or None
-        The completed sets, where `MICE` made or was given them.
+        The completed sets, unless `MICE` was given a list of frames or ran a bootstrap.
 
     References
     ----------

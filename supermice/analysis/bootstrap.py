@@ -113,8 +113,7 @@ def _cluster_stage(spec: ModelSpec, frame: pd.DataFrame, nested: Sequence[Groups
                 f"The clusters {clusters.name!r} split the entities {entity.name!r}, so a resample "
                 "of them is no panel. Fit with no bootstrap=, or absorb the effects with feols."
             )
-    stratum, count = np.zeros(clusters.count, dtype=np.intp), np.array([clusters.count])
-    return Stage(clusters, stratum, count, np.zeros(1))
+    return Stage.of(clusters)
 
 
 def _check_dependence(spec: ModelSpec, sets: Sets, resamples: Resamples) -> None:

@@ -7,8 +7,8 @@ import pandas as pd
 
 from supermice.analysis.sets import Sets
 from supermice.arrays import Floats
-from supermice.exceptions import SettingError
 from supermice.formula import Factor, Formula, Rows, Value, drop_terms
+from supermice.formula.rows import check_length
 
 
 class SharedDesign:
@@ -62,8 +62,7 @@ class SharedDesign:
         value = factor(sets.columns(factor.columns, i))
         if np.ndim(value) and not factor.columns and len(value) == len(sets.template):
             value = sets.take(value, i)
-        if np.ndim(value) == 0 or len(value) != len(index):
-            raise SettingError(f"{factor.label} does not give one value for each row.")
+        check_length(factor.label, value, len(index))
         bad = value.isna() if isinstance(value, pd.Categorical) else ~np.isfinite(value)
         if bad.any():
             rows = np.any(bad.reshape(len(index), -1), axis=1)

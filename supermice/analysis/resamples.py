@@ -60,9 +60,8 @@ class Resamples:
 
     def df(self, rows: Ints) -> float:
         """Count the clusters of the rows that are analyzed, less their strata. One is too few."""
-        if self.stage is None:
-            return len(rows) - 1
-        return self.stage.df(rows, "The subset")
+        stage = self.stage or Stage.of(Groups.of("rows", np.arange(self.n_rows)))
+        return stage.df(rows, "The subset")
 
     @property
     def df_rule(self) -> str:

@@ -9,11 +9,12 @@ import numpy as np
 import pandas as pd
 
 from supermice.analysis.resamples import Resamples
-from supermice.analysis.stacked import completed_sets
+from supermice.analysis.stacked import completed_sets, imputations_of
 from supermice.arrays import Bools, Floats, Ints
 from supermice.engine.record.notices import Topic, absence_error
 from supermice.exceptions import DataError, PoolingError, SettingError
 from supermice.formula import Expression, get_column, plain, quote, variables
+from supermice.formula.rows import check_length
 from supermice.formula.subsets import UNKNOWN, membership
 from supermice.imputations import Imputations
 from supermice.imputations.materiality import LEAST_SHARE
@@ -54,8 +55,8 @@ class Sets:
     @classmethod
     def of(cls, data: Any) -> "Sets":
         """Wrap `Imputations`, those of some results, or any sequence of completed frames."""
-        own = None if isinstance(data, pd.DataFrame) else getattr(data, "imputations", None)
-        source = completed_sets(own or data)
+        are_results = hasattr(data, "imputations") and not isinstance(data, pd.DataFrame)
+        source = completed_sets(imputations_of(data) if are_results else data)
         return cls(source, len(source))
 
     @property
@@ -131,11 +132,8 @@ class Sets:
             else "Impute the transformed column, keep imputations in range with bounds=, or leave "
             'rows out with init_kwds={"subset": ...}.'
         )
-        return PoolingError(
-            f"{what} has missing values{' or infinite ones' * (not left)} in {rows.sum()} rows of "
-            f"imputation {i + 1}, among them {list(self.index(i)[rows][:3])}, and rows are never "
-            f"dropped. {advice}"
-        )
+        lacking = f"{what} has missing values{' or infinite ones' * (not left)}"
+        return undefined_rows_error(lacking, self.index(i)[rows], i, advice)
 
     def check_computed(self, names: Collection[Hashable]) -> None:
         """Refuse a column that was computed over gaps, if enough of these rows had such a gap."""
@@ -159,8 +157,7 @@ class Sets:
     def evaluate(self, expression: Expression, i: int) -> pd.Series:
         """Give an expression's values in the rows of set `i`."""
         values = expression(partial((self._whole if self.rows else self).column, i=i))
-        if len(values) != len(self.template):
-            raise SettingError(f"{expression.code} does not give one value for each row.")
+        check_length(expression.code, values, len(self.template))
         return self._distinct(expression, plain(self.take(values, i)).set_axis(self.index(i)), i)
 
     def _distinct(self, role: Expression | Hashable, values: pd.Series, i: int) -> pd.Series:
@@ -233,3 +230,11 @@ class Sets:
         if (rows := frame.isna().any(axis=1).to_numpy()).any():
             raise self.gap_error("The figure", frame.columns, rows, i)
         return frame
+
+
+def undefined_rows_error(lacking: str, labels: pd.Index, i: int, advice: str) -> PoolingError:
+    """Build the refusal to leave out the rows of set `i` in which something has no value."""
+    return PoolingError(
+        f"{lacking} in {len(labels)} rows of imputation {i + 1}, among them {list(labels[:3])}, "
+        f"and rows are never dropped. {advice}"
+    )

@@ -7,7 +7,7 @@ import numpy as np
 import pandas as pd
 
 from supermice.arrays import Bools, Ints
-from supermice.exceptions import DataError
+from supermice.exceptions import DataError, SettingError
 from supermice.formula import get_column, variables
 from supermice.imputations import Imputations
 from supermice.imputations.long import ID, IMP, NUMBERS
@@ -26,6 +26,17 @@ _WAY_OUT = (
 def is_long_form(frame: pd.DataFrame) -> bool:
     """Say whether a frame is what ``Imputations.to_long`` gives."""
     return {IMP, ID} <= set(frame.columns) and frame[IMP].nunique() > 1
+
+
+def imputations_of(source: Any) -> Imputations:
+    """Give the imputations themselves, or those behind a pooled fit."""
+    sets = getattr(source, "imputations", source)
+    if not isinstance(sets, Imputations):
+        raise SettingError(
+            "This needs Imputations, from MICEData.generate() or Imputations.from_long(), or the "
+            f"results of MICE.fit() on such. It got a {type(source).__name__} without them."
+        )
+    return sets
 
 
 def completed_sets(data: Any) -> Imputations:

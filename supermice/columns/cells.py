@@ -6,7 +6,7 @@ from typing import Any, TypeVar
 import numpy as np
 import pandas as pd
 
-from supermice.arrays import EXACT_INTEGERS, Ints, inferred_type
+from supermice.arrays import Ints, are_long
 from supermice.exceptions import DataError
 
 T = TypeVar("T", pd.DataFrame, pd.Series)
@@ -49,12 +49,6 @@ def fill(series: pd.Series, rows: Ints, cells: pd.Series) -> pd.Series:
         source[rows] = len(series) + np.arange(len(rows))
         values = pd.concat([series, cells], ignore_index=True).array.take(source)
     return pd.Series(values, index=series.index, dtype=series.dtype, name=series.name, copy=False)
-
-
-def are_long(series: pd.Series) -> bool:
-    """Say whether a column holds integers that floats would round."""
-    is_whole = inferred_type(series) == "integer"
-    return is_whole and not series.dropna().between(-EXACT_INTEGERS, EXACT_INTEGERS).all()
 
 
 def allowing_gaps(series: pd.Series, *, nullable_booleans: bool = False) -> pd.Series:

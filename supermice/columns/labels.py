@@ -8,8 +8,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from supermice.arrays import Bools, Floats, Ints, as_category, is_category
-from supermice.columns.cells import are_long
+from supermice.arrays import Bools, Floats, Ints, are_long, as_category, is_category
 from supermice.columns.kinds import Kind
 from supermice.columns.numbers import Numbers
 from supermice.exceptions import SettingError, unknown

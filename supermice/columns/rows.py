@@ -23,6 +23,11 @@ def check_rows(frame: pd.DataFrame) -> None:
         _check_totals(frame)
 
 
+def is_unnamed(name: object) -> bool:
+    """Say whether a column had no name in its file."""
+    return bool(re.fullmatch(r"Unnamed: \d+(_level_\d+)?|", str(name)))
+
+
 def _check_top(frame: pd.DataFrame) -> None:
     """Refuse words at the top of columns that go on as numbers."""
     found: dict[int, list[tuple[object, object]]] = {}
@@ -32,7 +37,7 @@ def _check_top(frame: pd.DataFrame) -> None:
             words = np.flatnonzero(text.map(is_word).astype(bool) & text.notna())
             if len(words) and words[-1] < _TOP_ROWS and text.iloc[_TOP_ROWS:].nunique() > 2:
                 found.setdefault(int(words[-1]), []).append((name, series.iloc[words[-1]]))
-    unnamed = sum(str(name).startswith("Unnamed: ") for name in frame.columns)
+    unnamed = sum(map(is_unnamed, frame.columns))
     for row, cells in found.items():
         if unnamed > frame.shape[1] / 3 and frame.shape[1] > 1 < unnamed + (len(cells) > 1):
             raise DataError(

@@ -6,8 +6,9 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
+from supermice.analysis.stacked import imputations_of
 from supermice.arrays import Bools, Floats
-from supermice.diagnostics.variables import as_table, imputations_of
+from supermice.diagnostics.variables import as_table
 from supermice.engine.sampler import mixing
 from supermice.exceptions import SettingError
 from supermice.imputations import Imputations

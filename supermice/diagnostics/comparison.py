@@ -6,11 +6,11 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
+from supermice.analysis.stacked import imputations_of
 from supermice.arrays import Bools
 from supermice.diagnostics.variables import (
     Variable,
     as_table,
-    imputations_of,
     imputed_names,
     missing_cells,
     read_filled,

@@ -7,11 +7,11 @@ import pandas as pd
 from sklearn.linear_model import LogisticRegression
 from sklearn.model_selection import StratifiedKFold, cross_val_predict
 
+from supermice.analysis.stacked import imputations_of
 from supermice.arrays import Bools, Floats, commonest
 from supermice.diagnostics.variables import (
     Variable,
     as_table,
-    imputations_of,
     imputed_names,
     modeled_rows,
     read_variables,

@@ -8,6 +8,7 @@ from typing import Any, Literal
 import numpy as np
 import pandas as pd
 
+from supermice.analysis.stacked import imputations_of
 from supermice.arrays import Bools, Floats, Ints, as_category, as_index, is_category
 from supermice.columns import Column, Labels, read_column
 from supermice.columns.numbers import Periods, Times, elapsed, is_date
@@ -15,7 +16,7 @@ from supermice.engine.plan.arguments import Names, read_names
 from supermice.engine.plan.plan import Plan
 from supermice.engine.plan.roles import is_running_number
 from supermice.engine.spec.table import why_unusable
-from supermice.exceptions import DataError, SettingError, in_words, unknown
+from supermice.exceptions import DataError, in_words, unknown
 from supermice.formula.subsets import meets
 from supermice.imputations import Imputations
 from supermice.pooling.estimates import label
@@ -114,17 +115,6 @@ def as_table(rows: list[tuple], keys: list[str], fields: list[str]) -> pd.DataFr
 def listed(items: Iterable[object], most: int = 10) -> str:
     """Write the names of columns or terms `in_words`."""
     return in_words(map(label, items), most)
-
-
-def imputations_of(source: Any) -> Imputations:
-    """Give the imputations themselves, or those behind a pooled fit."""
-    sets = getattr(source, "imputations", source)
-    if not isinstance(sets, Imputations):
-        raise SettingError(
-            "This needs Imputations, from MICEData.generate() or Imputations.from_long(), or the "
-            f"results of MICE.fit() on such. It got a {type(source).__name__} without them."
-        )
-    return sets
 
 
 def repeatable(source: Any) -> tuple[Imputations, Plan]:

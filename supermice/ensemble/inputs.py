@@ -6,6 +6,7 @@ import numpy as np
 from scipy.special import ndtri
 
 from supermice.arrays import Bools, Floats, Ints
+from supermice.numerics.regression import fit_ridge
 from supermice.numerics.selection import peak
 from supermice.numerics.summaries import (
     INDICATOR_STEP,
@@ -138,15 +139,13 @@ class Inputs:
         doubtful = np.flatnonzero((self.other != self.main) & ~self.analyzed)
         if not len(doubtful):
             return self
-        values = self.transform(X)[np.r_[self.main, self.other[doubtful], 0]]
-        gram = values @ values.T
+        D = self.transform(X)[np.r_[0, self.main, self.other[doubtful]]].T
+        n, width = D.shape
         # The ridge matters only where the predictors are about as many as the rows.
-        ridge = len(y) * max((len(values) / len(y)) ** 4, 1e-10)
-        covariance = np.linalg.inv(gram + ridge * np.eye(len(gram)))
-        slopes = covariance @ (values @ (y - y.mean()))
-        variance = np.sum((y - y.mean() - slopes @ values) ** 2) / max(len(y) - len(gram), 1)
-        squares = slopes**2 / (covariance.diagonal() * variance + 1e-300)
-        raw = doubtful[squares[len(self.main) : -1] > squares[doubtful] + RAW_MARGIN]
+        fit = fit_ridge(y, D, np.full(width, n * max((width / n) ** 4, 1e-10)))
+        variance = np.sum((y - D @ fit.mode) ** 2) / max(n - width, 1)
+        squares = (fit.mode**2 / (fit.information.covariance().diagonal() * variance + 1e-300))[1:]
+        raw = doubtful[squares[len(self.main) :] > squares[doubtful] + RAW_MARGIN]
         main, other = self.main.copy(), self.other.copy()
         main[raw], other[raw] = other[raw], main[raw]
         return replace(self, main=main, other=other)

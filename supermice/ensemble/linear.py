@@ -13,16 +13,15 @@ from supermice.arrays import Floats, Ints
 from supermice.ensemble.learner import Learner, Predictor, Task
 from supermice.ensemble.sharing import (
     Scaler,
+    held_out,
     no_folds,
     targets,
     training_coefs,
-    training_grams,
     training_weights,
 )
 from supermice.numerics.discriminant import class_scatter, discriminant
 from supermice.numerics.logistic import (
     fit_logistic,
-    step_binary,
     to_probabilities,
 )
 
@@ -68,9 +67,7 @@ def cross_fit_basis(
     design = np.column_stack([np.ones(len(task.y)), basis(task.X)])
     if task.n_classes:
         coefs = _logistic_coefs(task, folds, design, penalty)
-        scores = np.empty((len(design), task.n_classes - 1))
-        for fold in np.unique(folds):
-            scores[folds == fold] = design[folds == fold] @ coefs[fold]
+        scores = held_out(folds, lambda fold, rows: design[rows] @ coefs[fold])
         return partial(predict_linear, basis, coefs[-1]), to_probabilities(scores)
     coefs = training_coefs(design, task.y, task.weights, folds, penalty)
     return partial(predict_linear, basis, coefs[-1]), np.einsum("ij,ij->i", design, coefs[folds])
@@ -80,15 +77,7 @@ def _logistic_coefs(task: Task, folds: Ints, design: Floats, penalty: float | Fl
     """Fit each training set to convergence, starting from the fit to the whole."""
     fit = partial(fit_logistic, task.y, design[:, 1:], task.n_classes, penalty=penalty)
     whole, weights = fit(task.weights), training_weights(task.weights, folds)
-    coefs = np.repeat(whole.coef[None], len(weights), axis=0)
-    unsettled = np.ones(len(weights), dtype=bool)
-    if task.n_classes == 2:
-        grams = training_grams(design, whole.hessian.curvature(), folds)
-        unsettled = step_binary(coefs, task.y, design, weights, grams, penalty)
-    coefs[-1] = whole.coef
-    for fold in np.flatnonzero(unsettled[:-1]):
-        coefs[fold] = fit(weights[fold], start=whole.coef).coef
-    return coefs
+    return np.array([*(fit(own, start=whole.coef).coef for own in weights[:-1]), whole.coef])
 
 
 @dataclass(frozen=True)
@@ -137,8 +126,6 @@ class LDA(AllFoldsAtOnce):
         within = scatter / counts.sum(axis=1)[:, None, None] + 1e-6 * np.eye(X.shape[1])
         intercepts, slopes = discriminant(counts, means, within)
         intercepts[counts <= 1e-12] = -np.inf
-        scores = intercepts[folds]
-        for fold in np.unique(folds):
-            scores[folds == fold] += X[folds == fold] @ slopes[fold]
+        scores = held_out(folds, lambda fold, rows: intercepts[fold] + X[rows] @ slopes[fold])
         coef = np.vstack([intercepts[-1], slopes[-1]])
         return partial(predict_classes, scaler, coef), softmax(scores, axis=1)

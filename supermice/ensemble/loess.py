@@ -10,7 +10,7 @@ from scipy.spatial.distance import cdist
 from supermice.arrays import Floats, Ints
 from supermice.ensemble.learner import Predictor, Task
 from supermice.ensemble.linear import AllFoldsAtOnce, slight_penalty
-from supermice.ensemble.sharing import Scaler, training_coefs
+from supermice.ensemble.sharing import Scaler, held_out, training_coefs
 from supermice.exceptions import SettingError
 
 #: With more predictors than this, the local polynomials are linear.
@@ -105,7 +105,7 @@ class Loess(AllFoldsAtOnce):
     def cross_fit(self, task: Task, folds: Ints, rng: Generator) -> tuple[Predictor, Floats]:
         scaler = _trimmed_scaler(task.X)
         X = scaler(task.X)
-        (n, p), n_neighbours = X.shape, max(1, int(self.span * len(X)))
+        p, n_neighbours = X.shape[1], max(1, int(self.span * len(X)))
         quadratic = self.degree == 2 and p <= MOST_QUADRATIC and n_neighbours > (p + 1) * (p + 2)
         products = list(combinations_with_replacement(range(p), 2)) if quadratic else []
         vertices, radii = _vertices(X, n_neighbours, most=int(np.clip(500 // (p + 1), 4, 64)))
@@ -118,8 +118,9 @@ class Loess(AllFoldsAtOnce):
         weights = (near * near * near + 1e-6) * task.weights
         coefs = training_coefs(terms.T, task.y, weights, folds, slight_penalty(task))
 
-        blend, held_out = _blend(reach), np.empty(n)
-        for fold in range(len(coefs) - 1):
-            rows = np.flatnonzero(folds == fold)
-            held_out[rows] = np.einsum("ji,ji->i", coefs[fold].T @ blend[:, rows], terms[:, rows])
-        return replace(surface, coef=coefs[-1]), held_out
+        blend = _blend(reach)
+
+        def predict(fold: int, rows: Ints) -> Floats:
+            return np.einsum("ji,ji->i", coefs[fold].T @ blend[:, rows], terms[:, rows])
+
+        return replace(surface, coef=coefs[-1]), held_out(folds, predict)

@@ -4,6 +4,7 @@ Whatever depends on the predictors alone (scales, knots, neighborhoods) is settl
 the rows. A held-out row's target never reaches the fit that predicts it.
 """
 
+from collections.abc import Callable
 from dataclasses import dataclass
 
 import numpy as np
@@ -61,6 +62,13 @@ def information(task: Task) -> float:
 def no_folds(task: Task) -> Ints:
     """Give folds that hold no row out, for code that fits each training set and then the whole."""
     return np.full(len(task.y), -1)
+
+
+def held_out(folds: Ints, predict: Callable[[int, Ints], Floats]) -> Floats:
+    """Give each row's prediction by the training set that lacks its fold."""
+    places = {fold: np.flatnonzero(folds == fold) for fold in np.unique(folds)}
+    values = np.concatenate([predict(fold, rows) for fold, rows in places.items()])
+    return values[np.argsort(np.concatenate([*places.values()]))]
 
 
 def training_weights(weights: Floats | float, folds: Ints, n_sets: int = 0) -> Floats:

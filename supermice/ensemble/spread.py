@@ -12,6 +12,7 @@ from supermice.ensemble.penalized import FoldedTarget, extend, fit_free
 from supermice.ensemble.refitting import chunks
 from supermice.ensemble.search import candidates, room_for_terms
 from supermice.ensemble.terms import ClippedInputs
+from supermice.numerics.newton import DenseInformation
 from supermice.numerics.selection import strongest
 
 #: The log of the spread stays within this of its mean, and of its range on the observed rows.
@@ -32,8 +33,8 @@ class Spread:
     ----------
     inputs : ndarray
         The inputs that the `factors` read. The prediction follows them.
-    root : ndarray
-        A root of the coefficients' covariance.
+    covariance : ndarray
+        That of the coefficients.
     limits : pair of float
         Those of the logarithm.
     """
@@ -43,7 +44,7 @@ class Spread:
     factors: ClippedInputs
     terms: Ints
     coefficients: Floats
-    root: Floats
+    covariance: Floats
     limits: tuple[float, float] = (-np.inf, np.inf)
 
     @classmethod
@@ -67,13 +68,15 @@ class Spread:
         fit, _ = extend(
             level, candidates(values[terms], np.arange(len(terms)), ceiling, entry, hurdle)
         )
-        covariance = fit.dispersion[0] * np.linalg.inv(fit.grams[0] + np.diag(fit.penalties[0]))
+        information = DenseInformation(fit.grams[0] + np.diag(fit.penalties[0]))
+        covariance = fit.dispersion[0] * information.covariance()[1:, 1:]
         factors, terms = factors.only(terms)
         inputs = factors.columns[factors.columns < len(predictors.grid)]
         places = np.where(np.isin(factors.columns, inputs), np.arange(len(factors.columns)), -1)
-        root = np.linalg.cholesky(covariance[1:, 1:])
         factors = replace(factors, columns=places)
-        return cls(predictors.transform, inputs, factors, terms, fit.coefficients[0, 1:], root)
+        return cls(
+            predictors.transform, inputs, factors, terms, fit.coefficients[0, 1:], covariance
+        )
 
     def _link(self, X: Floats, predictions: Floats) -> Floats:
         coefficients = np.bincount(self.terms, self.coefficients, len(self.factors.places))
@@ -92,8 +95,8 @@ class Spread:
 
     def drawn(self, rng: Generator) -> "Spread":
         """Give the model at one draw of its coefficients."""
-        noise = self.root @ rng.standard_normal(len(self.root))
-        return replace(self, coefficients=self.coefficients + noise)
+        own = rng.multivariate_normal(self.coefficients, self.covariance, method="cholesky")
+        return replace(self, coefficients=own)
 
     def limited_to(self, X: Floats, predictions: Floats) -> tuple["Spread", Floats]:
         """Keep the model near its range on the observed rows, and give its values there."""

@@ -7,9 +7,10 @@ faster than linearly.
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
 from itertools import pairwise
-from typing import Protocol
+from typing import Any, Protocol
 
 import numpy as np
+from numpy.typing import NDArray
 
 from supermice.arrays import Bools, Floats, Ints
 
@@ -22,6 +23,11 @@ class Terms(Protocol):
     def __len__(self) -> int: ...
 
     def take(self, keep: Bools) -> "Terms": ...
+
+
+def _factor(variance: NDArray[Any]) -> Floats:
+    """Give what brings a term to unit variance, or zero if it is flat."""
+    return (variance > 1e-12) / np.sqrt(variance + 1e-12)
 
 
 def evaluate(kinds: Sequence[Terms], inputs: Floats) -> Floats:
@@ -95,8 +101,7 @@ class Curves:
         values -= slope * x
         level = _row_means(values)
         variance = np.bincount(blocks, _row_means((values - level) ** 2)[:, 0])[blocks, None]
-        scale = (variance > 1e-12) / np.sqrt(variance + 1e-12)
-        return replace(raw, scale=scale, slope=slope, level=level)
+        return replace(raw, scale=_factor(variance), slope=slope, level=level)
 
     def __call__(self, inputs: Floats) -> Floats:
         x = inputs[self.columns]
@@ -135,8 +140,7 @@ class ClippedInputs:
         grid = grid[columns]
         mean = _row_means(grid)
         variance = _row_means((grid - mean) ** 2)
-        scale = (variance > 1e-12) / np.sqrt(variance + 1e-12)
-        return cls(columns, squared, grid[:, :1], grid[:, -1:], mean, scale)
+        return cls(columns, squared, grid[:, :1], grid[:, -1:], mean, _factor(variance))
 
     @property
     def places(self) -> Ints:

@@ -7,7 +7,7 @@ import re
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Hashable, Iterable, Iterator, Mapping, Sequence
 from contextlib import contextmanager, suppress
-from typing import Any, TypeAlias
+from typing import Any, TypeAlias, TypeVar
 
 import numpy as np
 import pandas as pd
@@ -32,6 +32,7 @@ from supermice.formula.rowwise import is_rowwise
 Value: TypeAlias = Floats | pd.Categorical
 #: Takes the columns that a factor reads, and gives the samples that it is to learn from.
 Samples = Callable[[Sequence[Hashable]], Iterable[Rows]]
+FactorT = TypeVar("FactorT", bound="Factor")
 
 
 class Factor(ABC):
@@ -173,7 +174,7 @@ class Factor(ABC):
         """Give a copy in which summaries, as in ``x - x.mean()``, keep their values in `data`."""
         return self._rewritten(_Summaries(self._scope_in(data), self.columns))
 
-    def clipped(self, data: Rows) -> "Factor":
+    def clipped(self: FactorT, data: Rows) -> FactorT:
         """Give a copy whose B-splines level off where their arguments leave the range of `data`."""
         return self._rewritten(_Splines(self._scope_in(data)))
 
@@ -190,7 +191,7 @@ class Factor(ABC):
         own.columns = (*self.columns, *parts.found)
         return own
 
-    def _rewritten(self, visitor: ast.NodeTransformer) -> "Factor":
+    def _rewritten(self: FactorT, visitor: ast.NodeTransformer) -> FactorT:
         own = copy.copy(self)
         own._rewrite(lambda code: ast.unparse(visitor.visit(ast.parse(code.strip(), mode="eval"))))
         return own
@@ -233,7 +234,7 @@ class _Parts(ast.NodeTransformer):
 
 
 class _Splines(ast.NodeTransformer):
-    """Clip the argument of each ``bs``, which patsy has renamed, to its present range."""
+    """Clip the argument of each ``bs``, which patsy has renamed, to its bounds or its range."""
 
     def __init__(self, scope: dict[str, Any]) -> None:
         self._scope = scope
@@ -247,6 +248,11 @@ class _Splines(ast.NodeTransformer):
         with np.errstate(all="ignore"):
             values = np.asarray(eval(code, self._scope), dtype=float)
         low, high = (float(end(values[np.isfinite(values)])) for end in (np.min, np.max))
+        given = {own.arg: eval(ast.unparse(own.value), self._scope) for own in node.keywords}
+        bounds = given.get("lower_bound"), given.get("upper_bound")
+        low, high = (
+            end if own is None else float(own) for own, end in zip(bounds, (low, high), strict=True)
+        )
         node.args[0] = ast.parse(f"({code}).clip({low!r}, {high!r})", mode="eval").body
         return node
 

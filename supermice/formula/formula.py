@@ -78,7 +78,12 @@ class Formula:
         check_known(list(self.codes), self.variables, self.names, "column in the formula", supplied)
 
     def compile(
-        self, data: Rows, samples: Samples | None = None, *, booleans_as_numbers: bool = False
+        self,
+        data: Rows,
+        samples: Samples | None = None,
+        *,
+        booleans_as_numbers: bool = False,
+        within: Rows | None = None,
     ) -> Design:
         """Fix the levels, contrasts, knots and centers.
 
@@ -91,10 +96,13 @@ class Formula:
             come. By default they come from `data`.
         booleans_as_numbers : bool
             Whether patsy is to take a boolean as 0 or 1, as formulaic does, and not as two levels.
+        within : DataFrame or mapping, optional
+            B-splines level off beyond the range of these rows. Otherwise such values are refused.
         """
         option = booleans_as_numbers if self.engine == "patsy" else self.engine == "formulaic"
+        samples = samples or (lambda _: [data])
         return _module(self.engine).compile_design(
-            self.text, self.names, self.variables, data, samples or (lambda _: [data]), option
+            self.text, self.names, self.variables, data, samples, option, within
         )
 
 

@@ -126,6 +126,7 @@ def compile_design(
     data: Rows,
     samples: Samples,
     statsmodels_order: bool,
+    within: Rows | None,
 ) -> Design:
     """Learn the transforms from `samples`, and the levels from `data`."""
     parsed, state = _parse(text), dict[str, Any]()
@@ -144,6 +145,7 @@ def compile_design(
     except (formulaic.errors.FormulaicError, ValueError, TypeError) as error:
         raise SettingError(f"Cannot code the formula {text!r}: {error}") from error
     design = read_design(matrix.model_spec.update(transform_state=state), variables, names)
+    design = design if within is None else design.clipped(within)
     design.evaluate(data)  # This refuses dates, and finds the booleans.
     return design
 

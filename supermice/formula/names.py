@@ -117,11 +117,9 @@ def check_known(
     known = {*names, *dir(builtins), *supplied}
     for code in codes:
         tree = syntax(code)
-        bound = {node.arg for node in ast.walk(tree) if isinstance(node, ast.arg)}
-        stored = (n for n in ast.walk(tree) if isinstance(getattr(n, "ctx", None), ast.Store))
-        bound |= {node.id for node in stored if isinstance(node, ast.Name)}
+        assigned = {own.target.id for own in ast.walk(tree) if isinstance(own, ast.NamedExpr)}
         # A bare name such as id or type stands for values, which no function of Python's is.
-        allowed = known | bound if name_in(tree) is None else names
+        allowed = known | assigned if name_in(tree) is None else names
         for name in value_names(tree):
             if name not in columns and name not in allowed:
                 raise unknown(what, name, columns)

@@ -58,14 +58,29 @@ def name_in(node: ast.AST) -> Hashable | None:
 
 
 def value_names(node: ast.AST) -> Iterator[Hashable]:
-    """Yield the names that are used as values. A function that is called is not one."""
+    """Yield the names that are used as values.
+
+    A function that is called is not one, nor is the variable of a lambda or a comprehension.
+    """
     name = name_in(node)
     if name is not None:
         yield name
         return
+    bound, outside = _scope_of(node)
+    yield from (name for own in outside for name in value_names(own))
     for child in ast.iter_child_nodes(node):
         if not (isinstance(node, ast.Call) and child is node.func and isinstance(child, ast.Name)):
-            yield from value_names(child)
+            yield from (name for name in value_names(child) if name not in bound)
+
+
+def _scope_of(node: ast.AST) -> tuple[set[Hashable], list[ast.expr]]:
+    """Give the names that a node binds, and its parts that are evaluated before it binds them."""
+    if isinstance(node, ast.Lambda):
+        arguments = (own for own in ast.iter_child_nodes(node.args) if isinstance(own, ast.arg))
+        return {own.arg for own in arguments}, node.args.defaults
+    loops = getattr(node, "generators", [])
+    bound = {name for loop in loops for name in value_names(loop.target)}
+    return bound, [loop.iter for loop in loops[:1]]
 
 
 def columns_in(codes: Iterable[str], columns: Collection[Hashable]) -> list[Hashable]:

@@ -106,6 +106,7 @@ def compile_design(
     data: Rows,
     samples: Samples,
     booleans_as_numbers: bool,
+    within: Rows | None,
 ) -> Design:
     """Learn the transforms from `samples`, and the levels from `data`."""
     parsed = parse(text).rhs_termlist
@@ -114,6 +115,8 @@ def compile_design(
     for factor in factors.values():
         factor.boolean_as_number = booleans_as_numbers
         factor.learn(samples)
+    if within is not None:
+        factors = {code: factor.clipped(within) for code, factor in factors.items()}
     terms = [patsy.Term([factors[factor.code] for factor in term.factors]) for term in parsed]
     try:
         (info,) = patsy.design_matrix_builders([terms], lambda: iter([data]), names.environment())

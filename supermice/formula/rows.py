@@ -11,6 +11,7 @@ from pandas.api import types
 from supermice.arrays import (
     OBJECT_KINDS,
     Bools,
+    are_long,
     as_category,
     fits_int64,
     inferred_type,
@@ -52,14 +53,9 @@ def plain(column: pd.Series) -> pd.Series:
     if kind in "iu" and column.dtype.kind != "i" and len(seen := column.dropna()):
         dtype = _holding(seen)
     if missing and dtype is not object:
-        dtype = object if kind == "b" or (kind in "iu" and _merges(column.dropna())) else float
+        dtype = object if kind == "b" or (kind in "iu" and are_long(column)) else float
     values = column.to_numpy(dtype, na_value=np.nan) if missing else column.to_numpy(dtype)
     return pd.Series(values, column.index, dtype=dtype, name=column.name)
-
-
-def _merges(integers: pd.Series) -> bool:
-    """Say whether floats would make two integers one."""
-    return bool(integers.astype(float).nunique() < integers.nunique())
 
 
 def _holding(integers: pd.Series) -> type:
@@ -69,7 +65,7 @@ def _holding(integers: pd.Series) -> type:
         return np.int64
     if low >= 0 and high < 2**64:
         return np.uint64
-    if _merges(integers):
+    if integers.astype(float).nunique() < integers.nunique():
         raise DataError(
             f"Column {integers.name!r} has integers that neither 64 bits nor floats tell apart. "
             'If they are labels, give the column the dtype "category".'
@@ -84,6 +80,12 @@ def operand(codes: Sequence[str], name: Hashable, column: pd.Series) -> pd.Serie
     others = (code for code in codes if columns_in([code], [name]) and name not in multiplied(code))
     bits = np.log2(column.abs().max() + 1.0) * max(degree(syntax(code), name) for code in codes)
     return column if any(map(takes_labels, others)) and bits < _SAFE_BITS else column.astype(float)
+
+
+def check_length(code: str, values: Any, n_rows: int) -> None:
+    """Refuse an expression that does not give one value for each row."""
+    if np.ndim(values) == 0 or len(values) != n_rows:
+        raise SettingError(f"{code} does not give one value for each row.")
 
 
 def variables(frame: pd.DataFrame) -> list[Hashable]:

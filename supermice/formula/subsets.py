@@ -8,10 +8,9 @@ import numpy as np
 import pandas as pd
 
 from supermice.arrays import Bools, Floats
-from supermice.exceptions import SettingError
 from supermice.formula.expressions import Expression, tree_of
 from supermice.formula.parsing import about_gaps, columns_in
-from supermice.formula.rows import as_mask
+from supermice.formula.rows import as_mask, check_length
 
 #: Between false and true, so that "and" is the least of its parts and "or" the greatest.
 UNKNOWN = 0.5
@@ -27,8 +26,8 @@ def membership(
     A row that has no value for one of the `lags` lacks that wave, and is not analyzed.
     """
     truth = np.ones(n_rows or 0) if subset is None else _truth_of(subset, read, "subset")
-    if subset is not None and n_rows not in (None, len(truth)):
-        raise SettingError(f"{subset.code} does not give one value for each row.")
+    if subset is not None and n_rows is not None:
+        check_length(subset.code, truth, n_rows)
     for name in lags:
         truth = truth * read(name).notna().to_numpy()
     return truth

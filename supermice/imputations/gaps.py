@@ -12,7 +12,7 @@ from supermice.columns import copy_frame
 from supermice.exceptions import quietly
 from supermice.formula import get_column, variables
 from supermice.imputations.probing import Transform, at_extremes, probed
-from supermice.imputations.store import Store, cell_codes, differ, places_by_label
+from supermice.imputations.store import Store, differ, paired_codes, places_by_label
 from supermice.multilevel.structure import Groups
 
 
@@ -95,10 +95,9 @@ def matched_rows(before: pd.DataFrame, after: pd.DataFrame, *, ties: bool = Fals
     """
     n, old, new = len(before), {*variables(before)}, {*variables(after)}
     shared = old & new
-    columns = (joint_codes(get_column(before, name), get_column(after, name)) for name in shared)
-    varying = [
-        codes for codes in columns if all(own.size and np.ptp(own) for own in np.split(codes, [n]))
-    ]
+    # Floats may have lost digits in a file.
+    pairs = (paired_codes(get_column(before, k), get_column(after, k), True) for k in shared)
+    varying = [np.concatenate(two) for two in pairs if all(own.size and np.ptp(own) for own in two)]
     in_place = [codes for codes in varying if np.array_equal(codes[:n], codes[n:])]
     # Where some columns went and others came, those may be moved ones under new names.
     is_unchanged = len(in_place) == len(varying) and shared in (old, new)
@@ -113,12 +112,6 @@ def matched_rows(before: pd.DataFrame, after: pd.DataFrame, *, ties: bool = Fals
     kept = [codes for codes in varying if _places(joint([stayed, codes]), n) is not None]
     keys = joint(kept)
     return _places(keys, n) if kept and (ties or len(np.unique(keys[:n])) == n) else None
-
-
-def joint_codes(a: pd.Series, b: pd.Series) -> NDArray[Any]:
-    """Number the values of two columns, end to end. Floats may have lost digits in a file."""
-    both = pd.concat([a, b], ignore_index=True)
-    return cell_codes(both.astype(np.float32) if both.dtype.kind == "f" else both)
 
 
 def _places(codes: Ints, n: int) -> Ints | None:

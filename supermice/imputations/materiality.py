@@ -75,13 +75,7 @@ class Materiality:
     @cached_property
     def _with_effects(self) -> set[Hashable]:
         """The groups that have effects in the analysis."""
-        arguments = self.spec.arguments
-        roles = (
-            *self.spec.fixed_effects,
-            *arguments.get("groups", ()),
-            *arguments.get("index", ()),
-        )
-        return {*(role.name for role in roles), *self.spec.predictors.columns}
+        return {*(role.name for role in self.spec.effects), *self.spec.predictors.columns}
 
     def _drawn(self, name: Hashable) -> Bools:
         """Flag a column's imputed cells, but not the copies of a group's observed value."""
@@ -150,12 +144,12 @@ class Materiality:
 
     def _outcome(self, omitted: OmittedTerm, frame: pd.DataFrame) -> Floats:
         """Give the outcome as numbers, shares, rates, indicators or martingale residuals."""
-        regression, status = omitted.regression, self.spec.status
+        regression = omitted.regression
         design = regression.outcome.compile(self._frame, booleans_as_numbers=True)
         Y = design.matrix(frame)
         if regression.is_cox:
             read, spec = partial(get_column, frame), self.spec
-            events = spec.is_event(status(read)) if status else np.ones(len(Y), dtype=bool)
+            events = spec.events(lambda status: status(read), len(Y))
             roles = (role(read) if role else None for role in (spec.entry, spec.strata))
             follow_up = FollowUp.of(Y[:, 0], *roles)
             return (events - RiskSets(follow_up, events).hazard(np.ones(len(Y))))[:, None]

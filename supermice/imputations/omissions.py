@@ -13,6 +13,7 @@ from supermice.engine.plan.ratios import Ratios
 from supermice.engine.record import ColumnRecord, ModeledTerm, Record, Topic
 from supermice.engine.record.record import DEDUCED
 from supermice.engine.spec.regression import Regression, regressions_of, subset_key
+from supermice.engine.spec.settings import DEFAULT_METHOD
 from supermice.engine.spec.shapes import curved_terms
 from supermice.formula import Term, columns_in, get_column, quote, spelled, variables
 from supermice.formula.lineage import leaves, moving
@@ -223,7 +224,7 @@ class Omissions:
                     yield OmittedColumn(Role.WEIGHT, name, other)
             if name in self._denominators and not own.has(Topic.PER_UNIT):
                 yield OmittedColumn(Role.DENOMINATOR, name, self._denominators[name])
-            if own.method == "superlearner" and not own.has(Topic.TWO_PARTS) and self._is_cut(name):
+            if own.method == DEFAULT_METHOD and not own.has(Topic.TWO_PARTS) and self._is_cut(name):
                 yield OmittedColumn(Role.CUT, name)
             if spec.is_series and not self.record.groups and self.record.time is None:
                 yield OmittedColumn(Role.SERIAL, name)

@@ -12,7 +12,7 @@ from supermice.engine.record import Notice, Topic
 from supermice.formula import variables
 from supermice.imputations.materiality import LEAST_SHARE
 from supermice.imputations.probing import Transform, at_extremes, probed
-from supermice.imputations.store import Store, cell_codes
+from supermice.imputations.store import Store, paired_codes
 
 
 def stale_cells(store: Store, notice: Notice) -> tuple[list[Hashable], Bools]:
@@ -82,5 +82,5 @@ def _moved(before: pd.Series, after: pd.Series | None) -> Bools | bool:
     """Flag the cells that changed: all if other rows are selected, and none if only their order."""
     if after is None or len(after) != len(before):
         return True
-    old, new = np.split(cell_codes(pd.concat([before, after], ignore_index=True)), 2)
+    old, new = paired_codes(before, after)
     return not np.array_equal(np.sort(old), np.sort(new)) and old != new

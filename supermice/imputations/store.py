@@ -116,10 +116,16 @@ def cell_codes(column: pd.Series) -> Ints:
         return pd.factorize(np.fromiter(map(contents, column), dtype=object))[0]
 
 
+def paired_codes(a: pd.Series, b: pd.Series, single: bool = False) -> tuple[Ints, Ints]:
+    """Give two columns' `cell_codes` in one numbering. Floats may count in `single` precision."""
+    both = pd.concat([a, b], ignore_index=True)
+    codes = cell_codes(both.astype(np.float32) if single and both.dtype.kind == "f" else both)
+    return codes[: len(a)], codes[len(a) :]
+
+
 def differ(a: pd.Series, b: pd.Series) -> Bools:
     """Say in which positions two columns differ. Missing equals missing."""
-    codes = cell_codes(pd.concat([a, b], ignore_index=True))
-    return codes[: len(a)] != codes[len(a) :]
+    return np.not_equal(*paired_codes(a, b))
 
 
 def store_frames(frames: Iterable[pd.DataFrame], original: pd.DataFrame | None) -> Store:

@@ -5,6 +5,7 @@ from collections.abc import Iterator
 
 from supermice.engine.record import Notice, Record, Topic
 from supermice.engine.spec.regression import record_of
+from supermice.engine.spec.settings import DEFAULT_METHOD
 from supermice.exceptions import SettingError
 from supermice.formula import quote
 from supermice.formula.outside import outside_values
@@ -122,6 +123,7 @@ def _refusal(
         what = "the Cox model's hazard" if each.approximated else f"the term {each.term.name}"
         lacks.append(f"{names} without {what}")
     lacks += [f"{each.imputed} without {each.role.phrase.format(each.omitted)}" for each in columns]
+    per_unit = [each.imputed for each in columns if each.role is Role.DENOMINATOR]
     columns = [each for each in columns if each.omitted in spec.variables]
     levels = list(dict.fromkeys(c.omitted for c in columns if c.omitted not in record.columns))
     predictors = list(
@@ -134,6 +136,11 @@ def _refusal(
     own = (each for each in reversed(columns) if each.imputed in record.columns)
     clusters = {each.imputed: each.omitted for each in own if each.role is Role.CLUSTER}
     calls += [f"data.set_imputer({name!r}, groups={group!r})" for name, group in clusters.items()]
+    calls += [
+        f"data.set_imputer({name!r}, method={DEFAULT_METHOD!r})"
+        for name in per_unit
+        if record.methods[name] != DEFAULT_METHOD
+    ]
     lags = {quote(name): spec.lag(name, spec.variables).code for name in spec.lagged}
     entry = repr(substituted(spec.formula, lags))
     if spec.model_class is not None:

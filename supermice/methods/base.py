@@ -262,7 +262,7 @@ class Method(ABC):
         """
 
     def adapt(self, target: Target, observed: Floats) -> "Method":
-        """Give the method that will run on this column; called once, with the `y` of `fit`.
+        """Give the method that will run on this column or group, given its observed values.
 
         Return a copy that knows the column's kind, or a simpler method (the plan then says so).
         Raise `SettingError` if the observed values rule the method out.

@@ -7,7 +7,6 @@ from typing import Any
 import numpy as np
 from numpy.random import Generator
 from scipy.optimize import minimize
-from scipy.special import log_ndtr
 
 from supermice.arrays import Floats
 from supermice.exceptions import DataError, report_fallback
@@ -18,14 +17,13 @@ from supermice.methods.on_scale import OnScale
 from supermice.methods.registry import register_method
 from supermice.methods.scales import IDENTITY, Scale, check_scale, scale_for
 from supermice.numerics.newton import NOT_CONVERGED
-from supermice.numerics.ordinal import log_mass
+from supermice.numerics.ordinal import FAR, LINKS, end_slopes, log_mass
 from supermice.numerics.regression import Line, regress, whiten
 
 #: Standard deviations of normal priors around the least-squares fit, on the whitened coefficients
 #: in residual units and on the log of sigma. They keep the mode finite.
 COEFFICIENT_PRIOR, LOG_SIGMA_PRIOR = 10.0, 2.0
-# In residual units, a limit this far away is as good as infinite, and keeps 0 * inf out of sums.
-FAR = 1e12
+_NORMAL = LINKS["probit"]
 
 
 def log_chance(low: Floats, high: Floats, mean: Floats, sigma: float) -> Floats:
@@ -37,8 +35,8 @@ def log_chance(low: Floats, high: Floats, mean: Floats, sigma: float) -> Floats:
     terms = np.array([-(a**2) / 2 - np.log(sigma), a / sigma, a**2 - 1])
     wide = high - low > 1e-6
     a, b = a[wide], b[wide]
-    mass = log_mass(log_ndtr, a, b)
-    at_a, at_b = np.exp(np.minimum(-(np.array([a, b]) ** 2) / 2 - mass, 50)) / np.sqrt(2 * np.pi)
+    mass = log_mass(_NORMAL.log_cdf, a, b)
+    at_a, at_b = end_slopes(_NORMAL.log_pdf, a, b, mass)
     terms[:, wide] = mass, (at_a - at_b) / sigma, a * at_a - b * at_b
     return terms
 

@@ -11,6 +11,7 @@ from numpy.random import Generator
 from supermice.arrays import Floats
 from supermice.ensemble.learner import Learner, Task
 from supermice.ensemble.library import get_learners
+from supermice.ensemble.reduction import Reduction
 from supermice.ensemble.stack import Stack, fit_stack
 from supermice.exceptions import SettingError, check_count, unknown
 from supermice.methods.base import ClassFit, Fit, ManyFit, Method, Target
@@ -36,11 +37,13 @@ class StackFit(Fit):
 
 
 @dataclass(frozen=True)
-class BernoulliFit(StackFit, ClassFit):
+class StackClasses(StackFit, ClassFit):
     """Draws with the ensemble's probabilities."""
 
+    reduce: Reduction
+
     def probabilities(self, X: Floats) -> Floats:
-        return self.stack.predict(X)
+        return self.stack.predict(self.reduce(X))
 
 
 @dataclass(frozen=True)
@@ -135,7 +138,7 @@ class PaperSuperLearner(Method):
         task = Task(y, X, np.ones(len(y)), self._n_classes)
         stack = fit_stack(task, self._learners(), rng, n_folds=self.n_folds, discrete=self.discrete)
         if self._n_classes:
-            return BernoulliFit(stack)
+            return StackClasses(stack, Reduction())
         predictions = stack.predict(X)
         order = np.argsort(predictions)
         local = LocalVariance(predictions[order], y[order], self.kernel)

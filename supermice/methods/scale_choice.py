@@ -9,9 +9,10 @@ import numpy as np
 from supermice.arrays import Floats
 from supermice.columns.lattice import FEW_VALUES
 from supermice.ensemble.refitting import held_out_factors
-from supermice.methods.intervals import FAR, find_minimum, mean_loss
+from supermice.methods.intervals import find_minimum, mean_loss
 from supermice.methods.scales import IDENTITY, Scale, candidate_scales
 from supermice.multilevel.structure import Groups
+from supermice.numerics.ordinal import FAR
 from supermice.numerics.selection import forward_selection
 
 #: The log likelihood by which another scale must beat the identity. Where the data hardly tell

@@ -113,6 +113,11 @@ def scale_for(scale: str | Scale | None, values: Floats, top: float | None = Non
     return Scale(scale, origin, top - origin)
 
 
+def shifted_log(values: Floats, origin: float) -> Scale:
+    """Give the logarithm of the distance from `origin`, which lies below all the values."""
+    return Scale("log", origin, float(np.median(values) - origin))
+
+
 def candidate_scales(values: Floats) -> Iterator[Scale]:
     """Yield the scales other than the identity that a column's values allow."""
     if values.min() > 0:

@@ -19,10 +19,10 @@ from supermice.ensemble.reduction import Reduction
 from supermice.ensemble.sharing import targets
 from supermice.ensemble.winsorized import Winsorized
 from supermice.exceptions import check_count
-from supermice.methods.base import ClassFit, Fit, ManyFit, Method, Target, count_classes
+from supermice.methods.base import Fit, ManyFit, Method, Target, count_classes
 from supermice.methods.constant import Constant
 from supermice.methods.draws import bootstrap_weights
-from supermice.methods.paper import StackFit, unless_too_few
+from supermice.methods.paper import StackClasses, StackFit, unless_too_few
 from supermice.methods.registry import register_method
 from supermice.methods.scales import Scale, check_scale, scale_for
 from supermice.methods.scatter import Scatter
@@ -33,14 +33,6 @@ from supermice.numerics.summaries import spread_rows
 #: Terms and penalties are chosen on about this many rows at most, with so many of each class.
 TUNING_ROWS, _ROWS_OF_A_CLASS = 10_000, 100
 _NUMERIC = Target("numeric", 0)
-
-
-@dataclass(frozen=True)
-class _Classes(StackFit, ClassFit):
-    reduce: Reduction
-
-    def probabilities(self, X: Floats) -> Floats:
-        return self.stack.predict(self.reduce(X))
 
 
 @dataclass(frozen=True)
@@ -75,7 +67,7 @@ class _Tuned(Method):
         task = Task(self.scale(y), self.reduce(X), bootstrap_weights(len(y), rng), self.n_classes)
         stack, residuals = self.validated.draw(task, rng)
         if residuals is None or self.scatter is None:
-            return _Classes(stack, self.reduce)
+            return StackClasses(stack, self.reduce)
         return _Numbers(stack, self.reduce, self.scatter.drawn(task.X, residuals, rng))
 
 

@@ -54,11 +54,22 @@ class Support:
         low, high = scale.of_limits(ends)
         return float(low), float(high)
 
-    def round(self, values: Floats) -> Floats:
+    def within(self, low: Floats, high: Floats) -> tuple[Floats, Floats]:
+        """Narrow some intervals to the limits, where that leaves them any room."""
+        least, most = self._reach
+        has_room = np.maximum(low, least) < np.minimum(high, most)
+        low, high = np.where(has_room, np.clip([low, high], least, most), [low, high])
+        return low, high
+
+    @property
+    def _reach(self) -> tuple[float, float]:
+        """The limits, but for one that is itself impossible."""
+        (low, high), hair = self.limits, 1e-5 * self.step
+        open_low, open_high = open_ends(self.limits, (self.values[0], self.values[-1]))
+        return low + hair * open_low, high - hair * open_high
+
+    def round(self, values: Floats, limits: tuple[Floats, Floats] | None = None) -> Floats:
         """Give the nearest points of the lattice, in the observed values' own digits."""
         if not self.step:
             return values
-        (low, high), hair = self.limits, 1e-5 * self.step
-        open_low, open_high = open_ends(self.limits, (self.values[0], self.values[-1]))
-        low, high = low + hair * open_low, high - hair * open_high
-        return round_to_lattice(values, self.values, self.step, low, high)
+        return round_to_lattice(values, self.values, self.step, *(limits or self._reach))

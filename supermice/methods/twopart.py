@@ -37,35 +37,42 @@ class LognormalFit(ManyFit):
 
 
 @dataclass(frozen=True)
+class _OneSide(ManyFit):
+    """A fit whose draws are held between two limits."""
+
+    fit: Fit
+    low: float
+    high: float
+
+    def draw_many(self, X: Floats, rng: Generator, size: int) -> Floats:
+        return self.fit.draw_many(X, rng, size).clip(self.low, self.high)
+
+
+@dataclass(frozen=True)
 class TwoPartFit(ManyFit):
     """The side of a cut, and then a value on that side.
 
-    Attributes
-    ----------
-    edges : pair of float
-        No draw lies between them. They are the observed values around the cut, or both zero if
-        only zeros are below.
+    No draw lies between the observed values around the cut, unless only zeros are below.
     """
 
     side: Fit
-    below: Fit
-    above: Fit
-    edges: tuple[float, float]
+    below: _OneSide
+    above: _OneSide
 
     def expected(self, X: Floats, **inputs: Floats) -> Floats:
         if not isinstance(self.side, ClassFit):
             return super().expected(X)
-        means = np.column_stack([Fit.expected(own, X) for own in (self.below, self.above)])
+        means = np.column_stack([own.expected(X) for own in (self.below, self.above)])
         return np.sum(self.side.probabilities(X) * means, axis=1)
 
     def draw_many(self, X: Floats, rng: Generator, size: int) -> Floats:
         side, below, above = (
             f.draw_many(X, rng, size) for f in (self.side, self.below, self.above)
         )
-        return np.where(side, np.maximum(above, self.edges[1]), np.minimum(below, self.edges[0]))
+        return np.where(side, above, below)
 
     def learners(self) -> Mapping[str, tuple[float, float]]:
-        return self.above.learners()
+        return self.above.fit.learners()
 
 
 @dataclass(frozen=True)
@@ -86,7 +93,8 @@ class Parts(Method):
             return (self.above if len(high[0]) else self.below).fit(y, X, rng)
         above, side = self.above.fit(*high, rng), self.side.fit(*flags, rng)
         least = high[0].min() if low[0].any() else 0.0
-        return TwoPartFit(side, self.below.fit(*low, rng), above, (low[0].max(), least))
+        below = _OneSide(self.below.fit(*low, rng), -np.inf, low[0].max())
+        return TwoPartFit(side, below, _OneSide(above, least, np.inf))
 
 
 def analyzed_cut(values: Floats, outcomes: Floats, taken: Bools) -> float | None:

@@ -17,6 +17,7 @@ from supermice.models.likelihoods import ORDINALS, Likelihood, Multinomial, Ordi
 from supermice.models.means import MeanModel, cumulative, level_name, multinomial
 from supermice.models.spec import ModelSpec, Response
 from supermice.models.summaries import FitSummary, choice_name
+from supermice.numerics.ordinal import end_slopes
 
 
 class Classes(Adapter):
@@ -97,8 +98,7 @@ class Ordered(Classes):
         """statsmodels differentiates numerically, which is too rough to differentiate again."""
         k, classes = model.exog.shape[1], model.endog.astype(np.intp)
         low, high = model._bounds(params)
-        chance = model.prob(low, high)
-        upper, lower = model.pdf(high) / chance, model.pdf(low) / chance
+        lower, upper = end_slopes(model.distr.logpdf, low, high, np.log(model.prob(low, high)))
         # A threshold is the first parameter plus the exponentials of the next ones.
         cuts = np.arange(len(params) - k)
         by_cuts = upper[:, None] * (cuts <= classes[:, None]) - lower[:, None] * (

@@ -233,7 +233,12 @@ class Panel(LinearModels):
         by_time = spec.fit_kwds.get("cluster_time") or self.name == "FamaMacBeth"
         asked = spec.fit_kwds.get("cluster_entity"), by_time
         clusters = (*spec.clusters, *compress(parts, asked))
-        return replace(spec, arguments=arguments, groups=groups, clusters=clusters, time=parts[1])
+        spec = replace(spec, arguments=arguments, groups=groups, clusters=clusters, time=parts[1])
+        terms = split(self.split_formula(spec.formula)[1], "+")
+        entity, fixed, time = (name in terms for name in _PANEL_EFFECTS)
+        entity |= fixed or self.name in ("FirstDifferenceOLS", "RandomEffects")
+        effects = *compress(parts, [entity, time]), *arguments.get("other_effects", ())
+        return replace(spec, fixed_effects=effects)
 
     def index(self, sample: CompletedSample, init: dict[str, Any]) -> pd.Index:
         return pd.MultiIndex.from_arrays([plain(level) for _, level in init.pop("index").items()])

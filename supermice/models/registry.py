@@ -1,4 +1,4 @@
-"""The one place that tells model classes apart."""
+"""The adapter of each model class."""
 
 from dataclasses import replace
 from functools import lru_cache

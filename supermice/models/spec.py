@@ -99,7 +99,7 @@ class ModelSpec:
     groups : tuple of Expression
         The model's groups or entities, and then the clusters of its covariance.
     fixed_effects : tuple of Expression
-        Those of the groups whose effects the model absorbs.
+        Those of the groups whose effects the model takes out, in whole or in part.
     clusters : tuple of Expression
         Those of its covariance alone, one for each way of clustering.
     subset : Expression or None
@@ -173,6 +173,11 @@ class ModelSpec:
     @property
     def is_cox(self) -> bool:
         return isinstance(self.likelihood, ProportionalHazards)
+
+    @property
+    def effects(self) -> tuple[Expression, ...]:
+        """The groups that have effects in the model, fixed or random."""
+        return (*self.fixed_effects, *self.arguments.get("groups", ()))
 
     @property
     def cluster_ways(self) -> tuple[Expression, ...]:
@@ -257,6 +262,10 @@ class ModelSpec:
     def is_event(self, status: pd.Series) -> Bools:
         """Flag the values of the `status` that are the event which is analyzed."""
         return np.asarray(status.astype(object) == self.event, dtype=bool)
+
+    def events(self, evaluate: Callable[[Expression], pd.Series], n_rows: int) -> Bools:
+        """Flag the rows whose time ends in that event: all, if there is no status."""
+        return self.is_event(evaluate(self.status)) if self.status else np.ones(n_rows, dtype=bool)
 
     def _outcome_rows(self, frame: pd.DataFrame) -> pd.DataFrame:
         return pd.DataFrame({n: get_column(frame, n) for n in self.outcome.columns}).dropna()

@@ -28,7 +28,7 @@ class Groups:
         return cls(name, pd.factorize(values)[0].astype(np.int32))
 
     @classmethod
-    def combining(cls, columns: Iterable[Floats], n_rows: int) -> "Groups":
+    def combining(cls, columns: Iterable[Any], n_rows: int) -> "Groups":
         """Give the combinations of values that occur. With no columns there is one group."""
         one = cls("", np.zeros(n_rows, np.int32))
         return reduce(cls.by, (cls.of("", values) for values in columns), one)

@@ -58,7 +58,7 @@ class ColumnModel:
 
 
 def with_probes(frame: pd.DataFrame, groups: Collection[Hashable]) -> pd.DataFrame:
-    """Add a row that lacks every column, and for each column a row that lacks only that.
+    """Add a row that lacks every column, and for each column the fullest row without it.
 
     The plan then has the models for any row, and no other use for these.
     """

@@ -14,7 +14,7 @@ from scipy.optimize import brentq
 from scipy.sparse.linalg import LinearOperator, cg
 from scipy.special import expit, logit
 
-from supermice.arrays import Bools, Floats
+from supermice.arrays import Floats
 from supermice.numerics.newton import Evaluation, Information, Posterior, maximize
 from supermice.numerics.summaries import standardized
 
@@ -153,37 +153,6 @@ class Logistic:
         return replace(self, coef=self.posterior.draw(rng).reshape(self.coef.shape))
 
 
-def _ridge(penalty: float | Floats, design: Floats) -> Floats:
-    return np.append(INTERCEPT_PENALTY, np.broadcast_to(penalty, design.shape[1] - 1))
-
-
-def step_binary(
-    coefs: Floats,
-    y: Floats,
-    design: Floats,
-    weights: Floats,
-    grams: Floats,
-    penalty: float | Floats,
-) -> Bools:
-    """Move the `coefs` of two classes towards the fit of each row of `weights`, in place.
-
-    Near a fit the curvature hardly moves, so each set's Gram matrix there serves all its steps.
-    The score is that of `fit_logistic`, in log odds so that one product gives it for all the sets.
-    Flag the sets that have not converged.
-    """
-    ridge = _ridge(penalty, design)
-    inverses = np.linalg.inv(grams + np.diag(ridge))
-    for _ in range(8):
-        slopes = coefs[:, :, 0]
-        score = (weights * (y - expit(slopes @ design.T))) @ design - ridge * slopes
-        step = inverses @ score[:, :, None]
-        unsettled = np.einsum("ij,ij->i", score, step[:, :, 0]) > _TOLERANCE
-        coefs += step
-        if not unsettled.any():
-            break
-    return unsettled
-
-
 def fit_logistic(
     y: Floats,
     X: Floats,
@@ -218,7 +187,7 @@ def fit_logistic(
     """
     weights = np.ones(len(y)) if weights is None else weights
     design = np.column_stack([np.ones(len(y)), X])
-    ridge = _ridge(penalty, design)
+    ridge = np.append(INTERCEPT_PENALTY, np.broadcast_to(penalty, X.shape[1]))
     contrasts, codes, rows = _contrasts(n_classes), y.astype(np.intp), np.arange(len(y))
     observed = design.T @ (weights[:, None] * contrasts.T[codes])
     prior = np.zeros_like(observed)

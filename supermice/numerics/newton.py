@@ -107,22 +107,35 @@ def maximize(
                 raise np.linalg.LinAlgError("Newton's method diverged")
             if gradient @ step < 2 * tolerance:
                 return Posterior(point + step, information)
-            for _ in range(_MAX_HALVINGS):
-                trial, derivatives = objective(point + step)
-                if trial > value:
-                    break
-                step /= 2
-            else:  # Rounding hides any further gain.
+            moved, (trial, derivatives) = _line_search(objective, point, value, step)
+            if not trial > value:  # Rounding hides any further gain.
                 return Posterior(point, information)
-            point, value = point + step, trial
+            point, value = moved, trial
     report_fallback(NOT_CONVERGED)
     return Posterior(point, information)
 
 
-def step_lengths(loss: Callable[[Floats], Floats], count: int) -> Floats:
-    """Halve each of `count` steps until it raises no `loss`. Lengths have the shape (count, 1)."""
-    length = np.ones((count, 1))
-    before = loss(0 * length)
+def _line_search(
+    objective: Callable[[Floats], Evaluation[InformationT]],
+    point: Floats,
+    value: float,
+    step: Floats,
+) -> tuple[Floats, Evaluation[InformationT]]:
+    """Give the end of a step that loses nothing of the `value`, and the objective there."""
+    tried: list[tuple[Floats, Evaluation[InformationT]]] = []
+
+    def loss(length: Floats) -> Floats:
+        moved = point + length[0] * step
+        tried[:] = [(moved, evaluation := objective(moved))]
+        return np.array([-evaluation[0]])
+
+    step_lengths(loss, np.array([-value]))
+    return tried[0]
+
+
+def step_lengths(loss: Callable[[Floats], Floats], before: Floats) -> Floats:
+    """Halve some steps until none has more `loss` than `before`. The lengths are a column."""
+    length = np.ones((len(before), 1))
     for _ in range(_MAX_HALVINGS):
         worse = ~(loss(length) <= before)
         if not worse.any():

@@ -10,8 +10,8 @@ from scipy.sparse import csr_array
 from supermice.arrays import Floats
 from supermice.numerics.newton import DenseInformation, Evaluation, Information, Posterior, maximize
 
-#: Stands for an infinite cut, and keeps ``0 * inf`` out of the derivatives.
-_FAR = 1e4
+#: Stands for an infinite limit in standard units, and keeps ``0 * inf`` out of the derivatives.
+FAR = 1e12
 
 
 class Latent(NamedTuple):
@@ -37,7 +37,7 @@ LINKS = {
 
 
 def _limits(y: Floats, cuts: Floats, eta: Floats) -> tuple[Floats, Floats]:
-    codes, cuts = y.astype(np.intp), np.r_[-_FAR, cuts, _FAR]
+    codes, cuts = y.astype(np.intp), np.r_[-FAR, cuts, FAR]
     return cuts[codes] - eta, cuts[codes + 1] - eta
 
 
@@ -46,6 +46,13 @@ def log_mass(log_cdf: Callable[[Floats], Floats], low: Floats, high: Floats) -> 
     # Mirrored into the lower tail, where the distribution function keeps its digits.
     upper, lower = log_cdf(np.minimum(high, -low)), log_cdf(np.minimum(low, -high))
     return upper + np.log(-np.expm1(np.minimum(lower - upper, -1e-300)))
+
+
+def end_slopes(
+    log_pdf: Callable[[Floats], Floats], low: Floats, high: Floats, log_mass: Floats
+) -> Floats:
+    """Give the density at both ends of intervals over their mass: the slopes of its logarithm."""
+    return np.exp(np.minimum(log_pdf(np.array([low, high])) - log_mass, 50))
 
 
 def log_probability(y: Floats, cuts: Floats, eta: Floats, link: str) -> Floats:
@@ -82,7 +89,7 @@ def fit_ordinal(
 
         def derivatives() -> tuple[Floats, Information]:
             low, high = _limits(y, cuts, eta)
-            down, up = (np.exp(latent.log_pdf(limit) - logs) for limit in (low, high))
+            down, up = end_slopes(latent.log_pdf, low, high, logs)
             # Minus the second derivatives by the upper limit, by the lower, and by both.
             upper, lower = up * (up - latent.score(high)), down * (down + latent.score(low))
             both = -up * down

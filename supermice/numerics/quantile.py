@@ -14,6 +14,7 @@ from supermice.numerics.newton import (
     Posterior,
     maximize,
 )
+from supermice.numerics.regression import fit_ridge
 from supermice.numerics.summaries import bandwidth, robust_spread, standardized
 
 #: The standard deviation of the logistic distribution.
@@ -61,7 +62,7 @@ def fit_quantile(
     The `ridge` is in units of the errors' spread. Least squares starts the search, and its errors
     may be swollen by outliers, so the kernel's width is set a second time.
     """
-    beta = DenseInformation.of_rows(D, None, ridge).solve(y @ D)
+    beta = fit_ridge(y, D, ridge).mode
     for _ in range(2):
         errors = y - D @ beta
         beta[0] += np.quantile(errors, q)

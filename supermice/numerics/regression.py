@@ -8,6 +8,7 @@ from scipy.linalg import lapack
 from scipy.special import betainc
 
 from supermice.arrays import Floats
+from supermice.numerics.newton import DenseInformation, Information, Posterior
 from supermice.numerics.summaries import center_and_factor
 
 #: A Gram matrix cannot resolve a direction that has less than this share of its sum of squares.
@@ -65,7 +66,7 @@ def regress(y: Floats, X: Floats, rng: Generator, weights: Floats | None = None)
     Parameters
     ----------
     weights : ndarray, optional
-        Bootstrap weights with mean 1.
+        Bootstrap weights or precisions, with mean 1.
     """
     n = len(y)
     case = np.ones(n) if weights is None else weights
@@ -104,6 +105,16 @@ def regress(y: Floats, X: Floats, rng: Generator, weights: Floats | None = None)
     sigma = (rss / rng.chisquare(df)) ** 0.5
     drawn = line(coef + sigma * noise, sigma * rng.standard_normal() / n**0.5)
     return LinearPosterior(line(coef), (rss / df) ** 0.5, drawn, sigma, df, shrunk)
+
+
+def fit_ridge(
+    y: Floats, D: Floats, precision: Floats, weights: Floats | None = None
+) -> Posterior[Information]:
+    """Give the posterior at unit variance. The first column is the intercept, around y's mean."""
+    information, level = DenseInformation.of_rows(D, weights, precision), y.mean()
+    beta = information.solve(((y - level) * (1.0 if weights is None else weights)) @ D)
+    beta[0] += level
+    return Posterior(beta, information)
 
 
 def residuals_of(Y: Floats, X: Floats) -> tuple[Floats, int]:

@@ -25,6 +25,15 @@ def peak(evidence: Floats) -> Ints:
     return _rounded(evidence).argmax(axis=-1)
 
 
+def partial_gains(cross: Floats, left: Floats, floor: Floats | float) -> Floats:
+    """Give what each column would take off the residual sum of squares, if it joined.
+
+    `cross` is its product with the residuals, and `left` the sum of squares that the chosen ones
+    leave of it. At or below the `floor` it is collinear with them, and gains nothing.
+    """
+    return cross**2 / np.where(left > floor, left, np.inf)
+
+
 class Selected(NamedTuple):
     """A column, its squared t statistic, and the unit vector that it adds to the earlier ones."""
 
@@ -45,7 +54,7 @@ def forward_selection(
     cross, total = columns @ targets, (targets**2).sum(axis=0)
     for count in range(len(columns)):
         variance = np.maximum(total, 1e-300) / max(n - count - 1, 1)
-        squares = (cross**2 / variance).max(axis=1) / np.where(left > 1e-8 * sizes, left, np.inf)
+        squares = (partial_gains(cross.T, left, 1e-8 * sizes).T / variance).max(axis=1)
         best = given[count] if count < len(given) else strongest(squares, 1)[0]
         axis = columns[best] - (axes @ columns[best]) @ axes
         axis *= (axis @ axis > 1e-8 * sizes[best]) / (np.linalg.norm(axis) + 1e-300)

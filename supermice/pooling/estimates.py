@@ -188,6 +188,7 @@ class Estimates:
         >>> "Pooled means" in pool_means(sets, "x").summary().as_text()
         True
         """
+        printed = self._printed(alpha)
         columns = {
             "estimate": "Coef.",
             "std_error": "Std.Err.",
@@ -199,7 +200,7 @@ class Estimates:
             "fmi": "FMI",
             "lambda": "lambda",
         }
-        table = self._printed(alpha)[list(columns)].to_numpy()
+        table = printed[list(columns)].to_numpy()
         summary = Summary()
         summary.add_title(self._title if title is None else title)
         summary.add_dict(self._describe())

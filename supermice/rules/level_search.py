@@ -211,7 +211,7 @@ def fixed_values(variables: Sequence[RuleColumn]) -> Iterator[FixedValueRule]:
     for (j, k), pairs in found.items():
         source, target, (at, values) = variables[j], variables[k], np.array(pairs).T
         # For two 0/1 columns, each way round says the same.
-        if not (j > k and (k, j) in found and source.n_values == target.n_values == 2):
+        if not (j > k and (k, j) in found and source.is_flag and target.is_flag):
             cases = (
                 f"{target.show(v)} where {_listed(source, at[values == v])}"
                 for v in np.unique(values)

@@ -57,7 +57,7 @@ class FixedValueRule(Rule):
     @property
     def is_binary(self) -> bool:
         """Whether the first variable has two levels, so that the second may fix it in turn."""
-        return self.variables[0].is_labels and self.variables[0].limits == (0, 1)
+        return self.variables[0].is_flag
 
     def value(self, source: Floats) -> Floats:
         """Give the fixed values, and NaN elsewhere."""

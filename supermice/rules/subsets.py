@@ -7,7 +7,7 @@ from scipy.special import binom
 
 from supermice.arrays import Floats
 from supermice.numerics.regression import chance_of_fit
-from supermice.numerics.selection import peak
+from supermice.numerics.selection import partial_gains, peak
 from supermice.rules.variables import is_unlikely
 
 #: The distinct rows that an equation needs beyond its coefficients.
@@ -47,7 +47,7 @@ def determinants(
             # A column's gaps would hide the little that it adds to a near copy of itself.
             own = unexplained_by(own, seen[:, rows], axes)
             sizes = np.einsum("ij,ij->i", own, own)
-        gains = pool * (own @ errors) ** 2 / np.where(sizes > 1e-9 * len(rows), sizes, np.inf)
+        gains = pool * partial_gains(own @ errors, sizes, 1e-9 * len(rows))
         best = int(peak(gains))
         if left < 1e-14 * len(rows) or gains[best] < left * max(_LEAST_GAIN, 3 / len(rows)):
             return

@@ -95,6 +95,11 @@ class RuleColumn:
     def n_values(self) -> int:
         return len(self.counted[0])
 
+    @property
+    def is_flag(self) -> bool:
+        """Whether it is 0 or 1, as codes or as numbers."""
+        return self.limits == (0, 1) if self.is_labels else [*self.counted[0]] == [0, 1]
+
     @cached_property
     def point_masses(self) -> Floats:
         """The numbers at which so many rows heap up that a rule may turn on them, as on a zero.

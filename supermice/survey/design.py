@@ -1,7 +1,7 @@
 """A survey's design in one frame, and the variance that it gives a weighted total."""
 
 from collections.abc import Callable, Hashable
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property, partial
 
 import numpy as np
@@ -33,6 +33,13 @@ class Stage:
     stratum: Ints
     counts: Ints
     sampled: Floats
+
+    @classmethod
+    def of(cls, units: Groups, outer: Groups | None = None) -> "Stage":
+        """Give that of units which are drawn with replacement, within any `outer` groups."""
+        stratum = units.group_values(outer.codes if outer else 0 * units.codes).astype(np.intp)
+        counts = np.bincount(stratum)
+        return cls(units, stratum, counts, np.zeros(len(counts)))
 
     @property
     def is_lonely(self) -> np.ndarray:
@@ -123,14 +130,10 @@ class SurveyDesign:
         outer, stages = self.strata, []
         for j in range(max(len(corrections), 1)):
             units = self.units[j] if self.units else Groups.of("rows", np.arange(self.n_rows))
-            stratum = units.group_values(outer.codes).astype(np.intp)
-            counts = np.bincount(stratum)
-            sampled = (
-                self._sampled(corrections[j], outer, counts)
-                if corrections
-                else np.zeros(len(counts))
-            )
-            stages.append(Stage(units, stratum, counts, sampled))
+            stage = Stage.of(units, outer)
+            if corrections:
+                stage = replace(stage, sampled=self._sampled(corrections[j], outer, stage.counts))
+            stages.append(stage)
             outer = units
         return stages
 

@@ -118,3 +118,21 @@ def test_a_subset_on_an_incomplete_exposure_leaves_its_distribution(rng):
     kwds = {"exposure": "t", "subset": "t > 1"}
     sets = MICE("y ~ x", Poisson, frame, init_kwds=kwds, rng=1).generate(2)
     assert (sets[0]["t"][lost] > 1).mean() == pytest.approx(0.5, abs=0.1)
+
+
+def test_missing_trials_are_drawn_given_the_shares(rng):
+    x = rng.normal(size=500)
+    k = np.ceil(rng.lognormal(2, 1, 500))
+    frame = pd.DataFrame({"x": x, "k": k, "y": rng.binomial(k.astype(int), expit(x)) / k})
+    options = {"family": families.Binomial(), "var_weights": "k"}
+    data = MICEData(frame.assign(k=frame["k"].mask(np.arange(500) < 200)), rng=1)
+    drawn = MICE("y ~ x", GLM, data, init_kwds=options).generate(3).imputed("k").to_numpy()
+    # Pearson's residuals have a variance of 1 only with the right trials.
+    squares = ((frame["y"] - expit(x)) ** 2 / (expit(x) * expit(-x))).to_numpy()[:200, None]
+    assert np.mean(squares * drawn) == pytest.approx(1, abs=0.3)
+
+
+def test_a_flag_whose_events_all_lack_a_covariate_can_be_analyzed(rng):
+    frame = pd.DataFrame(rng.normal(size=(400, 2)), columns=["x", "z"])
+    frame = frame.assign(y=1 * (frame.index < 4), x=frame["x"].mask(frame.index < 150))
+    assert fit("y ~ x * z", norm(frame)).params["Intercept"] == pytest.approx(0.01, abs=0.01)

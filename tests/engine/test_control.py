@@ -305,3 +305,35 @@ def test_a_groups_gate_agrees_with_the_answers_in_all_its_rows(rng):
     data.set_imputer("hours", where="gate == 1", otherwise=0)
     for completed in data.generate(3, 3):
         assert not completed.eval("gate == 0 and hours > 0").any()
+
+
+@pytest.mark.parametrize("method", ["superlearner", "pmm"])
+def test_a_cap_below_every_observed_value_keeps_a_positive_column_positive(rng, method):
+    y = pd.Series(0.2 + rng.lognormal(size=300)).mask(np.arange(300) < 40)
+    frame = pd.DataFrame({"y": y, "x": rng.normal(size=300), "cap": np.where(y.isna(), 0.05, 1e3)})
+    data = MICEData(frame, method=method, rng=1)
+    data.set_imputer("y", bounds=(None, "cap"))
+    drawn = draws(data.generate(2), "y")
+    assert ((drawn > 0) & (drawn <= 0.05)).all()
+
+
+def test_a_spline_of_a_difference_takes_an_ignored_row_beyond_its_knots():
+    frame = simple()
+    frame.loc[99, ["x", "z"]] = 6, -6
+    far, near = (
+        MICEData(own, method="norm", ignore=frame.index == 99, rng=1)
+        for own in (frame, frame.replace({6: 0, -6: 0}))
+    )
+    for data in far, near:
+        data.set_imputer("y", "bs(x - z, df=4)")
+    assert draws(far.generate(1), "y") == pytest.approx(draws(near.generate(1), "y"))
+
+
+def test_a_gap_in_long_integers_costs_a_condition_no_digit():
+    keys = pd.Series(2**60 + 5001 * np.arange(100), dtype="Int64").mask(np.arange(100) == 0)
+    frame, odd = simple().assign(k=keys), np.arange(100) % 2 == 1
+    written, flagged = (
+        MICEData(frame, method="norm", passthrough=["k"], ignore=own, rng=1).generate(1)[0]["y"]
+        for own in ("k % 2 == 1", odd)
+    )
+    assert written.equals(flagged)

@@ -340,3 +340,10 @@ def test_a_function_of_the_caller_s_may_be_named_as_a_panel_s_difference_is():
     data.set_derived("gap", "diff(a, b)")
     filled = data.generate(1, 1)[0]
     np.testing.assert_allclose(filled["gap"], diff(filled["a"], filled["b"]))
+
+
+@pytest.mark.parametrize("code", ["x.map(lambda y: y * y)", "np.array([y * y for y in x])"])
+def test_the_variable_of_a_lambda_or_a_loop_is_no_column(code):
+    data = MICEData(frame := simple(), method="norm", rng=1)
+    data.set_derived("square", code)
+    assert data.generate(1).original["square"].equals((frame["x"] * frame["x"]).rename("square"))

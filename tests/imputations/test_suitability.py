@@ -555,3 +555,12 @@ def test_sets_without_the_cells_of_two_columns_are_refused(rng):
     sets = MICEData(frame, method="norm", rng=1).generate(2, 1)
     with pytest.raises(SettingError, match="without the cluster"):
         MICE("y ~ x | a^b", feols, sets).fit()
+
+
+@pytest.mark.parametrize("term", ["g.astype('category')", "pd.Categorical(g)", "g.astype(str)"])
+def test_sets_suit_a_factor_however_it_is_written(rng, term):
+    g = rng.choice(list("uvw"), 300)
+    frame = pd.DataFrame({"g": g, "y": 2 * (g == "u") + rng.normal(size=300)})
+    sets = MICEData(hide(frame, {"g": 0.3}, 1), method="pmm", rng=1).generate(2)
+    own, plain = (MICE(f"y ~ {code}", OLS, sets).fit().params for code in (term, "C(g)"))
+    assert own.to_numpy() == pytest.approx(plain.to_numpy())

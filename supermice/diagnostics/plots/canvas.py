@@ -1,16 +1,16 @@
 """What all plots share: colours, labels, the layout of panels, and which columns get one."""
 
 import textwrap
-from collections.abc import Hashable, Mapping, Sequence
+from collections.abc import Callable, Hashable, Mapping, Sequence
 from typing import TYPE_CHECKING, Any, TypeVar
 
 import numpy as np
 
+from supermice.analysis.stacked import imputations_of
 from supermice.arrays import Floats, Ints
 from supermice.diagnostics.variables import (
     Filled,
     Variable,
-    imputations_of,
     imputed_names,
     read_filled,
 )
@@ -115,15 +115,20 @@ def first_few(
     what: str = "columns",
     which: str = "",
     are_all: bool = True,
+    rank: Callable[[T], Any] = lambda item: 0,
 ) -> tuple[list[T], str]:
-    """Keep all the items if the user chose them, and otherwise as many as can be read."""
+    """Keep all the items if the user chose them, and otherwise as many as can be read.
+
+    Those of the lowest `rank` are kept, in their own order.
+    """
     if not len(items):
         raise SettingError(f"There are no {what} to plot.")
     if chosen is not None or len(items) <= most:
         return list(items), ""
     shown = f"The {most} {which}" if which else f"The first {most}"
     total = f", of {len(items)} {what}" * are_all
-    return list(items[:most]), f"{shown}{total}; choose others with {what}=."
+    kept = sorted(range(len(items)), key=lambda j: rank(items[j]))[:most]
+    return [items[j] for j in sorted(kept)], f"{shown}{total}; choose others with {what}=."
 
 
 def filled_columns(
@@ -146,8 +151,10 @@ def filled_columns(
         sort = {None: "", True: "categorical ", False: "numeric "}[categorical]
         raise SettingError(f"No {sort}column was imputed, so there is nothing to plot.")
     which = "columns with the most missing values"
-    found, note = first_few(found, columns, which=which, are_all=False)
-    return sorted(found, key=lambda filled: names.index(filled.original.name)), note
+    found.sort(key=lambda filled: names.index(filled.original.name))
+    return first_few(
+        found, columns, which=which, are_all=False, rank=lambda own: -gaps[own.original.name]
+    )
 
 
 def scale(axis: Any, variable: Variable) -> None:

@@ -109,10 +109,10 @@ def tipping_point(
     curves = analysis.curves()
     tips = dict(zip(curves, analysis.points[["below", "above"]].to_numpy(), strict=True))
     chosen = chosen_terms(terms, curves, curves)
-    ranked = sorted(chosen, key=lambda term: np.abs(np.nan_to_num(tips[term], nan=1e300)).min())
-    kept, note = first_few(ranked, terms, what="terms", which="that tip soonest")
+    nearest = {term: np.abs(np.nan_to_num(own, nan=1e300)).min() for term, own in tips.items()}
+    kept, note = first_few(chosen, terms, what="terms", which="that tip soonest", rank=nearest.get)
     figure, axes = panels(len(kept), ax)
-    for panel, term in zip(axes, (term for term in chosen if term in kept), strict=True):
+    for panel, term in zip(axes, kept, strict=True):
         curve = curves[term]
         limits = curve["conf_low"], curve["conf_high"]
         panel.fill_between(curve.index, *limits, color=IMPUTED, alpha=0.2, linewidth=0)

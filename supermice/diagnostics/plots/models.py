@@ -5,6 +5,7 @@ from typing import Any
 import numpy as np
 from scipy import stats
 
+from supermice.analysis.stacked import imputations_of
 from supermice.diagnostics import holdout
 from supermice.diagnostics.chains import failing, measured, why_unjudged
 from supermice.diagnostics.plots.canvas import (
@@ -18,7 +19,7 @@ from supermice.diagnostics.plots.canvas import (
     text,
     title,
 )
-from supermice.diagnostics.variables import imputations_of, imputed_names
+from supermice.diagnostics.variables import imputed_names
 from supermice.engine.plan.arguments import Names, read_names
 from supermice.engine.record.record import MOMENTS
 from supermice.engine.sampler import mixing
@@ -56,13 +57,13 @@ def traces(imputations: Any, columns: Names | None = None) -> Figure:
     rhat = measured(sets, mixing.rhat)
     names = sets.record.modeled_as(imputed_names(sets, columns))
     places = [traced.index(name) for name in names if name in traced]
-    worst = sorted(places, key=lambda j: (not failed[j].any(), -np.nan_to_num(rhat[j]).max()))
-    kept, note = first_few(worst, columns, _MAX_TRACED, which="that mixed worst")
+    worst = {j: (not failed[j].any(), -np.nan_to_num(rhat[j]).max()) for j in places}
+    kept, note = first_few(places, columns, _MAX_TRACED, which="that mixed worst", rank=worst.get)
     # A correlation is 0 throughout for a column that has no imputed predictor.
     used = [k for k in range(values.shape[3]) if k < len(MOMENTS) or values[..., k].any()]
     figure, axes = panels(len(used) * len(kept), None, (3.1, 1.55), len(used), sharex=True)
     cycles, names = np.arange(1, values.shape[1] + 1), sets.traces.columns
-    cells = [(j, k) for j in places if j in kept for k in used]
+    cells = [(j, k) for j in kept for k in used]
     dots: Any = {"marker": "."} if len(cycles) == 1 else {}
     for panel, (j, k) in zip(axes, cells, strict=True):
         chains = values[:, :, j, k]
@@ -164,9 +165,9 @@ def calibration(check: Any, columns: Names | None = None, *, ax: Axes | None = N
     off = dict(
         zip(table.index, (table["coverage_90"] - 0.9).abs() / table["mc_error"], strict=True)
     )
-    kept, note = first_few(sorted(names, key=lambda n: -off[n]), columns, which="that cover worst")
+    kept, note = first_few(names, columns, which="that cover worst", rank=lambda n: -off[n])
     figure, axes = panels(len(kept), ax)
-    for panel, name in zip(axes, (name for name in names if name in kept), strict=True):
+    for panel, name in zip(axes, kept, strict=True):
         hidden = check.hidden[name]
         (_reliability if hidden.truth.levels else _ranks)(panel, hidden)
         title(panel, name)

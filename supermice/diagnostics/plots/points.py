@@ -5,6 +5,7 @@ from typing import Any
 
 import numpy as np
 
+from supermice.analysis.stacked import imputations_of
 from supermice.arrays import Floats
 from supermice.diagnostics.plots.canvas import (
     IMPUTED,
@@ -21,7 +22,7 @@ from supermice.diagnostics.plots.canvas import (
     thinned,
     title,
 )
-from supermice.diagnostics.variables import Variable, imputations_of, read_filled
+from supermice.diagnostics.variables import Variable, read_filled
 from supermice.engine.plan.arguments import Names, read_names
 from supermice.exceptions import check_count
 

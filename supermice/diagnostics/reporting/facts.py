@@ -8,13 +8,14 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
+from supermice.analysis.stacked import imputations_of
 from supermice.arrays import Bools
 from supermice.diagnostics.chains import convergence, why_unjudged
 from supermice.diagnostics.comparison import compare_imputed, compare_rows
 from supermice.diagnostics.fits import beside_listwise
 from supermice.diagnostics.holdout import Calibration
 from supermice.diagnostics.sensitivity import TippingPoint
-from supermice.diagnostics.variables import imputations_of, read_variables
+from supermice.diagnostics.variables import read_variables
 from supermice.exceptions import PoolingError
 from supermice.imputations import Imputations
 from supermice.models import FitSummary, summarize

@@ -13,6 +13,7 @@ from typing import Any
 
 import pandas as pd
 
+from supermice.analysis.stacked import imputations_of
 from supermice.diagnostics.fits import compare_fits
 from supermice.diagnostics.holdout import Calibration
 from supermice.diagnostics.patterns import flux
@@ -21,7 +22,6 @@ from supermice.diagnostics.plots.canvas import pyplot
 from supermice.diagnostics.reporting.facts import Facts
 from supermice.diagnostics.reporting.prose import GUIDELINES, Answer, Guideline
 from supermice.diagnostics.sensitivity import TippingPoint
-from supermice.diagnostics.variables import imputations_of
 from supermice.exceptions import SettingError, check_share, unknown
 from supermice.pooling.estimates import label
 

@@ -5,8 +5,8 @@ from collections.abc import Callable, Mapping
 import numpy as np
 import pandas as pd
 
+from supermice.arrays import are_long
 from supermice.columns import Column, Labels
-from supermice.columns.cells import are_long
 from supermice.engine.plan.analyses import Analyses
 from supermice.engine.record.notices import Topic, absence_error
 from supermice.engine.sampler.constraints import check_room, holds, limits

@@ -26,7 +26,7 @@ from supermice.methods.norm import Norm, NormBoot
 from supermice.methods.pmm import PMM
 from supermice.methods.registry import get_method
 from supermice.methods.scale_choice import varies_in_proportion
-from supermice.methods.scales import IDENTITY, Scale, scale_for
+from supermice.methods.scales import IDENTITY, Scale, scale_for, shifted_log
 from supermice.methods.superlearner import SuperLearner
 from supermice.methods.support import Support
 from supermice.numerics.glm import estimate_alpha
@@ -142,7 +142,7 @@ class ColumnScales:
         unit = count_unit(y)
         means = grouping.nested[0].take(np.flatnonzero(self.table.learned(name))).means(y)
         shift = unit / estimate_alpha(y[means > 0] / unit, means[means > 0] / unit)
-        return Scale("log", -shift, float(np.median(y) + shift))
+        return shifted_log(y, -shift)
 
     def _varies_in_proportion(self, name: Hashable) -> bool:
         """Say whether a covariate differs vastly between units, and by a small share in each."""

@@ -9,9 +9,9 @@ from numbers import Real
 import numpy as np
 import pandas as pd
 
-from supermice.arrays import Ints, counted
+from supermice.arrays import Ints, are_long, counted
 from supermice.columns import blank, read_column
-from supermice.columns.cells import allowing_gaps, are_long
+from supermice.columns.cells import allowing_gaps
 from supermice.columns.reading import stored_numbers
 from supermice.engine.plan.grouping import Grouping
 from supermice.engine.sampler.passive import descendants, sources_of

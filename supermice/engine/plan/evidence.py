@@ -89,6 +89,6 @@ def small_strata(analyses: Analyses, regression: Regression) -> set[Hashable]:
     trial, spec = analyses.trial, regression.spec
     if not (regression.is_cox and spec.strata):
         return set()
-    events = spec.is_event(trial.evaluate(spec.status)) if spec.status else trial.table.learn
+    events = spec.events(trial.evaluate, trial.table.n_rows) & trial.table.learn
     are_small = events.sum() < _EVENTS_A_STRATUM * trial.evaluate(spec.strata).nunique()
     return {*spec.strata.columns} - {*regression.covariates} if are_small else set()

@@ -16,6 +16,7 @@ from supermice.columns.numbers import is_date
 from supermice.formula import columns_in, syntax
 from supermice.formula.lineage import Sources, lineage, moving
 from supermice.formula.parsing import as_operator
+from supermice.formula.shifts import copied_by
 
 #: A size's logarithm has at least this standard deviation. Narrower ones do no harm in simulations.
 WIDE = 0.5
@@ -39,7 +40,7 @@ def quotients(codes: Iterable[str], columns: Iterable[Hashable]) -> Iterator[Quo
     names = list(columns)
 
     def search(node: ast.AST) -> Iterator[Quotient]:
-        if isinstance(node, ast.Call) and "log" in ast.unparse(node.func):
+        if isinstance(node, ast.Call) and ast.unparse(node.func).split(".")[-1].startswith("log"):
             return
         if isinstance(own := as_operator(node), ast.BinOp) and isinstance(own.op, ast.Div):
             above, below = (columns_in([ast.unparse(n)], names) for n in (own.left, own.right))
@@ -105,8 +106,8 @@ class Ratios:
     ) -> "Ratios":
         """Find those of an analysis's `codes` and of the `derived` columns' expressions.
 
-        The source of one of the `lags` stands for it as a size. `read` gives a column with its
-        observed values, and NaN for the rest.
+        The column that one of the `lags` copies stands for it as a size. `read` gives a column
+        with its observed values, and NaN for the rest.
         """
 
         def numbers(name: Hashable) -> Floats:
@@ -118,7 +119,9 @@ class Ratios:
         sizes, parts = dict[Hashable, Hashable](), set[Hashable]()
         written = {name: derived[name] for name in moved}
         for above, below, is_alone in _in_use([*codes], written, moved, columns, incomplete):
-            size = sources[below][0] if below in lags else below
+            size = copied_by(derived[below]) if below in lags else below
+            if size is None:
+                continue
             for name in (n for n in lineage([above], moved) if n not in lineage([size], moved)):
                 if grows_with(amounts := numbers(name), numbers(size)):
                     parts |= {name, size}

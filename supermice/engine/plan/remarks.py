@@ -89,7 +89,7 @@ def _as_drawn(record: ColumnRecord, update: Update, matrix: PredictorMatrix) -> 
     name, imputer, method = step.name, step.imputer, step.main.method
     # A column of its block, or a follow-up, is drawn given it. Their association is kept too.
     given = {*step.predictors, *matrix.follow_ups[name], *step.other_columns}
-    given.update(other for part in step.parts for other in part.predictors.without)
+    given.update(step.without)
     grouping = matrix.contexts.stated(name)
     groups = grouping.names if grouping and step.uses_groups else ()
     given.update(groups, [grouping.time] if grouping and groups else ())
@@ -146,8 +146,8 @@ def _remarks(update: Update, matrix: PredictorMatrix) -> Iterator[Notice]:
         yield Notice(Topic.TWO_PARTS, cut=f"{cut:g}")
     if predictors.lenient and predictors.terms:
         yield Notice(Topic.ADDED_TERMS, terms=[term.name for term in predictors.terms])
-    if without := [name for part in step.parts for name in part.predictors.without]:
-        yield Notice(Topic.BLOCK, columns=list(dict.fromkeys(without)))
+    if step.without:
+        yield Notice(Topic.BLOCK, columns=list(step.without))
     if matrix.follow_ups[step.name]:
         yield Notice(Topic.FOLLOW_UPS, columns=matrix.follow_ups[step.name])
     if imputer.where is not None:

@@ -18,7 +18,6 @@ class Topic(Enum):
     # Why a column is neither imputed nor a predictor.
     SET_ASIDE = "set aside: {reason}"
     PASSTHROUGH = "listed in passthrough"
-    FLAG_ONLY = "drawn given only a flag of {columns}"
     ROW_NUMBERS = "row numbers, as a file that was saved with its index has them"
     IDENTIFIER = "an identifier: its value differs in most rows"
     INTERVAL_LIMIT = "a limit of the interval of {column!r}"
@@ -51,6 +50,7 @@ class Topic(Enum):
     BY = "imputed within groups of {columns}"
     CLUSTERED = "clustered by {column}"
     ONE_PER_GROUP = "constant within {groups}, so copied there or drawn once"
+    FLAG_ONLY = "drawn given only a flag of {columns}"
     FEW_LAGS = "of its many predictors, only those of an analysis have lags and leads"
     TIME = "the time"
     LAGGED = "a lag, a lead or a difference, which has no value where a wave is absent"

@@ -22,9 +22,17 @@ PLAN_FIELDS = ["column", "kind", "missing", "method", "scale", "predictors", "re
 
 #: In the place of a method: computed from other columns, or filled where a rule fixes the value.
 DERIVED, DEDUCED = "derived", "deduced"
-#: What a trace notes of a column's imputed cells.
-MOMENTS = ("mean", "sd")
-STATISTICS = (*MOMENTS, "correlation")
+
+
+class Trace(NamedTuple):
+    """What is noted of a column's imputed cells after an update."""
+
+    mean: float
+    sd: float
+    correlation: float
+
+
+STATISTICS, MOMENTS = Trace._fields, Trace._fields[:2]
 
 
 class ModeledTerm(NamedTuple):

@@ -1,1 +1,1 @@
-"""How it is done: the updates of one column, one chain and many chains."""
+"""How it is done: the updates of one column, and one chain of them."""

@@ -7,8 +7,9 @@ import pandas as pd
 from numpy.random import Generator
 
 from supermice.arrays import Bools, Floats, Ints
-from supermice.columns.lattice import lattice_step, round_to_lattice
-from supermice.columns.numbers import widened_range
+from supermice.columns import Column
+from supermice.columns.lattice import steps_within
+from supermice.columns.numbers import is_date, widened_range
 from supermice.engine.sampler.passive import ancestors, with_derived
 from supermice.engine.sampler.state import State
 from supermice.engine.spec.settings import ColumnSettings, Limit, Settings
@@ -16,8 +17,10 @@ from supermice.engine.spec.steps import Skip, Step
 from supermice.exceptions import SettingError, report_fallback
 from supermice.formula import Expression
 from supermice.formula.subsets import meets
+from supermice.methods.base import Method
 from supermice.methods.draws import draw_normal
 from supermice.methods.pmm import PMM
+from supermice.methods.support import Support
 from supermice.rules.base import Cells
 from supermice.rules.definitions import ProductRule
 
@@ -46,10 +49,14 @@ def limits(
     return evaluate(low, -np.inf), evaluate(high, np.inf)
 
 
+def _held_limits(column: Column, low: Floats, high: Floats) -> tuple[Floats, Floats]:
+    """Give the least and the greatest number within limits that a column's dtype can hold."""
+    return steps_within(low, high, 1) if getattr(column, "whole", False) else (low, high)
+
+
 def check_room(state: State, name: Hashable, rows: Ints, low: Floats, high: Floats) -> None:
     """Refuse bounds that leave some rows no value, or no whole one where the column needs that."""
-    whole = getattr(state.table.columns[name], "whole", False)
-    if len(rows := rows[(np.ceil(low) if whole else low) > high]):
+    if len(rows := rows[np.greater(*_held_limits(state.table.columns[name], low, high))]):
         raise SettingError(
             f"The bounds of {name!r} leave no possible value in {len(rows)} rows, first at index "
             f"{state.table.index[rows[0]]!r}."
@@ -172,22 +179,22 @@ def _allowed_in_rows(state: State, step: Step, rows: Ints, candidates: Floats) -
 
 
 def draw_in_tail(
-    state: State, step: Step, rows: Ints, rejected: Floats, matching: bool, rng: Generator
+    state: State, step: Step, rows: Ints, rejected: Floats, method: Method | None, rng: Generator
 ) -> Floats:
     """Draw for rows in which the method hardly ever gives an allowed value.
 
-    Matching takes one of the nearest observed values that are allowed. Otherwise, and where
-    there is none, the draw is from the tail of a normal with the moments of the `rejected` draws.
+    A `method` that matches takes one of the nearest observed values that are allowed. Otherwise,
+    and where there is none, the draw is from the tail of a normal with the `rejected` moments.
     """
     column, observed = state.table.columns[step.name], state.table.observed(step.name)
     center, spread = rejected.mean(axis=1), rejected.std(axis=1)
     values = np.full(len(rows), np.nan)
-    if len(observed) and (matching or step.skips or step.rules):
+    if len(observed) and ((method and method.draws_observed) or step.skips or step.rules):
         pool = observed if len(observed) <= 1000 else rng.choice(observed, 1000, replace=False)
         fine = allowed(state, step, rows, np.tile(pool, (len(rows), 1)))
         nearest = np.argsort(np.where(fine, np.abs(pool - center[:, None]), np.inf), axis=1)
         pick = rng.integers(
-            np.clip(fine.sum(axis=1), 1, getattr(step.method, "k_pmm", None) or PMM.k_pmm)
+            np.clip(fine.sum(axis=1), 1, getattr(method, "k_pmm", None) or PMM.k_pmm)
         )
         values = np.where(fine.any(axis=1), pool[nearest[np.arange(len(rows)), pick]], np.nan)
         if step.rules is not None and (rest := np.isnan(values)).any():
@@ -202,13 +209,12 @@ def draw_in_tail(
     check_room(state, step.name, rows[rest], low, high)
     if step.rules is not None:
         low, high = _within_rules(state, step, rows[rest], low, high)
-    tail = draw_normal(center[rest], spread[rest], rng, 1, low, high)[:, 0]
-    whole = getattr(column, "whole", False)
-    tail = np.clip(tail, *((np.ceil(low), np.floor(high)) if whole else (low, high)))
     known = np.union1d(observed, rejected[rest])
-    if len(known) > 1 and (size := lattice_step(known)):
-        tail = np.clip(round_to_lattice(tail, known, size, low, high), low, high)
-    values[rest] = column.snap(tail)
+    support = Support.of(known, not is_date(column)) if len(known) > 1 else None
+    low, high = support.within(low, high) if support else (low, high)
+    tail = draw_normal(center[rest], spread[rest], rng, 1, low, high)[:, 0]
+    tail = support.round(tail, (low, high)) if support else tail
+    values[rest] = column.snap(np.clip(tail, *_held_limits(column, low, high)))
     if step.rules is not None:
         # A rule on a derived column gives this one no interval.
         tried = column.snap(values[rest, None] * _MULTIPLES)
@@ -232,10 +238,7 @@ def _within_rules(
 ) -> tuple[Floats, Floats]:
     """Narrow each row's interval by every rule. If one leaves none of it, keep the nearest end."""
     assert step.rules is not None
-    cells, whole = (
-        settled(state, step, rows),
-        getattr(state.table.columns[step.name], "whole", False),
-    )
+    cells, column = settled(state, step, rows), state.table.columns[step.name]
     # A product's bounds are only a preference, so they come last.
     rules = sorted(step.rules.by_column[step.name], key=lambda rule: isinstance(rule, ProductRule))
     own = step.rules.variable(step.name).limits
@@ -243,8 +246,8 @@ def _within_rules(
         for least, most in (own, *(rule.bounds(step.name, cells) for rule in rules)):
             a = np.minimum(np.fmax(low, np.ravel(least)), high)
             b = np.maximum(np.fmin(high, np.ravel(most)), a)
-            if whole:
-                a, b = np.minimum(a, np.floor(high)), np.maximum(b, np.minimum(np.ceil(a), high))
+            first, last = _held_limits(column, a, high)
+            a, b = np.minimum(a, last), np.maximum(b, np.minimum(first, high))
             finite = (a < np.inf) & (b > -np.inf)
             low, high = np.where(finite, a, low), np.where(finite, b, high)
     return low, high

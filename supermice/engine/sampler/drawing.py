@@ -61,11 +61,15 @@ def shifted_weights(column: Labels, weights: Floats, delta: Any) -> Floats:
     return weights * np.exp(shifts - shifts.max())
 
 
+def _dithered(values: Floats, step: float, rng: Generator) -> Floats:
+    """Add noise, so that rounding to a `step` goes up or down at random and keeps the mean."""
+    return values + step * (rng.random(values.shape) - 0.5)
+
+
 def shifted(column: Numbers, values: Floats, delta: Any, rng: Generator) -> Floats:
     """Add `delta`. For whole numbers, its fraction is the chance of one unit more."""
-    return column.snap(
-        values + (np.floor(delta + rng.random(values.shape)) if column.whole else delta)
-    )
+    moved = _dithered(np.round(values) + delta, 1, rng) if column.whole else values + delta
+    return column.snap(moved)
 
 
 @dataclass(frozen=True, eq=False)
@@ -191,9 +195,8 @@ class Sampler:
             inputs |= {"low": np.full(len(rows), -np.inf), "high": np.full(len(rows), np.inf)}
         values = self._draw(X, rng, size, inputs)
         if self.step.denominator is not None:
-            values = self._in_steps(
-                values * self.state.denominators(self.step.denominator, rows)[:, None], rng
-            )
+            amounts = values * self.state.denominators(self.step.denominator, rows)[:, None]
+            values = self._support.round(_dithered(amounts, self._support.step, rng))
         if delta is None:
             return column.snap(values)
         # A delta moves the draws that keep the bounds. The others stay, and are rejected.
@@ -203,10 +206,6 @@ class Sampler:
     @cached_property
     def _support(self) -> Support:
         return Support.of(self.state.table.observed(self.step.name))
-
-    def _in_steps(self, amounts: Floats, rng: Generator) -> Floats:
-        """Round to the observed amounts' steps, up or down at random, which keeps the mean."""
-        return self._support.round(amounts + self._support.step * (rng.random(amounts.shape) - 0.5))
 
     def _shifted_weights(self, rows: Ints, rng: Generator) -> Floats:
         assert isinstance(self.column, Labels)
@@ -300,8 +299,8 @@ class Sampler:
             todo, tried = todo[left], tried[left]
             if not len(todo):
                 return values
-        matching = self.fitted.method.draws_observed
-        values[todo] = draw_in_tail(self.state, self.step, rows[todo], tried, matching, rng)
+        method = self.fitted.method
+        values[todo] = draw_in_tail(self.state, self.step, rows[todo], tried, method, rng)
         return values
 
 
@@ -332,4 +331,5 @@ def _post(state: State, step: Step, post: Callable[..., Any], rows: Ints) -> Flo
     result = post(*arguments)
     if np.shape(result) != rows.shape:
         raise ImputationError("The post function must return one value for each that it is given.")
-    return encode_result(table.columns[step.name], pd.Series(result), "The post function")
+    column = table.columns[step.name]
+    return column.snap(encode_result(column, pd.Series(result), "The post function"))

@@ -14,7 +14,7 @@ from supermice.columns import Column, Labels
 from supermice.columns.numbers import is_date
 from supermice.engine.sampler.constraints import holds, limits
 from supermice.engine.sampler.design import Designs, PredictorDesign
-from supermice.engine.sampler.state import State
+from supermice.engine.sampler.state import State, narrowed
 from supermice.engine.spec.steps import Part, Predictors, Step
 from supermice.exceptions import ImputationError, report_fallback
 from supermice.methods.base import Fit, Method, Target
@@ -95,7 +95,11 @@ def keywords(
         elif isinstance(source, list):
             found[key] = np.reshape([numbers(name) for name in source], (-1, len(rows))).T
         elif key == "groups":
-            found[key] = Groups.of(source, state.table.values[source]).codes[rows].astype(float)
+            # New rows keep the codes that their groups had in training.
+            table = state.table
+            before = table.training.values[source] if table.training else np.empty(0)
+            codes = Groups.of(source, np.r_[before, table.values[source]]).codes
+            found[key] = codes[len(before) :][rows].astype(float)
         else:
             found[key] = numbers(source)
     if method.uses_spread and step.context is not None:
@@ -117,11 +121,12 @@ def fit_column(state: State, designs: Designs, step: Step, rng: Generator) -> li
 
 
 def _resampled(state: State, step: Step, part: Part) -> Part:
-    """Train a part on the resample. Where that has one value only, the whole sample stands in."""
-    training = state.resampled(part.training)
-    varies = len(training) and np.ptp(state.values[step.name][training])
+    """Train a part on the resample. Where that is too poor, the whole sample stands in."""
+    training = narrowed(part.training, state.resampled(part.training), state.values[step.name])
     censored = None if part.censored is None else state.resampled(part.censored)
-    return replace(part, training=training, censored=censored) if varies else part
+    return (
+        part if training is part.training else replace(part, training=training, censored=censored)
+    )
 
 
 def _without_starts(state: State, step: Step, part: Part) -> Part:
@@ -133,8 +138,8 @@ def _without_starts(state: State, step: Step, part: Part) -> Part:
     if not names:
         return part
     kept = part.training[~state.table.lacks_any(names)[part.training]]
-    is_enough = len(kept) > len(part.training) / 4 and np.ptp(state.values[step.name][kept])
-    return replace(part, training=kept) if is_enough else part
+    least = len(np.unique(part.training)) / 4
+    return replace(part, training=narrowed(part.training, kept, state.values[step.name], least))
 
 
 def _split(state: State, designs: Designs, step: Step, part: Part) -> Iterator[Part]:
@@ -157,7 +162,7 @@ def _split(state: State, designs: Designs, step: Step, part: Part) -> Iterator[P
         if not len(own):
             report_fallback("a group had no observed value, and borrowed from all groups")
             own = training
-        method = adapted(step.method, column, state.values[step.name][own], design)
+        method = adapted(step.method, column, _per_unit(state, step, own), design)
         some = rows[codes[rows] == code]
         group = tuple(state.values[name][some[0]] for name in imputer.by)
         censored = part.censored
@@ -179,7 +184,7 @@ def fit_part(state: State, designs: Designs, step: Step, part: Part, rng: Genera
             raise
         failed = f"{name_of(part.method)} failed ({type(error).__name__})"
         report_fallback(f"{failed}, and {name_of(classic)} took its place")
-        y, design = state.values[step.name][part.training], designs[part.predictors]
+        y, design = _per_unit(state, step, part.training), designs[part.predictors]
         return _fit(state, designs, step, part, adapted(classic, column, y, design), rng)
 
 
@@ -206,19 +211,23 @@ def _key(state: State, step: Step, part: Part) -> Hashable:
     return part.group, tuple(_classes_in(state.values[step.name][part.training]).tolist())
 
 
+def _per_unit(state: State, step: Step, rows: Ints) -> Floats:
+    """Give a column's values, each divided by its size if it is drawn per unit of one."""
+    return state.values[step.name][rows] / state.denominators(step.denominator, rows)
+
+
 def _arguments(
     state: State, designs: Designs, step: Step, part: Part, method: Method
 ) -> tuple[Floats, Floats, dict[str, Floats], Floats | None]:
     """Give the arguments of a method's ``fit``, and the column's code for each class."""
     table, training = state.table, part.training.astype(np.intp)
-    y = state.values[step.name][training]
+    y = _per_unit(state, step, training)
     if method.learns_from_missing:
         others = part.rows if part.censored is None else part.censored
         others = others[table.learn[others] & ~np.isin(others, training)]
         order = np.argsort(training := np.append(training, others), kind="stable")
         training, y = training[order], np.append(y, np.full(len(others), np.nan))[order]
-    y = step.scale(y / state.denominators(step.denominator, training))
-    y, classes = _recode(table.columns[step.name], y)
+    y, classes = _recode(table.columns[step.name], step.scale(y))
     X = designs[part.predictors].matrix(training)
     return y, X, keywords(state, designs, step, method, training), classes
 

@@ -1,4 +1,4 @@
-"""Columns that follow from others: derived variables, and parts of a fixed total."""
+"""Columns that follow from others."""
 
 from collections.abc import Callable, Collection, Hashable, Mapping
 from dataclasses import dataclass
@@ -71,26 +71,37 @@ def outcome_sources(
     return ancestors(outcomes, derived) - given_by(covariates, derived) or outcomes
 
 
-def encode_result(column: Column, result: pd.Series, source: str) -> Floats:
-    """Give the numbers or codes of what a user's expression or function returned."""
+def encode_result(column: Column, result: pd.Series, source: str | None) -> Floats:
+    """Give the numbers or codes of what a user's expression or function returned.
+
+    What the column cannot hold is refused, naming its `source`. With none it becomes NaN.
+    """
     values = column.encode(result)
-    bad = ~column.holds(values)
-    if bad.any():
-        raise ImputationError(
-            f"{source} gave {result[bad].tolist()[0]!r}, which column {column.name!r} cannot hold."
-        )
-    return column.snap(values)
+    held = column.holds(values)
+    if source and not held.all():
+        bad = result[~held].tolist()[0]
+        raise ImputationError(f"{source} gave {bad!r}, which column {column.name!r} cannot hold.")
+    return np.where(held, values, np.nan)
 
 
 def derived_values(
-    table: Table, name: Hashable, expression: Expression, current: Callable[[Hashable], Floats]
+    table: Table,
+    name: Hashable,
+    expression: Expression,
+    current: Callable[[Hashable], Floats],
+    rows: Ints | None = None,
+    source: str | None = None,
 ) -> Floats:
-    """Give a derived column's numbers or codes from the `current` ones of its sources."""
+    """Give a derived column's numbers or codes from the `current` ones of its sources.
+
+    Of a lag's, only the `rows` are kept. The `source` is that of `encode_result`.
+    """
     with np.errstate(all="ignore"):
         if isinstance(expression, Computed):
             return expression.rule.compute([current(other) for other in expression.columns])
         result = table.evaluate(expression, current)
-    return table.columns[name].encode(result)
+    result = result.iloc[rows] if isinstance(expression, Shifted) and rows is not None else result
+    return encode_result(table.columns[name], result, source)
 
 
 def recomputed(
@@ -120,8 +131,7 @@ def recomputed(
     for name, expression in derived.items():
         is_lag = isinstance(expression, Shifted)
         if changed.keys() & expression.columns and (whole or not is_lag):
-            own = derived_values(table, name, expression, everywhere if is_lag else current)
-            own = own[rows] if is_lag else own
+            own = derived_values(table, name, expression, everywhere if is_lag else current, rows)
             if rows is not None:
                 own = as_written(table, name, rows, own, current(name))
             changed[name] = own
@@ -151,23 +161,17 @@ def derive(state: State, name: Hashable, expression: Expression) -> None:
     column cannot hold leaves the cell as it was.
     """
     table, rows = state.table, np.flatnonzero(state.table.missing[name])
-    column = table.columns[name]
+    read = (
+        state.values.__getitem__ if isinstance(expression, Shifted) else state.values_with(rows, {})
+    )
+    source = f"The expression {expression.code!r}"
+    values = derived_values(table, name, expression, read, rows, source)
     if isinstance(expression, Computed):
-        values = derived_values(table, name, expression, lambda other: state.values[other][rows])
         held = expression.rule.may_give(expression.rule.derived, values)
-        earlier = (
-            np.nan_to_num(state.values[name][rows], nan=table.observed(name)[0])
-            if not held.all()
-            else values
-        )
-        state.write(name, rows, column.snap(np.where(held, values, earlier)))
-        return
-    with np.errstate(all="ignore"):
-        if isinstance(expression, Shifted):
-            result = state.evaluate(expression).iloc[rows]
-        else:
-            result = state.evaluate(expression, rows)
-    state.write(name, rows, encode_result(column, result, f"The expression {expression.code!r}"))
+        if not held.all():
+            earlier = np.nan_to_num(state.values[name][rows], nan=table.observed(name)[0])
+            values = np.where(held, values, earlier)
+    state.write(name, rows, table.columns[name].snap(values))
 
 
 def derive_all(state: State, derived: Mapping[Hashable, Expression]) -> None:

@@ -58,6 +58,15 @@ class Checkpoint:
     memory: Memory = field(default_factory=Memory)
 
 
+def narrowed(rows: Ints, wanted: Ints, y: Floats, least: float = 3) -> Ints:
+    """Give the `wanted` among some training `rows`, or else all if those cannot teach a model.
+
+    They can if there are at `least` so many different ones, and `y` varies in them.
+    """
+    is_enough = np.count_nonzero(np.bincount(wanted)) >= max(least, 1) and np.ptp(y[wanted])
+    return wanted if is_enough else rows
+
+
 class State:
     """Numbers or codes for every cell, and the chain's memory.
 
@@ -121,10 +130,8 @@ class State:
         return np.where(sizes > 0, sizes, self.table.observed(name).min())
 
     def resampled(self, rows: Ints) -> Ints:
-        """Repeat some rows as often as the resample has them, unless it has hardly any."""
-        if self.counts is None or np.count_nonzero(self.counts[rows]) < 3:
-            return rows
-        return np.repeat(rows, self.counts[rows])
+        """Repeat some rows as often as the resample has them."""
+        return rows if self.counts is None else np.repeat(rows, self.counts[rows])
 
     def cells(self, name: Hashable) -> Floats:
         """Give a copy of the imputed cells of a column."""
@@ -156,9 +163,9 @@ class State:
         """Give some rows of a column as expressions see them."""
         return self.table.columns[name].view(self.values[name][rows])
 
-    def evaluate(self, expression: Expression, rows: Ints | slice = slice(None)) -> pd.Series:
-        """Evaluate an expression on some rows."""
-        return self.table.evaluate(expression, lambda name: self.values[name][rows])
+    def evaluate(self, expression: Expression) -> pd.Series:
+        """Evaluate an expression on the current values."""
+        return self.table.evaluate(expression, self.values.__getitem__)
 
 
 def filled_cells(table: Table, cells: Mapping[Hashable, Floats]) -> dict[Hashable, Floats]:

@@ -4,6 +4,7 @@ from collections.abc import Hashable, Sequence
 
 import numpy as np
 
+from supermice.engine.record.record import Trace
 from supermice.engine.sampler.state import State
 from supermice.engine.spec.steps import Step
 from supermice.engine.spec.table import Table
@@ -33,11 +34,11 @@ def partners(table: Table, steps: Sequence[Step]) -> dict[Hashable, Hashable]:
     return found
 
 
-def trace_of(state: State, step: Step, partner: dict[Hashable, Hashable]) -> tuple[float, ...]:
+def trace_of(state: State, step: Step, partner: dict[Hashable, Hashable]) -> Trace:
     """Give the imputed cells' mean, standard deviation and correlation with the partner (or 0)."""
     values = state.values[step.name][step.rows]
     correlation = 0.0
     if step.name in partner and len(values) > 2:
         other = state.values[partner[step.name]][step.rows]
         correlation = correlations(values[None], other[None]).item()
-    return values.mean(), values.std(ddof=len(values) > 1), correlation
+    return Trace(mean=values.mean(), sd=values.std(ddof=len(values) > 1), correlation=correlation)

@@ -13,7 +13,6 @@ from supermice.engine.smcfcs.outcome_model import (
     DrawnOutcomeModel,
     OutcomeArrays,
     OutcomeModel,
-    draw_parameters,
 )
 from supermice.numerics.factors import FreeFactors
 
@@ -58,9 +57,8 @@ class AbsorbedCounts(OutcomeModel):
             mean = model.means(X @ near + offset)
             steps, alpha = _variance(y, mean, sizes, model.leverage(mean), 1 - X.shape[1] / len(y))
             weights = 1 / (steps @ sizes + alpha * mean)
-        curves = [curve - 1 for curve in design_prior.curves]
-        slopes = draw_parameters(posterior, curves, design_prior.plain, rng)
-        effects = FreeFactors(y, ways, weights).draw(X @ slopes + offset, rng)
+        _, beta = design_prior.draw_without_intercept(posterior, rng)
+        effects = FreeFactors(y, ways, weights).draw(D @ beta + offset, rng)
 
         def log(response: OutcomeArrays, eta: Floats) -> Floats:
             pairs = zip(effects, self._codes(response), strict=True)
@@ -71,7 +69,7 @@ class AbsorbedCounts(OutcomeModel):
             log = y * own - (y + 1 / alpha) * np.log1p(alpha / step * np.exp(own))
             return np.where(np.isfinite(level), log, 0)  # A level with no count says nothing.
 
-        return DrawnOutcomeModel(np.r_[0, slopes][None], log, posterior.mode)
+        return DrawnOutcomeModel(beta[None], log, posterior.mode)
 
 
 def _sizes(response: OutcomeArrays) -> Floats:

@@ -14,7 +14,8 @@ from supermice.methods.scales import Scale
 from supermice.numerics.summaries import center_and_unit
 
 #: Prior precisions of the intercept, the formula's standardized columns and the added ones. They
-#: matter only under separation or collinearity.
+#: matter only under separation or collinearity. An indicator is standardized too, unlike a
+#: predictor of the column's own model, so that a rare level's effect is not shrunk.
 _PRECISIONS = (1e-8, 0.1, 1.0)
 
 

@@ -9,7 +9,7 @@ import numpy as np
 from numpy.random import Generator
 
 from supermice.arrays import Bools, Floats, Ints, copy_numbers
-from supermice.engine.sampler.state import State
+from supermice.engine.sampler.state import State, narrowed
 from supermice.engine.smcfcs.design import OutcomeDesign
 from supermice.engine.smcfcs.effects import DrawnEffects, Intercepts, RandomEffects
 from supermice.engine.smcfcs.estimators import Estimator
@@ -136,10 +136,12 @@ class EquationSampler:
         defined = np.isfinite(self.design)
         self.design[~defined] = 0
         usable = np.flatnonzero(self.known & state.table.learn & defined.all(axis=0))
-        self._usable, self.rows, self._counts = usable, state.resampled(usable), state.counts
-        complete = self.rows[equation.complete[self.rows]]
-        enough = len(complete) >= _ROWS_PER_COEFFICIENT * len(self.design)
-        self._next_rows = complete if first and enough else self.rows
+        y, self._usable, self._counts = self.response["y"], usable, state.counts
+        self.rows = self._next_rows = narrowed(usable, state.resampled(usable), y)
+        if first:
+            complete = self.rows[equation.complete[self.rows]]
+            least = _ROWS_PER_COEFFICIENT * len(self.design)
+            self._next_rows = narrowed(self.rows, complete, y, least)
 
     def _mixed_outcome(self, response: Mapping[str, Floats]) -> Floats:
         """Give the outcome as its linear mixed model takes it."""

@@ -161,13 +161,12 @@ class OrdinalOutcome(OutcomeModel):
             near=near if near is not None and len(near) == n_cuts + D.shape[1] - 1 else None,
             tolerance=design_prior.tolerance,
         )
-        curves = [curve - 1 + n_cuts for curve in design_prior.curves]
-        drawn = draw_parameters(posterior, curves, design_prior.plain, rng)
-        cuts = np.sort(drawn[:n_cuts])
+        cuts, beta = design_prior.draw_without_intercept(posterior, rng, n_cuts)
+        cuts = np.sort(cuts)
 
         def log(response: OutcomeArrays, eta: Floats) -> Floats:
             codes, unknown = _recoded(classes, response["y"])
             eta = eta[0] + response.get("offset", 0)
             return log_probability(codes, cuts, eta, self.link) + unknown
 
-        return DrawnOutcomeModel(np.r_[0, drawn[n_cuts:]][None], log, posterior.mode)
+        return DrawnOutcomeModel(beta[None], log, posterior.mode)

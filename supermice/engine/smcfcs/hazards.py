@@ -13,7 +13,6 @@ from supermice.engine.smcfcs.outcome_model import (
     DrawnOutcomeModel,
     OutcomeArrays,
     OutcomeModel,
-    draw_parameters,
 )
 from supermice.engine.smcfcs.strata import PiecewiseBaseline
 from supermice.engine.spec.terms import ALL, DesignTerm, Values
@@ -94,7 +93,6 @@ class Hazards(OutcomeModel):
     ) -> DrawnOutcomeModel:
         response = self._as_times(response)
         X = D[:, 1:]  # The baseline absorbs the intercept.
-        curves = [curve - 1 for curve in design_prior.curves]
         modes, slopes, baselines, smooth = [], [], {}, {}
         for k, cause in enumerate(self.causes):
             follow_up = self._at_risk(response, k)
@@ -116,8 +114,8 @@ class Hazards(OutcomeModel):
                 if multiples[sets.events].sum() <= _HARDLY_TIED * sets.counts.sum():
                     break
             modes.append(mode)
-            slopes.append(draw_parameters(posterior, curves, design_prior.plain, rng))
-            risk = np.exp(X @ slopes[-1] + offset)
+            slopes.append(design_prior.draw_without_intercept(posterior, rng)[1])
+            risk = np.exp(D @ slopes[-1] + offset)
             if self.strata_move and sets.events.any():
                 smooth[k] = PiecewiseBaseline(follow_up, sets.events, risk, rng)
                 continue
@@ -143,7 +141,7 @@ class Hazards(OutcomeModel):
                     total += steps * risk + np.log(exprel(-steps * risk))
             return total
 
-        return DrawnOutcomeModel(np.insert(np.array(slopes), 0, 0, axis=1), log, np.array(modes))
+        return DrawnOutcomeModel(np.array(slopes), log, np.array(modes))
 
 
 @dataclass(frozen=True)

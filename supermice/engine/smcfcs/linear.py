@@ -21,6 +21,7 @@ from supermice.engine.smcfcs.outcome_model import (
 )
 from supermice.numerics.newton import DenseInformation, Information, Posterior
 from supermice.numerics.quantile import outlying_parts
+from supermice.numerics.regression import fit_ridge
 from supermice.numerics.summaries import bandwidth, robust_spread
 
 #: The prior precision of a standardized column's effect on the log variance.
@@ -88,11 +89,8 @@ def _least_squares(
     y: Floats, D: Floats, design_prior: DesignPrior, weights: Floats | None
 ) -> tuple[Posterior[Information], Floats]:
     """Give the posterior at unit variance, and the weighted residuals."""
-    information = DenseInformation.of_rows(D, weights, design_prior.precision)
-    root, level = 1.0 if weights is None else np.sqrt(weights), y.mean()
-    beta = information.solve((root**2 * (y - level)) @ D)
-    beta[0] += level
-    return Posterior(beta, information), root * (y - D @ beta)
+    posterior = fit_ridge(y, D, design_prior.precision, weights)
+    return posterior, (y - D @ posterior.mode) * (1.0 if weights is None else np.sqrt(weights))
 
 
 def _log_variance(residuals: Floats, D: Floats, rng: Generator) -> Floats:

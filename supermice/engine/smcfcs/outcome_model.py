@@ -55,6 +55,17 @@ class DesignPrior:
         """From as near as a posterior draw, one more Newton step all but reaches the mode."""
         return len(self.precision) / 2
 
+    def draw_without_intercept(
+        self, posterior: Posterior[Information], rng: Generator, n_cuts: int = 0
+    ) -> tuple[Floats, Floats]:
+        """Draw a model that has no intercept, or `n_cuts` thresholds in its place.
+
+        Give those, and the design's coefficients, of which the first is zero.
+        """
+        curves = [curve - 1 + n_cuts for curve in self.curves]
+        drawn = draw_parameters(posterior, curves, self.plain, rng)
+        return drawn[:n_cuts], np.r_[0, drawn[n_cuts:]]
+
 
 @dataclass(frozen=True)
 class DrawnOutcomeModel:

@@ -11,9 +11,9 @@ from supermice.arrays import Bools, Floats, Ints
 from supermice.numerics.cox import FollowUp, RiskSets
 from supermice.numerics.summaries import group_sums
 
-#: The prior of a stratum's rate in a window is worth so many events. It is centered on hazards that
-#: are proportional between the strata, which so many rounds of scaling fit.
-_PRIOR_EVENTS, _ROUNDS = 3.0, 5
+#: The prior of a stratum's rate in a window is worth so many events. It is centered on a multiple
+#: of the rates of all the rows.
+_PRIOR_EVENTS = 3.0
 
 
 class PiecewiseBaseline:
@@ -34,15 +34,12 @@ class PiecewiseBaseline:
         in_window = np.eye(len(self._edges) - 1)[self._window(learned.time)]
         counts = group_sums(codes, in_window, events.astype(float), size)
         exposures = group_sums(codes, self._exposures(learned), risk, size) + 1e-300
-        shape = np.ones(counts.shape[1])
-        for _ in range(_ROUNDS):
-            levels = (counts.sum(axis=1) + 0.5) / (exposures @ shape)
-            shape = counts.sum(axis=0) / (levels @ exposures)
+        shape = counts.sum(axis=0) / exposures.sum(axis=0)
         levels = rng.standard_gamma(counts.sum(axis=1) + 0.5) / (exposures @ shape)
         prior = _PRIOR_EVENTS / np.outer(levels, shape)
         rates = rng.standard_gamma(counts + _PRIOR_EVENTS) / (exposures + prior)
         # A stratum that has no learned row takes the last, which is that of all the rows.
-        self._rates = np.vstack([rates, counts.sum(axis=0) / exposures.sum(axis=0)])
+        self._rates = np.vstack([rates, shape])
 
     def _clock(self, time: Floats) -> Floats:
         return self._pooled.accumulate(self._steps, FollowUp(time))

@@ -10,7 +10,6 @@ from contextlib import contextmanager
 from dataclasses import dataclass, replace
 
 import numpy as np
-from numpy.linalg import LinAlgError
 from numpy.random import Generator
 
 from supermice.arrays import Floats, Ints
@@ -18,7 +17,7 @@ from supermice.columns import Labels
 from supermice.engine.sampler.constraints import allowed, draw_in_tail
 from supermice.engine.sampler.design import Designs
 from supermice.engine.sampler.drawing import Sampler, draw_column, shifted, shifted_weights
-from supermice.engine.sampler.fitting import Fitted, fit_column, main_fit
+from supermice.engine.sampler.fitting import NUMERICAL, Fitted, fit_column, main_fit
 from supermice.engine.sampler.passive import with_derived
 from supermice.engine.sampler.state import State
 from supermice.engine.sampler.updates import Update
@@ -102,7 +101,7 @@ class CompatibleUpdate(Update):
         try:
             with np.errstate(all="ignore"):
                 weighed = self._sweep(state, designs, fits, rng)
-        except LinAlgError:
+        except NUMERICAL:
             report_fallback("the outcome model failed, and an ordinary draw took its place")
             self._draw_ordinarily(state, designs, rng)
         else:
@@ -190,7 +189,7 @@ class CompatibleUpdate(Update):
         if (beyond := ~kept.any(axis=1)).any():
             picks = draw_classes(weights[beyond], rng, N_CANDIDATES).astype(np.intp)
             rejected = np.take_along_axis(values[beyond], picks, axis=1)
-            drawn[beyond] = draw_in_tail(state, step, pool.rows[beyond], rejected, False, rng)
+            drawn[beyond] = draw_in_tail(state, step, pool.rows[beyond], rejected, None, rng)
         state.write(step.name, pool.rows, drawn)
 
 

@@ -12,6 +12,7 @@ from supermice.methods.scales import Scale
 from supermice.multilevel.structure import Groups
 from supermice.numerics.factors import FreeFactors
 from supermice.numerics.glm import fit_glm
+from supermice.numerics.regression import residuals_of
 from supermice.numerics.summaries import center_and_unit
 
 #: It takes so many rows for each coefficient, and is of use if the terms leave this much of it.
@@ -54,7 +55,7 @@ class LogLinearMean(DesignTerm):
         D = np.vstack([np.ones(len(y)), (X[:, rows] - center) / unit]).T
         coefficients = fit_glm(Poisson(), y / y.mean(), D, np.r_[0, np.ones(len(X))]).mode
         mean, slopes = np.exp(D @ coefficients), coefficients[1:] / unit[:, 0]
-        if (mean - D @ np.linalg.lstsq(D, mean, rcond=1e-10)[0]).var() <= _LEAST_BEND * mean.var():
+        if residuals_of(mean, D)[0].var() <= _LEAST_BEND * mean.var():
             return None
         return cls(name, _columns(terms), (name,), terms, slopes, np.nanmax(slopes @ X))
 

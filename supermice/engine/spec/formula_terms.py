@@ -10,7 +10,6 @@ from supermice.arrays import Floats, Ints
 from supermice.columns import Column, Labels
 from supermice.engine.spec.table import Table
 from supermice.engine.spec.terms import ALL, DesignTerm, Fixed, SomeRows, Values
-from supermice.exceptions import SettingError
 from supermice.formula import Design, Formula, column_of, columns_in, syntax
 from supermice.formula.expressions import keyed
 from supermice.formula.within import group_summary, summaries_in
@@ -38,8 +37,6 @@ class FormulaTerm(DesignTerm):
 
     Attributes
     ----------
-    clipped : Design
-        The same, for values beyond the knots of a B-spline.
     rowwise : bool
         Whether it can be computed for any rows, as candidates need. Ranks and lags cannot.
     summaries : mapping
@@ -49,7 +46,6 @@ class FormulaTerm(DesignTerm):
 
     design: Design
     readers: Mapping[Hashable, Reader]
-    clipped: Design
     rowwise: bool
     summaries: Mapping[str, Summary]
 
@@ -67,10 +63,7 @@ class FormulaTerm(DesignTerm):
     def __call__(self, values: Values, rows: Ints | slice = ALL) -> Floats:
         data = _view(self.readers, {name: values(name) for name in self.columns})
         data |= _summarized(self.summaries, self.readers, values)
-        try:
-            return self.design.matrix(data).T
-        except SettingError:
-            return self.clipped.matrix(data).T
+        return self.design.matrix(data).T
 
 
 def _summaries(design: Design, changing: Collection[Hashable]) -> dict[str, Summary]:
@@ -110,14 +103,6 @@ def _reader(column: Column, formula: Formula) -> Reader:
     return column.view
 
 
-def _clipped(
-    values: Mapping[Hashable, Floats], ranges: Mapping[Hashable, tuple[float, float]]
-) -> dict[Hashable, Floats]:
-    return {
-        name: own.clip(*ranges[name]) if name in ranges else own for name, own in values.items()
-    }
-
-
 def compile_terms(
     formula: Formula, table: Table, values: Values, *, booleans_as_numbers: bool = False
 ) -> list[DesignTerm]:
@@ -128,13 +113,13 @@ def compile_terms(
     """
     everyone = {name: values(name) for name in formula.columns}
     learned = {name: own[table.learn] for name, own in everyone.items()}
-    numeric = [name for name in learned if table.columns[name].kind == "numeric"]
-    ranges = {name: (learned[name].min(), learned[name].max()) for name in numeric}
     views = {name: _reader(table.columns[name], formula) for name in formula.columns}
     sample = _view(views, learned)
     # The extra column gives the number of rows to a formula that reads none.
-    data = _view(views, _clipped(everyone, ranges)) | {None: table.learn}
-    design = formula.compile(data, lambda _: [sample], booleans_as_numbers=booleans_as_numbers)
+    data = _view(views, everyone) | {None: table.learn}
+    design = formula.compile(
+        data, lambda _: [sample], booleans_as_numbers=booleans_as_numbers, within=sample
+    )
     design = design.holding(sample)
     terms: list[DesignTerm] = []
     for coded in design.terms:
@@ -151,8 +136,6 @@ def compile_terms(
             own = own.reading({each.code: name for name, each in summaries.items()})
         held = _summarized(summaries, readers, values)
         rowwise = all(factor.is_rowwise(data | held) for factor in own.factors)
-        held = {name: each[table.learn].reset_index(drop=True) for name, each in held.items()}
-        clipped = own.clipped(sample | held)
-        facts = own, readers, clipped, rowwise, summaries
+        facts = own, readers, rowwise, summaries
         terms.append(FormulaTerm(coded.name, coded.columns, labels, *facts, **source))
     return terms

@@ -48,10 +48,10 @@ class Regression:
 
     @property
     def role_columns(self) -> tuple[Hashable, ...]:
-        """The columns of the offset, the weights, and a Cox model's entry and strata."""
+        """The columns of the offset, the weights or trials, and a Cox model's entry and strata."""
         spec = self.spec
         strata = spec.strata if self.is_cox else None
-        roles = filter(None, [spec.offset, *spec.weights, spec.entry, strata])
+        roles = filter(None, [spec.offset, *spec.row_weights, spec.entry, strata])
         return tuple(dict.fromkeys(name for role in roles for name in role.columns))
 
     @property

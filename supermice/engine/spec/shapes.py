@@ -13,16 +13,26 @@ import pandas as pd
 from supermice.arrays import Floats
 from supermice.columns.lattice import CEILINGS
 from supermice.exceptions import SettingError
-from supermice.formula import Expression, Namespace, Term, columns_in, name_in, quote, syntax
+from supermice.formula import (
+    Expression,
+    Namespace,
+    Term,
+    columns_in,
+    factor_of,
+    name_in,
+    quote,
+    syntax,
+)
 from supermice.formula.lineage import expanded, leaves
 from supermice.formula.names import is_callers, merged
-from supermice.formula.parsing import SHIFTS
+from supermice.formula.parsing import SHIFTS, as_operator, conversions
 from supermice.formula.shifts import COPIES, steps_read
 from supermice.formula.within import group_summary
-from supermice.methods.scales import IDENTITY, Scale, scale_for
+from supermice.methods.scales import IDENTITY, Scale, scale_for, shifted_log
+from supermice.numerics.summaries import correlations
 from supermice.rules.definitions import RECODE
 
-_LINEAR = {"I", *SHIFTS, "C", "center", "standardize", "scale", RECODE}
+_LINEAR = {*SHIFTS, "center", "standardize", "scale", RECODE}
 #: A record has a derived column's code, and not the names that its author had imported.
 _NUMPY = {"np": np} | {name: own for name, own in vars(np).items() if isinstance(own, np.ufunc)}
 #: The values at which an expression is compared with a scale.
@@ -73,7 +83,7 @@ def _scales_in(node: ast.AST, observed: Floats) -> Iterator[tuple[Scale, Scale]]
         scales = [Scale("asinh", 0.0, number), Scale("asinh", 0.0, 1 / number)]
         for origin in (-number, number, -1 / number):
             if observed.min() > origin:
-                scales.append(Scale("log", origin, float(np.median(observed) - origin)))
+                scales.append(shifted_log(observed, origin))
         if observed.min() > 0 and observed.max() < number:
             scales.append(Scale("logit", 0.0, number))
         yield from zip(scales, scales, strict=True)
@@ -81,9 +91,7 @@ def _scales_in(node: ast.AST, observed: Floats) -> Iterator[tuple[Scale, Scale]]
 
 def is_line(y: Floats, x: Floats) -> bool:
     """Say whether `y` is a sloping line in `x`, wherever both have a value."""
-    rows = np.isfinite(x) & np.isfinite(y)
-    x, y = x[rows], y[rows]
-    return bool(len(y) and np.ptp(y) and np.ptp(x) and abs(np.corrcoef(x, y)[0, 1]) > 1 - 1e-12)
+    return bool(len(y) and abs(correlations(x[None], y[None]).item()) > 1 - 1e-12)
 
 
 def _matching(
@@ -139,11 +147,20 @@ def curved_terms(
             return None
         return scale_of(code, names, own[0], values.dropna().to_numpy(dtype=float), {})
 
+    def is_factor(node: ast.expr, core: ast.AST) -> bool:
+        name = name_in(core)
+        return name in columns and factor_of(ast.unparse(node), read(name).to_frame(name)) == name
+
     def is_straight(node: ast.expr, rescaled: bool) -> bool:
         if (name := name_in(node)) is not None:
             if shape := shapes and shapes.get(name):
                 return shape == "line" or (shape == "scale" and rescaled)
             return name not in derived or is_straight(syntax(derived[name]), rescaled)
+        core, dtypes = conversions(node)
+        if core is not node and ({*dtypes} <= {"category"} or is_factor(node, core)):
+            assert isinstance(core, ast.expr)
+            if is_straight(core, rescaled):
+                return True
         function, argument = _call(node, names) or ("", node)
         if function in _LINEAR and is_straight(argument, rescaled):
             return True
@@ -151,7 +168,7 @@ def curved_terms(
             return is_straight(summary.values, rescaled)
         if (found := scale(node)) and (found == IDENTITY or (rescaled and found.name != "power")):
             return True
-        match node:
+        match as_operator(node):
             case ast.UnaryOp(operand=inner):
                 return is_straight(inner, rescaled)
             case ast.BinOp(left=a, op=ast.Add() | ast.Sub(), right=b):

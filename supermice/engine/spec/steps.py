@@ -198,11 +198,15 @@ class Step:
         """Whether its draws allow for the groups: in the engine, or in a method that takes them."""
         return self.is_grouped or "groups" in self.inputs
 
+    @property
+    def without(self) -> tuple[Hashable, ...]:
+        """The columns that any part is drawn without."""
+        return tuple(dict.fromkeys(name for p in self.parts for name in p.predictors.without))
+
     @cached_property
     def shared(self) -> Predictors:
         """The predictors that all the parts have, without the context."""
-        without = tuple(name for part in self.parts for name in part.predictors.without)
-        return replace(self.main.predictors.leaving_out(without), context=None, raw=False)
+        return replace(self.main.predictors.leaving_out(self.without), context=None, raw=False)
 
     @property
     def predictors(self) -> list[Hashable]:

@@ -15,7 +15,7 @@ from supermice.columns import Column, Labels, Numbers, blank, is_usable, read_co
 from supermice.columns.cells import as_frame, check_distinct
 from supermice.columns.numbers import widened_range
 from supermice.columns.reading import read_numbers
-from supermice.columns.rows import check_rows
+from supermice.columns.rows import check_rows, is_unnamed
 from supermice.columns.sentinels import check_sentinels
 from supermice.columns.text import are_numbers, is_identifier, spellings_of
 from supermice.engine.record import Notice, Topic
@@ -338,8 +338,8 @@ def why_unusable(series: pd.Series, names_groups: bool = False) -> Topic | None:
 
 def is_saved_index(series: pd.Series, other_names: Collection[str] = ()) -> bool:
     """Say whether a column tells the rows apart and had no name in its file."""
-    is_unnamed = re.fullmatch(r"Unnamed: \d+|", str(series.name)) or series.name in other_names
-    return bool(is_unnamed and series.is_unique and not series.hasnans)
+    had_no_name = is_unnamed(series.name) or series.name in other_names
+    return bool(had_no_name and series.is_unique and not series.hasnans)
 
 
 def counts_rows(values: Floats) -> bool:
