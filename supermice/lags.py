@@ -43,7 +43,7 @@ def with_lags(sets: Imputations, spec: ModelSpec) -> Imputations:
         own = ColumnRecord.of(read_column(first[name])[0], [Notice(Topic.ADDED)])
         columns[name] = own.derived_by(lag, lag.columns, name in lagged.methods)
     lagged.record = replace(lagged.record, columns=columns)
-    lagged._before_lags = sets._before_lags or sets
+    lagged._before_lags = sets._unlagged
     return lagged
 
 

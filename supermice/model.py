@@ -346,7 +346,8 @@ class MICE(mice.MICE):
         check_poolable(wanted)
         while True:
             if wanted > len(source):
-                source = _extended(source, wanted, n_jobs, progress)
+                more = _extended(source._unlagged, wanted, n_jobs, progress)
+                source = more if source is source._unlagged else with_lags(more, specs[0])
             self.results_list = Analysis(specs[0], Sets(source, wanted))
             summaries = self.results_list.summaries()
             needed = align(summaries, self.dfcom).rubin.imputations_needed(cv) if cv else 0

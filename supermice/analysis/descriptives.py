@@ -294,6 +294,7 @@ def pool_correlations(sets: Frames, columns: Any = None, *, alpha: float = 0.05)
     ----------
     sets : Imputations or list of DataFrame
         If they have a survey, the correlations are weighted and their variances are its design's.
+        If they have groups, those are the clusters.
     columns : list, optional
         By default, all that hold numbers or booleans.
     alpha : float

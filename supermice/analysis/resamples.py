@@ -60,8 +60,7 @@ class Resamples:
 
     def df(self, rows: Ints) -> float:
         """Count the clusters of the rows that are analyzed, less their strata. One is too few."""
-        stage = self.stage or Stage.of(Groups.of("rows", np.arange(self.n_rows)))
-        return stage.df(rows, "The subset")
+        return (self.stage or Stage.of_rows(self.n_rows)).df(rows, "The subset")
 
     @property
     def df_rule(self) -> str:

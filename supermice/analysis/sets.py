@@ -124,7 +124,7 @@ class Sets:
         records = self.source.record.columns
         for name in (name for name in left if name in records):
             for remark in (own for own in records[name].remarks if own.topic is Topic.ABSENT):
-                return absence_error(name, remark.facts["condition"])
+                return absence_error(name, remark)
         advice = (
             f"The columns {left} were not imputed there. To leave those rows out, give a subset "
             f"that says so, such as {quote(left[0]) + '.notna()'!r}."

@@ -73,8 +73,10 @@ class Labels:
         if level in self._codes:
             return self
         dtype = self.levels.dtype
-        if isinstance(dtype, pd.CategoricalDtype) and level not in dtype.categories:
-            raise unknown(f"category of {self.name!r}:", level, dtype.categories)
+        if is_category(self.levels) and level not in (
+            known := as_category(self.levels).cat.categories
+        ):
+            raise unknown(f"category of {self.name!r}:", level, known)
         try:
             levels = pd.Series([*self.levels, level], dtype=dtype)
         except (TypeError, ValueError) as error:

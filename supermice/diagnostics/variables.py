@@ -120,7 +120,7 @@ def listed(items: Iterable[object], most: int = 10) -> str:
 def repeatable(source: Any) -> tuple[Imputations, Plan]:
     """Give imputations that can be made again, without an analysis's own lags, and their plan."""
     sets = imputations_of(source)
-    sets = sets._before_lags or sets
+    sets = sets._unlagged
     way_out = (
         "This imputes again, so generate them from a MICEData; derive columns with set_derived."
     )
@@ -135,7 +135,7 @@ def modeled_rows(sets: Imputations, name: Hashable) -> tuple[Bools, Bools]:
     """
     seen = sets.original[name].notna().to_numpy()
     filled = sets._store.imputed([name]) & sets.column(name, 0).notna().to_numpy()
-    run = (sets._before_lags or sets)._run
+    run = sets._unlagged._run
     if run is None or not (steps := [step for step in run.plan.steps if step.name == name]):
         return seen, filled
     learned, drawn = np.zeros((2, len(seen)), dtype=bool)

@@ -9,7 +9,6 @@ from dataclasses import dataclass, replace
 from typing import NamedTuple
 
 import numpy as np
-from numpy.linalg import LinAlgError
 from numpy.random import Generator
 from scipy.linalg import blas, lapack
 
@@ -17,6 +16,7 @@ from supermice.arrays import Bools, Floats, Ints
 from supermice.ensemble.families import Family
 from supermice.ensemble.penalized import ABSENT, Point, Smooth, descend, is_small
 from supermice.ensemble.terms import Terms, evaluate, take
+from supermice.numerics.newton import DenseInformation
 
 #: The share of a draw's sampling variance that comes from the bootstrap, which is right under
 #: unequal variances. The rest comes from the model, which also sees doubt where rows are few.
@@ -96,7 +96,9 @@ class Nested:
         for row, fit in zip(coefficients, fits, strict=True):
             row[: len(fit.values)] = fit.coefficients[-1]
         values, penalties = largest.values[present], largest.penalties[-1, present]
-        root = _cholesky(largest.grams[-1][np.ix_(present, present)] + np.diag(penalties))
+        root = DenseInformation(
+            largest.grams[-1][np.ix_(present, present)] + np.diag(penalties)
+        ).factor
         leverage = (lapack.dtrtrs(root, values, lower=True)[0] ** 2).sum(axis=0)
         leverage *= largest.response.family.weights(largest.links[-1])
         return cls(
@@ -158,7 +160,7 @@ class Nested:
                 gram = _add_gram(gram, values if family.linear else values * np.sqrt(weights[rows]))
                 gradient += scores @ values.T
                 squares += np.einsum("ij,ij->i", scores, scores)
-            root = _cholesky(gram)
+            root = DenseInformation(gram).factor
             step = _solve(root, gradient, own)
             size, dispersion = (step * gradient).sum(axis=1), self._dispersion(squares, weights)
             if family.linear or is_small(size, dispersion, self.sizes).all():
@@ -216,13 +218,6 @@ def _add_gram(gram: Floats, values: Floats) -> Floats:
     if not values.size:
         return gram
     return blas.dsyrk(1.0, values.T, 1.0, gram, trans=1, lower=1, overwrite_c=1)
-
-
-def _cholesky(information: Floats) -> Floats:
-    root, failed = lapack.dpotrf(information, lower=True)
-    if failed:
-        raise LinAlgError("The information is not positive definite.")
-    return root
 
 
 def _solve(root: Floats, right: Floats, own: Bools) -> Floats:

@@ -12,7 +12,6 @@ from supermice.ensemble.penalized import FoldedTarget, extend, fit_free
 from supermice.ensemble.refitting import chunks
 from supermice.ensemble.search import candidates, room_for_terms
 from supermice.ensemble.terms import ClippedInputs
-from supermice.numerics.newton import DenseInformation
 from supermice.numerics.selection import strongest
 
 #: The log of the spread stays within this of its mean, and of its range on the observed rows.
@@ -68,8 +67,8 @@ class Spread:
         fit, _ = extend(
             level, candidates(values[terms], np.arange(len(terms)), ceiling, entry, hurdle)
         )
-        information = DenseInformation(fit.grams[0] + np.diag(fit.penalties[0]))
-        covariance = fit.dispersion[0] * information.covariance()[1:, 1:]
+        information = fit.grams[0] + np.diag(fit.penalties[0])
+        covariance = fit.dispersion[0] * np.linalg.inv(information)[1:, 1:]
         factors, terms = factors.only(terms)
         inputs = factors.columns[factors.columns < len(predictors.grid)]
         places = np.where(np.isin(factors.columns, inputs), np.arange(len(factors.columns)), -1)

@@ -111,7 +111,7 @@ class Forest(Learner):
     """A random forest. For classes its trees split on Gini impurity and average their shares.
 
     When cross-validating, each tree is grown on a bootstrap sample of whole folds. A row's
-    out-of-bag prediction then comes from trees that saw nothing of its fold, or of its cluster.
+    out-of-bag prediction then comes from trees that saw nothing of its fold.
 
     Parameters
     ----------

@@ -13,7 +13,7 @@ from supermice.formula import patsy_engine
 from supermice.formula.design import Design
 from supermice.formula.factors import Samples
 from supermice.formula.names import Namespace, check_known
-from supermice.formula.parsing import columns_in
+from supermice.formula.parsing import column_of, columns_in
 from supermice.formula.rows import Rows
 
 #: statsmodels has two engines. linearmodels uses formulaic, and orders the terms in its own way.
@@ -76,6 +76,11 @@ class Formula:
         """Refuse a name that is no column, and neither the caller's nor the engine's."""
         supplied = _module(self.engine).SUPPLIED
         check_known(list(self.codes), self.variables, self.names, "column in the formula", supplied)
+
+    @property
+    def is_bare(self) -> bool:
+        """Whether each term is a column, or the levels of one."""
+        return all(len(t.codes) == 1 and column_of(t.codes[0]) in t.columns for t in self.terms)
 
     def compile(
         self,

@@ -140,9 +140,12 @@ def column_of(code: str, by_pandas: bool = True) -> Hashable | None:
 
 def substituted(text: str, codes: Mapping[str, str]) -> str:
     """Put some code in the place of each of some names in a formula."""
-    names = r"""(?<![\w.'"])(Q\((["']).*?\2\)|[^\W\d]\w*(?![\w('"]|\s*=[^=]))"""
+    names = r"""(?<![\w.])(Q\((["']).*?\2\)|[^\W\d]\w*(?![\w('"]|\s*=[^=]))"""
+    unquoted = depths(text)
 
     def code(word: re.Match[str]) -> str:
+        if word.start() not in unquoted:
+            return word[0]
         name = name_in(syntax(word[0])) if word[2] else word[0]
         return codes.get(str(name), word[0])
 

@@ -11,7 +11,6 @@ from pandas.api import types
 from supermice.arrays import (
     OBJECT_KINDS,
     Bools,
-    are_long,
     as_category,
     fits_int64,
     inferred_type,
@@ -53,9 +52,14 @@ def plain(column: pd.Series) -> pd.Series:
     if kind in "iu" and column.dtype.kind != "i" and len(seen := column.dropna()):
         dtype = _holding(seen)
     if missing and dtype is not object:
-        dtype = object if kind == "b" or (kind in "iu" and are_long(column)) else float
+        dtype = object if kind == "b" or (kind in "iu" and _merges(column.dropna())) else float
     values = column.to_numpy(dtype, na_value=np.nan) if missing else column.to_numpy(dtype)
     return pd.Series(values, column.index, dtype=dtype, name=column.name)
+
+
+def _merges(integers: pd.Series) -> bool:
+    """Say whether floats would make two integers one."""
+    return bool(integers.astype(float).nunique() < integers.nunique())
 
 
 def _holding(integers: pd.Series) -> type:
@@ -65,7 +69,7 @@ def _holding(integers: pd.Series) -> type:
         return np.int64
     if low >= 0 and high < 2**64:
         return np.uint64
-    if integers.astype(float).nunique() < integers.nunique():
+    if _merges(integers):
         raise DataError(
             f"Column {integers.name!r} has integers that neither 64 bits nor floats tell apart. "
             'If they are labels, give the column the dtype "category".'

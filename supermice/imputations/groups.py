@@ -16,7 +16,7 @@ def grouping_of(sets: Imputations, specs: Sequence[ModelSpec] = ()) -> Grouping 
 
     Groups that an analysis gave as values are only in the plan.
     """
-    sets = sets._before_lags or sets
+    sets = sets._unlagged
     frame, record = sets.original, sets.record
     known = {*variables(frame)}
     lost = [name for name in record.groups if name not in known]

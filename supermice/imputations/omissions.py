@@ -268,7 +268,9 @@ class Omissions:
         def read(name: Hashable) -> tuple[Column, Floats]:
             return read_column(frame[name])
 
-        found = Ratios.of(self.spec.scale_codes, derived, lags, known, record.methods, read)
+        found = Ratios.of(
+            self.spec.scale_codes, derived, lags, known, record.methods, read, self.spec.names
+        )
         return found.denominators
 
     @cached_property

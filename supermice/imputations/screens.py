@@ -47,9 +47,9 @@ def is_robust(Y: Floats, extra: Floats, others: Floats) -> bool:
     X = standardized(np.hstack([others, extra]).T)[0].T
     factors = held_out_factors(1 / len(X) + (orth(X) ** 2).sum(axis=1, keepdims=True))
     own, errors = centered_residuals(extra, others)[0], centered_residuals(Y, X)[0] * factors
-    score, parts = own.T @ Y[:, 0], own * errors[:, :1]
-    statistic = score @ np.linalg.pinv(parts.T @ parts) @ score
-    return bool(special.chdtrc(np.linalg.matrix_rank(own), statistic) < _EVIDENCE)
+    pairs = ((own.T @ y, own * e[:, None]) for y, e in zip(Y.T, errors.T, strict=True))
+    statistic = max(score @ np.linalg.pinv(parts.T @ parts) @ score for score, parts in pairs)
+    return bool(special.chdtrc(np.linalg.matrix_rank(own), statistic) < _EVIDENCE / Y.shape[1])
 
 
 def z_of_levels(Y: Floats, X: Floats, levels: Ints, seen: Bools) -> float:

@@ -58,6 +58,11 @@ class Imputations(Sequence[pd.DataFrame]):
     def __init__(self, store: Store, record: Record, run: Run | None = None) -> None:
         self._store, self.record, self._run = store, record, run
 
+    @property
+    def _unlagged(self) -> "Imputations":
+        """These sets without an analysis's own lags, as their run made them."""
+        return self._before_lags or self
+
     def __len__(self) -> int:
         return self._store.count
 

@@ -82,8 +82,11 @@ def check_covariance(fit_kwds: Mapping[str, Any]) -> None:
     cov_type, cov_kwds = fit_kwds.get("cov_type"), fit_kwds.get("cov_kwds") or {}
     if cov_kwds and cov_type in (None, "nonrobust"):
         raise SettingError('cov_kwds has no effect without a cov_type, such as "cluster".')
-    if str(cov_type).lower() == "cluster" and "groups" not in cov_kwds:
-        raise SettingError('cov_type="cluster" needs "cov_kwds": {"groups": column} beside it.')
+    reads = [key for key, types in _READ_BY.items() if str(cov_type).lower() in types]
+    if reads and cov_kwds.keys().isdisjoint(reads):
+        raise SettingError(
+            f'cov_type="{cov_type}" needs "cov_kwds": {{"{reads[0]}": column}} beside it.'
+        )
     for key in sorted(cov_kwds.keys() & PER_ROW):
         if str(cov_type).lower() not in _READ_BY.get(key, ()):
             hint = f" It is read by {list(_READ_BY[key])}." if key in _READ_BY else ""

@@ -3,7 +3,7 @@
 from collections.abc import Mapping, Sequence
 from dataclasses import replace
 from itertools import compress
-from typing import Any, ClassVar
+from typing import Any, ClassVar, NamedTuple
 
 import numpy as np
 import pandas as pd
@@ -30,11 +30,30 @@ from supermice.models.summaries import (
 
 _CLUSTERS = 'For clustered errors give fit_kwds={"cov_type": "clustered", "clusters": column}.'
 _PANEL_EFFECTS = ("EntityEffects", "FixedEffects", "TimeEffects")
-#: The rows to which a panel model's own R-squared refers.
-_TRANSFORMED = {
-    "RandomEffects": "quasi-demeaned",
-    "BetweenOLS": "between",
-    "FirstDifferenceOLS": "first differences",
+
+
+class _Estimator(NamedTuple):
+    """What a panel model does whatever its formula says.
+
+    Attributes
+    ----------
+    rows : str
+        Those to which its own R-squared refers.
+    entity_effects : {"", "fixed", "random"}
+    by_time : bool
+        Whether its errors rest on the times, as clusters.
+    """
+
+    rows: str = ""
+    entity_effects: str = ""
+    by_time: bool = False
+
+
+_ESTIMATORS = {
+    "RandomEffects": _Estimator("quasi-demeaned", "random"),
+    "BetweenOLS": _Estimator("between"),
+    "FirstDifferenceOLS": _Estimator("first differences", "fixed"),
+    "FamaMacBeth": _Estimator(by_time=True),
 }
 
 
@@ -210,6 +229,11 @@ class Panel(LinearModels):
 
         return CovarianceManager.COVARIANCE_ESTIMATORS
 
+    @property
+    def _estimator(self) -> _Estimator:
+        names = (own.__name__ for own in self.model_class.__mro__)
+        return next((_ESTIMATORS[name] for name in names if name in _ESTIMATORS), _Estimator())
+
     def split_terms(self, terms: str) -> dict[str, str]:
         kept = (part for part in split(terms, "+") if part not in _PANEL_EFFECTS)
         return {"predictors": " + ".join(["0", *kept])}
@@ -230,13 +254,13 @@ class Panel(LinearModels):
             )
         groups = (parts[0], *(each for each in spec.groups if each.code != parts[0].code))
         arguments = {**spec.arguments, "index": parts}
-        by_time = spec.fit_kwds.get("cluster_time") or self.name == "FamaMacBeth"
+        by_time = spec.fit_kwds.get("cluster_time") or self._estimator.by_time
         asked = spec.fit_kwds.get("cluster_entity"), by_time
         clusters = (*spec.clusters, *compress(parts, asked))
         spec = replace(spec, arguments=arguments, groups=groups, clusters=clusters, time=parts[1])
         terms = split(self.split_formula(spec.formula)[1], "+")
         entity, fixed, time = (name in terms for name in _PANEL_EFFECTS)
-        entity |= fixed or self.name in ("FirstDifferenceOLS", "RandomEffects")
+        entity |= fixed or bool(self._estimator.entity_effects)
         effects = *compress(parts, [entity, time]), *arguments.get("other_effects", ())
         return replace(spec, fixed_effects=effects)
 
@@ -245,10 +269,10 @@ class Panel(LinearModels):
 
     def summarize(self, fit: Any) -> FitSummary:
         effects = "effects removed" * bool(self.absorbed(fit.model))
-        rows = _TRANSFORMED.get(self.name, effects)
+        rows = self._estimator.rows or effects
         summary = super().summarize(fit)
-        if units := {"RandomEffects": "entity_info", "FamaMacBeth": "time_info"}.get(self.name):
-            count = getattr(fit, units)["total"]
+        if self._estimator.by_time or self._estimator.entity_effects == "random":
+            count = (fit.time_info if self._estimator.by_time else fit.entity_info)["total"]
             summary = replace(summary, n_clusters=min(summary.n_clusters, count))
         return replace(summary, rsquared_within=fit.rsquared_within, rsquared_of=rows)
 
@@ -260,7 +284,7 @@ class Panel(LinearModels):
         return [entity, *self.absorbed(fit.model), *super().factors(fit)]
 
     def absorbed(self, model: Any) -> list[pd.Index]:
-        entity = getattr(model, "entity_effects", self.name == "FirstDifferenceOLS")
+        entity = getattr(model, "entity_effects", self._estimator.entity_effects == "fixed")
         levels = compress(range(2), [entity, getattr(model, "time_effects", False)])
         effects = [self.regressors(model).index.get_level_values(level) for level in levels]
         if getattr(model, "other_effects", False):  # Their labels have no public name.

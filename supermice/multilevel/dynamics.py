@@ -18,6 +18,7 @@ from supermice.multilevel.model import Position, draw_mixed
 from supermice.multilevel.structure import Groups, Structure
 from supermice.multilevel.variances import Slope
 from supermice.numerics.regression import regress
+from supermice.numerics.summaries import patterns
 
 #: Rounds of data augmentation in a chain's first draw, and in each later one.
 _FIRST_ROUNDS, _ROUNDS = 8, 2
@@ -100,8 +101,10 @@ def draw_dynamics(
     if structure.waves and {*structure.waves.codes[has_lags]} - {*structure.waves.codes[whole]}:
         whole[:] = False  # They would leave a wave's effect to an extrapolation.
     level, spread = _levels(y[0], known, structure.nested[0])
-    patterns = np.unique(found[:, ~has_lags], axis=1).T
-    first_rows = [(each, np.flatnonzero((each == found.T).all(axis=1))) for each in patterns]
+    distinct, which = patterns(found)
+    first_rows = [
+        (own, np.flatnonzero(which == j)) for j, own in enumerate(distinct) if not own.all()
+    ]
     if last is not None and last.completed is not None:
         y = np.where(known, y, last.completed)
     for _ in range(_ROUNDS if last else _FIRST_ROUNDS):

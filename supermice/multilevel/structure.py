@@ -11,6 +11,7 @@ from numpy.typing import NDArray
 from scipy.linalg import solve_banded
 
 from supermice.arrays import Bools, Floats, Ints, copy_numbers
+from supermice.numerics.regression import least_squares
 from supermice.numerics.summaries import standardized
 
 _FEWEST_CLUSTERS = 10
@@ -77,8 +78,7 @@ class Groups:
 
     def within_slopes(self, Y: Floats, X: Floats) -> Floats:
         """Regress within the groups."""
-        slopes = np.linalg.lstsq(self.centered(X), self.centered(Y), rcond=1e-8)[0]
-        return np.asarray(slopes, dtype=float)
+        return least_squares(self.centered(Y), self.centered(X))[0]
 
     def differ(self, values: Floats) -> Bools:
         """Flag the rows that differ from one row of their group by more than rounding."""

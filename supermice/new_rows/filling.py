@@ -20,13 +20,14 @@ from supermice.engine.record.notices import warn_of_fallbacks
 from supermice.engine.sampler.chain import Chain
 from supermice.engine.sampler.constraints import allowed, with_implied
 from supermice.engine.sampler.design import Designs
-from supermice.engine.sampler.drawing import Sampler
+from supermice.engine.sampler.drawing import CHUNK, Sampler
 from supermice.engine.sampler.fitting import Fitted
 from supermice.engine.sampler.state import Checkpoint, State, starting_cells
 from supermice.engine.sampler.updates import Update
 from supermice.engine.spec.steps import Step
 from supermice.engine.spec.table import Table
 from supermice.exceptions import DataError
+from supermice.multilevel.structure import Groups
 from supermice.new_rows.keyed import KeyedGenerator, Keys, NotByRowError, mixed
 from supermice.new_rows.training import ColumnModel
 from supermice.rules.base import Rule
@@ -91,7 +92,18 @@ class NewRows:
         table = read_new_rows(self.plan.ruling, values, self.frame.index)
         whole = (name for name in self.integers if type(table.columns[name]) is Numbers)
         columns = {name: Numbers(name, np.dtype(np.int64)) for name in whole}
-        return replace(table, columns={**table.columns, **columns})
+        table = replace(table, columns={**table.columns, **columns})
+        return replace(table, values={**self._group_values, **table.values})
+
+    @property
+    def _group_values(self) -> dict[Hashable, Floats]:
+        """The groups as training stored them, if a method reads them. New ones get new numbers."""
+        known, grouping = self.plan.table.values, self.plan.grouping
+        if self.groups is None or grouping is None or (name := self.groups.name) not in known:
+            return {}
+        stored = known[name][grouping.nested[0].first_rows]
+        new = stored.max() + 1 + Groups.of("", self._group_keys).codes
+        return {name: np.where(self._group_codes < 0, new, stored[self._group_codes])}
 
     def _check_codes(self, values: Mapping[Hashable, Floats]) -> None:
         """Refuse likely codes for missing values. Only what lies beyond training is judged anew."""
@@ -304,10 +316,13 @@ class NewRows:
 def _draw(sampler: Sampler, keys: Keys) -> Floats:
     """Draw all the rows at once where the method lets each keep its own numbers, or else singly."""
     rows = sampler.fitted.rows
-    values, todo = np.empty(len(rows)), np.arange(len(rows))
-    with suppress(NotByRowError):
-        rng = cast(np.random.Generator, KeyedGenerator(keys))
-        values, todo = sampler.first_round(rows, rng, spares=7)
-    for j in todo:
-        values[j] = sampler.draw(rows[[j]], np.random.default_rng(int(keys[j])))[0]
+    values = np.empty(len(rows))
+    for start in range(0, len(rows), CHUNK):
+        todo = some = np.arange(start, min(start + CHUNK, len(rows)))
+        with suppress(NotByRowError):
+            rng = cast(np.random.Generator, KeyedGenerator(keys[some]))
+            values[some], refused = sampler.first_round(rows[some], rng, spares=7)
+            todo = some[refused]
+        for j in todo:
+            values[j] = sampler.draw(rows[[j]], np.random.default_rng(int(keys[j])))[0]
     return values

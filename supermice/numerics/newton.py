@@ -2,6 +2,7 @@
 
 from collections.abc import Callable
 from dataclasses import dataclass
+from functools import partial
 from typing import Generic, TypeVar
 
 import numpy as np
@@ -54,6 +55,7 @@ class DenseInformation(Information):
         return cls(root.T @ root + np.diag(precision))
 
 
+T = TypeVar("T")
 InformationT = TypeVar("InformationT", bound=Information, covariant=True)
 
 #: The log posterior at a point, and a function for the gradient and the information there.
@@ -107,7 +109,9 @@ def maximize(
                 raise np.linalg.LinAlgError("Newton's method diverged")
             if gradient @ step < 2 * tolerance:
                 return Posterior(point + step, information)
-            moved, (trial, derivatives) = _line_search(objective, point, value, step)
+            moved, (trial, derivatives) = line_search(
+                objective, point, step, partial(_loses, value)
+            )
             if not trial > value:  # Rounding hides any further gain.
                 return Posterior(point, information)
             point, value = moved, trial
@@ -115,21 +119,25 @@ def maximize(
     return Posterior(point, information)
 
 
-def _line_search(
-    objective: Callable[[Floats], Evaluation[InformationT]],
+def _loses(value: float, step: Floats, evaluation: Evaluation[InformationT]) -> bool:
+    return not evaluation[0] >= value
+
+
+def line_search(
+    evaluate: Callable[[Floats], T],
     point: Floats,
-    value: float,
     step: Floats,
-) -> tuple[Floats, Evaluation[InformationT]]:
-    """Give the end of a step that loses nothing of the `value`, and the objective there."""
-    tried: list[tuple[Floats, Evaluation[InformationT]]] = []
+    is_too_long: Callable[[Floats, T], bool],
+) -> tuple[Floats, T]:
+    """Halve a step while it `is_too_long` by what its end gives. Give that end and its result."""
+    tried: list[tuple[Floats, T]] = []
 
     def loss(length: Floats) -> Floats:
-        moved = point + length[0] * step
-        tried[:] = [(moved, evaluation := objective(moved))]
-        return np.array([-evaluation[0]])
+        own = length[0] * step
+        tried[:] = [(point + own, result := evaluate(point + own))]
+        return np.array([is_too_long(own, result)], dtype=float)
 
-    step_lengths(loss, np.array([-value]))
+    step_lengths(loss, np.zeros(1))
     return tried[0]
 
 

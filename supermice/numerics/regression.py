@@ -117,11 +117,17 @@ def fit_ridge(
     return Posterior(beta, information)
 
 
+def least_squares(Y: Floats, X: Floats) -> tuple[Floats, int]:
+    """Give the coefficients, and the rank of `X`. The units of its columns do not matter."""
+    sizes = np.where(X.any(axis=0), np.abs(X).max(axis=0, initial=0), 1)
+    coef, _, rank, _ = np.linalg.lstsq(X / sizes, Y, rcond=1e-9)
+    return (coef.T / sizes).T, int(rank)
+
+
 def residuals_of(Y: Floats, X: Floats) -> tuple[Floats, int]:
-    """Give what least squares on the columns of `X` leaves of `Y`, and the rank of `X`."""
-    X = X / np.where(X.any(axis=0), np.abs(X).max(axis=0), 1)
-    coef, _, rank, _ = np.linalg.lstsq(X, Y, rcond=1e-9)
-    return Y - X @ coef, int(rank)
+    """Give what `least_squares` leaves of `Y`, and the rank of `X`."""
+    coef, rank = least_squares(Y, X)
+    return Y - X @ coef, rank
 
 
 def chance_of_fit(unexplained: Floats | float, k: int, n: int) -> Floats:

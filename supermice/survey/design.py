@@ -41,6 +41,11 @@ class Stage:
         counts = np.bincount(stratum)
         return cls(units, stratum, counts, np.zeros(len(counts)))
 
+    @classmethod
+    def of_rows(cls, n_rows: int, outer: Groups | None = None) -> "Stage":
+        """Give that in which each row is a unit."""
+        return cls.of(Groups.of("rows", np.arange(n_rows)), outer)
+
     @property
     def is_lonely(self) -> np.ndarray:
         """Flag the strata whose one unit says nothing of their variance."""
@@ -129,12 +134,13 @@ class SurveyDesign:
         corrections = self.survey.corrections if self.survey else ()
         outer, stages = self.strata, []
         for j in range(max(len(corrections), 1)):
-            units = self.units[j] if self.units else Groups.of("rows", np.arange(self.n_rows))
-            stage = Stage.of(units, outer)
+            stage = (
+                Stage.of(self.units[j], outer) if self.units else Stage.of_rows(self.n_rows, outer)
+            )
             if corrections:
                 stage = replace(stage, sampled=self._sampled(corrections[j], outer, stage.counts))
             stages.append(stage)
-            outer = units
+            outer = stage.units
         return stages
 
     def _sampled(self, name: Hashable, strata: Groups, counts: Ints) -> Floats:

@@ -3,6 +3,7 @@
 from abc import abstractmethod
 from collections.abc import Callable
 from dataclasses import dataclass
+from functools import partial
 
 import numpy as np
 from scipy import stats
@@ -14,6 +15,7 @@ from supermice.exceptions import PoolingError
 from supermice.numerics import glm
 from supermice.numerics.cox import Derivatives, FollowUp, RiskSets
 from supermice.numerics.derivatives import jacobian
+from supermice.numerics.newton import line_search
 from supermice.numerics.summaries import effective_size, robust_spread, units_of, weighted_quantiles
 from supermice.survey.estimation import WeightedStatistic
 
@@ -33,7 +35,8 @@ class Equations(WeightedStatistic):
     def estimate(self, weights: Floats, near: Floats | None = None) -> Floats:
         """Take Newton's steps, and halve any that overshoot or enlarge the scores."""
         params, weights = self.start if near is None else near, weights / weights.mean()
-        scores, information = self.linearize(params, weights)
+        linearize = partial(self.linearize, weights=weights)
+        scores, information = linearize(params)
         for _ in range(_MOST_STEPS):
             inverse = _inverse(information)
             step = inverse @ (weights @ scores)
@@ -42,19 +45,21 @@ class Equations(WeightedStatistic):
             distance = step @ (weights @ scores)
             if distance <= 1e-18 * unit or np.allclose(params + step, params, rtol=1e-14, atol=0):
                 return params + step
-            for _ in range(30):
-                with np.errstate(all="ignore"):
-                    scores, information = self.linearize(params + step, weights)
-                total = weights @ scores
-                if total @ inverse @ total < 4 * distance and step @ total > -distance / 2:
-                    break
-                step /= 2
-            params = params + step
+            is_too_long = partial(_overshoots, weights, inverse, distance)
+            with np.errstate(all="ignore"):
+                params, (scores, information) = line_search(linearize, params, step, is_too_long)
         raise PoolingError("The weighted fit did not converge. A term may separate the outcomes.")
 
     def influence(self, weights: Floats, estimate: Floats) -> Floats:
         scores, information = self.linearize(estimate, weights)
         return scores @ _inverse(information)
+
+
+def _overshoots(
+    weights: Floats, inverse: Floats, distance: float, step: Floats, there: tuple[Floats, Floats]
+) -> bool:
+    total = weights @ there[0]
+    return not (total @ inverse @ total < 4 * distance and step @ total > -distance / 2)
 
 
 def _inverse(information: Floats) -> Floats:

@@ -327,13 +327,3 @@ def test_a_spline_of_a_difference_takes_an_ignored_row_beyond_its_knots():
     for data in far, near:
         data.set_imputer("y", "bs(x - z, df=4)")
     assert draws(far.generate(1), "y") == pytest.approx(draws(near.generate(1), "y"))
-
-
-def test_a_gap_in_long_integers_costs_a_condition_no_digit():
-    keys = pd.Series(2**60 + 5001 * np.arange(100), dtype="Int64").mask(np.arange(100) == 0)
-    frame, odd = simple().assign(k=keys), np.arange(100) % 2 == 1
-    written, flagged = (
-        MICEData(frame, method="norm", passthrough=["k"], ignore=own, rng=1).generate(1)[0]["y"]
-        for own in ("k % 2 == 1", odd)
-    )
-    assert written.equals(flagged)

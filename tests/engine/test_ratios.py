@@ -148,7 +148,9 @@ def test_a_size_that_is_imputed_as_zero_leaves_the_amounts_finite(firms):
         ("a.div(c)", [("a", "c")]),
         ("np.divide(a, c)", [("a", "c")]),
         ("np.log(a / c)", []),
+        ("ln(a / c)", []),
+        ("np.logical_not(a / c)", [("a", "c")]),
     ],
 )
 def test_the_sides_of_a_fraction_are_read(code, pairs):
-    assert [own[:2] for own in quotients([code], "abc")] == pairs
+    assert [own[:2] for own in quotients([code], "abc", {"ln": np.log})] == pairs

@@ -10,7 +10,7 @@ from pandas.testing import assert_frame_equal
 from statsmodels.api import GEE, OLS, MixedLM
 
 from supermice import MICE, MICEData, add_waves, pool, pool_means
-from supermice.exceptions import SettingError, SupermiceWarning
+from supermice.exceptions import DataError, SettingError, SupermiceWarning
 from supermice.models.registry import adapter_for
 from tests.engine.frames import draws, hide
 
@@ -88,14 +88,22 @@ def test_a_frame_shows_that_it_is_a_panel(form):
 def test_ages_in_repeated_samples_and_days_in_months_make_no_panel(rng):
     frame = hide(panel(40, 12), {"x": 0.3})
     samples = frame.assign(firm=rng.integers(20, 60, len(frame))).rename(columns={"firm": "age"})
-    days = frame.rename(columns={"firm": "day", "year": "month"})
+    days = frame.rename(columns={"firm": "day_of_month", "year": "month"})
     for own in samples, days:
         assert not MICEData(own, method="norm", rng=1).generate(1).record.groups
 
 
-def test_the_ages_of_a_table_by_age_and_year_still_predict_as_numbers():
-    frame = hide(panel(40), {"x": 0.3}).rename(columns={"firm": "age"})
-    assert "age" in MICEData(frame, rng=1).generate(1).record.columns["x"].predictors
+def test_units_that_are_only_guessed_still_predict_unless_they_are_excluded():
+    frame = hide(panel(40), {"x": 0.3})
+    assert "firm" in MICEData(frame, rng=1).generate(1).record.columns["x"].predictors
+    assert not MICEData(frame, exclude=["firm"], rng=1).generate(1).record.groups
+
+
+def test_two_columns_that_are_never_seen_together_in_a_panel():
+    full = panel(40)
+    first = full["year"] % 2 == 0
+    frame = full.assign(x=np.exp(full["x"]).mask(first), y=full["y"].mask(~first))
+    assert MICEData(frame, groups="firm", rng=1).generate(1)[0].notna().all(axis=None)
 
 
 @pytest.mark.parametrize("method", METHODS)
@@ -687,3 +695,23 @@ def test_filling_an_absent_wave_is_refused(code):
     with pytest.raises(SettingError, match="cannot fill or find the gaps"):
         data.set_derived("filled", code)
         data.generate(1, 1)
+
+
+@pytest.mark.parametrize("options", [{}, {"fit_kwds": CLUSTERED}], ids=["guessed", "stated"])
+def test_a_hand_made_difference_has_no_value_in_a_units_first_wave(options):
+    full = panel().query("firm % 3 > 0 or year > 2001")
+    full = full.join(full.groupby("firm")[["x", "y"]].diff().add_prefix("d"))
+    frame = hide(full, {"dx": 0.2}, 1)
+    with pytest.raises(DataError, match=r"dy.notna\(\)"):
+        MICE("dy ~ dx", OLS, frame, rng=1, **options).fit()
+    options = {**options, "init_kwds": {"subset": "dy.notna()"}}
+    own = MICE("dy ~ dx", OLS, frame, rng=1, **options).fit(n_imputations=4)
+    complete = smf.ols("dy ~ dx", full).fit()
+    assert own.nobs == complete.nobs
+    assert ((own.params - complete.params).abs() < complete.bse).all()
+
+
+def test_ready_made_sets_are_extended_for_an_analysis_of_a_lag():
+    data = MICEData(hide(panel(40), {"y": 0.2}), method="norm", groups="firm", rng=1)
+    results = MICE("y ~ lag(x)", OLS, data.generate(2)).fit(n_imputations=3)
+    assert (results.n_imputations, results.nobs) == (3, 160)

@@ -1,6 +1,7 @@
 """``MICEImputer``: train once, and impute later rows."""
 
 import pickle
+from dataclasses import dataclass
 
 import numpy as np
 import pandas as pd
@@ -14,7 +15,7 @@ from sklearn.preprocessing import OneHotEncoder
 from sklearn.utils.estimator_checks import parametrize_with_checks
 from statsmodels.api import OLS
 
-from supermice import MICE, MICEData, MICEImputer, TwoLevelNorm, example_data
+from supermice import MICE, Fit, Method, MICEData, MICEImputer, TwoLevelNorm, example_data
 from supermice.exceptions import DataError, SettingError
 from tests.engine.frames import draws, hide
 
@@ -318,3 +319,35 @@ def test_a_new_cluster_gets_the_effect_of_its_own_trait(rng):
     imputer.fit(pd.DataFrame({"y": y, "t": trait, "g": cluster}))
     new = pd.DataFrame({"y": np.nan, "t": [-1.5, 0, 1.5], "g": [100, 101, 102]})
     assert imputer.transform(new)["y"].to_numpy() == pytest.approx([-3, 0, 3], abs=0.6)
+
+
+def test_a_rows_draw_does_not_depend_on_the_size_of_a_long_batch(rng):
+    low = rng.lognormal(size=2400)
+    frame = pd.DataFrame({"low": low, "high": low + rng.lognormal(size=2400)})
+    imputer = MICEImputer(n_imputations=2, random_state=0).fit(frame.head(300))
+    new = frame.assign(low=np.nan)
+    assert_frame_equal(imputer.sample(new)[0].head(5), imputer.sample(new.head(5))[0])
+
+
+@dataclass(frozen=True)
+class GroupMeans(Method, Fit):
+    means: object = None
+
+    def inputs(self):
+        return {"groups": "g"}
+
+    def fit(self, y, X, rng, groups):
+        return GroupMeans(pd.Series(y).groupby(groups).mean())
+
+    def draw(self, X, rng, groups):
+        return self.means.reindex(groups, fill_value=-1).to_numpy()
+
+
+def test_a_users_method_gets_the_codes_that_new_rows_groups_had_in_training(rng):
+    g = np.repeat(np.arange(30), 4)
+    frame = pd.DataFrame(
+        {"g": g + 100, "x": rng.normal(size=120), "y": g + np.tile([-1.5, 1.5], 60)}
+    )
+    imputer = MICEImputer(method={"y": GroupMeans()}, n_imputations=2, random_state=0).fit(frame)
+    new = pd.DataFrame({"g": [107, 102, 500], "x": 0.0, "y": np.nan})
+    assert imputer.sample(new)[0]["y"].tolist() == pytest.approx([7, 2, -1])

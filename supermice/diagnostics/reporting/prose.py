@@ -220,7 +220,7 @@ def _derived(facts: Facts) -> Answer:
         sentences.append(f"We recomputed {formulas} in every cycle (passive imputation).")
     if later:
         sentences.append(f"We computed {listed(later)} in each data set after imputation.")
-    if "(" in facts.formula or ":" in facts.formula or "*" in facts.formula:
+    if not all(own.is_bare for own in facts.results.results_list.spec.formulas):
         sentences.append("The terms of the analysis formula were computed in each data set.")
     return Answer(
         " ".join(sentences) or "No variable was recomputed from imputed ones.",

@@ -21,7 +21,7 @@ from supermice.engine.spec.fitted_mean import LogLinearMean, MeanWithinUnits
 from supermice.engine.spec.formula_terms import FormulaTerm, compile_terms
 from supermice.engine.spec.regression import Regression, regressions_of, subset_key
 from supermice.engine.spec.settings import Settings
-from supermice.engine.spec.shapes import curved_terms, is_line
+from supermice.engine.spec.shapes import curved_terms, is_line, with_names_of
 from supermice.engine.spec.table import are_too_many
 from supermice.engine.spec.terms import (
     DesignTerm,
@@ -32,7 +32,7 @@ from supermice.engine.spec.terms import (
     ProductTerm,
     Weight,
 )
-from supermice.formula import Formula, Term, column_of, columns_in
+from supermice.formula import Formula, Namespace, Term, column_of, columns_in
 from supermice.methods.scales import IDENTITY, Scale
 from supermice.models import ModelSpec
 from supermice.multilevel.structure import Groups
@@ -119,7 +119,9 @@ class Analyses:
         def read(name: Hashable) -> tuple[Column, Floats]:
             return table.columns[name], np.where(table.learn, table.seen_values(name), np.nan)
 
-        return Ratios.of(codes, written, self.settings.lags, table.in_use, table.missing, read)
+        names = Namespace({key: own for spec in self.specs for key, own in spec.names.items()})
+        scope, lags = with_names_of(derived.values(), names), self.settings.lags
+        return Ratios.of(codes, written, lags, table.in_use, table.missing, read, scope)
 
     def main_effect(self, name: Hashable) -> MainEffect:
         """Give a column as a term, on the scale on which the formulas use it."""
@@ -305,7 +307,7 @@ class Analyses:
         # An analysis of some rows lets every coefficient differ there, if other rows can show it.
         outside = np.count_nonzero(self.trial.table.learned(name) & ~self.rows_of(spec))
         for formula in formulas:
-            if subset or not _is_bare(formula):
+            if subset or not formula.is_bare:
                 terms = self.terms(formula)
                 yield from (term for term in terms if not self._is_main_effect(term, scales))
                 if subset and outside >= _ROWS_FOR_A_TREND:
@@ -391,7 +393,7 @@ class Analyses:
     ) -> Iterator[DesignTerm]:
         """Yield the terms that a model has through the main effects of its `predictors`."""
         for formula in () if self.not_imputed(regression.spec) else regression.formulas:
-            if not _is_bare(formula):
+            if not formula.is_bare:
                 own = (term for term in self.terms(formula) if {*term.columns} <= {*predictors})
                 yield from (term for term in own if self._is_main_effect(term, scales))
 
@@ -411,8 +413,3 @@ class Analyses:
             return False
         own, x = term(values.__getitem__)[0], scales.get(name, IDENTITY)(values[name])
         return len(np.unique(own[np.isfinite(own)])) < 2 or is_line(own, x)
-
-
-def _is_bare(formula: Formula) -> bool:
-    """Say whether each term is a column, or the levels of one."""
-    return all(len(t.codes) == 1 and column_of(t.codes[0]) in t.columns for t in formula.terms)

@@ -103,10 +103,9 @@ def read_formula(name: Hashable, formula: object, columns: Collection[Hashable])
     if formula not in columns and formula.lower() in method_names():
         raise SettingError(f"The second argument is a formula. Write method={formula!r}.")
     left = [factor.code for term in parse(formula).lhs_termlist for factor in term.factors]
-    if left:
-        if [name_in(syntax(code)) for code in left] != [name]:
-            raise SettingError(f"The formula of {name!r} must give only predictors: {formula!r}.")
-        formula = split(formula, "~")[-1]
+    if left and [name_in(syntax(code)) for code in left] != [name]:
+        raise SettingError(f"The formula of {name!r} must give only predictors: {formula!r}.")
+    formula = split(formula, "~")[-1]
     check_known([*Formula(formula, ()).codes], columns)
     return formula
 

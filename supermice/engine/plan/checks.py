@@ -55,9 +55,9 @@ def check_analyzable(analyses: Analyses, frame: pd.DataFrame) -> None:
         if table.lacks_any(spec.columns).any():
             _check_digits(spec, analyses.trial, frame)
         rows = analyses.rows_of(spec)
-        for name, rule, _ in table.absences:
-            if name in spec.columns and (rows & table.blank.get(name, False)).any():
-                raise absence_error(name, rule.condition)
+        for name in (name for name in spec.columns if (rows & table.is_blank([name])).any()):
+            for notice in table.why_absent(name):
+                raise absence_error(name, notice)
         for name in analyses.not_imputed(spec):
             reason = table.set_aside[name]
             if reason.topic is not Topic.PASSTHROUGH and np.isnan(table.values[name][rows]).any():

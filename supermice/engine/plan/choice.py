@@ -70,9 +70,9 @@ def _matches(method: Method) -> bool:
 
 
 def _suits_by_default(method: Method, column: Column) -> bool:
-    """Matching suits a 0/1 number but not a label, as in R."""
-    zero_one = column.kind == "binary" and isinstance(column, Labels) and bool(column.numbers)
-    return column.kind in method.kinds or (zero_one and _matches(method))
+    """Matching suits a number with two values but not a label, as in R."""
+    two_numbers = column.kind == "binary" and isinstance(column, Labels) and bool(column.numbers)
+    return column.kind in method.kinds or (two_numbers and _matches(method))
 
 
 def _with_options(asked: str | Method, options: dict[str, Any], settings: Settings) -> Method:

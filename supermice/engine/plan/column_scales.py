@@ -189,6 +189,8 @@ class ColumnScales:
             if len(seen) and seen.min() > 0 and np.log(seen).std() > WIDE:
                 # It is a logarithm where the column is observed, and finite at zero.
                 scale, known = Scale("asinh", 0.0, float(seen.min()) / 4), ~np.isnan(x)
+                if not known.any():
+                    continue
                 both = np.column_stack([y, x, scale(x)])[known]
                 inner = units.take(np.flatnonzero(known)).centered(both).T
                 plain, logged = np.abs(correlations(inner[:1], inner[1:])[0])

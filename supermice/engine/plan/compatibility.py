@@ -7,6 +7,7 @@ from functools import cached_property
 import numpy as np
 
 from supermice.arrays import Bools
+from supermice.engine.plan.evidence import small_strata
 from supermice.engine.plan.joint_model import JointModel
 from supermice.engine.plan.ruling import AppliedRules
 from supermice.engine.record import ModeledTerm, Notice, Topic
@@ -142,4 +143,9 @@ class Compatibility(JointModel):
                 yield Notice(Topic.IMPUTED_COMPATIBLY, formula=spec.formula, columns=drawn)
             for name in incomplete:
                 if reason := obstacle or self._why_not(name):
+                    yield Notice(Topic.NOT_COMPATIBLE, column=name, reason=reason)
+        for regression in (r for r in self.analyses.regressions if r.spec.compatible == "auto"):
+            for name in self._incomplete(tuple(small_strata(self.analyses, regression))):
+                if name not in self.columns:
+                    reason = Notice(Topic.SMALL_STRATA)
                     yield Notice(Topic.NOT_COMPATIBLE, column=name, reason=reason)

@@ -122,12 +122,14 @@ def find_grouping(
     if time is None:
         roles = (_evaluate(frame, spec.time) for spec in specs if spec.time)
         time = next((series for series in roles if series.notna().all()), None)
-    guessed = [] if stated else [*islice(_of_key(frame, table, time), 1)]
+    is_series = any(spec.is_series and spec.compatible for spec in specs)
+    keys = _of_key(frame, table, time, settings.exclude)
+    guessed = [] if stated or is_series else [*islice(keys, 1)]
     stated += guessed
     factors = given = [Groups.of(series.name, series) for series in _unit_first(stated)]
     factors = distinct(factors) or factors[: len(own[:1])]
     if not factors and settings.time is None:
-        if time is None and any(spec.is_series and spec.compatible for spec in specs):
+        if time is None and is_series:
             time = pd.Series(np.arange(len(frame)), frame.index, name="the rows")
         if time is None or not time.is_unique:
             return None
@@ -263,19 +265,27 @@ def _of_survey(frame: pd.DataFrame, survey: Survey) -> Iterator[pd.Series]:
         yield pd.Series(own.codes, name=own.name)
 
 
-def _of_key(frame: pd.DataFrame, table: Table, time: pd.Series | None) -> Iterator[pd.Series]:
-    """Yield the columns that tell the rows apart together with a time, as a panel's units do."""
+def _of_key(
+    frame: pd.DataFrame, table: Table, time: pd.Series | None, excluded: Collection[Hashable]
+) -> Iterator[pd.Series]:
+    """Yield the columns that tell the rows apart together with a time, as a panel's units do.
+
+    An age or a day of the month would too, so a name with such a word names no units.
+    """
     columns = [*_complete_columns(frame, table)]
     times = [own for own in columns if _seems_time(own)] if time is None else [time]
     waves = [Groups.of("", own) for own in times]
+    if not times or any(own.count == len(frame) for own in waves):
+        return
     waves += [Groups.combining(times, len(frame))] * (len(times) > 1)
 
     def pairs(groups: Groups) -> float:
         return float(comb(groups.sizes, 2).sum())
 
-    for series in _unit_first(columns) if times else ():
-        units = Groups.of("", series)
-        if MANY_LEVELS <= units.count <= len(frame) / 2 and not _seems_time(series):
+    for series in (own for own in _unit_first(columns) if own.name not in excluded):
+        units, words = Groups.of("", series), re.split(r"[\W_]", str(series.name).lower())
+        is_time = "age" in words or any(map(_TIMES.fullmatch, words)) or _seems_time(series)
+        if MANY_LEVELS <= units.count <= len(frame) / 2 and not is_time:
             for own in waves:
                 by_chance = pairs(units) * pairs(own) / comb(len(frame), 2)
                 if by_chance >= _CHANCE_PAIRS and pairs(units.by(own)) <= _REPEATED * by_chance:

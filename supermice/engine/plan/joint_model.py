@@ -64,7 +64,7 @@ class JointModel:
         if grouping is None or grouping.times is None:
             return []
         sources = [n for n in table.in_use if n in self.analyses.outcomes or n in table.missing]
-        return list(hand_made_lags(table, grouping.structure, sources))
+        return list(hand_made_lags(table, grouping.structure, sources, table.in_use))
 
     @cached_property
     def lagged_outcomes(self) -> tuple[Hashable, ...]:

@@ -177,9 +177,10 @@ def _parts(
     parts, splits = [], matrix.parts(name, compatible)
     censored = np.concatenate([rows for rows, *_ in splits]) if method.needs_bounds else None
     for rows, training, predictors in splits:
-        y = values[training]
+        seen = training[~np.isnan(values[training])]
+        y = designs.state.per_unit(name, matrix.scales.denominators.get(name), seen)
         try:
-            own = adapted(method, column, y[~np.isnan(y)], designs[predictors])
+            own = adapted(method, column, y, designs[predictors])
         except SettingError as error:
             raise SettingError(f"Column {name!r}: {error}") from error
         parts.append(Part(rows, training, predictors, own, censored=censored))

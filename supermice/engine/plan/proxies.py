@@ -11,7 +11,7 @@ from typing import NamedTuple
 import numpy as np
 from scipy.linalg import orth
 
-from supermice.arrays import Floats, Ints
+from supermice.arrays import Bools, Floats, Ints
 from supermice.engine.plan.coupling import repeating
 from supermice.engine.spec.table import Table
 from supermice.multilevel.structure import Structure
@@ -64,25 +64,28 @@ def proxies(
 
 
 class HandMadeLag(NamedTuple):
-    """A column that is a lag or a difference of its `source`, and if they have gaps in common."""
+    """A column that is a lag or a difference of its `source`, and if they have gaps in common.
+
+    It looks back so many `steps`.
+    """
 
     name: Hashable
     source: Hashable
     is_difference: bool
     shares_gaps: bool
+    steps: int
 
 
 def hand_made_lags(
-    table: Table, structure: Structure, sources: Sequence[Hashable]
+    table: Table, structure: Structure, sources: Sequence[Hashable], names: Sequence[Hashable]
 ) -> Iterator[HandMadeLag]:
-    """Yield the columns that repeat a source or its logarithm in an earlier wave, or its change."""
-    names = table.in_use
+    """Yield the `names` that repeat a source or its logarithm in an earlier wave, or its change."""
     for steps in range(1, _LAGS + 1):
         places, exists = structure.neighbors(-steps)
         now, before = (
             structure.rows[own[exists][:_ROWS]] for own in (np.arange(len(places)), places)
         )
-        if not (len(now) and sources):
+        if not (len(now) and sources and names):
             return
         earlier, present = (_seen(table, sources, rows) for rows in (before, now))
         earlier, present = np.hsplit(_with_logarithms(np.hstack([earlier, present])), 2)
@@ -94,4 +97,21 @@ def hand_made_lags(
             for j, k in np.argwhere((found > _COPY) & (found > same)).tolist():
                 shares_gaps = bool((np.isnan(earlier[j]) & np.isnan(others[k])).any())
                 source = sources[j % len(sources)]
-                yield HandMadeLag(names[k], source, bool(is_difference), shares_gaps)
+                yield HandMadeLag(names[k], source, bool(is_difference), shares_gaps, steps)
+
+
+def first_waves(
+    table: Table, structure: Structure, names: Sequence[Hashable]
+) -> dict[Hashable, Bools]:
+    """Flag the rows that lack the earlier wave for each hand-made lag that has no value there."""
+
+    def lacking(steps: int) -> Bools:
+        return np.isin(np.arange(table.n_rows), structure.rows[~structure.neighbors(-steps)[1]])
+
+    rows = {steps: lacking(steps) for steps in range(1, _LAGS + 1)}
+    empty = [n for n in names if any(table.missing[n][own].all() for own in rows.values())]
+    return {
+        lag.name: rows[lag.steps]
+        for lag in hand_made_lags(table, structure, table.in_use, empty)
+        if table.missing[lag.name][rows[lag.steps]].all()
+    }

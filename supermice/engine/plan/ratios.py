@@ -6,13 +6,14 @@ An error that is drawn in the amount's own units would be huge beside a small si
 import ast
 from collections.abc import Callable, Collection, Hashable, Iterable, Iterator, Mapping
 from dataclasses import dataclass
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
 from supermice.arrays import Floats
 from supermice.columns import Column
 from supermice.columns.numbers import is_date
+from supermice.engine.spec.shapes import scale_of
 from supermice.formula import columns_in, syntax
 from supermice.formula.lineage import Sources, lineage, moving
 from supermice.formula.parsing import as_operator
@@ -35,12 +36,19 @@ class Quotient(NamedTuple):
     is_alone: bool
 
 
-def quotients(codes: Iterable[str], columns: Iterable[Hashable]) -> Iterator[Quotient]:
-    """Yield those of some expressions. Logarithms are left out."""
+def _is_logarithm(function: ast.expr, scope: Mapping[str, Any]) -> bool:
+    scale = scale_of(f"{ast.unparse(function)}(_x)", scope, "_x", np.arange(1.0, 100), {})
+    return scale is not None and scale.name == "log"
+
+
+def quotients(
+    codes: Iterable[str], columns: Iterable[Hashable], scope: Mapping[str, Any]
+) -> Iterator[Quotient]:
+    """Yield those of some expressions. Logarithms are left out. `scope` has the caller's names."""
     names = list(columns)
 
     def search(node: ast.AST) -> Iterator[Quotient]:
-        if isinstance(node, ast.Call) and ast.unparse(node.func).split(".")[-1].startswith("log"):
+        if isinstance(node, ast.Call) and _is_logarithm(node.func, scope):
             return
         if isinstance(own := as_operator(node), ast.BinOp) and isinstance(own.op, ast.Div):
             above, below = (columns_in([ast.unparse(n)], names) for n in (own.left, own.right))
@@ -57,15 +65,16 @@ def _in_use(
     sources: Sources,
     columns: Columns,
     incomplete: Columns,
+    scope: Mapping[str, Any],
 ) -> list[Quotient]:
     """List the quotients of an analysis's `codes`, and the `derived` ones of other amounts.
 
     Those leave alone an incomplete size that the analysis takes in some other way.
     """
     used = {*lineage(columns_in(codes, columns), sources)}
-    found = [*quotients([*codes, *(derived[n] for n in derived if n in used)], columns)]
+    found = [*quotients([*codes, *(derived[n] for n in derived if n in used)], columns, scope)]
     taken = used & {*incomplete} - {own.size for own in found}
-    others = quotients(derived.values(), columns)
+    others = quotients(derived.values(), columns, scope)
     return [*found, *(own for own in others if own.amount not in used and own.size not in taken)]
 
 
@@ -103,6 +112,7 @@ class Ratios:
         columns: Columns,
         incomplete: Columns,
         read: Callable[[Hashable], tuple[Column, Floats]],
+        scope: Mapping[str, Any],
     ) -> "Ratios":
         """Find those of an analysis's `codes` and of the `derived` columns' expressions.
 
@@ -118,7 +128,7 @@ class Ratios:
         moved = moving(sources, incomplete)
         sizes, parts = dict[Hashable, Hashable](), set[Hashable]()
         written = {name: derived[name] for name in moved}
-        for above, below, is_alone in _in_use([*codes], written, moved, columns, incomplete):
+        for above, below, is_alone in _in_use([*codes], written, moved, columns, incomplete, scope):
             size = copied_by(derived[below]) if below in lags else below
             if size is None:
                 continue

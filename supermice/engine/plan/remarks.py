@@ -64,8 +64,7 @@ def _as_read(name: Hashable, matrix: PredictorMatrix) -> ColumnRecord:
         remarks.append(Notice(Topic.PER_UNIT, column=size))
     elif chosen and chosen.scale != IDENTITY:
         remarks.append(Notice(_SCALE_TOPICS[chosen.source], scale=chosen.scale.name))
-    conditions = dict.fromkeys(own.rule.condition for own in table.absences if own.column == name)
-    remarks += [Notice(Topic.ABSENT, condition=condition) for condition in conditions]
+    remarks += table.why_absent(name)
     if name in matrix.ruling.careless:
         remarks.append(Notice(Topic.CARELESS, columns=matrix.ruling.careless[name]))
     if name in table.deduced and name not in settings.derived:

@@ -89,7 +89,8 @@ def set_groups_aside(
     """Keep the groups' identifiers from predicting, and make predictors of the index's terms.
 
     An identifier stays if an analysis takes it as a number, or has a term for each of a few levels.
-    So does a number that is only guessed to be one: it may be an age or a dose.
+    So does a column that is only guessed to be one: it may be a dose, and not every method has
+    effects for groups.
     """
     regressions, absorbed = [own for spec in specs for own in regressions_of(spec)], set()
     terms = {name for own in regressions for name in own.covariates}
@@ -104,12 +105,14 @@ def set_groups_aside(
         if name not in table.in_use:
             absorbed.add(name)
             continue
+        if grouping.is_guessed:
+            continue
         as_number = table.columns[name].kind == "numeric" and name not in labels
         count = len(np.unique(table.values[name]))
         is_time = name == grouping.time
         few = not are_too_many(count) if is_time else count < MANY_LEVELS
         is_labels = table.columns[name].kind != "numeric"
-        is_term = name in terms or is_time or grouping.is_guessed
+        is_term = name in terms or is_time
         if not (is_term and (as_number or few)) and not (is_labels and few):
             table = table.without(name, Notice(Topic.GROUPS))
             absorbed.add(name)

@@ -16,6 +16,7 @@ from supermice.engine.plan.declared import as_declared, limiting
 from supermice.engine.plan.deduction import blanked, with_absences
 from supermice.engine.plan.derivation import computed_over_gaps
 from supermice.engine.plan.grouping import Grouping, is_calendar
+from supermice.engine.plan.proxies import first_waves
 from supermice.engine.record import Notice, Topic
 from supermice.engine.sampler.passive import (
     Computed,
@@ -238,8 +239,13 @@ def _applied(
         for name, own in categories.items()
         if any(settings.imputer(n).extrapolate for n in own)
     }
-    waves = grouping.waves.codes[table.learn] if grouping and grouping.waves else None
-    barred = [*grouping.names, grouping.time] if grouping else []
+    if grouping and grouping.times is not None:
+        free = [name for name in names if name in table.missing and name not in asked]
+        blank |= (early := first_waves(table, grouping.structure, free))
+        table = replace(table, hand_made_lags=frozenset(early))
+    stated = None if grouping is None or grouping.is_guessed else grouping
+    waves = stated.waves.codes[table.learn] if stated and stated.waves else None
+    barred = [*stated.names, stated.time] if stated else []
     barred += [name for name in names if is_calendar(table.observed_series(name))]
     search.find_absent(imputers.keys() - asked, barred, waves)
     search.find_definitions([rule.derived for rule in recodes])

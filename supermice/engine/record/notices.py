@@ -69,6 +69,7 @@ class Topic(Enum):
     NOT_IMPUTED = "{column} is not imputed"
     NOT_ROWWISE = "a term of the formula is not computed from its own row's columns alone"
     NO_CANDIDATES = "method {method} cannot propose candidates"
+    SMALL_STRATA = "the strata have too few events for baseline hazards of their own"
     NOT_TOLD = (
         "the sets were not made for this model's lags, rates, quantile, weights, or fixed or "
         "random effects. Give generate() the analyses"
@@ -162,12 +163,14 @@ class Notice:
         return self.topic.value.format(**facts)
 
 
-def absence_error(column: Hashable, condition: str) -> DataError:
+def absence_error(column: Hashable, absent: Notice) -> DataError:
     """Build the error for an analysis of cells that can have no value."""
+    condition = absent.facts["condition"]
+    others = absent.facts.get("others", f"not ({condition})")
     return DataError(
         f"The analysis needs {column!r}, which is never or hardly ever observed where {condition}. "
         "Those rows seem to have no value, so they are not imputed. Analyze the others, with "
-        f'init_kwds={{"subset": {f"not ({condition})"!r}}}; or give them a value, with '
+        f'init_kwds={{"subset": {others!r}}}; or give them a value, with '
         f"set_imputer({column!r}, where=..., otherwise=...); or, if they have one that was not "
         f"asked for, impute it with set_imputer({column!r}, extrapolate=True)."
     )

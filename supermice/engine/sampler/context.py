@@ -202,14 +202,11 @@ class MixedModelDraw:
         self._refresh(covariance)
 
     def _responses(self, rows: Ints) -> Floats:
-        values, classes = self._state.values[self._context.name][rows], self._context.classes
-        return (
-            1.0 * (np.array(classes)[:, None] == values)
-            if classes
-            else self._context.scale(
-                values / self._state.denominators(self._context.denominator, rows)
-            )[None]
-        )
+        context = self._context
+        values = self._state.per_unit(context.name, context.denominator, rows)
+        if context.classes:
+            return 1.0 * (np.array(context.classes)[:, None] == values)
+        return context.scale(values)[None]
 
     def _refresh(self, covariance: Covariance | Dynamics) -> None:
         others = self._residuals - covariance.solve(self._residuals) / self._precisions

@@ -39,7 +39,8 @@ from supermice.rules.relations import Inapplicable, Order
 
 #: The numbers of candidates in the successive rounds of rejection sampling.
 _ROUNDS = (4, 32, 256)
-_CHUNK = 2000
+#: The rows that get their candidates at once.
+CHUNK = 2000
 #: The candidates among which a tilted draw is picked.
 _TILTED = 64
 
@@ -59,6 +60,11 @@ def shifted_weights(column: Labels, weights: Floats, delta: Any) -> Floats:
         return weights
     shifts = log_odds_shifts(column, delta)
     return weights * np.exp(shifts - shifts.max())
+
+
+def pick(weights: Floats, rng: Generator, size: int = 1) -> tuple[Ints, Ints]:
+    """Choose among each row's candidates by their weights. Give an index, ``(rows, size)``."""
+    return np.arange(len(weights))[:, None], draw_classes(weights, rng, size).astype(np.intp)
 
 
 def _dithered(values: Floats, step: float, rng: Generator) -> Floats:
@@ -129,11 +135,10 @@ class Sampler:
         if not self._learned_orders:
             return self.candidates(rows, rng, 1)
         drawn = np.empty((len(rows), 1))
-        for start in range(0, len(rows), _CHUNK):
-            some = slice(start, start + _CHUNK)
+        for start in range(0, len(rows), CHUNK):
+            some = slice(start, start + CHUNK)
             tried = self.candidates(rows[some], rng, _TILTED)
-            picked = draw_classes(self.tilt(rows[some], tried) + 1e-300, rng).astype(np.intp)
-            drawn[some] = np.take_along_axis(tried, picked, axis=1)
+            drawn[some] = tried[pick(self.tilt(rows[some], tried) + 1e-300, rng)]
         return drawn
 
     def _follow_ups(self, rows: Ints) -> Iterator[tuple[Bools, Bools]]:
@@ -281,8 +286,8 @@ class Sampler:
     def draw(self, rows: Ints, rng: Generator) -> Floats:
         """Draw one allowed value for each row. Rejection leaves no pile at a limit."""
         values, refused = self.first_round(rows, rng)
-        for start in range(0, len(refused), _CHUNK):
-            some = refused[start : start + _CHUNK]
+        for start in range(0, len(refused), CHUNK):
+            some = refused[start : start + CHUNK]
             values[some] = self._redraw(rows[some], rng)
         return values
 

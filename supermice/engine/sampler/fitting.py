@@ -162,7 +162,9 @@ def _split(state: State, designs: Designs, step: Step, part: Part) -> Iterator[P
         if not len(own):
             report_fallback("a group had no observed value, and borrowed from all groups")
             own = training
-        method = adapted(step.method, column, _per_unit(state, step, own), design)
+        method = adapted(
+            step.method, column, state.per_unit(step.name, step.denominator, own), design
+        )
         some = rows[codes[rows] == code]
         group = tuple(state.values[name][some[0]] for name in imputer.by)
         censored = part.censored
@@ -184,7 +186,10 @@ def fit_part(state: State, designs: Designs, step: Step, part: Part, rng: Genera
             raise
         failed = f"{name_of(part.method)} failed ({type(error).__name__})"
         report_fallback(f"{failed}, and {name_of(classic)} took its place")
-        y, design = _per_unit(state, step, part.training), designs[part.predictors]
+        y, design = (
+            state.per_unit(step.name, step.denominator, part.training),
+            designs[part.predictors],
+        )
         return _fit(state, designs, step, part, adapted(classic, column, y, design), rng)
 
 
@@ -211,17 +216,12 @@ def _key(state: State, step: Step, part: Part) -> Hashable:
     return part.group, tuple(_classes_in(state.values[step.name][part.training]).tolist())
 
 
-def _per_unit(state: State, step: Step, rows: Ints) -> Floats:
-    """Give a column's values, each divided by its size if it is drawn per unit of one."""
-    return state.values[step.name][rows] / state.denominators(step.denominator, rows)
-
-
 def _arguments(
     state: State, designs: Designs, step: Step, part: Part, method: Method
 ) -> tuple[Floats, Floats, dict[str, Floats], Floats | None]:
     """Give the arguments of a method's ``fit``, and the column's code for each class."""
     table, training = state.table, part.training.astype(np.intp)
-    y = _per_unit(state, step, training)
+    y = state.per_unit(step.name, step.denominator, training)
     if method.learns_from_missing:
         others = part.rows if part.censored is None else part.censored
         others = others[table.learn[others] & ~np.isin(others, training)]

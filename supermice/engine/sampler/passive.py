@@ -12,6 +12,7 @@ from supermice.columns import Column
 from supermice.engine.sampler.state import State
 from supermice.engine.spec.steps import Step
 from supermice.engine.spec.table import Table
+from supermice.engine.spec.terms import ALL, SomeRows
 from supermice.exceptions import ImputationError, SettingError
 from supermice.formula import Expression
 from supermice.formula.lineage import after_needs, dependents, lineage
@@ -118,9 +119,7 @@ def recomputed(
     value stays so, and rules its candidate out. Given the `whole` columns, lags follow too.
     """
     changed = dict(changed)
-
-    def current(name: Hashable) -> Floats:
-        return changed[name] if name in changed else values(name)
+    current = SomeRows(values, ALL, changed)
 
     def everywhere(name: Hashable) -> Floats:
         assert whole is not None

@@ -129,6 +129,10 @@ class State:
         sizes = self.values[name][rows]
         return np.where(sizes > 0, sizes, self.table.observed(name).min())
 
+    def per_unit(self, name: Hashable, denominator: Hashable | None, rows: Ints) -> Floats:
+        """Give the values of a column that its model learns: each over its size, if it has one."""
+        return self.values[name][rows] / self.denominators(denominator, rows)
+
     def resampled(self, rows: Ints) -> Ints:
         """Repeat some rows as often as the resample has them."""
         return rows if self.counts is None else np.repeat(rows, self.counts[rows])

@@ -11,7 +11,7 @@ from supermice.arrays import Bools, Floats, Ints
 from supermice.columns import Labels
 from supermice.engine.sampler.constraints import allowed
 from supermice.engine.sampler.drawing import Sampler
-from supermice.engine.sampler.passive import as_written, with_derived
+from supermice.engine.sampler.passive import as_written, encode_result, with_derived
 from supermice.engine.sampler.state import State
 from supermice.engine.smcfcs.equation import Equation, EquationSampler, Tried
 from supermice.engine.spec.steps import Step
@@ -117,7 +117,10 @@ def _moved(
     for name, lag in shifted:
         for k, result in lag.around(rows, view):
             there, changed = lags.setdefault(k, (lag.shifts.rows[k][rows], {}))
-            lagged, kept = table.columns[name].encode(result), state.values[name][there]
+            lagged, kept = (
+                encode_result(table.columns[name], result, None),
+                state.values[name][there],
+            )
             changed[name] = np.where(there >= 0, as_written(table, name, there, lagged, kept), kept)
     for k, (there, changed) in lags.items():
         if k or changed:

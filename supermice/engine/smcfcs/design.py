@@ -59,8 +59,8 @@ class OutcomeDesign:
         self._positions = [np.arange(*span) for span in pairwise(edges)]
         self._curves, self._n_own = self._positions[len(terms) :], edges[len(terms)] - 1
         own = self._unscaled(state)[:, rows]
-        center, self._unit = center_and_unit(own := own[:, np.isfinite(own).all(axis=0)])
-        self._center = center * (np.ptp(own, axis=1, keepdims=True) > 0)
+        self._center, self._unit = center_and_unit(own[:, np.isfinite(own).all(axis=0)])
+        self._center[0] = 0
 
     @property
     def columns(self) -> set[Hashable]:

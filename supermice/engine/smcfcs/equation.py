@@ -106,8 +106,9 @@ class EquationSampler:
     key : hashable
         Under which its estimate is kept in the chain's memory.
     first : bool
-        True while the imputations are the ordinary ones, which understate curves and interactions.
-        The model then starts from the complete rows, and keeps to the analysis model.
+        True in a chain's first compatible update. All its imputations are then ordinary ones, which
+        understate curves and interactions. The model starts from the complete rows, and keeps to
+        the analysis model.
 
     Attributes
     ----------

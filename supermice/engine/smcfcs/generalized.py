@@ -15,6 +15,7 @@ from supermice.engine.smcfcs.outcome_model import (
     DrawnOutcomeModel,
     OutcomeArrays,
     OutcomeModel,
+    by_weight,
     draw_dispersion,
     draw_parameters,
     draw_weight_power,
@@ -72,11 +73,11 @@ class GLMOutcome(OutcomeModel):
             else:
                 pearson = (y - mean) / np.sqrt(family.variance(mean))
                 power = draw_weight_power(pearson, response, rng)
-                squares = pearson**2 * np.exp(-power * response.get("log_weight", 0.0))
+                squares = pearson**2 * np.exp(-by_weight(power, response))
                 dispersion = draw_dispersion(squares.sum(), D, rng)
 
         def precisions(response: OutcomeArrays) -> Floats:
-            return np.exp(-power * response.get("log_weight", 0 * response["y"])) / dispersion
+            return np.exp(-by_weight(power, response)) / dispersion
 
         def log(response: OutcomeArrays, eta: Floats) -> Floats:
             mean = possible_means(family, link.inverse(eta[0] + response.get("offset", 0)))

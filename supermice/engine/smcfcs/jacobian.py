@@ -13,7 +13,7 @@ import numpy as np
 from supermice.arrays import Bools, Floats, Ints
 from supermice.engine.sampler.passive import recomputed
 from supermice.engine.spec.table import Table
-from supermice.engine.spec.terms import ALL, DesignTerm, Values
+from supermice.engine.spec.terms import ALL, DesignTerm, SomeRows, Values
 from supermice.formula import Expression
 
 #: The source moves by these shares of itself and of its standard deviation. A smaller step would be
@@ -43,7 +43,7 @@ class LogJacobian(DesignTerm):
 
     def _outcome_at(self, source: Floats, values: Values, rows: Ints | slice) -> Floats:
         changed = recomputed(self.table, self.derived, {self.source: source}, values)
-        return self.outcome(lambda n: changed[n] if n in changed else values(n), rows)
+        return self.outcome(SomeRows(values, ALL, changed), rows)
 
     def _secant(self, values: Values, rows: Ints | slice) -> Floats:
         own, spread = values(self.source), self.table.observed(self.source).std()

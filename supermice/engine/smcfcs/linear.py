@@ -14,6 +14,7 @@ from supermice.engine.smcfcs.outcome_model import (
     DrawnOutcomeModel,
     OutcomeArrays,
     OutcomeModel,
+    by_weight,
     draw_dispersion,
     draw_log_variance,
     draw_parameters,
@@ -52,9 +53,9 @@ class LinearOutcome(OutcomeModel):
         y = y - excess
         posterior, residuals = _least_squares(y, D, design_prior, None)
         power, gamma = draw_weight_power(residuals, response, rng), np.zeros(D.shape[1])
-        by_weight = power * response.get("log_weight", 0.0)
+        weighted = by_weight(power, response)
         if power:
-            posterior, residuals = _least_squares(y, D, design_prior, np.exp(-by_weight))
+            posterior, residuals = _least_squares(y, D, design_prior, np.exp(-weighted))
         if not design_prior.plain:
             gamma[: design_prior.n_modeled] = _log_variance(
                 residuals, D[:, : design_prior.n_modeled], rng
@@ -62,20 +63,18 @@ class LinearOutcome(OutcomeModel):
         unequal, by_design = bool(gamma.any()), D @ gamma
         least, most = by_design.min(), by_design.max()
         if unequal:
-            posterior, residuals = _least_squares(
-                y, D, design_prior, np.exp(-by_weight - by_design)
-            )
+            posterior, residuals = _least_squares(y, D, design_prior, np.exp(-weighted - by_design))
         squares = residuals @ residuals + 1e-12 * y.var()
         sigma = np.sqrt(draw_dispersion(squares, D, rng))
         beta = draw_parameters(posterior, design_prior.curves, design_prior.plain, rng, sigma)
         unit = np.sqrt(squares / len(y))
-        outlying = excess * np.exp(-(by_weight + by_design) / 2) / unit
+        outlying = excess * np.exp(-(weighted + by_design) / 2) / unit
         whole = residuals / unit + np.clip(outlying, -_FARTHEST, _FARTHEST)
         density = _normal if design_prior.plain and not excess.any() else _log_density(whole)
 
         def log(response: OutcomeArrays, eta: Floats) -> Floats:
             errors = (response["y"] - response.get("offset", 0) - eta[0]) / sigma
-            half = power * response.get("log_weight", 0.0) / 2
+            half = by_weight(power, response) / 2
             if unequal:
                 half = half + np.clip(eta[1], least, most) / 2
             return density(errors * np.exp(-half)) - half

@@ -149,6 +149,11 @@ def draw_weight_power(residuals: Floats, response: OutcomeArrays, rng: Generator
     return float(draw_log_variance(residuals**2, D, np.array([0.0, 1.0]), rng)[1])
 
 
+def by_weight(power: float, response: OutcomeArrays) -> Floats:
+    """Give what each row's weight adds to its log variance, at that power."""
+    return power * response.get("log_weight", np.zeros(np.shape(response["y"])))
+
+
 def draw_dispersion(squares: float, D: Floats, rng: Generator) -> float:
     """Draw from the sum of squared residuals. Shrunken terms cost half the rows' df at most."""
     n, k = D.shape

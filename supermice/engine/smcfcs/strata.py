@@ -9,11 +9,21 @@ from numpy.random import Generator
 
 from supermice.arrays import Bools, Floats, Ints
 from supermice.numerics.cox import FollowUp, RiskSets
+from supermice.numerics.factors import FreeFactors
 from supermice.numerics.summaries import group_sums
 
-#: The prior of a stratum's rate in a window is worth so many events. It is centered on a multiple
-#: of the rates of all the rows.
+#: The prior of a stratum's rate in a window is worth so many events. It is centered on hazards that
+#: are proportional between the strata.
 _PRIOR_EVENTS = 3.0
+
+
+def _proportional_rates(counts: Floats, exposures: Floats, rng: Generator) -> Floats:
+    """Draw a table's rates as a row's factor times a column's. Each row gets half an event more."""
+    y = counts + 0.5 * exposures / exposures.sum(axis=1, keepdims=True)
+    ways = [own.ravel() for own in np.indices(y.shape)]
+    model = FreeFactors(y.ravel(), ways, np.ones(y.size))
+    rows, columns = model.draw(np.log(exposures).ravel(), rng)
+    return np.exp(rows[:-1, None] + columns[:-1])
 
 
 class PiecewiseBaseline:
@@ -33,13 +43,12 @@ class PiecewiseBaseline:
         size = len(self._strata)
         in_window = np.eye(len(self._edges) - 1)[self._window(learned.time)]
         counts = group_sums(codes, in_window, events.astype(float), size)
-        exposures = group_sums(codes, self._exposures(learned), risk, size) + 1e-300
-        shape = counts.sum(axis=0) / exposures.sum(axis=0)
-        levels = rng.standard_gamma(counts.sum(axis=1) + 0.5) / (exposures @ shape)
-        prior = _PRIOR_EVENTS / np.outer(levels, shape)
+        exposures = group_sums(codes, self._exposures(learned), risk, size)
+        exposures += 1e-12 * exposures.max()
+        prior = _PRIOR_EVENTS / _proportional_rates(counts, exposures, rng)
         rates = rng.standard_gamma(counts + _PRIOR_EVENTS) / (exposures + prior)
         # A stratum that has no learned row takes the last, which is that of all the rows.
-        self._rates = np.vstack([rates, shape])
+        self._rates = np.vstack([rates, counts.sum(axis=0) / exposures.sum(axis=0)])
 
     def _clock(self, time: Floats) -> Floats:
         return self._pooled.accumulate(self._steps, FollowUp(time))

@@ -12,11 +12,11 @@ from dataclasses import dataclass, replace
 import numpy as np
 from numpy.random import Generator
 
-from supermice.arrays import Floats, Ints
+from supermice.arrays import Floats
 from supermice.columns import Labels
 from supermice.engine.sampler.constraints import allowed, draw_in_tail
 from supermice.engine.sampler.design import Designs
-from supermice.engine.sampler.drawing import Sampler, draw_column, shifted, shifted_weights
+from supermice.engine.sampler.drawing import Sampler, draw_column, pick, shifted, shifted_weights
 from supermice.engine.sampler.fitting import NUMERICAL, Fitted, fit_column, main_fit
 from supermice.engine.sampler.passive import with_derived
 from supermice.engine.sampler.state import State
@@ -26,7 +26,6 @@ from supermice.engine.smcfcs.correction import Hidden
 from supermice.engine.smcfcs.equation import Equation, EquationSampler
 from supermice.engine.spec.steps import Predictors, Step, without_delta
 from supermice.exceptions import report_fallback
-from supermice.methods.base import draw_classes
 from supermice.numerics.summaries import effective_size
 
 N_CANDIDATES = 16
@@ -41,10 +40,6 @@ _TURNS_A_DRAW = 3
 _CORRECTED_SWEEPS = 2
 #: The candidates for a whole group's value.
 N_GROUP_CANDIDATES = 40
-
-
-def _pick(weights: Floats, rng: Generator) -> tuple[Ints, Ints]:
-    return np.arange(len(weights)), draw_classes(weights, rng)[:, 0].astype(np.intp)
 
 
 @dataclass(frozen=True, eq=False)
@@ -135,9 +130,9 @@ class CompatibleUpdate(Update):
                     pools = self._widen(samplers, pools[0], pools[0].weigh(equations), rng)
                 weighed = [(p, p.weigh(equations, tilt(p) if tilt else 0)) for p in pools]
                 for pool, weights in weighed:
-                    picked = _pick(weights, rng)
-                    state.write(name, pool.rows, pool.values[picked])
-                    pool.write(picked[1], equations)
+                    picked = pick(weights, rng)
+                    state.write(name, pool.rows, pool.values[picked][:, 0])
+                    pool.write(picked[1][:, 0], equations)
             last += weighed
         return last
 
@@ -185,10 +180,9 @@ class CompatibleUpdate(Update):
             kept = sampler.tilt(pool.rows, values, weights) * allowed(
                 state, step, pool.rows, values
             )
-        drawn = values[_pick(kept, rng)]
+        drawn = values[pick(kept, rng)][:, 0]
         if (beyond := ~kept.any(axis=1)).any():
-            picks = draw_classes(weights[beyond], rng, N_CANDIDATES).astype(np.intp)
-            rejected = np.take_along_axis(values[beyond], picks, axis=1)
+            rejected = values[beyond][pick(weights[beyond], rng, N_CANDIDATES)]
             drawn[beyond] = draw_in_tail(state, step, pool.rows[beyond], rejected, None, rng)
         state.write(step.name, pool.rows, drawn)
 
@@ -221,7 +215,7 @@ class GroupUpdate(CompatibleUpdate):
                 defined[places[np.isin(rows, tried.rows[~tried.defined[:, 0]])], j] = False
         pool = replace(pool, prior=among_defined(pool.prior, defined))
         weights = pool.posterior(log)
-        state.write(step.name, pool.rows, pool.values[_pick(weights, rng)])
+        state.write(step.name, pool.rows, pool.values[pick(weights, rng)][:, 0])
         return [(pool, weights)]
 
 

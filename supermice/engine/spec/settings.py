@@ -160,6 +160,7 @@ class Settings:
         """Give the columns that have settings of their own, or that any setting reads."""
         named = {*self.identifiers, *self.methods, *self.imputers, *self.derived, *self.parts}
         named.update(*self.predictors.values(), *(own.columns for own in self.derived.values()))
+        named.update(*(getattr(own.total, "columns", ()) for own in self.compositions))
         methods = [self.method, *self.methods.values()]
         options: list[Any] = []
         for own in self.imputers.values():

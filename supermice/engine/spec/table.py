@@ -21,7 +21,7 @@ from supermice.columns.text import are_numbers, is_identifier, spellings_of
 from supermice.engine.record import Notice, Topic
 from supermice.engine.spec.settings import Settings
 from supermice.exceptions import DataError
-from supermice.formula import Expression
+from supermice.formula import Expression, quote
 from supermice.formula.shifts import carried
 from supermice.numerics.summaries import shuffled_rows
 from supermice.rules.relations import Inapplicable
@@ -79,6 +79,8 @@ class Table:
         The reasons for most of those. Where a source is imputed, its draw decides.
     added : frozenset
         The columns that the frame does not have.
+    hand_made_lags : frozenset
+        The columns that are `blank` where a unit lacks an earlier wave, though they are drawn.
     training : Table, optional
         If these are new rows, the table from which all is learned.
     """
@@ -93,6 +95,7 @@ class Table:
     absences: tuple[Absence, ...] = ()
     added: frozenset[Hashable] = frozenset()
     training: "Table | None" = None
+    hand_made_lags: frozenset[Hashable] = frozenset()
 
     @property
     def n_rows(self) -> int:
@@ -134,6 +137,17 @@ class Table:
         """Flag the rows in which a column has a value of its own."""
         seen = ~np.isnan(self.values[name])
         return seen & ~self.blank[name] if name in self.blank else seen
+
+    def why_absent(self, name: Hashable) -> list[Notice]:
+        """Say where a column can have no value."""
+        conditions = dict.fromkeys(a.rule.condition for a in self.absences if a.column == name)
+        found = [Notice(Topic.ABSENT, condition=own) for own in conditions]
+        if name in self.hand_made_lags:
+            others = f"{quote(name)}.notna()"
+            found.append(
+                Notice(Topic.ABSENT, condition="the earlier wave is absent", others=others)
+            )
+        return found
 
     def seen_values(self, name: Hashable, rows: Ints | slice = slice(None)) -> Floats:
         """Give a column in some rows, with NaN where it has no value of its own."""
