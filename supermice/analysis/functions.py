@@ -12,6 +12,7 @@ import pandas as pd
 from supermice.analysis.resamples import Resamples
 from supermice.analysis.sets import Sets
 from supermice.arrays import Bools, Floats
+from supermice.columns import copy_frame
 from supermice.engine.spec.shapes import curved_terms
 from supermice.exceptions import PoolingError, SettingError, SupermiceError, quietly
 from supermice.formula import columns_in, get_column, variables
@@ -139,7 +140,7 @@ class InnerModel:
     def _fit(self, frame: pd.DataFrame) -> Any:
         assert self.spec.function is not None
         with quietly():  # The pooled fits have given their warnings.
-            return self.spec.function(frame.copy())
+            return self.spec.function(copy_frame(frame))
 
     @cached_property
     def _first_fit(self) -> Any:

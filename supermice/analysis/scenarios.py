@@ -117,10 +117,10 @@ class Scenarios:
             own = [f for f in readers if f.levels is not None]
             if own:
                 levels = self._levels(own[0])
-                found[name] = levels, [f"{own[0].label}[T.{level}]" for level in levels[1:]]
+                found[name] = levels, [_contrast_name(own[0].label, level) for level in levels[1:]]
             elif readers and kind not in "fiubmM":
                 levels = list(pd.Categorical(plain(column)).categories)
-                found[name] = levels, [f"{name}[T.{level}]" for level in levels[1:]]
+                found[name] = levels, [_contrast_name(name, level) for level in levels[1:]]
             elif readers and (kind == "b" or self.dummy) and set(column.unique()) == {0, 1}:
                 found[name] = sorted(column.unique()), [str(name)]
         return found
@@ -258,7 +258,7 @@ class Scenarios:
         reference, *others = self._levels(factor)
         low = matrix(reference)
         for level in others:
-            name = factor.label if factor.levels is None else f"{factor.label}[T.{level}]"
+            name = factor.label if factor.levels is None else _contrast_name(factor.label, level)
             yield Contrast(name, matrix(level), low)
 
     def _of_factor(self, factor: Factor) -> Contrast | Undefined:
@@ -340,3 +340,8 @@ class Scenarios:
 def _column_of(factor: Factor) -> Hashable | None:
     """Give the column if the factor is just one, bare or in ``C()``."""
     return name if (name := column_of(factor.code)) in factor.columns else None
+
+
+def _contrast_name(label: Hashable, level: Hashable) -> str:
+    """Name a level's change from the reference, as a formula names its column."""
+    return f"{label}[T.{level}]"

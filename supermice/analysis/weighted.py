@@ -12,6 +12,7 @@ from statsmodels.iolib.summary2 import Summary, summary_params
 
 from supermice.analysis.sets import Sets
 from supermice.arrays import Floats
+from supermice.columns import copy_frame
 from supermice.exceptions import SettingError, quietly
 from supermice.formula.names import takes_two
 from supermice.models import FitSummary, ModelSpec, adapter_for, summarize
@@ -144,7 +145,7 @@ def _residual_figures(plain: Any, params: Floats, weights: Floats, n: int) -> di
 def call(spec: ModelSpec, frame: pd.DataFrame, weights: Floats) -> FitSummary:
     """Call the function. A survey's `weights` are its second argument, and in their own column."""
     assert spec.function is not None
-    frame, more = frame.copy(deep=False), []
+    frame, more = copy_frame(frame), []
     if spec.survey is not None:
         series = pd.Series(weights, frame.index, name=spec.survey.weights)
         if series.name in frame.columns:

@@ -19,7 +19,7 @@ from supermice.ensemble.sharing import (
     training_coefs,
     training_weights,
 )
-from supermice.numerics.discriminant import class_scatter, discriminant
+from supermice.numerics.discriminant import ABSENT_SIZE, class_scatter, discriminant
 from supermice.numerics.logistic import (
     fit_logistic,
     to_probabilities,
@@ -125,7 +125,7 @@ class LDA(AllFoldsAtOnce):
         counts, means, scatter = map(np.array, moments)
         within = scatter / counts.sum(axis=1)[:, None, None] + 1e-6 * np.eye(X.shape[1])
         intercepts, slopes = discriminant(counts, means, within)
-        intercepts[counts <= 1e-12] = -np.inf
+        intercepts[counts <= ABSENT_SIZE] = -np.inf
         scores = held_out(folds, lambda fold, rows: intercepts[fold] + X[rows] @ slopes[fold])
         coef = np.vstack([intercepts[-1], slopes[-1]])
         return partial(predict_classes, scaler, coef), softmax(scores, axis=1)

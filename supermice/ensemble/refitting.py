@@ -168,7 +168,8 @@ class Nested:
                 break
             estimates, _ = stepped(Point(estimates, links), step)
 
-        # The rows are those on which the terms were chosen, unless there are more or fewer.
+        # As many rows are those on which the terms were chosen, or a resample. A resample's rows
+        # then get other rows' factors, which have the same distribution.
         inflation = self.inflation if len(self.inflation) == n else self.inflation.mean()
         bootstrap, normals = noise.bootstrap * inflation, noise.normals * np.sqrt(weights)
         push, squares = np.zeros_like(estimates), np.zeros(len(links))

@@ -11,6 +11,7 @@ from pandas.api import types
 from supermice.arrays import (
     OBJECT_KINDS,
     Bools,
+    are_long,
     as_category,
     fits_int64,
     inferred_type,
@@ -38,7 +39,10 @@ _SAFE_BITS = 48
 
 
 def plain(column: pd.Series) -> pd.Series:
-    """Give a column as NumPy numbers, booleans or objects, or as a category of its own levels."""
+    """Give a column as NumPy numbers, booleans or objects, or as a category of its own levels.
+
+    Integers with gaps are floats, or nullable if they `are_long`.
+    """
     if column.dtype in (np.float64, np.int64, np.bool_):
         return column
     if is_category(column):
@@ -52,14 +56,11 @@ def plain(column: pd.Series) -> pd.Series:
     if kind in "iu" and column.dtype.kind != "i" and len(seen := column.dropna()):
         dtype = _holding(seen)
     if missing and dtype is not object:
-        dtype = object if kind == "b" or (kind in "iu" and _merges(column.dropna())) else float
+        if dtype in (np.int64, np.uint64) and are_long(column):
+            return column.astype("Int64" if dtype is np.int64 else "UInt64")
+        dtype = object if kind == "b" else float
     values = column.to_numpy(dtype, na_value=np.nan) if missing else column.to_numpy(dtype)
     return pd.Series(values, column.index, dtype=dtype, name=column.name)
-
-
-def _merges(integers: pd.Series) -> bool:
-    """Say whether floats would make two integers one."""
-    return bool(integers.astype(float).nunique() < integers.nunique())
 
 
 def _holding(integers: pd.Series) -> type:
@@ -69,7 +70,7 @@ def _holding(integers: pd.Series) -> type:
         return np.int64
     if low >= 0 and high < 2**64:
         return np.uint64
-    if _merges(integers):
+    if integers.astype(float).nunique() < integers.nunique():
         raise DataError(
             f"Column {integers.name!r} has integers that neither 64 bits nor floats tell apart. "
             'If they are labels, give the column the dtype "category".'

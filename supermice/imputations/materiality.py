@@ -31,6 +31,7 @@ from supermice.imputations.screens import (
 from supermice.imputations.store import Store
 from supermice.models import ModelSpec, Multinomial, Response
 from supermice.numerics.cox import FollowUp, RiskSets
+from supermice.numerics.regression import least_squares
 from supermice.numerics.summaries import normal_scores, standardized
 
 #: A bias of this many standard errors takes a 95% interval's coverage to 92%.
@@ -78,10 +79,10 @@ class Materiality:
         return {*(role.name for role in self.spec.effects), *self.spec.predictors.columns}
 
     def _drawn(self, name: Hashable) -> Bools:
-        """Flag a column's imputed cells, but not the copies of a group's observed value."""
+        """Flag a column's imputed cells, but not those fixed by a group, a condition or a rule."""
         own = self.record.columns.get(name)
-        has_copies = own is not None and own.has(Topic.ONE_PER_GROUP)
-        return self.store.imputed([name]) & (self.store.varying(name) if has_copies else True)
+        are_fixed = own and any(map(own.has, (Topic.ONE_PER_GROUP, Topic.WHERE, Topic.DEDUCED)))
+        return self.store.imputed([name]) & (self.store.varying(name) if are_fixed else True)
 
     def share(self, names: Iterable[Hashable]) -> float:
         """Give the share of the rows in which any of these columns was drawn."""
@@ -135,8 +136,8 @@ class Materiality:
             [centered_residuals(a[some], others[some])[0] for a in (extra, mean)]
             for some in (rows, seen)
         )
-        slopes = np.linalg.lstsq(term_seen, outcome_seen, rcond=None)[0]
-        moved = term @ (np.linalg.lstsq(term, outcome, rcond=None)[0] - slopes)
+        slopes = least_squares(outcome_seen, term_seen)[0]
+        moved = term @ (least_squares(outcome, term)[0] - slopes)
         sigma = (outcome_seen - term_seen @ slopes).std(axis=0)
         # The average of the sets still has its Monte Carlo error.
         noise = 2 * np.sqrt(own.sum() * share / (1 - share) / len(sets))

@@ -7,9 +7,7 @@ from supermice.engine.record import Notice, Record, Topic
 from supermice.engine.spec.regression import record_of
 from supermice.engine.spec.settings import DEFAULT_METHOD
 from supermice.exceptions import SettingError
-from supermice.formula import quote
 from supermice.formula.outside import outside_values
-from supermice.formula.parsing import substituted
 from supermice.imputations.afterwards import later_columns, later_products, later_terms
 from supermice.imputations.materiality import LEAST_SHARE, Materiality
 from supermice.imputations.omissions import Omissions, OmittedColumn, OmittedTerm, Role
@@ -141,8 +139,7 @@ def _refusal(
         for name in per_unit
         if record.methods[name] != DEFAULT_METHOD
     ]
-    lags = {quote(name): spec.lag(name, spec.variables).code for name in spec.lagged}
-    entry = repr(substituted(spec.formula, lags))
+    entry = repr(spec.written)
     if spec.model_class is not None:
         kwds = "".join(f", {key}={key}" for key in ("init_kwds", "fit_kwds") if getattr(spec, key))
         entry = f"MICE({entry}, {spec.model_class.__name__}, data{kwds})"

@@ -206,7 +206,7 @@ class Method(ABC):
     start : {"sample", "mean"}
         How a chain first fills the column.
     uses_bounds : bool
-        True if `fit` and ``draw`` take the keywords ``low`` and ``high`` (one limit a row,
+        True if `fit` and ``draw`` take the optional keywords ``low`` and ``high`` (one limit a row,
         infinite for none) and keep to them. Otherwise the engine redraws what is out of bounds.
     uses_spread : bool
         True if `fit` and ``draw`` take the keyword ``spread`` in clustered data: each row's

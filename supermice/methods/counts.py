@@ -4,14 +4,13 @@ from dataclasses import dataclass
 
 import numpy as np
 from numpy.random import Generator
-from statsmodels.genmod import families
 
 from supermice.arrays import Floats
 from supermice.exceptions import SettingError
 from supermice.methods.base import ManyFit, Method, Target
 from supermice.methods.draws import bootstrap_weights
 from supermice.methods.registry import name_of, register_method
-from supermice.numerics.glm import estimate_alpha, fit_glm
+from supermice.numerics.glm import count_family, estimate_alpha, fit_glm
 from supermice.numerics.priors import draw_prior
 
 #: No mean exceeds this multiple of the largest count: a log link extrapolates explosively.
@@ -50,7 +49,7 @@ class CountModel:
     def mode(self, alpha: float = 0.0, start: CountFit | None = None) -> CountFit:
         """Find the coefficients at a given alpha."""
         posterior = fit_glm(
-            families.NegativeBinomial(alpha=alpha) if alpha else families.Poisson(),
+            count_family(alpha),
             self._y,
             self._design,
             self._precision,

@@ -16,7 +16,7 @@ from supermice.models.discrete import Newton
 from supermice.models.likelihoods import ORDINALS, Likelihood, Multinomial, Ordinal
 from supermice.models.means import MeanModel, cumulative, level_name, multinomial
 from supermice.models.spec import ModelSpec, Response
-from supermice.models.summaries import FitSummary, choice_name
+from supermice.models.summaries import FitSummary, by_level, choice_name
 from supermice.numerics.ordinal import end_slopes
 
 
@@ -50,11 +50,7 @@ class MultinomialLogit(Classes, Newton):
 
     def particulars(self, fit: Any, summary: FitSummary) -> dict[str, Any]:
         # The covariance runs through the terms of one level, then those of the next.
-        (reference, *others), terms = self._levels(fit.model), fit.model.exog_names
-        return {
-            "names": [(str(level), term) for level in others for term in terms],
-            "reference": f"{summary.outcome} = {reference}",
-        }
+        return by_level(summary.outcome, self._levels(fit.model), fit.model.exog_names)
 
     def _levels(self, model: Any) -> list[Hashable]:
         endog = pd.DataFrame(model.data.orig_endog)

@@ -21,7 +21,7 @@ from supermice.models.glm import binary_event
 from supermice.models.likelihoods import Generalized, Likelihood, Multinomial
 from supermice.models.means import MeanModel, single_index
 from supermice.models.spec import ModelSpec
-from supermice.models.summaries import FitSummary, flat
+from supermice.models.summaries import FitSummary, by_level, flat
 from supermice.survey import equations
 from supermice.survey.estimation import WeightedStatistic
 
@@ -193,13 +193,10 @@ class ConditionalMultinomial(Conditional):
         return np.arange(n_terms * (model.k_cat - 1)).reshape(n_terms, -1).ravel(order="F")
 
     def particulars(self, fit: Any, summary: FitSummary) -> dict[str, Any]:
-        terms, levels = fit.model.data.xnames, range(1, fit.model.k_cat)
+        names = by_level(summary.outcome, range(fit.model.k_cat), fit.model.data.xnames)
         order = self._order(fit.model)
-        return super().particulars(fit, summary) | {
-            "names": [(str(level), term) for level in levels for term in terms],
-            "cov": summary.cov[np.ix_(order, order)],
-            "reference": f"{summary.outcome} = 0",
-        }
+        cov = summary.cov[np.ix_(order, order)]
+        return super().particulars(fit, summary) | names | {"cov": cov}
 
     def log_likelihood(self, model: Any, params: Floats, dispersion: float) -> float:
         return model.loglike(params[self._order(model).argsort()])

@@ -141,11 +141,15 @@ class GLMAdapter(Adapter):
         return single_index(fit.model.family.link, range(len(columns)))
 
 
+_GLM_WEIGHTS = ("freq_weights", "var_weights")
+
+
 class Additive(WithoutLikelihood, GLMAdapter):
     """GLMGam. Its smooth terms are a fixed basis, outside the formula."""
 
     takes_survey = False
     fits_collinear = False
+    unlisted = GLMAdapter.unlisted | {*_GLM_WEIGHTS}
 
     def likelihood(self, spec: ModelSpec) -> Likelihood | None:
         return None
@@ -153,9 +157,14 @@ class Additive(WithoutLikelihood, GLMAdapter):
     def fixed_to_rows(self, spec: ModelSpec) -> str | None:
         return "smoother"
 
-    def uses(self, key: str) -> bool:
-        """It hands GLM's weights on without listing them."""
-        return key in ("freq_weights", "var_weights") or super().uses(key)
+    def check(self, init_kwds: Mapping[str, Any], fit_kwds: Mapping[str, Any]) -> None:
+        super().check(init_kwds, fit_kwds)
+        given = [key for key in _GLM_WEIGHTS if init_kwds.get(key) is not None]
+        if given and fit_kwds.get("method", "pirls").lower() in ("pirls", "irls"):
+            raise SettingError(
+                f"{self.name} ignores {given} under its default method. Give "
+                'fit_kwds={"method": "newton"}.'
+            )
 
     def particulars(self, fit: Any, summary: FitSummary) -> dict[str, Any]:
         return super().particulars(fit, summary) | {"penalized": True}

@@ -135,14 +135,14 @@ class LinearModels(OwnParser):
         summary = replace(summarize_pair(fit.params, fit.cov), model_class=type(fit.model))
         if not hasattr(fit.model, "dependent"):
             return summary
-        clusters, outcome = _clusters_in(fit), fit.model.dependent
+        clusters = _clusters_in(fit)
         if fit.model.has_constant:
             summary = with_constant(summary, lambda: self.regressors(fit.model))
         return replace(
             summary,
             **clustered_df(np.inf if clusters is None else count_clusters(clusters), fit.df_resid),
             response=response_of(fit.model),
-            outcome=outcome.pandas.columns[0] if hasattr(outcome, "pandas") else outcome.vars[0],
+            outcome=self.dependent(fit.model).columns[0],
             cov_type=getattr(fit, "cov_type", None) or fit._cov_type.lower(),
             nobs=float(fit.nobs),
             df_model=float(fit.df_model),
@@ -162,9 +162,12 @@ class LinearModels(OwnParser):
         return ways_of(_clusters_in(fit))
 
     def kept_columns(self, fit: Any) -> pd.DataFrame:
-        outcome = fit.model.dependent
-        outcome = outcome.pandas if hasattr(outcome, "pandas") else outcome.dataframe
-        return pd.concat([outcome, self.regressors(fit.model)], axis=1)
+        return pd.concat([self.dependent(fit.model), self.regressors(fit.model)], axis=1)
+
+    def dependent(self, model: Any) -> pd.DataFrame:
+        """Give the outcome, as one column."""
+        own = model.dependent
+        return own.pandas if hasattr(own, "pandas") else own.dataframe
 
     def design(self, model: Any) -> Design | None:
         return None

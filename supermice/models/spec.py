@@ -21,10 +21,11 @@ from supermice.formula import (
     factor_of,
     get_column,
     name_in,
+    quote,
     syntax,
 )
 from supermice.formula.expressions import read_expression, written_out
-from supermice.formula.parsing import SHIFTS
+from supermice.formula.parsing import SHIFTS, substituted
 from supermice.formula.within import grouped_by, reads_values
 from supermice.models.arguments import LABELS, column
 from supermice.models.likelihoods import Generalized, Likelihood, Multinomial, ProportionalHazards
@@ -58,9 +59,9 @@ class ModelSpec:
     Attributes
     ----------
     formula : str
-        As the user wrote it. It is empty if the analysis is a `function`, which has no roles.
+        With a column's name for each lag. It is empty for a `function`, which has no roles.
     model_class, init_kwds, fit_kwds
-        As the user gave them.
+        As the user gave them, but for ``eval_env`` and weights that repeat a survey's.
     variables : tuple
         The frame's columns and the named levels of its index.
     names : Namespace
@@ -147,6 +148,12 @@ class ModelSpec:
     subset: Expression | None = None
     lagged: Mapping[Hashable, str] = field(default_factory=dict)
     survey: Survey | None = None
+
+    @property
+    def written(self) -> str:
+        """The formula with its lags as the user wrote them."""
+        lags = {quote(name): self.lag(name, self.variables).code for name in self.lagged}
+        return substituted(self.formula, lags)
 
     @property
     def kwds(self) -> dict[str, Any]:

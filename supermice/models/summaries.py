@@ -168,6 +168,12 @@ class FitSummary:
         return ""
 
 
+def by_level(outcome: Hashable, levels: Sequence[Hashable], terms: Sequence[str]) -> dict[str, Any]:
+    """Name a multinomial model's parameters, level after level. The first is the reference."""
+    names = [(str(level), term) for level in levels[1:] for term in terms]
+    return {"names": names, "reference": f"{outcome} = {levels[0]}"}
+
+
 def column_of_name(name: Hashable) -> str:
     """Give a parameter's column. A multinomial model names each by its level and its column."""
     return str(name[-1] if isinstance(name, tuple) else name)

@@ -226,6 +226,11 @@ class Structure:
         places = np.searchsorted(keys, keys + steps - 0.25).clip(max=len(keys) - 1)
         return places, np.abs(keys[places] - keys - steps) <= 0.25
 
+    def rows_at(self, steps: int) -> Ints:
+        """Give each row of the table its unit's row `steps` later, or -1 if there is none."""
+        places, found = self.neighbors(steps)
+        return self.unsorted(np.where(found, self.rows[places], -1))
+
 
 def sampled_level(nested: Sequence[Groups]) -> Groups | None:
     """Choose which of some nested levels, innermost first, was sampled.

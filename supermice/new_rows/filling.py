@@ -180,7 +180,8 @@ class NewRows:
     ) -> Iterator[Sampler]:
         """Give each row the fullest fit that leaves out all the columns which it must.
 
-        A new group is taken to be `like` the training group of that code; with -1, their mean.
+        A new group is taken to be `like` the training group of that code. With -1 it gets their
+        mean effect, and the last one's label if the labels predict.
         """
         state = designs.state
         if self.groups is not None:

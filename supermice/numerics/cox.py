@@ -41,6 +41,11 @@ class RiskSets:
         The number of events at each event time.
     """
 
+    @classmethod
+    def of_choices(cls, sets: Floats, chosen: Bools) -> "RiskSets":
+        """Give those of a conditional logit: one time, and a stratum for each of the `sets`."""
+        return cls(FollowUp(np.ones(len(sets)), strata=sets), chosen)
+
     def __init__(self, follow_up: FollowUp, events: Bools) -> None:
         self._times, self.events = np.unique(follow_up.time), events
         ends = self._key(follow_up, follow_up.time, "right")

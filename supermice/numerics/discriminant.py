@@ -6,12 +6,15 @@ from scipy.linalg import eigh
 from supermice.arrays import Floats, Ints
 from supermice.numerics.summaries import group_sums
 
+#: The size that an absent class is given, so that nothing is divided by zero.
+ABSENT_SIZE = 1e-12
+
 
 def class_scatter(
     codes: Ints, X: Floats, weights: Floats, count: int = 0
 ) -> tuple[Floats, Floats, Floats]:
     """Give the classes' sizes, their means as ``(predictors, classes)``, and the scatter within."""
-    sizes = np.maximum(np.bincount(codes, weights, count), 1e-12)
+    sizes = np.maximum(np.bincount(codes, weights, count), ABSENT_SIZE)
     means = group_sums(codes, X, weights, count) / sizes[:, None]
     root = (X - means[codes]) * np.sqrt(weights)[:, None]
     return sizes, means.T, root.T @ root

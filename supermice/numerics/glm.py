@@ -8,6 +8,9 @@ from statsmodels.genmod import families
 from supermice.arrays import Floats
 from supermice.numerics.newton import DenseInformation, Evaluation, Information, Posterior, maximize
 
+#: With less overdispersion than this, counts are taken as Poisson.
+_LEAST_ALPHA = 1e-4
+
 
 def possible_means(family: families.Family, mean: Floats) -> Floats:
     """Put NaN where a mean lies outside the family's range, as an identity link allows."""
@@ -37,6 +40,13 @@ def estimate_alpha(y: Floats, mean: Floats, weights: Floats | float = 1.0) -> fl
         return -np.sum(weights * (choose - (y + shape) * np.log1p(mean / shape)))
 
     return np.exp(minimize_scalar(loss, bounds=(-14, 7), options={"xatol": 1e-3}).x)
+
+
+def count_family(alpha: float, link: families.links.Link | None = None) -> families.Family:
+    """Give the negative binomial, or the Poisson if that is as good."""
+    if alpha < _LEAST_ALPHA:
+        return families.Poisson(link, check_link=False)
+    return families.NegativeBinomial(link, alpha, check_link=False)
 
 
 def fit_glm(

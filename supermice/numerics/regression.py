@@ -13,6 +13,8 @@ from supermice.numerics.summaries import center_and_factor
 
 #: A Gram matrix cannot resolve a direction that has less than this share of its sum of squares.
 SINGULAR = 1e-10
+#: A column is collinear with others if they leave less than this share of its sum of squares.
+COLLINEAR = 1e-8
 # The grid of signal-to-noise ratios R2 / (1 - R2), with the log of a uniform prior on R2.
 _RATIOS = np.logspace(-3, 8, 89)
 _LOG_PRIOR = np.log(_RATIOS) - 2 * np.log1p(_RATIOS)
@@ -147,7 +149,7 @@ def whiten(X: Floats) -> tuple[Floats, Floats]:
     factor = np.zeros_like(correlation)
     for j in range(len(factor)):
         rest = correlation[j:, j] - factor[j:, :j] @ factor[j, :j]
-        if rest[0] > 100 * SINGULAR:
+        if rest[0] > COLLINEAR:
             factor[j:, j] = rest / np.sqrt(rest[0])
     kept = factor[:, factor.diagonal() > 0]
     return mean, scale[:, None] * np.linalg.pinv(kept).T
@@ -158,7 +160,7 @@ def _solve(gram: Floats, cross: Floats, normal: Floats) -> tuple[Floats, Floats,
     if not len(cross):
         return cross, normal, 0
     factor, failed = lapack.dpotrf(gram)
-    if not failed and factor.diagonal().min() ** 2 > 100 * SINGULAR:
+    if not failed and factor.diagonal().min() ** 2 > COLLINEAR:
         return lapack.dpotrs(factor, cross)[0], lapack.dtrtrs(factor, normal)[0], len(cross)
     sizes, axes = np.linalg.eigh(gram)
     sizes, axes = sizes[sizes > SINGULAR], axes[:, sizes > SINGULAR]

@@ -7,6 +7,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from supermice.arrays import Floats, Ints
+from supermice.numerics.regression import COLLINEAR
 
 
 def _rounded(evidence: Floats) -> NDArray[np.float32]:
@@ -54,10 +55,10 @@ def forward_selection(
     cross, total = columns @ targets, (targets**2).sum(axis=0)
     for count in range(len(columns)):
         variance = np.maximum(total, 1e-300) / max(n - count - 1, 1)
-        squares = (partial_gains(cross.T, left, 1e-8 * sizes).T / variance).max(axis=1)
+        squares = (partial_gains(cross.T, left, COLLINEAR * sizes).T / variance).max(axis=1)
         best = given[count] if count < len(given) else strongest(squares, 1)[0]
         axis = columns[best] - (axes @ columns[best]) @ axes
-        axis *= (axis @ axis > 1e-8 * sizes[best]) / (np.linalg.norm(axis) + 1e-300)
+        axis *= (axis @ axis > COLLINEAR * sizes[best]) / (np.linalg.norm(axis) + 1e-300)
         yield Selected(best, squares[best], axis)
         axes, along, explained = np.vstack([axes, axis]), columns @ axis, axis @ targets
         left, total = left - along**2, total - explained**2

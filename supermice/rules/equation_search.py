@@ -10,6 +10,7 @@ import numpy as np
 from supermice.arrays import Floats
 from supermice.columns.numbers import are_years
 from supermice.formula import quote
+from supermice.numerics.regression import least_squares
 from supermice.numerics.summaries import correlations, standardized
 from supermice.rules.definitions import (
     FUNCTIONS,
@@ -81,8 +82,7 @@ def _first(rules: Iterable[SmoothDefinition], values: Sequence[Floats]) -> Smoot
 def _line(y: Floats, columns: Sequence[Floats]) -> Iterator[tuple[float, tuple[float, ...]]]:
     """Yield the constant and the multiples of a least-squares fit, in ever more digits."""
     X = np.array(columns).T
-    unit = X.std(axis=0) + 1e-300
-    slopes = np.linalg.lstsq((X - X.mean(axis=0)) / unit, y - y.mean(), rcond=None)[0] / unit
+    slopes = least_squares(y - y.mean(), X - X.mean(axis=0))[0]
     for multiples in dict.fromkeys(zip(*map(_plain, slopes), strict=True)):
         rest = y - X @ multiples
         if all(multiples) and rest.std() < _MOST_ROUNDING * y.std():

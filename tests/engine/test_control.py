@@ -327,3 +327,33 @@ def test_a_spline_of_a_difference_takes_an_ignored_row_beyond_its_knots():
     for data in far, near:
         data.set_imputer("y", "bs(x - z, df=4)")
     assert draws(far.generate(1), "y") == pytest.approx(draws(near.generate(1), "y"))
+
+
+def test_a_gap_in_long_integers_costs_a_condition_no_digit():
+    keys = pd.Series(2**60 + 5001 * np.arange(100), dtype="Int64").mask(np.arange(100) == 0)
+    frame, odd = simple().assign(k=keys), np.arange(100) % 2 == 1
+    written, flagged = (
+        MICEData(frame, method="norm", passthrough=["k"], ignore=own, rng=1).generate(1)[0]["y"]
+        for own in ("k % 2 == 1", odd)
+    )
+    assert written.equals(flagged)
+
+
+@pytest.mark.parametrize("formula", ["t ~ x", "x ~ np.log(t)"])
+def test_long_integers_with_gaps_are_still_numbers(rng, formula):
+    t = pd.Series(16 * 10**17 + rng.integers(10**8, size=100) * 10**9, dtype="Int64")
+    frame = pd.DataFrame({"x": rng.normal(size=100), "t": t.mask(t.index < 10)})
+    own, floats = (
+        MICE(formula, OLS, MICEData(each, method="norm", rng=1)).fit(n_imputations=2).params
+        for each in (frame, frame.astype(float))
+    )
+    assert own.to_numpy() == pytest.approx(floats.to_numpy(), rel=1e-3)
+
+
+@pytest.mark.parametrize("value", [np.inf, 0.5])
+def test_otherwise_must_be_a_value_of_the_column(value):
+    frame = simple().assign(y=lambda own: (own["y"] * 10).round().astype("Int64"))
+    with pytest.raises(SettingError, match="cannot hold"):
+        data = MICEData(frame, method="pmm", rng=1)
+        data.set_imputer("y", where="z > 0", otherwise=value)
+        data.generate(1)

@@ -564,3 +564,16 @@ def test_sets_suit_a_factor_however_it_is_written(rng, term):
     sets = MICEData(hide(frame, {"g": 0.3}, 1), method="pmm", rng=1).generate(2)
     own, plain = (MICE(f"y ~ {code}", OLS, sets).fit().params for code in (term, "C(g)"))
     assert own.to_numpy() == pytest.approx(plain.to_numpy())
+
+
+def test_cells_that_a_condition_fixes_do_not_count_as_imputed(rng):
+    s, z = rng.random(1200) < 0.4, rng.normal(size=1200)
+    x = s * rng.normal(1, 1, 1200)
+    frame = pd.DataFrame({"s": s, "z": z, "x": x, "y": x * z + rng.normal(size=1200)})
+    data = MICEData(frame.assign(x=frame["x"].mask(~s | (frame.index < 20))), rng=1)
+    data.set_imputer("x", where="s", otherwise=0)
+    own, complete = (
+        MICE("y ~ x * z", OLS, data.generate(3)).fit(),
+        smf.ols("y ~ x * z", frame).fit(),
+    )
+    assert own.params["x:z"] == pytest.approx(complete.params["x:z"], abs=complete.bse["x:z"])

@@ -44,7 +44,9 @@ def own_groups(
     method: Method, imputer: ColumnSettings, names: Collection[Hashable]
 ) -> tuple[Hashable, ...]:
     """Give the groups that a column's settings name."""
-    return read_names(imputer.options.get("groups", getattr(method, "groups", None)), names)
+    own = getattr(method, "groups", None)
+    own = method.inputs().get("groups") if own is None else own
+    return read_names(imputer.options.get("groups", own), names)
 
 
 def _readings(table: Table, name: Hashable, method: Method) -> list[Kind]:

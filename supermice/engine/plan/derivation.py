@@ -130,11 +130,7 @@ def with_shifts(expression: Expression, grouping: Grouping | None) -> Shifted:
             f"{expression.code} needs a panel: a time in numbers, dates or ordered categories that "
             "tells each unit's rows apart. Give MICEData(data, groups=..., time=...)."
         )
-    structure, rows = grouping.structure, {}
-    for steps in window_of(expression.code):
-        places, found = structure.neighbors(steps)
-        rows[steps] = structure.unsorted(np.where(found, structure.rows[places], -1))
-    shifts = Shifts(rows)
+    shifts = Shifts({k: grouping.structure.rows_at(k) for k in window_of(expression.code)})
     names = Namespace(expression.names | shifts.names())
     defined = shifts.defined(expression.code, {})
     return Shifted(expression.code, expression.columns, names, defined, shifts)

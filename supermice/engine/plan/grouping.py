@@ -4,7 +4,6 @@ import re
 from collections.abc import Collection, Hashable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from functools import cached_property, partial
-from itertools import islice
 
 import numpy as np
 import pandas as pd
@@ -123,9 +122,8 @@ def find_grouping(
         roles = (_evaluate(frame, spec.time) for spec in specs if spec.time)
         time = next((series for series in roles if series.notna().all()), None)
     is_series = any(spec.is_series and spec.compatible for spec in specs)
-    keys = _of_key(frame, table, time, settings.exclude)
-    guessed = [] if stated or is_series else [*islice(keys, 1)]
-    stated += guessed
+    key = None if stated or is_series else next(_keys(frame, table, time, settings.exclude), None)
+    stated += [key[0]] if key else []
     factors = given = [Groups.of(series.name, series) for series in _unit_first(stated)]
     factors = distinct(factors) or factors[: len(own[:1])]
     if not factors and settings.time is None:
@@ -139,6 +137,7 @@ def find_grouping(
     nested, crossed = _hierarchy(frame, factors, waves)
     if time is None and may_be_panel:
         time = _found_time(frame, table, nested[0])
+        time = key[1] if key and time is None else time
         waves = None if time is None else Groups.of(time.name, time)
     crossed = [factor for factor in crossed if not (waves and factor.equals(waves))]
     if waves is not None and 1 < waves.count <= len(frame) / _ROWS_OF_A_WAVE:
@@ -147,7 +146,7 @@ def find_grouping(
     times = None if time is None else _steps(time, nested[0])
     levels = {g.name: k for g in given for k, level in enumerate(nested) if g.equals(level)}
     return Grouping(
-        names, tuple(nested), tuple(crossed), waves and waves.name, times, levels, bool(guessed)
+        names, tuple(nested), tuple(crossed), waves and waves.name, times, levels, bool(key)
     )
 
 
@@ -265,19 +264,20 @@ def _of_survey(frame: pd.DataFrame, survey: Survey) -> Iterator[pd.Series]:
         yield pd.Series(own.codes, name=own.name)
 
 
-def _of_key(
+def _keys(
     frame: pd.DataFrame, table: Table, time: pd.Series | None, excluded: Collection[Hashable]
-) -> Iterator[pd.Series]:
-    """Yield the columns that tell the rows apart together with a time, as a panel's units do.
+) -> Iterator[tuple[pd.Series, pd.Series | None]]:
+    """Yield each column that tells the rows apart together with a time, as a panel's units do.
 
-    An age or a day of the month would too, so a name with such a word names no units.
+    The time comes with it, unless that takes several columns. An age or a day of the month would
+    tell them apart too, so a name with such a word names no units.
     """
     columns = [*_complete_columns(frame, table)]
     times = [own for own in columns if _seems_time(own)] if time is None else [time]
-    waves = [Groups.of("", own) for own in times]
-    if not times or any(own.count == len(frame) for own in waves):
+    waves: list[tuple[pd.Series | None, Groups]] = [(own, Groups.of("", own)) for own in times]
+    if not times or any(own.is_unique for own in times):
         return
-    waves += [Groups.combining(times, len(frame))] * (len(times) > 1)
+    waves += [(None, Groups.combining(times, len(frame)))] * (len(times) > 1)
 
     def pairs(groups: Groups) -> float:
         return float(comb(groups.sizes, 2).sum())
@@ -286,10 +286,10 @@ def _of_key(
         units, words = Groups.of("", series), re.split(r"[\W_]", str(series.name).lower())
         is_time = "age" in words or any(map(_TIMES.fullmatch, words)) or _seems_time(series)
         if MANY_LEVELS <= units.count <= len(frame) / 2 and not is_time:
-            for own in waves:
+            for column, own in waves:
                 by_chance = pairs(units) * pairs(own) / comb(len(frame), 2)
                 if by_chance >= _CHANCE_PAIRS and pairs(units.by(own)) <= _REPEATED * by_chance:
-                    yield series
+                    yield series, column
 
 
 def _complete_columns(frame: pd.DataFrame, table: Table) -> Iterator[pd.Series]:

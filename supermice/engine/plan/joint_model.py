@@ -70,8 +70,8 @@ class JointModel:
     def lagged_outcomes(self) -> tuple[Hashable, ...]:
         """The columns that follow from an outcome of other waves only, however they were made."""
         outcomes, derived = self.analyses.outcomes, self.analyses.settings.derived
-        found = (lag.name for lag in self.lags if lag.source in outcomes and not lag.is_difference)
-        steps = {name: {-1} for name in found if not isinstance(derived.get(name), Shifted)}
+        found = (lag for lag in self.lags if lag.source in outcomes and not lag.is_difference)
+        steps = {n.name: {-n.steps} for n in found if not isinstance(derived.get(n.name), Shifted)}
         steps = steps_through(derived, steps | {name: {0} for name in outcomes})
         # A later outcome would give this one away, unless an analysis is conditional on it.
         given = {name for regression in self.analyses.regressions for name in regression.covariates}

@@ -81,13 +81,11 @@ def hand_made_lags(
 ) -> Iterator[HandMadeLag]:
     """Yield the `names` that repeat a source or its logarithm in an earlier wave, or its change."""
     for steps in range(1, _LAGS + 1):
-        places, exists = structure.neighbors(-steps)
-        now, before = (
-            structure.rows[own[exists][:_ROWS]] for own in (np.arange(len(places)), places)
-        )
+        earlier_rows = structure.rows_at(-steps)
+        now = structure.rows[earlier_rows[structure.rows] >= 0][:_ROWS]
         if not (len(now) and sources and names):
             return
-        earlier, present = (_seen(table, sources, rows) for rows in (before, now))
+        earlier, present = (_seen(table, sources, rows) for rows in (earlier_rows[now], now))
         earlier, present = np.hsplit(_with_logarithms(np.hstack([earlier, present])), 2)
         others = _seen(table, names, now)
         then, change, same = (
@@ -104,11 +102,7 @@ def first_waves(
     table: Table, structure: Structure, names: Sequence[Hashable]
 ) -> dict[Hashable, Bools]:
     """Flag the rows that lack the earlier wave for each hand-made lag that has no value there."""
-
-    def lacking(steps: int) -> Bools:
-        return np.isin(np.arange(table.n_rows), structure.rows[~structure.neighbors(-steps)[1]])
-
-    rows = {steps: lacking(steps) for steps in range(1, _LAGS + 1)}
+    rows = {steps: structure.rows_at(-steps) < 0 for steps in range(1, _LAGS + 1)}
     empty = [n for n in names if any(table.missing[n][own].all() for own in rows.values())]
     return {
         lag.name: rows[lag.steps]

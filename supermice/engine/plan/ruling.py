@@ -109,9 +109,9 @@ class AppliedRules:
     def notices(self) -> Iterator[Notice]:
         """Yield what a summary must say of the rules."""
         table, careless = self.table, self.careless
-        for name, condition in dict.fromkeys((a.column, a.rule.condition) for a in table.absences):
-            if name not in table.added:
-                yield Notice(Topic.LEFT_MISSING, column=name, condition=condition)
+        for name in (name for name in table.in_use if name not in table.added):
+            for own in table.why_absent(name):
+                yield Notice(Topic.LEFT_MISSING, column=name, condition=own.facts["condition"])
         for name in dict.fromkeys(name for own in careless.values() for name in own):
             sources = self.spelled_out([source for source in careless if name in careless[source]])
             yield Notice(Topic.COMPUTED_OVER_GAPS, column=name, sources=[*sources])

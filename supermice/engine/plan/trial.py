@@ -1,13 +1,14 @@
 """A completed table that needs no seed, on which formulas are compiled and settings are tried."""
 
 from collections.abc import Hashable, Mapping
+from contextlib import suppress
 
 import numpy as np
 import pandas as pd
 
 from supermice.columns import Labels
 from supermice.engine.plan.censoring import row_bounds
-from supermice.engine.sampler.passive import derive_all
+from supermice.engine.sampler.passive import derive_all, encode_result
 from supermice.engine.sampler.state import State
 from supermice.engine.spec.settings import Settings
 from supermice.engine.spec.table import Table
@@ -22,10 +23,11 @@ def otherwise_value(table: Table, name: Hashable, settings: Settings) -> float:
         return np.nan
     if isinstance(column, Labels):
         return column.code(imputer.otherwise)
-    try:
-        return float(column.snap(column.encode(pd.Series([imputer.otherwise])))[0])
-    except (TypeError, ValueError) as error:
-        raise SettingError(f"Column {name!r} cannot hold {imputer.otherwise!r}.") from error
+    with suppress(TypeError, ValueError):
+        value = encode_result(column, pd.Series([imputer.otherwise]), None)
+        if np.allclose(held := column.snap(value), value, rtol=1e-3) or pd.isna(imputer.otherwise):
+            return float(held[0])
+    raise SettingError(f"Column {name!r} cannot hold {imputer.otherwise!r}.")
 
 
 def trial_state(table: Table, settings: Settings, methods: Mapping[Hashable, Method]) -> State:

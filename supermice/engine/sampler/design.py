@@ -22,7 +22,8 @@ Scaling = Mapping[tuple[Hashable, Scale], tuple[Floats, Floats]]
 def scaling_of(table: Table, name: Hashable, scale: Scale) -> tuple[Floats, Floats]:
     """Give the center and the factor of each column of ``X`` that a predictor takes.
 
-    Indicators are not standardized, for the reason in `predictor_units`.
+    Indicators are not standardized, for the reason in `predictor_units`. One whose level is never
+    observed keeps its step too, since an imputed or a new row may have that level.
     """
     observed, column = scale(table.observed(name)), table.columns[name]
     if isinstance(column, Labels):

@@ -21,7 +21,7 @@ from supermice.engine.smcfcs.candidates import Candidates, propose
 from supermice.engine.smcfcs.equation import EquationSampler
 from supermice.engine.smcfcs.influence import Influence
 from supermice.formula.shifts import Shifted
-from supermice.numerics.cox import FollowUp, RiskSets, fit_cox
+from supermice.numerics.cox import RiskSets, fit_cox
 from supermice.numerics.logistic import fit_logistic
 from supermice.numerics.summaries import effective_size, standardized
 
@@ -172,8 +172,9 @@ def _conditional_logit(
 ) -> Floats:
     """Give the posterior mode. `X` is ``(columns, rows, choices)``, and zero at the `chosen`."""
     count, size = offsets.shape
-    choices = FollowUp(np.ones(offsets.size), strata=np.repeat(np.arange(count, dtype=float), size))
-    sets, D = RiskSets(choices, indicators(chosen, size).ravel() > 0), X.reshape(len(X), -1).T
+    rows = np.repeat(np.arange(count, dtype=float), size)
+    sets = RiskSets.of_choices(rows, indicators(chosen, size).ravel() > 0)
+    D = X.reshape(len(X), -1).T
     fit = fit_cox(
         sets,
         D,

@@ -20,12 +20,15 @@ from supermice.engine.smcfcs.outcome_model import (
     draw_parameters,
     draw_weight_power,
 )
-from supermice.numerics.glm import estimate_alpha, fit_glm, null_dispersion, possible_means
+from supermice.numerics.glm import (
+    count_family,
+    estimate_alpha,
+    fit_glm,
+    null_dispersion,
+    possible_means,
+)
 from supermice.numerics.logistic import class_scores, fit_logistic
 from supermice.numerics.ordinal import fit_ordinal, log_probability
-
-#: With less overdispersion than this, counts are taken as Poisson.
-_LEAST_ALPHA = 1e-4
 
 
 @dataclass(frozen=True)
@@ -69,7 +72,7 @@ class GLMOutcome(OutcomeModel):
             mean = possible_means(family, link.inverse(D @ posterior.mode + offset))
             mean = np.where(np.isnan(mean), level, mean)
             if counts:
-                dispersion, family = 1.0, _count_family(y, mean, link)
+                dispersion, family = 1.0, count_family(estimate_alpha(y, mean), link)
             else:
                 pearson = (y - mean) / np.sqrt(family.variance(mean))
                 power = draw_weight_power(pearson, response, rng)
@@ -88,14 +91,6 @@ class GLMOutcome(OutcomeModel):
             posterior = fit(family, weights=precisions(response), near=posterior.mode)
         beta = draw_parameters(posterior, design_prior.curves, design_prior.plain, rng)
         return DrawnOutcomeModel(beta[None], log, posterior.mode)
-
-
-def _count_family(y: Floats, mean: Floats, link: families.links.Link) -> families.Family:
-    """Give the negative binomial that fits counts, or the Poisson if that is as good."""
-    alpha = estimate_alpha(y, mean)
-    if alpha < _LEAST_ALPHA:
-        return families.Poisson(link, check_link=False)
-    return families.NegativeBinomial(link, alpha, check_link=False)
 
 
 def _recoded(classes: Floats, y: Floats) -> tuple[Floats, Floats]:

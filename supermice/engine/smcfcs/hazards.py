@@ -159,8 +159,8 @@ class MatchedSets(Hazards):
 
     def conditional_log(self, response: OutcomeArrays, eta: Floats) -> Floats:
         """Give each case the log likelihood of its set, where the rows are whole sets."""
-        response, eta = self._as_times(response), eta + response.get("offset", 0.0)
-        sets = RiskSets(_follow_up(response), response["cause"] == EVENT)
+        eta = eta + response.get("offset", 0.0)
+        sets = RiskSets.of_choices(response["strata"], response["y"] > 0)
         log = np.zeros(len(eta))
         log[sets.events] = sets.log_partial(eta)
         return log

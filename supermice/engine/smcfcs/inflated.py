@@ -7,6 +7,7 @@ from numpy.random import Generator
 from scipy.special import expit, log_expit, ndtr
 
 from supermice.arrays import Bools, Floats
+from supermice.columns.lattice import count_unit
 from supermice.engine.smcfcs.outcome_model import (
     TEST_LEVEL,
     DesignPrior,
@@ -42,6 +43,8 @@ class InflatedOutcome(OutcomeModel):
         near: Floats | None,
         rng: Generator,
     ) -> DrawnOutcomeModel:
+        unit = count_unit(response["y"]) if self.is_stated else None
+        response = _in_counts(response, unit)
         is_zero, log_odds = response["y"] == 0, np.zeros(len(D))
         curves = design_prior.curves if self.is_stated else [np.arange(1, D.shape[1])]
         if not self.is_stated:
@@ -57,10 +60,15 @@ class InflatedOutcome(OutcomeModel):
             log_odds, near = D @ gamma - _log_zero(counts, response, D), counts.mode
 
         def log(response: OutcomeArrays, eta: Floats) -> Floats:
-            as_count = log_expit(-eta[1]) + counts.log(response, eta[:1])
+            as_count = log_expit(-eta[1]) + counts.log(_in_counts(response, unit), eta[:1])
             return np.where(response["y"] == 0, np.logaddexp(log_expit(eta[1]), as_count), as_count)
 
         return DrawnOutcomeModel(np.vstack([counts.coefficients, gamma]), log, counts.mode)
+
+
+def _in_counts(response: OutcomeArrays, unit: float | None) -> OutcomeArrays:
+    """Count the outcome in steps of any `unit`. A GLM gives only a count a chance of being zero."""
+    return {**response, "y": np.abs(np.ceil(response["y"] / unit - 1e-6))} if unit else response
 
 
 def _log_zero(counts: DrawnOutcomeModel, response: OutcomeArrays, D: Floats) -> Floats:

@@ -128,8 +128,8 @@ class Step:
     rules : RuleSet, optional
         Those that bear on the column.
     unsettled : frozenset
-        The rules' columns that are drawn or derived later in a cycle. Their missing cells will
-        follow this draw, and so do not limit it.
+        The columns that are drawn or derived later in a cycle. Their missing cells will follow
+        this draw, so no rule limits it by them.
     scale : Scale
         That on which a method with no scale of its own is fitted.
     denominator : hashable, optional
