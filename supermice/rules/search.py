@@ -40,6 +40,8 @@ class RuleSearch:
         The sources of the columns that may be derived from those alone.
     as_declared : callable
         Gives a definition of such a column as the user has declared it, or None.
+    blank : mapping
+        The rows in which a column is already known to have no value.
     careless : list of Careless
         No rule joins one of these to its sources.
     """
@@ -51,6 +53,7 @@ class RuleSearch:
     covariates: Collection[Hashable]
     declared: Mapping[Hashable, Collection[Hashable]] = field(default_factory=dict)
     as_declared: Callable[[Definition], Definition | None] = lambda rule: rule
+    blank: Mapping[Hashable, Bools] = field(default_factory=dict)
     definitions: dict[Hashable, Definition] = field(default_factory=dict)
     relations: list[Rule] = field(default_factory=list)
     careless: list[Careless] = field(default_factory=list)
@@ -191,7 +194,7 @@ class RuleSearch:
         """Flag the rows in which a column can have no value."""
         own = (r for r in self.relations if isinstance(r, Inapplicable))
         flags = (r.applies(r.variables[0].values) for r in own if r.variables[1] is variable)
-        return sum(flags, np.zeros(len(variable.values), dtype=bool))
+        return sum(flags, self.blank.get(variable.name, np.zeros(len(variable.values), dtype=bool)))
 
     def _adds(self, rule: Rule) -> bool:
         """Say whether rows of unrelated values can break a rule, and yet keep all the others."""

@@ -715,3 +715,14 @@ def test_ready_made_sets_are_extended_for_an_analysis_of_a_lag():
     data = MICEData(hide(panel(40), {"y": 0.2}), method="norm", groups="firm", rng=1)
     results = MICE("y ~ lag(x)", OLS, data.generate(2)).fit(n_imputations=3)
     assert (results.n_imputations, results.nobs) == (3, 160)
+
+
+def test_hand_made_columns_lack_just_the_waves_that_pandas_gives_them_no_value_in(rng):
+    def with_lags(frame):
+        own = frame.groupby("firm")["y"]
+        frame = frame.assign(before=own.shift(), change=own.diff(), growth=own.pct_change())
+        return frame.assign(last_change=frame.groupby("firm")["change"].shift())
+
+    full = panel(80, 6).eval("y = y + 30")
+    filled = MICEData(with_lags(hide(full, {"y": 0.15}, 1)), method="pmm", rng=1).generate(1)[0]
+    assert_frame_equal(filled.isna(), with_lags(full).isna())

@@ -145,10 +145,22 @@ class PredictorMatrix:
                 self.ruling.dummies[n] for n in settings.exclude if n in self.ruling.dummies
             )
             own = self.contexts.own.get(name)
-            barred.update(own.names if own else (), self._cluster_numbers)
+            barred.update(
+                own.names if own else (), self._cluster_numbers, self._levels_behind(name)
+            )
             if self.methods[name].needs_bounds:
                 barred.update(imputer.limit_columns)
         return [other for other in chosen if other not in barred]
+
+    def _levels_behind(self, name: Hashable) -> set[Hashable]:
+        """Give the level behind a hand-made difference and its lag, if a column is one of those.
+
+        With the level too, the three would drift together. An analysis that reads it keeps it.
+        """
+        lags = [lag for lag in self.compatibility.lags if lag.shares_gaps]
+        pairs = ((a, b) for a in lags for b in lags if a.is_difference and b.source == a.name)
+        analyzed = {n for spec in self.compatibility.analyses.specs for n in spec.columns}
+        return {a.source for a, b in pairs if name in (a.name, b.name)} - analyzed
 
     @cached_property
     def scales(self) -> ColumnScales:
@@ -283,8 +295,11 @@ class PredictorMatrix:
         """
         derived = self.settings.derived
         own = {name, *descendants([name], derived)}
-        pairs = ({lag.name, lag.source} for lag in self.compatibility.lags if lag.shares_gaps)
-        others = ancestors([n for pair in pairs if pair & own for n in pair - own], derived) - own
+        pairs = [{lag.name, lag.source} for lag in self.compatibility.lags if lag.shares_gaps]
+        tied = own
+        for _ in pairs:  # The lag of a difference holds the cells of the level too.
+            tied = tied.union(*(pair for pair in pairs if pair & tied))
+        others = ancestors(tied - own, derived) - own
         return [*(n for n in self.table.in_use if n in others), *descendants(others, derived)]
 
     def _without_fixed(self, name: Hashable, rows: Ints, training: Bools) -> Bools:

@@ -11,9 +11,10 @@ from typing import NamedTuple
 import numpy as np
 from scipy.linalg import orth
 
-from supermice.arrays import Bools, Floats, Ints
+from supermice.arrays import Bools, Floats, Ints, copy_numbers
 from supermice.engine.plan.coupling import repeating
 from supermice.engine.spec.table import Table
+from supermice.formula.lineage import after_needs
 from supermice.multilevel.structure import Structure
 from supermice.numerics.summaries import correlations, logarithms, standardized
 from supermice.rules.subsets import determinants, unexplained_by
@@ -88,10 +89,10 @@ def hand_made_lags(
         earlier, present = (_seen(table, sources, rows) for rows in (earlier_rows[now], now))
         earlier, present = np.hsplit(_with_logarithms(np.hstack([earlier, present])), 2)
         others = _seen(table, names, now)
-        then, change, same = (
-            np.abs(correlations(own, others)) for own in (earlier, present - earlier, present)
-        )
-        for is_difference, found in enumerate((then, change)):
+        with np.errstate(all="ignore"):
+            forms = earlier, present - earlier, present / earlier, present
+        then, change, growth, same = (np.abs(correlations(own, others)) for own in forms)
+        for is_difference, found in enumerate((then, np.maximum(change, growth))):
             for j, k in np.argwhere((found > _COPY) & (found > same)).tolist():
                 shares_gaps = bool((np.isnan(earlier[j]) & np.isnan(others[k])).any())
                 source = sources[j % len(sources)]
@@ -101,11 +102,20 @@ def hand_made_lags(
 def first_waves(
     table: Table, structure: Structure, names: Sequence[Hashable]
 ) -> dict[Hashable, Bools]:
-    """Flag the rows that lack the earlier wave for each hand-made lag that has no value there."""
-    rows = {steps: structure.rows_at(-steps) < 0 for steps in range(1, _LAGS + 1)}
-    empty = [n for n in names if any(table.missing[n][own].all() for own in rows.values())]
-    return {
-        lag.name: rows[lag.steps]
-        for lag in hand_made_lags(table, structure, table.in_use, empty)
-        if table.missing[lag.name][rows[lag.steps]].all()
+    """Flag the rows in which hand-made lags have no value, since an earlier wave has none.
+
+    One that was shifted by rows, and not by the time, lacks only a unit's first rows.
+    """
+    ranks = structure.unsorted(copy_numbers(structure.nested[0].codes))
+    empty = [name for name in names if table.missing[name][ranks == 0].all()]
+    lags, found = [*hand_made_lags(table, structure, table.in_use, empty)], dict[Hashable, Bools]()
+    needs = {
+        j: [k for k, own in enumerate(lags) if own.name == lag.source] for j, lag in enumerate(lags)
     }
+    for lag in (lags[j] for j in after_needs(list(needs), needs)):
+        earlier, none = structure.rows_at(-lag.steps), np.zeros(table.n_rows, dtype=bool)
+        inherited = found.get(lag.source, none)[earlier] & (earlier >= 0)
+        for rows in ranks < lag.steps, earlier < 0, inherited:
+            if rows.any() and table.missing[lag.name][rows].all():
+                found[lag.name] = found.get(lag.name, none) | rows
+    return found

@@ -243,6 +243,7 @@ def _applied(
         free = [name for name in names if name in table.missing and name not in asked]
         blank |= (early := first_waves(table, grouping.structure, free))
         table = replace(table, hand_made_lags=frozenset(early))
+        search.blank = {name: rows[table.learn] for name, rows in early.items()}
     stated = None if grouping is None or grouping.is_guessed else grouping
     waves = stated.waves.codes[table.learn] if stated and stated.waves else None
     barred = [*stated.names, stated.time] if stated else []
