@@ -91,7 +91,9 @@ def are_long(series: pd.Series) -> bool:
 
 def copy_numbers(keys: NDArray[Any]) -> Ints:
     """Number the copies of each key 0, 1, ..., as those of a row in a resample."""
-    return pd.Series(keys).groupby(keys).cumcount().to_numpy()
+    order, numbers = np.argsort(keys, kind="stable"), np.empty(len(keys), dtype=np.intp)
+    numbers[order] = np.arange(len(keys)) - np.searchsorted(keys[order], keys[order])
+    return numbers
 
 
 def contents(value: object) -> object:

@@ -476,4 +476,4 @@ def _check_same_data(spec: ModelSpec, theirs: pd.DataFrame, ours: pd.DataFrame) 
     lacking = [name for name in spec.columns if name not in variables(ours)]
     if lacking or not theirs.index.equals(ours.index):
         cause = f"this frame lacks {lacking}" if lacking else "their rows differ"
-        raise SettingError(f"The analysis {spec.formula!r} is of other data: {cause}.")
+        raise SettingError(f"The analysis {spec.written!r} is of other data: {cause}.")

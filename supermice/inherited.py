@@ -141,8 +141,8 @@ class Inherited(mice.MICEData):
             right = space.settings.imputer(name).formula or " + ".join(map(quote, columns))
             return f"{quote(name)} ~ {right or 1}"
 
-        def write(name: Hashable, formula: str) -> None:
-            right = read_formula(name, formula, self.data.columns)
+        def write(name: Hashable, formula: str | None) -> None:
+            right = None if formula is None else read_formula(name, formula, self.data.columns)
             imputer = replace(space.settings.imputer(name), formula=right, predictors=None)
             space.set_imputer(name, captured(imputer, self.data.columns, right, None))
 

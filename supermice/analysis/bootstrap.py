@@ -25,7 +25,7 @@ from supermice.analysis.weighted import call, check_weighted, describe_survey, e
 from supermice.arrays import Ints
 from supermice.engine.plan.plan import Plan
 from supermice.engine.run import Run
-from supermice.engine.sampler.chain import stream
+from supermice.engine.sampler.chain import RESAMPLE_STREAM, stream
 from supermice.engine.workers import Tick, Workers
 from supermice.exceptions import (
     PoolingError,
@@ -48,8 +48,6 @@ LEAST_RESAMPLES = 10
 _FEW_FAILED, _MOST_FAILED = 0.05, 0.5
 #: Knots, centers and levels come from so many sets, with all their rows.
 _BASIS_SETS = 20
-#: No chain has this number.
-_STREAM = 2**32 - 2
 
 
 @dataclass(frozen=True)
@@ -60,7 +58,7 @@ class _Counts:
     seed: int
 
     def __call__(self, number: int) -> Ints:
-        return self.resamples.counts(stream(self.seed, _STREAM, number // PER_RESAMPLE))
+        return self.resamples.counts(stream(self.seed, RESAMPLE_STREAM, number // PER_RESAMPLE))
 
 
 @dataclass(frozen=True, eq=False)

@@ -9,6 +9,7 @@ import numpy as np
 import pandas as pd
 
 from supermice.arrays import Bools, Floats, Ints, are_long, as_category, is_category
+from supermice.columns.cells import allowing_gaps
 from supermice.columns.kinds import Kind
 from supermice.columns.numbers import Numbers
 from supermice.exceptions import SettingError, unknown
@@ -106,7 +107,7 @@ class Labels:
     def view(self, values: Floats) -> pd.Series:
         """Give the values as an analysis sees them: numbers, booleans, text or a categorical."""
         if (absent := np.isnan(values)).any():  # A column that is set aside keeps its gaps.
-            return self.view(np.nan_to_num(values)).mask(absent)
+            return allowing_gaps(self.view(np.nan_to_num(values))).mask(absent)
         codes = values.astype(np.intp)
         if self._long_levels is not None:
             return pd.Series(self._long_levels[codes])

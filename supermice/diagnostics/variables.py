@@ -19,6 +19,7 @@ from supermice.engine.spec.table import why_unusable
 from supermice.exceptions import DataError, in_words, unknown
 from supermice.formula.subsets import meets
 from supermice.imputations import Imputations
+from supermice.imputations.materiality import drawn_cells
 from supermice.pooling.estimates import label
 
 
@@ -131,13 +132,13 @@ def modeled_rows(sets: Imputations, name: Hashable) -> tuple[Bools, Bools]:
     """Flag the observed rows that a column's model learns from, and the rows that it draws.
 
     Neither has a row whose value a condition or a rule fixes, and one row stands for a group that
-    has one value. Without the plan, all the cells count.
+    has one value. Without the plan, only the `drawn_cells` can be told.
     """
     seen = sets.original[name].notna().to_numpy()
     filled = sets._store.imputed([name]) & sets.column(name, 0).notna().to_numpy()
     run = sets._unlagged._run
     if run is None or not (steps := [step for step in run.plan.steps if step.name == name]):
-        return seen, filled
+        return seen, filled & drawn_cells(sets._store, sets.record, name)
     learned, drawn = np.zeros((2, len(seen)), dtype=bool)
     for part in (part for step in steps for part in step.parts):
         learned[part.training], drawn[part.rows] = True, True

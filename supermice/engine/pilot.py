@@ -10,7 +10,14 @@ therefore parts from the pilot by a cycle of ordinary updates, and fits its outc
 from collections.abc import Iterable
 from dataclasses import dataclass, replace
 
-from supermice.engine.sampler.chain import PILOT, Chain, Transition, cycle_streams, stream
+from supermice.engine.sampler.chain import (
+    PILOT,
+    PILOT_STREAM,
+    Chain,
+    Transition,
+    cycle_streams,
+    stream,
+)
 from supermice.engine.sampler.fitting import Tuned
 from supermice.engine.sampler.state import Checkpoint
 from supermice.engine.sampler.updates import Update
@@ -21,8 +28,6 @@ from supermice.engine.workers import Tick, Workers
 PILOT_CYCLES = 6
 #: To tune a column takes about as long as this many updates.
 _TUNING_COST = 10
-#: No chain has this number.
-_NUMBER = 2**32 - 1
 
 
 def needs_pilot(transition: Transition) -> bool:
@@ -82,10 +87,10 @@ def _learns_from_imputed(transition: Transition) -> bool:
 def _tune(
     transition: Transition, seed: int, state: Checkpoint, share: range, tick: Tick
 ) -> dict[int, list[Tuned]]:
-    chain, found = Chain(transition, state, stream(seed, _NUMBER)), {}
+    chain, found = Chain(transition, state, stream(seed, PILOT_STREAM)), {}
     for j in share:
         found[j] = chain.tune(
-            transition.updates[j], stream(seed, _NUMBER, state.memory.cycles, j, 0)
+            transition.updates[j], stream(seed, PILOT_STREAM, state.memory.cycles, j, 0)
         )
         tick(_TUNING_COST)
     return found
@@ -98,9 +103,9 @@ def _burn_in(
     updates = tuple(
         replace(update, step=without_delta(update.step)) for update in transition.updates
     )
-    chain = Chain(replace(transition, updates=updates), state, stream(seed, _NUMBER))
+    chain = Chain(replace(transition, updates=updates), state, stream(seed, PILOT_STREAM))
     for cycle in range(state.memory.cycles, state.memory.cycles + cycles):
-        for _ in chain.cycle(cycle_streams(seed, _NUMBER, cycle), PILOT):
+        for _ in chain.cycle(cycle_streams(seed, PILOT_STREAM, cycle), PILOT):
             tick(1)
     return chain.state.checkpoint()
 

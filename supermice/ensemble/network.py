@@ -14,7 +14,7 @@ from supermice.ensemble.estimator import Estimator
 from supermice.ensemble.learner import Predictor, Task
 from supermice.ensemble.linear import AllFoldsAtOnce
 from supermice.ensemble.sharing import CELLS, Scaler, training_weights
-from supermice.exceptions import SettingError
+from supermice.exceptions import SettingError, check_count
 
 #: Beyond this many weights a Gauss-Newton step costs more than it gains, and L-BFGS takes over.
 MOST_WEIGHTS = 100
@@ -123,8 +123,10 @@ class Network(AllFoldsAtOnce):
     steps: int = 20
 
     def __post_init__(self) -> None:
-        if self.size < 1 or self.steps < 1 or not self.decay > 0:
-            raise SettingError(f"nnet needs a positive size, decay and number of steps: {self}.")
+        check_count("size", self.size)
+        check_count("steps", self.steps)
+        if not self.decay > 0:
+            raise SettingError(f"nnet needs a positive decay, not {self.decay!r}.")
 
     def cross_fit(self, task: Task, folds: Ints, rng: Generator) -> tuple[Predictor, Floats]:
         scaler, binary = Scaler.of(task.X), task.n_classes == 2

@@ -12,7 +12,7 @@ from supermice.arrays import Floats, Ints
 from supermice.ensemble.learner import Learner, Predictor, Task
 from supermice.ensemble.sharing import Scaler, targets
 from supermice.ensemble.shrinkage import Lasso, nothing_to_learn
-from supermice.numerics.regression import chance_of_fit
+from supermice.numerics.regression import chance_of_fit, least_squares
 from supermice.numerics.selection import strongest
 
 
@@ -51,9 +51,9 @@ class CorrelationScreener(Screener):
         X = root * (task.X - np.average(task.X, axis=0, weights=task.weights))
         y = targets(task).reshape(n, -1)
         y = root * (y - np.average(y, axis=0, weights=task.weights))
-        coef, _, df, _ = np.linalg.lstsq(y, X, rcond=1e-10)
+        coef, df = least_squares(X, y)
         explained = ((y @ coef) ** 2).sum(axis=0) / (X**2).sum(axis=0)
-        p_values = chance_of_fit(np.maximum(1 - explained, 0), int(df), n)
+        p_values = chance_of_fit(np.maximum(1 - explained, 0), df, n)
         return strongest(explained, len(explained)), int((p_values <= self.level).sum())
 
 

@@ -3,6 +3,7 @@
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
 from functools import partial, reduce
+from numbers import Real
 
 import numpy as np
 from numpy.random import Generator
@@ -14,6 +15,7 @@ from supermice.ensemble.estimator import Estimator
 from supermice.ensemble.learner import Learner, Predictor, Task
 from supermice.ensemble.linear import Mean
 from supermice.ensemble.sharing import standardize, targets
+from supermice.exceptions import SettingError, check_count
 
 #: With fewer folds, resampling them gives too few different samples to grow a forest on.
 FEWEST_FOLDS = 5
@@ -74,6 +76,16 @@ def tree_target(y: Floats, n_classes: int) -> tuple[Floats, float, float]:
     return (indicators(y, n_classes), 0.0, 1.0) if n_classes else standardize(y)
 
 
+def check_forest(n_estimators: int, min_samples_leaf: int, max_features: float) -> None:
+    """Refuse options with which no forest can be grown."""
+    check_count("n_estimators", n_estimators)
+    check_count("min_samples_leaf", min_samples_leaf)
+    if not (isinstance(max_features, Real) and 0 < max_features <= 1):
+        raise SettingError(
+            f"max_features must be a share above 0 and at most 1, not {max_features!r}."
+        )
+
+
 def grow_trees(
     X: np.ndarray,
     target: Floats,
@@ -124,6 +136,9 @@ class Forest(Learner):
     n_estimators: int = 100
     min_samples_leaf: int = 5
     max_features: float = 0.5
+
+    def __post_init__(self) -> None:
+        check_forest(self.n_estimators, self.min_samples_leaf, self.max_features)
 
     def fit(self, task: Task, rng: Generator) -> Predictor:
         if not task.X.shape[1]:

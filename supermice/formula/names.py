@@ -12,6 +12,7 @@ import numpy as np
 import patsy
 import patsy.builtins
 
+from supermice.arrays import contents
 from supermice.exceptions import SettingError, unknown, user_frame
 from supermice.formula.parsing import name_in, syntax, value_names
 
@@ -56,7 +57,7 @@ def merged(
     unclear = {
         key
         for key, value in pairs
-        if value is not last[key] and not (np.isscalar(value) and np.array_equal(value, last[key]))
+        if value is not last[key] and repr(contents(value)) != repr(contents(last[key]))
     }
     return Namespace({key: last[key] for key in last if key not in unclear}), unclear
 

@@ -14,8 +14,10 @@ import pandas as pd
 
 from supermice.arrays import Bools, Floats, commonest
 from supermice.columns import Labels, read_column
+from supermice.engine.plan.evidence import ROWS_TO_MATTER, are_separated
 from supermice.engine.plan.grouping import MANY_LEVELS
 from supermice.engine.record import Record, Topic
+from supermice.engine.spec.regression import Regression, regressions_of
 from supermice.formula import get_column
 from supermice.formula.subsets import membership
 from supermice.imputations.omissions import OmittedColumn, OmittedTerm, Role, clusters_of
@@ -30,9 +32,10 @@ from supermice.imputations.screens import (
 )
 from supermice.imputations.store import Store
 from supermice.models import ModelSpec, Multinomial, Response
+from supermice.multilevel.structure import Groups
 from supermice.numerics.cox import FollowUp, RiskSets
 from supermice.numerics.regression import least_squares
-from supermice.numerics.summaries import normal_scores, standardized
+from supermice.numerics.summaries import normal_scores, shuffled_rows, standardized
 
 #: A bias of this many standard errors takes a 95% interval's coverage to 92%.
 MATERIAL_BIAS = 0.5
@@ -45,11 +48,21 @@ LEAST_SHARE = 0.02
 _COX_LOSS = 0.2
 #: The sets whose imputed outcomes are averaged, and the levels of a column that get an indicator.
 _SETS, _LEVELS = 20, 50
+#: Separated classes cost one to two standard errors with 30% of 2,000 rows imputed. They count from
+#: this share on, and are sought in so many rows.
+_SHARE_IF_SEPARATED, _ROWS_OF_A_LOGIT = 0.1, 5000
 
 
 def _bias(share: float, z: float) -> float:
     """Give the bias, in standard errors, if a `share` of the rows lacks an effect."""
     return float(share * z / np.sqrt(max(1 - share, 1e-9)))
+
+
+def drawn_cells(store: Store, record: Record, name: Hashable) -> Bools:
+    """Flag a column's imputed cells, but not those fixed by a group, a condition or a rule."""
+    own = record.columns.get(name)
+    are_fixed = own and any(map(own.has, (Topic.ONE_PER_GROUP, Topic.WHERE, Topic.DEDUCED)))
+    return store.imputed([name]) & (store.varying(name) if are_fixed else True)
 
 
 @dataclass(frozen=True, eq=False)
@@ -78,15 +91,10 @@ class Materiality:
         """The groups that have effects in the analysis."""
         return {*(role.name for role in self.spec.effects), *self.spec.predictors.columns}
 
-    def _drawn(self, name: Hashable) -> Bools:
-        """Flag a column's imputed cells, but not those fixed by a group, a condition or a rule."""
-        own = self.record.columns.get(name)
-        are_fixed = own and any(map(own.has, (Topic.ONE_PER_GROUP, Topic.WHERE, Topic.DEDUCED)))
-        return self.store.imputed([name]) & (self.store.varying(name) if are_fixed else True)
-
     def share(self, names: Iterable[Hashable]) -> float:
         """Give the share of the rows in which any of these columns was drawn."""
-        drawn = sum(map(self._drawn, names), np.zeros(len(self._rows), dtype=bool))
+        own = (drawn_cells(self.store, self.record, name) for name in names)
+        drawn = sum(own, np.zeros(len(self._rows), dtype=bool))
         return float(drawn[self._rows].sum() / max(self._rows.sum(), 1))
 
     def _main_effects(self, names: Iterable[Hashable]) -> Floats:
@@ -115,7 +123,7 @@ class Materiality:
         designs = [formula.compile(self._frame) for formula in regression.formulas]
         X = np.hstack([design.matrix(self._frame) for design in designs])
         own = np.concatenate([design.term_names == omitted.term.name for design in designs])
-        Y = self._outcome(omitted, self._frame)
+        Y = self._outcome(regression, self._frame)
         rows = self._rows & (weights > 0) & np.isfinite(X).all(axis=1) & np.isfinite(Y).all(axis=1)
         seen = rows & ~self.store.imputed([*omitted.covariates, *omitted.outcomes])
         roots = np.sqrt(np.where(rows, weights, 0))[:, None]
@@ -129,7 +137,8 @@ class Materiality:
             return bool(bias > MATERIAL_BIAS)
         # A flexible method may have found the term itself. Its imputed outcomes then follow it.
         sets = [
-            self._outcome(omitted, self.store.frame(i)) for i in range(min(self.store.count, _SETS))
+            self._outcome(regression, self.store.frame(i))
+            for i in range(min(self.store.count, _SETS))
         ]
         mean = np.where(seen[:, None], Y, np.nan_to_num(np.mean(sets, axis=0))) * roots
         (term, outcome), (term_seen, outcome_seen) = (
@@ -143,9 +152,8 @@ class Materiality:
         noise = 2 * np.sqrt(own.sum() * share / (1 - share) / len(sets))
         return bool((np.linalg.norm(moved, axis=0) > sigma * (MATERIAL_BIAS + noise)).any())
 
-    def _outcome(self, omitted: OmittedTerm, frame: pd.DataFrame) -> Floats:
+    def _outcome(self, regression: Regression, frame: pd.DataFrame) -> Floats:
         """Give the outcome as numbers, shares, rates, indicators or martingale residuals."""
-        regression = omitted.regression
         design = regression.outcome.compile(self._frame, booleans_as_numbers=True)
         Y = design.matrix(frame)
         if regression.is_cox:
@@ -184,14 +192,26 @@ class Materiality:
 
     def _follow_other_slopes(self, seen: Bools, share: float) -> bool:
         """Say whether the outcome has another regression in the imputed rows than in the `seen`."""
-        frame, seen = self._frame[self._rows], seen[self._rows]
-        Y, X = (
-            own.compile(frame, booleans_as_numbers=True).matrix(frame)
-            for own in (self.spec.outcome, self.spec.predictors)
-        )
-        if not (np.isfinite(Y).all() and np.isfinite(X).all()):
+        if (arrays := self._analyzed) is None:
             return False
-        return _bias(share, z_of_change(Y, X, seen)) > MATERIAL_BIAS
+        return _bias(share, z_of_change(*arrays, seen[self._rows])) > MATERIAL_BIAS
+
+    def _are_separated(self, seen: Bools) -> bool:
+        """Say whether the terms nearly separate the outcome's classes in the `seen` rows."""
+        if self._rows.sum() < ROWS_TO_MATTER or self._analyzed is None:
+            return False
+        Y, X = (own[seen[self._rows]] for own in self._analyzed)
+        rows = shuffled_rows(len(Y), _ROWS_OF_A_LOGIT)
+        classes = Groups.combining(Y[rows].T, len(rows)).codes
+        return are_separated(classes.astype(float), X[rows].T)
+
+    @cached_property
+    def _analyzed(self) -> tuple[Floats, Floats] | None:
+        """The `_outcome` and the terms in the analysis's rows, unless some are undefined."""
+        frame = self._frame[self._rows]
+        Y = self._outcome(regressions_of(self.spec)[-1], self._frame)[self._rows]
+        X = self.spec.predictors.compile(frame).matrix(frame)
+        return (Y, X) if np.isfinite(Y).all() and np.isfinite(X).all() else None
 
     def of_column(self, omitted: OmittedColumn) -> bool:
         """Say whether what a column was imputed without matters."""
@@ -202,6 +222,8 @@ class Materiality:
         match omitted.role:
             case Role.CUT:
                 return self._follow_other_slopes(seen, share)
+            case Role.SEPARATION:
+                return share >= _SHARE_IF_SEPARATED and self._are_separated(seen)
             case Role.DENOMINATOR:
                 return self._ratios_vary_more(name, other, seen)
             case Role.CLUSTER | Role.FACTOR:

@@ -6,6 +6,7 @@ from enum import Enum
 from functools import cached_property, partial
 
 import pandas as pd
+from statsmodels.genmod.families import Binomial
 
 from supermice.arrays import Floats
 from supermice.columns import Column, read_column
@@ -19,7 +20,7 @@ from supermice.formula import Term, columns_in, get_column, quote, spelled, vari
 from supermice.formula.lineage import leaves, moving
 from supermice.formula.shifts import longest_lag_in, reach_for
 from supermice.formula.subsets import membership
-from supermice.models import ModelSpec
+from supermice.models import ModelSpec, Multinomial, Ordinal
 from supermice.multilevel.structure import Groups
 from supermice.survey.design import SurveyDesign
 
@@ -33,6 +34,7 @@ class Role(Enum):
     FACTOR = Topic.OMITTED_FACTORS, "the factor {}"
     DENOMINATOR = Topic.OMITTED_DENOMINATOR, "the denominator {}"
     CUT = Topic.OMITTED_CUT, "the cut that the analysis makes"
+    SEPARATION = Topic.OMITTED_SEPARATION, "the near separation of the outcome's classes"
     SERIAL = Topic.OMITTED_SERIAL, "the serial correlation"
 
     def __init__(self, topic: Topic, phrase: str) -> None:
@@ -58,7 +60,7 @@ class OmittedTerm:
 
 @dataclass(frozen=True)
 class OmittedColumn:
-    """What a column was imputed without. A cut and a serial correlation name no other column."""
+    """What a column was imputed without. Not every role names another column."""
 
     role: Role
     imputed: Hashable
@@ -226,6 +228,9 @@ class Omissions:
                 yield OmittedColumn(Role.DENOMINATOR, name, self._denominators[name])
             if own.method == DEFAULT_METHOD and not own.has(Topic.TWO_PARTS) and self._is_cut(name):
                 yield OmittedColumn(Role.CUT, name)
+            is_ordinary = own.kind == "numeric" and not own.compatible
+            if is_ordinary and name in self.leaves(spec.predictors.columns) and self._has_classes:
+                yield OmittedColumn(Role.SEPARATION, name)
             if spec.is_series and not self.record.groups and self.record.time is None:
                 yield OmittedColumn(Role.SERIAL, name)
             yield from self._groups(name, given)
@@ -233,6 +238,15 @@ class Omissions:
             for name in self.drawn_behind([later])[:1]:
                 lacking = self._groups(name, {*records[name].conditioned_on})
                 yield from (replace(own, imputed=later) for own in lacking)
+
+    @cached_property
+    def _has_classes(self) -> bool:
+        """Whether the analysis is a model of its outcome's classes."""
+        own = self.spec.likelihood
+        is_binomial = isinstance(getattr(own, "family", None), Binomial)
+        return isinstance(own, Multinomial | Ordinal) or (
+            is_binomial and self.spec.has_two_outcomes(self.frame)
+        )
 
     def _is_cut(self, name: Hashable) -> bool:
         """Say whether the analysis makes a flag of an outcome, or selects its rows by it."""

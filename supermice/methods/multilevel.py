@@ -37,6 +37,7 @@ class TwoLevelNorm(TwoLevel, Norm):
         Numeric or binary columns with random slopes.
     n_gibbs : int
         The Gibbs sweeps over the model's parameters in each update. They go on from the last.
+        An outcome that is modeled on its own lags has a fixed number.
 
     References
     ----------

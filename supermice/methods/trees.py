@@ -1,7 +1,6 @@
 """Donors from the leaves of a tree or a forest."""
 
 from dataclasses import dataclass, replace
-from numbers import Real
 
 import numpy as np
 from numpy.random import Generator
@@ -9,8 +8,8 @@ from sklearn.tree import DecisionTreeRegressor
 
 from supermice.arrays import Floats, Ints
 from supermice.columns import KINDS
-from supermice.ensemble.trees import grow_trees, tree_target
-from supermice.exceptions import SettingError, check_count
+from supermice.ensemble.trees import check_forest, grow_trees, tree_target
+from supermice.exceptions import check_count
 from supermice.methods.base import ManyFit, Method, Target, count_classes
 from supermice.methods.draws import bootstrap_weights
 from supermice.methods.pmm import TiedRuns
@@ -145,12 +144,7 @@ class Forest(Cart):
     max_features: float = 1.0
 
     def __post_init__(self) -> None:
-        super().__post_init__()
-        check_count("n_estimators", self.n_estimators)
-        if not (isinstance(self.max_features, Real) and 0 < self.max_features <= 1):
-            raise SettingError(
-                f"max_features must be a share above 0 and at most 1, not {self.max_features!r}."
-            )
+        check_forest(self.n_estimators, self.min_samples_leaf, self.max_features)
 
     def _grow(
         self, features: np.ndarray, target: Floats, weights: Floats, rng: Generator

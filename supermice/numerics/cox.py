@@ -6,7 +6,7 @@ import numpy as np
 import pandas as pd
 from scipy.special import exprel
 
-from supermice.arrays import Bools, Floats, Ints
+from supermice.arrays import Bools, Floats, Ints, copy_numbers
 from supermice.numerics.newton import DenseInformation, Evaluation, Information, Posterior, maximize
 from supermice.numerics.summaries import group_sums
 
@@ -127,9 +127,7 @@ class Derivatives:
         moments = [sets.total(weighted * column) for column in X.T]
         totals = np.column_stack([sets.total_risk(weighted), *moments])[times]
         if efron:
-            order, ranks = np.argsort(times, kind="stable"), np.empty(len(times))
-            ranks[order] = np.arange(len(times)) - (np.cumsum(counts) - counts)[times[order]]
-            self._gone = (ranks / counts[times])[:, None]
+            self._gone = (copy_numbers(times) / counts[times])[:, None]
             tied = np.column_stack([weighted, weighted[:, None] * X])[sets.events]
             totals -= self._gone * group_sums(times, tied)[times]
         shares = (np.bincount(times, weights[sets.events]) / counts)[times, None]

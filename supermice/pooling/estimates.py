@@ -55,7 +55,9 @@ class Estimates:
     bse = _per_term("std_error", "The standard errors.")
     tvalues = _per_term("statistic", "The estimates over their standard errors.")
     pvalues = _per_term("p_value", "Two-sided p-values from the t distribution.")
-    df = _per_term("df", "Barnard and Rubin's degrees of freedom.")
+    df = _per_term(
+        "df", "Barnard and Rubin's degrees of freedom, or a bootstrap's Satterthwaite's."
+    )
     riv = _per_term("riv", "The relative increase in variance that the missing data cause.")
     lambda_ = _per_term("lambda_", "The share of the total variance that the missing data cause.")
     fmi = _per_term("fmi", "The fraction of missing information.")
@@ -102,7 +104,7 @@ class Estimates:
         return pd.DataFrame(np.column_stack(self._repeats.rubin.interval(alpha)), self._index)
 
     def cov_params(self) -> pd.DataFrame:
-        """Give the total covariance: within plus ``1 + 1/m`` times between imputations.
+        """Give the total covariance: by Rubin's rules, or from the resamples of a bootstrap.
 
         Returns
         -------

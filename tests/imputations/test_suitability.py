@@ -577,3 +577,17 @@ def test_cells_that_a_condition_fixes_do_not_count_as_imputed(rng):
         smf.ols("y ~ x * z", frame).fit(),
     )
     assert own.params["x:z"] == pytest.approx(complete.params["x:z"], abs=complete.bse["x:z"])
+
+
+def test_sets_that_blur_nearly_separated_classes_are_refused(rng):
+    x, z = rng.normal(size=(2, 1200))
+    frame = pd.DataFrame({"x": x, "z": z})
+    for name, slope in ("sharp", 8), ("mild", 1):
+        frame[name] = 1 * (rng.random(1200) < special.expit(slope * x + z))
+    data = MICEData(hide(frame, {"x": 0.3}, 1), method="norm", rng=1)
+    sets = data.generate(2)
+    with pytest.raises(SettingError, match="near separation"):
+        MICE("sharp ~ x + z", sm.Logit, sets).fit()
+    assert MICE("mild ~ x + z", sm.Logit, sets).fit().params["x"] == pytest.approx(1, abs=0.25)
+    told = data.generate(3, analyses=["sharp ~ x + z"])
+    assert MICE("sharp ~ x + z", sm.Logit, told).fit().params["x"] == pytest.approx(8, abs=2)

@@ -58,7 +58,7 @@ class Facts:
     @cached_property
     def formula(self) -> str:
         """The analysis formula; empty if the analysis is a function."""
-        return self.results.results_list.spec.formula
+        return self.results.results_list.spec.written
 
     @cached_property
     def analysed(self) -> list[Hashable]:

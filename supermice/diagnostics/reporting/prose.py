@@ -267,7 +267,7 @@ def _diagnostics(facts: Facts) -> Answer:
 def _pooling(facts: Facts) -> Answer:
     results = facts.results
     model, design = facts.summary.model_text, facts.summary.design
-    analysis = f"The model {results.results_list.spec.written}" if facts.formula else "The analysis"
+    analysis = f"The model {facts.formula}" if facts.formula else "The analysis"
     rows = "" if np.isnan(results.nobs) else f" to {results.nobs:,.0f} rows"
     dfcom = "infinite" if np.isinf(results.dfcom) else f"{results.dfcom:,.10g}"
     design = design and f" The survey's design had {design}."

@@ -32,7 +32,8 @@ from supermice.engine.spec.terms import (
     ProductTerm,
     Weight,
 )
-from supermice.formula import Formula, Namespace, Term, column_of, columns_in
+from supermice.formula import Formula, Term, column_of, columns_in
+from supermice.formula.names import merged
 from supermice.methods.scales import IDENTITY, Scale
 from supermice.models import ModelSpec
 from supermice.multilevel.structure import Groups
@@ -119,7 +120,7 @@ class Analyses:
         def read(name: Hashable) -> tuple[Column, Floats]:
             return table.columns[name], np.where(table.learn, table.seen_values(name), np.nan)
 
-        names = Namespace({key: own for spec in self.specs for key, own in spec.names.items()})
+        names, _ = merged(spec.names for spec in self.specs)
         scope, lags = with_names_of(derived.values(), names), self.settings.lags
         return Ratios.of(codes, written, lags, table.in_use, table.missing, read, scope)
 

@@ -137,10 +137,10 @@ class Compatibility(JointModel):
             if drawn and spec.subset and not self.possible_rows(spec).all():
                 subset = spec.subset.code if spec.subset.columns else "a subset"
                 yield Notice(
-                    Topic.IMPUTED_COMPATIBLY_IN, formula=spec.formula, subset=subset, columns=drawn
+                    Topic.IMPUTED_COMPATIBLY_IN, formula=spec.written, subset=subset, columns=drawn
                 )
             elif drawn:
-                yield Notice(Topic.IMPUTED_COMPATIBLY, formula=spec.formula, columns=drawn)
+                yield Notice(Topic.IMPUTED_COMPATIBLY, formula=spec.written, columns=drawn)
             for name in incomplete:
                 if reason := obstacle or self._why_not(name):
                     yield Notice(Topic.NOT_COMPATIBLE, column=name, reason=reason)

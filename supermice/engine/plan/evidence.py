@@ -14,7 +14,7 @@ from supermice.numerics.logistic import explained_deviance
 from supermice.numerics.regression import residuals_of
 
 #: In 600 real rows, the bias below was no larger than the added noise of compatible draws.
-_ROWS_TO_MATTER = 1000
+ROWS_TO_MATTER = 1000
 #: From this share of the deviance on, ordinary draws move a logit's slopes by up to three standard
 #: errors in 6,000 real rows.
 _SEPARATED = 0.55
@@ -44,7 +44,7 @@ def pins_unevenly(analyses: Analyses, regression: Regression) -> bool:
     """
     table, values = analyses.trial.table, analyses.trial.values.__getitem__
     rows = table.sampled_rows
-    if len(rows) < _ROWS_TO_MATTER or regression.is_cox or not analyses.has_left_side(regression):
+    if len(rows) < ROWS_TO_MATTER or regression.is_cox or not analyses.has_left_side(regression):
         return False
     left = analyses.left_side(regression)
     has_classes = left.is_binary or isinstance(left.model, MultinomialOutcome | OrdinalOutcome)
@@ -58,8 +58,13 @@ def pins_unevenly(analyses: Analyses, regression: Regression) -> bool:
     )
     own = own[:, (known & analyses.rows_of(regression.spec))[rows] & np.isfinite(own).all(axis=0)]
     if has_classes:
-        return explained_deviance(own[0], own[1:]) > _SEPARATED
+        return are_separated(own[0], own[1:])
     return _fall_of_variance(own[0], own[1], own[2:]) > _PRECISIONS
+
+
+def are_separated(classes: Floats, terms: Floats) -> bool:
+    """Say whether some `terms`, ``(terms, rows)``, tell the classes apart almost without error."""
+    return explained_deviance(classes, terms) > _SEPARATED
 
 
 def _fall_of_variance(y: Floats, log_weight: Floats, terms: Floats) -> float:

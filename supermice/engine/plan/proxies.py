@@ -11,7 +11,7 @@ from typing import NamedTuple
 import numpy as np
 from scipy.linalg import orth
 
-from supermice.arrays import Bools, Floats, Ints, copy_numbers
+from supermice.arrays import Bools, Floats, Ints
 from supermice.engine.plan.coupling import repeating
 from supermice.engine.spec.table import Table
 from supermice.formula.lineage import after_needs
@@ -106,7 +106,7 @@ def first_waves(
 
     One that was shifted by rows, and not by the time, lacks only a unit's first rows.
     """
-    ranks = structure.unsorted(copy_numbers(structure.nested[0].codes))
+    ranks = structure.unsorted(structure.positions())
     empty = [name for name in names if table.missing[name][ranks == 0].all()]
     lags, found = [*hand_made_lags(table, structure, table.in_use, empty)], dict[Hashable, Bools]()
     needs = {

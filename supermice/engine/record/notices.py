@@ -130,6 +130,10 @@ class Topic(Enum):
         "{column} was not imputed per unit of {columns}, and its imputed ratios vary too much."
     )
     OMITTED_CUT = "{column} was imputed without its cut, and its imputed rows follow other slopes."
+    OMITTED_SEPARATION = (
+        "{column} was imputed without the near separation of the outcome's classes, which pulls "
+        "the slopes towards zero."
+    )
     OMITTED_WEIGHTS = (
         "{column} was imputed without the weights {columns}, so weighted estimates may be biased."
     )

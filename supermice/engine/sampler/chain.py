@@ -26,6 +26,9 @@ from supermice.rules.base import Rule
 
 PILOT = " in the pilot chain"
 
+#: The numbers of the pilot's stream and of the resamples', which no chain has.
+PILOT_STREAM, RESAMPLE_STREAM = 2**32 - 1, 2**32 - 2
+
 
 def stream(seed: int, *place: int) -> Generator:
     """Give the random numbers of one place in a run."""

@@ -43,6 +43,8 @@ _ROUNDS = (4, 32, 256)
 CHUNK = 2000
 #: The candidates among which a tilted draw is picked.
 _TILTED = 64
+#: The draws that estimate the classes' shares, where a fit gives no probabilities.
+_SHARE_DRAWS = 256
 
 
 def log_odds_shifts(column: Labels, delta: float | Mapping[Any, float]) -> Floats:
@@ -223,7 +225,10 @@ class Sampler:
     def _shares(self, X: Floats, inputs: dict[str, Floats], rng: Generator) -> Floats:
         if isinstance(fit := self.fitted.fit, ClassFit):
             return self._by_level(fit.probabilities(X, **inputs))
-        codes, levels = self._classes(X, rng, _ROUNDS[-1], inputs), self.levels(np.zeros(1, int))[0]
+        codes, levels = (
+            self._classes(X, rng, _SHARE_DRAWS, inputs),
+            self.levels(np.zeros(1, int))[0],
+        )
         return np.column_stack([(codes == code).mean(axis=1) for code in levels])
 
     def _by_level(self, probabilities: Floats) -> Floats:
