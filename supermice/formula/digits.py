@@ -18,7 +18,7 @@ _HARMLESS = 1e-6
 
 
 def _is_rounded(given: pd.Series, used: pd.Series) -> bool:
-    if given.dtype.kind not in "iu" or used.dtype.kind not in "fi":
+    if given.dtype.kind not in "iu" or used.dtype.kind not in "fi" or given.hasnans:
         return False
     long = np.abs(values := used.to_numpy()) >= EXACT_INTEGERS
     return bool(given.to_numpy()[long].tolist() != values[long].tolist())

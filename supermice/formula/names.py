@@ -48,17 +48,19 @@ def _load_namespace(pickled: bytes) -> Namespace:
     return Namespace(cloudpickle.loads(pickled))
 
 
+def _are_alike(a: Any, b: Any) -> bool:
+    if np.isscalar(a) and np.isscalar(b):
+        return a is b or bool(a == b)
+    return a is b or repr(contents(a)) == repr(contents(b))
+
+
 def merged(
     namespaces: Iterable[Namespace], without: Collection[str] = ()
 ) -> tuple[Namespace, set[str]]:
     """Give the names on which some namespaces agree, and those that have two meanings."""
     pairs = [pair for own in namespaces for pair in own.items() if pair[0] not in without]
     last = dict(pairs)
-    unclear = {
-        key
-        for key, value in pairs
-        if value is not last[key] and repr(contents(value)) != repr(contents(last[key]))
-    }
+    unclear = {key for key, value in pairs if not _are_alike(value, last[key])}
     return Namespace({key: last[key] for key in last if key not in unclear}), unclear
 
 

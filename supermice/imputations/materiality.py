@@ -19,6 +19,7 @@ from supermice.engine.plan.grouping import MANY_LEVELS
 from supermice.engine.record import Record, Topic
 from supermice.engine.spec.regression import Regression, regressions_of
 from supermice.formula import get_column
+from supermice.formula.lineage import lineage
 from supermice.formula.subsets import membership
 from supermice.imputations.omissions import OmittedColumn, OmittedTerm, Role, clusters_of
 from supermice.imputations.screens import (
@@ -34,6 +35,7 @@ from supermice.imputations.store import Store
 from supermice.models import ModelSpec, Multinomial, Response
 from supermice.multilevel.structure import Groups
 from supermice.numerics.cox import FollowUp, RiskSets
+from supermice.numerics.logistic import explained_deviance
 from supermice.numerics.regression import least_squares
 from supermice.numerics.summaries import normal_scores, shuffled_rows, standardized
 
@@ -49,8 +51,8 @@ _COX_LOSS = 0.2
 #: The sets whose imputed outcomes are averaged, and the levels of a column that get an indicator.
 _SETS, _LEVELS = 20, 50
 #: Separated classes cost one to two standard errors with 30% of 2,000 rows imputed. They count from
-#: this share on, and are sought in so many rows.
-_SHARE_IF_SEPARATED, _ROWS_OF_A_LOGIT = 0.1, 5000
+#: this share on, if the column explains this part of the deviance that the other terms leave.
+_SHARE_IF_SEPARATED, _PART_IN_SEPARATION, _ROWS_OF_A_LOGIT = 0.1, 0.1, 5000
 
 
 def _bias(share: float, z: float) -> float:
@@ -59,10 +61,15 @@ def _bias(share: float, z: float) -> float:
 
 
 def drawn_cells(store: Store, record: Record, name: Hashable) -> Bools:
-    """Flag a column's imputed cells, but not those fixed by a group, a condition or a rule."""
-    own = record.columns.get(name)
-    are_fixed = own and any(map(own.has, (Topic.ONE_PER_GROUP, Topic.WHERE, Topic.DEDUCED)))
-    return store.imputed([name]) & (store.varying(name) if are_fixed else True)
+    """Flag a column's imputed cells, but not those fixed by a group, a condition or a rule.
+
+    Those are the same in every set. So are many draws of a class, which therefore all count.
+    """
+    imputed, own = store.imputed([name]), record.columns.get(name)
+    if own is None:
+        return imputed
+    is_ruled = own.kind == "numeric" and (own.has(Topic.WHERE) or own.has(Topic.DEDUCED))
+    return imputed & store.varying(name) if is_ruled or own.has(Topic.ONE_PER_GROUP) else imputed
 
 
 @dataclass(frozen=True, eq=False)
@@ -196,14 +203,20 @@ class Materiality:
             return False
         return _bias(share, z_of_change(*arrays, seen[self._rows])) > MATERIAL_BIAS
 
-    def _are_separated(self, seen: Bools) -> bool:
-        """Say whether the terms nearly separate the outcome's classes in the `seen` rows."""
+    def _helps_to_separate(self, name: Hashable, seen: Bools) -> bool:
+        """Say whether the classes are nearly separated in the `seen` rows, in part by a column."""
         if self._rows.sum() < ROWS_TO_MATTER or self._analyzed is None:
             return False
-        Y, X = (own[seen[self._rows]] for own in self._analyzed)
-        rows = shuffled_rows(len(Y), _ROWS_OF_A_LOGIT)
-        classes = Groups.combining(Y[rows].T, len(rows)).codes
-        return are_separated(classes.astype(float), X[rows].T)
+        rows = np.flatnonzero(seen[self._rows])
+        Y, X = (own[rows[shuffled_rows(len(rows), _ROWS_OF_A_LOGIT)]] for own in self._analyzed)
+        classes = Groups.combining(Y.T, len(Y)).codes.astype(float)
+        if not are_separated(classes, X.T):
+            return False
+        predictors, sources = self.spec.predictors, self.record.sources
+        own = [term.name for term in predictors.terms if name in lineage(term.columns, sources)]
+        others = ~np.isin(predictors.compile(self._frame[self._rows]).term_names, own)
+        left, without = (1 - explained_deviance(classes, terms) for terms in (X.T, X.T[others]))
+        return left < (1 - _PART_IN_SEPARATION) * without
 
     @cached_property
     def _analyzed(self) -> tuple[Floats, Floats] | None:
@@ -223,7 +236,7 @@ class Materiality:
             case Role.CUT:
                 return self._follow_other_slopes(seen, share)
             case Role.SEPARATION:
-                return share >= _SHARE_IF_SEPARATED and self._are_separated(seen)
+                return share >= _SHARE_IF_SEPARATED and self._helps_to_separate(name, seen)
             case Role.DENOMINATOR:
                 return self._ratios_vary_more(name, other, seen)
             case Role.CLUSTER | Role.FACTOR:

@@ -339,7 +339,7 @@ def test_a_gap_in_long_integers_costs_a_condition_no_digit():
     assert written.equals(flagged)
 
 
-@pytest.mark.parametrize("formula", ["t ~ x", "x ~ np.log(t)"])
+@pytest.mark.parametrize("formula", ["t ~ x", "x ~ np.log(t)", "x ~ I(t > 1.65e18)"])
 def test_long_integers_with_gaps_are_still_numbers(rng, formula):
     t = pd.Series(16 * 10**17 + rng.integers(10**8, size=100) * 10**9, dtype="Int64")
     frame = pd.DataFrame({"x": rng.normal(size=100), "t": t.mask(t.index < 10)})

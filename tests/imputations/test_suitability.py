@@ -589,5 +589,8 @@ def test_sets_that_blur_nearly_separated_classes_are_refused(rng):
     with pytest.raises(SettingError, match="near separation"):
         MICE("sharp ~ x + z", sm.Logit, sets).fit()
     assert MICE("mild ~ x + z", sm.Logit, sets).fit().params["x"] == pytest.approx(1, abs=0.25)
+    idle = hide(frame.assign(w=rng.normal(size=1200)), {"w": 0.3}, 1)
+    others = MICEData(idle, method="norm", rng=1).generate(2)
+    assert MICE("sharp ~ x + z + w", sm.Logit, others).fit().params["x"] == pytest.approx(8, abs=2)
     told = data.generate(3, analyses=["sharp ~ x + z"])
     assert MICE("sharp ~ x + z", sm.Logit, told).fit().params["x"] == pytest.approx(8, abs=2)
