@@ -244,6 +244,7 @@ def _applied(
         blank |= (early := first_waves(table, grouping.structure, free))
         table = replace(table, hand_made_lags=frozenset(early))
         search.blank = {name: rows[table.learn] for name, rows in early.items()}
+    # A wave may have skipped a question. But a guess is too little on which to fill a whole wave.
     stated = None if grouping is None or grouping.is_guessed else grouping
     waves = stated.waves.codes[table.learn] if stated and stated.waves else None
     barred = [*stated.names, stated.time] if stated else []
