@@ -346,8 +346,7 @@ class MICE(mice.MICE):
         check_poolable(wanted)
         while True:
             if wanted > len(source):
-                more = _extended(source._unlagged, wanted, n_jobs, progress)
-                source = more if source is source._unlagged else with_lags(more, specs[0])
+                source = with_lags(_extended(source._unlagged, wanted, n_jobs, progress), specs[0])
             self.results_list = Analysis(specs[0], Sets(source, wanted))
             summaries = self.results_list.summaries()
             needed = align(summaries, self.dfcom).rubin.imputations_needed(cv) if cv else 0

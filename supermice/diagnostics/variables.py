@@ -120,8 +120,7 @@ def listed(items: Iterable[object], most: int = 10) -> str:
 
 def repeatable(source: Any) -> tuple[Imputations, Plan]:
     """Give imputations that can be made again, without an analysis's own lags, and their plan."""
-    sets = imputations_of(source)
-    sets = sets._unlagged
+    sets = imputations_of(source)._unlagged
     way_out = (
         "This imputes again, so generate them from a MICEData; derive columns with set_derived."
     )

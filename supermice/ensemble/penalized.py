@@ -249,7 +249,7 @@ def descend(
         deviance = (weights * family.deviance(y, links)).sum(axis=1)
         return deviance + coefficients**2 @ penalties - 2 * length[:, 0] * pull
 
-    return after(step_lengths(loss, loss(np.zeros((len(pull), 1)))))
+    return after(step_lengths(loss, len(pull)))
 
 
 @dataclass(frozen=True)

@@ -44,8 +44,7 @@ def log_loss_weights(likelihoods: Floats, weights: Floats) -> Floats:
         # To second order in r = new / old, -log(r) is (r - 2)² / 2 plus a constant.
         step = least_squares_weights(likelihoods / mixed[:, None] - 2, weights) - shares
         change = likelihoods @ step
-        loss = partial(_log_loss, weights, mixed, change)
-        (length,) = step_lengths(loss, loss(np.zeros((1, 1))))
+        (length,) = step_lengths(partial(_log_loss, weights, mixed, change), 1)
         shares, mixed = shares + length * step, mixed + length * change
         gain, value = (new := weights @ np.log(mixed)) - value, new
         if gain < 1e-4:

@@ -130,20 +130,18 @@ def line_search(
     is_too_long: Callable[[Floats, T], bool],
 ) -> tuple[Floats, T]:
     """Halve a step while it `is_too_long` by what its end gives. Give that end and its result."""
-    tried: list[tuple[Floats, T]] = []
-
-    def loss(length: Floats) -> Floats:
-        own = length[0] * step
-        tried[:] = [(point + own, result := evaluate(point + own))]
-        return np.array([is_too_long(own, result)], dtype=float)
-
-    step_lengths(loss, np.zeros(1))
-    return tried[0]
+    for _ in range(_MAX_HALVINGS):
+        result = evaluate(moved := point + step)
+        if not is_too_long(step, result):
+            break
+        step = step / 2
+    return moved, result
 
 
-def step_lengths(loss: Callable[[Floats], Floats], before: Floats) -> Floats:
-    """Halve some steps until none has more `loss` than `before`. The lengths are a column."""
-    length = np.ones((len(before), 1))
+def step_lengths(loss: Callable[[Floats], Floats], count: int) -> Floats:
+    """Halve each of `count` steps until it raises no `loss`. Lengths have the shape (count, 1)."""
+    length = np.ones((count, 1))
+    before = loss(0 * length)
     for _ in range(_MAX_HALVINGS):
         worse = ~(loss(length) <= before)
         if not worse.any():

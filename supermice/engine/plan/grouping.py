@@ -274,9 +274,9 @@ def _keys(
     """
     columns = [*_complete_columns(frame, table)]
     times = [own for own in columns if _seems_time(own)] if time is None else [time]
-    waves: list[tuple[pd.Series | None, Groups]] = [(own, Groups.of("", own)) for own in times]
     if not times or any(own.is_unique for own in times):
         return
+    waves: list[tuple[pd.Series | None, Groups]] = [(own, Groups.of("", own)) for own in times]
     waves += [(None, Groups.combining(times, len(frame)))] * (len(times) > 1)
 
     def pairs(groups: Groups) -> float:

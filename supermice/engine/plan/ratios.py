@@ -48,15 +48,18 @@ def quotients(
     names = list(columns)
 
     def search(node: ast.AST) -> Iterator[Quotient]:
-        if isinstance(node, ast.Call) and _is_logarithm(node.func, scope):
-            return
         if isinstance(own := as_operator(node), ast.BinOp) and isinstance(own.op, ast.Div):
             above, below = (columns_in([ast.unparse(n)], names) for n in (own.left, own.right))
             yield from (Quotient(a, b, len(below) == 1) for a in above for b in below)
         for child in ast.iter_child_nodes(node):
-            yield from search(child)
+            yield from outside_logarithms(child)
 
-    return (own for code in codes for own in search(syntax(code)))
+    def outside_logarithms(node: ast.AST) -> list[Quotient]:
+        found = [*search(node)]
+        is_logged = found and isinstance(node, ast.Call) and _is_logarithm(node.func, scope)
+        return [] if is_logged else found
+
+    return (own for code in codes for own in outside_logarithms(syntax(code)))
 
 
 def _in_use(

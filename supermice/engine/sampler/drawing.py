@@ -225,10 +225,8 @@ class Sampler:
     def _shares(self, X: Floats, inputs: dict[str, Floats], rng: Generator) -> Floats:
         if isinstance(fit := self.fitted.fit, ClassFit):
             return self._by_level(fit.probabilities(X, **inputs))
-        codes, levels = (
-            self._classes(X, rng, _SHARE_DRAWS, inputs),
-            self.levels(np.zeros(1, int))[0],
-        )
+        codes = self._classes(X, rng, _SHARE_DRAWS, inputs)
+        levels = self.levels(np.zeros(1, int))[0]
         return np.column_stack([(codes == code).mean(axis=1) for code in levels])
 
     def _by_level(self, probabilities: Floats) -> Floats:

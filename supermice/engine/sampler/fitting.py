@@ -186,10 +186,8 @@ def fit_part(state: State, designs: Designs, step: Step, part: Part, rng: Genera
             raise
         failed = f"{name_of(part.method)} failed ({type(error).__name__})"
         report_fallback(f"{failed}, and {name_of(classic)} took its place")
-        y, design = (
-            state.per_unit(step.name, step.denominator, part.training),
-            designs[part.predictors],
-        )
+        y = state.per_unit(step.name, step.denominator, part.training)
+        design = designs[part.predictors]
         return _fit(state, designs, step, part, adapted(classic, column, y, design), rng)
 
 

@@ -117,10 +117,8 @@ def _moved(
     for name, lag in shifted:
         for k, result in lag.around(rows, view):
             there, changed = lags.setdefault(k, (lag.shifts.rows[k][rows], {}))
-            lagged, kept = (
-                encode_result(table.columns[name], result, None),
-                state.values[name][there],
-            )
+            lagged = encode_result(table.columns[name], result, None)
+            kept = state.values[name][there]
             changed[name] = np.where(there >= 0, as_written(table, name, there, lagged, kept), kept)
     for k, (there, changed) in lags.items():
         if k or changed:
